@@ -1,0 +1,30 @@
+# One non-recursive build. Each folder lists its own files in its local.am.
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/include \
+    $(VERBS_CFLAGS) $(UV_CFLAGS) $(INIH_CFLAGS) $(XXHASH_CFLAGS) $(JANSSON_CFLAGS)
+BASE_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fstack-protector-strong $(SANITIZE)
+STRICT_WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wformat=2 -Wundef -Wvla \
+    -Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings
+AM_CFLAGS = $(BASE_CFLAGS) $(STRICT_WARNINGS) $(WERROR)
+AM_LDFLAGS = -pthread $(SANITIZE)
+TEST_CFLAGS = $(BASE_CFLAGS) -Wall $(CHECK_CFLAGS)
+
+bin_PROGRAMS =
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+check_PROGRAMS =
+TESTS =
+EXTRA_DIST =
+pkgconfig_DATA = baton.pc
+
+include common/local.am
+include election/local.am
+include consensus/local.am
+include storage/local.am
+include fabric/local.am
+include fabric/verbs/local.am
+include daemon/node/local.am
+include daemon/local.am
+include client/local.am
+include tests/sim/local.am

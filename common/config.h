@@ -1,0 +1,91 @@
+/* The hosts file: who the members are, and the settings they share. */
+#ifndef BATON_COMMON_CONFIG_H
+#define BATON_COMMON_CONFIG_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "common/bounds.h"
+#include "common/error.h"
+
+#define DEFAULT_PORT 7470
+#define MIN_RING_BYTES (2 * MIB) /* the largest record must fit, with room to spare */
+#define RETAIN_ALL 0
+
+enum config_fabric {
+    FABRIC_VERBS,
+    FABRIC_SHM,
+    FABRIC_OFI
+};
+enum config_durability {
+    DURABILITY_MEMORY,
+    DURABILITY_DISK
+};
+enum config_poll {
+    POLL_ADAPTIVE,
+    POLL_BUSY,
+    POLL_EVENT
+};
+
+struct config_member {
+    int index;
+    char address[256]; /* a name or a numeric address, without brackets */
+    uint16_t port;
+    int line;
+};
+
+/* Overrides under [verbs]. Whatever is left unset is derived from the member's address. */
+struct config_verbs {
+    char device[64]; /* empty when unset */
+    int port;        /* -1 when unset, as is the next */
+    int gid_index;
+};
+
+struct config {
+    char path[PATH_MAX];
+    size_t member_count;
+    struct config_member members[MAX_MEMBERS]; /* sorted by index; indexes may have gaps */
+
+    char name[64];
+    enum config_fabric fabric; /* `auto` is already settled */
+    enum config_durability durability;
+    enum config_poll poll;
+    uint64_t heartbeat_ns;
+    uint64_t timeout_ns;
+    uint64_t ring_bytes; /* a multiple of 4096 */
+    uint64_t retain_bytes;
+    char data_dir[PATH_MAX]; /* absolute, as is the next */
+    char runtime_dir[PATH_MAX];
+    struct config_verbs verbs;
+};
+
+/*
+ * Reads `path`. If that is NULL: $BATON_HOSTS, else ./hosts.conf, else /etc/baton/hosts.conf.
+ * Resolves no names. Safe to call from several threads.
+ */
+int config_load(struct config *config, const char *path, struct error *error);
+
+/* The member with that index, or NULL. */
+const struct config_member *config_member(const struct config *config, int index);
+
+/* Writes `folder`/node-`index`, followed by /`name` unless that is NULL. */
+int config_node_path(char path[PATH_MAX], const char *folder, int index, const char *name,
+                     struct error *error);
+
+/*
+ * Whether the member's address is one of this host's. A name that does not resolve is not.
+ * May block on the resolver.
+ */
+bool config_member_is_local(const struct config_member *member);
+
+const char *config_fabric_name(enum config_fabric fabric);
+const char *config_durability_name(enum config_durability durability);
+const char *config_poll_name(enum config_poll poll);
+
+/* "5ms", "1.5 s"; "16MiB", "64". On failure the error says which units there are. */
+int parse_duration(const char *text, uint64_t *ns, struct error *error);
+int parse_size(const char *text, uint64_t *bytes, struct error *error);
+
+#endif

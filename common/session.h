@@ -1,0 +1,165 @@
+/*
+ * How libbaton talks to a member on the same host.
+ *
+ * The client connects to the member's Unix stream socket and receives a session_hello with a
+ * sealed memfd of SESSION_BYTES: a session_page, the request queue, then the reply queue. From
+ * then on the socket is a doorbell (any byte means "look at the memory"), and closing it ends the
+ * session. To sleep, a side sets its `asleep` flag, issues a full fence, looks at its queue once
+ * more and then waits on the socket. After publishing, a side issues a full fence and, if the
+ * other's flag is set, clears it and sends a byte.
+ *
+ * A frame is a header, then `length` bytes padded to a multiple of eight, published whole.
+ */
+#ifndef BATON_COMMON_SESSION_H
+#define BATON_COMMON_SESSION_H
+
+#include "common/bounds.h"
+#include "common/queue.h"
+
+#define SESSION_SOCKET_NAME "socket" /* in runtime_dir/node-N */
+#define SESSION_MAGIC 0x534e5442u    /* "BTNS" */
+#define SESSION_VERSION 1
+
+#define SESSION_PAGE_BYTES (4 * KIB)
+#define SESSION_QUEUE_BYTES (2 * MIB)
+#define SESSION_BYTES (SESSION_PAGE_BYTES + 2 * SESSION_QUEUE_BYTES)
+
+/*
+ * A client keeps at most this many leader requests unanswered, and one read and one status, so
+ * its replies always fit. The member closes a session whose replies do not.
+ */
+#define SESSION_MAX_IN_FLIGHT 8192
+
+struct session_hello {
+    uint32_t magic;
+    uint32_t version;
+    uint32_t member;
+    uint32_t busy; /* nonzero, and no memfd: the member has all the sessions it can take */
+};
+
+struct session_page {
+    struct queue_counters requests;
+    struct queue_counters replies;
+    alignas(128) _Atomic uint32_t member_asleep;
+    alignas(128) _Atomic uint32_t client_asleep;
+    /*
+     * The epoch of the leader to which this member can pass requests, or zero. Its low four bits
+     * are the leader's index. A change rings the doorbell.
+     */
+    alignas(128) _Atomic uint64_t leader_epoch;
+    /* Advances every heartbeat while the member's protocol thread runs. */
+    _Atomic uint64_t pulse;
+};
+
+enum request_kind {
+    /* Leader requests: any member takes them, and answers them in the order they were sent. */
+    REQUEST_APPEND = 1,   /* payload: the entry. Reply value: its index */
+    REQUEST_BARRIER = 2,  /* reply value: the commit index, confirmed by a majority */
+    REQUEST_TRANSFER = 3, /* argument: a member. Reply value: the epoch in which it leads */
+    REQUEST_TRIM = 4,     /* argument: the oldest index to keep */
+
+    /* Local requests: answered by the member itself, perhaps ahead of earlier leader requests. */
+    REQUEST_STATUS = 16, /* reply payload: a status_report */
+    /*
+     * argument: the first index wanted. Gives entries from the member's own committed copy, at
+     * least one, and waits until there is one. A newer read replaces a waiting one, which then
+     * gets no reply. Reply payload: `count` times an entry_header and its bytes, padded to eight;
+     * at most READ_REPLY_BYTES. Reply value: the index of the first.
+     */
+    REQUEST_READ = 17,
+};
+
+enum request_flag {
+    /*
+     * Once a leader request ends in REPLY_RETRY or REPLY_UNKNOWN, the member answers all later
+     * ones with REPLY_RETRY, so that none overtakes it. The client waits for those answers, and
+     * sets this flag on the first request of its next attempt.
+     */
+    REQUEST_RESUME = 1 << 0,
+    REQUEST_SYNC = 1 << 1,    /* append: answer once a majority has it on disk */
+    REQUEST_NO_WAIT = 1 << 2, /* read: answer with no entries rather than wait for a commit */
+};
+
+struct request {
+    uint32_t length;
+    uint16_t kind;
+    uint16_t flags;
+    uint64_t producer; /* append: random, nonzero, one for each client handle */
+    uint64_t sequence; /* append: counts that producer's entries from 1. Read: echoed as `tag` */
+    uint64_t argument;
+    uint64_t epoch;  /* between members only: the epoch whose leader this is meant for */
+    uint64_t origin; /* between members only: which session asked */
+};
+
+enum reply_status {
+    REPLY_OK = 0,
+    REPLY_RETRY = 1,       /* not done, and never will be: there was no leader to do it */
+    REPLY_UNKNOWN = 2,     /* the leader was lost: it may or may not have been done */
+    REPLY_TOO_LARGE = 3,   /* not done. Value: the limit in bytes */
+    REPLY_INVALID = 4,     /* not done: unknown kind or flag, or an argument out of range */
+    REPLY_UNAVAILABLE = 5, /* transfer: that member is dead or unsound, or ran out of time */
+    REPLY_TRIMMED = 6,     /* read. Value: the oldest index */
+    REPLY_DAMAGED = 7,     /* read: this member's copy is damaged. Value: the entry's index */
+};
+
+enum reply_kind {
+    /* Answers the `count` oldest unanswered leader requests. Appends have consecutive indexes. */
+    REPLY_LEADER = 1,
+    REPLY_STATUS = 2,
+    REPLY_READ = 3,
+};
+
+struct reply {
+    uint32_t length;
+    uint16_t kind;
+    uint16_t status;
+    uint64_t count;
+    uint64_t value;
+    uint64_t epoch; /* leader replies: the epoch of the leader that answered */
+    uint64_t tag;   /* reads: the request's sequence. Between members: its origin */
+};
+
+struct entry_header {
+    uint32_t length;
+    uint32_t flags;
+    uint64_t epoch;
+    uint64_t producer;
+    uint64_t sequence;
+};
+
+#define READ_REPLY_BYTES (MAX_ENTRY_BYTES + 4 * KIB)
+
+enum member_role {
+    MEMBER_UNREACHABLE = 0,
+    MEMBER_LEADER = 1,
+    MEMBER_FOLLOWER = 2,
+    MEMBER_CANDIDATE = 3,
+    MEMBER_LEARNER = 4,
+    MEMBER_RECOVERING = 5,
+    MEMBER_BLANK = 6,
+};
+
+/* A member as the answering member last saw it, at most a heartbeat or so ago. */
+struct member_report {
+    int32_t index;
+    int32_t role;
+    int32_t writer; /* who may write its ring (a leader: itself), or NO_MEMBER */
+    uint32_t reserved;
+    uint64_t commit; /* an entry index */
+};
+
+struct status_report {
+    int32_t self;
+    int32_t leader; /* or NO_MEMBER */
+    uint64_t epoch;
+    uint64_t commit; /* entry indexes, as the answering member knows them */
+    uint64_t oldest;
+    uint32_t member_count;
+    uint32_t reserved;
+    char fabric[16];
+    char durability[16];
+    char trouble[256]; /* why there is no leader, or what ails this member; or empty */
+    struct member_report members[MAX_MEMBERS];
+};
+
+#endif

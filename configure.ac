@@ -1,0 +1,38 @@
+AC_PREREQ([2.69])
+AC_INIT([baton], [0.1.0])
+AC_CONFIG_SRCDIR([consensus/record.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([m4])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_INSTALLDIR
+
+AC_C_BIGENDIAN([AC_MSG_ERROR([Baton's formats are little-endian, and it does not swap bytes])])
+
+PKG_CHECK_MODULES([VERBS], [libibverbs])
+PKG_CHECK_MODULES([UV], [libuv >= 1.40])
+PKG_CHECK_MODULES([INIH], [inih])
+PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8])
+PKG_CHECK_MODULES([JANSSON], [jansson])
+PKG_CHECK_MODULES([CHECK], [check], [have_check=yes],
+    [have_check=no; AC_MSG_WARN([Check is missing: make check will skip the unit tests])])
+AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
+AC_SUBST([WERROR])
+
+AC_ARG_ENABLE([sanitize],
+    [AS_HELP_STRING([--enable-sanitize=LIST], [build with sanitizers: address,undefined or thread])])
+AS_CASE([$enable_sanitize],
+    [""|no], [],
+    [yes], [AC_MSG_ERROR([name the sanitizers, as in --enable-sanitize=address,undefined])],
+    [SANITIZE="-fsanitize=$enable_sanitize -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+AC_SUBST([SANITIZE])
+
+AC_CONFIG_FILES([Makefile baton.pc])
+AC_OUTPUT

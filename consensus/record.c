@@ -1,0 +1,80 @@
+#include "consensus/record.h"
+
+#include <stdatomic.h>
+
+/* Inlined: a call through the shared library costs as much as hashing a small entry. */
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define CHECKSUM_BYTES sizeof(uint64_t)
+
+uint64_t checksum_of(const void *bytes, size_t length, uint64_t seed)
+{
+    return XXH3_64bits_withSeed(bytes, length, seed);
+}
+
+/* Out of line, since its large state is needed only once a lap. */
+__attribute__((noinline)) static uint64_t checksum_of_parts(struct slice slice, uint64_t seed)
+{
+    XXH3_state_t state;
+    XXH3_INITSTATE(&state);
+    XXH3_64bits_reset_withSeed(&state, seed);
+    XXH3_64bits_update(&state, slice.part[0], slice.length[0]);
+    XXH3_64bits_update(&state, slice.part[1], slice.length[1]);
+    return XXH3_64bits_digest(&state);
+}
+
+static uint64_t record_checksum(const struct ring *ring, struct log_point at, uint64_t size)
+{
+    struct slice covered = ring_slice(ring, at.position + CHECKSUM_BYTES, size - CHECKSUM_BYTES);
+    if (covered.length[1] > 0)
+        return checksum_of_parts(covered, at.chain);
+    return checksum_of(covered.part[0], covered.length[0], at.chain);
+}
+
+void record_write(const struct ring *ring, struct log_point at, struct record *record,
+                  struct slice payload)
+{
+    static const uint64_t padding = 0;
+    record->length = (uint32_t)slice_length(payload);
+    record->index = at.index + (record->kind == RECORD_ENTRY);
+    record->checksum = 0;
+    uint64_t size = record_size(record->length);
+
+    ring_write(ring, at.position + size - sizeof padding, &padding, sizeof padding);
+    ring_write(ring, at.position, record, sizeof *record);
+    ring_write_slice(ring, at.position + sizeof *record, payload);
+    /* Hashes the copy, not the source, which a client could still be changing. */
+    record->checksum = record_checksum(ring, at, size);
+    ring_write(ring, at.position, &record->checksum, CHECKSUM_BYTES);
+}
+
+bool record_check(const struct ring *ring, struct log_point at, uint64_t room,
+                  struct record *record)
+{
+    if (room < sizeof *record)
+        return false;
+    struct record first_look;
+    ring_read(ring, at.position, &first_look, sizeof first_look);
+    uint64_t size = record_size(first_look.length);
+    if (first_look.length > MAX_ENTRY_BYTES || size > room ||
+        first_look.index != at.index + (first_look.kind == RECORD_ENTRY) || first_look.kind == 0)
+        return false;
+    if (record_checksum(ring, at, size) != first_look.checksum)
+        return false;
+
+    /* The first look may have caught the header half written. The checksum saw it whole. */
+    atomic_signal_fence(memory_order_seq_cst);
+#ifndef __SANITIZE_THREAD__ /* it has no fences, and the writer is beyond its sight anyway */
+    atomic_thread_fence(memory_order_acquire);
+#endif
+    ring_read(ring, at.position, record, sizeof *record);
+    return true;
+}
+
+bool record_check_bytes(const void *bytes, size_t room, struct log_point at, struct record *record)
+{
+    struct ring flat = {(uint8_t *)bytes, room};
+    at.position = 0;
+    return record_check(&flat, at, room, record);
+}

@@ -1,0 +1,71 @@
+/*
+ * The log's format: one stream of records, the same in every ring and on every disk.
+ *
+ * A record's checksum is seeded with the one before it. So a record is valid at exactly one place
+ * in exactly one history, and a torn record, last lap's record or a look-alike payload is not.
+ */
+#ifndef BATON_CONSENSUS_RECORD_H
+#define BATON_CONSENSUS_RECORD_H
+
+#include <stdbool.h>
+
+#include "common/bounds.h"
+#include "common/ring.h"
+
+enum record_kind {
+    RECORD_ENTRY = 1,       /* the only kind that takes an index */
+    RECORD_EPOCH_START = 2, /* no payload */
+    RECORD_TRIM = 3,        /* payload: the oldest index to keep, in eight bytes */
+};
+
+/* Followed by `length` bytes, then zeros up to a multiple of eight. */
+struct record {
+    uint64_t checksum; /* XXH3-64 of everything after this field, padding included */
+    uint32_t length;
+    uint16_t kind;
+    uint16_t flags;
+    uint64_t epoch;
+    uint64_t index; /* of this entry; in other kinds, of the last entry before */
+    uint64_t producer;
+    uint64_t sequence;
+};
+_Static_assert(sizeof(struct record) == 48, "the record header is a stored format");
+
+#define MAX_RECORD_BYTES (sizeof(struct record) + MAX_ENTRY_BYTES)
+
+/* A boundary between records, with all that is needed to check or write the next one. */
+struct log_point {
+    uint64_t position; /* bytes of log before it */
+    uint64_t index;    /* entries before it */
+    uint64_t chain;    /* checksum of the record before it; at position 0, the cluster's id */
+};
+
+static inline uint64_t record_size(uint64_t payload_length)
+{
+    return sizeof(struct record) + align8(payload_length);
+}
+
+static inline struct log_point point_after(struct log_point point, const struct record *record)
+{
+    return (struct log_point){point.position + record_size(record->length), record->index,
+                              record->checksum};
+}
+
+/* The checksum that every stored or exchanged layout uses. */
+uint64_t checksum_of(const void *bytes, size_t length, uint64_t seed);
+
+/* Writes a record at `at`. Fills in the header's length, index and checksum. */
+void record_write(const struct ring *ring, struct log_point at, struct record *record,
+                  struct slice payload);
+
+/*
+ * Whether a whole, valid record of at most `room` bytes starts at `at`; if so, gives its header.
+ * A remote writer may be filling the ring meanwhile.
+ */
+bool record_check(const struct ring *ring, struct log_point at, uint64_t room,
+                  struct record *record);
+
+/* The same for a record at the start of a plain buffer. */
+bool record_check_bytes(const void *bytes, size_t room, struct log_point at, struct record *record);
+
+#endif

@@ -1,0 +1,122 @@
+/*
+ * One member: election, consensus, fabric, storage and client sessions wired together.
+ *
+ * Nothing in this folder makes a system call or reads a clock. The daemon drives a node from its
+ * protocol thread, and the simulator drives the same code.
+ */
+#ifndef BATON_DAEMON_NODE_NODE_H
+#define BATON_DAEMON_NODE_NODE_H
+
+#include "common/error.h"
+#include "common/session.h"
+#include "fabric/fabric.h"
+#include "storage/store.h"
+
+#define NODE_MAX_SESSIONS 1024
+#define NODE_FEED_BUFFERS 2
+
+/* A node never has more disk jobs outstanding than this. */
+#define NODE_MAX_JOBS 16
+
+struct node;
+struct node_session;
+struct disk_job;
+
+struct node_settings {
+    int self;
+    uint16_t members; /* a bit for each index */
+    bool durable;     /* durability = disk */
+    uint64_t heartbeat_ns;
+    uint64_t timeout_ns;
+    uint64_t retain_bytes; /* zero keeps everything */
+    uint64_t max_entry_bytes;
+};
+
+struct node_memory {
+    void *keep; /* beside the ring, and surviving with it */
+    uint8_t *granted;
+    uint64_t ring_bytes;
+    uint8_t *feed; /* node_feed_bytes(), known to the fabric */
+};
+
+/* What a node needs from whoever runs it. None of these calls back into the node. */
+struct node_host {
+    void *context;
+    /* Has disk_job_run() called on each job in order, elsewhere, and then node_job_done(). */
+    void (*submit)(void *context, struct disk_job *job);
+    /* The fabric's link broke: close the TCP session, call node_link_lost(), and meet again. */
+    void (*drop_link)(void *context, int peer);
+    void (*ring_doorbell)(void *context, void *client);
+    /* The client broke the rules. The node has ended the session: do not detach it. */
+    void (*drop_client)(void *context, void *client, const char *why);
+    void (*log)(void *context, const char *line);
+    uint64_t (*random)(void *context);
+};
+
+/* What peers compare when they meet. A cluster id of zero is not yet bound, and matches any. */
+struct node_identity {
+    uint64_t cluster_id;
+    uint64_t generation;
+};
+
+size_t node_feed_bytes(const struct node_settings *settings);
+
+/* Whether the ring beside `keep` is the one that this data folder last ran with. */
+bool node_ring_is_current(const void *keep, const struct store *store);
+
+/*
+ * Recovers the member, blocking on the store. A ring that is not current must be all zeros.
+ * From then until node_close(), only disk jobs touch the store.
+ */
+struct node *node_open(const struct node_settings *settings, const struct node_memory *memory,
+                       struct fabric *fabric, struct store *store, const struct node_host *host,
+                       uint64_t now_ns, struct error *error);
+
+/* Frees the node. No disk job may be running or run later. */
+void node_close(struct node *node);
+
+enum node_activity {
+    NODE_IDLE,    /* found nothing to do */
+    NODE_TENDED,  /* did background work; step again, but there is no call to spin */
+    NODE_SERVING, /* served clients: more is likely within microseconds */
+};
+
+/* Does all that can be done now, in bounded time. */
+enum node_activity node_step(struct node *node, uint64_t now_ns);
+
+/*
+ * Sleeping, after an idle step. node_rest() asks the fabric and clients to signal, and gives the
+ * time at which to step at the latest: zero if work has already come. node_wake() must follow.
+ */
+uint64_t node_rest(struct node *node);
+void node_wake(struct node *node);
+
+/* Runs on the disk thread. */
+void disk_job_run(struct disk_job *job);
+void node_job_done(struct node *node, struct disk_job *job);
+
+/* The TCP session with a peer has ended. Disconnects the fabric. Fine if there was none. */
+void node_link_lost(struct node *node, int peer);
+
+struct node_identity node_identity(const struct node *node);
+
+/*
+ * Starts serving a client through a zeroed page and two queues of `queue_bytes` each, requests
+ * first. Gives NULL if there are too many sessions. `client` comes back in the host's calls.
+ */
+struct node_session *node_attach(struct node *node, struct session_page *page, uint8_t *queues,
+                                 uint64_t queue_bytes, void *client);
+void node_detach(struct node *node, struct node_session *session);
+
+enum node_life {
+    NODE_RUNNING,
+    NODE_STOPPED, /* all is on disk, and the ring file may be removed */
+    NODE_FAILED,  /* see node_failure(). The ring file must stay */
+};
+
+/* Begins a clean stop: hand over, revoke, sync. Keep stepping until the node is not running. */
+void node_stop(struct node *node);
+enum node_life node_life(const struct node *node);
+const char *node_failure(const struct node *node);
+
+#endif

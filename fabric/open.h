@@ -1,0 +1,29 @@
+/* Opening a real fabric. On return, no writer from an earlier run can reach the region. */
+#ifndef BATON_FABRIC_OPEN_H
+#define BATON_FABRIC_OPEN_H
+
+#include <sys/socket.h>
+
+#include "common/config.h"
+#include "common/error.h"
+#include "fabric/fabric.h"
+#include "fabric/region.h"
+
+struct fabric_options {
+    int self;
+    struct sockaddr_storage address; /* this member's own, from which verbs derives its device */
+    struct config_verbs verbs;
+    const char *folder; /* this member's runtime folder, an absolute path */
+    struct region *region;
+    void *feed; /* a second area from which writes may be sourced */
+    size_t feed_bytes;
+
+    /* Carries at most FABRIC_SETUP_BYTES to the peer's setup(): in order, never re-entrantly. */
+    void (*send_setup)(void *context, int peer, const void *bytes, size_t length);
+    void *context;
+};
+
+struct fabric *shm_fabric_open(const struct fabric_options *options, struct error *error);
+struct fabric *verbs_fabric_open(const struct fabric_options *options, struct error *error);
+
+#endif

@@ -1,0 +1,124 @@
+/*
+ * A member's data folder: its state, the log in segments, and the log's history.
+ *
+ * Calls block, and come from one thread at a time. All I/O goes through `struct files`, so that
+ * the simulator runs this same code. A crash or power loss at any moment leaves a folder that
+ * store_open() accepts.
+ */
+#ifndef BATON_STORAGE_STORE_H
+#define BATON_STORAGE_STORE_H
+
+#include "common/error.h"
+#include "consensus/record.h"
+
+struct files;
+struct store;
+
+enum store_result {
+    STORE_OK,
+    STORE_FULL,    /* no space. The log is as it was, and the call may be repeated */
+    STORE_DAMAGED, /* a stored record is unreadable, missing, or fails its checksum */
+    STORE_TRIMMED, /* what was asked for lies before the first segment */
+    STORE_FAILED,  /* a write or sync failed. Every later change fails too, until reopened */
+};
+
+/* The store only keeps these; daemon/node/boot.c says what they mean. */
+struct store_state {
+    uint64_t run;
+    uint64_t cluster_id;
+    uint64_t generation;
+    uint64_t ceiling;
+    uint64_t promise;
+    uint32_t member;
+    uint32_t standing;
+    uint32_t clean;
+    uint32_t ring_only;
+};
+
+/* An opaque summary of the log (epochs, trims), which spares start-up a scan of all of it. */
+struct store_history {
+    const void *bytes;
+    size_t length;
+};
+
+/* What store_open() found. With no log, all three points are zero and the history is empty. */
+struct store_found {
+    bool has_state; /* false if there is none, or if the newest one saved cannot be told */
+    struct store_state state;
+    bool has_log;
+    /*
+     * Synced records may be missing, because the files that say where the log ends are damaged
+     * or gone. The log then counts as absent, and its files stay until store_restart().
+     */
+    bool lost;
+    struct log_point first;
+    struct log_point mark; /* recorded as synced: a bad record before it is damage, not a tear */
+    struct log_point tail; /* the end of the valid records that follow the mark; all synced */
+    struct store_history history; /* the latest saved, right for all before the mark */
+};
+
+/*
+ * Mends a torn tail and syncs what remains. Reads no record before the mark. A folder in a newer
+ * format is refused and left untouched. `found` is good until the store is closed.
+ * A new segment is begun by the first append after one has reached `segment_bytes`.
+ */
+struct store *store_open(struct files *files, uint64_t segment_bytes, struct error *error);
+const struct store_found *store_found(const struct store *store);
+void store_close(struct store *store);
+
+/* Why the latest call failed. */
+const char *store_error(const struct store *store);
+
+/* Durable on return. After the first time it needs no free space. */
+enum store_result store_save_state(struct store *store, const struct store_state *state);
+
+/* Atomically and durably replaces the log, if any, with an empty one that begins at `first`. */
+enum store_result store_restart(struct store *store, struct log_point first,
+                                struct store_history history);
+
+/* Atomic and durable. Must precede the sync of any records that it is needed to describe. */
+enum store_result store_save_history(struct store *store, struct store_history history);
+
+/*
+ * Adds whole records at the tail, which becomes `end`. Does not sync them, and does not look at
+ * them: a cut may turn them to garbage meanwhile, and store_cut() then comes next.
+ */
+enum store_result store_append(struct store *store, struct slice records, struct log_point end);
+
+/*
+ * Makes everything up to the tail durable, and in the same sync moves the mark up to where the
+ * previous one ended. So two in a row leave the mark at the tail.
+ */
+enum store_result store_sync(struct store *store);
+
+/* Durably drops all after `to`, which lies from the first point to the tail. Needs no space. */
+enum store_result store_cut(struct store *store, struct log_point to);
+
+/* Deletes the segments that lie wholly before the mark and hold no entry from `index` on. */
+enum store_result store_trim(struct store *store, uint64_t index);
+
+/*
+ * Reads as many whole, checked records from `from` as lie before position `limit` and the tail,
+ * and fit the buffer; it may stop early at a segment's end. `*end` is the point after them.
+ * STORE_DAMAGED means that the very first one is bad. The buffer must fit any one record.
+ */
+enum store_result store_read(struct store *store, struct log_point from, uint64_t limit,
+                             void *buffer, size_t capacity, struct log_point *end);
+
+/*
+ * Finds a point with `index` - 1 entries before it, by reading at most one segment. The entry
+ * must not lie beyond the tail. On STORE_DAMAGED, `*point` is where the bad record starts.
+ */
+enum store_result store_seek(struct store *store, uint64_t index, struct log_point *point);
+
+/* Durably overwrites damage with good records, which must lie before the tail. */
+enum store_result store_patch(struct store *store, struct log_point at, const void *records,
+                              size_t length);
+
+struct log_point store_first(const struct store *store);
+struct log_point store_tail(const struct store *store);
+
+/* The start of the newest segment from which at least `bytes` of log follow; else the first. */
+struct log_point store_segment_before(const struct store *store, uint64_t bytes);
+
+#endif
