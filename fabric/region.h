@@ -40,6 +40,10 @@ int region_renew(struct region *region, uint64_t ring_bytes, struct error *error
  */
 int region_move(struct region *region, struct error *error);
 
+/* Only after its fabric is closed: the next region_open() does not wait for this process. */
 void region_close(struct region *region);
+
+/* The size of pages 0 and 1: the host's page size, so that a peer can map all but page 0. */
+uint64_t region_page_bytes(void);
 
 #endif

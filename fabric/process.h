@@ -1,0 +1,24 @@
+/* Naming a process so that neither a reused pid nor a reboot can be taken for it. */
+#ifndef BATON_FABRIC_PROCESS_H
+#define BATON_FABRIC_PROCESS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/error.h"
+
+struct process {
+    char boot_id[40];
+    uint64_t pid;
+    uint64_t start_ticks; /* since boot */
+};
+
+int process_self(struct process *process, struct error *error);
+
+/*
+ * Whether every thread of a process from this boot has exited, so that the kernel has released
+ * its devices. It need not have been reaped.
+ */
+bool process_exited(const struct process *process);
+
+#endif

@@ -1,0 +1,60 @@
+#include "fabric/tmpfs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static int reserve(int fd, const char *path, uint64_t bytes, struct error *error)
+{
+    int cause;
+    do
+        cause = posix_fallocate(fd, 0, (off_t)bytes);
+    while (cause == EINTR);
+    if (cause == 0)
+        return 0;
+
+    errno = cause;
+    error_system(error, "cannot reserve %" PRIu64 " bytes for %s", bytes, path);
+    return error_set(error, "%s; make room there, lower ring_size, or choose another runtime_dir",
+                     error->text);
+}
+
+int tmpfs_create(const char *path, uint64_t bytes, struct error *error)
+{
+    /* Never truncated and reused: someone may still map the old file. */
+    if (unlink(path) < 0 && errno != ENOENT)
+        return error_system(error, "cannot remove the old %s", path);
+    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return error_system(error, "cannot create %s", path);
+    if (reserve(fd, path, bytes, error) < 0) {
+        close(fd);
+        unlink(path);
+        return -1;
+    }
+    return fd;
+}
+
+void *tmpfs_map(int fd, uint64_t offset, uint64_t bytes, int protection, const char *path,
+                struct error *error)
+{
+    void *mapping = mmap(NULL, bytes, protection, MAP_SHARED | MAP_POPULATE, fd, (off_t)offset);
+    if (mapping != MAP_FAILED)
+        return mapping;
+    error_system(error, "cannot map %s", path);
+    return NULL;
+}
+
+void *tmpfs_create_mapped(const char *path, uint64_t bytes, struct error *error)
+{
+    int fd = tmpfs_create(path, bytes, error);
+    if (fd < 0)
+        return NULL;
+    void *mapping = tmpfs_map(fd, 0, bytes, PROT_READ | PROT_WRITE, path, error);
+    close(fd);
+    if (!mapping)
+        unlink(path);
+    return mapping;
+}
