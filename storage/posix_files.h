@@ -1,0 +1,14 @@
+/* `struct files` on a real folder. */
+#ifndef BATON_STORAGE_POSIX_FILES_H
+#define BATON_STORAGE_POSIX_FILES_H
+
+#include "common/error.h"
+#include "storage/files.h"
+
+/* The folder must exist. Files made in it are private to the user. Gives NULL on failure. */
+struct files *posix_files_open(const char *folder, struct error *error);
+
+/* Close the store first. Accepts NULL. */
+void posix_files_close(struct files *files);
+
+#endif
