@@ -1,0 +1,37 @@
+/* Members' network addresses, and which of them are this host's. */
+#ifndef BATON_COMMON_ADDRESS_H
+#define BATON_COMMON_ADDRESS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/socket.h>
+
+#include "common/config.h"
+#include "common/error.h"
+
+/* Room for whatever address_format() writes. */
+#define ADDRESS_TEXT_BYTES 64
+
+/*
+ * Stores up to `capacity` of the member's addresses, with its port, and returns how many: at least
+ * one, or -1. May block on the resolver. Nothing is cached, so a later call may do better.
+ */
+int address_resolve(const struct config_member *member, struct sockaddr_storage *addresses,
+                    size_t capacity, struct error *error);
+
+/* Ignores ports. An IPv4-mapped IPv6 address equals its IPv4 address. */
+bool address_same_host(const struct sockaddr *a, const struct sockaddr *b);
+bool address_is_loopback(const struct sockaddr *address);
+
+/* "10.0.0.1:7470" or "[fd00::1]:7470"; the address alone when the port is zero. */
+void address_format(const struct sockaddr *address, char *text, size_t capacity);
+
+/*
+ * Returns the index of the member that this host is, and stores its address and port; or -1.
+ * All of 127.0.0.0/8 counts as this host's. `wanted_index` is --index, or NO_MEMBER.
+ * Under `fabric = shm` it also fails unless every member is on this host.
+ */
+int address_find_self(const struct config *config, int wanted_index,
+                      struct sockaddr_storage *address, struct error *error);
+
+#endif

@@ -1,0 +1,148 @@
+#include "common/config_paths.h"
+
+#include <errno.h>
+#include <pwd.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/text.h"
+
+#define LOCAL_FILE "hosts.conf"
+#define SYSTEM_FILE "/etc/baton/hosts.conf"
+
+__attribute__((format(printf, 3, 4))) static int
+format_path(char path[PATH_MAX], struct error *error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(path, PATH_MAX, format, arguments);
+    va_end(arguments);
+    if (length < 0 || length >= PATH_MAX)
+        return error_set(error, "the path %.80s... is too long: keep it under %d bytes", path,
+                         PATH_MAX);
+    return 0;
+}
+
+int config_node_path(char path[PATH_MAX], const char *folder, int index, const char *name,
+                     struct error *error)
+{
+    return format_path(path, error, "%s/node-%d%s%s", folder, index, name != NULL ? "/" : "",
+                       name != NULL ? name : "");
+}
+
+/* A file that is there but out of reach counts, so that it is reported rather than skipped. */
+static bool may_exist(const char *path)
+{
+    return access(path, F_OK) == 0 || errno != ENOENT;
+}
+
+const char *config_paths_find_file(struct error *error)
+{
+    const char *named = secure_getenv("BATON_HOSTS");
+    if (named != NULL && *named != '\0')
+        return named;
+    if (access(LOCAL_FILE, F_OK) == 0)
+        return LOCAL_FILE;
+    if (may_exist(SYSTEM_FILE))
+        return SYSTEM_FILE;
+    error_set(error,
+              "there is no ./" LOCAL_FILE " or " SYSTEM_FILE ": write the members' addresses "
+              "in one, one a line, or name another file with -c or $BATON_HOSTS");
+    return NULL;
+}
+
+int config_paths_absolute(char absolute[PATH_MAX], const char *path, struct error *error)
+{
+    if (realpath(path, absolute) != NULL)
+        return 0;
+    /* A pipe has no real path, and a missing file is reported when it is opened. */
+    if (path[0] == '/')
+        return format_path(absolute, error, "%s", path);
+    char current[PATH_MAX];
+    if (getcwd(current, sizeof current) == NULL)
+        return error_system(error, "cannot find the hosts file %s", path);
+    return format_path(absolute, error, "%s/%s", current, path);
+}
+
+static int under_home(char path[PATH_MAX], const char *rest, struct error *error)
+{
+    const char *home = secure_getenv("HOME");
+    if (home != NULL && home[0] == '/')
+        return format_path(path, error, "%s%s", home, rest);
+
+    struct passwd entry;
+    struct passwd *found = NULL;
+    char strings[4096];
+    (void)getpwuid_r(geteuid(), &entry, strings, sizeof strings, &found);
+    if (found == NULL || found->pw_dir[0] != '/')
+        return error_set(error, "this user has no home folder: set $HOME, or write a full path");
+    return format_path(path, error, "%s%s", found->pw_dir, rest);
+}
+
+/* Drops "." parts and spare slashes. ".." stays, since what precedes it may be a link. */
+static void tidy(char *path)
+{
+    char *out = path;
+    for (const char *at = path; *at != '\0';) {
+        at += strspn(at, "/");
+        size_t length = strcspn(at, "/");
+        if (length > 1 || (length == 1 && *at != '.')) {
+            *out++ = '/';
+            memmove(out, at, length);
+            out += length;
+        }
+        at += length;
+    }
+    out[out == path ? 1 : 0] = '\0';
+}
+
+int config_paths_expand(char path[PATH_MAX], const char *value, const char *file,
+                        struct error *error)
+{
+    bool in_home = strcmp(value, "~") == 0 || text_starts_with(value, "~/");
+    if (strchr(value, '$') != NULL || (value[0] == '~' && !in_home))
+        return error_set(error,
+                         "nothing but a leading ~/ is expanded in \"%.80s\": write the "
+                         "path out",
+                         value);
+    int result;
+    if (in_home)
+        result = under_home(path, value + 1, error);
+    else if (value[0] == '/')
+        result = format_path(path, error, "%s", value);
+    else
+        result = format_path(path, error, "%.*s/%s", (int)(strrchr(file, '/') - file), file, value);
+    if (result == 0)
+        tidy(path);
+    return result;
+}
+
+static int set_default_data_dir(struct config *config, struct error *error)
+{
+    if (geteuid() == 0)
+        return format_path(config->data_dir, error, "/var/lib/baton/%s", config->name);
+    const char *state = secure_getenv("XDG_STATE_HOME");
+    char in_home[PATH_MAX];
+    if (state == NULL || state[0] != '/') {
+        if (under_home(in_home, "/.local/state", error) < 0)
+            return error_set(error, "data_dir is not set, and %s", error->text);
+        state = in_home;
+    }
+    if (format_path(config->data_dir, error, "%s/baton/%s", state, config->name) < 0)
+        return -1;
+    tidy(config->data_dir);
+    return 0;
+}
+
+int config_paths_set_defaults(struct config *config, struct error *error)
+{
+    if (config->data_dir[0] == '\0' && set_default_data_dir(config, error) < 0)
+        return -1;
+    if (config->runtime_dir[0] != '\0')
+        return 0;
+    return format_path(config->runtime_dir, error, "/dev/shm/baton-%u/%s", (unsigned)geteuid(),
+                       config->name);
+}

@@ -1,0 +1,286 @@
+#include "common/config_settings.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "common/config_paths.h"
+#include "common/invariant.h"
+#include "common/text.h"
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+#define RING_PAGE_BYTES 4096
+#define MAX_RING_BYTES (64 * GIB)
+#define MIN_INTERVAL_NS MICROSECOND
+#define MAX_INTERVAL_NS (3600 * SECOND)
+
+static const char *const fabric_names[] = {
+    [FABRIC_VERBS] = "verbs", [FABRIC_SHM] = "shm", [FABRIC_OFI] = "ofi"};
+static const char *const durability_names[] = {
+    [DURABILITY_MEMORY] = "memory", [DURABILITY_DISK] = "disk"};
+static const char *const poll_names[] = {
+    [POLL_ADAPTIVE] = "adaptive", [POLL_BUSY] = "busy", [POLL_EVENT] = "event"};
+
+const char *config_fabric_name(enum config_fabric fabric)
+{
+    return fabric_names[fabric];
+}
+
+const char *config_durability_name(enum config_durability durability)
+{
+    return durability_names[durability];
+}
+
+const char *config_poll_name(enum config_poll poll)
+{
+    return poll_names[poll];
+}
+
+static bool is_auto(const char *value)
+{
+    return text_equals_ignoring_case(value, "auto");
+}
+
+/* The position of `value` among `names`, or -1. */
+static int choose(const char *value, const char *const *names, size_t count, const char *choices,
+                  struct error *error)
+{
+    for (size_t i = 0; i < count; i++)
+        if (text_equals_ignoring_case(value, names[i]))
+            return (int)i;
+    return error_set(error, "\"%.80s\" is not a choice: write %s", value, choices);
+}
+
+/* The name becomes part of the default folders' paths. */
+static int set_name(struct config_draft *draft, const char *value, struct error *error)
+{
+    if (!text_is_made_of(value, TEXT_LETTERS TEXT_DIGITS "._:-") || value[0] == '.' ||
+        strlen(value) >= sizeof draft->config.name)
+        return error_set(error,
+                         "\"%.80s\" cannot be used: write up to %zu letters, digits and "
+                         "the marks . _ : - with no dot first",
+                         value, sizeof draft->config.name - 1);
+    (void)snprintf(draft->config.name, sizeof draft->config.name, "%s", value);
+    return 0;
+}
+
+static int set_fabric(struct config_draft *draft, const char *value, struct error *error)
+{
+    if (is_auto(value))
+        return 0;
+    int choice = choose(value, fabric_names, COUNT(fabric_names), "auto, verbs or shm", error);
+    if (choice < 0)
+        return -1;
+    if (choice == FABRIC_OFI)
+        return error_set(error, "this version does not have the ofi fabric: write verbs for "
+                                "hosts with RDMA, or shm for members on one host");
+    draft->config.fabric = (enum config_fabric)choice;
+    draft->fabric_chosen = true;
+    return 0;
+}
+
+static int set_durability(struct config_draft *draft, const char *value, struct error *error)
+{
+    int choice = choose(value, durability_names, COUNT(durability_names), "memory or disk", error);
+    if (choice < 0)
+        return -1;
+    draft->config.durability = (enum config_durability)choice;
+    return 0;
+}
+
+static int set_poll(struct config_draft *draft, const char *value, struct error *error)
+{
+    int choice = choose(value, poll_names, COUNT(poll_names), "adaptive, busy or event", error);
+    if (choice < 0)
+        return -1;
+    draft->config.poll = (enum config_poll)choice;
+    return 0;
+}
+
+static int parse_interval(const char *value, uint64_t *ns, struct error *error)
+{
+    if (parse_duration(value, ns, error) < 0)
+        return -1;
+    if (*ns < MIN_INTERVAL_NS || *ns > MAX_INTERVAL_NS)
+        return error_set(error, "%.80s is out of range: write a duration from 1us to 1h", value);
+    return 0;
+}
+
+static int set_heartbeat(struct config_draft *draft, const char *value, struct error *error)
+{
+    return parse_interval(value, &draft->config.heartbeat_ns, error);
+}
+
+static int set_timeout(struct config_draft *draft, const char *value, struct error *error)
+{
+    return parse_interval(value, &draft->config.timeout_ns, error);
+}
+
+static int set_ring_size(struct config_draft *draft, const char *value, struct error *error)
+{
+    uint64_t bytes;
+    if (parse_size(value, &bytes, error) < 0)
+        return -1;
+    if (bytes < MIN_RING_BYTES)
+        return error_set(error, "%.80s is too small for the largest entry: write at least %dMiB",
+                         value, (int)(MIN_RING_BYTES / MIB));
+    if (bytes > MAX_RING_BYTES)
+        return error_set(error, "%.80s is too much to keep in memory: write at most %dGiB", value,
+                         (int)(MAX_RING_BYTES / GIB));
+    draft->config.ring_bytes = (bytes + RING_PAGE_BYTES - 1) / RING_PAGE_BYTES * RING_PAGE_BYTES;
+    return 0;
+}
+
+static int set_retain(struct config_draft *draft, const char *value, struct error *error)
+{
+    if (text_equals_ignoring_case(value, "all"))
+        return 0;
+    uint64_t bytes;
+    if (parse_size(value, &bytes, error) < 0)
+        return error_set(error, "%s; or write all", error->text);
+    /* Whoever writes a small bare number means entries or days, and would lose nearly all. */
+    if (bytes == 0 || (bytes < MIB && text_is_made_of(value, TEXT_DIGITS ".")))
+        return error_set(error,
+                         "%.80s would keep next to nothing: write all, or a size with its "
+                         "unit such as 1GiB",
+                         value);
+    draft->config.retain_bytes = bytes;
+    return 0;
+}
+
+static int set_data_dir(struct config_draft *draft, const char *value, struct error *error)
+{
+    return config_paths_expand(draft->config.data_dir, value, draft->config.path, error);
+}
+
+static int set_runtime_dir(struct config_draft *draft, const char *value, struct error *error)
+{
+    return config_paths_expand(draft->config.runtime_dir, value, draft->config.path, error);
+}
+
+static int refuse_secret_file(struct config_draft *draft, const char *value, struct error *error)
+{
+    (void)draft;
+    (void)value;
+    return error_set(error, "this version does not have authentication, so a secret would protect "
+                            "nothing: remove the line, and keep the members on a trusted network");
+}
+
+static int set_device(struct config_draft *draft, const char *value, struct error *error)
+{
+    struct config_verbs *verbs = &draft->config.verbs;
+    if (!text_is_made_of(value, TEXT_LETTERS TEXT_DIGITS "._-") ||
+        strlen(value) >= sizeof verbs->device)
+        return error_set(error,
+                         "\"%.80s\" is not a device's name: write auto, or one that "
+                         "ibv_devices lists, such as mlx5_0",
+                         value);
+    if (!is_auto(value))
+        (void)snprintf(verbs->device, sizeof verbs->device, "%s", value);
+    return 0;
+}
+
+static int parse_byte_or_auto(const char *value, int lowest, int *number, struct error *error)
+{
+    if (is_auto(value) || text_to_int(value, lowest, UINT8_MAX, number))
+        return 0;
+    return error_set(error, "\"%.80s\" cannot be used: write auto, or a number from %d to %d",
+                     value, lowest, UINT8_MAX);
+}
+
+static int set_device_port(struct config_draft *draft, const char *value, struct error *error)
+{
+    return parse_byte_or_auto(value, 1, &draft->config.verbs.port, error);
+}
+
+static int set_gid_index(struct config_draft *draft, const char *value, struct error *error)
+{
+    return parse_byte_or_auto(value, 0, &draft->config.verbs.gid_index, error);
+}
+
+static const struct setting {
+    const char *section;
+    const char *key;
+    int (*set)(struct config_draft *draft, const char *value, struct error *error);
+} settings[] = {
+    {"cluster", "name", set_name},
+    {"cluster", "fabric", set_fabric},
+    {"cluster", "durability", set_durability},
+    {"cluster", "poll", set_poll},
+    {"cluster", "heartbeat", set_heartbeat},
+    {"cluster", "timeout", set_timeout},
+    {"cluster", "ring_size", set_ring_size},
+    {"cluster", "retain", set_retain},
+    {"cluster", "data_dir", set_data_dir},
+    {"cluster", "runtime_dir", set_runtime_dir},
+    {"cluster", "secret_file", refuse_secret_file},
+    {"verbs", "device", set_device},
+    {"verbs", "port", set_device_port},
+    {"verbs", "gid_index", set_gid_index},
+};
+static_assert(COUNT(settings) <= MAX_SETTINGS, "a draft has a line for each setting");
+
+static const struct setting *find_setting(const char *key)
+{
+    for (size_t i = 0; i < COUNT(settings); i++)
+        if (strcmp(settings[i].key, key) == 0)
+            return &settings[i];
+    return NULL;
+}
+
+bool config_settings_has_key(const char *key)
+{
+    return find_setting(key) != NULL;
+}
+
+int config_settings_line(const struct config_draft *draft, const char *key)
+{
+    const struct setting *setting = find_setting(key);
+    assert(setting != NULL);
+    return draft->lines[setting - settings];
+}
+
+static int refuse_unknown_key(const char *section, const char *key, struct error *error)
+{
+    const char *keys[COUNT(settings)];
+    char listed[512] = "";
+    for (size_t i = 0; i < COUNT(settings); i++) {
+        keys[i] = settings[i].key;
+        if (strcmp(settings[i].section, section) == 0 && settings[i].set != refuse_secret_file)
+            text_append(listed, sizeof listed, "%s%s", *listed ? ", " : "", keys[i]);
+    }
+    const char *nearest = text_nearest(key, keys, COUNT(keys));
+    if (nearest != NULL)
+        return error_set(error, "unknown key \"%s\": did you mean %s?", key, nearest);
+    return error_set(error, "unknown key \"%s\": [%s] takes %s, and members go under [hosts]", key,
+                     section, listed);
+}
+
+int config_settings_apply(struct config_draft *draft, const struct config_line *line,
+                          struct error *error)
+{
+    if (*line->key == '\0')
+        return error_set(error,
+                         "\"%.80s\" is not a setting: under [%s] write KEY = VALUE, and "
+                         "put members under [hosts]",
+                         line->value, draft->section);
+    const struct setting *setting = find_setting(line->key);
+    if (setting == NULL)
+        return refuse_unknown_key(draft->section, line->key, error);
+    if (strcmp(setting->section, draft->section) != 0)
+        return error_set(error, "%s does not belong here: move it under a [%s] heading%s",
+                         setting->key, setting->section,
+                         setting->set == set_device_port
+                             ? " for the adapter's port, or write a member's as ADDRESS:PORT"
+                             : "");
+
+    int *given = &draft->lines[setting - settings];
+    if (*given != 0)
+        return error_set(error, "%s is already set on line %d: remove one", setting->key, *given);
+    *given = line->number;
+    if (*line->value == '\0')
+        return error_set(error, "%s has no value: give it one, or remove the line", setting->key);
+    if (setting->set(draft, line->value, error) < 0)
+        return error_set(error, "%s: %s", setting->key, error->text);
+    return 0;
+}

@@ -1,0 +1,27 @@
+/* The `key = value` lines of the hosts file. */
+#ifndef BATON_COMMON_CONFIG_SETTINGS_H
+#define BATON_COMMON_CONFIG_SETTINGS_H
+
+#include "common/config.h"
+#include "common/config_text.h"
+
+#define MAX_SETTINGS 32
+
+/* A configuration while its file is being read. */
+struct config_draft {
+    struct config config;
+    const char *section;
+    bool fabric_chosen;      /* else it is `auto` */
+    int lines[MAX_SETTINGS]; /* where each setting was given, or zero */
+};
+
+/* Applies a line under the draft's current section. */
+int config_settings_apply(struct config_draft *draft, const struct config_line *line,
+                          struct error *error);
+
+bool config_settings_has_key(const char *key);
+
+/* The line on which `key`, which must be a setting, was given, or zero. */
+int config_settings_line(const struct config_draft *draft, const char *key);
+
+#endif

@@ -1,0 +1,373 @@
+/* The hosts file: what is understood, and what the refusals say. */
+#include <check.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/config.h"
+#include "common/text.h"
+
+#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+#define NOBODY 65534
+#define HOST "10.0.0.1\n"
+#define CLUSTER HOST "[cluster]\n"
+
+static char folder[] = "/tmp/baton-config-XXXXXX";
+static char file[PATH_MAX];
+static struct config config;
+static struct error error;
+
+static void make_folder(void)
+{
+    ck_assert_ptr_nonnull(mkdtemp(folder));
+    (void)snprintf(file, sizeof file, "%s/hosts.conf", folder);
+}
+
+static void remove_folder(void)
+{
+    unlink(file);
+    rmdir(folder);
+}
+
+static void write_file(const char *bytes, size_t length)
+{
+    FILE *stream = fopen(file, "we");
+    ck_assert_ptr_nonnull(stream);
+    ck_assert_uint_eq(fwrite(bytes, 1, length, stream), length);
+    ck_assert_int_eq(fclose(stream), 0);
+}
+
+static int try_text(const char *text)
+{
+    write_file(text, strlen(text));
+    return config_load(&config, file, &error);
+}
+
+static void load(const char *text)
+{
+    int result = try_text(text);
+    ck_assert_msg(result == 0, "%s", error.text);
+}
+
+static void expect_error_to_say(const char *words)
+{
+    ck_assert_msg(strstr(error.text, words) != NULL, "no \"%s\" in: %s", words, error.text);
+}
+
+static void expect_member(int index, const char *address, int port)
+{
+    const struct config_member *member = config_member(&config, index);
+    ck_assert_ptr_nonnull(member);
+    ck_assert_str_eq(member->address, address);
+    ck_assert_int_eq(member->port, port);
+}
+
+START_TEST(a_bare_list_is_a_whole_configuration)
+{
+    load("10.0.0.1\n10.0.0.2\n10.0.0.3\n");
+    ck_assert_uint_eq(config.member_count, 3);
+    expect_member(2, "10.0.0.3", 7470);
+    ck_assert_str_eq(config.name, "log");
+    ck_assert_int_eq(config.fabric, FABRIC_VERBS);
+    ck_assert_int_eq(config.durability, DURABILITY_MEMORY);
+    ck_assert_int_eq(config.poll, POLL_ADAPTIVE);
+    ck_assert_uint_eq(config.heartbeat_ns, 5000000);
+    ck_assert_uint_eq(config.timeout_ns, 50000000);
+    ck_assert_uint_eq(config.ring_bytes, 16777216);
+    ck_assert_uint_eq(config.retain_bytes, RETAIN_ALL);
+    ck_assert_str_eq(config.verbs.device, "");
+    ck_assert_int_eq(config.verbs.port, -1);
+    ck_assert_int_eq(config.verbs.gid_index, -1);
+}
+END_TEST
+
+START_TEST(every_setting_is_read)
+{
+    load(CLUSTER "name = Orders\nfabric = shm\ndurability = disk\npoll = event\n"
+                 "heartbeat = 1ms\ntimeout = 3ms\nring_size = 3MB\nretain = 2GiB\n"
+                 "data_dir = /srv/a#1//\nruntime_dir = '/run/my ring'\n"
+                 "[verbs]\ndevice = mlx5_1\nport = 2\ngid_index = 0\n");
+    ck_assert_str_eq(config.name, "Orders");
+    ck_assert_str_eq(config_fabric_name(config.fabric), "shm");
+    ck_assert_str_eq(config_durability_name(config.durability), "disk");
+    ck_assert_str_eq(config_poll_name(config.poll), "event");
+    ck_assert_uint_eq(config.heartbeat_ns, 1000000);
+    ck_assert_uint_eq(config.timeout_ns, 3000000);
+    ck_assert_uint_eq(config.ring_bytes, 733 * 4096);
+    ck_assert_uint_eq(config.retain_bytes, 2147483648);
+    ck_assert_str_eq(config.data_dir, "/srv/a#1");
+    ck_assert_str_eq(config.runtime_dir, "/run/my ring");
+    ck_assert_str_eq(config.verbs.device, "mlx5_1");
+    ck_assert_int_eq(config.verbs.port, 2);
+    ck_assert_int_eq(config.verbs.gid_index, 0);
+}
+END_TEST
+
+static const char *const same_cluster[] = {
+    "node1\n[fd00::2]:8000\n[cluster]\nring_size = 4MiB\n",
+    "node1\n[fd00::2]:8000\n[cluster]\nring_size = 4MiB",
+    "\n\nnode1\n \n\t\n[fd00::2]:8000\n\n[cluster]\nring_size=4MiB\n\n",
+    "\ufeffnode1\r\n[fd00::2]:8000\r\n[cluster]\r\nring_size = 4MiB\r\n",
+    "node1\r[fd00::2]:8000\r[cluster]\rring_size = 4MiB\r",
+    "node1\n  [fd00::2]:8000\n  [ cluster ]\n\tring_size\t=\t4 MiB\n",
+    "NODE1\n[FD00:0::2]:8000\n[Cluster]\nRing-Size = 4mib\n",
+    "# a\nnode1#b\n; c\n[fd00::2]:8000 ; d\n[cluster]# e\nring_size = 4MiB # caf\xe9\n",
+    "[cluster]\nring_size: 4MiB\n[hosts]\n1 = [fd00::2]:8000\n0: node1:7470\n",
+    "\"node1\"\u00a0\n[fd00::2]:8000\n[cluster]\nring_size = \u201c4\u00a0MiB\u201d\n",
+};
+
+START_TEST(however_it_is_saved_the_cluster_is_the_same)
+{
+    load(same_cluster[_i]);
+    ck_assert_uint_eq(config.member_count, 2);
+    ck_assert_int_eq(config.members[0].index, 0);
+    expect_member(0, "node1", 7470);
+    expect_member(1, "fd00::2", 8000);
+    ck_assert_uint_eq(config.ring_bytes, 4 * MIB);
+}
+END_TEST
+
+static const struct {
+    const char *line;
+    const char *address;
+    int port;
+    enum config_fabric fabric;
+} addresses[] = {
+    {"::1", "::1", 7470, FABRIC_SHM},
+    {"[::1]", "::1", 7470, FABRIC_SHM},
+    {"0 = [::1]:1", "::1", 1, FABRIC_SHM},
+    {"127.9.9.9:65532", "127.9.9.9", 65532, FABRIC_SHM},
+    {"::ffff:127.0.0.1", "127.0.0.1", 7470, FABRIC_SHM},
+    {"LocalHost:80", "localhost", 80, FABRIC_SHM},
+    {"fd00::1:7470", "fd00::1:7470", 7470, FABRIC_VERBS},
+    {"[fe80::1%ib0]:90", "fe80::1%ib0", 90, FABRIC_VERBS},
+    {"127.example", "127.example", 7470, FABRIC_VERBS},
+};
+
+START_TEST(addresses_are_split_and_settle_the_fabric)
+{
+    load(addresses[_i].line);
+    expect_member(0, addresses[_i].address, addresses[_i].port);
+    ck_assert_int_eq(config.fabric, addresses[_i].fabric);
+}
+END_TEST
+
+START_TEST(a_line_without_an_index_follows_the_one_before)
+{
+    load("a\n4 = b\nc\n2 = d\n");
+    expect_member(0, "a", 7470);
+    expect_member(5, "c", 7470);
+    ck_assert_ptr_null(config_member(&config, 1));
+    ck_assert_str_eq(config.members[1].address, "d");
+    ck_assert_int_eq(config.members[1].line, 4);
+}
+END_TEST
+
+START_TEST(no_line_is_cut_whatever_its_length)
+{
+    for (int length = 170; length < 1000; length += length < 220 ? 1 : 97) {
+        char text[4096] = "";
+        text_append(text, sizeof text, "# %0*d\n" CLUSTER "data_dir = /%0*d\npoll = busy\n", length,
+                    0, length, 7);
+        load(text);
+        ck_assert_uint_eq(strlen(config.data_dir), 1 + length);
+        ck_assert_int_eq(config.data_dir[length], '7');
+        ck_assert_int_eq(config.poll, POLL_BUSY);
+    }
+}
+END_TEST
+
+static const struct {
+    const char *text;
+    int line;
+    const char *words;
+} refusals[] = {
+    {HOST "\n" HOST, 3, "duplicate of line 1"},
+    {"fd00::1\r\nFD00:0::1\r\n", 2, "duplicate of line 1"},
+    {"localhost\n127.0.0.1\n", 2, "duplicate of line 1"},
+    {"a:7470\na:7473\n", 2, "at least 4 apart"},
+    {"a:7470\na:7467\n", 2, "takes 7470 to 7473"},
+    {"a\n0 = b\n", 2, "index 0 is taken by line 1"},
+    {"15 = a\n", 1, "from 0 to 14"},
+    {"-1 = a\n", 1, "from 0 to 14"},
+    {"14 = a\nb\n", 2, "would get index 15"},
+    {"a\nb\nc\nd\ne\nf\ng\nh\ni\nj\nk\nl\nm\nn\no\np\n", 16, "at most 15 members"},
+    {"0 =\n", 1, "not an address"},
+    {"a:0\n", 1, "from 1 to 65532"},
+    {"a:65533\n", 1, "from 1 to 65532"},
+    {"a:\n", 1, "not a usable port"},
+    {"10.0.0.256\n", 1, "from 0 to 255"},
+    {"010.0.0.1\n", 1, "leading zeros"},
+    {"0x7f.1\n", 1, "not an IPv4 address"},
+    {"0.0.0.0\n", 1, "not one host's address"},
+    {"::1:7470\n", 1, "brackets"},
+    {"[::1\n", 1, "not an address"},
+    {"fe80::1\n", 1, "fe80::1%eth0"},
+    {"10.0.0.1 node1\n", 1, "its own line"},
+    {"10.0.0.1;10.0.0.2\n", 1, "its own line"},
+    {"10.0.0.1/24\n", 1, "prefix length"},
+    {"a\x01\n", 1, "control character"},
+    {CLUSTER "data_dir = /caf\xe9\n", 3, "UTF-8"},
+    {HOST "[clutser]\n", 2, "did you mean [cluster]?"},
+    {HOST "[storage]\n", 2, "[hosts], [cluster] or [verbs]"},
+    {HOST "[cluster\n", 2, "not a heading"},
+    {HOST "[cluster] poll = busy\n", 2, "alone on its line"},
+    {HOST "fabric = shm\n", 2, "under a [cluster] heading"},
+    {CLUSTER "device = rxe0\n", 3, "under a [verbs] heading"},
+    {CLUSTER "port = 9000\n", 3, "ADDRESS:PORT"},
+    {CLUSTER "10.0.0.2\n", 3, "under [hosts]"},
+    {CLUSTER "hearbeat = 1ms\n", 3, "did you mean heartbeat?"},
+    {CLUSTER "timeout_ms = 100\n", 3, "did you mean timeout?"},
+    {CLUSTER "colour = red\n", 3, "[cluster] takes name, fabric,"},
+    {CLUSTER "poll = busy\npoll = event\n", 4, "already set on line 3"},
+    {CLUSTER "poll =\n", 3, "no value"},
+    {CLUSTER "durability = fsync\n", 3, "memory or disk"},
+    {CLUSTER "name = ../etc\n", 3, "letters, digits"},
+    {CLUSTER "name = \"log\n", 3, "quote"},
+    {CLUSTER "heartbeat = 5\n", 3, "ms"},
+    {CLUSTER "heartbeat = 0ms\n", 3, "out of range"},
+    {CLUSTER "heartbeat = 20ms\n", 3, "at least 60ms"},
+    {CLUSTER "timeout = 2.9ms\nheartbeat = 1ms\n", 3, "at least 3ms"},
+    {CLUSTER "ring_size = 2MB\n", 3, "at least 2MiB"},
+    {CLUSTER "ring_size = 1TiB\n", 3, "at most 64GiB"},
+    {CLUSTER "retain = 0GiB\n", 3, "write all"},
+    {CLUSTER "retain = 30\n", 3, "with its unit"},
+    {CLUSTER "data_dir = $HOME/log\n", 3, "write the path out"},
+    {CLUSTER "fabric = ofi\n", 3, "this version does not have"},
+    {CLUSTER "secret_file = /etc/secret\n", 3, "this version does not have"},
+    {HOST "[ofi]\n", 2, "this version does not have"},
+    {HOST "[verbs]\nport = 0\n", 3, "from 1 to 255"},
+    {HOST "[verbs]\ndevice = mlx5_0:1\n", 3, "ibv_devices"},
+};
+
+START_TEST(a_refusal_names_the_file_the_line_and_the_remedy)
+{
+    ck_assert_int_eq(try_text(refusals[_i].text), -1);
+    char place[PATH_MAX] = "";
+    text_append(place, sizeof place, "%s, line %d: ", file, refusals[_i].line);
+    expect_error_to_say(place);
+    expect_error_to_say(refusals[_i].words);
+}
+END_TEST
+
+#define BYTES(literal) literal, sizeof(literal) - 1
+
+static const struct {
+    const char *bytes;
+    size_t length;
+    const char *words;
+} unusable_files[] = {
+    {BYTES(""), "lists no members"},
+    {BYTES("# a\n[cluster]\n"), "lists no members"},
+    {BYTES("\xff\xfeh\0\n\0"), "UTF-16"},
+    {BYTES("\0h\0\n"), "UTF-16"},
+    {BYTES("a\nb\0\nc\n"), "line 2: this holds a zero byte"},
+};
+
+START_TEST(an_unusable_file_is_refused_whole)
+{
+    write_file(unusable_files[_i].bytes, unusable_files[_i].length);
+    ck_assert_int_eq(config_load(&config, file, &error), -1);
+    expect_error_to_say(file);
+    expect_error_to_say(unusable_files[_i].words);
+}
+END_TEST
+
+START_TEST(what_is_not_a_file_is_refused)
+{
+    ck_assert_int_eq(config_load(&config, folder, &error), -1);
+    expect_error_to_say("Is a directory");
+    ck_assert_int_eq(config_load(&config, "/dev/zero", &error), -1);
+    expect_error_to_say("over 1 MiB");
+}
+END_TEST
+
+START_TEST(paths_are_relative_to_the_file)
+{
+    setenv("HOME", "/home/ann", 1);
+    ck_assert_int_eq(chdir("/"), 0);
+    load(CLUSTER "data_dir = ./data/\nruntime_dir = ~/ring\n");
+    char expected[PATH_MAX];
+    ck_assert_ptr_nonnull(realpath(folder, expected));
+    text_append(expected, sizeof expected, "/data");
+    ck_assert_str_eq(config.data_dir, expected);
+    ck_assert_str_eq(config.runtime_dir, "/home/ann/ring");
+}
+END_TEST
+
+START_TEST(default_folders_suit_the_user)
+{
+    load(CLUSTER "name = jobs\n");
+    uid_t user = geteuid();
+    if (user == 0) {
+        ck_assert_str_eq(config.data_dir, "/var/lib/baton/jobs");
+        ck_assert_str_eq(config.runtime_dir, "/dev/shm/baton-0/jobs");
+        ck_assert_int_eq(chmod(folder, 0755) | chmod(file, 0644) | seteuid(NOBODY), 0);
+    }
+    setenv("HOME", "/home/ann", 1);
+    setenv("XDG_STATE_HOME", "/state/", 1);
+    ck_assert_int_eq(config_load(&config, file, &error), 0);
+    ck_assert_str_eq(config.data_dir, "/state/baton/jobs");
+    unsetenv("XDG_STATE_HOME");
+    ck_assert_int_eq(config_load(&config, file, &error), 0);
+    ck_assert_str_eq(config.data_dir, "/home/ann/.local/state/baton/jobs");
+    ck_assert_int_eq(seteuid(user), 0);
+}
+END_TEST
+
+START_TEST(the_environment_comes_before_the_working_directory)
+{
+    write_file(BYTES(HOST));
+    ck_assert_int_eq(chdir(folder), 0);
+    unsetenv("BATON_HOSTS");
+    ck_assert_int_eq(config_load(&config, NULL, &error), 0);
+    ck_assert_int_eq(config.path[0], '/');
+    setenv("BATON_HOSTS", "missing.conf", 1);
+    ck_assert_int_eq(config_load(&config, NULL, &error), -1);
+    expect_error_to_say("missing.conf: No such file");
+}
+END_TEST
+
+START_TEST(node_paths_are_whole_or_refused)
+{
+    char path[PATH_MAX];
+    ck_assert_int_eq(config_node_path(path, "/a", 12, NULL, &error), 0);
+    ck_assert_str_eq(path, "/a/node-12");
+    ck_assert_int_eq(config_node_path(path, "/a", 0, "ring", &error), 0);
+    ck_assert_str_eq(path, "/a/node-0/ring");
+    char longest[PATH_MAX] = "";
+    memset(longest, 'a', sizeof longest - 1);
+    ck_assert_int_eq(config_node_path(path, longest, 0, NULL, &error), -1);
+}
+END_TEST
+
+int main(void)
+{
+    TCase *cases = tcase_create("config");
+    tcase_set_timeout(cases, 60);
+    tcase_add_unchecked_fixture(cases, make_folder, remove_folder);
+    tcase_add_test(cases, a_bare_list_is_a_whole_configuration);
+    tcase_add_test(cases, every_setting_is_read);
+    tcase_add_loop_test(cases, however_it_is_saved_the_cluster_is_the_same, 0, COUNT(same_cluster));
+    tcase_add_loop_test(cases, addresses_are_split_and_settle_the_fabric, 0, COUNT(addresses));
+    tcase_add_test(cases, a_line_without_an_index_follows_the_one_before);
+    tcase_add_test(cases, no_line_is_cut_whatever_its_length);
+    tcase_add_loop_test(cases, a_refusal_names_the_file_the_line_and_the_remedy, 0,
+                        COUNT(refusals));
+    tcase_add_loop_test(cases, an_unusable_file_is_refused_whole, 0, COUNT(unusable_files));
+    tcase_add_test(cases, what_is_not_a_file_is_refused);
+    tcase_add_test(cases, paths_are_relative_to_the_file);
+    tcase_add_test(cases, default_folders_suit_the_user);
+    tcase_add_test(cases, the_environment_comes_before_the_working_directory);
+    tcase_add_test(cases, node_paths_are_whole_or_refused);
+
+    Suite *suite = suite_create("config");
+    suite_add_tcase(suite, cases);
+    SRunner *runner = srunner_create(suite);
+    srunner_run_all(runner, CK_ENV);
+    int failed = srunner_ntests_failed(runner);
+    srunner_free(runner);
+    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
