@@ -1,0 +1,85 @@
+/* The names and layouts of the files in a data folder. docs/disk-format.md explains them. */
+#ifndef BATON_STORAGE_FORMAT_H
+#define BATON_STORAGE_FORMAT_H
+
+#include "storage/store.h"
+
+#define FORMAT_VERSION 1
+
+#define STATE_MAGIC 0x54535442U    /* "BTST" */
+#define MANIFEST_MAGIC 0x464d5442U /* "BTMF" */
+#define HISTORY_MAGIC 0x49485442U  /* "BTHI" */
+#define MARK_MAGIC 0x4b4d5442U     /* "BTMK" */
+
+#define STATE_NAME "state"
+#define MANIFEST_NAME "manifest"
+#define SPARE_NAME "spare"
+#define DRAFT_NAME "draft"
+#define FILE_NAME_BYTES 80
+
+#define DISK_SECTOR_BYTES ((uint64_t)512)
+#define DISK_BLOCK_BYTES (4 * KIB)
+#define SEGMENT_HEADER_BYTES DISK_BLOCK_BYTES
+
+/*
+ * Precedes every stored layout but a record. It is the same in all versions, so that a newer
+ * format can be told from a flipped bit.
+ */
+struct envelope {
+    uint64_t checksum; /* of the rest of the envelope and the body */
+    uint32_t magic;
+    uint32_t version;
+    uint64_t length;   /* of the body */
+    uint64_t sequence; /* among copies, the highest is the newest */
+};
+
+struct stored_state {
+    struct store_state state;
+    uint64_t reserved[9];
+};
+
+/* Says which files make up the log. Saving it is what commits a change to that set. */
+struct manifest {
+    uint64_t lineage;        /* raised by each restart; zero while there is no log */
+    struct log_point first;  /* where the oldest segment starts */
+    struct log_point newest; /* where the newest one starts */
+    uint64_t reserved[9];
+};
+
+/* A segment's header has two slots, a sector each, and a slot holds two copies of this. */
+struct stored_mark {
+    struct envelope envelope;
+    uint64_t lineage;
+    struct log_point start;
+    struct log_point mark;
+    uint64_t reserved[5];
+};
+
+struct mark_slot {
+    struct stored_mark copies[2];
+    uint8_t unused[DISK_SECTOR_BYTES - 2 * sizeof(struct stored_mark)];
+};
+
+_Static_assert(sizeof(struct envelope) == 32 && sizeof(struct store_state) == 56 &&
+                   sizeof(struct stored_state) == 128 && sizeof(struct manifest) == 128 &&
+                   sizeof(struct stored_mark) == 128 && sizeof(struct mark_slot) == 512,
+               "these are stored formats");
+
+/* Fills in the envelope, whose body of `length` bytes follows it in memory. */
+void envelope_seal(struct envelope *envelope, uint32_t magic, size_t length, uint64_t sequence);
+
+/* Whether the envelope and its body lie within `room` bytes and are whole, in whatever version. */
+bool envelope_is_intact(const struct envelope *envelope, uint32_t magic, size_t room);
+
+struct file_name {
+    char text[FILE_NAME_BYTES];
+};
+
+struct file_name segment_name(uint64_t lineage, struct log_point start);
+struct file_name history_name(uint64_t lineage);
+
+/* Both accept exactly what the functions above give. */
+bool parse_segment_name(const char *name, uint64_t *lineage, struct log_point *start);
+bool parse_history_name(const char *name, uint64_t *lineage);
+
+#endif
