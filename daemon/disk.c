@@ -1,0 +1,59 @@
+#include "daemon/disk.h"
+
+#include "common/invariant.h"
+
+/* False once the thread is to stop and no job is left. */
+static bool await_job(struct disk *disk, uint64_t number)
+{
+    for (;;) {
+        bool stopping = atomic_load(&disk->stopping);
+        if (atomic_load_explicit(&disk->submitted, memory_order_acquire) != number)
+            return true;
+        if (stopping)
+            return false;
+        waker_rest(&disk->waker);
+        if (atomic_load(&disk->submitted) == number && !atomic_load(&disk->stopping))
+            waker_wait(&disk->waker);
+        waker_rise(&disk->waker);
+    }
+}
+
+static void *run_jobs(void *argument)
+{
+    struct disk *disk = argument;
+    for (uint64_t number = 0; await_job(disk, number); number++) {
+        disk_job_run(disk->jobs[number % NODE_MAX_JOBS]);
+        atomic_store_explicit(&disk->finished, number + 1, memory_order_release);
+        waker_ring(disk->owner);
+    }
+    return NULL;
+}
+
+int disk_start(struct disk *disk, struct waker *owner, struct error *error)
+{
+    *disk = (struct disk){.owner = owner};
+    if (waker_open(&disk->waker, error) != 0)
+        return -1;
+    if (thread_start(&disk->thread, "baton-disk", run_jobs, disk, error) != 0) {
+        waker_close(&disk->waker);
+        return -1;
+    }
+    return 0;
+}
+
+void disk_stop(struct disk *disk)
+{
+    atomic_store(&disk->stopping, true);
+    waker_ring(&disk->waker);
+    pthread_join(disk->thread, NULL);
+    waker_close(&disk->waker);
+}
+
+void disk_submit(struct disk *disk, struct disk_job *job)
+{
+    uint64_t number = atomic_load_explicit(&disk->submitted, memory_order_relaxed);
+    assert(number - disk->collected < NODE_MAX_JOBS);
+    disk->jobs[number % NODE_MAX_JOBS] = job;
+    atomic_store_explicit(&disk->submitted, number + 1, memory_order_release);
+    waker_ring(&disk->waker);
+}

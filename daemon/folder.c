@@ -1,0 +1,153 @@
+#include "daemon/folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+
+#define LOCK_PATIENCE_NS (2 * SECOND)
+#define LOCK_RETRY_NS (2 * MILLISECOND)
+
+static int sync_folder(const char *path, struct error *error)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return error_system(error, "cannot open %s", path);
+    /* EINVAL: this file system has no need for it. */
+    int result =
+        fsync(fd) == 0 || errno == EINVAL ? 0 : error_system(error, "cannot sync %s", path);
+    close(fd);
+    return result;
+}
+
+static int refuse_owner(const char *path, uid_t owner, struct error *error)
+{
+    return error_set(error,
+                     "%s belongs to user %u, but batond runs as user %u; change its owner, or "
+                     "name another folder in the hosts file",
+                     path, owner, geteuid());
+}
+
+/* Makes or checks one name on the way. Below a folder like /dev/shm, anyone may have been first. */
+static int make_step(const char *parent, const char *path, struct error *error)
+{
+    struct stat above;
+    if (stat(parent, &above) != 0)
+        return error_system(error, "cannot use %s", parent);
+    bool shared = S_ISDIR(above.st_mode) && (above.st_mode & S_IWOTH) != 0;
+    if (shared && (above.st_mode & S_ISVTX) == 0)
+        return error_set(error, "any user could replace %s; run chmod o-w or chmod +t on %s", path,
+                         parent);
+
+    struct stat found;
+    if (lstat(path, &found) != 0) {
+        /* Members on one host may be making the same parents at the same time. */
+        if ((mkdir(path, S_IRWXU) != 0 && errno != EEXIST) || lstat(path, &found) != 0)
+            return error_system(error, "cannot make the folder %s", path);
+        if (sync_folder(parent, error) != 0)
+            return -1;
+    }
+    if (shared && found.st_uid != geteuid() && found.st_uid != 0)
+        return refuse_owner(path, found.st_uid, error);
+    return 0;
+}
+
+static int make_private(const char *path, struct error *error)
+{
+    struct stat found;
+    if (stat(path, &found) != 0)
+        return error_system(error, "cannot use %s", path);
+    if (!S_ISDIR(found.st_mode))
+        return error_set(error, "%s is not a folder; move it away", path);
+    if (found.st_uid != geteuid())
+        return refuse_owner(path, found.st_uid, error);
+    if ((found.st_mode & S_IWOTH) != 0)
+        return error_set(error, "any user can write to %s; check its files, then run chmod 700",
+                         path);
+    if ((found.st_mode & (S_IRWXG | S_IRWXO)) != 0 && chmod(path, S_IRWXU) != 0)
+        return error_system(error, "cannot make %s private", path);
+    return 0;
+}
+
+int folder_make(const char *path, struct error *error)
+{
+    char parent[PATH_MAX] = "/";
+    char step[PATH_MAX];
+    for (size_t end = strspn(path, "/"); path[end] != '\0'; end += strspn(path + end, "/")) {
+        end += strcspn(path + end, "/");
+        (void)snprintf(step, sizeof step, "%.*s", (int)end, path);
+        if (make_step(parent, step, error) != 0)
+            return -1;
+        memcpy(parent, step, strlen(step) + 1);
+    }
+    return make_private(path, error);
+}
+
+static int refuse_holder(int fd, const char *path, struct error *error)
+{
+    char text[32] = "";
+    long holder = pread(fd, text, sizeof text - 1, 0) > 0 ? strtol(text, NULL, 10) : 0;
+    char who[48] = "";
+    if (holder > 0)
+        (void)snprintf(who, sizeof who, " (pid %ld)", holder);
+    return error_set(error,
+                     "%s is in use by another batond%s; stop that one, or give this one folders "
+                     "of its own",
+                     path, who);
+}
+
+static int take_lock(int fd, const char *path, struct error *error)
+{
+    uint64_t deadline_ns = clock_now_ns() + LOCK_PATIENCE_NS;
+    while (flock(fd, LOCK_EX | LOCK_NB) != 0) {
+        if (errno != EWOULDBLOCK)
+            return error_system(error, "cannot lock %s", path);
+        if (clock_now_ns() >= deadline_ns)
+            return refuse_holder(fd, path, error);
+        struct timespec pause = clock_timespec(LOCK_RETRY_NS);
+        nanosleep(&pause, NULL);
+    }
+    /* The id only serves messages, so a full disk is no reason to stay down. */
+    if (ftruncate(fd, 0) == 0)
+        (void)dprintf(fd, "%d\n", getpid());
+    return 0;
+}
+
+int folder_lock(const char *path, struct error *error)
+{
+    char name[PATH_MAX];
+    if (snprintf(name, sizeof name, "%s/" FOLDER_LOCK_NAME, path) >= (int)sizeof name)
+        return error_set(error, "the path %s is too long", path);
+    int fd = open(name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (fd < 0)
+        return error_system(error, "cannot open %s", name);
+    if (take_lock(fd, path, error) != 0) {
+        close(fd);
+        return -1;
+    }
+    return fd;
+}
+
+bool folder_is_same(const char *path, const char *other)
+{
+    struct stat a;
+    struct stat b;
+    return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+bool folder_is_in_memory(const char *path)
+{
+    struct statfs system;
+    return statfs(path, &system) == 0 &&
+           (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC);
+}

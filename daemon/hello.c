@@ -1,0 +1,165 @@
+#include "daemon/hello.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <strings.h>
+
+#define SAME_FILE "put the same hosts file on every host, and restart the member that differs"
+
+struct hello_header {
+    uint32_t magic;
+    uint32_t version;
+    uint32_t sender;
+    uint32_t receiver;
+    uint64_t cluster_id;
+    uint64_t generation;
+};
+_Static_assert(sizeof(struct hello_header) == 32, "the header is an exchanged format");
+
+struct field_header {
+    uint16_t tag;
+    uint16_t length;
+};
+
+static const char *const setting_names[] = {
+    [HELLO_NAME] = "name",
+    [HELLO_FABRIC] = "fabric",
+    [HELLO_DURABILITY] = "durability",
+};
+
+static void set_field(struct hello *hello, enum hello_field field, const char *text)
+{
+    (void)snprintf(hello->fields[field], HELLO_TEXT_BYTES, "%s", text);
+}
+
+void hello_make(struct hello *hello, const struct config *config, int sender, int receiver,
+                struct node_identity identity)
+{
+    *hello = (struct hello){
+        .version = HELLO_VERSION,
+        .sender = sender,
+        .receiver = receiver,
+        .identity = identity,
+    };
+    set_field(hello, HELLO_NAME, config->name);
+    set_field(hello, HELLO_FABRIC, config_fabric_name(config->fabric));
+    set_field(hello, HELLO_DURABILITY, config_durability_name(config->durability));
+    for (size_t i = 0; i < config->member_count; i++) {
+        const struct config_member *member = &config->members[i];
+        (void)snprintf(hello->fields[HELLO_MEMBER + member->index], HELLO_TEXT_BYTES,
+                       strchr(member->address, ':') != NULL ? "[%s]:%u" : "%s:%u", member->address,
+                       member->port);
+    }
+}
+
+size_t hello_encode(const struct hello *hello, uint8_t bytes[HELLO_MAX_BYTES])
+{
+    struct hello_header header = {
+        .magic = HELLO_MAGIC,
+        .version = hello->version,
+        .sender = (uint32_t)hello->sender,
+        .receiver = (uint32_t)hello->receiver,
+        .cluster_id = hello->identity.cluster_id,
+        .generation = hello->identity.generation,
+    };
+    memcpy(bytes, &header, sizeof header);
+    size_t length = sizeof header;
+    for (size_t tag = 0; tag < HELLO_FIELDS; tag++) {
+        struct field_header field = {(uint16_t)tag, (uint16_t)strlen(hello->fields[tag])};
+        if (field.length == 0)
+            continue;
+        memcpy(bytes + length, &field, sizeof field);
+        memcpy(bytes + length + sizeof field, hello->fields[tag], field.length);
+        length += sizeof field + field.length;
+    }
+    return length;
+}
+
+static bool is_known(uint16_t tag)
+{
+    return tag <= HELLO_DURABILITY || (tag >= HELLO_MEMBER && tag < HELLO_FIELDS);
+}
+
+static bool decode_fields(struct hello *hello, const uint8_t *bytes, size_t length)
+{
+    struct field_header field;
+    while (length >= sizeof field) {
+        memcpy(&field, bytes, sizeof field);
+        bytes += sizeof field;
+        length -= sizeof field;
+        if (field.length > length)
+            return false;
+        if (is_known(field.tag)) {
+            if (field.length >= HELLO_TEXT_BYTES)
+                return false;
+            memcpy(hello->fields[field.tag], bytes, field.length);
+            hello->fields[field.tag][field.length] = '\0';
+        }
+        bytes += field.length;
+        length -= field.length;
+    }
+    return length == 0;
+}
+
+bool hello_decode(struct hello *hello, const void *bytes, size_t length)
+{
+    struct hello_header header = {0};
+    memcpy(&header, bytes, min_u64(length, sizeof header));
+    if (length < offsetof(struct hello_header, receiver) || header.magic != HELLO_MAGIC ||
+        header.sender >= MAX_MEMBERS)
+        return false;
+    *hello = (struct hello){.version = header.version, .sender = (int)header.sender};
+    if (header.version != HELLO_VERSION)
+        return true;
+    if (length < sizeof header || header.receiver >= MAX_MEMBERS)
+        return false;
+    hello->receiver = (int)header.receiver;
+    hello->identity = (struct node_identity){header.cluster_id, header.generation};
+    return decode_fields(hello, (const uint8_t *)bytes + sizeof header, length - sizeof header);
+}
+
+static const char *or_absent(const char *text)
+{
+    return text[0] != '\0' ? text : "absent";
+}
+
+static int compare_fields(const struct hello *ours, const struct hello *theirs, struct error *error)
+{
+    for (int tag = 0; tag <= HELLO_DURABILITY; tag++) {
+        if (strcmp(ours->fields[tag], theirs->fields[tag]) != 0)
+            return error_set(error, "%s is %s here but %s there; " SAME_FILE, setting_names[tag],
+                             ours->fields[tag], or_absent(theirs->fields[tag]));
+    }
+    for (int tag = HELLO_MEMBER; tag < HELLO_FIELDS; tag++) {
+        if (strcasecmp(ours->fields[tag], theirs->fields[tag]) != 0)
+            return error_set(error, "member %d is %s here but %s there; " SAME_FILE,
+                             tag - HELLO_MEMBER, or_absent(ours->fields[tag]),
+                             or_absent(theirs->fields[tag]));
+    }
+    return 0;
+}
+
+int hello_compare(const struct hello *ours, const struct hello *theirs, struct error *error)
+{
+    if (ours->version != theirs->version)
+        return error_set(error,
+                         "the peer protocol's version is %" PRIu32 " here but %" PRIu32
+                         " there; run the same version of Baton on every host",
+                         ours->version, theirs->version);
+    if (compare_fields(ours, theirs, error) != 0)
+        return -1;
+    if (theirs->sender != ours->receiver || theirs->receiver != ours->sender)
+        return error_set(error,
+                         "this is member %d expecting member %d, but that is member %d expecting "
+                         "member %d; check what their names resolve to",
+                         ours->sender, ours->receiver, theirs->sender, theirs->receiver);
+    uint64_t here = ours->identity.cluster_id;
+    uint64_t there = theirs->identity.cluster_id;
+    if (here != 0 && there != 0 && here != there)
+        return error_set(error,
+                         "the cluster id is %016" PRIx64 " here but %016" PRIx64
+                         " there; one data folder is from another cluster: stop that member and "
+                         "move its folder away",
+                         here, there);
+    return 0;
+}

@@ -1,0 +1,46 @@
+/*
+ * Connections between peers until their handshake ends.
+ *
+ * The dialer sends its hello, and the listener answers with its own even if they differ, so that
+ * both can say why. Each sends a welcome if it accepts the other's, and a session begins on
+ * receiving one. So a connection that its dialer gave up on long ago never replaces a live one.
+ */
+#ifndef BATON_DAEMON_LOBBY_H
+#define BATON_DAEMON_LOBBY_H
+
+#include <sys/queue.h>
+
+#include "daemon/directory.h"
+#include "daemon/node/node.h"
+#include "daemon/wire.h"
+
+struct meeting;
+TAILQ_HEAD(meeting_list, meeting);
+
+struct lobby {
+    uv_loop_t *loop;
+    const struct place *place;
+    struct directory *directory;
+    struct node_identity identity;
+
+    void *context;
+    /* The callee takes the wire over. */
+    void (*met)(void *context, int peer, struct wire *wire);
+    /* `why` is NULL if the peer answered and was refused, which the lobby has logged. */
+    void (*dial_failed)(void *context, int peer, const char *why);
+
+    struct meeting_list dialed;
+    struct meeting_list accepted; /* oldest first */
+    size_t accepted_count;
+};
+
+/* The caller has filled in all but the lists. */
+void lobby_open(struct lobby *lobby);
+void lobby_close(struct lobby *lobby);
+
+void lobby_accept(struct lobby *lobby, int fd, const struct sockaddr *from);
+
+/* Ends in one call of met() or dial_failed(), perhaps before it returns. */
+void lobby_dial(struct lobby *lobby, int peer, const struct sockaddr_storage *to);
+
+#endif

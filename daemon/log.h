@@ -1,0 +1,23 @@
+/*
+ * The daemon's log: one timestamped line an event, on standard error.
+ *
+ * Any thread may log, and none ever waits. Lines pass through a bounded queue to a thread of their
+ * own, so a reader that stalls costs lines, which are counted, and holds up nothing else.
+ */
+#ifndef BATON_DAEMON_LOG_H
+#define BATON_DAEMON_LOG_H
+
+#include "common/error.h"
+
+int log_open(int member, struct error *error);
+
+/* Writes what is queued, but gives up soon if standard error takes nothing. */
+void log_close(void);
+
+/* Repeats of the same text are thinned out. */
+void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* For what a stranger can cause at will: all lines with the same format count as repeats. */
+void log_nuisance(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#endif

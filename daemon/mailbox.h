@@ -1,0 +1,54 @@
+/* One direction of the traffic between the libuv thread and the protocol thread. Lock-free. */
+#ifndef BATON_DAEMON_MAILBOX_H
+#define BATON_DAEMON_MAILBOX_H
+
+#include "common/queue.h"
+#include "daemon/node/node.h"
+#include "fabric/fabric.h"
+
+#define MAILBOX_BYTES (256 * KIB)
+
+struct client;
+
+enum mail_kind {
+    MAIL_MET,      /* to the protocol thread: a TCP session with `peer` has begun */
+    MAIL_SETUP,    /* either way: the fabric's set-up bytes */
+    MAIL_PARTED,   /* either way: the session is over. Never refused on its way to the protocol */
+    MAIL_CLIENT,   /* either way: `client` is now the receiver's, to attach or to free */
+    MAIL_IDENTITY, /* to the libuv thread: the node is open, and this is its identity now */
+};
+
+struct mail {
+    enum mail_kind kind;
+    int peer;
+    uint64_t session; /* never zero, and never used twice, so that late mail can be told */
+    struct client *client;
+    struct node_identity identity;
+    size_t length;
+    const void *bytes; /* of set-up; once taken, good until the next mailbox_take() */
+};
+
+struct mailbox {
+    struct queue_counters counters;
+    alignas(128) struct queue sender;
+    void (*notify)(void *context);
+    void *context;
+    alignas(128) struct queue receiver;
+    uint8_t taken[FABRIC_SETUP_BYTES];
+    uint8_t bytes[MAILBOX_BYTES];
+};
+
+/* `notify` runs on the sender's thread after each post. */
+void mailbox_init(struct mailbox *mailbox, void (*notify)(void *context), void *context);
+
+/* False if the mailbox is full. Other mail always leaves room for one MAIL_PARTED a member. */
+bool mailbox_post(struct mailbox *mailbox, const struct mail *mail);
+
+bool mailbox_take(struct mailbox *mailbox, struct mail *mail);
+
+static inline bool mailbox_has_mail(const struct mailbox *mailbox)
+{
+    return queue_waiting(&mailbox->receiver) != 0;
+}
+
+#endif

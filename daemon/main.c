@@ -1,0 +1,131 @@
+/* batond: one member of a Baton cluster. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/address.h"
+#include "daemon/check.h"
+#include "daemon/log.h"
+#include "daemon/options.h"
+#include "daemon/server.h"
+#include "daemon/signals.h"
+
+#define EXIT_USAGE 2
+
+static int complain(int status, const struct error *error)
+{
+    (void)fprintf(stderr, "batond: %s\n", error->text);
+    return status;
+}
+
+static int finish_output(void)
+{
+    struct error error;
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return EXIT_SUCCESS;
+    error_system(&error, "cannot write to standard output");
+    return complain(EXIT_FAILURE, &error);
+}
+
+static int load(struct config *config, const struct options *options, struct error *error)
+{
+    if (config_load(config, options->path, error) != 0)
+        return -1;
+    if (options->index != NO_MEMBER && config_member(config, options->index) == NULL)
+        return error_set(error, "%s has no member %d; batond --check lists its members",
+                         config->path, options->index);
+    return 0;
+}
+
+/* A file is often checked on a host that it does not list, so that earns only a note. */
+static int check(const struct config *config, const struct options *options)
+{
+    struct error error;
+    struct sockaddr_storage address;
+    int self = address_find_self(config, options->index, &address, &error);
+    if (self < 0)
+        (void)fprintf(stderr, "batond: note: %s\n", error.text);
+    if (check_print(config, self, options->json, &error) != 0)
+        return complain(EXIT_FAILURE, &error);
+    return finish_output();
+}
+
+static int find_place(struct place *place, int wanted_index, struct error *error)
+{
+    const struct config *config = &place->config;
+    if (config->fabric == FABRIC_OFI)
+        return error_set(error, "%s: this version has no ofi fabric; use verbs, or shm on one host",
+                         config->path);
+    place->self = address_find_self(config, wanted_index, &place->address, error);
+    if (place->self < 0 ||
+        config_node_path(place->data_folder, config->data_dir, place->self, NULL, error) != 0)
+        return -1;
+    return config_node_path(place->runtime_folder, config->runtime_dir, place->self, NULL, error);
+}
+
+static void raise_limit(int resource)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) != 0)
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    (void)setrlimit(resource, &limit);
+}
+
+/* Were standard error closed, the next file opened would take its number and get the log. */
+static void fill_standard_descriptors(void)
+{
+    int fd;
+    do {
+        fd = open("/dev/null", O_RDWR);
+    } while (fd >= 0 && fd <= STDERR_FILENO);
+    if (fd >= 0)
+        close(fd);
+}
+
+static int run(const struct place *place)
+{
+    fill_standard_descriptors();
+    umask(S_IRWXG | S_IRWXO);
+    raise_limit(RLIMIT_NOFILE);
+    raise_limit(RLIMIT_MEMLOCK);
+    signals_catch();
+    struct error error;
+    if (log_open(place->self, &error) != 0)
+        return complain(EXIT_FAILURE, &error);
+
+    char address[ADDRESS_TEXT_BYTES];
+    address_format((const struct sockaddr *)&place->address, address, sizeof address);
+    log_line("batond " PACKAGE_VERSION " (pid %d) starts as member %d of %zu at %s, from %s; its "
+             "log is in %s",
+             getpid(), place->self, place->config.member_count, address, place->config.path,
+             place->data_folder);
+    int status = server_run(place);
+    log_close();
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    static struct place place;
+    struct options options;
+    struct error error;
+    if (options_parse(&options, argc, argv, &error) != 0) {
+        error_set(&error, "%s (see batond --help)", error.text);
+        return complain(EXIT_USAGE, &error);
+    }
+    if (options.help || options.version) {
+        (void)fputs(options.help ? options_help : "batond " PACKAGE_VERSION "\n", stdout);
+        return finish_output();
+    }
+    if (load(&place.config, &options, &error) != 0)
+        return complain(EXIT_USAGE, &error);
+    if (options.check)
+        return check(&place.config, &options);
+    if (find_place(&place, options.index, &error) != 0)
+        return complain(EXIT_USAGE, &error);
+    return run(&place);
+}

@@ -1,0 +1,96 @@
+#include "daemon/options.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <stdlib.h>
+
+#include "common/bounds.h"
+
+const char options_help[] =
+    "Usage: batond [-c FILE] [--index N] [--check [--json]]\n"
+    "\n"
+    "Runs one member of a Baton cluster in the foreground, and logs to standard error.\n"
+    "\n"
+    "  -c, --config FILE  the hosts file; by default $BATON_HOSTS, else ./hosts.conf,\n"
+    "                     else /etc/baton/hosts.conf\n"
+    "      --index N      which member this is, if several addresses are this host's\n"
+    "      --check        print what the file says and exit, contacting no member\n"
+    "      --json         with --check: print it as JSON\n"
+    "  -h, --help         print this help\n"
+    "      --version      print the version\n"
+    "\n"
+    "SIGTERM or SIGINT hands over leadership and stops cleanly; a second one exits at once.\n"
+    "Exit status: 0 stopped cleanly, 1 failed, 2 bad usage or configuration.\n";
+
+enum {
+    OPTION_INDEX = 256,
+    OPTION_CHECK,
+    OPTION_JSON,
+    OPTION_VERSION,
+};
+
+static const struct option long_options[] = {
+    {"config", required_argument, NULL, 'c'},
+    {"index", required_argument, NULL, OPTION_INDEX},
+    {"check", no_argument, NULL, OPTION_CHECK},
+    {"json", no_argument, NULL, OPTION_JSON},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, OPTION_VERSION},
+    {0},
+};
+
+static int parse_index(const char *text, int *index, struct error *error)
+{
+    char *end;
+    long value = strtol(text, &end, 10);
+    if (!isdigit((unsigned char)text[0]) || *end != '\0' || value >= MAX_MEMBERS)
+        return error_set(error, "--index takes a number from 0 to %d, not '%s'", MAX_MEMBERS - 1,
+                         text);
+    *index = (int)value;
+    return 0;
+}
+
+static int take_option(struct options *options, int code, char **argv, struct error *error)
+{
+    switch (code) {
+    case 'c':
+        options->path = optarg;
+        return 0;
+    case OPTION_INDEX:
+        return parse_index(optarg, &options->index, error);
+    case OPTION_CHECK:
+        options->check = true;
+        return 0;
+    case OPTION_JSON:
+        options->json = true;
+        return 0;
+    case 'h':
+        options->help = true;
+        return 0;
+    case OPTION_VERSION:
+        options->version = true;
+        return 0;
+    case ':':
+        return error_set(error, "%s needs a value", argv[optind - 1]);
+    default:
+        if (optopt > 0 && optopt < OPTION_INDEX)
+            return error_set(error, "unknown option -%c", optopt);
+        return error_set(error, "unknown option %s", argv[optind - 1]);
+    }
+}
+
+int options_parse(struct options *options, int argc, char **argv, struct error *error)
+{
+    *options = (struct options){.index = NO_MEMBER};
+    int code;
+    while ((code = getopt_long(argc, argv, ":c:h", long_options, NULL)) != -1) {
+        if (take_option(options, code, argv, error) != 0)
+            return -1;
+    }
+    if (optind < argc)
+        return error_set(error, "unexpected argument '%s'; a hosts file goes after -c",
+                         argv[optind]);
+    if (options->json && !options->check)
+        return error_set(error, "--json goes with --check");
+    return 0;
+}

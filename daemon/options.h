@@ -1,0 +1,22 @@
+/* batond's command line. */
+#ifndef BATON_DAEMON_OPTIONS_H
+#define BATON_DAEMON_OPTIONS_H
+
+#include <stdbool.h>
+
+#include "common/error.h"
+
+struct options {
+    const char *path; /* or NULL */
+    int index;        /* or NO_MEMBER */
+    bool check;
+    bool json;
+    bool help;
+    bool version;
+};
+
+extern const char options_help[];
+
+int options_parse(struct options *options, int argc, char **argv, struct error *error);
+
+#endif

@@ -1,0 +1,36 @@
+/*
+ * The libuv thread's side of the TCP sessions with peers: it keeps one with each, and relays the
+ * fabric's set-up bytes. Of two members, the one with the higher index dials.
+ */
+#ifndef BATON_DAEMON_PEERS_H
+#define BATON_DAEMON_PEERS_H
+
+#include "daemon/lobby.h"
+#include "daemon/mailbox.h"
+
+struct peer {
+    struct peers *peers; /* NULL unless this index is another member's */
+    int index;
+    uv_timer_t timer;
+    struct wire *wire; /* NULL between sessions */
+    uint64_t session;
+    uint64_t met_ms;
+    uint64_t pause_ms; /* before the next dial */
+    uint64_t quiet_until_ms;
+};
+
+struct peers {
+    struct lobby lobby;
+    struct mailbox *protocol;
+    uint64_t sessions_begun;
+    struct peer members[MAX_MEMBERS];
+};
+
+void peers_start(struct peers *peers, struct directory *directory, const struct place *place,
+                 struct mailbox *protocol);
+void peers_stop(struct peers *peers);
+
+/* Takes a MAIL_SETUP, MAIL_PARTED or MAIL_IDENTITY. */
+void peers_receive(struct peers *peers, const struct mail *mail);
+
+#endif

@@ -1,0 +1,17 @@
+/* Which member of which cluster this process is. Fixed before any thread starts. */
+#ifndef BATON_DAEMON_PLACE_H
+#define BATON_DAEMON_PLACE_H
+
+#include <sys/socket.h>
+
+#include "common/config.h"
+
+struct place {
+    struct config config;
+    int self;
+    struct sockaddr_storage address; /* with the port for peers */
+    char data_folder[PATH_MAX];
+    char runtime_folder[PATH_MAX];
+};
+
+#endif

@@ -1,0 +1,125 @@
+#include "daemon/premises.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "daemon/folder.h"
+#include "daemon/listener.h"
+#include "daemon/log.h"
+#include "daemon/node/node.h"
+#include "storage/posix_files.h"
+
+#define SEGMENT_BYTES (16 * MIB)
+
+static int take_folders(struct premises *premises, struct error *error)
+{
+    const struct place *place = premises->place;
+    if (folder_make(place->data_folder, error) != 0)
+        return -1;
+    premises->data_lock = folder_lock(place->data_folder, error);
+    if (premises->data_lock < 0 || folder_make(place->runtime_folder, error) != 0)
+        return -1;
+    if (!folder_is_same(place->data_folder, place->runtime_folder)) {
+        premises->runtime_lock = folder_lock(place->runtime_folder, error);
+        if (premises->runtime_lock < 0)
+            return -1;
+    }
+    if (!folder_is_in_memory(place->runtime_folder))
+        log_line("warning: %s is not on tmpfs, so the ring is slow and RDMA may refuse it; set "
+                 "runtime_dir to a folder under /run or /dev/shm",
+                 place->runtime_folder);
+    return 0;
+}
+
+static int bind_sockets(struct premises *premises, struct error *error)
+{
+    const struct place *place = premises->place;
+    premises->peer_socket = listener_bind_tcp((const struct sockaddr *)&place->address, error);
+    if (premises->peer_socket < 0)
+        return -1;
+    premises->client_socket = listener_bind_unix(place->runtime_folder, SESSION_SOCKET_NAME, error);
+    return premises->client_socket < 0 ? -1 : 0;
+}
+
+static int open_store(struct premises *premises, struct error *error)
+{
+    premises->files = posix_files_open(premises->place->data_folder, error);
+    if (premises->files == NULL)
+        return -1;
+    premises->store = store_open(premises->files, SEGMENT_BYTES, error);
+    if (premises->store == NULL)
+        return error_set(error, "cannot use %s: %s", premises->place->data_folder, error->text);
+    return 0;
+}
+
+static int open_ring(struct premises *premises, struct error *error)
+{
+    const struct config *config = &premises->place->config;
+    struct region *region = &premises->region;
+    char path[PATH_MAX];
+    if (config_node_path(path, config->runtime_dir, premises->place->self, "ring", error) != 0 ||
+        region_open(region, path, config->ring_bytes, error) != 0)
+        return -1;
+    premises->has_region = true;
+    if (!node_ring_is_current(region->keep, premises->store))
+        return region_renew(region, config->ring_bytes, error);
+    /* It may hold acknowledged entries that are not on disk yet. */
+    if (region->ring_bytes != config->ring_bytes)
+        log_line("keeping the last run's ring of %" PRIu64 " KiB: ring_size = %" PRIu64
+                 " KiB takes effect after a clean stop",
+                 region->ring_bytes / KIB, config->ring_bytes / KIB);
+    return 0;
+}
+
+int premises_open(struct premises *premises, const struct place *place, struct error *error)
+{
+    *premises = (struct premises){
+        .place = place,
+        .data_lock = -1,
+        .runtime_lock = -1,
+        .peer_socket = -1,
+        .client_socket = -1,
+    };
+    if (take_folders(premises, error) == 0 && bind_sockets(premises, error) == 0 &&
+        open_store(premises, error) == 0 && open_ring(premises, error) == 0)
+        return 0;
+    premises_close(premises);
+    return -1;
+}
+
+void premises_remove_socket(const struct premises *premises)
+{
+    const struct place *place = premises->place;
+    char path[PATH_MAX];
+    struct error ignored;
+    if (config_node_path(path, place->config.runtime_dir, place->self, SESSION_SOCKET_NAME,
+                         &ignored) == 0)
+        (void)unlink(path);
+}
+
+void premises_remove_ring(const struct premises *premises)
+{
+    (void)unlink(premises->region.path);
+}
+
+static void close_if_open(int fd)
+{
+    if (fd >= 0)
+        close(fd);
+}
+
+void premises_close(struct premises *premises)
+{
+    if (premises->has_region)
+        region_close(&premises->region);
+    if (premises->store != NULL)
+        store_close(premises->store);
+    if (premises->files != NULL)
+        posix_files_close(premises->files);
+    if (premises->client_socket >= 0)
+        premises_remove_socket(premises);
+    close_if_open(premises->client_socket);
+    close_if_open(premises->peer_socket);
+    close_if_open(premises->runtime_lock);
+    close_if_open(premises->data_lock);
+}

@@ -1,0 +1,353 @@
+#include "daemon/protocol.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+
+#include "common/clock.h"
+#include "common/invariant.h"
+#include "daemon/disk.h"
+#include "daemon/links.h"
+#include "daemon/log.h"
+#include "daemon/sessions.h"
+#include "fabric/open.h"
+
+/* About what it costs to sleep and be woken: spinning any longer could not pay for itself. */
+#define SPIN_NS (50 * MICROSECOND)
+/* While the thread stays awake, this is how often it makes a system call to see its sockets. */
+#define LOOK_INTERVAL_NS MILLISECOND
+#define MAIL_PER_STEP 8
+
+struct protocol {
+    struct mailbox inbox;
+    struct mailbox outbox;
+    struct disk disk;
+
+    const struct place *place;
+    struct region *region;
+    struct store *store;
+    pthread_t thread;
+    struct waker waker;
+    atomic_bool stop_wanted;
+    _Atomic enum node_life life;
+
+    struct node_settings settings;
+    uint8_t *feed;
+    struct fabric *fabric;
+    struct node *node;
+    struct poller poller;
+    struct links links;
+    struct sessions sessions;
+    bool announced;
+    struct node_identity identity; /* as last announced */
+    bool stopping;
+    uint64_t next_look_ns;
+};
+
+static void submit_job(void *context, struct disk_job *job)
+{
+    disk_submit(&((struct protocol *)context)->disk, job);
+}
+
+static void drop_link(void *context, int peer)
+{
+    links_drop(&((struct protocol *)context)->links, peer);
+}
+
+static void send_setup(void *context, int peer, const void *bytes, size_t length)
+{
+    links_send_setup(&((struct protocol *)context)->links, peer, bytes, length);
+}
+
+static void ring_doorbell(void *context, void *client)
+{
+    (void)context;
+    sessions_ring(client);
+}
+
+static void drop_client(void *context, void *client, const char *why)
+{
+    sessions_expel(&((struct protocol *)context)->sessions, client, why);
+}
+
+static void log_event(void *context, const char *line)
+{
+    (void)context;
+    log_line("%s", line);
+}
+
+static uint64_t draw_random(void *context)
+{
+    (void)context;
+    uint64_t value = 0;
+    ssize_t length = getrandom(&value, sizeof value, 0);
+    assert(length == sizeof value);
+    return value;
+}
+
+static struct node_settings settings_for(const struct place *place)
+{
+    const struct config *config = &place->config;
+    struct node_settings settings = {
+        .self = place->self,
+        .durable = config->durability == DURABILITY_DISK,
+        .heartbeat_ns = config->heartbeat_ns,
+        .timeout_ns = config->timeout_ns,
+        .retain_bytes = config->retain_bytes,
+        .max_entry_bytes = MAX_ENTRY_BYTES,
+    };
+    for (size_t i = 0; i < config->member_count; i++)
+        settings.members |= (uint16_t)(1U << config->members[i].index);
+    return settings;
+}
+
+static int open_fabric(struct protocol *protocol, struct error *error)
+{
+    size_t feed_bytes = node_feed_bytes(&protocol->settings);
+    protocol->feed =
+        mmap(NULL, feed_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (protocol->feed == MAP_FAILED)
+        return error_system(error, "cannot map %zu bytes for feeding followers", feed_bytes);
+
+    const struct place *place = protocol->place;
+    struct fabric_options options = {
+        .self = place->self,
+        .address = place->address,
+        .verbs = place->config.verbs,
+        .folder = place->runtime_folder,
+        .region = protocol->region,
+        .feed = protocol->feed,
+        .feed_bytes = feed_bytes,
+        .send_setup = send_setup,
+        .context = protocol,
+    };
+    protocol->fabric = place->config.fabric == FABRIC_SHM ? shm_fabric_open(&options, error)
+                                                          : verbs_fabric_open(&options, error);
+    if (protocol->fabric == NULL)
+        return -1;
+    const struct fabric *fabric = protocol->fabric;
+    log_line("fabric %s%s%s", fabric->name, fabric->details[0] != '\0' ? ": " : "",
+             fabric->details);
+    protocol->links.fabric = protocol->fabric;
+    return poller_add(&protocol->poller, fabric->fd, protocol->fabric, error);
+}
+
+static int open_node(struct protocol *protocol, struct error *error)
+{
+    struct node_memory memory = {
+        .keep = protocol->region->keep,
+        .granted = protocol->region->granted,
+        .ring_bytes = protocol->region->ring_bytes,
+        .feed = protocol->feed,
+    };
+    struct node_host host = {
+        .context = protocol,
+        .submit = submit_job,
+        .drop_link = drop_link,
+        .ring_doorbell = ring_doorbell,
+        .drop_client = drop_client,
+        .log = log_event,
+        .random = draw_random,
+    };
+    protocol->node = node_open(&protocol->settings, &memory, protocol->fabric, protocol->store,
+                               &host, clock_now_ns(), error);
+    protocol->links.node = protocol->node;
+    protocol->sessions.node = protocol->node;
+    return protocol->node == NULL ? -1 : 0;
+}
+
+static void read_mail(struct protocol *protocol)
+{
+    struct mail mail;
+    for (int i = 0; i < MAIL_PER_STEP && mailbox_take(&protocol->inbox, &mail); i++) {
+        if (mail.kind == MAIL_CLIENT)
+            sessions_attach(&protocol->sessions, mail.client);
+        else
+            links_receive(&protocol->links, &mail);
+    }
+}
+
+static void announce_identity(struct protocol *protocol)
+{
+    struct node_identity now = node_identity(protocol->node);
+    if (protocol->announced && now.cluster_id == protocol->identity.cluster_id &&
+        now.generation == protocol->identity.generation)
+        return;
+    if (mailbox_post(&protocol->outbox, &(struct mail){.kind = MAIL_IDENTITY, .identity = now})) {
+        protocol->announced = true;
+        protocol->identity = now;
+    }
+}
+
+static bool must_begin_stop(const struct protocol *protocol)
+{
+    return !protocol->stopping && atomic_load(&protocol->stop_wanted);
+}
+
+/* What is in no hurry, done after each sleep or look at the descriptors. */
+static void do_chores(struct protocol *protocol, void *const *tags, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (tags[i] != protocol->fabric)
+            sessions_readable(&protocol->sessions, tags[i]);
+    }
+    sessions_settle(&protocol->sessions);
+    announce_identity(protocol);
+    if (must_begin_stop(protocol)) {
+        protocol->stopping = true;
+        node_stop(protocol->node);
+    }
+    protocol->next_look_ns = clock_now_ns() + LOOK_INTERVAL_NS;
+}
+
+static void look_around(struct protocol *protocol)
+{
+    void *tags[POLLER_BATCH];
+    size_t count = poller_wait(&protocol->poller, 0, tags);
+    for (size_t i = 0; i < count; i++) {
+        if (tags[i] == protocol->fabric)
+            protocol->fabric->ops->wake(protocol->fabric);
+    }
+    do_chores(protocol, tags, count);
+}
+
+static void rest(struct protocol *protocol)
+{
+    uint64_t deadline_ns = node_rest(protocol->node);
+    waker_rest(&protocol->waker);
+    bool sleeps = deadline_ns != 0 && !mailbox_has_mail(&protocol->inbox) &&
+                  !disk_has_finished(&protocol->disk) && !must_begin_stop(protocol);
+    void *tags[POLLER_BATCH];
+    size_t count = sleeps ? poller_wait(&protocol->poller, deadline_ns, tags) : 0;
+    waker_rise(&protocol->waker);
+    node_wake(protocol->node);
+    if (sleeps)
+        do_chores(protocol, tags, count);
+}
+
+static enum node_activity step(struct protocol *protocol, uint64_t now_ns)
+{
+    if (mailbox_has_mail(&protocol->inbox))
+        read_mail(protocol);
+    for (int i = 0; i < NODE_MAX_JOBS && disk_has_finished(&protocol->disk); i++)
+        node_job_done(protocol->node, disk_collect(&protocol->disk));
+    enum node_activity activity = node_step(protocol->node, now_ns);
+    if (protocol->links.dropped == 0)
+        return activity;
+    links_settle(&protocol->links);
+    return activity == NODE_IDLE ? NODE_TENDED : activity;
+}
+
+static void serve(struct protocol *protocol)
+{
+    enum config_poll mode = protocol->place->config.poll;
+    uint64_t spin_until_ns = mode == POLL_BUSY ? UINT64_MAX : 0;
+    while (node_life(protocol->node) == NODE_RUNNING) {
+        uint64_t now_ns = clock_now_ns();
+        enum node_activity activity = step(protocol, now_ns);
+        if (activity == NODE_SERVING && mode == POLL_ADAPTIVE)
+            spin_until_ns = now_ns + SPIN_NS;
+
+        if (now_ns >= protocol->next_look_ns)
+            look_around(protocol);
+        else if (activity == NODE_IDLE && now_ns < spin_until_ns)
+            cpu_relax();
+        else if (activity == NODE_IDLE && node_life(protocol->node) == NODE_RUNNING)
+            rest(protocol);
+    }
+}
+
+static int live(struct protocol *protocol, struct error *error)
+{
+    if (poller_open(&protocol->poller, protocol->waker.fd, error) != 0 ||
+        disk_start(&protocol->disk, &protocol->waker, error) != 0 ||
+        open_fabric(protocol, error) != 0 || open_node(protocol, error) != 0)
+        return -1;
+    serve(protocol);
+    if (node_life(protocol->node) == NODE_FAILED)
+        return error_set(error, "%s", node_failure(protocol->node));
+
+    sessions_end_all(&protocol->sessions);
+    disk_stop(&protocol->disk);
+    node_close(protocol->node);
+    poller_close(&protocol->poller);
+    return 0;
+}
+
+static void *run(void *argument)
+{
+    struct protocol *protocol = argument;
+    struct error error;
+    bool stopped = live(protocol, &error) == 0;
+    if (!stopped)
+        log_line("failed: %s", error.text);
+    if (protocol->fabric != NULL)
+        protocol->fabric->ops->close(protocol->fabric);
+    atomic_store(&protocol->life, stopped ? NODE_STOPPED : NODE_FAILED);
+    protocol->outbox.notify(protocol->outbox.context);
+    return NULL;
+}
+
+static void ring(void *waker)
+{
+    waker_ring(waker);
+}
+
+struct protocol *protocol_start(const struct place *place, struct region *region,
+                                struct store *store, void (*notify)(void *context), void *context,
+                                struct error *error)
+{
+    struct protocol *protocol = aligned_alloc(alignof(struct protocol), sizeof *protocol);
+    if (protocol == NULL) {
+        error_set(error, "out of memory");
+        return NULL;
+    }
+    memset(protocol, 0, sizeof *protocol);
+    protocol->place = place;
+    protocol->region = region;
+    protocol->store = store;
+    protocol->settings = settings_for(place);
+    protocol->links.outbox = &protocol->outbox;
+    protocol->sessions.outbox = &protocol->outbox;
+    protocol->sessions.poller = &protocol->poller;
+    atomic_init(&protocol->life, NODE_RUNNING);
+    mailbox_init(&protocol->inbox, ring, &protocol->waker);
+    mailbox_init(&protocol->outbox, notify, context);
+
+    if (waker_open(&protocol->waker, error) == 0) {
+        if (thread_start(&protocol->thread, "baton-protocol", run, protocol, error) == 0)
+            return protocol;
+        waker_close(&protocol->waker);
+    }
+    free(protocol);
+    return NULL;
+}
+
+struct mailbox *protocol_inbox(struct protocol *protocol)
+{
+    return &protocol->inbox;
+}
+
+struct mailbox *protocol_outbox(struct protocol *protocol)
+{
+    return &protocol->outbox;
+}
+
+void protocol_stop(struct protocol *protocol)
+{
+    atomic_store(&protocol->stop_wanted, true);
+    waker_ring(&protocol->waker);
+}
+
+enum node_life protocol_life(const struct protocol *protocol)
+{
+    return atomic_load(&protocol->life);
+}
+
+void protocol_free(struct protocol *protocol)
+{
+    pthread_join(protocol->thread, NULL);
+    munmap(protocol->feed, node_feed_bytes(&protocol->settings));
+    waker_close(&protocol->waker);
+    free(protocol);
+}

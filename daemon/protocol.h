@@ -1,0 +1,29 @@
+/* The protocol thread. It alone opens, uses and closes the fabric and the node. */
+#ifndef BATON_DAEMON_PROTOCOL_H
+#define BATON_DAEMON_PROTOCOL_H
+
+#include "daemon/mailbox.h"
+#include "daemon/place.h"
+#include "fabric/region.h"
+
+struct protocol;
+
+/* `notify` is called on the protocol thread when it has sent mail, and when it has ended. */
+struct protocol *protocol_start(const struct place *place, struct region *region,
+                                struct store *store, void (*notify)(void *context), void *context,
+                                struct error *error);
+
+/* All that follows is for the thread that started it. */
+struct mailbox *protocol_inbox(struct protocol *protocol);
+struct mailbox *protocol_outbox(struct protocol *protocol);
+
+/* Asks for a clean stop. */
+void protocol_stop(struct protocol *protocol);
+
+/* NODE_RUNNING until the thread has ended, and has logged why if it failed. */
+enum node_life protocol_life(const struct protocol *protocol);
+
+/* Only after NODE_STOPPED: after a failure, a hung disk thread may still use all of it. */
+void protocol_free(struct protocol *protocol);
+
+#endif

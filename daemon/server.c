@@ -1,0 +1,164 @@
+#include "daemon/server.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "daemon/greeter.h"
+#include "daemon/listener.h"
+#include "daemon/log.h"
+#include "daemon/peers.h"
+#include "daemon/premises.h"
+#include "daemon/protocol.h"
+#include "daemon/signals.h"
+
+struct server {
+    struct premises premises;
+    uv_loop_t loop;
+    uv_async_t bell; /* rung by the protocol thread and by signals */
+    struct protocol *protocol;
+    struct directory directory;
+    bool stopping;
+
+    bool serving; /* the rest is in use once the node is open */
+    struct peers peers;
+    struct greeter greeter;
+    struct listener peer_listener;
+    struct listener client_listener;
+};
+
+/* Skips exit handlers and joins no thread. The ring file stays, as after a crash. */
+static _Noreturn void abandon(struct server *server, const struct error *error)
+{
+    if (error != NULL)
+        log_line("failed: %s", error->text);
+    premises_remove_socket(&server->premises);
+    log_close();
+    _exit(EXIT_FAILURE);
+}
+
+static void on_peer(void *context, int fd, const struct sockaddr *from)
+{
+    lobby_accept(context, fd, from);
+}
+
+static void on_client(void *context, int fd, const struct sockaddr *from)
+{
+    (void)from;
+    greeter_admit(context, fd);
+}
+
+static void begin_serving(struct server *server)
+{
+    const struct place *place = server->premises.place;
+    struct mailbox *inbox = protocol_inbox(server->protocol);
+    server->serving = true;
+    server->greeter = (struct greeter){.self = place->self, .protocol = inbox};
+    peers_start(&server->peers, &server->directory, place, inbox);
+    server->peer_listener = (struct listener){
+        .fd = server->premises.peer_socket,
+        .whom = "peers",
+        .accepted = on_peer,
+        .context = &server->peers.lobby,
+    };
+    server->client_listener = (struct listener){
+        .fd = server->premises.client_socket,
+        .whom = "clients",
+        .accepted = on_client,
+        .context = &server->greeter,
+    };
+    struct error error;
+    if (listener_start(&server->peer_listener, &server->loop, &error) != 0 ||
+        listener_start(&server->client_listener, &server->loop, &error) != 0)
+        abandon(server, &error);
+    log_line("ready for peers and clients");
+}
+
+static void read_mail(struct server *server)
+{
+    struct mail mail;
+    while (mailbox_take(protocol_outbox(server->protocol), &mail)) {
+        if (!server->serving)
+            begin_serving(server);
+        if (mail.kind == MAIL_CLIENT)
+            greeter_release(&server->greeter, mail.client);
+        else
+            peers_receive(&server->peers, &mail);
+    }
+}
+
+static void close_everything(struct server *server)
+{
+    protocol_free(server->protocol);
+    if (server->serving) {
+        listener_stop(&server->client_listener);
+        listener_stop(&server->peer_listener);
+        greeter_close(&server->greeter);
+        peers_stop(&server->peers);
+    }
+    signals_notify(NULL);
+    uv_close((uv_handle_t *)&server->bell, NULL);
+    uv_stop(&server->loop);
+}
+
+static void on_bell(uv_async_t *bell)
+{
+    struct server *server = bell->data;
+    enum node_life life = protocol_life(server->protocol);
+    if (life == NODE_FAILED)
+        abandon(server, NULL);
+    if (life == NODE_STOPPED) {
+        close_everything(server);
+        return;
+    }
+    read_mail(server);
+    if (!server->stopping && signals_want_stop()) {
+        server->stopping = true;
+        log_line("stopping; a second signal exits at once");
+        protocol_stop(server->protocol);
+    }
+}
+
+static void ring_bell(void *bell)
+{
+    uv_async_send(bell);
+}
+
+static int start(struct server *server, struct error *error)
+{
+    struct premises *premises = &server->premises;
+    int result = uv_loop_init(&server->loop);
+    if (result == 0)
+        result = uv_async_init(&server->loop, &server->bell, on_bell);
+    if (result != 0)
+        return error_set(error, "cannot start the event loop: %s", uv_strerror(result));
+    server->bell.data = server;
+    signals_notify(&server->bell);
+    directory_open(&server->directory, &server->loop, premises->place);
+    server->protocol = protocol_start(premises->place, &premises->region, premises->store,
+                                      ring_bell, &server->bell, error);
+    return server->protocol == NULL ? -1 : 0;
+}
+
+int server_run(const struct place *place)
+{
+    static struct server server;
+    struct error error;
+    if (premises_open(&server.premises, place, &error) != 0) {
+        log_line("failed: %s", error.text);
+        return EXIT_FAILURE;
+    }
+    if (start(&server, &error) != 0)
+        abandon(&server, &error);
+    uv_run(&server.loop, UV_RUN_DEFAULT);
+
+    premises_remove_ring(&server.premises);
+    premises_close(&server.premises);
+    log_line("stopped cleanly");
+    if (directory_is_busy(&server.directory)) {
+        /* A normal exit would wait for the resolver. */
+        log_close();
+        _exit(EXIT_SUCCESS);
+    }
+    uv_loop_close(&server.loop);
+    return EXIT_SUCCESS;
+}

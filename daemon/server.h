@@ -1,0 +1,13 @@
+/* The main thread of a running member: a libuv loop that serves its sockets. */
+#ifndef BATON_DAEMON_SERVER_H
+#define BATON_DAEMON_SERVER_H
+
+#include "daemon/place.h"
+
+/*
+ * Runs the member until it has stopped cleanly, and gives 0; or fails to start, and gives 1. If
+ * it fails later, or a thread cannot be waited for, this flushes the log and ends the process.
+ */
+int server_run(const struct place *place);
+
+#endif

@@ -1,0 +1,78 @@
+#include "daemon/sessions.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "daemon/log.h"
+
+/* One read a turn, so a client that floods its doorbell gets no more time than any other. */
+#define DRAIN_BYTES 256
+
+static void retire(struct sessions *sessions, struct client *client)
+{
+    poller_remove(sessions->poller, client->socket);
+    client->session = NULL;
+    LIST_REMOVE(client, siblings);
+    LIST_INSERT_HEAD(&sessions->ended, client, siblings);
+}
+
+static void detach(struct sessions *sessions, struct client *client)
+{
+    node_detach(sessions->node, client->session);
+    retire(sessions, client);
+}
+
+void sessions_attach(struct sessions *sessions, struct client *client)
+{
+    LIST_INSERT_HEAD(&sessions->attached, client, siblings);
+    struct error error;
+    if (poller_add(sessions->poller, client->socket, client, &error) != 0) {
+        sessions_expel(sessions, client, error.text);
+        return;
+    }
+    client->session = node_attach(sessions->node, (struct session_page *)client->memory,
+                                  client->memory + SESSION_PAGE_BYTES, SESSION_QUEUE_BYTES, client);
+    if (client->session == NULL)
+        sessions_expel(sessions, client, "there are too many sessions");
+}
+
+void sessions_readable(struct sessions *sessions, struct client *client)
+{
+    if (client->session == NULL)
+        return;
+    char rings[DRAIN_BYTES];
+    ssize_t length = recv(client->socket, rings, sizeof rings, MSG_DONTWAIT);
+    if (length == 0 || (length < 0 && errno != EAGAIN && errno != EINTR))
+        detach(sessions, client);
+}
+
+void sessions_ring(struct client *client)
+{
+    /* A full socket has rung already, and a closed one shows up in the poller. */
+    (void)send(client->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void sessions_expel(struct sessions *sessions, struct client *client, const char *why)
+{
+    log_nuisance("closed the session of the client with pid %d: %s", client->pid, why);
+    retire(sessions, client);
+}
+
+void sessions_settle(struct sessions *sessions)
+{
+    while (!LIST_EMPTY(&sessions->ended)) {
+        struct client *client = LIST_FIRST(&sessions->ended);
+        LIST_REMOVE(client, siblings);
+        if (!mailbox_post(sessions->outbox,
+                          &(struct mail){.kind = MAIL_CLIENT, .client = client})) {
+            LIST_INSERT_HEAD(&sessions->ended, client, siblings);
+            return;
+        }
+    }
+}
+
+void sessions_end_all(struct sessions *sessions)
+{
+    while (!LIST_EMPTY(&sessions->attached))
+        detach(sessions, LIST_FIRST(&sessions->attached));
+}

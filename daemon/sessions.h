@@ -1,0 +1,30 @@
+/* The protocol thread's side of client sessions: doorbells, arrivals and departures. */
+#ifndef BATON_DAEMON_SESSIONS_H
+#define BATON_DAEMON_SESSIONS_H
+
+#include "daemon/client.h"
+#include "daemon/mailbox.h"
+#include "daemon/poller.h"
+
+struct sessions {
+    struct mailbox *outbox;
+    struct poller *poller; /* tags each socket with its client */
+    struct node *node;
+    struct client_list attached;
+    /* Kept until sessions_settle(), since a batch from the poller may still name them. */
+    struct client_list ended;
+};
+
+void sessions_attach(struct sessions *sessions, struct client *client);
+void sessions_readable(struct sessions *sessions, struct client *client);
+
+/* These two are called from inside the node. */
+void sessions_ring(struct client *client);
+void sessions_expel(struct sessions *sessions, struct client *client, const char *why);
+
+/* Gives the clients whose sessions have ended back to the libuv thread. */
+void sessions_settle(struct sessions *sessions);
+
+void sessions_end_all(struct sessions *sessions);
+
+#endif

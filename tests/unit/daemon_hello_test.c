@@ -1,0 +1,194 @@
+/* The hello that peers exchange: its layout, what it survives, and what it refuses. */
+#include <check.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "daemon/hello.h"
+
+static struct config config;
+static struct hello ours;
+static struct hello theirs;
+static uint8_t bytes[HELLO_MAX_BYTES + 64];
+
+static void set_up(void)
+{
+    config = (struct config){
+        .member_count = 3,
+        .members = {{0, "10.0.0.1", 7470}, {1, "Beta.example", 7470}, {4, "fd00::5", 7480}},
+        .name = "log",
+    };
+    hello_make(&ours, &config, 0, 4, (struct node_identity){0xabc, 1});
+}
+
+/* Member 4's hello from `config` as it is now, after a trip through the wire. */
+static size_t receive(struct node_identity identity)
+{
+    hello_make(&theirs, &config, 4, 0, identity);
+    size_t length = hello_encode(&theirs, bytes);
+    memset(&theirs, 0xff, sizeof theirs);
+    ck_assert(hello_decode(&theirs, bytes, length));
+    return length;
+}
+
+static void expect_refusal(const char *text)
+{
+    struct error error;
+    ck_assert_int_eq(hello_compare(&ours, &theirs, &error), -1);
+    ck_assert_msg(strstr(error.text, text) != NULL, "%s", error.text);
+}
+
+static void expect_welcome(void)
+{
+    struct error error;
+    ck_assert_msg(hello_compare(&ours, &theirs, &error) == 0, "%s", error.text);
+}
+
+START_TEST(layout_is_fixed)
+{
+    static const char expected[] = "BTNP\1\0\0\0\4\0\0\0\0\0\0\0"
+                                   "\2\1\0\0\0\0\0\0\7\0\0\0\0\0\0\0"
+                                   "\0\0\3\0log\1\0\5\0verbs\2\0\6\0memory\20\0\15\0"
+                                   "10.0.0.1:7470";
+    receive((struct node_identity){0x102, 7});
+    ck_assert_mem_eq(bytes, expected, sizeof expected - 1);
+    ck_assert_uint_eq(theirs.identity.generation, 7);
+    ck_assert_str_eq(theirs.fields[HELLO_MEMBER + 4], "[fd00::5]:7480");
+}
+END_TEST
+
+START_TEST(local_settings_and_letter_case_may_differ)
+{
+    config.ring_bytes = MIB;
+    config.poll = POLL_BUSY;
+    config.members[1].address[0] = 'b';
+    receive((struct node_identity){0xabc, 2});
+    expect_welcome();
+}
+END_TEST
+
+START_TEST(cluster_ids_must_match_once_bound)
+{
+    receive((struct node_identity){0});
+    expect_welcome();
+    receive((struct node_identity){0xdef, 1});
+    expect_refusal("0000000000000abc here but 0000000000000def there");
+    ours.identity.cluster_id = 0;
+    expect_welcome();
+}
+END_TEST
+
+START_TEST(shared_settings_must_match)
+{
+    config.durability = DURABILITY_DISK;
+    receive(ours.identity);
+    expect_refusal("durability is memory here but disk there");
+    config.fabric = FABRIC_SHM;
+    receive(ours.identity);
+    expect_refusal("fabric is verbs here but shm there");
+    config.name[0] = 'f';
+    receive(ours.identity);
+    expect_refusal("name is log here but fog there");
+}
+END_TEST
+
+START_TEST(member_lists_must_match)
+{
+    config.members[2].port++;
+    receive(ours.identity);
+    expect_refusal("member 4 is [fd00::5]:7480 here but [fd00::5]:7481 there");
+    config.members[1].index = 2;
+    receive(ours.identity);
+    expect_refusal("member 1 is Beta.example:7470 here but absent there");
+}
+END_TEST
+
+START_TEST(a_hello_for_someone_else_is_refused)
+{
+    receive(ours.identity);
+    theirs.receiver = 1;
+    expect_refusal("that is member 4 expecting member 1");
+}
+END_TEST
+
+START_TEST(another_version_is_refused_by_name_whatever_follows)
+{
+    ck_assert(hello_decode(&theirs, "BTNP\2\0\0\0\4\0\0\0\xff", 13));
+    expect_refusal("version is 1 here but 2 there");
+}
+END_TEST
+
+START_TEST(unknown_fields_are_skipped)
+{
+    size_t length = receive(ours.identity);
+    const uint8_t field[] = {0x34, 0x12, 2, 0, 'h', 'i'};
+    memcpy(bytes + length, field, sizeof field);
+    ck_assert(hello_decode(&theirs, bytes, length + sizeof field));
+    expect_welcome();
+}
+END_TEST
+
+START_TEST(no_cut_hello_is_welcome)
+{
+    size_t length = receive(ours.identity);
+    for (size_t cut = 1; cut < length; cut++) {
+        /* On the heap, so that a sanitizer sees a read past the end. */
+        void *copy = malloc(cut);
+        memcpy(copy, bytes, cut);
+        if (hello_decode(&theirs, copy, cut))
+            expect_refusal("absent there");
+        free(copy);
+    }
+}
+END_TEST
+
+START_TEST(values_out_of_range_are_garbage)
+{
+    size_t length = receive(ours.identity);
+    for (size_t offset = 8; offset <= 12; offset += 4) {
+        receive(ours.identity);
+        bytes[offset] = MAX_MEMBERS;
+        ck_assert(!hello_decode(&theirs, bytes, length));
+    }
+    receive(ours.identity);
+    const uint16_t field[] = {HELLO_NAME, HELLO_TEXT_BYTES};
+    memcpy(bytes + length, field, sizeof field);
+    ck_assert(!hello_decode(&theirs, bytes, length + sizeof field + HELLO_TEXT_BYTES));
+}
+END_TEST
+
+START_TEST(the_largest_cluster_fits)
+{
+    config.member_count = MAX_MEMBERS;
+    for (int i = 0; i < MAX_MEMBERS; i++) {
+        config.members[i] = (struct config_member){.index = i, .port = 65532};
+        memset(config.members[i].address, ':', sizeof config.members[i].address - 1);
+    }
+    ck_assert_uint_le(receive(ours.identity), HELLO_MAX_BYTES);
+    ck_assert_ptr_nonnull(strstr(theirs.fields[HELLO_FIELDS - 1], "]:65532"));
+}
+END_TEST
+
+int main(void)
+{
+    TCase *tests = tcase_create("hello");
+    tcase_add_checked_fixture(tests, set_up, NULL);
+    tcase_add_test(tests, layout_is_fixed);
+    tcase_add_test(tests, local_settings_and_letter_case_may_differ);
+    tcase_add_test(tests, cluster_ids_must_match_once_bound);
+    tcase_add_test(tests, shared_settings_must_match);
+    tcase_add_test(tests, member_lists_must_match);
+    tcase_add_test(tests, a_hello_for_someone_else_is_refused);
+    tcase_add_test(tests, another_version_is_refused_by_name_whatever_follows);
+    tcase_add_test(tests, unknown_fields_are_skipped);
+    tcase_add_test(tests, no_cut_hello_is_welcome);
+    tcase_add_test(tests, values_out_of_range_are_garbage);
+    tcase_add_test(tests, the_largest_cluster_fits);
+    tcase_set_timeout(tests, 60);
+    Suite *suite = suite_create("daemon");
+    suite_add_tcase(suite, tests);
+    SRunner *runner = srunner_create(suite);
+    srunner_run_all(runner, CK_ENV);
+    int failed = srunner_ntests_failed(runner);
+    srunner_free(runner);
+    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,245 @@
+/* What passes between the daemon's threads: mail, disk jobs, wake-ups and repeated log lines. */
+#include <check.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "daemon/disk.h"
+#include "daemon/links.h"
+#include "daemon/poller.h"
+#include "daemon/repeats.h"
+
+#define PEER 2
+
+static struct mailbox mailbox;
+static struct links links;
+static struct error error;
+static char calls[32]; /* c: connect, s: setup, l: link lost */
+
+static void record_call(char call)
+{
+    calls[strlen(calls)] = call;
+}
+
+void node_link_lost(struct node *node, int peer)
+{
+    ck_assert(node == links.node && peer == PEER);
+    record_call('l');
+}
+
+static void on_connect(struct fabric *fabric, int peer)
+{
+    ck_assert(fabric == links.fabric && peer == PEER);
+    record_call('c');
+}
+
+static void on_setup(struct fabric *fabric, int peer, const void *bytes, size_t length)
+{
+    ck_assert(fabric == links.fabric && peer == PEER && bytes == NULL && length == 0);
+    record_call('s');
+}
+
+static void ignore(void *context)
+{
+    (void)context;
+}
+
+static void set_up(void)
+{
+    static const struct fabric_ops ops = {.connect = on_connect, .setup = on_setup};
+    static struct fabric fabric = {.ops = &ops};
+    mailbox_init(&mailbox, ignore, NULL);
+    links = (struct links){.outbox = &mailbox, .fabric = &fabric};
+    memset(calls, 0, sizeof calls);
+}
+
+static void deliver(enum mail_kind kind, uint64_t session)
+{
+    links_receive(&links, &(struct mail){.kind = kind, .peer = PEER, .session = session});
+}
+
+static void fill_mailbox(enum mail_kind kind)
+{
+    while (mailbox_post(&mailbox, &(struct mail){.kind = kind}))
+        continue;
+}
+
+START_TEST(mail_survives_many_laps)
+{
+    static uint8_t bytes[FABRIC_SETUP_BYTES];
+    struct mail mail;
+    for (size_t length = 0; length <= sizeof bytes; length += 13) {
+        memset(bytes, (int)length, length);
+        mail = (struct mail){.kind = MAIL_SETUP, .length = length, .bytes = bytes};
+        ck_assert(mailbox_post(&mailbox, &mail));
+        ck_assert(mailbox_take(&mailbox, &mail));
+        ck_assert_uint_eq(mail.length, length);
+        ck_assert(mail.bytes != bytes && memcmp(mail.bytes, bytes, length) == 0);
+    }
+    ck_assert(!mailbox_take(&mailbox, &mail));
+}
+END_TEST
+
+START_TEST(a_full_mailbox_still_takes_every_members_parting)
+{
+    fill_mailbox(MAIL_MET);
+    for (int peer = 0; peer < MAX_MEMBERS; peer++)
+        ck_assert(mailbox_post(&mailbox, &(struct mail){.kind = MAIL_PARTED, .peer = peer}));
+}
+END_TEST
+
+START_TEST(mail_from_a_dropped_session_reaches_nobody)
+{
+    deliver(MAIL_MET, 1);
+    deliver(MAIL_SETUP, 1);
+    links_drop(&links, PEER);
+    deliver(MAIL_SETUP, 1);
+    links_send_setup(&links, PEER, "late", 4);
+    ck_assert_str_eq(calls, "cs");
+    links_settle(&links);
+    deliver(MAIL_SETUP, 1);
+    deliver(MAIL_PARTED, 1);
+    deliver(MAIL_MET, 2);
+    links_send_setup(&links, PEER, "new", 3);
+    ck_assert_str_eq(calls, "cslc");
+
+    struct mail mail;
+    ck_assert(mailbox_take(&mailbox, &mail) && mail.kind == MAIL_PARTED && mail.session == 1);
+    ck_assert(mailbox_take(&mailbox, &mail) && mail.kind == MAIL_SETUP && mail.session == 2);
+    ck_assert(!mailbox_take(&mailbox, &mail));
+}
+END_TEST
+
+START_TEST(a_drop_does_not_outlive_its_session)
+{
+    deliver(MAIL_MET, 1);
+    links_drop(&links, PEER);
+    deliver(MAIL_PARTED, 1);
+    deliver(MAIL_MET, 2);
+    links_settle(&links);
+    ck_assert_str_eq(calls, "clc");
+}
+END_TEST
+
+START_TEST(lost_setup_bytes_end_the_session_once_there_is_room_to_say_so)
+{
+    deliver(MAIL_MET, 1);
+    fill_mailbox(MAIL_PARTED);
+    links_send_setup(&links, PEER, "lost", 4);
+    links_settle(&links);
+    ck_assert_str_eq(calls, "c");
+    ck_assert(mailbox_take(&mailbox, &(struct mail){0}));
+    links_settle(&links);
+    ck_assert_str_eq(calls, "cl");
+}
+END_TEST
+
+struct disk_job {
+    uint64_t turn;
+};
+
+void disk_job_run(struct disk_job *job)
+{
+    static uint64_t turns;
+    job->turn = turns++;
+}
+
+static void await_disk(struct disk *disk, struct waker *waker, struct poller *poller)
+{
+    void *tags[POLLER_BATCH];
+    while (!disk_has_finished(disk)) {
+        waker_rest(waker);
+        if (!disk_has_finished(disk))
+            poller_wait(poller, UINT64_MAX, tags);
+        waker_rise(waker);
+    }
+}
+
+/* Both threads sleep with no deadline, so a lost wake-up hangs the test. */
+START_TEST(disk_jobs_come_back_in_order)
+{
+    static struct disk disk;
+    struct disk_job jobs[NODE_MAX_JOBS];
+    struct waker waker;
+    struct poller poller;
+    ck_assert_int_eq(waker_open(&waker, &error), 0);
+    ck_assert_int_eq(poller_open(&poller, waker.fd, &error), 0);
+    ck_assert_int_eq(disk_start(&disk, &waker, &error), 0);
+    uint64_t turn = 0;
+    for (int round = 0; round < 2000; round++) {
+        int count = 1 + round % NODE_MAX_JOBS;
+        for (int i = 0; i < count; i++)
+            disk_submit(&disk, &jobs[i]);
+        for (int i = 0; i < count; i++) {
+            await_disk(&disk, &waker, &poller);
+            if (disk_collect(&disk) != &jobs[i] || jobs[i].turn != turn++)
+                ck_abort_msg("job %d of round %d is out of order", i, round);
+        }
+    }
+    disk_submit(&disk, &jobs[0]);
+    disk_stop(&disk);
+    ck_assert_uint_eq(jobs[0].turn, turn);
+}
+END_TEST
+
+START_TEST(an_earlier_deadline_replaces_the_one_that_is_armed)
+{
+    struct waker waker;
+    struct poller poller;
+    int pair[2];
+    void *tags[POLLER_BATCH];
+    ck_assert_int_eq(waker_open(&waker, &error), 0);
+    ck_assert_int_eq(poller_open(&poller, waker.fd, &error), 0);
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, pair), 0);
+    ck_assert_int_eq(poller_add(&poller, pair[0], pair, &error), 0);
+    close(pair[1]);
+    ck_assert_uint_eq(poller_wait(&poller, clock_now_ns() + 3600 * SECOND, tags), 1);
+    ck_assert_ptr_eq(tags[0], pair);
+    poller_remove(&poller, pair[0]);
+
+    for (int i = 0; i < 3; i++) {
+        uint64_t deadline_ns = clock_now_ns() + 300 * MICROSECOND;
+        ck_assert_uint_eq(poller_wait(&poller, deadline_ns, tags), 0);
+        ck_assert_uint_ge(clock_now_ns(), deadline_ns);
+    }
+}
+END_TEST
+
+START_TEST(repeats_are_counted_and_hide_nothing_else)
+{
+    static struct repeats repeats;
+    uint64_t hidden;
+    for (int i = 0; i < REPEATS_BURST + 10; i++)
+        ck_assert(repeats_admit(&repeats, 7, SECOND, &hidden) == (i < REPEATS_BURST));
+    for (uint64_t key = 100; key < 100 + 3 * REPEATS_EVENTS; key++) {
+        ck_assert(repeats_admit(&repeats, key, SECOND + key, &hidden));
+        ck_assert(!repeats_admit(&repeats, 7, SECOND + key, &hidden));
+    }
+    ck_assert(repeats_admit(&repeats, 7, SECOND + REPEATS_INTERVAL_NS, &hidden));
+    ck_assert_uint_eq(hidden, 10 + 3 * REPEATS_EVENTS);
+    ck_assert(!repeats_admit(&repeats, 7, SECOND + REPEATS_INTERVAL_NS, &hidden));
+}
+END_TEST
+
+int main(void)
+{
+    TCase *tests = tcase_create("threads");
+    tcase_add_checked_fixture(tests, set_up, NULL);
+    tcase_add_test(tests, mail_survives_many_laps);
+    tcase_add_test(tests, a_full_mailbox_still_takes_every_members_parting);
+    tcase_add_test(tests, mail_from_a_dropped_session_reaches_nobody);
+    tcase_add_test(tests, a_drop_does_not_outlive_its_session);
+    tcase_add_test(tests, lost_setup_bytes_end_the_session_once_there_is_room_to_say_so);
+    tcase_add_test(tests, disk_jobs_come_back_in_order);
+    tcase_add_test(tests, an_earlier_deadline_replaces_the_one_that_is_armed);
+    tcase_add_test(tests, repeats_are_counted_and_hide_nothing_else);
+    tcase_set_timeout(tests, 120);
+    Suite *suite = suite_create("daemon");
+    suite_add_tcase(suite, tests);
+    SRunner *runner = srunner_create(suite);
+    srunner_run_all(runner, CK_ENV);
+    int failed = srunner_ntests_failed(runner);
+    srunner_free(runner);
+    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
