@@ -15,7 +15,8 @@ lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 check_PROGRAMS =
 TESTS =
-EXTRA_DIST =
+EXTRA_DIST = .ci .clang-format .clang-tidy .flake8 docs mypy.ini pytest.ini scripts \
+    tests/cluster tests/rdma
 pkgconfig_DATA = baton.pc
 
 include common/local.am
@@ -28,3 +29,8 @@ include daemon/node/local.am
 include daemon/local.am
 include client/local.am
 include tests/sim/local.am
+
+# EXTRA_DIST takes whole folders, with whatever was built or cached in them.
+dist-hook:
+	cd '$(distdir)' && find . \( -name __pycache__ -o -name .deps -o -name .libs -o \
+	    -name .dirstamp -o -name '*.o' \) -prune -exec rm -rf {} +

@@ -11,7 +11,8 @@ AM_PROG_AR
 LT_INIT([disable-static])
 PKG_INSTALLDIR
 
-AC_C_BIGENDIAN([AC_MSG_ERROR([Baton's formats are little-endian, and it does not swap bytes])])
+AC_C_BIGENDIAN([AC_MSG_ERROR([Baton's formats are little-endian, and it does not swap bytes])],
+    [], [], [:])
 
 PKG_CHECK_MODULES([VERBS], [libibverbs])
 PKG_CHECK_MODULES([UV], [libuv >= 1.40])

@@ -1,0 +1,120 @@
+# shellcheck shell=bash
+# What the scripts share: installing packages and building. Source it from the project's root.
+
+# Debian's own interpreter, which is the one that sees Debian's python3-* packages.
+export PYTHON=/usr/bin/python3
+export PYTHONDONTWRITEBYTECODE=1
+
+BUILD_PACKAGES=(gcc libc6-dev make autoconf automake libtool pkg-config
+    libibverbs-dev libinih-dev libjansson-dev libuv1-dev libxxhash-dev)
+
+heading() {
+    printf '\n== %s\n' "$*"
+}
+
+complain() {
+    printf '%s: %s\n' "$0" "$*" >&2
+}
+
+die() {
+    complain "$@"
+    exit 1
+}
+
+in_ci() {
+    [[ ${CI:-} == true ]]
+}
+
+# quietly COMMAND...: shows the command's output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1 </dev/null) && return
+    printf '%s\n' "$output" >&2
+    return 1
+}
+
+# Also true for a name that an installed package provides, as pkgconf does pkg-config.
+is_installed() {
+    dpkg-query --show --showformat '${db:Status-Status} ${Package}, ${Provides},\n' |
+        grep -E "^installed( .*,)? $1( \(|,)" >/dev/null
+}
+
+apt_get() {
+    local as_root=()
+    ((EUID == 0)) || as_root=(sudo)
+    quietly "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -o DPkg::Lock::Timeout=120 "$@"
+}
+
+# need_packages NAME...: installs those that are missing. Without dpkg it can only name them.
+need_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        complain "this is not Debian or Ubuntu; going on as if it had the likes of: $*"
+        return 0
+    fi
+    local name missing=()
+    for name; do
+        is_installed "$name" || missing+=("$name")
+    done
+    ((${#missing[@]} > 0)) || return 0
+
+    echo "Installing missing packages: ${missing[*]}"
+    if ((EUID == 0)) || command -v sudo >/dev/null; then
+        # One unreachable source fails the update, though the others may be all that is needed.
+        apt_get update || true
+        apt_get install --yes --no-install-recommends "${missing[@]}" && return
+    fi
+    complain "could not install them; as root, run: apt-get install ${missing[*]}"
+    return 1
+}
+
+need_lab_packages() {
+    local packages
+    mapfile -t packages < <(grep -Eo '^[a-z0-9][^ #]*' tests/rdma/packages)
+    need_packages "${packages[@]}"
+}
+
+# Prints where the sources are, as seen from a folder under build/.
+prepare_sources() {
+    if [[ ! -f configure || ! -f Makefile.in ]]; then
+        quietly autoreconf --install || return
+    fi
+    if [[ ! -f config.status ]]; then
+        echo ../..
+        return
+    fi
+    # Autoconf cannot build elsewhere from a tree that is itself configured, so use a clean copy.
+    if ! quietly make distdir distdir=build/source; then
+        complain "the source tree is configured and cannot be copied: run 'make distclean' first"
+        return 1
+    fi
+    echo ../source
+}
+
+# configure_build release|asan|tsan: configures build/NAME, unless it already is in the same way.
+configure_build() {
+    local folder=build/$1 options=() sources
+    case $1 in
+    release) ! in_ci || options=(--enable-werror) ;;
+    asan) options=('--enable-sanitize=address,undefined' 'CFLAGS=-g -O1') ;;
+    tsan) options=(--enable-sanitize=thread 'CFLAGS=-g -O1') ;;
+    esac
+    mkdir -p build
+    sources=$(prepare_sources) || return
+
+    # Installing Check changes what configure finds.
+    local recipe
+    recipe="$PWD $sources ${options[*]} $(pkg-config --modversion check 2>/dev/null)"
+    [[ -f $folder/recipe && $(<"$folder/recipe") == "$recipe" ]] && return
+    rm -rf "$folder"
+    mkdir "$folder"
+    quietly env -C "$folder" "$sources/configure" "${options[@]}" || return
+    echo "$recipe" >"$folder/recipe"
+}
+
+# build release|asan|tsan [MAKE ARGUMENT...]: builds in build/NAME.
+build() {
+    need_packages "${BUILD_PACKAGES[@]}" || return
+    echo "Building in build/$1"
+    configure_build "$1" && quietly make -C "build/$1" -j "$(nproc)" "${@:2}"
+}
