@@ -1,0 +1,64 @@
+#include "client/cli/output.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define JSON_DIGITS 10
+
+bool output_flush(void)
+{
+    return fflush(stdout) == 0 && !ferror(stdout);
+}
+
+void complain(const char *format, ...)
+{
+    (void)output_flush();
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("baton: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+}
+
+enum exit_status report_failure(enum baton_code code, const char *message)
+{
+    complain("%s", message);
+    switch (code) {
+    case BATON_UNREACHABLE:
+        fputs("Start this host's members with `baton local up` or `batond`, given the same hosts "
+              "file.\n",
+              stderr);
+        return EXIT_FAILED;
+    case BATON_BAD_CONFIG:
+    case BATON_INVALID:
+        return EXIT_USAGE;
+    case BATON_OUTCOME_UNKNOWN:
+        return EXIT_UNKNOWN;
+    default:
+        return EXIT_FAILED;
+    }
+}
+
+enum exit_status open_client(const struct invocation *invocation, struct baton **client)
+{
+    enum baton_code code = baton_open(&invocation->options, client);
+    if (code == BATON_OK)
+        return EXIT_DONE;
+    enum exit_status status = report_failure(code, baton_message(*client));
+    baton_close(*client);
+    *client = NULL;
+    return status;
+}
+
+void print_json(json_t *object)
+{
+    if (object == NULL) {
+        complain("out of memory");
+        exit(EXIT_FAILED);
+    }
+    json_dumpf(object, stdout, JSON_REAL_PRECISION(JSON_DIGITS));
+    putchar('\n');
+    json_decref(object);
+}

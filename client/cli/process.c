@@ -1,0 +1,156 @@
+#include "client/cli/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "common/session.h"
+
+#define DAEMON_NAME "batond"
+#define LOG_NAME "batond.log"
+#define SHOWN_LOG_BYTES 4096
+#define EXIT_CANNOT_RUN 127
+
+/* `place` is a descriptor for the socket's file, whose own path may not fit an address. */
+static int ask_listener(int place, struct ucred *listener)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", place);
+    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (probe < 0)
+        return errno;
+    socklen_t size = sizeof *listener;
+    bool known = connect(probe, (struct sockaddr *)&address, sizeof address) == 0 &&
+                 getsockopt(probe, SOL_SOCKET, SO_PEERCRED, listener, &size) == 0;
+    int cause = known ? 0 : errno;
+    close(probe);
+    return cause;
+}
+
+int process_find(struct process *process, const struct config *config, struct error *error)
+{
+    char path[PATH_MAX];
+    process->pid = 0;
+    if (config_node_path(path, config->runtime_dir, process->member, SESSION_SOCKET_NAME, error))
+        return -1;
+    struct ucred listener = {0};
+    int place = open(path, O_PATH | O_CLOEXEC);
+    int cause = place < 0 ? errno : ask_listener(place, &listener);
+    if (place >= 0)
+        close(place);
+    if (cause == ENOENT || cause == ECONNREFUSED)
+        return 0;
+    errno = cause;
+    if (cause != 0)
+        return error_system(error, "cannot connect to %s", path);
+    if (listener.pid <= 0)
+        return error_set(error, "the daemon at %s runs in another PID namespace", path);
+    process->pid = listener.pid;
+    return 0;
+}
+
+/* Makes the folders on the way to a file. Opening the file reports whatever went wrong. */
+static void make_parents(char *path)
+{
+    for (char *slash = strchr(path + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        (void)mkdir(path, S_IRWXU);
+        *slash = '/';
+    }
+}
+
+static int open_log(struct process *process, const struct config *config, struct error *error)
+{
+    char *path = process->log_path;
+    if (config_node_path(path, config->data_dir, process->member, LOG_NAME, error) != 0)
+        return -1;
+    make_parents(path);
+    int log = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (log < 0)
+        return error_system(error, "cannot open %s", path);
+    process->log_start = lseek(log, 0, SEEK_END);
+    return log;
+}
+
+/* The daemon beside this executable belongs with it, so it comes before any on the PATH. */
+static void find_daemon(char path[PATH_MAX])
+{
+    ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - sizeof DAEMON_NAME);
+    char *slash = length > 0 ? memrchr(path, '/', (size_t)length) : NULL;
+    if (slash != NULL) {
+        memcpy(slash + 1, DAEMON_NAME, sizeof DAEMON_NAME);
+        if (access(path, X_OK) == 0)
+            return;
+    }
+    memcpy(path, DAEMON_NAME, sizeof DAEMON_NAME);
+}
+
+static _Noreturn void become_daemon(const struct config *config, int member, int log)
+{
+    char program[PATH_MAX];
+    char index[16];
+    find_daemon(program);
+    (void)snprintf(index, sizeof index, "%d", member);
+
+    /* A pipe that it kept open would leave whoever ran this command waiting for its end. */
+    setsid();
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    dup2(log, STDOUT_FILENO);
+    dup2(log, STDERR_FILENO);
+#ifdef SYS_close_range
+    syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0);
+#endif
+    execlp(program, program, "-c", config->path, "--index", index, (char *)NULL);
+    dprintf(STDERR_FILENO, "cannot run %s: %s; it must be beside baton, or on the PATH\n", program,
+            strerror(errno));
+    _exit(EXIT_CANNOT_RUN);
+}
+
+int process_start(struct process *process, const struct config *config, struct error *error)
+{
+    int log = open_log(process, config, error);
+    if (log < 0)
+        return -1;
+    pid_t pid = fork();
+    if (pid == 0)
+        become_daemon(config, process->member, log);
+    int result = pid < 0 ? error_system(error, "cannot start a process") : 0;
+    process->pid = pid < 0 ? 0 : pid;
+    close(log);
+    return result;
+}
+
+void process_show_log(const struct process *process)
+{
+    int log = open(process->log_path, O_RDONLY | O_CLOEXEC);
+    if (log < 0)
+        return;
+    char text[SHOWN_LOG_BYTES];
+    off_t start = lseek(log, 0, SEEK_END) - SHOWN_LOG_BYTES;
+    ssize_t length =
+        pread(log, text, sizeof text, start > process->log_start ? start : process->log_start);
+    if (length > 0)
+        fwrite(text, 1, (size_t)length, stderr);
+    close(log);
+}
+
+bool process_has_ended(const struct process *process)
+{
+    char text[128];
+    (void)snprintf(text, sizeof text, "/proc/%d/stat", process->pid);
+    int file = open(text, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return kill(process->pid, 0) != 0 && errno == ESRCH;
+    ssize_t length = read(file, text, sizeof text - 1);
+    close(file);
+    text[length > 0 ? length : 0] = '\0';
+    /* The line starts "PID (NAME) STATE". */
+    const char *name_end = strrchr(text, ')');
+    return name_end != NULL && strncmp(name_end, ") Z", 3) == 0;
+}

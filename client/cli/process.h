@@ -1,0 +1,28 @@
+/* A member's batond on this host, as a process: finding it, starting it, and seeing it end. */
+#ifndef BATON_CLIENT_CLI_PROCESS_H
+#define BATON_CLIENT_CLI_PROCESS_H
+
+#include <sys/types.h>
+
+#include "common/config.h"
+
+struct process {
+    int member;
+    pid_t pid; /* zero if there is none */
+    char log_path[PATH_MAX];
+    off_t log_start; /* where this run's output begins */
+};
+
+/* Sets the pid to that of whoever listens on the member's socket, even if it is frozen. */
+int process_find(struct process *process, const struct config *config, struct error *error);
+
+/* Starts batond as a child, in a session of its own, with its output going to its log. */
+int process_start(struct process *process, const struct config *config, struct error *error);
+
+/* Copies to standard error the end of what a started process has logged. */
+void process_show_log(const struct process *process);
+
+/* For any process, child or not. One that only waits to be reaped has ended. */
+bool process_has_ended(const struct process *process);
+
+#endif

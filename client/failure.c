@@ -1,0 +1,41 @@
+#include "client/failure.h"
+
+const char *baton_code_text(enum baton_code code)
+{
+    switch (code) {
+#define CODE_TEXT(name, value, text) \
+    case name:                       \
+        return text;
+        BATON_CODES(CODE_TEXT)
+#undef CODE_TEXT
+    }
+    return "unrecognised code";
+}
+
+enum baton_code failure_code(struct failure failure)
+{
+    switch (failure.cause) {
+    case CAUSE_NO_MEMBER:
+        return BATON_UNREACHABLE;
+    case CAUSE_NO_LEADER:
+        return BATON_NO_LEADER;
+    default:
+        return BATON_TIMED_OUT;
+    }
+}
+
+const char *cause_text(enum cause cause)
+{
+    static const char *const texts[] = {
+        [CAUSE_NO_MEMBER] = "no member on this host could be reached in time. Tried:",
+        [CAUSE_NO_LEADER] = "found no leader in time; `baton status` says why",
+        [CAUSE_NO_ANSWER] = "did not answer in time",
+        [CAUSE_FROZEN] = "has stopped responding",
+        [CAUSE_CLOSED] = "went away before it answered",
+        [CAUSE_GARBLED] = "sent a garbled reply",
+        [CAUSE_LEADER_LOST] = "lost the leader before the entry was known to be committed",
+        [CAUSE_NEIGHBOUR] = "another append in the same pipeline failed",
+        [CAUSE_REFUSED] = "refused the request",
+    };
+    return texts[cause];
+}

@@ -1,0 +1,54 @@
+/* What a handle is made of, and what the public calls share. */
+#ifndef BATON_CLIENT_HANDLE_H
+#define BATON_CLIENT_HANDLE_H
+
+#include <baton.h>
+
+#include "client/pipeline.h"
+#include "client/query.h"
+#include "client/route.h"
+
+struct status_view {
+    struct status_report report;
+    struct baton_status status;
+    struct baton_member members[MAX_MEMBERS];
+    const struct baton_member *member_list[MAX_MEMBERS];
+};
+
+struct baton {
+    struct pipeline pipeline;
+    struct baton_receipt receipt;
+    bool open; /* false if baton_open() failed */
+    uint64_t timeout_ns;
+    uint64_t spin_ns;
+    uint64_t asked_epoch; /* whose leader the latest requests went to */
+    uint64_t retry_at_ns; /* when it may be asked again, if it refused */
+    struct query query;
+    struct route route;
+    struct status_view view;
+    struct error message;
+    struct config config;
+};
+
+/* Both set the handle's message, led by the code's text, and return `code`. */
+enum baton_code handle_fail(struct baton *client, enum baton_code code, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+enum baton_code handle_explain(struct baton *client, enum baton_code code, struct failure failure);
+
+/*
+ * Copies the caller's option struct, which may be NULL, older or newer, over our zeroed one.
+ * False if its size is unset, or if it uses a field that this version lacks.
+ */
+bool copy_options(void *ours, size_t our_size, const void *theirs);
+
+static inline bool handle_is_open(const struct baton *client)
+{
+    return client != NULL && client->open;
+}
+
+static inline uint64_t time_after(uint64_t now_ns, uint64_t wait_ns)
+{
+    return wait_ns > UINT64_MAX - now_ns ? UINT64_MAX : now_ns + wait_ns;
+}
+
+#endif

@@ -1,0 +1,190 @@
+#include "client/link.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+void link_close(struct link *link, const char *why)
+{
+    if (link->page != NULL)
+        munmap(link->page, SESSION_BYTES);
+    if (link->state != LINK_DOWN)
+        close(link->socket);
+    *link = (struct link){.member = link->member, .socket = -1};
+    (void)snprintf(link->why_down, sizeof link->why_down, "%s", why);
+}
+
+static void close_for_errno(struct link *link)
+{
+    char buffer[sizeof link->why_down];
+    if (errno == ENOENT || errno == ECONNREFUSED)
+        link_close(link, "not running");
+    else
+        link_close(link, strerror_r(errno, buffer, sizeof buffer));
+}
+
+/* A path too long for a socket address is reached through a descriptor for it. */
+static int connect_to_path(int socket, const char *path)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t length = strlen(path);
+    if (length < sizeof address.sun_path) {
+        memcpy(address.sun_path, path, length + 1);
+        return connect(socket, (struct sockaddr *)&address, sizeof address);
+    }
+    int place = open(path, O_PATH | O_CLOEXEC);
+    if (place < 0)
+        return -1;
+    (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", place);
+    int result = connect(socket, (struct sockaddr *)&address, sizeof address);
+    int cause = errno;
+    close(place);
+    errno = cause;
+    return result;
+}
+
+static bool peer_is_trusted(int socket)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+        return false;
+    uid_t self = geteuid();
+    return self == 0 || peer.uid == 0 || peer.uid == self;
+}
+
+void link_dial(struct link *link, const char *runtime_dir)
+{
+    char path[PATH_MAX];
+    struct error error;
+    if (config_node_path(path, runtime_dir, link->member, SESSION_SOCKET_NAME, &error) < 0) {
+        link_close(link, "the path is too long");
+        return;
+    }
+    link->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (link->socket < 0) {
+        close_for_errno(link);
+        return;
+    }
+    link->state = LINK_GREETING;
+    if (connect_to_path(link->socket, path) < 0)
+        close_for_errno(link);
+    else if (!peer_is_trusted(link->socket))
+        link_close(link, "it belongs to another user");
+}
+
+/* Gives the attached descriptor in `memory`, or -1. */
+static ssize_t receive_hello(int socket, struct session_hello *hello, int *memory)
+{
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    struct iovec bytes = {hello, sizeof *hello};
+    /* Without the padding, so that the kernel drops any descriptor beyond the first. */
+    struct msghdr message = {.msg_iov = &bytes,
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = CMSG_LEN(sizeof(int))};
+    *memory = -1;
+    ssize_t length = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+    const struct cmsghdr *header = length > 0 ? CMSG_FIRSTHDR(&message) : NULL;
+    if (header != NULL && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS &&
+        header->cmsg_len == CMSG_LEN(sizeof(int)))
+        memcpy(memory, CMSG_DATA(header), sizeof(int));
+    return length;
+}
+
+/* Memory that is short, or could shrink, would kill the caller with SIGBUS. */
+static bool memory_is_safe(int memory)
+{
+    struct stat file;
+    int seals = fcntl(memory, F_GET_SEALS);
+    return seals >= 0 && (seals & F_SEAL_SHRINK) != 0 && fstat(memory, &file) == 0 &&
+           (uint64_t)file.st_size >= SESSION_BYTES;
+}
+
+static const char *hello_fault(const struct link *link, const struct session_hello *hello,
+                               size_t length, int memory)
+{
+    if (length == 0)
+        return "it closed the connection";
+    if (length != sizeof *hello || hello->magic != SESSION_MAGIC)
+        return "it is not a Baton member";
+    if (hello->version != SESSION_VERSION)
+        return "it speaks another version of the session protocol";
+    if (hello->member != (uint32_t)link->member)
+        return "another member answers there";
+    if (hello->busy != 0)
+        return "it has all the clients it can take";
+    if (memory < 0 || !memory_is_safe(memory))
+        return "no usable shared memory came from it";
+    return NULL;
+}
+
+static void map_session(struct link *link, int memory)
+{
+    void *mapping = mmap(NULL, SESSION_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+    if (mapping == MAP_FAILED) {
+        close_for_errno(link);
+        return;
+    }
+    uint8_t *queues = (uint8_t *)mapping + SESSION_PAGE_BYTES;
+    link->page = mapping;
+    link->requests = queue_end(&link->page->requests, queues, SESSION_QUEUE_BYTES);
+    link->replies =
+        queue_end(&link->page->replies, queues + SESSION_QUEUE_BYTES, SESSION_QUEUE_BYTES);
+    link->state = LINK_UP;
+}
+
+static void take_hello(struct link *link)
+{
+    struct session_hello hello;
+    int memory;
+    ssize_t length = receive_hello(link->socket, &hello, &memory);
+    if (length < 0) {
+        if (errno != EAGAIN && errno != EINTR)
+            close_for_errno(link);
+        return;
+    }
+    const char *fault = hello_fault(link, &hello, (size_t)length, memory);
+    if (fault != NULL)
+        link_close(link, fault);
+    else
+        map_session(link, memory);
+    if (memory >= 0)
+        close(memory);
+}
+
+void link_listen(struct link *link, bool hung_up)
+{
+    if (link->state == LINK_GREETING) {
+        take_hello(link);
+    } else {
+        char doorbells[256];
+        ssize_t length = recv(link->socket, doorbells, sizeof doorbells, 0);
+        hung_up |= length == 0 || (length < 0 && errno != EAGAIN && errno != EINTR);
+    }
+    if (hung_up && link->state == LINK_UP)
+        link->state = LINK_ENDED;
+}
+
+void link_observe(struct link *link, uint64_t now_ns, uint64_t silence_ns)
+{
+    uint64_t pulse = atomic_load_explicit(&link->page->pulse, memory_order_relaxed);
+    if (pulse != link->pulse || link->pulse_changed_ns == 0) {
+        link->pulse = pulse;
+        link->pulse_changed_ns = now_ns;
+    }
+    link->silent = now_ns >= link->pulse_changed_ns + silence_ns;
+    link->epoch = link_leader_epoch(link);
+}
+
+void link_ring_doorbell(struct link *link)
+{
+    atomic_store_explicit(&link->page->member_asleep, 0, memory_order_relaxed);
+    /* A full socket already holds a doorbell, and link_listen() finds a closed one. */
+    (void)send(link->socket, "", 1, MSG_NOSIGNAL);
+}

@@ -1,0 +1,70 @@
+/* One session with one member on this host: the client's side of common/session.h. */
+#ifndef BATON_CLIENT_LINK_H
+#define BATON_CLIENT_LINK_H
+
+#include "common/config.h"
+#include "common/session.h"
+
+enum link_state {
+    LINK_DOWN,
+    LINK_GREETING, /* connected, and waiting for the hello */
+    LINK_UP,
+    LINK_ENDED, /* the member closed it, but its last replies can still be taken */
+};
+
+struct link {
+    enum link_state state;
+    int member;
+    int socket;
+    struct session_page *page;
+    struct queue requests;
+    struct queue replies;
+    bool needs_resume; /* the member refuses leader requests until one has REQUEST_RESUME */
+
+    /* As of the last link_observe(). */
+    uint64_t epoch;
+    uint64_t pulse;
+    uint64_t pulse_changed_ns;
+    bool silent;
+
+    char why_down[128];
+};
+
+/* Starts a session without waiting. On failure the link stays down. */
+void link_dial(struct link *link, const char *runtime_dir);
+
+/* Takes what has come on the socket: the hello, doorbells or the end. */
+void link_listen(struct link *link, bool hung_up);
+
+void link_close(struct link *link, const char *why);
+
+/* Samples an open session's epoch and pulse. It is silent once the pulse has stood that long. */
+void link_observe(struct link *link, uint64_t now_ns, uint64_t silence_ns);
+
+void link_ring_doorbell(struct link *link);
+
+static inline uint64_t request_bytes(uint64_t payload_length)
+{
+    return sizeof(struct request) + align8(payload_length);
+}
+
+static inline bool link_member_sleeps(const struct link *link)
+{
+    return atomic_load_explicit(&link->page->member_asleep, memory_order_relaxed) != 0;
+}
+
+static inline uint64_t link_leader_epoch(const struct link *link)
+{
+    return atomic_load_explicit(&link->page->leader_epoch, memory_order_acquire);
+}
+
+/* The fence pairs with the member's: either it sees these requests, or we see that it sleeps. */
+static inline void link_publish(struct link *link)
+{
+    queue_publish(&link->requests);
+    atomic_thread_fence(memory_order_seq_cst);
+    if (link_member_sleeps(link))
+        link_ring_doorbell(link);
+}
+
+#endif

@@ -1,0 +1,241 @@
+#include "client/progress.h"
+
+#include "common/clock.h"
+
+/* A frozen member rings no doorbell, so a sleeper looks at its pulse, and at deadlines, in ticks.
+ */
+#define TICK_NS (5 * MILLISECOND)
+#define SLOW_TICK_NS (50 * MILLISECOND) /* while only waiting for new entries */
+#define RETRY_PAUSE_NS MILLISECOND
+#define SPINS_PER_CLOCK_READ 64
+
+static void end_session(struct baton *client, enum cause cause)
+{
+    pipeline_lose(&client->pipeline, (struct failure){cause, client->route.current->member});
+    if (client->query.state == QUERY_SENT)
+        client->query.state = QUERY_WANTED;
+    route_drop(&client->route, cause_text(cause));
+}
+
+/* Takes one frame of the `waiting` bytes. False if it makes no sense. */
+static bool take_reply(struct baton *client, struct link *link, uint64_t waiting)
+{
+    struct queue *queue = &link->replies;
+    struct reply reply;
+    if (waiting < sizeof reply || waiting > queue->ring.size)
+        return false;
+    ring_read(&queue->ring, queue->position, &reply, sizeof reply);
+    uint64_t bytes = sizeof reply + align8(reply.length);
+    if (bytes > waiting)
+        return false;
+    uint64_t payload_at = queue->position + sizeof reply;
+    queue->position += bytes;
+
+    if (reply.kind != REPLY_LEADER)
+        return query_take_reply(&client->query, link, &reply,
+                                ring_slice(&queue->ring, payload_at, reply.length));
+    if (reply.status == REPLY_RETRY || reply.status == REPLY_UNKNOWN)
+        client->retry_at_ns = clock_now_ns() + RETRY_PAUSE_NS;
+    return pipeline_take_reply(&client->pipeline, link, &reply);
+}
+
+static void take_replies(struct baton *client)
+{
+    struct link *link = client->route.current;
+    uint64_t waiting = link != NULL ? queue_waiting(&link->replies) : 0;
+    if (waiting == 0)
+        return;
+    uint64_t end = link->replies.position + waiting;
+    while (link->replies.position != end) {
+        if (!take_reply(client, link, end - link->replies.position)) {
+            end_session(client, CAUSE_GARBLED);
+            return;
+        }
+    }
+    queue_release(&link->replies);
+}
+
+/*
+ * Leaving a member that holds appends makes their outcome unknown. That is worth it only once
+ * the others have given up on it too.
+ */
+static bool should_abandon(const struct baton *client)
+{
+    const struct pipeline *pipeline = &client->pipeline;
+    const struct link *current = client->route.current;
+    const struct link *best = client->route.best;
+    if (!current->silent || best->silent)
+        return false;
+    return best->epoch > current->epoch ||
+           pipeline_slot(pipeline, pipeline->answered)->kind != REQUEST_APPEND;
+}
+
+static void move_to_best(struct baton *client)
+{
+    struct route *route = &client->route;
+    if (route->best == NULL || route->best == route->current)
+        return;
+    if (pipeline_awaits_answers(&client->pipeline)) {
+        if (!should_abandon(client))
+            return;
+        end_session(client, CAUSE_FROZEN);
+    } else if (client->query.state == QUERY_SENT) {
+        end_session(client, CAUSE_NO_ANSWER);
+    }
+    route->current = route->best;
+}
+
+static void expire(struct baton *client, uint64_t now_ns)
+{
+    struct pipeline *pipeline = &client->pipeline;
+    if (!pipeline_is_overdue(pipeline, now_ns))
+        return;
+    struct failure failure = route_obstacle(&client->route);
+    if (pipeline_awaits_answers(pipeline))
+        end_session(client, failure.cause);
+    else if (failure.cause == CAUSE_NO_ANSWER && client->route.current->needs_resume)
+        failure.cause = CAUSE_NO_LEADER;
+    while (pipeline_is_overdue(pipeline, now_ns))
+        pipeline_give_up(pipeline, failure);
+}
+
+static void send_waiting(struct baton *client, uint64_t now_ns)
+{
+    struct pipeline *pipeline = &client->pipeline;
+    struct link *link = client->route.current;
+    if (link == NULL)
+        return;
+    /* A leader that has just refused is asked again after a pause; a new one, at once. */
+    if (pipeline->sent < pipeline->submitted && route_is_steady(&client->route) &&
+        (link->epoch != client->asked_epoch || now_ns >= client->retry_at_ns)) {
+        if (!pipeline_awaits_answers(pipeline))
+            client->asked_epoch = link->epoch;
+        pipeline_send_held(pipeline, link);
+    }
+    if (client->query.state == QUERY_WANTED && pipeline_can_write(pipeline, link, request_bytes(0)))
+        query_send(&client->query, link);
+}
+
+/* Does all that can be done without waiting. Every request has been flushed. */
+static void advance(struct baton *client, uint64_t now_ns)
+{
+    struct route *route = &client->route;
+    take_replies(client);
+    if (route->current != NULL && route->current->state == LINK_ENDED)
+        end_session(client, CAUSE_CLOSED);
+    route_rank(route, now_ns);
+    move_to_best(client);
+    expire(client, now_ns);
+    send_waiting(client, now_ns);
+}
+
+void progress_flush(struct baton *client)
+{
+    struct pipeline *pipeline = &client->pipeline;
+    struct route *route = &client->route;
+    struct link *link = route->current;
+    if (pipeline->flushed == pipeline->submitted)
+        return;
+
+    /* A request given to a member that is already dead would be in doubt for no reason. */
+    uint64_t now_ns = clock_now_ns();
+    if (now_ns >= route->next_look_ns ||
+        (link != NULL && (link_member_sleeps(link) || link_leader_epoch(link) != link->epoch))) {
+        route_look(route, now_ns);
+        route_rank(route, now_ns);
+    }
+    bool steady = route_is_steady(route);
+    if (steady && pipeline->flushed < pipeline->sent)
+        client->asked_epoch = route->current->epoch;
+    pipeline_flush(pipeline, link, steady, time_after(now_ns, client->timeout_ns));
+    if (pipeline->sent < pipeline->submitted)
+        advance(client, now_ns);
+}
+
+static void spin_briefly(struct baton *client)
+{
+    const struct queue *replies = &client->route.current->replies;
+    for (int i = 0; i < SPINS_PER_CLOCK_READ && queue_waiting(replies) == 0; i++)
+        cpu_relax();
+}
+
+static bool expects_reply(const struct baton *client)
+{
+    return pipeline_awaits_answers(&client->pipeline) || client->query.state == QUERY_SENT;
+}
+
+static uint64_t tick_ns(const struct baton *client)
+{
+    bool only_following = pipeline_is_settled(&client->pipeline) &&
+                          client->query.state == QUERY_SENT && route_is_steady(&client->route);
+    return only_following ? SLOW_TICK_NS : TICK_NS;
+}
+
+static bool has_event_loop(const struct baton *client)
+{
+    return client->route.epoll >= 0;
+}
+
+static bool reaches(struct baton *client, progress_goal *goal)
+{
+    take_replies(client);
+    return goal(client);
+}
+
+bool progress_until(struct baton *client, progress_goal *goal, uint64_t wait_ns)
+{
+    struct route *route = &client->route;
+    progress_flush(client);
+    if (reaches(client, goal))
+        return true;
+
+    uint64_t now_ns = clock_now_ns();
+    uint64_t until_ns = time_after(now_ns, wait_ns);
+    uint64_t spin_until_ns = min_u64(until_ns, now_ns + client->spin_ns);
+    for (;; now_ns = clock_now_ns()) {
+        bool leaving = now_ns >= until_ns;
+        if (now_ns >= route->next_look_ns || (leaving && has_event_loop(client)))
+            route_look(route, now_ns);
+        advance(client, now_ns);
+        if (goal(client))
+            return true;
+
+        if (leaving) {
+            if (!has_event_loop(client) || route_arm(route, tick_ns(client)))
+                return false;
+        } else if (now_ns < spin_until_ns && expects_reply(client)) {
+            spin_briefly(client);
+        } else {
+            route_sleep(route, min_u64(until_ns - now_ns, tick_ns(client)));
+        }
+        if (reaches(client, goal))
+            return true;
+    }
+}
+
+void progress_rest(struct baton *client)
+{
+    if (!has_event_loop(client))
+        return;
+    uint64_t now_ns = clock_now_ns();
+    route_disarm(&client->route);
+    route_look(&client->route, now_ns);
+    advance(client, now_ns);
+}
+
+void progress_cancel_query(struct baton *client)
+{
+    if (client->query.state == QUERY_SENT)
+        end_session(client, CAUSE_NO_ANSWER);
+    client->query.state = QUERY_NONE;
+}
+
+bool progress_settled(const struct baton *client)
+{
+    return pipeline_is_settled(&client->pipeline);
+}
+
+bool progress_answered(const struct baton *client)
+{
+    return client->query.state == QUERY_ANSWERED;
+}

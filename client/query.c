@@ -1,0 +1,83 @@
+#include "client/query.h"
+
+void query_start(struct query *query, enum request_kind kind, uint16_t flags, uint64_t argument,
+                 void *payload)
+{
+    query->request = (struct request){
+        .kind = (uint16_t)kind,
+        .flags = flags,
+        .sequence = query->request.sequence + 1,
+        .argument = argument,
+    };
+    query->payload = payload;
+    query->state = QUERY_WANTED;
+}
+
+void query_send(struct query *query, struct link *link)
+{
+    queue_put(&link->requests, &query->request, sizeof query->request);
+    link_publish(link);
+    query->state = QUERY_SENT;
+}
+
+static bool take_status(struct query *query, const struct reply *reply, struct slice payload)
+{
+    struct status_report *report = query->payload;
+    if (reply->kind != REPLY_STATUS || reply->status != REPLY_OK || reply->length < sizeof *report)
+        return false;
+    /* A newer member may send more than we know of. */
+    payload.length[0] = min_u64(payload.length[0], sizeof *report);
+    payload.length[1] = sizeof *report - payload.length[0];
+    slice_copy(report, payload);
+    report->fabric[sizeof report->fabric - 1] = '\0';
+    report->durability[sizeof report->durability - 1] = '\0';
+    report->trouble[sizeof report->trouble - 1] = '\0';
+    return report->member_count <= MAX_MEMBERS;
+}
+
+static bool entries_are_whole(const uint8_t *bytes, uint64_t length, uint64_t count)
+{
+    uint64_t offset = 0;
+    for (; count > 0; count--) {
+        struct entry_header header;
+        if (offset + sizeof header > length)
+            return false;
+        memcpy(&header, bytes + offset, sizeof header);
+        if (header.length > MAX_ENTRY_BYTES)
+            return false;
+        offset += sizeof header + align8(header.length);
+    }
+    return offset == align8(length);
+}
+
+static bool take_entries(struct query *query, const struct reply *reply, struct slice payload)
+{
+    const struct request *request = &query->request;
+    if (reply->kind != REPLY_READ || reply->tag != request->sequence)
+        return false;
+    if (reply->status == REPLY_TRIMMED)
+        return reply->value > request->argument;
+    if (reply->status != REPLY_OK)
+        return reply->status == REPLY_DAMAGED;
+    if (reply->count == 0)
+        return (request->flags & REQUEST_NO_WAIT) != 0;
+    if (reply->value != request->argument || reply->length > READ_REPLY_BYTES)
+        return false;
+    slice_copy(query->payload, payload);
+    return entries_are_whole(query->payload, reply->length, reply->count);
+}
+
+bool query_take_reply(struct query *query, const struct link *link, const struct reply *reply,
+                      struct slice payload)
+{
+    if (query->state != QUERY_SENT)
+        return false;
+    bool sound = query->request.kind == REQUEST_STATUS ? take_status(query, reply, payload)
+                                                       : take_entries(query, reply, payload);
+    if (!sound)
+        return false;
+    query->reply = *reply;
+    query->member = link->member;
+    query->state = QUERY_ANSWERED;
+    return true;
+}

@@ -1,0 +1,242 @@
+/*
+ * A reader first learns how far the log reaches (its bound), then fetches batches by index.
+ * Since it always names the next index it wants, any member can take over.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "client/progress.h"
+#include "common/clock.h"
+
+#define READ_FLAGS (BATON_READ_FOLLOW | BATON_READ_STALE)
+#define PATIENCE_CHECK_NS (100 * MILLISECOND)
+
+struct baton_reader {
+    struct baton *client;
+    bool follows;
+    bool stale;
+    bool from_oldest; /* until the first entry, trimmed ones are skipped rather than an error */
+    bool has_bound;
+    uint64_t bound;
+    uint64_t next;
+    uint64_t oldest;
+    uint64_t give_up_ns; /* on the query in flight */
+
+    uint8_t *batch;
+    uint64_t batch_offset;
+    uint64_t batch_left;
+    struct baton_entry entry;
+};
+
+static enum baton_code configure(struct baton_reader *reader,
+                                 const struct baton_read_options *options)
+{
+    struct baton_read_options chosen = {0};
+    if (!copy_options(&chosen, sizeof chosen, options) ||
+        (chosen.flags & ~(uint64_t)READ_FLAGS) != 0)
+        return handle_fail(reader->client, BATON_INVALID,
+                           "baton_read_options has a bad size, field or flag");
+    reader->follows = (chosen.flags & BATON_READ_FOLLOW) != 0;
+    reader->stale = (chosen.flags & BATON_READ_STALE) != 0;
+    reader->from_oldest = chosen.from == 0;
+    reader->next = max_u64(chosen.from, 1);
+    reader->batch = malloc(READ_REPLY_BYTES);
+    if (reader->batch == NULL)
+        return handle_fail(reader->client, BATON_NO_RESOURCES, "no room for a batch of entries");
+    return BATON_OK;
+}
+
+enum baton_code baton_reader_open(const struct baton_options *options,
+                                  const struct baton_read_options *read_options,
+                                  struct baton_reader **reader)
+{
+    if (reader == NULL)
+        return BATON_INVALID;
+    *reader = calloc(1, sizeof **reader);
+    if (*reader == NULL)
+        return BATON_NO_RESOURCES;
+    enum baton_code code = baton_open(options, &(*reader)->client);
+    return code == BATON_OK ? configure(*reader, read_options) : code;
+}
+
+void baton_reader_close(struct baton_reader *reader)
+{
+    if (reader == NULL)
+        return;
+    baton_close(reader->client);
+    free(reader->batch);
+    free(reader);
+}
+
+const char *baton_reader_message(const struct baton_reader *reader)
+{
+    return baton_message(reader != NULL ? reader->client : NULL);
+}
+
+uint64_t baton_reader_oldest(const struct baton_reader *reader)
+{
+    return reader != NULL ? reader->oldest : 0;
+}
+
+int baton_reader_fd(struct baton_reader *reader)
+{
+    return baton_fd(reader != NULL ? reader->client : NULL);
+}
+
+static uint64_t time_left(uint64_t until_ns, uint64_t now_ns)
+{
+    return until_ns > now_ns ? until_ns - now_ns : 0;
+}
+
+/*
+ * Starts a query unless one is in flight, and waits for its answer. An `open_ended` one may take
+ * for ever, so its time runs only while the member is frozen, gone or without a leader.
+ */
+static enum baton_code ask(struct baton_reader *reader, const struct request *request,
+                           bool open_ended, uint64_t until_ns)
+{
+    struct baton *client = reader->client;
+    uint64_t now_ns = clock_now_ns();
+    if (client->query.state == QUERY_NONE) {
+        query_start(&client->query, request->kind, request->flags, request->argument,
+                    reader->batch);
+        reader->give_up_ns = BATON_FOREVER;
+    }
+    for (;;) {
+        uint64_t wait_ns = time_left(min_u64(until_ns, reader->give_up_ns), now_ns);
+        if (progress_until(client, progress_answered, min_u64(wait_ns, PATIENCE_CHECK_NS))) {
+            client->query.state = QUERY_NONE;
+            return BATON_OK;
+        }
+        now_ns = clock_now_ns();
+        if (open_ended && route_is_steady(&client->route))
+            reader->give_up_ns = BATON_FOREVER;
+        else if (reader->give_up_ns == BATON_FOREVER)
+            reader->give_up_ns = time_after(now_ns, client->timeout_ns);
+
+        if (now_ns >= reader->give_up_ns) {
+            struct failure failure = route_obstacle(&client->route);
+            progress_cancel_query(client);
+            return handle_explain(client, failure_code(failure), failure);
+        }
+        if (now_ns >= until_ns)
+            return BATON_AGAIN;
+    }
+}
+
+static enum baton_code bound_by_majority(struct baton_reader *reader, uint64_t until_ns)
+{
+    struct baton *client = reader->client;
+    if (client->pipeline.submitted == 0)
+        pipeline_add(&client->pipeline, client->route.current,
+                     &(struct request){.kind = REQUEST_BARRIER}, NULL, NULL);
+    if (!progress_until(client, progress_settled, time_left(until_ns, clock_now_ns())))
+        return BATON_AGAIN;
+    struct slot slot = pipeline_pop(&client->pipeline);
+    if (slot.code != BATON_OK)
+        return handle_explain(client, slot.code, slot.failure);
+    reader->bound = slot.value;
+    return BATON_OK;
+}
+
+/* Without a bound, a stale read of a busy log might never end. */
+static enum baton_code bound_by_member(struct baton_reader *reader, uint64_t until_ns)
+{
+    enum baton_code code = ask(reader, &(struct request){.kind = REQUEST_STATUS}, false, until_ns);
+    if (code == BATON_OK)
+        memcpy(&reader->bound, reader->batch + offsetof(struct status_report, commit),
+               sizeof reader->bound);
+    return code;
+}
+
+static enum baton_code take_batch(struct baton_reader *reader)
+{
+    struct baton *client = reader->client;
+    const struct reply *reply = &client->query.reply;
+    if (reply->status == REPLY_DAMAGED)
+        return handle_fail(client, BATON_DAMAGED, "member %d has a bad copy of entry %" PRIu64,
+                           client->query.member, reply->value);
+    if (reply->status == REPLY_TRIMMED) {
+        reader->oldest = reply->value;
+        if (!reader->from_oldest)
+            return handle_fail(client, BATON_TRIMMED,
+                               "%" PRIu64 " is gone, and the oldest kept is %" PRIu64, reader->next,
+                               reader->oldest);
+        reader->next = reader->oldest;
+        return BATON_OK;
+    }
+    reader->batch_offset = 0;
+    reader->batch_left = reply->count;
+    return reply->count > 0 ? BATON_OK : BATON_END;
+}
+
+static bool is_at_end(const struct baton_reader *reader)
+{
+    return reader->has_bound && !reader->follows && reader->next > reader->bound;
+}
+
+/* Takes one step towards having an entry at hand. */
+static enum baton_code fetch(struct baton_reader *reader, uint64_t until_ns)
+{
+    if (is_at_end(reader))
+        return BATON_END;
+    if (!reader->has_bound) {
+        enum baton_code code =
+            reader->stale ? bound_by_member(reader, until_ns) : bound_by_majority(reader, until_ns);
+        reader->has_bound = code == BATON_OK;
+        return code;
+    }
+    struct request read = {
+        .kind = REQUEST_READ,
+        .flags = reader->stale && !reader->follows ? REQUEST_NO_WAIT : 0,
+        .argument = reader->next,
+    };
+    enum baton_code code = ask(reader, &read, reader->next > reader->bound, until_ns);
+    return code == BATON_OK ? take_batch(reader) : code;
+}
+
+static bool has_entry(const struct baton_reader *reader)
+{
+    return reader->batch_left > 0 && !is_at_end(reader);
+}
+
+static void take_entry(struct baton_reader *reader)
+{
+    struct entry_header header;
+    const uint8_t *bytes = reader->batch + reader->batch_offset;
+    memcpy(&header, bytes, sizeof header);
+    reader->entry = (struct baton_entry){
+        .index = reader->next++,
+        .epoch = header.epoch,
+        .producer = header.producer,
+        .sequence = header.sequence,
+        .data = bytes + sizeof header,
+        .length = header.length,
+    };
+    reader->batch_offset += sizeof header + align8(header.length);
+    reader->batch_left--;
+    reader->from_oldest = false;
+}
+
+enum baton_code baton_reader_next(struct baton_reader *reader, uint64_t wait_ns,
+                                  const struct baton_entry **entry)
+{
+    if (reader == NULL || reader->batch == NULL)
+        return BATON_INVALID;
+    if (entry == NULL)
+        return handle_fail(reader->client, BATON_INVALID, "there is nowhere to put the entry");
+    uint64_t until_ns = has_entry(reader) ? 0 : time_after(clock_now_ns(), wait_ns);
+    while (!has_entry(reader)) {
+        enum baton_code code = fetch(reader, until_ns);
+        if (code == BATON_OK)
+            continue;
+        if (code != BATON_AGAIN) {
+            reader->has_bound = false;
+            reader->batch_left = 0;
+        }
+        return code;
+    }
+    take_entry(reader);
+    *entry = &reader->entry;
+    return BATON_OK;
+}

@@ -1,0 +1,250 @@
+/*
+ * libbaton: append to a Baton log and read it, through a member on this host.
+ *
+ * Threads. A handle may be used by one thread at a time. Handles share nothing, so give each
+ * thread its own. A child must not use a handle that it inherited through fork(). The library
+ * starts no thread, and never exits, prints, raises a signal or installs a handler.
+ *
+ * Growth. You allocate option structs: zero them and set `size` to their sizeof, as the _INIT
+ * macros do. Zero is every field's default, and NULL stands for all defaults. The library
+ * allocates results, which last until the next call on the same handle. Later versions may add
+ * fields at the end of either, and may add flags, roles and failure codes.
+ */
+#ifndef BATON_H
+#define BATON_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define BATON_API __attribute__((visibility("default")))
+
+#define BATON_MAX_ENTRY_BYTES 1048576
+#define BATON_MAX_IN_FLIGHT 4096 /* appends submitted on one handle and not yet collected */
+#define BATON_FOREVER UINT64_MAX /* as a wait or a timeout */
+#define BATON_NOBODY (-1)        /* in place of a member's index */
+
+/*
+ * BATON_OUTCOME_UNKNOWN is the only failure after which an entry may be in the log, or may still
+ * get there. After any other, it is not and never will be.
+ */
+#define BATON_CODES(X)                             \
+    X(BATON_OK, 0, "done")                         \
+    X(BATON_AGAIN, 1, "not yet")                   \
+    X(BATON_END, 2, "nothing more")                \
+    X(BATON_NOT_APPENDED, 3, "not appended")       \
+    X(BATON_OUTCOME_UNKNOWN, 4, "outcome unknown") \
+    X(BATON_TOO_LARGE, 5, "entry too large")       \
+    X(BATON_INVALID, 6, "invalid argument")        \
+    X(BATON_BAD_CONFIG, 7, "bad hosts file")       \
+    X(BATON_UNREACHABLE, 8, "no member answers")   \
+    X(BATON_NO_LEADER, 9, "no leader")             \
+    X(BATON_TIMED_OUT, 10, "timed out")            \
+    X(BATON_UNAVAILABLE, 11, "member unavailable") \
+    X(BATON_TRIMMED, 12, "entry trimmed")          \
+    X(BATON_DAMAGED, 13, "entry damaged")          \
+    X(BATON_NO_RESOURCES, 14, "out of memory or descriptors")
+
+enum baton_code {
+#define BATON_CODE_VALUE(name, value, text) name = (value),
+    BATON_CODES(BATON_CODE_VALUE)
+#undef BATON_CODE_VALUE
+};
+
+BATON_API const char *baton_code_text(enum baton_code code);
+BATON_API const char *baton_version(void);
+
+/* Handles */
+
+struct baton;
+
+#define BATON_OPEN_PINNED 1U /* talk to `node` only, rather than to the best member on this host \
+                              */
+
+struct baton_options {
+    size_t size;
+    const char *hosts_file; /* default: $BATON_HOSTS, ./hosts.conf, /etc/baton/hosts.conf */
+    uint64_t timeout_ns;    /* for each request, retries included; default: five seconds */
+    uint32_t flags;
+    int32_t node;
+};
+#define BATON_OPTIONS_INIT                          \
+    {                                               \
+        sizeof(struct baton_options), NULL, 0, 0, 0 \
+    }
+
+/*
+ * Connects, and fails at once if no member runs on this host. It needs no leader. Close the
+ * handle even after a failure, when it is good only for baton_message().
+ */
+BATON_API enum baton_code baton_open(const struct baton_options *options, struct baton **client);
+
+/* Does not wait: the outcome of an append that was not collected is unknown. Takes NULL. */
+BATON_API void baton_close(struct baton *client);
+
+/* The latest failure on this handle, in words for a person. Takes NULL. */
+BATON_API const char *baton_message(const struct baton *client);
+
+/* Appending */
+
+#define BATON_APPEND_SYNC 1U /* answer only once a majority has the entry on disk */
+#define BATON_APPEND_MORE 2U /* baton_submit() may keep it back, to send a batch at once */
+
+struct baton_append_options {
+    size_t size;
+    uint64_t flags;
+};
+#define BATON_APPEND_OPTIONS_INIT              \
+    {                                          \
+        sizeof(struct baton_append_options), 0 \
+    }
+
+struct baton_receipt {
+    void *context;  /* as submitted */
+    uint64_t index; /* zero after a failure, as is the next */
+    uint64_t epoch; /* of the leader that committed it */
+    uint64_t producer;
+    uint64_t sequence;
+};
+
+/* Appends one entry, behind any that were submitted, and waits for it. `index` may be NULL. */
+BATON_API enum baton_code baton_append(struct baton *client, const void *data, size_t length,
+                                       const struct baton_append_options *options, uint64_t *index);
+
+/*
+ * Copies an entry into the pipeline, without waiting. On BATON_OK it will have exactly one
+ * receipt; otherwise it was not taken. BATON_AGAIN says that the pipeline is full: collect first.
+ *
+ * Entries reach the log in the order they were submitted. When one ends in BATON_NOT_APPENDED or
+ * BATON_OUTCOME_UNKNOWN, so does each that you submit before you collect that failure, unless it
+ * is already known to have committed.
+ */
+BATON_API enum baton_code baton_submit(struct baton *client, const void *data, size_t length,
+                                       const struct baton_append_options *options, void *context);
+
+/*
+ * Sends what BATON_APPEND_MORE kept back. So do a submit without that flag, every call that
+ * waits, and a baton_collect() that has no receipt at hand.
+ */
+BATON_API void baton_flush(struct baton *client);
+
+/*
+ * Returns the outcome of the oldest uncollected append, and gives its receipt unless `receipt` is
+ * NULL. There is no receipt with BATON_AGAIN (`wait_ns` passed first) or BATON_END (nothing is in
+ * flight). Retries and failover happen only inside calls, so keep collecting.
+ */
+BATON_API enum baton_code baton_collect(struct baton *client, uint64_t wait_ns,
+                                        const struct baton_receipt **receipt);
+
+/*
+ * A descriptor for your event loop, or -1 if none can be made. It stays the same for the handle's
+ * life; never read or close it. Before each sleep, call baton_collect() with no wait until it says
+ * BATON_AGAIN or BATON_END. The descriptor then turns readable when another call is due.
+ */
+BATON_API int baton_fd(struct baton *client);
+
+/* The cluster */
+
+enum baton_role {
+    BATON_ROLE_UNREACHABLE = 0,
+    BATON_ROLE_LEADER = 1,
+    BATON_ROLE_FOLLOWER = 2,
+    BATON_ROLE_CANDIDATE = 3,
+    BATON_ROLE_LEARNER = 4,
+    BATON_ROLE_RECOVERING = 5,
+    BATON_ROLE_BLANK = 6,
+};
+
+struct baton_member {
+    int index;
+    const char *address; /* empty if the hosts file does not list this member */
+    int port;
+    enum baton_role role;
+    int writer; /* who may write this member's ring, or BATON_NOBODY */
+    uint64_t commit;
+};
+
+struct baton_status {
+    int node;   /* the member whose view this is */
+    int leader; /* or BATON_NOBODY */
+    uint64_t epoch;
+    uint64_t commit; /* the newest committed entry's index */
+    uint64_t oldest; /* the oldest kept entry's */
+    const char *fabric;
+    const char *durability;
+    const char *trouble; /* why there is no leader, or what ails this member; or empty */
+    size_t member_count;
+    const struct baton_member *const *members;
+};
+
+BATON_API const char *baton_role_text(enum baton_role role);
+
+/* One member's view of the cluster. It needs no leader. */
+BATON_API enum baton_code baton_get_status(struct baton *client,
+                                           const struct baton_status **status);
+
+/* Gives an index at or above that of every entry acknowledged before this call. */
+BATON_API enum baton_code baton_barrier(struct baton *client, uint64_t *commit);
+
+/* Hands leadership to `node`, and gives the epoch in which it leads unless `epoch` is NULL. */
+BATON_API enum baton_code baton_transfer(struct baton *client, int node, uint64_t *epoch);
+
+/* Drops the entries before `oldest`, on every member. */
+BATON_API enum baton_code baton_trim(struct baton *client, uint64_t oldest);
+
+/* Reading. A reader is a handle of its own. */
+
+struct baton_reader;
+
+#define BATON_READ_FOLLOW 1U /* wait for new entries rather than end */
+#define BATON_READ_STALE 2U  /* read a member's own committed copy, without asking a majority */
+
+struct baton_read_options {
+    size_t size;
+    uint64_t from; /* the first index wanted; default: the oldest kept */
+    uint64_t flags;
+};
+#define BATON_READ_OPTIONS_INIT                 \
+    {                                           \
+        sizeof(struct baton_read_options), 0, 0 \
+    }
+
+struct baton_entry {
+    uint64_t index;
+    uint64_t epoch;
+    uint64_t producer;
+    uint64_t sequence;
+    const void *data;
+    size_t length;
+};
+
+/* These three are as baton_open(), baton_close() and baton_message(). */
+BATON_API enum baton_code baton_reader_open(const struct baton_options *options,
+                                            const struct baton_read_options *read_options,
+                                            struct baton_reader **reader);
+BATON_API void baton_reader_close(struct baton_reader *reader);
+BATON_API const char *baton_reader_message(const struct baton_reader *reader);
+
+/*
+ * Gives the next entry, with no gap or repeat even if the member changes, or BATON_AGAIN if
+ * `wait_ns` passes first. Unless it follows, a reader says BATON_END after the entries that were
+ * committed at the first call; unless it is stale, those include all that were acknowledged.
+ * After BATON_END or a failure, another call starts afresh from the same index.
+ */
+BATON_API enum baton_code baton_reader_next(struct baton_reader *reader, uint64_t wait_ns,
+                                            const struct baton_entry **entry);
+
+/* After BATON_TRIMMED: the oldest index that is still kept. */
+BATON_API uint64_t baton_reader_oldest(const struct baton_reader *reader);
+
+/* As baton_fd(). Before each sleep, call baton_reader_next() until it says BATON_AGAIN. */
+BATON_API int baton_reader_fd(struct baton_reader *reader);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
