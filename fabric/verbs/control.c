@@ -1,0 +1,142 @@
+#include "fabric/verbs/control.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "common/invariant.h"
+
+static const char *const work_names[] = {
+    [VERBS_WORK_READ] = "a heartbeat read",
+    [VERBS_WORK_SEND] = "a message",
+    [VERBS_WORK_CREDIT] = "a message credit",
+    [VERBS_WORK_RECEIVE] = "a receive",
+};
+
+static void fail(struct verbs_control *control, enum verbs_work kind, const char *cause)
+{
+    if (control->failure[0] == '\0')
+        (void)snprintf(control->failure, sizeof control->failure, "%s failed: %s", work_names[kind],
+                       cause);
+}
+
+static void post_receive(struct verbs_control *control, uint32_t slot)
+{
+    struct ibv_sge buffer = {(uintptr_t)control->buffers->receives[slot], MAX_MESSAGE_BYTES,
+                             control->buffers_key};
+    struct ibv_recv_wr request = {
+        .wr_id = verbs_work_id(VERBS_WORK_RECEIVE, control->peer, slot),
+        .sg_list = &buffer,
+        .num_sge = 1,
+    };
+    struct ibv_recv_wr *refused = NULL;
+    int cause = ibv_post_recv(control->pair.qp, &request, &refused);
+    if (cause != 0)
+        fail(control, VERBS_WORK_RECEIVE, strerror(cause));
+}
+
+static bool post(struct verbs_control *control, enum verbs_work kind, const void *bytes,
+                 uint32_t length)
+{
+    struct ibv_sge buffer = {(uintptr_t)bytes, length, control->buffers_key};
+    struct ibv_send_wr request = {
+        .wr_id = verbs_work_id(kind, control->peer, 0),
+        .sg_list = &buffer,
+        .num_sge = length > 0 ? 1 : 0,
+        .opcode = kind == VERBS_WORK_READ ? IBV_WR_RDMA_READ : IBV_WR_SEND,
+        .send_flags = IBV_SEND_SIGNALED,
+        .wr.rdma = {control->beacon.address, control->beacon.key},
+    };
+    struct ibv_send_wr *refused = NULL;
+    int cause = ibv_post_send(control->pair.qp, &request, &refused);
+    if (cause != 0)
+        fail(control, kind, strerror(cause));
+    return cause == 0;
+}
+
+void verbs_control_start(struct verbs_control *control)
+{
+    for (uint32_t slot = 0; slot < VERBS_CONTROL_RECEIVES; slot++)
+        post_receive(control, slot);
+}
+
+void verbs_control_read(struct verbs_control *control, uint32_t length)
+{
+    if (!control->reading && !control->has_read)
+        control->reading = post(control, VERBS_WORK_READ, &control->buffers->read, length);
+}
+
+bool verbs_control_send(struct verbs_control *control, const void *bytes, size_t length)
+{
+    assert(length > 0 && length <= MAX_MESSAGE_BYTES);
+    if (control->sent - control->sends_credited >= VERBS_MESSAGE_WINDOW ||
+        control->sent - control->sends_done >= VERBS_MESSAGE_WINDOW)
+        return false;
+    uint8_t *copy = control->buffers->sends[control->sent++ % VERBS_MESSAGE_WINDOW];
+    memcpy(copy, bytes, length);
+    return post(control, VERBS_WORK_SEND, copy, (uint32_t)length);
+}
+
+/*
+ * Credits need no credit themselves. The peer gets no further window without taking one and
+ * reposting its receive, so at most VERBS_MAX_CREDITS ever wait there.
+ */
+static void send_credits(struct verbs_control *control)
+{
+    while (control->released - control->credited >= VERBS_MESSAGES_PER_CREDIT &&
+           control->credits_in_flight < VERBS_MAX_CREDITS) {
+        control->credited += VERBS_MESSAGES_PER_CREDIT;
+        control->credits_in_flight++;
+        post(control, VERBS_WORK_CREDIT, NULL, 0);
+    }
+}
+
+static void receive(struct verbs_control *control, uint32_t slot, uint32_t length)
+{
+    if (length == 0) {
+        post_receive(control, slot);
+        control->sends_credited += VERBS_MESSAGES_PER_CREDIT;
+    } else if (control->arrived - control->released < VERBS_MESSAGE_WINDOW) {
+        control->inbox[control->arrived++ % VERBS_MESSAGE_WINDOW] =
+            (struct verbs_arrival){slot, length};
+    } else {
+        fail(control, VERBS_WORK_RECEIVE, "the peer sent more than it had credit for");
+    }
+}
+
+void verbs_control_complete(struct verbs_control *control, const struct ibv_wc *completion)
+{
+    enum verbs_work kind = verbs_work_kind(completion->wr_id);
+    if (control->pair.qp == NULL)
+        return;
+    if (completion->status != IBV_WC_SUCCESS) {
+        /* Flushed receives can be queued ahead of the request that has the real cause. */
+        if (completion->status != IBV_WC_WR_FLUSH_ERR)
+            control->failure[0] = '\0';
+        fail(control, kind, ibv_wc_status_str(completion->status));
+    } else if (kind == VERBS_WORK_READ) {
+        control->reading = false;
+        control->has_read = true;
+    } else if (kind == VERBS_WORK_SEND) {
+        control->sends_done++;
+    } else if (kind == VERBS_WORK_CREDIT) {
+        control->credits_in_flight--;
+        send_credits(control);
+    } else {
+        receive(control, verbs_work_number(completion->wr_id), completion->byte_len);
+    }
+}
+
+const void *verbs_control_take(struct verbs_control *control, size_t *length)
+{
+    struct verbs_arrival arrival = control->inbox[control->taken++ % VERBS_MESSAGE_WINDOW];
+    *length = arrival.length;
+    return control->buffers->receives[arrival.slot];
+}
+
+void verbs_control_release(struct verbs_control *control)
+{
+    while (control->released != control->taken) {
+        post_receive(control, control->inbox[control->released++ % VERBS_MESSAGE_WINDOW].slot);
+        send_credits(control);
+    }
+}

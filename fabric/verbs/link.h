@@ -1,0 +1,68 @@
+/* All that is kept for one peer: its queue pairs, their buffers, and the events still to report. */
+#ifndef BATON_FABRIC_VERBS_LINK_H
+#define BATON_FABRIC_VERBS_LINK_H
+
+#include "fabric/verbs/control.h"
+#include "fabric/verbs/grant.h"
+#include "fabric/verbs/writer.h"
+
+enum verbs_link_state {
+    VERBS_LINK_IDLE,
+    VERBS_LINK_GREETING, /* awaits the peer's hello */
+    VERBS_LINK_WAITING,  /* awaits its word that it is ready */
+    VERBS_LINK_PROVING,  /* reads a whole page, to prove that full-sized packets pass */
+    VERBS_LINK_UP,
+    VERBS_LINK_FAILED, /* not yet reported */
+    VERBS_LINK_DOWN,
+};
+
+struct verbs_link_buffers {
+    struct verbs_control_buffers control;
+    struct verbs_writer_buffers writer;
+};
+
+struct verbs_link {
+    enum verbs_link_state state;
+    int peer;
+    const struct verbs_adapter *adapter;
+    struct verbs_link_buffers *buffers;
+    struct ibv_mr *registered; /* those buffers */
+    struct verbs_path path;
+    struct verbs_hello hello; /* the peer's, which may come before our own connect() */
+    bool has_hello;
+
+    struct verbs_control control;
+    struct verbs_writer writer;
+    struct verbs_grant grant;
+    struct verbs_pair spare; /* made ahead of the next ask() or grant(), which a failover awaits */
+
+    uint8_t beat[FABRIC_BEAT_BYTES];
+    struct error why;
+};
+
+/* Gives an idle link its buffers and a bound control queue pair. */
+int verbs_link_open(struct verbs_link *link, const struct verbs_adapter *adapter,
+                    const struct verbs_route *route, struct error *error);
+
+/* Marks the link for a FABRIC_LINK_DOWN, unless it has failed already. */
+void verbs_link_fail(struct verbs_link *link, const char *why);
+
+/* Gives back all that belongs to the device. The data of the last event stays good. */
+void verbs_link_detach(struct verbs_link *link);
+
+/* Makes it idle again, whatever its state. */
+void verbs_link_close(struct verbs_link *link);
+
+/* As in struct fabric_ops, but there must be no earlier grant, nor completions left from one. */
+bool verbs_link_ask(struct verbs_link *link, struct ticket *request);
+bool verbs_link_grant(struct verbs_link *link, const struct ticket *request, struct ticket *answer);
+
+void verbs_link_revoke(struct verbs_link *link);
+
+/* Also does the work that was put off to keep it out of a failover. */
+void verbs_link_read_beat(struct verbs_link *link);
+
+bool verbs_link_has_event(const struct verbs_link *link);
+bool verbs_link_next(struct verbs_link *link, struct fabric_event *event);
+
+#endif

@@ -1,0 +1,134 @@
+#include "fabric/verbs/pair.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "fabric/verbs/sizes.h"
+
+#define PSN_MASK 0xffffffU
+#define HOP_LIMIT 64
+
+/*
+ * A request is repeated after 4.096 us * 2^16, about a quarter of a second, and fails after some
+ * two seconds. Heartbeats notice a dead peer; this only has to outlast a busy one.
+ */
+#define ACK_TIMEOUT 16
+#define RETRIES 7
+
+/* Credits keep a receive posted for every message. 7 would mean retrying for ever. */
+#define RNR_RETRIES 6
+#define RNR_TIMER 12
+
+int verbs_pair_create(struct verbs_pair *pair, const struct verbs_adapter *adapter,
+                      enum verbs_pair_use use, struct error *error)
+{
+    uint32_t psn = 0;
+    if (getrandom(&psn, sizeof psn, 0) != sizeof psn)
+        return error_system(error, "cannot draw a packet sequence number");
+
+    bool log = use == VERBS_PAIR_LOG;
+    struct ibv_qp_init_attr shape = {
+        .send_cq = adapter->completions,
+        .recv_cq = adapter->completions,
+        .qp_type = IBV_QPT_RC,
+        .cap.max_send_wr = log ? VERBS_WRITE_QUEUE : VERBS_CONTROL_SENDS,
+        .cap.max_recv_wr = log ? 1 : VERBS_CONTROL_RECEIVES,
+        .cap.max_send_sge = 1,
+        .cap.max_recv_sge = 1,
+        .cap.max_inline_data = log ? adapter->inline_bytes : 0,
+    };
+    struct ibv_qp *qp = ibv_create_qp(adapter->domain, &shape);
+    if (qp == NULL)
+        return verbs_adapter_error(adapter, "make a reliable connected queue pair", error);
+    *pair = (struct verbs_pair){qp, {.number = qp->qp_num, .first_psn = psn & PSN_MASK}};
+    return 0;
+}
+
+int verbs_pair_bind(const struct verbs_pair *pair, const struct verbs_route *route)
+{
+    struct ibv_qp_attr change = {.qp_state = IBV_QPS_INIT, .port_num = route->port};
+    return ibv_modify_qp(pair->qp, &change,
+                         IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+}
+
+int verbs_pair_listen(const struct verbs_pair *pair, const struct verbs_path *path,
+                      struct verbs_end remote, unsigned access)
+{
+    struct ibv_qp_attr change = {
+        .qp_state = IBV_QPS_RTR,
+        .qp_access_flags = access,
+        .path_mtu = (enum ibv_mtu)min_u64(path->local.mtu, path->remote.mtu),
+        .dest_qp_num = remote.number,
+        .rq_psn = remote.first_psn & PSN_MASK,
+        .max_dest_rd_atomic = 1,
+        .min_rnr_timer = RNR_TIMER,
+        .ah_attr.port_num = path->local.port,
+        .ah_attr.dlid = path->remote.lid,
+        .ah_attr.is_global = path->local.by_gid,
+        .ah_attr.grh.sgid_index = path->local.gid_index,
+        .ah_attr.grh.hop_limit = HOP_LIMIT,
+    };
+    memcpy(change.ah_attr.grh.dgid.raw, path->remote.gid, sizeof path->remote.gid);
+    return ibv_modify_qp(pair->qp, &change,
+                         IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_AV | IBV_QP_PATH_MTU |
+                             IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+                             IBV_QP_MIN_RNR_TIMER);
+}
+
+int verbs_pair_connect(const struct verbs_pair *pair, const struct verbs_path *path,
+                       struct verbs_end remote, unsigned access)
+{
+    int cause = verbs_pair_listen(pair, path, remote, access);
+    if (cause != 0)
+        return cause;
+    struct ibv_qp_attr change = {
+        .qp_state = IBV_QPS_RTS,
+        .sq_psn = pair->end.first_psn,
+        .timeout = ACK_TIMEOUT,
+        .retry_cnt = RETRIES,
+        .rnr_retry = RNR_RETRIES,
+        .max_rd_atomic = 1,
+    };
+    return ibv_modify_qp(pair->qp, &change,
+                         IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+                             IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
+}
+
+int verbs_pair_forbid(const struct verbs_pair *pair)
+{
+    struct ibv_qp_attr change = {.qp_access_flags = 0};
+    return ibv_modify_qp(pair->qp, &change, IBV_QP_ACCESS_FLAGS);
+}
+
+int verbs_pair_reset(const struct verbs_pair *pair)
+{
+    struct ibv_qp_attr change = {.qp_state = IBV_QPS_RESET};
+    return ibv_modify_qp(pair->qp, &change, IBV_QP_STATE);
+}
+
+bool verbs_pair_awaited(const struct verbs_pair *pair, uint32_t *psn)
+{
+    struct ibv_qp_attr now;
+    struct ibv_qp_init_attr shape;
+    if (ibv_query_qp(pair->qp, &now, IBV_QP_STATE | IBV_QP_RQ_PSN, &shape) != 0 ||
+        now.qp_state != IBV_QPS_RTS)
+        return false;
+    *psn = now.rq_psn & PSN_MASK;
+    return true;
+}
+
+void verbs_pair_destroy(struct verbs_pair *pair)
+{
+    struct ibv_qp *qp = verbs_pair_take(pair).qp;
+    int cause = qp != NULL ? ibv_destroy_qp(qp) : 0;
+
+    /* EIO: the device was removed, and the kernel destroyed its queue pairs then. */
+    if (cause != 0 && cause != EIO) {
+        errno = cause;
+        perror("stopping, as the RDMA device will not give up a queue pair");
+        abort();
+    }
+}

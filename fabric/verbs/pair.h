@@ -1,0 +1,60 @@
+/* A reliable connected queue pair, and the steps from one of its states to the next. */
+#ifndef BATON_FABRIC_VERBS_PAIR_H
+#define BATON_FABRIC_VERBS_PAIR_H
+
+#include "fabric/verbs/adapter.h"
+#include "fabric/verbs/route.h"
+#include "fabric/verbs/wire.h"
+
+enum verbs_pair_use {
+    VERBS_PAIR_CONTROL, /* heartbeat reads and messages */
+    VERBS_PAIR_LOG,     /* either end of one grant */
+};
+
+struct verbs_pair {
+    struct ibv_qp *qp; /* NULL when there is none */
+    struct verbs_end end;
+};
+
+/* The way to one peer, which all of a link's queue pairs take. */
+struct verbs_path {
+    struct verbs_route local;
+    struct verbs_port remote;
+};
+
+/* Makes a queue pair with a random first sequence number, since packets outlive queue pairs. */
+int verbs_pair_create(struct verbs_pair *pair, const struct verbs_adapter *adapter,
+                      enum verbs_pair_use use, struct error *error);
+
+/* Each step gives 0 or an errno value. After the first, receives may be posted. */
+int verbs_pair_bind(const struct verbs_pair *pair, const struct verbs_route *route);
+
+/* Takes packets from `remote`, allowing it `access`: a mask of IBV_ACCESS_REMOTE_ flags. */
+int verbs_pair_listen(const struct verbs_pair *pair, const struct verbs_path *path,
+                      struct verbs_end remote, unsigned access);
+
+/* As verbs_pair_listen(), and may also send. */
+int verbs_pair_connect(const struct verbs_pair *pair, const struct verbs_path *path,
+                       struct verbs_end remote, unsigned access);
+
+/* Allows the remote end nothing, from its next request on. */
+int verbs_pair_forbid(const struct verbs_pair *pair);
+
+/* On return the device has finished with it. It may then be bound again. */
+int verbs_pair_reset(const struct verbs_pair *pair);
+
+/* The sequence number that the device says it awaits. False if the pair is not connected. */
+bool verbs_pair_awaited(const struct verbs_pair *pair, uint32_t *psn);
+
+/* On return the device has finished with it, or the process has ended. Fine if there is none. */
+void verbs_pair_destroy(struct verbs_pair *pair);
+
+/* Moves a queue pair out of its holder. */
+static inline struct verbs_pair verbs_pair_take(struct verbs_pair *holder)
+{
+    struct verbs_pair pair = *holder;
+    *holder = (struct verbs_pair){0};
+    return pair;
+}
+
+#endif

@@ -1,0 +1,204 @@
+#include "fabric/verbs/route.h"
+
+#include <arpa/inet.h>
+#include <netinet/in.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_GIDS 2048
+#define WITHOUT_RDMA "On hosts without RDMA, set `fabric = ofi` under [cluster]"
+
+/* How well a GID suits the member, from worst to best. */
+enum fit {
+    FIT_NONE,
+    FIT_INFINIBAND, /* its GIDs say nothing of addresses, so it will do only if it is alone */
+    FIT_NAMED,      /* not the member's address, but on the device that [verbs] names */
+    FIT_NAMED_V2,
+    FIT_NAMED_V2_ROUTABLE,
+    FIT_ADDRESS_V1,
+    FIT_ADDRESS_V2,
+};
+
+struct search {
+    struct in6_addr address; /* as a RoCE GID spells it */
+    const struct config_verbs *overrides;
+    struct ibv_gid_entry *table;
+
+    struct verbs_route best;
+    enum fit fit;
+    int infiniband_ports;
+    char passed_over[512]; /* for the user: each device that was seen, and what it lacks */
+};
+
+const char *verbs_route_kind(enum ibv_gid_type type)
+{
+    if (type == IBV_GID_TYPE_IB)
+        return "InfiniBand";
+    return type == IBV_GID_TYPE_ROCE_V2 ? "RoCE v2" : "RoCE v1";
+}
+
+static struct in6_addr as_gid(const struct sockaddr_storage *address)
+{
+    if (address->ss_family == AF_INET6)
+        return ((const struct sockaddr_in6 *)address)->sin6_addr;
+    struct in6_addr mapped = {.s6_addr = {[10] = 0xff, [11] = 0xff}};
+    memcpy(&mapped.s6_addr[12], &((const struct sockaddr_in *)address)->sin_addr, 4);
+    return mapped;
+}
+
+static void pass_over(struct search *search, struct ibv_device *device, const char *reason)
+{
+    size_t used = strlen(search->passed_over);
+    (void)snprintf(search->passed_over + used, sizeof search->passed_over - used, "%s%s %s",
+                   used > 0 ? "; " : "", ibv_get_device_name(device), reason);
+}
+
+static enum fit fit_of(const struct search *search, const struct ibv_gid_entry *entry)
+{
+    const struct config_verbs *overrides = search->overrides;
+    if (entry->gid_index > UINT8_MAX ||
+        (overrides->port >= 0 && entry->port_num != (uint32_t)overrides->port) ||
+        (overrides->gid_index >= 0 && entry->gid_index != (uint32_t)overrides->gid_index))
+        return FIT_NONE;
+    if (entry->gid_type == IBV_GID_TYPE_IB)
+        return entry->gid_index == 0 || overrides->gid_index >= 0 ? FIT_INFINIBAND : FIT_NONE;
+
+    bool v2 = entry->gid_type == IBV_GID_TYPE_ROCE_V2;
+    struct in6_addr gid;
+    memcpy(&gid, entry->gid.raw, sizeof gid);
+    if (IN6_ARE_ADDR_EQUAL(&gid, &search->address))
+        return v2 ? FIT_ADDRESS_V2 : FIT_ADDRESS_V1;
+    if (overrides->device[0] == '\0' && overrides->gid_index < 0)
+        return FIT_NONE;
+    if (!v2)
+        return FIT_NAMED;
+    bool same_family = IN6_IS_ADDR_V4MAPPED(&gid) == IN6_IS_ADDR_V4MAPPED(&search->address);
+    return same_family && !IN6_IS_ADDR_LINKLOCAL(&gid) ? FIT_NAMED_V2_ROUTABLE : FIT_NAMED_V2;
+}
+
+/* Gives false if the GID's port is down. */
+static bool consider_gid(struct search *search, struct ibv_context *context,
+                         const struct ibv_gid_entry *entry, enum fit fit)
+{
+    struct ibv_port_attr port;
+    if (ibv_query_port(context, (uint8_t)entry->port_num, &port) != 0 ||
+        port.state != IBV_PORT_ACTIVE)
+        return false;
+    if (fit == FIT_INFINIBAND)
+        search->infiniband_ports++;
+    if (fit <= search->fit)
+        return true;
+
+    search->fit = fit;
+    search->best = (struct verbs_route){
+        .port = (uint8_t)entry->port_num,
+        .gid_index = (uint8_t)entry->gid_index,
+        .gid = entry->gid,
+        .type = entry->gid_type,
+        .lid = port.lid,
+        .mtu = port.active_mtu,
+        .by_gid = entry->gid_type != IBV_GID_TYPE_IB || (port.flags & IBV_QPF_GRH_REQUIRED) != 0,
+    };
+    (void)snprintf(search->best.device, sizeof search->best.device, "%s",
+                   ibv_get_device_name(context->device));
+    return true;
+}
+
+static void search_gids(struct search *search, struct ibv_context *context)
+{
+    ssize_t count = ibv_query_gid_table(context, search->table, MAX_GIDS, 0);
+    const char *lack = count < 0 ? "does not show its GID table" : "has no matching GID";
+    for (ssize_t i = 0; i < count; i++) {
+        enum fit fit = fit_of(search, &search->table[i]);
+        if (fit != FIT_NONE && !consider_gid(search, context, &search->table[i], fit))
+            lack = "has its port down";
+    }
+    pass_over(search, context->device, lack);
+}
+
+/* Why the device is out of the question, or NULL. */
+static const char *objection(const struct search *search, struct ibv_device *device)
+{
+    const char *wanted = search->overrides->device;
+    if (wanted[0] != '\0' && strcmp(wanted, ibv_get_device_name(device)) != 0)
+        return "is not the device named under [verbs]";
+    if (device->transport_type == IBV_TRANSPORT_IWARP)
+        return "is an iWARP device, which may report a write complete before it has landed";
+    if (device->transport_type != IBV_TRANSPORT_IB)
+        return "has no reliable connected queue pairs";
+    return NULL;
+}
+
+static void search_device(struct search *search, struct ibv_device *device)
+{
+    const char *reason = objection(search, device);
+    if (reason != NULL) {
+        pass_over(search, device, reason);
+        return;
+    }
+    struct ibv_context *context = ibv_open_device(device);
+    if (context == NULL) {
+        pass_over(search, device, "cannot be opened: check the permissions in /dev/infiniband");
+        return;
+    }
+    search_gids(search, context);
+    ibv_close_device(context);
+}
+
+static int search_host(struct search *search, struct error *error)
+{
+    int count = 0;
+    struct ibv_device **devices = ibv_get_device_list(&count);
+    if (devices == NULL)
+        count = 0;
+    for (int i = 0; i < count; i++)
+        search_device(search, devices[i]);
+    if (devices != NULL)
+        ibv_free_device_list(devices);
+    if (count == 0)
+        return error_set(error, "this host has no RDMA device, or lacks its driver (the package "
+                                "ibverbs-providers). " WITHOUT_RDMA);
+
+    char address[INET6_ADDRSTRLEN];
+    bool v4 = IN6_IS_ADDR_V4MAPPED(&search->address);
+    inet_ntop(v4 ? AF_INET : AF_INET6, &search->address.s6_addr[v4 ? 12 : 0], address,
+              sizeof address);
+    if (search->fit == FIT_NONE)
+        return error_set(error,
+                         "no usable RDMA device for %s: %s. List the adapter's own address, or "
+                         "check device, port and gid_index under [verbs]. " WITHOUT_RDMA,
+                         address, search->passed_over);
+    if (search->fit == FIT_INFINIBAND && search->infiniband_ports > 1)
+        return error_set(error,
+                         "%d InfiniBand ports are active, and %s does not tell which to use: set "
+                         "device and port under [verbs]",
+                         search->infiniband_ports, address);
+    return 0;
+}
+
+int verbs_route_find(struct verbs_route *route, const struct sockaddr_storage *address,
+                     const struct config_verbs *overrides, struct ibv_context *likely,
+                     struct error *error)
+{
+    const struct search start = {
+        .address = as_gid(address),
+        .overrides = overrides,
+        .table = malloc(MAX_GIDS * sizeof *start.table),
+    };
+    if (start.table == NULL)
+        return error_system(error, "cannot read GID tables");
+
+    struct search search = start;
+    int status = 0;
+    if (likely != NULL)
+        search_gids(&search, likely);
+    if (search.fit < FIT_ADDRESS_V1) {
+        search = start;
+        status = search_host(&search, error);
+    }
+    free(start.table);
+    if (status == 0)
+        *route = search.best;
+    return status;
+}

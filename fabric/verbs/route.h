@@ -1,0 +1,34 @@
+/* Finds the device, port and GID that belong to a member's address. */
+#ifndef BATON_FABRIC_VERBS_ROUTE_H
+#define BATON_FABRIC_VERBS_ROUTE_H
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+#include <sys/socket.h>
+
+#include "common/config.h"
+#include "common/error.h"
+
+struct verbs_route {
+    char device[IBV_SYSFS_NAME_MAX];
+    uint8_t port;
+    uint8_t gid_index;
+    union ibv_gid gid;
+    enum ibv_gid_type type;
+    uint16_t lid;
+    enum ibv_mtu mtu;
+    bool by_gid; /* else packets are addressed by LID alone */
+};
+
+/*
+ * GID tables change as links and addresses come and go, so a route is good for one connect.
+ * `likely` is an open device, or NULL. If it has the address, no other device is opened.
+ */
+int verbs_route_find(struct verbs_route *route, const struct sockaddr_storage *address,
+                     const struct config_verbs *overrides, struct ibv_context *likely,
+                     struct error *error);
+
+/* "RoCE v2", "RoCE v1" or "InfiniBand". */
+const char *verbs_route_kind(enum ibv_gid_type type);
+
+#endif

@@ -1,0 +1,312 @@
+/*
+ * One verbs fabric, driven by lines on standard input: lab/probe.py is the other half.
+ *
+ *     probe INDEX ADDRESS FOLDER [device=NAME] [port=N] [gid_index=N] [quirk=NAME]
+ *
+ * A command is a word, then hexadecimal numbers, then perhaps bytes in hexadecimal after a colon.
+ * Its answer is a line that starts with "=". Every other line is an event.
+ */
+#include <netdb.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "fabric/verbs/verbs.h"
+#include "tests/rdma/quirks.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define MAX_NUMBERS 6
+
+struct command {
+    const char *word;
+    int peer; /* the first number */
+    uint64_t numbers[MAX_NUMBERS];
+    struct ticket bytes;
+    size_t length;
+};
+
+static struct region region;
+static uint8_t feed[MIB];
+static struct fabric *fabric;
+
+static struct verbs_fabric *insides(void)
+{
+    return (struct verbs_fabric *)fabric;
+}
+
+static void print_bytes(const void *bytes, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        printf("%02x", ((const uint8_t *)bytes)[i]);
+}
+
+static void send_setup(void *context, int peer, const void *bytes, size_t length)
+{
+    (void)context;
+    printf("setup %d ", peer);
+    print_bytes(bytes, length);
+    printf("\n");
+}
+
+static void print_event(const struct fabric_event *event)
+{
+    static const char *const names[] = {
+        [FABRIC_LINK_UP] = "up",          [FABRIC_LINK_DOWN] = "down",
+        [FABRIC_BEAT] = "beat",           [FABRIC_CRASHED] = "crashed",
+        [FABRIC_MESSAGE] = "message",     [FABRIC_WRITTEN] = "written",
+        [FABRIC_WRITE_FAILED] = "failed",
+    };
+    printf("%s %d %s", names[event->kind], event->peer, event->why != NULL ? event->why : "");
+    if (event->kind == FABRIC_WRITTEN)
+        printf("%llu", (unsigned long long)event->token);
+    print_bytes(event->data, event->length > 0 ? 1 : 0);
+    printf("\n");
+}
+
+static void do_connect(const struct command *command)
+{
+    fabric->ops->connect(fabric, command->peer);
+    printf("= %s", fabric->details);
+}
+
+static void do_setup(const struct command *command)
+{
+    fabric->ops->setup(fabric, command->peer, &command->bytes, command->length);
+    printf("=");
+}
+
+static void do_disconnect(const struct command *command)
+{
+    fabric->ops->disconnect(fabric, command->peer);
+    printf("=");
+}
+
+static void do_read(const struct command *command)
+{
+    fabric->ops->read_beat(fabric, command->peer);
+    printf("=");
+}
+
+/* PEER FIRST LIMIT: sends messages numbered from FIRST until refused, and says how many. */
+static void do_send(const struct command *command)
+{
+    uint8_t message[MAX_MESSAGE_BYTES] = {(uint8_t)command->numbers[1]};
+    unsigned sent = 0;
+    for (; sent < command->numbers[2]; sent++, message[0]++)
+        if (!fabric->ops->send(fabric, command->peer, message, sizeof message))
+            break;
+    printf("= %u", sent);
+}
+
+static void print_ticket(bool given, const struct ticket *ticket)
+{
+    printf("= ");
+    print_bytes(ticket, given ? sizeof *ticket : 0);
+}
+
+static void do_ask(const struct command *command)
+{
+    struct ticket request;
+    print_ticket(fabric->ops->ask(fabric, command->peer, &request), &request);
+}
+
+static void do_grant(const struct command *command)
+{
+    struct ticket answer;
+    print_ticket(fabric->ops->grant(fabric, command->peer, &command->bytes, &answer), &answer);
+}
+
+static void do_accept(const struct command *command)
+{
+    printf("= %d", fabric->ops->accept(fabric, command->peer, &command->bytes));
+}
+
+static void do_revoke(const struct command *command)
+{
+    (void)command;
+    fabric->ops->revoke(fabric);
+    printf("=");
+}
+
+/* PEER OFFSET LENGTH BYTE TOKEN. A small source is spoilt at once, which the contract allows. */
+static void do_write(const struct command *command)
+{
+    uint8_t small[COPIED_PIECE_BYTES];
+    uint32_t length = (uint32_t)min_u64(command->numbers[2], sizeof feed);
+    uint8_t *source = length <= sizeof small ? small : feed;
+    memset(source, (int)command->numbers[3], length);
+    struct piece piece = {source, command->numbers[1], length};
+    bool posted = fabric->ops->write(fabric, command->peer, &piece, 1, command->numbers[4]);
+    explicit_bzero(small, sizeof small);
+    printf("= %d", posted);
+}
+
+/* PEER OVER_GRANT ADDRESS KEY BYTE: goes round the fabric to write 8 bytes with plain verbs. */
+static void do_raw_write(const struct command *command)
+{
+    struct verbs_link *link = &insides()->links[command->peer];
+    bool over_grant = command->numbers[1] != 0;
+    memset(feed, (int)command->numbers[4], 8);
+    struct ibv_sge source = {(uintptr_t)feed, 8, insides()->adapter.feed->lkey};
+    struct ibv_send_wr request = {
+        .wr_id = verbs_work_id(over_grant ? VERBS_WORK_WRITE : VERBS_WORK_SEND, command->peer, 0),
+        .sg_list = &source,
+        .num_sge = 1,
+        .opcode = IBV_WR_RDMA_WRITE,
+        .wr.rdma = {command->numbers[2], (uint32_t)command->numbers[3]},
+    };
+    struct ibv_send_wr *refused = NULL;
+    struct ibv_qp *qp = over_grant ? link->writer.pair.qp : link->control.pair.qp;
+    printf("= %d", qp != NULL && ibv_post_send(qp, &request, &refused) == 0);
+}
+
+/* The address and key of the granted region, and those of the heartbeat region. */
+static void do_keys(const struct command *command)
+{
+    (void)command;
+    const struct verbs_adapter *adapter = &insides()->adapter;
+    printf("= %p %x %p %x", adapter->granted->addr, adapter->granted->rkey, adapter->beacon->addr,
+           adapter->beacon->rkey);
+}
+
+/* One hash of all the memory that peers know of. */
+static void do_digest(const struct command *command)
+{
+    (void)command;
+    const struct verbs_memory *memory = &insides()->memory;
+    uint64_t hash = XXH64(memory->granted, memory->granted_bytes, 0);
+    printf("= %llx", (unsigned long long)XXH64(memory->beacon, BEACON_FILE_BYTES, hash));
+}
+
+/* BYTE: how often it occurs in the granted region. */
+static void do_count(const struct command *command)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < insides()->memory.granted_bytes; i++)
+        count += region.granted[i] == command->numbers[0];
+    printf("= %zu", count);
+}
+
+/* Sets the crash mark and leaves the queue pairs, as the kernel does for a moment after a kill. */
+static void do_mark(const struct command *command)
+{
+    (void)command;
+    beacon_close(insides()->memory.beacon, insides()->beacon_path);
+    insides()->memory.beacon = NULL;
+    printf("=");
+}
+
+static const struct {
+    const char *word;
+    void (*run)(const struct command *command);
+} commands[] = {
+    {"connect", do_connect}, {"setup", do_setup},   {"disconnect", do_disconnect},
+    {"read", do_read},       {"send", do_send},     {"ask", do_ask},
+    {"grant", do_grant},     {"accept", do_accept}, {"revoke", do_revoke},
+    {"write", do_write},     {"raw", do_raw_write}, {"keys", do_keys},
+    {"digest", do_digest},   {"count", do_count},   {"mark", do_mark},
+};
+
+static struct command parse(char *line)
+{
+    char *text = strsep(&line, ":");
+    struct command command = {.word = strsep(&text, " \n")};
+    for (size_t i = 0; text != NULL && i < MAX_NUMBERS; i++)
+        command.numbers[i] = strtoull(text, &text, 16);
+    command.peer = (int)command.numbers[0];
+    for (; line != NULL && strlen(line) >= 2 && command.length < sizeof command.bytes; line += 2) {
+        const char digits[] = {line[0], line[1], '\0'};
+        command.bytes.bytes[command.length++] = (uint8_t)strtoul(digits, NULL, 16);
+    }
+    return command;
+}
+
+static bool serve_command(void)
+{
+    char line[512];
+    if (fgets(line, sizeof line, stdin) == NULL)
+        return false;
+    struct command command = parse(line);
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
+        if (strcmp(command.word, commands[i].word) == 0) {
+            commands[i].run(&command);
+            printf("\n");
+            return true;
+        }
+    }
+    return false;
+}
+
+/* It never polls the fabric without cause, so a lost wake-up hangs a test. */
+static void serve(void)
+{
+    struct pollfd sources[] = {{.fd = STDIN_FILENO, .events = POLLIN},
+                               {.fd = fabric->fd, .events = POLLIN}};
+    do {
+        struct fabric_event event;
+        while (fabric->ops->next(fabric, &event))
+            print_event(&event);
+        fflush(stdout);
+        poll(sources, 2, fabric->ops->rest(fabric) ? -1 : 0);
+        fabric->ops->wake(fabric);
+    } while (sources[0].revents == 0 || serve_command());
+}
+
+static void read_option(struct config_verbs *verbs, char *option)
+{
+    const char *name = strsep(&option, "=");
+    const char *value = option != NULL ? option : "";
+    if (strcmp(name, "device") == 0)
+        snprintf(verbs->device, sizeof verbs->device, "%s", value);
+    else if (strcmp(name, "port") == 0)
+        verbs->port = (int)strtol(value, NULL, 10);
+    else if (strcmp(name, "gid_index") == 0)
+        verbs->gid_index = (int)strtol(value, NULL, 10);
+    else
+        quirk = value;
+}
+
+static int open_fabric(int count, char **words, struct error *error)
+{
+    struct addrinfo *found = NULL;
+    if (count < 4 || getaddrinfo(words[2], NULL, NULL, &found) != 0)
+        return error_set(error, "usage: probe INDEX ADDRESS FOLDER [NAME=VALUE...]");
+    struct fabric_options options = {
+        .self = (int)strtol(words[1], NULL, 10),
+        .verbs = {.port = -1, .gid_index = -1},
+        .folder = words[3],
+        .region = &region,
+        .feed = feed,
+        .feed_bytes = sizeof feed,
+        .send_setup = send_setup,
+    };
+    memcpy(&options.address, found->ai_addr, found->ai_addrlen);
+    freeaddrinfo(found);
+    for (int i = 4; i < count; i++)
+        read_option(&options.verbs, words[i]);
+
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/ring", options.folder);
+    if (region_open(&region, path, MIN_RING_BYTES, error) != 0)
+        return -1;
+    fabric = verbs_fabric_open(&options, error);
+    return fabric != NULL ? 0 : -1;
+}
+
+int main(int count, char **words)
+{
+    struct error error;
+    if (open_fabric(count, words, &error) != 0) {
+        fprintf(stderr, "%s\n", error.text);
+        return 1;
+    }
+    printf("= %s\n", fabric->details);
+    serve();
+    fabric->ops->close(fabric);
+    region_close(&region);
+    return 0;
+}
