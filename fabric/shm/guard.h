@@ -1,0 +1,62 @@
+/*
+ * The guard page of a ring file: write permission, kept in the same mapping as the ring itself.
+ *
+ * One word holds the grant's key and two flags. A writer enters by swapping the bare key for
+ * key | GUARD_COPYING, so one with an old key changes nothing, wherever it was frozen. The owner
+ * revokes by setting GUARD_REVOKED. All three steps are atomic updates of that word, so either
+ * the owner sees the writer inside, or the writer sees that it is too late.
+ */
+#ifndef BATON_FABRIC_SHM_GUARD_H
+#define BATON_FABRIC_SHM_GUARD_H
+
+#include <stdalign.h>
+#include <stdatomic.h>
+
+#include "fabric/beacon.h"
+#include "fabric/life.h"
+#include "fabric/region.h"
+
+#define GUARD_MAGIC 0x31445247534e5442U /* "BTNSGRD1" */
+
+#define GUARD_COPYING ((uint64_t)1)
+#define GUARD_REVOKED ((uint64_t)2)
+#define GUARD_KEY_STEP ((uint64_t)4) /* keys are multiples of this */
+
+struct guard {
+    uint64_t magic;
+    pthread_mutex_t life; /* the owner's: a grant dies with the process that gave it */
+    alignas(128) _Atomic uint64_t permit;
+};
+
+/* Writer: false if nothing may be copied. The acquire keeps the copy after the check. */
+static inline bool guard_enter(struct guard *guard, uint64_t key)
+{
+    return !life_ended(&guard->life) &&
+           atomic_compare_exchange_strong_explicit(&guard->permit, &key, key | GUARD_COPYING,
+                                                   memory_order_acquire, memory_order_relaxed);
+}
+
+/* Writer: whether the owner's next revoke will see the copy, which the release publishes. */
+static inline bool guard_leave(struct guard *guard, uint64_t key)
+{
+    uint64_t permit =
+        atomic_fetch_sub_explicit(&guard->permit, GUARD_COPYING, memory_order_acq_rel);
+    return permit == (key | GUARD_COPYING) && !life_ended(&guard->life);
+}
+
+/* Owner: shuts out any writer from an earlier run, and takes the mutex on the calling thread. */
+int guard_open(struct region *region, struct error *error);
+
+/* Owner, with no grant in force. */
+void guard_grant(struct region *region, uint64_t key);
+
+/*
+ * Owner: on return no more bytes land. `holder` is the writer's beacon, or NULL if it is unknown.
+ * Gives 1 if the ring had to move, 0 if not, and -1 if the writer could not be shut out.
+ */
+int guard_revoke(struct region *region, const struct beacon *holder, struct error *error);
+
+/* Owner, with no grant in force. */
+void guard_close(struct region *region);
+
+#endif
