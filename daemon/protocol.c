@@ -6,7 +6,7 @@
 
 #include "common/clock.h"
 #include "common/invariant.h"
-#include "daemon/disk.h"
+#include "daemon/disk_thread.h"
 #include "daemon/links.h"
 #include "daemon/log.h"
 #include "daemon/sessions.h"
@@ -21,7 +21,7 @@
 struct protocol {
     struct mailbox inbox;
     struct mailbox outbox;
-    struct disk disk;
+    struct disk_thread disk;
 
     const struct place *place;
     struct region *region;
@@ -46,7 +46,7 @@ struct protocol {
 
 static void submit_job(void *context, struct disk_job *job)
 {
-    disk_submit(&((struct protocol *)context)->disk, job);
+    disk_thread_submit(&((struct protocol *)context)->disk, job);
 }
 
 static void drop_link(void *context, int peer)
@@ -216,7 +216,7 @@ static void rest(struct protocol *protocol)
     uint64_t deadline_ns = node_rest(protocol->node);
     waker_rest(&protocol->waker);
     bool sleeps = deadline_ns != 0 && !mailbox_has_mail(&protocol->inbox) &&
-                  !disk_has_finished(&protocol->disk) && !must_begin_stop(protocol);
+                  !disk_thread_has_finished(&protocol->disk) && !must_begin_stop(protocol);
     void *tags[POLLER_BATCH];
     size_t count = sleeps ? poller_wait(&protocol->poller, deadline_ns, tags) : 0;
     waker_rise(&protocol->waker);
@@ -229,8 +229,8 @@ static enum node_activity step(struct protocol *protocol, uint64_t now_ns)
 {
     if (mailbox_has_mail(&protocol->inbox))
         read_mail(protocol);
-    for (int i = 0; i < NODE_MAX_JOBS && disk_has_finished(&protocol->disk); i++)
-        node_job_done(protocol->node, disk_collect(&protocol->disk));
+    for (int i = 0; i < NODE_MAX_JOBS && disk_thread_has_finished(&protocol->disk); i++)
+        node_job_done(protocol->node, disk_thread_collect(&protocol->disk));
     enum node_activity activity = node_step(protocol->node, now_ns);
     if (protocol->links.dropped == 0)
         return activity;
@@ -260,7 +260,7 @@ static void serve(struct protocol *protocol)
 static int live(struct protocol *protocol, struct error *error)
 {
     if (poller_open(&protocol->poller, protocol->waker.fd, error) != 0 ||
-        disk_start(&protocol->disk, &protocol->waker, error) != 0 ||
+        disk_thread_start(&protocol->disk, &protocol->waker, error) != 0 ||
         open_fabric(protocol, error) != 0 || open_node(protocol, error) != 0)
         return -1;
     serve(protocol);
@@ -268,7 +268,7 @@ static int live(struct protocol *protocol, struct error *error)
         return error_set(error, "%s", node_failure(protocol->node));
 
     sessions_end_all(&protocol->sessions);
-    disk_stop(&protocol->disk);
+    disk_thread_stop(&protocol->disk);
     node_close(protocol->node);
     poller_close(&protocol->poller);
     return 0;

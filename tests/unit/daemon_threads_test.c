@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "daemon/disk.h"
+#include "daemon/disk_thread.h"
 #include "daemon/links.h"
 #include "daemon/poller.h"
 #include "daemon/repeats.h"
@@ -145,12 +145,12 @@ void disk_job_run(struct disk_job *job)
     job->turn = turns++;
 }
 
-static void await_disk(struct disk *disk, struct waker *waker, struct poller *poller)
+static void await_disk(struct disk_thread *disk, struct waker *waker, struct poller *poller)
 {
     void *tags[POLLER_BATCH];
-    while (!disk_has_finished(disk)) {
+    while (!disk_thread_has_finished(disk)) {
         waker_rest(waker);
-        if (!disk_has_finished(disk))
+        if (!disk_thread_has_finished(disk))
             poller_wait(poller, UINT64_MAX, tags);
         waker_rise(waker);
     }
@@ -159,26 +159,26 @@ static void await_disk(struct disk *disk, struct waker *waker, struct poller *po
 /* Both threads sleep with no deadline, so a lost wake-up hangs the test. */
 START_TEST(disk_jobs_come_back_in_order)
 {
-    static struct disk disk;
+    static struct disk_thread disk;
     struct disk_job jobs[NODE_MAX_JOBS];
     struct waker waker;
     struct poller poller;
     ck_assert_int_eq(waker_open(&waker, &error), 0);
     ck_assert_int_eq(poller_open(&poller, waker.fd, &error), 0);
-    ck_assert_int_eq(disk_start(&disk, &waker, &error), 0);
+    ck_assert_int_eq(disk_thread_start(&disk, &waker, &error), 0);
     uint64_t turn = 0;
     for (int round = 0; round < 2000; round++) {
         int count = 1 + round % NODE_MAX_JOBS;
         for (int i = 0; i < count; i++)
-            disk_submit(&disk, &jobs[i]);
+            disk_thread_submit(&disk, &jobs[i]);
         for (int i = 0; i < count; i++) {
             await_disk(&disk, &waker, &poller);
-            if (disk_collect(&disk) != &jobs[i] || jobs[i].turn != turn++)
+            if (disk_thread_collect(&disk) != &jobs[i] || jobs[i].turn != turn++)
                 ck_abort_msg("job %d of round %d is out of order", i, round);
         }
     }
-    disk_submit(&disk, &jobs[0]);
-    disk_stop(&disk);
+    disk_thread_submit(&disk, &jobs[0]);
+    disk_thread_stop(&disk);
     ck_assert_uint_eq(jobs[0].turn, turn);
 }
 END_TEST

@@ -1,9 +1,9 @@
-#include "daemon/disk.h"
+#include "daemon/disk_thread.h"
 
 #include "common/invariant.h"
 
 /* False once the thread is to stop and no job is left. */
-static bool await_job(struct disk *disk, uint64_t number)
+static bool await_job(struct disk_thread *disk, uint64_t number)
 {
     for (;;) {
         bool stopping = atomic_load(&disk->stopping);
@@ -20,7 +20,7 @@ static bool await_job(struct disk *disk, uint64_t number)
 
 static void *run_jobs(void *argument)
 {
-    struct disk *disk = argument;
+    struct disk_thread *disk = argument;
     for (uint64_t number = 0; await_job(disk, number); number++) {
         disk_job_run(disk->jobs[number % NODE_MAX_JOBS]);
         atomic_store_explicit(&disk->finished, number + 1, memory_order_release);
@@ -29,9 +29,9 @@ static void *run_jobs(void *argument)
     return NULL;
 }
 
-int disk_start(struct disk *disk, struct waker *owner, struct error *error)
+int disk_thread_start(struct disk_thread *disk, struct waker *owner, struct error *error)
 {
-    *disk = (struct disk){.owner = owner};
+    *disk = (struct disk_thread){.owner = owner};
     if (waker_open(&disk->waker, error) != 0)
         return -1;
     if (thread_start(&disk->thread, "baton-disk", run_jobs, disk, error) != 0) {
@@ -41,7 +41,7 @@ int disk_start(struct disk *disk, struct waker *owner, struct error *error)
     return 0;
 }
 
-void disk_stop(struct disk *disk)
+void disk_thread_stop(struct disk_thread *disk)
 {
     atomic_store(&disk->stopping, true);
     waker_ring(&disk->waker);
@@ -49,7 +49,7 @@ void disk_stop(struct disk *disk)
     waker_close(&disk->waker);
 }
 
-void disk_submit(struct disk *disk, struct disk_job *job)
+void disk_thread_submit(struct disk_thread *disk, struct disk_job *job)
 {
     uint64_t number = atomic_load_explicit(&disk->submitted, memory_order_relaxed);
     assert(number - disk->collected < NODE_MAX_JOBS);

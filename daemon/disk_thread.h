@@ -1,6 +1,6 @@
 /* The disk thread. The protocol thread hands it jobs and takes them back, in order. */
-#ifndef BATON_DAEMON_DISK_H
-#define BATON_DAEMON_DISK_H
+#ifndef BATON_DAEMON_DISK_THREAD_H
+#define BATON_DAEMON_DISK_THREAD_H
 
 #include <stdalign.h>
 
@@ -8,7 +8,7 @@
 #include "daemon/thread.h"
 
 /* Three counters chase each other round one array, and each has a single writer. */
-struct disk {
+struct disk_thread {
     alignas(128) _Atomic uint64_t submitted;
     atomic_bool stopping;
     struct disk_job *jobs[NODE_MAX_JOBS];
@@ -20,21 +20,21 @@ struct disk {
 };
 
 /* `owner` is rung whenever a job has finished. */
-int disk_start(struct disk *disk, struct waker *owner, struct error *error);
+int disk_thread_start(struct disk_thread *disk, struct waker *owner, struct error *error);
 
 /* Waits for the jobs that were submitted. */
-void disk_stop(struct disk *disk);
+void disk_thread_stop(struct disk_thread *disk);
 
-void disk_submit(struct disk *disk, struct disk_job *job);
+void disk_thread_submit(struct disk_thread *disk, struct disk_job *job);
 
 /* The acquire makes a job's results visible to its owner. */
-static inline bool disk_has_finished(const struct disk *disk)
+static inline bool disk_thread_has_finished(const struct disk_thread *disk)
 {
     return atomic_load_explicit(&disk->finished, memory_order_acquire) != disk->collected;
 }
 
-/* Only after disk_has_finished(). */
-static inline struct disk_job *disk_collect(struct disk *disk)
+/* Only after disk_thread_has_finished(). */
+static inline struct disk_job *disk_thread_collect(struct disk_thread *disk)
 {
     return disk->jobs[disk->collected++ % NODE_MAX_JOBS];
 }
