@@ -49,6 +49,7 @@ struct store_found {
     /*
      * Synced records may be missing, because the files that say where the log ends are damaged
      * or gone. The log then counts as absent, and its files stay until store_restart().
+     * Right after store_open(), store_error() names the file.
      */
     bool lost;
     struct log_point first;
@@ -87,7 +88,8 @@ enum store_result store_append(struct store *store, struct slice records, struct
 
 /*
  * Makes everything up to the tail durable, and in the same sync moves the mark up to where the
- * previous one ended. So two in a row leave the mark at the tail.
+ * previous one ended. So two in a row leave the mark at the tail. store_open() counts as a
+ * previous one that ended at the tail it found.
  */
 enum store_result store_sync(struct store *store);
 
@@ -111,7 +113,10 @@ enum store_result store_read(struct store *store, struct log_point from, uint64_
  */
 enum store_result store_seek(struct store *store, uint64_t index, struct log_point *point);
 
-/* Durably overwrites damage with good records, which must lie before the tail. */
+/*
+ * Durably overwrites damage with good records, which must lie before the tail. STORE_DAMAGED means
+ * that they do not chain from `at`, and nothing was written.
+ */
 enum store_result store_patch(struct store *store, struct log_point at, const void *records,
                               size_t length);
 

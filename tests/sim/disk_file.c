@@ -135,7 +135,7 @@ void disk_file_lose_power(struct disk_file *file, uint64_t *random)
             continue;
         if (disk_random(random, 4) < kept_quarters)
             write_back(file, sector * SECTOR_BYTES, (sector + 1) * SECTOR_BYTES);
-        else if (tears)
+        else if (tears && disk_random(random, 4) != 0)
             tear_sector(file, sector * SECTOR_BYTES, random);
     }
     disk_file_resize(file, file->durable.size);
