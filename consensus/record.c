@@ -64,10 +64,7 @@ bool record_check(const struct ring *ring, struct log_point at, uint64_t room,
         return false;
 
     /* The first look may have caught the header half written. The checksum saw it whole. */
-    atomic_signal_fence(memory_order_seq_cst);
-#ifndef __SANITIZE_THREAD__ /* it has no fences, and the writer is beyond its sight anyway */
     atomic_thread_fence(memory_order_acquire);
-#endif
     ring_read(ring, at.position, record, sizeof *record);
     return true;
 }

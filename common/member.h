@@ -1,0 +1,74 @@
+/* The words that election and consensus share: epochs, roles, standings and sets of members. */
+#ifndef BATON_COMMON_MEMBER_H
+#define BATON_COMMON_MEMBER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/bounds.h"
+
+enum role {
+    ROLE_FOLLOWER = 0,
+    ROLE_CANDIDATE = 1,
+    ROLE_LEADER = 2
+};
+
+enum standing {
+    STANDING_BLANK = 0,      /* may have forgotten its promises: grants nothing */
+    STANDING_RECOVERING = 1, /* may have lost entries: takes writes, but has no vote */
+    STANDING_SOUND = 2,
+};
+
+/* An epoch belongs to the member whose index is in its low bits. The value 15 is nobody's. */
+#define EPOCH_OWNER_MASK ((uint64_t)15)
+
+static inline int epoch_owner(uint64_t epoch)
+{
+    uint64_t owner = epoch & EPOCH_OWNER_MASK;
+    return epoch == 0 || owner >= MAX_MEMBERS ? NO_MEMBER : (int)owner;
+}
+
+static inline uint64_t epoch_above(uint64_t epoch, int owner)
+{
+    return (epoch | EPOCH_OWNER_MASK) + 1 + (uint64_t)owner;
+}
+
+/* Orders logs as votes do: by the epoch of the last record, then by length. */
+static inline bool log_is_ahead(uint64_t last_epoch, uint64_t tail, uint64_t other_last_epoch,
+                                uint64_t other_tail)
+{
+    return last_epoch != other_last_epoch ? last_epoch > other_last_epoch : tail > other_tail;
+}
+
+static inline uint16_t member_bit(int member)
+{
+    return (uint16_t)(1U << (unsigned)member);
+}
+
+static inline bool has_member(uint16_t set, int member)
+{
+    return member >= 0 && member < MAX_MEMBERS && (set & member_bit(member)) != 0;
+}
+
+static inline uint16_t without_member(uint16_t set, int member)
+{
+    return set & (uint16_t)~member_bit(member);
+}
+
+static inline bool is_majority(uint16_t set, uint16_t members)
+{
+    return 2 * __builtin_popcount(set & members) > __builtin_popcount(members);
+}
+
+/* The lowest member of the set with an index above `after`, or NO_MEMBER. */
+static inline int next_member(uint16_t set, int after)
+{
+    unsigned rest = (unsigned)set >> (unsigned)(after + 1);
+    return rest == 0 ? NO_MEMBER : after + 1 + __builtin_ctz(rest);
+}
+
+#define FOR_MEMBERS(member, set)                                          \
+    for (int member = next_member(set, NO_MEMBER); (member) != NO_MEMBER; \
+         (member) = next_member(set, member))
+
+#endif

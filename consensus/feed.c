@@ -1,0 +1,82 @@
+/* Feeding followers that have fallen off the leader's ring, from its segments. */
+#include "consensus/rules.h"
+
+bool feed_is_needed(const struct replica *replica, const struct follower *follower)
+{
+    const struct log *log = &replica->log;
+    uint64_t sent = follower->sent.position;
+    if (sent >= log_stored(log).position)
+        return false;
+    /* A write from the ring's oldest part would be overtaken by appends, and so fail. */
+    return sent < replica_ring_start(replica) || log->tail.position - sent > log->ring.size / 4 * 3;
+}
+
+void feed_release(struct follower *follower)
+{
+    struct feed *feed = follower->feed;
+    if (feed == NULL)
+        return;
+    follower->feed = NULL;
+    feed->peer = NO_MEMBER;
+    if (feed->state != FEED_READING)
+        feed->state = FEED_FREE;
+}
+
+/* A buffer goes only to a follower that can take all of it at once, so none is held for long. */
+static bool is_hungry(const struct replica *replica, const struct follower *follower)
+{
+    return follower->feed == NULL && follower->posted == follower->completed &&
+           feed_is_needed(replica, follower) && replica->now_ns >= follower->fetch_at_ns &&
+           follower->sent.position + replica->log.write_span <=
+               follower->stored + follower->ring_bytes;
+}
+
+static int next_hungry(const struct replica *replica)
+{
+    int first = NO_MEMBER;
+    FOR_MEMBERS (peer, replica->granted) {
+        if (!is_hungry(replica, &replica->followers[peer]))
+            continue;
+        if (peer > replica->last_fed)
+            return peer;
+        if (first == NO_MEMBER)
+            first = peer;
+    }
+    return first;
+}
+
+void feed_start(struct replica *replica)
+{
+    for (size_t i = 0; i < REPLICA_FEEDS; i++) {
+        struct feed *feed = &replica->feeds[i];
+        int peer = feed->state == FEED_FREE ? next_hungry(replica) : NO_MEMBER;
+        if (peer == NO_MEMBER)
+            continue;
+        struct follower *follower = &replica->followers[peer];
+        if (follower->sent.position < replica->log.first.position) {
+            lead_drop_follower(replica, peer); /* its next grant moves it past the trim */
+            continue;
+        }
+        feed->state = FEED_READING;
+        feed->peer = replica->last_fed = peer;
+        follower->feed = feed;
+        replica->io.fetch(replica->io.context, i, follower->sent,
+                          log_stored(&replica->log).position);
+    }
+}
+
+void replica_fetched(struct replica *replica, size_t index, bool found, struct log_point end)
+{
+    struct feed *feed = &replica->feeds[index];
+    if (feed->peer == NO_MEMBER) {
+        feed->state = FEED_FREE;
+        return;
+    }
+    struct follower *follower = &replica->followers[feed->peer];
+    feed->state = FEED_READY;
+    feed->end = end;
+    if (!found || end.position <= follower->sent.position) {
+        follower->fetch_at_ns = replica->now_ns + replica->heartbeat_ns;
+        feed_release(follower);
+    }
+}

@@ -1,0 +1,156 @@
+#include "consensus/history.h"
+
+#include <stdlib.h>
+
+#include "common/invariant.h"
+
+#define CHECKPOINT_VERSION 1
+
+/* Followed by `span_count` spans. Later versions add sections after those. */
+struct checkpoint {
+    uint32_t version;
+    uint32_t span_count;
+    uint64_t cluster_id;
+    struct log_point commit;
+    uint64_t oldest_index;
+    uint64_t proposed_oldest_index;
+    uint64_t proposal_end;
+};
+_Static_assert(sizeof(struct checkpoint) == 64 && sizeof(struct span) == 32, "a stored format");
+
+void history_free(struct history *history)
+{
+    free(history->spans);
+    *history = (struct history){0};
+}
+
+static void add_span(struct history *history, struct span span)
+{
+    if (history->count == history->capacity) {
+        history->capacity = history->capacity > 0 ? 2 * history->capacity : 64;
+        struct span *grown = realloc(history->spans, history->capacity * sizeof span);
+        if (grown == NULL)
+            abort(); /* a crash is survived; a member with half a history would not be */
+        history->spans = grown;
+    }
+    history->spans[history->count++] = span;
+    history->changes++;
+}
+
+void history_restart(struct history *history, uint64_t cluster_id, struct span span,
+                     uint64_t oldest_index)
+{
+    history->cluster_id = cluster_id;
+    history->count = 0;
+    history->oldest_index = history->proposed_oldest_index = oldest_index;
+    history->proposal_end = 0;
+    history->changes++;
+    if (span.epoch != 0)
+        add_span(history, span);
+}
+
+void history_apply(struct history *history, struct log_point at, const struct record *record,
+                   struct slice payload)
+{
+    if (record->kind == RECORD_EPOCH_START)
+        add_span(history, (struct span){record->epoch, at});
+    if (record->kind == RECORD_TRIM && slice_length(payload) == sizeof(uint64_t)) {
+        uint64_t index = 0;
+        slice_copy(&index, payload);
+        history->oldest_index = history->proposed_oldest_index;
+        history->proposed_oldest_index = max_u64(index, history->oldest_index);
+        history->proposal_end = point_after(at, record).position;
+        history->changes++;
+    }
+}
+
+void history_cut(struct history *history, uint64_t position)
+{
+    while (history->count > 0 && history->spans[history->count - 1].start.position >= position)
+        history->count--;
+    if (history->proposal_end > position) {
+        history->proposed_oldest_index = history->oldest_index;
+        history->proposal_end = 0;
+    }
+    history->changes++;
+}
+
+void history_forget(struct history *history, uint64_t position)
+{
+    size_t gone = 0;
+    while (gone + 1 < history->count && history->spans[gone + 1].start.position < position)
+        gone++;
+    if (gone == 0)
+        return;
+    history->count -= gone;
+    memmove(history->spans, history->spans + gone, history->count * sizeof *history->spans);
+    history->changes++;
+}
+
+struct span history_span_before(const struct history *history, uint64_t position)
+{
+    for (size_t i = history->count; i > 0; i--) {
+        if (history->spans[i - 1].start.position < position)
+            return history->spans[i - 1];
+    }
+    return (struct span){0};
+}
+
+size_t history_count_through(const struct history *history, uint64_t epoch)
+{
+    size_t count = history->count;
+    while (count > 0 && history->spans[count - 1].epoch > epoch)
+        count--;
+    return count;
+}
+
+uint64_t history_oldest_index(const struct history *history, uint64_t commit_position)
+{
+    bool settled = commit_position >= history->proposal_end;
+    return max_u64(settled ? history->proposed_oldest_index : history->oldest_index, 1);
+}
+
+void *history_encode(const struct history *history, struct log_point commit, size_t *length)
+{
+    assert(history->count <= UINT32_MAX);
+    struct checkpoint head = {
+        .version = CHECKPOINT_VERSION,
+        .span_count = (uint32_t)history->count,
+        .cluster_id = history->cluster_id,
+        .commit = commit,
+        .oldest_index = history_oldest_index(history, commit.position),
+        .proposed_oldest_index = history->proposed_oldest_index,
+        .proposal_end = history->proposal_end,
+    };
+    size_t span_bytes = history->count * sizeof *history->spans;
+    *length = sizeof head + span_bytes;
+    uint8_t *bytes = malloc(*length);
+    if (bytes == NULL)
+        abort(); /* as in add_span() */
+    memcpy(bytes, &head, sizeof head);
+    slice_copy(bytes + sizeof head, slice_of(history->spans, span_bytes));
+    return bytes;
+}
+
+bool history_decode(struct history *history, struct log_point *commit, const void *bytes,
+                    size_t length)
+{
+    struct checkpoint head;
+    if (length < sizeof head)
+        return false;
+    memcpy(&head, bytes, sizeof head);
+    if (head.version != CHECKPOINT_VERSION ||
+        length != sizeof head + head.span_count * sizeof(struct span))
+        return false;
+
+    history_restart(history, head.cluster_id, (struct span){0}, head.oldest_index);
+    history->proposed_oldest_index = head.proposed_oldest_index;
+    history->proposal_end = head.proposal_end;
+    for (size_t i = 0; i < head.span_count; i++) {
+        struct span span;
+        memcpy(&span, (const uint8_t *)bytes + sizeof head + i * sizeof span, sizeof span);
+        add_span(history, span);
+    }
+    *commit = head.commit;
+    return true;
+}

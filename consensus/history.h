@@ -1,0 +1,64 @@
+/*
+ * What the log's internal records add up to: where each epoch starts, and how far it is trimmed.
+ * It is a function of the log alone, is rolled back on a cut, and is saved as the checkpoint.
+ */
+#ifndef BATON_CONSENSUS_HISTORY_H
+#define BATON_CONSENSUS_HISTORY_H
+
+#include "consensus/record.h"
+
+struct span {
+    uint64_t epoch;
+    struct log_point start;
+};
+
+struct history {
+    uint64_t cluster_id;
+    struct span *spans; /* oldest first; grows at an epoch's start, never for an entry */
+    size_t count;
+    size_t capacity;
+    /* A leader proposes a trim only once all before have committed, so one at most is in doubt. */
+    uint64_t oldest_index;
+    uint64_t proposed_oldest_index;
+    uint64_t proposal_end; /* the position after the latest trim record */
+    uint64_t changes;      /* counts them, to tell whether a saved copy is current */
+};
+
+void history_free(struct history *history);
+
+/* Starts over with a log that begins inside `span`, or at its very origin if the epoch is zero. */
+void history_restart(struct history *history, uint64_t cluster_id, struct span span,
+                     uint64_t oldest_index);
+
+/* Takes in the record at `at`. Entries may be skipped: an epoch never starts with one. */
+void history_apply(struct history *history, struct log_point at, const struct record *record,
+                   struct slice payload);
+
+/* Drops what was learnt from `position` on. */
+void history_cut(struct history *history, uint64_t position);
+
+/* Drops the epochs that end before `position`. */
+void history_forget(struct history *history, uint64_t position);
+
+/* The span of the record that ends at `position`; all zeros if there is none. */
+struct span history_span_before(const struct history *history, uint64_t position);
+
+/* How many spans have an epoch of at most `epoch`. */
+size_t history_count_through(const struct history *history, uint64_t epoch);
+
+/* The oldest entry that users may read, given how far the log is committed. */
+uint64_t history_oldest_index(const struct history *history, uint64_t commit_position);
+
+static inline uint64_t history_last_epoch(const struct history *history)
+{
+    return history->count > 0 ? history->spans[history->count - 1].epoch : 0;
+}
+
+/* The checkpoint: the history and a point known to be committed. The caller frees it. */
+void *history_encode(const struct history *history, struct log_point commit, size_t *length);
+
+/* False if the bytes are not a checkpoint that this version understands. */
+bool history_decode(struct history *history, struct log_point *commit, const void *bytes,
+                    size_t length);
+
+#endif

@@ -1,0 +1,161 @@
+/* Rules 3 and 4 on the leader: starting an epoch, and getting and keeping each follower's grant. */
+#include "common/invariant.h"
+#include "consensus/rules.h"
+
+/* A write that takes this many timeouts is given up, so that it pins no buffer for long. */
+#define WRITE_PATIENCE 4
+
+static void fill_spans(const struct history *history, uint64_t around_epoch,
+                       struct grant_request *request)
+{
+    size_t end = history->count;
+    if (around_epoch != 0)
+        end = max_u64(history_count_through(history, around_epoch), 1);
+    size_t begin = end - min_u64(end, GRANT_SPANS);
+    request->span_count = end - begin;
+    memcpy(request->spans, history->spans + begin, (end - begin) * sizeof *history->spans);
+    request->has_earlier = begin > 0;
+    if (end < history->count)
+        request->next = history->spans[end];
+}
+
+static void ask_for_grant(struct replica *replica, int peer)
+{
+    struct follower *follower = &replica->followers[peer];
+    struct grant_request request = {
+        .head = {MESSAGE_GRANT_REQUEST, 0, replica_promise(replica)},
+        .id = ++replica->grant_ids,
+        .tail = replica->log.tail.position,
+        .base = log_base(&replica->log),
+    };
+    fill_spans(&replica->log.history, follower->window_epoch, &request);
+    bool asked = replica->io.ask(replica->io.context, peer, &request.ticket) &&
+                 replica_send(replica, peer, &request, sizeof request);
+    follower->state = asked ? FOLLOWER_ASKED : FOLLOWER_UNGRANTED;
+    follower->grant_id = request.id;
+    follower->ask_at_ns =
+        replica->now_ns + (asked ? WRITE_PATIENCE * replica->timeout_ns : replica->heartbeat_ns);
+}
+
+void lead_drop_follower(struct replica *replica, int peer)
+{
+    struct follower *follower = &replica->followers[peer];
+    if (follower->state != FOLLOWER_UNGRANTED)
+        replica->io.abandon(replica->io.context, peer);
+    feed_release(follower);
+    /* Tokens go on rising, and a link that fails at once is not retried in a tight loop. */
+    uint64_t token = follower->posted;
+    uint64_t ask_at_ns = min_u64(follower->ask_at_ns, replica->now_ns + replica->heartbeat_ns);
+    *follower = (struct follower){.posted = token, .completed = token, .ask_at_ns = ask_at_ns};
+    replica->granted = without_member(replica->granted, peer);
+}
+
+void replica_write_failed(struct replica *replica, int peer)
+{
+    if (has_member(replica->granted, peer))
+        lead_drop_follower(replica, peer);
+}
+
+void lead_begin(struct replica *replica)
+{
+    struct log *log = &replica->log;
+    uint64_t epoch = replica_promise(replica);
+    assert(replica->grant.writer == NO_MEMBER && epoch > log_last_epoch(log));
+    if (log->tail.position == 0) {
+        uint64_t id = replica->io.random(replica->io.context) | 1;
+        log_rebase(log, &(struct log_base){.cluster_id = id, .first = {.chain = id}});
+    }
+    replica->role = ROLE_LEADER;
+    replica->epoch_start = log->tail;
+    replica->ring_start = log_stored(log).position;
+    replica->successor = NO_MEMBER;
+    log->sync_wanted = 0;
+
+    struct record start = {.kind = RECORD_EPOCH_START};
+    bool appended = replicate_append(replica, &start, slice_of(NULL, 0));
+    assert(appended);
+    FOR_MEMBERS (peer, replica_peers(replica))
+        replica->followers[peer].ask_at_ns = 0;
+    lead_tend(replica);
+    NOTE(replica, "leading in epoch %ju from entry %ju", (uintmax_t)epoch,
+         (uintmax_t)log->tail.index + 1);
+}
+
+/* Our ring is the source of writes in flight, and is about to be somebody else's to change. */
+void lead_end(struct replica *replica)
+{
+    FOR_MEMBERS (peer, replica_peers(replica))
+        lead_drop_follower(replica, peer);
+    replica->successor = NO_MEMBER;
+}
+
+static bool write_is_overdue(const struct replica *replica, const struct follower *follower)
+{
+    if (follower->posted == follower->completed)
+        return false;
+    const struct flight *oldest =
+        &follower->flights[(follower->completed + 1) % MAX_WRITES_IN_FLIGHT];
+    return replica->now_ns - oldest->posted_ns > WRITE_PATIENCE * replica->timeout_ns;
+}
+
+void lead_tend(struct replica *replica)
+{
+    FOR_MEMBERS (peer, replica_peers(replica)) {
+        struct follower *follower = &replica->followers[peer];
+        if (follower->state == FOLLOWER_GRANTED && write_is_overdue(replica, follower)) {
+            NOTE(replica, "a write to member %d does not complete: giving up its grant", peer);
+            lead_drop_follower(replica, peer);
+        }
+        if (follower->state != FOLLOWER_GRANTED && has_member(replica->alive, peer) &&
+            replica->now_ns >= follower->ask_at_ns)
+            ask_for_grant(replica, peer);
+    }
+    commit_advance(replica); /* our own disk may have caught up */
+}
+
+static bool reply_is_usable(const struct replica *replica, const struct grant_reply *reply)
+{
+    return reply->verdict == GRANT_GIVEN && reply->tail.position <= replica->log.tail.position &&
+           reply->stored <= reply->tail.position && reply->synced <= reply->stored &&
+           reply->ring_bytes >= replica->log.write_span &&
+           reply->tail.position - reply->stored <= reply->ring_bytes;
+}
+
+void lead_on_grant_reply(struct replica *replica, int peer, const struct grant_reply *reply)
+{
+    struct follower *follower = &replica->followers[peer];
+    if (follower->state != FOLLOWER_ASKED || reply->head.epoch != replica_promise(replica) ||
+        reply->id != follower->grant_id)
+        return;
+    if (reply->verdict == GRANT_NEEDS_SPANS) {
+        follower->window_epoch = reply->last_epoch;
+        ask_for_grant(replica, peer);
+        return;
+    }
+    if (!reply_is_usable(replica, reply) ||
+        !replica->io.accept(replica->io.context, peer, &reply->ticket)) {
+        lead_drop_follower(replica, peer);
+        return;
+    }
+    follower->state = FOLLOWER_GRANTED;
+    follower->ask_at_ns = replica->now_ns + replica->heartbeat_ns;
+    follower->ring_bytes = reply->ring_bytes;
+    follower->sent = reply->tail;
+    follower->held = reply->tail.position;
+    follower->stored = follower->nudged = reply->stored;
+    follower->synced = reply->synced;
+    replica->granted |= member_bit(peer);
+    commit_advance(replica);
+}
+
+void lead_on_report(struct replica *replica, int peer, const struct report *report)
+{
+    struct follower *follower = &replica->followers[peer];
+    if (follower->state != FOLLOWER_GRANTED || report->head.epoch != replica_promise(replica) ||
+        report->id != follower->grant_id || report->stored > follower->sent.position ||
+        report->synced > report->stored)
+        return;
+    follower->stored = max_u64(follower->stored, report->stored);
+    follower->synced = max_u64(follower->synced, report->synced);
+    commit_advance(replica);
+}

@@ -1,0 +1,113 @@
+#include "consensus/log.h"
+
+#include "common/invariant.h"
+
+struct log_point log_walk(const struct log *log, struct log_point from, uint64_t limit)
+{
+    if (limit >= log->tail.position)
+        return log->tail;
+    for (;;) {
+        struct record record = log_record_at(log, from);
+        struct log_point next = point_after(from, &record);
+        if (next.position > limit)
+            return from;
+        from = next;
+    }
+}
+
+void log_save_keep(struct log *log)
+{
+    log->keep.commit = log->commit;
+    keep_save(log->keep_area, &log->keep);
+}
+
+static void advance_tail(struct log *log, const struct record *record)
+{
+    if (record->kind != RECORD_ENTRY) {
+        uint64_t payload_at = log->tail.position + sizeof *record;
+        history_apply(&log->history, log->tail, record,
+                      ring_slice(&log->ring, payload_at, record->length));
+    }
+    log->tail = point_after(log->tail, record);
+}
+
+bool log_scan(struct log *log)
+{
+    uint64_t before = log->tail.position;
+    struct record record;
+    while (record_check(&log->ring, log->tail, log_window_end(log) - log->tail.position, &record))
+        advance_tail(log, &record);
+    return log->tail.position != before;
+}
+
+void log_append(struct log *log, struct record *record, struct slice payload)
+{
+    assert(log->tail.position + record_size(slice_length(payload)) <= log_window_end(log));
+    record_write(&log->ring, log->tail, record, payload);
+    advance_tail(log, record);
+}
+
+void log_cut(struct log *log, struct log_point to)
+{
+    assert(to.position >= log->commit.position && to.position <= log->tail.position);
+    if (to.position == log->tail.position)
+        return;
+    log->keep.wipe_to = max_u64(log->keep.wipe_to, log->tail.position + log->write_span);
+    if (to.position < log->keep.stored.position)
+        log->keep.stored = to;
+    log->tail = to;
+    log->synced = min_u64(log->synced, to.position);
+    log->sync_wanted = min_u64(log->sync_wanted, to.position);
+    log->cuts++;
+    history_cut(&log->history, to.position);
+    log_save_keep(log);
+}
+
+struct log_base log_base(const struct log *log)
+{
+    return (struct log_base){
+        .cluster_id = log->history.cluster_id,
+        .first = log->first,
+        .span = history_span_before(&log->history, log->first.position),
+        .oldest_index = log_oldest_index(log),
+    };
+}
+
+void log_rebase(struct log *log, const struct log_base *base)
+{
+    bool was_written = log->history.cluster_id != 0;
+    log->keep.wipe_to = was_written ? base->first.position + log->ring.size : log->keep.wipe_to;
+    log->keep.base = *base;
+    log->keep.base_owed = true;
+    log->first = log->keep.stored = log->tail = log->commit = base->first;
+    log->synced = log->sync_wanted = 0;
+    log->cuts++;
+    history_restart(&log->history, base->cluster_id, base->span, base->oldest_index);
+    log_save_keep(log);
+}
+
+/*
+ * Suppose an old leader's record is torn and the one after it is whole. A new leader that has the
+ * first but not the second would, by writing the first, make the second valid. Leftovers lie
+ * within one write span of the tail, or were cut off, so there is no need to clear the whole ring.
+ */
+void log_wipe_beyond_tail(struct log *log)
+{
+    uint64_t end = max_u64(log->keep.wipe_to, log->tail.position + log->write_span);
+    ring_zero(&log->ring, log->tail.position,
+              min_u64(end, log_window_end(log)) - log->tail.position);
+    if (log->keep.wipe_to != 0) {
+        log->keep.wipe_to = 0;
+        log_save_keep(log);
+    }
+}
+
+void log_disk_advanced(struct log *log, struct log_point stored, bool synced)
+{
+    assert(stored.position >= log->keep.stored.position && stored.position <= log->tail.position);
+    log->keep.base_owed = false;
+    log->keep.stored = stored;
+    if (synced)
+        log->synced = stored.position;
+    log_save_keep(log);
+}

@@ -1,0 +1,86 @@
+/*
+ * One member's copy of the log: the segments up to `stored`, and the ring from there to the tail.
+ * It says what the disk is owed, and is told what the disk has done.
+ */
+#ifndef BATON_CONSENSUS_LOG_H
+#define BATON_CONSENSUS_LOG_H
+
+#include "consensus/keep.h"
+
+struct log {
+    struct ring ring;
+    struct keep_area *keep_area;
+    struct keep keep;
+    struct history history;
+    uint64_t write_span; /* no writer is ever further than this beyond the true tail */
+
+    struct log_point first;
+    struct log_point tail;
+    struct log_point commit;
+    uint64_t synced;
+    uint64_t sync_wanted; /* somebody is waiting for `synced` to reach this */
+
+    uint64_t cuts; /* counts them: disk work that began before the latest one is void */
+};
+
+/* The most that one leader has in flight to one follower: any one record, and a little more. */
+static inline uint64_t log_write_span(uint64_t max_entry_bytes)
+{
+    return record_size(max_entry_bytes + max_entry_bytes / 16);
+}
+
+static inline struct log_point log_stored(const struct log *log)
+{
+    return log->keep.stored;
+}
+
+/* The ring may be written up to here without losing what has yet to be copied to disk. */
+static inline uint64_t log_window_end(const struct log *log)
+{
+    return log->keep.stored.position + log->ring.size;
+}
+
+static inline uint64_t log_last_epoch(const struct log *log)
+{
+    return history_last_epoch(&log->history);
+}
+
+static inline uint64_t log_oldest_index(const struct log *log)
+{
+    return max_u64(history_oldest_index(&log->history, log->commit.position), log->first.index + 1);
+}
+
+/* The header of a record that is known to be in the ring. */
+static inline struct record log_record_at(const struct log *log, struct log_point at)
+{
+    struct record record;
+    ring_read(&log->ring, at.position, &record, sizeof record);
+    return record;
+}
+
+/* The last boundary from `from` on that is not beyond `limit`. All of that must be in the ring. */
+struct log_point log_walk(const struct log *log, struct log_point from, uint64_t limit);
+
+void log_save_keep(struct log *log);
+
+/* Advances the tail over what a remote writer has added. True if it moved. */
+bool log_scan(struct log *log);
+
+/* Adds a record of this member's own. The caller has made sure of room. */
+void log_append(struct log *log, struct record *record, struct slice payload);
+
+/* Drops everything after `to`, which must not lie before the commit point. */
+void log_cut(struct log *log, struct log_point to);
+
+struct log_base log_base(const struct log *log);
+
+/* Drops the whole log, and begins an empty one at `base`. */
+void log_rebase(struct log *log, const struct log_base *base);
+
+/* Rule 4: makes sure that nothing beyond the tail can later pass as a record. */
+void log_wipe_beyond_tail(struct log *log);
+
+/* The disk has paid what it was owed, and holds the log up to `stored`. */
+void log_disk_advanced(struct log *log, struct log_point stored, bool synced);
+
+#endif

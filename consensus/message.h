@@ -1,0 +1,110 @@
+/* What members tell each other, beside writing each other's rings. */
+#ifndef BATON_CONSENSUS_MESSAGE_H
+#define BATON_CONSENSUS_MESSAGE_H
+
+#include "common/remote.h"
+#include "consensus/keep.h"
+
+/* Unknown kinds are ignored, and so are bytes beyond a known layout. */
+enum message_kind {
+    MESSAGE_VOTE_REQUEST = 1,
+    MESSAGE_VOTE_REPLY = 2,
+    MESSAGE_GRANT_REQUEST = 3,
+    MESSAGE_GRANT_REPLY = 4,
+    MESSAGE_REPORT = 5,
+    MESSAGE_NUDGE = 6,
+    MESSAGE_HANDOVER = 7, /* a bare head: the leader of `epoch` asks the receiver to campaign */
+    MESSAGE_FIRST_FOREIGN = 64, /* kinds from here on belong to the node */
+};
+
+enum message_flag {
+    VOTE_FOR_HANDOVER = 1 << 0, /* request: the sitting leader asked for this campaign */
+    VOTE_GIVEN = 1 << 1,        /* reply */
+};
+
+struct message_head {
+    uint32_t kind;
+    uint32_t flags;
+    uint64_t epoch;
+};
+
+struct vote_request {
+    struct message_head head;
+    uint64_t cluster_id;
+    uint64_t last_epoch;
+    uint64_t tail;
+};
+
+/* A request carries a window on the leader's epochs. A follower can ask for an earlier one. */
+#define GRANT_SPANS 16
+
+struct grant_request {
+    struct message_head head;
+    uint64_t id;
+    uint64_t tail;
+    struct log_base base;
+    struct ticket ticket;
+    uint64_t span_count;
+    struct span spans[GRANT_SPANS];
+    /* The span after the window. Its epoch is zero if the window ends with the leader's own. */
+    struct span next;
+    uint64_t has_earlier;
+};
+
+enum grant_verdict {
+    GRANT_GIVEN = 1,
+    GRANT_REFUSED = 2,
+    GRANT_NEEDS_SPANS = 3, /* ask again with a window around `last_epoch` */
+};
+
+struct grant_reply {
+    struct message_head head;
+    uint64_t id;
+    uint64_t verdict;
+    uint64_t last_epoch;
+    struct log_point tail;
+    uint64_t stored;
+    uint64_t synced;
+    uint64_t ring_bytes;
+    struct ticket ticket;
+};
+
+/* How far the follower's disk has got, under the grant with that id. */
+struct report {
+    struct message_head head;
+    uint64_t id;
+    uint64_t stored;
+    uint64_t synced;
+};
+
+/* Writes wake nobody. This asks a follower to look at its ring now, and to sync up to a point. */
+struct nudge {
+    struct message_head head;
+    uint64_t sync_to;
+};
+
+/* At the start of the granted region, so that followers learn of commits without a new entry. */
+struct commit_slot {
+    uint64_t checksum;
+    uint64_t epoch;
+    struct log_point commit;
+};
+
+static inline uint64_t commit_slot_checksum(const struct commit_slot *slot)
+{
+    return checksum_of(&slot->epoch, sizeof *slot - sizeof slot->checksum, 0);
+}
+
+/* Copies a received message into its layout. False if it is too short to be one. */
+static inline bool message_take(void *layout, size_t size, const void *bytes, size_t length)
+{
+    if (length < size)
+        return false;
+    memcpy(layout, bytes, size);
+    return true;
+}
+
+_Static_assert(sizeof(struct grant_request) <= MAX_MESSAGE_BYTES, "must fit a message");
+_Static_assert(sizeof(struct commit_slot) <= COPIED_PIECE_BYTES, "is posted from the stack");
+
+#endif

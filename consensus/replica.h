@@ -1,0 +1,204 @@
+/*
+ * One member's part in the protocol: votes, grants, replication and commit. The rules that the
+ * comments cite are in docs/protocol.md.
+ *
+ * A replica is told of events and of the time. Whatever it needs done, it asks of `replica_io`,
+ * in the order that the rules demand; it does no I/O itself.
+ */
+#ifndef BATON_CONSENSUS_REPLICA_H
+#define BATON_CONSENSUS_REPLICA_H
+
+#include "common/member.h"
+#include "consensus/log.h"
+#include "consensus/message.h"
+
+#define REPLICA_FEEDS 2
+
+/* All but fetch(), random() and note() mean what they do in fabric/fabric.h. */
+struct replica_io {
+    void *context;
+    bool (*send)(void *context, int peer, const void *bytes, size_t length);
+    bool (*ask)(void *context, int peer, struct ticket *request);
+    bool (*grant)(void *context, int peer, const struct ticket *request, struct ticket *answer);
+    bool (*accept)(void *context, int peer, const struct ticket *answer);
+    void (*revoke)(void *context);
+    void (*abandon)(void *context, int peer);
+    bool (*write)(void *context, int peer, const struct piece *pieces, size_t count,
+                  uint64_t token);
+    /* Reads stored records into that feed's buffer, then calls replica_fetched(). */
+    void (*fetch)(void *context, size_t feed, struct log_point from, uint64_t limit);
+    uint64_t (*random)(void *context);
+    void (*note)(void *context, const char *format, ...) __attribute__((format(printf, 2, 3)));
+};
+
+/* A write that has been posted and is not yet complete. */
+struct flight {
+    uint64_t end;   /* the log position that the follower holds once it is */
+    uint64_t round; /* the latest read round when it was posted */
+    uint64_t posted_ns;
+};
+
+enum follower_state {
+    FOLLOWER_UNGRANTED,
+    FOLLOWER_ASKED,
+    FOLLOWER_GRANTED
+};
+
+/* What a leader knows of one follower. */
+struct follower {
+    enum follower_state state;
+    uint64_t grant_id;
+    uint64_t ask_at_ns;
+    uint64_t window_epoch; /* around which to send spans; zero for the latest */
+    uint64_t ring_bytes;
+
+    struct log_point sent;
+    uint64_t held; /* its completed writes reach this far */
+    uint64_t stored;
+    uint64_t synced;
+    uint64_t nudged;
+    uint64_t asked_to_sync;
+    uint64_t slot_commit;
+    uint64_t slot_at_ns;
+    uint64_t posted_round;
+    uint64_t confirmed_round;
+
+    struct feed *feed; /* while it has one, its writes come from there and not from the ring */
+    uint64_t fetch_at_ns;
+    uint64_t posted; /* tokens: flights above `completed`, up to this one, are outstanding */
+    uint64_t completed;
+    struct flight flights[MAX_WRITES_IN_FLIGHT];
+};
+
+enum feed_state {
+    FEED_FREE,
+    FEED_READING,
+    FEED_READY,
+    FEED_WRITING
+};
+
+/* A buffer through which a follower that has fallen off the ring is fed from the segments. */
+struct feed {
+    enum feed_state state;
+    int peer; /* NO_MEMBER once the follower has no use for it */
+    uint8_t *bytes;
+    struct log_point end;
+};
+
+/* The grant that a follower has open on its own ring. */
+struct open_grant {
+    int writer;
+    uint64_t epoch;
+    uint64_t id;
+    uint64_t reported_stored;
+    uint64_t reported_synced;
+};
+
+struct replica {
+    struct replica_io io;
+    int self;
+    uint16_t members;
+    bool durable;
+    uint64_t heartbeat_ns;
+    uint64_t timeout_ns;
+    const struct commit_slot *slot;
+    struct log log;
+
+    /* The owner keeps these current. */
+    uint64_t now_ns;
+    enum standing standing;
+    uint64_t ceiling;          /* synced: no promise may exceed it */
+    uint64_t bound_cluster_id; /* zero until this member knows of a commit */
+    uint16_t alive;
+    int backed; /* the live leader or candidate that this member stands by, or NO_MEMBER */
+
+    enum role role;
+    struct open_grant grant;
+    bool has_recovery_goal; /* rule 8: the tail named in a grant request, to be synced */
+    uint64_t recovery_goal;
+
+    /* As a candidate. */
+    uint16_t votes;
+    uint16_t refusals;
+    uint64_t campaign_ends_ns;
+
+    /* As a leader. */
+    struct log_point epoch_start;
+    uint64_t ring_start; /* its own ring holds nothing before this */
+    uint64_t round;      /* counts linearizable reads */
+    uint64_t grant_ids;
+    int successor; /* has been asked to campaign, or NO_MEMBER */
+    int last_fed;
+    uint16_t granted;
+    struct follower followers[MAX_MEMBERS];
+    struct feed feeds[REPLICA_FEEDS];
+};
+
+/* Completes a replica whose settings, io and log have been filled in. Each feed is a write span. */
+void replica_start(struct replica *replica, uint8_t *feed_area);
+
+static inline uint64_t replica_promise(const struct replica *replica)
+{
+    return replica->log.keep.promise;
+}
+
+/* Who may write this member's ring. */
+static inline int replica_writer(const struct replica *replica)
+{
+    return replica->role == ROLE_LEADER ? replica->self : replica->grant.writer;
+}
+
+/* Whether this member leads, and its epoch-start record has committed. */
+static inline bool replica_established(const struct replica *replica)
+{
+    return replica->role == ROLE_LEADER &&
+           replica->log.commit.position > replica->epoch_start.position;
+}
+
+/* From here to the tail, the ring's bytes stay put until the next call on the replica. */
+uint64_t replica_ring_start(const struct replica *replica);
+
+/* Events. */
+void replica_receive(struct replica *replica, int peer, const void *bytes, size_t length);
+void replica_written(struct replica *replica, int peer, uint64_t token);
+void replica_write_failed(struct replica *replica, int peer);
+void replica_peer_lost(struct replica *replica, int peer);
+void replica_fetched(struct replica *replica, size_t feed, bool found, struct log_point end);
+
+/* Timed work: retries, deadlines and reports. Call it every heartbeat and after any event. */
+void replica_tend(struct replica *replica);
+
+/* A follower looks at its ring and its commit slot. True if either had news. */
+bool replica_follow(struct replica *replica);
+
+/* Rule 7. False, with nothing changed, if `epoch` is above the ceiling. */
+bool replica_raise_promise(struct replica *replica, uint64_t epoch);
+
+/* Rule 1: campaigns in an epoch above `seen`, if this member may. */
+void replica_campaign(struct replica *replica, uint64_t seen, bool for_handover);
+
+/* Leaves the member a follower whose ring nobody may write, and whose tail is the true one. */
+void replica_withdraw(struct replica *replica, const char *why);
+
+/* The rest are for a leader. Appends give false if the ring has no room now. */
+bool replica_append(struct replica *replica, uint64_t producer, uint64_t sequence,
+                    struct slice entry);
+bool replica_append_trim(struct replica *replica, uint64_t oldest_index);
+
+/* Posts whatever each follower lacks and can take. */
+void replica_flush(struct replica *replica);
+
+/* When replica_flush() next has a commit slot to write, if nothing else happens. */
+uint64_t replica_flush_due_ns(const struct replica *replica);
+
+/* How far a majority has synced. */
+uint64_t replica_majority_synced(const struct replica *replica);
+
+/* Rule 6. A read is linearizable once the round that began after it is confirmed. */
+uint64_t replica_begin_round(struct replica *replica);
+bool replica_round_confirmed(const struct replica *replica, uint64_t round);
+
+/* Asks `peer` to campaign, if it holds the whole log and all is committed. True if asked. */
+bool replica_hand_over(struct replica *replica, int peer);
+
+#endif

@@ -1,0 +1,218 @@
+/* The fast path: entries into the leader's ring, and one write per follower for each batch. */
+#include "common/invariant.h"
+#include "consensus/rules.h"
+
+/* Entries leave this much of the ring free, so that a member with a full disk can still trim. */
+#define INTERNAL_ROOM (4 * record_size(sizeof(uint64_t)))
+
+/* A commit is told to followers at most this many times a heartbeat, to keep writes for entries. */
+#define SLOTS_PER_HEARTBEAT 16
+
+static bool has_room(const struct replica *replica, const struct record *record, uint64_t size)
+{
+    const struct log *log = &replica->log;
+    uint64_t spare = record->kind == RECORD_ENTRY ? INTERNAL_ROOM : 0;
+    uint64_t settled = max_u64(log->commit.position, replica->epoch_start.position);
+    uint64_t uncommitted = log->tail.position - settled;
+    /* Running further ahead of the majority would gain nothing, and lap the slower followers. */
+    return log->tail.position + size + spare <= log_window_end(log) &&
+           uncommitted + size <= log->ring.size &&
+           (uncommitted <= log->ring.size / 4 || record->kind != RECORD_ENTRY);
+}
+
+/* A write's source must not change under it, and a commit never waits for a slow minority. */
+static void drop_overtaken_followers(struct replica *replica, uint64_t end)
+{
+    FOR_MEMBERS (peer, replica->granted) {
+        const struct follower *follower = &replica->followers[peer];
+        if (follower->held + replica->log.ring.size >= end || follower->feed != NULL ||
+            follower->held == follower->sent.position)
+            continue;
+        NOTE(replica, "the link to member %d is a whole ring behind: giving up its grant", peer);
+        lead_drop_follower(replica, peer);
+    }
+}
+
+bool replicate_append(struct replica *replica, struct record *record, struct slice payload)
+{
+    assert(replica->role == ROLE_LEADER);
+    struct log *log = &replica->log;
+    uint64_t size = record_size(slice_length(payload));
+    if (!has_room(replica, record, size))
+        return false;
+    drop_overtaken_followers(replica, log->tail.position + size);
+    record->epoch = replica_promise(replica);
+    log_append(log, record, payload);
+    if (replica->durable)
+        log->sync_wanted = log->tail.position;
+    return true;
+}
+
+bool replica_append(struct replica *replica, uint64_t producer, uint64_t sequence,
+                    struct slice entry)
+{
+    struct record record = {.kind = RECORD_ENTRY, .producer = producer, .sequence = sequence};
+    return replicate_append(replica, &record, entry);
+}
+
+bool replica_append_trim(struct replica *replica, uint64_t oldest_index)
+{
+    const struct log *log = &replica->log;
+    if (!replica_established(replica) || log->commit.position < log->history.proposal_end)
+        return false;
+    assert(oldest_index <= log->commit.index + 1);
+    struct record record = {.kind = RECORD_TRIM};
+    return replicate_append(replica, &record, slice_of(&oldest_index, sizeof oldest_index));
+}
+
+struct batch {
+    struct piece pieces[MAX_WRITE_PIECES];
+    size_t count;
+    struct log_point end;
+    struct commit_slot slot;
+};
+
+/* Adds the log's bytes from `position` on, split where the follower's ring ends. */
+static void add_bytes(struct batch *batch, const struct follower *follower, uint64_t position,
+                      const uint8_t *bytes, uint64_t length)
+{
+    struct ring target = {NULL, follower->ring_bytes};
+    while (length > 0) {
+        uint64_t offset = ring_offset(&target, position);
+        uint64_t part = min_u64(length, target.size - offset);
+        batch->pieces[batch->count++] =
+            (struct piece){bytes, GRANTED_RING_OFFSET + offset, (uint32_t)part};
+        position += part;
+        bytes += part;
+        length -= part;
+    }
+}
+
+/* Takes all that is waiting and fits, and never waits for more. */
+static void add_records(const struct replica *replica, const struct follower *follower,
+                        struct batch *batch)
+{
+    const struct log *log = &replica->log;
+    uint64_t from = follower->sent.position;
+    if (follower->feed != NULL) {
+        if (follower->feed->state == FEED_READY) {
+            batch->end = follower->feed->end;
+            add_bytes(batch, follower, from, follower->feed->bytes, batch->end.position - from);
+        }
+        return;
+    }
+    if (from == log->tail.position || feed_is_needed(replica, follower))
+        return;
+    uint64_t limit =
+        min_u64(follower->stored + follower->ring_bytes, follower->held + log->write_span);
+    batch->end = log_walk(log, follower->sent, limit);
+    struct slice source = ring_slice(&log->ring, from, batch->end.position - from);
+    add_bytes(batch, follower, from, source.part[0], source.length[0]);
+    add_bytes(batch, follower, from + source.length[0], source.part[1], source.length[1]);
+}
+
+/* The slot is also written when nothing has changed: that is how a lost grant comes to light. */
+static uint64_t slot_due_ns(const struct replica *replica, const struct follower *follower)
+{
+    bool news = follower->slot_commit < replica->log.commit.position;
+    return follower->slot_at_ns +
+           (news ? replica->heartbeat_ns / SLOTS_PER_HEARTBEAT : replica->timeout_ns);
+}
+
+static void add_slot(const struct replica *replica, struct batch *batch)
+{
+    batch->slot = (struct commit_slot){0, replica_promise(replica), replica->log.commit};
+    batch->slot.checksum = commit_slot_checksum(&batch->slot);
+    batch->pieces[batch->count++] = (struct piece){&batch->slot, 0, sizeof batch->slot};
+}
+
+static void post_batch(struct replica *replica, int peer)
+{
+    struct follower *follower = &replica->followers[peer];
+    struct batch batch;
+    batch.count = 0;
+    batch.end = follower->sent;
+    bool confirms = false;
+    if (follower->posted - follower->completed < MAX_WRITES_IN_FLIGHT) {
+        add_records(replica, follower, &batch);
+        confirms = follower->posted_round < replica->round;
+    }
+    bool awaited = batch.count > 0 || confirms;
+    bool with_slot = confirms || replica->now_ns >= slot_due_ns(replica, follower);
+    if (with_slot) {
+        add_slot(replica, &batch);
+        follower->slot_at_ns = replica->now_ns;
+    }
+    uint64_t token = awaited ? follower->posted + 1 : 0;
+    if (batch.count == 0 ||
+        !replica->io.write(replica->io.context, peer, batch.pieces, batch.count, token))
+        return;
+
+    if (with_slot)
+        follower->slot_commit = replica->log.commit.position;
+    if (!awaited)
+        return;
+    follower->posted = token;
+    follower->posted_round = replica->round;
+    follower->sent = batch.end;
+    follower->flights[token % MAX_WRITES_IN_FLIGHT] =
+        (struct flight){batch.end.position, replica->round, replica->now_ns};
+    if (follower->feed != NULL && follower->feed->state == FEED_READY)
+        follower->feed->state = FEED_WRITING;
+}
+
+/* Wakes a follower only when something waits on its disk: a sync, or room in its ring. */
+static void nudge_if_needed(struct replica *replica, int peer)
+{
+    struct follower *follower = &replica->followers[peer];
+    uint64_t sync_to = min_u64(replica->log.sync_wanted, follower->held);
+    bool for_sync = sync_to > follower->synced && follower->asked_to_sync <= follower->synced;
+    bool for_room =
+        follower->held >= max_u64(follower->nudged, follower->stored) + follower->ring_bytes / 8;
+    if (!for_sync && !for_room)
+        return;
+    struct nudge nudge = {{MESSAGE_NUDGE, 0, replica_promise(replica)}, sync_to};
+    if (replica_send(replica, peer, &nudge, sizeof nudge)) {
+        follower->nudged = follower->held;
+        follower->asked_to_sync = sync_to;
+    }
+}
+
+void replica_flush(struct replica *replica)
+{
+    bool lagging = false;
+    FOR_MEMBERS (peer, replica->granted) {
+        post_batch(replica, peer);
+        nudge_if_needed(replica, peer);
+        lagging |= replica->followers[peer].sent.position < replica->log.tail.position;
+    }
+    if (lagging)
+        feed_start(replica);
+    if (replica_peers(replica) == 0)
+        commit_advance(replica);
+}
+
+uint64_t replica_flush_due_ns(const struct replica *replica)
+{
+    uint64_t due_ns = UINT64_MAX;
+    FOR_MEMBERS (peer, replica->granted)
+        due_ns = min_u64(due_ns, slot_due_ns(replica, &replica->followers[peer]));
+    return due_ns;
+}
+
+void replica_written(struct replica *replica, int peer, uint64_t token)
+{
+    struct follower *follower = &replica->followers[peer];
+    if (token <= follower->completed)
+        return;
+    assert(follower->state == FOLLOWER_GRANTED && token <= follower->posted);
+    const struct flight *flight = &follower->flights[token % MAX_WRITES_IN_FLIGHT];
+    follower->completed = token;
+    follower->held = flight->end;
+    follower->confirmed_round = flight->round;
+    const struct feed *feed = follower->feed;
+    if (feed != NULL && feed->state == FEED_WRITING && follower->held >= feed->end.position)
+        feed_release(follower);
+    if (follower->held > replica->log.commit.position && !replica->durable)
+        commit_advance(replica);
+}

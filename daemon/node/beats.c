@@ -1,0 +1,94 @@
+/* Showing this member's beat, and taking in its peers'. */
+#include "daemon/node/state.h"
+
+_Static_assert(sizeof(struct beat) == FABRIC_BEAT_BYTES, "the fabric carries the beat whole");
+
+/* News is also sent at once, so that an election need not wait for the next heartbeat. */
+struct beat_message {
+    struct message_head head;
+    struct beat beat;
+};
+
+static uint64_t beat_checksum(const struct beat *beat)
+{
+    return checksum_of(&beat->counter, sizeof *beat - sizeof beat->checksum, 0);
+}
+
+static uint8_t own_flags(const struct node *node)
+{
+    bool unfit = node->disk.full || node->disk.stuck_ns >= steer_patience_ns(node) / 2 ||
+                 node_now(node) < node->steering.unfit_until_ns;
+    return (uint8_t)((unfit ? BEAT_UNFIT : 0) |
+                     (node->steering.stop != STOP_NOT_ASKED ? BEAT_LEAVING : 0));
+}
+
+static void describe_self(struct node *node, struct beat *beat)
+{
+    const struct replica *replica = &node->replica;
+    beat->version = BEAT_VERSION;
+    beat->generation = node->disk.saved.generation;
+    beat->promise = replica_promise(replica);
+    beat->ceiling = replica->ceiling;
+    beat->last_epoch = log_last_epoch(&replica->log);
+    beat->tail = replica->log.tail.position;
+    beat->commit_index = replica->log.commit.index;
+    beat->last_index = replica->log.tail.index;
+    beat->hears = node->election.liveness.alive;
+    beat->standing = (uint8_t)replica->standing;
+    beat->role = (uint8_t)replica->role;
+    beat->flags = own_flags(node);
+    beat->writer = (int16_t)replica_writer(replica);
+    beat->backs = election_backs(&node->election);
+}
+
+/* Under a leader the log moves all the time, and that can wait for a heartbeat. */
+static bool is_news(const struct beat *beat, struct beat before)
+{
+    if (beat->backs != 0) {
+        before.last_epoch = beat->last_epoch;
+        before.tail = beat->tail;
+        before.commit_index = beat->commit_index;
+        before.last_index = beat->last_index;
+    }
+    return memcmp(beat, &before, sizeof before) != 0;
+}
+
+static void tell_peers(struct node *node, const struct beat *beat)
+{
+    struct beat_message message = {.head = {.kind = MESSAGE_BEAT}, .beat = *beat};
+    message.beat.checksum = beat_checksum(beat);
+    FOR_MEMBERS (peer, node->linked & liveness_peers(&node->election.liveness))
+        node_send(node, peer, &message, sizeof message);
+}
+
+void beats_show(struct node *node, bool tick)
+{
+    struct beat *beat = &node->election.liveness.beats[node->settings.self];
+    struct beat before = *beat;
+    describe_self(node, beat);
+    node->replica.alive = beat->hears;
+    node->replica.backed = epoch_owner(beat->backs);
+
+    bool news = is_news(beat, before);
+    if (!news && !tick)
+        return;
+    beat->counter++;
+    beat->checksum = beat_checksum(beat);
+    node->fabric->ops->publish(node->fabric, beat);
+    if (news)
+        tell_peers(node, beat);
+}
+
+void beats_take(struct node *node, int peer, const void *bytes, size_t length)
+{
+    struct beat beat;
+    if (!message_take(&beat, sizeof beat, bytes, length) || beat.checksum != beat_checksum(&beat))
+        return;
+    liveness_observe(&node->election.liveness, peer, &beat);
+}
+
+void beats_receive(struct node *node, int peer, const void *bytes, size_t length)
+{
+    size_t skip = offsetof(struct beat_message, beat);
+    beats_take(node, peer, (const uint8_t *)bytes + skip, length - skip);
+}

@@ -1,0 +1,192 @@
+/*
+ * Start-up: works out what this member still has, and so what it may claim (rules 7 to 9).
+ *
+ * The fields of the saved state:
+ *   run         drawn at each start, and kept beside the ring too: it tells our ring from any other
+ *   cluster_id  zero until the member knows of a commit
+ *   generation  counts operator recoveries
+ *   ceiling     no promise has exceeded it
+ *   clean       the last run stopped with everything synced, and `promise` is exact
+ *   ring_only   entries may have been acknowledged that only the ring held
+ */
+#include "daemon/node/state.h"
+
+static bool load_current_keep(const void *area, const struct store *store, struct keep *keep)
+{
+    const struct store_found *found = store_found(store);
+    return found->has_state && keep_load(area, keep) &&
+           (found->state.run == keep->run || found->state.run == keep->previous_run);
+}
+
+bool node_ring_is_current(const void *keep_area, const struct store *store)
+{
+    struct keep keep;
+    return load_current_keep(keep_area, store, &keep);
+}
+
+/* The saved history is good up to the mark. The records from there to `end` give the rest. */
+static int replay(struct log *log, struct store *store, struct log_point at, uint64_t end,
+                  uint8_t *buffer, struct error *error)
+{
+    history_cut(&log->history, min_u64(at.position, end));
+    while (at.position < end) {
+        struct log_point reached;
+        if (store_read(store, at, end, buffer, log->write_span, &reached) != STORE_OK ||
+            reached.position == at.position)
+            return error_set(error, "cannot read back the log's end: %s", store_error(store));
+        for (const uint8_t *next = buffer; at.position < reached.position;) {
+            struct record record;
+            memcpy(&record, next, sizeof record);
+            history_apply(&log->history, at, &record,
+                          slice_of(next + sizeof record, record.length));
+            at = point_after(at, &record);
+            next += record_size(record.length);
+        }
+    }
+    return 0;
+}
+
+/* Takes the log as far as the segments are valid, which a ring may say is less than they hold. */
+static int load_segments(struct node *node, const struct keep *kept, uint8_t *buffer,
+                         struct error *error)
+{
+    struct log *log = &node->replica.log;
+    const struct store_found *found = store_found(node->disk.store);
+    if (!history_decode(&log->history, &log->commit, found->history.bytes, found->history.length))
+        return error_set(error, "the log's checkpoint was written by a newer version of Baton");
+    struct log_point stored = found->tail;
+    if (kept != NULL && kept->stored.position < stored.position &&
+        kept->stored.position >= found->first.position)
+        stored = kept->stored;
+    log->first = found->first;
+    log->keep.stored = stored;
+    log->synced = stored.position;
+    node->disk.marked = min_u64(found->mark.position, stored.position);
+    return replay(log, node->disk.store, found->mark, stored.position, buffer, error);
+}
+
+static void resume_rebase(struct log *log, const struct log_base *base)
+{
+    log->keep.base = *base;
+    log->keep.base_owed = true;
+    log->first = log->keep.stored = base->first;
+    history_restart(&log->history, base->cluster_id, base->span, base->oldest_index);
+}
+
+static void settle_commit(struct log *log, const struct keep *kept)
+{
+    if (kept != NULL && kept->commit.position > log->commit.position)
+        log->commit = kept->commit;
+    if (log->commit.position <= log->first.position)
+        log->commit = log->first;
+    if (log->commit.position > log->tail.position)
+        log->commit = log->tail;
+}
+
+static int load_log(struct node *node, const struct keep *kept, uint8_t *buffer,
+                    struct error *error)
+{
+    struct log *log = &node->replica.log;
+    if (kept != NULL && kept->base_owed)
+        resume_rebase(log, &kept->base);
+    else if (store_found(node->disk.store)->has_log && load_segments(node, kept, buffer, error) < 0)
+        return -1;
+    log->tail = log_stored(log);
+    if (kept != NULL) {
+        log_scan(log);
+        log->keep.wipe_to = kept->wipe_to;
+        /* The segments came up short, so the ring's leftovers could lie anywhere. */
+        if (kept->stored.position > log_stored(log).position)
+            log->keep.wipe_to = UINT64_MAX;
+    }
+    settle_commit(log, kept);
+    return 0;
+}
+
+/* Rule 8. Gives the reason why acknowledged entries may be gone, or NULL. */
+static const char *find_loss(const struct node *node, const struct keep *kept)
+{
+    const struct log *log = &node->replica.log;
+    const struct store_found *found = store_found(node->disk.store);
+    if (log->keep.base_owed)
+        return NULL; /* the segments were void anyway */
+    if (found->lost || (!found->has_log && found->state.cluster_id != 0))
+        return "the log's files are damaged or missing";
+    if (kept != NULL && log->tail.position < kept->stored.position)
+        return "the log on disk ends before what was copied to it";
+    if (kept == NULL && !found->state.clean && found->state.ring_only)
+        return "the last run did not stop cleanly, and its ring is gone";
+    return NULL;
+}
+
+static struct store_state next_state(struct node *node, const struct keep *kept)
+{
+    struct log *log = &node->replica.log;
+    const struct store_found *found = store_found(node->disk.store);
+    struct store_state state = {.member = (uint32_t)node->settings.self,
+                                .standing = STANDING_BLANK};
+    if (found->has_state)
+        state = found->state;
+
+    log->keep.promise = kept != NULL ? kept->promise : state.clean ? state.promise : state.ceiling;
+    log->keep.promise = max_u64(log->keep.promise, log_last_epoch(log));
+    const char *loss = state.standing == STANDING_SOUND ? find_loss(node, kept) : NULL;
+    if (loss != NULL) {
+        node_note(node, "%s: recovering from the other members before voting again", loss);
+        state.standing = STANDING_RECOVERING;
+    }
+    state.ceiling = disk_ceiling_for(state.ceiling, log->keep.promise);
+    state.ring_only = !node->settings.durable || (state.ring_only && !state.clean && kept != NULL);
+    state.clean = false;
+    state.promise = 0;
+    state.run = node->host.random(node->host.context) | 1;
+    return state;
+}
+
+/* The keep names both runs while the state changes, so a crash between finds the ring current. */
+static int begin_run(struct node *node, const struct keep *kept, struct error *error)
+{
+    struct log *log = &node->replica.log;
+    struct store *store = node->disk.store;
+    struct store_state state = next_state(node, kept);
+    if (kept != NULL) {
+        struct keep both = *kept;
+        both.previous_run = store_found(store)->state.run;
+        both.run = state.run;
+        keep_save(log->keep_area, &both);
+    }
+    if (store_save_state(store, &state) != STORE_OK)
+        return error_set(error, "cannot save this member's state: %s", store_error(store));
+    log->keep.run = state.run;
+    log_save_keep(log);
+
+    node->disk.saved = node->disk.wanted = state;
+    node->replica.ceiling = state.ceiling;
+    node->replica.standing = state.standing;
+    node->replica.bound_cluster_id = state.cluster_id;
+    return 0;
+}
+
+int boot_recover(struct node *node, const struct node_memory *memory, struct error *error)
+{
+    const struct store_found *found = store_found(node->disk.store);
+    if (found->has_state && found->state.member != (uint32_t)node->settings.self)
+        return error_set(error,
+                         "this data folder belongs to member %u, but this is member %d: restore "
+                         "the order of the hosts file, or fix indexes with \"N = address\"",
+                         found->state.member, node->settings.self);
+    if (found->has_state && found->state.standing > STANDING_SOUND)
+        return error_set(error, "this data folder was written by a newer version of Baton");
+
+    struct log *log = &node->replica.log;
+    log->ring = (struct ring){memory->granted + GRANTED_RING_OFFSET, memory->ring_bytes};
+    log->keep_area = memory->keep;
+    log->write_span = log_write_span(node->settings.max_entry_bytes);
+
+    struct keep keep;
+    const struct keep *kept =
+        load_current_keep(memory->keep, node->disk.store, &keep) ? &keep : NULL;
+    if (load_log(node, kept, memory->feed, error) < 0)
+        return -1;
+    return begin_run(node, kept, error);
+}

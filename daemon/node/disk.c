@@ -1,0 +1,192 @@
+/* Decides what the disk thread does next, and takes in what it has done. */
+#include <stdlib.h>
+
+#include "common/invariant.h"
+#include "daemon/node/state.h"
+
+/* Room for 65,536 elections, topped up at half. */
+#define CEILING_GAP ((uint64_t)1 << 20)
+
+/* With nobody waiting for a sync, one is made after this many timeouts. */
+#define TIMEOUTS_PER_SYNC 4
+
+_Static_assert(NODE_FEED_BUFFERS == REPLICA_FEEDS, "one job for each feed");
+
+uint64_t disk_ceiling_for(uint64_t ceiling, uint64_t promise)
+{
+    /* The low bits name no member, so a promise taken from the ceiling is nobody's epoch. */
+    return ceiling >= promise + CEILING_GAP / 2 ? ceiling
+                                                : (promise + CEILING_GAP) | EPOCH_OWNER_MASK;
+}
+
+void job_submit(struct node *node, struct disk_job *job, enum job_kind kind,
+                void (*done)(struct node *node, struct disk_job *job))
+{
+    assert(!job->busy && node->disk.outstanding < NODE_MAX_JOBS);
+    job->kind = kind;
+    job->store = node->disk.store;
+    job->done = done;
+    job->busy = true;
+    node->disk.outstanding++;
+    node->host.submit(node->host.context, job);
+}
+
+void node_job_done(struct node *node, struct disk_job *job)
+{
+    job->busy = false;
+    node->disk.outstanding--;
+    node->disk.stuck_ns = 0;
+    node->stirred = true;
+    /* After a failed sync the page cache cannot be believed. Only a restart finds the truth. */
+    if (job->result == STORE_FAILED)
+        node_fail(node, "the disk failed", job->error.text);
+    if (node->life == NODE_RUNNING)
+        job->done(node, job);
+}
+
+static void state_saved(struct node *node, struct disk_job *job)
+{
+    if (job->result != STORE_OK) {
+        node_fail(node, "cannot save this member's state", job->error.text);
+        return;
+    }
+    if (job->state.standing != node->disk.saved.standing)
+        node_note(node, "this member is now %s",
+                  job->state.standing == STANDING_SOUND ? "sound" : "recovering");
+    node->disk.saved = job->state;
+    node->replica.ceiling = job->state.ceiling;
+    node->replica.standing = job->state.standing;
+}
+
+static void note_fullness(struct node *node, const struct disk_job *job)
+{
+    bool full = job->result == STORE_FULL;
+    if (full && !node->disk.full)
+        node_note(node, "the disk is full (%s): free some space, or trim the log", job->error.text);
+    if (!full && node->disk.full)
+        node_note(node, "the disk has room again");
+    node->disk.full = full;
+}
+
+static void take_first(struct log *log, struct log_point first)
+{
+    if (log->keep.base_owed || first.position <= log->first.position)
+        return;
+    log->first = first;
+    history_forget(&log->history, first.position);
+}
+
+static void copy_done(struct node *node, struct disk_job *job)
+{
+    struct disk *disk = &node->disk;
+    struct log *log = &node->replica.log;
+    const struct copy_order *copy = &job->copy;
+    note_fullness(node, job);
+    if (job->result != STORE_OK && job->result != STORE_FULL)
+        node_fail(node, "cannot write the log", job->error.text);
+
+    /* A cut meanwhile let the new leader overwrite what the job was copying. */
+    if (job->result == STORE_OK && disk->copy_cuts == log->cuts) {
+        if (copy->syncs > 0)
+            disk->marked = copy->syncs > 1 ? copy->end.position : log->synced;
+        log_disk_advanced(log, copy->end, copy->syncs > 0);
+        disk->saved_changes = disk->copy_changes;
+        disk->saved_oldest_index = copy->oldest_index;
+        disk->retain_from = copy->retain_from;
+        disk->sealed = copy->syncs > 1;
+    }
+    take_first(log, copy->first);
+}
+
+static unsigned syncs_due(const struct node *node)
+{
+    const struct disk *disk = &node->disk;
+    const struct log *log = &node->replica.log;
+    uint64_t tail = log->tail.position;
+    if (disk->sealing)
+        return disk->sealed ? 0 : 2;
+    if (log->synced < tail &&
+        (node->settings.durable || (log->synced < log->sync_wanted && log->sync_wanted <= tail)))
+        return 1;
+    /* An idle log gets one more, which moves the mark over its last batch. */
+    return disk->marked < tail &&
+           node_now(node) - disk->synced_ns >= TIMEOUTS_PER_SYNC * node->settings.timeout_ns;
+}
+
+/* Copies are batched, since waking the disk thread costs more than many commits. */
+static bool copy_is_due(const struct node *node)
+{
+    const struct disk *disk = &node->disk;
+    const struct log *log = &node->replica.log;
+    uint64_t waiting = log->tail.position - log_stored(log).position;
+    bool rested = node_now(node) - disk->copied_ns >= node->settings.heartbeat_ns;
+    if (disk->copy_job.busy || log->history.cluster_id == 0 || disk->sealed)
+        return false;
+    if (disk->full)
+        return rested;
+    return log->keep.base_owed || waiting >= log->ring.size / 16 || (waiting > 0 && rested) ||
+           syncs_due(node) > 0 || (rested && log_oldest_index(log) != disk->saved_oldest_index);
+}
+
+static void submit_copy(struct node *node)
+{
+    struct disk *disk = &node->disk;
+    const struct log *log = &node->replica.log;
+    struct log_point from = log_stored(log);
+    struct copy_order *copy = &disk->copy_job.copy;
+    free(copy->history);
+    *copy = (struct copy_order){
+        .restart = log->keep.base_owed != 0,
+        .from = from,
+        .oldest_index = log_oldest_index(log),
+        .records = ring_slice(&log->ring, from.position, log->tail.position - from.position),
+        .end = log->tail,
+        .syncs = syncs_due(node),
+        .retain_bytes = node->settings.retain_bytes,
+    };
+    if (copy->restart && copy->syncs == 0)
+        copy->syncs = 1;
+    if (copy->restart || disk->sealing || log->history.changes != disk->saved_changes ||
+        copy->oldest_index != disk->saved_oldest_index)
+        copy->history = history_encode(&log->history, log->commit, &copy->history_length);
+
+    disk->copy_cuts = log->cuts;
+    disk->copy_changes = log->history.changes;
+    disk->copied_ns = node_now(node);
+    if (copy->syncs > 0)
+        disk->synced_ns = node_now(node);
+    job_submit(node, &disk->copy_job, JOB_COPY, copy_done);
+}
+
+void disk_schedule(struct node *node)
+{
+    struct disk *disk = &node->disk;
+    if (!disk->state_job.busy && memcmp(&disk->wanted, &disk->saved, sizeof disk->saved) != 0) {
+        disk->state_job.state = disk->wanted;
+        job_submit(node, &disk->state_job, JOB_STATE, state_saved);
+    }
+    if (copy_is_due(node))
+        submit_copy(node);
+}
+
+static void fetch_done(struct node *node, struct disk_job *job)
+{
+    size_t feed = (size_t)(job - node->disk.feed_jobs);
+    /* If the follower was dropped meanwhile, the place may not be in our log any more. */
+    if (job->result == STORE_DAMAGED && node->replica.feeds[feed].peer != NO_MEMBER)
+        repair_damage_at(node, job->read.from);
+    replica_fetched(&node->replica, feed, job->result == STORE_OK, job->read.end);
+}
+
+void disk_fetch(void *context, size_t feed, struct log_point from, uint64_t limit)
+{
+    struct node *node = context;
+    struct disk_job *job = &node->disk.feed_jobs[feed];
+    job->read = (struct read_order){
+        .from = from,
+        .limit = limit,
+        .buffer = node->replica.feeds[feed].bytes,
+        .capacity = node->replica.log.write_span,
+    };
+    job_submit(node, job, JOB_READ, fetch_done);
+}

@@ -1,0 +1,101 @@
+/* Work for the disk thread: what a job is, and when the node makes one. */
+#ifndef BATON_DAEMON_NODE_DISK_H
+#define BATON_DAEMON_NODE_DISK_H
+
+#include "daemon/node/node.h"
+
+/* Brings the segments in line with the log. Its parts are done in this order. */
+struct copy_order {
+    bool restart;
+    struct log_point from; /* whatever the segments hold beyond this is cut */
+    void *history;         /* NULL if the saved one is current */
+    size_t history_length;
+    uint64_t oldest_index;
+    struct slice records;
+    struct log_point end;
+    unsigned syncs;
+    uint64_t retain_bytes;
+
+    /* Results. */
+    struct log_point first;
+    struct log_point retain_from;
+};
+
+struct read_order {
+    uint64_t seek_index; /* if nonzero, `from` is first moved to just before this entry */
+    struct log_point from;
+    uint64_t limit;
+    uint64_t usual_bytes; /* if nonzero, read more than this only for one large record */
+    uint8_t *buffer;
+    size_t capacity;
+    struct log_point end; /* result; on damage, `from` is where it starts */
+};
+
+struct patch_order {
+    struct log_point at;
+    const void *records;
+    size_t length;
+};
+
+enum job_kind {
+    JOB_COPY,
+    JOB_STATE,
+    JOB_READ,
+    JOB_PATCH
+};
+
+/* From submission until `done`, a job and all it points to belong to the disk thread. */
+struct disk_job {
+    enum job_kind kind;
+    struct store *store;
+    union {
+        struct copy_order copy;
+        struct store_state state;
+        struct read_order read;
+        struct patch_order patch;
+    };
+    enum store_result result;
+    struct error error;
+
+    bool busy;
+    void (*done)(struct node *node, struct disk_job *job);
+};
+
+struct disk {
+    struct store *store;
+    size_t outstanding;
+    uint64_t stuck_ns; /* heartbeats that have passed with jobs outstanding and none finishing */
+    bool full;
+
+    struct disk_job state_job;
+    struct store_state saved;
+    struct store_state wanted;
+
+    struct disk_job copy_job;
+    uint64_t copy_cuts; /* the log's counts when that job was made */
+    uint64_t copy_changes;
+    uint64_t saved_changes;
+    uint64_t saved_oldest_index;
+    uint64_t marked; /* the store's mark is at least here */
+    uint64_t copied_ns;
+    uint64_t synced_ns;
+    bool sealing; /* a clean stop: sync everything, and leave the mark at the tail */
+    bool sealed;
+    struct log_point retain_from;
+
+    struct disk_job feed_jobs[NODE_FEED_BUFFERS];
+};
+
+void job_submit(struct node *node, struct disk_job *job, enum job_kind kind,
+                void (*done)(struct node *node, struct disk_job *job));
+
+/* Submits whatever is due: the wanted state, and the ring's new records. */
+void disk_schedule(struct node *node);
+
+/* Reads records for a follower that is behind. */
+void disk_fetch(void *context, size_t feed, struct log_point from, uint64_t limit);
+
+/* Rule 7: a ceiling that leaves room for many elections above `promise`. */
+uint64_t disk_ceiling_for(uint64_t ceiling, uint64_t promise);
+
+#endif

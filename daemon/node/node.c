@@ -1,0 +1,209 @@
+/* One step of a member: requests in, writes out, the fabric's events, chores, and answers. */
+#include "daemon/node/state.h"
+
+#define EVENTS_PER_STEP 256
+
+/* How often to look at things that raise no event: a follower's ring, and a full link. */
+#define GLANCE_NS (200 * MICROSECOND)
+
+void node_fail(struct node *node, const char *what, const char *why)
+{
+    if (node->life != NODE_RUNNING)
+        return;
+    error_set(&node->failure, "%s: %s", what, why);
+    node->life = NODE_FAILED;
+}
+
+static void lose_peer(struct node *node, int peer)
+{
+    liveness_lose(&node->election.liveness, peer);
+    node->steering.was_alive = without_member(node->steering.was_alive, peer);
+    replica_peer_lost(&node->replica, peer);
+    tunnel_close(node, peer);
+    node->linked = without_member(node->linked, peer);
+    node->stirred = true;
+}
+
+void node_link_lost(struct node *node, int peer)
+{
+    if (has_member(node->linked, peer))
+        node_note(node, "the connection to member %d closed: it counts as dead", peer);
+    lose_peer(node, peer);
+    node->fabric->ops->disconnect(node->fabric, peer);
+}
+
+void node_drop_link(struct node *node, int peer, const char *why)
+{
+    node_note(node, "dropping the link to member %d: %s", peer, why);
+    lose_peer(node, peer);
+    node->host.drop_link(node->host.context, peer);
+}
+
+static void gain_peer(struct node *node, int peer)
+{
+    if (!tunnel_open(node, peer)) {
+        node_drop_link(node, peer, "out of memory");
+        return;
+    }
+    node->linked |= member_bit(peer);
+    node->fabric->ops->read_beat(node->fabric, peer);
+}
+
+/* Gives true for the messages that carry clients' work, which need no chores. */
+static bool receive(struct node *node, int peer, const void *bytes, size_t length)
+{
+    struct message_head head;
+    if (!message_take(&head, sizeof head, bytes, length))
+        return false;
+    if (head.kind == MESSAGE_TUNNEL_REQUESTS || head.kind == MESSAGE_TUNNEL_REPLIES) {
+        (head.kind == MESSAGE_TUNNEL_REQUESTS ? tunnel_receive_requests
+                                              : tunnel_receive_replies)(node, peer, bytes, length);
+        return true;
+    }
+    if (head.kind == MESSAGE_BEAT)
+        beats_receive(node, peer, bytes, length);
+    else if (node->steering.stop == STOP_SEALING)
+        return false;
+    else if (head.kind == MESSAGE_REPAIR_REQUEST)
+        repair_receive_request(node, peer, bytes, length);
+    else if (head.kind == MESSAGE_REPAIR_REPLY)
+        repair_receive_reply(node, peer, bytes, length);
+    else {
+        /* Whom this member stands by may have changed with the beat just before. */
+        beats_show(node, false);
+        replica_receive(&node->replica, peer, bytes, length);
+    }
+    return false;
+}
+
+static enum node_activity take_event(struct node *node, const struct fabric_event *event)
+{
+    int peer = event->peer;
+    /* After a crash mark or a dropped link, whatever is still queued from that peer is stale. */
+    if (!has_member(node->linked, peer) && event->kind != FABRIC_LINK_UP &&
+        event->kind != FABRIC_LINK_DOWN)
+        return NODE_TENDED;
+    switch (event->kind) {
+    case FABRIC_WRITTEN:
+        replica_written(&node->replica, peer, event->token);
+        node->stirred |= node->steering.successor != NO_MEMBER;
+        return NODE_SERVING;
+    case FABRIC_MESSAGE:
+        if (receive(node, peer, event->data, event->length))
+            return NODE_SERVING;
+        break;
+    case FABRIC_BEAT:
+        beats_take(node, peer, event->data, event->length);
+        break;
+    case FABRIC_WRITE_FAILED:
+        node_note(node, "a write to member %d failed: %s", peer, event->why);
+        replica_write_failed(&node->replica, peer);
+        break;
+    case FABRIC_CRASHED:
+        /* Closing the link is slow, and can wait until its TCP session ends. */
+        node_note(node, "member %d has left its crash mark: it counts as dead", peer);
+        lose_peer(node, peer);
+        break;
+    case FABRIC_LINK_UP:
+        gain_peer(node, peer);
+        break;
+    case FABRIC_LINK_DOWN:
+        node_drop_link(node, peer, event->why);
+        break;
+    }
+    node->stirred = true;
+    return NODE_TENDED;
+}
+
+static enum node_activity busier(enum node_activity a, enum node_activity b)
+{
+    return a > b ? a : b;
+}
+
+static enum node_activity take_events(struct node *node)
+{
+    enum node_activity activity = NODE_IDLE;
+    struct fabric_event event;
+    for (int i = 0; i < EVENTS_PER_STEP && node->fabric->ops->next(node->fabric, &event); i++)
+        activity = busier(activity, take_event(node, &event));
+    return activity;
+}
+
+static bool is_watching_ring(const struct node *node)
+{
+    return node_now(node) < node->reader.watch_until_ns && node->replica.grant.writer != NO_MEMBER;
+}
+
+static bool do_chores(struct node *node)
+{
+    bool tick = liveness_tick(&node->election.liveness, node_now(node));
+    if (!tick && !node->stirred)
+        return is_watching_ring(node) && replica_follow(&node->replica);
+    node->stirred = false;
+    if (tick) {
+        FOR_MEMBERS (peer, node->linked)
+            node->fabric->ops->read_beat(node->fabric, peer);
+    }
+    replica_follow(&node->replica);
+    steer(node, tick);
+    if (node->steering.stop != STOP_SEALING)
+        repair_tend(node);
+    return true;
+}
+
+enum node_activity node_step(struct node *node, uint64_t now_ns)
+{
+    if (node->life != NODE_RUNNING)
+        return NODE_IDLE;
+    node->replica.now_ns = now_ns;
+    bool served = sessions_take(node);
+    served |= tunnels_take(node);
+    if (node->replica.role == ROLE_LEADER)
+        replica_flush(&node->replica);
+
+    enum node_activity activity = take_events(node);
+    if (do_chores(node))
+        activity = busier(activity, NODE_TENDED);
+    served |= tunnels_pump(node);
+    served |= sessions_answer(node);
+
+    if (node->life != NODE_RUNNING)
+        return NODE_TENDED;
+    if (node->reader.wanted)
+        reads_schedule(node);
+    disk_schedule(node);
+    return served ? NODE_SERVING : activity;
+}
+
+uint64_t node_rest(struct node *node)
+{
+    bool calm = sessions_rest(node);
+    if (!node->fabric->ops->rest(node->fabric) || !calm || node->stirred)
+        return 0;
+    uint64_t due_ns =
+        min_u64(node->election.liveness.next_tick_ns, replica_flush_due_ns(&node->replica));
+    if (is_watching_ring(node) || node->congested)
+        due_ns = min_u64(due_ns, node_now(node) + GLANCE_NS);
+    return due_ns;
+}
+
+void node_wake(struct node *node)
+{
+    node->fabric->ops->wake(node->fabric);
+    sessions_wake(node);
+}
+
+struct node_identity node_identity(const struct node *node)
+{
+    return (struct node_identity){node->replica.bound_cluster_id, node->disk.saved.generation};
+}
+
+enum node_life node_life(const struct node *node)
+{
+    return node->life;
+}
+
+const char *node_failure(const struct node *node)
+{
+    return node->failure.text;
+}

@@ -1,0 +1,184 @@
+#include "daemon/node/state.h"
+
+/* A reply stops growing here, so that serving it does not hold up commits. */
+#define REPLY_TARGET_BYTES (128 * KIB)
+
+#define WATCH_NS (100 * MILLISECOND)
+
+void reads_forget(struct node *node, const struct node_session *session)
+{
+    if (node->reader.session == session)
+        node->reader.session = NULL;
+}
+
+void reads_begin(struct node *node, struct node_session *session, const struct request *request)
+{
+    reads_forget(node, session);
+    session->read = (struct read_request){
+        .waiting = true,
+        .no_wait = (request->flags & REQUEST_NO_WAIT) != 0,
+        .from = max_u64(request->argument, 1),
+        .tag = request->sequence,
+        .cursor = session->read.cursor,
+    };
+    node->reader.watch_until_ns = node_now(node) + WATCH_NS;
+    replica_follow(&node->replica);
+}
+
+static bool finish(struct node_session *session, enum reply_status status, uint64_t value)
+{
+    struct reply reply = {
+        .kind = REPLY_READ, .status = status, .value = value, .tag = session->read.tag};
+    session->read.waiting = false;
+    session_reply(session, &reply, NULL);
+    return true;
+}
+
+static bool put_entry(struct queue *replies, const struct ring *source, uint64_t position,
+                      const struct record *record)
+{
+    struct entry_header header = {record->length, record->flags, record->epoch, record->producer,
+                                  record->sequence};
+    if (!queue_has_room(replies, sizeof header + align8(record->length)))
+        return false;
+    queue_put(replies, &header, sizeof header);
+    queue_put_slice(replies, ring_slice(source, position + sizeof *record, record->length));
+    return true;
+}
+
+/* Replies with checked records from the cursor to `end`. Position `origin` is the source's zero. */
+static void reply_from(const struct node *node, struct node_session *session,
+                       const struct ring *source, uint64_t origin, uint64_t end)
+{
+    struct read_request *read = &session->read;
+    struct queue *replies = &session->replies;
+    struct reply reply = {.kind = REPLY_READ, .value = read->from, .tag = read->tag};
+    uint64_t start = replies->position;
+    uint64_t limit = sizeof(struct entry_header) + align8(node->settings.max_entry_bytes);
+    replies->position += sizeof reply;
+
+    while (read->cursor.position < end && reply.length < REPLY_TARGET_BYTES) {
+        struct record record;
+        ring_read(source, read->cursor.position - origin, &record, sizeof record);
+        if (record.kind == RECORD_ENTRY && record.index >= read->from) {
+            uint64_t size = sizeof(struct entry_header) + align8(record.length);
+            if ((reply.count > 0 && reply.length + size > limit) ||
+                !put_entry(replies, source, read->cursor.position - origin, &record))
+                break;
+            reply.length += (uint32_t)size;
+            reply.count++;
+        }
+        read->cursor = point_after(read->cursor, &record);
+    }
+    if (reply.count == 0) {
+        replies->position = start;
+        if (read->cursor.position < end)
+            session->broken = "it does not read its replies";
+        return;
+    }
+    ring_write(&replies->ring, start, &reply, sizeof reply);
+    session->unpublished = true;
+    read->waiting = false;
+}
+
+/* Moves the cursor to the latest committed point that is known to lie before the entry wanted. */
+static void place_cursor(const struct log *log, struct read_request *read)
+{
+    if (read->cursor.index >= read->from || read->cursor.position <= log->first.position)
+        read->cursor = log->first;
+    struct log_point stored = log_stored(log);
+    if (stored.index < read->from && stored.position > read->cursor.position)
+        read->cursor = stored;
+}
+
+static bool wants_disk(const struct node *node, const struct read_request *read)
+{
+    const struct log *log = &node->replica.log;
+    return read->waiting && read->from >= log_oldest_index(log) &&
+           read->from <= min_u64(log->commit.index, log_stored(log).index) &&
+           node_now(node) >= read->retry_at_ns;
+}
+
+bool reads_serve(struct node *node, struct node_session *session)
+{
+    const struct log *log = &node->replica.log;
+    struct read_request *read = &session->read;
+    if (node->reader.session == session)
+        return false;
+    if (read->from < log_oldest_index(log))
+        return finish(session, REPLY_TRIMMED, log_oldest_index(log));
+    if (read->from > log->commit.index)
+        return read->no_wait && finish(session, REPLY_OK, read->from);
+
+    place_cursor(log, read);
+    if (read->cursor.position >= replica_ring_start(&node->replica)) {
+        reply_from(node, session, &log->ring, 0, log->commit.position);
+        return true;
+    }
+    node->reader.wanted = true;
+    return false;
+}
+
+/* Damage is mended from a peer meanwhile, so the client hears of it only if that takes long. */
+static void take_damage(struct node *node, struct node_session *session, struct log_point at)
+{
+    struct read_request *read = &session->read;
+    repair_damage_at(node, at);
+    read->retry_at_ns = node_now(node) + node->settings.heartbeat_ns;
+    if (read->damaged_since_ns == 0)
+        read->damaged_since_ns = node_now(node);
+    if (node_now(node) - read->damaged_since_ns >= steer_patience_ns(node) / 2)
+        finish(session, REPLY_DAMAGED, at.index + 1);
+}
+
+static void read_done(struct node *node, struct disk_job *job)
+{
+    struct node_session *session = node->reader.session;
+    node->reader.session = NULL;
+    if (session == NULL)
+        return;
+    if (job->result == STORE_DAMAGED) {
+        take_damage(node, session, job->read.from);
+    } else if (job->result == STORE_OK) {
+        struct ring source = {job->read.buffer, job->read.capacity};
+        session->read.cursor = job->read.from;
+        reply_from(node, session, &source, job->read.from.position, job->read.end.position);
+    }
+}
+
+/* Sessions take turns in the order of their origins. */
+static struct node_session *next_in_turn(const struct node *node)
+{
+    struct node_session *best = NULL;
+    uint64_t after = node->reader.last_origin + 1;
+    for (size_t i = 0; i < node->session_count; i++) {
+        struct node_session *session = node->sessions[i];
+        if (wants_disk(node, &session->read) &&
+            (best == NULL || session->origin - after < best->origin - after))
+            best = session;
+    }
+    return best;
+}
+
+void reads_schedule(struct node *node)
+{
+    struct reader *reader = &node->reader;
+    const struct log *log = &node->replica.log;
+    reader->wanted = false;
+    struct node_session *session = reader->job.busy ? NULL : next_in_turn(node);
+    if (session == NULL || node->disk.sealing)
+        return;
+    struct read_request *read = &session->read;
+    place_cursor(log, read);
+    reader->job.read = (struct read_order){
+        .seek_index = read->cursor.index + 1 == read->from ? 0 : read->from,
+        .from = read->cursor,
+        .limit = min_u64(log->commit.position, log_stored(log).position),
+        .usual_bytes = REPLY_TARGET_BYTES,
+        .buffer = reader->buffer,
+        .capacity = log->write_span,
+    };
+    reader->session = session;
+    reader->last_origin = session->origin;
+    job_submit(node, &reader->job, JOB_READ, read_done);
+}

@@ -1,0 +1,37 @@
+/* Serves clients the committed log: from the ring while it is there, and else from the segments. */
+#ifndef BATON_DAEMON_NODE_READS_H
+#define BATON_DAEMON_NODE_READS_H
+
+#include "daemon/node/disk.h"
+
+struct read_request {
+    bool waiting;
+    bool no_wait;
+    uint64_t from;
+    uint64_t tag;
+    uint64_t retry_at_ns;
+    uint64_t damaged_since_ns;
+    struct log_point cursor; /* committed; where the last reply ended, to spare the next a seek */
+};
+
+/* All sessions share one buffer, so memory does not grow with the number of readers. */
+struct reader {
+    struct disk_job job;
+    struct node_session *session; /* for which the job reads, unless it has lost interest */
+    uint8_t *buffer;
+    bool wanted;             /* a waiting read was found to need the disk */
+    uint64_t last_origin;    /* of the session served last, which then goes behind the others */
+    uint64_t watch_until_ns; /* a follower looks at its ring often while somebody is reading */
+};
+
+void reads_begin(struct node *node, struct node_session *session, const struct request *request);
+
+/* Answers the session's waiting read, if that can be done now. True if it got any further. */
+bool reads_serve(struct node *node, struct node_session *session);
+
+/* Starts the disk on the next waiting read that needs it. */
+void reads_schedule(struct node *node);
+
+void reads_forget(struct node *node, const struct node_session *session);
+
+#endif

@@ -1,0 +1,229 @@
+/* Takes requests off a session's queue, and does, forwards or refuses each. All are untrusted. */
+#include "daemon/node/state.h"
+
+/* One session's share of a step. What is waiting by then goes out as one write per follower. */
+#define BATCH_BYTES (64 * KIB)
+
+struct intake {
+    struct node *node;
+    struct node_session *session;
+    struct request request;
+    struct slice payload;
+    struct pending *run; /* the latest made in this batch, which a next append may join */
+};
+
+static struct pending *add_pending(struct intake *intake, uint16_t kind)
+{
+    struct node_session *session = intake->session;
+    intake->run = &session->pending[session->pending_tail++ % SESSION_PENDING];
+    *intake->run = (struct pending){
+        .kind = kind,
+        .flags = intake->request.flags & REQUEST_SYNC,
+        .count = 1,
+        .origin = intake->request.origin,
+        .epoch = replica_promise(&intake->node->replica),
+    };
+    return intake->run;
+}
+
+/* Goes through the pending list, so that it does not overtake earlier answers. */
+static bool answer_in_turn(struct intake *intake, enum reply_status status, uint64_t value)
+{
+    struct pending *run = intake->run;
+    if (status == REPLY_RETRY) {
+        intake->session->refusing = true;
+        if (run != NULL && run->status == REPLY_RETRY && run->origin == intake->request.origin) {
+            run->count++;
+            return true;
+        }
+    }
+    run = add_pending(intake, 0);
+    run->status = status;
+    run->value = value;
+    return true;
+}
+
+static bool take_append(struct intake *intake)
+{
+    struct replica *replica = &intake->node->replica;
+    const struct request *request = &intake->request;
+    if (!replica_append(replica, request->producer, request->sequence, intake->payload)) {
+        intake->node->steering.ring_was_full = true;
+        return false;
+    }
+    struct pending *run = intake->run;
+    if (run != NULL && run->kind == REQUEST_APPEND && run->origin == request->origin &&
+        run->flags == (request->flags & REQUEST_SYNC)) {
+        run->count++;
+    } else {
+        run = add_pending(intake, REQUEST_APPEND);
+        run->value = replica->log.tail.index;
+    }
+    run->until = replica->log.tail.position;
+    if (run->flags != 0)
+        replica->log.sync_wanted = run->until;
+    return true;
+}
+
+/* Rule 6: the commit is noted first, and the round that confirms it is posted after. */
+static bool take_barrier(struct intake *intake)
+{
+    struct replica *replica = &intake->node->replica;
+    if (!replica_established(replica))
+        return false;
+    struct pending *run = add_pending(intake, REQUEST_BARRIER);
+    run->value = replica->log.commit.index;
+    run->until = replica_begin_round(replica);
+    return true;
+}
+
+static bool take_trim(struct intake *intake)
+{
+    struct replica *replica = &intake->node->replica;
+    if (!replica_established(replica))
+        return false;
+    if (intake->request.argument > replica->log.commit.index + 1)
+        return answer_in_turn(intake, REPLY_INVALID, replica->log.commit.index + 1);
+    if (!replica_append_trim(replica, intake->request.argument))
+        return false;
+    add_pending(intake, REQUEST_TRIM)->until = replica->log.tail.position;
+    return true;
+}
+
+static bool take_transfer(struct intake *intake)
+{
+    struct node *node = intake->node;
+    uint64_t target = intake->request.argument;
+    if (target >= MAX_MEMBERS || !has_member(node->settings.members, (int)target))
+        return answer_in_turn(intake, REPLY_INVALID, 0);
+    if (node->steering.successor != NO_MEMBER)
+        return false;
+    if ((int)target == node->settings.self)
+        return answer_in_turn(intake, REPLY_OK, replica_promise(&node->replica));
+    if (!election_may_succeed(&node->election, (int)target))
+        return answer_in_turn(intake, REPLY_UNAVAILABLE, 0);
+    steer_begin_handover(node, (int)target);
+    add_pending(intake, REQUEST_TRANSFER)->value = target;
+    return true;
+}
+
+/* Requests of a new epoch wait for the old one's, which may yet turn out to have failed. */
+static bool has_older_pending(const struct node_session *session, uint64_t epoch)
+{
+    return session_has_pending(session) &&
+           session->pending[(session->pending_tail - 1) % SESSION_PENDING].epoch != epoch;
+}
+
+static bool take_as_leader(struct intake *intake)
+{
+    struct node *node = intake->node;
+    if (node->steering.draining ||
+        has_older_pending(intake->session, replica_promise(&node->replica)))
+        return false;
+    switch (intake->request.kind) {
+    case REQUEST_APPEND:
+        return take_append(intake);
+    case REQUEST_BARRIER:
+        return take_barrier(intake);
+    case REQUEST_TRIM:
+        return take_trim(intake);
+    default:
+        return take_transfer(intake);
+    }
+}
+
+static enum reply_status check_request(const struct intake *intake)
+{
+    const struct request *request = &intake->request;
+    if (request->kind < REQUEST_APPEND || request->kind > REQUEST_TRIM ||
+        (request->flags & ~(REQUEST_RESUME | REQUEST_SYNC)) != 0)
+        return REPLY_INVALID;
+    return request->length > intake->node->settings.max_entry_bytes ? REPLY_TOO_LARGE : REPLY_OK;
+}
+
+/* The epoch whose leader should get this request, or zero if it must be tried again later. */
+static uint64_t choose_epoch(const struct intake *intake)
+{
+    const struct node *node = intake->node;
+    uint64_t own = node->replica.role == ROLE_LEADER ? replica_promise(&node->replica) : 0;
+    /* A forwarded request is good for one epoch, so none overtakes another that was refused. */
+    if (intake->session->page == NULL)
+        return intake->request.epoch == own ? own : 0;
+    if (intake->session->refusing)
+        return 0;
+    if (node->steering.stop != STOP_NOT_ASKED)
+        return node->steering.successor != NO_MEMBER ? own : 0;
+    uint64_t shown = node->steering.leader_epoch;
+    return own != 0 || epoch_owner(shown) == node->settings.self ? own : shown;
+}
+
+static bool take_leader_request(struct intake *intake)
+{
+    struct node *node = intake->node;
+    struct node_session *session = intake->session;
+    if ((intake->request.flags & REQUEST_RESUME) != 0 && session->refusing) {
+        if (session->forwarded > 0 || session_has_pending(session))
+            return false;
+        session->refusing = false;
+    }
+    enum reply_status fault = check_request(intake);
+    uint64_t epoch = fault == REPLY_OK ? choose_epoch(intake) : 0;
+    if (epoch != 0 && epoch_owner(epoch) != node->settings.self)
+        return tunnel_forward(node, session, epoch, intake->request, intake->payload);
+
+    if (session->forwarded > 0 || session->pending_tail - session->pending_head == SESSION_PENDING)
+        return false;
+    if (fault != REPLY_OK)
+        return answer_in_turn(intake, fault, node->settings.max_entry_bytes);
+    return epoch == 0 ? answer_in_turn(intake, REPLY_RETRY, 0) : take_as_leader(intake);
+}
+
+/* False if the request has to stay in the queue for now. */
+static bool take_request(struct intake *intake)
+{
+    struct node_session *session = intake->session;
+    if (session->page != NULL && intake->request.kind == REQUEST_READ) {
+        reads_begin(intake->node, session, &intake->request);
+        return true;
+    }
+    if (session->page != NULL && intake->request.kind == REQUEST_STATUS) {
+        struct status_report report;
+        status_fill(intake->node, &report);
+        session_reply(session, &(struct reply){.length = sizeof report, .kind = REPLY_STATUS},
+                      &report);
+        return true;
+    }
+    return take_leader_request(intake);
+}
+
+bool requests_take(struct node *node, struct node_session *session)
+{
+    struct queue *queue = &session->requests;
+    uint64_t waiting = queue_waiting(queue);
+    uint64_t start = queue->position;
+    session->seen = start + waiting;
+    if (waiting == 0)
+        return false;
+    if (waiting > queue->ring.size)
+        session->broken = "its request queue is garbled";
+
+    struct intake intake = {.node = node, .session = session};
+    while (session->broken == NULL && session->seen - queue->position >= sizeof intake.request &&
+           queue->position - start < BATCH_BYTES) {
+        ring_read(&queue->ring, queue->position, &intake.request, sizeof intake.request);
+        uint64_t size = sizeof intake.request + align8(intake.request.length);
+        if (size > queue->ring.size)
+            session->broken = "a request is longer than its queue";
+        if (size > session->seen - queue->position)
+            break;
+        intake.payload = ring_slice(&queue->ring, queue->position + sizeof intake.request,
+                                    intake.request.length);
+        if (!take_request(&intake))
+            break;
+        queue->position += size;
+    }
+    if (queue->position == start)
+        return false;
+    queue_release(queue);
+    return true;
+}

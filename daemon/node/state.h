@@ -1,0 +1,73 @@
+/* The node's insides, shared by the files of this folder and read by the simulator's checks. */
+#ifndef BATON_DAEMON_NODE_STATE_H
+#define BATON_DAEMON_NODE_STATE_H
+
+#include "consensus/replica.h"
+#include "daemon/node/disk.h"
+#include "daemon/node/node.h"
+#include "daemon/node/reads.h"
+#include "daemon/node/repair.h"
+#include "daemon/node/session.h"
+#include "daemon/node/steer.h"
+#include "daemon/node/tunnel.h"
+#include "election/election.h"
+
+/* The node's own messages, beside those of consensus/message.h. */
+enum node_message_kind {
+    MESSAGE_BEAT = MESSAGE_FIRST_FOREIGN,
+    MESSAGE_TUNNEL_REQUESTS = 65,
+    MESSAGE_TUNNEL_REPLIES = 66,
+    MESSAGE_REPAIR_REQUEST = 67,
+    MESSAGE_REPAIR_REPLY = 68,
+};
+
+struct node {
+    struct node_settings settings;
+    struct node_host host;
+    struct fabric *fabric;
+    struct replica replica;
+    struct election election;
+    struct disk disk;
+    struct steering steering;
+    struct reader reader;
+    struct repair repair;
+
+    uint16_t linked;
+    bool stirred; /* something has happened that the chores should look at */
+    enum node_life life;
+    struct error failure;
+
+    struct tunnel *tunnels[MAX_MEMBERS];
+    uint16_t tunnels_busy; /* those with something to send or to serve */
+    bool congested;        /* a tunnel found its link full, and nothing will say when it is not */
+    uint64_t origins;
+    size_t turn;
+    size_t session_count;
+    struct node_session *sessions[NODE_MAX_SESSIONS];
+};
+
+static inline uint64_t node_now(const struct node *node)
+{
+    return node->replica.now_ns;
+}
+
+static inline bool node_send(struct node *node, int peer, const void *bytes, size_t length)
+{
+    return node->fabric->ops->send(node->fabric, peer, bytes, length);
+}
+
+/* `context` is the node. */
+void node_note(void *context, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Ends the node for good: it takes no further part, and keeps its ring for the next run. */
+void node_fail(struct node *node, const char *what, const char *why);
+
+void node_drop_link(struct node *node, int peer, const char *why);
+
+/* boot.c: fills in the replica's log and the disk's state from the store and the ring. */
+int boot_recover(struct node *node, const struct node_memory *memory, struct error *error);
+
+/* status.c */
+void status_fill(const struct node *node, struct status_report *report);
+
+#endif

@@ -1,0 +1,83 @@
+/* This member's view of the cluster, for `baton status`. */
+#include <stdio.h>
+
+#include "daemon/node/state.h"
+
+static enum member_role role_of(const struct liveness *view, int member)
+{
+    const struct beat *beat = &view->beats[member];
+    if (!has_member(view->alive, member))
+        return MEMBER_UNREACHABLE;
+    if (beat->standing != STANDING_SOUND)
+        return beat->standing == STANDING_BLANK ? MEMBER_BLANK : MEMBER_RECOVERING;
+    if (beat->role == ROLE_FOLLOWER)
+        return MEMBER_FOLLOWER;
+    return beat->role == ROLE_LEADER ? MEMBER_LEADER : MEMBER_CANDIDATE;
+}
+
+static uint16_t members_standing(const struct liveness *view, enum standing standing)
+{
+    uint16_t set = 0;
+    FOR_MEMBERS (member, view->alive) {
+        if (view->beats[member].standing == standing)
+            set |= member_bit(member);
+    }
+    return set;
+}
+
+static const char *why_no_leader(const struct node *node)
+{
+    const struct liveness *view = &node->election.liveness;
+    uint16_t sound = members_standing(view, STANDING_SOUND);
+    if (is_majority(sound, view->members))
+        return "an election is under way";
+    if (members_standing(view, STANDING_BLANK) != 0 && view->alive != view->members)
+        return "a member with no data must hear from every other member first: start those that "
+               "are unreachable";
+    if (members_standing(view, STANDING_BLANK) != 0)
+        return "the members are meeting for the first time";
+    if (!is_majority(view->alive, view->members))
+        return "this member cannot reach a majority";
+    return "too few of the reachable members are sound: the others may have lost acknowledged "
+           "entries. Start any that are unreachable, or accept the loss with `baton recover`";
+}
+
+static const char *find_trouble(const struct node *node)
+{
+    if (node->steering.leader_epoch == 0)
+        return why_no_leader(node);
+    if (node->disk.full)
+        return "this member's disk is full: free some space, or trim the log";
+    if (node->disk.stuck_ns >= steer_patience_ns(node) / 2)
+        return "this member's disk does not answer";
+    if (node->repair.damaged)
+        return "this member's log is damaged, and no peer has sent a good copy yet";
+    return "";
+}
+
+void status_fill(const struct node *node, struct status_report *report)
+{
+    const struct liveness *view = &node->election.liveness;
+    const struct log *log = &node->replica.log;
+    uint64_t epoch = node->steering.leader_epoch;
+    *report = (struct status_report){
+        .self = view->self,
+        .leader = epoch_owner(epoch),
+        .epoch = epoch != 0 ? epoch : log_last_epoch(log),
+        .oldest = log_oldest_index(log),
+    };
+    (void)snprintf(report->fabric, sizeof report->fabric, "%s", node->fabric->name);
+    (void)snprintf(report->durability, sizeof report->durability, "%s",
+                   node->settings.durable ? "disk" : "memory");
+    (void)snprintf(report->trouble, sizeof report->trouble, "%s", find_trouble(node));
+
+    FOR_MEMBERS (member, view->members) {
+        const struct beat *beat = &view->beats[member];
+        struct member_report *row = &report->members[report->member_count++];
+        row->index = member;
+        row->role = (int32_t)role_of(view, member);
+        row->writer = row->role == MEMBER_UNREACHABLE ? NO_MEMBER : beat->writer;
+        row->commit = member == view->self ? log->commit.index : beat->commit_index;
+        report->commit = max_u64(report->commit, row->commit);
+    }
+}

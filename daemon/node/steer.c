@@ -1,0 +1,243 @@
+#include "daemon/node/state.h"
+
+#define TIMEOUTS_OF_PATIENCE 40
+
+/* After giving up the lead for a stall, a member lets others go first this many times as long. */
+#define UNFIT_PATIENCES 5
+
+uint64_t steer_patience_ns(const struct node *node)
+{
+    return TIMEOUTS_OF_PATIENCE * node->settings.timeout_ns;
+}
+
+static void note_liveness(struct node *node)
+{
+    uint16_t alive = liveness_peers(&node->election.liveness);
+    FOR_MEMBERS (peer, alive & ~node->steering.was_alive)
+        node_note(node, "member %d is alive", peer);
+    FOR_MEMBERS (peer, node->steering.was_alive & ~alive) {
+        node_note(node, "member %d is silent: it counts as dead", peer);
+        tunnel_give_up(node, peer);
+    }
+    node->steering.was_alive = alive;
+}
+
+/* Every change here takes effect only once the state job has made it durable. */
+static void want_state(struct node *node)
+{
+    struct replica *replica = &node->replica;
+    struct store_state *wanted = &node->disk.wanted;
+    uint64_t highest = election_highest_promise(&node->election);
+    wanted->ceiling = disk_ceiling_for(wanted->ceiling, highest);
+    if (wanted->cluster_id == 0 && replica->log.commit.position > 0)
+        wanted->cluster_id = replica->bound_cluster_id = replica->log.history.cluster_id;
+    if (replica->durable && replica->log.synced == replica->log.tail.position)
+        wanted->ring_only = false;
+
+    if (wanted->standing == STANDING_BLANK) {
+        enum standing standing = election_first_standing(&node->election);
+        if (standing != STANDING_BLANK && replica_raise_promise(replica, highest))
+            wanted->standing = standing;
+    } else if (replica->has_recovery_goal && replica->log.synced >= replica->recovery_goal) {
+        replica->has_recovery_goal = false;
+        wanted->standing = STANDING_SOUND;
+    }
+}
+
+static void follow_advice(struct node *node)
+{
+    switch (election_advise(&node->election, node_now(node))) {
+    case ADVICE_CAMPAIGN:
+        replica_campaign(&node->replica, election_highest_promise(&node->election), false);
+        break;
+    case ADVICE_STEP_DOWN:
+        replica_withdraw(&node->replica, "a majority is silent, or has moved to a higher epoch");
+        break;
+    case ADVICE_STAY:
+        break;
+    }
+}
+
+void steer_begin_handover(struct node *node, int successor)
+{
+    struct steering *steering = &node->steering;
+    steering->successor = successor;
+    steering->handover_epoch = replica_promise(&node->replica);
+    steering->handover_ends_ns = node_now(node) + steer_patience_ns(node);
+    node->stirred = true;
+    node_note(node, "handing over to member %d", successor);
+}
+
+static void end_handover(struct node *node)
+{
+    node->steering.successor = node->replica.successor = NO_MEMBER;
+    node->steering.draining = false;
+}
+
+/* Appends go on while the successor is far behind, and wait only for its last few bytes. */
+static void advance_handover(struct node *node)
+{
+    struct steering *steering = &node->steering;
+    struct replica *replica = &node->replica;
+    int successor = steering->successor;
+    if (replica->role != ROLE_LEADER || replica_promise(replica) != steering->handover_epoch) {
+        end_handover(node);
+    } else if (node_now(node) >= steering->handover_ends_ns ||
+               !election_may_succeed(&node->election, successor)) {
+        node_note(node, "member %d did not take over: going on as leader", successor);
+        steering->next_handover_ns = node_now(node) + node->settings.timeout_ns;
+        end_handover(node);
+    } else if (replica->successor == NO_MEMBER) {
+        uint64_t held = replica->followers[successor].held;
+        steering->draining = has_member(replica->granted, successor) &&
+                             replica->log.tail.position - held <= replica->log.ring.size / 2;
+        if (replica_hand_over(replica, successor))
+            steering->handover_ends_ns = node_now(node) + 4 * node->settings.timeout_ns;
+    }
+}
+
+/* Stalls are counted in heartbeats, so that a pause of the whole process is not one. */
+static void count_stalls(struct node *node)
+{
+    struct steering *steering = &node->steering;
+    const struct log *log = &node->replica.log;
+    bool has_work = log->commit.position < log->tail.position || steering->ring_was_full;
+    bool stalled = node->replica.role == ROLE_LEADER && has_work &&
+                   log->commit.position == steering->last_commit;
+    steering->stalled_ns = stalled ? steering->stalled_ns + node->settings.heartbeat_ns : 0;
+    steering->last_commit = log->commit.position;
+    steering->ring_was_full = false;
+    if (node->disk.outstanding > 0)
+        node->disk.stuck_ns += node->settings.heartbeat_ns;
+}
+
+static void look_for_relief(struct node *node)
+{
+    struct steering *steering = &node->steering;
+    uint64_t patience_ns = steer_patience_ns(node);
+    bool leaving = steering->stop == STOP_LEAVING;
+    bool stalled = steering->stalled_ns >= patience_ns;
+    if (!leaving && !stalled && !node->disk.full && node->disk.stuck_ns < patience_ns)
+        return;
+    int successor = election_successor(&node->election, !leaving);
+    if (successor == NO_MEMBER)
+        return;
+    if (stalled) {
+        /* A handover needs commits, so all that is left is to make way. */
+        steering->unfit_until_ns = node_now(node) + UNFIT_PATIENCES * patience_ns;
+        steering->stalled_ns = 0;
+        replica_withdraw(&node->replica, "there is work, but nothing commits");
+    } else if (steering->successor == NO_MEMBER && node_now(node) >= steering->next_handover_ns) {
+        steer_begin_handover(node, successor);
+    }
+}
+
+static void apply_retention(struct node *node)
+{
+    const struct log *log = &node->replica.log;
+    struct log_point from = node->disk.retain_from;
+    if (node->settings.retain_bytes != 0 && !node->steering.draining &&
+        from.position > log->first.position && from.position <= log->commit.position &&
+        from.index + 1 > max_u64(log->history.proposed_oldest_index, 1))
+        replica_append_trim(&node->replica, from.index + 1);
+}
+
+static uint64_t reachable_leader_epoch(const struct node *node)
+{
+    const struct liveness *view = &node->election.liveness;
+    uint64_t epoch = view->beats[view->self].backs;
+    int owner = epoch_owner(epoch);
+    if (owner == NO_MEMBER)
+        return 0;
+    bool leads = view->beats[owner].role == ROLE_LEADER && view->beats[owner].promise == epoch;
+    return leads ? epoch : 0;
+}
+
+/* Whether anybody might still be waiting for this member, or about to send it a request. */
+static bool is_needed(const struct node *node)
+{
+    const struct liveness *view = &node->election.liveness;
+    if (node->replica.role == ROLE_LEADER)
+        return election_successor(&node->election, false) != NO_MEMBER ||
+               sessions_await_answers(node);
+    FOR_MEMBERS (peer, liveness_peers(view)) {
+        const struct beat *beat = &view->beats[peer];
+        if (beat->role == ROLE_CANDIDATE || epoch_owner(beat->backs) == view->self)
+            return true;
+    }
+    return sessions_await_answers(node);
+}
+
+static void advance_leaving(struct node *node)
+{
+    struct steering *steering = &node->steering;
+    if (is_needed(node))
+        steering->quiet_since_ns = node_now(node);
+    if (node_now(node) - steering->quiet_since_ns < node->settings.heartbeat_ns &&
+        node_now(node) < steering->leave_by_ns)
+        return;
+    replica_withdraw(&node->replica, "stopping");
+    end_handover(node);
+    steering->stop = STOP_SEALING;
+    node->disk.sealing = true;
+}
+
+/* Rule 7: the clean mark is written last, after revoking and syncing. */
+static void advance_sealing(struct node *node)
+{
+    struct disk *disk = &node->disk;
+    if (disk->saved.clean && disk->outstanding == 0) {
+        node->life = NODE_STOPPED;
+    } else if (disk->sealed || node->replica.log.history.cluster_id == 0) {
+        disk->wanted.clean = true;
+        disk->wanted.promise = replica_promise(&node->replica);
+    }
+    if ((disk->full && !disk->copy_job.busy) || disk->stuck_ns >= 10 * steer_patience_ns(node))
+        node_fail(node, "cannot stop cleanly",
+                  disk->full ? "the disk is full" : "the disk does not answer");
+}
+
+void node_stop(struct node *node)
+{
+    struct steering *steering = &node->steering;
+    if (steering->stop != STOP_NOT_ASKED)
+        return;
+    steering->stop = STOP_LEAVING;
+    steering->quiet_since_ns = node_now(node);
+    steering->leave_by_ns = node_now(node) + steer_patience_ns(node);
+    node->stirred = true;
+}
+
+static void take_part(struct node *node)
+{
+    want_state(node);
+    follow_advice(node);
+    if (node->replica.role == ROLE_LEADER)
+        look_for_relief(node);
+    if (node->steering.successor != NO_MEMBER)
+        advance_handover(node);
+    if (node->replica.role == ROLE_LEADER)
+        apply_retention(node);
+    replica_tend(&node->replica);
+    if (node->steering.stop == STOP_LEAVING)
+        advance_leaving(node);
+}
+
+void steer(struct node *node, bool tick)
+{
+    if (tick)
+        count_stalls(node);
+    note_liveness(node);
+    beats_show(node, tick);
+    if (node->steering.stop == STOP_SEALING)
+        advance_sealing(node);
+    else
+        take_part(node);
+    beats_show(node, false);
+
+    uint64_t leader_epoch = reachable_leader_epoch(node);
+    bool changed = leader_epoch != node->steering.leader_epoch;
+    node->steering.leader_epoch = leader_epoch;
+    if (tick || changed)
+        sessions_show(node, changed);
+}

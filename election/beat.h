@@ -1,0 +1,37 @@
+/* What a member shows of itself. Peers read it one-sidedly, every heartbeat. */
+#ifndef BATON_ELECTION_BEAT_H
+#define BATON_ELECTION_BEAT_H
+
+#include <stdint.h>
+
+#include "common/member.h"
+
+#define BEAT_VERSION 1
+
+enum beat_flag {
+    BEAT_UNFIT = 1 << 0,   /* would lead badly: others go first */
+    BEAT_LEAVING = 1 << 1, /* is stopping, and will not lead */
+};
+
+struct beat {
+    uint64_t checksum; /* of the rest, since a read can tear */
+    uint64_t counter;
+    uint64_t generation;
+    uint64_t promise;
+    uint64_t ceiling;
+    uint64_t last_epoch;
+    uint64_t tail;
+    uint64_t backs; /* the epoch of the leader or candidate that it stands by, or zero */
+    uint64_t commit_index;
+    uint64_t last_index;
+    uint16_t hears; /* a bit for each member that it holds to be alive */
+    uint8_t version;
+    uint8_t standing;
+    uint8_t role;
+    uint8_t flags;
+    int16_t writer; /* who may write its ring, or NO_MEMBER */
+    uint64_t reserved[5];
+};
+_Static_assert(sizeof(struct beat) == 128, "the beat is an exchanged format");
+
+#endif

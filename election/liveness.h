@@ -1,0 +1,37 @@
+/* Who is alive, judged by scoring each peer's heartbeat counter. */
+#ifndef BATON_ELECTION_LIVENESS_H
+#define BATON_ELECTION_LIVENESS_H
+
+#include "election/beat.h"
+
+struct liveness {
+    int self;
+    uint16_t members;
+    uint16_t alive;   /* always includes self */
+    uint16_t heard;   /* has been alive at some time since this member started */
+    uint16_t changed; /* its counter has moved since the last tick */
+    uint64_t heartbeat_ns;
+    uint64_t next_tick_ns;
+    uint64_t full_score;
+    uint64_t scores[MAX_MEMBERS];
+    struct beat beats[MAX_MEMBERS]; /* the latest of each member, this one's own included */
+};
+
+void liveness_init(struct liveness *liveness, int self, uint16_t members, uint64_t heartbeat_ns,
+                   uint64_t timeout_ns);
+
+/* Takes an untorn reading. One that is older than the last is ignored. */
+void liveness_observe(struct liveness *liveness, int peer, const struct beat *beat);
+
+/* The peer crashed or its link broke: it is dead at once, with no timeout. */
+void liveness_lose(struct liveness *liveness, int peer);
+
+/* Whether a heartbeat is due. If so, lowers the score of every peer that has been silent. */
+bool liveness_tick(struct liveness *liveness, uint64_t now_ns);
+
+static inline uint16_t liveness_peers(const struct liveness *liveness)
+{
+    return without_member(liveness->alive, liveness->self);
+}
+
+#endif
