@@ -34,3 +34,4 @@ include tests/sim/local.am
 dist-hook:
 	cd '$(distdir)' && find . \( -name __pycache__ -o -name .deps -o -name .libs -o \
 	    -name .dirstamp -o -name '*.o' \) -prune -exec rm -rf {} +
+include tests/unit/core.am
