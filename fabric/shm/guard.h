@@ -23,7 +23,7 @@
 #define GUARD_KEY_STEP ((uint64_t)4) /* keys are multiples of this */
 
 struct guard {
-    uint64_t magic;
+    alignas(128) uint64_t magic;
     pthread_mutex_t life; /* the owner's: a grant dies with the process that gave it */
     alignas(128) _Atomic uint64_t permit;
 };

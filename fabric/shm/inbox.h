@@ -12,7 +12,7 @@
 #define INBOX_QUEUE_BYTES (256 * KIB)
 
 struct inbox_file {
-    uint64_t id; /* tells this link's file from any other at the same path */
+    alignas(128) uint64_t id; /* tells this link's file from any other at the same path */
     /* How often the receiver's ring has moved since before it sent its hello. */
     _Atomic uint32_t ring_moves;
     struct queue_counters counters;

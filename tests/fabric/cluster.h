@@ -37,7 +37,7 @@ extern struct heard heard[MEMBERS][MEMBERS]; /* [listener][peer] */
     for (uint64_t began_ns = cluster_now_ns(); !(condition);) \
     cluster_step_within(began_ns, #condition, __FILE__, __LINE__)
 
-void cluster_begin(const struct harness *harness);
+void cluster_begin(const struct harness *chosen);
 void cluster_end(void);
 void cluster_send_setup(int from, int to, const void *bytes, size_t length);
 uint64_t cluster_now_ns(void);

@@ -14,9 +14,9 @@ int scratch_run(Suite *suite);
 void scratch_begin(void);
 void scratch_end(void);
 const char *scratch_folder(void);
-void join_path(char path[PATH_MAX], const char *folder, const char *name);
+void join_path(char path[PATH_MAX], const char *parent, const char *name);
 
-int count_entries(const char *folder);
+int count_entries(const char *path);
 ino_t inode_of(const char *path);
 
 /* Lines of /proc/self/maps that contain both texts. */
