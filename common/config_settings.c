@@ -57,7 +57,7 @@ static int set_name(struct config_draft *draft, const char *value, struct error 
     if (!text_is_made_of(value, TEXT_LETTERS TEXT_DIGITS "._:-") || value[0] == '.' ||
         strlen(value) >= sizeof draft->config.name)
         return error_set(error,
-                         "\"%.80s\" cannot be used: write up to %zu letters, digits and "
+                         "\"%.80s\" cannot be used: write up to %zu ASCII letters, digits and "
                          "the marks . _ : - with no dot first",
                          value, sizeof draft->config.name - 1);
     (void)snprintf(draft->config.name, sizeof draft->config.name, "%s", value);

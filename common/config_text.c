@@ -30,6 +30,8 @@ struct reader {
 
 int config_text_blame(const char *path, int line, struct error *error)
 {
+    /* A long value is quoted only in part, which may split a character. */
+    text_mend_utf8(error->text);
     return error_set(error, "%s, line %d: %s", path, line, error->text);
 }
 

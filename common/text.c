@@ -76,6 +76,16 @@ bool text_is_printable_utf8(const char *text)
     return true;
 }
 
+void text_mend_utf8(char *text)
+{
+    for (uint8_t *at = (uint8_t *)text; *at != 0;) {
+        size_t length = *at < 0x80 ? 1 : utf8_length(at);
+        if (length == 0)
+            *at = '.';
+        at += length;
+    }
+}
+
 bool text_to_int(const char *text, int low, int high, int *number)
 {
     if (!text_is_made_of(text, TEXT_DIGITS))

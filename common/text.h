@@ -19,6 +19,9 @@ bool text_equals_ignoring_case(const char *a, const char *b);
 bool text_is_made_of(const char *text, const char *allowed);
 bool text_is_printable_utf8(const char *text);
 
+/* Turns each byte that is not part of a whole UTF-8 character into a dot. */
+void text_mend_utf8(char *text);
+
 /* Reads a plain decimal number from `low` to `high`. */
 bool text_to_int(const char *text, int low, int high, int *number);
 

@@ -252,6 +252,16 @@ START_TEST(a_refusal_names_the_file_the_line_and_the_remedy)
 }
 END_TEST
 
+START_TEST(a_shortened_quotation_is_still_utf8)
+{
+    char text[512] = CLUSTER "poll = ";
+    for (int i = 0; i < 100; i++)
+        text_append(text, sizeof text, "\u9756");
+    ck_assert_int_eq(try_text(text), -1);
+    expect_error_to_say("\u9756..\" is not a choice");
+}
+END_TEST
+
 #define BYTES(literal) literal, sizeof(literal) - 1
 
 static const struct {
@@ -357,6 +367,7 @@ int main(void)
     tcase_add_loop_test(cases, a_refusal_names_the_file_the_line_and_the_remedy, 0,
                         COUNT(refusals));
     tcase_add_loop_test(cases, an_unusable_file_is_refused_whole, 0, COUNT(unusable_files));
+    tcase_add_test(cases, a_shortened_quotation_is_still_utf8);
     tcase_add_test(cases, what_is_not_a_file_is_refused);
     tcase_add_test(cases, paths_are_relative_to_the_file);
     tcase_add_test(cases, default_folders_suit_the_user);
