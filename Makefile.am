@@ -32,6 +32,7 @@ include tests/sim/local.am
 
 # EXTRA_DIST takes whole folders, with whatever was built or cached in them.
 dist-hook:
+	cd '$(distdir)' && rm -f $(noinst_PROGRAMS) $(check_PROGRAMS)
 	cd '$(distdir)' && find . \( -name __pycache__ -o -name .deps -o -name .libs -o \
 	    -name .dirstamp -o -name '*.o' \) -prune -exec rm -rf {} +
 include tests/unit/core.am
