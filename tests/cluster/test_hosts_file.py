@@ -1,0 +1,193 @@
+"""The hosts file as a user meets it, through `batond --check`.
+
+tests/unit/config_test.c covers each rule of the syntax. Here every address beyond loopback, and
+every name, exists only in namespaces that the test makes, which have no route out.
+"""
+
+import json
+import os
+import shlex
+
+import pytest
+
+from programs import BATOND, ROOT, run
+
+THREE_HOSTS = "10.9.0.1\n10.9.0.2\n10.9.0.3\n"
+THREE_NAMES = "ant\nbee\ncow\n"
+NAMES = "10.9.0.1 ant\n10.9.0.2 bee\n10.9.0.3 cow\n"
+LOOPBACK = "127.0.0.1:7470\n127.0.0.1:7480\n127.0.0.1:7490\n"
+
+UNSHARE = ["unshare", "--map-root-user", "--net", "--mount"]
+
+
+@pytest.fixture
+def hosts_file(tmp_path):
+    return tmp_path / "hosts.conf"
+
+
+@pytest.fixture
+def check(hosts_file):
+    """Checks a file of loopback members on this host."""
+
+    def check_file(content, *arguments, **options):
+        hosts_file.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return run(BATOND, "-c", hosts_file, "--check", *arguments, **options)
+
+    return check_file
+
+
+@pytest.fixture(scope="module")
+def namespaces():
+    attempt = run(*UNSHARE, "mount", "--bind", "/etc/passwd", "/etc/passwd", status=None)
+    if attempt.returncode != 0:
+        pytest.skip(f"this user cannot make namespaces: {attempt.stderr.strip()}")
+
+
+@pytest.fixture
+def on_host(namespaces, tmp_path, hosts_file):
+    """Runs batond on a host that has only `addresses`, and `names` as its /etc/hosts."""
+
+    def run_batond(addresses, content, *arguments, names="", status=0):
+        hosts_file.write_text(f"{content}[cluster]\ndata_dir = data\nruntime_dir = run\n")
+        steps = [["ip", "link", "set", "lo", "up"], ["ip", "link", "add", "eth0", "type", "veth"]]
+        steps += [["ip", "address", "add", address, "dev", "eth0"] for address in addresses]
+        for name, text in [("hosts", names), ("nsswitch.conf", "hosts: files\n")]:
+            (tmp_path / name).write_text(text)
+            steps.append(["mount", "--bind", str(tmp_path / name), f"/etc/{name}"])
+        script = " && ".join([*map(shlex.join, steps), 'exec "$@"'])
+        environment = {**os.environ, "PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
+        command = [*UNSHARE, "sh", "-c", script, "sh", BATOND, "-c", hosts_file, *arguments]
+        return run(*command, status=status, env=environment)
+
+    return run_batond
+
+
+@pytest.fixture
+def index_on(on_host):
+    def index(addresses, content, *arguments, **options):
+        result = on_host(addresses, content, "--check", "--json", *arguments, **options)
+        return json.loads(result.stdout)["index"]
+
+    return index
+
+
+def test_the_shipped_file_is_three_loopback_members():
+    report = json.loads(run(BATOND, "--check", "--json", cwd=ROOT, env={}).stdout)
+    assert report["index"] is None
+    assert report["members"] == [
+        {"index": i, "address": "127.0.0.1", "port": 7470 + 10 * i} for i in range(3)
+    ]
+    defaults = {
+        "name": "log", "fabric": "shm", "durability": "memory", "poll": "adaptive",
+        "heartbeat": "5ms", "timeout": "50ms", "ring_size": "16MiB", "retain": "1GiB",
+    }
+    assert {key: report["settings"][key] for key in defaults} == defaults
+
+
+def test_what_check_prints_is_itself_the_same_hosts_file(check):
+    content = "3 = [::1]:9000\nlocalhost\n[cluster]\nfabric=verbs\ntimeout=1.5 s\n[verbs]\nport=2"
+    understood = check(content, "--json").stdout
+    assert check(check(content).stdout, "--json").stdout == understood
+    assert json.loads(understood)["settings"]["timeout"] == "1500ms"
+
+
+def test_a_file_saved_on_windows_gives_the_same_cluster(check):
+    content = LOOPBACK + "\n[Cluster]\n  Ring_Size = 4 MiB  # enough\n  Name = jobs"
+    plain = check(LOOPBACK + "[cluster]\nring_size = 4MiB\nname = jobs\n", "--json").stdout
+    assert check(content.replace("\n", "\r\n").encode("utf-8-sig"), "--json").stdout == plain
+
+
+def test_folders_are_relative_to_the_file_and_check_makes_none(check, tmp_path):
+    result = check(LOOPBACK + "[cluster]\ndata_dir = d\nruntime_dir = ./r/\n", "--json", cwd="/")
+    settings = json.loads(result.stdout)["settings"]
+    assert settings["data_dir"] == str(tmp_path.resolve() / "d")
+    assert settings["runtime_dir"] == str(tmp_path.resolve() / "r")
+    assert [path.name for path in tmp_path.iterdir()] == ["hosts.conf"]
+
+
+@pytest.mark.parametrize("content, words", [
+    (LOOPBACK + "127.0.0.1:7480\n", ", line 4: 127.0.0.1:7480 is a duplicate of line 2"),
+    (LOOPBACK + "127.0.0.1:7492\n", ", line 4: the ports of 127.0.0.1:7492 overlap"),
+    (LOOPBACK + "[cluster]\ntimout = 1s\n", ', line 5: unknown key "timout": did you mean timeout'),
+    (LOOPBACK + "[cluster]\nsecret_file = s\n", ", line 5: secret_file: this version does not"),
+    (LOOPBACK.encode("utf-16"), " is UTF-16"),
+    ("# nobody\n", " lists no members"),
+])
+def test_a_wrong_file_gives_status_2_and_the_reason(check, hosts_file, content, words):
+    result = check(content, "--json", status=2)
+    assert f"{hosts_file}{words}" in result.stderr
+    assert result.stdout == ""
+
+
+def test_a_missing_file_is_named(hosts_file):
+    result = run(BATOND, "--check", env={"BATON_HOSTS": str(hosts_file)}, status=2)
+    assert f"{hosts_file}: No such file" in result.stderr
+
+
+def test_an_index_settles_several_matches(check):
+    assert json.loads(check(LOOPBACK, "--json", "--index", 2).stdout)["index"] == 2
+    assert "no member 3" in check(LOOPBACK, "--index", 3, status=2).stderr
+
+
+@pytest.mark.parametrize("index", range(3))
+def test_each_host_finds_itself_in_one_file(index_on, index):
+    address = f"10.9.0.{index + 1}/24"
+    assert index_on(["10.8.0.1/24", address], THREE_HOSTS) == index
+    assert index_on([address], THREE_NAMES, names=NAMES) == index
+
+
+def test_ipv6_and_fixed_indexes(index_on):
+    assert index_on(["fd00::2/64"], "7 = [FD00:0::2]:9000\n2 = fd00::1\n") == 7
+
+
+def test_no_match_shows_both_sides(on_host, index_on):
+    message = on_host(["10.8.0.5/24"], THREE_HOSTS, status=2).stderr
+    for words in ["no member", "10.9.0.1", "10.9.0.2", "10.9.0.3", "This host has", "10.8.0.5"]:
+        assert words in message
+    assert index_on(["10.8.0.5/24"], THREE_HOSTS) is None
+
+
+def test_several_matches_ask_for_an_index(on_host, index_on):
+    both = ["10.9.0.1/24", "10.9.0.3/24"]
+    message = on_host(both, THREE_HOSTS, status=2).stderr
+    for words in ["(0, 2)", "--index", "1 = 10.9.0.2", "This host has"]:
+        assert words in message
+    assert index_on(both, THREE_HOSTS, "--index", 2) == 2
+
+
+def test_an_index_must_be_on_this_host(on_host):
+    message = on_host(["10.9.0.1/24"], THREE_HOSTS, "--index", 1, status=2).stderr
+    assert "line 2: member 1, 10.9.0.2, is not on this host" in message
+
+
+def test_long_lists_leave_room_for_the_remedy_and_the_host(on_host):
+    content = "".join(f"{'long-' * 10}{i}\n" for i in range(15))
+    message = on_host(["10.8.0.5/24"], content, status=2).stderr
+    assert "list one of this host's addresses" in message
+    assert "10.8.0.5" in message
+
+
+def test_a_name_that_resolves_to_loopback_is_explained(on_host):
+    names = NAMES.replace("10.9.0.2", "127.0.1.1")
+    message = on_host(["10.9.0.2/24"], THREE_NAMES, names=names, status=2).stderr
+    for words in ["line 2", "bee resolves to the loopback address 127.0.1.1", "/etc/hosts"]:
+        assert words in message
+
+
+def test_a_peer_whose_name_does_not_resolve_stops_nobody(on_host, index_on):
+    assert index_on(["10.9.0.3/24"], THREE_NAMES, names="10.9.0.3 cow\n") == 2
+    message = on_host(["10.9.0.1/24"], THREE_NAMES, names="10.9.0.3 cow\n", status=2).stderr
+    assert "ant:7470 (does not resolve)" in message
+
+
+def test_two_names_for_one_address_cannot_share_ports(on_host):
+    names = "10.9.0.1 ant bee\n"
+    message = on_host(["10.9.0.1/24"], "ant\nbee\n", "--index", 1, names=names, status=2).stderr
+    assert "line 2: bee is the same address as ant on line 1" in message
+
+
+def test_shm_needs_every_member_on_this_host(on_host, index_on):
+    content = "10.9.0.1\n10.9.0.2\n[cluster]\nfabric = shm\n"
+    message = on_host(["10.9.0.1/24"], content, status=2).stderr
+    assert "line 2: fabric = shm needs all members on one host" in message
+    assert index_on(["10.9.0.1/24", "10.9.0.2/24"], content, "--index", 1) == 1
