@@ -1,0 +1,50 @@
+"""Gives tests three hosts, and turns a missing prerequisite into a skip, or in CI a failure."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+import pytest
+
+from lab import open_hosts
+from lab.errors import Unavailable
+from lab.guests import Guest
+from lab.host import Host
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> Iterator[None]:
+    report = (yield).get_result()
+    if call.excinfo and call.excinfo.errisinstance(Unavailable) and os.environ.get("CI") != "true":
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path.parent), None, str(call.excinfo.value))
+        item.config.stash.setdefault(MISSING, set()).add(str(call.excinfo.value))
+
+
+MISSING = pytest.StashKey[set[str]]()
+
+
+def pytest_terminal_summary(terminalreporter: "pytest.TerminalReporter",
+                            config: pytest.Config) -> None:
+    for reason in sorted(config.stash.get(MISSING, set())):
+        terminalreporter.write_line(f"RDMA tests were SKIPPED: {reason}", yellow=True, bold=True)
+
+
+@pytest.fixture(scope="session")
+def running_hosts() -> Iterator[Sequence[Host]]:
+    with open_hosts() as opened:
+        yield opened
+
+
+@pytest.fixture
+def hosts(running_hosts: Sequence[Host]) -> Iterator[Sequence[Host]]:
+    yield running_hosts
+    for host in running_hosts:
+        host.tidy()
+
+
+@pytest.fixture
+def guests(hosts: Sequence[Host]) -> Sequence[Host]:
+    """The same hosts, for a test that does what nobody wants done to a real machine."""
+    if not isinstance(hosts[0], Guest):
+        pytest.skip("changes the host's network or devices, so it runs only in guests")
+    return hosts

@@ -1,0 +1,160 @@
+"""QEMU guests with Soft-RoCE, on a private network that has no route out."""
+
+import contextlib
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from . import build, image
+from .errors import LabError
+from .host import PATIENCE_S, Host, wait_until
+from .shell import Shell
+
+ADDRESSES = ["192.0.2.1", "192.0.2.2", "192.0.2.3"]
+SHELLS = 8
+DISK_BYTES = 1 << 30
+
+
+class Guest(Host):
+    """/var/tmp is its own disk, and survives power_off(). /tmp, /run and /dev/shm do not."""
+
+    def __init__(self, index: int, folder: Path, boot: image.Image, cpus: int) -> None:
+        super().__init__(ADDRESSES[index])
+        self._index = index
+        self._folder = folder
+        self._boot = boot
+        self._cpus = cpus
+        self._qemu: subprocess.Popen[bytes] | None = None
+        self._shells: list[Shell] = []
+        with open(self._file("disk"), "wb") as disk:
+            disk.truncate(DISK_BYTES)
+        subprocess.run([image.tool("mke2fs"), "-q", "-t", "ext4", "-E", "nodiscard", "-O",
+                        "^metadata_csum,^resize_inode", self._file("disk")], check=True)
+
+    def power_on(self) -> None:
+        self.begin_boot()
+        self.finish_boot()
+
+    def begin_boot(self) -> None:
+        self._qemu = _start_qemu(self._arguments(), self._file("log"))
+        self._shells = [Shell(self._connect(port)) for port in range(SHELLS)]
+
+    def finish_boot(self) -> None:
+        try:
+            for shell in self._shells:
+                if shell.receive(PATIENCE_S) != "ready\n":
+                    raise LabError(f"guest {self._index} stopped:\n{self.console()}")
+        except TimeoutError:
+            raise LabError(f"guest {self._index} does not boot:\n{self.console()}") from None
+        self._idle = list(self._shells)
+
+    def power_off(self) -> None:
+        """Pulls the plug: nothing is synced, and no peer is told."""
+        if self._qemu is not None:
+            self._qemu.kill()
+            self._qemu.wait()
+            self._qemu = None
+        for shell in self._shells:
+            shell.close()
+        self._shells, self._idle, self._started = [], [], []
+
+    def tidy(self) -> None:
+        if self._qemu is None:
+            self.power_on()
+        super().tidy()
+
+    def console(self) -> str:
+        return self._file("log").read_text(errors="replace")
+
+    def _open_shell(self) -> Shell:
+        raise LabError(f"guest {self._index} is off, or runs {SHELLS} programs already")
+
+    def _file(self, name: str) -> Path:
+        return self._folder / f"{name}{self._index}"
+
+    def _connect(self, port: int) -> socket.socket:
+        connection = socket.socket(socket.AF_UNIX)
+
+        def connected() -> bool:
+            if self._qemu is None or self._qemu.poll() is not None:
+                raise LabError(f"QEMU stopped:\n{self.console()}")
+            return connection.connect_ex(str(self._file(f"shell{port}-"))) == 0
+
+        wait_until(connected, "QEMU's sockets")
+        return connection
+
+    def _arguments(self) -> list[str]:
+        share = "security_model=none,readonly=on,multidevs=remap"
+        arguments = [
+            "-accel", "tcg", "-cpu", "max,la57=off", "-smp", str(self._cpus), "-m", "512",
+            "-no-reboot",
+            "-kernel", str(self._boot.kernel), "-initrd", str(self._boot.initramfs),
+            "-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests "
+                       f"no_timer_check pci=noacpi address={self.address}",
+            "-serial", "stdio",
+            "-virtfs", f"local,path=/,mount_tag=host,{share}",
+            "-virtfs", f"local,path=.,mount_tag=lab,{share}",
+            "-drive", f"file={self._file('disk').name},format=raw,if=virtio,cache=unsafe",
+            "-netdev", f"stream,id=net,server=off,addr.type=unix,addr.path=net{self._index}",
+            "-device", f"virtio-net-pci,netdev=net,romfile=,mac=52:54:00:00:00:0{self._index + 1}",
+            "-device", "virtio-serial-pci",
+        ]
+        for port in range(SHELLS):
+            name = self._file(f"shell{port}-").name
+            arguments += ["-chardev", f"socket,id={name},path={name},server=on,wait=off",
+                          "-device", f"virtserialport,chardev={name}"]
+        return arguments
+
+
+@contextlib.contextmanager
+def guests(count: int = len(ADDRESSES), cpus: int = 1) -> Iterator[list[Guest]]:
+    """Boots the guests, and powers them off afterwards. Use it from the main thread."""
+    image.tool("qemu-system-x86_64")
+    image.tool("rdma")
+    boot = image.prepare()
+    with contextlib.ExitStack() as stack:
+        # Not $TMPDIR, which may be too long for the name of a socket.
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory("", "baton-lab-", "/tmp")))
+        visible = [path for path in (build.CHECKOUT, build.FOLDER) if path.is_dir()]
+        (folder / "visible").write_text("".join(f"{path}\n" for path in visible))
+        stack.enter_context(_hub(folder, count))
+        machines = [Guest(index, folder, boot, cpus) for index in range(count)]
+        for guest in machines:
+            stack.callback(guest.power_off)
+            guest.begin_boot()
+        for guest in machines:
+            guest.finish_boot()
+        yield machines
+
+
+@contextlib.contextmanager
+def _hub(folder: Path, count: int) -> Iterator[None]:
+    """An Ethernet hub: a QEMU with no machine, and a Unix socket for each guest."""
+    arguments = ["-machine", "none"]
+    for i in range(count):
+        arguments += ["-netdev", f"stream,id=s{i},server=on,addr.type=unix,addr.path=net{i}",
+                      "-netdev", f"hubport,id=h{i},hubid=0,netdev=s{i}"]
+    hub = _start_qemu(arguments, folder / "hub")
+
+    def listening() -> bool:
+        if hub.poll() is not None:
+            raise LabError(f"the hub needs QEMU 7.2 or later:\n{(folder / 'hub').read_text()}")
+        return all((folder / f"net{i}").exists() for i in range(count))
+
+    try:
+        wait_until(listening, "the hub's sockets")
+        yield
+    finally:
+        hub.kill()
+        hub.wait()
+
+
+def _start_qemu(arguments: list[str], log: Path) -> "subprocess.Popen[bytes]":
+    """Starts QEMU in the log's folder. The kernel kills it as the calling thread ends."""
+    command = [image.tool("setpriv"), "--pdeathsig", "KILL", image.tool("qemu-system-x86_64"),
+               "-nodefaults", "-no-user-config", "-display", "none", *arguments]
+    with open(log, "ab") as output:
+        return subprocess.Popen(command, cwd=log.parent, stdin=subprocess.DEVNULL, stdout=output,
+                                stderr=output, start_new_session=True)

@@ -1,0 +1,107 @@
+"""Drives the probe program, which is one verbs fabric, and plays its set-up channel."""
+
+import secrets
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from . import build
+from .errors import LabError
+from .host import Host
+
+
+@dataclass(frozen=True)
+class Target:
+    """Registered memory, as a peer would address it."""
+    address: int
+    key: int
+
+
+def probe_words(host: Host, index: int, address: str | None = None, **options: object) -> list[str]:
+    folder = f"/dev/shm/baton-probe-{secrets.token_hex(4)}"
+    host.make_folder(folder)
+    return [*build.program("tests/rdma/probe"), str(index), address or host.address, folder,
+            *(f"{name}={value}" for name, value in options.items())]
+
+
+class Probe:
+    def __init__(self, host: Host, index: int, address: str | None = None,
+                 before: Sequence[str] = (), **options: object) -> None:
+        self.index = index
+        self.process = host.start([*before, *probe_words(host, index, address, **options)])
+        self._events: dict[int, deque[tuple[str, str]]] = defaultdict(deque)
+        self._token = 0
+        self.details = self._answer()
+
+    def command(self, word: str, *numbers: int, data: str = "") -> str:
+        self.process.write_line(" ".join([word, *(f"{n:x}" for n in numbers)]) + f":{data}")
+        return self._answer()
+
+    def event(self, peer: "Probe") -> tuple[str, str]:
+        """The kind and the details of the next event about that peer."""
+        while not self._events[peer.index]:
+            self._note(self.process.read_line())
+        return self._events[peer.index].popleft()
+
+    def expect(self, kind: str, peer: "Probe") -> str:
+        found, details = self.event(peer)
+        if found != kind:
+            raise LabError(f"probe {self.index} expected '{kind}', and got: {found} {details}")
+        return details
+
+    def connect(self, peer: "Probe") -> None:
+        """Brings up the link, at both ends."""
+        ends = [(self, peer), (peer, self)]
+        for near, far in ends:
+            near.details = near.command("connect", far.index)
+        for _step in ("hello", "ready"):
+            for near, far in ends:
+                far.command("setup", near.index, data=near.expect("setup", far))
+        for near, far in ends:
+            near.expect("up", far)
+
+    def disconnect(self, peer: "Probe") -> None:
+        for near, far in [(self, peer), (peer, self)]:
+            near.command("disconnect", far.index)
+            near._events[far.index].clear()
+
+    def obtain_grant(self, owner: "Probe") -> None:
+        answer = owner.command("grant", self.index, data=self.command("ask", owner.index))
+        if self.command("accept", owner.index, data=answer) != "1":
+            raise LabError(f"probe {self.index} got no grant from probe {owner.index}")
+
+    def write(self, owner: "Probe", byte: int, length: int, offset: int = 0) -> str:
+        """Writes through the fabric. Gives "written", or why the write failed."""
+        self._token += 1
+        if self.command("write", owner.index, offset, length, byte, self._token) != "1":
+            raise LabError(f"probe {self.index} could not post a write")
+        kind, details = self.event(owner)
+        return kind if (kind, details) == ("written", str(self._token)) else details
+
+    def raw_write(self, owner: "Probe", target: Target, byte: int, over_grant: bool) -> None:
+        """Posts 8 bytes with plain verbs, on the grant's queue pair or on the link's other one."""
+        if self.command("raw", owner.index, over_grant, target.address, target.key, byte) != "1":
+            raise LabError(f"probe {self.index} could not post a raw write")
+
+    def targets(self) -> tuple[Target, Target]:
+        """Its granted region and its heartbeat region."""
+        numbers = [int(word, 16) for word in self.command("keys").split()]
+        return Target(*numbers[:2]), Target(*numbers[2:])
+
+    def count(self, byte: int) -> int:
+        return int(self.command("count", byte))
+
+    def digest(self) -> str:
+        return self.command("digest")
+
+    def _answer(self) -> str:
+        while not (line := self.process.read_line()).startswith("="):
+            self._note(line)
+        return line[1:].strip()
+
+    def _note(self, line: str) -> None:
+        kind, _, rest = line.partition(" ")
+        peer, _, details = rest.partition(" ")
+        if not peer.isdigit():
+            raise LabError(f"probe {self.index} says: {line}")
+        self._events[int(peer)].append((kind, details))

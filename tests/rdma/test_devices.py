@@ -1,0 +1,103 @@
+"""Finding the device, and saying what is wrong when it cannot be used."""
+
+import contextlib
+import re
+
+import pytest
+
+from lab.probe import Probe, probe_words
+
+MIB = 1 << 20
+SPARE_ADDRESS = "192.0.2.101"
+
+
+@contextlib.contextmanager
+def changed(host, change, undo):
+    host.run(change)
+    try:
+        yield
+    finally:
+        host.tidy()
+        host.run(undo)
+
+
+def await_gid(host, device, address):
+    """The kernel fills GID tables in the background."""
+    tail = "%02x%02x:%02x%02x" % tuple(int(part) for part in address.split("."))
+    table = f"/sys/class/infiniband/{device}/ports/1/gids"
+    host.run(f"until grep -qs ffff:{tail} {table}/? ; do :; done", timeout=20)
+
+
+def refusal(host, before=(), **options):
+    status, output = host.attempt([*before, *probe_words(host, 0, **options)])
+    assert status == 1, output
+    return output
+
+
+def test_no_device_names_the_other_fabric(guests):
+    with changed(guests[0], "rdma link delete rxe0", "rdma link add rxe0 type rxe netdev eth0"):
+        output = refusal(guests[0])
+    assert "no RDMA device" in output and "fabric = ofi" in output
+
+
+@pytest.mark.parametrize("options, cause", [
+    ({"address": "127.0.0.1"}, "for 127.0.0.1: rxe0 has no matching GID"),
+    ({"device": "mlx5_9"}, "rxe0 is not the device named under [verbs]"),
+    ({"port": 2}, "rxe0 has no matching GID"),
+    ({"gid_index": 9}, "rxe0 has no matching GID"),
+    ({"quirk": "iwarp"}, "rxe0 is an iWARP device"),
+])
+def test_an_unusable_device_is_refused_by_name(guests, options, cause):
+    output = refusal(guests[0], **options)
+    assert cause in output and "fabric = ofi" in output
+
+
+def test_a_low_memlock_limit_is_explained(guests):
+    limited = ["prlimit", f"--memlock={MIB}", "setpriv", "--bounding-set=-ipc_lock"]
+    output = refusal(guests[0], before=limited)
+    assert f"limit is {MIB} bytes" in output and "ulimit -l" in output
+
+    needed, per_peer = map(int, re.search(r"needs (\d+) bytes.* (\d+) more", output).groups())
+    limited[1] = f"--memlock={needed + per_peer}"
+    near = Probe(guests[0], 0, before=limited)
+    near.connect(Probe(guests[1], 1))
+
+
+def test_overrides_choose_a_device_that_lacks_the_address(guests):
+    near = Probe(guests[0], 0, address="127.0.0.1", device="rxe0", port=1)
+    assert near.details.startswith("rxe0 port 1, GID 1 (RoCE v2)")
+    near.connect(Probe(guests[1], 1))
+    assert "GID 0" in Probe(guests[2], 2, gid_index=0).details
+
+
+def test_ends_with_different_mtus_use_the_smaller(guests):
+    with changed(guests[0], "ip link set eth0 mtu 4200", "ip link set eth0 mtu 1500"):
+        near, far = Probe(guests[0], 0), Probe(guests[1], 1)
+        near.connect(far)
+        assert "MTU 4096" in near.details and "MTU 1024" in far.details
+        near.obtain_grant(far)
+        assert near.write(far, 0x11, 65536) == "written"
+        assert far.count(0x11) == 65536
+
+
+def test_each_connect_finds_the_gid_and_the_device_afresh(guests):
+    host, spare = guests[0], f"{SPARE_ADDRESS}/32"
+    add = ("ip link add eth1 type veth peer eth2; ip link set eth1 up; ip link set eth2 up; "
+           f"rdma link add rxe1 type rxe netdev eth1; ip address add {spare} dev eth0")
+    remove = "rdma link delete rxe1; ip link delete eth1; ip address flush to 192.0.2.96/27"
+    with changed(host, add, remove):
+        await_gid(host, "rxe0", SPARE_ADDRESS)
+        near, far, third = Probe(host, 0, SPARE_ADDRESS), Probe(guests[1], 1), Probe(guests[2], 2)
+        first = near.details
+
+        host.run(f"ip address del {spare} dev eth0; ip address add 192.0.2.102/32 dev eth0; "
+                 f"ip address add {spare} dev eth0")
+        await_gid(host, "rxe0", "192.0.2.102")
+        await_gid(host, "rxe0", SPARE_ADDRESS)
+        near.connect(far)
+        assert near.details != first
+
+        host.run(f"ip address del {spare} dev eth0; ip address add {spare} dev eth1")
+        await_gid(host, "rxe1", SPARE_ADDRESS)
+        assert near.command("connect", third.index).startswith("rxe1")
+        assert "replaced" in near.expect("down", far)

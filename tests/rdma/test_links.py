@@ -1,0 +1,97 @@
+"""Links between hosts: flow control, the crash mark, bad set-up messages and reconnecting."""
+
+import itertools
+
+import pytest
+
+from lab.probe import Probe
+
+
+@pytest.fixture
+def pair(hosts):
+    near, far = Probe(hosts[0], 0), Probe(hosts[1], 1)
+    near.connect(far)
+    return near, far
+
+
+def test_a_frozen_peer_with_a_full_inbox_still_answers_reads_and_takes_writes(pair):
+    near, far = pair
+    near.obtain_grant(far)
+    far.process.freeze()
+
+    sent = int(near.command("send", far.index, 0, 200))
+    assert 0 < sent < 200
+    near.command("read", far.index)
+    near.expect("beat", far)
+    assert near.command("send", far.index, sent, 1) == "0"
+    assert near.write(far, 0x11, 4096) == "written"
+
+    far.process.thaw()
+    for number in range(200):
+        while sent == number:
+            sent += int(near.command("send", far.index, sent, 200 - sent))
+        assert int(far.expect("message", near), 16) == number
+
+
+def test_the_crash_mark_shows_at_the_next_read(pair):
+    near, far = pair
+    near.command("read", far.index)
+    near.expect("beat", far)
+    far.command("mark")
+    near.command("read", far.index)
+    near.expect("crashed", far)
+
+
+def test_reconnecting_leaks_nothing(pair):
+    near, far = pair
+
+    def resources():
+        pid = near.process.pid
+        return near.process.host.run(
+            f"PATH=$PATH:/usr/sbin; ls /proc/{pid}/fd | wc -l; wc -l </proc/{pid}/maps; "
+            f"grep VmPin /proc/{pid}/status; "
+            f"for kind in qp mr cq pd; do rdma resource show $kind | grep -c 'pid {pid} '; done")
+
+    def cycle():
+        for writer, owner in itertools.permutations(pair):
+            writer.obtain_grant(owner)
+            assert writer.write(owner, 0x11, 8) == "written"
+            writer.obtain_grant(owner)
+            owner.command("revoke")
+            assert writer.write(owner, 0x22, 8) != "written"
+        near.disconnect(far)
+        near.connect(far)
+
+    cycle()
+    before = resources()
+    for _ in range(10):
+        cycle()
+    assert resources() == before
+
+
+def test_small_writes_work_without_inline_data(hosts):
+    near, far = Probe(hosts[0], 0, quirk="no-inline"), Probe(hosts[1], 1)
+    assert near.details.endswith("inline 0")
+    near.connect(far)
+    near.obtain_grant(far)
+    for byte, length in enumerate([1, 64, 65], start=1):
+        assert near.write(far, byte, length) == "written"
+        assert far.count(byte) == length
+
+
+def test_bad_set_up_messages_and_tickets_harm_only_that_link(pair):
+    near, far = pair
+    assert near.command("grant", far.index, data="ff" * 64) == ""
+    near.command("ask", far.index)
+    assert near.command("accept", far.index, data="ff" * 64) == "0"
+
+    for message, why in [("01", "too short"), ("0900010000000000", "version 9"),
+                         ("0100020000000000", "out of turn"), ("0100010000000000", "malformed"),
+                         ("01000100" + "00" * 52, "unknown kind")]:
+        near.disconnect(far)
+        near.command("connect", far.index)
+        near.expect("setup", far)
+        near.command("setup", far.index, data=message)
+        assert why in near.expect("down", far)
+    near.disconnect(far)
+    near.connect(far)
