@@ -16,10 +16,11 @@ bool verbs_grant_open(struct verbs_grant *grant, struct verbs_pair pair,
     struct verbs_ticket asked;
     memcpy(&asked, request, sizeof asked);
     verbs_grant_close(grant);
-    *grant = (struct verbs_grant){VERBS_GRANT_OPEN, pair, asked.writer};
+    struct verbs_end writer = {.number = asked.writer.number, .first_psn = pair.end.first_psn};
+    *grant = (struct verbs_grant){VERBS_GRANT_OPEN, pair, writer};
 
     /* It never sends, but only a queue pair that is ready to can have its permissions changed. */
-    if (verbs_pair_connect(&grant->pair, path, asked.writer, IBV_ACCESS_REMOTE_WRITE) != 0) {
+    if (verbs_pair_connect(&grant->pair, path, writer, IBV_ACCESS_REMOTE_WRITE) != 0) {
         verbs_grant_close(grant);
         return false;
     }

@@ -16,7 +16,7 @@
  * two seconds. Heartbeats notice a dead peer; this only has to outlast a busy one.
  */
 #define ACK_TIMEOUT 16
-#define RETRIES 7
+#define RETRIES 6 /* Soft-RoCE takes 7 to mean for ever */
 
 /* Credits keep a receive posted for every message. 7 would mean retrying for ever. */
 #define RNR_RETRIES 6

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_GIDS 2048
+#define MAX_GIDS (UINT16_MAX / sizeof(struct ibv_gid_entry)) /* the kernel takes no more */
 #define WITHOUT_RDMA "On hosts without RDMA, set `fabric = ofi` under [cluster]"
 
 /* How well a GID suits the member, from worst to best. */

@@ -51,7 +51,10 @@ struct verbs_hello {
     struct verbs_target beacon;
 };
 
-/* A request fills in only `writer`. The answer repeats it, which ties the two together. */
+/*
+ * A request fills in only `writer`. The answer repeats it, which ties the two together. Both ends
+ * count packets from the owner's number, which is fresh even if a request is granted twice.
+ */
 struct verbs_ticket {
     struct verbs_header header;
     struct verbs_end writer;

@@ -28,6 +28,7 @@ bool verbs_writer_accept(struct verbs_writer *writer, const struct verbs_path *p
         ticket.writer.number != writer->pair.end.number ||
         ticket.writer.first_psn != writer->pair.end.first_psn)
         return false;
+    writer->pair.end.first_psn = ticket.owner.first_psn;
     if (verbs_pair_connect(&writer->pair, path, ticket.owner, 0) != 0) {
         verbs_writer_abandon(writer);
         return false;
