@@ -1,7 +1,7 @@
 /*
  * Appends at a steady rate through libbaton, and records what became of each entry.
  *
- * Usage: load HOSTS_FILE NAME NODE PER_SECOND MOST_ENTRIES MOST_PADDING
+ * Usage: load HOSTS_FILE NAME NODE PER_SECOND MOST_ENTRIES MOST_PADDING TIMEOUT_MS
  *
  * NODE is a member's index, or -1 for any. Entry N is "NAME-N-" and then some dots. It ends at
  * SIGTERM, after MOST_ENTRIES or after five minutes, once every outcome is in. Each outcome is a
@@ -20,8 +20,8 @@
 #include "common/clock.h"
 
 #define LONGEST_RUN_NS (300 * SECOND)
-#define REQUEST_TIMEOUT_NS (30 * SECOND)
 #define MOST_IN_FLIGHT 256
+#define OPEN_TRIES 100
 
 struct load {
     struct baton *client;
@@ -107,8 +107,9 @@ static void run(struct load *load)
 
 int main(int argc, char **argv)
 {
-    if (argc != 7) {
-        fputs("usage: load HOSTS_FILE NAME NODE PER_SECOND MOST_ENTRIES MOST_PADDING\n", stderr);
+    if (argc != 8) {
+        fputs("usage: load HOSTS_FILE NAME NODE PER_SECOND MOST_ENTRIES MOST_PADDING TIMEOUT_MS\n",
+              stderr);
         return 2;
     }
     signal(SIGTERM, on_signal);
@@ -121,11 +122,15 @@ int main(int argc, char **argv)
     };
     struct baton_options options = BATON_OPTIONS_INIT;
     options.hosts_file = argv[1];
-    options.timeout_ns = REQUEST_TIMEOUT_NS;
+    options.timeout_ns = strtoull(argv[7], NULL, 10) * MILLISECOND;
     options.node = (int32_t)strtol(argv[3], NULL, 10);
     options.flags = options.node < 0 ? 0 : BATON_OPEN_PINNED;
-    if (baton_open(&options, &load.client) != BATON_OK)
-        fail(&load);
+    /* A short timeout is meant for the appends, but also limits the wait for a first answer. */
+    for (int tries = 1; baton_open(&options, &load.client) != BATON_OK; tries++) {
+        if (tries == OPEN_TRIES)
+            fail(&load);
+        baton_close(load.client);
+    }
     run(&load);
     baton_close(load.client);
     return EXIT_SUCCESS;

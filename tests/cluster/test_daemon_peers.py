@@ -1,0 +1,254 @@
+"""How members meet over TCP, and what else may arrive on that port."""
+
+import contextlib
+import itertools
+import os
+import random
+import shutil
+import socket
+import struct
+from typing import Callable, Optional
+
+import pytest
+
+from member import Member
+from programs import PATIENCE
+from scratch import Cluster
+
+MakeCluster = Callable[..., Cluster]
+
+HELLO, WELCOME, SETUP = 1, 2, 3
+
+
+def frame(kind: int, payload: bytes = b"") -> bytes:
+    return struct.pack("<IHH", len(payload), kind, 0) + payload
+
+
+def hello(cluster: Cluster, sender: int, receiver: int, version: int = 1) -> bytes:
+    fields = {0: "log", 1: "shm", 2: "memory"}
+    listed = cluster.hosts_file.read_text().splitlines()
+    fields.update({16 + member.index: listed[member.index] for member in cluster.members})
+    payload = b"BTNP" + struct.pack("<IIIQQ", version, sender, receiver, 0, 0)
+    for tag, text in fields.items():
+        payload += struct.pack("<HH", tag, len(text)) + text.encode()
+    return frame(HELLO, payload)
+
+
+def call(member: Member, source: str = "127.0.0.1") -> socket.socket:
+    return socket.create_connection(("127.0.0.1", member.port), PATIENCE, (source, 0))
+
+
+def next_frame(connection: socket.socket) -> Optional[int]:
+    """The next frame's kind, or None once the daemon has closed the connection."""
+
+    def receive(count: int) -> bytes:
+        data = b""
+        while len(data) < count:
+            part = connection.recv(count - len(data))
+            if not part:
+                raise ConnectionResetError
+            data += part
+        return data
+
+    try:
+        length, kind, _ = struct.unpack("<IHH", receive(8))
+        receive(length)
+    except ConnectionResetError:
+        return None
+    return int(kind)
+
+
+def frames_until_closed(connection: socket.socket) -> list[Optional[int]]:
+    return list(iter(lambda: next_frame(connection), None))
+
+
+def meet(connection: socket.socket, greeting: bytes) -> None:
+    connection.sendall(greeting + frame(WELCOME))
+    assert [next_frame(connection) for _ in range(3)] == [HELLO, WELCOME, SETUP]
+
+
+def start_alone(member: Member) -> Member:
+    started = member.log().count("ready for peers")
+    member.start()
+    member.wait_log("ready for peers", started + 1)
+    return member
+
+
+def descriptors(member: Member) -> int:
+    return len(os.listdir(f"/proc/{member.pid}/fd"))
+
+
+@pytest.mark.parametrize("order", itertools.permutations(range(3)), ids=str)
+def test_members_meet_in_any_start_order(make_cluster: MakeCluster, order: list[int]) -> None:
+    cluster = make_cluster(start=False)
+    for index in order:
+        start_alone(cluster.members[index])
+    cluster.wait_settled()
+    assert cluster.append("a") == [1]
+
+
+@pytest.mark.parametrize("hosts", [("localhost", "127.0.0.2"), ("[::1]", "[::1]")], ids=str)
+def test_members_meet_by_name_and_over_ipv6(make_cluster: MakeCluster, hosts: list[str]) -> None:
+    if "[::1]" in hosts:
+        try:
+            socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+        except OSError:
+            pytest.skip("this host has no IPv6 loopback")
+    cluster = make_cluster(2, start=False, fabric="shm")
+    text = cluster.hosts_file.read_text()
+    for member, host in zip(cluster.members, hosts):
+        text = text.replace(f"127.0.0.1:{member.port}", f"{host}:{member.port}")
+    cluster.hosts_file.write_text(text)
+    cluster.start()
+    assert cluster.append("a") == [1]
+
+
+def test_a_member_says_whom_it_is_waiting_for(make_cluster: MakeCluster) -> None:
+    cluster = make_cluster(start=False)
+    middle = start_alone(cluster.members[1])
+    for index, why in ((0, "connection refused"), (2, "it has not connected")):
+        middle.wait_log(f"member {index} (127.0.0.1, port {cluster.members[index].port}): {why}")
+
+
+@pytest.mark.parametrize(
+    "key, usual, odd", [("durability", "memory", "disk"), ("name", "log", "other")]
+)
+def test_both_sides_name_a_mismatch(
+    make_cluster: MakeCluster, key: str, usual: str, odd: str
+) -> None:
+    cluster = make_cluster(2, start=False)
+    first = start_alone(cluster.members[0])
+    cluster.configure(**{key: odd})
+    second = start_alone(cluster.members[1])
+    first.wait_log(f"{key} is {usual} here but {odd} there; put the same hosts file")
+    second.wait_log(f"{key} is {odd} here but {usual} there; put the same hosts file")
+    assert "met member" not in first.log() + second.log()
+    second.stop()
+    cluster.configure(**{key: usual})
+    cluster.start()
+
+
+def test_a_data_folder_from_another_cluster_is_kept_out(make_cluster: MakeCluster) -> None:
+    ours, theirs = make_cluster(), make_cluster()
+    for cluster, entry in ((ours, "ours"), (theirs, "theirs")):
+        cluster.wait_commit(*cluster.append(entry))
+    theirs.stop()
+    stranger = ours.members[2]
+    stranger.stop()
+    shutil.rmtree(stranger.data_dir)
+    shutil.copytree(theirs.members[2].data_dir, stranger.data_dir)
+    stranger.start()
+    for member in ours.members:
+        member.wait_log("one data folder is from another cluster")
+    assert ours.read(node=0) == ["ours"]
+
+
+def test_no_setup_is_sent_to_a_refused_peer(make_cluster: MakeCluster) -> None:
+    cluster = make_cluster(start=False)
+    text = cluster.hosts_file.read_text()
+    port = cluster.members[2].port
+    cluster.hosts_file.write_text(text.replace(f"127.0.0.1:{port}", f"127.0.0.2:{port}"))
+    member = start_alone(cluster.members[0])
+    member.wait_log("still waiting")
+
+    for source, greeting, answer, message in [
+        ("127.0.0.1", hello(cluster, 1, 0, version=9), [HELLO], "version is 1 here but 9 there"),
+        ("127.0.0.1", hello(cluster, 2, 0), [HELLO], "that is not the address which"),
+        ("127.0.0.1", hello(cluster, 0, 0), [HELLO], "refused member 0"),
+        ("127.0.0.1", hello(cluster, 1, 2), [HELLO], "that is member 1 expecting member 2"),
+        ("127.0.0.3", hello(cluster, 1, 0), [], "refused a connection from 127.0.0.3"),
+    ]:
+        with call(member, source) as connection:
+            connection.sendall(greeting + frame(WELCOME))
+            assert frames_until_closed(connection) == answer
+        member.wait_log(message)
+
+
+def test_only_a_whole_handshake_replaces_a_session(make_cluster: MakeCluster) -> None:
+    cluster = make_cluster(2, start=False)
+    member = start_alone(cluster.members[0])
+    member.wait_log("still waiting")
+    with call(member) as half_open:
+        meet(half_open, hello(cluster, 1, 0))
+        with call(member) as given_up:
+            given_up.sendall(hello(cluster, 1, 0))
+            given_up.shutdown(socket.SHUT_WR)
+            assert frames_until_closed(given_up) == [HELLO, WELCOME]
+        member.wait_log("closed a connection")
+        assert "lost the connection" not in member.log()
+
+        cluster.start()
+        frames_until_closed(half_open)
+    assert cluster.append("a") == [1]
+
+
+def test_a_silent_listener_and_a_failing_link_are_tried_again(make_cluster: MakeCluster) -> None:
+    cluster = make_cluster(2, start=False)
+    with socket.create_server(("127.0.0.1", cluster.members[0].port)) as server:
+        server.settimeout(PATIENCE)
+        member = start_alone(cluster.members[1])
+        with server.accept()[0] as silent:
+            silent.settimeout(PATIENCE)
+            assert frames_until_closed(silent) == [HELLO]
+        for _ in range(6):
+            with server.accept()[0] as connection:
+                connection.settimeout(PATIENCE)
+                meet(connection, hello(cluster, 0, 1))
+                connection.sendall(frame(SETUP, b"nonsense"))
+                frames_until_closed(connection)
+    assert member.log().count("met member 0") < 6
+    cluster.start()
+
+
+@pytest.mark.threads
+def test_garbage_closes_only_its_own_connection(cluster: Cluster) -> None:
+    member = cluster.members[0]
+    lines = member.log().count("\n")
+    noise = random.Random(1)
+    garbage = [
+        b"GET / HTTP/1.1\r\n\r\n",
+        struct.pack("<IHH", 0xFFFFFFFF, HELLO, 0),
+        frame(HELLO),
+        frame(WELCOME),
+        frame(SETUP, b"early"),
+        hello(cluster, 1, 0) + frame(SETUP, b"early"),
+        *(frame(HELLO, b"BTNP\1\0\0\0" + noise.randbytes(size)) for size in range(0, 400, 8)),
+        *(noise.randbytes(size) for size in range(8, 20_000, 999)),
+    ]
+    for data in garbage:
+        with call(member) as connection:
+            connection.sendall(data)
+            assert SETUP not in frames_until_closed(connection)
+    assert cluster.append("a", node=0) == [1]
+    assert "lost the connection" not in member.log()
+    assert member.log().count("\n") < lines + 20
+
+
+def test_a_flood_of_silent_connections_keeps_no_member_out(cluster: Cluster) -> None:
+    member = cluster.members[0]
+    before = descriptors(member)
+    cluster.members[2].kill()
+    with contextlib.ExitStack() as stack:
+        flood = [stack.enter_context(call(member)) for _ in range(300)]
+        cluster.start()
+        assert descriptors(member) < before + 100
+        for connection in flood:
+            assert frames_until_closed(connection) == []
+    assert "lost the connection with member 1" not in member.log()
+
+
+def test_reconnects_leak_no_descriptor_or_mapping(make_cluster: MakeCluster) -> None:
+    cluster = make_cluster(timeout="60s")
+    cluster.baton("transfer", 1)
+    leader = cluster.members[cluster.wait_settled()]
+
+    def held() -> tuple[int, int]:
+        with open(f"/proc/{leader.pid}/maps") as maps:
+            shared = sum(str(cluster.runtime_dir) in line or "memfd" in line for line in maps)
+        return descriptors(leader), shared
+
+    before = held()
+    for turn in range(20):
+        cluster.members[2 * (turn % 2)].kill()
+        cluster.start()
+    cluster.wait(lambda: all(now <= then for now, then in zip(held(), before)), f"at most {before}")
