@@ -59,7 +59,8 @@ void route_list_sockets(const struct route *route, struct error *error);
 static inline bool route_is_steady(const struct route *route)
 {
     const struct link *link = route->current;
-    return link != NULL && link == route->best && link->epoch != 0 && !link->silent;
+    return link != NULL && link == route->best && link->state == LINK_UP && link->epoch != 0 &&
+           !link->silent;
 }
 
 #endif

@@ -11,7 +11,7 @@
 #include "client/cli/waiting.h"
 
 #define POLL_NS (5 * MILLISECOND)
-#define PROBE_TIMEOUT_NS (200 * MILLISECOND)
+#define PROBE_TIMEOUT_NS SECOND
 
 struct host {
     const struct invocation *invocation;
@@ -49,7 +49,7 @@ static bool probe(const struct host *host, int member, bool *leads)
     struct baton_options options = {
         .size = sizeof options,
         .hosts_file = host->config.path,
-        .timeout_ns = PROBE_TIMEOUT_NS,
+        .timeout_ns = min_u64(PROBE_TIMEOUT_NS, host->invocation->options.timeout_ns),
         .flags = BATON_OPEN_PINNED,
         .node = member,
     };

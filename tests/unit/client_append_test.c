@@ -30,9 +30,10 @@ static void open_on_both(void)
 {
     fake_start(first, reign(1, 0));
     fake_start(second, reign(1, 0));
-    open_client();
+    ck_assert_int_eq(baton_open(&options, &client), BATON_OK);
     fake_await_sessions(first, 1);
     fake_await_sessions(second, 1);
+    fake_meanwhile = keep_waiting;
 }
 
 static void teardown(void)

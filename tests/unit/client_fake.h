@@ -28,11 +28,11 @@ struct fake_session {
 struct fake {
     int index;
     struct session_hello hello;
-    uint64_t memory_bytes;
     int seals;
+    uint64_t memory_bytes;
 
-    bool running;
     int listener;
+    bool running;
     pthread_t thread;
     pthread_mutex_t lock; /* over all that follows */
     bool stopping;
