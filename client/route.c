@@ -12,8 +12,7 @@
 #define LOOK_EVERY_NS MILLISECOND
 #define DIAL_EVERY_NS (100 * MILLISECOND)
 #define DIAL_URGENTLY_EVERY_NS (5 * MILLISECOND)
-#define GREETING_GRACE_NS (100 * MILLISECOND) /* for the leader, once another member has answered \
-                                               */
+#define GREETING_GRACE_NS (100 * MILLISECOND) /* for the leader, once another has answered */
 
 void route_init(struct route *route, const struct config *config, int pinned)
 {

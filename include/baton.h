@@ -61,8 +61,7 @@ BATON_API const char *baton_version(void);
 
 struct baton;
 
-#define BATON_OPEN_PINNED 1U /* talk to `node` only, rather than to the best member on this host \
-                              */
+#define BATON_OPEN_PINNED 1U /* talk to `node` only, not to the best member on this host */
 
 struct baton_options {
     size_t size;
