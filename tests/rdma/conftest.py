@@ -10,6 +10,8 @@ from lab.errors import Unavailable
 from lab.guests import Guest
 from lab.host import Host
 
+MISSING = pytest.StashKey[set[str]]()
+
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> Iterator[None]:
@@ -18,9 +20,6 @@ def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) ->
         report.outcome = "skipped"
         report.longrepr = (str(item.path.parent), None, str(call.excinfo.value))
         item.config.stash.setdefault(MISSING, set()).add(str(call.excinfo.value))
-
-
-MISSING = pytest.StashKey[set[str]]()
 
 
 def pytest_terminal_summary(terminalreporter: "pytest.TerminalReporter",

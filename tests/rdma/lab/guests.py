@@ -13,6 +13,7 @@ from .host import PATIENCE_S, Host, wait_until
 from .shell import Shell
 
 ADDRESSES = ["192.0.2.1", "192.0.2.2", "192.0.2.3"]
+CPUS = [2, 1, 1]  # each costs time, but on only one a program never races with the device
 SHELLS = 8
 DISK_BYTES = 1 << 30
 
@@ -20,12 +21,11 @@ DISK_BYTES = 1 << 30
 class Guest(Host):
     """/var/tmp is its own disk, and survives power_off(). /tmp, /run and /dev/shm do not."""
 
-    def __init__(self, index: int, folder: Path, boot: image.Image, cpus: int) -> None:
+    def __init__(self, index: int, folder: Path, boot: image.Image) -> None:
         super().__init__(ADDRESSES[index])
         self._index = index
         self._folder = folder
         self._boot = boot
-        self._cpus = cpus
         self._qemu: subprocess.Popen[bytes] | None = None
         self._shells: list[Shell] = []
         with open(self._file("disk"), "wb") as disk:
@@ -88,7 +88,7 @@ class Guest(Host):
     def _arguments(self) -> list[str]:
         share = "security_model=none,readonly=on,multidevs=remap"
         arguments = [
-            "-accel", "tcg", "-cpu", "max,la57=off", "-smp", str(self._cpus), "-m", "512",
+            "-accel", "tcg", "-cpu", "max,la57=off", "-smp", str(CPUS[self._index]), "-m", "512",
             "-no-reboot",
             "-kernel", str(self._boot.kernel), "-initrd", str(self._boot.initramfs),
             "-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests "
@@ -109,10 +109,8 @@ class Guest(Host):
 
 
 @contextlib.contextmanager
-def guests(count: int = len(ADDRESSES), cpus: int = 1) -> Iterator[list[Guest]]:
+def boot_guests(count: int = len(ADDRESSES)) -> Iterator[list[Guest]]:
     """Boots the guests, and powers them off afterwards. Use it from the main thread."""
-    image.tool("qemu-system-x86_64")
-    image.tool("rdma")
     boot = image.prepare()
     with contextlib.ExitStack() as stack:
         # Not $TMPDIR, which may be too long for the name of a socket.
@@ -120,7 +118,7 @@ def guests(count: int = len(ADDRESSES), cpus: int = 1) -> Iterator[list[Guest]]:
         visible = [path for path in (build.CHECKOUT, build.FOLDER) if path.is_dir()]
         (folder / "visible").write_text("".join(f"{path}\n" for path in visible))
         stack.enter_context(_hub(folder, count))
-        machines = [Guest(index, folder, boot, cpus) for index in range(count)]
+        machines = [Guest(index, folder, boot) for index in range(count)]
         for guest in machines:
             stack.callback(guest.power_off)
             guest.begin_boot()

@@ -37,25 +37,30 @@ class Process:
         self._command = shlex.join(words)
         self._shell = shell
         self._lines: list[str] = []
+        self._unread = 0
         self._end_mark = secrets.token_hex(8)
         shell.send(f"(read -r pid _ </proc/self/stat; echo $pid; exec {self._command} 2>&1); "
                    f"echo {self._end_mark} $?")
         self.pid = int(self.read_line())
         self._lines.clear()
+        self._unread = 0
 
     def write_line(self, line: str) -> None:
+        if not self.running():  # or the shell would take the line for a command
+            raise LabError(self._describe(f"ended with status {self.status}"))
         self._shell.send(line)
 
     def read_line(self, timeout: float = PATIENCE_S) -> str:
-        line = self._advance(timeout)
-        if line is None:
-            raise LabError(self._describe(f"ended with status {self.status}"))
-        return line.rstrip("\n")
+        while self._unread == len(self._lines):
+            if self._await(timeout) is None:
+                raise LabError(self._describe(f"ended with status {self.status}"))
+        self._unread += 1
+        return self._lines[self._unread - 1].rstrip("\n")
 
     def output(self) -> str:
         """All that it has printed so far."""
-        with contextlib.suppress(LabError):
-            while self._advance(0) is not None:
+        with contextlib.suppress(TimeoutError):
+            while self._receive(0) is not None:
                 pass
         return "".join(self._lines)
 
@@ -66,7 +71,7 @@ class Process:
     def wait(self, timeout: float = PATIENCE_S) -> int:
         deadline = time.monotonic() + timeout
         while self.status is None:
-            self._advance(deadline - time.monotonic())
+            self._await(deadline - time.monotonic())
         return self.status
 
     def signal(self, number: signal.Signals) -> None:
@@ -85,18 +90,23 @@ class Process:
             self.host.run(f"kill -KILL {self.pid} || true")
             self.wait()
 
-    def _advance(self, timeout: float) -> str | None:
-        if self.status is not None:
-            return None
+    def _await(self, timeout: float) -> str | None:
         try:
-            line = self._shell.receive(timeout)
+            return self._receive(timeout)
         except TimeoutError:
             raise LabError(self._describe("took too long")) from None
+
+    def _receive(self, timeout: float) -> str | None:
+        """Notes and gives one more line, or None once the program has ended."""
+        if self.status is not None:
+            return None
+        line = self._shell.receive(timeout)
         if line is None:
             self.status = -signal.SIGKILL
             return None
         text, mark, status = line.partition(self._end_mark)
-        self._lines.append(text)
+        if text:
+            self._lines.append(text)
         if not mark:
             return text
         self.status = int(status)

@@ -38,6 +38,8 @@ def tool(name: str) -> str:
 def prepare() -> Image:
     if platform.machine() != "x86_64":
         raise Unavailable("the guests run this host's programs, and need it to be x86-64")
+    for name in ["qemu-system-x86_64", "setpriv", "mke2fs", "rdma"]:
+        tool(name)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "baton" / "rdma-lab"
     cache.mkdir(parents=True, exist_ok=True)
     recipe = hashlib.sha256(INIT.read_bytes() + Path(__file__).read_bytes()).hexdigest()[:16]

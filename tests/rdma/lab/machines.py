@@ -32,12 +32,12 @@ class Machine(Host):
             carrier = subprocess.Popen(words, stdin=theirs, stdout=theirs, start_new_session=True)
         shell = Shell(ours)
         self._shells.append((shell, carrier))
-        shell.send('ulimit -l "$(ulimit -H -l)"')
+        shell.send('exec 2>/dev/null; ulimit -l "$(ulimit -H -l)"')
         return shell
 
 
 @contextlib.contextmanager
-def machines(addresses: list[str]) -> Iterator[list[Machine]]:
+def reach_machines(addresses: list[str]) -> Iterator[list[Machine]]:
     with contextlib.ExitStack() as stack:
         yield [stack.enter_context(contextlib.closing(Machine(address))) for address in addresses]
 

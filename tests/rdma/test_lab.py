@@ -1,0 +1,70 @@
+"""The lab's own promises: nothing is left running, and a missing prerequisite shows."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from lab import image
+from lab.errors import LabError
+from lab.host import wait_until
+from lab.machines import reach_machines
+
+HERE = Path(__file__).parent
+
+
+def state_of(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+    except (FileNotFoundError, ProcessLookupError):
+        return "gone"
+
+
+def test_guests_die_with_the_command_that_started_them():
+    if os.environ.get("BATON_RDMA_HOSTS"):
+        pytest.skip("real hosts need no guests")
+    image.prepare()
+    script = "import lab.guests, signal\nwith lab.guests.boot_guests(1): signal.pause()"
+    with subprocess.Popen([sys.executable, "-c", script], cwd=HERE) as starter:
+        def hub_and_guest():
+            found = subprocess.run(["ps", "-o", "pid=,comm=", "--ppid", str(starter.pid)],
+                                   capture_output=True, text=True).stdout.splitlines()
+            pids = [int(line.split()[0]) for line in found if "qemu" in line]
+            return pids if len(pids) == 2 else None
+
+        try:
+            pids = wait_until(hub_and_guest, "QEMU to start")
+            folder = Path(f"/proc/{pids[0]}/cwd").resolve()
+        finally:
+            starter.kill()
+    wait_until(lambda: all(state_of(pid) in ("gone", "Z") for pid in pids), "QEMU to end")
+    for file in folder.iterdir():
+        file.unlink()
+    folder.rmdir()
+
+
+def test_a_real_machine_runs_commands_and_is_left_tidy(tmp_path):
+    with reach_machines(["127.0.0.1"]) as (host,):
+        assert host.attempt("printf 'no newline'; exit 3") == (3, "no newline")
+        with pytest.raises(LabError, match="status 137"):
+            host.run(["sleep", "30"], timeout=1)
+        host.make_folder(f"{tmp_path}/scratch")
+        echo = host.start(["cat"])
+        echo.freeze()
+        assert state_of(echo.pid) == "T"
+        echo.write_line("it's $alive")
+        echo.thaw()
+        assert echo.read_line() == "it's $alive"
+    assert state_of(echo.pid) == "gone"
+    assert not (tmp_path / "scratch").exists()
+
+
+@pytest.mark.parametrize("ci, status, verdict", [("", 0, "1 skipped"), ("true", 1, "1 error")])
+def test_a_missing_prerequisite_is_a_skip_but_fails_in_ci(tmp_path, ci, status, verdict):
+    settings = {"CI": ci, "PATH": str(tmp_path), "BATON_RDMA_HOSTS": "", "PYTEST_ADDOPTS": ""}
+    result = subprocess.run([sys.executable, "-m", "pytest", HERE, "-k", "crash_mark"],
+                            env={**os.environ, **settings}, capture_output=True, text=True)
+    assert result.returncode == status
+    assert verdict in result.stdout and "qemu-system-x86_64 is missing" in result.stdout
