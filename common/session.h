@@ -67,6 +67,18 @@ enum request_kind {
      * at most READ_REPLY_BYTES. Reply value: the index of the first.
      */
     REQUEST_READ = 17,
+    /*
+     * Has every reachable member check its stored log, mend what it can, and compare it with what
+     * this member knows to be committed. Takes as long as reading the log. Reply payload: a
+     * verify_report; or REPLY_UNAVAILABLE if this member is already doing one for somebody else.
+     */
+    REQUEST_VERIFY = 18,
+    /*
+     * argument: 0 only asks, 1 starts a recovery, which has worked once there is a leader. Reply
+     * value: the member whose log is taken. REPLY_INVALID: there is a leader, or can be one without
+     * it. REPLY_UNAVAILABLE: this member cannot reach a majority.
+     */
+    REQUEST_RECOVER = 19,
 };
 
 enum request_flag {
@@ -107,6 +119,8 @@ enum reply_kind {
     REPLY_LEADER = 1,
     REPLY_STATUS = 2,
     REPLY_READ = 3,
+    REPLY_VERIFY = 4,
+    REPLY_RECOVER = 5,
 };
 
 struct reply {
@@ -145,7 +159,8 @@ struct member_report {
     int32_t role;
     int32_t writer; /* who may write its ring (a leader: itself), or NO_MEMBER */
     uint32_t reserved;
-    uint64_t commit; /* an entry index */
+    uint64_t commit; /* an entry index, as is the next */
+    uint64_t last;   /* in its log, committed or not */
 };
 
 struct status_report {
@@ -160,6 +175,30 @@ struct status_report {
     char durability[16];
     char trouble[256]; /* why there is no leader, or what ails this member; or empty */
     struct member_report members[MAX_MEMBERS];
+};
+
+enum verify_state {
+    VERIFY_UNREACHABLE = 0,
+    VERIFY_GOOD = 1,
+    VERIFY_DAMAGED = 2, /* after `checked`, and no peer had a good copy in time */
+    VERIFY_DIFFERS = 3, /* its log is whole, but is another one */
+    VERIFY_BEHIND = 4,  /* good as far as it goes, but it did not reach `through` in time */
+    VERIFY_BUSY = 5,    /* with another member's request */
+};
+
+struct member_verdict {
+    int32_t index;
+    int32_t state;
+    uint64_t first;   /* the oldest entry that it stores */
+    uint64_t checked; /* the last entry found good */
+    uint64_t mended;  /* damaged places that it fetched again from peers meanwhile */
+};
+
+struct verify_report {
+    uint64_t through; /* the entry up to which the logs were compared */
+    uint32_t member_count;
+    uint32_t reserved;
+    struct member_verdict members[MAX_MEMBERS];
 };
 
 #endif

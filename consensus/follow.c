@@ -149,8 +149,8 @@ static enum grant_verdict decide_grant(struct replica *replica, int peer,
 void follow_on_grant_request(struct replica *replica, int peer, const struct grant_request *request)
 {
     const struct log *log = &replica->log;
-    struct grant_reply reply = {.head = {MESSAGE_GRANT_REPLY, 0, request->head.epoch},
-                                .id = request->id};
+    struct grant_reply reply = {
+        .head = replica_head(replica, MESSAGE_GRANT_REPLY, request->head.epoch), .id = request->id};
     reply.verdict = decide_grant(replica, peer, request, &reply.ticket);
     reply.last_epoch = log_last_epoch(log);
     reply.tail = log->tail;
@@ -176,7 +176,7 @@ void follow_report(struct replica *replica)
 {
     struct open_grant *grant = &replica->grant;
     struct report report = {
-        .head = {MESSAGE_REPORT, 0, grant->epoch},
+        .head = replica_head(replica, MESSAGE_REPORT, grant->epoch),
         .id = grant->id,
         .stored = log_stored(&replica->log).position,
         .synced = replica->log.synced,

@@ -23,7 +23,7 @@ static void ask_for_grant(struct replica *replica, int peer)
 {
     struct follower *follower = &replica->followers[peer];
     struct grant_request request = {
-        .head = {MESSAGE_GRANT_REQUEST, 0, replica_promise(replica)},
+        .head = replica_head(replica, MESSAGE_GRANT_REQUEST, replica_promise(replica)),
         .id = ++replica->grant_ids,
         .tail = replica->log.tail.position,
         .base = log_base(&replica->log),

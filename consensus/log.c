@@ -86,6 +86,14 @@ void log_rebase(struct log *log, const struct log_base *base)
     log_save_keep(log);
 }
 
+void log_abandon(struct log *log)
+{
+    log_rebase(log, &(struct log_base){0});
+    log->keep.base_owed = false;
+    log->keep.wipe_to = UINT64_MAX;
+    log_save_keep(log);
+}
+
 /*
  * Suppose an old leader's record is torn and the one after it is whole. A new leader that has the
  * first but not the second would, by writing the first, make the second valid. Leftovers lie

@@ -77,6 +77,9 @@ struct log_base log_base(const struct log *log);
 /* Drops the whole log, and begins an empty one at `base`. */
 void log_rebase(struct log *log, const struct log_base *base);
 
+/* Rule 10: the segments have been set aside, and this member has no log at all. */
+void log_abandon(struct log *log);
+
 /* Rule 4: makes sure that nothing beyond the tail can later pass as a record. */
 void log_wipe_beyond_tail(struct log *log);
 

@@ -26,6 +26,7 @@ struct message_head {
     uint32_t kind;
     uint32_t flags;
     uint64_t epoch;
+    uint64_t generation; /* rule 10: members of different generations do not answer each other */
 };
 
 struct vote_request {

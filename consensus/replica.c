@@ -75,7 +75,8 @@ void replica_receive(struct replica *replica, int peer, const void *bytes, size_
         struct nudge nudge;
     } in;
     if (!has_member(replica_peers(replica), peer) ||
-        !message_take(&in, sizeof in.head, bytes, length))
+        !message_take(&in, sizeof in.head, bytes, length) ||
+        in.head.generation != replica->generation)
         return;
 
     switch (in.head.kind) {

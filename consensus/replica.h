@@ -107,6 +107,7 @@ struct replica {
     /* The owner keeps these current. */
     uint64_t now_ns;
     enum standing standing;
+    uint64_t generation;
     uint64_t ceiling;          /* synced: no promise may exceed it */
     uint64_t bound_cluster_id; /* zero until this member knows of a commit */
     uint16_t alive;
@@ -176,6 +177,9 @@ bool replica_raise_promise(struct replica *replica, uint64_t epoch);
 
 /* Rule 1: campaigns in an epoch above `seen`, if this member may. */
 void replica_campaign(struct replica *replica, uint64_t seen, bool for_handover);
+
+/* Rule 10: leads without votes, as the first leader of a new generation. False if it cannot yet. */
+bool replica_seize(struct replica *replica, uint64_t epoch);
 
 /* Leaves the member a follower whose ring nobody may write, and whose tail is the true one. */
 void replica_withdraw(struct replica *replica, const char *why);

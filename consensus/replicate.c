@@ -171,7 +171,7 @@ static void nudge_if_needed(struct replica *replica, int peer)
         follower->held >= max_u64(follower->nudged, follower->stored) + follower->ring_bytes / 8;
     if (!for_sync && !for_room)
         return;
-    struct nudge nudge = {{MESSAGE_NUDGE, 0, replica_promise(replica)}, sync_to};
+    struct nudge nudge = {replica_head(replica, MESSAGE_NUDGE, replica_promise(replica)), sync_to};
     if (replica_send(replica, peer, &nudge, sizeof nudge)) {
         follower->nudged = follower->held;
         follower->asked_to_sync = sync_to;

@@ -9,6 +9,12 @@ static inline uint16_t replica_peers(const struct replica *replica)
     return without_member(replica->members, replica->self);
 }
 
+static inline struct message_head replica_head(const struct replica *replica, uint32_t kind,
+                                               uint64_t epoch)
+{
+    return (struct message_head){.kind = kind, .epoch = epoch, .generation = replica->generation};
+}
+
 static inline bool replica_send(struct replica *replica, int peer, const void *message,
                                 size_t length)
 {

@@ -1,4 +1,5 @@
 /* Rules 1 to 3: campaigning, voting, and counting the votes. */
+#include "common/invariant.h"
 #include "consensus/rules.h"
 
 static bool has_room_to_lead(const struct log *log)
@@ -32,16 +33,27 @@ void replica_campaign(struct replica *replica, uint64_t seen, bool for_handover)
          for_handover ? ", as the leader asked" : "");
 
     struct vote_request request = {
-        .head = {MESSAGE_VOTE_REQUEST, for_handover ? VOTE_FOR_HANDOVER : 0, epoch},
+        .head = replica_head(replica, MESSAGE_VOTE_REQUEST, epoch),
         .cluster_id = log->history.cluster_id,
         .last_epoch = log_last_epoch(log),
         .tail = log->tail.position,
     };
+    request.head.flags = for_handover ? VOTE_FOR_HANDOVER : 0;
     FOR_MEMBERS (peer, replica_peers(replica)) {
         if (!replica_send(replica, peer, &request, sizeof request))
             replica->refusals |= member_bit(peer);
     }
     count_votes(replica);
+}
+
+bool replica_seize(struct replica *replica, uint64_t epoch)
+{
+    assert(replica->role == ROLE_FOLLOWER && epoch_owner(epoch) == replica->self);
+    if (epoch <= replica_promise(replica) || !has_room_to_lead(&replica->log) ||
+        !replica_raise_promise(replica, epoch))
+        return false;
+    lead_begin(replica);
+    return true;
 }
 
 static bool is_ahead_of(const struct log *log, const struct vote_request *request)
@@ -89,7 +101,8 @@ void vote_on_request(struct replica *replica, int peer, const struct vote_reques
 {
     uintmax_t epoch = request->head.epoch;
     const char *refusal = decide_vote(replica, peer, request);
-    struct message_head reply = {MESSAGE_VOTE_REPLY, refusal ? 0 : VOTE_GIVEN, epoch};
+    struct message_head reply = replica_head(replica, MESSAGE_VOTE_REPLY, epoch);
+    reply.flags = refusal == NULL ? VOTE_GIVEN : 0;
     replica_send(replica, peer, &reply, sizeof reply);
     if (refusal != NULL)
         NOTE(replica, "refused member %d a vote in epoch %ju: %s", peer, epoch, refusal);
@@ -115,7 +128,7 @@ bool replica_hand_over(struct replica *replica, int peer)
         log->commit.position < log->tail.position ||
         replica_majority_synced(replica) < log->sync_wanted)
         return false;
-    struct message_head message = {MESSAGE_HANDOVER, 0, replica_promise(replica)};
+    struct message_head message = replica_head(replica, MESSAGE_HANDOVER, replica_promise(replica));
     if (!replica_send(replica, peer, &message, sizeof message))
         return false;
     replica->successor = peer;

@@ -24,13 +24,14 @@ struct beat {
     uint64_t backs; /* the epoch of the leader or candidate that it stands by, or zero */
     uint64_t commit_index;
     uint64_t last_index;
-    uint16_t hears; /* a bit for each member that it holds to be alive */
+    uint64_t oldest_index; /* entries before it are trimmed, or a user has asked for that */
+    uint16_t hears;        /* a bit for each member that it holds to be alive */
     uint8_t version;
     uint8_t standing;
     uint8_t role;
     uint8_t flags;
     int16_t writer; /* who may write its ring, or NO_MEMBER */
-    uint64_t reserved[5];
+    uint64_t reserved[4];
 };
 _Static_assert(sizeof(struct beat) == 128, "the beat is an exchanged format");
 

@@ -86,9 +86,6 @@ static bool can_win_now(const struct election *election)
         const struct beat *beat = &view->beats[voter];
         if (beat->backs != 0 && epoch_owner(beat->backs) != view->self)
             voters = without_member(voters, voter);
-        /* At a first start, let everybody see that all logs are empty before filling one. */
-        if (own_beat(view)->last_epoch == 0 && beat->standing == STANDING_BLANK)
-            return false;
     }
     return is_majority(voters, view->members);
 }
@@ -104,7 +101,9 @@ static bool goes_before(const struct liveness *view, int member, int other)
 static uint64_t turns_to_wait(const struct election *election)
 {
     const struct liveness *view = &election->liveness;
-    uint64_t turns = 0;
+    /* At a first start, give everybody time to see that all logs are empty before filling one. */
+    uint64_t turns =
+        own_beat(view)->last_epoch == 0 && election_standing(election, STANDING_BLANK) != 0;
     FOR_MEMBERS (peer, liveness_peers(view)) {
         if (view->beats[peer].role == ROLE_CANDIDATE ||
             (goes_before(view, peer, view->self) &&
@@ -168,6 +167,29 @@ int election_successor(const struct election *election, bool must_be_fit)
             continue;
         if (best == NO_MEMBER || goes_before(view, peer, best))
             best = peer;
+    }
+    return best;
+}
+
+uint16_t election_standing(const struct election *election, enum standing standing)
+{
+    uint16_t set = 0;
+    FOR_MEMBERS (member, election->liveness.alive) {
+        if (election->liveness.beats[member].standing == standing)
+            set |= member_bit(member);
+    }
+    return set;
+}
+
+int election_best_log(const struct election *election)
+{
+    const struct liveness *view = &election->liveness;
+    int best = next_member(view->alive, NO_MEMBER);
+    FOR_MEMBERS (member, view->alive) {
+        const struct beat *beat = &view->beats[member];
+        if (log_is_ahead(beat->last_epoch, beat->tail, view->beats[best].last_epoch,
+                         view->beats[best].tail))
+            best = member;
     }
     return best;
 }

@@ -39,6 +39,12 @@ bool election_may_succeed(const struct election *election, int peer);
 /* The best peer to hand over to, or NO_MEMBER. */
 int election_successor(const struct election *election, bool must_be_fit);
 
+/* The live members with that standing, this one included. */
+uint16_t election_standing(const struct election *election, enum standing standing);
+
+/* Rule 10: the live member with the best log. Of equals, the lowest index. */
+int election_best_log(const struct election *election);
+
 /* Rule 9: what a blank member may become. It stays blank until it has heard from everybody. */
 enum standing election_first_standing(const struct election *election);
 

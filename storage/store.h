@@ -77,6 +77,12 @@ enum store_result store_save_state(struct store *store, const struct store_state
 enum store_result store_restart(struct store *store, struct log_point first,
                                 struct store_history history);
 
+/*
+ * Leaves the folder with no log, and the log's files under names that begin "old-LABEL-", which
+ * the store never touches again. After a crash part-way the log is `lost`: repeat the call.
+ */
+enum store_result store_set_aside(struct store *store, uint64_t label);
+
 /* Atomic and durable. Must precede the sync of any records that it is needed to describe. */
 enum store_result store_save_history(struct store *store, struct store_history history);
 

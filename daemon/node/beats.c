@@ -26,13 +26,14 @@ static void describe_self(struct node *node, struct beat *beat)
 {
     const struct replica *replica = &node->replica;
     beat->version = BEAT_VERSION;
-    beat->generation = node->disk.saved.generation;
+    beat->generation = replica->generation;
     beat->promise = replica_promise(replica);
     beat->ceiling = replica->ceiling;
     beat->last_epoch = log_last_epoch(&replica->log);
     beat->tail = replica->log.tail.position;
     beat->commit_index = replica->log.commit.index;
     beat->last_index = replica->log.tail.index;
+    beat->oldest_index = disk_oldest_wanted(node);
     beat->hears = node->election.liveness.alive;
     beat->standing = (uint8_t)replica->standing;
     beat->role = (uint8_t)replica->role;
@@ -84,6 +85,7 @@ void beats_take(struct node *node, int peer, const void *bytes, size_t length)
     struct beat beat;
     if (!message_take(&beat, sizeof beat, bytes, length) || beat.checksum != beat_checksum(&beat))
         return;
+    generation_see(node, peer, &beat);
     liveness_observe(&node->election.liveness, peer, &beat);
 }
 

@@ -160,9 +160,8 @@ static int begin_run(struct node *node, const struct keep *kept, struct error *e
     log->keep.run = state.run;
     log_save_keep(log);
 
-    node->disk.saved = node->disk.wanted = state;
-    node->replica.ceiling = state.ceiling;
-    node->replica.standing = state.standing;
+    disk_take_state(node, &state);
+    node->disk.wanted = state;
     node->replica.bound_cluster_id = state.cluster_id;
     return 0;
 }

@@ -44,6 +44,14 @@ void node_job_done(struct node *node, struct disk_job *job)
         job->done(node, job);
 }
 
+void disk_take_state(struct node *node, const struct store_state *state)
+{
+    node->disk.saved = *state;
+    node->replica.ceiling = state->ceiling;
+    node->replica.standing = state->standing;
+    node->replica.generation = state->generation;
+}
+
 static void state_saved(struct node *node, struct disk_job *job)
 {
     if (job->result != STORE_OK) {
@@ -53,9 +61,7 @@ static void state_saved(struct node *node, struct disk_job *job)
     if (job->state.standing != node->disk.saved.standing)
         node_note(node, "this member is now %s",
                   job->state.standing == STANDING_SOUND ? "sound" : "recovering");
-    node->disk.saved = job->state;
-    node->replica.ceiling = job->state.ceiling;
-    node->replica.standing = job->state.standing;
+    disk_take_state(node, &job->state);
 }
 
 static void note_fullness(struct node *node, const struct disk_job *job)
@@ -91,7 +97,7 @@ static void copy_done(struct node *node, struct disk_job *job)
             disk->marked = copy->syncs > 1 ? copy->end.position : log->synced;
         log_disk_advanced(log, copy->end, copy->syncs > 0);
         disk->saved_changes = disk->copy_changes;
-        disk->saved_oldest_index = copy->oldest_index;
+        disk->saved_oldest_index = disk->copy_oldest_index;
         disk->retain_from = copy->retain_from;
         disk->sealed = copy->syncs > 1;
     }
@@ -120,12 +126,40 @@ static bool copy_is_due(const struct node *node)
     const struct log *log = &node->replica.log;
     uint64_t waiting = log->tail.position - log_stored(log).position;
     bool rested = node_now(node) - disk->copied_ns >= node->settings.heartbeat_ns;
-    if (disk->copy_job.busy || log->history.cluster_id == 0 || disk->sealed)
+    if (disk->copy_job.busy || log->history.cluster_id == 0 || disk->sealed ||
+        node->generation.stage == GENERATION_SETTING_ASIDE)
         return false;
     if (disk->full)
         return rested;
     return log->keep.base_owed || waiting >= log->ring.size / 16 || (waiting > 0 && rested) ||
            syncs_due(node) > 0 || (rested && log_oldest_index(log) != disk->saved_oldest_index);
+}
+
+void disk_ask_trim(struct node *node, uint64_t oldest_index)
+{
+    if (oldest_index > node->replica.log.commit.index + 1 ||
+        oldest_index < disk_oldest_wanted(node))
+        return;
+    node->disk.asked_oldest_index = oldest_index;
+    node->disk.asked_until_ns = node_now(node) + steer_patience_ns(node);
+}
+
+uint64_t disk_oldest_wanted(const struct node *node)
+{
+    uint64_t asked = node_now(node) < node->disk.asked_until_ns ? node->disk.asked_oldest_index : 0;
+    return max_u64(asked, log_oldest_index(&node->replica.log));
+}
+
+static uint64_t trim_index(const struct node *node)
+{
+    const struct liveness *view = &node->election.liveness;
+    const struct log *log = &node->replica.log;
+    uint64_t index = log_oldest_index(log);
+    FOR_MEMBERS (member, node->disk.full ? view->alive : 0) {
+        if (view->beats[member].generation == node->replica.generation)
+            index = max_u64(index, view->beats[member].oldest_index);
+    }
+    return min_u64(index, log->commit.index + 1);
 }
 
 static void submit_copy(struct node *node)
@@ -138,7 +172,7 @@ static void submit_copy(struct node *node)
     *copy = (struct copy_order){
         .restart = log->keep.base_owed != 0,
         .from = from,
-        .oldest_index = log_oldest_index(log),
+        .trim_index = trim_index(node),
         .records = ring_slice(&log->ring, from.position, log->tail.position - from.position),
         .end = log->tail,
         .syncs = syncs_due(node),
@@ -147,11 +181,12 @@ static void submit_copy(struct node *node)
     if (copy->restart && copy->syncs == 0)
         copy->syncs = 1;
     if (copy->restart || disk->sealing || log->history.changes != disk->saved_changes ||
-        copy->oldest_index != disk->saved_oldest_index)
+        log_oldest_index(log) != disk->saved_oldest_index)
         copy->history = history_encode(&log->history, log->commit, &copy->history_length);
 
     disk->copy_cuts = log->cuts;
     disk->copy_changes = log->history.changes;
+    disk->copy_oldest_index = log_oldest_index(log);
     disk->copied_ns = node_now(node);
     if (copy->syncs > 0)
         disk->synced_ns = node_now(node);

@@ -10,7 +10,7 @@ struct copy_order {
     struct log_point from; /* whatever the segments hold beyond this is cut */
     void *history;         /* NULL if the saved one is current */
     size_t history_length;
-    uint64_t oldest_index;
+    uint64_t trim_index;
     struct slice records;
     struct log_point end;
     unsigned syncs;
@@ -41,7 +41,8 @@ enum job_kind {
     JOB_COPY,
     JOB_STATE,
     JOB_READ,
-    JOB_PATCH
+    JOB_PATCH,
+    JOB_SET_ASIDE,
 };
 
 /* From submission until `done`, a job and all it points to belong to the disk thread. */
@@ -53,6 +54,7 @@ struct disk_job {
         struct store_state state;
         struct read_order read;
         struct patch_order patch;
+        uint64_t aside_label;
     };
     enum store_result result;
     struct error error;
@@ -74,6 +76,7 @@ struct disk {
     struct disk_job copy_job;
     uint64_t copy_cuts; /* the log's counts when that job was made */
     uint64_t copy_changes;
+    uint64_t copy_oldest_index;
     uint64_t saved_changes;
     uint64_t saved_oldest_index;
     uint64_t marked; /* the store's mark is at least here */
@@ -82,6 +85,8 @@ struct disk {
     bool sealing; /* a clean stop: sync everything, and leave the mark at the tail */
     bool sealed;
     struct log_point retain_from;
+    uint64_t asked_oldest_index; /* by a trim that may be unable to commit; for a while */
+    uint64_t asked_until_ns;
 
     struct disk_job feed_jobs[NODE_FEED_BUFFERS];
 };
@@ -89,8 +94,18 @@ struct disk {
 void job_submit(struct node *node, struct disk_job *job, enum job_kind kind,
                 void (*done)(struct node *node, struct disk_job *job));
 
+/* Puts a state into effect, now that it is durable. */
+void disk_take_state(struct node *node, const struct store_state *state);
+
 /* Submits whatever is due: the wanted state, and the ring's new records. */
 void disk_schedule(struct node *node);
+
+/*
+ * A trim needs a commit, and a commit needs room. So a trim is also shown in this member's beat as
+ * soon as it is asked for, and members whose disks are full act on it at once.
+ */
+void disk_ask_trim(struct node *node, uint64_t oldest_index);
+uint64_t disk_oldest_wanted(const struct node *node);
 
 /* Reads records for a follower that is behind. */
 void disk_fetch(void *context, size_t feed, struct log_point from, uint64_t limit);

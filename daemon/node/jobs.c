@@ -19,8 +19,8 @@ static enum store_result run_copy(struct store *store, struct copy_order *copy)
 {
     enum store_result result = align_with_log(store, copy);
     /* Before the append, since on a full disk it is what makes the room. */
-    if (result == STORE_OK && copy->oldest_index > store_first(store).index + 1)
-        result = store_trim(store, copy->oldest_index);
+    if (result == STORE_OK && copy->trim_index > store_first(store).index + 1)
+        result = store_trim(store, copy->trim_index);
     if (result == STORE_OK && slice_length(copy->records) > 0)
         result = store_append(store, copy->records, copy->end);
     for (unsigned i = 0; result == STORE_OK && i < copy->syncs; i++)
@@ -64,6 +64,9 @@ void disk_job_run(struct disk_job *job)
         break;
     case JOB_PATCH:
         job->result = store_patch(job->store, job->patch.at, job->patch.records, job->patch.length);
+        break;
+    case JOB_SET_ASIDE:
+        job->result = store_set_aside(job->store, job->aside_label);
         break;
     }
     if (job->result != STORE_OK)

@@ -20,6 +20,7 @@ static void lose_peer(struct node *node, int peer)
     node->steering.was_alive = without_member(node->steering.was_alive, peer);
     replica_peer_lost(&node->replica, peer);
     tunnel_close(node, peer);
+    verify_peer_lost(node, peer);
     node->linked = without_member(node->linked, peer);
     node->stirred = true;
 }
@@ -49,31 +50,52 @@ static void gain_peer(struct node *node, int peer)
     node->fabric->ops->read_beat(node->fabric, peer);
 }
 
+static void receive_for_log(struct node *node, int peer, uint32_t kind, const void *bytes,
+                            size_t length)
+{
+    /* Whom this member stands by may have changed with the beat just before. */
+    beats_show(node, false);
+    switch (kind) {
+    case MESSAGE_REPAIR_REQUEST:
+        repair_receive_request(node, peer, bytes, length);
+        break;
+    case MESSAGE_REPAIR_REPLY:
+        repair_receive_reply(node, peer, bytes, length);
+        break;
+    case MESSAGE_VERIFY_REQUEST:
+    case MESSAGE_VERIFY_REPLY:
+        verify_receive(node, peer, bytes, length);
+        break;
+    case MESSAGE_RECOVER:
+        generation_receive(node, bytes, length);
+        break;
+    default:
+        replica_receive(&node->replica, peer, bytes, length);
+        break;
+    }
+}
+
 /* Gives true for the messages that carry clients' work, which need no chores. */
 static bool receive(struct node *node, int peer, const void *bytes, size_t length)
 {
     struct message_head head;
     if (!message_take(&head, sizeof head, bytes, length))
         return false;
-    if (head.kind == MESSAGE_TUNNEL_REQUESTS || head.kind == MESSAGE_TUNNEL_REPLIES) {
-        (head.kind == MESSAGE_TUNNEL_REQUESTS ? tunnel_receive_requests
-                                              : tunnel_receive_replies)(node, peer, bytes, length);
+    switch (head.kind) {
+    case MESSAGE_TUNNEL_REQUESTS:
+        tunnel_receive_requests(node, peer, bytes, length);
         return true;
-    }
-    if (head.kind == MESSAGE_BEAT)
+    case MESSAGE_TUNNEL_REPLIES:
+        tunnel_receive_replies(node, peer, bytes, length);
+        return true;
+    case MESSAGE_BEAT:
         beats_receive(node, peer, bytes, length);
-    else if (node->steering.stop == STOP_SEALING)
         return false;
-    else if (head.kind == MESSAGE_REPAIR_REQUEST)
-        repair_receive_request(node, peer, bytes, length);
-    else if (head.kind == MESSAGE_REPAIR_REPLY)
-        repair_receive_reply(node, peer, bytes, length);
-    else {
-        /* Whom this member stands by may have changed with the beat just before. */
-        beats_show(node, false);
-        replica_receive(&node->replica, peer, bytes, length);
+    default:
+        if (node->steering.stop != STOP_SEALING && node->generation.stage == GENERATION_SETTLED)
+            receive_for_log(node, peer, head.kind, bytes, length);
+        return false;
     }
-    return false;
 }
 
 static enum node_activity take_event(struct node *node, const struct fabric_event *event)
@@ -146,8 +168,6 @@ static bool do_chores(struct node *node)
     }
     replica_follow(&node->replica);
     steer(node, tick);
-    if (node->steering.stop != STOP_SEALING)
-        repair_tend(node);
     return true;
 }
 
@@ -195,7 +215,7 @@ void node_wake(struct node *node)
 
 struct node_identity node_identity(const struct node *node)
 {
-    return (struct node_identity){node->replica.bound_cluster_id, node->disk.saved.generation};
+    return (struct node_identity){node->replica.bound_cluster_id, node->replica.generation};
 }
 
 enum node_life node_life(const struct node *node)

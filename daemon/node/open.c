@@ -101,8 +101,9 @@ static bool allocate_buffers(struct node *node)
     node->reader.buffer = malloc(size);
     node->repair.received = malloc(size);
     node->repair.lend_job.read = (struct read_order){.buffer = malloc(size), .capacity = size};
-    return node->reader.buffer != NULL && node->repair.received != NULL &&
-           node->repair.lend_job.read.buffer != NULL;
+    node->scrub.job.read = (struct read_order){.buffer = malloc(size), .capacity = size};
+    return node->scrub.job.read.buffer != NULL && node->reader.buffer != NULL &&
+           node->repair.received != NULL && node->repair.lend_job.read.buffer != NULL;
 }
 
 struct node *node_open(const struct node_settings *settings, const struct node_memory *memory,
@@ -125,6 +126,7 @@ struct node *node_open(const struct node_settings *settings, const struct node_m
         return NULL;
     }
     replica_start(&node->replica, memory->feed);
+    verify_start_up(node, store_segment_before(store, 1));
     beats_show(node, true);
     return node;
 }
@@ -140,5 +142,6 @@ void node_close(struct node *node)
     free(node->reader.buffer);
     free(node->repair.received);
     free(node->repair.lend_job.read.buffer);
+    free(node->scrub.job.read.buffer);
     free(node);
 }

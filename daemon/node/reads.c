@@ -11,6 +11,12 @@ void reads_forget(struct node *node, const struct node_session *session)
         node->reader.session = NULL;
 }
 
+void reads_reset(struct node *node)
+{
+    for (size_t i = 0; i < node->session_count; i++)
+        node->sessions[i]->read.cursor = (struct log_point){0};
+}
+
 void reads_begin(struct node *node, struct node_session *session, const struct request *request)
 {
     reads_forget(node, session);
@@ -166,7 +172,7 @@ void reads_schedule(struct node *node)
     const struct log *log = &node->replica.log;
     reader->wanted = false;
     struct node_session *session = reader->job.busy ? NULL : next_in_turn(node);
-    if (session == NULL || node->disk.sealing)
+    if (session == NULL || node->disk.sealing || node->generation.stage != GENERATION_SETTLED)
         return;
     struct read_request *read = &session->read;
     place_cursor(log, read);

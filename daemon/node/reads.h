@@ -32,6 +32,9 @@ bool reads_serve(struct node *node, struct node_session *session);
 /* Starts the disk on the next waiting read that needs it. */
 void reads_schedule(struct node *node);
 
+/* The log has been set aside: no cursor means anything any more. */
+void reads_reset(struct node *node);
+
 void reads_forget(struct node *node, const struct node_session *session);
 
 #endif

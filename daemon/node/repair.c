@@ -25,12 +25,18 @@ static bool is_stored(const struct log *log, struct log_point at)
 void repair_damage_at(struct node *node, struct log_point at)
 {
     struct repair *repair = &node->repair;
-    if (repair->damaged || repair->patch_job.busy || !is_stored(&node->replica.log, at))
+    /* A place that nobody can mend must not keep others from being mended. */
+    bool occupied =
+        repair->damaged && (same_point(at, repair->at) ||
+                            node_now(node) - repair->since_ns < steer_patience_ns(node) / 4);
+    if (occupied || repair->patch_job.busy || !is_stored(&node->replica.log, at))
         return;
     node_note(node, "the stored log is damaged after entry %ju: asking the other members for it",
               (uintmax_t)at.index);
     repair->damaged = true;
     repair->at = at;
+    repair->since_ns = node_now(node);
+    repair->received_bytes = 0;
     repair->cuts = node->replica.log.cuts;
     repair->ask_at_ns = 0;
     node->stirred = true;

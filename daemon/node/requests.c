@@ -167,6 +167,8 @@ static bool take_leader_request(struct intake *intake)
         session->refusing = false;
     }
     enum reply_status fault = check_request(intake);
+    if (fault == REPLY_OK && intake->request.kind == REQUEST_TRIM)
+        disk_ask_trim(node, intake->request.argument);
     uint64_t epoch = fault == REPLY_OK ? choose_epoch(intake) : 0;
     if (epoch != 0 && epoch_owner(epoch) != node->settings.self)
         return tunnel_forward(node, session, epoch, intake->request, intake->payload);
@@ -178,22 +180,43 @@ static bool take_leader_request(struct intake *intake)
     return epoch == 0 ? answer_in_turn(intake, REPLY_RETRY, 0) : take_as_leader(intake);
 }
 
+static void answer_status(struct intake *intake)
+{
+    struct status_report report;
+    status_fill(intake->node, &report);
+    session_reply(intake->session, &(struct reply){.length = sizeof report, .kind = REPLY_STATUS},
+                  &report);
+}
+
+static void answer_recover(struct intake *intake)
+{
+    int best = NO_MEMBER;
+    enum reply_status status =
+        generation_request(intake->node, intake->request.argument == 1, &best);
+    struct reply reply = {.kind = REPLY_RECOVER, .status = status, .value = (uint64_t)best};
+    session_reply(intake->session, &reply, NULL);
+}
+
 /* False if the request has to stay in the queue for now. */
 static bool take_request(struct intake *intake)
 {
-    struct node_session *session = intake->session;
-    if (session->page != NULL && intake->request.kind == REQUEST_READ) {
-        reads_begin(intake->node, session, &intake->request);
+    bool local = intake->session->page != NULL;
+    switch (local ? intake->request.kind : REQUEST_APPEND) {
+    case REQUEST_READ:
+        reads_begin(intake->node, intake->session, &intake->request);
         return true;
-    }
-    if (session->page != NULL && intake->request.kind == REQUEST_STATUS) {
-        struct status_report report;
-        status_fill(intake->node, &report);
-        session_reply(session, &(struct reply){.length = sizeof report, .kind = REPLY_STATUS},
-                      &report);
+    case REQUEST_STATUS:
+        answer_status(intake);
         return true;
+    case REQUEST_VERIFY:
+        verify_begin(intake->node, intake->session);
+        return true;
+    case REQUEST_RECOVER:
+        answer_recover(intake);
+        return true;
+    default:
+        return take_leader_request(intake);
     }
-    return take_leader_request(intake);
 }
 
 bool requests_take(struct node *node, struct node_session *session)

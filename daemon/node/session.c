@@ -42,6 +42,7 @@ void node_detach(struct node *node, struct node_session *session)
             node->sessions[i] = node->sessions[--node->session_count];
     }
     reads_forget(node, session);
+    verify_forget(node, session);
     free(session);
 }
 

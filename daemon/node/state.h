@@ -4,12 +4,14 @@
 
 #include "consensus/replica.h"
 #include "daemon/node/disk.h"
+#include "daemon/node/generation.h"
 #include "daemon/node/node.h"
 #include "daemon/node/reads.h"
 #include "daemon/node/repair.h"
 #include "daemon/node/session.h"
 #include "daemon/node/steer.h"
 #include "daemon/node/tunnel.h"
+#include "daemon/node/verify.h"
 #include "election/election.h"
 
 /* The node's own messages, beside those of consensus/message.h. */
@@ -19,6 +21,9 @@ enum node_message_kind {
     MESSAGE_TUNNEL_REPLIES = 66,
     MESSAGE_REPAIR_REQUEST = 67,
     MESSAGE_REPAIR_REPLY = 68,
+    MESSAGE_VERIFY_REQUEST = 69,
+    MESSAGE_VERIFY_REPLY = 70,
+    MESSAGE_RECOVER = 71,
 };
 
 struct node {
@@ -31,6 +36,9 @@ struct node {
     struct steering steering;
     struct reader reader;
     struct repair repair;
+    struct scrub scrub;
+    struct verification verification;
+    struct generation generation;
 
     uint16_t linked;
     bool stirred; /* something has happened that the chores should look at */

@@ -15,27 +15,17 @@ static enum member_role role_of(const struct liveness *view, int member)
     return beat->role == ROLE_LEADER ? MEMBER_LEADER : MEMBER_CANDIDATE;
 }
 
-static uint16_t members_standing(const struct liveness *view, enum standing standing)
-{
-    uint16_t set = 0;
-    FOR_MEMBERS (member, view->alive) {
-        if (view->beats[member].standing == standing)
-            set |= member_bit(member);
-    }
-    return set;
-}
-
 static const char *why_no_leader(const struct node *node)
 {
     const struct liveness *view = &node->election.liveness;
-    uint16_t sound = members_standing(view, STANDING_SOUND);
+    uint16_t sound = election_standing(&node->election, STANDING_SOUND);
     if (is_majority(sound, view->members))
         return "an election is under way";
-    if (members_standing(view, STANDING_BLANK) != 0 && view->alive != view->members)
+    if (election_standing(&node->election, STANDING_BLANK) != 0 && view->alive != view->members)
         return "a member with no data must hear from every other member first: start those that "
                "are unreachable";
-    if (members_standing(view, STANDING_BLANK) != 0)
-        return "the members are meeting for the first time";
+    if (election_standing(&node->election, STANDING_BLANK) != 0)
+        return "a member with no data is meeting the others";
     if (!is_majority(view->alive, view->members))
         return "this member cannot reach a majority";
     return "too few of the reachable members are sound: the others may have lost acknowledged "
@@ -78,6 +68,7 @@ void status_fill(const struct node *node, struct status_report *report)
         row->role = (int32_t)role_of(view, member);
         row->writer = row->role == MEMBER_UNREACHABLE ? NO_MEMBER : beat->writer;
         row->commit = member == view->self ? log->commit.index : beat->commit_index;
+        row->last = member == view->self ? log->tail.index : beat->last_index;
         report->commit = max_u64(report->commit, row->commit);
     }
 }

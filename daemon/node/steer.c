@@ -138,8 +138,10 @@ static void apply_retention(struct node *node)
     struct log_point from = node->disk.retain_from;
     if (node->settings.retain_bytes != 0 && !node->steering.draining &&
         from.position > log->first.position && from.position <= log->commit.position &&
-        from.index + 1 > max_u64(log->history.proposed_oldest_index, 1))
+        from.index + 1 > max_u64(log->history.proposed_oldest_index, 1)) {
+        disk_ask_trim(node, from.index + 1);
         replica_append_trim(&node->replica, from.index + 1);
+    }
 }
 
 static uint64_t reachable_leader_epoch(const struct node *node)
@@ -171,6 +173,8 @@ static bool is_needed(const struct node *node)
 static void advance_leaving(struct node *node)
 {
     struct steering *steering = &node->steering;
+    if (node->generation.aside_job.busy)
+        return;
     if (is_needed(node))
         steering->quiet_since_ns = node_now(node);
     if (node_now(node) - steering->quiet_since_ns < node->settings.heartbeat_ns &&
@@ -178,6 +182,7 @@ static void advance_leaving(struct node *node)
         return;
     replica_withdraw(&node->replica, "stopping");
     end_handover(node);
+    node->generation.stage = GENERATION_SETTLED;
     steering->stop = STOP_SEALING;
     node->disk.sealing = true;
 }
@@ -219,8 +224,8 @@ static void take_part(struct node *node)
     if (node->replica.role == ROLE_LEADER)
         apply_retention(node);
     replica_tend(&node->replica);
-    if (node->steering.stop == STOP_LEAVING)
-        advance_leaving(node);
+    repair_tend(node);
+    verify_tend(node);
 }
 
 void steer(struct node *node, bool tick)
@@ -231,8 +236,10 @@ void steer(struct node *node, bool tick)
     beats_show(node, tick);
     if (node->steering.stop == STOP_SEALING)
         advance_sealing(node);
-    else
+    else if (!generation_tend(node))
         take_part(node);
+    if (node->steering.stop == STOP_LEAVING)
+        advance_leaving(node);
     beats_show(node, false);
 
     uint64_t leader_epoch = reachable_leader_epoch(node);

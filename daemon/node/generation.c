@@ -1,0 +1,152 @@
+#include "daemon/node/state.h"
+
+/* Like an epoch, a generation has its founder in the low bits, so that no two are the same. */
+void generation_see(struct node *node, int peer, struct beat *beat)
+{
+    struct generation *generation = &node->generation;
+    if (beat->generation > generation->newest) {
+        generation->newest = beat->generation;
+        generation->saw_it_begin = false;
+    }
+    if (beat->generation == generation->newest && epoch_owner(beat->generation) == peer &&
+        has_member(generation->seen, peer) && generation->last_seen[peer] < beat->generation)
+        generation->saw_it_begin = true;
+    generation->seen |= member_bit(peer);
+    generation->last_seen[peer] = beat->generation;
+
+    if (beat->generation < node->replica.generation)
+        *beat = (struct beat){.counter = beat->counter,
+                              .generation = beat->generation,
+                              .ceiling = beat->ceiling,
+                              .hears = beat->hears,
+                              .standing = STANDING_RECOVERING,
+                              .writer = NO_MEMBER};
+}
+
+static enum reply_status judge(const struct node *node)
+{
+    const struct liveness *view = &node->election.liveness;
+    FOR_MEMBERS (member, view->alive) {
+        if (view->beats[member].backs != 0 ||
+            view->beats[member].generation > node->replica.generation)
+            return REPLY_INVALID;
+    }
+    if (is_majority(election_standing(&node->election, STANDING_SOUND), view->members))
+        return REPLY_INVALID;
+    /* A minority could commit nothing, and might later overrule a majority that had gone on. */
+    return is_majority(view->alive, view->members) ? REPLY_OK : REPLY_UNAVAILABLE;
+}
+
+static void begin_founding(struct node *node)
+{
+    const struct liveness *view = &node->election.liveness;
+    struct store_state *wanted = &node->disk.wanted;
+    if (node->generation.stage != GENERATION_SETTLED || node->steering.stop != STOP_NOT_ASKED ||
+        node->generation.newest > node->replica.generation)
+        return;
+    replica_withdraw(&node->replica, "an operator is recovering the cluster");
+    uint64_t ceiling = wanted->ceiling;
+    FOR_MEMBERS (member, view->members)
+        ceiling = max_u64(ceiling, view->beats[member].ceiling);
+    node->generation.founding_epoch = epoch_above(ceiling, view->self);
+    node->generation.stage = GENERATION_FOUNDING;
+    wanted->generation = epoch_above(wanted->generation, view->self);
+    wanted->ceiling = disk_ceiling_for(ceiling, node->generation.founding_epoch);
+    wanted->standing = STANDING_SOUND;
+    wanted->cluster_id = node->replica.bound_cluster_id = 0;
+    node->replica.has_recovery_goal = false;
+    node->stirred = true;
+    node_note(node,
+              "an operator asked for recovery: this member's log, up to entry %ju, is now "
+              "the cluster's",
+              (uintmax_t)node->replica.log.tail.index);
+}
+
+enum reply_status generation_request(struct node *node, bool act, int *best)
+{
+    enum reply_status status = judge(node);
+    *best = election_best_log(&node->election);
+    if (status != REPLY_OK || !act)
+        return status;
+    if (*best == node->settings.self) {
+        begin_founding(node);
+        return REPLY_OK;
+    }
+    struct message_head message = {.kind = MESSAGE_RECOVER, .generation = node->replica.generation};
+    return node_send(node, *best, &message, sizeof message) ? REPLY_OK : REPLY_UNAVAILABLE;
+}
+
+void generation_receive(struct node *node, const void *bytes, size_t length)
+{
+    struct message_head message;
+    if (message_take(&message, sizeof message, bytes, length) &&
+        message.generation == node->replica.generation && judge(node) == REPLY_OK)
+        begin_founding(node);
+}
+
+static void begin_leaving(struct node *node)
+{
+    struct store_state *wanted = &node->disk.wanted;
+    replica_withdraw(&node->replica, "the cluster has been recovered without this member's log");
+    node->replica.has_recovery_goal = false;
+    if (wanted->standing == STANDING_SOUND)
+        wanted->standing = STANDING_RECOVERING;
+    node->generation.stage = GENERATION_SETTING_ASIDE;
+}
+
+/*
+ * A blank member waits to hear from everybody, in case it has forgotten a promise. One that has its
+ * state, or that was running before the generation began, has made none in it, and need not wait.
+ */
+static void set_aside_done(struct node *node, struct disk_job *job)
+{
+    struct store_state *wanted = &node->disk.wanted;
+    if (job->result != STORE_OK) {
+        node_fail(node, "cannot set the old log aside", job->error.text);
+        return;
+    }
+    if (node->replica.log.tail.position > 0)
+        node_note(node, "the cluster has been recovered: this member's old log is set aside in "
+                        "the files named old-*, which may be deleted");
+    log_abandon(&node->replica.log);
+    reads_reset(node);
+    node->disk.retain_from = (struct log_point){0};
+    node->disk.marked = node->disk.asked_until_ns = 0;
+    node->disk.full = false;
+    wanted->cluster_id = node->replica.bound_cluster_id = 0;
+    wanted->generation = node->generation.newest;
+    if (node->generation.saw_it_begin)
+        wanted->standing = STANDING_RECOVERING;
+    node->generation.stage = GENERATION_JOINING;
+}
+
+bool generation_tend(struct node *node)
+{
+    struct generation *generation = &node->generation;
+    struct disk *disk = &node->disk;
+    bool saved =
+        disk->outstanding == 0 && memcmp(&disk->wanted, &disk->saved, sizeof disk->saved) == 0;
+    switch (generation->stage) {
+    case GENERATION_SETTLED:
+        if (generation->newest > node->replica.generation)
+            begin_leaving(node);
+        break;
+    case GENERATION_FOUNDING:
+        if (generation->newest > disk->wanted.generation ||
+            (node->replica.generation == disk->wanted.generation &&
+             replica_seize(&node->replica, generation->founding_epoch)))
+            generation->stage = GENERATION_SETTLED;
+        break;
+    case GENERATION_SETTING_ASIDE:
+        if (saved) {
+            generation->aside_job.aside_label = generation->newest;
+            job_submit(node, &generation->aside_job, JOB_SET_ASIDE, set_aside_done);
+        }
+        break;
+    case GENERATION_JOINING:
+        if (saved)
+            generation->stage = GENERATION_SETTLED;
+        break;
+    }
+    return generation->stage != GENERATION_SETTLED;
+}
