@@ -67,8 +67,10 @@ static inline int next_member(uint16_t set, int after)
     return rest == 0 ? NO_MEMBER : after + 1 + __builtin_ctz(rest);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first use of `member` declares it */
 #define FOR_MEMBERS(member, set)                                          \
     for (int member = next_member(set, NO_MEMBER); (member) != NO_MEMBER; \
          (member) = next_member(set, member))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif

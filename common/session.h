@@ -49,6 +49,8 @@ struct session_page {
     alignas(128) _Atomic uint64_t leader_epoch;
     /* Advances every heartbeat while the member's protocol thread runs. */
     _Atomic uint64_t pulse;
+    /* The member is stopping, and will do none of the requests that it has not answered. */
+    _Atomic uint32_t farewell;
 };
 
 enum request_kind {
@@ -83,9 +85,9 @@ enum request_kind {
 
 enum request_flag {
     /*
-     * Once a leader request ends in REPLY_RETRY or REPLY_UNKNOWN, the member answers all later
-     * ones with REPLY_RETRY, so that none overtakes it. The client waits for those answers, and
-     * sets this flag on the first request of its next attempt.
+     * Once a leader request ends in REPLY_RETRY or REPLY_UNKNOWN, the member answers all that it
+     * has not yet taken with REPLY_RETRY, so that no append overtakes one that failed. The client
+     * waits for those answers, and sets this flag on the first request of its next attempt.
      */
     REQUEST_RESUME = 1 << 0,
     REQUEST_SYNC = 1 << 1,    /* append: answer once a majority has it on disk */

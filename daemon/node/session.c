@@ -16,6 +16,17 @@ static void ring_if_asleep(struct node *node, struct node_session *session)
         node->host.ring_doorbell(node->host.context, session->client);
 }
 
+/* A member that is stopping shows no leader, so that its clients stop sending. */
+static void show_leader(const struct node *node, struct node_session *session)
+{
+    enum stop_stage stop = node->steering.stop;
+    atomic_store_explicit(&session->page->leader_epoch,
+                          stop == STOP_NOT_ASKED ? node->steering.leader_epoch : 0,
+                          memory_order_release);
+    if (stop == STOP_SEALING && !session_has_pending(session) && session->forwarded == 0)
+        atomic_store_explicit(&session->page->farewell, 1, memory_order_release);
+}
+
 struct node_session *node_attach(struct node *node, struct session_page *page, uint8_t *queues,
                                  uint64_t queue_bytes, void *client)
 {
@@ -29,7 +40,7 @@ struct node_session *node_attach(struct node *node, struct session_page *page, u
     session->page = page;
     session->client = client;
     session->origin = ++node->origins;
-    atomic_store(&page->leader_epoch, node->steering.leader_epoch);
+    show_leader(node, session);
     node->sessions[node->session_count++] = session;
     ring_if_asleep(node, session);
     return session;
@@ -108,8 +119,7 @@ void sessions_show(struct node *node, bool ring_doorbells)
     for (size_t i = 0; i < node->session_count; i++) {
         struct node_session *session = node->sessions[i];
         atomic_store_explicit(&session->page->pulse, pulse, memory_order_relaxed);
-        atomic_store_explicit(&session->page->leader_epoch, node->steering.leader_epoch,
-                              memory_order_release);
+        show_leader(node, session);
         if (ring_doorbells)
             ring_if_asleep(node, session);
     }

@@ -245,6 +245,6 @@ void steer(struct node *node, bool tick)
     uint64_t leader_epoch = reachable_leader_epoch(node);
     bool changed = leader_epoch != node->steering.leader_epoch;
     node->steering.leader_epoch = leader_epoch;
-    if (tick || changed)
+    if (tick || changed || node->steering.stop != STOP_NOT_ASKED)
         sessions_show(node, changed);
 }
