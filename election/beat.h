@@ -19,6 +19,7 @@ struct beat {
     uint64_t generation;
     uint64_t promise;
     uint64_t ceiling;
+    uint64_t seen_promise; /* the highest in the beats that it has read */
     uint64_t last_epoch;
     uint64_t tail;
     uint64_t backs; /* the epoch of the leader or candidate that it stands by, or zero */
@@ -31,7 +32,7 @@ struct beat {
     uint8_t role;
     uint8_t flags;
     int16_t writer; /* who may write its ring, or NO_MEMBER */
-    uint64_t reserved[4];
+    uint64_t reserved[3];
 };
 _Static_assert(sizeof(struct beat) == 128, "the beat is an exchanged format");
 

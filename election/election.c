@@ -20,6 +20,14 @@ uint64_t election_highest_promise(const struct election *election)
     return highest;
 }
 
+uint64_t election_highest_rumour(const struct election *election)
+{
+    uint64_t highest = election_highest_promise(election);
+    FOR_MEMBERS (member, election->liveness.members)
+        highest = max_u64(highest, election->liveness.beats[member].seen_promise);
+    return highest;
+}
+
 /* Whether the owner of our promise still stands for it, or has just not shown so yet. */
 static bool promise_is_pursued(const struct liveness *view)
 {

@@ -33,6 +33,9 @@ uint64_t election_backs(const struct election *election);
 /* The highest promise in any beat seen. */
 uint64_t election_highest_promise(const struct election *election);
 
+/* The highest that any peer has seen: its next campaign will be above that, whoever made it. */
+uint64_t election_highest_rumour(const struct election *election);
+
 /* Whether a live peer is sound and willing to lead. */
 bool election_may_succeed(const struct election *election, int peer);
 

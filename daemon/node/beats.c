@@ -29,6 +29,7 @@ static void describe_self(struct node *node, struct beat *beat)
     beat->generation = replica->generation;
     beat->promise = replica_promise(replica);
     beat->ceiling = replica->ceiling;
+    beat->seen_promise = election_highest_promise(&node->election);
     beat->last_epoch = log_last_epoch(&replica->log);
     beat->tail = replica->log.tail.position;
     beat->commit_index = replica->log.commit.index;

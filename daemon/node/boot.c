@@ -143,18 +143,19 @@ static struct store_state next_state(struct node *node, const struct keep *kept)
     return state;
 }
 
-/* The keep names both runs while the state changes, so a crash between finds the ring current. */
+/*
+ * The keep names the new run before the state does, so that a crash between the two does not look
+ * like a lost ring. It goes on naming the old one, and any sign of loss, until the state is saved.
+ */
 static int begin_run(struct node *node, const struct keep *kept, struct error *error)
 {
     struct log *log = &node->replica.log;
     struct store *store = node->disk.store;
     struct store_state state = next_state(node, kept);
-    if (kept != NULL) {
-        struct keep both = *kept;
-        both.previous_run = store_found(store)->state.run;
-        both.run = state.run;
-        keep_save(log->keep_area, &both);
-    }
+    struct keep between = kept != NULL ? *kept : log->keep;
+    between.previous_run = kept != NULL ? store_found(store)->state.run : 0;
+    between.run = state.run;
+    keep_save(log->keep_area, &between);
     if (store_save_state(store, &state) != STORE_OK)
         return error_set(error, "cannot save this member's state: %s", store_error(store));
     log->keep.run = state.run;

@@ -184,6 +184,7 @@ static void submit_copy(struct node *node)
         log_oldest_index(log) != disk->saved_oldest_index)
         copy->history = history_encode(&log->history, log->commit, &copy->history_length);
 
+    disk->marked = min_u64(disk->marked, log->synced); /* a cut lowers the mark */
     disk->copy_cuts = log->cuts;
     disk->copy_changes = log->history.changes;
     disk->copy_oldest_index = log_oldest_index(log);

@@ -28,7 +28,7 @@ static void want_state(struct node *node)
     struct replica *replica = &node->replica;
     struct store_state *wanted = &node->disk.wanted;
     uint64_t highest = election_highest_promise(&node->election);
-    wanted->ceiling = disk_ceiling_for(wanted->ceiling, highest);
+    wanted->ceiling = disk_ceiling_for(wanted->ceiling, election_highest_rumour(&node->election));
     if (wanted->cluster_id == 0 && replica->log.commit.position > 0)
         wanted->cluster_id = replica->bound_cluster_id = replica->log.history.cluster_id;
     if (replica->durable && replica->log.synced == replica->log.tail.position)
@@ -101,11 +101,14 @@ static void count_stalls(struct node *node)
 {
     struct steering *steering = &node->steering;
     const struct log *log = &node->replica.log;
+    uint64_t synced = replica_majority_synced(&node->replica);
     bool has_work = log->commit.position < log->tail.position || steering->ring_was_full;
-    bool stalled = node->replica.role == ROLE_LEADER && has_work &&
-                   log->commit.position == steering->last_commit;
+    bool stalled = node->replica.role == ROLE_LEADER &&
+                   ((has_work && log->commit.position == steering->last_commit) ||
+                    (synced < log->sync_wanted && synced == steering->last_synced));
     steering->stalled_ns = stalled ? steering->stalled_ns + node->settings.heartbeat_ns : 0;
     steering->last_commit = log->commit.position;
+    steering->last_synced = synced;
     steering->ring_was_full = false;
     if (node->disk.outstanding > 0)
         node->disk.stuck_ns += node->settings.heartbeat_ns;
@@ -233,10 +236,12 @@ void steer(struct node *node, bool tick)
     if (tick)
         count_stalls(node);
     note_liveness(node);
+    bool sealing = node->steering.stop == STOP_SEALING;
+    bool changing_generation = !sealing && generation_tend(node);
     beats_show(node, tick);
-    if (node->steering.stop == STOP_SEALING)
+    if (sealing)
         advance_sealing(node);
-    else if (!generation_tend(node))
+    else if (!changing_generation)
         take_part(node);
     if (node->steering.stop == STOP_LEAVING)
         advance_leaving(node);

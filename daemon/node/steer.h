@@ -22,6 +22,7 @@ struct steering {
 
     bool ring_was_full; /* since the last heartbeat */
     uint64_t last_commit;
+    uint64_t last_synced;
     uint64_t stalled_ns;
     uint64_t unfit_until_ns;
 

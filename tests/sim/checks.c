@@ -1,0 +1,149 @@
+/* What must hold of a member after each step, and inside it whenever it calls the fabric. */
+#include <inttypes.h>
+
+#include "tests/sim/world.h"
+
+static void require(const struct host *host, bool holds, const char *otherwise)
+{
+    if (!holds)
+        world_fail(host->world, "member %d: %s", host->index, otherwise);
+}
+
+static struct ledger_record *known(const struct host *host, struct log_point end)
+{
+    struct ledger_record *record = ledger_find(&host->world->ledger, end);
+    require(host, record != NULL, "its log holds a record that no leader wrote there");
+    return record;
+}
+
+static void check_one_writer(const struct host *host)
+{
+    const struct replica *replica = &host->node->replica;
+    int holder = host->world->network.ports[host->index].holder;
+    require(host,
+            holder == NO_MEMBER ||
+                (replica->role == ROLE_FOLLOWER && holder == replica->grant.writer &&
+                 replica->grant.epoch == replica_promise(replica)),
+            "one writer per ring: a grant is open that is not its promised leader's");
+}
+
+static void check_promise(struct host *host)
+{
+    const struct replica *replica = &host->node->replica;
+    uint64_t promise = replica_promise(replica);
+    require(host, promise >= host->observed.promise, "it has forgotten a promise");
+    require(host, promise <= host->node->disk.saved.ceiling, "it has promised above its ceiling");
+    host->observed.promise = promise;
+}
+
+static void begin_generation(struct host *host, const struct ledger_record *end)
+{
+    struct world *world = host->world;
+    struct ledger *ledger = &world->ledger;
+    if (!world->data_destroyed && ledger->synced_index > 0)
+        require(host, ledger_leads_to(ledger->entries[ledger->synced_index], end),
+                "a recovery with every disk present lost an entry that was acknowledged as synced");
+    ledger_begin_generation(ledger, host->node->replica.generation, end);
+    world->tally.recoveries++;
+}
+
+static void check_new_leader(struct host *host, uint64_t epoch)
+{
+    struct ledger *ledger = &host->world->ledger;
+    const struct replica *replica = &host->node->replica;
+    const struct ledger_record *inherited = known(host, replica->epoch_start);
+    if (replica->generation > ledger->generation)
+        begin_generation(host, inherited);
+    require(host, epoch > host->observed.last_led || replica->generation != 0,
+            "one leader per epoch: an epoch is led a second time, or out of order");
+    if (replica->generation == ledger->generation && epoch > ledger->tip_epoch)
+        require(host, ledger_leads_to(ledger->tip, inherited),
+                "no acknowledged entry lost: it leads without a committed record");
+    host->observed.last_led = epoch;
+    host->observed.tail = replica->epoch_start;
+    host->world->tally.epochs++;
+}
+
+/* A leader's new records are read from its ring before anybody else can have seen them. */
+static void record_appends(struct host *host)
+{
+    const struct log *log = &host->node->replica.log;
+    struct ledger_record *record = known(host, host->observed.tail);
+    while (record->end.position < log->tail.position) {
+        struct record header = log_record_at(log, record->end);
+        if (header.epoch != host->observed.leading)
+            break;
+        record = ledger_add(&host->world->ledger, record, &header);
+    }
+    host->observed.tail = record->end;
+}
+
+/* Goes by the log, not by the role: a member can lead and step down again between two looks. */
+static void check_leadership(struct host *host)
+{
+    const struct replica *replica = &host->node->replica;
+    struct span last = history_span_before(&replica->log.history, replica->log.tail.position);
+    if (host->observed.appending && host->observed.tail.position < replica->log.tail.position)
+        record_appends(host);
+    host->observed.appending = replica->role == ROLE_LEADER;
+    if (last.epoch == 0 || last.epoch == host->observed.leading ||
+        last.epoch != replica_promise(replica) || epoch_owner(last.epoch) != host->index ||
+        last.start.chain != replica->epoch_start.chain)
+        return;
+    host->observed.leading = last.epoch;
+    check_new_leader(host, last.epoch);
+    record_appends(host);
+}
+
+static void check_log(struct host *host)
+{
+    struct observed *observed = &host->observed;
+    const struct replica *replica = &host->node->replica;
+    struct log_point tail = replica->log.tail;
+    if (tail.chain == observed->tail.chain && replica->grant.id == observed->grant_id)
+        return;
+    const struct ledger_record *end = known(host, tail);
+    if (replica->grant.writer != NO_MEMBER &&
+        replica->generation == host->world->ledger.generation) {
+        const struct ledger_record *leaders =
+            ledger_latest_of(&host->world->ledger, replica->grant.epoch);
+        require(host, leaders != NULL && ledger_leads_to(end, leaders),
+                "its log is not a prefix of the log of the leader that it follows");
+    }
+    observed->tail = tail;
+    observed->grant_id = replica->grant.id;
+}
+
+/* A record is committed too early if a leader without it can still be elected. */
+static void check_commit(struct host *host)
+{
+    struct ledger *ledger = &host->world->ledger;
+    const struct replica *replica = &host->node->replica;
+    struct log_point commit = replica->log.commit;
+    if (commit.chain == host->observed.commit.chain || replica->generation != ledger->generation)
+        return;
+    struct ledger_record *end = known(host, commit);
+    require(host, ledger_leads_to(end, known(host, replica->log.tail)),
+            "its commit point is not in its log");
+    if (!end->committed)
+        ledger->tip_epoch = max_u64(ledger->tip_epoch, replica_promise(replica));
+    const char *wrong = ledger_commit(ledger, end);
+    require(host, wrong == NULL, wrong);
+    host->observed.commit = commit;
+}
+
+void check_host(struct host *host)
+{
+    const struct replica *replica = &host->node->replica;
+    check_one_writer(host);
+    check_promise(host);
+    check_leadership(host);
+    check_log(host);
+    /* A restored or wiped member may claim an old generation's commits until it hears of the new.
+     */
+    if (replica->standing != STANDING_BLANK)
+        check_commit(host);
+    host->lossy =
+        replica->standing != STANDING_SOUND || host->flipped || host->doom >= ENDING_POWER_LOSS;
+    host->wiped &= replica->standing != STANDING_SOUND;
+}

@@ -1,0 +1,347 @@
+/* Plays the daemon's part for one member: its process, its two threads and its clock. */
+#include <stdlib.h>
+
+#include "common/invariant.h"
+#include "tests/sim/world.h"
+
+#define STEP_NS (2 * MICROSECOND)
+#define NEVER UINT64_MAX
+
+static struct agenda *agenda_of(const struct host *host)
+{
+    return &host->world->agenda;
+}
+
+static uint64_t local_now_ns(const struct host *host)
+{
+    return host->clock_base_ns + agenda_of(host)->now_ns * host->clock_rate / 1024;
+}
+
+static size_t granted_bytes(const struct host *host)
+{
+    return GRANTED_RING_OFFSET + host->memory.ring_bytes;
+}
+
+static void lose_ring(struct host *host)
+{
+    host->keep = (struct keep_area){0};
+    memset(host->memory.granted, 0, granted_bytes(host));
+}
+
+static void step(void *subject, uint64_t life);
+
+static void step_within(struct host *host, uint64_t delay_ns)
+{
+    uint64_t now_ns = agenda_of(host)->now_ns;
+    uint64_t at_ns = max_u64(now_ns + delay_ns, host->paused_until_ns);
+    if (host->node == NULL || at_ns >= host->step_at_ns)
+        return;
+    host->step_at_ns = at_ns;
+    agenda_add(agenda_of(host), at_ns - now_ns, step, host, host->life);
+}
+
+void host_poke(struct host *host)
+{
+    step_within(host, draw_between(agenda_of(host), 1, 10 * STEP_NS));
+}
+
+void host_on_mail(void *context, int member)
+{
+    host_poke(&((struct world *)context)->hosts[member]);
+}
+
+static void take_mail(struct host *host)
+{
+    if (host->resting)
+        node_wake(host->node);
+    host->resting = false;
+    while (host->jobs_returned < host->jobs_run)
+        node_job_done(host->node, host->jobs[host->jobs_returned++ % NODE_MAX_JOBS]);
+    uint16_t lost = host->links_lost;
+    host->links_lost = 0;
+    FOR_MEMBERS (peer, lost)
+        node_link_lost(host->node, peer);
+    if (host->stop_asked)
+        node_stop(host->node);
+}
+
+static void run_node(struct host *host)
+{
+    enum node_activity activity;
+    take_mail(host);
+    do {
+        activity = node_step(host->node, local_now_ns(host));
+        host->world->tally.steps++;
+        check_host(host);
+    } while (activity != NODE_IDLE && host->links_lost == 0 && !one_in(agenda_of(host), 4));
+
+    bool has_mail = host->links_lost != 0 || host->jobs_returned < host->jobs_run;
+    host->resting = activity == NODE_IDLE && !has_mail;
+    uint64_t due_ns = host->resting ? node_rest(host->node) : 0;
+    uint64_t wait_ns = due_ns - min_u64(due_ns, local_now_ns(host));
+    host->step_at_ns = NEVER;
+    step_within(host, wait_ns * 1024 / host->clock_rate + STEP_NS);
+}
+
+static void step(void *subject, uint64_t life)
+{
+    struct host *host = subject;
+    if (host->node == NULL || life != host->life || host->stepping ||
+        host->step_at_ns != agenda_of(host)->now_ns)
+        return;
+    if (host->paused_until_ns > agenda_of(host)->now_ns) {
+        host->step_at_ns = NEVER;
+        step_within(host, 0);
+        return;
+    }
+    host->stepping = true;
+    host->step_at_ns = 0; /* pokes can wait for the end of the step */
+    if (setjmp(host->sudden_end) == 0)
+        run_node(host);
+    host->stepping = false;
+
+    if (host->struck != ENDING_NONE) {
+        host_end(host, host->struck);
+    } else if (node_life(host->node) != NODE_RUNNING) {
+        bool clean = node_life(host->node) == NODE_STOPPED;
+        world_trace(host->world, "[%d] %s", host->index,
+                    clean ? "stopped" : node_failure(host->node));
+        host_end(host, ENDING_KILL);
+        if (clean)
+            lose_ring(host);
+    }
+}
+
+static bool doom_strikes(struct host *host, bool on_disk)
+{
+    if (host->doom == ENDING_NONE || host->doom_on_disk != on_disk || host->doom_in-- > 0)
+        return false;
+    host->struck = host->doom;
+    host->doom = ENDING_NONE;
+    host->world->tally.inner_crashes++;
+    return true;
+}
+
+/* A member can die, or stand still while the world goes on, at any call that it makes. */
+void host_on_call(void *context, int member)
+{
+    struct world *world = context;
+    struct host *host = &world->hosts[member];
+    check_host(host);
+    if (!world->inner_pause && world->phase == PHASE_CHAOS &&
+        one_in(&world->agenda, world->inner_pause_odds)) {
+        uint64_t pause_ns = draw_scale(&world->agenda, 20 * MICROSECOND, 10);
+        world_trace(world, "[%d] stands still in mid-step for %ju ns", member, (uintmax_t)pause_ns);
+        world->tally.inner_pauses++;
+        world->inner_pause = true;
+        agenda_run(&world->agenda, pause_ns);
+        world->inner_pause = false;
+    }
+    if (host->struck != ENDING_NONE || doom_strikes(host, false))
+        longjmp(host->sudden_end, 1);
+}
+
+static void bring_disk_down(struct host *host, enum ending ending)
+{
+    if (ending == ENDING_WIPE)
+        sim_disk_wipe(host->disk);
+    else if (ending == ENDING_POWER_LOSS)
+        sim_disk_lose_power(host->disk);
+    else
+        sim_disk_kill(host->disk);
+}
+
+static void on_disk_operation(void *context, enum sim_disk_operation operation)
+{
+    struct host *host = context;
+    if (operation != SIM_DISK_READ && doom_strikes(host, true))
+        bring_disk_down(host, host->struck);
+}
+
+static void run_job(void *subject, uint64_t life);
+
+static void schedule_job(struct host *host)
+{
+    uint64_t now_ns = agenda_of(host)->now_ns;
+    if (host->disk_busy || host->jobs_run == host->jobs_submitted)
+        return;
+    host->disk_busy = true;
+    agenda_add(agenda_of(host),
+               draw_between(agenda_of(host), 1, host->world->disk_latency_ns) +
+                   min_u64(max_u64(host->disk_stalled_until_ns, now_ns) - now_ns, MILLISECOND),
+               run_job, host, host->life);
+}
+
+static void run_job(void *subject, uint64_t life)
+{
+    struct host *host = subject;
+    if (host->node == NULL || life != host->life || host->struck != ENDING_NONE)
+        return;
+    host->disk_busy = false;
+    if (agenda_of(host)->now_ns >= host->disk_stalled_until_ns) {
+        disk_job_run(host->jobs[host->jobs_run++ % NODE_MAX_JOBS]);
+        host_poke(host);
+    }
+    if (host->struck != ENDING_NONE)
+        host_end(host, host->struck);
+    else
+        schedule_job(host);
+}
+
+static void submit(void *context, struct disk_job *job)
+{
+    struct host *host = context;
+    host->jobs[host->jobs_submitted++ % NODE_MAX_JOBS] = job;
+    schedule_job(host);
+}
+
+static void drop_link(void *context, int peer)
+{
+    links_close(context, peer, true);
+}
+
+/* The clients look at their queues at times of their own. */
+static void ring_doorbell(void *context, void *client)
+{
+    (void)context;
+    (void)client;
+}
+
+static void drop_client(void *context, void *client, const char *why)
+{
+    (void)client;
+    const struct host *host = context;
+    world_fail(host->world, "member %d dropped a client that kept the rules: %s", host->index, why);
+}
+
+static void log_line(void *context, const char *line)
+{
+    const struct host *host = context;
+    struct world *world = host->world;
+    world->digest = checksum_of(line, strlen(line), world->digest + world->agenda.now_ns);
+    world->tally.cuts += strncmp(line, "dropping ", 9) == 0 && strstr(line, "uncommitted") != NULL;
+    world->tally.rebases += strncmp(line, "the leader has trimmed", 22) == 0;
+    world->tally.repairs += strncmp(line, "mended", 6) == 0;
+    world_trace(world, "[%d] %s", host->index, line);
+}
+
+static uint64_t random_bits(void *context)
+{
+    return draw_bits(agenda_of(context));
+}
+
+static bool open_node(struct host *host, struct error *error)
+{
+    struct world *world = host->world;
+    host->store = store_open(sim_disk_files(host->disk), world->segment_bytes, error);
+    if (host->store == NULL)
+        return false;
+    if (!node_ring_is_current(&host->keep, host->store))
+        lose_ring(host);
+    struct fabric *fabric =
+        network_open(&world->network, host->index, host->memory.granted, granted_bytes(host));
+    struct node_settings settings = world->settings;
+    settings.self = host->index;
+    struct node_host calls = {host,        submit,   drop_link,  ring_doorbell,
+                              drop_client, log_line, random_bits};
+    host->node =
+        node_open(&settings, &host->memory, fabric, host->store, &calls, local_now_ns(host), error);
+    return host->node != NULL;
+}
+
+void host_start(void *subject, uint64_t unused)
+{
+    (void)unused;
+    struct host *host = subject;
+    if (host->node != NULL || !has_member(host->world->healthy, host->index))
+        return;
+    host->life++;
+    host->step_at_ns = NEVER;
+    host->paused_until_ns = 0;
+    host->resting = host->stop_asked = host->disk_busy = false;
+    host->links_lost = 0;
+    host->jobs_submitted = host->jobs_run = host->jobs_returned = 0;
+    host->observed =
+        (struct observed){.promise = host->observed.promise, .last_led = host->observed.last_led};
+
+    struct error error;
+    if (!open_node(host, &error) || host->struck != ENDING_NONE) {
+        world_trace(host->world, "[%d] did not start: %s", host->index,
+                    host->node == NULL ? error.text : "it crashed");
+        host_end(host, host->struck != ENDING_NONE ? host->struck : ENDING_KILL);
+        return;
+    }
+    const struct log *log = &host->node->replica.log;
+    world_trace(host->world, "[%d] started: standing %d, promise %ju, tail %ju in epoch %ju",
+                host->index, host->node->replica.standing, (uintmax_t)log->keep.promise,
+                (uintmax_t)log->tail.position, (uintmax_t)log_last_epoch(log));
+    check_host(host);
+    host_poke(host);
+}
+
+static void close_process(struct host *host)
+{
+    struct sim_port *port = &host->world->network.ports[host->index];
+    clients_lose(host);
+    if (port->open)
+        port->fabric.ops->close(&port->fabric);
+    if (host->node != NULL)
+        node_close(host->node);
+    store_close(host->store);
+    host->node = NULL;
+    host->store = NULL;
+}
+
+void host_end(struct host *host, enum ending ending)
+{
+    static const char *const names[] = {"", "ends", "loses power", "is wiped"};
+    struct world *world = host->world;
+    host->struck = ending > host->struck ? ending : host->struck;
+    if (host->stepping)
+        return; /* it is standing still in mid-step, and ends as that pause does */
+    ending = host->struck;
+    host->struck = ENDING_NONE;
+    world_trace(world, "[%d] %s", host->index, names[ending]);
+    sim_disk_resume(host->disk);
+    bring_disk_down(host, ending);
+    close_process(host);
+    sim_disk_resume(host->disk);
+    if (ending != ENDING_KILL) {
+        network_power_off(&world->network, host->index);
+        lose_ring(host);
+        host->clock_base_ns = draw_below(&world->agenda, SECOND);
+    }
+    if (ending == ENDING_WIPE)
+        host->observed.promise = 0;
+    FOR_MEMBERS (peer, without_member(world->settings.members, host->index))
+        links_close(host, peer, ending == ENDING_KILL);
+    agenda_add(&world->agenda, draw_scale(&world->agenda, 50 * MICROSECOND, 10), host_start, host,
+               0);
+}
+
+void host_init(struct host *host, struct world *world, int index)
+{
+    struct agenda *agenda = &world->agenda;
+    uint64_t span = log_write_span(world->settings.max_entry_bytes);
+    uint64_t ring_bytes = span + 256 + 8 * draw_scale(agenda, 8, 7);
+    *host = (struct host){
+        .world = world,
+        .index = index,
+        .disk = sim_disk_new(draw_bits(agenda)),
+        .memory = {&host->keep, sim_allocate(GRANTED_RING_OFFSET + ring_bytes), ring_bytes,
+                   sim_allocate(node_feed_bytes(&world->settings))},
+        .clock_rate = draw_between(agenda, 800, 1300),
+        .clock_base_ns = draw_below(agenda, SECOND),
+        .lossy = true,
+    };
+    sim_disk_set_hook(host->disk, on_disk_operation, host);
+}
+
+void host_free(struct host *host)
+{
+    close_process(host);
+    assert(sim_disk_open_handles(host->disk) == 0);
+    sim_disk_free(host->disk);
+    free(host->memory.granted);
+    free(host->memory.feed);
+}

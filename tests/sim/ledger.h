@@ -1,0 +1,61 @@
+/*
+ * The truth that the checks compare members with. Every record that any leader wrote is a node in
+ * a tree, whose parent is the record before it. A log is a path from the root, and so is all that
+ * has ever been committed.
+ */
+#ifndef BATON_TESTS_SIM_LEDGER_H
+#define BATON_TESTS_SIM_LEDGER_H
+
+#include "consensus/record.h"
+
+#define LEDGER_RECORDS 8192
+#define LEDGER_ATTEMPTS 3000
+
+struct ledger_record {
+    struct log_point end;
+    struct ledger_record *parent;
+    struct record header;
+    bool committed;
+};
+
+struct attempt {
+    bool committed;
+    bool refused; /* a client was told that it would never be */
+};
+
+struct ledger {
+    struct ledger_record records[LEDGER_RECORDS]; /* the first is the root */
+    size_t count;
+    uint16_t slots[2 * LEDGER_RECORDS];
+
+    uint64_t generation;
+    struct ledger_record *tip; /* of what is committed */
+    uint64_t tip_epoch;        /* the highest in which the tip has advanced */
+    uint64_t synced_index;     /* the highest acknowledged as synced */
+    struct ledger_record *entries[LEDGER_ATTEMPTS + 1];
+
+    uint64_t sequences; /* every append that a client sends has its own */
+    struct attempt attempts[LEDGER_ATTEMPTS + 1];
+};
+
+void ledger_init(struct ledger *ledger);
+
+/* NULL if no leader ever wrote a record that ends there. */
+struct ledger_record *ledger_find(struct ledger *ledger, struct log_point end);
+struct ledger_record *ledger_add(struct ledger *ledger, struct ledger_record *parent,
+                                 const struct record *header);
+
+/* Whether `record` is `end`, or lies on the path to it. */
+bool ledger_leads_to(const struct ledger_record *record, const struct ledger_record *end);
+
+/* The last record that was written in that epoch, or NULL. */
+const struct ledger_record *ledger_latest_of(const struct ledger *ledger, uint64_t epoch);
+
+/* Commits up to `end`. Gives what is wrong with that, or NULL. */
+const char *ledger_commit(struct ledger *ledger, struct ledger_record *end);
+
+/* A recovery has taken the log that ends at `end`: whatever it lacks is given up. */
+void ledger_begin_generation(struct ledger *ledger, uint64_t generation,
+                             const struct ledger_record *end);
+
+#endif

@@ -1,0 +1,101 @@
+/* Runs the simulator over a range of seeds, and stops at the first violation. */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "tests/sim/world.h"
+
+#define DEFAULT_SEEDS 200
+
+/* Some seeds are run twice, to show that a seed replays exactly. */
+#define REPLAY_EVERY 100
+
+static char abort_notice[64];
+
+static void on_abort(int signal_number)
+{
+    (void)signal_number;
+    _exit(write(STDOUT_FILENO, abort_notice, strlen(abort_notice)) < 0 ? 2 : EXIT_FAILURE);
+}
+
+static bool parse_number(const char *text, uint64_t *number)
+{
+    char *end = NULL;
+    *number = strtoull(text, &end, 10);
+    return end != text && *end == '\0' && text[0] != '-';
+}
+
+/* A tally is nothing but counters. */
+static void add_tally(struct tally *total, const struct tally *tally)
+{
+    uint64_t sums[sizeof *total / sizeof(uint64_t)];
+    uint64_t parts[sizeof *total / sizeof(uint64_t)];
+    memcpy(sums, total, sizeof sums);
+    memcpy(parts, tally, sizeof parts);
+    for (size_t i = 0; i < sizeof sums / sizeof *sums; i++)
+        sums[i] += parts[i];
+    memcpy(total, sums, sizeof sums);
+}
+
+static void print_tally(const struct tally *total)
+{
+    static const char *const names[FAULTS] = {
+        "kills",     "clean stops", "power losses", "blackouts",   "wipes",
+        "pauses",    "cut links",   "isolations",   "splits",      "broken links",
+        "bit flips", "full disks",  "slow disks",   "disk errors", "hasty recoveries",
+    };
+    printf("%" PRIu64 " steps, %" PRIu64 " epochs, %" PRIu64 " entries acknowledged, %" PRIu64
+           " outcomes unknown, %" PRIu64 " linearizable reads, %" PRIu64 " entries read\n",
+           total->steps, total->epochs, total->acknowledged, total->unknown, total->barriers,
+           total->entries_read);
+    printf("%" PRIu64 " logs cut, %" PRIu64 " checkpoints installed, %" PRIu64
+           " places mended, %" PRIu64 " generations founded\n",
+           total->cuts, total->rebases, total->repairs, total->recoveries);
+    printf("faults: %" PRIu64 " pauses and %" PRIu64 " crashes in mid-step", total->inner_pauses,
+           total->inner_crashes);
+    for (enum fault fault = 0; fault < FAULTS; fault++)
+        printf(", %" PRIu64 " %s", total->faults[fault], names[fault]);
+    putchar('\n');
+}
+
+static bool replays(uint64_t seed, uint64_t digest)
+{
+    struct tally tally;
+    uint64_t again = 0;
+    world_run(seed, false, &tally, &again);
+    if (again != digest)
+        printf("VIOLATION in seed %" PRIu64 ": it does not replay\n", seed);
+    return again == digest;
+}
+
+int main(int argc, char **argv)
+{
+    bool verbose = argc > 1 && strcmp(argv[1], "-v") == 0;
+    int given = argc - 1 - verbose;
+    uint64_t first = 1;
+    uint64_t count = given == 0 ? DEFAULT_SEEDS : 1;
+    if (given > 2 || (given > 0 && !parse_number(argv[1 + verbose], &first)) ||
+        (given > 1 && !parse_number(argv[2 + verbose], &count))) {
+        (void)fputs("usage: sim_test [-v] [FIRST_SEED [COUNT]]\n", stderr);
+        return 2;
+    }
+    (void)setvbuf(stdout, NULL, _IOLBF, 0);
+    (void)signal(SIGABRT, on_abort);
+
+    struct tally total = {0};
+    for (uint64_t seed = first; seed - first < count; seed++) {
+        (void)snprintf(abort_notice, sizeof abort_notice,
+                       "VIOLATION in seed %" PRIu64 ": an invariant failed\n", seed);
+        struct tally tally;
+        uint64_t digest = 0;
+        world_run(seed, verbose, &tally, &digest);
+        if (seed % REPLAY_EVERY == 0 && !replays(seed, digest))
+            return EXIT_FAILURE;
+        add_tally(&total, &tally);
+    }
+    print_tally(&total);
+    printf("seeds: %" PRIu64 " passed, 0 failed\n", count);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,265 @@
+/*
+ * The course of one run. Chaos first. Then a majority alone is healed, and must make progress.
+ * Then all is healed, every member must catch up, and every log is read back.
+ */
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tests/sim/world.h"
+
+/* Long enough for several members in turn to find that they cannot commit, and make way. */
+#define DEADLINE_TIMEOUTS 1000
+
+void world_trace(struct world *world, const char *format, ...)
+{
+    if (!world->verbose)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    printf("%10.3f ms  ", (double)world->agenda.now_ns / (double)MILLISECOND);
+    vprintf(format, arguments);
+    putchar('\n');
+    va_end(arguments);
+}
+
+static void describe_host(const struct host *host)
+{
+    if (host->node == NULL) {
+        printf("  member %d is down\n", host->index);
+        return;
+    }
+    const struct replica *replica = &host->node->replica;
+    const struct log *log = &replica->log;
+    printf("  member %d: role %d, standing %d, generation %" PRIu64 ", promise %" PRIu64
+           ", backs %d, writer %d, hears %#x; first %" PRIu64 ", commit %" PRIu64
+           ", synced %" PRIu64 ", stored %" PRIu64 ", tail %" PRIu64 " in epoch %" PRIu64 "\n",
+           host->index, replica->role, replica->standing, replica->generation,
+           replica_promise(replica), replica->backed, replica_writer(replica), replica->alive,
+           log->first.position, log->commit.position, log->synced, log_stored(log).position,
+           log->tail.position, log_last_epoch(log));
+}
+
+_Noreturn void world_fail(const struct world *world, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    printf("VIOLATION in seed %" PRIu64 ": ", world->seed);
+    vprintf(format, arguments);
+    putchar('\n');
+    va_end(arguments);
+    for (int i = 0; i < world->size; i++)
+        describe_host(&world->hosts[i]);
+    (void)fflush(stdout);
+    _Exit(EXIT_FAILURE);
+}
+
+/* Odds for something that half of all seeds never see. */
+static uint64_t draw_odds(struct agenda *agenda, uint64_t best)
+{
+    return one_in(agenda, 2) ? 0 : draw_scale(agenda, best, 6);
+}
+
+static void draw_cluster(struct world *world)
+{
+    static const int sizes[] = {1, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3, 4, 5, 5, 6, 7};
+    struct agenda *agenda = &world->agenda;
+    world->size = sizes[draw_below(agenda, sizeof sizes / sizeof *sizes)];
+    world->settings.members = (uint16_t)(member_bit(world->size) - 1);
+    world->settings.durable = one_in(agenda, 2);
+    world->settings.heartbeat_ns = MILLISECOND;
+    world->settings.timeout_ns = draw_between(agenda, 3, 6) * MILLISECOND;
+    world->settings.max_entry_bytes = draw_scale(agenda, 16, 4);
+    world->settings.retain_bytes = one_in(agenda, 3) ? draw_scale(agenda, 1000, 4) : 0;
+    world->segment_bytes = draw_scale(agenda, 1000, 5);
+    world->disk_latency_ns = draw_scale(agenda, 20 * MICROSECOND, 7);
+    world->think_ns = draw_scale(agenda, 500 * MICROSECOND, 4);
+    world->burst = draw_scale(agenda, 1, 3);
+    world->forgers = one_in(agenda, 3);
+}
+
+/* Each seed has only some kinds of fault, so that none is always drowned out by the others. */
+static struct weather draw_faults(struct world *world)
+{
+    struct agenda *agenda = &world->agenda;
+    world->reckless = one_in(agenda, 4);
+    world->fault_gap_ns = draw_scale(agenda, MILLISECOND, 4);
+    world->inner_pause_odds = draw_odds(agenda, 30);
+    for (enum fault fault = 0; fault < FAULTS; fault++)
+        world->weights[fault] = one_in(agenda, 2) ? 0 : draw_scale(agenda, 2, 3);
+    world->weights[FAULT_BLACKOUT] /= 3;
+
+    struct weather weather = {.latency_ns = draw_scale(agenda, 5 * MICROSECOND, 6)};
+    weather.late_odds = draw_odds(agenda, 10);
+    weather.late_ns = draw_scale(agenda, MILLISECOND, 5);
+    weather.lost_completion_odds = draw_odds(agenda, 10);
+    weather.torn_beat_odds = draw_odds(agenda, 10);
+    weather.refusal_odds = draw_odds(agenda, 5);
+    weather.queue_messages = draw_scale(agenda, 8, 4);
+    return weather;
+}
+
+static void begin(struct world *world)
+{
+    struct agenda *agenda = &world->agenda;
+    agenda->random = checksum_of(&world->seed, sizeof world->seed, 0);
+    draw_cluster(world);
+    network_init(&world->network, agenda, draw_faults(world));
+    world->network.context = world;
+    world->network.on_mail = host_on_mail;
+    world->network.on_call = host_on_call;
+    ledger_init(&world->ledger);
+    world->healthy = world->settings.members;
+    world_trace(world, "%d members, durability %s%s", world->size,
+                world->settings.durable ? "disk" : "memory", world->reckless ? ", reckless" : "");
+
+    for (int i = 0; i < world->size; i++) {
+        host_init(&world->hosts[i], world, i);
+        agenda_add(agenda, draw_below(agenda, 3 * MILLISECOND), host_start, &world->hosts[i], 0);
+    }
+    for (int i = 0; i < SIM_CLIENTS; i++) {
+        world->clients[i].world = world;
+        world->clients[i].producer = (uint64_t)i + 1;
+        agenda_add(agenda, 0, client_turn, &world->clients[i], 0);
+    }
+    agenda_add(agenda, 0, links_meet, world, 0);
+    agenda_add(agenda, draw_below(agenda, 20 * MILLISECOND), faults_inject, world, 0);
+}
+
+static bool run_until(struct world *world, bool (*holds)(struct world *world), uint64_t timeouts)
+{
+    uint64_t deadline_ns = world->agenda.now_ns + timeouts * world->settings.timeout_ns;
+    while (!holds(world)) {
+        if (world->agenda.now_ns >= deadline_ns)
+            return false;
+        agenda_run(&world->agenda, MILLISECOND);
+    }
+    return true;
+}
+
+static void demand(struct world *world, bool (*holds)(struct world *world), const char *what)
+{
+    if (!run_until(world, holds, DEADLINE_TIMEOUTS))
+        world_fail(world, "no progress: %s", what);
+}
+
+static void heal(struct world *world, enum phase phase, uint16_t members)
+{
+    world_trace(world, "healing %#x", members);
+    world->phase = phase;
+    for (int i = 0; i < SIM_CLIENTS; i++) {
+        world->clients[i].appends_from = world->ledger.sequences + 1;
+        world->clients[i].progressed = world->clients[i].read_after_progress = false;
+    }
+    faults_heal(world, members);
+}
+
+static bool serves_clients(struct world *world)
+{
+    for (int i = 0; i < SIM_CLIENTS; i++) {
+        const struct client *client = &world->clients[i];
+        if (client->read_after_progress)
+            return true;
+    }
+    return false;
+}
+
+/* A bare majority of sound members, or nobody if there is none. */
+static uint16_t draw_sound_majority(struct world *world)
+{
+    uint16_t chosen = 0;
+    int first = (int)draw_below(&world->agenda, (uint64_t)world->size);
+    for (int i = 0; i < world->size; i++) {
+        const struct host *host = &world->hosts[(first + i) % world->size];
+        if (!host->lossy)
+            chosen |= member_bit(host->index);
+        if (is_majority(chosen, world->settings.members))
+            return chosen;
+    }
+    return 0;
+}
+
+static bool all_caught_up(struct world *world)
+{
+    for (int i = 0; i < world->size; i++) {
+        const struct node *node = world->hosts[i].node;
+        if (node == NULL || node->replica.standing != STANDING_SOUND ||
+            node->replica.generation != world->ledger.generation || world->hosts[i].stop_asked ||
+            node->replica.log.commit.chain != world->ledger.tip->end.chain ||
+            node->replica.log.tail.chain != world->ledger.tip->end.chain)
+            return false;
+    }
+    return true;
+}
+
+/* The operator steps in only where faults were allowed to leave no sound majority. */
+static void recover_if_stuck(struct world *world)
+{
+    for (int tries = 0; tries < 10 && !run_until(world, serves_clients, 25); tries++) {
+        struct client *client = &world->clients[0];
+        if (client->host != NULL)
+            client_ask(client, REQUEST_RECOVER, 1);
+    }
+}
+
+static bool auditor_has_read_all(struct world *world)
+{
+    struct client *auditor = &world->clients[0];
+    if (auditor->read_from > world->ledger.tip->end.index)
+        return true;
+    if (auditor->host != NULL && !auditor->reading)
+        client_ask(auditor, REQUEST_READ, auditor->read_from);
+    return auditor->host == NULL;
+}
+
+static bool auditor_has_verified(struct world *world)
+{
+    struct client *auditor = &world->clients[0];
+    if (auditor->host != NULL && !auditor->verified && !auditor->verifying)
+        client_ask(auditor, REQUEST_VERIFY, 0);
+    return auditor->verified || auditor->host == NULL;
+}
+
+/* Reads one member's whole log through a session, then has it verify every member's disk. */
+static void audit(struct world *world)
+{
+    struct client *auditor = &world->clients[0];
+    world->phase = PHASE_AUDIT;
+    client_detach(auditor);
+    demand(world, all_caught_up, "with everything healed, not every member catches up");
+    client_attach(auditor, &world->hosts[draw_below(&world->agenda, (uint64_t)world->size)]);
+    auditor->read_from = 1;
+    auditor->verified = false;
+    demand(world, auditor_has_read_all, "the log cannot be read back");
+    demand(world, auditor_has_verified, "the members' stored logs do not verify");
+}
+
+void world_run(uint64_t seed, bool verbose, struct tally *tally, uint64_t *digest)
+{
+    static struct world one;
+    struct world *world = memset(&one, 0, sizeof one);
+    world->seed = seed;
+    world->verbose = verbose;
+    begin(world);
+    agenda_run(&world->agenda,
+               draw_scale(&world->agenda, 40 * MILLISECOND, one_in(&world->agenda, 16) ? 4 : 2));
+
+    uint16_t majority = world->reckless ? 0 : draw_sound_majority(world);
+    if (majority != 0) {
+        heal(world, PHASE_MAJORITY, majority);
+        demand(world, serves_clients, "a healed majority does not append and read");
+    }
+    heal(world, PHASE_HEALED, world->settings.members);
+    if (world->reckless)
+        recover_if_stuck(world);
+    demand(world, serves_clients, "a healed cluster does not append and read");
+    audit(world);
+
+    for (int i = 0; i < world->size; i++)
+        host_free(&world->hosts[i]);
+    network_free(&world->network);
+    agenda_free(&world->agenda);
+    *tally = world->tally;
+    *digest = world->digest + world->tally.steps;
+}

@@ -1,0 +1,217 @@
+/* One simulated run: real nodes and stores on a simulated fabric, disks and clocks. */
+#ifndef BATON_TESTS_SIM_WORLD_H
+#define BATON_TESTS_SIM_WORLD_H
+
+#include <setjmp.h>
+
+#include "daemon/node/state.h"
+#include "tests/sim/disk.h"
+#include "tests/sim/ledger.h"
+#include "tests/sim/network.h"
+
+#define SIM_CLIENTS 4
+#define SIM_QUEUE_BYTES 4096
+#define SIM_IN_FLIGHT 32
+
+enum fault {
+    FAULT_KILL,
+    FAULT_STOP,
+    FAULT_POWER_LOSS,
+    FAULT_BLACKOUT,
+    FAULT_WIPE,
+    FAULT_PAUSE,
+    FAULT_CUT,
+    FAULT_ISOLATE,
+    FAULT_SPLIT,
+    FAULT_BREAK_LINK,
+    FAULT_FLIP,
+    FAULT_FULL_DISK,
+    FAULT_SLOW_DISK,
+    FAULT_DISK_ERROR,
+    FAULT_RECOVER,
+    FAULTS
+};
+
+/* How a process ends. Each takes away more than the one before. */
+enum ending {
+    ENDING_NONE,
+    ENDING_KILL,
+    ENDING_POWER_LOSS,
+    ENDING_WIPE
+};
+
+/* What the checks remember of a member from one look to the next. */
+struct observed {
+    struct log_point tail;
+    struct log_point commit;
+    uint64_t grant_id;
+    uint64_t promise;
+    uint64_t leading; /* the latest epoch that this process has led, or zero */
+    bool appending;
+    uint64_t last_led; /* this outlives even a wipe */
+};
+
+struct host {
+    struct world *world;
+    int index;
+    struct sim_disk *disk;
+    struct keep_area keep;
+    struct node_memory memory;
+    uint64_t clock_rate; /* 1024 is true time */
+    uint64_t clock_base_ns;
+
+    struct store *store;
+    struct node *node; /* NULL while it is down */
+    uint64_t life;     /* counts starts, so that items from an earlier one can be ignored */
+    uint64_t step_at_ns;
+    bool resting;
+    bool stepping;
+    bool stop_asked;
+    uint16_t links_lost;
+    jmp_buf sudden_end;
+
+    struct disk_job *jobs[NODE_MAX_JOBS];
+    uint64_t jobs_submitted;
+    uint64_t jobs_run;
+    uint64_t jobs_returned;
+    bool disk_busy;
+
+    /* Faults in force. */
+    uint64_t paused_until_ns;
+    uint64_t disk_stalled_until_ns;
+    enum ending doom; /* strikes inside a fabric call or a disk operation */
+    bool doom_on_disk;
+    uint64_t doom_in;
+    enum ending struck;
+    bool lossy; /* is not sound, or will not be when it next starts */
+    bool wiped; /* and not yet sound again */
+    bool flipped;
+
+    struct observed observed;
+};
+
+struct operation {
+    enum request_kind kind;
+    bool sync;
+    uint64_t sequence;
+    uint64_t floor; /* the commit index when it was sent */
+};
+
+struct client {
+    struct session_page page;
+    uint8_t queues[2 * SIM_QUEUE_BYTES];
+    struct world *world;
+    uint64_t producer;
+    struct host *host; /* NULL between sessions */
+    struct node_session *session;
+    uint64_t generation; /* its member's, when the session began */
+    struct queue requests;
+    struct queue replies;
+    uint64_t heard_ns;
+
+    struct operation operations[SIM_IN_FLIGHT];
+    uint64_t sent;
+    uint64_t answered;
+    bool must_resume;
+    bool append_refused; /* since it last resumed */
+    uint64_t last_acknowledged;
+
+    bool reading;
+    uint64_t read_from;
+    bool verifying;
+    bool verified;
+
+    uint64_t appends_from; /* progress counts appends from this sequence on */
+    bool progressed;
+    bool read_after_progress;
+};
+
+enum phase {
+    PHASE_CHAOS,
+    PHASE_MAJORITY,
+    PHASE_HEALED,
+    PHASE_AUDIT
+};
+
+/* Totals over a run, which show that the faults and the rare paths are really reached. */
+struct tally {
+    uint64_t steps;
+    uint64_t epochs;
+    uint64_t acknowledged;
+    uint64_t unknown;
+    uint64_t barriers;
+    uint64_t entries_read;
+    uint64_t inner_pauses;
+    uint64_t inner_crashes;
+    uint64_t cuts;
+    uint64_t rebases;
+    uint64_t repairs;
+    uint64_t recoveries;
+    uint64_t faults[FAULTS];
+};
+
+struct world {
+    struct client clients[SIM_CLIENTS];
+    uint64_t seed;
+    bool verbose;
+    struct agenda agenda;
+    struct network network;
+    struct ledger ledger;
+    struct tally tally;
+    uint64_t digest; /* of everything that the members logged, and when */
+
+    int size;
+    struct node_settings settings;
+    uint64_t segment_bytes;
+    uint64_t disk_latency_ns;
+    uint64_t think_ns; /* between a client's turns */
+    uint64_t burst;
+    bool forgers;  /* clients fill entries with look-alike records */
+    bool reckless; /* faults may leave no sound majority */
+    uint64_t fault_gap_ns;
+    uint64_t inner_pause_odds;
+    uint64_t weights[FAULTS];
+
+    enum phase phase;
+    uint16_t healthy; /* the members whose faults still heal */
+    bool inner_pause;
+    bool data_destroyed; /* a wipe, a flip or a hasty recovery: not even synced entries are safe */
+    bool met[SIM_MEMBERS][SIM_MEMBERS];
+    struct host hosts[SIM_MEMBERS];
+};
+
+/* world.c */
+void world_run(uint64_t seed, bool verbose, struct tally *tally, uint64_t *digest);
+void world_trace(struct world *world, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+_Noreturn void world_fail(const struct world *world, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* host.c */
+void host_init(struct host *host, struct world *world, int index);
+void host_free(struct host *host);
+void host_start(void *subject, uint64_t unused);
+void host_end(struct host *host, enum ending ending);
+void host_poke(struct host *host);
+void host_on_mail(void *context, int member);
+void host_on_call(void *context, int member);
+
+/* links.c: the TCP sessions over which members meet. */
+void links_meet(void *subject, uint64_t unused);
+void links_close(struct host *host, int peer, bool peer_notices);
+
+/* faults.c */
+void faults_inject(void *subject, uint64_t unused);
+void faults_heal(struct world *world, uint16_t members);
+
+/* clients.c */
+void client_turn(void *subject, uint64_t unused);
+void client_attach(struct client *client, struct host *host);
+void client_ask(struct client *client, enum request_kind kind, uint64_t argument);
+void client_detach(struct client *client);
+void clients_lose(struct host *host);
+
+/* checks.c */
+void check_host(struct host *host);
+
+#endif
