@@ -1,0 +1,204 @@
+/* The history: epochs and trims through cuts, and its checkpoint. */
+#include <stdlib.h>
+
+#include "tests/unit/core_support.h"
+
+static struct history history;
+static struct history decoded;
+
+static struct log_point point(uint64_t position)
+{
+    return (struct log_point){position, position / 100, ~position};
+}
+
+static void start_epoch(uint64_t epoch, uint64_t position)
+{
+    struct record record = {.kind = RECORD_EPOCH_START, .epoch = epoch};
+    history_apply(&history, point(position), &record, slice_of(NULL, 0));
+}
+
+/* Gives the position after the record. The payload is split, as the ring's end can split it. */
+static uint64_t trim(uint64_t oldest_index, uint64_t position)
+{
+    struct record record = {.kind = RECORD_TRIM, .length = sizeof oldest_index};
+    const uint8_t *bytes = (const uint8_t *)&oldest_index;
+    history_apply(&history, point(position), &record, (struct slice){{bytes, bytes + 1}, {1, 7}});
+    return position + record_size(record.length);
+}
+
+static void setup(void)
+{
+    history_restart(&history, CLUSTER_ID, (struct span){0}, 0);
+    start_epoch(0x10, 0);
+    start_epoch(0x21, 1000);
+    start_epoch(0x42, 2000);
+}
+
+static void teardown(void)
+{
+    history_free(&history);
+    history_free(&decoded);
+}
+
+START_TEST(a_boundary_belongs_to_the_epoch_that_ends_there)
+{
+    ck_assert_uint_eq(history_span_before(&history, 0).epoch, 0);
+    ck_assert_uint_eq(history_span_before(&history, 1000).epoch, 0x10);
+    ck_assert_uint_eq(history_span_before(&history, 1048).epoch, 0x21);
+    ck_assert_uint_eq(history_span_before(&history, 1048).start.chain, point(1000).chain);
+    ck_assert_uint_eq(history_span_before(&history, UINT64_MAX).epoch, 0x42);
+}
+END_TEST
+
+START_TEST(spans_are_counted_through_an_epoch)
+{
+    ck_assert_uint_eq(history_count_through(&history, 0x0f), 0);
+    ck_assert_uint_eq(history_count_through(&history, 0x21), 2);
+    ck_assert_uint_eq(history_count_through(&history, 0x30), 2);
+    ck_assert_uint_eq(history_count_through(&history, 0x50), 3);
+}
+END_TEST
+
+START_TEST(other_records_change_nothing)
+{
+    uint64_t changes = history.changes;
+    uint64_t index = 9;
+    struct record record = {.kind = RECORD_ENTRY, .epoch = 0x42, .length = sizeof index};
+    history_apply(&history, point(3000), &record, slice_of(&index, sizeof index));
+    record.kind = 999;
+    history_apply(&history, point(3000), &record, slice_of(&index, sizeof index));
+    record.kind = RECORD_TRIM;
+    history_apply(&history, point(3000), &record, slice_of(&index, 4));
+    ck_assert_uint_eq(history.changes, changes);
+    ck_assert_uint_eq(history_oldest_index(&history, UINT64_MAX), 1);
+}
+END_TEST
+
+START_TEST(a_cut_drops_the_epochs_that_start_from_there)
+{
+    history_cut(&history, 2048);
+    ck_assert_uint_eq(history_last_epoch(&history), 0x42);
+    uint64_t changes = history.changes;
+    history_cut(&history, 2000);
+    ck_assert_uint_eq(history_last_epoch(&history), 0x21);
+    ck_assert_uint_gt(history.changes, changes);
+    history_cut(&history, 0);
+    ck_assert_uint_eq(history_last_epoch(&history), 0);
+}
+END_TEST
+
+START_TEST(forgetting_keeps_the_span_before_the_first_record)
+{
+    history_forget(&history, 1000);
+    ck_assert_uint_eq(history.count, 3);
+    history_forget(&history, 1048);
+    ck_assert_uint_eq(history.count, 2);
+    ck_assert_uint_eq(history.spans[0].epoch, 0x21);
+    history_forget(&history, UINT64_MAX);
+    ck_assert_uint_eq(history.count, 1);
+    ck_assert_uint_eq(history_last_epoch(&history), 0x42);
+}
+END_TEST
+
+START_TEST(a_trim_acts_once_committed_and_never_goes_back)
+{
+    uint64_t end = trim(7, 3000);
+    ck_assert_uint_eq(history_oldest_index(&history, end - 1), 1);
+    ck_assert_uint_eq(history_oldest_index(&history, end), 7);
+    end = trim(3, 4000);
+    ck_assert_uint_eq(history_oldest_index(&history, 4000), 7);
+    ck_assert_uint_eq(history_oldest_index(&history, end), 7);
+}
+END_TEST
+
+START_TEST(a_cut_takes_back_only_the_trim_that_it_drops)
+{
+    trim(7, 3000);
+    history_cut(&history, trim(20, 4000));
+    ck_assert_uint_eq(history_oldest_index(&history, UINT64_MAX), 20);
+    history_cut(&history, 4000);
+    ck_assert_uint_eq(history_oldest_index(&history, UINT64_MAX), 7);
+}
+END_TEST
+
+START_TEST(a_restart_begins_inside_an_epoch)
+{
+    trim(7, 3000);
+    history_restart(&history, 99, (struct span){0x53, point(500)}, 4);
+    ck_assert_uint_eq(history.cluster_id, 99);
+    ck_assert_uint_eq(history.count, 1);
+    ck_assert_uint_eq(history_last_epoch(&history), 0x53);
+    ck_assert_uint_eq(history_oldest_index(&history, UINT64_MAX), 4);
+}
+END_TEST
+
+START_TEST(a_checkpoint_keeps_many_epochs_and_a_trim_in_doubt)
+{
+    for (uint64_t i = 5; i < 300; i++)
+        start_epoch(i << 4, 1000 * i);
+    trim(7, 300000);
+    uint64_t end = trim(20, 301000);
+    struct log_point commit = point(301000);
+    struct log_point found;
+    size_t length;
+    void *bytes = history_encode(&history, commit, &length);
+    ck_assert(history_decode(&decoded, &found, bytes, length));
+    free(bytes);
+
+    assert_same(found, commit);
+    ck_assert_uint_eq(decoded.cluster_id, CLUSTER_ID);
+    ck_assert_uint_eq(decoded.count, 298);
+    ck_assert_mem_eq(decoded.spans, history.spans, 298 * sizeof(struct span));
+    ck_assert_uint_eq(history_oldest_index(&decoded, end - 1), 7);
+    ck_assert_uint_eq(history_oldest_index(&decoded, end), 20);
+}
+END_TEST
+
+START_TEST(the_checkpoint_encoding_is_fixed)
+{
+    history_restart(&history, 0xc1, (struct span){0x21, {48, 2, 0xaa}}, 3);
+    trim(5, 1000);
+    static const uint64_t words[] = {
+        1 | (uint64_t)1 << 32, 0xc1, 900, 8, 0xbb, 3, 5, 1056, 0x21, 48, 2, 0xaa};
+    size_t length;
+    void *bytes = history_encode(&history, (struct log_point){900, 8, 0xbb}, &length);
+    ck_assert_uint_eq(length, sizeof words);
+    ck_assert_mem_eq(bytes, words, sizeof words);
+    free(bytes);
+}
+END_TEST
+
+START_TEST(a_short_or_newer_checkpoint_is_refused)
+{
+    struct log_point commit;
+    size_t length;
+    uint8_t *bytes = history_encode(&history, point(0), &length);
+    for (size_t shorter = 0; shorter < length; shorter++)
+        ck_assert(!history_decode(&decoded, &commit, bytes, shorter));
+    bytes[0]++;
+    ck_assert(!history_decode(&decoded, &commit, bytes, length));
+    bytes[0]--;
+    bytes[7] = 0x08; /* a count whose size in bytes overflows 32 bits to the right one */
+    ck_assert(!history_decode(&decoded, &commit, bytes, length));
+    ck_assert_uint_eq(decoded.changes, 0);
+    free(bytes);
+}
+END_TEST
+
+int main(void)
+{
+    TCase *cases = tcase_create("history");
+    tcase_add_checked_fixture(cases, setup, teardown);
+    tcase_add_test(cases, a_boundary_belongs_to_the_epoch_that_ends_there);
+    tcase_add_test(cases, spans_are_counted_through_an_epoch);
+    tcase_add_test(cases, other_records_change_nothing);
+    tcase_add_test(cases, a_cut_drops_the_epochs_that_start_from_there);
+    tcase_add_test(cases, forgetting_keeps_the_span_before_the_first_record);
+    tcase_add_test(cases, a_trim_acts_once_committed_and_never_goes_back);
+    tcase_add_test(cases, a_cut_takes_back_only_the_trim_that_it_drops);
+    tcase_add_test(cases, a_restart_begins_inside_an_epoch);
+    tcase_add_test(cases, a_checkpoint_keeps_many_epochs_and_a_trim_in_doubt);
+    tcase_add_test(cases, the_checkpoint_encoding_is_fixed);
+    tcase_add_test(cases, a_short_or_newer_checkpoint_is_refused);
+    return run_cases("history", cases);
+}
