@@ -1,7 +1,8 @@
 """Gives tests three hosts, and turns a missing prerequisite into a skip, or in CI a failure."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any
 
 import pytest
 
@@ -10,22 +11,14 @@ from lab.errors import Unavailable
 from lab.guests import Guest
 from lab.host import Host
 
-MISSING = pytest.StashKey[set[str]]()
-
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> Iterator[None]:
+def pytest_runtest_makereport(item: pytest.Item,
+                              call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
     report = (yield).get_result()
     if call.excinfo and call.excinfo.errisinstance(Unavailable) and os.environ.get("CI") != "true":
         report.outcome = "skipped"
-        report.longrepr = (str(item.path.parent), None, str(call.excinfo.value))
-        item.config.stash.setdefault(MISSING, set()).add(str(call.excinfo.value))
-
-
-def pytest_terminal_summary(terminalreporter: "pytest.TerminalReporter",
-                            config: pytest.Config) -> None:
-    for reason in sorted(config.stash.get(MISSING, set())):
-        terminalreporter.write_line(f"RDMA tests were SKIPPED: {reason}", yellow=True, bold=True)
+        report.longrepr = (str(item.path.parent), 0, str(call.excinfo.value))
 
 
 @pytest.fixture(scope="session")

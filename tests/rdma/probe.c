@@ -16,9 +16,6 @@
 #include "fabric/verbs/verbs.h"
 #include "tests/rdma/quirks.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #define MAX_NUMBERS 6
 
 struct command {
@@ -173,13 +170,20 @@ static void do_keys(const struct command *command)
            adapter->beacon->rkey);
 }
 
+static uint64_t mix(uint64_t hash, const uint64_t *words, size_t bytes)
+{
+    for (size_t i = 0; i < bytes / sizeof *words; i++)
+        hash = (hash << 7 | hash >> 57) * 1000003 + words[i];
+    return hash;
+}
+
 /* One hash of all the memory that peers know of. */
 static void do_digest(const struct command *command)
 {
     (void)command;
     const struct verbs_memory *memory = &insides()->memory;
-    uint64_t hash = XXH64(memory->granted, memory->granted_bytes, 0);
-    printf("= %llx", (unsigned long long)XXH64(memory->beacon, BEACON_FILE_BYTES, hash));
+    uint64_t hash = mix(1, memory->granted, memory->granted_bytes);
+    printf("= %llx", (unsigned long long)mix(hash, (void *)memory->beacon, BEACON_FILE_BYTES));
 }
 
 /* BYTE: how often it occurs in the granted region. */

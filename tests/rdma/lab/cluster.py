@@ -129,7 +129,7 @@ class Cluster:
         text = "".join(f"{entry}\n" for entry in self.entries)
         expected = f"{hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()}  -\n"
         for member in members:
-            wait_until(lambda: _own_row(member).get("commit", 0) >= len(self.entries),
+            wait_until(lambda: int(_own_row(member).get("commit", 0)) >= len(self.entries),
                        f"member {member.index} to reach entry {len(self.entries)}", 3 * PATIENCE_S)
             if (found := member.log_digest()) != expected:
                 raise LabError(f"member {member.index}'s log is not what was appended: {found}")

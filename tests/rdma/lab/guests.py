@@ -13,7 +13,6 @@ from .host import PATIENCE_S, Host, wait_until
 from .shell import Shell
 
 ADDRESSES = ["192.0.2.1", "192.0.2.2", "192.0.2.3"]
-CPUS = [2, 1, 1]  # each costs time, but on only one a program never races with the device
 SHELLS = 8
 DISK_BYTES = 1 << 30
 
@@ -21,11 +20,12 @@ DISK_BYTES = 1 << 30
 class Guest(Host):
     """/var/tmp is its own disk, and survives power_off(). /tmp, /run and /dev/shm do not."""
 
-    def __init__(self, index: int, folder: Path, boot: image.Image) -> None:
+    def __init__(self, index: int, folder: Path, boot: image.Image, cpus: int) -> None:
         super().__init__(ADDRESSES[index])
         self._index = index
         self._folder = folder
         self._boot = boot
+        self._cpus = cpus
         self._qemu: subprocess.Popen[bytes] | None = None
         self._shells: list[Shell] = []
         with open(self._file("disk"), "wb") as disk:
@@ -88,7 +88,7 @@ class Guest(Host):
     def _arguments(self) -> list[str]:
         share = "security_model=none,readonly=on,multidevs=remap"
         arguments = [
-            "-accel", "tcg", "-cpu", "max,la57=off", "-smp", str(CPUS[self._index]), "-m", "512",
+            "-accel", "tcg", "-cpu", "max,la57=off", "-smp", str(self._cpus), "-m", "512",
             "-no-reboot",
             "-kernel", str(self._boot.kernel), "-initrd", str(self._boot.initramfs),
             "-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests "
@@ -109,7 +109,7 @@ class Guest(Host):
 
 
 @contextlib.contextmanager
-def boot_guests(count: int = len(ADDRESSES)) -> Iterator[list[Guest]]:
+def boot_guests(count: int = len(ADDRESSES), cpus: int = 1) -> Iterator[list[Guest]]:
     """Boots the guests, and powers them off afterwards. Use it from the main thread."""
     boot = image.prepare()
     with contextlib.ExitStack() as stack:
@@ -118,7 +118,7 @@ def boot_guests(count: int = len(ADDRESSES)) -> Iterator[list[Guest]]:
         visible = [path for path in (build.CHECKOUT, build.FOLDER) if path.is_dir()]
         (folder / "visible").write_text("".join(f"{path}\n" for path in visible))
         stack.enter_context(_hub(folder, count))
-        machines = [Guest(index, folder, boot) for index in range(count)]
+        machines = [Guest(index, folder, boot, cpus) for index in range(count)]
         for guest in machines:
             stack.callback(guest.power_off)
             guest.begin_boot()

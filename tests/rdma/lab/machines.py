@@ -29,7 +29,8 @@ class Machine(Host):
         ours, theirs = socket.socketpair()
         with theirs:
             # In a session of its own, so that after Ctrl-C it is still there to tidy up.
-            carrier = subprocess.Popen(words, stdin=theirs, stdout=theirs, start_new_session=True)
+            carrier = subprocess.Popen(words, stdin=theirs.fileno(), stdout=theirs.fileno(),
+                                       start_new_session=True)
         shell = Shell(ours)
         self._shells.append((shell, carrier))
         shell.send('exec 2>/dev/null; ulimit -l "$(ulimit -H -l)"')
