@@ -130,6 +130,7 @@ struct replica {
     uint64_t grant_ids;
     int successor; /* has been asked to campaign, or NO_MEMBER */
     int last_fed;
+    uint64_t fed; /* counts completed writes from the segments */
     uint16_t granted;
     struct follower followers[MAX_MEMBERS];
     struct feed feeds[REPLICA_FEEDS];

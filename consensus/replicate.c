@@ -211,8 +211,10 @@ void replica_written(struct replica *replica, int peer, uint64_t token)
     follower->held = flight->end;
     follower->confirmed_round = flight->round;
     const struct feed *feed = follower->feed;
-    if (feed != NULL && feed->state == FEED_WRITING && follower->held >= feed->end.position)
+    if (feed != NULL && feed->state == FEED_WRITING && follower->held >= feed->end.position) {
         feed_release(follower);
+        replica->fed++;
+    }
     if (follower->held > replica->log.commit.position && !replica->durable)
         commit_advance(replica);
 }

@@ -23,7 +23,8 @@ static void show_leader(const struct node *node, struct node_session *session)
     atomic_store_explicit(&session->page->leader_epoch,
                           stop == STOP_NOT_ASKED ? node->steering.leader_epoch : 0,
                           memory_order_release);
-    if (stop == STOP_SEALING && !session_has_pending(session) && session->forwarded == 0)
+    if (stop == STOP_SEALING && !session_has_pending(session) && session->forwarded == 0 &&
+        !session->unpublished)
         atomic_store_explicit(&session->page->farewell, 1, memory_order_release);
 }
 

@@ -96,19 +96,33 @@ static void advance_handover(struct node *node)
     }
 }
 
-/* Stalls are counted in heartbeats, so that a pause of the whole process is not one. */
+static bool backlog_is_done(const struct node *node)
+{
+    const struct replica *replica = &node->replica;
+    const struct backlog *backlog = &node->steering.backlog;
+    bool blocked = node->steering.ring_was_full && replica->log.tail.position == backlog->tail;
+    return !blocked && replica->log.commit.position >= backlog->tail &&
+           replica_majority_synced(replica) >= backlog->sync_wanted &&
+           replica_round_confirmed(replica, backlog->round);
+}
+
+/*
+ * A leader is stalled while the work that it had at some moment is undone, unless that waits on a
+ * follower that is catching up. Heartbeats are counted, so a pause of the process is no stall.
+ */
 static void count_stalls(struct node *node)
 {
     struct steering *steering = &node->steering;
-    const struct log *log = &node->replica.log;
-    uint64_t synced = replica_majority_synced(&node->replica);
-    bool has_work = log->commit.position < log->tail.position || steering->ring_was_full;
-    bool stalled = node->replica.role == ROLE_LEADER &&
-                   ((has_work && log->commit.position == steering->last_commit) ||
-                    (synced < log->sync_wanted && synced == steering->last_synced));
-    steering->stalled_ns = stalled ? steering->stalled_ns + node->settings.heartbeat_ns : 0;
-    steering->last_commit = log->commit.position;
-    steering->last_synced = synced;
+    const struct replica *replica = &node->replica;
+    uint64_t epoch = replica->role == ROLE_LEADER ? replica_promise(replica) : 0;
+    steering->stalled_ns += node->settings.heartbeat_ns;
+    if (epoch == 0 || epoch != steering->backlog.epoch || replica->fed != steering->backlog.fed ||
+        backlog_is_done(node)) {
+        steering->stalled_ns = 0;
+        steering->backlog =
+            (struct backlog){epoch, replica->log.tail.position, replica->log.sync_wanted,
+                             replica->round, replica->fed};
+    }
     steering->ring_was_full = false;
     if (node->disk.outstanding > 0)
         node->disk.stuck_ns += node->settings.heartbeat_ns;
@@ -129,7 +143,7 @@ static void look_for_relief(struct node *node)
         /* A handover needs commits, so all that is left is to make way. */
         steering->unfit_until_ns = node_now(node) + UNFIT_PATIENCES * patience_ns;
         steering->stalled_ns = 0;
-        replica_withdraw(&node->replica, "there is work, but nothing commits");
+        replica_withdraw(&node->replica, "there is work, but it does not get done");
     } else if (steering->successor == NO_MEMBER && node_now(node) >= steering->next_handover_ns) {
         steer_begin_handover(node, successor);
     }

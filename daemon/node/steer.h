@@ -10,6 +10,15 @@ enum stop_stage {
     STOP_SEALING, /* has withdrawn for good, and is syncing */
 };
 
+/* The work that a leader had at some heartbeat. */
+struct backlog {
+    uint64_t epoch;
+    uint64_t tail;
+    uint64_t sync_wanted;
+    uint64_t round;
+    uint64_t fed;
+};
+
 struct steering {
     uint64_t leader_epoch; /* of the leader to which requests can go now, or zero */
     uint16_t was_alive;
@@ -21,8 +30,7 @@ struct steering {
     bool draining;             /* appends wait, so that the successor can catch up */
 
     bool ring_was_full; /* since the last heartbeat */
-    uint64_t last_commit;
-    uint64_t last_synced;
+    struct backlog backlog;
     uint64_t stalled_ns;
     uint64_t unfit_until_ns;
 
