@@ -15,6 +15,13 @@ struct status_view {
     const struct baton_member *member_list[MAX_MEMBERS];
 };
 
+struct verification_view {
+    struct verify_report report;
+    struct baton_verification verification;
+    struct baton_verdict members[MAX_MEMBERS];
+    const struct baton_verdict *member_list[MAX_MEMBERS];
+};
+
 struct baton {
     struct pipeline pipeline;
     struct baton_receipt receipt;
@@ -26,6 +33,7 @@ struct baton {
     struct query query;
     struct route route;
     struct status_view view;
+    struct verification_view verdicts;
     struct error message;
     struct config config;
 };

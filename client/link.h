@@ -58,6 +58,11 @@ static inline uint64_t link_leader_epoch(const struct link *link)
     return atomic_load_explicit(&link->page->leader_epoch, memory_order_acquire);
 }
 
+static inline bool link_said_farewell(const struct link *link)
+{
+    return atomic_load_explicit(&link->page->farewell, memory_order_acquire) != 0;
+}
+
 /* The fence pairs with the member's: either it sees these requests, or we see that it sleeps. */
 static inline void link_publish(struct link *link)
 {

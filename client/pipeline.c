@@ -221,6 +221,13 @@ void pipeline_lose(struct pipeline *pipeline, struct failure failure)
     regroup(pipeline);
 }
 
+void pipeline_take_back(struct pipeline *pipeline, const struct link *link)
+{
+    while (pipeline_awaits_answers(pipeline))
+        hold_again(pipeline, link, pipeline_slot(pipeline, pipeline->answered++));
+    regroup(pipeline);
+}
+
 void pipeline_give_up(struct pipeline *pipeline, struct failure failure)
 {
     assert(pipeline->sent == pipeline->settled && !pipeline_is_settled(pipeline));

@@ -74,6 +74,9 @@ bool pipeline_take_reply(struct pipeline *pipeline, struct link *link, const str
 /* The session is over, and whatever it left unanswered may or may not have been done. */
 void pipeline_lose(struct pipeline *pipeline, struct failure failure);
 
+/* The session is over, and whatever it left unanswered was not done. */
+void pipeline_take_back(struct pipeline *pipeline, const struct link *link);
+
 /* Fails the oldest unsettled request, and the appends behind it. None may be with a member. */
 void pipeline_give_up(struct pipeline *pipeline, struct failure failure);
 

@@ -11,9 +11,14 @@
 
 static void end_session(struct baton *client, enum cause cause)
 {
-    pipeline_lose(&client->pipeline, (struct failure){cause, client->route.current->member});
-    if (client->query.state == QUERY_SENT)
-        client->query.state = QUERY_WANTED;
+    struct link *link = client->route.current;
+    struct failure failure = {cause, link->member};
+    /* Only a closed session's replies are known to have all been taken. */
+    if (cause == CAUSE_CLOSED && link_said_farewell(link))
+        pipeline_take_back(&client->pipeline, link);
+    else
+        pipeline_lose(&client->pipeline, failure);
+    query_lose(&client->query, failure);
     route_drop(&client->route, cause_text(cause));
 }
 
@@ -80,6 +85,8 @@ static void move_to_best(struct baton *client)
             return;
         end_session(client, CAUSE_FROZEN);
     } else if (client->query.state == QUERY_SENT) {
+        if (!query_may_move(&client->query))
+            return;
         end_session(client, CAUSE_NO_ANSWER);
     }
     route->current = route->best;
@@ -228,6 +235,17 @@ void progress_cancel_query(struct baton *client)
     if (client->query.state == QUERY_SENT)
         end_session(client, CAUSE_NO_ANSWER);
     client->query.state = QUERY_NONE;
+}
+
+enum baton_code progress_end_query(struct baton *client, bool answered)
+{
+    struct failure failure = route_obstacle(&client->route);
+    progress_cancel_query(client);
+    if (answered)
+        return BATON_OK;
+    if (failure.cause == CAUSE_NO_LEADER)
+        failure.cause = CAUSE_NO_ANSWER;
+    return handle_explain(client, failure_code(failure), failure);
 }
 
 bool progress_settled(const struct baton *client)

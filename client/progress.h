@@ -22,6 +22,9 @@ void progress_rest(struct baton *client);
 /* Forgets the query. If a member has it, that session ends, since a reply might still come. */
 void progress_cancel_query(struct baton *client);
 
+/* The same after a wait for a query that needs no leader. Unless `answered`, it says why not. */
+enum baton_code progress_end_query(struct baton *client, bool answered);
+
 /* Goals. */
 bool progress_settled(const struct baton *client);
 bool progress_answered(const struct baton *client);

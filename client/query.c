@@ -20,15 +20,50 @@ void query_send(struct query *query, struct link *link)
     query->state = QUERY_SENT;
 }
 
+void query_lose(struct query *query, struct failure failure)
+{
+    if (query->state != QUERY_SENT)
+        return;
+    query->state = query_may_move(query) ? QUERY_WANTED : QUERY_LOST;
+    query->loss = failure;
+}
+
+/* A newer member may send more than we know of. */
+static bool copy_report(void *report, size_t size, struct slice payload)
+{
+    if (slice_length(payload) < size)
+        return false;
+    payload.length[0] = min_u64(payload.length[0], size);
+    payload.length[1] = size - payload.length[0];
+    slice_copy(report, payload);
+    return true;
+}
+
+static bool take_verdicts(struct query *query, const struct reply *reply, struct slice payload)
+{
+    struct verify_report *report = query->payload;
+    if (reply->kind != REPLY_VERIFY)
+        return false;
+    if (reply->status != REPLY_OK)
+        return reply->status == REPLY_UNAVAILABLE;
+    return copy_report(report, sizeof *report, payload) && report->member_count <= MAX_MEMBERS;
+}
+
+static bool is_recovery_reply(const struct reply *reply)
+{
+    if (reply->kind != REPLY_RECOVER)
+        return false;
+    if (reply->status != REPLY_OK)
+        return reply->status == REPLY_INVALID || reply->status == REPLY_UNAVAILABLE;
+    return reply->value < MAX_MEMBERS;
+}
+
 static bool take_status(struct query *query, const struct reply *reply, struct slice payload)
 {
     struct status_report *report = query->payload;
-    if (reply->kind != REPLY_STATUS || reply->status != REPLY_OK || reply->length < sizeof *report)
+    if (reply->kind != REPLY_STATUS || reply->status != REPLY_OK ||
+        !copy_report(report, sizeof *report, payload))
         return false;
-    /* A newer member may send more than we know of. */
-    payload.length[0] = min_u64(payload.length[0], sizeof *report);
-    payload.length[1] = sizeof *report - payload.length[0];
-    slice_copy(report, payload);
     report->fabric[sizeof report->fabric - 1] = '\0';
     report->durability[sizeof report->durability - 1] = '\0';
     report->trouble[sizeof report->trouble - 1] = '\0';
@@ -67,14 +102,24 @@ static bool take_entries(struct query *query, const struct reply *reply, struct 
     return entries_are_whole(query->payload, reply->length, reply->count);
 }
 
+static bool take_payload(struct query *query, const struct reply *reply, struct slice payload)
+{
+    switch (query->request.kind) {
+    case REQUEST_STATUS:
+        return take_status(query, reply, payload);
+    case REQUEST_VERIFY:
+        return take_verdicts(query, reply, payload);
+    case REQUEST_RECOVER:
+        return is_recovery_reply(reply);
+    default:
+        return take_entries(query, reply, payload);
+    }
+}
+
 bool query_take_reply(struct query *query, const struct link *link, const struct reply *reply,
                       struct slice payload)
 {
-    if (query->state != QUERY_SENT)
-        return false;
-    bool sound = query->request.kind == REQUEST_STATUS ? take_status(query, reply, payload)
-                                                       : take_entries(query, reply, payload);
-    if (!sound)
+    if (query->state != QUERY_SENT || !take_payload(query, reply, payload))
         return false;
     query->reply = *reply;
     query->member = link->member;

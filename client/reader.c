@@ -7,6 +7,7 @@
 
 #include "client/progress.h"
 #include "common/clock.h"
+#include "common/member.h"
 
 #define READ_FLAGS (BATON_READ_FOLLOW | BATON_READ_STALE)
 #define PATIENCE_CHECK_NS (100 * MILLISECOND)
@@ -21,6 +22,7 @@ struct baton_reader {
     uint64_t next;
     uint64_t oldest;
     uint64_t give_up_ns; /* on the query in flight */
+    uint16_t damaged_at; /* the members that could not serve the next entry */
 
     uint8_t *batch;
     uint64_t batch_offset;
@@ -149,13 +151,27 @@ static enum baton_code bound_by_member(struct baton_reader *reader, uint64_t unt
     return code;
 }
 
+/* The member stays shunned afterwards, since it finds later entries by way of the bad one. */
+static enum baton_code take_damage(struct baton_reader *reader)
+{
+    struct baton *client = reader->client;
+    struct route *route = &client->route;
+    reader->damaged_at |= member_bit(client->query.member);
+    route->shunned = reader->damaged_at;
+    route_rank(route, clock_now_ns());
+    if (route->best != NULL && !has_member(reader->damaged_at, route->best->member))
+        return BATON_OK;
+    return handle_fail(client, BATON_DAMAGED, "member %d has a bad copy of entry %" PRIu64,
+                       client->query.member, client->query.reply.value);
+}
+
 static enum baton_code take_batch(struct baton_reader *reader)
 {
     struct baton *client = reader->client;
     const struct reply *reply = &client->query.reply;
     if (reply->status == REPLY_DAMAGED)
-        return handle_fail(client, BATON_DAMAGED, "member %d has a bad copy of entry %" PRIu64,
-                           client->query.member, reply->value);
+        return take_damage(reader);
+    reader->damaged_at = 0;
     if (reply->status == REPLY_TRIMMED) {
         reader->oldest = reply->value;
         if (!reader->from_oldest)
@@ -186,9 +202,11 @@ static enum baton_code fetch(struct baton_reader *reader, uint64_t until_ns)
         reader->has_bound = code == BATON_OK;
         return code;
     }
+    /* An entry that was found damaged exists, so a member that lags must not end the read. */
+    bool may_end = reader->stale && !reader->follows && reader->damaged_at == 0;
     struct request read = {
         .kind = REQUEST_READ,
-        .flags = reader->stale && !reader->follows ? REQUEST_NO_WAIT : 0,
+        .flags = may_end ? REQUEST_NO_WAIT : 0,
         .argument = reader->next,
     };
     enum baton_code code = ask(reader, &read, reader->next > reader->bound, until_ns);
@@ -233,6 +251,7 @@ enum baton_code baton_reader_next(struct baton_reader *reader, uint64_t wait_ns,
         if (code != BATON_AGAIN) {
             reader->has_bound = false;
             reader->batch_left = 0;
+            reader->damaged_at = 0;
         }
         return code;
     }

@@ -68,12 +68,14 @@ static bool leads(const struct link *link)
     return epoch_owner(link->epoch) == link->member;
 }
 
-static bool outranks(const struct link *link, const struct link *other)
+static bool outranks(const struct route *route, const struct link *link, const struct link *other)
 {
     if (link->silent != other->silent)
         return other->silent;
     if (link->epoch != other->epoch)
         return link->epoch > other->epoch;
+    if (has_member(route->shunned, link->member) != has_member(route->shunned, other->member))
+        return has_member(route->shunned, other->member);
     return leads(link);
 }
 
@@ -85,8 +87,8 @@ void route_rank(struct route *route, uint64_t now_ns)
         if (link->state != LINK_UP)
             continue;
         link_observe(link, now_ns, route->config->timeout_ns);
-        if (best == NULL || outranks(link, best) ||
-            (link == route->current && !outranks(best, link)))
+        if (best == NULL || outranks(route, link, best) ||
+            (link == route->current && !outranks(route, best, link)))
             best = link;
     }
     route->best = best;

@@ -16,6 +16,7 @@ struct route {
     size_t link_count;
     struct link *current; /* up or ended, or NULL */
     struct link *best;    /* where requests should go once the current one has drained, or NULL */
+    uint16_t shunned;     /* members to use only if no other is as well connected */
     uint64_t next_look_ns;
     uint64_t dialled_ns;
     uint64_t dialled_epoch;

@@ -35,6 +35,7 @@ static struct baton_member present_member(const struct member_report *report,
         .role = (enum baton_role)report->role,
         .writer = report->writer,
         .commit = report->commit,
+        .last = report->last,
     };
 }
 
@@ -66,14 +67,10 @@ enum baton_code baton_get_status(struct baton *client, const struct baton_status
     if (status == NULL)
         return handle_fail(client, BATON_INVALID, "there is nowhere to put the status");
     query_start(&client->query, REQUEST_STATUS, 0, 0, &client->view.report);
-    bool answered = progress_until(client, progress_answered, client->timeout_ns);
-    struct failure failure = route_obstacle(&client->route);
-    progress_cancel_query(client);
-    if (!answered) {
-        if (failure.cause == CAUSE_NO_LEADER)
-            failure.cause = CAUSE_NO_ANSWER;
-        return handle_explain(client, failure_code(failure), failure);
-    }
+    enum baton_code code =
+        progress_end_query(client, progress_until(client, progress_answered, client->timeout_ns));
+    if (code != BATON_OK)
+        return code;
     present(&client->view, &client->config);
     *status = &client->view.status;
     return BATON_OK;

@@ -31,22 +31,24 @@ extern "C" {
  * BATON_OUTCOME_UNKNOWN is the only failure after which an entry may be in the log, or may still
  * get there. After any other, it is not and never will be.
  */
-#define BATON_CODES(X)                             \
-    X(BATON_OK, 0, "done")                         \
-    X(BATON_AGAIN, 1, "not yet")                   \
-    X(BATON_END, 2, "nothing more")                \
-    X(BATON_NOT_APPENDED, 3, "not appended")       \
-    X(BATON_OUTCOME_UNKNOWN, 4, "outcome unknown") \
-    X(BATON_TOO_LARGE, 5, "entry too large")       \
-    X(BATON_INVALID, 6, "invalid argument")        \
-    X(BATON_BAD_CONFIG, 7, "bad hosts file")       \
-    X(BATON_UNREACHABLE, 8, "no member answers")   \
-    X(BATON_NO_LEADER, 9, "no leader")             \
-    X(BATON_TIMED_OUT, 10, "timed out")            \
-    X(BATON_UNAVAILABLE, 11, "member unavailable") \
-    X(BATON_TRIMMED, 12, "entry trimmed")          \
-    X(BATON_DAMAGED, 13, "entry damaged")          \
-    X(BATON_NO_RESOURCES, 14, "out of memory or descriptors")
+#define BATON_CODES(X)                                        \
+    X(BATON_OK, 0, "done")                                    \
+    X(BATON_AGAIN, 1, "not yet")                              \
+    X(BATON_END, 2, "nothing more")                           \
+    X(BATON_NOT_APPENDED, 3, "not appended")                  \
+    X(BATON_OUTCOME_UNKNOWN, 4, "outcome unknown")            \
+    X(BATON_TOO_LARGE, 5, "entry too large")                  \
+    X(BATON_INVALID, 6, "invalid argument")                   \
+    X(BATON_BAD_CONFIG, 7, "bad hosts file")                  \
+    X(BATON_UNREACHABLE, 8, "no member answers")              \
+    X(BATON_NO_LEADER, 9, "no leader")                        \
+    X(BATON_TIMED_OUT, 10, "timed out")                       \
+    X(BATON_UNAVAILABLE, 11, "member unavailable")            \
+    X(BATON_TRIMMED, 12, "entry trimmed")                     \
+    X(BATON_DAMAGED, 13, "entry damaged")                     \
+    X(BATON_NO_RESOURCES, 14, "out of memory or descriptors") \
+    X(BATON_NOT_NEEDED, 15, "not needed")                     \
+    X(BATON_NO_MAJORITY, 16, "no majority")
 
 enum baton_code {
 #define BATON_CODE_VALUE(name, value, text) name = (value),
@@ -164,6 +166,7 @@ struct baton_member {
     enum baton_role role;
     int writer; /* who may write this member's ring, or BATON_NOBODY */
     uint64_t commit;
+    uint64_t last; /* the newest entry in its log, committed or not */
 };
 
 struct baton_status {
@@ -193,6 +196,55 @@ BATON_API enum baton_code baton_transfer(struct baton *client, int node, uint64_
 
 /* Drops the entries before `oldest`, on every member. */
 BATON_API enum baton_code baton_trim(struct baton *client, uint64_t oldest);
+
+/* Checking and recovering */
+
+enum baton_finding {
+    BATON_FINDING_UNREACHABLE = 0,
+    BATON_FINDING_GOOD = 1,
+    BATON_FINDING_DAMAGED = 2, /* after `checked`, and no peer sent a good copy */
+    BATON_FINDING_DIFFERS = 3, /* its log is whole, but is not the asking member's */
+    BATON_FINDING_BEHIND = 4,  /* good as far as it goes, but it did not reach `through` in time */
+    BATON_FINDING_BUSY = 5,    /* with a check that another member asked for */
+};
+
+struct baton_verdict {
+    int index;
+    enum baton_finding finding;
+    uint64_t first;   /* the oldest entry that it stores */
+    uint64_t checked; /* the last entry found good */
+    uint64_t mended;  /* damaged places that it fetched again meanwhile */
+};
+
+struct baton_verification {
+    int node;         /* the member whose log the others were compared with */
+    uint64_t through; /* the entry up to which they were */
+    size_t member_count;
+    const struct baton_verdict *const *members;
+};
+
+BATON_API const char *baton_finding_text(enum baton_finding finding);
+
+/*
+ * Has every reachable member read its stored log back, and mend what it can. If there is a leader,
+ * that covers every entry acknowledged before this call. BATON_OK says only that there are
+ * verdicts. The pass may take `wait_ns`; the handle's timeout limits only a member's silence.
+ */
+BATON_API enum baton_code baton_verify(struct baton *client, uint64_t wait_ns,
+                                       const struct baton_verification **verification);
+
+/*
+ * Changes nothing, and gives the member whose log baton_recover() would take, unless `source` is
+ * NULL. Both fail with BATON_NOT_NEEDED if the cluster has a leader or can elect one, and with
+ * BATON_NO_MAJORITY if too few members are reachable.
+ */
+BATON_API enum baton_code baton_plan_recovery(struct baton *client, int *source);
+
+/*
+ * Makes the best reachable log the cluster's. Acknowledged entries that it lacks are lost. Returns
+ * once that has begun; it has worked when baton_get_status() shows a leader.
+ */
+BATON_API enum baton_code baton_recover(struct baton *client, int *source);
 
 /* Reading. A reader is a handle of its own. */
 

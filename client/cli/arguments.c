@@ -33,8 +33,8 @@ const struct flag global_flags[GLOBAL_COUNT + 1] = {
 };
 
 const struct command *const commands[] = {
-    &status_command, &append_command, &read_command,  &transfer_command,
-    &trim_command,   &local_command,  &bench_command, NULL,
+    &status_command, &append_command,  &read_command,  &transfer_command, &trim_command,
+    &verify_command, &recover_command, &local_command, &bench_command,    NULL,
 };
 
 bool read_number(const char *what, const char *text, uint64_t low, uint64_t high, uint64_t *number)
@@ -56,6 +56,7 @@ bool read_number(const char *what, const char *text, uint64_t low, uint64_t high
 static bool set_timeout(struct invocation *invocation, const char *text)
 {
     struct error error;
+    invocation->has_timeout = true;
     if (parse_duration(text, &invocation->options.timeout_ns, &error) == 0) {
         if (invocation->options.timeout_ns > 0)
             return true;

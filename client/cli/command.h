@@ -27,6 +27,7 @@ struct argument {
 struct invocation {
     const struct command *command;
     struct baton_options options; /* with the timeout always set */
+    bool has_timeout;             /* it was typed */
     bool json;
     bool help;
     bool version;
@@ -50,8 +51,10 @@ extern const struct command append_command;
 extern const struct command bench_command;
 extern const struct command local_command;
 extern const struct command read_command;
+extern const struct command recover_command;
 extern const struct command status_command;
 extern const struct command transfer_command;
 extern const struct command trim_command;
+extern const struct command verify_command;
 
 #endif

@@ -22,10 +22,11 @@ static json_t *status_json(const struct baton_status *status)
     json_t *members = json_array();
     for (size_t i = 0; i < status->member_count; i++) {
         const struct baton_member *member = status->members[i];
-        json_array_append_new(members, json_pack("{si ss si ss sI so}", "index", member->index,
+        json_array_append_new(members, json_pack("{si ss si ss sI sI so}", "index", member->index,
                                                  "address", member->address, "port", member->port,
                                                  "role", baton_role_text(member->role), "commit",
-                                                 (json_int_t)member->commit, "writer",
+                                                 (json_int_t)member->commit, "last",
+                                                 (json_int_t)member->last, "writer",
                                                  member_or_null(member->writer)));
     }
     json_t *object =

@@ -17,7 +17,7 @@ from scratch import Cluster
 
 MakeCluster = Callable[..., Cluster]
 
-COMMANDS = ["status", "append", "read", "transfer", "trim", "local", "bench"]
+COMMANDS = ["status", "append", "read", "transfer", "trim", "verify", "recover", "local", "bench"]
 MIB = 1 << 20
 LONG = f"--timeout={PATIENCE:g}s"
 
@@ -105,7 +105,9 @@ def test_bad_usage(make_cluster: MakeCluster, words: str, complaint: str) -> Non
     assert complaint in result.stderr and result.stdout == ""
 
 
-@pytest.mark.parametrize("words", ["status", "append a", "read", "transfer 1", "trim 1", "bench"])
+@pytest.mark.parametrize("words", [
+    "status", "append a", "read", "transfer 1", "trim 1", "verify", "recover --yes", "bench"
+])
 def test_with_no_daemon_it_says_what_it_tried(make_cluster: MakeCluster, words: str) -> None:
     cluster = make_cluster(start=False)
     errors = cluster.baton(*words.split(), status=1).stderr

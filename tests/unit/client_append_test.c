@@ -231,6 +231,47 @@ START_TEST(a_refused_append_is_not_resent_behind_one_that_overtook_it)
 }
 END_TEST
 
+START_TEST(a_run_may_be_answered_in_parts_and_commit_behind_an_unknown_outcome)
+{
+    open_on_leader();
+    const char *const texts[] = {"a", "b", "c", "d", "e", "f"};
+    for (size_t i = 0; i < 6; i++) {
+        submit(texts[i]);
+        expect_append(first, texts[i], 0);
+    }
+    fake_answer(first, REPLY_OK, 2, 5);
+    expect_outcome("a", BATON_OK, 5);
+    fake_answer(first, REPLY_UNKNOWN, 1, 0);
+    expect_outcome("b", BATON_OK, 6);
+    fake_answer(first, REPLY_OK, 2, 9);
+    fake_answer(first, REPLY_RETRY, 1, 0);
+    expect_outcome("c", BATON_OUTCOME_UNKNOWN, 0);
+    expect_outcome("d", BATON_OK, 9);
+    expect_outcome("e", BATON_OK, 10);
+    expect_outcome("f", BATON_NOT_APPENDED, 0);
+    expect_handle_goes_on(first, REQUEST_RESUME);
+}
+END_TEST
+
+START_TEST(what_a_farewell_leaves_unanswered_is_sent_again)
+{
+    open_on_leader();
+    submit("a");
+    submit("b");
+    submit("c");
+    fake_answer(first, REPLY_OK, 1, 1);
+    fake_session(first)->page->farewell = 1;
+    fake_stop(first);
+    expect_outcome("a", BATON_OK, 1);
+    fake_start(first, reign(2, 0));
+    ck_assert_uint_eq(expect_append(first, "b", 0).sequence, 2);
+    expect_append(first, "c", 0);
+    fake_answer(first, REPLY_OK, 2, 2);
+    expect_outcome("b", BATON_OK, 2);
+    expect_outcome("c", BATON_OK, 3);
+}
+END_TEST
+
 START_TEST(a_size_that_the_member_refuses_stops_nothing_else)
 {
     open_on_leader();
@@ -429,6 +470,8 @@ int main(void)
     tcase_add_test(cases, payloads_survive_retries_around_the_end_of_a_full_queue);
     tcase_add_test(cases, an_unknown_outcome_fails_all_that_was_submitted_before_it_was_collected);
     tcase_add_test(cases, a_refused_append_is_not_resent_behind_one_that_overtook_it);
+    tcase_add_test(cases, a_run_may_be_answered_in_parts_and_commit_behind_an_unknown_outcome);
+    tcase_add_test(cases, what_a_farewell_leaves_unanswered_is_sent_again);
     tcase_add_test(cases, a_size_that_the_member_refuses_stops_nothing_else);
     tcase_add_test(cases, with_no_leader_nothing_is_sent_and_nothing_is_in_doubt);
     tcase_add_test(cases, a_timeout_in_the_members_queue_is_unknown);

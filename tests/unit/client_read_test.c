@@ -189,6 +189,27 @@ START_TEST(damage_is_reported)
 }
 END_TEST
 
+START_TEST(damage_sends_a_reader_to_each_other_member_once)
+{
+    open_reader(3, 0);
+    answer_barrier(5);
+    struct reply reply = expect_read(first, 3);
+    fake_start(second, reign(1, 0));
+    fake_await_sessions(second, 1);
+    keep_waiting();
+    reply.status = REPLY_DAMAGED;
+    fake_reply(first, reply, NULL);
+    serve(second, 3, 1);
+    expect_entries(3, 3);
+
+    reply = expect_read(second, 4);
+    reply.status = REPLY_DAMAGED;
+    fake_reply(second, reply, NULL);
+    refuse(4, REPLY_DAMAGED, 4);
+    ck_assert_int_eq(next(BATON_FOREVER), BATON_DAMAGED);
+}
+END_TEST
+
 START_TEST(a_garbled_batch_is_fetched_again)
 {
     open_reader(0, 0);
@@ -235,6 +256,7 @@ int main(void)
     tcase_add_test(cases, a_member_that_never_serves_a_committed_entry_times_out);
     tcase_add_test(cases, trimmed_entries_are_skipped_only_before_the_first);
     tcase_add_test(cases, damage_is_reported);
+    tcase_add_test(cases, damage_sends_a_reader_to_each_other_member_once);
     tcase_add_loop_test(cases, a_garbled_batch_is_fetched_again, 0, 6);
     return fakes_run("client_read", cases);
 }

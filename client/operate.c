@@ -1,0 +1,174 @@
+/* An operator's calls, which set work going in the cluster and need no leader: verify, recover. */
+#include <inttypes.h>
+
+#include "client/progress.h"
+#include "common/clock.h"
+
+#define PULSE_CHECK_NS (100 * MILLISECOND)
+#define CATCH_UP_POLL_NS (2 * MILLISECOND)
+
+_Static_assert((int)BATON_FINDING_UNREACHABLE == VERIFY_UNREACHABLE &&
+                   (int)BATON_FINDING_GOOD == VERIFY_GOOD &&
+                   (int)BATON_FINDING_DAMAGED == VERIFY_DAMAGED &&
+                   (int)BATON_FINDING_DIFFERS == VERIFY_DIFFERS &&
+                   (int)BATON_FINDING_BEHIND == VERIFY_BEHIND &&
+                   (int)BATON_FINDING_BUSY == VERIFY_BUSY,
+               "findings pass through unchanged");
+
+const char *baton_finding_text(enum baton_finding finding)
+{
+    static const char *const texts[] = {
+        [BATON_FINDING_UNREACHABLE] = "unreachable", [BATON_FINDING_GOOD] = "good",
+        [BATON_FINDING_DAMAGED] = "damaged",         [BATON_FINDING_DIFFERS] = "differs",
+        [BATON_FINDING_BEHIND] = "behind",           [BATON_FINDING_BUSY] = "busy",
+    };
+    return (size_t)finding < sizeof texts / sizeof *texts ? texts[finding] : "unrecognised";
+}
+
+static bool query_is_over(const struct baton *client)
+{
+    return client->query.state == QUERY_ANSWERED || client->query.state == QUERY_LOST;
+}
+
+/* Waits for `wait_ns` at most, and for no more than the timeout after the member's last pulse. */
+static void await_query(struct baton *client, uint64_t wait_ns)
+{
+    uint64_t now_ns = clock_now_ns();
+    uint64_t until_ns = time_after(now_ns, wait_ns);
+    uint64_t heard_ns = now_ns;
+    while (!progress_until(client, query_is_over, min_u64(until_ns - now_ns, PULSE_CHECK_NS))) {
+        const struct link *link = client->route.current;
+        if (link != NULL)
+            heard_ns = max_u64(heard_ns, link->pulse_changed_ns);
+        now_ns = clock_now_ns();
+        if (now_ns >= min_u64(until_ns, time_after(heard_ns, client->timeout_ns)))
+            return;
+    }
+}
+
+/* Gives `unanswered` if a member got the query and left it at that. */
+static enum baton_code finish_query(struct baton *client, uint64_t wait_ns,
+                                    enum baton_code unanswered)
+{
+    await_query(client, wait_ns);
+    enum query_state state = client->query.state;
+    if (state == QUERY_ANSWERED || state == QUERY_WANTED)
+        return progress_end_query(client, state == QUERY_ANSWERED);
+    struct failure failure = client->query.loss;
+    if (state == QUERY_SENT) {
+        const struct link *link = client->route.current;
+        failure = (struct failure){link->silent ? CAUSE_FROZEN : CAUSE_NO_ANSWER, link->member};
+    }
+    progress_cancel_query(client);
+    return handle_explain(client, unanswered, failure);
+}
+
+static uint64_t own_commit(const struct baton_status *status)
+{
+    for (size_t i = 0; i < status->member_count; i++) {
+        if (status->members[i]->index == status->node)
+            return status->members[i]->commit;
+    }
+    return 0;
+}
+
+/* Logs are compared up to the asking member's commit, so that should cover all acknowledged. */
+static enum baton_code catch_up(struct baton *client)
+{
+    const struct baton_status *status;
+    uint64_t commit;
+    enum baton_code code = baton_get_status(client, &status);
+    if (code != BATON_OK || status->leader == BATON_NOBODY ||
+        baton_barrier(client, &commit) != BATON_OK)
+        return code;
+    uint64_t until_ns = time_after(clock_now_ns(), client->timeout_ns);
+    while ((code = baton_get_status(client, &status)) == BATON_OK && own_commit(status) < commit) {
+        if (clock_now_ns() >= until_ns)
+            return handle_fail(client, BATON_TIMED_OUT,
+                               "member %d is still at entry %" PRIu64 " of %" PRIu64
+                               ": ask another member",
+                               status->node, own_commit(status), commit);
+        route_sleep(&client->route, CATCH_UP_POLL_NS);
+    }
+    return code;
+}
+
+static void present(struct verification_view *view, int node)
+{
+    const struct verify_report *report = &view->report;
+    for (size_t i = 0; i < report->member_count; i++) {
+        const struct member_verdict *verdict = &report->members[i];
+        view->members[i] = (struct baton_verdict){
+            .index = verdict->index,
+            .finding = (enum baton_finding)verdict->state,
+            .first = verdict->first,
+            .checked = verdict->checked,
+            .mended = verdict->mended,
+        };
+        view->member_list[i] = &view->members[i];
+    }
+    view->verification = (struct baton_verification){
+        .node = node,
+        .through = report->through,
+        .member_count = report->member_count,
+        .members = view->member_list,
+    };
+}
+
+enum baton_code baton_verify(struct baton *client, uint64_t wait_ns,
+                             const struct baton_verification **verification)
+{
+    if (!handle_is_open(client))
+        return BATON_INVALID;
+    if (verification == NULL)
+        return handle_fail(client, BATON_INVALID, "there is nowhere to put the verdicts");
+    /* The pass holds the handle to one member, where submitted appends might be stranded. */
+    progress_until(client, progress_settled, BATON_FOREVER);
+    enum baton_code code = catch_up(client);
+    if (code != BATON_OK)
+        return code;
+
+    query_start(&client->query, REQUEST_VERIFY, 0, 0, &client->verdicts.report);
+    code = finish_query(client, wait_ns, BATON_TIMED_OUT);
+    if (code != BATON_OK)
+        return code;
+    if (client->query.reply.status == REPLY_UNAVAILABLE)
+        return handle_fail(client, BATON_UNAVAILABLE,
+                           "member %d is already verifying the log for another client",
+                           client->query.member);
+    present(&client->verdicts, client->query.member);
+    *verification = &client->verdicts.verification;
+    return BATON_OK;
+}
+
+static enum baton_code request_recovery(struct baton *client, bool act, int *source)
+{
+    if (!handle_is_open(client))
+        return BATON_INVALID;
+    query_start(&client->query, REQUEST_RECOVER, 0, act, NULL);
+    enum baton_code code =
+        finish_query(client, client->timeout_ns, act ? BATON_OUTCOME_UNKNOWN : BATON_TIMED_OUT);
+    if (code != BATON_OK)
+        return code;
+    const struct reply *reply = &client->query.reply;
+    if (reply->status == REPLY_INVALID)
+        return handle_fail(client, BATON_NOT_NEEDED,
+                           "the cluster has a leader, or can get one without a recovery");
+    if (reply->status == REPLY_UNAVAILABLE)
+        return handle_fail(client, BATON_NO_MAJORITY,
+                           "member %d reaches too few members to recover: start more of them",
+                           client->query.member);
+    if (source != NULL)
+        *source = (int)reply->value;
+    return BATON_OK;
+}
+
+enum baton_code baton_plan_recovery(struct baton *client, int *source)
+{
+    return request_recovery(client, false, source);
+}
+
+enum baton_code baton_recover(struct baton *client, int *source)
+{
+    return request_recovery(client, true, source);
+}
