@@ -303,6 +303,14 @@ START_TEST(any_sign_of_a_past_makes_a_blank_member_recovering)
 }
 END_TEST
 
+START_TEST(a_promise_beyond_a_cut_link_is_known_by_rumour)
+{
+    beats[1].seen_promise = CEILING;
+    ck_assert_uint_eq(election_highest_promise(view_of(0)), OLD_EPOCH);
+    ck_assert_uint_eq(election_highest_rumour(view_of(0)), CEILING);
+}
+END_TEST
+
 int main(void)
 {
     TCase *cases = tcase_create("election");
@@ -326,5 +334,6 @@ int main(void)
     tcase_add_test(cases, the_best_log_is_chosen_among_the_live);
     tcase_add_test(cases, a_blank_member_waits_for_everybody);
     tcase_add_loop_test(cases, any_sign_of_a_past_makes_a_blank_member_recovering, 0, 9);
+    tcase_add_test(cases, a_promise_beyond_a_cut_link_is_known_by_rumour);
     return run_cases("election", cases);
 }

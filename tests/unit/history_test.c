@@ -185,6 +185,32 @@ START_TEST(a_short_or_newer_checkpoint_is_refused)
 }
 END_TEST
 
+START_TEST(every_change_makes_a_saved_copy_stale)
+{
+    uint64_t changes = history.changes;
+    start_epoch(0x50, 3000);
+    ck_assert_uint_gt(history.changes, changes);
+    changes = history.changes;
+    trim(7, 4000);
+    ck_assert_uint_gt(history.changes, changes);
+    changes = history.changes;
+    history_forget(&history, 2500);
+    ck_assert_uint_gt(history.changes, changes);
+}
+END_TEST
+
+START_TEST(a_log_without_an_epoch_has_a_checkpoint_too)
+{
+    history_cut(&history, 0);
+    struct log_point commit;
+    size_t length;
+    void *bytes = history_encode(&history, point(0), &length);
+    ck_assert(history_decode(&decoded, &commit, bytes, length));
+    ck_assert_uint_eq(decoded.count, 0);
+    free(bytes);
+}
+END_TEST
+
 int main(void)
 {
     TCase *cases = tcase_create("history");
@@ -200,5 +226,7 @@ int main(void)
     tcase_add_test(cases, a_checkpoint_keeps_many_epochs_and_a_trim_in_doubt);
     tcase_add_test(cases, the_checkpoint_encoding_is_fixed);
     tcase_add_test(cases, a_short_or_newer_checkpoint_is_refused);
+    tcase_add_test(cases, every_change_makes_a_saved_copy_stale);
+    tcase_add_test(cases, a_log_without_an_epoch_has_a_checkpoint_too);
     return run_cases("history", cases);
 }

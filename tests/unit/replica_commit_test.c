@@ -139,6 +139,8 @@ START_TEST(a_completion_from_before_a_drop_counts_for_nothing)
     append_entries(leader, 1);
     replica_flush(replica);
     uint64_t token = last_post(leader, 1)->token;
+    replica_write_failed(replica, 1);
+    replica_written(replica, 1, token);
     regrant(follower);
     replica_flush(replica);
     replica_written(replica, 1, token);
@@ -325,6 +327,17 @@ START_TEST(an_election_takes_over_half_of_the_votes)
 }
 END_TEST
 
+START_TEST(a_write_that_landed_without_a_completion_commits_at_the_next_grant)
+{
+    establish();
+    append_entries(leader, 1);
+    replica_flush(replica);
+    land_entry(follower_log, follower_log->tail, 0x10);
+    regrant(follower);
+    assert_same(leader_log->commit, leader_log->tail);
+}
+END_TEST
+
 int main(void)
 {
     TCase *cases = tcase_create("commit");
@@ -345,5 +358,6 @@ int main(void)
     tcase_add_test(cases, one_trim_at_most_is_in_doubt);
     tcase_add_loop_test(cases, quorums_agree_with_a_naive_count, 0, MAX_MEMBERS);
     tcase_add_loop_test(cases, an_election_takes_over_half_of_the_votes, 0, MAX_MEMBERS);
+    tcase_add_test(cases, a_write_that_landed_without_a_completion_commits_at_the_next_grant);
     return run_cases("replica_commit", cases);
 }

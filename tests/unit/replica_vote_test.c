@@ -253,6 +253,30 @@ START_TEST(an_operators_recovery_leads_without_votes_but_within_rule_7)
 }
 END_TEST
 
+START_TEST(each_campaign_has_its_own_refusals_and_its_own_time)
+{
+    replica_campaign(&candidate->replica, 0, false);
+    answer(0, 0x21, 0);
+    candidate->replica.now_ns += TIMEOUT / 2;
+    replica_campaign(&candidate->replica, 0, false);
+    answer(2, 0x31, 0);
+    candidate->replica.now_ns += TIMEOUT - 1;
+    replica_tend(&candidate->replica);
+    answer(0, 0x31, VOTE_GIVEN);
+    ck_assert_int_eq(candidate->replica.role, ROLE_LEADER);
+}
+END_TEST
+
+START_TEST(a_successor_is_one_for_a_single_epoch)
+{
+    ck_assert(replica_hand_over(&leader->replica, 1));
+    elect(leader, 0);
+    give_epoch(candidate, 0x20, 0);
+    replica_campaign(&candidate->replica, 0, true);
+    ck_assert(!asks_and_gets_vote(leader));
+}
+END_TEST
+
 int main(void)
 {
     TCase *cases = tcase_create("vote");
@@ -272,5 +296,7 @@ int main(void)
     tcase_add_test(cases, a_handover_waits_for_the_successor_to_catch_up);
     tcase_add_test(cases, only_the_present_writer_can_ask_for_a_campaign);
     tcase_add_test(cases, an_operators_recovery_leads_without_votes_but_within_rule_7);
+    tcase_add_test(cases, each_campaign_has_its_own_refusals_and_its_own_time);
+    tcase_add_test(cases, a_successor_is_one_for_a_single_epoch);
     return run_cases("replica_vote", cases);
 }

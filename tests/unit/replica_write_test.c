@@ -273,6 +273,31 @@ START_TEST(a_follower_that_a_trim_overtakes_is_moved_past_it)
 }
 END_TEST
 
+START_TEST(a_follower_is_woken_once_for_each_eighth_of_its_ring)
+{
+    append_entries(leader, ENTRIES_PER_RING / 8 - 1);
+    replicate(leader, quick);
+    ck_assert_ptr_null(strstr(leader->calls, "send"));
+    append_entries(leader, 1);
+    replicate(leader, quick);
+    ck_assert_ptr_nonnull(strstr(leader->calls, "send:1"));
+    forget_calls(leader);
+    replica_flush(replica);
+    assert_calls(leader, "");
+}
+END_TEST
+
+START_TEST(a_follower_with_a_full_ring_may_still_grant)
+{
+    replica_peer_lost(replica, 2);
+    commit_without_slow(ENTRIES_PER_RING + 1);
+    add_entries(&slow->replica.log, 0x10, ENTRIES_PER_RING);
+    regrant_slow();
+    ck_assert(has_member(replica->granted, 2));
+    assert_slow_catches_up();
+}
+END_TEST
+
 int main(void)
 {
     TCase *cases = tcase_create("write");
@@ -292,5 +317,7 @@ int main(void)
     tcase_add_test(cases, a_failed_fetch_is_tried_again_after_a_heartbeat);
     tcase_add_test(cases, a_buffer_is_not_reused_while_the_disk_may_be_filling_it);
     tcase_add_test(cases, a_follower_that_a_trim_overtakes_is_moved_past_it);
+    tcase_add_test(cases, a_follower_is_woken_once_for_each_eighth_of_its_ring);
+    tcase_add_test(cases, a_follower_with_a_full_ring_may_still_grant);
     return run_cases("replica_write", cases);
 }
