@@ -8,6 +8,8 @@ from typing import Any, Optional, Sequence
 
 from programs import BATOND, PATIENCE, SANITIZER_REPORT, tethered, wait_until
 
+REPORT_CHARACTERS = 6000
+
 
 class Member:
     """Any exit of its daemon fails the test, unless stop(), kill() or wait_exit() awaited it."""
@@ -102,7 +104,12 @@ class Member:
         assert status is None, f"member {self.index} exited by itself, with status {status}"
 
     def check_no_sanitizer_report(self) -> None:
-        assert not SANITIZER_REPORT.search(self.log()), f"member {self.index}: sanitizer report"
+        """Quotes the first report, which later runs may have pushed far up the log."""
+        log = self.log()
+        report = SANITIZER_REPORT.search(log)
+        if report:
+            start = log.rfind("\n", 0, report.start()) + 1
+            raise AssertionError(f"member {self.index}: {log[start:start + REPORT_CHARACTERS]}")
 
     def abandon(self) -> None:
         """Ends the daemon in whatever state it is, and checks nothing."""

@@ -30,7 +30,7 @@ T = TypeVar("T")
 # The long timeout keeps a busy test machine from causing elections. A crash needs none.
 SCRATCH_SETTINGS = {"retain": "256MiB", "timeout": "500ms"}
 
-LOG_LINES_SHOWN = 120
+LOG_LINES_SHOWN = 60
 
 
 class Cluster:
@@ -189,9 +189,12 @@ class Cluster:
         with self._undo:
             try:
                 self._end_clients()
-                self.stop()
-                for member in self.members:
-                    member.check_no_sanitizer_report()
+                try:
+                    self.stop()
+                finally:
+                    # A report says more than the exit status that it causes.
+                    for member in self.members:
+                        member.check_no_sanitizer_report()
             except AssertionError as failure:
                 raise AssertionError(f"{failure}\n{self.describe()}") from None
             finally:
