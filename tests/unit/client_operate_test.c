@@ -154,7 +154,7 @@ END_TEST
 
 static const struct {
     enum reply_status status;
-    uint64_t value;
+    uint32_t value;
     enum baton_code code;
 } recoveries[] = {
     {REPLY_OK, 1, BATON_OK},
