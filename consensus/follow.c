@@ -128,6 +128,7 @@ static enum grant_verdict decide_grant(struct replica *replica, int peer,
     replica_withdraw(replica, "another member leads");
     replica_raise_promise(replica, request->head.epoch);
     replica->has_recovery_goal = false;
+    replica->campaigns_lost = 0;
     enum grant_verdict verdict = match_leader(replica, peer, request);
     if (verdict != GRANT_GIVEN)
         return verdict;

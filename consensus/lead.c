@@ -66,6 +66,7 @@ void lead_begin(struct replica *replica)
         log_rebase(log, &(struct log_base){.cluster_id = id, .first = {.chain = id}});
     }
     replica->role = ROLE_LEADER;
+    replica->campaigns_lost = 0;
     replica->epoch_start = log->tail;
     replica->ring_start = log_stored(log).position;
     replica->successor = NO_MEMBER;

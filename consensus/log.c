@@ -63,6 +63,14 @@ void log_cut(struct log *log, struct log_point to)
     log_save_keep(log);
 }
 
+void log_begin_at(struct log *log, struct log_point first)
+{
+    if (log->keep.base_owed || first.position <= log->first.position)
+        return;
+    log->first = first;
+    history_forget(&log->history, first.position);
+}
+
 struct log_base log_base(const struct log *log)
 {
     return (struct log_base){

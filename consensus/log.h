@@ -72,6 +72,9 @@ void log_append(struct log *log, struct record *record, struct slice payload);
 /* Drops everything after `to`, which must not lie before the commit point. */
 void log_cut(struct log *log, struct log_point to);
 
+/* Forgets all before `first`, which has been trimmed. */
+void log_begin_at(struct log *log, struct log_point first);
+
 struct log_base log_base(const struct log *log);
 
 /* Drops the whole log, and begins an empty one at `base`. */

@@ -42,6 +42,7 @@ void replica_withdraw(struct replica *replica, const char *why)
         NOTE(replica, "no longer %s in epoch %ju: %s",
              replica->role == ROLE_LEADER ? "leading" : "campaigning",
              (uintmax_t)replica_promise(replica), why);
+    replica->campaigns_lost += replica->role == ROLE_CANDIDATE;
     replica->role = ROLE_FOLLOWER;
     follow_revoke(replica);
 }

@@ -122,6 +122,7 @@ struct replica {
     uint16_t votes;
     uint16_t refusals;
     uint64_t campaign_ends_ns;
+    uint64_t campaigns_lost; /* in a row, with no leader followed between */
 
     /* As a leader. */
     struct log_point epoch_start;

@@ -1,5 +1,7 @@
 #include "election/election.h"
 
+#define UNFIT_TURNS 3
+
 void election_init(struct election *election, int self, uint16_t members, uint64_t heartbeat_ns,
                    uint64_t timeout_ns)
 {
@@ -112,6 +114,9 @@ static uint64_t turns_to_wait(const struct election *election)
     /* At a first start, give everybody time to see that all logs are empty before filling one. */
     uint64_t turns =
         own_beat(view)->last_epoch == 0 && election_standing(election, STANDING_BLANK) != 0;
+    /* A fit member that we cannot hear may be about to campaign. */
+    if ((own_beat(view)->flags & BEAT_UNFIT) != 0)
+        turns += UNFIT_TURNS;
     FOR_MEMBERS (peer, liveness_peers(view)) {
         if (view->beats[peer].role == ROLE_CANDIDATE ||
             (goes_before(view, peer, view->self) &&

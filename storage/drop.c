@@ -99,6 +99,12 @@ enum store_result store_trim(struct store *store, uint64_t index)
     return count == 0 ? STORE_OK : change_end(store, trim_oldest(store, count));
 }
 
+bool store_mark_holds_back_trim(const struct store *store, uint64_t index)
+{
+    return index > 0 && catalog_find_entries(&store->catalog, index - 1) >
+                            catalog_find_position(&store->catalog, store->mark.position);
+}
+
 static bool is_stray(const struct store *store, const char *name)
 {
     uint64_t lineage = 0;

@@ -105,6 +105,9 @@ enum store_result store_cut(struct store *store, struct log_point to);
 /* Deletes the segments that lie wholly before the mark and hold no entry from `index` on. */
 enum store_result store_trim(struct store *store, uint64_t index);
 
+/* Whether that would delete more if the mark were at the tail. */
+bool store_mark_holds_back_trim(const struct store *store, uint64_t index);
+
 /*
  * Reads as many whole, checked records from `from` as lie before position `limit` and the tail,
  * and fit the buffer; it may stop early at a segment's end. `*end` is the point after them.

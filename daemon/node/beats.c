@@ -3,6 +3,9 @@
 
 _Static_assert(sizeof(struct beat) == FABRIC_BEAT_BYTES, "the fabric carries the beat whole");
 
+/* One can be lost to a rival. More suggest that this member cannot hear the votes. */
+#define LOST_CAMPAIGNS_UNFIT 2
+
 /* News is also sent at once, so that an election need not wait for the next heartbeat. */
 struct beat_message {
     struct message_head head;
@@ -17,7 +20,8 @@ static uint64_t beat_checksum(const struct beat *beat)
 static uint8_t own_flags(const struct node *node)
 {
     bool unfit = node->disk.full || node->disk.stuck_ns >= steer_patience_ns(node) / 2 ||
-                 node_now(node) < node->steering.unfit_until_ns;
+                 node_now(node) < node->steering.unfit_until_ns ||
+                 node->replica.campaigns_lost >= LOST_CAMPAIGNS_UNFIT;
     return (uint8_t)((unfit ? BEAT_UNFIT : 0) |
                      (node->steering.stop != STOP_NOT_ASKED ? BEAT_LEAVING : 0));
 }

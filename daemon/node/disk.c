@@ -74,14 +74,6 @@ static void note_fullness(struct node *node, const struct disk_job *job)
     node->disk.full = full;
 }
 
-static void take_first(struct log *log, struct log_point first)
-{
-    if (log->keep.base_owed || first.position <= log->first.position)
-        return;
-    log->first = first;
-    history_forget(&log->history, first.position);
-}
-
 static void copy_done(struct node *node, struct disk_job *job)
 {
     struct disk *disk = &node->disk;
@@ -101,7 +93,7 @@ static void copy_done(struct node *node, struct disk_job *job)
         disk->retain_from = copy->retain_from;
         disk->sealed = copy->syncs > 1;
     }
-    take_first(log, copy->first);
+    log_begin_at(log, copy->first);
 }
 
 static unsigned syncs_due(const struct node *node)

@@ -15,12 +15,20 @@ static enum store_result align_with_log(struct store *store, const struct copy_o
     return result;
 }
 
+static enum store_result trim(struct store *store, uint64_t index)
+{
+    enum store_result result = STORE_OK;
+    while (result == STORE_OK && store_mark_holds_back_trim(store, index))
+        result = store_sync(store);
+    return result == STORE_OK ? store_trim(store, index) : result;
+}
+
 static enum store_result run_copy(struct store *store, struct copy_order *copy)
 {
     enum store_result result = align_with_log(store, copy);
     /* Before the append, since on a full disk it is what makes the room. */
     if (result == STORE_OK && copy->trim_index > store_first(store).index + 1)
-        result = store_trim(store, copy->trim_index);
+        result = trim(store, copy->trim_index);
     if (result == STORE_OK && slice_length(copy->records) > 0)
         result = store_append(store, copy->records, copy->end);
     for (unsigned i = 0; result == STORE_OK && i < copy->syncs; i++)
@@ -36,8 +44,12 @@ static enum store_result run_copy(struct store *store, struct copy_order *copy)
 static enum store_result run_read(struct store *store, struct read_order *read)
 {
     if (read->seek_index != 0) {
+        struct log_point known = read->from;
         enum store_result result = store_seek(store, read->seek_index, &read->from);
-        if (result != STORE_OK)
+        /* Damage before a point that we already know does not stand in the way. */
+        if (result == STORE_DAMAGED && read->from.position < known.position)
+            read->from = known;
+        else if (result != STORE_OK)
             return result;
     }
     if (read->usual_bytes != 0) {

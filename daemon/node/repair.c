@@ -8,6 +8,7 @@ struct repair_message {
     struct log_point at;
     uint64_t offset;
     uint64_t total;
+    struct log_point first; /* where the replying member's log begins */
 };
 
 #define CHUNK_BYTES (MAX_MESSAGE_BYTES - sizeof(struct repair_message))
@@ -107,6 +108,15 @@ void repair_receive_reply(struct node *node, int peer, const void *bytes, size_t
         repair->cuts != node->replica.log.cuts || peer != repair->peer ||
         !same_point(reply.at, repair->at) || reply.offset != repair->received_bytes)
         return;
+    /* Damage that a peer has already trimmed away need not be mended, only stepped over. */
+    struct log *log = &node->replica.log;
+    if (reply.head.generation == node->replica.generation &&
+        reply.first.position > repair->at.position &&
+        reply.first.position <= min_u64(log->commit.position, log_stored(log).position)) {
+        /* The history stays whole, since the segments still begin earlier after a restart. */
+        log->first = reply.first;
+        return;
+    }
     size_t chunk = min_u64(length - sizeof reply, node->replica.log.write_span - reply.offset);
     memcpy(repair->received + reply.offset, (const uint8_t *)bytes + sizeof reply, chunk);
     repair->received_bytes += chunk;
@@ -129,7 +139,12 @@ static void lend(struct node *node, int peer, struct log_point at, uint64_t offs
         struct repair_message reply;
         uint8_t bytes[CHUNK_BYTES];
     } message;
-    message.reply = (struct repair_message){{.kind = MESSAGE_REPAIR_REPLY}, at, offset, total};
+    message.reply = (struct repair_message){
+        {.kind = MESSAGE_REPAIR_REPLY, .generation = node->replica.generation},
+        at,
+        offset,
+        total,
+        node->replica.log.first};
     size_t chunk = offset < total ? min_u64(total - offset, CHUNK_BYTES) : 0;
     if (chunk > 0)
         memcpy(message.bytes, node->repair.lend_job.read.buffer + offset, chunk);

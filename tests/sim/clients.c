@@ -58,7 +58,7 @@ static struct request draw_request(struct client *client)
     struct agenda *agenda = &world->agenda;
     bool chaos = world->phase == PHASE_CHAOS;
     /* Some attempts are held back, for showing progress after the chaos. */
-    uint64_t attempts = chaos ? LEDGER_ATTEMPTS / 2 : LEDGER_ATTEMPTS;
+    uint64_t attempts = chaos ? LEDGER_RECORDS / 4 : LEDGER_ATTEMPTS;
     if (chaos && one_in(agenda, 150))
         return (struct request){.kind = REQUEST_TRANSFER,
                                 .argument = draw_below(agenda, (uint64_t)world->size + 1)};

@@ -9,7 +9,7 @@
 #include "consensus/record.h"
 
 #define LEDGER_RECORDS 8192
-#define LEDGER_ATTEMPTS 3000
+#define LEDGER_ATTEMPTS 30000
 
 struct ledger_record {
     struct log_point end;
@@ -32,7 +32,7 @@ struct ledger {
     struct ledger_record *tip; /* of what is committed */
     uint64_t tip_epoch;        /* the highest in which the tip has advanced */
     uint64_t synced_index;     /* the highest acknowledged as synced */
-    struct ledger_record *entries[LEDGER_ATTEMPTS + 1];
+    struct ledger_record *entries[LEDGER_RECORDS];
 
     uint64_t sequences; /* every append that a client sends has its own */
     struct attempt attempts[LEDGER_ATTEMPTS + 1];
