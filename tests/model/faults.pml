@@ -5,6 +5,7 @@
 /* Grants and messages die with the process. A leader asks again at once, naming its tail then. */
 inline restart(m)
 {
+    printf("%d restarts, %e, with log %o and promise %d\n", m, standing[m], ring[m], promise[m]);
     faults++;
     withdraw(m);
     goal[m] = 0;

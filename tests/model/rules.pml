@@ -64,6 +64,7 @@ inline make_promise(m, epoch)
      (owner[epoch] == NOBODY || owner[epoch] == m))
 inline campaign(m, epoch)
 {
+    printf("%d campaigns in epoch %d\n", m, epoch);
     withdraw(m);
     make_promise(m, epoch);
     owner[epoch] = m;
@@ -85,6 +86,7 @@ inline campaign(m, epoch)
      IN_TURN(m))
 inline vote(m, peer)
 {
+    printf("%d takes the vote request of %d for epoch %d\n", m, peer, ballot_epoch[peer]);
 #ifdef BREAK_VOTE_BEFORE_REVOKE
     step_down(m);
     scan(m);
@@ -107,6 +109,7 @@ inline vote(m, peer)
 #define MAY_APPEND(m) (role[m] == LEADER && tail[m] < RECORDS)
 inline append(m)
 {
+    printf("%d appends to log %o\n", m, ring[m]);
     ring[m] = ring[m] | promise[m] << 3 * tail[m];
     tail[m]++
 }
@@ -115,6 +118,7 @@ inline append(m)
 #define MAY_LEAD(m) (role[m] == CANDIDATE && IS_MAJORITY(votes[m], m))
 inline lead(m)
 {
+    printf("%d leads in epoch %d\n", m, promise[m]);
     CHECK(one_leader_per_epoch, (led & BIT(promise[m])) == 0);
     led = led | BIT(promise[m]);
     role[m] = LEADER;
@@ -151,6 +155,7 @@ inline cut_what_differs(m, leader_log)
      IN_TURN(m))
 inline grant(m, peer)
 {
+    printf("%d grants to %d in epoch %d\n", m, peer, LAST_EPOCH(request[peer]));
 #ifdef BREAK_GRANT_WITHOUT_REVOKE
     step_down(m);
     scan(m);
@@ -172,6 +177,7 @@ inline grant(m, peer)
 #define MAY_LAND(m, peer) (MAY_WRITE(m, peer) && LENGTH(ring[peer]) < tail[m])
 inline land(m, peer)
 {
+    printf("a write by %d lands on %d\n", m, peer);
     i = LENGTH(ring[peer]);
     ring[peer] = ring[peer] | RECORD(ring[m], i) << 3 * i;
     held[LINK(m, peer)] = (DURABLE -> held[LINK(m, peer)] : i + 1)
@@ -188,6 +194,7 @@ inline sync(m)
 #define MAY_SYNC(m) (DURABLE && disk[m] != ring[m] || goal[m] != 0 && LENGTH(ring[m]) >= goal[m])
 inline sync_and_report(m)
 {
+    printf("%d syncs log %o\n", m, ring[m]);
     sync(m);
     for (j : 0 .. MEMBERS - 1) {
         if
@@ -209,9 +216,16 @@ inline sync_and_report(m)
 #else
 #define ENDS_OWN_RECORD(m) (RECORD(ring[m], i - 1) == promise[m])
 #endif
-#define MAY_COMMIT(m) (role[m] == LEADER && commit[m] < tail[m])
+/* A wiped member whose report was counted must find a past on the leader, whatever befalls it. */
+#ifdef BREAK_COMMIT_ON_EMPTY_DISK
+#define LEAVES_A_TRACE(m) true
+#else
+#define LEAVES_A_TRACE(m) (!DURABLE || synced[m] > 0)
+#endif
+#define MAY_COMMIT(m) (role[m] == LEADER && commit[m] < tail[m] && LEAVES_A_TRACE(m))
 inline advance_commit(m)
 {
+    printf("%d commits what it can\n", m);
     for (i : commit[m] + 1 .. tail[m]) {
         holders = THOSE(HOLDS, m);
         commit[m] = (IS_MAJORITY(holders, m) && ENDS_OWN_RECORD(m) -> i : commit[m])
@@ -249,6 +263,7 @@ inline advance_commit(m)
 #endif
 inline hear(m, peer)
 {
+    printf("%d hears %d, which is %e\n", m, peer, standing[peer]);
     heard[m] = heard[m] | BIT(peer);
     raise_promise(m, promise[peer]);
     saw_past[m] = saw_past[m] || tail[peer] != 0 || grants[peer] != 0 ||
