@@ -29,8 +29,11 @@ static void want_state(struct node *node)
     struct store_state *wanted = &node->disk.wanted;
     uint64_t highest = election_highest_promise(&node->election);
     wanted->ceiling = disk_ceiling_for(wanted->ceiling, election_highest_rumour(&node->election));
-    if (wanted->cluster_id == 0 && replica->log.commit.position > 0)
-        wanted->cluster_id = replica->bound_cluster_id = replica->log.history.cluster_id;
+    if (replica->log.commit.position > 0)
+        replica->bound_cluster_id = replica->log.history.cluster_id;
+    /* On disk it also says that there is a log, so that a missing one is seen to be lost. */
+    if (!replica->log.keep.base_owed)
+        wanted->cluster_id = replica->bound_cluster_id;
     if (replica->durable && replica->log.synced == replica->log.tail.position)
         wanted->ring_only = false;
 
