@@ -1,6 +1,7 @@
 """Gives tests three hosts, and turns a missing prerequisite into a skip, or in CI a failure."""
 
 import os
+import signal
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ def pytest_runtest_makereport(item: pytest.Item,
 
 @pytest.fixture(scope="session")
 def running_hosts() -> Iterator[Sequence[Host]]:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that hosts are left tidy
     with open_hosts() as opened:
         yield opened
 

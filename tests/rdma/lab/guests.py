@@ -1,6 +1,7 @@
 """QEMU guests with Soft-RoCE, on a private network that has no route out."""
 
 import contextlib
+import os
 import socket
 import subprocess
 import tempfile
@@ -20,18 +21,15 @@ DISK_BYTES = 1 << 30
 class Guest(Host):
     """/var/tmp is its own disk, and survives power_off(). /tmp, /run and /dev/shm do not."""
 
-    def __init__(self, index: int, folder: Path, boot: image.Image, cpus: int) -> None:
+    def __init__(self, index: int, folder: Path, boot: image.Image, disk: str, cpus: int) -> None:
         super().__init__(ADDRESSES[index])
         self._index = index
         self._folder = folder
         self._boot = boot
+        self._disk = disk
         self._cpus = cpus
         self._qemu: subprocess.Popen[bytes] | None = None
         self._shells: list[Shell] = []
-        with open(self._file("disk"), "wb") as disk:
-            disk.truncate(DISK_BYTES)
-        subprocess.run([image.tool("mke2fs"), "-q", "-t", "ext4", "-E", "nodiscard", "-O",
-                        "^metadata_csum,^resize_inode", self._file("disk")], check=True)
 
     def power_on(self) -> None:
         self.begin_boot()
@@ -96,7 +94,7 @@ class Guest(Host):
             "-serial", "stdio",
             "-virtfs", f"local,path=/,mount_tag=host,{share}",
             "-virtfs", f"local,path=.,mount_tag=lab,{share}",
-            "-drive", f"file={self._file('disk').name},format=raw,if=virtio,cache=unsafe",
+            "-drive", f"file={self._disk},format=raw,if=virtio,cache=unsafe",
             "-netdev", f"stream,id=net,server=off,addr.type=unix,addr.path=net{self._index}",
             "-device", f"virtio-net-pci,netdev=net,romfile=,mac=52:54:00:00:00:0{self._index + 1}",
             "-device", "virtio-serial-pci",
@@ -118,13 +116,25 @@ def boot_guests(count: int = len(ADDRESSES), cpus: int = 1) -> Iterator[list[Gue
         visible = [path for path in (build.CHECKOUT, build.FOLDER) if path.is_dir()]
         (folder / "visible").write_text("".join(f"{path}\n" for path in visible))
         stack.enter_context(_hub(folder, count))
-        machines = [Guest(index, folder, boot, cpus) for index in range(count)]
+        machines = [Guest(index, folder, boot, stack.enter_context(_disk()), cpus)
+                    for index in range(count)]
         for guest in machines:
             stack.callback(guest.power_off)
             guest.begin_boot()
         for guest in machines:
             guest.finish_boot()
         yield machines
+
+
+@contextlib.contextmanager
+def _disk() -> Iterator[str]:
+    """An empty file system, in a file with no name so that not even SIGKILL leaves it behind."""
+    with tempfile.TemporaryFile() as file:
+        file.truncate(DISK_BYTES)
+        path = f"/proc/{os.getpid()}/fd/{file.fileno()}"
+        subprocess.run([image.tool("mke2fs"), "-q", "-t", "ext4", "-E", "nodiscard", "-O",
+                        "^metadata_csum,^resize_inode", path], check=True)
+        yield path
 
 
 @contextlib.contextmanager
