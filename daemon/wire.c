@@ -1,13 +1,20 @@
+/*
+ * The socket is ours, and libuv only polls it. Traffic is light, so the kernel's send buffer is all
+ * the queue there is. (A uv_tcp_t is also closed by a raw system call, after which ThreadSanitizer
+ * mistakes the next file with that number for the socket.)
+ */
 #include "daemon/wire.h"
 
+#include <errno.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/invariant.h"
+#include "daemon/listener.h"
 
-#define MAX_UNSENT_BYTES (256 * KIB)
+#define SEND_BUFFER_BYTES (128 * 1024)
 
 /*
  * A session is mostly silent, so only keep-alives find a host that lost power. Its kernel answers
@@ -22,50 +29,33 @@ struct frame_header {
     uint16_t flags;
 };
 
-struct outgoing {
-    uv_write_t request;
-    uint8_t bytes[];
-};
-
 struct wire {
-    uv_tcp_t tcp;
+    int fd; /* -1 if there never was a socket, and then `poll` is not in use */
+    uv_poll_t poll;
     uv_timer_t timer;
-    uv_connect_t connect;
     const struct wire_handlers *handlers;
     void *owner;
     int open_handles;
-    int failure; /* a libuv code, on its way to the owner through the timer */
+    int failure; /* an errno value, on its way to the owner through the timer */
     bool closed;
     size_t filled;
     uint8_t buffer[sizeof(struct frame_header) + FRAME_MAX_BYTES];
 };
 
-static const char *describe(int failure)
-{
-    return failure == UV_EOF ? "the other end closed the connection" : uv_strerror(failure);
-}
-
 static void on_timer(uv_timer_t *timer)
 {
     struct wire *wire = timer->data;
-    wire->handlers->broken(wire->owner,
-                           wire->failure != 0 ? describe(wire->failure) : "no answer came in time");
+    wire->handlers->broken(wire->owner, wire->failure != 0
+                                            ? uv_strerror(uv_translate_sys_error(wire->failure))
+                                            : "no answer came in time");
 }
 
-static void check(struct wire *wire, int result)
+static void fail_soon(struct wire *wire, int failure)
 {
-    if (result >= 0 || wire->closed || wire->failure != 0)
-        return;
-    wire->failure = result;
+    wire->failure = failure;
+    if (wire->fd >= 0)
+        uv_poll_stop(&wire->poll);
     uv_timer_start(&wire->timer, on_timer, 0, 0);
-}
-
-static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *space)
-{
-    (void)suggested;
-    struct wire *wire = handle->data;
-    space->base = (char *)wire->buffer + wire->filled;
-    space->len = sizeof wire->buffer - wire->filled;
 }
 
 static void deliver_frames(struct wire *wire)
@@ -88,33 +78,47 @@ static void deliver_frames(struct wire *wire)
     memmove(wire->buffer, wire->buffer + start, wire->filled);
 }
 
-static void on_read(uv_stream_t *stream, ssize_t length, const uv_buf_t *space)
+/* libuv reports every error on a socket as EBADF, and stops polling it. */
+static int pending_error(const struct wire *wire, int status)
 {
-    (void)space;
-    struct wire *wire = stream->data;
-    if (length < 0) {
-        wire->handlers->broken(wire->owner, describe((int)length));
-        return;
-    }
-    wire->filled += (size_t)length;
-    deliver_frames(wire);
+    int failure = 0;
+    (void)getsockopt(wire->fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
+    return failure == 0 && status < 0 ? ECONNRESET : failure;
 }
 
-static void set_option(struct wire *wire, int level, int name, int value)
+static void on_readable(uv_poll_t *poll, int status, int events)
 {
-    int fd;
-    if (uv_fileno((uv_handle_t *)&wire->tcp, &fd) == 0)
-        (void)setsockopt(fd, level, name, &value, sizeof value);
+    (void)events;
+    struct wire *wire = poll->data;
+    /* Read even after an error: a refusing peer's hello may have come before its reset. */
+    if (status < 0)
+        fail_soon(wire, pending_error(wire, status));
+    ssize_t length =
+        recv(wire->fd, wire->buffer + wire->filled, sizeof wire->buffer - wire->filled, 0);
+    if (length > 0) {
+        wire->filled += (size_t)length;
+        deliver_frames(wire);
+    } else if (status == 0 && length == 0) {
+        wire->handlers->broken(wire->owner, "the other end closed the connection");
+    } else if (status == 0 && errno != EAGAIN && errno != EINTR) {
+        fail_soon(wire, errno);
+    }
+}
+
+static void set_option(const struct wire *wire, int level, int name, int value)
+{
+    (void)setsockopt(wire->fd, level, name, &value, sizeof value);
 }
 
 static void start_reading(struct wire *wire)
 {
     set_option(wire, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_option(wire, SOL_SOCKET, SO_SNDBUF, SEND_BUFFER_BYTES);
     set_option(wire, SOL_SOCKET, SO_KEEPALIVE, 1);
     set_option(wire, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_SECONDS);
     set_option(wire, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_SECONDS);
     set_option(wire, IPPROTO_TCP, TCP_USER_TIMEOUT, UNANSWERED_MS);
-    check(wire, uv_read_start((uv_stream_t *)&wire->tcp, on_allocate, on_read));
+    uv_poll_start(&wire->poll, UV_READABLE, on_readable);
 }
 
 static struct wire *make_wire(uv_loop_t *loop, const struct wire_handlers *handlers, void *owner)
@@ -122,36 +126,66 @@ static struct wire *make_wire(uv_loop_t *loop, const struct wire_handlers *handl
     struct wire *wire = calloc(1, sizeof *wire);
     if (wire == NULL)
         return NULL;
-    uv_tcp_init(loop, &wire->tcp);
+    wire->fd = -1;
     uv_timer_init(loop, &wire->timer);
-    wire->tcp.data = wire;
     wire->timer.data = wire;
-    wire->open_handles = 2;
+    wire->open_handles = 1;
     wire_hand_over(wire, handlers, owner);
     return wire;
+}
+
+static bool take_socket(struct wire *wire, int fd)
+{
+    int result = uv_poll_init(wire->timer.loop, &wire->poll, fd);
+    if (result != 0) {
+        close(fd);
+        fail_soon(wire, -result);
+        return false;
+    }
+    wire->fd = fd;
+    wire->poll.data = wire;
+    wire->open_handles++;
+    return true;
 }
 
 struct wire *wire_adopt(uv_loop_t *loop, int fd, const struct wire_handlers *handlers, void *owner)
 {
     struct wire *wire = make_wire(loop, handlers, owner);
-    if (wire != NULL && uv_tcp_open(&wire->tcp, fd) == 0) {
+    if (wire == NULL)
+        close(fd);
+    else if (take_socket(wire, fd))
         start_reading(wire);
-        return wire;
-    }
-    if (wire != NULL)
-        wire_close(wire);
-    close(fd);
-    return NULL;
+    return wire;
 }
 
-static void on_connect(uv_connect_t *request, int status)
+static void on_connect(uv_poll_t *poll, int status, int events)
 {
-    struct wire *wire = request->handle->data;
-    check(wire, status);
-    if (wire->closed || wire->failure != 0)
+    (void)events;
+    struct wire *wire = poll->data;
+    int failure = pending_error(wire, status);
+    if (failure != 0) {
+        fail_soon(wire, failure);
         return;
+    }
     start_reading(wire);
     wire->handlers->connected(wire->owner);
+}
+
+static void start_connecting(struct wire *wire, struct sockaddr_storage from,
+                             const struct sockaddr *to)
+{
+    if (from.ss_family == AF_INET6)
+        ((struct sockaddr_in6 *)&from)->sin6_port = 0;
+    else
+        ((struct sockaddr_in *)&from)->sin_port = 0;
+    /* The port that the kernel picks may be that of a member on this host, about to start. */
+    set_option(wire, SOL_SOCKET, SO_REUSEADDR, 1);
+    socklen_t length = socket_address_length(to);
+    if (bind(wire->fd, (struct sockaddr *)&from, length) != 0 ||
+        (connect(wire->fd, to, length) != 0 && errno != EINPROGRESS))
+        fail_soon(wire, errno);
+    else
+        uv_poll_start(&wire->poll, UV_WRITABLE, on_connect);
 }
 
 struct wire *wire_dial(uv_loop_t *loop, const struct sockaddr_storage *from,
@@ -161,15 +195,11 @@ struct wire *wire_dial(uv_loop_t *loop, const struct sockaddr_storage *from,
     struct wire *wire = make_wire(loop, handlers, owner);
     if (wire == NULL)
         return NULL;
-    struct sockaddr_storage source = *from;
-    if (source.ss_family == AF_INET6)
-        ((struct sockaddr_in6 *)&source)->sin6_port = 0;
-    else
-        ((struct sockaddr_in *)&source)->sin_port = 0;
-    check(wire, uv_tcp_bind(&wire->tcp, (const struct sockaddr *)&source, 0));
-    if (wire->failure == 0)
-        check(wire,
-              uv_tcp_connect(&wire->connect, &wire->tcp, (const struct sockaddr *)to, on_connect));
+    int fd = socket(to->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        fail_soon(wire, errno);
+    else if (take_socket(wire, fd))
+        start_connecting(wire, *from, (const struct sockaddr *)to);
     return wire;
 }
 
@@ -189,36 +219,18 @@ void wire_set_deadline(struct wire *wire, uint64_t delay_ms)
         uv_timer_start(&wire->timer, on_timer, delay_ms, 0);
 }
 
-static void on_written(uv_write_t *request, int status)
-{
-    check(request->handle->data, status);
-    free(request);
-}
-
-static int start_write(uv_stream_t *stream, struct frame_header header, const void *bytes)
-{
-    if (uv_stream_get_write_queue_size(stream) > MAX_UNSENT_BYTES)
-        return UV_ENOBUFS;
-    size_t size = sizeof header + header.length;
-    struct outgoing *outgoing = malloc(sizeof *outgoing + size);
-    if (outgoing == NULL)
-        return UV_ENOMEM;
-    memcpy(outgoing->bytes, &header, sizeof header);
-    memcpy(outgoing->bytes + sizeof header, bytes, header.length);
-    uv_buf_t whole = {.base = (char *)outgoing->bytes, .len = size};
-    int result = uv_write(&outgoing->request, stream, &whole, 1, on_written);
-    if (result != 0)
-        free(outgoing);
-    return result;
-}
-
 void wire_send(struct wire *wire, enum frame_kind kind, const void *bytes, size_t length)
 {
     assert(length <= FRAME_MAX_BYTES);
-    struct frame_header header = {.length = (uint32_t)length, .kind = (uint16_t)kind};
     /* Nothing may follow a frame that was lost. */
-    if (wire->failure == 0)
-        check(wire, start_write((uv_stream_t *)&wire->tcp, header, bytes));
+    if (wire->failure != 0)
+        return;
+    struct frame_header header = {.length = (uint32_t)length, .kind = (uint16_t)kind};
+    struct iovec parts[] = {{&header, sizeof header}, {(void *)bytes, length}};
+    ssize_t sent =
+        sendmsg(wire->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
+    if (sent != (ssize_t)(sizeof header + length))
+        fail_soon(wire, sent >= 0 || errno == EAGAIN ? ENOBUFS : errno);
 }
 
 static void on_closed(uv_handle_t *handle)
@@ -231,6 +243,9 @@ static void on_closed(uv_handle_t *handle)
 void wire_close(struct wire *wire)
 {
     wire->closed = true;
-    uv_close((uv_handle_t *)&wire->tcp, on_closed);
     uv_close((uv_handle_t *)&wire->timer, on_closed);
+    if (wire->fd >= 0) {
+        uv_close((uv_handle_t *)&wire->poll, on_closed);
+        close(wire->fd);
+    }
 }

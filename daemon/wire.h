@@ -27,7 +27,7 @@ struct wire_handlers {
     void (*broken)(void *owner, const char *why); /* must close the wire */
 };
 
-/* Takes over an accepted socket. Gives NULL, with the socket closed, if it cannot. */
+/* Takes over an accepted socket. Gives NULL, with the socket closed, if memory is short. */
 struct wire *wire_adopt(uv_loop_t *loop, int fd, const struct wire_handlers *handlers, void *owner);
 
 /* Connects from the host of `from`. Gives NULL only if memory is short. */
