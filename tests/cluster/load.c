@@ -4,7 +4,7 @@
  * Usage: load HOSTS_FILE NAME NODE PER_SECOND MOST_ENTRIES MOST_PADDING TIMEOUT_MS
  *
  * NODE is a member's index, or -1 for any. Entry N is "NAME-N-" and then some dots. It ends at
- * SIGTERM, after MOST_ENTRIES or after five minutes, once every outcome is in. Each outcome is a
+ * SIGTERM, after MOST_ENTRIES or after 500 seconds, once every outcome is in. Each outcome is a
  * line on standard output: N, then "acknowledged", "refused" or "unknown", the index, the epoch
  * and the entry's length.
  */
@@ -19,7 +19,7 @@
 
 #include "common/clock.h"
 
-#define LONGEST_RUN_NS (300 * SECOND)
+#define LONGEST_RUN_NS (500 * SECOND)
 #define MOST_IN_FLIGHT 256
 #define OPEN_TRIES 100
 

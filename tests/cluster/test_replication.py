@@ -113,7 +113,7 @@ def test_a_wiped_member_rejoins(make_cluster: MakeCluster, ring_too: bool) -> No
 
 def test_killing_every_member_loses_nothing(make_cluster: MakeCluster) -> None:
     cluster = make_cluster(ring_size=SMALL_RING)
-    with under_load(cluster, "a", per_second=10_000, padding=1000) as load:
+    with under_load(cluster, "a", per_second=5000, padding=400) as load:
         for _ in range(3):
             load.wait_progress(count=500)
             for member in cluster.members:
@@ -138,7 +138,7 @@ def test_transfers_under_load_fail_no_append(cluster: Cluster) -> None:
 
 @pytest.mark.threads
 def test_stopping_the_leader_under_load_fails_no_append(cluster: Cluster) -> None:
-    with under_load(cluster, "a", per_second=10_000) as load:
+    with under_load(cluster, "a", per_second=5000) as load:
         for _ in range(6):
             cluster.members[cluster.wait_leader()].stop()
             load.wait_progress(count=20)

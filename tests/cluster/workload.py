@@ -26,7 +26,7 @@ class Load:
         name: str,
         node: Optional[int] = None,
         per_second: int = 2000,
-        most: int = 300_000,
+        most: int = 1_000_000,
         padding: int = 200,
         timeout_ms: int = int(1000 * PATIENCE),
     ) -> None:
