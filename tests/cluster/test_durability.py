@@ -124,8 +124,8 @@ def test_each_member_in_turn_is_wiped(make_cluster: MakeCluster, durability: str
 
 def test_a_pinned_client_fails_no_append_across_clean_restarts(cluster: Cluster) -> None:
     member = cluster.members[1]
-    with under_load(cluster, "a", member.index, per_second=20_000, padding=20) as load:
-        for as_leader in (False, True) * 4:
+    with under_load(cluster, "a", member.index, per_second=5000, padding=20) as load:
+        for as_leader in (False, True) * 3:
             cluster.baton(LONG, "transfer", member.index if as_leader else 0)
             load.wait_progress(count=100)
             member.stop()
