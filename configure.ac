@@ -15,6 +15,7 @@ AC_C_BIGENDIAN([AC_MSG_ERROR([Baton's formats are little-endian, and it does not
     [], [], [:])
 
 PKG_CHECK_MODULES([VERBS], [libibverbs])
+PKG_CHECK_MODULES([OFI], [libfabric >= 1.11])
 PKG_CHECK_MODULES([UV], [libuv >= 1.40])
 PKG_CHECK_MODULES([INIH], [inih])
 PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8])

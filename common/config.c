@@ -16,7 +16,7 @@ static const char hosts_section[] = "hosts";
 
 static int enter_section(struct config_draft *draft, const char *heading, struct error *error)
 {
-    static const char *const sections[] = {hosts_section, "cluster", "verbs"};
+    static const char *const sections[] = {hosts_section, "cluster", "verbs", "ofi"};
     size_t count = sizeof sections / sizeof *sections;
     for (size_t i = 0; i < count; i++) {
         if (strcmp(heading, sections[i]) == 0) {
@@ -24,13 +24,10 @@ static int enter_section(struct config_draft *draft, const char *heading, struct
             return 0;
         }
     }
-    if (strcmp(heading, "ofi") == 0)
-        return error_set(error, "this version does not have the ofi fabric: remove the [ofi] "
-                                "section");
     const char *nearest = text_nearest(heading, sections, count);
     if (nearest != NULL)
         return error_set(error, "unknown section [%.80s]: did you mean [%s]?", heading, nearest);
-    return error_set(error, "unknown section [%.80s]: write [hosts], [cluster] or [verbs]",
+    return error_set(error, "unknown section [%.80s]: write [hosts], [cluster], [verbs] or [ofi]",
                      heading);
 }
 
@@ -98,6 +95,7 @@ int config_load(struct config *config, const char *path, struct error *error)
         .config.ring_bytes = 16 * MIB,
         .config.retain_bytes = RETAIN_ALL,
         .config.verbs = {.port = -1, .gid_index = -1},
+        .config.ofi.provider = "tcp",
         .section = hosts_section,
     };
     if (config_paths_absolute(draft.config.path, path, error) < 0 ||

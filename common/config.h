@@ -43,6 +43,12 @@ struct config_verbs {
     int gid_index;
 };
 
+/* Settings under [ofi], in libfabric's own names. */
+struct config_ofi {
+    char provider[64];
+    char domain[64]; /* empty when it is to be found from the member's address */
+};
+
 struct config {
     char path[PATH_MAX];
     size_t member_count;
@@ -59,6 +65,7 @@ struct config {
     char data_dir[PATH_MAX]; /* absolute, as is the next */
     char runtime_dir[PATH_MAX];
     struct config_verbs verbs;
+    struct config_ofi ofi;
 };
 
 /*

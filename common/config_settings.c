@@ -68,12 +68,9 @@ static int set_fabric(struct config_draft *draft, const char *value, struct erro
 {
     if (is_auto(value))
         return 0;
-    int choice = choose(value, fabric_names, COUNT(fabric_names), "auto, verbs or shm", error);
+    int choice = choose(value, fabric_names, COUNT(fabric_names), "auto, verbs, shm or ofi", error);
     if (choice < 0)
         return -1;
-    if (choice == FABRIC_OFI)
-        return error_set(error, "this version does not have the ofi fabric: write verbs for "
-                                "hosts with RDMA, or shm for members on one host");
     draft->config.fabric = (enum config_fabric)choice;
     draft->fabric_chosen = true;
     return 0;
@@ -198,6 +195,33 @@ static int set_gid_index(struct config_draft *draft, const char *value, struct e
     return parse_byte_or_auto(value, 0, &draft->config.verbs.gid_index, error);
 }
 
+static int set_provider(struct config_draft *draft, const char *value, struct error *error)
+{
+    struct config_ofi *ofi = &draft->config.ofi;
+    if (!text_is_made_of(value, TEXT_LETTERS TEXT_DIGITS "_") ||
+        strlen(value) >= sizeof ofi->provider)
+        return error_set(error,
+                         "\"%.80s\" is not a provider's name: write one that fi_info -l lists, "
+                         "such as tcp",
+                         value);
+    (void)snprintf(ofi->provider, sizeof ofi->provider, "%s", value);
+    return 0;
+}
+
+static int set_domain(struct config_draft *draft, const char *value, struct error *error)
+{
+    struct config_ofi *ofi = &draft->config.ofi;
+    if (!text_is_made_of(value, TEXT_LETTERS TEXT_DIGITS "._:-") ||
+        strlen(value) >= sizeof ofi->domain)
+        return error_set(error,
+                         "\"%.80s\" is not a domain's name: write auto, or one that fi_info "
+                         "lists, such as eth0",
+                         value);
+    if (!is_auto(value))
+        (void)snprintf(ofi->domain, sizeof ofi->domain, "%s", value);
+    return 0;
+}
+
 static const struct setting {
     const char *section;
     const char *key;
@@ -217,6 +241,8 @@ static const struct setting {
     {"verbs", "device", set_device},
     {"verbs", "port", set_device_port},
     {"verbs", "gid_index", set_gid_index},
+    {"ofi", "provider", set_provider},
+    {"ofi", "domain", set_domain},
 };
 static_assert(COUNT(settings) <= MAX_SETTINGS, "a draft has a line for each setting");
 

@@ -34,6 +34,12 @@ static json_t *describe_verbs(const struct config_verbs *verbs)
                      number_if_set(verbs->gid_index));
 }
 
+static json_t *describe_ofi(const struct config_ofi *ofi)
+{
+    return json_pack("{s:s, s:s?}", "provider", ofi->provider, "domain",
+                     ofi->domain[0] != '\0' ? ofi->domain : NULL);
+}
+
 static json_t *describe_settings(const struct config *config)
 {
     const struct {
@@ -52,6 +58,7 @@ static json_t *describe_settings(const struct config *config)
         {"data_dir", json_string(config->data_dir)},
         {"runtime_dir", json_string(config->runtime_dir)},
         {"verbs", describe_verbs(&config->verbs)},
+        {"ofi", describe_ofi(&config->ofi)},
     };
     json_t *object = json_object();
     int failures = 0;
@@ -107,6 +114,8 @@ static void print_text(const struct config *config, int self, json_t *settings)
     print_section("cluster", settings);
     if (config->fabric == FABRIC_VERBS)
         print_section("verbs", json_object_get(settings, "verbs"));
+    if (config->fabric == FABRIC_OFI)
+        print_section("ofi", json_object_get(settings, "ofi"));
 }
 
 int check_print(const struct config *config, int self, bool json, struct error *error)

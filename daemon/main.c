@@ -12,6 +12,7 @@
 #include "daemon/options.h"
 #include "daemon/server.h"
 #include "daemon/signals.h"
+#include "fabric/open.h"
 
 #define EXIT_USAGE 2
 
@@ -56,9 +57,6 @@ static int check(const struct config *config, const struct options *options)
 static int find_place(struct place *place, int wanted_index, struct error *error)
 {
     const struct config *config = &place->config;
-    if (config->fabric == FABRIC_OFI)
-        return error_set(error, "%s: this version has no ofi fabric; use verbs, or shm on one host",
-                         config->path);
     place->self = address_find_self(config, wanted_index, &place->address, error);
     if (place->self < 0 ||
         config_node_path(place->data_folder, config->data_dir, place->self, NULL, error) != 0)
@@ -94,6 +92,8 @@ static int run(const struct place *place)
     raise_limit(RLIMIT_MEMLOCK);
     signals_catch();
     struct error error;
+    if (place->config.fabric == FABRIC_OFI && ofi_fabric_load(&error) != 0)
+        return complain(EXIT_FAILURE, &error);
     if (log_open(place->self, &error) != 0)
         return complain(EXIT_FAILURE, &error);
 

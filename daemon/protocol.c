@@ -114,6 +114,7 @@ static int open_fabric(struct protocol *protocol, struct error *error)
         .self = place->self,
         .address = place->address,
         .verbs = place->config.verbs,
+        .ofi = place->config.ofi,
         .folder = place->runtime_folder,
         .region = protocol->region,
         .feed = protocol->feed,
@@ -121,8 +122,12 @@ static int open_fabric(struct protocol *protocol, struct error *error)
         .send_setup = send_setup,
         .context = protocol,
     };
-    protocol->fabric = place->config.fabric == FABRIC_SHM ? shm_fabric_open(&options, error)
-                                                          : verbs_fabric_open(&options, error);
+    static struct fabric *(*const openers[])(const struct fabric_options *, struct error *) = {
+        [FABRIC_VERBS] = verbs_fabric_open,
+        [FABRIC_SHM] = shm_fabric_open,
+        [FABRIC_OFI] = ofi_fabric_open,
+    };
+    protocol->fabric = openers[place->config.fabric](&options, error);
     if (protocol->fabric == NULL)
         return -1;
     const struct fabric *fabric = protocol->fabric;

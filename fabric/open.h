@@ -13,6 +13,7 @@ struct fabric_options {
     int self;
     struct sockaddr_storage address; /* this member's own, from which verbs derives its device */
     struct config_verbs verbs;
+    struct config_ofi ofi;
     const char *folder; /* this member's runtime folder, an absolute path */
     struct region *region;
     void *feed; /* a second area from which writes may be sourced */
@@ -25,5 +26,12 @@ struct fabric_options {
 
 struct fabric *shm_fabric_open(const struct fabric_options *options, struct error *error);
 struct fabric *verbs_fabric_open(const struct fabric_options *options, struct error *error);
+struct fabric *ofi_fabric_open(const struct fabric_options *options, struct error *error);
+
+/*
+ * Loads libfabric, as ofi_fabric_open() otherwise does. That sets an environment variable, so a
+ * program with threads calls this before it starts them.
+ */
+int ofi_fabric_load(struct error *error);
 
 #endif

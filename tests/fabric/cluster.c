@@ -62,6 +62,11 @@ uint64_t cluster_now_ns(void)
     return harness->now_ns();
 }
 
+bool target_takes_part(void)
+{
+    return harness->target_takes_part;
+}
+
 void cluster_send_setup(int from, int to, const void *bytes, size_t length)
 {
     struct wire *wire = &wires[from][to];

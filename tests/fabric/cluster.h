@@ -41,6 +41,7 @@ void cluster_begin(const struct harness *chosen);
 void cluster_end(void);
 void cluster_send_setup(int from, int to, const void *bytes, size_t length);
 uint64_t cluster_now_ns(void);
+bool target_takes_part(void);
 
 /* Delivers set-up messages, and takes every event of every member that is not away. */
 void cluster_step(void);

@@ -32,6 +32,12 @@ struct harness {
 
     /* Time enough for anything already on its way to have arrived. */
     uint64_t settle_ns;
+
+    /*
+     * The fabric runs in its member's own calls, over sockets: a read or write finishes only as
+     * its target calls next(), which makes system calls, and no crash mark outlasts that thread.
+     */
+    bool target_takes_part;
 };
 
 /* These need only a harness. Give each the fixtures cluster_begin() and cluster_end(). */

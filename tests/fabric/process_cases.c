@@ -16,9 +16,12 @@ static uint8_t peek(int index, uint64_t offset)
 static bool catch_mid_write(int target)
 {
     uint64_t end_ns = cluster_now_ns() + (real_fabric_is_shm() ? PATIENCE_NS / 4 : SECOND);
-    while (cluster_now_ns() < end_ns)
+    while (cluster_now_ns() < end_ns) {
         if (peek(target, LARGE / 8) != peek(target, LARGE / 2))
             return true;
+        if (target_takes_part())
+            cluster_step();
+    }
     return false;
 }
 
@@ -54,6 +57,8 @@ static void freeze_writer_in_mid_write(void)
     obtain_grant(0, 1);
     write_succeeds(0, 1, LARGE, 100, 0xaa);
     freeze_in_write(0, 1, filled_piece(0, 0, LARGE, 0xbb));
+    if (target_takes_part())
+        cluster_settle();
 }
 
 /* After the thaw the frozen write has either failed, or had landed whole before the revoke. */
@@ -67,7 +72,7 @@ static void wake_frozen_writer(uint64_t landed)
     ck_assert_msg(matches_snapshot(1), "a frozen writer's bytes landed after the revoke");
     ck_assert_msg(news->written != news->posted || landed == LARGE, "a torn write succeeded");
     ck_assert(holds(1, LARGE, 100, 0xaa));
-    if (real_fabric_is_shm())
+    if (real_fabric_is_shm() || target_takes_part())
         ck_assert_msg(landed > 0 && landed < LARGE, "the writer was not frozen in mid-write");
 }
 
@@ -202,6 +207,26 @@ START_TEST(a_frozen_target_still_takes_writes_and_shows_its_beat)
 }
 END_TEST
 
+START_TEST(a_frozen_target_that_takes_part_completes_nothing_until_it_wakes)
+{
+    spawn(1);
+    start_all_linked();
+    obtain_grant(0, 1);
+    freeze(1);
+    struct piece piece = filled_piece(0, 0, 100, 0xaa);
+    ck_assert(post(0, 1, &piece, 1));
+    CALL(0, read_beat, 1);
+    cluster_settle();
+    ck_assert(heard[0][1].written == 0 && heard[0][1].beats == 0 && !sees_gone(0, 1));
+
+    thaw(1);
+    AWAIT(heard[0][1].written == 1 && heard[0][1].beats == 1);
+    kill_child(1);
+    start(1);
+    ck_assert(holds(1, 0, 100, 0xaa));
+}
+END_TEST
+
 START_TEST(the_crash_mark_shows_while_the_process_still_lingers)
 {
     spawn(1);
@@ -238,8 +263,12 @@ TCase *process_cases(void)
     tcase_add_loop_test(cases, a_grant_dies_with_the_process_that_gave_it, 0, 2);
     tcase_add_test(cases, a_writer_killed_in_mid_write_leaves_the_ring_to_its_own_successor);
     tcase_add_test(cases, a_frozen_peer_blocks_nothing_else);
-    tcase_add_test(cases, a_frozen_target_still_takes_writes_and_shows_its_beat);
-    tcase_add_test(cases, the_crash_mark_shows_while_the_process_still_lingers);
+    if (real_harness()->target_takes_part) {
+        tcase_add_test(cases, a_frozen_target_that_takes_part_completes_nothing_until_it_wakes);
+    } else {
+        tcase_add_test(cases, a_frozen_target_still_takes_writes_and_shows_its_beat);
+        tcase_add_test(cases, the_crash_mark_shows_while_the_process_still_lingers);
+    }
     tcase_add_test(cases, a_killed_peer_is_seen_gone_and_sending_to_it_is_harmless);
     return cases;
 }

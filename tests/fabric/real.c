@@ -15,12 +15,15 @@
 #include "tests/fabric/cluster.h"
 #include "tests/fabric/scratch.h"
 
-static const struct {
+static const struct kind {
     const char *name;
     struct fabric *(*open)(const struct fabric_options *options, struct error *error);
+    uint64_t settle_ns;
+    bool target_takes_part;
 } fabrics[] = {
-    {"shm", shm_fabric_open},
-    {"verbs", verbs_fabric_open},
+    {"shm", shm_fabric_open, 10 * MILLISECOND, false},
+    {"verbs", verbs_fabric_open, 300 * MILLISECOND, false},
+    {"ofi", ofi_fabric_open, 50 * MILLISECOND, true},
 };
 
 static struct real_member locals[MEMBERS];
@@ -67,13 +70,13 @@ uint8_t *map_feed(const char *folder)
     return feed == MAP_FAILED ? NULL : feed;
 }
 
-static struct fabric *open_fabric(const struct fabric_options *options, struct error *error)
+static const struct kind *chosen_kind(void)
 {
     for (size_t i = 0; i < sizeof fabrics / sizeof *fabrics; i++)
         if (strcmp(fabrics[i].name, real_fabric_name()) == 0)
-            return fabrics[i].open(options, error);
-    error_set(error, "BATON_TEST_FABRIC names no fabric: %s", real_fabric_name());
-    return NULL;
+            return &fabrics[i];
+    fprintf(stderr, "BATON_TEST_FABRIC names no fabric: %s\n", real_fabric_name());
+    exit(EXIT_FAILURE);
 }
 
 int real_open(struct real_member *member, const char *folder, int index,
@@ -94,12 +97,14 @@ int real_open(struct real_member *member, const char *folder, int index,
         .send_setup = send_setup,
         .context = context,
     };
+    snprintf(options.ofi.provider, sizeof options.ofi.provider, "%s",
+             setting("BATON_TEST_PROVIDER", "tcp"));
     char path[PATH_MAX];
     join_path(path, folder, "ring");
     if (read_address(&options.address, error) < 0 ||
         region_open(&member->region, path, RING_BYTES, error) < 0)
         return -1;
-    member->fabric = open_fabric(&options, error);
+    member->fabric = chosen_kind()->open(&options, error);
     return member->fabric ? 0 : -1;
 }
 
@@ -163,6 +168,7 @@ const struct harness *real_harness(void)
 {
     static struct harness harness = {
         .open = open_member, .close = close_member, .idle = idle, .now_ns = clock_now_ns};
-    harness.settle_ns = real_fabric_is_shm() ? 10 * MILLISECOND : 300 * MILLISECOND;
+    harness.settle_ns = chosen_kind()->settle_ns;
+    harness.target_takes_part = chosen_kind()->target_takes_part;
     return &harness;
 }

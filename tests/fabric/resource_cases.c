@@ -4,11 +4,22 @@
 #include "tests/fabric/real.h"
 #include "tests/fabric/scratch.h"
 
+/* The others are in this process too, so they must be run for the sleeper to get its answer. */
+static void serve_sleeper(int index)
+{
+    members[index].away = true;
+    AWAIT(turns_readable(index, 0));
+    members[index].away = false;
+}
+
 /* Sleeps as the daemon does, unless there is something to do already, then takes the events. */
 static void sleep_and_step(int index)
 {
-    if (CALL0(index, rest))
+    if (CALL0(index, rest)) {
+        if (target_takes_part())
+            serve_sleeper(index);
         ck_assert_msg(turns_readable(index, PATIENCE_NS), "slept through an event");
+    }
     CALL0(index, wake);
     cluster_step();
 }
@@ -82,6 +93,28 @@ START_TEST(no_wake_up_is_lost_between_two_sleepers)
             sleep_and_step(0);
     }
     finish_task(1);
+}
+END_TEST
+
+START_TEST(a_target_that_takes_part_is_woken_for_reads_and_writes)
+{
+    start_all_linked();
+    obtain_grant(0, 1);
+    AWAIT(rests_undisturbed(1));
+    CALL(0, read_beat, 1);
+    ck_assert(turns_readable(1, PATIENCE_NS));
+    CALL0(1, wake);
+    AWAIT(heard[0][1].beats == 1);
+
+    /* More than the sockets hold, so the writer too must be woken to go on. */
+    AWAIT(rests_undisturbed(1));
+    struct piece piece = filled_piece(0, 0, RING_BYTES, 0xaa);
+    for (int i = 0; i < MAX_WRITES_IN_FLIGHT; i++)
+        ck_assert(post(0, 1, &piece, 1));
+    ck_assert(turns_readable(1, PATIENCE_NS));
+    CALL0(1, wake);
+    while (heard[0][1].written < MAX_WRITES_IN_FLIGHT)
+        sleep_and_step(0);
 }
 END_TEST
 
@@ -193,7 +226,9 @@ TCase *resource_cases(void)
     tcase_add_test(cases, nobody_rests_with_an_event_waiting);
     tcase_add_test(cases, beats_completions_and_failures_end_a_sleep);
     tcase_add_test(cases, no_wake_up_is_lost_between_two_sleepers);
-    if (!SANITIZED)
+    if (real_harness()->target_takes_part)
+        tcase_add_test(cases, a_target_that_takes_part_is_woken_for_reads_and_writes);
+    else if (!SANITIZED)
         tcase_add_test(cases, looking_for_events_makes_no_system_call);
     tcase_add_test(cases, reconnecting_leaks_nothing);
     tcase_add_test(cases, closing_leaves_only_the_ring);

@@ -80,6 +80,8 @@ START_TEST(a_bare_list_is_a_whole_configuration)
     ck_assert_str_eq(config.verbs.device, "");
     ck_assert_int_eq(config.verbs.port, -1);
     ck_assert_int_eq(config.verbs.gid_index, -1);
+    ck_assert_str_eq(config.ofi.provider, "tcp");
+    ck_assert_str_eq(config.ofi.domain, "");
 }
 END_TEST
 
@@ -88,7 +90,8 @@ START_TEST(every_setting_is_read)
     load(CLUSTER "name = Orders\nfabric = shm\ndurability = disk\npoll = event\n"
                  "heartbeat = 1ms\ntimeout = 3ms\nring_size = 3MB\nretain = 2GiB\n"
                  "data_dir = /srv/a#1//\nruntime_dir = '/run/my ring'\n"
-                 "[verbs]\ndevice = mlx5_1\nport = 2\ngid_index = 0\n");
+                 "[verbs]\ndevice = mlx5_1\nport = 2\ngid_index = 0\n"
+                 "[ofi]\nprovider = net\ndomain = eth1\n");
     ck_assert_str_eq(config.name, "Orders");
     ck_assert_str_eq(config_fabric_name(config.fabric), "shm");
     ck_assert_str_eq(config_durability_name(config.durability), "disk");
@@ -102,6 +105,8 @@ START_TEST(every_setting_is_read)
     ck_assert_str_eq(config.verbs.device, "mlx5_1");
     ck_assert_int_eq(config.verbs.port, 2);
     ck_assert_int_eq(config.verbs.gid_index, 0);
+    ck_assert_str_eq(config.ofi.provider, "net");
+    ck_assert_str_eq(config.ofi.domain, "eth1");
 }
 END_TEST
 
@@ -211,7 +216,7 @@ static const struct {
     {"a\x01\n", 1, "control character"},
     {CLUSTER "data_dir = /caf\xe9\n", 3, "UTF-8"},
     {HOST "[clutser]\n", 2, "did you mean [cluster]?"},
-    {HOST "[storage]\n", 2, "[hosts], [cluster] or [verbs]"},
+    {HOST "[storage]\n", 2, "[hosts], [cluster], [verbs] or [ofi]"},
     {HOST "[cluster\n", 2, "not a heading"},
     {HOST "[cluster] poll = busy\n", 2, "alone on its line"},
     {HOST "fabric = shm\n", 2, "under a [cluster] heading"},
@@ -235,9 +240,11 @@ static const struct {
     {CLUSTER "retain = 0GiB\n", 3, "write all"},
     {CLUSTER "retain = 30\n", 3, "with its unit"},
     {CLUSTER "data_dir = $HOME/log\n", 3, "write the path out"},
-    {CLUSTER "fabric = ofi\n", 3, "this version does not have"},
+    {CLUSTER "fabric = tcp\n", 3, "shm or ofi"},
     {CLUSTER "secret_file = /etc/secret\n", 3, "this version does not have"},
-    {HOST "[ofi]\n", 2, "this version does not have"},
+    {CLUSTER "provider = tcp\n", 3, "[ofi] heading"},
+    {HOST "[ofi]\nprovider = tcp,verbs\n", 3, "fi_info -l"},
+    {HOST "[ofi]\ndomain = eth 0\n", 3, "such as eth0"},
     {HOST "[verbs]\nport = 0\n", 3, "from 1 to 255"},
     {HOST "[verbs]\ndevice = mlx5_0:1\n", 3, "ibv_devices"},
 };

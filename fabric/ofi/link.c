@@ -1,0 +1,204 @@
+#include "fabric/ofi/link.h"
+
+#include <string.h>
+
+#include "common/address.h"
+#include "fabric/ofi/meeting.h"
+
+void ofi_link_init(struct ofi_link *link, int peer, struct ofi_home *home,
+                   struct ofi_link_buffers *buffers)
+{
+    const struct fi_tx_attr *limits = home->provider.info->tx_attr;
+    *link = (struct ofi_link){
+        .peer = peer,
+        .home = home,
+        .buffers = buffers,
+        .control = {.peer = peer,
+                    .buffers = &buffers->control,
+                    .descriptor = home->sources.buffers.descriptor},
+        .writer = {.peer = peer,
+                   .buffers = &buffers->writer,
+                   .sources = &home->sources,
+                   .pieces_per_post =
+                       max_u64(1, min_u64(limits->iov_limit, limits->rma_iov_limit))},
+    };
+}
+
+void ofi_link_close(struct ofi_link *link)
+{
+    ofi_link_revoke(link);
+    ofi_connection_close(&link->control.connection);
+    ofi_connection_close(&link->spare);
+    ofi_writer_close(&link->writer);
+    ofi_link_init(link, link->peer, link->home, link->buffers);
+}
+
+void ofi_link_fail(struct ofi_link *link, const char *why)
+{
+    if (link->why.text[0] == '\0')
+        error_set(&link->why, "%s", why);
+}
+
+/* A peer closes our spare only as it drops the link, and without one there can be no grant. */
+static bool is_broken(const struct ofi_link *link)
+{
+    return link->why.text[0] != '\0' || link->control.connection.failure != 0 ||
+           link->spare.failure != 0;
+}
+
+bool ofi_link_works(const struct ofi_link *link)
+{
+    return link->state == OFI_LINK_UP && !is_broken(link);
+}
+
+static bool note(struct ofi_connection *connection, const struct fid *endpoint, int failure)
+{
+    if (connection->endpoint == NULL || &connection->endpoint->fid != endpoint)
+        return false;
+    connection->connected |= ofi_connection_check(connection, failure);
+    return true;
+}
+
+bool ofi_link_note_connection(struct ofi_link *link, const struct fid *endpoint, int failure)
+{
+    for (size_t i = 0; i < OFI_OFFERS; i++) {
+        if (note(&link->writer.offers[i], endpoint, failure)) {
+            if (failure != 0)
+                ofi_connection_close(&link->writer.offers[i]);
+            return true;
+        }
+    }
+    if (note(&link->granted, endpoint, failure)) {
+        if (failure != 0)
+            ofi_link_revoke(link);
+        return true;
+    }
+    return note(&link->control.connection, endpoint, failure) ||
+           note(&link->spare, endpoint, failure) ||
+           note(&link->writer.connection, endpoint, failure);
+}
+
+void ofi_link_note_completion(struct ofi_link *link, struct ofi_work work, size_t length,
+                              int failure)
+{
+    bool is_write = work.kind == OFI_WORK_WRITE;
+    struct ofi_connection *connection =
+        is_write ? &link->writer.connection : &link->control.connection;
+    if (connection->endpoint == NULL || work.connection != connection->number)
+        return;
+    if (failure != 0)
+        ofi_connection_check(connection, failure);
+    else if (is_write)
+        ofi_writer_complete(&link->writer, work.slot);
+    else
+        ofi_control_complete(&link->control, work, length);
+}
+
+bool ofi_link_grant(struct ofi_link *link, const struct ticket *request, struct ticket *answer)
+{
+    struct ofi_ticket ticket;
+    memcpy(&ticket, request, sizeof ticket);
+    if (!ofi_link_works(link) || !link->spare.connected ||
+        !ofi_header_is(ticket.header, OFI_WIRE_REQUEST))
+        return false;
+
+    struct error error;
+    const struct ofi_memory *region = &link->home->sources.granted;
+    if (ofi_memory_register(&link->ring, &link->home->provider, region->bytes, region->length,
+                            FI_REMOTE_WRITE, &error) != 0) {
+        ofi_link_fail(link, error.text);
+        return false;
+    }
+    link->granted = ofi_connection_take(&link->spare);
+    ticket = (struct ofi_ticket){.header = ofi_header_of(OFI_WIRE_ANSWER),
+                                 .ask = ticket.ask,
+                                 .connection = link->granted.number,
+                                 .granted = link->ring.target};
+    memcpy(answer, &ticket, sizeof ticket);
+    ofi_meeting_call_spare(link);
+    return true;
+}
+
+/* A key is checked only as a write begins, so it takes the closing to stop one under way. */
+void ofi_link_revoke(struct ofi_link *link)
+{
+    ofi_connection_close(&link->granted);
+    ofi_memory_release(&link->ring);
+}
+
+static bool is_ready(const struct ofi_link *link)
+{
+    return link->state == OFI_LINK_JOINING && link->control.connection.connected &&
+           link->spare.connected && !is_broken(link);
+}
+
+static bool has_traffic(const struct ofi_link *link)
+{
+    return link->state == OFI_LINK_UP &&
+           (ofi_writer_has_event(&link->writer) || link->control.has_read ||
+            ofi_control_has_message(&link->control));
+}
+
+bool ofi_link_has_event(const struct ofi_link *link)
+{
+    return has_traffic(link) || is_ready(link) || (link->state != OFI_LINK_DOWN && is_broken(link));
+}
+
+static void take_read(struct ofi_link *link, struct fabric_event *event)
+{
+    const struct beacon *copy = &link->buffers->control.beacon;
+    link->control.has_read = false;
+    if (beacon_crashed(copy)) {
+        event->kind = FABRIC_CRASHED;
+        return;
+    }
+    /* The owner may post the next read while it still looks at this one. */
+    event->kind = FABRIC_BEAT;
+    event->data = memcpy(link->beat, copy->beat, sizeof link->beat);
+    event->length = sizeof link->beat;
+}
+
+static void take_traffic(struct ofi_link *link, struct fabric_event *event)
+{
+    if (ofi_writer_has_event(&link->writer)) {
+        ofi_writer_take_event(&link->writer, event);
+    } else if (link->control.has_read) {
+        take_read(link, event);
+    } else {
+        event->kind = FABRIC_MESSAGE;
+        event->data = ofi_control_take(&link->control, &event->length);
+    }
+}
+
+static void take_failure(struct ofi_link *link, struct fabric_event *event)
+{
+    if (link->why.text[0] == '\0') {
+        const struct ofi_connection *control = &link->control.connection;
+        char address[ADDRESS_TEXT_BYTES] = "the peer";
+        if (link->has_hello)
+            address_format((const struct sockaddr *)&link->address, address, sizeof address);
+        error_set(&link->why, "%s: %s", address,
+                  ofi_connection_why(control->failure != 0 ? control : &link->spare));
+    }
+    ofi_writer_abandon(&link->writer);
+    link->state = OFI_LINK_DOWN;
+    event->kind = FABRIC_LINK_DOWN;
+    event->why = link->why.text;
+}
+
+bool ofi_link_next(struct ofi_link *link, struct fabric_event *event)
+{
+    ofi_control_release(&link->control);
+    if (!ofi_link_has_event(link))
+        return false;
+    *event = (struct fabric_event){.peer = link->peer};
+    if (has_traffic(link)) {
+        take_traffic(link, event);
+    } else if (is_ready(link)) {
+        link->state = OFI_LINK_UP;
+        event->kind = FABRIC_LINK_UP;
+    } else {
+        take_failure(link, event);
+    }
+    return true;
+}

@@ -1,0 +1,124 @@
+#include "fabric/ofi/meeting.h"
+
+#include <string.h>
+
+#include "common/address.h"
+#include "common/clock.h"
+#include "fabric/ofi/endpoint_address.h"
+
+/* The kernel would go on trying a filtered port for minutes, and the operator hear nothing. */
+#define PATIENCE_S 10
+
+static void call(struct ofi_link *link, struct ofi_connection *connection, enum ofi_wire_kind kind)
+{
+    struct ofi_call message = {.header = ofi_header_of(kind),
+                               .caller = (uint32_t)link->home->options.self};
+    memcpy(message.token, link->hello.token, sizeof message.token);
+    ofi_connection_call(connection, &link->address, message);
+}
+
+void ofi_meeting_call_spare(struct ofi_link *link)
+{
+    struct ofi_provider *provider = &link->home->provider;
+    ofi_connection_open(&link->spare, provider, provider->info);
+    call(link, &link->spare, OFI_WIRE_LOG);
+}
+
+static bool we_call_for_control(const struct ofi_link *link)
+{
+    return link->home->options.self < link->peer;
+}
+
+static void call_if_introduced(struct ofi_link *link)
+{
+    if (link->state != OFI_LINK_JOINING || !link->has_hello)
+        return;
+    link->called_ns = clock_now_ns();
+    if (we_call_for_control(link)) {
+        struct ofi_provider *provider = &link->home->provider;
+        ofi_control_open(&link->control, provider, provider->info);
+        call(link, &link->control.connection, OFI_WIRE_CONTROL);
+    }
+    ofi_meeting_call_spare(link);
+}
+
+void ofi_meeting_begin(struct ofi_link *link)
+{
+    struct error error;
+    if (link->state != OFI_LINK_IDLE)
+        return; /* an early set-up message has failed it */
+    if (ofi_random(link->token, sizeof link->token, &error) != 0) {
+        ofi_link_fail(link, error.text);
+        return;
+    }
+    const struct ofi_home *home = link->home;
+    struct ofi_hello hello = {.header = ofi_header_of(OFI_WIRE_HELLO),
+                              .beacon = home->beacon.target};
+    memcpy(hello.token, link->token, sizeof hello.token);
+    ofi_address_pack(&home->listener.address, &hello);
+    link->state = OFI_LINK_JOINING;
+    home->options.send_setup(home->options.context, link->peer, &hello, sizeof hello);
+    call_if_introduced(link);
+}
+
+void ofi_meeting_hear(struct ofi_link *link, const void *bytes, size_t length)
+{
+    struct ofi_hello hello = {0};
+    if (length == sizeof hello)
+        memcpy(&hello, bytes, length);
+    if (link->has_hello || !ofi_header_is(hello.header, OFI_WIRE_HELLO) ||
+        !ofi_address_unpack(&hello, &link->home->listener.address, &link->address)) {
+        ofi_link_fail(link, "its set-up message is not one that this version's ofi fabric expects");
+        return;
+    }
+    link->hello = hello;
+    link->has_hello = true;
+    call_if_introduced(link);
+}
+
+/* Takes the same time wherever they differ. */
+static bool same_token(const uint8_t *a, const uint8_t *b)
+{
+    volatile uint8_t difference = 0;
+    for (size_t i = 0; i < OFI_TOKEN_BYTES; i++)
+        difference |= a[i] ^ b[i];
+    return difference == 0;
+}
+
+bool ofi_meeting_answer(struct ofi_link *link, const struct ofi_call *call, struct fi_info *info)
+{
+    if ((link->state != OFI_LINK_JOINING && link->state != OFI_LINK_UP) ||
+        !same_token(call->token, link->token))
+        return false;
+
+    struct ofi_connection *connection = &link->control.connection;
+    if (ofi_header_is(call->header, OFI_WIRE_LOG)) {
+        connection = ofi_writer_make_room(&link->writer);
+        ofi_connection_open(connection, &link->home->provider, info);
+    } else if (ofi_header_is(call->header, OFI_WIRE_CONTROL) && !we_call_for_control(link) &&
+               connection->number == 0) {
+        ofi_control_open(&link->control, &link->home->provider, info);
+    } else {
+        return false;
+    }
+    ofi_connection_answer(connection, call);
+    if (connection->failure != 0)
+        ofi_link_fail(link, ofi_connection_why(connection));
+    return connection->endpoint != NULL;
+}
+
+bool ofi_meeting_expire(struct ofi_link *link, uint64_t now_ns)
+{
+    if (link->state != OFI_LINK_JOINING || !link->has_hello ||
+        now_ns < link->called_ns + PATIENCE_S * SECOND)
+        return false;
+    char theirs[ADDRESS_TEXT_BYTES];
+    char ours[ADDRESS_TEXT_BYTES];
+    address_format((const struct sockaddr *)&link->address, theirs, sizeof theirs);
+    address_format((const struct sockaddr *)&link->home->listener.address, ours, sizeof ours);
+    struct error error;
+    error_set(&error, "no connection in %d s: let the members reach both %s and %s", PATIENCE_S,
+              theirs, ours);
+    ofi_link_fail(link, error.text);
+    return true;
+}

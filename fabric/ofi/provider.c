@@ -1,0 +1,182 @@
+#include "fabric/ofi/provider.h"
+
+#include <rdma/fi_eq.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/random.h>
+
+#include "common/address.h"
+#include "fabric/ofi/endpoint_address.h"
+#include "fabric/ofi/sizes.h"
+
+static void state_needs(struct fi_info *hints)
+{
+    hints->caps = FI_MSG | FI_RMA;
+    hints->ep_attr->type = FI_EP_MSG;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+    hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+    hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
+    hints->tx_attr->msg_order = FI_ORDER_SAS | FI_ORDER_RMA_WAW;
+    hints->tx_attr->size = OFI_WRITE_QUEUE;
+    hints->rx_attr->msg_order = FI_ORDER_SAS;
+    hints->rx_attr->size = OFI_MESSAGE_WINDOW;
+}
+
+/* Some providers ignore the hint, and offer whichever domain has the address. */
+static int pick_domain(struct fi_info **info, const struct fi_info *offers, const char *domain)
+{
+    for (const struct fi_info *offer = offers; offer != NULL; offer = offer->next) {
+        const char *name = offer->domain_attr->name;
+        if (domain[0] == '\0' || (name != NULL && strcmp(name, domain) == 0)) {
+            *info = ofi_library.dupinfo(offer);
+            return *info != NULL ? 0 : -FI_ENOMEM;
+        }
+    }
+    return -FI_ENODATA;
+}
+
+static int ask_for_provider(struct fi_info **info, struct config_ofi config,
+                            struct sockaddr_storage source)
+{
+    struct fi_info *hints = ofi_library.dupinfo(NULL);
+    if (hints == NULL)
+        return -FI_ENOMEM;
+    state_needs(hints);
+    hints->addr_format = source.ss_family == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
+    hints->src_addr = &source;
+    hints->src_addrlen = ofi_address_length(&source);
+    hints->fabric_attr->prov_name = config.provider;
+    hints->domain_attr->name = config.domain[0] != '\0' ? config.domain : NULL;
+    struct fi_info *offers;
+    int result = ofi_library.getinfo(OFI_API_VERSION, NULL, NULL, 0, hints, &offers);
+    if (result == 0) {
+        result = pick_domain(info, offers, config.domain);
+        ofi_library.freeinfo(offers);
+    }
+
+    /* These were lent, and are not libfabric's to free. */
+    hints->src_addr = NULL;
+    hints->fabric_attr->prov_name = NULL;
+    hints->domain_attr->name = NULL;
+    ofi_library.freeinfo(hints);
+    return result;
+}
+
+static int choose(struct ofi_provider *provider, const struct config_ofi *config,
+                  const struct sockaddr_storage *address, struct error *error)
+{
+    struct sockaddr_storage source = *address;
+    ofi_address_set_port(&source, 0);
+    int result = ask_for_provider(&provider->info, *config, source);
+    if (result != -FI_ENODATA)
+        return ofi_check(result, "ask libfabric for a provider", error);
+
+    char text[ADDRESS_TEXT_BYTES];
+    address_format((const struct sockaddr *)&source, text, sizeof text);
+    return error_set(error,
+                     "libfabric has no provider \"%s\"%s%s at %s with connected endpoints and "
+                     "delivery-complete writes: under [ofi], choose from what "
+                     "`fi_info -t FI_EP_MSG -c FI_RMA` lists",
+                     config->provider, config->domain[0] != '\0' ? " with the domain " : "",
+                     config->domain, text);
+}
+
+static int watch(struct fid *queue, int epoll_fd, struct error *error)
+{
+    int fd = -1;
+    if (ofi_check(fi_control(queue, FI_GETWAIT, &fd), "get a queue's descriptor", error) != 0)
+        return -1;
+    if (epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) != 0)
+        return error_system(error, "cannot watch a queue's descriptor");
+    return 0;
+}
+
+static int open_queues(struct ofi_provider *provider, int epoll_fd, struct error *error)
+{
+    struct fi_eq_attr events = {.wait_obj = FI_WAIT_FD};
+    struct fi_cq_attr completions = {
+        .size = (size_t)OFI_COMPLETIONS, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
+    if (ofi_check(fi_eq_open(provider->fabric, &events, &provider->events, NULL),
+                  "open an event queue", error) != 0 ||
+        ofi_check(fi_cq_open(provider->domain, &completions, &provider->completions, NULL),
+                  "open a completion queue", error) != 0 ||
+        watch(&provider->events->fid, epoll_fd, error) != 0)
+        return -1;
+    return watch(&provider->completions->fid, epoll_fd, error);
+}
+
+int ofi_provider_open(struct ofi_provider *provider, const struct config_ofi *config,
+                      const struct sockaddr_storage *address, int epoll_fd, struct error *error)
+{
+    if (choose(provider, config, address, error) != 0 ||
+        ofi_check(ofi_library.fabric(provider->info->fabric_attr, &provider->fabric, NULL),
+                  "open the provider's fabric", error) != 0 ||
+        ofi_check(fi_domain(provider->fabric, provider->info, &provider->domain, NULL),
+                  "open the provider's domain", error) != 0)
+        return -1;
+    return open_queues(provider, epoll_fd, error);
+}
+
+void ofi_provider_close(struct ofi_provider *provider)
+{
+    if (provider->completions != NULL)
+        fi_close(&provider->completions->fid);
+    if (provider->events != NULL)
+        fi_close(&provider->events->fid);
+    if (provider->domain != NULL)
+        fi_close(&provider->domain->fid);
+    if (provider->fabric != NULL)
+        fi_close(&provider->fabric->fid);
+    if (provider->info != NULL)
+        ofi_library.freeinfo(provider->info);
+}
+
+bool ofi_provider_may_sleep(const struct ofi_provider *provider, struct fid *queue)
+{
+    return fi_trywait(provider->fabric, &queue, 1) == FI_SUCCESS;
+}
+
+int ofi_memory_register(struct ofi_memory *memory, const struct ofi_provider *provider,
+                        const void *bytes, size_t length, uint64_t access, struct error *error)
+{
+    const struct fi_domain_attr *domain = provider->info->domain_attr;
+    uint64_t key = 0;
+    struct fid_mr *registration;
+    if (ofi_random(&key, min_u64(domain->mr_key_size, sizeof key), error) != 0 ||
+        ofi_check(
+            fi_mr_reg(provider->domain, bytes, length, access, 0, key, 0, &registration, NULL),
+            "register memory", error) != 0)
+        return -1;
+    *memory = (struct ofi_memory){
+        .registration = registration,
+        .bytes = bytes,
+        .length = length,
+        .descriptor = fi_mr_desc(registration),
+        .target = {.address = (domain->mr_mode & FI_MR_VIRT_ADDR) != 0 ? (uintptr_t)bytes : 0,
+                   .key = fi_mr_key(registration),
+                   .bytes = length},
+    };
+    return 0;
+}
+
+void ofi_memory_release(struct ofi_memory *memory)
+{
+    if (memory->registration != NULL)
+        fi_close(&memory->registration->fid);
+    *memory = (struct ofi_memory){0};
+}
+
+bool ofi_memory_holds(const struct ofi_memory *memory, const void *bytes, size_t length)
+{
+    uintptr_t offset = (uintptr_t)bytes - (uintptr_t)memory->bytes;
+    return offset <= memory->length && length <= memory->length - offset;
+}
+
+int ofi_random(void *bytes, size_t length, struct error *error)
+{
+    if (getrandom(bytes, length, 0) != (ssize_t)length)
+        return error_system(error, "cannot draw random bytes");
+    return 0;
+}

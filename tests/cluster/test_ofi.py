@@ -1,0 +1,169 @@
+"""Real daemons on the ofi fabric, over libfabric's tcp provider on loopback."""
+
+import contextlib
+import os
+import random
+import socket
+import struct
+from pathlib import Path
+from typing import Any, Callable
+
+import pytest
+
+from member import Member
+from programs import BATOND, PATIENCE, run
+from scratch import Cluster
+from test_failover import fail_over
+from workload import audit, common_log, fill, under_load
+
+MakeCluster = Callable[..., Cluster]
+
+PADDING = 4000  # entries of 2 kB on average, so about a thousand make a lap
+LAP = 1100
+FABRIC_PORT = 3
+
+
+@pytest.fixture
+def make_ofi(make_cluster: MakeCluster) -> MakeCluster:
+    def make(size: int = 3, **settings: Any) -> Cluster:
+        return make_cluster(size, **{"fabric": "ofi", "ring_size": "2MiB", **settings})
+
+    return make
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 5, 7])
+def test_any_number_of_members_keeps_one_log_over_laps(make_ofi: MakeCluster, size: int) -> None:
+    cluster = make_ofi(size)
+    audit(cluster, [fill(cluster, "a", 3 * LAP, PADDING, node=size - 1)])
+    assert all("provider tcp" in member.log() for member in cluster.members)
+
+
+def test_the_largest_entries_pass_through_any_member(make_ofi: MakeCluster) -> None:
+    cluster = make_ofi(poll="event", durability="disk")
+    expected: list[str] = []
+    for member in cluster.members:
+        largest = f"{member.index}abcdefg" * (1 << 17)
+        entries = ["", largest, largest[::-1], "x"]
+        cluster.append(*entries, node=member.index)
+        expected += entries
+    identical = common_log(cluster) == expected
+    assert identical
+
+
+def test_killed_and_frozen_leaders_lose_nothing(make_ofi: MakeCluster) -> None:
+    fail_over(make_ofi(timeout="0.5s"), ["kill", "freeze", "freeze", "kill"], 0.5)
+
+
+def test_a_closed_connection_needs_no_timeout(make_ofi: MakeCluster) -> None:
+    fail_over(make_ofi(timeout="60s"), ["kill"], 3600.0)
+
+
+def test_a_frozen_follower_holds_nobody_up_and_catches_up(make_ofi: MakeCluster) -> None:
+    cluster = make_ofi()
+    leader = cluster.wait_leader()
+    follower = cluster.followers()[0]
+    follower.freeze()
+    missed = fill(cluster, "missed", 8 * LAP, PADDING, node=leader)
+    follower.thaw()
+    audit(cluster, [missed])
+
+
+def descriptors(cluster: Cluster) -> int:
+    return sum(len(os.listdir(f"/proc/{member.pid}/fd")) for member in cluster.members)
+
+
+def test_changes_of_leader_fail_no_append_and_leak_no_connection(make_ofi: MakeCluster) -> None:
+    cluster = make_ofi()
+    with under_load(cluster, "a") as load:
+        before = descriptors(cluster)
+        for _ in range(9):
+            cluster.baton("transfer", (cluster.wait_leader() + 1) % 3)
+            load.wait_progress(count=20)
+    assert not load.failures()
+    audit(cluster, [load])
+    cluster.wait(lambda: descriptors(cluster) <= before, "descriptors to close")
+
+
+def provider_request(length: int) -> bytes:
+    """How the tcp provider begins a connection whose caller has `length` bytes to show."""
+    return struct.pack("!BBH28x", 3, 0, length)
+
+
+def call(kind: int, caller: int, token: bytes) -> bytes:
+    """A struct ofi_call, from fabric/ofi/wire.h."""
+    return provider_request(40) + struct.pack("<HHI16sQII", 1, kind, 0, token, 1 << 40, caller, 0)
+
+
+def knock(member: Member, content: bytes) -> socket.socket:
+    connection = socket.create_connection(("127.0.0.1", member.port + FABRIC_PORT), PATIENCE)
+    connection.sendall(content)
+    return connection
+
+
+def test_a_call_without_the_token_is_refused(make_ofi: MakeCluster) -> None:
+    cluster = make_ofi(2, timeout="60s")
+    refusal = bytes([3, 6])  # the provider's version, and its word for no
+    for member in cluster.members:
+        for kind in (2, 3):
+            for caller in (0, 1, 2, 15, 2**32 - 1):
+                with knock(member, call(kind, caller, bytes(16))) as connection:
+                    assert connection.recv(2, socket.MSG_WAITALL) == refusal
+    assert cluster.append("a") == [1]
+    assert not any("dropping the link" in member.log() for member in cluster.members)
+
+
+def test_garbage_and_silence_on_the_fabrics_port_harm_nothing(make_ofi: MakeCluster) -> None:
+    cluster = make_ofi(2, timeout="60s")
+    noise = random.Random(7473).randbytes(5000)
+    contents = [b"", b"\x03", b"GET / HTTP/1.1\r\n\r\n", noise, provider_request(0)]
+    contents += [provider_request(length) + noise[:part]
+                 for length in (40, 256, 65535) for part in (0, 7, 300)]
+    before = descriptors(cluster)
+    with contextlib.ExitStack() as held:
+        for member in cluster.members:
+            for content in contents:
+                knock(member, content).close()
+                held.enter_context(knock(member, content))
+        # A new leader needs a new connection, through the same port.
+        for number in range(1, 4):
+            cluster.baton("transfer", 1 - cluster.wait_leader())
+            assert cluster.append("a") == [number]
+        cluster.wait(lambda: descriptors(cluster) <= before, "the strangers to be hung up on")
+    assert not any("dropping the link" in member.log() for member in cluster.members)
+
+
+def fails_to_start(cluster: Cluster, *wrapper: object) -> str:
+    member = cluster.members[0]
+    member.start(wrapper)
+    assert member.wait_exit() == 1
+    return member.log()
+
+
+@pytest.mark.parametrize("setting, words", [
+    ("provider = nothing", 'no provider "nothing" at 127.0.0.1'),
+    ("domain = nothing0", 'no provider "tcp" with the domain nothing0'),
+])
+def test_what_libfabric_lacks_is_named(make_ofi: MakeCluster, setting: str, words: str) -> None:
+    cluster = make_ofi(1, start=False)
+    with cluster.hosts_file.open("a") as file:
+        file.write(f"[ofi]\n{setting}\n")
+    assert setting in run(BATOND, "-c", cluster.hosts_file, "--check").stdout
+    assert words in fails_to_start(cluster)
+
+
+def test_a_port_in_use_is_named(make_ofi: MakeCluster) -> None:
+    cluster = make_ofi(1, start=False)
+    port = cluster.members[0].port + FABRIC_PORT
+    with socket.create_server(("127.0.0.1", port)):
+        assert f"cannot listen on 127.0.0.1:{port}" in fails_to_start(cluster)
+
+
+def test_libfabric_is_needed_only_when_chosen(make_ofi: MakeCluster, tmp_path: Path) -> None:
+    (tmp_path / "libfabric.so.1").write_text("not a library")
+    without_libfabric = ("env", f"LD_LIBRARY_PATH={tmp_path}")
+    cluster = make_ofi(1, start=False)
+    assert "the package libfabric1" in fails_to_start(cluster, *without_libfabric)
+    cluster.configure(fabric="shm")
+    cluster.members[0].start(without_libfabric)
+    cluster.wait_leader()
+    assert cluster.append("a") == [1]
