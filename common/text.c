@@ -97,12 +97,17 @@ bool text_to_int(const char *text, int low, int high, int *number)
     return true;
 }
 
-void text_append(char *text, size_t capacity, const char *format, ...)
+void text_append_list(char *text, size_t capacity, const char *format, va_list arguments)
 {
     size_t used = strlen(text);
+    (void)vsnprintf(text + used, capacity - used, format, arguments);
+}
+
+void text_append(char *text, size_t capacity, const char *format, ...)
+{
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(text + used, capacity - used, format, arguments);
+    text_append_list(text, capacity, format, arguments);
     va_end(arguments);
 }
 

@@ -2,6 +2,7 @@
 #ifndef BATON_COMMON_TEXT_H
 #define BATON_COMMON_TEXT_H
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -28,6 +29,9 @@ bool text_to_int(const char *text, int low, int high, int *number);
 /* Adds to the string in `text`, as much as fits. */
 void text_append(char *text, size_t capacity, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+void text_append_list(char *text, size_t capacity, const char *format, va_list arguments)
+    __attribute__((format(printf, 3, 0)));
 
 /* The one of `words` that `word` is most likely a slip for, or NULL if none is close. */
 const char *text_nearest(const char *word, const char *const *words, size_t count);

@@ -65,9 +65,9 @@ void feed_start(struct replica *replica)
     }
 }
 
-void replica_fetched(struct replica *replica, size_t index, bool found, struct log_point end)
+void replica_fetched(struct replica *replica, size_t feed_index, bool found, struct log_point end)
 {
-    struct feed *feed = &replica->feeds[index];
+    struct feed *feed = &replica->feeds[feed_index];
     if (feed->peer == NO_MEMBER) {
         feed->state = FEED_FREE;
         return;

@@ -75,6 +75,12 @@ void history_cut(struct history *history, uint64_t position)
     history->changes++;
 }
 
+void history_limit_trim(struct history *history, uint64_t next_index)
+{
+    history->oldest_index = min_u64(history->oldest_index, next_index);
+    history->proposed_oldest_index = min_u64(history->proposed_oldest_index, next_index);
+}
+
 void history_forget(struct history *history, uint64_t position)
 {
     size_t gone = 0;

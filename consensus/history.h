@@ -37,6 +37,12 @@ void history_apply(struct history *history, struct log_point at, const struct re
 /* Drops what was learnt from `position` on. */
 void history_cut(struct history *history, uint64_t position);
 
+/*
+ * A checkpoint can reach the disk ahead of the entries that it calls trimmed. If those are lost
+ * and their indexes are used again after a recovery, the new entries must not count as trimmed.
+ */
+void history_limit_trim(struct history *history, uint64_t next_index);
+
 /* Drops the epochs that end before `position`. */
 void history_forget(struct history *history, uint64_t position);
 

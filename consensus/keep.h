@@ -12,7 +12,6 @@ struct log_base {
     uint64_t cluster_id;
     struct log_point first;
     struct span span; /* of the record before `first` */
-    uint64_t oldest_index;
 };
 
 struct keep {
@@ -25,6 +24,7 @@ struct keep {
     uint64_t wipe_to;   /* a cut may have left records in the ring up to this position */
     uint64_t base_owed; /* nonzero: the segments are void, and are to start again at `base` */
     struct log_base base;
+    uint64_t void_commit_index; /* how far the void segments were known to be committed */
 };
 
 /* Two copies are written in turn, so that a kill in mid-write leaves the one before. */

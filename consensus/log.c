@@ -77,7 +77,6 @@ struct log_base log_base(const struct log *log)
         .cluster_id = log->history.cluster_id,
         .first = log->first,
         .span = history_span_before(&log->history, log->first.position),
-        .oldest_index = log_oldest_index(log),
     };
 }
 
@@ -85,12 +84,14 @@ void log_rebase(struct log *log, const struct log_base *base)
 {
     bool was_written = log->history.cluster_id != 0;
     log->keep.wipe_to = was_written ? base->first.position + log->ring.size : log->keep.wipe_to;
+    if (!log->keep.base_owed)
+        log->keep.void_commit_index = log->commit.index;
     log->keep.base = *base;
     log->keep.base_owed = true;
     log->first = log->keep.stored = log->tail = log->commit = base->first;
     log->synced = log->sync_wanted = 0;
     log->cuts++;
-    history_restart(&log->history, base->cluster_id, base->span, base->oldest_index);
+    history_restart(&log->history, base->cluster_id, base->span, base->first.index + 1);
     log_save_keep(log);
 }
 

@@ -166,7 +166,7 @@ void replica_receive(struct replica *replica, int peer, const void *bytes, size_
 void replica_written(struct replica *replica, int peer, uint64_t token);
 void replica_write_failed(struct replica *replica, int peer);
 void replica_peer_lost(struct replica *replica, int peer);
-void replica_fetched(struct replica *replica, size_t feed, bool found, struct log_point end);
+void replica_fetched(struct replica *replica, size_t feed_index, bool found, struct log_point end);
 
 /* Timed work: retries, deadlines and reports. Call it every heartbeat and after any event. */
 void replica_tend(struct replica *replica);

@@ -218,5 +218,10 @@ enum standing election_first_standing(const struct election *election)
         if (beat->tail != 0 || beat->writer != NO_MEMBER || beat->standing == STANDING_RECOVERING)
             return STANDING_RECOVERING;
     }
-    return STANDING_SOUND;
+    /*
+     * One round of beats is no snapshot. A member may have taken a record after we heard it, the
+     * leader then committed it on our forgotten word, and lost its own copy before we heard that.
+     */
+    bool twice = view->heard_again == without_member(view->members, view->self);
+    return twice ? STANDING_SOUND : STANDING_BLANK;
 }

@@ -41,6 +41,14 @@ void liveness_observe(struct liveness *liveness, int peer, const struct beat *be
         raise_score(liveness, peer);
 }
 
+void liveness_count_read(struct liveness *liveness, int peer)
+{
+    if (liveness->heard != liveness->members)
+        return;
+    liveness->heard_again |= liveness->read_once_more & member_bit(peer);
+    liveness->read_once_more |= member_bit(peer);
+}
+
 void liveness_lose(struct liveness *liveness, int peer)
 {
     liveness->scores[peer] = 0;

@@ -10,6 +10,9 @@ struct liveness {
     uint16_t alive;   /* always includes self */
     uint16_t heard;   /* has been alive at some time since this member started */
     uint16_t changed; /* its counter has moved since the last tick */
+    /* Since all were heard: has been read once, and twice. The first may have begun earlier. */
+    uint16_t read_once_more;
+    uint16_t heard_again;
     uint64_t heartbeat_ns;
     uint64_t next_tick_ns;
     uint64_t full_score;
@@ -22,6 +25,9 @@ void liveness_init(struct liveness *liveness, int self, uint16_t members, uint64
 
 /* Takes an untorn reading. One that is older than the last is ignored. */
 void liveness_observe(struct liveness *liveness, int peer, const struct beat *beat);
+
+/* The reading just observed came from a read, of which one at most is outstanding. */
+void liveness_count_read(struct liveness *liveness, int peer);
 
 /* The peer crashed or its link broke: it is dead at once, with no timeout. */
 void liveness_lose(struct liveness *liveness, int peer);

@@ -85,17 +85,24 @@ void beats_show(struct node *node, bool tick)
         tell_peers(node, beat);
 }
 
-void beats_take(struct node *node, int peer, const void *bytes, size_t length)
+static bool observe(struct node *node, int peer, const void *bytes, size_t length)
 {
     struct beat beat;
     if (!message_take(&beat, sizeof beat, bytes, length) || beat.checksum != beat_checksum(&beat))
-        return;
+        return false;
     generation_see(node, peer, &beat);
     liveness_observe(&node->election.liveness, peer, &beat);
+    return true;
+}
+
+void beats_take(struct node *node, int peer, const void *bytes, size_t length)
+{
+    if (observe(node, peer, bytes, length))
+        liveness_count_read(&node->election.liveness, peer);
 }
 
 void beats_receive(struct node *node, int peer, const void *bytes, size_t length)
 {
     size_t skip = offsetof(struct beat_message, beat);
-    beats_take(node, peer, (const uint8_t *)bytes + skip, length - skip);
+    observe(node, peer, (const uint8_t *)bytes + skip, length - skip);
 }

@@ -65,12 +65,14 @@ static int load_segments(struct node *node, const struct keep *kept, uint8_t *bu
     return replay(log, node->disk.store, found->mark, stored.position, buffer, error);
 }
 
-static void resume_rebase(struct log *log, const struct log_base *base)
+static void resume_rebase(struct log *log, const struct keep *kept)
 {
+    const struct log_base *base = &kept->base;
     log->keep.base = *base;
     log->keep.base_owed = true;
+    log->keep.void_commit_index = kept->void_commit_index;
     log->first = log->keep.stored = base->first;
-    history_restart(&log->history, base->cluster_id, base->span, base->oldest_index);
+    history_restart(&log->history, base->cluster_id, base->span, base->first.index + 1);
 }
 
 static void settle_commit(struct log *log, const struct keep *kept)
@@ -88,10 +90,11 @@ static int load_log(struct node *node, const struct keep *kept, uint8_t *buffer,
 {
     struct log *log = &node->replica.log;
     if (kept != NULL && kept->base_owed)
-        resume_rebase(log, &kept->base);
+        resume_rebase(log, kept);
     else if (store_found(node->disk.store)->has_log && load_segments(node, kept, buffer, error) < 0)
         return -1;
     log->tail = log_stored(log);
+    history_limit_trim(&log->history, log->tail.index + 1);
     if (kept != NULL) {
         log_scan(log);
         log->keep.wipe_to = kept->wipe_to;

@@ -83,13 +83,13 @@ static void copy_done(struct node *node, struct disk_job *job)
     if (job->result != STORE_OK && job->result != STORE_FULL)
         node_fail(node, "cannot write the log", job->error.text);
 
+    if (copy->history_saved)
+        disk->saved_history = disk->copy_history;
     /* A cut meanwhile let the new leader overwrite what the job was copying. */
     if (job->result == STORE_OK && disk->copy_cuts == log->cuts) {
         if (copy->syncs > 0)
             disk->marked = copy->syncs > 1 ? copy->end.position : log->synced;
         log_disk_advanced(log, copy->end, copy->syncs > 0);
-        disk->saved_changes = disk->copy_changes;
-        disk->saved_oldest_index = disk->copy_oldest_index;
         disk->retain_from = copy->retain_from;
         disk->sealed = copy->syncs > 1;
     }
@@ -122,9 +122,10 @@ static bool copy_is_due(const struct node *node)
         node->generation.stage == GENERATION_SETTING_ASIDE)
         return false;
     if (disk->full)
-        return rested;
+        return node_now(node) - disk->copied_ns >= node->settings.timeout_ns;
     return log->keep.base_owed || waiting >= log->ring.size / 16 || (waiting > 0 && rested) ||
-           syncs_due(node) > 0 || (rested && log_oldest_index(log) != disk->saved_oldest_index);
+           syncs_due(node) > 0 ||
+           (rested && log_oldest_index(log) != disk->saved_history.oldest_index);
 }
 
 void disk_ask_trim(struct node *node, uint64_t oldest_index)
@@ -146,12 +147,24 @@ static uint64_t trim_index(const struct node *node)
 {
     const struct liveness *view = &node->election.liveness;
     const struct log *log = &node->replica.log;
+    if (log->keep.base_owed)
+        return log->keep.void_commit_index;
     uint64_t index = log_oldest_index(log);
     FOR_MEMBERS (member, node->disk.full ? view->alive : 0) {
         if (view->beats[member].generation == node->replica.generation)
             index = max_u64(index, view->beats[member].oldest_index);
     }
-    return min_u64(index, log->commit.index + 1);
+    /* Uncommitted records that take no index may follow the last committed entry. */
+    return min_u64(index, log->commit.index + (log->commit.position >= log_stored(log).position));
+}
+
+/* A full disk saves its commit too: after a reboot nothing can commit, yet a trim must work. */
+static bool history_is_due(const struct disk *disk)
+{
+    const struct history_stamp *now = &disk->copy_history;
+    const struct history_stamp *saved = &disk->saved_history;
+    return now->changes != saved->changes || now->oldest_index != saved->oldest_index ||
+           (now->commit != saved->commit && (disk->full || disk->sealing));
 }
 
 static void submit_copy(struct node *node)
@@ -172,14 +185,13 @@ static void submit_copy(struct node *node)
     };
     if (copy->restart && copy->syncs == 0)
         copy->syncs = 1;
-    if (copy->restart || disk->sealing || log->history.changes != disk->saved_changes ||
-        log_oldest_index(log) != disk->saved_oldest_index)
+    disk->copy_history =
+        (struct history_stamp){log->history.changes, log_oldest_index(log), log->commit.position};
+    if (copy->restart || history_is_due(disk))
         copy->history = history_encode(&log->history, log->commit, &copy->history_length);
 
     disk->marked = min_u64(disk->marked, log->synced); /* a cut lowers the mark */
     disk->copy_cuts = log->cuts;
-    disk->copy_changes = log->history.changes;
-    disk->copy_oldest_index = log_oldest_index(log);
     disk->copied_ns = node_now(node);
     if (copy->syncs > 0)
         disk->synced_ns = node_now(node);

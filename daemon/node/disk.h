@@ -17,6 +17,7 @@ struct copy_order {
     uint64_t retain_bytes;
 
     /* Results. */
+    bool history_saved;
     struct log_point first;
     struct log_point retain_from;
 };
@@ -63,6 +64,13 @@ struct disk_job {
     void (*done)(struct node *node, struct disk_job *job);
 };
 
+/* Tells one version of the history from another. */
+struct history_stamp {
+    uint64_t changes;
+    uint64_t oldest_index;
+    uint64_t commit;
+};
+
 struct disk {
     struct store *store;
     size_t outstanding;
@@ -74,11 +82,9 @@ struct disk {
     struct store_state wanted;
 
     struct disk_job copy_job;
-    uint64_t copy_cuts; /* the log's counts when that job was made */
-    uint64_t copy_changes;
-    uint64_t copy_oldest_index;
-    uint64_t saved_changes;
-    uint64_t saved_oldest_index;
+    uint64_t copy_cuts; /* the log's count when that job was made */
+    struct history_stamp copy_history;
+    struct history_stamp saved_history;
     uint64_t marked; /* the store's mark is at least here */
     uint64_t copied_ns;
     uint64_t synced_ns;

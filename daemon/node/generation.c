@@ -11,8 +11,11 @@ void generation_see(struct node *node, int peer, struct beat *beat)
     if (beat->generation == generation->newest && epoch_owner(beat->generation) == peer &&
         has_member(generation->seen, peer) && generation->last_seen[peer] < beat->generation)
         generation->saw_it_begin = true;
-    generation->seen |= member_bit(peer);
-    generation->last_seen[peer] = beat->generation;
+    /* A blank peer may have founded it long ago, and forgotten. */
+    if (beat->standing != STANDING_BLANK) {
+        generation->seen |= member_bit(peer);
+        generation->last_seen[peer] = beat->generation;
+    }
 
     if (beat->generation < node->replica.generation)
         *beat = (struct beat){.counter = beat->counter,

@@ -1,38 +1,62 @@
 /* The disk thread's side of a job. It touches the job, the store and the ring, and nothing else. */
 #include "daemon/node/disk.h"
 
-static enum store_result align_with_log(struct store *store, const struct copy_order *copy)
+static enum store_result sync_times(struct store *store, unsigned count)
+{
+    enum store_result result = STORE_OK;
+    for (unsigned i = 0; result == STORE_OK && i < count; i++)
+        result = store_sync(store);
+    return result;
+}
+
+/* The void log must stand until the new one does, but its committed part can make way. */
+static enum store_result restart(struct store *store, const struct copy_order *copy)
 {
     struct store_history history = {copy->history, copy->history_length};
-    if (copy->restart)
-        return store_restart(store, copy->from, history);
-    /* The cut goes first: the new history must never be read as describing the old records. */
+    enum store_result result = store_restart(store, copy->from, history);
+    if (result != STORE_FULL || copy->trim_index <= store_first(store).index + 1 ||
+        store_tail(store).position == 0)
+        return result;
+    result = store_trim(store, copy->trim_index);
+    return result == STORE_OK ? store_restart(store, copy->from, history) : result;
+}
+
+/* The cut goes first: the new history must never be read as describing the old records. */
+static enum store_result align_with_log(struct store *store, const struct copy_order *copy)
+{
     enum store_result result = STORE_OK;
     if (store_tail(store).position > copy->from.position)
         result = store_cut(store, copy->from);
     if (result == STORE_OK && copy->history != NULL)
-        result = store_save_history(store, history);
+        result =
+            store_save_history(store, (struct store_history){copy->history, copy->history_length});
     return result;
 }
 
 static enum store_result trim(struct store *store, uint64_t index)
 {
-    enum store_result result = STORE_OK;
-    while (result == STORE_OK && store_mark_holds_back_trim(store, index))
-        result = store_sync(store);
+    enum store_result result = sync_times(store, store_mark_holds_back_trim(store, index) ? 2 : 0);
     return result == STORE_OK ? store_trim(store, index) : result;
+}
+
+static enum store_result append(struct store *store, const struct copy_order *copy)
+{
+    enum store_result result = store_append(store, copy->records, copy->end);
+    if (result != STORE_FULL)
+        return result == STORE_OK ? sync_times(store, copy->syncs) : result;
+    /* What did fit should be safe, and below the mark, where a trim can reach it. */
+    return sync_times(store, 2) == STORE_OK ? STORE_FULL : STORE_FAILED;
 }
 
 static enum store_result run_copy(struct store *store, struct copy_order *copy)
 {
-    enum store_result result = align_with_log(store, copy);
+    enum store_result result = copy->restart ? restart(store, copy) : align_with_log(store, copy);
+    copy->history_saved = result == STORE_OK && copy->history != NULL;
     /* Before the append, since on a full disk it is what makes the room. */
-    if (result == STORE_OK && copy->trim_index > store_first(store).index + 1)
+    if (result == STORE_OK && !copy->restart && copy->trim_index > store_first(store).index + 1)
         result = trim(store, copy->trim_index);
-    if (result == STORE_OK && slice_length(copy->records) > 0)
-        result = store_append(store, copy->records, copy->end);
-    for (unsigned i = 0; result == STORE_OK && i < copy->syncs; i++)
-        result = store_sync(store);
+    if (result == STORE_OK)
+        result = append(store, copy);
 
     copy->first = store_first(store);
     copy->retain_from = copy->first;

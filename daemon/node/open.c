@@ -1,8 +1,8 @@
 /* Making and freeing a node, and joining the replica to the fabric. */
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
+#include "common/text.h"
 #include "daemon/node/state.h"
 
 static struct fabric *fabric_of(void *context)
@@ -62,9 +62,10 @@ void node_note(void *context, const char *format, ...)
 {
     const struct node_host *host = &((struct node *)context)->host;
     char line[512];
+    line[0] = '\0';
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(line, sizeof line, format, arguments);
+    text_append_list(line, sizeof line, format, arguments);
     va_end(arguments);
     host->log(host->context, line);
 }

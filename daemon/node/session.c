@@ -65,7 +65,8 @@ void session_reply(struct node_session *session, const struct reply *reply, cons
         return;
     }
     queue_put(&session->replies, reply, sizeof *reply);
-    queue_put(&session->replies, payload, reply->length);
+    if (payload != NULL)
+        queue_put(&session->replies, payload, reply->length);
     session->unpublished = true;
 }
 

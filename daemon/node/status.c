@@ -1,6 +1,5 @@
 /* This member's view of the cluster, for `baton status`. */
-#include <stdio.h>
-
+#include "common/text.h"
 #include "daemon/node/state.h"
 
 static enum member_role role_of(const struct liveness *view, int member)
@@ -56,10 +55,10 @@ void status_fill(const struct node *node, struct status_report *report)
         .epoch = epoch != 0 ? epoch : log_last_epoch(log),
         .oldest = log_oldest_index(log),
     };
-    (void)snprintf(report->fabric, sizeof report->fabric, "%s", node->fabric->name);
-    (void)snprintf(report->durability, sizeof report->durability, "%s",
-                   node->settings.durable ? "disk" : "memory");
-    (void)snprintf(report->trouble, sizeof report->trouble, "%s", find_trouble(node));
+    text_append(report->fabric, sizeof report->fabric, "%s", node->fabric->name);
+    text_append(report->durability, sizeof report->durability, "%s",
+                node->settings.durable ? "disk" : "memory");
+    text_append(report->trouble, sizeof report->trouble, "%s", find_trouble(node));
 
     FOR_MEMBERS (member, view->members) {
         const struct beat *beat = &view->beats[member];

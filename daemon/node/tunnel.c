@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "common/invariant.h"
 #include "daemon/node/state.h"
 
 #define REPLY_QUEUE_BYTES (SESSION_PENDING * sizeof(struct reply))
@@ -80,6 +81,7 @@ bool tunnel_forward(struct node *node, struct node_session *session, uint64_t ep
                     struct request request, struct slice payload)
 {
     int peer = epoch_owner(epoch);
+    assert(peer != NO_MEMBER);
     struct tunnel *tunnel = node->tunnels[peer];
     /* A session takes a new way only when nothing is left on the old one, to keep its order. */
     if (tunnel == NULL || session_has_pending(session) ||

@@ -16,6 +16,7 @@ static void begin_scrub(struct node *node, int asker, uint64_t id, struct log_po
     scrub->id = id;
     scrub->cursor = from;
     scrub->goal = goal;
+    scrub->end = log_stored(&node->replica.log).position;
     scrub->cuts = node->replica.log.cuts;
     scrub->mended_before = node->repair.mended;
     scrub->damaged = false;
@@ -27,7 +28,7 @@ void verify_start_up(struct node *node, struct log_point from)
 {
     const struct log *log = &node->replica.log;
     if (!log->keep.base_owed && from.position < log_stored(log).position)
-        begin_scrub(node, NO_MEMBER, 0, from, log_stored(log));
+        begin_scrub(node, NO_MEMBER, 0, from, from);
 }
 
 static void conclude(struct node *node, enum verify_state state)
@@ -74,15 +75,18 @@ static void advance_scrub(struct node *node)
         scrub->cursor = log->first;
         scrub->cuts = log->cuts;
     }
-    /* A verdict rests on committed records only: the others may yet be cut, rightly. */
-    uint64_t limit = min_u64(log_stored(log).position, scrub->goal.position);
-    if (scrub->asker != NO_MEMBER)
-        limit = min_u64(limit, log->commit.position);
+    /* Agreement rests on committed records only: the others may yet be cut, rightly. */
+    uint64_t stored = log_stored(log).position;
+    bool past_goal = scrub->cursor.position >= scrub->goal.position;
+    uint64_t limit = past_goal
+                         ? min_u64(stored, scrub->end)
+                         : min_u64(min_u64(stored, scrub->goal.position), log->commit.position);
 
-    if (scrub->cursor.position >= scrub->goal.position) {
-        bool differs = scrub->cursor.position == scrub->goal.position && scrub->goal.position > 0 &&
-                       scrub->cursor.chain != scrub->goal.chain;
-        conclude(node, differs ? VERIFY_DIFFERS : VERIFY_GOOD);
+    if (scrub->cursor.position == scrub->goal.position && scrub->goal.position > 0 &&
+        scrub->cursor.chain != scrub->goal.chain) {
+        conclude(node, VERIFY_DIFFERS);
+    } else if (past_goal && scrub->cursor.position >= limit) {
+        conclude(node, VERIFY_GOOD);
     } else if (scrub->asker != NO_MEMBER && node_now(node) >= scrub->give_up_ns) {
         conclude(node, scrub->damaged ? VERIFY_DAMAGED : VERIFY_BEHIND);
     } else if (scrub->cursor.position < limit && node_now(node) >= scrub->read_at_ns) {

@@ -17,6 +17,7 @@ struct scrub {
     uint64_t id;
     struct log_point cursor;
     struct log_point goal; /* the log must pass through here */
+    uint64_t end;          /* and is read on to here, as far as it is still stored */
     uint64_t cuts;         /* the log's count when the cursor was set */
     uint64_t mended_before;
     uint64_t read_at_ns;

@@ -216,13 +216,7 @@ inline sync_and_report(m)
 #else
 #define ENDS_OWN_RECORD(m) (RECORD(ring[m], i - 1) == promise[m])
 #endif
-/* A wiped member whose report was counted must find a past on the leader, whatever befalls it. */
-#ifdef BREAK_COMMIT_ON_EMPTY_DISK
-#define LEAVES_A_TRACE(m) true
-#else
-#define LEAVES_A_TRACE(m) (!DURABLE || synced[m] > 0)
-#endif
-#define MAY_COMMIT(m) (role[m] == LEADER && commit[m] < tail[m] && LEAVES_A_TRACE(m))
+#define MAY_COMMIT(m) (role[m] == LEADER && commit[m] < tail[m])
 inline advance_commit(m)
 {
     printf("%d commits what it can\n", m);
@@ -261,6 +255,12 @@ inline advance_commit(m)
 #else
 #define HAS_HEARD_ENOUGH(m) ((heard[m] | BIT(m)) == MEMBER_LIST(m))
 #endif
+/* One round of beats is no snapshot, so it takes two to conclude that this is a first start. */
+#ifdef BREAK_BLANK_HEARS_ONCE
+#define MUST_HEAR_AGAIN(m) false
+#else
+#define MUST_HEAR_AGAIN(m) (!saw_past[m] && (heard[m] & BIT(m)) == 0)
+#endif
 inline hear(m, peer)
 {
     printf("%d hears %d, which is %e\n", m, peer, standing[peer]);
@@ -269,7 +269,9 @@ inline hear(m, peer)
     saw_past[m] = saw_past[m] || tail[peer] != 0 || grants[peer] != 0 ||
                   standing[peer] == RECOVERING;
     if
-    :: HAS_HEARD_ENOUGH(m) ->
+    :: HAS_HEARD_ENOUGH(m) && MUST_HEAR_AGAIN(m) ->
+        heard[m] = BIT(m)
+    :: HAS_HEARD_ENOUGH(m) && !MUST_HEAR_AGAIN(m) ->
         standing[m] = (saw_past[m] -> RECOVERING : SOUND);
         heard[m] = 0;
         saw_past[m] = false

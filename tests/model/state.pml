@@ -64,7 +64,7 @@ byte tail[MEMBERS];   /* how much of the ring its owner has scanned */
 byte synced[MEMBERS]; /* how much of the ring's log the disk has too */
 byte commit[MEMBERS]; /* a leader's, and zero until a record of its own epoch commits */
 byte goal[MEMBERS];   /* rule 8: the tail to sync, or zero */
-byte heard[MEMBERS];  /* rule 9: whose beat a blank member has read */
+byte heard[MEMBERS];  /* rule 9: whose beat it has read; its own bit marks round two */
 bool saw_past[MEMBERS];
 
 /*

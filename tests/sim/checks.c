@@ -132,6 +132,15 @@ static void check_commit(struct host *host)
     host->observed.commit = commit;
 }
 
+static void check_trim(const struct host *host)
+{
+    const struct log *log = &host->node->replica.log;
+    require(host, log->first.position <= log->commit.position,
+            "it has trimmed what is not committed");
+    require(host, log_oldest_index(log) <= log->tail.index + 1,
+            "its next entry would be born trimmed");
+}
+
 void check_host(struct host *host)
 {
     const struct replica *replica = &host->node->replica;
@@ -139,6 +148,7 @@ void check_host(struct host *host)
     check_promise(host);
     check_leadership(host);
     check_log(host);
+    check_trim(host);
     /* A restored or wiped member may claim an old generation's commits until it hears of the new.
      */
     if (replica->standing != STANDING_BLANK)

@@ -62,9 +62,11 @@ static struct request draw_request(struct client *client)
     if (chaos && one_in(agenda, 150))
         return (struct request){.kind = REQUEST_TRANSFER,
                                 .argument = draw_below(agenda, (uint64_t)world->size + 1)};
-    if (chaos && one_in(agenda, 150))
+    uint64_t next_index = world->ledger.tip->end.index + 1;
+    if (chaos && one_in(agenda, world->trim_odds))
         return (struct request){.kind = REQUEST_TRIM,
-                                .argument = draw_below(agenda, world->ledger.tip->end.index + 4)};
+                                .argument = one_in(agenda, 2) ? next_index
+                                                              : draw_below(agenda, next_index + 3)};
     if (one_in(agenda, 6) || world->ledger.sequences >= attempts || client->progressed)
         return (struct request){.kind = REQUEST_BARRIER};
     uint64_t most = world->settings.max_entry_bytes;

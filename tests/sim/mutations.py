@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
 FOLDERS = ["common", "consensus", "daemon/node", "election", "fabric", "storage", "tests/sim"]
-SOURCES = ["common/error.c", "consensus/*.c", "daemon/node/*.c", "election/*.c", "storage/*.c",
-           "tests/sim/*.c"]
+SOURCES = ["common/error.c", "common/text.c", "consensus/*.c", "daemon/node/*.c", "election/*.c",
+           "storage/*.c", "tests/sim/*.c"]
 COMPILE = [os.environ.get("CC", "cc"), "-std=c11", "-D_GNU_SOURCE", "-O2", "-w", "-I."]
 MAX_SEEDS = 20000
 

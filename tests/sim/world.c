@@ -76,6 +76,7 @@ static void draw_cluster(struct world *world)
     world->disk_latency_ns = draw_scale(agenda, 20 * MICROSECOND, 7);
     world->think_ns = draw_scale(agenda, 500 * MICROSECOND, 4);
     world->burst = draw_scale(agenda, 1, 3);
+    world->trim_odds = draw_odds(agenda, 10);
     world->forgers = one_in(agenda, 3);
 }
 

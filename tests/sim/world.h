@@ -166,6 +166,7 @@ struct world {
     uint64_t disk_latency_ns;
     uint64_t think_ns; /* between a client's turns */
     uint64_t burst;
+    uint64_t trim_odds;
     bool forgers;  /* clients fill entries with look-alike records */
     bool reckless; /* faults may leave no sound majority */
     uint64_t fault_gap_ns;

@@ -140,8 +140,8 @@ START_TEST(an_unfit_member_goes_last)
 {
     beats[0].flags = BEAT_UNFIT;
     ck_assert_uint_eq(campaigners_at(0), 02);
-    ck_assert_int_eq(advice_at(0, 2 * TIMEOUT - 1), ADVICE_STAY);
-    ck_assert_int_eq(advice_at(0, 2 * TIMEOUT), ADVICE_CAMPAIGN);
+    ck_assert_int_eq(advice_at(0, 5 * TIMEOUT - 1), ADVICE_STAY);
+    ck_assert_int_eq(advice_at(0, 5 * TIMEOUT), ADVICE_CAMPAIGN);
 }
 END_TEST
 
@@ -281,7 +281,14 @@ END_TEST
 START_TEST(a_blank_member_waits_for_everybody)
 {
     start_empty(STANDING_BLANK);
-    ck_assert_int_eq(election_first_standing(view_of(0)), STANDING_SOUND);
+    struct election *election = view_of(0);
+    for (int round = 0; round < 2; round++) {
+        FOR_MEMBERS (peer, without_member(members, 0)) {
+            ck_assert_int_eq(election_first_standing(election), STANDING_BLANK);
+            liveness_count_read(&election->liveness, peer);
+        }
+    }
+    ck_assert_int_eq(election_first_standing(election), STANDING_SOUND);
     beats[1].tail = 1000;
     cut_link(0, 2);
     ck_assert_int_eq(election_first_standing(view_of(0)), STANDING_BLANK);

@@ -166,7 +166,7 @@ END_TEST
 
 START_TEST(a_rebase_starts_an_empty_log_that_the_disk_is_owed)
 {
-    struct log_base base = {CLUSTER_ID, {100000, 70, 0xabc}, {0x32, {90000, 60, 0xdef}}, 75};
+    struct log_base base = {CLUSTER_ID, {100000, 70, 0xabc}, {0x32, {90000, 60, 0xdef}}};
     log_disk_advanced(&own, own.tail, true);
     uint64_t cuts = own.cuts;
     log_rebase(&own, &base);
