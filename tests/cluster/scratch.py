@@ -149,11 +149,14 @@ class Cluster:
     def wait_commit(self, index: int) -> None:
         """Waits until every awake member itself knows that entry `index` is committed."""
 
-        def reached() -> bool:
-            views = (self.status(member.index) for member in self.awake())
-            return all(view is not None and view["commit"] >= index for view in views)
+        def reached(member: Member) -> bool:
+            # Its own row: the view's "commit" is the highest that any peer has shown it.
+            view = self.status(member.index)
+            rows = [] if view is None else view["members"]
+            return any(row["index"] == member.index and row["commit"] >= index for row in rows)
 
-        self.wait(reached, f"all awake members to commit entry {index}")
+        self.wait(lambda: all(map(reached, self.awake())),
+                  f"all awake members to commit entry {index}")
 
     def _awake_rows(self, view: Status) -> Iterator[Status]:
         rows = {row["index"]: row for row in view["members"]}
