@@ -1,0 +1,101 @@
+"""A scratch cluster whose members each have a network namespace, on a switch with no way out.
+
+Clients stay where the test runs: they reach a member through its Unix socket.
+"""
+
+import contextlib
+import functools
+import os
+import subprocess
+from typing import Optional, Sequence
+
+import pytest
+
+from programs import run, tethered
+from scratch import Cluster
+
+NEW_NETWORK = ["unshare", "--map-root-user", "--net"]
+ENVIRONMENT = {**os.environ, "PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
+FILTER = "add table inet cuts; add chain inet cuts input { type filter hook input priority 0; }"
+
+
+@functools.cache
+def _what_is_missing() -> str:
+    script = f"ip link add name a type bridge && ip link add name b type veth && nft '{FILTER}'"
+    probe = run(*NEW_NETWORK, "sh", "-c", script, status=None, env=ENVIRONMENT)
+    return f"no namespaces with veth and nftables: {probe.stderr}" if probe.returncode else ""
+
+
+def address(index: int) -> str:
+    return f"10.74.70.{index + 1}"
+
+
+class _Namespace:
+    """Lasts as long as a process that waits on a pipe from the test."""
+
+    def __init__(self, maker: Sequence[object]) -> None:
+        command = tethered([*maker, "sh", "-c", "echo && exec cat"])
+        self._holder = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert self._holder.stdout is not None and self._holder.stdout.readline()
+        self.pid = self._holder.pid
+        self.enter = ["nsenter", "-t", self.pid, "-U", "-n", "--preserve-credentials"]
+
+    def ip(self, *commands: str) -> None:
+        run(*self.enter, "ip", "-batch", "-", input="\n".join(commands), env=ENVIRONMENT)
+
+    def nft(self, command: str) -> None:
+        run(*self.enter, "nft", command, env=ENVIRONMENT)
+
+    def close(self) -> None:
+        self._holder.communicate()
+
+
+class Islands:
+    """Starts `cluster`, which was made with start=False, on the ofi fabric."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        if _what_is_missing():
+            assert os.environ.get("CI") != "true", _what_is_missing()
+            pytest.skip(_what_is_missing())
+        self.cluster = cluster
+        with contextlib.ExitStack() as undo:
+            switch = undo.enter_context(contextlib.closing(_Namespace(NEW_NETWORK)))
+            switch.ip("link add name switch up type bridge")
+            self.hosts = [
+                undo.enter_context(contextlib.closing(self._add_host(switch, member.index)))
+                for member in cluster.members
+            ]
+            self._start_members()
+            self._undo = undo.pop_all()
+
+    @staticmethod
+    def _add_host(switch: _Namespace, index: int) -> _Namespace:
+        host = _Namespace([*switch.enter, "unshare", "--net"])
+        switch.ip(f"link add name port{index} type veth peer name eth0 netns {host.pid}",
+                  f"link set port{index} master switch up")
+        host.ip("link set lo up", f"address add {address(index)}/24 dev eth0", "link set eth0 up")
+        host.nft(FILTER)
+        return host
+
+    def _start_members(self) -> None:
+        cluster = self.cluster
+        cluster.configure(fabric="ofi")
+        text = cluster.hosts_file.read_text()
+        for member in cluster.members:
+            text = text.replace("127.0.0.1", address(member.index), 1)
+        cluster.hosts_file.write_text(text)
+        for member, host in zip(cluster.members, self.hosts):
+            member.start(host.enter)
+        cluster.wait_settled()
+
+    def cut(self, source: int, target: int, above_bytes: Optional[int] = None) -> None:
+        """Silently drops the packets that go one way: all, or those above a size."""
+        size = "" if above_bytes is None else f"meta length > {above_bytes}"
+        self.hosts[target].nft(f"add rule inet cuts input ip saddr {address(source)} {size} drop")
+
+    def heal(self) -> None:
+        for host in self.hosts:
+            host.nft("flush chain inet cuts input")
+
+    def close(self) -> None:
+        self._undo.close()
