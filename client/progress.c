@@ -106,6 +106,16 @@ static void expire(struct baton *client, uint64_t now_ns)
         pipeline_give_up(pipeline, failure);
 }
 
+/* Full disks can leave a cluster with no leader, and a trim frees them even without one. */
+static bool may_send(const struct baton *client)
+{
+    const struct route *route = &client->route;
+    return route_is_steady(route) ||
+           (pipeline_slot(&client->pipeline, client->pipeline.sent)->kind == REQUEST_TRIM &&
+            route->current == route->best && route->current->state == LINK_UP &&
+            !route->current->silent);
+}
+
 static void send_waiting(struct baton *client, uint64_t now_ns)
 {
     struct pipeline *pipeline = &client->pipeline;
@@ -113,7 +123,7 @@ static void send_waiting(struct baton *client, uint64_t now_ns)
     if (link == NULL)
         return;
     /* A leader that has just refused is asked again after a pause; a new one, at once. */
-    if (pipeline->sent < pipeline->submitted && route_is_steady(&client->route) &&
+    if (pipeline->sent < pipeline->submitted && may_send(client) &&
         (link->epoch != client->asked_epoch || now_ns >= client->retry_at_ns)) {
         if (!pipeline_awaits_answers(pipeline))
             client->asked_epoch = link->epoch;

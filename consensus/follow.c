@@ -134,6 +134,8 @@ static enum grant_verdict decide_grant(struct replica *replica, int peer,
         return verdict;
 
     struct log *log = &replica->log;
+    if (log_copy_is_void(log))
+        return GRANT_REFUSED; /* the leader asks again in a heartbeat */
     log_wipe_beyond_tail(log);
     if (!replica->io.grant(replica->io.context, peer, &request->ticket, answer))
         return GRANT_REFUSED;

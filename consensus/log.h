@@ -21,6 +21,8 @@ struct log {
     uint64_t sync_wanted; /* somebody is waiting for `synced` to reach this */
 
     uint64_t cuts; /* counts them: disk work that began before the latest one is void */
+    bool copying;  /* the disk is reading the ring, as it was after this many cuts: */
+    uint64_t copying_cuts;
 };
 
 /* The most that one leader has in flight to one follower: any one record, and a little more. */
@@ -38,6 +40,12 @@ static inline struct log_point log_stored(const struct log *log)
 static inline uint64_t log_window_end(const struct log *log)
 {
     return log->keep.stored.position + log->ring.size;
+}
+
+/* After a cut, nothing may be written beyond the tail until the disk has stopped reading there. */
+static inline bool log_copy_is_void(const struct log *log)
+{
+    return log->copying && log->copying_cuts != log->cuts;
 }
 
 static inline uint64_t log_last_epoch(const struct log *log)

@@ -4,7 +4,7 @@
 
 static bool has_room_to_lead(const struct log *log)
 {
-    return log->tail.position + record_size(0) <= log_window_end(log);
+    return log->tail.position + record_size(0) <= log_window_end(log) && !log_copy_is_void(log);
 }
 
 static void count_votes(struct replica *replica)

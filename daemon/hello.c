@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <strings.h>
 
 #define SAME_FILE "put the same hosts file on every host, and restart the member that differs"
@@ -44,6 +45,9 @@ void hello_make(struct hello *hello, const struct config *config, int sender, in
     set_field(hello, HELLO_NAME, config->name);
     set_field(hello, HELLO_FABRIC, config_fabric_name(config->fabric));
     set_field(hello, HELLO_DURABILITY, config_durability_name(config->durability));
+    (void)snprintf(hello->fields[HELLO_HEARTBEAT], HELLO_TEXT_BYTES, "%" PRIu64,
+                   config->heartbeat_ns);
+    (void)snprintf(hello->fields[HELLO_TIMEOUT], HELLO_TEXT_BYTES, "%" PRIu64, config->timeout_ns);
     for (size_t i = 0; i < config->member_count; i++) {
         const struct config_member *member = &config->members[i];
         (void)snprintf(hello->fields[HELLO_MEMBER + member->index], HELLO_TEXT_BYTES,
@@ -77,7 +81,7 @@ size_t hello_encode(const struct hello *hello, uint8_t bytes[HELLO_MAX_BYTES])
 
 static bool is_known(uint16_t tag)
 {
-    return tag <= HELLO_DURABILITY || (tag >= HELLO_MEMBER && tag < HELLO_FIELDS);
+    return tag <= HELLO_TIMEOUT || (tag >= HELLO_MEMBER && tag < HELLO_FIELDS);
 }
 
 static bool decode_fields(struct hello *hello, const uint8_t *bytes, size_t length)
@@ -139,6 +143,21 @@ static int compare_fields(const struct hello *ours, const struct hello *theirs, 
     return 0;
 }
 
+/* Timings may differ, so that they can be changed one member at a time. */
+static int compare_timing(const struct hello *beating, const struct hello *judging,
+                          struct error *error)
+{
+    uint64_t heartbeat_ns = strtoull(beating->fields[HELLO_HEARTBEAT], NULL, 10);
+    uint64_t timeout_ns = strtoull(judging->fields[HELLO_TIMEOUT], NULL, 10);
+    if (heartbeat_ns <= timeout_ns / 3)
+        return 0;
+    return error_set(error,
+                     "member %d's heartbeat of %g ms is too slow for member %d's timeout of %g ms, "
+                     "which must be three times as long; " SAME_FILE,
+                     beating->sender, (double)heartbeat_ns / (double)MILLISECOND, judging->sender,
+                     (double)timeout_ns / (double)MILLISECOND);
+}
+
 int hello_compare(const struct hello *ours, const struct hello *theirs, struct error *error)
 {
     if (ours->version != theirs->version)
@@ -146,7 +165,8 @@ int hello_compare(const struct hello *ours, const struct hello *theirs, struct e
                          "the peer protocol's version is %" PRIu32 " here but %" PRIu32
                          " there; run the same version of Baton on every host",
                          ours->version, theirs->version);
-    if (compare_fields(ours, theirs, error) != 0)
+    if (compare_fields(ours, theirs, error) != 0 || compare_timing(ours, theirs, error) != 0 ||
+        compare_timing(theirs, ours, error) != 0)
         return -1;
     if (theirs->sender != ours->receiver || theirs->receiver != ours->sender)
         return error_set(error,

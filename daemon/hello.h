@@ -20,11 +20,13 @@ enum hello_field {
     HELLO_NAME = 0,
     HELLO_FABRIC = 1,
     HELLO_DURABILITY = 2,
+    HELLO_HEARTBEAT = 3, /* in nanoseconds, as is the next. They may differ, within reason */
+    HELLO_TIMEOUT = 4,
     HELLO_MEMBER = 16, /* plus the index: that member's address and port, as listed */
     HELLO_FIELDS = HELLO_MEMBER + MAX_MEMBERS,
 };
 
-#define HELLO_MAX_BYTES (32 + (HELLO_DURABILITY + 1 + MAX_MEMBERS) * (4 + HELLO_TEXT_BYTES))
+#define HELLO_MAX_BYTES (32 + (HELLO_TIMEOUT + 1 + MAX_MEMBERS) * (4 + HELLO_TEXT_BYTES))
 
 struct hello {
     uint32_t version;

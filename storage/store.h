@@ -87,8 +87,7 @@ enum store_result store_set_aside(struct store *store, uint64_t label);
 enum store_result store_save_history(struct store *store, struct store_history history);
 
 /*
- * Adds whole records at the tail, which becomes `end`. Does not sync them, and does not look at
- * them: a cut may turn them to garbage meanwhile, and store_cut() then comes next.
+ * Adds whole records at the tail, which becomes `end`. Does not sync or look at them.
  */
 enum store_result store_append(struct store *store, struct slice records, struct log_point end);
 

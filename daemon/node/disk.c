@@ -85,8 +85,9 @@ static void copy_done(struct node *node, struct disk_job *job)
 
     if (copy->history_saved)
         disk->saved_history = disk->copy_history;
-    /* A cut meanwhile let the new leader overwrite what the job was copying. */
-    if (job->result == STORE_OK && disk->copy_cuts == log->cuts) {
+    bool is_void = log_copy_is_void(log);
+    log->copying = false;
+    if (job->result == STORE_OK && !is_void) {
         if (copy->syncs > 0)
             disk->marked = copy->syncs > 1 ? copy->end.position : log->synced;
         log_disk_advanced(log, copy->end, copy->syncs > 0);
@@ -170,7 +171,7 @@ static bool history_is_due(const struct disk *disk)
 static void submit_copy(struct node *node)
 {
     struct disk *disk = &node->disk;
-    const struct log *log = &node->replica.log;
+    struct log *log = &node->replica.log;
     struct log_point from = log_stored(log);
     struct copy_order *copy = &disk->copy_job.copy;
     free(copy->history);
@@ -191,7 +192,8 @@ static void submit_copy(struct node *node)
         copy->history = history_encode(&log->history, log->commit, &copy->history_length);
 
     disk->marked = min_u64(disk->marked, log->synced); /* a cut lowers the mark */
-    disk->copy_cuts = log->cuts;
+    log->copying = true;
+    log->copying_cuts = log->cuts;
     disk->copied_ns = node_now(node);
     if (copy->syncs > 0)
         disk->synced_ns = node_now(node);

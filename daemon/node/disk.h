@@ -82,7 +82,6 @@ struct disk {
     struct store_state wanted;
 
     struct disk_job copy_job;
-    uint64_t copy_cuts; /* the log's count when that job was made */
     struct history_stamp copy_history;
     struct history_stamp saved_history;
     uint64_t marked; /* the store's mark is at least here */

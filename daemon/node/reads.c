@@ -3,6 +3,9 @@
 /* A reply stops growing here, so that serving it does not hold up commits. */
 #define REPLY_TARGET_BYTES (128 * KIB)
 
+/* So does the search for its first entry, which then goes on in the next step. */
+#define WALK_BYTES (2 * MIB)
+
 #define WATCH_NS (100 * MILLISECOND)
 
 void reads_forget(struct node *node, const struct node_session *session)
@@ -62,6 +65,7 @@ static void reply_from(const struct node *node, struct node_session *session,
     uint64_t start = replies->position;
     uint64_t limit = sizeof(struct entry_header) + align8(node->settings.max_entry_bytes);
     replies->position += sizeof reply;
+    end = min_u64(end, read->cursor.position + WALK_BYTES);
 
     while (read->cursor.position < end && reply.length < REPLY_TARGET_BYTES) {
         struct record record;

@@ -2,6 +2,9 @@
 
 #define LEND_BYTES (64 * KIB)
 
+/* Enough for every peer to have been asked more than once. */
+#define HOPELESS_REFUSALS ((uint64_t)2 * MAX_MEMBERS)
+
 /* A reply is followed by the bytes from `offset` on. A total of zero means "I cannot help". */
 struct repair_message {
     struct message_head head;
@@ -37,6 +40,7 @@ void repair_damage_at(struct node *node, struct log_point at)
     repair->damaged = true;
     repair->at = at;
     repair->since_ns = node_now(node);
+    repair->refusals = 0;
     repair->received_bytes = 0;
     repair->cuts = node->replica.log.cuts;
     repair->ask_at_ns = 0;
@@ -53,10 +57,37 @@ static void ask(struct node *node)
     repair->ask_at_ns = node_now(node) + 4 * node->settings.timeout_ns;
 }
 
+/*
+ * Rule 8. A record that no peer has is most likely uncommitted, yet it can make ours the best log,
+ * which nobody can be fed from. So it is cut away after all, once `recovering` is on disk.
+ */
+static void cut_if_hopeless(struct node *node)
+{
+    struct repair *repair = &node->repair;
+    struct replica *replica = &node->replica;
+    if (repair->at.position < replica->log.commit.position ||
+        repair->refusals < HOPELESS_REFUSALS ||
+        node_now(node) - repair->since_ns < steer_patience_ns(node) ||
+        !is_majority(replica->alive, replica->members) || replica->standing == STANDING_BLANK)
+        return;
+    replica->has_recovery_goal = false;
+    node->disk.wanted.standing = STANDING_RECOVERING;
+    if (node->disk.state_job.busy || replica->standing != STANDING_RECOVERING)
+        return;
+    replica_withdraw(replica, "its log is damaged");
+    if (repair->at.position < replica->log.commit.position)
+        return;
+    node_note(node, "no member has a good copy: dropping the %ju entries from the damage on",
+              (uintmax_t)(replica->log.tail.index - repair->at.index));
+    log_cut(&replica->log, repair->at);
+}
+
 void repair_tend(struct node *node)
 {
     struct repair *repair = &node->repair;
     const struct log *log = &node->replica.log;
+    if (repair->damaged && repair->cuts == log->cuts && is_stored(log, repair->at))
+        cut_if_hopeless(node);
     if (repair->damaged && (repair->cuts != log->cuts || !is_stored(log, repair->at)))
         repair->damaged = false;
     uint16_t peers = liveness_peers(&node->election.liveness);
@@ -126,6 +157,7 @@ void repair_receive_reply(struct node *node, int peer, const void *bytes, size_t
     }
     size_t usable = usable_bytes(node);
     repair->ask_at_ns = node_now(node) + node->settings.heartbeat_ns;
+    repair->refusals += usable == 0;
     if (usable == 0)
         return;
     repair->damaged = false;

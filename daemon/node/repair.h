@@ -13,6 +13,7 @@ struct repair {
     struct log_point at;
     uint64_t cuts; /* the log's count when the damage was found */
     uint64_t since_ns;
+    uint64_t refusals;
     int peer;
     uint64_t ask_at_ns;
     uint8_t *received;

@@ -44,6 +44,7 @@ static void begin_generation(struct host *host, const struct ledger_record *end)
         require(host, ledger_leads_to(ledger->entries[ledger->synced_index], end),
                 "a recovery with every disk present lost an entry that was acknowledged as synced");
     ledger_begin_generation(ledger, host->node->replica.generation, end);
+    host->observed.commit = (struct log_point){0}; /* what it knew as committed is so again */
     world->tally.recoveries++;
 }
 
@@ -54,12 +55,15 @@ static void check_new_leader(struct host *host, uint64_t epoch)
     const struct ledger_record *inherited = known(host, replica->epoch_start);
     if (replica->generation > ledger->generation)
         begin_generation(host, inherited);
-    require(host, epoch > host->observed.last_led || replica->generation != 0,
+    require(host,
+            epoch > host->observed.last_led ||
+                replica->generation != host->observed.last_led_generation,
             "one leader per epoch: an epoch is led a second time, or out of order");
     if (replica->generation == ledger->generation && epoch > ledger->tip_epoch)
         require(host, ledger_leads_to(ledger->tip, inherited),
                 "no acknowledged entry lost: it leads without a committed record");
     host->observed.last_led = epoch;
+    host->observed.last_led_generation = replica->generation;
     host->observed.tail = replica->epoch_start;
     host->world->tally.epochs++;
 }

@@ -59,6 +59,8 @@ static struct request draw_request(struct client *client)
     bool chaos = world->phase == PHASE_CHAOS;
     /* Some attempts are held back, for showing progress after the chaos. */
     uint64_t attempts = chaos ? LEDGER_RECORDS / 4 : LEDGER_ATTEMPTS;
+    if (world->wanted_trim != 0)
+        return (struct request){.kind = REQUEST_TRIM, .argument = world->wanted_trim};
     if (chaos && one_in(agenda, 150))
         return (struct request){.kind = REQUEST_TRANSFER,
                                 .argument = draw_below(agenda, (uint64_t)world->size + 1)};

@@ -261,8 +261,9 @@ void host_start(void *subject, uint64_t unused)
     host->resting = host->stop_asked = host->disk_busy = false;
     host->links_lost = 0;
     host->jobs_submitted = host->jobs_run = host->jobs_returned = 0;
-    host->observed =
-        (struct observed){.promise = host->observed.promise, .last_led = host->observed.last_led};
+    host->observed = (struct observed){.promise = host->observed.promise,
+                                       .last_led = host->observed.last_led,
+                                       .last_led_generation = host->observed.last_led_generation};
 
     struct error error;
     if (!open_node(host, &error) || host->struck != ENDING_NONE) {

@@ -12,6 +12,9 @@
 /* Some seeds are run twice, to show that a seed replays exactly. */
 #define REPLAY_EVERY 100
 
+/* And some also run the scripted scenarios. */
+#define SCENARIOS_EVERY 200
+
 static char abort_notice[64];
 
 static void on_abort(int signal_number)
@@ -85,6 +88,7 @@ int main(int argc, char **argv)
     (void)signal(SIGABRT, on_abort);
 
     struct tally total = {0};
+    size_t scenarios = 0;
     for (uint64_t seed = first; seed - first < count; seed++) {
         (void)snprintf(abort_notice, sizeof abort_notice,
                        "VIOLATION in seed %" PRIu64 ": an invariant failed\n", seed);
@@ -93,9 +97,12 @@ int main(int argc, char **argv)
         world_run(seed, verbose, &tally, &digest);
         if (seed % REPLAY_EVERY == 0 && !replays(seed, digest))
             return EXIT_FAILURE;
+        if (seed % SCENARIOS_EVERY == 0)
+            scenarios += scenarios_run(seed, verbose);
         add_tally(&total, &tally);
     }
     print_tally(&total);
+    printf("%zu scripted scenarios\n", scenarios);
     printf("seeds: %" PRIu64 " passed, 0 failed\n", count);
     return EXIT_SUCCESS;
 }

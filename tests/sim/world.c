@@ -66,13 +66,12 @@ static void draw_cluster(struct world *world)
     static const int sizes[] = {1, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3, 4, 5, 5, 6, 7};
     struct agenda *agenda = &world->agenda;
     world->size = sizes[draw_below(agenda, sizeof sizes / sizeof *sizes)];
-    world->settings.members = (uint16_t)(member_bit(world->size) - 1);
     world->settings.durable = one_in(agenda, 2);
     world->settings.heartbeat_ns = MILLISECOND;
     world->settings.timeout_ns = draw_between(agenda, 3, 6) * MILLISECOND;
     world->settings.max_entry_bytes = draw_scale(agenda, 16, 4);
     world->settings.retain_bytes = one_in(agenda, 3) ? draw_scale(agenda, 1000, 4) : 0;
-    world->segment_bytes = draw_scale(agenda, 1000, 5);
+    world->segment_bytes = draw_scale(agenda, 250, 7);
     world->disk_latency_ns = draw_scale(agenda, 20 * MICROSECOND, 7);
     world->think_ns = draw_scale(agenda, 500 * MICROSECOND, 4);
     world->burst = draw_scale(agenda, 1, 3);
@@ -101,12 +100,22 @@ static struct weather draw_faults(struct world *world)
     return weather;
 }
 
-static void begin(struct world *world)
+struct world *world_open(uint64_t seed, bool verbose)
+{
+    static struct world one;
+    struct world *world = memset(&one, 0, sizeof one);
+    world->seed = seed;
+    world->verbose = verbose;
+    world->agenda.random = checksum_of(&seed, sizeof seed, 0);
+    draw_cluster(world);
+    network_init(&world->network, &world->agenda, draw_faults(world));
+    return world;
+}
+
+void world_begin(struct world *world)
 {
     struct agenda *agenda = &world->agenda;
-    agenda->random = checksum_of(&world->seed, sizeof world->seed, 0);
-    draw_cluster(world);
-    network_init(&world->network, agenda, draw_faults(world));
+    world->settings.members = (uint16_t)(member_bit(world->size) - 1);
     world->network.context = world;
     world->network.on_mail = host_on_mail;
     world->network.on_call = host_on_call;
@@ -139,13 +148,13 @@ static bool run_until(struct world *world, bool (*holds)(struct world *world), u
     return true;
 }
 
-static void demand(struct world *world, bool (*holds)(struct world *world), const char *what)
+void world_demand(struct world *world, bool (*holds)(struct world *world), const char *what)
 {
     if (!run_until(world, holds, DEADLINE_TIMEOUTS))
         world_fail(world, "no progress: %s", what);
 }
 
-static void heal(struct world *world, enum phase phase, uint16_t members)
+void world_heal(struct world *world, enum phase phase, uint16_t members)
 {
     world_trace(world, "healing %#x", members);
     world->phase = phase;
@@ -156,7 +165,7 @@ static void heal(struct world *world, enum phase phase, uint16_t members)
     faults_heal(world, members);
 }
 
-static bool serves_clients(struct world *world)
+bool world_serves_clients(struct world *world)
 {
     for (int i = 0; i < SIM_CLIENTS; i++) {
         const struct client *client = &world->clients[i];
@@ -181,7 +190,7 @@ static uint16_t draw_sound_majority(struct world *world)
     return 0;
 }
 
-static bool all_caught_up(struct world *world)
+bool world_all_caught_up(struct world *world)
 {
     for (int i = 0; i < world->size; i++) {
         const struct node *node = world->hosts[i].node;
@@ -195,9 +204,9 @@ static bool all_caught_up(struct world *world)
 }
 
 /* The operator steps in only where faults were allowed to leave no sound majority. */
-static void recover_if_stuck(struct world *world)
+void world_recover_if_stuck(struct world *world)
 {
-    for (int tries = 0; tries < 10 && !run_until(world, serves_clients, 25); tries++) {
+    for (int tries = 0; tries < 10 && !run_until(world, world_serves_clients, 25); tries++) {
         struct client *client = &world->clients[0];
         if (client->host != NULL)
             client_ask(client, REQUEST_RECOVER, 1);
@@ -228,39 +237,40 @@ static void audit(struct world *world)
     struct client *auditor = &world->clients[0];
     world->phase = PHASE_AUDIT;
     client_detach(auditor);
-    demand(world, all_caught_up, "with everything healed, not every member catches up");
+    world_demand(world, world_all_caught_up, "with everything healed, not every member catches up");
     client_attach(auditor, &world->hosts[draw_below(&world->agenda, (uint64_t)world->size)]);
     auditor->read_from = 1;
     auditor->verified = false;
-    demand(world, auditor_has_read_all, "the log cannot be read back");
-    demand(world, auditor_has_verified, "the members' stored logs do not verify");
+    world_demand(world, auditor_has_read_all, "the log cannot be read back");
+    world_demand(world, auditor_has_verified, "the members' stored logs do not verify");
 }
 
-void world_run(uint64_t seed, bool verbose, struct tally *tally, uint64_t *digest)
+void world_finish(struct world *world)
 {
-    static struct world one;
-    struct world *world = memset(&one, 0, sizeof one);
-    world->seed = seed;
-    world->verbose = verbose;
-    begin(world);
-    agenda_run(&world->agenda,
-               draw_scale(&world->agenda, 40 * MILLISECOND, one_in(&world->agenda, 16) ? 4 : 2));
-
-    uint16_t majority = world->reckless ? 0 : draw_sound_majority(world);
-    if (majority != 0) {
-        heal(world, PHASE_MAJORITY, majority);
-        demand(world, serves_clients, "a healed majority does not append and read");
-    }
-    heal(world, PHASE_HEALED, world->settings.members);
-    if (world->reckless)
-        recover_if_stuck(world);
-    demand(world, serves_clients, "a healed cluster does not append and read");
+    world_demand(world, world_serves_clients, "a healed cluster does not append and read");
     audit(world);
-
     for (int i = 0; i < world->size; i++)
         host_free(&world->hosts[i]);
     network_free(&world->network);
     agenda_free(&world->agenda);
+}
+
+void world_run(uint64_t seed, bool verbose, struct tally *tally, uint64_t *digest)
+{
+    struct world *world = world_open(seed, verbose);
+    struct agenda *agenda = &world->agenda;
+    world_begin(world);
+    agenda_run(agenda, draw_scale(agenda, 40 * MILLISECOND, one_in(agenda, 16) ? 4 : 2));
+
+    uint16_t majority = world->reckless ? 0 : draw_sound_majority(world);
+    if (majority != 0) {
+        world_heal(world, PHASE_MAJORITY, majority);
+        world_demand(world, world_serves_clients, "a healed majority does not append and read");
+    }
+    world_heal(world, PHASE_HEALED, world->settings.members);
+    if (world->reckless)
+        world_recover_if_stuck(world);
+    world_finish(world);
     *tally = world->tally;
     *digest = world->digest + world->tally.steps;
 }

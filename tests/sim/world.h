@@ -48,7 +48,8 @@ struct observed {
     uint64_t promise;
     uint64_t leading; /* the latest epoch that this process has led, or zero */
     bool appending;
-    uint64_t last_led; /* this outlives even a wipe */
+    uint64_t last_led; /* this outlives even a wipe, as does the next */
+    uint64_t last_led_generation;
 };
 
 struct host {
@@ -167,8 +168,9 @@ struct world {
     uint64_t think_ns; /* between a client's turns */
     uint64_t burst;
     uint64_t trim_odds;
-    bool forgers;  /* clients fill entries with look-alike records */
-    bool reckless; /* faults may leave no sound majority */
+    uint64_t wanted_trim; /* if nonzero, clients ask for nothing else */
+    bool forgers;         /* clients fill entries with look-alike records */
+    bool reckless;        /* faults may leave no sound majority */
     uint64_t fault_gap_ns;
     uint64_t inner_pause_odds;
     uint64_t weights[FAULTS];
@@ -183,6 +185,19 @@ struct world {
 
 /* world.c */
 void world_run(uint64_t seed, bool verbose, struct tally *tally, uint64_t *digest);
+
+/* The parts of a run, for scenarios: open, change what was drawn, begin, ..., finish. */
+struct world *world_open(uint64_t seed, bool verbose);
+void world_begin(struct world *world);
+void world_demand(struct world *world, bool (*holds)(struct world *world), const char *what);
+void world_heal(struct world *world, enum phase phase, uint16_t members);
+void world_recover_if_stuck(struct world *world);
+bool world_serves_clients(struct world *world);
+bool world_all_caught_up(struct world *world);
+
+/* Demands that clients are served, all catch up, and every log reads back. Then frees all. */
+void world_finish(struct world *world);
+
 void world_trace(struct world *world, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 _Noreturn void world_fail(const struct world *world, const char *format, ...)
@@ -211,6 +226,9 @@ void client_attach(struct client *client, struct host *host);
 void client_ask(struct client *client, enum request_kind kind, uint64_t argument);
 void client_detach(struct client *client);
 void clients_lose(struct host *host);
+
+/* scenarios.c: runs them all with that seed, and gives their number. */
+size_t scenarios_run(uint64_t seed, bool verbose);
 
 /* checks.c */
 void check_host(struct host *host);

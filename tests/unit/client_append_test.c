@@ -299,6 +299,16 @@ START_TEST(with_no_leader_nothing_is_sent_and_nothing_is_in_doubt)
 }
 END_TEST
 
+START_TEST(a_trim_goes_out_even_with_no_leader)
+{
+    options.timeout_ns = SECOND;
+    fake_start(first, 0);
+    open_client();
+    ck_assert_int_ne(baton_trim(client, 7), BATON_OK);
+    ck_assert_uint_eq(fake_take(first, REQUEST_TRIM).argument, 7);
+}
+END_TEST
+
 START_TEST(a_timeout_in_the_members_queue_is_unknown)
 {
     options.timeout_ns = SECOND;
@@ -474,6 +484,7 @@ int main(void)
     tcase_add_test(cases, what_a_farewell_leaves_unanswered_is_sent_again);
     tcase_add_test(cases, a_size_that_the_member_refuses_stops_nothing_else);
     tcase_add_test(cases, with_no_leader_nothing_is_sent_and_nothing_is_in_doubt);
+    tcase_add_test(cases, a_trim_goes_out_even_with_no_leader);
     tcase_add_test(cases, a_timeout_in_the_members_queue_is_unknown);
     tcase_add_test(cases, a_lost_session_keeps_its_last_answers_and_leaves_the_rest_unknown);
     tcase_add_test(cases, an_append_is_not_given_to_a_member_that_died_while_idle);

@@ -47,7 +47,10 @@ START_TEST(layout_is_fixed)
 {
     static const char expected[] = "BTNP\1\0\0\0\4\0\0\0\0\0\0\0"
                                    "\2\1\0\0\0\0\0\0\7\0\0\0\0\0\0\0"
-                                   "\0\0\3\0log\1\0\5\0verbs\2\0\6\0memory\20\0\15\0"
+                                   "\0\0\3\0log\1\0\5\0verbs\2\0\6\0memory"
+                                   "\3\0\1\0"
+                                   "0\4\0\1\0"
+                                   "0\20\0\15\0"
                                    "10.0.0.1:7470";
     receive((struct node_identity){0x102, 7});
     ck_assert_mem_eq(bytes, expected, sizeof expected - 1);
@@ -88,6 +91,21 @@ START_TEST(shared_settings_must_match)
     config.name[0] = 'f';
     receive(ours.identity);
     expect_refusal("name is log here but fog there");
+}
+END_TEST
+
+START_TEST(timings_may_differ_unless_a_member_would_look_dead)
+{
+    struct error error;
+    config.heartbeat_ns = 5 * MILLISECOND;
+    config.timeout_ns = 60 * MILLISECOND;
+    hello_make(&ours, &config, 0, 4, ours.identity);
+    config.heartbeat_ns = 20 * MILLISECOND;
+    receive(ours.identity);
+    ck_assert_int_eq(hello_compare(&ours, &theirs, &error), 0);
+    config.heartbeat_ns = 21 * MILLISECOND;
+    receive(ours.identity);
+    expect_refusal("member 4's heartbeat of 21 ms is too slow for member 0's timeout of 60 ms");
 }
 END_TEST
 
@@ -176,6 +194,7 @@ int main(void)
     tcase_add_test(tests, local_settings_and_letter_case_may_differ);
     tcase_add_test(tests, cluster_ids_must_match_once_bound);
     tcase_add_test(tests, shared_settings_must_match);
+    tcase_add_test(tests, timings_may_differ_unless_a_member_would_look_dead);
     tcase_add_test(tests, member_lists_must_match);
     tcase_add_test(tests, a_hello_for_someone_else_is_refused);
     tcase_add_test(tests, another_version_is_refused_by_name_whatever_follows);

@@ -61,6 +61,24 @@ START_TEST(a_grant_comes_after_the_revoke_the_promise_the_cut_and_the_wipe)
 }
 END_TEST
 
+START_TEST(a_grant_waits_while_the_disk_reads_what_was_cut)
+{
+    establish();
+    append_entries(leader, 3);
+    replicate(leader, follower);
+    follower_log->copying = true;
+    follower_log->copying_cuts = follower_log->cuts;
+    elect(rival, 0);
+    ck_assert_uint_eq(exchange_grant(rival, follower), GRANT_REFUSED);
+    ck_assert_uint_eq(log_record_at(follower_log, follower_log->tail).kind, RECORD_ENTRY);
+
+    follower_log->copying = false;
+    rival->replica.now_ns += rival->replica.heartbeat_ns;
+    replica_tend(&rival->replica);
+    ck_assert_uint_eq(exchange_grant(rival, follower), GRANT_GIVEN);
+}
+END_TEST
+
 START_TEST(the_reply_names_the_tail_found_after_the_revoke)
 {
     establish();
@@ -328,6 +346,7 @@ int main(void)
     TCase *cases = tcase_create("grant");
     tcase_add_checked_fixture(cases, setup, NULL);
     tcase_add_test(cases, a_grant_comes_after_the_revoke_the_promise_the_cut_and_the_wipe);
+    tcase_add_test(cases, a_grant_waits_while_the_disk_reads_what_was_cut);
     tcase_add_test(cases, the_reply_names_the_tail_found_after_the_revoke);
     tcase_add_loop_test(cases, a_follower_cuts_only_what_differs, 0, COUNT(shapes));
     tcase_add_test(cases, a_repeated_request_never_cuts_the_leaders_own_epoch);

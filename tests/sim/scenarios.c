@@ -1,0 +1,219 @@
+/*
+ * Sequences of faults that chance would hardly draw, or that heal only by an operator's hand. The
+ * seed still picks the timing, and all the usual checks apply.
+ */
+#include "storage/format.h"
+#include "tests/sim/world.h"
+
+static void run_ms(struct world *world, uint64_t milliseconds)
+{
+    agenda_run(&world->agenda, milliseconds * MILLISECOND);
+}
+
+static bool has_some_segments(struct world *world)
+{
+    for (int i = 0; i < world->size; i++) {
+        const struct node *node = world->hosts[i].node;
+        if (node == NULL || node->replica.standing != STANDING_SOUND ||
+            min_u64(node->disk.marked, node->replica.log.commit.position) < 30 * KIB)
+            return false;
+    }
+    return true;
+}
+
+/* A busy cluster to which nothing happens but what the scenario does. */
+static void begin_calm(struct world *world, int size)
+{
+    world->size = size;
+    world->settings.retain_bytes = world->trim_odds = world->inner_pause_odds = 0;
+    world->settings.max_entry_bytes = 200;
+    world->segment_bytes = 4000;
+    world->think_ns = 4 * MILLISECOND;
+    world->burst = 2;
+    world->disk_latency_ns = 100 * MICROSECOND;
+    world->network.weather = (struct weather){.latency_ns = 10 * MICROSECOND, .queue_messages = 64};
+    memset(world->weights, 0, sizeof world->weights);
+    world_begin(world);
+    world_demand(world, has_some_segments, "a calm cluster does not append");
+}
+
+static void end_all(struct world *world, enum ending ending)
+{
+    for (int i = 0; i < world->size; i++)
+        host_end(&world->hosts[i], ending);
+}
+
+static void fill_disk(struct host *host)
+{
+    sim_disk_set_limit(host->disk, sim_disk_used(host->disk));
+}
+
+/* Unlike world_heal(), leaves the disks as full as they are. */
+static void resume_clients(struct world *world)
+{
+    world->phase = PHASE_HEALED;
+    world->wanted_trim = 0;
+    for (int i = 0; i < SIM_CLIENTS; i++)
+        world->clients[i].appends_from = world->ledger.sequences + 1;
+}
+
+static bool all_have_trimmed(struct world *world)
+{
+    for (int i = 0; i < world->size; i++) {
+        const struct node *node = world->hosts[i].node;
+        if (has_member(world->healthy, i) &&
+            (node == NULL || node->replica.log.first.position < 20 * KIB))
+            return false;
+    }
+    return true;
+}
+
+static void trim_up_to(struct world *world, uint64_t index)
+{
+    world->wanted_trim = index;
+    world_demand(world, all_have_trimmed, "a trim frees no space");
+}
+
+static void full_disks_are_trimmed_after_restarts(struct world *world)
+{
+    begin_calm(world, 3);
+    uint64_t index = world->hosts[0].node->replica.log.commit.index;
+    for (int i = 1; i < world->size; i++)
+        index = min_u64(index, world->hosts[i].node->replica.log.commit.index);
+    for (int i = 0; i < world->size; i++)
+        fill_disk(&world->hosts[i]);
+    run_ms(world, 100);
+    for (int restarts = 0; restarts < 12; restarts++) {
+        end_all(world, world->settings.durable ? ENDING_POWER_LOSS : ENDING_KILL);
+        run_ms(world, 60);
+    }
+    trim_up_to(world, index);
+    resume_clients(world);
+}
+
+static void a_full_member_returns_behind_the_trim(struct world *world)
+{
+    begin_calm(world, 3);
+    struct host *host = &world->hosts[2];
+    fill_disk(host);
+    run_ms(world, 30);
+    world->healthy = without_member(world->settings.members, host->index);
+    host_end(host, ENDING_KILL);
+    run_ms(world, 200);
+    trim_up_to(world, world->ledger.tip->end.index);
+    run_ms(world, 20);
+    resume_clients(world);
+    world->healthy = world->settings.members;
+    host_start(host, 0);
+}
+
+/* Flips a bit of the stored log within that range of positions. */
+static void damage(struct host *host, uint64_t from, uint64_t to)
+{
+    for (int tries = 0; tries < 100000; tries++) {
+        struct sim_disk_bit bit;
+        uint64_t lineage = 0;
+        struct log_point start;
+        if (!sim_disk_pick_bit(host->disk, "segment", SEGMENT_HEADER_BYTES, &bit) ||
+            !parse_segment_name(bit.name, &lineage, &start))
+            continue;
+        uint64_t position = start.position + bit.offset - SEGMENT_HEADER_BYTES;
+        if (position >= from && position < to && sim_disk_flip(host->disk, &bit))
+            return;
+    }
+    world_fail(host->world, "the scenario found no bit to flip");
+}
+
+static void every_member_is_damaged_somewhere_else(struct world *world)
+{
+    begin_calm(world, 3);
+    for (uint64_t i = 0; i < 3; i++)
+        damage(&world->hosts[i], i * 10 * KIB, (i * 10 + 9) * KIB);
+    end_all(world, ENDING_KILL);
+    resume_clients(world);
+}
+
+static struct host *find_leader(struct world *world)
+{
+    for (int i = 0; i < world->size; i++) {
+        if (world->hosts[i].node != NULL && replica_established(&world->hosts[i].node->replica))
+            return &world->hosts[i];
+    }
+    return NULL;
+}
+
+static bool has_leader(struct world *world)
+{
+    return find_leader(world) != NULL;
+}
+
+static void cut_both_ways(struct world *world, int member, uint16_t others, unsigned lanes)
+{
+    FOR_MEMBERS (other, without_member(others, member)) {
+        network_cut(&world->network, member, other, lanes);
+        network_cut(&world->network, other, member, lanes);
+    }
+}
+
+/* Its vote is needed, and its log is the best, but nobody can be fed from it. */
+static void the_only_copy_of_an_uncommitted_record_is_damaged(struct world *world)
+{
+    begin_calm(world, 2);
+    world_demand(world, has_leader, "a calm cluster has no leader");
+    struct host *leader = find_leader(world);
+    cut_both_ways(world, leader->index, world->settings.members, 1U << LANE_WRITES);
+    run_ms(world, 60);
+    const struct node *node = leader->node;
+    uint64_t others_end = world->hosts[1 - leader->index].node->replica.log.tail.position;
+    if (node->disk.marked > others_end)
+        damage(leader, others_end, node->disk.marked);
+    end_all(world, ENDING_KILL); /* so that it feeds from its disk, not its ring */
+    world->reckless = world->data_destroyed = true;
+    world_heal(world, PHASE_HEALED, world->settings.members);
+    world_recover_if_stuck(world);
+}
+
+static void a_wiped_founder_does_not_stand_for_everybody(struct world *world)
+{
+    world->settings.durable = false;
+    world->reckless = world->data_destroyed = true;
+    begin_calm(world, 5);
+    end_all(world, ENDING_POWER_LOSS);
+    world_heal(world, PHASE_HEALED, world->settings.members);
+    world_recover_if_stuck(world);
+    world->phase = PHASE_AUDIT;
+    world_demand(world, world_all_caught_up, "a recovered cluster does not catch up");
+
+    int founder = epoch_owner(world->ledger.generation);
+    int other = (founder + 1) % world->size;
+    uint16_t rest = without_member(without_member(world->settings.members, founder), other);
+    cut_both_ways(world, founder, rest, ALL_LANES);
+    cut_both_ways(world, other, rest, ALL_LANES);
+    host_end(&world->hosts[founder], ENDING_WIPE);
+    host_end(&world->hosts[other], ENDING_WIPE);
+    run_ms(world, 100);
+    cut_both_ways(world, founder, rest, 0);
+    run_ms(world, 100);
+    if (world->hosts[other].node->replica.standing != STANDING_BLANK)
+        world_fail(world, "a wiped member is no longer blank, though it has heard only one peer");
+    world_heal(world, PHASE_HEALED, world->settings.members);
+}
+
+size_t scenarios_run(uint64_t seed, bool verbose)
+{
+    static void (*const scenarios[])(struct world *) = {
+        full_disks_are_trimmed_after_restarts,
+        a_full_member_returns_behind_the_trim,
+        every_member_is_damaged_somewhere_else,
+        the_only_copy_of_an_uncommitted_record_is_damaged,
+        a_wiped_founder_does_not_stand_for_everybody,
+    };
+    size_t count = sizeof scenarios / sizeof *scenarios;
+    for (size_t i = 0; i < count; i++) {
+        struct world *world = world_open(seed, verbose);
+        world_trace(world, "scenario %zu", i);
+        scenarios[i](world);
+        world_finish(world);
+    }
+    return count;
+}
