@@ -9,20 +9,32 @@
 
 #include "fabric/ofi/endpoint_address.h"
 
-/* Bounds the time that one sweep takes from heartbeats. */
+/* These bound the time that one sweep takes from heartbeats. */
 #define MOST_SOCKETS 1024
+#define MOST_SETS 16
 
-static bool is_on_port(int fd, uint16_t port)
+struct search {
+    uint16_t port;
+    int sockets[MOST_SOCKETS]; /* those found on the port */
+    int socket_count;
+    int sets[MOST_SETS]; /* what is no socket may be an epoll set: later versions nest them */
+    int set_count;
+};
+
+static void consider(struct search *search, int fd)
 {
     struct sockaddr_storage address = {0};
     socklen_t length = sizeof address;
-    return getsockname(fd, (struct sockaddr *)&address, &length) == 0 &&
-           (address.ss_family == AF_INET || address.ss_family == AF_INET6) &&
-           ofi_address_port(&address) == port;
+    if (getsockname(fd, (struct sockaddr *)&address, &length) != 0) {
+        if (search->set_count < MOST_SETS)
+            search->sets[search->set_count++] = fd;
+    } else if ((address.ss_family == AF_INET || address.ss_family == AF_INET6) &&
+               ofi_address_port(&address) == search->port) {
+        search->sockets[search->socket_count++] = fd;
+    }
 }
 
-/* Stores the set's sockets that are on `port`, and gives their number, or -1. */
-static int find_sockets(int epoll_fd, uint16_t port, int sockets[MOST_SOCKETS])
+static int search_set(struct search *search, int epoll_fd)
 {
     static const char heading[] = "tfd:";
     char line[256];
@@ -30,28 +42,31 @@ static int find_sockets(int epoll_fd, uint16_t port, int sockets[MOST_SOCKETS])
     FILE *listing = fopen(line, "re");
     if (listing == NULL)
         return -1;
-    int count = 0;
-    while (count < MOST_SOCKETS && fgets(line, sizeof line, listing) != NULL) {
-        if (strncmp(line, heading, strlen(heading)) != 0)
-            continue;
-        int fd = (int)strtol(line + strlen(heading), NULL, 10);
-        if (is_on_port(fd, port))
-            sockets[count++] = fd;
-    }
+    while (search->socket_count < MOST_SOCKETS && fgets(line, sizeof line, listing) != NULL)
+        if (strncmp(line, heading, strlen(heading)) == 0)
+            consider(search, (int)strtol(line + strlen(heading), NULL, 10));
     (void)fclose(listing);
-    return count;
+    return 0;
+}
+
+static int find_sockets(struct search *search, int epoll_fd, uint16_t port)
+{
+    *search = (struct search){.port = port, .sets = {epoll_fd}, .set_count = 1};
+    for (int i = 0; i < search->set_count; i++)
+        if (search_set(search, search->sets[i]) != 0)
+            return -1;
+    return 0;
 }
 
 int ofi_strangers_never_block(int epoll_fd, uint16_t port, struct error *error)
 {
-    int sockets[MOST_SOCKETS];
-    int count = find_sockets(epoll_fd, port, sockets);
-    if (count < 0)
+    struct search search;
+    if (find_sockets(&search, epoll_fd, port) != 0)
         return error_system(error, "cannot look in /proc/self/fdinfo for libfabric's socket");
     /* To Linux this means no wait at all. Unlike O_NONBLOCK, accepted sockets inherit it. */
     struct timeval none = {.tv_sec = -1};
-    for (int i = 0; i < count; i++)
-        if (setsockopt(sockets[i], SOL_SOCKET, SO_RCVTIMEO, &none, sizeof none) != 0)
+    for (int i = 0; i < search.socket_count; i++)
+        if (setsockopt(search.sockets[i], SOL_SOCKET, SO_RCVTIMEO, &none, sizeof none) != 0)
             return error_system(error, "cannot keep libfabric's socket from blocking");
     return 0;
 }
@@ -71,12 +86,12 @@ static bool has_overstayed(int fd, uint32_t patience_ms)
 
 int ofi_strangers_expel(int epoll_fd, uint16_t port, uint32_t patience_ms)
 {
-    int sockets[MOST_SOCKETS];
-    int count = find_sockets(epoll_fd, port, sockets);
+    struct search search;
+    find_sockets(&search, epoll_fd, port); /* what a failure hides, the next sweep finds */
     int expelled = 0;
-    for (int i = 0; i < count; i++) {
-        if (has_overstayed(sockets[i], patience_ms)) {
-            shutdown(sockets[i], SHUT_RDWR);
+    for (int i = 0; i < search.socket_count; i++) {
+        if (has_overstayed(search.sockets[i], patience_ms)) {
+            shutdown(search.sockets[i], SHUT_RDWR);
             expelled++;
         }
     }

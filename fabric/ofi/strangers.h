@@ -1,7 +1,7 @@
 /*
  * Keeps callers who never finish their request from harming a provider that runs on sockets.
  *
- * libfabric 1.17's tcp provider reads a request with a blocking call, and waits for one for ever.
+ * libfabric's tcp provider reads a request with a blocking call, and waits for one for ever.
  * It offers no setting for either, so its sockets are found through the event queue's epoll set.
  * With a provider that keeps none there, these do nothing.
  */

@@ -112,22 +112,33 @@ def test_a_call_without_the_token_is_refused(make_ofi: MakeCluster) -> None:
     assert not any("dropping the link" in member.log() for member in cluster.members)
 
 
+def hand_over_and_append(cluster: Cluster) -> None:
+    """Often enough to need new connections, which come through the fabric's port."""
+    for number in range(1, 5):
+        cluster.baton("transfer", 1 - cluster.wait_leader())
+        assert cluster.append("a") == [number]
+
+
+def test_a_request_that_stops_after_its_header_blocks_nobody(make_ofi: MakeCluster) -> None:
+    cluster = make_ofi(2, timeout="60s")
+    first, second = cluster.members
+    with knock(first, provider_request(40)), knock(second, provider_request(40)):
+        hand_over_and_append(cluster)
+
+
 def test_garbage_and_silence_on_the_fabrics_port_harm_nothing(make_ofi: MakeCluster) -> None:
     cluster = make_ofi(2, timeout="60s")
     noise = random.Random(7473).randbytes(5000)
     contents = [b"", b"\x03", b"GET / HTTP/1.1\r\n\r\n", noise, provider_request(0)]
     contents += [provider_request(length) + noise[:part]
-                 for length in (40, 256, 65535) for part in (0, 7, 300)]
+                 for length in (40, 256, 65535) for part in (7, 300)]
     before = descriptors(cluster)
     with contextlib.ExitStack() as held:
         for member in cluster.members:
             for content in contents:
                 knock(member, content).close()
                 held.enter_context(knock(member, content))
-        # A new leader needs a new connection, through the same port.
-        for number in range(1, 4):
-            cluster.baton("transfer", 1 - cluster.wait_leader())
-            assert cluster.append("a") == [number]
+        hand_over_and_append(cluster)
         cluster.wait(lambda: descriptors(cluster) <= before, "the strangers to be hung up on")
     assert not any("dropping the link" in member.log() for member in cluster.members)
 
