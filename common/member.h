@@ -40,9 +40,10 @@ static inline bool log_is_ahead(uint64_t last_epoch, uint64_t tail, uint64_t oth
     return last_epoch != other_last_epoch ? last_epoch > other_last_epoch : tail > other_tail;
 }
 
+/* NO_MEMBER gives the one bit that no set of members has. */
 static inline uint16_t member_bit(int member)
 {
-    return (uint16_t)(1U << (unsigned)member);
+    return (uint16_t)(1U << ((unsigned)member & 15U));
 }
 
 static inline bool has_member(uint16_t set, int member)
