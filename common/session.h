@@ -131,7 +131,7 @@ struct reply {
     uint16_t status;
     uint64_t count;
     uint64_t value;
-    uint64_t epoch; /* leader replies: the epoch of the leader that answered */
+    uint64_t epoch; /* leader replies: the epoch of the leader. Reads: the log's generation */
     uint64_t tag;   /* reads: the request's sequence. Between members: its origin */
 };
 

@@ -34,10 +34,14 @@ void reads_begin(struct node *node, struct node_session *session, const struct r
     replica_follow(&node->replica);
 }
 
-static bool finish(struct node_session *session, enum reply_status status, uint64_t value)
+static bool finish(const struct node *node, struct node_session *session, enum reply_status status,
+                   uint64_t value)
 {
-    struct reply reply = {
-        .kind = REPLY_READ, .status = status, .value = value, .tag = session->read.tag};
+    struct reply reply = {.kind = REPLY_READ,
+                          .status = status,
+                          .value = value,
+                          .epoch = node->replica.generation,
+                          .tag = session->read.tag};
     session->read.waiting = false;
     session_reply(session, &reply, NULL);
     return true;
@@ -61,7 +65,10 @@ static void reply_from(const struct node *node, struct node_session *session,
 {
     struct read_request *read = &session->read;
     struct queue *replies = &session->replies;
-    struct reply reply = {.kind = REPLY_READ, .value = read->from, .tag = read->tag};
+    struct reply reply = {.kind = REPLY_READ,
+                          .value = read->from,
+                          .epoch = node->replica.generation,
+                          .tag = read->tag};
     uint64_t start = replies->position;
     uint64_t limit = sizeof(struct entry_header) + align8(node->settings.max_entry_bytes);
     replies->position += sizeof reply;
@@ -116,9 +123,9 @@ bool reads_serve(struct node *node, struct node_session *session)
     if (node->reader.session == session)
         return false;
     if (read->from < log_oldest_index(log))
-        return finish(session, REPLY_TRIMMED, log_oldest_index(log));
+        return finish(node, session, REPLY_TRIMMED, log_oldest_index(log));
     if (read->from > log->commit.index)
-        return read->no_wait && finish(session, REPLY_OK, read->from);
+        return read->no_wait && finish(node, session, REPLY_OK, read->from);
 
     place_cursor(log, read);
     if (read->cursor.position >= replica_ring_start(&node->replica)) {
@@ -138,7 +145,7 @@ static void take_damage(struct node *node, struct node_session *session, struct 
     if (read->damaged_since_ns == 0)
         read->damaged_since_ns = node_now(node);
     if (node_now(node) - read->damaged_since_ns >= steer_patience_ns(node) / 2)
-        finish(session, REPLY_DAMAGED, at.index + 1);
+        finish(node, session, REPLY_DAMAGED, at.index + 1);
 }
 
 static void read_done(struct node *node, struct disk_job *job)
