@@ -79,7 +79,7 @@ static int set_host(struct config_member *member, char *host, struct error *erro
                          "10.0.0.1 or node1:7470, or start a comment with #",
                          host);
     text_lower(host);
-    (void)snprintf(member->address, sizeof member->address, "%s", host);
+    memcpy(member->address, host, strlen(host) + 1);
     return 0;
 }
 

@@ -31,6 +31,7 @@ void signals_catch(void)
     struct sigaction stop = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
     sigaction(SIGTERM, &stop, NULL);
     sigaction(SIGINT, &stop, NULL);
+    sigaction(SIGHUP, &ignore, NULL); /* a closed terminal is no reason to lose a member */
 
     sigset_t none;
     sigemptyset(&none);

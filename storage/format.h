@@ -35,7 +35,7 @@ struct envelope {
 
 struct stored_state {
     struct store_state state;
-    uint64_t reserved[9];
+    uint64_t reserved[8];
 };
 
 /* Says which files make up the log. Saving it is what commits a change to that set. */
@@ -60,7 +60,7 @@ struct mark_slot {
     uint8_t unused[DISK_SECTOR_BYTES - 2 * sizeof(struct stored_mark)];
 };
 
-_Static_assert(sizeof(struct envelope) == 32 && sizeof(struct store_state) == 56 &&
+_Static_assert(sizeof(struct envelope) == 32 && sizeof(struct store_state) == 64 &&
                    sizeof(struct stored_state) == 128 && sizeof(struct manifest) == 128 &&
                    sizeof(struct stored_mark) == 128 && sizeof(struct mark_slot) == 512,
                "these are stored formats");

@@ -33,6 +33,7 @@ struct store_state {
     uint32_t standing;
     uint32_t clean;
     uint32_t ring_only;
+    uint64_t members;
 };
 
 /* An opaque summary of the log (epochs, trims), which spares start-up a scan of all of it. */

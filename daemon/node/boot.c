@@ -7,8 +7,10 @@
  *   generation  counts operator recoveries
  *   ceiling     no promise has exceeded it
  *   clean       the last run stopped with everything synced, and `promise` is exact
+ *   members     the indexes over which every majority so far has been counted
  *   ring_only   entries may have been acknowledged that only the ring held
  */
+#include "common/text.h"
 #include "daemon/node/state.h"
 
 static bool load_current_keep(const void *area, const struct store *store, struct keep *keep)
@@ -140,6 +142,7 @@ static struct store_state next_state(struct node *node, const struct keep *kept)
     }
     state.ceiling = disk_ceiling_for(state.ceiling, log->keep.promise);
     state.ring_only = !node->settings.durable || (state.ring_only && !state.clean && kept != NULL);
+    state.members = node->settings.members;
     state.clean = false;
     state.promise = 0;
     state.run = node->host.random(node->host.context) | 1;
@@ -170,16 +173,41 @@ static int begin_run(struct node *node, const struct keep *kept, struct error *e
     return 0;
 }
 
-int boot_recover(struct node *node, const struct node_memory *memory, struct error *error)
+static void list_members(char *text, size_t capacity, uint16_t members)
 {
-    const struct store_found *found = store_found(node->disk.store);
-    if (found->has_state && found->state.member != (uint32_t)node->settings.self)
+    text[0] = '\0';
+    FOR_MEMBERS (member, members)
+        text_append(text, capacity, text[0] == '\0' ? "%d" : ", %d", member);
+}
+
+static int check_state(const struct node_settings *settings, const struct store_state *state,
+                       struct error *error)
+{
+    if (state->member != (uint32_t)settings->self)
         return error_set(error,
                          "this data folder belongs to member %u, but this is member %d: restore "
                          "the order of the hosts file, or fix indexes with \"N = address\"",
-                         found->state.member, node->settings.self);
-    if (found->has_state && found->state.standing > STANDING_SOUND)
+                         state->member, settings->self);
+    if (state->standing > STANDING_SOUND)
         return error_set(error, "this data folder was written by a newer version of Baton");
+    if (state->standing == STANDING_BLANK || state->members == settings->members)
+        return 0;
+    char had[4 * MAX_MEMBERS];
+    char listed[4 * MAX_MEMBERS];
+    list_members(had, sizeof had, (uint16_t)state->members);
+    list_members(listed, sizeof listed, settings->members);
+    return error_set(error,
+                     "this log belongs to a cluster of members %s, but the hosts file lists %s. "
+                     "Another list means other majorities, which could split the log: restore the "
+                     "list. To replace a host, give its index a new address",
+                     had, listed);
+}
+
+int boot_recover(struct node *node, const struct node_memory *memory, struct error *error)
+{
+    const struct store_found *found = store_found(node->disk.store);
+    if (found->has_state && check_state(&node->settings, &found->state, error) < 0)
+        return -1;
 
     struct log *log = &node->replica.log;
     log->ring = (struct ring){memory->granted + GRANTED_RING_OFFSET, memory->ring_bytes};

@@ -1,6 +1,6 @@
 #include "daemon/node/state.h"
 
-/* Like an epoch, a generation has its founder in the low bits, so that no two are the same. */
+/* A generation is numbered like an epoch, with its founder in the low bits. */
 void generation_see(struct node *node, int peer, struct beat *beat)
 {
     struct generation *generation = &node->generation;
@@ -40,7 +40,7 @@ static enum reply_status judge(const struct node *node)
     return is_majority(view->alive, view->members) ? REPLY_OK : REPLY_UNAVAILABLE;
 }
 
-static void begin_founding(struct node *node)
+static void propose(struct node *node)
 {
     const struct liveness *view = &node->election.liveness;
     struct store_state *wanted = &node->disk.wanted;
@@ -51,18 +51,49 @@ static void begin_founding(struct node *node)
     uint64_t ceiling = wanted->ceiling;
     FOR_MEMBERS (member, view->members)
         ceiling = max_u64(ceiling, view->beats[member].ceiling);
-    node->generation.founding_epoch = epoch_above(ceiling, view->self);
+    node->generation.proposed = epoch_above(ceiling, view->self);
+    node->generation.propose_until_ns = node_now(node) + steer_patience_ns(node);
+    node->generation.stage = GENERATION_PROPOSING;
+    wanted->ceiling = disk_ceiling_for(ceiling, node->generation.proposed);
+    node->stirred = true;
+}
+
+static void begin_founding(struct node *node)
+{
+    struct store_state *wanted = &node->disk.wanted;
     node->generation.stage = GENERATION_FOUNDING;
-    wanted->generation = epoch_above(wanted->generation, view->self);
-    wanted->ceiling = disk_ceiling_for(ceiling, node->generation.founding_epoch);
+    wanted->generation = node->generation.proposed;
     wanted->standing = STANDING_SOUND;
     wanted->cluster_id = node->replica.bound_cluster_id = 0;
     node->replica.has_recovery_goal = false;
-    node->stirred = true;
     node_note(node,
-              "an operator asked for recovery: this member's log, up to entry %ju, is now "
-              "the cluster's",
+              "an operator asked for recovery: this member's log, up to entry %ju, is now the "
+              "cluster's",
               (uintmax_t)node->replica.log.tail.index);
+}
+
+/*
+ * The number is shown as a promise, which makes the others raise their ceilings above it. Once a
+ * majority has, any later recovery draws a higher one. So a founder that vanishes before anybody
+ * has joined it can never come back and overrule that.
+ */
+static void advance_proposal(struct node *node)
+{
+    const struct liveness *view = &node->election.liveness;
+    struct generation *generation = &node->generation;
+    if (judge(node) != REPLY_OK || node_now(node) >= generation->propose_until_ns) {
+        node_note(node, "giving up the recovery: it is not needed, or no majority takes part");
+        generation->stage = GENERATION_SETTLED;
+        return;
+    }
+    uint16_t aware = 0;
+    FOR_MEMBERS (member, view->alive) {
+        if (view->beats[member].ceiling > generation->proposed)
+            aware |= member_bit(member);
+    }
+    if (replica_raise_promise(&node->replica, generation->proposed) &&
+        is_majority(aware, view->members))
+        begin_founding(node);
 }
 
 enum reply_status generation_request(struct node *node, bool act, int *best)
@@ -72,7 +103,7 @@ enum reply_status generation_request(struct node *node, bool act, int *best)
     if (status != REPLY_OK || !act)
         return status;
     if (*best == node->settings.self) {
-        begin_founding(node);
+        propose(node);
         return REPLY_OK;
     }
     struct message_head message = {.kind = MESSAGE_RECOVER, .generation = node->replica.generation};
@@ -84,7 +115,7 @@ void generation_receive(struct node *node, const void *bytes, size_t length)
     struct message_head message;
     if (message_take(&message, sizeof message, bytes, length) &&
         message.generation == node->replica.generation && judge(node) == REPLY_OK)
-        begin_founding(node);
+        propose(node);
 }
 
 static void begin_leaving(struct node *node)
@@ -134,10 +165,13 @@ bool generation_tend(struct node *node)
         if (generation->newest > node->replica.generation)
             begin_leaving(node);
         break;
+    case GENERATION_PROPOSING:
+        advance_proposal(node);
+        break;
     case GENERATION_FOUNDING:
         if (generation->newest > disk->wanted.generation ||
             (node->replica.generation == disk->wanted.generation &&
-             replica_seize(&node->replica, generation->founding_epoch)))
+             replica_seize(&node->replica, epoch_above(generation->proposed, node->settings.self))))
             generation->stage = GENERATION_SETTLED;
         break;
     case GENERATION_SETTING_ASIDE:

@@ -7,14 +7,16 @@
 
 enum generation_stage {
     GENERATION_SETTLED,
-    GENERATION_FOUNDING,      /* saving a new generation, which this member will then lead */
+    GENERATION_PROPOSING,     /* waiting until a majority's ceilings are above a new generation */
+    GENERATION_FOUNDING,      /* saving it, which this member will then lead */
     GENERATION_SETTING_ASIDE, /* leaving an old one */
     GENERATION_JOINING,       /* saving the newer one */
 };
 
 struct generation {
     enum generation_stage stage;
-    uint64_t founding_epoch;
+    uint64_t proposed;
+    uint64_t propose_until_ns;
     uint64_t newest;   /* in any beat */
     bool saw_it_begin; /* its founder was seen in an older one, during this run */
     uint16_t seen;     /* the peers for which `last_seen` is set */

@@ -116,11 +116,14 @@ static bool backlog_is_done(const struct node *node)
 static void count_stalls(struct node *node)
 {
     struct steering *steering = &node->steering;
-    const struct replica *replica = &node->replica;
+    struct replica *replica = &node->replica;
     uint64_t epoch = replica->role == ROLE_LEADER ? replica_promise(replica) : 0;
     steering->stalled_ns += node->settings.heartbeat_ns;
     if (epoch == 0 || epoch != steering->backlog.epoch || replica->fed != steering->backlog.fed ||
         backlog_is_done(node)) {
+        /* Commits can crawl on by grants alone, so a busy leader must also complete a write. */
+        if (epoch != 0 && replica->log.commit.position < replica->log.tail.position)
+            replica_begin_round(replica);
         steering->stalled_ns = 0;
         steering->backlog =
             (struct backlog){epoch, replica->log.tail.position, replica->log.sync_wanted,

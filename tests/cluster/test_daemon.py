@@ -96,6 +96,26 @@ def test_a_second_daemon_is_refused(make_cluster: MakeCluster, tmp_path: Path) -
     assert cluster.append("b") == [2]
 
 
+def test_a_log_refuses_another_list_of_members(make_cluster: MakeCluster) -> None:
+    cluster = make_cluster(3)
+    cluster.append("a")
+    cluster.stop()
+    lines = cluster.hosts_file.read_text().splitlines()
+    others = [f":{member.port}" for member in cluster.members[1:]]
+    alone = cluster.hosts_file.with_name("alone.conf")
+    alone.write_text("\n".join(line for line in lines if not line.endswith(tuple(others))))
+    complaint = run(BATOND, "-c", alone, status=1).stderr
+    assert "members 0, 1, 2, but the hosts file lists 0." in complaint
+    cluster.start()
+    assert cluster.read() == ["a"]
+
+
+def test_a_closed_terminal_does_not_end_the_daemon(make_cluster: MakeCluster) -> None:
+    cluster = make_cluster(1)
+    cluster.members[0].signal(signal.SIGHUP)
+    assert cluster.append("a") == [1]
+
+
 def test_a_taken_port_is_named(make_cluster: MakeCluster) -> None:
     cluster = make_cluster(1, start=False)
     port = cluster.members[0].port

@@ -199,6 +199,39 @@ static void a_wiped_founder_does_not_stand_for_everybody(struct world *world)
     world_heal(world, PHASE_HEALED, world->settings.members);
 }
 
+static bool founder_has_saved(struct world *world)
+{
+    const struct host *host = &world->hosts[world->size - 1];
+    return host->node != NULL && host->node->disk.wanted.generation != 0;
+}
+
+/* It has the highest index, so that its generation would win any tie with the later one. */
+static void a_founder_that_vanished_does_not_overrule_the_next(struct world *world)
+{
+    world->settings.durable = false;
+    world->reckless = world->data_destroyed = true;
+    begin_calm(world, 3);
+    struct host *founder = &world->hosts[2];
+    end_all(world, ENDING_POWER_LOSS);
+    run_ms(world, 100);
+    struct message_head order = {.kind = MESSAGE_RECOVER};
+    generation_receive(founder->node, &order, sizeof order);
+    host_poke(founder);
+    for (int i = 0; i < 100000 && !founder_has_saved(world); i++)
+        agenda_run(&world->agenda, MICROSECOND);
+    cut_both_ways(world, founder->index, world->settings.members, ALL_LANES);
+    run_ms(world, 20);
+    world->healthy = without_member(world->settings.members, founder->index);
+    host_end(founder, ENDING_KILL);
+
+    uint64_t vanished = world->ledger.generation;
+    world_heal(world, PHASE_HEALED, world->healthy);
+    world_recover_if_stuck(world);
+    if (vanished == 0 || world->ledger.generation <= vanished)
+        world_fail(world, "a later recovery does not outrank an earlier one");
+    world_heal(world, PHASE_HEALED, world->settings.members);
+}
+
 size_t scenarios_run(uint64_t seed, bool verbose)
 {
     static void (*const scenarios[])(struct world *) = {
@@ -207,6 +240,7 @@ size_t scenarios_run(uint64_t seed, bool verbose)
         every_member_is_damaged_somewhere_else,
         the_only_copy_of_an_uncommitted_record_is_damaged,
         a_wiped_founder_does_not_stand_for_everybody,
+        a_founder_that_vanished_does_not_overrule_the_next,
     };
     size_t count = sizeof scenarios / sizeof *scenarios;
     for (size_t i = 0; i < count; i++) {

@@ -115,7 +115,7 @@ struct store_state state_version(uint64_t version)
 {
     uint32_t low = (uint32_t)version;
     return (struct store_state){version, version + 1, version + 2, version + 3, version + 4,
-                                low + 5, low + 6,     low + 7,     low + 8};
+                                low + 5, low + 6,     low + 7,     low + 8,     version + 9};
 }
 
 struct store_history history_version(uint64_t version, size_t length)
