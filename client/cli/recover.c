@@ -34,6 +34,12 @@ static void survey(const struct baton_status *status, struct plan *plan)
     }
 }
 
+/* Any member may hold the best log, but with a leader there is nothing to recover. */
+static bool is_accounted_for(const struct baton_status *status, const struct baton_member *member)
+{
+    return member->role != BATON_ROLE_UNREACHABLE || status->leader != BATON_NOBODY;
+}
+
 /* The survey comes first: once a recovery has begun, the logs that it describes are gone. */
 static enum baton_code begin(struct baton *client, bool act, struct plan *plan)
 {
@@ -134,7 +140,9 @@ static enum exit_status recover(const struct invocation *invocation, struct bato
 {
     bool act = flag_text(invocation, "--yes") != NULL;
     struct plan plan = {0};
-    enum baton_code code = begin(client, act, &plan);
+    enum baton_code code = await_members(invocation, client, is_accounted_for, EVERY_MEMBER);
+    if (code == BATON_OK)
+        code = begin(client, act, &plan);
     if (code != BATON_OK)
         return report_failure(code, baton_message(client));
     if (!invocation->json)

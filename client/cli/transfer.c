@@ -4,7 +4,16 @@
 
 #include "client/cli/arguments.h"
 #include "client/cli/output.h"
+#include "client/cli/waiting.h"
 #include "common/bounds.h"
+
+static bool can_lead(const struct baton_status *status, const struct baton_member *member)
+{
+    if (status->leader == BATON_NOBODY)
+        return false;
+    return member->index == status->leader ||
+           (member->role == BATON_ROLE_FOLLOWER && member->writer == status->leader);
+}
 
 static enum exit_status run_transfer(const struct invocation *invocation)
 {
@@ -16,8 +25,10 @@ static enum exit_status run_transfer(const struct invocation *invocation)
     if (status != EXIT_DONE)
         return status;
 
-    uint64_t epoch;
-    enum baton_code code = baton_transfer(client, (int)node, &epoch);
+    uint64_t epoch = 0;
+    enum baton_code code = await_members(invocation, client, can_lead, (int)node);
+    if (code == BATON_OK)
+        code = baton_transfer(client, (int)node, &epoch);
     if (code != BATON_OK)
         status = report_failure(code, baton_message(client));
     else if (invocation->json)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "client/cli/output.h"
+#include "client/cli/waiting.h"
 
 static bool has_figures(const struct baton_verdict *verdict)
 {
@@ -89,6 +90,23 @@ static enum exit_status show(const struct baton_verification *verification, bool
     return count_faulty(verification) == 0 ? EXIT_DONE : EXIT_FAILED;
 }
 
+static bool is_reachable(const struct baton_status *status, const struct baton_member *member)
+{
+    (void)status;
+    return member->role != BATON_ROLE_UNREACHABLE;
+}
+
+static enum baton_code verify(const struct invocation *invocation, struct baton *client,
+                              const struct baton_verification **verification)
+{
+    uint64_t deadline_ns = deadline_of(invocation);
+    enum baton_code code = await_members(invocation, client, is_reachable, EVERY_MEMBER);
+    if (code != BATON_OK)
+        return code;
+    uint64_t left_ns = deadline_ns - min_u64(deadline_ns, clock_now_ns());
+    return baton_verify(client, invocation->has_timeout ? left_ns : BATON_FOREVER, verification);
+}
+
 static enum exit_status run_verify(const struct invocation *invocation)
 {
     struct baton *client;
@@ -96,8 +114,7 @@ static enum exit_status run_verify(const struct invocation *invocation)
     if (status != EXIT_DONE)
         return status;
     const struct baton_verification *verification;
-    uint64_t wait_ns = invocation->has_timeout ? invocation->options.timeout_ns : BATON_FOREVER;
-    enum baton_code code = baton_verify(client, wait_ns, &verification);
+    enum baton_code code = verify(invocation, client, &verification);
     status = code == BATON_OK ? show(verification, invocation->json)
                               : report_failure(code, baton_message(client));
     baton_close(client);

@@ -18,4 +18,15 @@ static inline uint64_t deadline_of(const struct invocation *invocation)
     return now_ns + min_u64(invocation->options.timeout_ns, UINT64_MAX - now_ns);
 }
 
+#define EVERY_MEMBER (-1)
+
+typedef bool member_test(const struct baton_status *status, const struct baton_member *member);
+
+/*
+ * Members that have only just started look unreachable until they have met. This gives member
+ * `only`, or EVERY_MEMBER, a short while to be ready. It fails only if there is no status.
+ */
+enum baton_code await_members(const struct invocation *invocation, struct baton *client,
+                              member_test *is_ready, int only);
+
 #endif

@@ -310,6 +310,15 @@ def test_transfer(cluster: Cluster) -> None:
     ).stderr
 
 
+@pytest.mark.parametrize("command", ["transfer", "verify"])
+def test_a_member_that_is_starting_is_waited_for(cluster: Cluster, command: str) -> None:
+    late = cluster.followers()[0]
+    late.stop()
+    cluster.wait_leader()
+    late.start()
+    cluster.baton(LONG, command, *([late.index] if command == "transfer" else []))
+
+
 def test_trim(cluster: Cluster) -> None:
     cluster.append(*"abcde")
     assert cluster.baton_json("trim", 3) == {"trimmed_before": 3}

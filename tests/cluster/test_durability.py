@@ -31,14 +31,7 @@ def restart_and_see_it_wait(cluster: Cluster, count: int) -> None:
     """Starts the first `count` members, which all lost power."""
     for member in cluster.members[:count]:
         member.start()
-    expected = ["recovering"] * count + ["unreachable"] * (len(cluster.members) - count)
-
-    def all_met(index: int) -> bool:
-        view = cluster.status(index)
-        return view is not None and [row["role"] for row in view["members"]] == expected
-
     for member in cluster.members[:count]:
-        cluster.wait(lambda: all_met(member.index), "the members to meet")
         assert wait_trouble(cluster, member, "`baton recover`")["leader"] is None
 
 
@@ -166,16 +159,25 @@ def test_recover_takes_the_best_log_whoever_is_asked(cluster: Cluster) -> None:
     cluster.baton(LONG, "append", "--sync", "b", "c")
     lose_power(*cluster.members[1:])
     restart_and_see_it_wait(cluster, 3)
+    plan = cluster.baton_json("recover", "--node", 0, status=1)
     lasts = [row["last"] for row in cluster.baton_json("status", "--node", 0)["members"]]
     assert lasts[0] <= 1 and lasts[1:] == [3, 3]
 
-    plan = cluster.baton_json("recover", "--node", 0, status=1)
     others = [index for index in range(3) if index != plan["source"]]
     assert plan["source"] != 0 and plan["set_aside"] == others
     assert (plan["recovered"], plan["last"], plan["unreachable"]) == (False, 3, [])
     done = cluster.baton(LONG, "--json", "recover", "--yes", "--node", 0)
     assert json.loads(done.stdout) == {**plan, "recovered": True}
     assert common_log(cluster) == ["a", "b", "c"]
+
+
+def test_recover_lets_the_members_meet_first(cluster: Cluster) -> None:
+    cluster.baton(LONG, "append", "--sync", "a")
+    lose_power(*cluster.members)
+    restart_and_see_it_wait(cluster, 2)
+    cluster.members[2].start()
+    done = cluster.baton_json(LONG, "recover", "--yes", "--node", 0)
+    assert (done["recovered"], done["last"], done["unreachable"]) == (True, 1, [])
 
 
 def test_a_member_left_out_of_a_recovery_sets_its_log_aside(cluster: Cluster) -> None:
