@@ -18,6 +18,8 @@ struct baton_reader {
     bool stale;
     bool from_oldest; /* until the first entry, trimmed ones are skipped rather than an error */
     bool has_bound;
+    bool has_generation;
+    uint64_t generation; /* of the log that the first entries came from */
     uint64_t bound;
     uint64_t next;
     uint64_t oldest;
@@ -169,6 +171,11 @@ static enum baton_code take_batch(struct baton_reader *reader)
 {
     struct baton *client = reader->client;
     const struct reply *reply = &client->query.reply;
+    if (reader->has_generation && reply->epoch != reader->generation)
+        return handle_fail(client, BATON_LOG_REPLACED,
+                           "the cluster was recovered, so the entries before %" PRIu64
+                           " may no longer be those that were read: read the log again",
+                           reader->next);
     if (reply->status == REPLY_DAMAGED)
         return take_damage(reader);
     reader->damaged_at = 0;
@@ -183,7 +190,11 @@ static enum baton_code take_batch(struct baton_reader *reader)
     }
     reader->batch_offset = 0;
     reader->batch_left = reply->count;
-    return reply->count > 0 ? BATON_OK : BATON_END;
+    if (reply->count == 0)
+        return BATON_END;
+    reader->has_generation = true;
+    reader->generation = reply->epoch;
+    return BATON_OK;
 }
 
 static bool is_at_end(const struct baton_reader *reader)

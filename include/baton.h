@@ -48,7 +48,8 @@ extern "C" {
     X(BATON_DAMAGED, 13, "entry damaged")                     \
     X(BATON_NO_RESOURCES, 14, "out of memory or descriptors") \
     X(BATON_NOT_NEEDED, 15, "not needed")                     \
-    X(BATON_NO_MAJORITY, 16, "no majority")
+    X(BATON_NO_MAJORITY, 16, "no majority")                   \
+    X(BATON_LOG_REPLACED, 17, "log replaced")
 
 enum baton_code {
 #define BATON_CODE_VALUE(name, value, text) name = (value),
@@ -284,6 +285,9 @@ BATON_API const char *baton_reader_message(const struct baton_reader *reader);
  * `wait_ns` passes first. Unless it follows, a reader says BATON_END after the entries that were
  * committed at the first call; unless it is stale, those include all that were acknowledged.
  * After BATON_END or a failure, another call starts afresh from the same index.
+ *
+ * BATON_LOG_REPLACED says that a recovery came between the entries given so far and the next, so
+ * their indexes may now name other entries. Only a new reader gets past it.
  */
 BATON_API enum baton_code baton_reader_next(struct baton_reader *reader, uint64_t wait_ns,
                                             const struct baton_entry **entry);

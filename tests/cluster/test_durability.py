@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import subprocess
 from typing import Callable
 
 import pytest
 
 from disks import SMALL_RING, lose_power, wait_trouble, wait_verified
+from programs import PATIENCE
 from scratch import Cluster
 from workload import audit, common_log, fill, under_load
 
@@ -178,6 +180,22 @@ def test_recover_lets_the_members_meet_first(cluster: Cluster) -> None:
     cluster.members[2].start()
     done = cluster.baton_json(LONG, "recover", "--yes", "--node", 0)
     assert (done["recovered"], done["last"], done["unreachable"]) == (True, 1, [])
+
+
+def test_a_following_reader_stops_at_a_recovery(cluster: Cluster) -> None:
+    cluster.baton(LONG, "append", "--sync", "a")
+    printed = cluster.folder / "printed"
+    with printed.open("w") as output:
+        reader = cluster.spawn(
+            LONG, "read", "--follow", "--count", 2, stdout=output, stderr=subprocess.PIPE, text=True
+        )
+    cluster.wait(printed.read_text, "the reader to print an entry")
+    lose_power(*cluster.members)
+    restart_and_see_it_wait(cluster, 3)
+    cluster.baton(LONG, "recover", "--yes")
+    cluster.append("b")
+    assert "log replaced" in reader.communicate(timeout=PATIENCE)[1]
+    assert reader.returncode == 1 and printed.read_text() == "a\n"
 
 
 def test_a_member_left_out_of_a_recovery_sets_its_log_aside(cluster: Cluster) -> None:

@@ -4,6 +4,7 @@
 #include "tests/unit/client_fake.h"
 
 static struct baton_reader *reader;
+static uint64_t generation; /* of the log that the members serve */
 static struct fake *const first = &fakes[0];
 static struct fake *const second = &fakes[1];
 
@@ -21,6 +22,7 @@ static void keep_waiting(void)
 static void open_reader(uint64_t from, uint64_t flags)
 {
     struct baton_read_options read_options = {sizeof read_options, from, flags};
+    generation = 0;
     fake_start(first, reign(1, 0));
     ck_assert_int_eq(baton_reader_open(&options, &read_options, &reader), BATON_OK);
     fake_meanwhile = keep_waiting;
@@ -42,7 +44,8 @@ static struct reply expect_read(struct fake *fake, uint64_t index)
 {
     struct request request = fake_take(fake, REQUEST_READ);
     ck_assert_uint_eq(request.argument, index);
-    return (struct reply){.kind = REPLY_READ, .value = index, .tag = request.sequence};
+    return (struct reply){
+        .kind = REPLY_READ, .value = index, .epoch = generation, .tag = request.sequence};
 }
 
 struct digit_entry {
@@ -179,6 +182,27 @@ START_TEST(trimmed_entries_are_skipped_only_before_the_first)
 }
 END_TEST
 
+START_TEST(a_recovery_stops_only_a_reader_that_has_had_entries)
+{
+    open_reader(0, BATON_READ_FOLLOW);
+    answer_barrier(3);
+    refuse(1, REPLY_TRIMMED, 2);
+    generation = reign(1, 0);
+    serve(first, 2, 1);
+    expect_entries(2, 2);
+    serve(first, 3, 1);
+    expect_entries(3, 3);
+
+    generation = reign(2, 0);
+    serve(first, 4, 1);
+    ck_assert_int_eq(next(PATIENCE_NS), BATON_LOG_REPLACED);
+    assert_mentions(baton_reader_message(reader), "before 4");
+    answer_barrier(9);
+    refuse(4, REPLY_TRIMMED, 6);
+    ck_assert_int_eq(next(PATIENCE_NS), BATON_LOG_REPLACED);
+}
+END_TEST
+
 START_TEST(damage_is_reported)
 {
     open_reader(3, 0);
@@ -255,6 +279,7 @@ int main(void)
     tcase_add_test(cases, a_follower_outwaits_the_timeout_only_while_there_is_a_leader);
     tcase_add_test(cases, a_member_that_never_serves_a_committed_entry_times_out);
     tcase_add_test(cases, trimmed_entries_are_skipped_only_before_the_first);
+    tcase_add_test(cases, a_recovery_stops_only_a_reader_that_has_had_entries);
     tcase_add_test(cases, damage_is_reported);
     tcase_add_test(cases, damage_sends_a_reader_to_each_other_member_once);
     tcase_add_loop_test(cases, a_garbled_batch_is_fetched_again, 0, 6);
