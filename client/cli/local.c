@@ -120,7 +120,8 @@ static void bring_up(struct host *host)
 static void stop(struct host *host, struct process *process)
 {
     struct error error;
-    if (process_find(process, &host->config, &error) != 0) {
+    if (process_find(process, &host->config, &error) != 0 ||
+        (process->pid == 0 && process_find_by_lock(process, &host->config, &error) != 0)) {
         fail(host, process, error.text);
         return;
     }

@@ -1,21 +1,28 @@
 #include "client/cli/process.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "client/cli/waiting.h"
 #include "common/session.h"
+#include "daemon/folder.h"
 
 #define DAEMON_NAME "batond"
 #define LOG_NAME "batond.log"
 #define SHOWN_LOG_BYTES 4096
 #define EXIT_CANNOT_RUN 127
+#define HOLDER_PATIENCE_NS SECOND
+#define HOLDER_POLL_NS (5 * MILLISECOND)
 
 /* `place` is a descriptor for the socket's file, whose own path may not fit an address. */
 static int ask_listener(int place, struct ucred *listener)
@@ -53,6 +60,66 @@ int process_find(struct process *process, const struct config *config, struct er
         return error_set(error, "the daemon at %s runs in another PID namespace", path);
     process->pid = listener.pid;
     return 0;
+}
+
+static bool has_open(pid_t pid, const struct stat *file)
+{
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/%d/fd", pid);
+    DIR *descriptors = opendir(path);
+    if (descriptors == NULL)
+        return false;
+    bool found = false;
+    const struct dirent *descriptor;
+    while (!found && (descriptor = readdir(descriptors)) != NULL) {
+        struct stat other;
+        found = fstatat(dirfd(descriptors), descriptor->d_name, &other, 0) == 0 &&
+                other.st_dev == file->st_dev && other.st_ino == file->st_ino;
+    }
+    closedir(descriptors);
+    return found;
+}
+
+/* The written pid may be an earlier run's, or from another PID namespace. If so, gives zero. */
+static pid_t read_holder(int lock)
+{
+    char text[16] = "";
+    struct stat file;
+    if (pread(lock, text, sizeof text - 1, 0) <= 0 || fstat(lock, &file) != 0)
+        return 0;
+    pid_t pid = (pid_t)strtol(text, NULL, 10);
+    return pid > 0 && pid != getpid() && has_open(pid, &file) ? pid : 0;
+}
+
+/* A daemon that is starting or exiting holds the lock for a moment without a pid to match. */
+static int await_holder(struct process *process, int lock, const char *path, struct error *error)
+{
+    uint64_t deadline_ns = clock_now_ns() + HOLDER_PATIENCE_NS;
+    while (flock(lock, LOCK_SH | LOCK_NB) != 0) {
+        if (errno != EWOULDBLOCK)
+            return error_system(error, "cannot test the lock on %s", path);
+        process->pid = read_holder(lock);
+        if (process->pid != 0)
+            return 0;
+        if (clock_now_ns() >= deadline_ns)
+            return error_set(error, "%s is locked, but not by the process that it names", path);
+        pause_for(HOLDER_POLL_NS);
+    }
+    return 0;
+}
+
+int process_find_by_lock(struct process *process, const struct config *config, struct error *error)
+{
+    char path[PATH_MAX];
+    process->pid = 0;
+    if (config_node_path(path, config->data_dir, process->member, FOLDER_LOCK_NAME, error) != 0)
+        return -1;
+    int lock = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (lock < 0)
+        return errno == ENOENT ? 0 : error_system(error, "cannot open %s", path);
+    int result = await_holder(process, lock, path, error);
+    close(lock);
+    return result;
 }
 
 /* Makes the folders on the way to a file. Opening the file reports whatever went wrong. */

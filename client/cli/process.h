@@ -16,6 +16,9 @@ struct process {
 /* Sets the pid to that of whoever listens on the member's socket, even if it is frozen. */
 int process_find(struct process *process, const struct config *config, struct error *error);
 
+/* Sets the pid to that of whoever has locked the member's data folder, even without a socket. */
+int process_find_by_lock(struct process *process, const struct config *config, struct error *error);
+
 /* Starts batond as a child, in a session of its own, with its output going to its log. */
 int process_start(struct process *process, const struct config *config, struct error *error);
 

@@ -1,6 +1,7 @@
 """Every command and option of `baton`, as a user types them."""
 
 import base64
+import fcntl
 import json
 import os
 import re
@@ -371,6 +372,25 @@ def test_local_down_stops_a_frozen_daemon_that_it_did_not_start(make_cluster: Ma
     cluster.members[0].freeze()
     assert local(cluster, "down") == [(0, "stopped")]
     assert cluster.members[0].wait_exit() == 0
+
+
+def test_local_down_finds_a_daemon_whose_socket_is_gone(make_cluster: MakeCluster) -> None:
+    cluster = make_cluster(1)
+    shutil.rmtree(cluster.members[0].runtime_dir)
+    assert local(cluster, "down") == [(0, "stopped")]
+    assert cluster.members[0].wait_exit() == 0
+
+
+def test_local_down_spares_a_process_that_took_an_old_pid(make_cluster: MakeCluster) -> None:
+    cluster = make_cluster(1, start=False)
+    bystander = cluster.spawn("--timeout=600s", "status", "--wait")
+    cluster.members[0].data_dir.mkdir(parents=True)
+    with (cluster.members[0].data_dir / "lock").open("w") as lock:
+        print(bystander.pid, file=lock, flush=True)
+        assert local(cluster, "down") == [(0, "not running")]
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert "is locked" in cluster.baton("local", "down", status=1).stderr
+    assert bystander.poll() is None
 
 
 def test_local_up_shows_why_a_daemon_exited(make_cluster: MakeCluster) -> None:
