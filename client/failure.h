@@ -27,4 +27,7 @@ enum baton_code failure_code(struct failure failure);
 /* Words that follow "member N", if the failure names a member, and otherwise stand alone. */
 const char *cause_text(enum cause cause);
 
+/* Ends the line about a member whose socket took the connection, but gave no greeting. */
+#define SILENT_SOCKET_TEXT "no answer"
+
 #endif

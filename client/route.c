@@ -249,6 +249,6 @@ void route_list_sockets(const struct route *route, struct error *error)
         const struct link *link = &route->links[i];
         text_append(error->text, sizeof error->text, "\n  %s/node-%d/%s: %s",
                     route->config->runtime_dir, link->member, SESSION_SOCKET_NAME,
-                    link->state == LINK_DOWN ? link->why_down : "no answer");
+                    link->state == LINK_DOWN ? link->why_down : SILENT_SOCKET_TEXT);
     }
 }

@@ -58,12 +58,15 @@ static enum exit_status run(const struct invocation *invocation)
     return EXIT_DONE;
 }
 
-/* Otherwise a member's socket could take a closed stream's number, and be read or printed to. */
+/*
+ * Otherwise a member's socket could take a closed stream's number, and be read or printed to.
+ * Each is opened the wrong way round, so that using it still fails.
+ */
 static void fill_closed_streams(void)
 {
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
         if (fcntl(stream, F_GETFD) < 0)
-            (void)open("/dev/null", O_RDONLY);
+            (void)open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
     }
 }
 

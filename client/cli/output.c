@@ -1,14 +1,32 @@
 #include "client/cli/output.h"
 
+#include <poll.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client/failure.h"
 
 #define JSON_DIGITS 10
 
+static bool output_is_abandoned;
+
 bool output_flush(void)
 {
-    return fflush(stdout) == 0 && !ferror(stdout);
+    return fflush(stdout) == 0 && !ferror(stdout) && !output_is_abandoned;
+}
+
+bool output_is_wanted(void)
+{
+    struct pollfd output = {.fd = STDOUT_FILENO};
+    if (poll(&output, 1, 0) > 0) {
+        output_is_abandoned = true;
+        (void)raise(SIGPIPE);
+    }
+    return output_flush();
 }
 
 void complain(const char *format, ...)
@@ -22,14 +40,21 @@ void complain(const char *format, ...)
     va_end(arguments);
 }
 
+static const char *remedy_for_unreachable(const char *message)
+{
+    if (strstr(message, ": " SILENT_SOCKET_TEXT) != NULL)
+        return "A member that gives no answer is running, but is suspended, stuck or still "
+               "starting. See its log, or restart it with `baton local down` and `baton local up`.";
+    return "Start this host's members with `baton local up` or `batond`, given the same hosts "
+           "file.";
+}
+
 enum exit_status report_failure(enum baton_code code, const char *message)
 {
     complain("%s", message);
     switch (code) {
     case BATON_UNREACHABLE:
-        fputs("Start this host's members with `baton local up` or `batond`, given the same hosts "
-              "file.\n",
-              stderr);
+        fprintf(stderr, "%s\n", remedy_for_unreachable(message));
         return EXIT_FAILED;
     case BATON_BAD_CONFIG:
     case BATON_INVALID:

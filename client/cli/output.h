@@ -21,6 +21,9 @@ void print_json(json_t *object);
 /* False once any output has been lost. */
 bool output_flush(void);
 
+/* For a command with nothing to print yet: flushes, and meets a closed pipe as a write would. */
+bool output_is_wanted(void);
+
 static inline enum exit_status worse(enum exit_status a, enum exit_status b)
 {
     return a > b ? a : b;

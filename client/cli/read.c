@@ -4,6 +4,9 @@
 
 #include "client/cli/arguments.h"
 #include "client/cli/output.h"
+#include "common/clock.h"
+
+#define OUTPUT_CHECK_NS (100 * MILLISECOND)
 
 static json_t *base64_string(const uint8_t *bytes, size_t length)
 {
@@ -48,10 +51,10 @@ static enum baton_code copy_entries(struct baton_reader *reader, uint64_t count,
     for (; count > 0 && !ferror(stdout); count--) {
         const struct baton_entry *entry;
         enum baton_code code = baton_reader_next(reader, 0, &entry);
-        if (code == BATON_AGAIN) {
-            if (!output_flush())
-                break;
-            code = baton_reader_next(reader, BATON_FOREVER, &entry);
+        for (bool idle = false; code == BATON_AGAIN; idle = true) {
+            if (!(idle ? output_is_wanted() : output_flush()))
+                return BATON_END;
+            code = baton_reader_next(reader, OUTPUT_CHECK_NS, &entry);
         }
         if (code != BATON_OK)
             return code;

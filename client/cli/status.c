@@ -116,7 +116,7 @@ static enum exit_status watch(const struct invocation *invocation, struct baton 
     json_t *shown = NULL;
     enum baton_code code = BATON_OK;
     const struct baton_status *status;
-    while (output_flush() && (code = baton_get_status(client, &status)) == BATON_OK) {
+    while (output_is_wanted() && (code = baton_get_status(client, &status)) == BATON_OK) {
         json_t *latest = status_json(status);
         if (!json_equal(latest, shown)) {
             if (redraws)

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 from pathlib import Path
@@ -114,6 +115,13 @@ def test_with_no_daemon_it_says_what_it_tried(make_cluster: MakeCluster, words: 
     errors = cluster.baton(*words.split(), status=1).stderr
     assert all(f"{member.runtime_dir}/socket" in errors for member in cluster.members)
     assert "baton local up" in errors
+
+
+def test_a_frozen_daemon_is_not_taken_for_a_stopped_one(make_cluster: MakeCluster) -> None:
+    cluster = make_cluster(1)
+    cluster.members[0].freeze()
+    errors = cluster.baton("--timeout=100ms", "status", status=1).stderr
+    assert "is running" in errors and "Start this host's members" not in errors
 
 
 def test_the_example_in_the_manual_works(make_cluster: MakeCluster) -> None:
@@ -269,6 +277,24 @@ def test_lost_output_is_a_failure(cluster: Cluster) -> None:
     with open("/dev/full", "w") as full:
         for words in (["append", "a"], ["read"], ["read", "--follow"], ["status", "--watch"]):
             assert "standard output" in cluster.baton(*words, stdout=full, status=1).stderr
+
+
+@pytest.mark.parametrize("words", ["read --follow", "status --watch"])
+def test_an_idle_command_ends_when_its_pipe_closes(make_cluster: MakeCluster, words: str) -> None:
+    cluster = make_cluster(1)
+    cluster.append("a")
+    process = cluster.spawn(LONG, *words.split(), stdout=subprocess.PIPE)
+    assert process.stdout.readline()
+    process.stdout.close()
+    assert process.wait(PATIENCE) == -signal.SIGPIPE
+
+
+@pytest.mark.parametrize("words", ["append", "append --file -"])
+def test_closed_input_is_a_failure(make_cluster: MakeCluster, words: str) -> None:
+    cluster = make_cluster(1)
+    command = [BATON, "-c", cluster.hosts_file, *words.split()]
+    assert "cannot read" in run("sh", "-c", 'exec "$@" <&-', "sh", *command, status=1).stderr
+    assert cluster.read() == []
 
 
 def test_ranges(cluster: Cluster) -> None:
