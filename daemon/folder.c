@@ -116,7 +116,7 @@ static int take_lock(int fd, const char *path, struct error *error)
         struct timespec pause = clock_timespec(LOCK_RETRY_NS);
         nanosleep(&pause, NULL);
     }
-    /* The id only serves messages, so a full disk is no reason to stay down. */
+    /* The id serves only messages and `baton local down`: a full disk is no reason to stay down. */
     if (ftruncate(fd, 0) == 0)
         (void)dprintf(fd, "%d\n", getpid());
     return 0;

@@ -145,9 +145,25 @@ static void check_trim(const struct host *host)
             "its next entry would be born trimmed");
 }
 
+/* If nobody else had joined the wiped member's generation, the one before it goes on. */
+void check_wipe(struct host *host)
+{
+    struct world *world = host->world;
+    host->observed.promise = host->generation = 0;
+    uint64_t newest = 0;
+    for (int i = 0; i < world->size; i++)
+        newest = max_u64(newest, world->hosts[i].generation);
+    if (newest >= world->ledger.generation)
+        return;
+    ledger_begin_generation(&world->ledger, newest, world->ledger.records);
+    for (int i = 0; i < world->size; i++)
+        world->hosts[i].observed.commit = (struct log_point){0};
+}
+
 void check_host(struct host *host)
 {
     const struct replica *replica = &host->node->replica;
+    host->generation = replica->generation;
     check_one_writer(host);
     check_promise(host);
     check_leadership(host);

@@ -313,7 +313,7 @@ void host_end(struct host *host, enum ending ending)
         host->clock_base_ns = draw_below(&world->agenda, SECOND);
     }
     if (ending == ENDING_WIPE)
-        host->observed.promise = 0;
+        check_wipe(host);
     FOR_MEMBERS (peer, without_member(world->settings.members, host->index))
         links_close(host, peer, ending == ENDING_KILL);
     agenda_add(&world->agenda, draw_scale(&world->agenda, 50 * MICROSECOND, 10), host_start, host,

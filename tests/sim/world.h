@@ -89,6 +89,7 @@ struct host {
     bool flipped;
 
     struct observed observed;
+    uint64_t generation; /* when it last ran */
 };
 
 struct operation {
@@ -232,5 +233,6 @@ size_t scenarios_run(uint64_t seed, bool verbose);
 
 /* checks.c */
 void check_host(struct host *host);
+void check_wipe(struct host *host);
 
 #endif
