@@ -25,7 +25,7 @@ def frame(kind: int, payload: bytes = b"") -> bytes:
 
 
 def hello(cluster: Cluster, sender: int, receiver: int, version: int = 1) -> bytes:
-    fields = {0: "log", 1: "shm", 2: "memory"}
+    fields = {0: "log", 1: "shm", 2: "memory", 3: "5000000", 4: "500000000"}
     listed = cluster.hosts_file.read_text().splitlines()
     fields.update({16 + member.index: listed[member.index] for member in cluster.members})
     payload = b"BTNP" + struct.pack("<IIIQQ", version, sender, receiver, 0, 0)

@@ -52,9 +52,12 @@ def test_retain_trims_by_itself(make_cluster: MakeCluster) -> None:
     cluster = make_cluster(ring_size=SMALL_RING, retain="16MiB")
     load = fill(cluster, "a", 7 * PER_SEGMENT // 2, PADDING)
     cluster.wait_commit(len(load.outcomes))
+    # Segments end at different entries on each member, so a follower's second may reach past
+    # the start of the leader's third, and stay.
     cluster.wait(
-        lambda: all(first_stored(m) > 3 * PER_SEGMENT // 2 for m in cluster.members),
-        "the two oldest segments to go",
+        lambda: max(map(first_stored, cluster.members)) > 3 * PER_SEGMENT // 2
+        and min(map(first_stored, cluster.members)) > PER_SEGMENT // 2,
+        "the oldest segments to go",
     )
     kept = cluster.read()
     identical = kept == [outcome.entry for outcome in load.outcomes[-len(kept):]]
