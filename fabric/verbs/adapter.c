@@ -60,7 +60,8 @@ static int make_queues(struct verbs_adapter *adapter, int epoll_fd, struct error
         return verbs_adapter_error(adapter, "make a completion channel", error);
     adapter->completions =
         ibv_create_cq(adapter->context, VERBS_COMPLETIONS, NULL, adapter->channel, 0);
-    if (adapter->completions == NULL)
+    adapter->flushes = ibv_create_cq(adapter->context, MAX_MEMBERS, NULL, NULL, 0);
+    if (adapter->completions == NULL || adapter->flushes == NULL)
         return verbs_adapter_error(adapter, "make a completion queue", error);
 
     struct epoll_event readable = {.events = EPOLLIN};
@@ -131,6 +132,8 @@ void verbs_adapter_close(struct verbs_adapter *adapter, int epoll_fd)
         ibv_dereg_mr(adapter->granted);
     if (adapter->beacon != NULL)
         ibv_dereg_mr(adapter->beacon);
+    if (adapter->flushes != NULL)
+        ibv_destroy_cq(adapter->flushes);
     if (adapter->completions != NULL)
         ibv_destroy_cq(adapter->completions);
     if (adapter->channel != NULL) {

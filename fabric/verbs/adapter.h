@@ -22,6 +22,7 @@ struct verbs_adapter {
     struct ibv_pd *domain;
     struct ibv_comp_channel *channel;
     struct ibv_cq *completions;
+    struct ibv_cq *flushes; /* only for verbs_pair_drain(), which waits on it */
     struct ibv_mr *beacon;  /* peers may read it */
     struct ibv_mr *granted; /* a peer may write it, through a queue pair that allows that */
     struct ibv_mr *feed;    /* NULL if there is no feed area */

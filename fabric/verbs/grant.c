@@ -58,7 +58,7 @@ void verbs_grant_revoke(struct verbs_grant *grant, const struct verbs_pair *witn
     bool can_refuse =
         verbs_pair_forbid(&grant->pair) == 0 && find_next_packet(grant, witness, witness_psn);
     grant->state = can_refuse ? VERBS_GRANT_SILENT : VERBS_GRANT_OVER;
-    if (verbs_pair_reset(&grant->pair) != 0)
+    if (!verbs_pair_drain(&grant->pair) || verbs_pair_reset(&grant->pair) != 0)
         verbs_grant_close(grant);
 }
 

@@ -2,9 +2,10 @@
  * The ring owner's end of a grant: the one queue pair that allows remote writes.
  *
  * Dropping that permission is not enough to revoke. A device that has already checked a packet, or
- * the first packet of a long write, may still place it. Only a reset waits for that. But a queue
- * pair in reset is silent, and leaves the old writer retrying for seconds. So it is then connected
- * once more, without the permission and at the packet where it stopped, to refuse that writer.
+ * the first packet of a long write, may still place it. So the pair is drained and reset. But a
+ * queue pair in reset is silent, and leaves the old writer retrying for seconds. So it is then
+ * connected once more, without the permission and at the packet where it stopped, to refuse that
+ * writer.
  */
 #ifndef BATON_FABRIC_VERBS_GRANT_H
 #define BATON_FABRIC_VERBS_GRANT_H

@@ -1,15 +1,18 @@
 #include "fabric/verbs/pair.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
+#include "common/clock.h"
 #include "fabric/verbs/sizes.h"
 
 #define PSN_MASK 0xffffffU
 #define HOP_LIMIT 64
+#define DRAIN_NS SECOND
 
 /*
  * A request is repeated after 4.096 us * 2^16, about a quarter of a second, and fails after some
@@ -32,7 +35,7 @@ int verbs_pair_create(struct verbs_pair *pair, const struct verbs_adapter *adapt
     bool log = use == VERBS_PAIR_LOG;
     struct ibv_qp_init_attr shape = {
         .send_cq = adapter->completions,
-        .recv_cq = adapter->completions,
+        .recv_cq = log ? adapter->flushes : adapter->completions,
         .qp_type = IBV_QPT_RC,
         .cap.max_send_wr = log ? VERBS_WRITE_QUEUE : VERBS_CONTROL_SENDS,
         .cap.max_recv_wr = log ? 1 : VERBS_CONTROL_RECEIVES,
@@ -101,6 +104,22 @@ int verbs_pair_forbid(const struct verbs_pair *pair)
 {
     struct ibv_qp_attr change = {.qp_access_flags = 0};
     return ibv_modify_qp(pair->qp, &change, IBV_QP_ACCESS_FLAGS);
+}
+
+bool verbs_pair_drain(const struct verbs_pair *pair)
+{
+    struct ibv_recv_wr marker = {0};
+    struct ibv_recv_wr *refused = NULL;
+    struct ibv_qp_attr change = {.qp_state = IBV_QPS_ERR};
+    if (ibv_post_recv(pair->qp, &marker, &refused) != 0 ||
+        ibv_modify_qp(pair->qp, &change, IBV_QP_STATE) != 0)
+        return false;
+    for (uint64_t end_ns = clock_now_ns() + DRAIN_NS; clock_now_ns() < end_ns; sched_yield()) {
+        struct ibv_wc done;
+        if (ibv_poll_cq(pair->qp->recv_cq, 1, &done) == 1 && done.qp_num == pair->qp->qp_num)
+            return done.status == IBV_WC_WR_FLUSH_ERR;
+    }
+    return false;
 }
 
 int verbs_pair_reset(const struct verbs_pair *pair)

@@ -40,7 +40,13 @@ int verbs_pair_connect(const struct verbs_pair *pair, const struct verbs_path *p
 /* Allows the remote end nothing, from its next request on. */
 int verbs_pair_forbid(const struct verbs_pair *pair);
 
-/* On return the device has finished with it. It may then be bound again. */
+/*
+ * For a log pair: fails it, and waits for the flush of a receive posted just before. The device
+ * reports that only after the packet that it was placing. False if no flush came.
+ */
+bool verbs_pair_drain(const struct verbs_pair *pair);
+
+/* It may then be bound again. Soft-RoCE may still be placing a packet, unless it was drained. */
 int verbs_pair_reset(const struct verbs_pair *pair);
 
 /* The sequence number that the device says it awaits. False if the pair is not connected. */
