@@ -179,13 +179,14 @@ def test_a_failed_disk_ends_the_member_and_keeps_its_ring(cluster: Cluster) -> N
     leader = cluster.wait_leader()
     member = cluster.followers()[0]
     shutil.rmtree(member.data_dir)
-    # More than a segment, and the next one cannot be made.
-    fill(cluster, "a", 12_000, 4000, node=leader)
+    # A segment is ended by the first copy after it is full, and one copy may take a whole ring.
+    # So this is more than a segment and two rings, and the next segment cannot be made.
+    fill(cluster, "a", 28_000, 4000, node=leader)
     assert member.wait_exit() == 1
     assert "failed: " in member.log().splitlines()[-1]
     assert (member.runtime_dir / "ring").exists()
     assert not (member.runtime_dir / "socket").exists()
-    assert cluster.append("b") == [12_001]
+    assert cluster.append("b") == [28_001]
 
 
 def test_a_new_ring_size_waits_for_a_clean_stop(make_cluster: MakeCluster) -> None:
