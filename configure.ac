@@ -14,12 +14,13 @@ PKG_INSTALLDIR
 AC_C_BIGENDIAN([AC_MSG_ERROR([Baton's formats are little-endian, and it does not swap bytes])],
     [], [], [:])
 
-PKG_CHECK_MODULES([VERBS], [libibverbs])
+PKG_CHECK_MODULES([VERBS], [libibverbs librdmacm])
 PKG_CHECK_MODULES([OFI], [libfabric >= 1.11])
 PKG_CHECK_MODULES([UV], [libuv >= 1.40])
 PKG_CHECK_MODULES([INIH], [inih])
 PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8])
 PKG_CHECK_MODULES([JANSSON], [jansson])
+PKG_CHECK_MODULES([SODIUM], [libsodium])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes],
     [have_check=no; AC_MSG_WARN([Check is missing: make check will skip the unit tests])])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])

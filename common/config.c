@@ -94,7 +94,7 @@ int config_load(struct config *config, const char *path, struct error *error)
         .config.timeout_ns = 50 * MILLISECOND,
         .config.ring_bytes = 16 * MIB,
         .config.retain_bytes = RETAIN_ALL,
-        .config.verbs = {.port = -1, .gid_index = -1},
+        .config.verbs = CONFIG_VERBS_DEFAULTS,
         .config.ofi.provider = "tcp",
         .section = hosts_section,
     };

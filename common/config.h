@@ -11,6 +11,8 @@
 #include "common/error.h"
 
 #define DEFAULT_PORT 7470
+#define CLIENT_PORT_OFFSET 1 /* from a member's port, as is the next */
+#define FABRIC_PORT_OFFSET 3
 #define MIN_RING_BYTES (2 * MIB) /* the largest record must fit, with room to spare */
 #define RETAIN_ALL 0
 
@@ -36,12 +38,30 @@ struct config_member {
     int line;
 };
 
+enum config_connect {
+    CONNECT_AUTO,
+    CONNECT_RDMA_CM,
+    CONNECT_TCP
+};
+
 /* Overrides under [verbs]. Whatever is left unset is derived from the member's address. */
 struct config_verbs {
+    enum config_connect connect;
     char device[64]; /* empty when unset */
-    int port;        /* -1 when unset, as is the next */
+    int port;        /* -1 when unset, as are the other numbers */
     int gid_index;
+    int mtu;
+    int inline_bytes;
+    int send_depth;
+    int receive_depth;
+    bool datagrams; /* remote clients may send small entries as datagrams */
 };
+
+#define CONFIG_VERBS_DEFAULTS                                                         \
+    {                                                                                 \
+        .port = -1, .gid_index = -1, .mtu = -1, .inline_bytes = -1, .send_depth = -1, \
+        .receive_depth = -1, .datagrams = true                                        \
+    }
 
 /* Settings under [ofi], in libfabric's own names. */
 struct config_ofi {
@@ -64,6 +84,9 @@ struct config {
     uint64_t retain_bytes;
     char data_dir[PATH_MAX]; /* absolute, as is the next */
     char runtime_dir[PATH_MAX];
+    char secret_file[PATH_MAX]; /* absolute; empty when unset, as is the next */
+    char group[64];
+    bool allow_faults;
     struct config_verbs verbs;
     struct config_ofi ofi;
 };
@@ -90,6 +113,7 @@ bool config_member_is_local(const struct config_member *member);
 const char *config_fabric_name(enum config_fabric fabric);
 const char *config_durability_name(enum config_durability durability);
 const char *config_poll_name(enum config_poll poll);
+const char *config_connect_name(enum config_connect connect);
 
 /* "5ms", "1.5 s"; "16MiB", "64". On failure the error says which units there are. */
 int parse_duration(const char *text, uint64_t *ns, struct error *error);

@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/config_devices.h"
 #include "common/config_paths.h"
+#include "common/config_words.h"
 #include "common/invariant.h"
 #include "common/text.h"
-
-#define COUNT(array) (sizeof(array) / sizeof *(array))
 
 #define RING_PAGE_BYTES 4096
 #define MAX_RING_BYTES (64 * GIB)
@@ -36,21 +36,6 @@ const char *config_poll_name(enum config_poll poll)
     return poll_names[poll];
 }
 
-static bool is_auto(const char *value)
-{
-    return text_equals_ignoring_case(value, "auto");
-}
-
-/* The position of `value` among `names`, or -1. */
-static int choose(const char *value, const char *const *names, size_t count, const char *choices,
-                  struct error *error)
-{
-    for (size_t i = 0; i < count; i++)
-        if (text_equals_ignoring_case(value, names[i]))
-            return (int)i;
-    return error_set(error, "\"%.80s\" is not a choice: write %s", value, choices);
-}
-
 /* The name becomes part of the default folders' paths. */
 static int set_name(struct config_draft *draft, const char *value, struct error *error)
 {
@@ -66,9 +51,10 @@ static int set_name(struct config_draft *draft, const char *value, struct error 
 
 static int set_fabric(struct config_draft *draft, const char *value, struct error *error)
 {
-    if (is_auto(value))
+    if (config_is_auto(value))
         return 0;
-    int choice = choose(value, fabric_names, COUNT(fabric_names), "auto, verbs, shm or ofi", error);
+    int choice =
+        config_choose(value, fabric_names, COUNT(fabric_names), "auto, verbs, shm or ofi", error);
     if (choice < 0)
         return -1;
     draft->config.fabric = (enum config_fabric)choice;
@@ -78,7 +64,8 @@ static int set_fabric(struct config_draft *draft, const char *value, struct erro
 
 static int set_durability(struct config_draft *draft, const char *value, struct error *error)
 {
-    int choice = choose(value, durability_names, COUNT(durability_names), "memory or disk", error);
+    int choice =
+        config_choose(value, durability_names, COUNT(durability_names), "memory or disk", error);
     if (choice < 0)
         return -1;
     draft->config.durability = (enum config_durability)choice;
@@ -87,7 +74,8 @@ static int set_durability(struct config_draft *draft, const char *value, struct 
 
 static int set_poll(struct config_draft *draft, const char *value, struct error *error)
 {
-    int choice = choose(value, poll_names, COUNT(poll_names), "adaptive, busy or event", error);
+    int choice =
+        config_choose(value, poll_names, COUNT(poll_names), "adaptive, busy or event", error);
     if (choice < 0)
         return -1;
     draft->config.poll = (enum config_poll)choice;
@@ -155,71 +143,23 @@ static int set_runtime_dir(struct config_draft *draft, const char *value, struct
     return config_paths_expand(draft->config.runtime_dir, value, draft->config.path, error);
 }
 
-static int refuse_secret_file(struct config_draft *draft, const char *value, struct error *error)
+static int set_secret_file(struct config_draft *draft, const char *value, struct error *error)
 {
-    (void)draft;
-    (void)value;
-    return error_set(error, "this version does not have authentication, so a secret would protect "
-                            "nothing: remove the line, and keep the members on a trusted network");
+    return config_paths_expand(draft->config.secret_file, value, draft->config.path, error);
 }
 
-static int set_device(struct config_draft *draft, const char *value, struct error *error)
+static int set_group(struct config_draft *draft, const char *value, struct error *error)
 {
-    struct config_verbs *verbs = &draft->config.verbs;
     if (!text_is_made_of(value, TEXT_LETTERS TEXT_DIGITS "._-") ||
-        strlen(value) >= sizeof verbs->device)
-        return error_set(error,
-                         "\"%.80s\" is not a device's name: write auto, or one that "
-                         "ibv_devices lists, such as mlx5_0",
-                         value);
-    if (!is_auto(value))
-        (void)snprintf(verbs->device, sizeof verbs->device, "%s", value);
+        strlen(value) >= sizeof draft->config.group)
+        return error_set(error, "\"%.80s\" is not a group's name or number", value);
+    (void)snprintf(draft->config.group, sizeof draft->config.group, "%s", value);
     return 0;
 }
 
-static int parse_byte_or_auto(const char *value, int lowest, int *number, struct error *error)
+static int set_allow_faults(struct config_draft *draft, const char *value, struct error *error)
 {
-    if (is_auto(value) || text_to_int(value, lowest, UINT8_MAX, number))
-        return 0;
-    return error_set(error, "\"%.80s\" cannot be used: write auto, or a number from %d to %d",
-                     value, lowest, UINT8_MAX);
-}
-
-static int set_device_port(struct config_draft *draft, const char *value, struct error *error)
-{
-    return parse_byte_or_auto(value, 1, &draft->config.verbs.port, error);
-}
-
-static int set_gid_index(struct config_draft *draft, const char *value, struct error *error)
-{
-    return parse_byte_or_auto(value, 0, &draft->config.verbs.gid_index, error);
-}
-
-static int set_provider(struct config_draft *draft, const char *value, struct error *error)
-{
-    struct config_ofi *ofi = &draft->config.ofi;
-    if (!text_is_made_of(value, TEXT_LETTERS TEXT_DIGITS "_") ||
-        strlen(value) >= sizeof ofi->provider)
-        return error_set(error,
-                         "\"%.80s\" is not a provider's name: write one that fi_info -l lists, "
-                         "such as tcp",
-                         value);
-    (void)snprintf(ofi->provider, sizeof ofi->provider, "%s", value);
-    return 0;
-}
-
-static int set_domain(struct config_draft *draft, const char *value, struct error *error)
-{
-    struct config_ofi *ofi = &draft->config.ofi;
-    if (!text_is_made_of(value, TEXT_LETTERS TEXT_DIGITS "._:-") ||
-        strlen(value) >= sizeof ofi->domain)
-        return error_set(error,
-                         "\"%.80s\" is not a domain's name: write auto, or one that fi_info "
-                         "lists, such as eth0",
-                         value);
-    if (!is_auto(value))
-        (void)snprintf(ofi->domain, sizeof ofi->domain, "%s", value);
-    return 0;
+    return config_yes_or_no(value, &draft->config.allow_faults, error);
 }
 
 static const struct setting {
@@ -237,12 +177,20 @@ static const struct setting {
     {"cluster", "retain", set_retain},
     {"cluster", "data_dir", set_data_dir},
     {"cluster", "runtime_dir", set_runtime_dir},
-    {"cluster", "secret_file", refuse_secret_file},
-    {"verbs", "device", set_device},
-    {"verbs", "port", set_device_port},
-    {"verbs", "gid_index", set_gid_index},
-    {"ofi", "provider", set_provider},
-    {"ofi", "domain", set_domain},
+    {"cluster", "secret_file", set_secret_file},
+    {"cluster", "group", set_group},
+    {"cluster", "allow_faults", set_allow_faults},
+    {"verbs", "connect", config_set_connect},
+    {"verbs", "device", config_set_device},
+    {"verbs", "port", config_set_device_port},
+    {"verbs", "gid_index", config_set_gid_index},
+    {"verbs", "mtu", config_set_mtu},
+    {"verbs", "inline_size", config_set_inline_size},
+    {"verbs", "send_depth", config_set_send_depth},
+    {"verbs", "receive_depth", config_set_receive_depth},
+    {"verbs", "datagrams", config_set_datagrams},
+    {"ofi", "provider", config_set_provider},
+    {"ofi", "domain", config_set_domain},
 };
 static_assert(COUNT(settings) <= MAX_SETTINGS, "a draft has a line for each setting");
 
@@ -272,7 +220,7 @@ static int refuse_unknown_key(const char *section, const char *key, struct error
     char listed[512] = "";
     for (size_t i = 0; i < COUNT(settings); i++) {
         keys[i] = settings[i].key;
-        if (strcmp(settings[i].section, section) == 0 && settings[i].set != refuse_secret_file)
+        if (strcmp(settings[i].section, section) == 0)
             text_append(listed, sizeof listed, "%s%s", *listed ? ", " : "", keys[i]);
     }
     const char *nearest = text_nearest(key, keys, COUNT(keys));
@@ -296,7 +244,7 @@ int config_settings_apply(struct config_draft *draft, const struct config_line *
     if (strcmp(setting->section, draft->section) != 0)
         return error_set(error, "%s does not belong here: move it under a [%s] heading%s",
                          setting->key, setting->section,
-                         setting->set == set_device_port
+                         setting->set == config_set_device_port
                              ? " for the adapter's port, or write a member's as ADDRESS:PORT"
                              : "");
 

@@ -27,17 +27,25 @@ static json_t *number_if_set(int value)
     return value < 0 ? json_null() : json_integer(value);
 }
 
+static const char *text_if_set(const char *text)
+{
+    return text[0] != '\0' ? text : NULL;
+}
+
 static json_t *describe_verbs(const struct config_verbs *verbs)
 {
-    return json_pack("{s:s?, s:o, s:o}", "device", verbs->device[0] != '\0' ? verbs->device : NULL,
+    return json_pack("{s:s, s:s?, s:o, s:o, s:o, s:o, s:o, s:o, s:b}", "connect",
+                     config_connect_name(verbs->connect), "device", text_if_set(verbs->device),
                      "port", number_if_set(verbs->port), "gid_index",
-                     number_if_set(verbs->gid_index));
+                     number_if_set(verbs->gid_index), "mtu", number_if_set(verbs->mtu),
+                     "inline_size", number_if_set(verbs->inline_bytes), "send_depth",
+                     number_if_set(verbs->send_depth), "receive_depth",
+                     number_if_set(verbs->receive_depth), "datagrams", verbs->datagrams);
 }
 
 static json_t *describe_ofi(const struct config_ofi *ofi)
 {
-    return json_pack("{s:s, s:s?}", "provider", ofi->provider, "domain",
-                     ofi->domain[0] != '\0' ? ofi->domain : NULL);
+    return json_pack("{s:s, s:s?}", "provider", ofi->provider, "domain", text_if_set(ofi->domain));
 }
 
 static json_t *describe_settings(const struct config *config)
@@ -57,6 +65,9 @@ static json_t *describe_settings(const struct config *config)
                                                       : quantity(config->retain_bytes, size_units)},
         {"data_dir", json_string(config->data_dir)},
         {"runtime_dir", json_string(config->runtime_dir)},
+        {"secret_file", json_pack("s?", text_if_set(config->secret_file))},
+        {"group", json_pack("s?", text_if_set(config->group))},
+        {"allow_faults", json_boolean(config->allow_faults)},
         {"verbs", describe_verbs(&config->verbs)},
         {"ofi", describe_ofi(&config->ofi)},
     };
@@ -85,7 +96,7 @@ static json_t *describe_members(const struct config *config)
     return array;
 }
 
-static void print_section(const char *name, json_t *section)
+static void print_section(const char *name, json_t *section, const char *if_unset)
 {
     printf("\n[%s]\n", name);
     const char *key;
@@ -96,8 +107,10 @@ static void print_section(const char *name, json_t *section)
             printf("%s = %s\n", key, json_string_value(value));
         else if (json_is_integer(value))
             printf("%s = %" JSON_INTEGER_FORMAT "\n", key, json_integer_value(value));
+        else if (json_is_boolean(value))
+            printf("%s = %s\n", key, json_is_true(value) ? "yes" : "no");
         else if (json_is_null(value))
-            printf("# %s is found from the member's address\n", key);
+            printf("# %s %s\n", key, if_unset);
     }
 }
 
@@ -111,11 +124,12 @@ static void print_text(const struct config *config, int self, json_t *settings)
                member->index, member->address, member->port,
                member->index == self ? "  # this member" : "");
     }
-    print_section("cluster", settings);
+    const char *found = "is found from the member's address";
+    print_section("cluster", settings, "is not set");
     if (config->fabric == FABRIC_VERBS)
-        print_section("verbs", json_object_get(settings, "verbs"));
+        print_section("verbs", json_object_get(settings, "verbs"), found);
     if (config->fabric == FABRIC_OFI)
-        print_section("ofi", json_object_get(settings, "ofi"));
+        print_section("ofi", json_object_get(settings, "ofi"), found);
 }
 
 int check_print(const struct config *config, int self, bool json, struct error *error)

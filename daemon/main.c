@@ -125,7 +125,8 @@ int main(int argc, char **argv)
         return complain(EXIT_USAGE, &error);
     if (options.check)
         return check(&place.config, &options);
-    if (find_place(&place, options.index, &error) != 0)
+    if (find_place(&place, options.index, &error) != 0 ||
+        secret_load(&place.secret, place.config.secret_file, &error) != 0)
         return complain(EXIT_USAGE, &error);
     return run(&place);
 }

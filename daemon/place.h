@@ -5,9 +5,11 @@
 #include <sys/socket.h>
 
 #include "common/config.h"
+#include "common/secret.h"
 
 struct place {
     struct config config;
+    struct secret secret;
     int self;
     struct sockaddr_storage address; /* with the port for peers */
     char data_folder[PATH_MAX];

@@ -8,7 +8,6 @@
 #include "fabric/ofi/endpoint_address.h"
 #include "fabric/ofi/strangers.h"
 
-#define PORT_OFFSET 3
 #define SWEEP_INTERVAL_NS SECOND
 #define PATIENCE_MS 3000
 
@@ -38,7 +37,7 @@ int ofi_listener_open(struct ofi_listener *listener, const struct ofi_provider *
 {
     uint16_t port = ofi_address_port(member);
     listener->address = *member;
-    ofi_address_set_port(&listener->address, port == 0 ? 0 : (uint16_t)(port + PORT_OFFSET));
+    ofi_address_set_port(&listener->address, port == 0 ? 0 : (uint16_t)(port + FABRIC_PORT_OFFSET));
     int result = start_listening(listener, provider);
     if (result == 0)
         return ofi_strangers_never_block(listener->events_fd, ofi_address_port(&listener->address),
@@ -46,7 +45,7 @@ int ofi_listener_open(struct ofi_listener *listener, const struct ofi_provider *
     char text[ADDRESS_TEXT_BYTES];
     address_format((const struct sockaddr *)&listener->address, text, sizeof text);
     return error_set(error, "cannot listen on %s, the fabric's port (the member's plus %d): %s",
-                     text, PORT_OFFSET, ofi_library.strerror(-result));
+                     text, FABRIC_PORT_OFFSET, ofi_library.strerror(-result));
 }
 
 void ofi_listener_close(struct ofi_listener *listener)

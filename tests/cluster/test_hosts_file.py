@@ -109,7 +109,7 @@ def test_folders_are_relative_to_the_file_and_check_makes_none(check, tmp_path):
     (LOOPBACK + "127.0.0.1:7480\n", ", line 4: 127.0.0.1:7480 is a duplicate of line 2"),
     (LOOPBACK + "127.0.0.1:7492\n", ", line 4: the ports of 127.0.0.1:7492 overlap"),
     (LOOPBACK + "[cluster]\ntimout = 1s\n", ', line 5: unknown key "timout": did you mean timeout'),
-    (LOOPBACK + "[cluster]\nsecret_file = s\n", ", line 5: secret_file: this version does not"),
+    (LOOPBACK + "[verbs]\nmtu = 1500\n", ', line 5: mtu: "1500" is not a choice'),
     (LOOPBACK.encode("utf-16"), " is UTF-16"),
     ("# nobody\n", " lists no members"),
 ])

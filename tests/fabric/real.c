@@ -89,7 +89,7 @@ int real_open(struct real_member *member, const char *folder, int index,
 
     struct fabric_options options = {
         .self = index,
-        .verbs = {.port = -1, .gid_index = -1},
+        .verbs = CONFIG_VERBS_DEFAULTS,
         .folder = member->folder,
         .region = &member->region,
         .feed = member->feed,

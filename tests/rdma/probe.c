@@ -281,7 +281,7 @@ static int open_fabric(int count, char **words, struct error *error)
         return error_set(error, "usage: probe INDEX ADDRESS FOLDER [NAME=VALUE...]");
     struct fabric_options options = {
         .self = (int)strtol(words[1], NULL, 10),
-        .verbs = {.port = -1, .gid_index = -1},
+        .verbs = CONFIG_VERBS_DEFAULTS,
         .folder = words[3],
         .region = &region,
         .feed = feed,
