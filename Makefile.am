@@ -2,7 +2,8 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/include \
-    $(VERBS_CFLAGS) $(OFI_CFLAGS) $(UV_CFLAGS) $(INIH_CFLAGS) $(XXHASH_CFLAGS) $(JANSSON_CFLAGS)
+    $(VERBS_CFLAGS) $(OFI_CFLAGS) $(UV_CFLAGS) $(INIH_CFLAGS) $(XXHASH_CFLAGS) $(JANSSON_CFLAGS) \
+    $(SODIUM_CFLAGS)
 BASE_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fstack-protector-strong $(SANITIZE)
 STRICT_WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wformat=2 -Wundef -Wvla \
     -Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings
@@ -29,11 +30,18 @@ include fabric/verbs/local.am
 include daemon/node/local.am
 include daemon/local.am
 include client/local.am
+include daemon/doctor/local.am
+include daemon/redis/local.am
+include daemon/bridge/local.am
+include client/remote/local.am
+include client/cli/failover/local.am
+include examples/local.am
+include tests/fuzz/local.am
 include tests/sim/local.am
+include tests/unit/core.am
 
 # EXTRA_DIST takes whole folders, with whatever was built or cached in them.
 dist-hook:
 	cd '$(distdir)' && rm -f $(noinst_PROGRAMS) $(check_PROGRAMS)
 	cd '$(distdir)' && find . \( -name __pycache__ -o -name .deps -o -name .libs -o \
 	    -name .dirstamp -o -name '*.o' \) -prune -exec rm -rf {} +
-include tests/unit/core.am

@@ -66,6 +66,7 @@ static bool take_status(struct query *query, const struct reply *reply, struct s
         return false;
     report->fabric[sizeof report->fabric - 1] = '\0';
     report->durability[sizeof report->durability - 1] = '\0';
+    report->fabric_details[sizeof report->fabric_details - 1] = '\0';
     report->trouble[sizeof report->trouble - 1] = '\0';
     return report->member_count <= MAX_MEMBERS;
 }

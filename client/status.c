@@ -57,6 +57,7 @@ static void present(struct status_view *view, const struct config *config)
         .trouble = report->trouble,
         .member_count = report->member_count,
         .members = view->member_list,
+        .fabric_details = report->fabric_details,
     };
 }
 

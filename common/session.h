@@ -13,6 +13,7 @@
 #ifndef BATON_COMMON_SESSION_H
 #define BATON_COMMON_SESSION_H
 
+#include "common/batch.h"
 #include "common/bounds.h"
 #include "common/queue.h"
 
@@ -49,13 +50,29 @@ struct session_page {
     alignas(128) _Atomic uint64_t leader_epoch;
     /* Advances every heartbeat while the member's protocol thread runs. */
     _Atomic uint64_t pulse;
+    /* An index that is known to be committed. Refreshed with the pulse. */
+    _Atomic uint64_t commit;
     /* The member is stopping, and will do none of the requests that it has not answered. */
     _Atomic uint32_t farewell;
 };
 
+/*
+ * Exactly once. An append may be sent again, to any member, with the same producer and sequence.
+ * If an earlier attempt is in the log, the answer is its index, before any condition is tested.
+ *
+ * `count` says how many of the producer's earlier appends still lack their final answer. With
+ * none, any higher sequence is taken, and those skipped can no longer get in. Otherwise it must be
+ * the next after the producer's last in the log, or the answer is REPLY_RETRY. So an append that
+ * was refused keeps out all that were in flight behind it, until they are sent with a new count.
+ *
+ * `argument` is an index that was committed before the first attempt was sent. Members forget idle
+ * producers, and this tells whether an attempt could be among what was forgotten. If so the answer
+ * is REPLY_FORGOTTEN. A client that has had no unknown outcome for that append raises `argument`
+ * and tries again; for any other, the outcome stays unknown.
+ */
 enum request_kind {
     /* Leader requests: any member takes them, and answers them in the order they were sent. */
-    REQUEST_APPEND = 1,   /* payload: the entry. Reply value: its index */
+    REQUEST_APPEND = 1,   /* payload: the entry. Reply value: its index, or a batch's first */
     REQUEST_BARRIER = 2,  /* reply value: the commit index, confirmed by a majority */
     REQUEST_TRANSFER = 3, /* argument: a member. Reply value: the epoch in which it leads */
     REQUEST_TRIM = 4,     /* argument: the oldest index to keep */
@@ -66,7 +83,8 @@ enum request_kind {
      * argument: the first index wanted. Gives entries from the member's own committed copy, at
      * least one, and waits until there is one. A newer read replaces a waiting one, which then
      * gets no reply. Reply payload: `count` times an entry_header and its bytes, padded to eight;
-     * at most READ_REPLY_BYTES. Reply value: the index of the first.
+     * at most READ_REPLY_BYTES, and at most the request's `count` unless that is zero. Reply value:
+     * the index of the first.
      */
     REQUEST_READ = 17,
     /*
@@ -81,6 +99,18 @@ enum request_kind {
      * it. REPLY_UNAVAILABLE: this member cannot reach a majority.
      */
     REQUEST_RECOVER = 19,
+    /*
+     * Has the member suffer the injection in `count` for `argument` nanoseconds, once it has
+     * answered. REPLY_INVALID: its hosts file does not allow that.
+     */
+    REQUEST_FAULT = 20,
+};
+
+enum injection {
+    INJECT_NONE = 0, /* only asks whether faults are allowed */
+    INJECT_KILL = 1,
+    INJECT_FREEZE = 2,
+    INJECT_ISOLATE = 3,
 };
 
 enum request_flag {
@@ -92,37 +122,57 @@ enum request_flag {
     REQUEST_RESUME = 1 << 0,
     REQUEST_SYNC = 1 << 1,    /* append: answer once a majority has it on disk */
     REQUEST_NO_WAIT = 1 << 2, /* read: answer with no entries rather than wait for a commit */
+
+    /* The rest are for appends. */
+    REQUEST_IF_LAST = 1 << 3, /* only if the log's last index is `argument` */
+    REQUEST_FIELDS = 1 << 4,  /* the entry has ENTRY_FIELDS */
+    /* The payload is 1 to MAX_BATCH_ENTRIES batch items. They share one sequence and one fate. */
+    REQUEST_BATCH = 1 << 5,
+    /*
+     * `producer` and `sequence` are hashes of a Redis client's names for itself and the entry. They
+     * come in any order, `count` and `argument` play no part, and a forgotten one is appended
+     * again.
+     */
+    REQUEST_OPAQUE_ID = 1 << 6,
 };
 
 struct request {
     uint32_t length;
     uint16_t kind;
     uint16_t flags;
-    uint64_t producer; /* append: random, nonzero, one for each client handle */
+    uint64_t producer; /* append: random, one for each client handle. Zero is never matched */
     uint64_t sequence; /* append: counts that producer's entries from 1. Read: echoed as `tag` */
     uint64_t argument;
+    uint64_t if_epoch; /* append: only in this epoch, unless zero */
+    uint32_t count;
+    uint32_t reserved;
     uint64_t epoch;  /* between members only: the epoch whose leader this is meant for */
     uint64_t origin; /* between members only: which session asked */
 };
 
 enum reply_status {
     REPLY_OK = 0,
-    REPLY_RETRY = 1,       /* not done, and never will be: there was no leader to do it */
+    REPLY_RETRY = 1,       /* this attempt was not done, and never will be */
     REPLY_UNKNOWN = 2,     /* the leader was lost: it may or may not have been done */
     REPLY_TOO_LARGE = 3,   /* not done. Value: the limit in bytes */
     REPLY_INVALID = 4,     /* not done: unknown kind or flag, or an argument out of range */
     REPLY_UNAVAILABLE = 5, /* transfer: that member is dead or unsound, or ran out of time */
     REPLY_TRIMMED = 6,     /* read. Value: the oldest index */
     REPLY_DAMAGED = 7,     /* read: this member's copy is damaged. Value: the entry's index */
+    REPLY_WRONG_EPOCH = 8, /* this attempt was not appended. Value: the leader's epoch */
+    REPLY_WRONG_LAST = 9,  /* nor this. Value: the log's last index, committed or not */
+    REPLY_FORGOTTEN = 10,  /* nor this, but an earlier one may have been. Value: the commit index */
 };
 
 enum reply_kind {
-    /* Answers the `count` oldest unanswered leader requests. Appends have consecutive indexes. */
+    /* Answers the `count` oldest unanswered leader requests. If several, they have consecutive
+     * indexes. */
     REPLY_LEADER = 1,
     REPLY_STATUS = 2,
     REPLY_READ = 3,
     REPLY_VERIFY = 4,
     REPLY_RECOVER = 5,
+    REPLY_FAULT = 6,
 };
 
 struct reply {
@@ -137,7 +187,7 @@ struct reply {
 
 struct entry_header {
     uint32_t length;
-    uint32_t flags;
+    uint32_t flags; /* of entry_flag */
     uint64_t epoch;
     uint64_t producer;
     uint64_t sequence;
@@ -174,6 +224,7 @@ struct status_report {
     uint32_t member_count;
     uint32_t reserved;
     char fabric[16];
+    char fabric_details[256]; /* its device and settings, for a person */
     char durability[16];
     char trouble[256]; /* why there is no leader, or what ails this member; or empty */
     struct member_report members[MAX_MEMBERS];

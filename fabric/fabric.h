@@ -108,7 +108,7 @@ struct fabric_ops {
 struct fabric {
     const struct fabric_ops *ops;
     const char *name;
-    char details[128]; /* for the log: the device and its settings */
+    char details[256]; /* for the log and `status`: the device and its settings, kept current */
     int fd;
 };
 

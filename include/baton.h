@@ -64,7 +64,8 @@ BATON_API const char *baton_version(void);
 
 struct baton;
 
-#define BATON_OPEN_PINNED 1U /* talk to `node` only, not to the best member on this host */
+#define BATON_OPEN_PINNED 1U  /* talk to `node` only, not to the best member */
+#define BATON_OPEN_NETWORK 2U /* use the network even for members on this host */
 
 struct baton_options {
     size_t size;
@@ -181,6 +182,7 @@ struct baton_status {
     const char *trouble; /* why there is no leader, or what ails this member; or empty */
     size_t member_count;
     const struct baton_member *const *members;
+    const char *fabric_details; /* this member's device and its settings, for a person */
 };
 
 BATON_API const char *baton_role_text(enum baton_role role);
@@ -246,6 +248,22 @@ BATON_API enum baton_code baton_plan_recovery(struct baton *client, int *source)
  * once that has begun; it has worked when baton_get_status() shows a leader.
  */
 BATON_API enum baton_code baton_recover(struct baton *client, int *source);
+
+/* Testing failover */
+
+enum baton_fault {
+    BATON_FAULT_NONE = 0,   /* does nothing, but fails as the others would */
+    BATON_FAULT_KILL = 1,   /* the member dies as by SIGKILL, and is started again after the time */
+    BATON_FAULT_FREEZE = 2, /* it stands still for that time */
+    BATON_FAULT_ISOLATE = 3, /* it drops its links to the other members for that time */
+};
+
+/*
+ * Has the member that the handle is pinned to suffer a fault, which begins as this returns. It is
+ * BATON_INVALID unless that member's hosts file says `allow_faults = yes`.
+ */
+BATON_API enum baton_code baton_inject_fault(struct baton *client, enum baton_fault fault,
+                                             uint64_t duration_ns);
 
 /* Reading. A reader is a handle of its own. */
 

@@ -49,6 +49,9 @@ struct command {
 
 extern const struct command append_command;
 extern const struct command bench_command;
+extern const struct command doctor_command;
+extern const struct command failover_command;
+extern const struct command lead_command;
 extern const struct command local_command;
 extern const struct command read_command;
 extern const struct command recover_command;

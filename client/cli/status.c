@@ -34,6 +34,7 @@ static json_t *status_json(const struct baton_status *status)
                   (json_int_t)status->epoch, "commit", (json_int_t)status->commit, "oldest",
                   (json_int_t)status->oldest, "fabric", status->fabric, "durability",
                   status->durability, "node", status->node, "members", members);
+    json_object_set_new(object, "fabric_details", json_string(status->fabric_details));
     if (status->trouble[0] != '\0')
         json_object_set_new(object, "trouble", json_string(status->trouble));
     return object;
@@ -75,6 +76,8 @@ static void print_table(const struct baton_status *status)
         printf(", oldest %" PRIu64, status->oldest);
     printf(", fabric %s, durability %s (as member %d sees it)\n", status->fabric,
            status->durability, status->node);
+    if (status->fabric_details[0] != '\0')
+        printf("%s: %s\n", status->fabric, status->fabric_details);
     if (status->trouble[0] != '\0')
         printf("trouble: %s\n", status->trouble);
 

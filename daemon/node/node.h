@@ -51,6 +51,9 @@ struct node_host {
     void (*drop_client)(void *context, void *client, const char *why);
     void (*log)(void *context, const char *line);
     uint64_t (*random)(void *context);
+    /* Plans an injection for when the answer is out. False if faults are not allowed. May be NULL.
+     */
+    bool (*plan_fault)(void *context, uint32_t kind, uint64_t duration_ns);
 };
 
 /* What peers compare when they meet. A cluster id of zero is not yet bound, and matches any. */

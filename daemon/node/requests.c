@@ -197,6 +197,16 @@ static void answer_recover(struct intake *intake)
     session_reply(intake->session, &reply, NULL);
 }
 
+static void answer_fault(struct intake *intake)
+{
+    const struct node_host *host = &intake->node->host;
+    const struct request *request = &intake->request;
+    bool planned = host->plan_fault != NULL && request->count <= INJECT_ISOLATE &&
+                   host->plan_fault(host->context, request->count, request->argument);
+    struct reply reply = {.kind = REPLY_FAULT, .status = planned ? REPLY_OK : REPLY_INVALID};
+    session_reply(intake->session, &reply, NULL);
+}
+
 /* False if the request has to stay in the queue for now. */
 static bool take_request(struct intake *intake)
 {
@@ -213,6 +223,9 @@ static bool take_request(struct intake *intake)
         return true;
     case REQUEST_RECOVER:
         answer_recover(intake);
+        return true;
+    case REQUEST_FAULT:
+        answer_fault(intake);
         return true;
     default:
         return take_leader_request(intake);

@@ -56,6 +56,7 @@ void status_fill(const struct node *node, struct status_report *report)
         .oldest = log_oldest_index(log),
     };
     text_append(report->fabric, sizeof report->fabric, "%s", node->fabric->name);
+    text_append(report->fabric_details, sizeof report->fabric_details, "%s", node->fabric->details);
     text_append(report->durability, sizeof report->durability, "%s",
                 node->settings.durable ? "disk" : "memory");
     text_append(report->trouble, sizeof report->trouble, "%s", find_trouble(node));

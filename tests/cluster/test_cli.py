@@ -19,7 +19,8 @@ from scratch import Cluster
 
 MakeCluster = Callable[..., Cluster]
 
-COMMANDS = ["status", "append", "read", "transfer", "trim", "verify", "recover", "local", "bench"]
+COMMANDS = ["status", "append", "read", "transfer", "trim", "verify", "recover", "local", "bench",
+            "lead", "doctor", "failover-test"]
 MIB = 1 << 20
 LONG = f"--timeout={PATIENCE:g}s"
 
@@ -70,9 +71,9 @@ def lose_majority(cluster: Cluster) -> None:
 
 def test_help_and_version() -> None:
     assert re.fullmatch(r"baton \d+\.\d+\.\d+\n", run(BATON, "--version").stdout)
-    assert re.findall(r"^  ([a-z]+) ", run(BATON, "-h").stdout, re.MULTILINE) == COMMANDS
+    assert re.findall(r"^  ([a-z][a-z-]*) ", run(BATON, "-h").stdout, re.MULTILINE) == COMMANDS
     assert "Usage" in run(BATON, status=2).stderr
-    manual = (ROOT / "docs" / "commands.md").read_text()
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     for command in COMMANDS:
         text = run(BATON, command, "--help").stdout
         assert text.startswith(f"Usage: baton {command} ")

@@ -34,7 +34,7 @@ def connect(member: Member) -> socket.socket:
 
 
 def request(kind: int, length: int = 0) -> bytes:
-    return struct.pack("<IHHQQQQQ", length, kind, 0, 1, 1, 0, 0, 0)
+    return struct.pack("<IHH56x", length, kind, 0)
 
 
 class Session:

@@ -1,0 +1,17 @@
+/* baton failover-test */
+#include "client/cli/arguments.h"
+#include "client/cli/output.h"
+
+static enum exit_status run(const struct invocation *invocation)
+{
+    complain("failover-test is not built yet");
+    return invocation->help ? EXIT_DONE : EXIT_FAILED;
+}
+
+const struct command failover_command = {
+    .name = "failover-test",
+    .operands = "",
+    .summary = "not built yet",
+    .details = "Not built yet.",
+    .run = run,
+};
