@@ -11,6 +11,7 @@ from lab import open_hosts
 from lab.errors import Unavailable
 from lab.guests import Guest
 from lab.host import Host
+from lab.switch import Switch
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -42,3 +43,9 @@ def guests(hosts: Sequence[Host]) -> Sequence[Host]:
     if not isinstance(hosts[0], Guest):
         pytest.skip("changes the host's network or devices, so it runs only in guests")
     return hosts
+
+
+@pytest.fixture
+def switch(guests: Sequence[Guest]) -> Switch:
+    """The network between the guests. What a test cuts is healed after it."""
+    return guests[0].switch

@@ -28,14 +28,14 @@ def test_guests_die_with_the_command_that_started_them():
     image.prepare()
     script = "import lab.guests, signal\nwith lab.guests.boot_guests(1): signal.pause()"
     with subprocess.Popen([sys.executable, "-c", script], cwd=HERE) as starter:
-        def hub_and_guest():
+        def guest():
             found = subprocess.run(["ps", "-o", "pid=,comm=", "--ppid", str(starter.pid)],
                                    capture_output=True, text=True).stdout.splitlines()
             pids = [int(line.split()[0]) for line in found if "qemu" in line]
-            return pids if len(pids) == 2 else None
+            return pids
 
         try:
-            pids = wait_until(hub_and_guest, "QEMU to start")
+            pids = wait_until(guest, "QEMU to start")
             folder = Path(f"/proc/{pids[0]}/cwd").resolve()
         finally:
             starter.kill()
@@ -68,3 +68,17 @@ def test_a_missing_prerequisite_is_a_skip_but_fails_in_ci(tmp_path, ci, status, 
                             env={**os.environ, **settings}, capture_output=True, text=True)
     assert result.returncode == status
     assert verdict in result.stdout and "qemu-system-x86_64 is missing" in result.stdout
+
+
+def test_the_switch_drops_what_it_is_told_to(guests, switch):
+    def answered(target, size):
+        ping = ["busybox", "ping", "-c", "1", "-W", "1", "-s", str(size), guests[target].address]
+        return guests[0].attempt(ping)[0] == 0
+
+    switch.cut(1, 0, above_bytes=600)
+    wait_until(lambda: answered(1, 500) and answered(2, 700), "what is not cut to pass")
+    assert not answered(1, 700)
+    switch.heal()
+    wait_until(lambda: answered(1, 700), "the link to heal")
+    switch.lose(1.0)
+    assert not answered(2, 8)

@@ -12,17 +12,28 @@ from . import build, image
 from .errors import LabError
 from .host import PATIENCE_S, Host, wait_until
 from .shell import Shell
+from .switch import Switch, hardware_address
 
 ADDRESSES = ["192.0.2.1", "192.0.2.2", "192.0.2.3"]
 SHELLS = 8
 DISK_BYTES = 1 << 30
 
+# On a later model the kernel and libc copy memory with instructions that are slow to emulate.
+PROCESSOR = "Nehalem"
+
+# With fixed addresses, the emulator translates a program's code once and not at each start.
+KERNEL_OPTIONS = ("console=ttyS0 quiet panic=-1 no_timer_check pci=noacpi tsc=reliable norandmaps "
+                  "mitigations=off cryptomgr.notests init_on_alloc=0 randomize_kstack_offset=off "
+                  "audit=0 apparmor=0")
+
 
 class Guest(Host):
     """/var/tmp is its own disk, and survives power_off(). /tmp, /run and /dev/shm do not."""
 
-    def __init__(self, index: int, folder: Path, boot: image.Image, disk: str, cpus: int) -> None:
+    def __init__(self, index: int, switch: Switch, folder: Path, boot: image.Image, disk: str,
+                 cpus: int) -> None:
         super().__init__(ADDRESSES[index])
+        self.switch = switch
         self._index = index
         self._folder = folder
         self._boot = boot
@@ -59,6 +70,7 @@ class Guest(Host):
         self._shells, self._idle, self._started = [], [], []
 
     def tidy(self) -> None:
+        self.switch.heal()
         if self._qemu is None:
             self.power_on()
         super().tidy()
@@ -85,18 +97,18 @@ class Guest(Host):
 
     def _arguments(self) -> list[str]:
         share = "security_model=none,readonly=on,multidevs=remap"
+        mac = hardware_address(self._index).hex(":")
         arguments = [
-            "-accel", "tcg", "-cpu", "max,la57=off", "-smp", str(self._cpus), "-m", "512",
+            "-accel", "tcg", "-cpu", PROCESSOR, "-smp", str(self._cpus), "-m", "512",
             "-no-reboot",
             "-kernel", str(self._boot.kernel), "-initrd", str(self._boot.initramfs),
-            "-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests "
-                       f"no_timer_check pci=noacpi address={self.address}",
+            "-append", f"{KERNEL_OPTIONS} address={self.address}",
             "-serial", "stdio",
             "-virtfs", f"local,path=/,mount_tag=host,{share}",
             "-virtfs", f"local,path=.,mount_tag=lab,{share}",
             "-drive", f"file={self._disk},format=raw,if=virtio,cache=unsafe",
             "-netdev", f"stream,id=net,server=off,addr.type=unix,addr.path=net{self._index}",
-            "-device", f"virtio-net-pci,netdev=net,romfile=,mac=52:54:00:00:00:0{self._index + 1}",
+            "-device", f"virtio-net-pci,netdev=net,romfile=,mac={mac}",
             "-device", "virtio-serial-pci",
         ]
         for port in range(SHELLS):
@@ -115,8 +127,9 @@ def boot_guests(count: int = len(ADDRESSES), cpus: int = 1) -> Iterator[list[Gue
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory("", "baton-lab-", "/tmp")))
         visible = [path for path in (build.CHECKOUT, build.FOLDER) if path.is_dir()]
         (folder / "visible").write_text("".join(f"{path}\n" for path in visible))
-        stack.enter_context(_hub(folder, count))
-        machines = [Guest(index, folder, boot, stack.enter_context(_disk()), cpus)
+        switch = Switch([folder / f"net{index}" for index in range(count)])
+        stack.callback(switch.close)
+        machines = [Guest(index, switch, folder, boot, stack.enter_context(_disk()), cpus)
                     for index in range(count)]
         for guest in machines:
             stack.callback(guest.power_off)
@@ -135,28 +148,6 @@ def _disk() -> Iterator[str]:
         subprocess.run([image.tool("mke2fs"), "-q", "-t", "ext4", "-E", "nodiscard", "-O",
                         "^metadata_csum,^resize_inode", path], check=True)
         yield path
-
-
-@contextlib.contextmanager
-def _hub(folder: Path, count: int) -> Iterator[None]:
-    """An Ethernet hub: a QEMU with no machine, and a Unix socket for each guest."""
-    arguments = ["-machine", "none"]
-    for i in range(count):
-        arguments += ["-netdev", f"stream,id=s{i},server=on,addr.type=unix,addr.path=net{i}",
-                      "-netdev", f"hubport,id=h{i},hubid=0,netdev=s{i}"]
-    hub = _start_qemu(arguments, folder / "hub")
-
-    def listening() -> bool:
-        if hub.poll() is not None:
-            raise LabError(f"the hub needs QEMU 7.2 or later:\n{(folder / 'hub').read_text()}")
-        return all((folder / f"net{i}").exists() for i in range(count))
-
-    try:
-        wait_until(listening, "the hub's sockets")
-        yield
-    finally:
-        hub.kill()
-        hub.wait()
 
 
 def _start_qemu(arguments: list[str], log: Path) -> "subprocess.Popen[bytes]":
