@@ -99,6 +99,9 @@ int real_open(struct real_member *member, const char *folder, int index,
     };
     snprintf(options.ofi.provider, sizeof options.ofi.provider, "%s",
              setting("BATON_TEST_PROVIDER", "tcp"));
+    const char *method = setting("BATON_TEST_CONNECT", "auto");
+    if (strcmp(method, "auto") != 0)
+        options.verbs.connect = strcmp(method, "tcp") == 0 ? CONNECT_TCP : CONNECT_RDMA_CM;
     char path[PATH_MAX];
     join_path(path, folder, "ring");
     if (read_address(&options.address, error) < 0 ||
