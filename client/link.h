@@ -16,6 +16,8 @@ struct link {
     enum link_state state;
     int member;
     int socket;
+    struct remote *remote; /* NULL unless the session runs over the network */
+    bool denied;           /* it is down because this client is not let in */
     struct session_page *page;
     struct queue requests;
     struct queue replies;

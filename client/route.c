@@ -150,6 +150,15 @@ static bool awaits_a_greeting(const struct route *route)
     return false;
 }
 
+bool route_was_denied(const struct route *route)
+{
+    for (size_t i = 0; i < route->link_count; i++) {
+        if (route->links[i].denied)
+            return true;
+    }
+    return false;
+}
+
 bool route_connect(struct route *route, uint64_t deadline_ns)
 {
     uint64_t now_ns = clock_now_ns();

@@ -12,6 +12,7 @@
 
 struct route {
     const struct config *config;
+    bool network_only; /* may be set before route_connect() */
     struct link links[MAX_MEMBERS];
     size_t link_count;
     struct link *current; /* up or ended, or NULL */
@@ -30,6 +31,9 @@ void route_close(struct route *route);
 
 /* Dials, and waits until `deadline_ns` at most for a member to answer. Says whether one did. */
 bool route_connect(struct route *route, uint64_t deadline_ns);
+
+/* Whether a member has turned this client away, for its secret or its address. */
+bool route_was_denied(const struct route *route);
 
 /* Redials and serves the sockets, without waiting. Due again at `next_look_ns`. */
 void route_look(struct route *route, uint64_t now_ns);
