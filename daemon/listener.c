@@ -20,6 +20,11 @@ socklen_t socket_address_length(const struct sockaddr *address)
 
 int listener_bind_tcp(const struct sockaddr *address, struct error *error)
 {
+    return listener_bind_tcp_for("peers", address, error);
+}
+
+int listener_bind_tcp_for(const char *whom, const struct sockaddr *address, struct error *error)
+{
     char text[ADDRESS_TEXT_BYTES];
     address_format(address, text, sizeof text);
     int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -29,7 +34,7 @@ int listener_bind_tcp(const struct sockaddr *address, struct error *error)
     if (bind(fd, address, socket_address_length(address)) == 0 && listen(fd, SOMAXCONN) == 0)
         return fd;
 
-    error_system(error, "cannot listen for peers on %s", text);
+    error_system(error, "cannot listen for %s on %s", whom, text);
     if (errno == EADDRINUSE)
         error_set(error, "%s; stop what uses that port, or change it in the hosts file",
                   error->text);

@@ -19,8 +19,9 @@ struct listener {
     uv_timer_t pause;
 };
 
-/* Each gives a bound socket, or -1. Only the first already queues connections. */
-int listener_bind_tcp(const struct sockaddr *address, struct error *error);
+/* Each gives a bound socket, or -1. Only those for TCP already queue connections. */
+int listener_bind_tcp(const struct sockaddr *address, struct error *error); /* for peers */
+int listener_bind_tcp_for(const char *whom, const struct sockaddr *address, struct error *error);
 int listener_bind_unix(const char *folder, const char *name, struct error *error);
 
 /* The caller has filled in the first four fields. */

@@ -9,6 +9,7 @@
 #include "daemon/peers.h"
 #include "daemon/premises.h"
 #include "daemon/protocol.h"
+#include "daemon/redis/redis.h"
 #include "daemon/signals.h"
 
 struct server {
@@ -17,6 +18,7 @@ struct server {
     uv_async_t bell; /* rung by the protocol thread and by signals */
     struct protocol *protocol;
     struct directory directory;
+    int client_port;
     bool stopping;
 
     bool serving; /* the rest is in use once the node is open */
@@ -24,6 +26,8 @@ struct server {
     struct greeter greeter;
     struct listener peer_listener;
     struct listener client_listener;
+    struct bridge *bridge;
+    struct redis *redis;
 };
 
 /* Skips exit handlers and joins no thread. The ring file stays, as after a crash. */
@@ -47,6 +51,18 @@ static void on_client(void *context, int fd, const struct sockaddr *from)
     greeter_admit(context, fd);
 }
 
+static int open_client_port(struct server *server, struct error *error)
+{
+    const struct place *place = server->premises.place;
+    server->bridge = bridge_open(&server->loop, place, &server->greeter, error);
+    if (server->bridge == NULL)
+        return -1;
+    struct redis_host host = {&server->loop, place, &server->directory, &server->greeter,
+                              server->bridge};
+    server->redis = redis_open(&host, server->client_port, error);
+    return server->redis == NULL ? -1 : 0;
+}
+
 static void begin_serving(struct server *server)
 {
     const struct place *place = server->premises.place;
@@ -68,7 +84,8 @@ static void begin_serving(struct server *server)
     };
     struct error error;
     if (listener_start(&server->peer_listener, &server->loop, &error) != 0 ||
-        listener_start(&server->client_listener, &server->loop, &error) != 0)
+        listener_start(&server->client_listener, &server->loop, &error) != 0 ||
+        open_client_port(server, &error) != 0)
         abandon(server, &error);
     log_line("ready for peers and clients");
 }
@@ -92,6 +109,8 @@ static void close_everything(struct server *server)
     if (server->serving) {
         listener_stop(&server->client_listener);
         listener_stop(&server->peer_listener);
+        redis_close(server->redis);
+        bridge_close(server->bridge);
         greeter_close(&server->greeter);
         peers_stop(&server->peers);
     }
@@ -126,6 +145,9 @@ static void ring_bell(void *bell)
 static int start(struct server *server, struct error *error)
 {
     struct premises *premises = &server->premises;
+    server->client_port = redis_bind(premises->place, error);
+    if (server->client_port < 0)
+        return -1;
     int result = uv_loop_init(&server->loop);
     if (result == 0)
         result = uv_async_init(&server->loop, &server->bell, on_bell);

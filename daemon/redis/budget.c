@@ -1,0 +1,91 @@
+#include "daemon/redis/budget.h"
+
+#include "daemon/log.h"
+#include "daemon/redis/state.h"
+
+/* Far enough under the budget that the largest request fits several times. */
+#define COMFORTABLE_BYTES (REDIS_BUFFER_BUDGET_BYTES - 4 * REDIS_MAX_REQUEST_BYTES)
+
+bool budget_is_tight(const struct redis *redis)
+{
+    return redis->buffered_bytes > COMFORTABLE_BYTES;
+}
+
+bool budget_allows(struct connection *connection, const struct buffer *buffer, size_t length)
+{
+    struct redis *redis = connection->redis;
+    if (length <= REDIS_SMALL_BUFFER_BYTES || length <= buffer->capacity ||
+        redis->buffered_bytes - buffer->capacity + length <= REDIS_BUFFER_BUDGET_BYTES)
+        return true;
+    connection->starved = true;
+    redis->starving = true;
+    return false;
+}
+
+void budget_share(struct redis *redis)
+{
+    if (!redis->starving || budget_is_tight(redis))
+        return;
+    redis->starving = false;
+    struct connection *connection = NULL;
+    TAILQ_FOREACH(connection, &redis->connections, siblings)
+    {
+        if (connection->starved)
+            connection_wake(connection);
+        connection->starved = false;
+    }
+}
+
+static uint64_t held_since(const struct buffer *buffer, uint64_t since_ms)
+{
+    return buffer->capacity > 2 * REDIS_SMALL_BUFFER_BYTES ? since_ms : UINT64_MAX;
+}
+
+static uint64_t hoarding_since(const struct connection *connection)
+{
+    return min_u64(held_since(&connection->input, connection->input_since_ms),
+                   held_since(&connection->out.buffer, connection->output_since_ms));
+}
+
+static bool evict_longest_hoarder(struct redis *redis)
+{
+    struct connection *worst = NULL;
+    struct connection *connection = NULL;
+    uint64_t earliest_ms = redis_now_ms(redis) - REDIS_HOARDING_MS;
+    TAILQ_FOREACH(connection, &redis->connections, siblings)
+    {
+        if (hoarding_since(connection) < earliest_ms) {
+            earliest_ms = hoarding_since(connection);
+            worst = connection;
+        }
+    }
+    if (worst == NULL)
+        return false;
+    log_nuisance("closed a stalled Redis client, since others need the memory that it held");
+    connection_close(worst);
+    return true;
+}
+
+static bool is_deadlocked(const struct connection *connection, uint64_t now_ms)
+{
+    return connection->out.buffer.length > 0 && connection->input.length >= RECEIVE_BYTES &&
+           !connection->wants_input && now_ms - connection->sent_ms >= REDIS_DEADLOCK_MS;
+}
+
+void budget_tick(struct redis *redis)
+{
+    uint64_t now_ms = redis_now_ms(redis);
+    struct connection *next = TAILQ_FIRST(&redis->connections);
+    while (next != NULL) {
+        struct connection *connection = next;
+        next = TAILQ_NEXT(connection, siblings);
+        bool deadlocked = is_deadlocked(connection, now_ms);
+        if (deadlocked)
+            log_nuisance("closed a Redis client that keeps sending but reads no replies");
+        if (deadlocked || (connection->deadline_ms != 0 && now_ms >= connection->deadline_ms))
+            connection_close(connection);
+    }
+    while (redis->starving && budget_is_tight(redis) && evict_longest_hoarder(redis))
+        continue;
+    budget_share(redis);
+}

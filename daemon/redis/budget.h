@@ -1,0 +1,17 @@
+/* Shares out buffer memory, and closes the connections that overstay. */
+#ifndef BATON_DAEMON_REDIS_BUDGET_H
+#define BATON_DAEMON_REDIS_BUDGET_H
+
+#include "daemon/redis/connection.h"
+
+bool budget_is_tight(const struct redis *redis);
+
+/* Whether a buffer may come to hold `length` bytes. If not, the connection is woken later. */
+bool budget_allows(struct connection *connection, const struct buffer *buffer, size_t length);
+
+/* Wakes those who wait for memory, if there is some now. */
+void budget_share(struct redis *redis);
+
+void budget_tick(struct redis *redis);
+
+#endif

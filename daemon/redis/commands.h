@@ -1,0 +1,10 @@
+/* Finds each request's command, and checks that it may run now. */
+#ifndef BATON_DAEMON_REDIS_COMMANDS_H
+#define BATON_DAEMON_REDIS_COMMANDS_H
+
+#include "daemon/redis/connection.h"
+
+/* False if it has to wait, and has done nothing. The connection is woken when it may try again. */
+bool commands_run(struct connection *connection, const struct words *words);
+
+#endif

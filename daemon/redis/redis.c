@@ -1,0 +1,84 @@
+#include "daemon/redis/redis.h"
+
+#include <unistd.h>
+
+#include "daemon/redis/admission.h"
+#include "daemon/redis/budget.h"
+#include "daemon/redis/state.h"
+
+#define TICK_MS 100
+
+static void on_turn(uv_idle_t *turn)
+{
+    struct redis *redis = turn->data;
+    uv_idle_stop(turn);
+    /* One that is woken again goes to the back, and the sockets are polled before long. */
+    for (size_t left = redis->connection_count; left > 0 && !TAILQ_EMPTY(&redis->ready); left--) {
+        struct connection *connection = TAILQ_FIRST(&redis->ready);
+        TAILQ_REMOVE(&redis->ready, connection, ready_siblings);
+        connection->ready = false;
+        connection_serve(connection);
+    }
+    budget_share(redis);
+    if (!TAILQ_EMPTY(&redis->ready))
+        redis_plan_turn(redis);
+}
+
+void redis_plan_turn(struct redis *redis)
+{
+    uv_idle_start(&redis->turn, on_turn);
+}
+
+static void on_tick(uv_timer_t *tick)
+{
+    struct redis *redis = tick->data;
+    budget_tick(redis);
+    if (redis->connection_count == 0)
+        uv_timer_stop(tick);
+}
+
+static void on_accepted(void *context, int fd, const struct sockaddr *from)
+{
+    struct redis *redis = context;
+    admission_decide(redis, fd, from);
+    if (!uv_is_active((uv_handle_t *)&redis->tick))
+        uv_timer_start(&redis->tick, on_tick, TICK_MS, TICK_MS);
+}
+
+int redis_bind(const struct place *place, struct error *error)
+{
+    struct sockaddr_storage address = place->address;
+    uint16_t port = config_member(&place->config, place->self)->port;
+    in_port_t *field = address.ss_family == AF_INET6 ? &((struct sockaddr_in6 *)&address)->sin6_port
+                                                     : &((struct sockaddr_in *)&address)->sin_port;
+    *field = htons((uint16_t)(port + CLIENT_PORT_OFFSET));
+    return listener_bind_tcp_for("clients", (struct sockaddr *)&address, error);
+}
+
+struct redis *redis_open(const struct redis_host *host, int fd, struct error *error)
+{
+    /* Static, since its handles are still closing when the loop stops. */
+    static struct redis port;
+    struct redis *redis = &port;
+    redis->host = *host;
+    redis->listener = (struct listener){
+        .fd = fd, .whom = "network clients", .accepted = on_accepted, .context = redis};
+    if (listener_start(&redis->listener, host->loop, error) != 0)
+        return NULL;
+    TAILQ_INIT(&redis->connections);
+    TAILQ_INIT(&redis->ready);
+    uv_idle_init(host->loop, &redis->turn);
+    uv_timer_init(host->loop, &redis->tick);
+    redis->turn.data = redis->tick.data = redis;
+    return redis;
+}
+
+void redis_close(struct redis *redis)
+{
+    while (!TAILQ_EMPTY(&redis->connections))
+        connection_close(TAILQ_FIRST(&redis->connections));
+    uv_close((uv_handle_t *)&redis->turn, NULL);
+    uv_close((uv_handle_t *)&redis->tick, NULL);
+    listener_stop(&redis->listener);
+    close(redis->listener.fd);
+}

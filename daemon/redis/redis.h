@@ -1,0 +1,27 @@
+/* The client port, which speaks the Redis protocol. Everything here runs on the libuv thread. */
+#ifndef BATON_DAEMON_REDIS_REDIS_H
+#define BATON_DAEMON_REDIS_REDIS_H
+
+#include "daemon/bridge/bridge.h"
+#include "daemon/directory.h"
+
+struct redis_host {
+    uv_loop_t *loop;
+    const struct place *place;
+    struct directory *directory;
+    struct greeter *greeter;
+    struct bridge *bridge;
+};
+
+struct redis;
+
+/* Gives the member's bound client port, or -1. Connections queue there until redis_open(). */
+int redis_bind(const struct place *place, struct error *error);
+
+/* Takes over `fd`. A process has one such port. */
+struct redis *redis_open(const struct redis_host *host, int fd, struct error *error);
+
+/* Call it before bridge_close(). Passes on the node's last replies, and ends all connections. */
+void redis_close(struct redis *redis);
+
+#endif
