@@ -27,7 +27,7 @@ enum baton_code failure_code(struct failure failure)
 const char *cause_text(enum cause cause)
 {
     static const char *const texts[] = {
-        [CAUSE_NO_MEMBER] = "no member on this host could be reached in time. Tried:",
+        [CAUSE_NO_MEMBER] = "no member could be reached in time. Tried:",
         [CAUSE_NO_LEADER] = "found no leader in time; `baton status` says why",
         [CAUSE_NO_ANSWER] = "did not answer in time",
         [CAUSE_FROZEN] = "has stopped responding",

@@ -6,6 +6,7 @@
 
 #include "common/clock.h"
 
+#define OPEN_FLAGS (BATON_OPEN_PINNED | BATON_OPEN_NETWORK)
 #define DEFAULT_TIMEOUT_NS (5 * SECOND)
 #define SPIN_NS (50 * MICROSECOND) /* about what a sleep and a wake-up would cost */
 
@@ -54,16 +55,18 @@ bool copy_options(void *ours, size_t our_size, const void *theirs)
     return true;
 }
 
-static enum baton_code connect_handle(struct baton *client, int pinned)
+static enum baton_code connect_handle(struct baton *client, int pinned, bool network_only)
 {
     route_init(&client->route, &client->config, pinned);
+    client->route.network_only = network_only;
     client->open = route_connect(&client->route, time_after(clock_now_ns(), client->timeout_ns));
     if (client->open)
         return BATON_OK;
-    error_set(&client->message, "%s on this host. Tried:", baton_code_text(BATON_UNREACHABLE));
+    enum baton_code code = route_was_denied(&client->route) ? BATON_DENIED : BATON_UNREACHABLE;
+    error_set(&client->message, "%s. Tried:", baton_code_text(code));
     route_list_sockets(&client->route, &client->message);
     route_close(&client->route);
-    return BATON_UNREACHABLE;
+    return code;
 }
 
 enum baton_code baton_open(const struct baton_options *options, struct baton **client)
@@ -75,7 +78,7 @@ enum baton_code baton_open(const struct baton_options *options, struct baton **c
         return BATON_NO_RESOURCES;
 
     struct baton_options chosen = {0};
-    if (!copy_options(&chosen, sizeof chosen, options) || (chosen.flags & ~BATON_OPEN_PINNED) != 0)
+    if (!copy_options(&chosen, sizeof chosen, options) || (chosen.flags & ~OPEN_FLAGS) != 0)
         return handle_fail(handle, BATON_INVALID, "baton_options has a bad size, field or flag");
     if (config_load(&handle->config, chosen.hosts_file, &handle->message) < 0)
         return BATON_BAD_CONFIG;
@@ -88,7 +91,8 @@ enum baton_code baton_open(const struct baton_options *options, struct baton **c
 
     handle->timeout_ns = chosen.timeout_ns != 0 ? chosen.timeout_ns : DEFAULT_TIMEOUT_NS;
     handle->spin_ns = handle->config.poll == POLL_EVENT ? 0 : SPIN_NS;
-    return connect_handle(handle, pinned ? chosen.node : NO_MEMBER);
+    return connect_handle(handle, pinned ? chosen.node : NO_MEMBER,
+                          (chosen.flags & BATON_OPEN_NETWORK) != 0);
 }
 
 void baton_close(struct baton *client)

@@ -47,6 +47,7 @@ extern "C" {
     X(BATON_TRIMMED, 12, "entry trimmed")                     \
     X(BATON_DAMAGED, 13, "entry damaged")                     \
     X(BATON_NO_RESOURCES, 14, "out of memory or descriptors") \
+    X(BATON_DENIED, 20, "access denied")                      \
     X(BATON_NOT_NEEDED, 15, "not needed")                     \
     X(BATON_NO_MAJORITY, 16, "no majority")                   \
     X(BATON_LOG_REPLACED, 17, "log replaced")
@@ -80,7 +81,7 @@ struct baton_options {
     }
 
 /*
- * Connects, and fails at once if no member runs on this host. It needs no leader. Close the
+ * Connects, and fails as soon as it finds that no member runs. It needs no leader. Close the
  * handle even after a failure, when it is good only for baton_message().
  */
 BATON_API enum baton_code baton_open(const struct baton_options *options, struct baton **client);

@@ -17,6 +17,7 @@ enum global {
     GLOBAL_JSON,
     GLOBAL_TIMEOUT,
     GLOBAL_NODE,
+    GLOBAL_NETWORK,
     GLOBAL_HELP,
     GLOBAL_VERSION,
     GLOBAL_COUNT
@@ -28,6 +29,7 @@ const struct flag global_flags[GLOBAL_COUNT + 1] = {
     [GLOBAL_JSON] = {"--json", NULL, "print JSON, one object a line"},
     [GLOBAL_TIMEOUT] = {"--timeout", "TIME", "how long a request may take (default: 5s)"},
     [GLOBAL_NODE] = {"--node", "N", "talk to member N only"},
+    [GLOBAL_NETWORK] = {"--network", NULL, "use the network even for members on this host"},
     [GLOBAL_HELP] = {"--help", NULL, "show this help"},
     [GLOBAL_VERSION] = {"--version", NULL, "show the version"},
 };
@@ -89,6 +91,9 @@ static bool set_global(struct invocation *invocation, const struct flag *flag, c
         break;
     case GLOBAL_JSON:
         invocation->json = true;
+        break;
+    case GLOBAL_NETWORK:
+        invocation->options.flags |= BATON_OPEN_NETWORK;
         break;
     case GLOBAL_HELP:
         invocation->help = true;

@@ -176,7 +176,7 @@ const struct command status_command = {
     .name = "status",
     .operands = "",
     .summary = "show the leader and the members",
-    .details = "Shows the cluster as one member on this host sees it. COMMIT is the newest entry\n"
+    .details = "Shows the cluster as one member sees it. COMMIT is the newest entry\n"
                "that a member knows to be committed; WRITER is who may write its ring.",
     .flags =
         (const struct flag[]){
