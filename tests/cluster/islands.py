@@ -1,6 +1,7 @@
 """A scratch cluster whose members each have a network namespace, on a switch with no way out.
 
-Clients stay where the test runs: they reach a member through its Unix socket.
+Clients run in the switch's namespace, which has no address: they reach a member through its Unix
+socket.
 """
 
 import contextlib
@@ -58,23 +59,25 @@ class Islands:
             assert os.environ.get("CI") != "true", _what_is_missing()
             pytest.skip(_what_is_missing())
         self.cluster = cluster
-        with contextlib.ExitStack() as undo:
-            switch = undo.enter_context(contextlib.closing(_Namespace(NEW_NETWORK)))
-            switch.ip("link add name switch up type bridge")
-            self.hosts = [
-                undo.enter_context(contextlib.closing(self._add_host(switch, member.index)))
-                for member in cluster.members
-            ]
+        self.hosts: list[_Namespace] = []
+        with contextlib.ExitStack() as self._undo:
+            self.switch = self._undo.enter_context(contextlib.closing(_Namespace(NEW_NETWORK)))
+            self.switch.ip("link add name switch up type bridge")
+            cluster.client_wrapper = self.switch.enter
+            for member in cluster.members:
+                self.add_host(member.index)
             self._start_members()
-            self._undo = undo.pop_all()
+            self._undo = self._undo.pop_all()
 
-    @staticmethod
-    def _add_host(switch: _Namespace, index: int) -> _Namespace:
-        host = _Namespace([*switch.enter, "unshare", "--net"])
-        switch.ip(f"link add name port{index} type veth peer name eth0 netns {host.pid}",
-                  f"link set port{index} master switch up")
+    def add_host(self, index: int) -> _Namespace:
+        """One more namespace on the switch, at address(index). It need not be a member's."""
+        host = _Namespace([*self.switch.enter, "unshare", "--net"])
+        self._undo.callback(host.close)
+        self.switch.ip(f"link add name port{index} type veth peer name eth0 netns {host.pid}",
+                       f"link set port{index} master switch up")
         host.ip("link set lo up", f"address add {address(index)}/24 dev eth0", "link set eth0 up")
         host.nft(FILTER)
+        self.hosts.append(host)
         return host
 
     def _start_members(self) -> None:

@@ -49,6 +49,7 @@ class Cluster:
             ]
             self.settings: dict[str, object] = dict(SCRATCH_SETTINGS)
             self.configure(**settings)
+            self.client_wrapper: list[object] = []  # goes before each client, and must exec it
             self._clients: list["subprocess.Popen[Any]"] = []
             self._last_status: Optional[Status] = None
             self._undo = undo.pop_all()
@@ -87,7 +88,7 @@ class Cluster:
 
     def baton(self, *arguments: object, **options: Any) -> "subprocess.CompletedProcess[Any]":
         """Runs `baton` to its end. See programs.run for `status`, `input` and the rest."""
-        return run(BATON, "-c", self.hosts_file, *arguments, **options)
+        return run(*self.client_wrapper, BATON, "-c", self.hosts_file, *arguments, **options)
 
     def baton_json(self, *arguments: object, **options: Any) -> Any:
         return json.loads(self.baton("--json", *arguments, **options).stdout)
@@ -95,7 +96,7 @@ class Cluster:
     def spawn(self, *arguments: object, **options: Any) -> "subprocess.Popen[Any]":
         """Starts `baton` in the background, with Popen's `options`. Clean-up kills it."""
         options.setdefault("stdin", subprocess.DEVNULL)
-        command = tethered([BATON, "-c", self.hosts_file, *arguments])
+        command = tethered([*self.client_wrapper, BATON, "-c", self.hosts_file, *arguments])
         self._clients.append(subprocess.Popen(command, **options))
         return self._clients[-1]
 

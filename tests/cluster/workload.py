@@ -39,7 +39,8 @@ class Load:
         command = [LOAD, cluster.hosts_file, name, where, per_second, most, padding, timeout_ms]
         path = cluster.folder / f"load-{name}.txt"
         with path.open("w") as output:
-            self._process = subprocess.Popen(tethered(command), stdout=output)
+            self._process = subprocess.Popen(tethered([*cluster.client_wrapper, *command]),
+                                             stdout=output)
         self._output = path.open()
 
     def _catch_up(self) -> None:

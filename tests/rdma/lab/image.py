@@ -17,7 +17,8 @@ from .errors import Unavailable
 INIT = Path(__file__).with_name("init.sh")
 KERNEL_METAPACKAGES = ["linux-image-amd64", "linux-image-generic"]  # Debian's, then Ubuntu's
 MODULES = ["virtio_pci", "virtio_net", "virtio_blk", "virtio_console", "9pnet_virtio", "9p",
-           "crc32c_generic", "ext4", "veth", "crc32_generic", "ib_uverbs", "rdma_rxe", "rdma_ucm"]
+           "crc32c_generic", "ext4", "veth", "crc32_generic", "ib_uverbs", "rdma_rxe", "rdma_ucm",
+           "nf_tables", "nft_numgen"]
 DECOMPRESSORS = {".ko": "cat", ".xz": "xzcat", ".zst": "zstdcat"}
 
 
