@@ -143,6 +143,9 @@ int config_paths_set_defaults(struct config *config, struct error *error)
         return -1;
     if (config->runtime_dir[0] != '\0')
         return 0;
+    if (config->group[0] != '\0')
+        return error_set(error, "group needs runtime_dir, since its default differs for each user: "
+                                "set it, as to /run/baton");
     return format_path(config->runtime_dir, error, "/dev/shm/baton-%u/%s", (unsigned)geteuid(),
                        config->name);
 }
