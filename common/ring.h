@@ -27,6 +27,15 @@ static inline size_t slice_length(struct slice slice)
     return slice.length[0] + slice.length[1];
 }
 
+/* The `length` bytes from `offset` on, which must lie within the slice. */
+static inline struct slice slice_part(struct slice slice, size_t offset, size_t length)
+{
+    if (offset >= slice.length[0])
+        return slice_of(slice.part[1] + (offset - slice.length[0]), length);
+    size_t first = length <= slice.length[0] - offset ? length : slice.length[0] - offset;
+    return (struct slice){{slice.part[0] + offset, slice.part[1]}, {first, length - first}};
+}
+
 static inline void slice_copy(void *target, struct slice slice)
 {
     if (slice.length[0] > 0)

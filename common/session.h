@@ -50,7 +50,7 @@ struct session_page {
     alignas(128) _Atomic uint64_t leader_epoch;
     /* Advances every heartbeat while the member's protocol thread runs. */
     _Atomic uint64_t pulse;
-    /* An index that is known to be committed. Refreshed with the pulse. */
+    /* An index that is known to be committed. Refreshed with the pulse; a recovery can lower it. */
     _Atomic uint64_t commit;
     /* The member is stopping, and will do none of the requests that it has not answered. */
     _Atomic uint32_t farewell;
@@ -67,8 +67,8 @@ struct session_page {
  *
  * `argument` is an index that was committed before the first attempt was sent. Members forget idle
  * producers, and this tells whether an attempt could be among what was forgotten. If so the answer
- * is REPLY_FORGOTTEN. A client that has had no unknown outcome for that append raises `argument`
- * and tries again; for any other, the outcome stays unknown.
+ * is REPLY_FORGOTTEN. A client that has had no unknown outcome for that append sets `argument`
+ * to the reply's value and tries again; for any other, the outcome stays unknown.
  */
 enum request_kind {
     /* Leader requests: any member takes them, and answers them in the order they were sent. */

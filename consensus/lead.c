@@ -73,7 +73,7 @@ void lead_begin(struct replica *replica)
     log->sync_wanted = 0;
 
     struct record start = {.kind = RECORD_EPOCH_START};
-    bool appended = replicate_append(replica, &start, slice_of(NULL, 0));
+    bool appended = replica_append(replica, &start, slice_of(NULL, 0));
     assert(appended);
     FOR_MEMBERS (peer, replica_peers(replica))
         replica->followers[peer].ask_at_ns = 0;

@@ -23,7 +23,9 @@ void log_save_keep(struct log *log)
 
 static void advance_tail(struct log *log, const struct record *record)
 {
-    if (record->kind != RECORD_ENTRY) {
+    if (record_has_entries(record)) {
+        producers_apply(&log->producers, record, log->tail.index + 1);
+    } else {
         uint64_t payload_at = log->tail.position + sizeof *record;
         history_apply(&log->history, log->tail, record,
                       ring_slice(&log->ring, payload_at, record->length));
@@ -60,6 +62,7 @@ void log_cut(struct log *log, struct log_point to)
     log->sync_wanted = min_u64(log->sync_wanted, to.position);
     log->cuts++;
     history_cut(&log->history, to.position);
+    producers_cut(&log->producers, to.index);
     log_save_keep(log);
 }
 
@@ -92,6 +95,7 @@ void log_rebase(struct log *log, const struct log_base *base)
     log->synced = log->sync_wanted = 0;
     log->cuts++;
     history_restart(&log->history, base->cluster_id, base->span, base->first.index + 1);
+    producers_restart(&log->producers, base->first.index);
     log_save_keep(log);
 }
 

@@ -6,12 +6,14 @@
 #define BATON_CONSENSUS_LOG_H
 
 #include "consensus/keep.h"
+#include "consensus/producers.h"
 
 struct log {
     struct ring ring;
     struct keep_area *keep_area;
     struct keep keep;
     struct history history;
+    struct producers producers;
     uint64_t write_span; /* no writer is ever further than this beyond the true tail */
 
     struct log_point first;

@@ -32,12 +32,41 @@ static uint64_t record_checksum(const struct ring *ring, struct log_point at, ui
     return checksum_of(covered.part[0], covered.length[0], at.chain);
 }
 
+uint64_t batch_count(struct slice payload)
+{
+    uint64_t count = 0;
+    for (size_t at = 0; at < slice_length(payload); count++) {
+        struct batch_item item;
+        if (count == MAX_BATCH_ENTRIES || slice_length(payload) - at < sizeof item)
+            return 0;
+        slice_copy(&item, slice_part(payload, at, sizeof item));
+        at += sizeof item + align8(item.length);
+        if (at > slice_length(payload) || (item.flags & ~(uint32_t)ENTRY_FIELDS) != 0)
+            return 0;
+    }
+    return count;
+}
+
+static uint64_t count_entries(const struct record *record, struct slice payload)
+{
+    return record->kind == RECORD_BATCH ? batch_count(payload) : record->kind == RECORD_ENTRY;
+}
+
+/* A first, cheap look, which spares most stale bytes a checksum. */
+static bool index_may_fit(const struct record *record, struct log_point at)
+{
+    uint64_t entries = record->index - at.index;
+    if (record->kind == RECORD_BATCH)
+        return entries >= 1 && entries <= MAX_BATCH_ENTRIES;
+    return entries == (record->kind == RECORD_ENTRY);
+}
+
 void record_write(const struct ring *ring, struct log_point at, struct record *record,
                   struct slice payload)
 {
     static const uint64_t padding = 0;
     record->length = (uint32_t)slice_length(payload);
-    record->index = at.index + (record->kind == RECORD_ENTRY);
+    record->index = at.index + count_entries(record, payload);
     record->checksum = 0;
     uint64_t size = record_size(record->length);
 
@@ -57,8 +86,8 @@ bool record_check(const struct ring *ring, struct log_point at, uint64_t room,
     struct record first_look;
     ring_read(ring, at.position, &first_look, sizeof first_look);
     uint64_t size = record_size(first_look.length);
-    if (first_look.length > MAX_ENTRY_BYTES || size > room ||
-        first_look.index != at.index + (first_look.kind == RECORD_ENTRY) || first_look.kind == 0)
+    if (first_look.length > MAX_ENTRY_BYTES || size > room || !index_may_fit(&first_look, at) ||
+        first_look.kind == 0)
         return false;
     if (record_checksum(ring, at, size) != first_look.checksum)
         return false;
@@ -66,7 +95,9 @@ bool record_check(const struct ring *ring, struct log_point at, uint64_t room,
     /* The first look may have caught the header half written. The checksum saw it whole. */
     atomic_thread_fence(memory_order_acquire);
     ring_read(ring, at.position, record, sizeof *record);
-    return true;
+    return record->kind != RECORD_BATCH ||
+           record->index - at.index ==
+               batch_count(ring_slice(ring, at.position + sizeof *record, first_look.length));
 }
 
 bool record_check_bytes(const void *bytes, size_t room, struct log_point at, struct record *record)

@@ -9,14 +9,22 @@
 
 #include <stdbool.h>
 
+#include "common/batch.h"
 #include "common/bounds.h"
 #include "common/ring.h"
 
 enum record_kind {
-    RECORD_ENTRY = 1,       /* the only kind that takes an index */
+    RECORD_ENTRY = 1,       /* takes an index */
     RECORD_EPOCH_START = 2, /* no payload */
     RECORD_TRIM = 3,        /* payload: the oldest index to keep, in eight bytes */
+    RECORD_BATCH = 4, /* payload: batch items, which take an index each. One checksum, one fate */
 };
+
+/* A record's flags are these, and those of enum entry_flag. */
+#define RECORD_OPAQUE_ID 0x0008U /* its sequence is a name, not a count */
+/* Four bits: fewer than two to this power of its producer's earlier appends were unanswered. */
+#define RECORD_WINDOW 0x00f0U
+#define RECORD_WINDOW_SHIFT 4
 
 /* Followed by `length` bytes, then zeros up to a multiple of eight. */
 struct record {
@@ -25,7 +33,7 @@ struct record {
     uint16_t kind;
     uint16_t flags;
     uint64_t epoch;
-    uint64_t index; /* of this entry; in other kinds, of the last entry before */
+    uint64_t index; /* of the last entry in it or before it */
     uint64_t producer;
     uint64_t sequence;
 };
@@ -44,6 +52,14 @@ static inline uint64_t record_size(uint64_t payload_length)
 {
     return sizeof(struct record) + align8(payload_length);
 }
+
+static inline bool record_has_entries(const struct record *record)
+{
+    return record->kind == RECORD_ENTRY || record->kind == RECORD_BATCH;
+}
+
+/* How many items a batch's payload has, or zero if it is not well formed. */
+uint64_t batch_count(struct slice payload);
 
 static inline struct log_point point_after(struct log_point point, const struct record *record)
 {

@@ -187,8 +187,7 @@ bool replica_seize(struct replica *replica, uint64_t epoch);
 void replica_withdraw(struct replica *replica, const char *why);
 
 /* The rest are for a leader. Appends give false if the ring has no room now. */
-bool replica_append(struct replica *replica, uint64_t producer, uint64_t sequence,
-                    struct slice entry);
+bool replica_append(struct replica *replica, struct record *record, struct slice payload);
 bool replica_append_trim(struct replica *replica, uint64_t oldest_index);
 
 /* Posts whatever each follower lacks and can take. */

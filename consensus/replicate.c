@@ -11,13 +11,13 @@
 static bool has_room(const struct replica *replica, const struct record *record, uint64_t size)
 {
     const struct log *log = &replica->log;
-    uint64_t spare = record->kind == RECORD_ENTRY ? INTERNAL_ROOM : 0;
+    uint64_t spare = record_has_entries(record) ? INTERNAL_ROOM : 0;
     uint64_t settled = max_u64(log->commit.position, replica->epoch_start.position);
     uint64_t uncommitted = log->tail.position - settled;
     /* Running further ahead of the majority would gain nothing, and lap the slower followers. */
     return log->tail.position + size + spare <= log_window_end(log) &&
            uncommitted + size <= log->ring.size &&
-           (uncommitted <= log->ring.size / 4 || record->kind != RECORD_ENTRY);
+           (uncommitted <= log->ring.size / 4 || !record_has_entries(record));
 }
 
 /* A write's source must not change under it, and a commit never waits for a slow minority. */
@@ -33,7 +33,7 @@ static void drop_overtaken_followers(struct replica *replica, uint64_t end)
     }
 }
 
-bool replicate_append(struct replica *replica, struct record *record, struct slice payload)
+bool replica_append(struct replica *replica, struct record *record, struct slice payload)
 {
     assert(replica->role == ROLE_LEADER);
     struct log *log = &replica->log;
@@ -48,13 +48,6 @@ bool replicate_append(struct replica *replica, struct record *record, struct sli
     return true;
 }
 
-bool replica_append(struct replica *replica, uint64_t producer, uint64_t sequence,
-                    struct slice entry)
-{
-    struct record record = {.kind = RECORD_ENTRY, .producer = producer, .sequence = sequence};
-    return replicate_append(replica, &record, entry);
-}
-
 bool replica_append_trim(struct replica *replica, uint64_t oldest_index)
 {
     const struct log *log = &replica->log;
@@ -62,7 +55,7 @@ bool replica_append_trim(struct replica *replica, uint64_t oldest_index)
         return false;
     assert(oldest_index <= log->commit.index + 1);
     struct record record = {.kind = RECORD_TRIM};
-    return replicate_append(replica, &record, slice_of(&oldest_index, sizeof oldest_index));
+    return replica_append(replica, &record, slice_of(&oldest_index, sizeof oldest_index));
 }
 
 struct batch {

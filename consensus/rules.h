@@ -43,9 +43,6 @@ void lead_drop_follower(struct replica *replica, int peer);
 void lead_on_grant_reply(struct replica *replica, int peer, const struct grant_reply *reply);
 void lead_on_report(struct replica *replica, int peer, const struct report *report);
 
-/* replicate.c */
-bool replicate_append(struct replica *replica, struct record *record, struct slice payload);
-
 /* commit.c */
 void commit_advance(struct replica *replica);
 

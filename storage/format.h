@@ -6,13 +6,15 @@
 
 #define FORMAT_VERSION 1
 
-#define STATE_MAGIC 0x54535442U    /* "BTST" */
-#define MANIFEST_MAGIC 0x464d5442U /* "BTMF" */
-#define HISTORY_MAGIC 0x49485442U  /* "BTHI" */
-#define MARK_MAGIC 0x4b4d5442U     /* "BTMK" */
+#define STATE_MAGIC 0x54535442U     /* "BTST" */
+#define MANIFEST_MAGIC 0x464d5442U  /* "BTMF" */
+#define HISTORY_MAGIC 0x49485442U   /* "BTHI" */
+#define PRODUCERS_MAGIC 0x52505442U /* "BTPR" */
+#define MARK_MAGIC 0x4b4d5442U      /* "BTMK" */
 
 #define STATE_NAME "state"
 #define MANIFEST_NAME "manifest"
+#define PRODUCERS_NAME "producers"
 #define SPARE_NAME "spare"
 #define DRAFT_NAME "draft"
 #define FILE_NAME_BYTES 80

@@ -22,10 +22,12 @@ struct store {
 
     struct store_found found;
     void *found_history;
+    void *found_producers;
 
     struct twin state;
     struct twin manifest;
     struct twin history;
+    struct twin producers;
 
     uint64_t lineage;         /* zero while there is no log */
     uint64_t highest_lineage; /* that any file may bear */

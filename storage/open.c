@@ -144,20 +144,27 @@ static enum store_result mend(struct store *store, const struct survey *survey)
     return mend_tail(store, survey->stored_mark);
 }
 
+/* A twin's own copy goes at its next save. */
+static enum store_result copy_out(struct store *store, const struct twin *twin, void **owner,
+                                  struct store_history *value)
+{
+    size_t length = twin->copy != NULL ? twin->copy->length : 0;
+    *owner = malloc(length + 1);
+    if (*owner == NULL)
+        return io_out_of_memory(&store->io);
+    twin_get(twin, *owner, length);
+    *value = (struct store_history){*owner, length};
+    return STORE_OK;
+}
+
 static enum store_result describe_log(struct store *store)
 {
-    size_t length = store->history.copy->length;
-    store->found_history = malloc(length + 1);
-    if (store->found_history == NULL)
-        return io_out_of_memory(&store->io);
-    twin_get(&store->history, store->found_history, length);
-
     store->found.has_log = true;
     store->found.first = store_first(store);
     store->found.mark = store->mark;
     store->found.tail = store->tail;
-    store->found.history = (struct store_history){store->found_history, length};
-    return STORE_OK;
+    TRY(copy_out(store, &store->history, &store->found_history, &store->found.history));
+    return copy_out(store, &store->producers, &store->found_producers, &store->found.producers);
 }
 
 static enum store_result recover(struct store *store)
@@ -166,6 +173,7 @@ static enum store_result recover(struct store *store)
     TRY(twin_load(&store->io, &store->state));
     store->found.has_state = twin_get(&store->state, &stored, sizeof stored);
     store->found.state = stored.state;
+    TRY(twin_load(&store->io, &store->producers));
 
     struct survey survey = {.store = store};
     enum store_result result = survey_log(store, &survey);
@@ -190,6 +198,7 @@ struct store *store_open(struct files *files, uint64_t segment_bytes, struct err
     store->segment_bytes = segment_bytes;
     store->state = twin_named(STATE_NAME, STATE_MAGIC);
     store->manifest = twin_named(MANIFEST_NAME, MANIFEST_MAGIC);
+    store->producers = twin_named(PRODUCERS_NAME, PRODUCERS_MAGIC);
     if (recover(store) == STORE_OK)
         return store;
     *error = store->io.error;
@@ -203,11 +212,13 @@ void store_close(struct store *store)
         return;
     io_close(&store->io, &store->older.file);
     io_close(&store->io, &store->newest.file);
+    twin_close(&store->io, &store->producers);
     twin_close(&store->io, &store->history);
     twin_close(&store->io, &store->manifest);
     twin_close(&store->io, &store->state);
     catalog_free(&store->catalog);
     free(store->scratch);
     free(store->found_history);
+    free(store->found_producers);
     free(store);
 }

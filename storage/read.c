@@ -153,7 +153,8 @@ enum store_result read_to_scratch(struct store *store, struct log_point from, st
     }
 }
 
-/* Steps over the checked records in the scratch buffer, until `entries` entries lie behind. */
+/* Steps over the checked records in the scratch buffer, while at most `entries` entries lie behind.
+ */
 static struct log_point skip_entries(const struct store *store, struct log_point from, uint64_t end,
                                      uint64_t entries)
 {
@@ -161,6 +162,8 @@ static struct log_point skip_entries(const struct store *store, struct log_point
     while (point.position < end && point.index < entries) {
         struct record record;
         memcpy(&record, store->scratch + (point.position - from.position), sizeof record);
+        if (record.index > entries)
+            break;
         point = point_after(point, &record);
     }
     return point;
@@ -182,6 +185,8 @@ enum store_result store_seek(struct store *store, uint64_t index, struct log_poi
         bool unreadable = false;
         TRY(read_to_scratch(store, *point, &end, &unreadable));
         *point = skip_entries(store, *point, end.position, entries);
+        if (point->position < end.position)
+            break;
     }
     return STORE_OK;
 }

@@ -52,6 +52,11 @@ enum store_result store_save_history(struct store *store, struct store_history h
     return save_twin(store, &store->history, history.bytes, history.length);
 }
 
+enum store_result store_save_producers(struct store *store, struct store_history producers)
+{
+    return save_twin(store, &store->producers, producers.bytes, producers.length);
+}
+
 enum store_result save_manifest(struct store *store, uint64_t lineage, struct log_point first,
                                 struct log_point newest)
 {

@@ -56,7 +56,8 @@ struct store_found {
     struct log_point first;
     struct log_point mark; /* recorded as synced: a bad record before it is damage, not a tear */
     struct log_point tail; /* the end of the valid records that follow the mark; all synced */
-    struct store_history history; /* the latest saved, right for all before the mark */
+    struct store_history history;   /* the latest saved, right for all before the mark */
+    struct store_history producers; /* the latest saved, perhaps for another log; or empty */
 };
 
 /*
@@ -86,6 +87,9 @@ enum store_result store_set_aside(struct store *store, uint64_t label);
 
 /* Atomic and durable. Must precede the sync of any records that it is needed to describe. */
 enum store_result store_save_history(struct store *store, struct store_history history);
+
+/* Replaces the table of producers. A crash may leave the old one, or none. */
+enum store_result store_save_producers(struct store *store, struct store_history producers);
 
 /*
  * Adds whole records at the tail, which becomes `end`. Does not sync or look at them.
@@ -117,8 +121,9 @@ enum store_result store_read(struct store *store, struct log_point from, uint64_
                              void *buffer, size_t capacity, struct log_point *end);
 
 /*
- * Finds a point with `index` - 1 entries before it, by reading at most one segment. The entry
- * must not lie beyond the tail. On STORE_DAMAGED, `*point` is where the bad record starts.
+ * Finds a point before which `index` is the next entry, or in the next batch, by reading at most
+ * one segment. The entry must not lie beyond the tail. On STORE_DAMAGED, `*point` is where the bad
+ * record starts.
  */
 enum store_result store_seek(struct store *store, uint64_t index, struct log_point *point);
 

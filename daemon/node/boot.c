@@ -11,6 +11,7 @@
  *   ring_only   entries may have been acknowledged that only the ring held
  */
 #include "common/text.h"
+#include "daemon/node/replay.h"
 #include "daemon/node/state.h"
 
 static bool load_current_keep(const void *area, const struct store *store, struct keep *keep)
@@ -24,28 +25,6 @@ bool node_ring_is_current(const void *keep_area, const struct store *store)
 {
     struct keep keep;
     return load_current_keep(keep_area, store, &keep);
-}
-
-/* The saved history is good up to the mark. The records from there to `end` give the rest. */
-static int replay(struct log *log, struct store *store, struct log_point at, uint64_t end,
-                  uint8_t *buffer, struct error *error)
-{
-    history_cut(&log->history, min_u64(at.position, end));
-    while (at.position < end) {
-        struct log_point reached;
-        if (store_read(store, at, end, buffer, log->write_span, &reached) != STORE_OK ||
-            reached.position == at.position)
-            return error_set(error, "cannot read back the log's end: %s", store_error(store));
-        for (const uint8_t *next = buffer; at.position < reached.position;) {
-            struct record record;
-            memcpy(&record, next, sizeof record);
-            history_apply(&log->history, at, &record,
-                          slice_of(next + sizeof record, record.length));
-            at = point_after(at, &record);
-            next += record_size(record.length);
-        }
-    }
-    return 0;
 }
 
 /* Takes the log as far as the segments are valid, which a ring may say is less than they hold. */
@@ -64,7 +43,9 @@ static int load_segments(struct node *node, const struct keep *kept, uint8_t *bu
     log->keep.stored = stored;
     log->synced = stored.position;
     node->disk.marked = min_u64(found->mark.position, stored.position);
-    return replay(log, node->disk.store, found->mark, stored.position, buffer, error);
+    node->disk.producers_from =
+        replay_producers(log, node->disk.store, buffer, 2 * disk_producers_gap(log));
+    return replay_history(log, node->disk.store, buffer, error);
 }
 
 static void resume_rebase(struct log *log, const struct keep *kept)
@@ -75,6 +56,7 @@ static void resume_rebase(struct log *log, const struct keep *kept)
     log->keep.void_commit_index = kept->void_commit_index;
     log->first = log->keep.stored = base->first;
     history_restart(&log->history, base->cluster_id, base->span, base->first.index + 1);
+    producers_restart(&log->producers, base->first.index);
 }
 
 static void settle_commit(struct log *log, const struct keep *kept)

@@ -168,6 +168,25 @@ static bool history_is_due(const struct disk *disk)
            (now->commit != saved->commit && (disk->full || disk->sealing));
 }
 
+/* The table is of use only while the point that it is tied to is on disk: synced, and not trimmed.
+ */
+static void add_producers_if_due(struct node *node, struct copy_order *copy)
+{
+    struct disk *disk = &node->disk;
+    const struct log *log = &node->replica.log;
+    if (copy->restart)
+        disk->producers_from = copy->from;
+    struct log_point from = disk->producers_from;
+    bool trimmed = copy->trim_index > from.index + 1;
+    bool far = log->commit.position >= from.position + disk_producers_gap(log);
+    if (disk->full || log->commit.position <= from.position ||
+        !(trimmed || (far && copy->syncs > 0)))
+        return;
+    copy->producers = producers_encode(&log->producers, log->commit, &copy->producers_length);
+    copy->syncs += copy->syncs == 0;
+    disk->producers_from = log->commit;
+}
+
 static void submit_copy(struct node *node)
 {
     struct disk *disk = &node->disk;
@@ -175,6 +194,7 @@ static void submit_copy(struct node *node)
     struct log_point from = log_stored(log);
     struct copy_order *copy = &disk->copy_job.copy;
     free(copy->history);
+    free(copy->producers);
     *copy = (struct copy_order){
         .restart = log->keep.base_owed != 0,
         .from = from,
@@ -186,6 +206,7 @@ static void submit_copy(struct node *node)
     };
     if (copy->restart && copy->syncs == 0)
         copy->syncs = 1;
+    add_producers_if_due(node, copy);
     disk->copy_history =
         (struct history_stamp){log->history.changes, log_oldest_index(log), log->commit.position};
     if (copy->restart || history_is_due(disk))

@@ -2,6 +2,7 @@
 #ifndef BATON_DAEMON_NODE_DISK_H
 #define BATON_DAEMON_NODE_DISK_H
 
+#include "consensus/log.h"
 #include "daemon/node/node.h"
 
 /* Brings the segments in line with the log. Its parts are done in this order. */
@@ -14,6 +15,8 @@ struct copy_order {
     struct slice records;
     struct log_point end;
     unsigned syncs;
+    void *producers; /* NULL unless the table is to be saved */
+    size_t producers_length;
     uint64_t retain_bytes;
 
     /* Results. */
@@ -84,7 +87,8 @@ struct disk {
     struct disk_job copy_job;
     struct history_stamp copy_history;
     struct history_stamp saved_history;
-    uint64_t marked; /* the store's mark is at least here */
+    struct log_point producers_from; /* a restart would read on from here to rebuild the table */
+    uint64_t marked;                 /* the store's mark is at least here */
     uint64_t copied_ns;
     uint64_t synced_ns;
     bool sealing; /* a clean stop: sync everything, and leave the mark at the tail */
@@ -114,6 +118,12 @@ uint64_t disk_oldest_wanted(const struct node *node);
 
 /* Reads records for a follower that is behind. */
 void disk_fetch(void *context, size_t feed, struct log_point from, uint64_t limit);
+
+/* The table of producers is saved about once in this many bytes of log. */
+static inline uint64_t disk_producers_gap(const struct log *log)
+{
+    return min_u64(log->ring.size, 16 * MIB);
+}
 
 /* Rule 7: a ceiling that leaves room for many elections above `promise`. */
 uint64_t disk_ceiling_for(uint64_t ceiling, uint64_t promise);

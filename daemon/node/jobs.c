@@ -48,6 +48,14 @@ static enum store_result append(struct store *store, const struct copy_order *co
     return sync_times(store, 2) == STORE_OK ? STORE_FULL : STORE_FAILED;
 }
 
+/* With no room for it, a restart only remembers fewer producers. */
+static enum store_result save_producers(struct store *store, const struct copy_order *copy)
+{
+    enum store_result result = store_save_producers(
+        store, (struct store_history){copy->producers, copy->producers_length});
+    return result == STORE_FULL ? STORE_OK : result;
+}
+
 static enum store_result run_copy(struct store *store, struct copy_order *copy)
 {
     enum store_result result = copy->restart ? restart(store, copy) : align_with_log(store, copy);
@@ -57,6 +65,8 @@ static enum store_result run_copy(struct store *store, struct copy_order *copy)
         result = trim(store, copy->trim_index);
     if (result == STORE_OK)
         result = append(store, copy);
+    if (result == STORE_OK && copy->producers != NULL)
+        result = save_producers(store, copy);
 
     copy->first = store_first(store);
     copy->retain_from = copy->first;

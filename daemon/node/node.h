@@ -30,6 +30,7 @@ struct node_settings {
     uint64_t timeout_ns;
     uint64_t retain_bytes; /* zero keeps everything */
     uint64_t max_entry_bytes;
+    uint32_t max_producers; /* that are remembered; a power of two, or zero for the default */
 };
 
 struct node_memory {

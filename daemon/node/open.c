@@ -5,6 +5,11 @@
 #include "common/text.h"
 #include "daemon/node/state.h"
 
+#define DEFAULT_MAX_PRODUCERS 4096
+
+/* On average. One that has all it may in flight, with others' entries between, needs 16,384. */
+#define RUNS_PER_PRODUCER 16
+
 static struct fabric *fabric_of(void *context)
 {
     return ((struct node *)context)->fabric;
@@ -99,12 +104,18 @@ static void configure(struct node *node, const struct node_memory *memory, uint6
 static bool allocate_buffers(struct node *node)
 {
     size_t size = log_write_span(node->settings.max_entry_bytes);
+    uint32_t producers =
+        node->settings.max_producers != 0 ? node->settings.max_producers : DEFAULT_MAX_PRODUCERS;
+    if (!producers_open(&node->replica.log.producers, producers, RUNS_PER_PRODUCER * producers))
+        return false;
+    node->batch = malloc(size);
     node->reader.buffer = malloc(size);
     node->repair.received = malloc(size);
     node->repair.lend_job.read = (struct read_order){.buffer = malloc(size), .capacity = size};
     node->scrub.job.read = (struct read_order){.buffer = malloc(size), .capacity = size};
-    return node->scrub.job.read.buffer != NULL && node->reader.buffer != NULL &&
-           node->repair.received != NULL && node->repair.lend_job.read.buffer != NULL;
+    return node->batch != NULL && node->scrub.job.read.buffer != NULL &&
+           node->reader.buffer != NULL && node->repair.received != NULL &&
+           node->repair.lend_job.read.buffer != NULL;
 }
 
 struct node *node_open(const struct node_settings *settings, const struct node_memory *memory,
@@ -139,7 +150,10 @@ void node_close(struct node *node)
     for (int peer = 0; peer < MAX_MEMBERS; peer++)
         free(node->tunnels[peer]);
     history_free(&node->replica.log.history);
+    producers_close(&node->replica.log.producers);
     free(node->disk.copy_job.copy.history);
+    free(node->disk.copy_job.copy.producers);
+    free(node->batch);
     free(node->reader.buffer);
     free(node->repair.received);
     free(node->repair.lend_job.read.buffer);

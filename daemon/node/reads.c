@@ -17,7 +17,7 @@ void reads_forget(struct node *node, const struct node_session *session)
 void reads_reset(struct node *node)
 {
     for (size_t i = 0; i < node->session_count; i++)
-        node->sessions[i]->read.cursor = (struct log_point){0};
+        node->sessions[i]->read.cursor = node->sessions[i]->read.split = (struct log_point){0};
 }
 
 void reads_begin(struct node *node, struct node_session *session, const struct request *request)
@@ -27,8 +27,10 @@ void reads_begin(struct node *node, struct node_session *session, const struct r
         .waiting = true,
         .no_wait = (request->flags & REQUEST_NO_WAIT) != 0,
         .from = max_u64(request->argument, 1),
+        .most = request->count != 0 ? request->count : UINT64_MAX,
         .tag = request->sequence,
         .cursor = session->read.cursor,
+        .split = session->read.split,
     };
     node->reader.watch_until_ns = node_now(node) + WATCH_NS;
     replica_follow(&node->replica);
@@ -47,15 +49,50 @@ static bool finish(const struct node *node, struct node_session *session, enum r
     return true;
 }
 
-static bool put_entry(struct queue *replies, const struct ring *source, uint64_t position,
-                      const struct record *record)
+struct draft {
+    struct node_session *session;
+    struct reply reply;
+    uint64_t limit; /* in bytes */
+};
+
+/* False if the reply is complete without it. */
+static bool put_entry(struct draft *draft, const struct record *record, uint32_t flags,
+                      struct slice bytes)
 {
-    struct entry_header header = {record->length, record->flags, record->epoch, record->producer,
-                                  record->sequence};
-    if (!queue_has_room(replies, sizeof header + align8(record->length)))
+    struct queue *replies = &draft->session->replies;
+    struct reply *reply = &draft->reply;
+    struct entry_header header = {(uint32_t)slice_length(bytes), flags & ENTRY_FIELDS,
+                                  record->epoch, record->producer, record->sequence};
+    uint64_t size = sizeof header + align8(header.length);
+    if (reply->count == draft->session->read.most || reply->length >= REPLY_TARGET_BYTES ||
+        (reply->count > 0 && reply->length + size > draft->limit) || !queue_has_room(replies, size))
         return false;
     queue_put(replies, &header, sizeof header);
-    queue_put_slice(replies, ring_slice(source, position + sizeof *record, record->length));
+    queue_put_slice(replies, bytes);
+    reply->length += (uint32_t)size;
+    reply->count++;
+    return true;
+}
+
+/* Puts the wanted entries of the record at the cursor. False if some were left out. */
+static bool put_record(struct draft *draft, const struct record *record, struct slice payload)
+{
+    struct read_request *read = &draft->session->read;
+    if (!record_has_entries(record) || record->index < read->from)
+        return true;
+    if (record->kind == RECORD_ENTRY)
+        return put_entry(draft, record, record->flags, payload);
+
+    read->split = (struct log_point){.position = read->cursor.position, .index = record->index};
+    size_t at = 0;
+    for (uint64_t index = read->cursor.index + 1; index <= record->index; index++) {
+        struct batch_item item;
+        slice_copy(&item, slice_part(payload, at, sizeof item));
+        if (index >= read->from && !put_entry(draft, record, item.flags,
+                                              slice_part(payload, at + sizeof item, item.length)))
+            return false;
+        at += sizeof item + align8(item.length);
+    }
     return true;
 }
 
@@ -65,37 +102,42 @@ static void reply_from(const struct node *node, struct node_session *session,
 {
     struct read_request *read = &session->read;
     struct queue *replies = &session->replies;
-    struct reply reply = {.kind = REPLY_READ,
-                          .value = read->from,
-                          .epoch = node->replica.generation,
-                          .tag = read->tag};
+    struct draft draft = {
+        .session = session,
+        .reply = {.kind = REPLY_READ,
+                  .value = read->from,
+                  .epoch = node->replica.generation,
+                  .tag = read->tag},
+        .limit = sizeof(struct entry_header) + align8(node->settings.max_entry_bytes),
+    };
     uint64_t start = replies->position;
-    uint64_t limit = sizeof(struct entry_header) + align8(node->settings.max_entry_bytes);
-    replies->position += sizeof reply;
+    replies->position += sizeof draft.reply;
     end = min_u64(end, read->cursor.position + WALK_BYTES);
 
-    while (read->cursor.position < end && reply.length < REPLY_TARGET_BYTES) {
+    while (read->cursor.position < end) {
         struct record record;
-        ring_read(source, read->cursor.position - origin, &record, sizeof record);
-        if (record.kind == RECORD_ENTRY && record.index >= read->from) {
-            uint64_t size = sizeof(struct entry_header) + align8(record.length);
-            if ((reply.count > 0 && reply.length + size > limit) ||
-                !put_entry(replies, source, read->cursor.position - origin, &record))
-                break;
-            reply.length += (uint32_t)size;
-            reply.count++;
-        }
+        uint64_t position = read->cursor.position - origin;
+        ring_read(source, position, &record, sizeof record);
+        if (!put_record(&draft, &record,
+                        ring_slice(source, position + sizeof record, record.length)))
+            break;
         read->cursor = point_after(read->cursor, &record);
     }
-    if (reply.count == 0) {
+    if (draft.reply.count == 0) {
         replies->position = start;
         if (read->cursor.position < end)
             session->broken = "it does not read its replies";
         return;
     }
-    ring_write(&replies->ring, start, &reply, sizeof reply);
+    ring_write(&replies->ring, start, &draft.reply, sizeof draft.reply);
     session->unpublished = true;
     read->waiting = false;
+}
+
+static bool cursor_is_at_entry(const struct read_request *read)
+{
+    return read->cursor.index + 1 == read->from ||
+           (read->cursor.position == read->split.position && read->from <= read->split.index);
 }
 
 /* Moves the cursor to the latest committed point that is known to lie before the entry wanted. */
@@ -188,7 +230,7 @@ void reads_schedule(struct node *node)
     struct read_request *read = &session->read;
     place_cursor(log, read);
     reader->job.read = (struct read_order){
-        .seek_index = read->cursor.index + 1 == read->from ? 0 : read->from,
+        .seek_index = cursor_is_at_entry(read) ? 0 : read->from,
         .from = read->cursor,
         .limit = min_u64(log->commit.position, log_stored(log).position),
         .usual_bytes = REPLY_TARGET_BYTES,

@@ -8,10 +8,12 @@ struct read_request {
     bool waiting;
     bool no_wait;
     uint64_t from;
+    uint64_t most; /* entries in the reply */
     uint64_t tag;
     uint64_t retry_at_ns;
     uint64_t damaged_since_ns;
     struct log_point cursor; /* committed; where the last reply ended, to spare the next a seek */
+    struct log_point split;  /* if that was inside a batch: its position, and its last index */
 };
 
 /* All sessions share one buffer, so memory does not grow with the number of readers. */

@@ -1,18 +1,14 @@
 /* Takes requests off a session's queue, and does, forwards or refuses each. All are untrusted. */
-#include "daemon/node/state.h"
+#include "daemon/node/intake.h"
 
 /* One session's share of a step. What is waiting by then goes out as one write per follower. */
-#define BATCH_BYTES (64 * KIB)
+#define SHARE_BYTES (64 * KIB)
 
-struct intake {
-    struct node *node;
-    struct node_session *session;
-    struct request request;
-    struct slice payload;
-    struct pending *run; /* the latest made in this batch, which a next append may join */
-};
+#define LEADER_REQUEST_FLAGS                                                            \
+    (REQUEST_RESUME | REQUEST_SYNC | REQUEST_IF_LAST | REQUEST_FIELDS | REQUEST_BATCH | \
+     REQUEST_OPAQUE_ID)
 
-static struct pending *add_pending(struct intake *intake, uint16_t kind)
+struct pending *intake_add_pending(struct intake *intake, uint16_t kind)
 {
     struct node_session *session = intake->session;
     intake->run = &session->pending[session->pending_tail++ % SESSION_PENDING];
@@ -26,8 +22,7 @@ static struct pending *add_pending(struct intake *intake, uint16_t kind)
     return intake->run;
 }
 
-/* Goes through the pending list, so that it does not overtake earlier answers. */
-static bool answer_in_turn(struct intake *intake, enum reply_status status, uint64_t value)
+bool intake_answer_in_turn(struct intake *intake, enum reply_status status, uint64_t value)
 {
     struct pending *run = intake->run;
     if (status == REPLY_RETRY) {
@@ -37,31 +32,9 @@ static bool answer_in_turn(struct intake *intake, enum reply_status status, uint
             return true;
         }
     }
-    run = add_pending(intake, 0);
+    run = intake_add_pending(intake, 0);
     run->status = status;
     run->value = value;
-    return true;
-}
-
-static bool take_append(struct intake *intake)
-{
-    struct replica *replica = &intake->node->replica;
-    const struct request *request = &intake->request;
-    if (!replica_append(replica, request->producer, request->sequence, intake->payload)) {
-        intake->node->steering.ring_was_full = true;
-        return false;
-    }
-    struct pending *run = intake->run;
-    if (run != NULL && run->kind == REQUEST_APPEND && run->origin == request->origin &&
-        run->flags == (request->flags & REQUEST_SYNC)) {
-        run->count++;
-    } else {
-        run = add_pending(intake, REQUEST_APPEND);
-        run->value = replica->log.tail.index;
-    }
-    run->until = replica->log.tail.position;
-    if (run->flags != 0)
-        replica->log.sync_wanted = run->until;
     return true;
 }
 
@@ -71,7 +44,7 @@ static bool take_barrier(struct intake *intake)
     struct replica *replica = &intake->node->replica;
     if (!replica_established(replica))
         return false;
-    struct pending *run = add_pending(intake, REQUEST_BARRIER);
+    struct pending *run = intake_add_pending(intake, REQUEST_BARRIER);
     run->value = replica->log.commit.index;
     run->until = replica_begin_round(replica);
     return true;
@@ -83,10 +56,10 @@ static bool take_trim(struct intake *intake)
     if (!replica_established(replica))
         return false;
     if (intake->request.argument > replica->log.commit.index + 1)
-        return answer_in_turn(intake, REPLY_INVALID, replica->log.commit.index + 1);
+        return intake_answer_in_turn(intake, REPLY_INVALID, replica->log.commit.index + 1);
     if (!replica_append_trim(replica, intake->request.argument))
         return false;
-    add_pending(intake, REQUEST_TRIM)->until = replica->log.tail.position;
+    intake_add_pending(intake, REQUEST_TRIM)->until = replica->log.tail.position;
     return true;
 }
 
@@ -95,15 +68,15 @@ static bool take_transfer(struct intake *intake)
     struct node *node = intake->node;
     uint64_t target = intake->request.argument;
     if (target >= MAX_MEMBERS || !has_member(node->settings.members, (int)target))
-        return answer_in_turn(intake, REPLY_INVALID, 0);
+        return intake_answer_in_turn(intake, REPLY_INVALID, 0);
     if (node->steering.successor != NO_MEMBER)
         return false;
     if ((int)target == node->settings.self)
-        return answer_in_turn(intake, REPLY_OK, replica_promise(&node->replica));
+        return intake_answer_in_turn(intake, REPLY_OK, replica_promise(&node->replica));
     if (!election_may_succeed(&node->election, (int)target))
-        return answer_in_turn(intake, REPLY_UNAVAILABLE, 0);
+        return intake_answer_in_turn(intake, REPLY_UNAVAILABLE, 0);
     steer_begin_handover(node, (int)target);
-    add_pending(intake, REQUEST_TRANSFER)->value = target;
+    intake_add_pending(intake, REQUEST_TRANSFER)->value = target;
     return true;
 }
 
@@ -122,7 +95,7 @@ static bool take_as_leader(struct intake *intake)
         return false;
     switch (intake->request.kind) {
     case REQUEST_APPEND:
-        return take_append(intake);
+        return appends_take(intake);
     case REQUEST_BARRIER:
         return take_barrier(intake);
     case REQUEST_TRIM:
@@ -136,7 +109,7 @@ static enum reply_status check_request(const struct intake *intake)
 {
     const struct request *request = &intake->request;
     if (request->kind < REQUEST_APPEND || request->kind > REQUEST_TRIM ||
-        (request->flags & ~(REQUEST_RESUME | REQUEST_SYNC)) != 0)
+        (request->flags & ~LEADER_REQUEST_FLAGS) != 0)
         return REPLY_INVALID;
     return request->length > intake->node->settings.max_entry_bytes ? REPLY_TOO_LARGE : REPLY_OK;
 }
@@ -176,8 +149,8 @@ static bool take_leader_request(struct intake *intake)
     if (session->forwarded > 0 || session->pending_tail - session->pending_head == SESSION_PENDING)
         return false;
     if (fault != REPLY_OK)
-        return answer_in_turn(intake, fault, node->settings.max_entry_bytes);
-    return epoch == 0 ? answer_in_turn(intake, REPLY_RETRY, 0) : take_as_leader(intake);
+        return intake_answer_in_turn(intake, fault, node->settings.max_entry_bytes);
+    return epoch == 0 ? intake_answer_in_turn(intake, REPLY_RETRY, 0) : take_as_leader(intake);
 }
 
 static void answer_status(struct intake *intake)
@@ -245,7 +218,7 @@ bool requests_take(struct node *node, struct node_session *session)
 
     struct intake intake = {.node = node, .session = session};
     while (session->broken == NULL && session->seen - queue->position >= sizeof intake.request &&
-           queue->position - start < BATCH_BYTES) {
+           queue->position - start < SHARE_BYTES) {
         ring_read(&queue->ring, queue->position, &intake.request, sizeof intake.request);
         uint64_t size = sizeof intake.request + align8(intake.request.length);
         if (size > queue->ring.size)

@@ -39,6 +39,7 @@ struct node {
     struct scrub scrub;
     struct verification verification;
     struct generation generation;
+    uint8_t *batch; /* a private copy of the one being appended */
 
     uint16_t linked;
     bool stirred; /* something has happened that the chores should look at */

@@ -3,9 +3,7 @@
 
 #include "tests/sim/world.h"
 
-#define MAX_SIM_ENTRY 512
-
-static void require(const struct client *client, bool holds, const char *otherwise)
+void client_require(const struct client *client, bool holds, const char *otherwise)
 {
     if (!holds)
         world_fail(client->world, "client %" PRIu64 " of member %d: %s", client->producer,
@@ -17,20 +15,6 @@ static bool is_current(const struct client *client)
 {
     return client->generation == client->world->ledger.generation &&
            client->generation == client->host->node->replica.generation;
-}
-
-/* An entry's bytes follow from its sequence, so that a reader can tell if they are right. */
-static void fill_entry(const struct world *world, uint64_t sequence, uint8_t *bytes, size_t length)
-{
-    for (size_t i = 0; i < length; i++)
-        bytes[i] = (uint8_t)(sequence * 31 + i);
-    /* A forger imitates the records that may lie in these same ring bytes a lap later. */
-    for (size_t at = 0; world->forgers && at + sizeof(struct record) <= length;
-         at += sizeof(struct record)) {
-        struct record forged = {.kind = RECORD_ENTRY, .index = sequence + (sequence + at) % 13};
-        forged.checksum = checksum_of(&forged.length, sizeof forged - sizeof forged.checksum, 0);
-        memcpy(bytes + at, &forged, sizeof forged);
-    }
 }
 
 static bool send_request(struct client *client, const struct request *request, const void *payload)
@@ -47,9 +31,26 @@ static bool send_request(struct client *client, const struct request *request, c
 
 void client_ask(struct client *client, enum request_kind kind, uint64_t argument)
 {
-    bool sent = send_request(client, &(struct request){.kind = kind, .argument = argument}, NULL);
+    struct request request = {.kind = kind, .argument = argument};
+    request.count = (uint32_t)draw_below(&client->world->agenda, 4) * 3;
+    bool sent = send_request(client, &request, NULL);
+    if (kind == REQUEST_READ)
+        client->most_read = request.count;
     client->reading |= sent && kind == REQUEST_READ;
     client->verifying |= sent && kind == REQUEST_VERIFY;
+}
+
+bool client_send_operation(struct client *client, struct request request, const void *payload)
+{
+    request.flags |= client->must_resume ? REQUEST_RESUME : 0;
+    if (!send_request(client, &request, payload))
+        return false;
+    if (client->sent == client->answered)
+        client->heard_ns = client->world->agenda.now_ns;
+    client->must_resume = false;
+    client->operations[client->sent++ % SIM_IN_FLIGHT] =
+        (struct operation){request.kind, request.sequence, client->world->ledger.tip->end.index};
+    return true;
 }
 
 static struct request draw_request(struct client *client)
@@ -57,8 +58,6 @@ static struct request draw_request(struct client *client)
     struct world *world = client->world;
     struct agenda *agenda = &world->agenda;
     bool chaos = world->phase == PHASE_CHAOS;
-    /* Some attempts are held back, for showing progress after the chaos. */
-    uint64_t attempts = chaos ? LEDGER_RECORDS / 4 : LEDGER_ATTEMPTS;
     if (world->wanted_trim != 0)
         return (struct request){.kind = REQUEST_TRIM, .argument = world->wanted_trim};
     if (chaos && one_in(agenda, 150))
@@ -69,82 +68,46 @@ static struct request draw_request(struct client *client)
         return (struct request){.kind = REQUEST_TRIM,
                                 .argument = one_in(agenda, 2) ? next_index
                                                               : draw_below(agenda, next_index + 3)};
-    if (one_in(agenda, 6) || world->ledger.sequences >= attempts || client->progressed)
-        return (struct request){.kind = REQUEST_BARRIER};
-    uint64_t most = world->settings.max_entry_bytes;
-    return (struct request){
-        .length = (uint32_t)(one_in(agenda, 4) ? most : draw_below(agenda, most + 2)),
-        .kind = REQUEST_APPEND,
-        .flags = one_in(agenda, 10) ? REQUEST_SYNC : 0,
-        .producer = client->producer,
-        .sequence = world->ledger.sequences + 1,
-    };
+    bool reads = one_in(agenda, 6) || client->progressed;
+    return (struct request){.kind = reads ? REQUEST_BARRIER : REQUEST_APPEND};
 }
 
 static void send_operation(struct client *client)
 {
-    struct ledger *ledger = &client->world->ledger;
+    struct world *world = client->world;
     uint64_t in_flight = client->sent - client->answered;
     if (in_flight == SIM_IN_FLIGHT || (client->must_resume && in_flight > 0))
         return;
+    if (in_flight == 0 && one_in(&world->agenda, 50))
+        appends_give_up(client, !is_current(client));
     struct request request = draw_request(client);
-    request.flags |= client->must_resume ? REQUEST_RESUME : 0;
-    uint8_t entry[MAX_SIM_ENTRY];
-    fill_entry(client->world, request.sequence, entry, request.length);
-    if (!send_request(client, &request, entry))
-        return;
-    if (in_flight == 0)
-        client->heard_ns = client->world->agenda.now_ns;
-    client->must_resume = client->append_refused = false;
-    ledger->sequences += request.kind == REQUEST_APPEND;
-    client->operations[client->sent++ % SIM_IN_FLIGHT] =
-        (struct operation){request.kind, (request.flags & REQUEST_SYNC) != 0, request.sequence,
-                           ledger->tip->end.index};
-}
-
-static void check_append(struct client *client, const struct operation *append, uint16_t status,
-                         uint64_t index)
-{
-    struct world *world = client->world;
-    struct ledger *ledger = &world->ledger;
-    if (status == REPLY_UNKNOWN) {
-        world->tally.unknown++;
-    } else if (status != REPLY_OK) {
-        require(client, !ledger->attempts[append->sequence].committed,
-                "a committed entry was reported as not appended");
-        ledger->attempts[append->sequence].refused = true;
-        client->append_refused |= status == REPLY_RETRY;
-    } else {
-        require(client,
-                index > 0 && index <= ledger->tip->end.index &&
-                    ledger->entries[index]->header.sequence == append->sequence,
-                "no acknowledged entry lost: this one is not committed at its index");
-        require(client, index > client->last_acknowledged, "entries were appended out of order");
-        require(client, !client->append_refused, "an append overtook one that failed");
-        client->last_acknowledged = index;
-        client->progressed |=
-            world->phase != PHASE_CHAOS && append->sequence >= client->appends_from;
-        if (append->sync)
-            ledger->synced_index = max_u64(ledger->synced_index, index);
-        world->tally.acknowledged++;
+    if (request.kind == REQUEST_APPEND) {
+        /* Some of the ledger is held back, for showing progress after the chaos. */
+        bool may_draw = world->phase != PHASE_CHAOS || world->ledger.sequences < LEDGER_RECORDS / 4;
+        if (appends_send_next(client) ||
+            (may_draw && appends_draw(client) && appends_send_next(client)))
+            return;
+        request.kind = REQUEST_BARRIER;
     }
+    client_send_operation(client, request, NULL);
 }
 
 static void take_leader_reply(struct client *client, const struct reply *reply)
 {
     struct world *world = client->world;
-    require(client, reply->count <= client->sent - client->answered, "more answers than requests");
+    client_require(client, reply->count <= client->sent - client->answered,
+                   "more answers than requests");
     for (uint64_t i = 0; i < reply->count; i++) {
         const struct operation *operation = &client->operations[client->answered++ % SIM_IN_FLIGHT];
         if (!is_current(client))
             continue;
         if (operation->kind == REQUEST_APPEND)
-            check_append(client, operation, reply->status, reply->value + i);
+            appends_take_answer(client, operation->sequence, reply->status, reply->value + i);
         if (operation->kind == REQUEST_BARRIER && reply->status == REPLY_OK) {
-            require(client,
-                    reply->value >= operation->floor &&
-                        reply->value <= world->ledger.tip->end.index,
-                    "reads are linearizable: this one missed a commit that came before it");
+            client_require(client,
+                           reply->value >= operation->floor &&
+                               reply->value <= world->ledger.tip->end.index,
+                           "reads are linearizable: this one missed a commit that came before it");
             client->read_after_progress |= client->progressed;
             world->tally.barriers++;
         }
@@ -157,15 +120,9 @@ static void check_entry(struct client *client, uint64_t index, const struct entr
                         const uint8_t *bytes)
 {
     const struct ledger *ledger = &client->world->ledger;
-    require(client, index <= ledger->tip->end.index, "read an entry that is not committed");
-    const struct record *record = &ledger->entries[index]->header;
-    uint8_t expected[MAX_SIM_ENTRY];
-    fill_entry(client->world, record->sequence, expected, record->length);
-    require(client,
-            header->sequence == record->sequence && header->producer == record->producer &&
-                header->epoch == record->epoch && header->length == record->length &&
-                memcmp(bytes, expected, record->length) == 0,
-            "read something other than the committed entry");
+    client_require(client, index <= ledger->tip->end.index, "read an entry that is not committed");
+    client_require(client, appends_match(client->world, index, header, bytes),
+                   "read something other than the committed entry");
     client->world->tally.entries_read++;
 }
 
@@ -173,11 +130,14 @@ static void take_read_reply(struct client *client, const struct reply *reply, co
 {
     client->reading = false;
     if (reply->status == REPLY_TRIMMED) {
-        require(client, reply->value > client->read_from, "a kept entry was reported as trimmed");
+        client_require(client, reply->value > client->read_from,
+                       "a kept entry was reported as trimmed");
         client->read_from = reply->value;
     }
-    require(client, reply->count == 0 || reply->value == client->read_from,
-            "read from the wrong place");
+    client_require(client, reply->count == 0 || reply->value == client->read_from,
+                   "read from the wrong place");
+    client_require(client, client->most_read == 0 || reply->count <= client->most_read,
+                   "read more than it asked for");
     for (uint64_t i = 0; i < reply->count; i++, client->read_from++) {
         struct entry_header header;
         memcpy(&header, bytes, sizeof header);
@@ -196,8 +156,8 @@ static void take_verify_reply(struct client *client, const struct reply *reply,
     client->verified = reply->status == REPLY_OK;
     for (uint32_t i = 0; i < report.member_count; i++) {
         client->verified &= report.members[i].state == VERIFY_GOOD;
-        require(client, report.members[i].state != VERIFY_DIFFERS || client->world->reckless,
-                "verify says that logs differ");
+        client_require(client, report.members[i].state != VERIFY_DIFFERS || client->world->reckless,
+                       "verify says that logs differ");
     }
 }
 
@@ -229,12 +189,14 @@ void client_attach(struct client *client, struct host *host)
     client->replies =
         queue_end(&client->page.replies, client->queues + SIM_QUEUE_BYTES, SIM_QUEUE_BYTES);
     client->host = host;
+    appends_doubt(client);
+    if (client->generation != host->node->replica.generation || !is_current(client))
+        appends_give_up(client, true);
     client->generation = host->node->replica.generation;
     client->session =
         node_attach(host->node, &client->page, client->queues, SIM_QUEUE_BYTES, client);
     client->answered = client->sent;
-    client->last_acknowledged = 0;
-    client->append_refused = client->must_resume = client->reading = client->verifying = false;
+    client->must_resume = client->reading = client->verifying = false;
     client->read_from =
         1 + draw_below(&host->world->agenda, host->world->ledger.tip->end.index + 1);
     host_poke(host);

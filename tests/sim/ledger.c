@@ -54,6 +54,42 @@ const struct ledger_record *ledger_latest_of(const struct ledger *ledger, uint64
     return NULL;
 }
 
+/* Compares a record with the one before it from the same producer. */
+static const char *check_order(struct ledger *ledger, const struct ledger_record *record)
+{
+    const struct record *header = &record->header;
+    for (const struct ledger_record *before = record->parent; before != NULL;
+         before = before->parent) {
+        if (before->header.producer != header->producer)
+            continue;
+        if (before->header.sequence > header->sequence)
+            return "a producer's entries have committed out of order";
+        if (before->header.sequence + 1 >= header->sequence)
+            return NULL;
+        break;
+    }
+    if (header->sequence > 1 &&
+        !ledger_attempt(ledger, header->producer, header->sequence - 1)->finished)
+        return "an append overtook one that is still being tried";
+    return NULL;
+}
+
+static const char *commit_entries(struct ledger *ledger, struct ledger_record *record)
+{
+    struct attempt *attempt =
+        ledger_attempt(ledger, record->header.producer, record->header.sequence);
+    if (attempt->refused)
+        return "an entry that was reported as not appended has committed";
+    if (attempt->committed)
+        return "exactly once: an entry has committed twice";
+    attempt->committed = true;
+    for (uint64_t index = record->parent->end.index + 1; index <= record->end.index; index++) {
+        assert(index < LEDGER_RECORDS);
+        ledger->entries[index] = record;
+    }
+    return check_order(ledger, record);
+}
+
 const char *ledger_commit(struct ledger *ledger, struct ledger_record *end)
 {
     if (end->committed)
@@ -62,15 +98,10 @@ const char *ledger_commit(struct ledger *ledger, struct ledger_record *end)
         return "committed prefixes differ";
     for (struct ledger_record *record = end; record != ledger->tip; record = record->parent) {
         record->committed = true;
-        if (record->header.kind != RECORD_ENTRY)
-            continue;
-        struct attempt *attempt = &ledger->attempts[record->header.sequence];
-        if (attempt->refused)
-            return "an entry that was reported as not appended has committed";
-        if (attempt->committed)
-            return "an entry has committed twice";
-        attempt->committed = true;
-        ledger->entries[record->header.index] = record;
+        const char *wrong =
+            record_has_entries(&record->header) ? commit_entries(ledger, record) : NULL;
+        if (wrong != NULL)
+            return wrong;
     }
     ledger->tip = end;
     return NULL;
@@ -83,10 +114,13 @@ void ledger_begin_generation(struct ledger *ledger, uint64_t generation,
         end = end->parent;
     for (; ledger->tip != end; ledger->tip = ledger->tip->parent) {
         ledger->tip->committed = false;
-        ledger->attempts[ledger->tip->header.sequence].committed = false;
+        const struct record *header = &ledger->tip->header;
+        ledger_attempt(ledger, header->producer, header->sequence)->committed = false;
     }
-    for (size_t i = 0; i <= ledger->sequences; i++)
-        ledger->attempts[i].refused = false;
+    for (uint64_t client = 0; client < LEDGER_CLIENTS; client++) {
+        for (uint64_t i = 0; i <= min_u64(ledger->sequences, LEDGER_ATTEMPTS); i++)
+            ledger_attempt(ledger, client, i)->refused = false;
+    }
     ledger->generation = generation;
     ledger->tip_epoch = 0;
     ledger->synced_index = 0;

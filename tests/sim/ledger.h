@@ -9,7 +9,8 @@
 #include "consensus/record.h"
 
 #define LEDGER_RECORDS 8192
-#define LEDGER_ATTEMPTS 30000
+#define LEDGER_CLIENTS 4
+#define LEDGER_ATTEMPTS 8000 /* for each client */
 
 struct ledger_record {
     struct log_point end;
@@ -20,7 +21,8 @@ struct ledger_record {
 
 struct attempt {
     bool committed;
-    bool refused; /* a client was told that it would never be */
+    bool finished; /* its client has stopped trying */
+    bool refused;  /* a client was told that it would never be */
 };
 
 struct ledger {
@@ -34,9 +36,16 @@ struct ledger {
     uint64_t synced_index;     /* the highest acknowledged as synced */
     struct ledger_record *entries[LEDGER_RECORDS];
 
-    uint64_t sequences; /* every append that a client sends has its own */
-    struct attempt attempts[LEDGER_ATTEMPTS + 1];
+    uint64_t sequences; /* counts all clients' appends */
+    struct attempt attempts[LEDGER_CLIENTS][LEDGER_ATTEMPTS + 1];
 };
+
+/* A client's producer ids differ by multiples of LEDGER_CLIENTS, and share one run of sequences. */
+static inline struct attempt *ledger_attempt(struct ledger *ledger, uint64_t producer,
+                                             uint64_t sequence)
+{
+    return &ledger->attempts[producer % LEDGER_CLIENTS][sequence];
+}
 
 void ledger_init(struct ledger *ledger);
 

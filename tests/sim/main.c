@@ -53,6 +53,8 @@ static void print_tally(const struct tally *total)
            " outcomes unknown, %" PRIu64 " linearizable reads, %" PRIu64 " entries read\n",
            total->steps, total->epochs, total->acknowledged, total->unknown, total->barriers,
            total->entries_read);
+    printf("%" PRIu64 " acknowledged on a retry after an unknown outcome, %" PRIu64 " forgotten\n",
+           total->retried, total->forgotten);
     printf("%" PRIu64 " logs cut, %" PRIu64 " checkpoints installed, %" PRIu64
            " places mended, %" PRIu64 " generations founded\n",
            total->cuts, total->rebases, total->repairs, total->recoveries);

@@ -70,6 +70,7 @@ static void draw_cluster(struct world *world)
     world->settings.heartbeat_ns = MILLISECOND;
     world->settings.timeout_ns = draw_between(agenda, 3, 6) * MILLISECOND;
     world->settings.max_entry_bytes = draw_scale(agenda, 16, 4);
+    world->settings.max_producers = one_in(agenda, 2) ? 64 : 2U << draw_below(agenda, 3);
     world->settings.retain_bytes = one_in(agenda, 3) ? draw_scale(agenda, 1000, 4) : 0;
     world->segment_bytes = draw_scale(agenda, 250, 7);
     world->disk_latency_ns = draw_scale(agenda, 20 * MICROSECOND, 7);

@@ -9,7 +9,7 @@
 #include "tests/sim/ledger.h"
 #include "tests/sim/network.h"
 
-#define SIM_CLIENTS 4
+#define SIM_CLIENTS LEDGER_CLIENTS
 #define SIM_QUEUE_BYTES 4096
 #define SIM_IN_FLIGHT 32
 
@@ -94,9 +94,17 @@ struct host {
 
 struct operation {
     enum request_kind kind;
-    bool sync;
     uint64_t sequence;
     uint64_t floor; /* the commit index when it was sent */
+};
+
+struct append {
+    struct request request;
+    uint64_t number; /* among all clients' appends */
+    uint64_t entries;
+    bool in_flight;
+    bool doubted; /* an attempt had an unknown outcome */
+    bool finished;
 };
 
 struct client {
@@ -115,15 +123,18 @@ struct client {
     uint64_t sent;
     uint64_t answered;
     bool must_resume;
-    bool append_refused; /* since it last resumed */
-    uint64_t last_acknowledged;
+
+    struct append appends[SIM_IN_FLIGHT]; /* by sequence. They outlive sessions */
+    uint64_t finished;
+    uint64_t drawn;
 
     bool reading;
     uint64_t read_from;
+    uint32_t most_read;
     bool verifying;
     bool verified;
 
-    uint64_t appends_from; /* progress counts appends from this sequence on */
+    uint64_t appends_from; /* progress counts appends from this number on */
     bool progressed;
     bool read_after_progress;
 };
@@ -140,7 +151,9 @@ struct tally {
     uint64_t steps;
     uint64_t epochs;
     uint64_t acknowledged;
+    uint64_t retried; /* acknowledged after an unknown outcome */
     uint64_t unknown;
+    uint64_t forgotten;
     uint64_t barriers;
     uint64_t entries_read;
     uint64_t inner_pauses;
@@ -227,6 +240,17 @@ void client_attach(struct client *client, struct host *host);
 void client_ask(struct client *client, enum request_kind kind, uint64_t argument);
 void client_detach(struct client *client);
 void clients_lose(struct host *host);
+void client_require(const struct client *client, bool holds, const char *otherwise);
+bool client_send_operation(struct client *client, struct request request, const void *payload);
+
+/* appends.c. The first two are false if there is no room for another, or none waits to be sent. */
+bool appends_draw(struct client *client);
+bool appends_send_next(struct client *client);
+void appends_take_answer(struct client *client, uint64_t sequence, uint16_t status, uint64_t value);
+void appends_doubt(struct client *client);
+void appends_give_up(struct client *client, bool knowing_nothing);
+bool appends_match(const struct world *world, uint64_t index, const struct entry_header *header,
+                   const uint8_t *bytes);
 
 /* scenarios.c: runs them all with that seed, and gives their number. */
 size_t scenarios_run(uint64_t seed, bool verbose);

@@ -17,12 +17,14 @@ int run_cases(const char *name, TCase *cases)
 void setup_log(struct log *log, struct log_memory *memory, uint64_t ring_bytes)
 {
     history_free(&log->history);
+    producers_close(&log->producers);
     memset(memory, 0, sizeof *memory);
     *log = (struct log){
         .ring = {memory->ring, ring_bytes},
         .keep_area = &memory->keep,
         .write_span = WRITE_SPAN,
     };
+    ck_assert(producers_open(&log->producers, 4, 16));
     log_rebase(log, &(struct log_base){.cluster_id = CLUSTER_ID, .first = {.chain = CLUSTER_ID}});
     log_disk_advanced(log, log->tail, true);
 }

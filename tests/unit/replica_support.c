@@ -123,6 +123,7 @@ void start_rigs(int members)
     for (int self = 0; self < COUNT(rigs); self++) {
         struct rig *rig = &rigs[self];
         history_free(&rig->replica.log.history);
+        producers_close(&rig->replica.log.producers);
         memset(rig, 0, sizeof *rig);
         rig->replica = (struct replica){
             .io = {.context = rig,
@@ -212,7 +213,8 @@ void append_entries(struct rig *leader, int count)
     for (int i = 0; i < count; i++) {
         uint64_t payload[2] = {replica_promise(&leader->replica),
                                leader->replica.log.tail.position};
-        ck_assert(replica_append(&leader->replica, 0, 0, slice_of(payload, sizeof payload)));
+        ck_assert(replica_append(&leader->replica, &(struct record){.kind = RECORD_ENTRY},
+                                 slice_of(payload, sizeof payload)));
     }
 }
 

@@ -18,7 +18,8 @@ static void setup(void)
 static bool try_append(void)
 {
     static const uint8_t entry[ENTRY_BYTES - sizeof(struct record)];
-    return replica_append(replica, 0, 0, slice_of(entry, sizeof entry));
+    return replica_append(replica, &(struct record){.kind = RECORD_ENTRY},
+                          slice_of(entry, sizeof entry));
 }
 
 /* Commits entries one by one with member 1 alone, and keeps both disks up. */

@@ -1,0 +1,70 @@
+/* A leader takes an append: finds it in the log already, refuses it, or adds it. */
+#include "daemon/node/intake.h"
+
+/* Answers with `index` once all that is in the log now has committed. */
+static bool await_commit(struct intake *intake, uint64_t index)
+{
+    struct log *log = &intake->node->replica.log;
+    const struct request *request = &intake->request;
+    struct pending *run = intake->run;
+    if (run != NULL && run->kind == REQUEST_APPEND && run->origin == request->origin &&
+        run->flags == (request->flags & REQUEST_SYNC) && run->value + run->count == index) {
+        run->count++;
+    } else {
+        run = intake_add_pending(intake, REQUEST_APPEND);
+        run->value = index;
+    }
+    run->until = log->tail.position;
+    if (run->flags != 0)
+        log->sync_wanted = run->until;
+    return true;
+}
+
+static bool add_to_log(struct intake *intake, const struct claim *claim)
+{
+    struct node *node = intake->node;
+    struct slice payload = intake->payload;
+    struct record record = {
+        .kind = RECORD_ENTRY,
+        .flags = claim_record_flags(claim),
+        .producer = claim->producer,
+        .sequence = claim->sequence,
+    };
+    if ((intake->request.flags & REQUEST_BATCH) != 0) {
+        /* The client could change its memory between the check and the use. */
+        slice_copy(node->batch, payload);
+        payload = slice_of(node->batch, slice_length(payload));
+        if (batch_count(payload) == 0)
+            return intake_answer_in_turn(intake, REPLY_INVALID, 0);
+        record.kind = RECORD_BATCH;
+    } else if ((intake->request.flags & REQUEST_FIELDS) != 0) {
+        record.flags |= ENTRY_FIELDS;
+    }
+    uint64_t index = node->replica.log.tail.index + 1;
+    if (replica_append(&node->replica, &record, payload))
+        return await_commit(intake, index);
+    node->steering.ring_was_full = true;
+    return false;
+}
+
+bool appends_take(struct intake *intake)
+{
+    const struct replica *replica = &intake->node->replica;
+    const struct log *log = &replica->log;
+    const struct request *request = &intake->request;
+    struct claim claim = {request->producer, request->sequence, request->argument, request->count,
+                          (request->flags & REQUEST_OPAQUE_ID) != 0};
+    uint64_t index = 0;
+    enum novelty novelty = producers_judge(&log->producers, &claim, &index);
+    if (novelty == CLAIM_REPEATED)
+        return await_commit(intake, index);
+    if (novelty == CLAIM_OUT_OF_ORDER)
+        return intake_answer_in_turn(intake, REPLY_RETRY, 0);
+    if (request->if_epoch != 0 && request->if_epoch != replica_promise(replica))
+        return intake_answer_in_turn(intake, REPLY_WRONG_EPOCH, replica_promise(replica));
+    if ((request->flags & REQUEST_IF_LAST) != 0 && request->argument != log->tail.index)
+        return intake_answer_in_turn(intake, REPLY_WRONG_LAST, log->tail.index);
+    if (novelty == CLAIM_FORGOTTEN)
+        return intake_answer_in_turn(intake, REPLY_FORGOTTEN, log->commit.index);
+    return add_to_log(intake, &claim);
+}
