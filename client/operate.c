@@ -1,8 +1,9 @@
-/* An operator's calls, which set work going in the cluster and need no leader: verify, recover. */
+/* An operator's calls, which set work going and need no leader: verify, recover, inject a fault. */
 #include <inttypes.h>
 
 #include "client/progress.h"
 #include "common/clock.h"
+#include "common/fault.h"
 
 #define PULSE_CHECK_NS (100 * MILLISECOND)
 #define CATCH_UP_POLL_NS (2 * MILLISECOND)
@@ -14,6 +15,11 @@ _Static_assert((int)BATON_FINDING_UNREACHABLE == VERIFY_UNREACHABLE &&
                    (int)BATON_FINDING_BEHIND == VERIFY_BEHIND &&
                    (int)BATON_FINDING_BUSY == VERIFY_BUSY,
                "findings pass through unchanged");
+
+_Static_assert((int)BATON_FAULT_NONE == INJECT_NONE && (int)BATON_FAULT_KILL == INJECT_KILL &&
+                   (int)BATON_FAULT_FREEZE == INJECT_FREEZE &&
+                   (int)BATON_FAULT_ISOLATE == INJECT_ISOLATE,
+               "faults pass through unchanged");
 
 const char *baton_finding_text(enum baton_finding finding)
 {
@@ -171,4 +177,31 @@ enum baton_code baton_plan_recovery(struct baton *client, int *source)
 enum baton_code baton_recover(struct baton *client, int *source)
 {
     return request_recovery(client, true, source);
+}
+
+enum baton_code baton_inject_fault(struct baton *client, enum baton_fault fault,
+                                   uint64_t duration_ns)
+{
+    if (!handle_is_open(client))
+        return BATON_INVALID;
+    if ((unsigned)fault > BATON_FAULT_ISOLATE)
+        return handle_fail(client, BATON_INVALID, "there is no fault %d", (int)fault);
+    if (duration_ns > MAX_FAULT_NS)
+        return handle_fail(client, BATON_INVALID, "a fault lasts at most %d seconds",
+                           MAX_FAULT_SECONDS);
+    if (client->route.link_count != 1)
+        return handle_fail(client, BATON_INVALID,
+                           "a fault needs a handle that is pinned to the member to suffer it");
+
+    query_start(&client->query, REQUEST_FAULT, 0, duration_ns, NULL);
+    client->query.request.count = fault;
+    enum baton_code code =
+        finish_query(client, client->timeout_ns,
+                     fault == BATON_FAULT_NONE ? BATON_TIMED_OUT : BATON_OUTCOME_UNKNOWN);
+    if (code != BATON_OK || client->query.reply.status == REPLY_OK)
+        return code;
+    return handle_fail(client, BATON_INVALID,
+                       "member %d refuses the fault: it must have started with allow_faults = yes "
+                       "in its hosts file, and takes one fault at a time",
+                       client->query.member);
 }

@@ -58,6 +58,12 @@ static bool is_recovery_reply(const struct reply *reply)
     return reply->value < MAX_MEMBERS;
 }
 
+static bool is_fault_reply(const struct reply *reply)
+{
+    return reply->kind == REPLY_FAULT &&
+           (reply->status == REPLY_OK || reply->status == REPLY_INVALID);
+}
+
 static bool take_status(struct query *query, const struct reply *reply, struct slice payload)
 {
     struct status_report *report = query->payload;
@@ -112,6 +118,8 @@ static bool take_payload(struct query *query, const struct reply *reply, struct 
         return take_verdicts(query, reply, payload);
     case REQUEST_RECOVER:
         return is_recovery_reply(reply);
+    case REQUEST_FAULT:
+        return is_fault_reply(reply);
     default:
         return take_entries(query, reply, payload);
     }

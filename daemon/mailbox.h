@@ -16,6 +16,8 @@ enum mail_kind {
     MAIL_PARTED,   /* either way: the session is over. Never refused on its way to the protocol */
     MAIL_CLIENT,   /* either way: `client` is now the receiver's, to attach or to free */
     MAIL_IDENTITY, /* to the libuv thread: the node is open, and this is its identity now */
+    MAIL_ISOLATE,  /* to the libuv thread, as is the next: suffer this fault for `duration_ns` */
+    MAIL_CRASH,
 };
 
 struct mail {
@@ -24,6 +26,7 @@ struct mail {
     uint64_t session; /* never zero, and never used twice, so that late mail can be told */
     struct client *client;
     struct node_identity identity;
+    uint64_t duration_ns;
     size_t length;
     const void *bytes; /* of set-up; once taken, good until the next mailbox_take() */
 };

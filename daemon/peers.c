@@ -1,5 +1,7 @@
 #include "daemon/peers.h"
 
+#include <unistd.h>
+
 #include "common/invariant.h"
 #include "daemon/log.h"
 
@@ -23,6 +25,11 @@ static uint64_t now_ms(const struct peer *peer)
 static bool we_dial(const struct peer *peer)
 {
     return peer->index < peer->peers->lobby.place->self;
+}
+
+static bool is_isolated(const struct peers *peers)
+{
+    return uv_now(peers->lobby.loop) < peers->isolated_until_ms;
 }
 
 static void report_absence(struct peer *peer, const char *why)
@@ -57,6 +64,10 @@ static void on_dial_time(uv_timer_t *timer)
 {
     struct peer *peer = timer->data;
     struct lobby *lobby = &peer->peers->lobby;
+    if (is_isolated(peer->peers)) {
+        dial_later(peer, ABSENT_PAUSE_MS);
+        return;
+    }
     const struct sockaddr_storage *address =
         directory_next(lobby->directory, peer->index, lobby->place->address.ss_family);
     if (address != NULL)
@@ -125,7 +136,7 @@ static void on_met(void *context, int index, struct wire *wire)
         end_session(peer, "it has connected anew");
     peer->session = ++peers->sessions_begun;
     struct mail mail = mail_about(peer, MAIL_MET);
-    if (!mailbox_post(peers->protocol, &mail)) {
+    if (is_isolated(peers) || !mailbox_post(peers->protocol, &mail)) {
         wire_close(wire);
         seek(peer);
         return;
@@ -137,8 +148,31 @@ static void on_met(void *context, int index, struct wire *wire)
     log_line("met member %d", index);
 }
 
+void peers_accept(struct peers *peers, int fd, const struct sockaddr *from)
+{
+    if (is_isolated(peers))
+        close(fd);
+    else
+        lobby_accept(&peers->lobby, fd, from);
+}
+
+/* Replaces any isolation that is under way, so a time of zero ends that. */
+static void isolate(struct peers *peers, uint64_t duration_ns)
+{
+    peers->isolated_until_ms =
+        uv_now(peers->lobby.loop) + (duration_ns + MILLISECOND - 1) / MILLISECOND;
+    for (int index = 0; index < MAX_MEMBERS && is_isolated(peers); index++) {
+        if (peers->members[index].wire != NULL)
+            end_session(&peers->members[index], "an injected fault isolates this member");
+    }
+}
+
 void peers_receive(struct peers *peers, const struct mail *mail)
 {
+    if (mail->kind == MAIL_ISOLATE) {
+        isolate(peers, mail->duration_ns);
+        return;
+    }
     if (mail->kind == MAIL_IDENTITY) {
         peers->lobby.identity = mail->identity;
         return;

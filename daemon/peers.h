@@ -23,6 +23,7 @@ struct peers {
     struct lobby lobby;
     struct mailbox *protocol;
     uint64_t sessions_begun;
+    uint64_t isolated_until_ms;
     struct peer members[MAX_MEMBERS];
 };
 
@@ -30,7 +31,10 @@ void peers_start(struct peers *peers, struct directory *directory, const struct 
                  struct mailbox *protocol);
 void peers_stop(struct peers *peers);
 
-/* Takes a MAIL_SETUP, MAIL_PARTED or MAIL_IDENTITY. */
+/* Takes a connection to the port for peers. */
+void peers_accept(struct peers *peers, int fd, const struct sockaddr *from);
+
+/* Takes a MAIL_SETUP, MAIL_PARTED, MAIL_IDENTITY or MAIL_ISOLATE. */
 void peers_receive(struct peers *peers, const struct mail *mail);
 
 #endif

@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "common/invariant.h"
 #include "daemon/disk_thread.h"
+#include "daemon/faults.h"
 #include "daemon/links.h"
 #include "daemon/log.h"
 #include "daemon/sessions.h"
@@ -38,6 +39,7 @@ struct protocol {
     struct poller poller;
     struct links links;
     struct sessions sessions;
+    struct faults faults;
     bool announced;
     struct node_identity identity; /* as last announced */
     bool stopping;
@@ -83,6 +85,11 @@ static uint64_t draw_random(void *context)
     ssize_t length = getrandom(&value, sizeof value, 0);
     assert(length == sizeof value);
     return value;
+}
+
+static bool plan_fault(void *context, uint32_t kind, uint64_t duration_ns)
+{
+    return faults_plan(&((struct protocol *)context)->faults, (enum injection)kind, duration_ns);
 }
 
 static struct node_settings settings_for(const struct place *place)
@@ -153,6 +160,7 @@ static int open_node(struct protocol *protocol, struct error *error)
         .drop_client = drop_client,
         .log = log_event,
         .random = draw_random,
+        .plan_fault = plan_fault,
     };
     protocol->node = node_open(&protocol->settings, &memory, protocol->fabric, protocol->store,
                                &host, clock_now_ns(), error);
@@ -237,6 +245,8 @@ static enum node_activity step(struct protocol *protocol, uint64_t now_ns)
     for (int i = 0; i < NODE_MAX_JOBS && disk_thread_has_finished(&protocol->disk); i++)
         node_job_done(protocol->node, disk_thread_collect(&protocol->disk));
     enum node_activity activity = node_step(protocol->node, now_ns);
+    if (protocol->faults.planned != INJECT_NONE)
+        faults_strike(&protocol->faults);
     if (protocol->links.dropped == 0)
         return activity;
     links_settle(&protocol->links);
@@ -315,6 +325,11 @@ struct protocol *protocol_start(const struct place *place, struct region *region
     protocol->links.outbox = &protocol->outbox;
     protocol->sessions.outbox = &protocol->outbox;
     protocol->sessions.poller = &protocol->poller;
+    protocol->faults = (struct faults){
+        .allowed = place->config.allow_faults,
+        .outbox = &protocol->outbox,
+        .stop_wanted = &protocol->stop_wanted,
+    };
     atomic_init(&protocol->life, NODE_RUNNING);
     mailbox_init(&protocol->inbox, ring, &protocol->waker);
     mailbox_init(&protocol->outbox, notify, context);
