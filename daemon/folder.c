@@ -14,8 +14,19 @@
 
 #include "common/clock.h"
 
+#define MAX_LINKS 40 /* as in the kernel */
 #define LOCK_PATIENCE_NS (2 * SECOND)
 #define LOCK_RETRY_NS (2 * MILLISECOND)
+
+/* Links are followed here and not by the kernel, so that the way to their targets is checked too.
+ */
+struct walk {
+    char here[PATH_MAX]; /* holds no links; empty at the root */
+    char rest[PATH_MAX];
+    bool shared; /* below a folder like /dev/shm, where anyone may have been first */
+    int links;
+    mode_t parent_mode;
+};
 
 static int sync_folder(const char *path, struct error *error)
 {
@@ -37,31 +48,60 @@ static int refuse_owner(const char *path, uid_t owner, struct error *error)
                      path, owner, geteuid());
 }
 
-/* Makes or checks one name on the way. Below a folder like /dev/shm, anyone may have been first. */
-static int make_step(const char *parent, const char *path, struct error *error)
+static int make_missing(const char *parent, const char *path, mode_t mode, struct error *error)
 {
-    struct stat above;
-    if (stat(parent, &above) != 0)
-        return error_system(error, "cannot use %s", parent);
-    bool shared = S_ISDIR(above.st_mode) && (above.st_mode & S_IWOTH) != 0;
-    if (shared && (above.st_mode & S_ISVTX) == 0)
-        return error_set(error, "any user could replace %s; run chmod o-w or chmod +t on %s", path,
-                         parent);
+    /* Members on one host may be making the same parents at the same time. */
+    if (mkdir(path, S_IRWXU) == 0 ? chmod(path, mode) != 0 : errno != EEXIST)
+        return error_system(error, "cannot make the folder %s", path);
+    return sync_folder(parent, error);
+}
 
+static int follow_link(struct walk *walk, const char *path, struct error *error)
+{
+    /* A missing target is not made: it may be on a disk that is not mounted yet. */
     struct stat found;
-    if (lstat(path, &found) != 0) {
-        /* Members on one host may be making the same parents at the same time. */
-        if ((mkdir(path, S_IRWXU) != 0 && errno != EEXIST) || lstat(path, &found) != 0)
-            return error_system(error, "cannot make the folder %s", path);
-        if (sync_folder(parent, error) != 0)
-            return -1;
+    char target[PATH_MAX] = "";
+    if (stat(path, &found) != 0 || readlink(path, target, sizeof target - 1) < 0)
+        return error_system(error, "cannot follow the link %s", path);
+    char rest[PATH_MAX];
+    if (++walk->links > MAX_LINKS ||
+        snprintf(rest, sizeof rest, "%s/%s", target, walk->rest) >= (int)sizeof rest)
+        return error_set(error, "the path through the link %s is too long", path);
+    memcpy(walk->rest, rest, strlen(rest) + 1);
+    if (target[0] == '/') {
+        walk->here[0] = '\0';
+        walk->shared = false;
     }
-    if (shared && found.st_uid != geteuid() && found.st_uid != 0)
-        return refuse_owner(path, found.st_uid, error);
     return 0;
 }
 
-static int make_private(const char *path, struct error *error)
+/* Makes or checks `path`, which is one name further than the walk has come. */
+static int make_step(struct walk *walk, const char *path, struct error *error)
+{
+    const char *parent = walk->here[0] != '\0' ? walk->here : "/";
+    struct stat found;
+    if (stat(parent, &found) != 0)
+        return error_system(error, "cannot use %s", parent);
+    if (S_ISDIR(found.st_mode) && (found.st_mode & S_IWOTH) != 0) {
+        walk->shared = true;
+        if ((found.st_mode & S_ISVTX) == 0)
+            return error_set(error, "any user could replace %s; run chmod o-w or chmod +t on %s",
+                             path, parent);
+    }
+    mode_t mode = walk->rest[0] != '\0' ? walk->parent_mode : S_IRWXU;
+    if (lstat(path, &found) != 0 && make_missing(parent, path, mode, error) != 0)
+        return -1;
+    if (lstat(path, &found) != 0)
+        return error_system(error, "cannot use %s", path);
+    if (walk->shared && found.st_uid != geteuid() && found.st_uid != 0)
+        return refuse_owner(path, found.st_uid, error);
+    if (S_ISLNK(found.st_mode))
+        return follow_link(walk, path, error);
+    memcpy(walk->here, path, strlen(path) + 1);
+    return 0;
+}
+
+static int check_own(const char *path, struct error *error)
 {
     struct stat found;
     if (stat(path, &found) != 0)
@@ -73,23 +113,35 @@ static int make_private(const char *path, struct error *error)
     if ((found.st_mode & S_IWOTH) != 0)
         return error_set(error, "any user can write to %s; check its files, then run chmod 700",
                          path);
-    if ((found.st_mode & (S_IRWXG | S_IRWXO)) != 0 && chmod(path, S_IRWXU) != 0)
-        return error_system(error, "cannot make %s private", path);
     return 0;
+}
+
+static int make_all(const char *path, mode_t parent_mode, struct error *error)
+{
+    struct walk walk = {.parent_mode = parent_mode};
+    (void)snprintf(walk.rest, sizeof walk.rest, "%s", path);
+    while (walk.rest[strspn(walk.rest, "/")] != '\0') {
+        const char *name = walk.rest + strspn(walk.rest, "/");
+        size_t length = strcspn(name, "/");
+        char step[PATH_MAX];
+        if (snprintf(step, sizeof step, "%s/%.*s", walk.here, (int)length, name) >= PATH_MAX)
+            return error_set(error, "the path %s is too long", path);
+        const char *after = name + length + strspn(name + length, "/");
+        memmove(walk.rest, after, strlen(after) + 1);
+        if (make_step(&walk, step, error) != 0)
+            return -1;
+    }
+    return check_own(path, error);
 }
 
 int folder_make(const char *path, struct error *error)
 {
-    char parent[PATH_MAX] = "/";
-    char step[PATH_MAX];
-    for (size_t end = strspn(path, "/"); path[end] != '\0'; end += strspn(path + end, "/")) {
-        end += strcspn(path + end, "/");
-        (void)snprintf(step, sizeof step, "%.*s", (int)end, path);
-        if (make_step(parent, step, error) != 0)
-            return -1;
-        memcpy(parent, step, strlen(step) + 1);
-    }
-    return make_private(path, error);
+    return make_all(path, S_IRWXU, error);
+}
+
+int folder_make_reachable(const char *path, struct error *error)
+{
+    return make_all(path, S_IRWXU | S_IXGRP | S_IXOTH, error);
 }
 
 static int refuse_holder(int fd, const char *path, struct error *error)

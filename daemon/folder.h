@@ -10,9 +10,13 @@
 
 /*
  * Makes the absolute `path` and its missing parents, durably. Refuses a folder that another user
- * owns, could have planted files in, or could swap for one of their own.
+ * owns, could have planted files in, or could swap for one of their own. It changes
+ * no mode of what exists, which a running daemon may be using: see privacy.h.
  */
 int folder_make(const char *path, struct error *error);
+
+/* The same, but any user may pass through the parents that it makes, as far as the folder. */
+int folder_make_reachable(const char *path, struct error *error);
 
 /* Gives a descriptor that holds the folder's lock, or -1. Waits a moment for a dying holder. */
 int folder_lock(const char *path, struct error *error);

@@ -3,30 +3,21 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/hello.h"
+#include "daemon/handshake.h"
 #include "daemon/listener.h"
 #include "daemon/log.h"
 
 #define CONNECT_DEADLINE_MS 1500
 #define HANDSHAKE_DEADLINE_MS 3000
 
-/* A flood pushes out the oldest, so a real peer, which needs two round trips, still gets in. */
 #define MAX_ACCEPTED 64
-
-_Static_assert(HELLO_MAX_BYTES <= FRAME_MAX_BYTES, "a hello fits one frame");
-
-enum meeting_stage {
-    AWAITING_CONNECTION,
-    AWAITING_HELLO,
-    AWAITING_WELCOME,
-};
 
 struct meeting {
     struct lobby *lobby;
     struct wire *wire;
-    bool dialed;
-    enum meeting_stage stage;
-    int peer; /* if accepted, only once its hello has come */
+    bool connected;
+    int host; /* if accepted: the first member that is listed with its address */
+    struct handshake handshake;
     struct sockaddr_storage address;
     TAILQ_ENTRY(meeting) siblings;
 };
@@ -52,7 +43,7 @@ static const struct sockaddr *address_of(const struct meeting *meeting)
 static void forget(struct meeting *meeting)
 {
     struct lobby *lobby = meeting->lobby;
-    if (meeting->dialed) {
+    if (meeting->handshake.dialed) {
         TAILQ_REMOVE(&lobby->dialed, meeting, siblings);
     } else {
         TAILQ_REMOVE(&lobby->accepted, meeting, siblings);
@@ -63,8 +54,8 @@ static void forget(struct meeting *meeting)
 
 static void fail(struct meeting *meeting, const char *why)
 {
-    if (meeting->dialed)
-        meeting->lobby->dial_failed(meeting->lobby->context, meeting->peer, why);
+    if (meeting->handshake.dialed)
+        meeting->lobby->dial_failed(meeting->lobby->context, meeting->handshake.peer, why);
     else if (why != NULL)
         log_nuisance("closed a connection from %s to the port for peers: %s",
                      host_of(address_of(meeting)).text, why);
@@ -72,82 +63,73 @@ static void fail(struct meeting *meeting, const char *why)
     forget(meeting);
 }
 
-static void make_hello(const struct meeting *meeting, struct hello *hello)
+static void send_frame(void *owner, enum frame_kind kind, const void *bytes, size_t length)
 {
-    const struct lobby *lobby = meeting->lobby;
-    hello_make(hello, &lobby->place->config, lobby->place->self, meeting->peer, lobby->identity);
+    const struct meeting *meeting = owner;
+    wire_send(meeting->wire, kind, bytes, length);
 }
 
-static void send_hello(struct meeting *meeting)
+static int check_caller(void *owner, struct error *error)
 {
-    struct hello hello;
-    uint8_t bytes[HELLO_MAX_BYTES];
-    make_hello(meeting, &hello);
-    wire_send(meeting->wire, FRAME_HELLO, bytes, hello_encode(&hello, bytes));
-}
-
-static int check_caller(const struct meeting *meeting, struct error *error)
-{
+    const struct meeting *meeting = owner;
     const struct lobby *lobby = meeting->lobby;
-    if (!directory_lists(lobby->directory, meeting->peer, address_of(meeting))) {
-        directory_refresh(lobby->directory, meeting->peer);
+    if (!directory_lists(lobby->directory, meeting->handshake.peer, address_of(meeting))) {
+        directory_refresh(lobby->directory, meeting->handshake.peer);
         return error_set(error, "that is not the address which %s lists for it",
                          lobby->place->config.path);
     }
-    if (meeting->peer < lobby->place->self)
+    if (meeting->handshake.peer < lobby->place->self)
         return error_set(error, "of two members, the one with the higher index calls");
     return 0;
 }
 
-static void receive_hello(struct meeting *meeting, const struct hello *theirs)
+/* What a caller says of itself is not repeated until it is proven, so that repeats look alike. */
+static void refuse(struct meeting *meeting, const char *why)
 {
-    if (!meeting->dialed) {
-        meeting->peer = theirs->sender;
-        send_hello(meeting);
-    }
-    struct hello ours;
-    struct error error;
-    make_hello(meeting, &ours);
-    if (hello_compare(&ours, theirs, &error) != 0 ||
-        (!meeting->dialed && check_caller(meeting, &error) != 0)) {
-        log_line("refused member %d at %s: %s", meeting->peer, host_of(address_of(meeting)).text,
-                 error.text);
-        fail(meeting, NULL);
-        return;
-    }
-    wire_send(meeting->wire, FRAME_WELCOME, "", 0);
-    meeting->stage = AWAITING_WELCOME;
+    struct address_text host = host_of(address_of(meeting));
+    if (meeting->handshake.peer == NO_MEMBER)
+        log_line("refused a caller at %s: %s", host.text, why);
+    else
+        log_line("refused member %d at %s: %s", meeting->handshake.peer, host.text, why);
+    fail(meeting, NULL);
 }
 
 static void on_frame(void *owner, uint16_t kind, const void *bytes, size_t length)
 {
     struct meeting *meeting = owner;
-    struct hello hello;
-    if (meeting->stage == AWAITING_WELCOME && kind == FRAME_WELCOME) {
+    struct error error;
+    switch (handshake_receive(&meeting->handshake, kind, bytes, length, &error)) {
+    case HANDSHAKE_GOES_ON:
+        break;
+    case HANDSHAKE_DONE:
         wire_set_deadline(meeting->wire, 0);
-        meeting->lobby->met(meeting->lobby->context, meeting->peer, meeting->wire);
+        meeting->lobby->met(meeting->lobby->context, meeting->handshake.peer, meeting->wire);
         forget(meeting);
-    } else if (meeting->stage == AWAITING_HELLO && kind == FRAME_HELLO &&
-               hello_decode(&hello, bytes, length)) {
-        receive_hello(meeting, &hello);
-    } else {
+        break;
+    case HANDSHAKE_REFUSED:
+        refuse(meeting, error.text);
+        break;
+    case HANDSHAKE_GARBAGE:
         fail(meeting, "it does not speak Baton's peer protocol");
+        break;
     }
 }
 
 static void on_connected(void *owner)
 {
     struct meeting *meeting = owner;
-    meeting->stage = AWAITING_HELLO;
+    meeting->connected = true;
     wire_set_deadline(meeting->wire, HANDSHAKE_DEADLINE_MS);
-    send_hello(meeting);
+    uint8_t nonce[SECRET_NONCE_BYTES];
+    secret_draw_nonce(nonce);
+    handshake_start(&meeting->handshake, nonce);
 }
 
 static void on_broken(void *owner, const char *why)
 {
     struct meeting *meeting = owner;
     struct error error;
-    if (meeting->dialed && meeting->stage != AWAITING_CONNECTION)
+    if (meeting->handshake.dialed && meeting->connected)
         error_set(&error, "%s during the handshake (if this lasts, see its log)", why);
     else
         error_set(&error, "%s", why);
@@ -156,13 +138,33 @@ static void on_broken(void *owner, const char *why)
 
 static const struct wire_handlers handlers = {on_connected, on_frame, on_broken};
 
-/* A stranger learns nothing, not even the hello. */
-static bool is_listed(struct lobby *lobby, const struct sockaddr *from)
+/* `peer` is whom to dial, or NO_MEMBER for a caller. */
+static struct meeting *make_meeting(struct lobby *lobby, int peer, const struct sockaddr *address)
+{
+    struct meeting *meeting = calloc(1, sizeof *meeting);
+    if (meeting == NULL)
+        return NULL;
+    meeting->lobby = lobby;
+    meeting->handshake = (struct handshake){
+        .place = lobby->place,
+        .identity = &lobby->identity,
+        .dialed = peer != NO_MEMBER,
+        .peer = peer,
+        .context = meeting,
+        .send = send_frame,
+        .check_caller = check_caller,
+    };
+    memcpy(&meeting->address, address, socket_address_length(address));
+    return meeting;
+}
+
+/* Gives NO_MEMBER for a stranger, who is sent nothing at all. */
+static int member_at(struct lobby *lobby, const struct sockaddr *from)
 {
     bool certain = true;
     for (int member = 0; member < MAX_MEMBERS; member++) {
         if (directory_lists(lobby->directory, member, from))
-            return true;
+            return member;
         certain = certain && directory_has_answer(lobby->directory, member);
     }
     /* A member's name may have moved to that address. */
@@ -171,36 +173,57 @@ static bool is_listed(struct lobby *lobby, const struct sockaddr *from)
     if (certain)
         log_nuisance("refused a connection from %s: no other member in %s has that address",
                      host_of(from).text, lobby->place->config.path);
-    return false;
+    return NO_MEMBER;
+}
+
+/*
+ * The oldest connection of the host that has the most, leaving out those that proved the secret.
+ * So a flood costs other hosts nothing, and a member on its own host has a few round trips' grace.
+ */
+static struct meeting *least_deserving(const struct lobby *lobby)
+{
+    size_t counts[MAX_MEMBERS] = {0};
+    struct meeting *oldest[MAX_MEMBERS] = {0};
+    struct meeting *choice = TAILQ_FIRST(&lobby->accepted);
+    size_t most = 0;
+    for (struct meeting *each = choice; each != NULL; each = TAILQ_NEXT(each, siblings)) {
+        if (each->handshake.proven)
+            continue;
+        if (counts[each->host]++ == 0)
+            oldest[each->host] = each;
+        if (counts[each->host] > most) {
+            most = counts[each->host];
+            choice = oldest[each->host];
+        }
+    }
+    return choice;
 }
 
 void lobby_accept(struct lobby *lobby, int fd, const struct sockaddr *from)
 {
-    struct meeting *meeting = is_listed(lobby, from) ? malloc(sizeof *meeting) : NULL;
+    int host = member_at(lobby, from);
+    struct meeting *meeting = host != NO_MEMBER ? make_meeting(lobby, NO_MEMBER, from) : NULL;
     if (meeting == NULL) {
         close(fd);
         return;
     }
-    *meeting = (struct meeting){.lobby = lobby, .stage = AWAITING_HELLO, .peer = NO_MEMBER};
-    memcpy(&meeting->address, from, socket_address_length(from));
+    meeting->host = host;
     meeting->wire = wire_adopt(lobby->loop, fd, &handlers, meeting);
     if (meeting->wire == NULL) {
         free(meeting);
         return;
     }
-    wire_set_deadline(meeting->wire, HANDSHAKE_DEADLINE_MS);
+    on_connected(meeting);
     TAILQ_INSERT_TAIL(&lobby->accepted, meeting, siblings);
     if (++lobby->accepted_count > MAX_ACCEPTED)
-        fail(TAILQ_FIRST(&lobby->accepted), "too many connections are waiting");
+        fail(least_deserving(lobby), "too many connections are waiting");
 }
 
 void lobby_dial(struct lobby *lobby, int peer, const struct sockaddr_storage *to)
 {
-    struct meeting *meeting = malloc(sizeof *meeting);
-    if (meeting != NULL) {
-        *meeting = (struct meeting){.lobby = lobby, .dialed = true, .peer = peer, .address = *to};
+    struct meeting *meeting = make_meeting(lobby, peer, (const struct sockaddr *)to);
+    if (meeting != NULL)
         meeting->wire = wire_dial(lobby->loop, &lobby->place->address, to, &handlers, meeting);
-    }
     if (meeting == NULL || meeting->wire == NULL) {
         free(meeting);
         lobby->dial_failed(lobby->context, peer, "out of memory");

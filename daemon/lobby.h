@@ -1,10 +1,4 @@
-/*
- * Connections between peers until their handshake ends.
- *
- * The dialer sends its hello, and the listener answers with its own even if they differ, so that
- * both can say why. Each sends a welcome if it accepts the other's, and a session begins on
- * receiving one. So a connection that its dialer gave up on long ago never replaces a live one.
- */
+/* Connections between peers until their handshake ends. Only listed addresses get this far. */
 #ifndef BATON_DAEMON_LOBBY_H
 #define BATON_DAEMON_LOBBY_H
 

@@ -7,23 +7,30 @@
 #include "daemon/listener.h"
 #include "daemon/log.h"
 #include "daemon/node/node.h"
+#include "daemon/privacy.h"
 #include "storage/posix_files.h"
 
 #define SEGMENT_BYTES (16 * MIB)
 
-static int take_folders(struct premises *premises, struct error *error)
+static int take_folder(const char *path, gid_t group, int *lock, struct error *error)
+{
+    if (privacy_check_parents(path, group, error) != 0)
+        return -1;
+    *lock = folder_lock(path, error);
+    return *lock < 0 ? -1 : privacy_close(path, error);
+}
+
+static int take_folders(struct premises *premises, gid_t group, struct error *error)
 {
     const struct place *place = premises->place;
-    if (folder_make(place->data_folder, error) != 0)
+    /* In this order, since they may share parents. */
+    if (folder_make_reachable(place->runtime_folder, error) != 0 ||
+        folder_make(place->data_folder, error) != 0 ||
+        take_folder(place->data_folder, group, &premises->data_lock, error) != 0)
         return -1;
-    premises->data_lock = folder_lock(place->data_folder, error);
-    if (premises->data_lock < 0 || folder_make(place->runtime_folder, error) != 0)
+    if (!folder_is_same(place->data_folder, place->runtime_folder) &&
+        take_folder(place->runtime_folder, group, &premises->runtime_lock, error) != 0)
         return -1;
-    if (!folder_is_same(place->data_folder, place->runtime_folder)) {
-        premises->runtime_lock = folder_lock(place->runtime_folder, error);
-        if (premises->runtime_lock < 0)
-            return -1;
-    }
     if (!folder_is_in_memory(place->runtime_folder))
         log_line("warning: %s is not on tmpfs, so the ring is slow and RDMA may refuse it; set "
                  "runtime_dir to a folder under /run or /dev/shm",
@@ -31,14 +38,18 @@ static int take_folders(struct premises *premises, struct error *error)
     return 0;
 }
 
-static int bind_sockets(struct premises *premises, struct error *error)
+static int bind_sockets(struct premises *premises, gid_t group, struct error *error)
 {
     const struct place *place = premises->place;
     premises->peer_socket = listener_bind_tcp((const struct sockaddr *)&place->address, error);
     if (premises->peer_socket < 0)
         return -1;
     premises->client_socket = listener_bind_unix(place->runtime_folder, SESSION_SOCKET_NAME, error);
-    return premises->client_socket < 0 ? -1 : 0;
+    if (premises->client_socket < 0)
+        return -1;
+    if (group == NO_GROUP)
+        return 0;
+    return privacy_share_socket(place->runtime_folder, SESSION_SOCKET_NAME, group, error);
 }
 
 static int open_store(struct premises *premises, struct error *error)
@@ -80,7 +91,9 @@ int premises_open(struct premises *premises, const struct place *place, struct e
         .peer_socket = -1,
         .client_socket = -1,
     };
-    if (take_folders(premises, error) == 0 && bind_sockets(premises, error) == 0 &&
+    gid_t group;
+    if (privacy_find_group(place->config.group, &group, error) == 0 &&
+        take_folders(premises, group, error) == 0 && bind_sockets(premises, group, error) == 0 &&
         open_store(premises, error) == 0 && open_ring(premises, error) == 0)
         return 0;
     premises_close(premises);

@@ -13,9 +13,12 @@
 #define FRAME_MAX_BYTES FABRIC_SETUP_BYTES
 
 enum frame_kind {
-    FRAME_HELLO = 1,   /* see hello.h */
-    FRAME_WELCOME = 2, /* the sender accepts the hello that it was sent */
-    FRAME_SETUP = 3,   /* for the fabric, once both are welcome */
+    FRAME_HELLO = 1,     /* see hello.h */
+    FRAME_WELCOME = 2,   /* the sender accepts the hello that it was sent */
+    FRAME_SETUP = 3,     /* for the fabric, once both are welcome */
+    FRAME_CHALLENGE = 4, /* see handshake.h, as for the next two */
+    FRAME_PROOF = 5,
+    FRAME_REFUSAL = 6,
 };
 
 struct wire;

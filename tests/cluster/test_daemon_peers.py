@@ -7,71 +7,18 @@ import random
 import shutil
 import socket
 import struct
-from typing import Callable, Optional
+from typing import Callable
 
 import pytest
 
 from member import Member
+from peer_port import (
+    HELLO, SETUP, WELCOME, call, frame, frames_until_closed, hello, meet, start_alone,
+)
 from programs import PATIENCE
 from scratch import Cluster
 
 MakeCluster = Callable[..., Cluster]
-
-HELLO, WELCOME, SETUP = 1, 2, 3
-
-
-def frame(kind: int, payload: bytes = b"") -> bytes:
-    return struct.pack("<IHH", len(payload), kind, 0) + payload
-
-
-def hello(cluster: Cluster, sender: int, receiver: int, version: int = 1) -> bytes:
-    fields = {0: "log", 1: "shm", 2: "memory", 3: "5000000", 4: "500000000"}
-    listed = cluster.hosts_file.read_text().splitlines()
-    fields.update({16 + member.index: listed[member.index] for member in cluster.members})
-    payload = b"BTNP" + struct.pack("<IIIQQ", version, sender, receiver, 0, 0)
-    for tag, text in fields.items():
-        payload += struct.pack("<HH", tag, len(text)) + text.encode()
-    return frame(HELLO, payload)
-
-
-def call(member: Member, source: str = "127.0.0.1") -> socket.socket:
-    return socket.create_connection(("127.0.0.1", member.port), PATIENCE, (source, 0))
-
-
-def next_frame(connection: socket.socket) -> Optional[int]:
-    """The next frame's kind, or None once the daemon has closed the connection."""
-
-    def receive(count: int) -> bytes:
-        data = b""
-        while len(data) < count:
-            part = connection.recv(count - len(data))
-            if not part:
-                raise ConnectionResetError
-            data += part
-        return data
-
-    try:
-        length, kind, _ = struct.unpack("<IHH", receive(8))
-        receive(length)
-    except ConnectionResetError:
-        return None
-    return int(kind)
-
-
-def frames_until_closed(connection: socket.socket) -> list[Optional[int]]:
-    return list(iter(lambda: next_frame(connection), None))
-
-
-def meet(connection: socket.socket, greeting: bytes) -> None:
-    connection.sendall(greeting + frame(WELCOME))
-    assert [next_frame(connection) for _ in range(3)] == [HELLO, WELCOME, SETUP]
-
-
-def start_alone(member: Member) -> Member:
-    started = member.log().count("ready for peers")
-    member.start()
-    member.wait_log("ready for peers", started + 1)
-    return member
 
 
 def descriptors(member: Member) -> int:

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "daemon/folder.h"
+#include "daemon/privacy.h"
 
 #define STRANGER 54321
 
@@ -65,6 +66,11 @@ START_TEST(missing_folders_are_made_private)
     ck_assert_int_eq(folder_make(at("a//b/node-0/"), &error), 0);
     ck_assert_uint_eq(mode_of("a"), 0700);
     ck_assert_uint_eq(mode_of("a/b/node-0"), 0700);
+
+    ck_assert_int_eq(folder_make_reachable(at("a/c/node-0/"), &error), 0);
+    ck_assert_uint_eq(mode_of("a"), 0700);
+    ck_assert_uint_eq(mode_of("a/c"), 0711);
+    ck_assert_uint_eq(mode_of("a/c/node-0"), 0700);
 }
 END_TEST
 
@@ -72,9 +78,39 @@ START_TEST(only_the_members_own_folder_is_tightened)
 {
     prepare("a", 0755);
     prepare("a/node-0", 0755);
+    prepare("a/node-0/inside", 0777);
+    ck_assert_int_eq(symlink("..", at("a/node-0/link")), 0);
     ck_assert_int_eq(folder_make(at("a/node-0"), &error), 0);
+    ck_assert_int_eq(privacy_close(at("a/node-0"), &error), 0);
     ck_assert_uint_eq(mode_of("a"), 0755);
     ck_assert_uint_eq(mode_of("a/node-0"), 0700);
+    ck_assert_uint_eq(mode_of("a/node-0/inside"), 0700);
+}
+END_TEST
+
+START_TEST(links_are_followed_and_the_way_behind_them_is_checked)
+{
+    prepare("a", 0700);
+    prepare("a/b", 0700);
+    ck_assert_int_eq(symlink("../a/./b/", at("a/relative")), 0);
+    char target[PATH_MAX];
+    (void)snprintf(target, sizeof target, "%s", at("a/relative"));
+    ck_assert_int_eq(symlink(target, at("absolute")), 0);
+    ck_assert_int_eq(folder_make(at("absolute/node-0"), &error), 0);
+    ck_assert_uint_eq(mode_of("a/b/node-0"), 0700);
+
+    ck_assert_int_eq(chmod(at("a"), 0777), 0);
+    expect_refusal("absolute/node-0", "any user could replace");
+}
+END_TEST
+
+START_TEST(a_link_to_nowhere_is_refused)
+{
+    ck_assert_int_eq(symlink("unmounted", at("a")), 0);
+    expect_refusal("a/node-0", "cannot follow the link");
+    ck_assert_int_ne(access(at("unmounted"), F_OK), 0);
+    ck_assert_int_eq(symlink("loop", at("loop")), 0);
+    expect_refusal("loop/node-0", "cannot follow the link");
 }
 END_TEST
 
@@ -113,6 +149,16 @@ START_TEST(what_another_user_put_there_is_refused)
     ck_assert_int_eq(lchown(at("shm/baton"), STRANGER, STRANGER), 0);
     expect_refusal("shm/baton/node-1", "belongs to user 54321");
     ck_assert_int_ne(access(at("node-1"), F_OK), 0);
+
+    ck_assert_int_eq(symlink("shm/baton", at("our-link")), 0);
+    expect_refusal("our-link/node-1", "belongs to user 54321");
+
+    prepare("shm/ours", 0755);
+    prepare("shm/ours/theirs", 0755);
+    ck_assert_int_eq(chown(at("shm/ours/theirs"), STRANGER, STRANGER), 0);
+    expect_refusal("shm/ours/theirs/node-1", "belongs to user 54321");
+    ck_assert_int_eq(privacy_close(at("shm/ours"), &error), -1);
+    ck_assert_ptr_nonnull(strstr(error.text, "theirs belongs to user 54321"));
 }
 END_TEST
 
@@ -135,6 +181,8 @@ int main(void)
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, missing_folders_are_made_private);
     tcase_add_test(tests, only_the_members_own_folder_is_tightened);
+    tcase_add_test(tests, links_are_followed_and_the_way_behind_them_is_checked);
+    tcase_add_test(tests, a_link_to_nowhere_is_refused);
     tcase_add_test(tests, a_shared_parent_must_be_sticky);
     tcase_add_test(tests, a_folder_open_to_all_is_refused);
     tcase_add_test(tests, a_file_in_the_way_is_refused);

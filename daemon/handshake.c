@@ -1,0 +1,205 @@
+#include "daemon/handshake.h"
+
+#include <sodium.h>
+
+#include "daemon/hello.h"
+
+#define SAME_SECRET "set secret_file on every host, to copies of one file"
+
+_Static_assert(HELLO_MAX_BYTES <= FRAME_MAX_BYTES, "a hello fits one frame");
+_Static_assert(HELLO_DIGEST_BYTES == crypto_hash_sha256_BYTES, "the digest is SHA-256");
+
+/* In words that suit either side, once the first two are swapped for the caller. */
+static const char *const refusal_texts[] = {
+    [REFUSAL_WANTS_SECRET] = "there is a secret here but none there; " SAME_SECRET,
+    [REFUSAL_HAS_NO_SECRET] = "there is a secret there but none here; " SAME_SECRET,
+    [REFUSAL_OTHER_SECRET] = "the secret here differs from the one there; " SAME_SECRET
+                             ", and restart the member that differs",
+    [REFUSAL_OTHER_VERSION] = "it proves the secret in another way; run the same version of Baton "
+                              "on every host",
+    [REFUSAL_OTHER_MEMBER] = "the call reached another member than it was meant for; check the "
+                             "hosts files, and what their names resolve to",
+};
+
+static enum handshake_result refuse(const struct handshake *handshake, enum refusal refusal,
+                                    struct error *error)
+{
+    if (!handshake->dialed)
+        handshake->send(handshake->context, FRAME_REFUSAL, &(uint8_t){(uint8_t)refusal}, 1);
+    error_set(error, "%s", refusal_texts[refusal]);
+    return HANDSHAKE_REFUSED;
+}
+
+static enum handshake_result receive_refusal(const struct handshake *handshake,
+                                             const uint8_t *bytes, size_t length,
+                                             struct error *error)
+{
+    if (length != 1 || bytes[0] < REFUSAL_WANTS_SECRET || bytes[0] > REFUSAL_OTHER_MEMBER)
+        return HANDSHAKE_GARBAGE;
+    if (bytes[0] == REFUSAL_WANTS_SECRET)
+        return refuse(handshake, REFUSAL_HAS_NO_SECRET, error);
+    if (bytes[0] == REFUSAL_HAS_NO_SECRET)
+        return refuse(handshake, REFUSAL_WANTS_SECRET, error);
+    return refuse(handshake, bytes[0], error);
+}
+
+static const char *purpose_of(enum frame_kind kind, bool from_caller)
+{
+    if (kind == FRAME_PROOF)
+        return from_caller ? "peer caller proof" : "peer listener proof";
+    return from_caller ? "peer caller welcome" : "peer listener welcome";
+}
+
+static void send_proof(const struct handshake *handshake, enum frame_kind kind)
+{
+    const struct secret *secret = &handshake->place->secret;
+    uint8_t proof[SECRET_PROOF_BYTES] = {0};
+    if (secret->set)
+        secret_prove(secret, purpose_of(kind, handshake->dialed), &handshake->transcript,
+                     sizeof handshake->transcript, proof);
+    handshake->send(handshake->context, kind, proof, secret->set ? sizeof proof : 0);
+}
+
+static bool is_proof(const struct handshake *handshake, const void *bytes, size_t length)
+{
+    return length == SECRET_PROOF_BYTES &&
+           secret_checks(&handshake->place->secret,
+                         purpose_of(handshake->awaited, !handshake->dialed), &handshake->transcript,
+                         sizeof handshake->transcript, bytes);
+}
+
+static void make_hello(const struct handshake *handshake, struct hello *hello)
+{
+    const struct place *place = handshake->place;
+    hello_make(hello, &place->config, place->self, handshake->peer, *handshake->identity);
+}
+
+static void send_hello(struct handshake *handshake)
+{
+    struct hello hello;
+    uint8_t bytes[HELLO_MAX_BYTES];
+    make_hello(handshake, &hello);
+    size_t length = hello_encode(&hello, bytes);
+    crypto_hash_sha256(handshake->transcript.hellos[handshake->dialed], bytes, length);
+    handshake->send(handshake->context, FRAME_HELLO, bytes, length);
+}
+
+static void send_challenge(struct handshake *handshake, uint32_t receiver)
+{
+    struct challenge *ours = &handshake->transcript.challenges[handshake->dialed];
+    ours->magic = HELLO_MAGIC;
+    ours->version = CHALLENGE_VERSION;
+    ours->sender = (uint32_t)handshake->place->self;
+    ours->receiver = receiver;
+    handshake->send(handshake->context, FRAME_CHALLENGE, ours, sizeof *ours);
+}
+
+void handshake_start(struct handshake *handshake, const uint8_t nonce[SECRET_NONCE_BYTES])
+{
+    bool has_secret = handshake->place->secret.set;
+    memcpy(handshake->transcript.challenges[handshake->dialed].nonce, nonce, SECRET_NONCE_BYTES);
+    handshake->awaited = has_secret ? FRAME_CHALLENGE : FRAME_HELLO;
+    if (handshake->dialed && has_secret)
+        send_challenge(handshake, (uint32_t)handshake->peer);
+    else if (handshake->dialed)
+        send_hello(handshake);
+}
+
+static enum handshake_result receive_challenge(struct handshake *handshake, const void *bytes,
+                                               size_t length, struct error *error)
+{
+    struct challenge *theirs = &handshake->transcript.challenges[!handshake->dialed];
+    memcpy(theirs, bytes, min_u64(length, sizeof *theirs));
+    if (length < offsetof(struct challenge, sender) || theirs->magic != HELLO_MAGIC)
+        return HANDSHAKE_GARBAGE;
+    if (theirs->version != CHALLENGE_VERSION)
+        return refuse(handshake, REFUSAL_OTHER_VERSION, error);
+    if (length != sizeof *theirs)
+        return HANDSHAKE_GARBAGE;
+    /* Otherwise whoever holds an absent member's port could pass its calls on to another. */
+    if (theirs->receiver != (uint32_t)handshake->place->self ||
+        (handshake->dialed && theirs->sender != (uint32_t)handshake->peer))
+        return refuse(handshake, REFUSAL_OTHER_MEMBER, error);
+    if (handshake->dialed)
+        send_proof(handshake, FRAME_PROOF);
+    else
+        send_challenge(handshake, theirs->sender);
+    handshake->awaited = FRAME_PROOF;
+    return HANDSHAKE_GOES_ON;
+}
+
+static enum handshake_result receive_proof(struct handshake *handshake, const void *bytes,
+                                           size_t length, struct error *error)
+{
+    if (!is_proof(handshake, bytes, length))
+        return refuse(handshake, REFUSAL_OTHER_SECRET, error);
+    handshake->proven = true;
+    if (handshake->dialed)
+        send_hello(handshake);
+    else
+        send_proof(handshake, FRAME_PROOF);
+    handshake->awaited = FRAME_HELLO;
+    return HANDSHAKE_GOES_ON;
+}
+
+static enum handshake_result receive_hello(struct handshake *handshake, const void *bytes,
+                                           size_t length, struct error *error)
+{
+    struct hello ours;
+    struct hello theirs;
+    if (!hello_decode(&theirs, bytes, length))
+        return HANDSHAKE_GARBAGE;
+    crypto_hash_sha256(handshake->transcript.hellos[!handshake->dialed], bytes, length);
+    if (!handshake->dialed) {
+        handshake->peer = theirs.sender;
+        send_hello(handshake);
+    }
+    make_hello(handshake, &ours);
+    if (hello_compare(&ours, &theirs, error) != 0 ||
+        (!handshake->dialed && handshake->check_caller(handshake->context, error) != 0))
+        return HANDSHAKE_REFUSED;
+    send_proof(handshake, FRAME_WELCOME);
+    handshake->awaited = FRAME_WELCOME;
+    return HANDSHAKE_GOES_ON;
+}
+
+static enum handshake_result receive_welcome(const struct handshake *handshake, const void *bytes,
+                                             size_t length, struct error *error)
+{
+    if (!handshake->place->secret.set || is_proof(handshake, bytes, length))
+        return HANDSHAKE_DONE;
+    error_set(error, "the handshake was altered on its way; check what lies between the hosts");
+    return HANDSHAKE_REFUSED;
+}
+
+static enum handshake_result receive_unexpected(const struct handshake *handshake, uint16_t kind,
+                                                const void *bytes, size_t length,
+                                                struct error *error)
+{
+    if (handshake->dialed)
+        return kind == FRAME_REFUSAL ? receive_refusal(handshake, bytes, length, error)
+                                     : HANDSHAKE_GARBAGE;
+    if (kind == FRAME_HELLO && handshake->awaited == FRAME_CHALLENGE)
+        return refuse(handshake, REFUSAL_WANTS_SECRET, error);
+    if (kind == FRAME_CHALLENGE && !handshake->place->secret.set &&
+        handshake->awaited == FRAME_HELLO)
+        return refuse(handshake, REFUSAL_HAS_NO_SECRET, error);
+    return HANDSHAKE_GARBAGE;
+}
+
+enum handshake_result handshake_receive(struct handshake *handshake, uint16_t kind,
+                                        const void *bytes, size_t length, struct error *error)
+{
+    if (kind != handshake->awaited)
+        return receive_unexpected(handshake, kind, bytes, length, error);
+    switch (handshake->awaited) {
+    case FRAME_CHALLENGE:
+        return receive_challenge(handshake, bytes, length, error);
+    case FRAME_PROOF:
+        return receive_proof(handshake, bytes, length, error);
+    case FRAME_HELLO:
+        return receive_hello(handshake, bytes, length, error);
+    default:
+        return receive_welcome(handshake, bytes, length, error);
+    }
+}

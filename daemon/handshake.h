@@ -1,0 +1,82 @@
+/*
+ * What two members say before a session begins. It does no I/O of its own.
+ *
+ *     caller                   listener
+ *     challenge        ->                   these four only with a secret
+ *                      <-      challenge
+ *     proof            ->                   of both challenges
+ *                      <-      proof
+ *     hello            ->
+ *                      <-      hello        even if they differ, so that both can say why
+ *     welcome         <->      welcome      with a secret, a proof of all challenges and hellos
+ *
+ * So a caller without the secret gets neither a hello, nor a proof to test guesses against. Each
+ * of the four proofs has a purpose of its own. A session begins on receiving a welcome, so a
+ * connection that its caller gave up on long ago never replaces a live one.
+ */
+#ifndef BATON_DAEMON_HANDSHAKE_H
+#define BATON_DAEMON_HANDSHAKE_H
+
+#include "daemon/node/node.h"
+#include "daemon/place.h"
+#include "daemon/wire.h"
+
+#define CHALLENGE_VERSION 1
+#define HELLO_DIGEST_BYTES 32
+
+/* Little-endian. Every version begins with the same magic and version. */
+struct challenge {
+    uint32_t magic; /* as in a hello */
+    uint32_t version;
+    uint32_t sender;
+    uint32_t receiver;
+    uint8_t nonce[SECRET_NONCE_BYTES];
+};
+
+/* What proofs cover. In each pair the listener's comes first. */
+struct transcript {
+    struct challenge challenges[2];
+    uint8_t hellos[2][HELLO_DIGEST_BYTES]; /* SHA-256 */
+};
+_Static_assert(sizeof(struct transcript) == 160, "an exchanged format");
+
+/* The one byte of a FRAME_REFUSAL, which a listener sends in place of a challenge or proof. */
+enum refusal {
+    REFUSAL_WANTS_SECRET = 1,
+    REFUSAL_HAS_NO_SECRET = 2,
+    REFUSAL_OTHER_SECRET = 3,
+    REFUSAL_OTHER_VERSION = 4,
+    REFUSAL_OTHER_MEMBER = 5,
+};
+
+enum handshake_result {
+    HANDSHAKE_GOES_ON,
+    HANDSHAKE_DONE,
+    HANDSHAKE_REFUSED, /* the error says why */
+    HANDSHAKE_GARBAGE,
+};
+
+struct handshake {
+    const struct place *place;
+    const struct node_identity *identity;
+    bool dialed;
+    int peer; /* a listener's is NO_MEMBER until a hello has come */
+
+    void *context;
+    void (*send)(void *context, enum frame_kind kind, const void *bytes, size_t length);
+    /* A listener's last word on a caller whose hello fits. */
+    int (*check_caller)(void *context, struct error *error);
+
+    enum frame_kind awaited;
+    bool proven; /* the other side knows the secret */
+    struct transcript transcript;
+};
+
+/* The caller has filled in all before `awaited`, and zeroed the rest. The nonce must be fresh. */
+void handshake_start(struct handshake *handshake, const uint8_t nonce[SECRET_NONCE_BYTES]);
+
+/* Call it for each frame, for as long as it goes on. */
+enum handshake_result handshake_receive(struct handshake *handshake, uint16_t kind,
+                                        const void *bytes, size_t length, struct error *error);
+
+#endif

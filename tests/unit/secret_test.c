@@ -1,0 +1,128 @@
+/* Reading the secret's file, and what proofs and passwords depend on. */
+#include <check.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/secret.h"
+
+#define TEXT "sixteen bytes..."
+
+static char path[64];
+static struct secret secret;
+static struct error error;
+
+static void set_up(void)
+{
+    (void)snprintf(path, sizeof path, "/tmp/baton-secret-XXXXXX");
+    ck_assert_int_eq(close(mkstemp(path)), 0);
+}
+
+static void tear_down(void)
+{
+    (void)remove(path);
+}
+
+static int load(const char *text)
+{
+    FILE *file = fopen(path, "w");
+    ck_assert_ptr_nonnull(file);
+    ck_assert_int_ge(fputs(text, file), 0);
+    ck_assert_int_eq(fclose(file), 0);
+    return secret_load(&secret, path, &error);
+}
+
+static void expect_refusal(int result, const char *text)
+{
+    ck_assert_int_eq(result, -1);
+    ck_assert(!secret.set);
+    ck_assert_msg(strstr(error.text, text) != NULL, "%s", error.text);
+}
+
+START_TEST(the_password_is_the_text_without_the_space_around_it)
+{
+    ck_assert_int_eq(load(" \t" TEXT "\r\n\n"), 0);
+    ck_assert(secret_is(&secret, TEXT, 16));
+    ck_assert(!secret_is(&secret, TEXT, 15));
+    ck_assert(!secret_is(&secret, TEXT "\n", 17));
+    ck_assert(!secret_is(&secret, "", 0));
+}
+END_TEST
+
+START_TEST(the_length_is_bounded)
+{
+    expect_refusal(load(""), "under 16 bytes");
+    expect_refusal(load("fifteen bytes..\n"), "under 16 bytes");
+    char text[1026] = "";
+    memset(text, 'x', 1024);
+    ck_assert_int_eq(load(text), 0);
+    text[1024] = 'x';
+    expect_refusal(load(text), "over 1024 bytes");
+}
+END_TEST
+
+START_TEST(only_a_regular_file_that_is_closed_to_others_will_do)
+{
+    ck_assert_int_eq(chmod(path, 0640), 0);
+    ck_assert_int_eq(load(TEXT), 0);
+    ck_assert_int_eq(chmod(path, 0604), 0);
+    expect_refusal(load(TEXT), "chmod o=");
+    ck_assert_int_eq(unlink(path), 0);
+    expect_refusal(secret_load(&secret, path, &error), "No such file");
+    ck_assert_int_eq(mkfifo(path, 0600), 0);
+    expect_refusal(secret_load(&secret, path, &error), "not a regular file");
+}
+END_TEST
+
+START_TEST(a_proof_fits_one_secret_purpose_and_transcript)
+{
+    uint8_t proof[SECRET_PROOF_BYTES];
+    ck_assert_int_eq(load(TEXT), 0);
+    secret_prove(&secret, "ab", "cd", 2, proof);
+    ck_assert(secret_checks(&secret, "ab", "cd", 2, proof));
+    ck_assert(!secret_checks(&secret, "ax", "cd", 2, proof));
+    ck_assert(!secret_checks(&secret, "ab", "cx", 2, proof));
+    ck_assert(!secret_checks(&secret, "a", "bcd", 3, proof));
+    for (size_t i = 0; i < sizeof proof; i++) {
+        proof[i] ^= 1;
+        ck_assert(!secret_checks(&secret, "ab", "cd", 2, proof));
+        proof[i] ^= 1;
+    }
+    ck_assert_int_eq(load(TEXT "!"), 0);
+    ck_assert(!secret_checks(&secret, "ab", "cd", 2, proof));
+}
+END_TEST
+
+START_TEST(nothing_matches_a_secret_that_is_not_set)
+{
+    uint8_t proof[SECRET_PROOF_BYTES];
+    ck_assert_int_eq(secret_load(&secret, "", &error), 0);
+    secret_prove(&secret, "ab", "cd", 2, proof);
+    ck_assert(!secret_checks(&secret, "ab", "cd", 2, proof));
+
+    ck_assert_int_eq(load(TEXT), 0);
+    secret_forget(&secret);
+    ck_assert(!secret_is(&secret, TEXT, 16));
+    ck_assert_mem_eq(secret.key, (uint8_t[sizeof secret.key]){0}, sizeof secret.key);
+}
+END_TEST
+
+int main(void)
+{
+    TCase *tests = tcase_create("secret");
+    tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_test(tests, the_password_is_the_text_without_the_space_around_it);
+    tcase_add_test(tests, the_length_is_bounded);
+    tcase_add_test(tests, only_a_regular_file_that_is_closed_to_others_will_do);
+    tcase_add_test(tests, a_proof_fits_one_secret_purpose_and_transcript);
+    tcase_add_test(tests, nothing_matches_a_secret_that_is_not_set);
+    tcase_set_timeout(tests, 60);
+    Suite *suite = suite_create("common");
+    suite_add_tcase(suite, tests);
+    SRunner *runner = srunner_create(suite);
+    srunner_run_all(runner, CK_ENV);
+    int failed = srunner_ntests_failed(runner);
+    srunner_free(runner);
+    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
