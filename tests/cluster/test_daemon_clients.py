@@ -1,7 +1,6 @@
 """A client that breaks the rules of common/session.h harms only itself."""
 
 import contextlib
-import mmap
 import os
 import random
 import resource
@@ -9,86 +8,19 @@ import socket
 import struct
 import subprocess
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import Callable
 
 import pytest
 
 from member import Member
-from programs import PATIENCE
+from raw_session import (
+    APPEND, CLIENT_ASLEEP, PAGE_BYTES, READ, REPLIES_CONSUMED, REPLIES_PRODUCED, REQUESTS_PRODUCED,
+    STATUS, Session, connect, request, session_with, wait_no_sessions,
+)
 from scratch import Cluster
 from workload import audit, common_log, under_load
 
 MakeCluster = Callable[..., Cluster]
-
-PAGE_BYTES = 4096
-QUEUE_BYTES = 2 << 20
-REQUESTS_PRODUCED, REPLIES_PRODUCED, REPLIES_CONSUMED, CLIENT_ASLEEP = 0, 256, 384, 640
-APPEND, STATUS = 1, 16
-
-
-def connect(member: Member) -> socket.socket:
-    connection = socket.socket(socket.AF_UNIX)
-    connection.settimeout(PATIENCE)
-    connection.connect(str(member.runtime_dir / "socket"))
-    return connection
-
-
-def request(kind: int, length: int = 0) -> bytes:
-    return struct.pack("<IHH56x", length, kind, 0)
-
-
-class Session:
-    """A client without libbaton, and so without its manners."""
-
-    def __init__(self, member: Member) -> None:
-        self.socket = connect(member)
-        hello, (self.memory_fd,), _, _ = socket.recv_fds(self.socket, 16, 1)
-        assert hello == b"BTNS" + struct.pack("<III", 1, member.index, 0)
-        self.memory = mmap.mmap(self.memory_fd, PAGE_BYTES + 2 * QUEUE_BYTES)
-        self.words = memoryview(self.memory).cast("Q")
-        self.position = 0
-
-    def set(self, offset: int, value: int) -> None:
-        self.words[offset // 8] = value
-
-    def get(self, offset: int) -> int:
-        return self.words[offset // 8]
-
-    def ring(self) -> None:
-        with contextlib.suppress(BrokenPipeError, ConnectionResetError):
-            self.socket.send(b"\0")
-
-    def publish(self, data: bytes) -> None:
-        start = PAGE_BYTES + self.position
-        self.memory[start:start + len(data)] = data
-        self.position += len(data)
-        self.set(REQUESTS_PRODUCED, self.position)
-        self.ring()
-
-    def wait_closed(self) -> None:
-        with contextlib.suppress(ConnectionResetError):
-            while self.socket.recv(4096):
-                pass
-
-    def close(self) -> None:
-        self.words.release()
-        self.memory.close()
-        os.close(self.memory_fd)
-        self.socket.close()
-
-
-@contextlib.contextmanager
-def session_with(member: Member) -> Iterator[Session]:
-    with contextlib.closing(Session(member)) as session:
-        yield session
-
-
-def wait_no_sessions(cluster: Cluster) -> None:
-    def none_left() -> bool:
-        maps = (Path(f"/proc/{member.pid}/maps").read_text() for member in cluster.members)
-        return not any("baton-session" in text for text in maps)
-
-    cluster.wait(none_left, "all sessions to be freed")
 
 
 def wakeups(member: Member) -> int:
@@ -156,6 +88,24 @@ def test_a_broken_queue_ends_only_that_session(cluster: Cluster, role: str) -> N
     assert not load.failures()
     wait_no_sessions(cluster)
     audit(cluster, [load])
+
+
+def test_a_reader_that_stops_reading_loses_only_its_session(cluster: Cluster) -> None:
+    cluster.wait_commit(*cluster.append("x" * 500_000))
+    with under_load(cluster, "good") as load:
+        for member in cluster.members:
+            with session_with(member) as session:
+                # Four replies fill the queue.
+                for _ in range(4):
+                    answered = session.get(REPLIES_PRODUCED)
+                    session.publish(request(READ, count=1))
+                    cluster.wait(lambda: session.get(REPLIES_PRODUCED) > answered, "an answer")
+                load.wait_progress()
+                session.publish(request(READ, count=1))
+                session.wait_closed()
+            member.wait_log("it does not read its replies")
+    assert not load.failures()
+    wait_no_sessions(cluster)
 
 
 def test_half_a_request_holds_up_nothing_and_is_never_appended(cluster: Cluster) -> None:
