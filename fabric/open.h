@@ -28,6 +28,15 @@ struct fabric *shm_fabric_open(const struct fabric_options *options, struct erro
 struct fabric *verbs_fabric_open(const struct fabric_options *options, struct error *error);
 struct fabric *ofi_fabric_open(const struct fabric_options *options, struct error *error);
 
+typedef struct fabric *fabric_opener(const struct fabric_options *options, struct error *error);
+
+static inline fabric_opener *fabric_opener_of(enum config_fabric kind)
+{
+    if (kind == FABRIC_SHM)
+        return shm_fabric_open;
+    return kind == FABRIC_OFI ? ofi_fabric_open : verbs_fabric_open;
+}
+
 /*
  * Loads libfabric, as ofi_fabric_open() otherwise does. That sets an environment variable, so a
  * program with threads calls this before it starts them.

@@ -46,7 +46,7 @@ uint64_t region_page_bytes(void)
     return (uint64_t)sysconf(_SC_PAGESIZE);
 }
 
-static uint64_t file_bytes(uint64_t ring_bytes)
+uint64_t region_file_bytes(uint64_t ring_bytes)
 {
     return 2 * region_page_bytes() + GRANTED_RING_OFFSET + ring_bytes;
 }
@@ -67,7 +67,7 @@ static void point_at(struct region *region, uint8_t *mapping, uint64_t ring_byte
 static void unmap(struct region *region)
 {
     if (region->keep)
-        munmap(identity_of(region), file_bytes(region->ring_bytes));
+        munmap(identity_of(region), region_file_bytes(region->ring_bytes));
     region->keep = NULL;
     region->guard = NULL;
     region->granted = NULL;
@@ -106,7 +106,7 @@ static void *replace_file(struct region *region, uint64_t ring_bytes, const void
 {
     char draft[DRAFT_PATH_BYTES];
     draft_path(draft, region);
-    uint64_t bytes = file_bytes(ring_bytes);
+    uint64_t bytes = region_file_bytes(ring_bytes);
     int fd = tmpfs_create(draft, bytes, error);
     if (fd < 0)
         return NULL;
@@ -148,7 +148,7 @@ int region_renew(struct region *region, uint64_t ring_bytes, struct error *error
 int region_move(struct region *region, struct error *error)
 {
     void *home = identity_of(region);
-    uint64_t bytes = file_bytes(region->ring_bytes);
+    uint64_t bytes = region_file_bytes(region->ring_bytes);
     void *mapping = replace_file(region, region->ring_bytes, home, bytes, error);
     if (!mapping)
         return -1;
@@ -231,7 +231,7 @@ static int adopt(struct region *region, uint64_t ring_bytes, const struct proces
     if (fstat(region->fd, &status) < 0)
         return error_system(error, "cannot examine %s", region->path);
     uint64_t bytes = (uint64_t)status.st_size;
-    if (ring_bytes == 0 || ring_bytes > bytes || bytes != file_bytes(ring_bytes))
+    if (ring_bytes == 0 || ring_bytes > bytes || bytes != region_file_bytes(ring_bytes))
         return error_set(error,
                          "%s is damaged: its size does not match its header; remove it, and this"
                          " member will start as after a power loss",

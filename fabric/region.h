@@ -46,4 +46,6 @@ void region_close(struct region *region);
 /* The size of pages 0 and 1: the host's page size, so that a peer can map all but page 0. */
 uint64_t region_page_bytes(void);
 
+uint64_t region_file_bytes(uint64_t ring_bytes);
+
 #endif

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/mman.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 static int reserve(int fd, const char *path, uint64_t bytes, struct error *error)
@@ -17,8 +18,11 @@ static int reserve(int fd, const char *path, uint64_t bytes, struct error *error
 
     errno = cause;
     error_system(error, "cannot reserve %" PRIu64 " bytes for %s", bytes, path);
-    return error_set(error, "%s; make room there, lower ring_size, or choose another runtime_dir",
-                     error->text);
+    struct statvfs system;
+    if (cause == ENOSPC && fstatvfs(fd, &system) == 0)
+        error_set(error, "%s (%" PRIu64 " bytes are free)", error->text,
+                  (uint64_t)system.f_bavail * system.f_frsize);
+    return error_set(error, "%s; " TMPFS_REMEDY, error->text);
 }
 
 int tmpfs_create(const char *path, uint64_t bytes, struct error *error)

@@ -6,6 +6,10 @@
 
 #include "common/error.h"
 
+#define TMPFS_REMEDY                                                                           \
+    "make room there (for a container, raise --shm-size), lower ring_size, or choose another " \
+    "runtime_dir"
+
 /*
  * Puts a new, zeroed, private file in the place of whatever is at `path`, and gives its descriptor.
  * All its space is reserved, since a full tmpfs would otherwise show as SIGBUS at some later store.
