@@ -8,13 +8,12 @@
 
 #include "common/address.h"
 #include "daemon/check.h"
+#include "daemon/doctor/doctor.h"
 #include "daemon/log.h"
 #include "daemon/options.h"
 #include "daemon/server.h"
 #include "daemon/signals.h"
 #include "fabric/open.h"
-
-#define EXIT_USAGE 2
 
 static int complain(int status, const struct error *error)
 {
@@ -84,12 +83,26 @@ static void fill_standard_descriptors(void)
         close(fd);
 }
 
-static int run(const struct place *place)
+static void prepare_process(void)
 {
     fill_standard_descriptors();
     umask(S_IRWXG | S_IRWXO);
     raise_limit(RLIMIT_NOFILE);
     raise_limit(RLIMIT_MEMLOCK);
+}
+
+/* Under the limits that a member would have. */
+static int doctor(const struct options *options)
+{
+    prepare_process();
+    int status = doctor_run(options);
+    int output_status = finish_output();
+    return status != EXIT_SUCCESS ? status : output_status;
+}
+
+static int run(const struct place *place)
+{
+    prepare_process();
     signals_catch();
     struct error error;
     if (place->config.fabric == FABRIC_OFI && ofi_fabric_load(&error) != 0)
@@ -121,6 +134,8 @@ int main(int argc, char **argv)
         (void)fputs(options.help ? options_help : "batond " PACKAGE_VERSION "\n", stdout);
         return finish_output();
     }
+    if (options.doctor)
+        return doctor(&options);
     if (load(&place.config, &options, &error) != 0)
         return complain(EXIT_USAGE, &error);
     if (options.check)

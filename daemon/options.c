@@ -7,7 +7,7 @@
 #include "common/bounds.h"
 
 const char options_help[] =
-    "Usage: batond [-c FILE] [--index N] [--check [--json]]\n"
+    "Usage: batond [-c FILE] [--index N] [--check [--json] | --doctor [--json]]\n"
     "\n"
     "Runs one member of a Baton cluster in the foreground, and logs to standard error.\n"
     "\n"
@@ -15,7 +15,8 @@ const char options_help[] =
     "                     else /etc/baton/hosts.conf\n"
     "      --index N      which member this is, if several addresses are this host's\n"
     "      --check        print what the file says and exit, contacting no member\n"
-    "      --json         with --check: print it as JSON\n"
+    "      --doctor       check this host and its links and exit, as `baton doctor` does\n"
+    "      --json         with --check or --doctor: print JSON\n"
     "  -h, --help         print this help\n"
     "      --version      print the version\n"
     "\n"
@@ -25,6 +26,7 @@ const char options_help[] =
 enum {
     OPTION_INDEX = 256,
     OPTION_CHECK,
+    OPTION_DOCTOR,
     OPTION_JSON,
     OPTION_VERSION,
 };
@@ -33,6 +35,7 @@ static const struct option long_options[] = {
     {"config", required_argument, NULL, 'c'},
     {"index", required_argument, NULL, OPTION_INDEX},
     {"check", no_argument, NULL, OPTION_CHECK},
+    {"doctor", no_argument, NULL, OPTION_DOCTOR},
     {"json", no_argument, NULL, OPTION_JSON},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, OPTION_VERSION},
@@ -60,6 +63,9 @@ static int take_option(struct options *options, int code, char **argv, struct er
         return parse_index(optarg, &options->index, error);
     case OPTION_CHECK:
         options->check = true;
+        return 0;
+    case OPTION_DOCTOR:
+        options->doctor = true;
         return 0;
     case OPTION_JSON:
         options->json = true;
@@ -90,7 +96,9 @@ int options_parse(struct options *options, int argc, char **argv, struct error *
     if (optind < argc)
         return error_set(error, "unexpected argument '%s'; a hosts file goes after -c",
                          argv[optind]);
-    if (options->json && !options->check)
-        return error_set(error, "--json goes with --check");
+    if (options->check && options->doctor)
+        return error_set(error, "choose one of --check and --doctor");
+    if (options->json && !options->check && !options->doctor)
+        return error_set(error, "--json goes with --check or --doctor");
     return 0;
 }

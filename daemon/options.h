@@ -6,10 +6,13 @@
 
 #include "common/error.h"
 
+#define EXIT_USAGE 2
+
 struct options {
     const char *path; /* or NULL */
     int index;        /* or NO_MEMBER */
     bool check;
+    bool doctor;
     bool json;
     bool help;
     bool version;

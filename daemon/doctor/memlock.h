@@ -1,0 +1,18 @@
+/* How much memory a member's device locks, and whether this process may lock that much. */
+#ifndef BATON_DAEMON_DOCTOR_MEMLOCK_H
+#define BATON_DAEMON_DOCTOR_MEMLOCK_H
+
+#include "common/config.h"
+
+#define MEMLOCK_REMEDY                                                                           \
+    "raise it with `ulimit -l unlimited`, a memlock line in /etc/security/limits.conf, "         \
+    "LimitMEMLOCK=infinity in a systemd unit, or --ulimit memlock=-1 for a container; or lower " \
+    "ring_size"
+
+/* In bytes, with room for the device's own queues. Zero for a fabric that uses no device. */
+uint64_t memlock_needed(const struct config *config);
+
+/* Fails, with the bytes needed and the limit, if the limit is too low. */
+int memlock_check(const struct config *config, struct error *error);
+
+#endif

@@ -1,0 +1,79 @@
+/* Whether a stopped member's ports are free. */
+#include "daemon/doctor/ports.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/text.h"
+#include "daemon/doctor/checks.h"
+#include "daemon/listener.h"
+
+struct port_use {
+    int offset;
+    const char *whom;
+};
+
+/* Only ofi may take the last as a TCP port. */
+static const struct port_use uses[] = {
+    {0, "peers"}, {CLIENT_PORT_OFFSET, "clients"}, {FABRIC_PORT_OFFSET, "the fabric"}};
+
+struct sockaddr_storage ports_at(const struct sockaddr_storage *address, int port)
+{
+    struct sockaddr_storage moved = *address;
+    if (moved.ss_family == AF_INET6)
+        ((struct sockaddr_in6 *)&moved)->sin6_port = htons((uint16_t)port);
+    else
+        ((struct sockaddr_in *)&moved)->sin_port = htons((uint16_t)port);
+    return moved;
+}
+
+int ports_bind(int fd, const struct sockaddr_storage *address, int port)
+{
+    struct sockaddr_storage moved = ports_at(address, port);
+    const struct sockaddr *place = (const struct sockaddr *)&moved;
+    return bind(fd, place, socket_address_length(place));
+}
+
+/* Gives an errno value. It never listens, so a member that starts just now can still bind. */
+static int try_port(const struct sockaddr_storage *address, int port)
+{
+    int fd = socket(address->ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return errno;
+    (void)setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    int cause = ports_bind(fd, address, port) == 0 ? 0 : errno;
+    close(fd);
+    return cause;
+}
+
+static void check_own_ports(struct visit *visit, const struct patient *patient)
+{
+    struct topic topic = topic_of(visit, "ports", patient->index);
+    size_t count = visit->config.fabric == FABRIC_OFI ? 3 : 2;
+    char list[64] = "";
+    bool all_free = true;
+    for (size_t i = 0; i < count; i++) {
+        int port = config_member(&visit->config, patient->index)->port + uses[i].offset;
+        int cause = try_port(&patient->address, port);
+        text_append(list, sizeof list, "%s%d", i == 0 ? "" : i + 1 < count ? ", " : " and ", port);
+        all_free = all_free && cause == 0;
+        if (cause != 0)
+            report_failure(topic,
+                           cause == EADDRINUSE
+                               ? "stop what `ss -ltnp` shows there, or change the port in the "
+                                 "hosts file; if it is this member, run the doctor as its user"
+                               : "choose another port in the hosts file, from 1024 up",
+                           "port %d, for %s: %s", port, uses[i].whom, strerror(cause));
+    }
+    if (all_free)
+        report_ok(topic, "%s are free", list);
+}
+
+void check_ports(struct visit *visit)
+{
+    for (size_t i = 0; i < visit->patient_count; i++)
+        if (visit->patients[i].presence == PRESENCE_STOPPED)
+            check_own_ports(visit, &visit->patients[i]);
+}

@@ -1,0 +1,133 @@
+#include "daemon/doctor/report.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "common/bounds.h"
+#include "common/text.h"
+
+#define TEXT_BYTES 2048
+#define TEXT_COLUMN 22
+#define NARROWEST_TERMINAL 60
+
+static const char *const level_names[] = {"ok", "warning", "failure"};
+
+void report_open(struct report *report, bool json)
+{
+    *report = (struct report){.json = json, .findings = json ? json_array() : NULL};
+}
+
+/* Only a terminal gets its lines folded: anything else may be searched. */
+static size_t text_width(void)
+{
+    struct winsize size;
+    bool known = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col >= NARROWEST_TERMINAL;
+    return known ? (size_t)size.ws_col - TEXT_COLUMN : SIZE_MAX;
+}
+
+static void print_row(const char *level, const char *label, const char *text)
+{
+    size_t width = text_width();
+    printf("%-8s %-12s ", level, label);
+    while (strlen(text) > width) {
+        const char *space = memrchr(text, ' ', width + 1);
+        if (space == NULL)
+            space = strchr(text, ' ');
+        if (space == NULL)
+            break;
+        printf("%.*s\n%*s", (int)(space - text), text, TEXT_COLUMN, "");
+        text = space + 1;
+    }
+    puts(text);
+    (void)fflush(stdout); /* the next check may hang on a disk or a resolver */
+}
+
+__attribute__((format(printf, 4, 0))) static void add(struct topic topic, enum finding_level level,
+                                                      const char *remedy, const char *format,
+                                                      va_list arguments)
+{
+    struct report *report = topic.report;
+    char text[TEXT_BYTES] = "";
+    if (!report->json && topic.member != NO_MEMBER)
+        text_append(text, sizeof text, "member %d: ", topic.member);
+    text_append_list(text, sizeof text, format, arguments);
+    text_mend_utf8(text);
+    report->counts[level]++;
+    if (report->json) {
+        json_t *member = topic.member != NO_MEMBER ? json_integer(topic.member) : json_null();
+        json_t *finding = json_pack("{ss so ss ss ss?}", "check", topic.check, "member", member,
+                                    "status", level_names[level], "text", text, "remedy", remedy);
+        report->incomplete |= json_array_append_new(report->findings, finding) != 0;
+        return;
+    }
+    print_row(level == FINDING_FAILURE ? "FAILURE" : level_names[level], topic.check, text);
+    if (remedy != NULL)
+        print_row("", "  remedy:", remedy);
+}
+
+void report_ok(struct topic topic, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add(topic, FINDING_OK, NULL, format, arguments);
+    va_end(arguments);
+}
+
+void report_warning(struct topic topic, const char *remedy, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add(topic, FINDING_WARNING, remedy, format, arguments);
+    va_end(arguments);
+}
+
+void report_failure(struct topic topic, const char *remedy, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add(topic, FINDING_FAILURE, remedy, format, arguments);
+    va_end(arguments);
+}
+
+bool report_close(struct report *report)
+{
+    unsigned failures = report->counts[FINDING_FAILURE];
+    unsigned warnings = report->counts[FINDING_WARNING];
+    if (!report->json) {
+        printf("\n%u ok, %u warning%s, %u failure%s\n", report->counts[FINDING_OK], warnings,
+               warnings == 1 ? "" : "s", failures, failures == 1 ? "" : "s");
+        return true;
+    }
+    json_t *whole = json_pack("{si si so}", "failures", (int)failures, "warnings", (int)warnings,
+                              "findings", report->findings);
+    bool printed = whole != NULL && !report->incomplete && json_dumpf(whole, stdout, 0) == 0;
+    putchar('\n');
+    json_decref(whole);
+    return printed;
+}
+
+/* `units` ends with NULL, and each is `step` times the one before. */
+static struct amount amount_in(uint64_t value, double step, const char *const *units)
+{
+    double scaled = (double)value;
+    const char *const *unit = units;
+    for (; scaled >= step && unit[1] != NULL; unit++)
+        scaled /= step;
+    struct amount amount;
+    (void)snprintf(amount.text, sizeof amount.text, "%.*f %s", unit == units ? 0 : 1, scaled,
+                   *unit);
+    return amount;
+}
+
+struct amount amount_of_bytes(uint64_t bytes)
+{
+    return amount_in(bytes, KIB, (const char *const[]){"bytes", "KiB", "MiB", "GiB", "TiB", NULL});
+}
+
+struct amount amount_of_time(uint64_t ns)
+{
+    return amount_in(ns / MICROSECOND, 1000, (const char *const[]){"us", "ms", "s", NULL});
+}
