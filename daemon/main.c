@@ -8,6 +8,7 @@
 
 #include "common/address.h"
 #include "daemon/check.h"
+#include "daemon/crash.h"
 #include "daemon/doctor/doctor.h"
 #include "daemon/log.h"
 #include "daemon/options.h"
@@ -123,6 +124,7 @@ static int run(const struct place *place)
 
 int main(int argc, char **argv)
 {
+    crash_stay_down();
     static struct place place;
     struct options options;
     struct error error;
