@@ -8,9 +8,6 @@
 #include <sys/resource.h>
 
 #include "fabric/verbs/pair.h"
-#include "fabric/verbs/sizes.h"
-
-#define WANTED_INLINE_BYTES 256
 
 static const char *name_of(const struct verbs_adapter *adapter)
 {
@@ -27,13 +24,14 @@ int verbs_adapter_error(const struct verbs_adapter *adapter, const char *action,
         return -1;
 
     uint64_t needed = adapter->memory.granted_bytes + adapter->memory.feed_bytes +
-                      BEACON_FILE_BYTES + VERBS_LOCKED_BYTES_SHARED;
+                      BEACON_FILE_BYTES + verbs_locked_bytes_shared(&adapter->sizes);
     return error_set(error,
                      "%s. RDMA needs %" PRIu64 " bytes of locked memory, and %" PRIu64
                      " more for each peer, but the memlock limit is %" PRIu64
                      " bytes. Raise it with `ulimit -l unlimited`, a memlock line in "
                      "/etc/security/limits.conf, or LimitMEMLOCK=infinity in a systemd unit",
-                     error->text, needed, VERBS_LOCKED_BYTES_PER_PEER, (uint64_t)limit.rlim_cur);
+                     error->text, needed, verbs_locked_bytes_per_peer(&adapter->sizes),
+                     (uint64_t)limit.rlim_cur);
 }
 
 static int open_device(struct verbs_adapter *adapter, const char *name, struct error *error)
@@ -58,8 +56,8 @@ static int make_queues(struct verbs_adapter *adapter, int epoll_fd, struct error
     adapter->channel = ibv_create_comp_channel(adapter->context);
     if (adapter->channel == NULL)
         return verbs_adapter_error(adapter, "make a completion channel", error);
-    adapter->completions =
-        ibv_create_cq(adapter->context, VERBS_COMPLETIONS, NULL, adapter->channel, 0);
+    adapter->completions = ibv_create_cq(adapter->context, (int)verbs_completions(&adapter->sizes),
+                                         NULL, adapter->channel, 0);
     adapter->flushes = ibv_create_cq(adapter->context, MAX_MEMBERS, NULL, NULL, 0);
     if (adapter->completions == NULL || adapter->flushes == NULL)
         return verbs_adapter_error(adapter, "make a completion queue", error);
@@ -78,7 +76,10 @@ static int register_memory(struct verbs_adapter *adapter, struct error *error)
     const struct verbs_memory *memory = &adapter->memory;
     adapter->beacon =
         ibv_reg_mr(adapter->domain, memory->beacon, BEACON_FILE_BYTES, IBV_ACCESS_REMOTE_READ);
-    if (adapter->beacon == NULL)
+    if (adapter->beacon != NULL)
+        adapter->proof =
+            ibv_reg_mr(adapter->domain, memory->proof, VERBS_PROOF_BYTES, IBV_ACCESS_REMOTE_READ);
+    if (adapter->proof == NULL)
         return verbs_adapter_error(adapter, "register the heartbeat region", error);
 
     adapter->granted = ibv_reg_mr(adapter->domain, memory->granted, memory->granted_bytes,
@@ -96,28 +97,39 @@ static int register_memory(struct verbs_adapter *adapter, struct error *error)
     return 0;
 }
 
-/* No query gives the inline size: a device only refuses a queue pair that asks for too much. */
-static int find_inline_size(struct verbs_adapter *adapter, struct error *error)
+static bool takes_inline(struct verbs_adapter *adapter, uint32_t bytes, struct error *error)
 {
-    for (adapter->inline_bytes = WANTED_INLINE_BYTES;; adapter->inline_bytes /= 2) {
-        struct verbs_pair trial = {0};
-        if (verbs_pair_create(&trial, adapter, VERBS_PAIR_LOG, error) == 0) {
-            verbs_pair_destroy(&trial);
-            return 0;
-        }
-        if (adapter->inline_bytes == 0)
+    struct verbs_pair trial = {0};
+    adapter->sizes.inline_bytes = bytes;
+    if (verbs_pair_create(&trial, adapter, VERBS_PAIR_LOG, error) != 0)
+        return false;
+    verbs_pair_destroy(&trial);
+    return true;
+}
+
+/* No query gives the inline size: a device only refuses a queue pair that asks for too much. */
+static int find_inline_size(struct verbs_adapter *adapter, int wanted, struct error *error)
+{
+    uint32_t bytes = adapter->sizes.inline_bytes;
+    for (; !takes_inline(adapter, bytes, error); bytes /= 2)
+        if (bytes == 0)
             return -1;
-    }
+    if (wanted >= 0 && bytes != (uint32_t)wanted)
+        return error_set(error, "%s cannot do inline_size = %d, though it can do %u",
+                         name_of(adapter), wanted, bytes);
+    return 0;
 }
 
 int verbs_adapter_open(struct verbs_adapter *adapter, const char *device,
-                       const struct verbs_memory *memory, int epoll_fd, struct error *error)
+                       const struct verbs_memory *memory, const struct config_verbs *overrides,
+                       int epoll_fd, struct error *error)
 {
     *adapter = (struct verbs_adapter){.memory = *memory};
     if (open_device(adapter, device, error) != 0)
         return -1;
-    if (make_queues(adapter, epoll_fd, error) != 0 || register_memory(adapter, error) != 0 ||
-        find_inline_size(adapter, error) != 0) {
+    if (verbs_sizes_choose(&adapter->sizes, adapter->context, overrides, error) != 0 ||
+        make_queues(adapter, epoll_fd, error) != 0 || register_memory(adapter, error) != 0 ||
+        find_inline_size(adapter, overrides->inline_bytes, error) != 0) {
         verbs_adapter_close(adapter, epoll_fd);
         return -1;
     }
@@ -130,6 +142,8 @@ void verbs_adapter_close(struct verbs_adapter *adapter, int epoll_fd)
         ibv_dereg_mr(adapter->feed);
     if (adapter->granted != NULL)
         ibv_dereg_mr(adapter->granted);
+    if (adapter->proof != NULL)
+        ibv_dereg_mr(adapter->proof);
     if (adapter->beacon != NULL)
         ibv_dereg_mr(adapter->beacon);
     if (adapter->flushes != NULL)

@@ -7,6 +7,7 @@
 
 #include "common/error.h"
 #include "fabric/beacon.h"
+#include "fabric/verbs/sizes.h"
 
 struct verbs_memory {
     struct beacon *beacon;
@@ -14,6 +15,7 @@ struct verbs_memory {
     size_t granted_bytes;
     void *feed;
     size_t feed_bytes;
+    void *proof; /* VERBS_PROOF_BYTES that mean nothing */
 };
 
 struct verbs_adapter {
@@ -24,9 +26,10 @@ struct verbs_adapter {
     struct ibv_cq *completions;
     struct ibv_cq *flushes; /* only for verbs_pair_drain(), which waits on it */
     struct ibv_mr *beacon;  /* peers may read it */
+    struct ibv_mr *proof;   /* and this */
     struct ibv_mr *granted; /* a peer may write it, through a queue pair that allows that */
     struct ibv_mr *feed;    /* NULL if there is no feed area */
-    uint32_t inline_bytes;
+    struct verbs_sizes sizes;
     bool armed; /* the channel will get, or has, one event */
 };
 
@@ -61,7 +64,8 @@ static inline uint32_t verbs_work_number(uint64_t id)
 
 /* The channel's descriptor joins `epoll_fd` until the adapter is closed. */
 int verbs_adapter_open(struct verbs_adapter *adapter, const char *device,
-                       const struct verbs_memory *memory, int epoll_fd, struct error *error);
+                       const struct verbs_memory *memory, const struct config_verbs *overrides,
+                       int epoll_fd, struct error *error);
 
 /* Only after every queue pair is destroyed. Fine if it is closed already. */
 void verbs_adapter_close(struct verbs_adapter *adapter, int epoll_fd);

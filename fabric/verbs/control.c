@@ -5,8 +5,10 @@
 
 #include "common/invariant.h"
 
+#define NO_SOURCE ((struct verbs_target){0})
+
 static const char *const work_names[] = {
-    [VERBS_WORK_READ] = "a heartbeat read",
+    [VERBS_WORK_READ] = "a read",
     [VERBS_WORK_SEND] = "a message",
     [VERBS_WORK_CREDIT] = "a message credit",
     [VERBS_WORK_RECEIVE] = "a receive",
@@ -21,7 +23,7 @@ static void fail(struct verbs_control *control, enum verbs_work kind, const char
 
 static void post_receive(struct verbs_control *control, uint32_t slot)
 {
-    struct ibv_sge buffer = {(uintptr_t)control->buffers->receives[slot], MAX_MESSAGE_BYTES,
+    struct ibv_sge buffer = {(uintptr_t)control->receives[slot], MAX_MESSAGE_BYTES,
                              control->buffers_key};
     struct ibv_recv_wr request = {
         .wr_id = verbs_work_id(VERBS_WORK_RECEIVE, control->peer, slot),
@@ -35,7 +37,7 @@ static void post_receive(struct verbs_control *control, uint32_t slot)
 }
 
 static bool post(struct verbs_control *control, enum verbs_work kind, const void *bytes,
-                 uint32_t length)
+                 uint32_t length, struct verbs_target source)
 {
     struct ibv_sge buffer = {(uintptr_t)bytes, length, control->buffers_key};
     struct ibv_send_wr request = {
@@ -44,7 +46,7 @@ static bool post(struct verbs_control *control, enum verbs_work kind, const void
         .num_sge = length > 0 ? 1 : 0,
         .opcode = kind == VERBS_WORK_READ ? IBV_WR_RDMA_READ : IBV_WR_SEND,
         .send_flags = IBV_SEND_SIGNALED,
-        .wr.rdma = {control->beacon.address, control->beacon.key},
+        .wr.rdma = {source.address, source.key},
     };
     struct ibv_send_wr *refused = NULL;
     int cause = ibv_post_send(control->pair.qp, &request, &refused);
@@ -53,27 +55,47 @@ static bool post(struct verbs_control *control, enum verbs_work kind, const void
     return cause == 0;
 }
 
-void verbs_control_start(struct verbs_control *control)
+size_t verbs_control_buffer_bytes(uint32_t depth)
 {
-    for (uint32_t slot = 0; slot < VERBS_CONTROL_RECEIVES; slot++)
+    return sizeof(union verbs_reading) +
+           depth * (2 * MAX_MESSAGE_BYTES + sizeof(struct verbs_arrival));
+}
+
+void verbs_control_start(struct verbs_control *control, void *buffers)
+{
+    control->read = buffers;
+    control->sends = (void *)(control->read + 1);
+    control->receives = control->sends + control->depth;
+    control->inbox = (void *)(control->receives + control->depth);
+    for (uint32_t slot = 0; slot < control->depth; slot++)
         post_receive(control, slot);
 }
 
-void verbs_control_read(struct verbs_control *control, uint32_t length)
+void verbs_control_meet(struct verbs_control *control, const struct verbs_hello *hello)
+{
+    control->window = verbs_message_window((uint32_t)min_u64(control->depth, hello->receive_depth));
+}
+
+void verbs_control_read(struct verbs_control *control, struct verbs_target source, uint32_t length)
 {
     if (!control->reading && !control->has_read)
-        control->reading = post(control, VERBS_WORK_READ, &control->buffers->read, length);
+        control->reading = post(control, VERBS_WORK_READ, control->read, length, source);
 }
 
 bool verbs_control_send(struct verbs_control *control, const void *bytes, size_t length)
 {
     assert(length > 0 && length <= MAX_MESSAGE_BYTES);
-    if (control->sent - control->sends_credited >= VERBS_MESSAGE_WINDOW ||
-        control->sent - control->sends_done >= VERBS_MESSAGE_WINDOW)
+    if (control->sent - control->sends_credited >= control->window ||
+        control->sent - control->sends_done >= control->window)
         return false;
-    uint8_t *copy = control->buffers->sends[control->sent++ % VERBS_MESSAGE_WINDOW];
+    uint8_t *copy = control->sends[control->sent++ % control->window];
     memcpy(copy, bytes, length);
-    return post(control, VERBS_WORK_SEND, copy, (uint32_t)length);
+    return post(control, VERBS_WORK_SEND, copy, (uint32_t)length, NO_SOURCE);
+}
+
+static uint32_t messages_per_credit(const struct verbs_control *control)
+{
+    return control->window / VERBS_MAX_CREDITS;
 }
 
 /*
@@ -82,11 +104,11 @@ bool verbs_control_send(struct verbs_control *control, const void *bytes, size_t
  */
 static void send_credits(struct verbs_control *control)
 {
-    while (control->released - control->credited >= VERBS_MESSAGES_PER_CREDIT &&
+    while (control->released - control->credited >= messages_per_credit(control) &&
            control->credits_in_flight < VERBS_MAX_CREDITS) {
-        control->credited += VERBS_MESSAGES_PER_CREDIT;
+        control->credited += messages_per_credit(control);
         control->credits_in_flight++;
-        post(control, VERBS_WORK_CREDIT, NULL, 0);
+        post(control, VERBS_WORK_CREDIT, NULL, 0, NO_SOURCE);
     }
 }
 
@@ -94,10 +116,9 @@ static void receive(struct verbs_control *control, uint32_t slot, uint32_t lengt
 {
     if (length == 0) {
         post_receive(control, slot);
-        control->sends_credited += VERBS_MESSAGES_PER_CREDIT;
-    } else if (control->arrived - control->released < VERBS_MESSAGE_WINDOW) {
-        control->inbox[control->arrived++ % VERBS_MESSAGE_WINDOW] =
-            (struct verbs_arrival){slot, length};
+        control->sends_credited += messages_per_credit(control);
+    } else if (control->arrived - control->released < control->window) {
+        control->inbox[control->arrived++ % control->window] = (struct verbs_arrival){slot, length};
     } else {
         fail(control, VERBS_WORK_RECEIVE, "the peer sent more than it had credit for");
     }
@@ -128,15 +149,15 @@ void verbs_control_complete(struct verbs_control *control, const struct ibv_wc *
 
 const void *verbs_control_take(struct verbs_control *control, size_t *length)
 {
-    struct verbs_arrival arrival = control->inbox[control->taken++ % VERBS_MESSAGE_WINDOW];
+    struct verbs_arrival arrival = control->inbox[control->taken++ % control->window];
     *length = arrival.length;
-    return control->buffers->receives[arrival.slot];
+    return control->receives[arrival.slot];
 }
 
 void verbs_control_release(struct verbs_control *control)
 {
     while (control->released != control->taken) {
-        post_receive(control, control->inbox[control->released++ % VERBS_MESSAGE_WINDOW].slot);
+        post_receive(control, control->inbox[control->released++ % control->window].slot);
         send_credits(control);
     }
 }

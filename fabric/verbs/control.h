@@ -8,15 +8,10 @@
 #define BATON_FABRIC_VERBS_CONTROL_H
 
 #include "fabric/verbs/pair.h"
-#include "fabric/verbs/sizes.h"
 
-struct verbs_control_buffers {
-    union {
-        struct beacon beacon;
-        uint8_t page[BEACON_FILE_BYTES];
-    } read;
-    uint8_t sends[VERBS_MESSAGE_WINDOW][MAX_MESSAGE_BYTES];
-    uint8_t receives[VERBS_CONTROL_RECEIVES][MAX_MESSAGE_BYTES];
+union verbs_reading {
+    struct beacon beacon;
+    uint8_t proof[VERBS_PROOF_BYTES];
 };
 
 struct verbs_arrival {
@@ -24,35 +19,44 @@ struct verbs_arrival {
     uint32_t length;
 };
 
-/* The counts only rise, and may wrap. */
+/* The counts only rise. */
 struct verbs_control {
     struct verbs_pair pair;
     int peer;
-    struct verbs_control_buffers *buffers;
+    uint32_t depth; /* of the receive queue, and of each array here */
     uint32_t buffers_key;
-    struct verbs_target beacon; /* the peer's */
+    union verbs_reading *read;
+    uint8_t (*sends)[MAX_MESSAGE_BYTES];
+    uint8_t (*receives)[MAX_MESSAGE_BYTES];
+    struct verbs_arrival *inbox;
+
+    uint32_t window; /* what the end with the shorter queue can take */
     bool reading;
-    bool has_read; /* buffers->read is new, and no read is posted until this is cleared */
+    bool has_read; /* `read` is new, and no read is posted until this is cleared */
 
-    uint32_t sent;
-    uint32_t sends_done;
-    uint32_t sends_credited;
+    uint64_t sent;
+    uint64_t sends_done;
+    uint64_t sends_credited;
 
-    struct verbs_arrival inbox[VERBS_MESSAGE_WINDOW];
-    uint32_t arrived;
-    uint32_t taken;
-    uint32_t released;
-    uint32_t credited;
+    uint64_t arrived;
+    uint64_t taken;
+    uint64_t released;
+    uint64_t credited;
     uint32_t credits_in_flight;
 
     char failure[160]; /* the first one, or empty */
 };
 
-/* Posts every receive. `pair`, bound already, and the fields up to `buffers_key` must be set. */
-void verbs_control_start(struct verbs_control *control);
+size_t verbs_control_buffer_bytes(uint32_t depth);
 
-/* Reads the first `length` bytes of the peer's beacon page, unless a read is under way. */
-void verbs_control_read(struct verbs_control *control, uint32_t length);
+/* Posts every receive. `pair`, bound already, and the fields up to `buffers_key` must be set. */
+void verbs_control_start(struct verbs_control *control, void *buffers);
+
+/* Before the queue pair is connected. */
+void verbs_control_meet(struct verbs_control *control, const struct verbs_hello *hello);
+
+/* Does nothing if a read is under way. */
+void verbs_control_read(struct verbs_control *control, struct verbs_target source, uint32_t length);
 
 bool verbs_control_send(struct verbs_control *control, const void *bytes, size_t length);
 

@@ -8,7 +8,6 @@
 #include <sys/random.h>
 
 #include "common/clock.h"
-#include "fabric/verbs/sizes.h"
 
 #define PSN_MASK 0xffffffU
 #define HOP_LIMIT 64
@@ -19,11 +18,22 @@
  * two seconds. Heartbeats notice a dead peer; this only has to outlast a busy one.
  */
 #define ACK_TIMEOUT 16
-#define RETRIES 6 /* Soft-RoCE takes 7 to mean for ever */
-
-/* Credits keep a receive posted for every message. 7 would mean retrying for ever. */
-#define RNR_RETRIES 6
 #define RNR_TIMER 12
+
+void verbs_path_settle(struct verbs_path *path, const struct verbs_port *remote,
+                       const struct verbs_course *found)
+{
+    const struct verbs_route *local = &path->local;
+    struct verbs_course direct = {
+        .address = {.port_num = local->port, .dlid = remote->lid, .is_global = local->by_gid},
+        .mtu = local->mtu,
+    };
+    direct.address.grh.sgid_index = local->gid_index;
+    direct.address.grh.hop_limit = HOP_LIMIT;
+    memcpy(direct.address.grh.dgid.raw, remote->gid, sizeof remote->gid);
+    path->course = found != NULL ? *found : direct;
+    path->course.mtu = (enum ibv_mtu)min_u64(path->course.mtu, min_u64(local->mtu, remote->mtu));
+}
 
 int verbs_pair_create(struct verbs_pair *pair, const struct verbs_adapter *adapter,
                       enum verbs_pair_use use, struct error *error)
@@ -32,16 +42,17 @@ int verbs_pair_create(struct verbs_pair *pair, const struct verbs_adapter *adapt
     if (getrandom(&psn, sizeof psn, 0) != sizeof psn)
         return error_system(error, "cannot draw a packet sequence number");
 
+    const struct verbs_sizes *sizes = &adapter->sizes;
     bool log = use == VERBS_PAIR_LOG;
     struct ibv_qp_init_attr shape = {
         .send_cq = adapter->completions,
         .recv_cq = log ? adapter->flushes : adapter->completions,
         .qp_type = IBV_QPT_RC,
-        .cap.max_send_wr = log ? VERBS_WRITE_QUEUE : VERBS_CONTROL_SENDS,
-        .cap.max_recv_wr = log ? 1 : VERBS_CONTROL_RECEIVES,
+        .cap.max_send_wr = log ? sizes->send_depth : verbs_control_sends(sizes),
+        .cap.max_recv_wr = log ? 1 : sizes->receive_depth,
         .cap.max_send_sge = 1,
         .cap.max_recv_sge = 1,
-        .cap.max_inline_data = log ? adapter->inline_bytes : 0,
+        .cap.max_inline_data = log ? sizes->inline_bytes : 0,
     };
     struct ibv_qp *qp = ibv_create_qp(adapter->domain, &shape);
     if (qp == NULL)
@@ -63,22 +74,18 @@ int verbs_pair_listen(const struct verbs_pair *pair, const struct verbs_path *pa
     struct ibv_qp_attr change = {
         .qp_state = IBV_QPS_RTR,
         .qp_access_flags = access,
-        .path_mtu = (enum ibv_mtu)min_u64(path->local.mtu, path->remote.mtu),
+        .path_mtu = path->course.mtu,
         .dest_qp_num = remote.number,
         .rq_psn = remote.first_psn & PSN_MASK,
         .max_dest_rd_atomic = 1,
         .min_rnr_timer = RNR_TIMER,
-        .ah_attr.port_num = path->local.port,
-        .ah_attr.dlid = path->remote.lid,
-        .ah_attr.is_global = path->local.by_gid,
-        .ah_attr.grh.sgid_index = path->local.gid_index,
-        .ah_attr.grh.hop_limit = HOP_LIMIT,
+        .ah_attr = path->course.address,
+        .pkey_index = path->course.partition,
     };
-    memcpy(change.ah_attr.grh.dgid.raw, path->remote.gid, sizeof path->remote.gid);
     return ibv_modify_qp(pair->qp, &change,
                          IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_AV | IBV_QP_PATH_MTU |
                              IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-                             IBV_QP_MIN_RNR_TIMER);
+                             IBV_QP_MIN_RNR_TIMER | IBV_QP_PKEY_INDEX);
 }
 
 int verbs_pair_connect(const struct verbs_pair *pair, const struct verbs_path *path,
@@ -91,8 +98,8 @@ int verbs_pair_connect(const struct verbs_pair *pair, const struct verbs_path *p
         .qp_state = IBV_QPS_RTS,
         .sq_psn = pair->end.first_psn,
         .timeout = ACK_TIMEOUT,
-        .retry_cnt = RETRIES,
-        .rnr_retry = RNR_RETRIES,
+        .retry_cnt = VERBS_RETRIES,
+        .rnr_retry = VERBS_RNR_RETRIES,
         .max_rd_atomic = 1,
     };
     return ibv_modify_qp(pair->qp, &change,

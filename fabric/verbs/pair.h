@@ -6,6 +6,11 @@
 #include "fabric/verbs/route.h"
 #include "fabric/verbs/wire.h"
 
+#define VERBS_RETRIES 6 /* Soft-RoCE takes 7 to mean for ever */
+
+/* Credits keep a receive posted for every message. 7 would mean retrying for ever. */
+#define VERBS_RNR_RETRIES 6
+
 enum verbs_pair_use {
     VERBS_PAIR_CONTROL, /* heartbeat reads and messages */
     VERBS_PAIR_LOG,     /* either end of one grant */
@@ -16,11 +21,22 @@ struct verbs_pair {
     struct verbs_end end;
 };
 
+/* What a device needs to know to send packets to one peer. */
+struct verbs_course {
+    struct ibv_ah_attr address;
+    enum ibv_mtu mtu;
+    uint16_t partition; /* an index in the port's table of partition keys */
+};
+
 /* The way to one peer, which all of a link's queue pairs take. */
 struct verbs_path {
     struct verbs_route local;
-    struct verbs_port remote;
+    struct verbs_course course;
 };
+
+/* Takes the course that the connection manager found, or if NULL the direct one to `remote`. */
+void verbs_path_settle(struct verbs_path *path, const struct verbs_port *remote,
+                       const struct verbs_course *found);
 
 /* Makes a queue pair with a random first sequence number, since packets outlive queue pairs. */
 int verbs_pair_create(struct verbs_pair *pair, const struct verbs_adapter *adapter,

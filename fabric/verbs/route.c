@@ -47,6 +47,36 @@ static struct in6_addr as_gid(const struct sockaddr_storage *address)
     return mapped;
 }
 
+struct verbs_address verbs_address_of(const struct sockaddr_storage *address)
+{
+    struct in6_addr host = as_gid(address);
+    struct verbs_address result = {
+        .port =
+            ntohs(address->ss_family == AF_INET6 ? ((const struct sockaddr_in6 *)address)->sin6_port
+                                                 : ((const struct sockaddr_in *)address)->sin_port),
+    };
+    memcpy(result.host, &host, sizeof result.host);
+    return result;
+}
+
+struct sockaddr_storage verbs_address_for_socket(const struct verbs_address *address,
+                                                 const struct sockaddr_storage *own)
+{
+    struct sockaddr_storage result = {0};
+    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = htons(address->port)};
+    memcpy(&v6.sin6_addr, address->host, sizeof v6.sin6_addr);
+    if (IN6_IS_ADDR_V4MAPPED(&v6.sin6_addr)) {
+        struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = v6.sin6_port};
+        memcpy(&v4.sin_addr, &address->host[12], sizeof v4.sin_addr);
+        memcpy(&result, &v4, sizeof v4);
+    } else {
+        if (own->ss_family == AF_INET6)
+            v6.sin6_scope_id = ((const struct sockaddr_in6 *)own)->sin6_scope_id;
+        memcpy(&result, &v6, sizeof v6);
+    }
+    return result;
+}
+
 static void pass_over(struct search *search, struct ibv_device *device, const char *reason)
 {
     size_t used = strlen(search->passed_over);
@@ -177,6 +207,16 @@ static int search_host(struct search *search, struct error *error)
     return 0;
 }
 
+static int limit_mtu(struct verbs_route *route, int wanted, struct error *error)
+{
+    if (wanted > (int)verbs_mtu_bytes(route->mtu))
+        return error_set(error, "%s cannot do mtu = %d: the MTU of port %u is %u", route->device,
+                         wanted, route->port, verbs_mtu_bytes(route->mtu));
+    while (wanted > 0 && route->mtu > IBV_MTU_256 && (int)verbs_mtu_bytes(route->mtu) > wanted)
+        route->mtu--;
+    return 0;
+}
+
 int verbs_route_find(struct verbs_route *route, const struct sockaddr_storage *address,
                      const struct config_verbs *overrides, struct ibv_context *likely,
                      struct error *error)
@@ -198,7 +238,8 @@ int verbs_route_find(struct verbs_route *route, const struct sockaddr_storage *a
         status = search_host(&search, error);
     }
     free(start.table);
-    if (status == 0)
-        *route = search.best;
-    return status;
+    if (status != 0 || limit_mtu(&search.best, overrides->mtu, error) != 0)
+        return -1;
+    *route = search.best;
+    return 0;
 }

@@ -8,6 +8,7 @@
 
 #include "common/config.h"
 #include "common/error.h"
+#include "fabric/verbs/wire.h"
 
 struct verbs_route {
     char device[IBV_SYSFS_NAME_MAX];
@@ -16,8 +17,8 @@ struct verbs_route {
     union ibv_gid gid;
     enum ibv_gid_type type;
     uint16_t lid;
-    enum ibv_mtu mtu;
-    bool by_gid; /* else packets are addressed by LID alone */
+    enum ibv_mtu mtu; /* the port's, or less if [verbs] says so */
+    bool by_gid;      /* else packets are addressed by LID alone */
 };
 
 /*
@@ -30,5 +31,16 @@ int verbs_route_find(struct verbs_route *route, const struct sockaddr_storage *a
 
 /* "RoCE v2", "RoCE v1" or "InfiniBand". */
 const char *verbs_route_kind(enum ibv_gid_type type);
+
+static inline unsigned verbs_mtu_bytes(enum ibv_mtu mtu)
+{
+    return 128U << mtu;
+}
+
+struct verbs_address verbs_address_of(const struct sockaddr_storage *address);
+
+/* A link-local address is taken to be on the same interface as `own`. */
+struct sockaddr_storage verbs_address_for_socket(const struct verbs_address *address,
+                                                 const struct sockaddr_storage *own);
 
 #endif

@@ -5,10 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "common/invariant.h"
 #include "fabric/verbs/exchange.h"
+#include "fabric/verbs/upkeep.h"
 
 #define POLL_BATCH 16
 
@@ -17,25 +19,9 @@ static struct verbs_fabric *verbs_of(struct fabric *fabric)
     return (struct verbs_fabric *)fabric;
 }
 
-/* Any call may leave a link with something to report. */
 static struct verbs_link *touch(struct fabric *fabric, int peer)
 {
-    struct verbs_fabric *verbs = verbs_of(fabric);
-    assert(peer >= 0 && peer < MAX_MEMBERS && peer != verbs->options.self);
-    verbs->touched |= 1U << peer;
-    return &verbs->links[peer];
-}
-
-static void close_adapter(struct verbs_fabric *verbs, const char *why)
-{
-    for (int peer = 0; peer < MAX_MEMBERS; peer++) {
-        if (verbs->links[peer].state == VERBS_LINK_IDLE)
-            continue;
-        struct verbs_link *link = touch(&verbs->fabric, peer);
-        verbs_link_detach(link);
-        verbs_link_fail(link, why);
-    }
-    verbs_adapter_close(&verbs->adapter, verbs->fabric.fd);
+    return verbs_touch(verbs_of(fabric), peer);
 }
 
 /*
@@ -46,37 +32,13 @@ static void collect(struct verbs_fabric *verbs)
 {
     struct ibv_wc batch[POLL_BATCH];
     int count = POLL_BATCH;
-    while (count == POLL_BATCH && verbs->adapter.context != NULL) {
-        count = ibv_poll_cq(verbs->adapter.completions, POLL_BATCH, batch);
-        for (int i = 0; i < count; i++) {
-            struct verbs_link *link = touch(&verbs->fabric, verbs_work_peer(batch[i].wr_id));
-            if (verbs_work_kind(batch[i].wr_id) == VERBS_WORK_WRITE)
-                verbs_writer_complete(&link->writer, &batch[i]);
-            else
-                verbs_control_complete(&link->control, &batch[i]);
-        }
+    while (count == POLL_BATCH && verbs->home.adapter.context != NULL) {
+        count = ibv_poll_cq(verbs->home.adapter.completions, POLL_BATCH, batch);
+        for (int i = 0; i < count; i++)
+            verbs_link_complete(verbs_touch(verbs, verbs_work_peer(batch[i].wr_id)), &batch[i]);
     }
     if (count < 0)
-        close_adapter(verbs, "the RDMA device's completion queue failed");
-}
-
-/* Finds the route afresh, and follows it to another device if the address has moved there. */
-static int find_route(struct verbs_fabric *verbs, struct verbs_route *route, struct error *error)
-{
-    struct verbs_adapter *adapter = &verbs->adapter;
-    const struct fabric_options *options = &verbs->options;
-    if (verbs_route_find(route, &options->address, &options->verbs, adapter->context, error) != 0)
-        return -1;
-    if (!verbs_adapter_is(adapter, route->device)) {
-        close_adapter(verbs, "the RDMA device was reset or replaced");
-        if (verbs_adapter_open(adapter, route->device, &verbs->memory, verbs->fabric.fd, error))
-            return -1;
-    }
-    (void)snprintf(verbs->fabric.details, sizeof verbs->fabric.details,
-                   "%s port %u, GID %u (%s), MTU %u, inline %u", route->device, route->port,
-                   route->gid_index, verbs_route_kind(route->type), 128U << route->mtu,
-                   adapter->inline_bytes);
-    return 0;
+        verbs_upkeep_lose_device(verbs, "the RDMA device's completion queue failed");
 }
 
 static void op_connect(struct fabric *fabric, int peer)
@@ -87,28 +49,30 @@ static void op_connect(struct fabric *fabric, int peer)
         return; /* an early set-up message has failed it */
     collect(verbs);
 
-    struct verbs_route route;
     struct error error;
-    if (find_route(verbs, &route, &error) != 0 ||
-        verbs_link_open(link, &verbs->adapter, &route, &error) != 0)
+    if (verbs_upkeep_renew(verbs, &error) != 0 || verbs_link_open(link, &error) != 0)
         verbs_link_fail(link, error.text);
     else
-        verbs_exchange_begin(link, &verbs->options);
+        verbs_exchange_begin(link);
+    verbs_upkeep_pace(verbs);
 }
 
 static void op_setup(struct fabric *fabric, int peer, const void *bytes, size_t length)
 {
-    verbs_exchange_receive(touch(fabric, peer), &verbs_of(fabric)->options, bytes, length);
+    verbs_exchange_receive(touch(fabric, peer), bytes, length);
+    verbs_upkeep_pace(verbs_of(fabric));
 }
 
 static void op_disconnect(struct fabric *fabric, int peer)
 {
     verbs_link_close(touch(fabric, peer));
+    verbs_upkeep_pace(verbs_of(fabric));
+    verbs_upkeep_describe(verbs_of(fabric));
 }
 
 static void op_publish(struct fabric *fabric, const void *beat)
 {
-    memcpy(verbs_of(fabric)->memory.beacon->beat, beat, FABRIC_BEAT_BYTES);
+    memcpy(verbs_of(fabric)->home.memory.beacon->beat, beat, FABRIC_BEAT_BYTES);
 }
 
 static void op_read_beat(struct fabric *fabric, int peer)
@@ -172,6 +136,8 @@ static bool op_next(struct fabric *fabric, struct fabric_event *event)
         if (verbs->turn == 0) {
             if (polled)
                 return false;
+            if (verbs->ticking)
+                verbs_upkeep_glance(verbs);
             collect(verbs);
             polled = true;
             verbs->turn = verbs->touched;
@@ -179,8 +145,11 @@ static bool op_next(struct fabric *fabric, struct fabric_event *event)
         }
         int peer = __builtin_ctz(verbs->turn);
         verbs->turn &= verbs->turn - 1;
-        if (verbs_link_next(&verbs->links[peer], event))
+        if (verbs_link_next(&verbs->links[peer], event)) {
+            if (event->kind == FABRIC_LINK_UP)
+                verbs_upkeep_describe(verbs);
             return true;
+        }
         verbs->touched &= ~(1U << peer);
     }
 }
@@ -188,8 +157,8 @@ static bool op_next(struct fabric *fabric, struct fabric_event *event)
 static bool op_rest(struct fabric *fabric)
 {
     struct verbs_fabric *verbs = verbs_of(fabric);
-    if (verbs->adapter.context != NULL && !verbs_adapter_arm(&verbs->adapter))
-        close_adapter(verbs, "the RDMA device no longer signals completions");
+    if (verbs->home.adapter.context != NULL && !verbs_adapter_arm(&verbs->home.adapter))
+        verbs_upkeep_lose_device(verbs, "the RDMA device no longer signals completions");
 
     /* Arming says nothing of the completions that came before it. */
     collect(verbs);
@@ -202,8 +171,14 @@ static bool op_rest(struct fabric *fabric)
 static void op_wake(struct fabric *fabric)
 {
     struct verbs_fabric *verbs = verbs_of(fabric);
-    if (!verbs_adapter_clear(&verbs->adapter))
-        close_adapter(verbs, "the RDMA device was removed");
+    struct verbs_adapter *adapter = &verbs->home.adapter;
+    bool was_armed = adapter->armed;
+    if (!verbs_adapter_clear(adapter))
+        verbs_upkeep_lose_device(verbs, "the RDMA device was removed");
+
+    /* A completion is in a hurry. Whatever else has come leaves the descriptor readable. */
+    if (!was_armed || adapter->armed)
+        verbs_upkeep_look(verbs);
 }
 
 static void op_close(struct fabric *fabric)
@@ -213,11 +188,15 @@ static void op_close(struct fabric *fabric)
         verbs_grant_close(&verbs->links[peer].grant);
 
     /* Its page stays pinned, so peers can see the mark for as long as their links last. */
-    if (verbs->memory.beacon != NULL)
-        beacon_close(verbs->memory.beacon, verbs->beacon_path);
+    if (verbs->home.memory.beacon != NULL)
+        beacon_close(verbs->home.memory.beacon, verbs->beacon_path);
     for (int peer = 0; peer < MAX_MEMBERS; peer++)
         verbs_link_close(&verbs->links[peer]);
-    verbs_adapter_close(&verbs->adapter, fabric->fd);
+    verbs_home_close(&verbs->home);
+    if (verbs->home.memory.proof != NULL)
+        munmap(verbs->home.memory.proof, VERBS_PROOF_BYTES);
+    if (verbs->timer_fd >= 0)
+        close(verbs->timer_fd);
     if (fabric->fd >= 0)
         close(fabric->fd);
     free(verbs);
@@ -244,22 +223,29 @@ static const struct fabric_ops ops = {
 
 static int start(struct verbs_fabric *verbs, struct error *error)
 {
-    const struct fabric_options *options = &verbs->options;
-    verbs->fabric.fd = epoll_create1(EPOLL_CLOEXEC);
-    if (verbs->fabric.fd < 0)
-        return error_system(error, "cannot make an epoll set");
+    const struct fabric_options *options = &verbs->home.options;
+    struct epoll_event readable = {.events = EPOLLIN};
+    verbs->fabric.fd = verbs->home.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    verbs->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    if (verbs->fabric.fd < 0 || verbs->timer_fd < 0 ||
+        epoll_ctl(verbs->fabric.fd, EPOLL_CTL_ADD, verbs->timer_fd, &readable) != 0)
+        return error_system(error, "cannot make an epoll set with a timer");
     if (snprintf(verbs->beacon_path, PATH_MAX, "%s/beacon", options->folder) >= PATH_MAX)
         return error_set(error, "the runtime folder's path is too long: %s", options->folder);
 
-    verbs->memory = (struct verbs_memory){
+    void *proof = mmap(NULL, VERBS_PROOF_BYTES, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (proof == MAP_FAILED)
+        return error_system(error, "cannot allocate the pages that prove a link");
+    verbs->home.memory = (struct verbs_memory){
         .beacon = beacon_open(verbs->beacon_path, error),
         .granted = options->region->granted,
         .granted_bytes = GRANTED_RING_OFFSET + options->region->ring_bytes,
         .feed = options->feed,
         .feed_bytes = options->feed_bytes,
+        .proof = proof,
     };
-    struct verbs_route route;
-    return verbs->memory.beacon != NULL ? find_route(verbs, &route, error) : -1;
+    return verbs->home.memory.beacon != NULL ? verbs_upkeep_renew(verbs, error) : -1;
 }
 
 struct fabric *verbs_fabric_open(const struct fabric_options *options, struct error *error)
@@ -271,10 +257,10 @@ struct fabric *verbs_fabric_open(const struct fabric_options *options, struct er
     }
     verbs->fabric.ops = &ops;
     verbs->fabric.name = "verbs";
-    verbs->options = *options;
+    verbs->home.options = *options;
     verbs->holder = NO_MEMBER;
     for (int peer = 0; peer < MAX_MEMBERS; peer++)
-        verbs->links[peer].peer = peer;
+        verbs->links[peer] = (struct verbs_link){.peer = peer, .home = &verbs->home};
     if (start(verbs, error) != 0) {
         op_close(&verbs->fabric);
         return NULL;

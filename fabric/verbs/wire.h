@@ -7,14 +7,25 @@
 #include "common/invariant.h"
 #include "common/remote.h"
 
-/* Also stands for the message window in sizes.h, on which both ends must agree. */
-#define VERBS_WIRE_VERSION 1
+/* Also stands for how sizes.h makes a window of a receive depth, on which both ends must agree. */
+#define VERBS_WIRE_VERSION 2
 
+#define VERBS_WORDS_BYTES 128
+
+/* exchange.h tells the order of the set-up messages. */
 enum verbs_wire_kind {
     VERBS_WIRE_HELLO = 1, /* set-up: how to reach the sender's control queue pair */
     VERBS_WIRE_READY,     /* set-up, a bare header: that queue pair takes packets now */
     VERBS_WIRE_REQUEST,   /* the ticket from ask() */
     VERBS_WIRE_ANSWER,    /* the ticket from grant() */
+    VERBS_WIRE_INVITATION,
+    VERBS_WIRE_NO_CALL,
+    VERBS_WIRE_PROVED, /* a bare header */
+};
+
+enum verbs_method {
+    VERBS_BY_TCP = 1,
+    VERBS_BY_MANAGER = 2,
 };
 
 struct verbs_header {
@@ -49,6 +60,33 @@ struct verbs_hello {
     struct verbs_port port;
     struct verbs_end control;
     struct verbs_target beacon;
+    struct verbs_target proof;
+    uint32_t receive_depth;
+    uint32_t methods;                   /* a mask of those that the sender can and may use */
+    char no_manager[VERBS_WORDS_BYTES]; /* why the connection manager is not among them */
+};
+
+struct verbs_address {
+    uint8_t host[16]; /* IPv6, or IPv4 mapped into it */
+    uint16_t port;
+    uint8_t reserved[6];
+};
+
+/* Random, and good for one call. */
+struct verbs_token {
+    uint64_t words[2];
+};
+
+struct verbs_invitation {
+    struct verbs_header header;
+    struct verbs_address listener;
+    struct verbs_token request; /* the private data of the call */
+    struct verbs_token response;
+};
+
+struct verbs_no_call {
+    struct verbs_header header;
+    char why[VERBS_WORDS_BYTES];
 };
 
 /*
@@ -63,7 +101,8 @@ struct verbs_ticket {
     uint8_t reserved[24];
 };
 
-static_assert(sizeof(struct verbs_hello) == 56, "the layout is fixed, and has no padding");
+static_assert(sizeof(struct verbs_hello) == 208, "the layout is fixed, and has no padding");
+static_assert(sizeof(struct verbs_invitation) == 64, "the layout is fixed, and has no padding");
 static_assert(sizeof(struct verbs_ticket) == sizeof(struct ticket), "it fills a ticket");
 
 static inline struct verbs_header verbs_header_of(enum verbs_wire_kind kind)

@@ -7,10 +7,6 @@
 /* A request keeps its place in the queue until it, or a later one, has been seen to complete. */
 #define MAX_UNSIGNALLED 32
 
-static_assert(MAX_UNSIGNALLED + MAX_WRITE_PIECES <= VERBS_WRITE_QUEUE - VERBS_RESERVED_WRITES,
-              "a full queue always holds a signalled request");
-static_assert((VERBS_WRITE_QUEUE & (VERBS_WRITE_QUEUE - 1)) == 0, "places survive a count's wrap");
-
 void verbs_writer_ask(const struct verbs_writer *writer, struct ticket *request)
 {
     struct verbs_ticket ticket = {.header = verbs_header_of(VERBS_WIRE_REQUEST),
@@ -51,12 +47,12 @@ static unsigned locate(const struct verbs_writer *writer, const struct piece *pi
     const struct verbs_adapter *adapter = writer->adapter;
     assert(piece->length > 0);
     *source = (struct ibv_sge){.addr = (uintptr_t)piece->source, .length = piece->length};
-    if (piece->length <= adapter->inline_bytes)
+    if (piece->length <= adapter->sizes.inline_bytes)
         return IBV_SEND_INLINE;
 
     if (piece->length <= COPIED_PIECE_BYTES) {
-        memcpy(writer->buffers->copies[place], piece->source, piece->length);
-        source->addr = (uintptr_t)writer->buffers->copies[place];
+        memcpy(writer->places[place].copy, piece->source, piece->length);
+        source->addr = (uintptr_t)writer->places[place].copy;
         source->lkey = writer->buffers_key;
     } else if (covers(adapter->granted, piece)) {
         source->lkey = adapter->granted->lkey;
@@ -71,15 +67,18 @@ bool verbs_writer_write(struct verbs_writer *writer, const struct piece *pieces,
                         uint64_t token)
 {
     assert(count > 0 && count <= MAX_WRITE_PIECES);
-    uint32_t room = token != 0 ? VERBS_WRITE_QUEUE : VERBS_WRITE_QUEUE - VERBS_RESERVED_WRITES;
-    if (!writer->accepted || writer->posted - writer->done + count > room)
+    if (!writer->accepted)
+        return false;
+    uint32_t depth = writer->adapter->sizes.send_depth;
+    uint32_t unreserved = depth - VERBS_RESERVED_WRITES;
+    if (writer->posted - writer->done + count > (token != 0 ? depth : unreserved))
         return false;
 
     struct ibv_sge sources[MAX_WRITE_PIECES];
     struct ibv_send_wr requests[MAX_WRITE_PIECES];
     uint32_t place = 0;
     for (size_t i = 0; i < count; i++) {
-        place = writer->posted++ % VERBS_WRITE_QUEUE;
+        place = writer->posted++ & writer->place_mask;
         requests[i] = (struct ibv_send_wr){
             .wr_id = verbs_work_id(VERBS_WORK_WRITE, writer->peer, writer->posted),
             .next = i + 1 < count ? &requests[i + 1] : NULL,
@@ -90,10 +89,13 @@ bool verbs_writer_write(struct verbs_writer *writer, const struct piece *pieces,
             .wr.rdma = {writer->target.address + pieces[i].offset, writer->target.key},
         };
     }
-    if (token != 0 || writer->posted - writer->signalled >= MAX_UNSIGNALLED) {
+
+    /* A queue that refuses a write must hold a signalled request, or it would never empty. */
+    uint64_t most_unsignalled = min_u64(MAX_UNSIGNALLED, unreserved - MAX_WRITE_PIECES);
+    if (token != 0 || writer->posted - writer->signalled >= most_unsignalled) {
         requests[count - 1].send_flags |= IBV_SEND_SIGNALED;
         writer->signalled = writer->posted;
-        writer->tokens[place] = token;
+        writer->places[place].token = token;
     }
 
     /* Part of a refused chain may be on its way, so this counts as posted, and as failed. */
@@ -112,7 +114,7 @@ void verbs_writer_complete(struct verbs_writer *writer, const struct ibv_wc *com
         return;
     }
     writer->done = verbs_work_number(completion->wr_id);
-    uint64_t token = writer->tokens[(writer->done - 1) % VERBS_WRITE_QUEUE];
+    uint64_t token = writer->places[(writer->done - 1) & writer->place_mask].token;
     if (token != 0)
         writer->written_token = token;
 }

@@ -4,11 +4,11 @@
 
 #include "fabric/fabric.h"
 #include "fabric/verbs/pair.h"
-#include "fabric/verbs/sizes.h"
 
-/* For small pieces on a device that cannot take them inline: one for each place in the queue. */
-struct verbs_writer_buffers {
-    uint8_t copies[VERBS_WRITE_QUEUE][COPIED_PIECE_BYTES];
+/* What goes with one request for as long as it is in the queue. */
+struct verbs_place {
+    uint8_t copy[COPIED_PIECE_BYTES]; /* of a small piece that the device cannot take inline */
+    uint64_t token;
 };
 
 /* The counts are of work requests. They only rise, and may wrap. */
@@ -16,7 +16,8 @@ struct verbs_writer {
     struct verbs_pair pair;
     int peer;
     const struct verbs_adapter *adapter;
-    struct verbs_writer_buffers *buffers;
+    struct verbs_place *places;
+    uint32_t place_mask;
     uint32_t buffers_key;
 
     bool accepted;
@@ -26,8 +27,13 @@ struct verbs_writer {
     uint32_t done;
     uint64_t written_token; /* complete and not yet reported, or 0 */
     const char *failure;    /* not yet reported, or NULL */
-    uint64_t tokens[VERBS_WRITE_QUEUE];
 };
+
+/* A power of two, so that places survive a count's wrap. */
+static inline uint32_t verbs_writer_places(uint32_t send_depth)
+{
+    return 2U << (31 - __builtin_clz(send_depth - 1));
+}
 
 /* `pair`, bound and never used, and the fields up to `buffers_key` must be set. */
 void verbs_writer_ask(const struct verbs_writer *writer, struct ticket *request);

@@ -1,8 +1,9 @@
 /*
  * One verbs fabric, driven by lines on standard input: lab/probe.py is the other half.
  *
- *     probe INDEX ADDRESS FOLDER [device=NAME] [port=N] [gid_index=N] [quirk=NAME]
+ *     probe INDEX ADDRESS FOLDER [KEY=VALUE...] [member_port=N] [quirk=NAME]
  *
+ * The keys are those under [verbs].
  * A command is a word, then hexadecimal numbers, then perhaps bytes in hexadecimal after a colon.
  * Its answer is a line that starts with "=". Every other line is an event.
  */
@@ -17,12 +18,16 @@
 #include "tests/rdma/quirks.h"
 
 #define MAX_NUMBERS 6
+#define MAX_DATA_BYTES 256
 
 struct command {
     const char *word;
     int peer; /* the first number */
     uint64_t numbers[MAX_NUMBERS];
-    struct ticket bytes;
+    union {
+        struct ticket ticket;
+        uint8_t bytes[MAX_DATA_BYTES];
+    };
     size_t length;
 };
 
@@ -70,9 +75,15 @@ static void do_connect(const struct command *command)
     printf("= %s", fabric->details);
 }
 
+static void do_details(const struct command *command)
+{
+    (void)command;
+    printf("= %s", fabric->details);
+}
+
 static void do_setup(const struct command *command)
 {
-    fabric->ops->setup(fabric, command->peer, &command->bytes, command->length);
+    fabric->ops->setup(fabric, command->peer, command->bytes, command->length);
     printf("=");
 }
 
@@ -114,12 +125,12 @@ static void do_ask(const struct command *command)
 static void do_grant(const struct command *command)
 {
     struct ticket answer;
-    print_ticket(fabric->ops->grant(fabric, command->peer, &command->bytes, &answer), &answer);
+    print_ticket(fabric->ops->grant(fabric, command->peer, &command->ticket, &answer), &answer);
 }
 
 static void do_accept(const struct command *command)
 {
-    printf("= %d", fabric->ops->accept(fabric, command->peer, &command->bytes));
+    printf("= %d", fabric->ops->accept(fabric, command->peer, &command->ticket));
 }
 
 static void do_revoke(const struct command *command)
@@ -148,7 +159,7 @@ static void do_raw_write(const struct command *command)
     struct verbs_link *link = &insides()->links[command->peer];
     bool over_grant = command->numbers[1] != 0;
     memset(feed, (int)command->numbers[4], 8);
-    struct ibv_sge source = {(uintptr_t)feed, 8, insides()->adapter.feed->lkey};
+    struct ibv_sge source = {(uintptr_t)feed, 8, insides()->home.adapter.feed->lkey};
     struct ibv_send_wr request = {
         .wr_id = verbs_work_id(over_grant ? VERBS_WORK_WRITE : VERBS_WORK_SEND, command->peer, 0),
         .sg_list = &source,
@@ -165,7 +176,7 @@ static void do_raw_write(const struct command *command)
 static void do_keys(const struct command *command)
 {
     (void)command;
-    const struct verbs_adapter *adapter = &insides()->adapter;
+    const struct verbs_adapter *adapter = &insides()->home.adapter;
     printf("= %p %x %p %x", adapter->granted->addr, adapter->granted->rkey, adapter->beacon->addr,
            adapter->beacon->rkey);
 }
@@ -181,7 +192,7 @@ static uint64_t mix(uint64_t hash, const uint64_t *words, size_t bytes)
 static void do_digest(const struct command *command)
 {
     (void)command;
-    const struct verbs_memory *memory = &insides()->memory;
+    const struct verbs_memory *memory = &insides()->home.memory;
     uint64_t hash = mix(1, memory->granted, memory->granted_bytes);
     printf("= %llx", (unsigned long long)mix(hash, (void *)memory->beacon, BEACON_FILE_BYTES));
 }
@@ -190,7 +201,7 @@ static void do_digest(const struct command *command)
 static void do_count(const struct command *command)
 {
     size_t count = 0;
-    for (size_t i = 0; i < insides()->memory.granted_bytes; i++)
+    for (size_t i = 0; i < insides()->home.memory.granted_bytes; i++)
         count += region.granted[i] == command->numbers[0];
     printf("= %zu", count);
 }
@@ -199,8 +210,8 @@ static void do_count(const struct command *command)
 static void do_mark(const struct command *command)
 {
     (void)command;
-    beacon_close(insides()->memory.beacon, insides()->beacon_path);
-    insides()->memory.beacon = NULL;
+    beacon_close(insides()->home.memory.beacon, insides()->beacon_path);
+    insides()->home.memory.beacon = NULL;
     printf("=");
 }
 
@@ -213,6 +224,7 @@ static const struct {
     {"grant", do_grant},     {"accept", do_accept}, {"revoke", do_revoke},
     {"write", do_write},     {"raw", do_raw_write}, {"keys", do_keys},
     {"digest", do_digest},   {"count", do_count},   {"mark", do_mark},
+    {"details", do_details},
 };
 
 static struct command parse(char *line)
@@ -224,14 +236,14 @@ static struct command parse(char *line)
     command.peer = (int)command.numbers[0];
     for (; line != NULL && strlen(line) >= 2 && command.length < sizeof command.bytes; line += 2) {
         const char digits[] = {line[0], line[1], '\0'};
-        command.bytes.bytes[command.length++] = (uint8_t)strtoul(digits, NULL, 16);
+        command.bytes[command.length++] = (uint8_t)strtoul(digits, NULL, 16);
     }
     return command;
 }
 
 static bool serve_command(void)
 {
-    char line[512];
+    char line[4 * MAX_DATA_BYTES];
     if (fgets(line, sizeof line, stdin) == NULL)
         return false;
     struct command command = parse(line);
@@ -260,17 +272,33 @@ static void serve(void)
     } while (sources[0].revents == 0 || serve_command());
 }
 
-static void read_option(struct config_verbs *verbs, char *option)
+static void read_option(struct fabric_options *options, char *option)
 {
+    struct config_verbs *verbs = &options->verbs;
+    const struct {
+        const char *name;
+        int *number;
+    } numbers[] = {
+        {"port", &verbs->port},
+        {"gid_index", &verbs->gid_index},
+        {"mtu", &verbs->mtu},
+        {"inline_size", &verbs->inline_bytes},
+        {"send_depth", &verbs->send_depth},
+        {"receive_depth", &verbs->receive_depth},
+    };
     const char *name = strsep(&option, "=");
     const char *value = option != NULL ? option : "";
+    int number = (int)strtol(value, NULL, 10);
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+        if (strcmp(name, numbers[i].name) == 0)
+            *numbers[i].number = number;
     if (strcmp(name, "device") == 0)
         snprintf(verbs->device, sizeof verbs->device, "%s", value);
-    else if (strcmp(name, "port") == 0)
-        verbs->port = (int)strtol(value, NULL, 10);
-    else if (strcmp(name, "gid_index") == 0)
-        verbs->gid_index = (int)strtol(value, NULL, 10);
-    else
+    if (strcmp(name, "connect") == 0 && strcmp(value, "auto") != 0)
+        verbs->connect = strcmp(value, "tcp") == 0 ? CONNECT_TCP : CONNECT_RDMA_CM;
+    if (strcmp(name, "member_port") == 0)
+        ((struct sockaddr_in *)&options->address)->sin_port = htons((uint16_t)number);
+    if (strcmp(name, "quirk") == 0)
         quirk = value;
 }
 
@@ -291,7 +319,7 @@ static int open_fabric(int count, char **words, struct error *error)
     memcpy(&options.address, found->ai_addr, found->ai_addrlen);
     freeaddrinfo(found);
     for (int i = 4; i < count; i++)
-        read_option(&options.verbs, words[i]);
+        read_option(&options, words[i]);
 
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/ring", options.folder);

@@ -26,9 +26,11 @@ def test_no_group_is_left_out():
     assert set(re.findall(r'tcase_create\("(\w+)"\)', sources)) == {*GROUPS, "shm"}
 
 
-def test_the_verbs_fabric_keeps_the_contract(hosts, parallel_host):
+@pytest.mark.parametrize("method", ["rdma_cm", "tcp"])
+def test_the_verbs_fabric_keeps_the_contract(hosts, parallel_host, method):
     runs = [host.start(["env", "BATON_TEST_FABRIC=verbs", f"BATON_TEST_ADDRESS={host.address}",
-                        f"CK_RUN_CASE={group}", "CK_VERBOSITY=normal",
+                        f"BATON_TEST_CONNECT={method}", f"CK_RUN_CASE={group}",
+                        "CK_VERBOSITY=normal",
                         *build.program("tests/fabric/conformance_test")])
             for host, group in zip([*hosts, parallel_host], GROUPS, strict=True)]
     for run in runs:

@@ -71,7 +71,7 @@ def test_reconnecting_leaks_nothing(pair):
 
 def test_small_writes_work_without_inline_data(hosts):
     near, far = Probe(hosts[0], 0, quirk="no-inline"), Probe(hosts[1], 1)
-    assert near.details.endswith("inline 0")
+    assert "inline 0," in near.details
     near.connect(far)
     near.obtain_grant(far)
     for byte, length in enumerate([1, 64, 65], start=1):
@@ -86,8 +86,8 @@ def test_bad_set_up_messages_and_tickets_harm_only_that_link(pair):
     assert near.command("accept", far.index, data="ff" * 64) == "0"
 
     for message, why in [("01", "too short"), ("0900010000000000", "version 9"),
-                         ("0100020000000000", "out of turn"), ("0100010000000000", "malformed"),
-                         ("01000100" + "00" * 52, "unknown kind")]:
+                         ("0200020000000000", "out of turn"), ("0200010000000000", "malformed"),
+                         ("02000100" + "00" * 204, "unknown kind")]:
         near.disconnect(far)
         near.command("connect", far.index)
         near.expect("setup", far)

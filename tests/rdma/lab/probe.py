@@ -1,13 +1,14 @@
 """Drives the probe program, which is one verbs fabric, and plays its set-up channel."""
 
 import secrets
+import time
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from . import build
 from .errors import LabError
-from .host import Host
+from .host import PATIENCE_S, Host
 
 
 @dataclass(frozen=True)
@@ -51,14 +52,32 @@ class Probe:
 
     def connect(self, peer: "Probe") -> None:
         """Brings up the link, at both ends."""
+        outcomes = self.try_connect(peer)
+        if outcomes != ("up", "up"):
+            raise LabError(f"probes {self.index} and {peer.index} have no link: {outcomes}")
+
+    def try_connect(self, peer: "Probe",
+                    alter: Callable[[bytes], bytes] = bytes) -> tuple[str, ...]:
+        """Gives "up", or why not, for each end. Set-up messages go through `alter`."""
         ends = [(self, peer), (peer, self)]
         for near, far in ends:
-            near.details = near.command("connect", far.index)
-        for _step in ("hello", "ready"):
+            near.command("connect", far.index)
+        outcomes: dict[Probe, str] = {}
+        deadline = time.monotonic() + PATIENCE_S
+        while len(outcomes) < 2:
+            if time.monotonic() > deadline:
+                raise LabError(f"the set-up is stuck, with only {list(outcomes.values())}")
             for near, far in ends:
-                far.command("setup", near.index, data=near.expect("setup", far))
-        for near, far in ends:
-            near.expect("up", far)
+                near.details = near.command("details")  # events come ahead of the answer
+                while near not in outcomes and near._events[far.index]:
+                    kind, details = near.event(far)
+                    if kind == "setup":
+                        far.command("setup", near.index, data=alter(bytes.fromhex(details)).hex())
+                    else:
+                        outcomes[near] = details or kind
+            if not (self._events[peer.index] or peer._events[self.index]):
+                time.sleep(0.01)
+        return outcomes[self], outcomes[peer]
 
     def disconnect(self, peer: "Probe") -> None:
         for near, far in [(self, peer), (peer, self)]:
