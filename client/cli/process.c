@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -146,7 +147,7 @@ static int open_log(struct process *process, const struct config *config, struct
 }
 
 /* The daemon beside this executable belongs with it, so it comes before any on the PATH. */
-static void find_daemon(char path[PATH_MAX])
+void process_daemon_path(char path[PATH_MAX])
 {
     ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - sizeof DAEMON_NAME);
     char *slash = length > 0 ? memrchr(path, '/', (size_t)length) : NULL;
@@ -162,7 +163,7 @@ static _Noreturn void become_daemon(const struct config *config, int member, int
 {
     char program[PATH_MAX];
     char index[16];
-    find_daemon(program);
+    process_daemon_path(program);
     (void)snprintf(index, sizeof index, "%d", member);
 
     /* A pipe that it kept open would leave whoever ran this command waiting for its end. */
@@ -184,7 +185,11 @@ int process_start(struct process *process, const struct config *config, struct e
     int log = open_log(process, config, error);
     if (log < 0)
         return -1;
+    pid_t parent = getpid();
     pid_t pid = fork();
+    if (pid == 0 && process->tethered &&
+        (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
+        _exit(EXIT_CANNOT_RUN);
     if (pid == 0)
         become_daemon(config, process->member, log);
     int result = pid < 0 ? error_system(error, "cannot start a process") : 0;
