@@ -129,12 +129,7 @@ static int open_fabric(struct protocol *protocol, struct error *error)
         .send_setup = send_setup,
         .context = protocol,
     };
-    static struct fabric *(*const openers[])(const struct fabric_options *, struct error *) = {
-        [FABRIC_VERBS] = verbs_fabric_open,
-        [FABRIC_SHM] = shm_fabric_open,
-        [FABRIC_OFI] = ofi_fabric_open,
-    };
-    protocol->fabric = openers[place->config.fabric](&options, error);
+    protocol->fabric = fabric_opener_of(place->config.fabric)(&options, error);
     if (protocol->fabric == NULL)
         return -1;
     const struct fabric *fabric = protocol->fabric;
