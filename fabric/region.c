@@ -131,8 +131,18 @@ static void *replace_file(struct region *region, uint64_t ring_bytes, const void
     return NULL;
 }
 
+static bool is_zeroed(const struct region *region)
+{
+    const uint8_t *bytes = region->keep;
+    uint64_t length = region_file_bytes(region->ring_bytes) - KEEP_OFFSET;
+    return bytes[0] == 0 && memcmp(bytes, bytes + 1, length - 1) == 0;
+}
+
 int region_renew(struct region *region, uint64_t ring_bytes, struct error *error)
 {
+    /* A second file would need the room twice, which a container's /dev/shm may not have. */
+    if (region->made_here && region->ring_bytes == ring_bytes && is_zeroed(region))
+        return 0;
     struct identity identity = {
         .magic = REGION_MAGIC, .version = REGION_VERSION, .ring_bytes = ring_bytes};
     if (process_self(&identity.owner, error) < 0)
@@ -142,6 +152,7 @@ int region_renew(struct region *region, uint64_t ring_bytes, struct error *error
         return -1;
     unmap(region);
     point_at(region, mapping, ring_bytes);
+    region->made_here = true;
     return 0;
 }
 

@@ -8,6 +8,7 @@
 #define BATON_FABRIC_REGION_H
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "common/error.h"
@@ -22,6 +23,7 @@ struct region {
     uint8_t *granted; /* GRANTED_RING_OFFSET + ring_bytes */
     uint64_t ring_bytes;
     int fd;
+    bool made_here; /* by this process, so no earlier writer can have it mapped */
 };
 
 /*
@@ -31,7 +33,8 @@ struct region {
  */
 int region_open(struct region *region, const char *path, uint64_t ring_bytes, struct error *error);
 
-/* Replaces the file with a new, zeroed one. Only before a fabric is opened on it. */
+/* Makes the file as new: zeroed, and mapped by nobody else. Only before a fabric is opened on it.
+ */
 int region_renew(struct region *region, uint64_t ring_bytes, struct error *error);
 
 /*
