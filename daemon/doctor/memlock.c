@@ -25,7 +25,7 @@ uint64_t memlock_needed(const struct config *config)
         return 0;
     uint64_t feed = node_feed_bytes(&(struct node_settings){.max_entry_bytes = MAX_ENTRY_BYTES});
     return GRANTED_RING_OFFSET + config->ring_bytes + feed + BEACON_FILE_BYTES +
-           VERBS_LOCKED_BYTES_SHARED + (config->member_count - 1) * VERBS_LOCKED_BYTES_PER_PEER;
+           verbs_locked_bytes(&config->verbs, config->member_count - 1);
 }
 
 static rlim_t limit(void)

@@ -13,6 +13,7 @@
 #include "fabric/proof.h"
 
 #define PATIENCE_NS (30 * SECOND)
+#define SCRATCH_BYTES MIB
 
 static void prove(struct proof *proof, const struct config *config,
                   const struct sockaddr_storage *address, const char *folder)
@@ -72,14 +73,24 @@ int revoke_prove_at_start(const struct place *place, struct error *error)
     return 0;
 }
 
+/* Beside the member's own files, unless that would take the last of their room. */
+static bool make_scratch(char folder[PATH_MAX], const struct patient *patient)
+{
+    if (site_make_scratch(folder, patient->runtime_folder)) {
+        if (site_free_bytes(folder) >= SCRATCH_BYTES)
+            return true;
+        rmdir(folder);
+    }
+    return site_make_scratch(folder, "/dev/shm/beside");
+}
+
 static void check_one(struct visit *visit, const struct patient *patient)
 {
     struct topic topic = topic_of(visit, "revoke", patient->index);
     const struct config *config = &visit->config;
     char folder[PATH_MAX];
     struct error text;
-    if (!site_make_scratch(folder, patient->runtime_folder) &&
-        !site_make_scratch(folder, "/dev/shm/any")) {
+    if (!make_scratch(folder, patient)) {
         error_system(&text, "cannot make a scratch folder in runtime_dir or /dev/shm");
         report_failure(topic, "run this as batond's user", "%s", text.text);
         return;

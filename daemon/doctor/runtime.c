@@ -7,7 +7,7 @@
 #include "daemon/doctor/site.h"
 #include "daemon/doctor/watch.h"
 #include "fabric/beacon.h"
-#include "fabric/region.h"
+#include "fabric/couple.h"
 #include "fabric/shm/inbox.h"
 #include "fabric/tmpfs.h"
 
@@ -33,6 +33,8 @@ static uint64_t bytes_to_start(const struct visit *visit)
         needed += BEACON_FILE_BYTES + region_page_bytes(); /* and the lock */
         if (config->fabric == FABRIC_SHM)
             needed += (config->member_count - 1) * inbox;
+        else
+            needed += COUPLE_SIDES * (region_file_bytes(COUPLE_RING_BYTES) + BEACON_FILE_BYTES);
         if (!has_ring(visit, &visit->patients[i]))
             needed += region_file_bytes(config->ring_bytes);
     }

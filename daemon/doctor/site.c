@@ -25,6 +25,14 @@ static void climb_to_existing(char *path, struct stat *found)
         go_up(path);
 }
 
+uint64_t site_free_bytes(const char *path)
+{
+    /* ramfs, and tmpfs without a size, report no blocks at all. */
+    struct statvfs system;
+    bool bounded = statvfs(path, &system) == 0 && system.f_blocks > 0;
+    return bounded ? (uint64_t)system.f_bavail * system.f_frsize : UINT64_MAX;
+}
+
 bool site_make_scratch(char scratch[PATH_MAX], const char *folder)
 {
     char parent[PATH_MAX];
@@ -94,9 +102,6 @@ bool site_survey(struct site *site, const char *folder, struct topic topic)
     climb_to_existing(site->nearest, &found);
     site->exists = strcmp(site->nearest, folder) == 0;
     site->in_memory = folder_is_in_memory(site->nearest);
-    /* ramfs, and tmpfs without a size, report no blocks at all. */
-    struct statvfs system;
-    bool bounded = statvfs(site->nearest, &system) == 0 && system.f_blocks > 0;
-    site->free_bytes = bounded ? (uint64_t)system.f_bavail * system.f_frsize : UINT64_MAX;
+    site->free_bytes = site_free_bytes(site->nearest);
     return is_usable(site, &found, folder, topic);
 }

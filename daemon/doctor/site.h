@@ -16,6 +16,9 @@ struct site {
 /* Gives false, having reported why, if batond could not use the folder as this user. */
 bool site_survey(struct site *site, const char *folder, struct topic topic);
 
+/* UINT64_MAX where there is no bound. */
+uint64_t site_free_bytes(const char *path);
+
 /* Makes a new private folder as close above `folder` as it can. Sets errno on failure. */
 bool site_make_scratch(char scratch[PATH_MAX], const char *folder);
 
