@@ -94,6 +94,18 @@ MUTATIONS = {
         Edit("consensus/commit.c", "majority_position(replica, replica->durable)",
              "majority_position(replica, false)"),
     ],
+    "producers-survive-cut": [
+        Edit("consensus/log.c", "    producers_cut(&log->producers, to.index);\n", ""),
+    ],
+    "forgotten-producer-is-new": [
+        Edit("consensus/producers.c", "claim->since >= producers->horizon", "true"),
+    ],
+    "restart-forgets-producers": [
+        Edit("daemon/node/replay.c", "if (record_has_entries(record))", "if (false)"),
+    ],
+    "any-sequence-is-next": [
+        Edit("consensus/producers.c", "claim->sequence - 1 == last", "true"),
+    ],
 }
 
 
