@@ -20,7 +20,7 @@ FOLDERS = ["common", "consensus", "daemon/node", "election", "fabric", "storage"
 SOURCES = ["common/error.c", "common/text.c", "consensus/*.c", "daemon/node/*.c", "election/*.c",
            "storage/*.c", "tests/sim/*.c"]
 COMPILE = [os.environ.get("CC", "cc"), "-std=c11", "-D_GNU_SOURCE", "-O2", "-w", "-I."]
-MAX_SEEDS = 20000
+MAX_SEEDS = 50000
 
 
 class Edit(NamedTuple):
@@ -109,6 +109,16 @@ MUTATIONS = {
 }
 
 
+# Where the rarest were last caught. Any change to the simulator moves them, which only costs a
+# search from the first seed; put in what that finds.
+LIKELY_SEEDS = {
+    "commit-by-older-epoch": 16091,
+    "read-without-quorum": 5877,
+    "source-overwritten-in-flight": 4077,
+    "stale-tail-at-grant": 1462,
+}
+
+
 def compile_files(tree: Path, sources: list[Path]) -> None:
     for source in sources:
         subprocess.run([*COMPILE, "-c", source, "-o", source.with_suffix(".o")], cwd=tree,
@@ -134,11 +144,10 @@ def apply(tree: Path, edit: Edit) -> Path:
     return path
 
 
-def find_unsafety(tree: Path) -> str:
+def find_unsafety(tree: Path, seed: int, last: int) -> str:
     """The first violation of safety. A mere lack of progress is passed over."""
-    seed = 1
-    while seed <= MAX_SEEDS:
-        run = subprocess.run(["./sim", str(seed), str(MAX_SEEDS + 1 - seed)], cwd=tree,
+    while seed <= last:
+        run = subprocess.run(["./sim", str(seed), str(last + 1 - seed)], cwd=tree,
                              capture_output=True, text=True)
         found = re.search(r"^VIOLATION in seed (\d+): .*", run.stdout, re.MULTILINE)
         if found is None or "no progress" not in found[0]:
@@ -152,7 +161,8 @@ def is_caught(base: Path, name: str) -> bool:
     shutil.copytree(base, tree)
     compile_files(tree, [apply(tree, edit) for edit in MUTATIONS[name]])
     subprocess.run([*COMPILE, *tree.rglob("*.o"), "-o", "sim"], cwd=tree, check=True)
-    violation = find_unsafety(tree)
+    likely = LIKELY_SEEDS.get(name, 1)
+    violation = find_unsafety(tree, likely, likely) or find_unsafety(tree, 1, MAX_SEEDS)
     print(f"{name}: {violation or f'NOT CAUGHT in {MAX_SEEDS} seeds'}", flush=True)
     return bool(violation)
 

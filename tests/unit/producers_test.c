@@ -1,0 +1,226 @@
+#include <stdlib.h>
+
+#include "tests/unit/core_support.h"
+
+#define PRODUCERS 4
+#define RUNS 300
+
+static struct producers table;
+static uint64_t last_index;
+
+static void setup(void)
+{
+    ck_assert(producers_open(&table, PRODUCERS, RUNS));
+    last_index = 0;
+}
+
+static void teardown(void)
+{
+    producers_close(&table);
+}
+
+static enum novelty judge(struct claim claim)
+{
+    uint64_t index = 0;
+    return producers_judge(&table, &claim, &index);
+}
+
+/* Zero unless the claim is a repeat. */
+static uint64_t index_of(struct claim claim)
+{
+    uint64_t index = 0;
+    return producers_judge(&table, &claim, &index) == CLAIM_REPEATED ? index : 0;
+}
+
+static void apply(struct claim claim)
+{
+    struct record record = {.kind = RECORD_ENTRY,
+                            .flags = claim_record_flags(&claim),
+                            .producer = claim.producer,
+                            .sequence = claim.sequence};
+    producers_apply(&table, &record, ++last_index);
+}
+
+static void add(uint64_t producer, uint64_t sequence, uint32_t unanswered)
+{
+    struct claim claim = {producer, sequence, last_index, unanswered, false};
+    ck_assert_int_eq(judge(claim), CLAIM_NEW);
+    apply(claim);
+}
+
+static void cut(uint64_t index)
+{
+    producers_cut(&table, index);
+    last_index = index;
+}
+
+static struct claim native(uint64_t producer, uint64_t sequence, uint32_t unanswered)
+{
+    return (struct claim){.producer = producer, .sequence = sequence, .unanswered = unanswered};
+}
+
+static struct claim opaque(uint64_t producer, uint64_t id)
+{
+    return (struct claim){.producer = producer, .sequence = id, .opaque = true};
+}
+
+START_TEST(a_retry_finds_its_index_among_other_producers)
+{
+    for (uint32_t i = 0; i < 100; i++) {
+        add(1, i + 1, i);
+        add(2, i + 1, i);
+    }
+    for (uint64_t i = 1; i <= 100; i++) {
+        ck_assert_uint_eq(index_of(native(1, i, 0)), 2 * i - 1);
+        ck_assert_uint_eq(index_of(native(2, i, 0)), 2 * i);
+    }
+}
+END_TEST
+
+START_TEST(only_the_next_sequence_follows_one_in_flight)
+{
+    ck_assert_int_eq(judge(native(1, 2, 1)), CLAIM_OUT_OF_ORDER);
+    add(1, 1, 0);
+    ck_assert_int_eq(judge(native(1, 3, 1)), CLAIM_OUT_OF_ORDER);
+    ck_assert_int_eq(judge(native(1, 2, 1)), CLAIM_NEW);
+}
+END_TEST
+
+START_TEST(a_sequence_that_was_given_up_cannot_come_late)
+{
+    add(1, 1, 0);
+    add(1, 3, 0);
+    ck_assert_int_eq(judge(native(1, 2, 0)), CLAIM_FORGOTTEN);
+}
+END_TEST
+
+START_TEST(producers_that_wait_for_each_answer_take_one_run_each)
+{
+    for (uint64_t i = 1; i <= 10 * RUNS; i++) {
+        add(1, i, 0);
+        add(2, i, 0);
+    }
+    ck_assert_uint_eq(table.horizon, 0);
+    ck_assert_uint_eq(table.run_slots.touched, 2);
+}
+END_TEST
+
+START_TEST(the_idlest_producer_is_forgotten_and_told_so)
+{
+    for (uint64_t producer = 1; producer <= PRODUCERS; producer++)
+        add(producer, 1, 0);
+    add(1, 2, 0);
+    add(PRODUCERS + 1, 1, 0);
+    ck_assert_uint_eq(index_of(native(1, 2, 0)), PRODUCERS + 1);
+    ck_assert_int_eq(judge((struct claim){2, 1, .since = 1}), CLAIM_FORGOTTEN);
+    ck_assert_int_eq(judge((struct claim){2, 2, .since = 2}), CLAIM_NEW);
+}
+END_TEST
+
+START_TEST(one_producer_that_overfills_the_table_is_never_appended_twice)
+{
+    for (uint32_t i = 0; i < 3 * RUNS; i++) {
+        apply(native(1, i + 1, i));
+        last_index++;
+    }
+    for (uint64_t i = 1; i <= 3 * RUNS; i++) {
+        uint64_t index = index_of(native(1, i, 0));
+        ck_assert(index == 2 * i - 1 || judge(native(1, i, 0)) == CLAIM_FORGOTTEN);
+    }
+    ck_assert_uint_ne(index_of(native(1, 3 * RUNS, 0)), 0);
+}
+END_TEST
+
+START_TEST(a_cut_lets_the_lost_entries_in_again)
+{
+    add(1, 1, 0);
+    add(2, 1, 0);
+    add(1, 2, 0);
+    add(1, 3, 1);
+    add(3, 1, 0);
+    cut(3);
+    ck_assert_uint_eq(index_of(native(1, 2, 0)), 3);
+    ck_assert_int_eq(judge(native(1, 3, 1)), CLAIM_NEW);
+    ck_assert_int_eq(judge(native(3, 1, 0)), CLAIM_NEW);
+    cut(2);
+    ck_assert_int_eq(judge(native(1, 1, 0)), CLAIM_FORGOTTEN);
+    ck_assert_int_eq(judge(native(1, 2, 0)), CLAIM_NEW);
+    ck_assert_int_eq(judge(native(1, 3, 1)), CLAIM_OUT_OF_ORDER);
+}
+END_TEST
+
+START_TEST(opaque_ids_come_in_any_order_and_have_a_window)
+{
+    for (uint64_t id = OPAQUE_ID_WINDOW + 1; id > 0; id--) {
+        ck_assert_int_eq(judge(opaque(7, id)), CLAIM_NEW);
+        apply(opaque(7, id));
+    }
+    ck_assert_int_eq(judge(opaque(7, OPAQUE_ID_WINDOW + 1)), CLAIM_NEW);
+    ck_assert_uint_eq(index_of(opaque(7, OPAQUE_ID_WINDOW)), 2);
+    ck_assert_uint_eq(index_of(opaque(7, 1)), last_index);
+    ck_assert_int_eq(judge(opaque(8, 1)), CLAIM_NEW);
+}
+END_TEST
+
+START_TEST(a_saved_table_comes_back_as_it_was_at_the_commit)
+{
+    for (uint64_t producer = 1; producer <= PRODUCERS; producer++)
+        add(producer, 1, 0);
+    apply(opaque(9, 77));
+    add(2, 2, 1);
+    add(2, 3, 2);
+    struct log_point commit = {800, last_index - 1, 5};
+    size_t length = 0;
+    void *bytes = producers_encode(&table, commit, &length);
+
+    struct log_point found = {0};
+    for (size_t shorter = 0; shorter < length; shorter++) {
+        ck_assert(!producers_decode(&table, &found, bytes, shorter));
+        ck_assert_uint_eq(table.busiest, 0);
+    }
+    ck_assert(producers_decode(&table, &found, bytes, length));
+    free(bytes);
+    assert_same(found, commit);
+    ck_assert_int_eq(judge(native(1, 1, 0)), CLAIM_FORGOTTEN);
+    ck_assert_uint_eq(index_of(native(2, 1, 0)), 2);
+    ck_assert_uint_eq(index_of(native(2, 2, 1)), commit.index);
+    ck_assert_int_eq(judge(native(2, 3, 2)), CLAIM_NEW);
+    ck_assert_uint_eq(index_of(opaque(9, 77)), PRODUCERS + 1);
+}
+END_TEST
+
+START_TEST(a_batch_is_counted_only_if_it_is_well_formed)
+{
+    struct batch_item items[4] = {{5, ENTRY_FIELDS}, {0}, {0, 0}, {0, 0}};
+    ck_assert_uint_eq(batch_count(slice_of(items, sizeof items)), 3);
+    const uint8_t *bytes = (const uint8_t *)items;
+    ck_assert_uint_eq(batch_count((struct slice){{bytes, bytes + 19}, {19, 13}}), 3);
+    ck_assert_uint_eq(batch_count(slice_of(items, 0)), 0);
+    ck_assert_uint_eq(batch_count(slice_of(items, sizeof items - 1)), 0);
+    items[3].length = UINT32_MAX;
+    ck_assert_uint_eq(batch_count(slice_of(items, sizeof items)), 0);
+    items[3] = (struct batch_item){0, 2};
+    ck_assert_uint_eq(batch_count(slice_of(items, sizeof items)), 0);
+
+    static struct batch_item many[MAX_BATCH_ENTRIES + 1];
+    ck_assert_uint_eq(batch_count(slice_of(many, sizeof many - sizeof *many)), MAX_BATCH_ENTRIES);
+    ck_assert_uint_eq(batch_count(slice_of(many, sizeof many)), 0);
+}
+END_TEST
+
+int main(void)
+{
+    TCase *cases = tcase_create("producers");
+    tcase_add_checked_fixture(cases, setup, teardown);
+    tcase_add_test(cases, a_retry_finds_its_index_among_other_producers);
+    tcase_add_test(cases, only_the_next_sequence_follows_one_in_flight);
+    tcase_add_test(cases, a_sequence_that_was_given_up_cannot_come_late);
+    tcase_add_test(cases, producers_that_wait_for_each_answer_take_one_run_each);
+    tcase_add_test(cases, the_idlest_producer_is_forgotten_and_told_so);
+    tcase_add_test(cases, one_producer_that_overfills_the_table_is_never_appended_twice);
+    tcase_add_test(cases, a_cut_lets_the_lost_entries_in_again);
+    tcase_add_test(cases, opaque_ids_come_in_any_order_and_have_a_window);
+    tcase_add_test(cases, a_saved_table_comes_back_as_it_was_at_the_commit);
+    tcase_add_test(cases, a_batch_is_counted_only_if_it_is_well_formed);
+    return run_cases("producers", cases);
+}
