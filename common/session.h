@@ -106,6 +106,9 @@ enum request_kind {
     REQUEST_FAULT = 20,
 };
 
+/* As a barrier's `argument`: the reply's value is the oldest index that is kept instead. */
+#define BARRIER_OLDEST 1
+
 enum injection {
     INJECT_NONE = 0, /* only asks whether faults are allowed */
     INJECT_KILL = 1,

@@ -45,7 +45,8 @@ static bool take_barrier(struct intake *intake)
     if (!replica_established(replica))
         return false;
     struct pending *run = intake_add_pending(intake, REQUEST_BARRIER);
-    run->value = replica->log.commit.index;
+    run->value = intake->request.argument == BARRIER_OLDEST ? log_oldest_index(&replica->log)
+                                                            : replica->log.commit.index;
     run->until = replica_begin_round(replica);
     return true;
 }

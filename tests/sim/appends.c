@@ -171,10 +171,11 @@ static void check_acknowledged(struct client *client, const struct append *appen
     struct world *world = client->world;
     struct ledger *ledger = &world->ledger;
     const struct request *request = &append->request;
-    const struct ledger_record *known =
-        index > 0 && index <= ledger->tip->end.index ? ledger->entries[index] : NULL;
+    client_require(client, index > 0 && index <= ledger->tip->end.index,
+                   "no acknowledged entry lost: this one is not committed");
+    const struct ledger_record *known = ledger->entries[index];
     client_require(client,
-                   known != NULL && known->header.producer == request->producer &&
+                   known->header.producer == request->producer &&
                        known->header.sequence == request->sequence &&
                        known->parent->end.index == index - 1 &&
                        known->end.index == index - 1 + append->entries,

@@ -168,14 +168,12 @@ struct tally {
 struct world {
     struct client clients[SIM_CLIENTS];
     uint64_t seed;
-    bool verbose;
     struct agenda agenda;
     struct network network;
     struct ledger ledger;
     struct tally tally;
     uint64_t digest; /* of everything that the members logged, and when */
 
-    int size;
     struct node_settings settings;
     uint64_t segment_bytes;
     uint64_t disk_latency_ns;
@@ -189,7 +187,9 @@ struct world {
     uint64_t inner_pause_odds;
     uint64_t weights[FAULTS];
 
+    int size;
     enum phase phase;
+    bool verbose;
     uint16_t healthy; /* the members whose faults still heal */
     bool inner_pause;
     bool data_destroyed; /* a wipe, a flip or a hasty recovery: not even synced entries are safe */
