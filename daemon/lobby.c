@@ -83,7 +83,8 @@ static int check_caller(void *owner, struct error *error)
     return 0;
 }
 
-/* What a caller says of itself is not repeated until it is proven, so that repeats look alike. */
+/* Before its hello a caller has no name here, so a stranger cannot vary the line to flood the log.
+ */
 static void refuse(struct meeting *meeting, const char *why)
 {
     struct address_text host = host_of(address_of(meeting));
