@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/doctor/revoke.h"
+#include "daemon/doctor/watch.h"
 #include "daemon/greeter.h"
 #include "daemon/listener.h"
 #include "daemon/log.h"
@@ -28,6 +30,7 @@ struct server {
     struct listener client_listener;
     struct bridge *bridge;
     struct redis *redis;
+    struct watch watch;
 };
 
 /* Skips exit handlers and joins no thread. The ring file stays, as after a crash. */
@@ -87,6 +90,7 @@ static void begin_serving(struct server *server)
         listener_start(&server->client_listener, &server->loop, &error) != 0 ||
         open_client_port(server, &error) != 0)
         abandon(server, &error);
+    watch_start(&server->watch, &server->loop, place->runtime_folder);
     log_line("ready for peers and clients");
 }
 
@@ -107,6 +111,7 @@ static void close_everything(struct server *server)
 {
     protocol_free(server->protocol);
     if (server->serving) {
+        watch_stop(&server->watch);
         listener_stop(&server->client_listener);
         listener_stop(&server->peer_listener);
         redis_close(server->redis);
@@ -146,7 +151,7 @@ static int start(struct server *server, struct error *error)
 {
     struct premises *premises = &server->premises;
     server->client_port = redis_bind(premises->place, error);
-    if (server->client_port < 0)
+    if (server->client_port < 0 || revoke_prove_at_start(premises->place, error) != 0)
         return -1;
     int result = uv_loop_init(&server->loop);
     if (result == 0)
