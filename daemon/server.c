@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/crash.h"
 #include "daemon/doctor/revoke.h"
 #include "daemon/doctor/watch.h"
 #include "daemon/greeter.h"
@@ -45,7 +46,7 @@ static _Noreturn void abandon(struct server *server, const struct error *error)
 
 static void on_peer(void *context, int fd, const struct sockaddr *from)
 {
-    lobby_accept(context, fd, from);
+    peers_accept(context, fd, from);
 }
 
 static void on_client(void *context, int fd, const struct sockaddr *from)
@@ -77,7 +78,7 @@ static void begin_serving(struct server *server)
         .fd = server->premises.peer_socket,
         .whom = "peers",
         .accepted = on_peer,
-        .context = &server->peers.lobby,
+        .context = &server->peers,
     };
     server->client_listener = (struct listener){
         .fd = server->premises.client_socket,
@@ -102,6 +103,8 @@ static void read_mail(struct server *server)
             begin_serving(server);
         if (mail.kind == MAIL_CLIENT)
             greeter_release(&server->greeter, mail.client);
+        else if (mail.kind == MAIL_CRASH)
+            crash_soon(&server->loop, mail.duration_ns);
         else
             peers_receive(&server->peers, &mail);
     }
