@@ -34,6 +34,16 @@ quietly() {
     return 1
 }
 
+# end_tree PID: ends a background job of ours with all below it, since those ignore an interrupt.
+end_tree() {
+    local children child
+    children=$(cat /proc/"$1"/task/*/children 2>/dev/null)
+    kill "$1" 2>/dev/null
+    for child in $children; do
+        end_tree "$child"
+    done
+}
+
 # Also true for a name that an installed package provides, as pkgconf does pkg-config.
 is_installed() {
     dpkg-query --show --showformat '${db:Status-Status} ${Package}, ${Provides},\n' |
@@ -47,8 +57,14 @@ apt_get() {
         apt-get -o DPkg::Lock::Timeout=120 "$@"
 }
 
-# need_packages NAME...: installs those that are missing. Without dpkg it can only name them.
+# need_packages NAME...: installs those that are missing. Scripts that run side by side take turns.
 need_packages() {
+    mkdir -p build
+    { flock 9 && install_missing "$@"; } 9>build/packages.lock
+}
+
+# Without dpkg it can only name them.
+install_missing() {
     if ! command -v dpkg-query >/dev/null; then
         complain "this is not Debian or Ubuntu; going on as if it had the likes of: $*"
         return 0
@@ -117,5 +133,7 @@ configure_build() {
 build() {
     need_packages "${BUILD_PACKAGES[@]}" || return
     echo "Building in build/$1"
-    configure_build "$1" && quietly make -C "build/$1" -j "$(nproc)" "${@:2}"
+    {
+        flock 9 && configure_build "$1" && quietly make -C "build/$1" -j "$(nproc)" "${@:2}"
+    } 9>build/make.lock
 }

@@ -181,8 +181,6 @@ struct world {
     uint64_t burst;
     uint64_t trim_odds;
     uint64_t wanted_trim; /* if nonzero, clients ask for nothing else */
-    bool forgers;         /* clients fill entries with look-alike records */
-    bool reckless;        /* faults may leave no sound majority */
     uint64_t fault_gap_ns;
     uint64_t inner_pause_odds;
     uint64_t weights[FAULTS];
@@ -190,6 +188,8 @@ struct world {
     int size;
     enum phase phase;
     bool verbose;
+    bool forgers;     /* clients fill entries with look-alike records */
+    bool reckless;    /* faults may leave no sound majority */
     uint16_t healthy; /* the members whose faults still heal */
     bool inner_pause;
     bool data_destroyed; /* a wipe, a flip or a hasty recovery: not even synced entries are safe */
