@@ -187,10 +187,10 @@ struct world {
 
     int size;
     enum phase phase;
-    bool verbose;
-    bool forgers;     /* clients fill entries with look-alike records */
-    bool reckless;    /* faults may leave no sound majority */
     uint16_t healthy; /* the members whose faults still heal */
+    bool verbose;
+    bool forgers;  /* clients fill entries with look-alike records */
+    bool reckless; /* faults may leave no sound majority */
     bool inner_pause;
     bool data_destroyed; /* a wipe, a flip or a hasty recovery: not even synced entries are safe */
     bool met[SIM_MEMBERS][SIM_MEMBERS];
