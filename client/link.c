@@ -9,14 +9,31 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "client/remote/remote.h"
+#include "common/group.h"
+
+#define DENIED_PAUSE_NS SECOND
+
 void link_close(struct link *link, const char *why)
 {
-    if (link->page != NULL)
-        munmap(link->page, SESSION_BYTES);
-    if (link->state != LINK_DOWN)
+    struct remote *remote = link->remote;
+    struct link closed = {.member = link->member,
+                          .socket = -1,
+                          .denied = remote != NULL && remote->denied,
+                          .tried_network = remote != NULL,
+                          .whereabouts = link->whereabouts};
+    (void)snprintf(closed.why_down, sizeof closed.why_down, "%s",
+                   remote != NULL && remote->stage == REMOTE_OVER ? remote->why : why);
+    if (closed.denied)
+        closed.whereabouts.dial_at_ns += DENIED_PAUSE_NS;
+    if (remote != NULL) {
+        remote_close(remote);
+    } else if (link->state != LINK_DOWN) {
+        if (link->page != NULL)
+            munmap(link->page, SESSION_BYTES);
         close(link->socket);
-    *link = (struct link){.member = link->member, .socket = -1};
-    (void)snprintf(link->why_down, sizeof link->why_down, "%s", why);
+    }
+    *link = closed;
 }
 
 static void close_for_errno(struct link *link)
@@ -58,11 +75,12 @@ static bool peer_is_trusted(int socket)
     return self == 0 || peer.uid == 0 || peer.uid == self;
 }
 
-void link_dial(struct link *link, const char *runtime_dir)
+void link_dial(struct link *link, const struct config *config)
 {
     char path[PATH_MAX];
     struct error error;
-    if (config_node_path(path, runtime_dir, link->member, SESSION_SOCKET_NAME, &error) < 0) {
+    if (config_node_path(path, config->runtime_dir, link->member, SESSION_SOCKET_NAME, &error) <
+        0) {
         link_close(link, "the path is too long");
         return;
     }
@@ -74,8 +92,60 @@ void link_dial(struct link *link, const char *runtime_dir)
     link->state = LINK_GREETING;
     if (connect_to_path(link->socket, path) < 0)
         close_for_errno(link);
-    else if (!peer_is_trusted(link->socket))
+    else if (!peer_is_trusted(link->socket) && !group_has_peer(config->group, link->socket))
         link_close(link, "it belongs to another user");
+    else
+        link->whereabouts.here = true;
+}
+
+/* Brings the link's state up to date with its connection's. */
+static void follow_remote(struct link *link)
+{
+    struct remote *remote = link->remote;
+    if (remote->stage == REMOTE_OVER && link->state == LINK_GREETING) {
+        link_close(link, remote->why);
+    } else if (remote->stage == REMOTE_OVER) {
+        link->state = LINK_ENDED;
+    } else if (remote->stage == REMOTE_OPEN && link->state == LINK_GREETING) {
+        link->page = remote->page;
+        link_queue_ends(link->page, &link->requests, &link->replies);
+        link->state = LINK_UP;
+    }
+}
+
+void link_dial_network(struct link *link, const struct config *config, bool forced, uint64_t now_ns)
+{
+    struct whereabouts *whereabouts = &link->whereabouts;
+    if (now_ns < whereabouts->dial_at_ns ||
+        (!forced && (whereabouts->here || config->fabric == FABRIC_SHM)))
+        return;
+    whereabouts_back_off(whereabouts, now_ns);
+    struct error error;
+    if (whereabouts_resolve(whereabouts, config_member(config, link->member), now_ns, &error) !=
+        0) {
+        link_close(link, error.text);
+        link->tried_network = true;
+        return;
+    }
+    if (!forced && address_is_loopback((const struct sockaddr *)&whereabouts->addresses[0])) {
+        whereabouts->here = true;
+        return;
+    }
+    link->remote = remote_dial(config, link->member, whereabouts);
+    if (link->remote == NULL) {
+        close_for_errno(link);
+        return;
+    }
+    link->socket = link->remote->events;
+    link->denied = false;
+    link->state = LINK_GREETING;
+    follow_remote(link);
+}
+
+void link_tend(struct link *link, uint64_t now_ns, bool watched)
+{
+    remote_tend(link->remote, now_ns, watched);
+    follow_remote(link);
 }
 
 /* Gives the attached descriptor in `memory`, or -1. */
@@ -131,11 +201,8 @@ static void map_session(struct link *link, int memory)
         close_for_errno(link);
         return;
     }
-    uint8_t *queues = (uint8_t *)mapping + SESSION_PAGE_BYTES;
     link->page = mapping;
-    link->requests = queue_end(&link->page->requests, queues, SESSION_QUEUE_BYTES);
-    link->replies =
-        queue_end(&link->page->replies, queues + SESSION_QUEUE_BYTES, SESSION_QUEUE_BYTES);
+    link_queue_ends(link->page, &link->requests, &link->replies);
     link->state = LINK_UP;
 }
 
@@ -160,7 +227,10 @@ static void take_hello(struct link *link)
 
 void link_listen(struct link *link, bool hung_up)
 {
-    if (link->state == LINK_GREETING) {
+    if (link->remote != NULL) {
+        remote_serve(link->remote);
+        follow_remote(link);
+    } else if (link->state == LINK_GREETING) {
         take_hello(link);
     } else {
         char doorbells[256];
@@ -178,12 +248,17 @@ void link_observe(struct link *link, uint64_t now_ns, uint64_t silence_ns)
         link->pulse = pulse;
         link->pulse_changed_ns = now_ns;
     }
-    link->silent = now_ns >= link->pulse_changed_ns + silence_ns;
+    link->silent = link->remote != NULL ? remote_is_silent(link->remote, now_ns, silence_ns)
+                                        : now_ns >= link->pulse_changed_ns + silence_ns;
     link->epoch = link_leader_epoch(link);
 }
 
 void link_ring_doorbell(struct link *link)
 {
+    if (link->remote != NULL) {
+        remote_send(link->remote);
+        return;
+    }
     atomic_store_explicit(&link->page->member_asleep, 0, memory_order_relaxed);
     /* A full socket already holds a doorbell, and link_listen() finds a closed one. */
     (void)send(link->socket, "", 1, MSG_NOSIGNAL);

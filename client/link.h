@@ -1,7 +1,11 @@
-/* One session with one member on this host: the client's side of common/session.h. */
+/*
+ * One session with one member: the client's side of common/session.h. For a member on another host,
+ * client/remote/ plays the member's side.
+ */
 #ifndef BATON_CLIENT_LINK_H
 #define BATON_CLIENT_LINK_H
 
+#include "client/remote/whereabouts.h"
 #include "common/config.h"
 #include "common/session.h"
 
@@ -15,7 +19,7 @@ enum link_state {
 struct link {
     enum link_state state;
     int member;
-    int socket;
+    int socket;            /* or whatever else turns readable when there is news */
     struct remote *remote; /* NULL unless the session runs over the network */
     bool denied;           /* it is down because this client is not let in */
     struct session_page *page;
@@ -29,11 +33,20 @@ struct link {
     uint64_t pulse_changed_ns;
     bool silent;
 
-    char why_down[128];
+    char why_down[256];
+    bool tried_network; /* which is then what `why_down` is about */
+    struct whereabouts whereabouts;
 };
 
-/* Starts a session without waiting. On failure the link stays down. */
-void link_dial(struct link *link, const char *runtime_dir);
+/* Both start a session without waiting. On failure the link stays down. */
+void link_dial(struct link *link, const struct config *config);
+
+/* Unless `forced`, this leaves alone a member that is known to be on this host. */
+void link_dial_network(struct link *link, const struct config *config, bool forced,
+                       uint64_t now_ns);
+
+/* Keeps the timers of a link over the network. */
+void link_tend(struct link *link, uint64_t now_ns, bool watched);
 
 /* Takes what has come on the socket: the hello, doorbells or the end. */
 void link_listen(struct link *link, bool hung_up);
@@ -44,6 +57,14 @@ void link_close(struct link *link, const char *why);
 void link_observe(struct link *link, uint64_t now_ns, uint64_t silence_ns);
 
 void link_ring_doorbell(struct link *link);
+
+static inline void link_queue_ends(struct session_page *page, struct queue *requests,
+                                   struct queue *replies)
+{
+    uint8_t *queues = (uint8_t *)page + SESSION_PAGE_BYTES;
+    *requests = queue_end(&page->requests, queues, SESSION_QUEUE_BYTES);
+    *replies = queue_end(&page->replies, queues + SESSION_QUEUE_BYTES, SESSION_QUEUE_BYTES);
+}
 
 static inline uint64_t request_bytes(uint64_t payload_length)
 {

@@ -2,7 +2,8 @@
  * Which member a handle talks to.
  *
  * A handle keeps a session with every member on this host, though only the current one carries
- * requests. The others show a new leader at once, and are ready for it.
+ * requests. The others show a new leader at once, and are ready for it. While no member on this
+ * host serves it well, it keeps one with every other member too, over the network.
  */
 #ifndef BATON_CLIENT_ROUTE_H
 #define BATON_CLIENT_ROUTE_H
@@ -21,7 +22,8 @@ struct route {
     uint64_t next_look_ns;
     uint64_t dialled_ns;
     uint64_t dialled_epoch;
-    int epoll; /* for the caller's event loop; -1 until asked for, as is the next */
+    uint64_t unserved_ns; /* since when no member on this host has served it well, or zero */
+    int epoll;            /* for the caller's event loop; -1 until asked for, as is the next */
     int timer;
 };
 

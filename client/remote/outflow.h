@@ -1,0 +1,51 @@
+/*
+ * Decides how each request travels, and when it is sent again. It does no I/O.
+ *
+ * The member takes the stream strictly in order, so the two carriers take turns: neither starts
+ * until all that the other carried is acknowledged. Requests wait in their queue meanwhile, as they
+ * do for credits. After a loss, all from the first missing datagram on is sent again.
+ */
+#ifndef BATON_CLIENT_REMOTE_OUTFLOW_H
+#define BATON_CLIENT_REMOTE_OUTFLOW_H
+
+#include "common/datagram.h"
+
+#define OUTFLOW_MAX_STRIKES 8 /* timeouts in a row, after which TCP takes over */
+
+/* Zeroed but for `requests`, it sends everything by TCP. */
+struct outflow {
+    const struct ring *requests;
+    uint64_t sent;     /* goes back after a loss */
+    uint64_t furthest; /* does not */
+    uint64_t acknowledged;
+    uint64_t tcp_end;
+
+    uint64_t piece_bytes; /* the most in one datagram; zero until there is a queue pair */
+    bool answered;        /* datagrams get through. Until then, a parcel of no length is a probe */
+    uint32_t credits;
+    uint32_t strikes;
+    bool mending; /* it has gone back for the gap at `acknowledged` */
+    struct flights flights;
+    uint64_t due_ns;   /* of the next timeout or probe */
+    uint64_t timed_ns; /* when the datagram that is being timed left, or zero */
+    uint64_t timed_end;
+    uint64_t round_trip_ns;
+};
+
+/* What to send next of the requests up to `produced`. */
+struct parcel outflow_next(struct outflow *outflow, uint64_t produced, uint64_t now_ns);
+void outflow_sent(struct outflow *outflow, struct parcel parcel, uint64_t now_ns);
+
+/* Takes a notice's count of what the member has. */
+void outflow_acknowledge(struct outflow *outflow, uint64_t received, uint64_t now_ns);
+
+/* Takes a genuine datagram's. */
+void outflow_hear(struct outflow *outflow, const struct datagram_header *header, uint64_t now_ns);
+
+/* Nothing before this will be sent again. */
+static inline uint64_t outflow_settled(const struct outflow *outflow)
+{
+    return max_u64(outflow->acknowledged, outflow->tcp_end);
+}
+
+#endif

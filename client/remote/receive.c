@@ -1,0 +1,126 @@
+/* Turns what a member sends into replies and changes to the page. */
+#include <errno.h>
+
+#include "client/remote/remote.h"
+#include "common/clock.h"
+#include "common/text.h"
+
+#define READ_BYTES (16 * KIB) /* on the caller's stack */
+#define READS_A_TURN 128
+
+static bool garbled(struct remote *remote)
+{
+    return remote_fail(remote, remote->stage == REMOTE_OPEN ? "it sent a garbled frame"
+                                                            : "it is not a Baton member");
+}
+
+/* A farewell says that what is unanswered is undone, so it must not overtake an answer. */
+static void show_farewell(struct remote *remote)
+{
+    if (remote->farewell != 0 && remote->whole_replies >= remote->farewell - 1)
+        atomic_store(&remote->page->farewell, 1);
+}
+
+enum stream_fate remote_take_replies(struct remote *remote, struct stream_piece piece)
+{
+    struct queue *queue = &remote->replies;
+    enum stream_fate fate = stream_take(queue, piece);
+    struct reply reply;
+    while (queue->position - remote->whole_replies >= sizeof reply) {
+        ring_read(&queue->ring, remote->whole_replies, &reply, sizeof reply);
+        uint64_t end = remote->whole_replies + sizeof reply + align8(reply.length);
+        if (end > queue->position)
+            break;
+        remote->whole_replies = end;
+    }
+    atomic_store_explicit(&queue->counters->produced, remote->whole_replies, memory_order_release);
+    show_farewell(remote);
+    return fate;
+}
+
+static void take_notice(struct remote *remote, const struct network_notice *notice)
+{
+    struct session_page *page = remote->page;
+    uint64_t now_ns = clock_now_ns();
+    if (notice->pulse != atomic_load(&page->pulse)) {
+        remote->pulse_ns = now_ns;
+        remote->doubted_ns = 0;
+    }
+    remote->ping_unanswered = false;
+    atomic_store(&page->pulse, notice->pulse);
+    atomic_store(&page->commit, notice->commit);
+    atomic_store(&page->leader_epoch, notice->leader_epoch);
+    outflow_acknowledge(&remote->outflow, notice->received, now_ns);
+    remote->farewell = notice->farewell;
+    show_farewell(remote);
+}
+
+static bool take_message(struct remote *remote)
+{
+    const struct network_parser *parser = &remote->parser;
+    if (remote->stage != REMOTE_OPEN || parser->header.kind == NETWORK_REFUSAL)
+        return remote_take_greeting(remote);
+    if (parser->header.kind == NETWORK_NOTICE) {
+        take_notice(remote, &parser->message.notice);
+    } else if (parser->header.kind == NETWORK_OFFER && remote->datagrams == DATAGRAMS_ASKED) {
+        remote->offer = parser->message.offer;
+        remote->datagrams = DATAGRAMS_OFFERED;
+    } else {
+        return garbled(remote);
+    }
+    return true;
+}
+
+/* The client port turns a connection away in the Redis protocol, with a line such as "-ERR why". */
+static bool take_redis_error(struct remote *remote, struct network_input input)
+{
+    char line[sizeof remote->why] = {0};
+    memcpy(line, input.bytes, min_u64(input.length, sizeof line - 1));
+    line[strcspn(line, "\r\n")] = '\0';
+    const char *space = strchr(line, ' ');
+    if (space == NULL || !text_is_printable_utf8(line))
+        return garbled(remote);
+    remote->denied = text_starts_with(line, "-DENIED ");
+    return remote_fail(remote, "%s", space + 1);
+}
+
+static bool take_input(struct remote *remote, struct network_input input)
+{
+    if (remote->stage == REMOTE_AWAITING_CHALLENGE && network_is_between_frames(&remote->parser) &&
+        input.bytes[0] == '-')
+        return take_redis_error(remote, input);
+    for (;;) {
+        struct stream_piece piece;
+        switch (network_parse(&remote->parser, &input, &piece)) {
+        case NETWORK_NEEDS_MORE:
+            return true;
+        case NETWORK_HAS_MESSAGE:
+            if (!take_message(remote))
+                return false;
+            break;
+        case NETWORK_BEGINS_DATA:
+            if (remote->stage != REMOTE_OPEN)
+                return garbled(remote);
+            break;
+        case NETWORK_HAS_DATA:
+            if (remote_take_replies(remote, piece) != STREAM_TAKEN)
+                return garbled(remote);
+            break;
+        default:
+            return garbled(remote);
+        }
+    }
+}
+
+void remote_receive(struct remote *remote)
+{
+    uint8_t bytes[READ_BYTES];
+    for (int i = 0; i < READS_A_TURN; i++) {
+        ssize_t length = recv(remote->socket, bytes, sizeof bytes, 0);
+        if (length == 0 || (length < 0 && errno != EAGAIN && errno != EINTR))
+            remote_fail(remote, "it closed the connection");
+        if (length <= 0 || !take_input(remote, (struct network_input){bytes, (size_t)length}) ||
+            (size_t)length < sizeof bytes)
+            return;
+    }
+}

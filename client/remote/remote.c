@@ -1,0 +1,244 @@
+/* A connection's life, its timers, and what it sends. */
+#include "client/remote/remote.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "client/link.h"
+#include "common/clock.h"
+
+/* TCP backs off for minutes, so a new connection finds a member that is back sooner. */
+#define CONNECT_NS (2 * SECOND)
+#define GIVE_UP_NS (5 * SECOND) /* beyond the cluster's timeout */
+
+#define PING_WATCHED_NS (250 * MILLISECOND) /* at the latest */
+#define PING_STANDBY_NS SECOND
+
+bool remote_fail(struct remote *remote, const char *format, ...)
+{
+    if (remote->stage == REMOTE_OVER)
+        return false;
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(remote->why, sizeof remote->why, format, arguments);
+    va_end(arguments);
+    remote->stage = REMOTE_OVER;
+    return false;
+}
+
+static void fail_for(struct remote *remote, int cause)
+{
+    char buffer[128];
+    remote_fail(remote, "%s",
+                cause == ECONNREFUSED ? "not running" : strerror_r(cause, buffer, sizeof buffer));
+}
+
+static bool watch_socket(struct remote *remote, uint32_t events)
+{
+    int change = remote->watched == 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD;
+    struct epoll_event event = {.events = events};
+    if (events != remote->watched && epoll_ctl(remote->events, change, remote->socket, &event) != 0)
+        return false;
+    remote->watched = events;
+    return true;
+}
+
+/* Starts on the next address that is not refused at once. `cause` is why the last one failed. */
+static void connect_next(struct remote *remote, int cause)
+{
+    struct whereabouts *whereabouts = remote->whereabouts;
+    for (;; cause = errno) {
+        if (remote->socket >= 0) {
+            epoll_ctl(remote->events, EPOLL_CTL_DEL, remote->socket, NULL);
+            close(remote->socket);
+        }
+        remote->socket = -1;
+        remote->watched = 0;
+        if (cause != 0)
+            whereabouts->next = (whereabouts->next + 1) % whereabouts->count;
+        if (remote->untried-- == 0) {
+            fail_for(remote, cause);
+            return;
+        }
+        const struct sockaddr_storage *address = &whereabouts->addresses[whereabouts->next];
+        remote->dialled_ns = clock_now_ns();
+        remote->socket = socket(address->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        if (remote->socket >= 0 &&
+            (connect(remote->socket, (const struct sockaddr *)address, sizeof *address) == 0 ||
+             errno == EINPROGRESS) &&
+            watch_socket(remote, EPOLLOUT))
+            return;
+    }
+}
+
+static void finish_connecting(struct remote *remote)
+{
+    int cause = 0;
+    socklen_t size = sizeof cause;
+    struct epoll_event event;
+    if (epoll_wait(remote->events, &event, 1, 0) != 1)
+        return;
+    (void)getsockopt(remote->socket, SOL_SOCKET, SO_ERROR, &cause, &size);
+    if (cause != 0) {
+        connect_next(remote, cause);
+        return;
+    }
+    network_tune_socket(remote->socket);
+    network_output_raw(&remote->output, NETWORK_COMMAND, strlen(NETWORK_COMMAND));
+    remote->stage = REMOTE_AWAITING_CHALLENGE;
+}
+
+static bool make_memory(struct remote *remote)
+{
+    void *memory =
+        mmap(NULL, SESSION_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return false;
+    remote->page = memory;
+    link_queue_ends(remote->page, &remote->requests, &remote->replies);
+    remote->outflow.requests = &remote->requests.ring;
+    /* For good, so that each publication rings the doorbell, which sends it. */
+    atomic_store(&remote->page->member_asleep, 1);
+    return true;
+}
+
+struct remote *remote_dial(const struct config *config, int member, struct whereabouts *whereabouts)
+{
+    struct remote *remote = malloc(sizeof *remote);
+    if (remote == NULL)
+        return NULL;
+    bool datagrams = config->fabric == FABRIC_VERBS && config->verbs.datagrams;
+    *remote = (struct remote){
+        .config = config,
+        .member = member,
+        .events = epoll_create1(EPOLL_CLOEXEC),
+        .socket = -1,
+        .whereabouts = whereabouts,
+        .untried = whereabouts->count,
+        .datagrams = datagrams ? DATAGRAMS_POSSIBLE : DATAGRAMS_NEVER,
+    };
+    struct error error;
+    if (remote->events < 0 || !make_memory(remote)) {
+        fail_for(remote, errno);
+    } else if (secret_load(&remote->secret, config->secret_file, &error) != 0) {
+        remote->denied = true;
+        remote_fail(remote, "%s", error.text);
+    } else {
+        connect_next(remote, 0);
+    }
+    return remote;
+}
+
+void remote_close(struct remote *remote)
+{
+    remote_close_datagrams(remote);
+    secret_forget(&remote->secret);
+    if (remote->socket >= 0)
+        close(remote->socket);
+    if (remote->events >= 0)
+        close(remote->events);
+    if (remote->page != NULL)
+        munmap(remote->page, SESSION_BYTES);
+    free(remote);
+}
+
+/* Sends datagrams, and fills the idle output with what is next for TCP. */
+static void load_output(struct remote *remote, uint64_t now_ns)
+{
+    struct outflow *outflow = &remote->outflow;
+    uint64_t produced = remote->requests.position + queue_waiting(&remote->requests);
+    if (remote->ping_wanted)
+        network_output_message(&remote->output, NETWORK_PING, NULL, 0);
+    remote->ping_wanted = false;
+    if (produced > outflow->sent && remote->datagrams == DATAGRAMS_OFFERED)
+        remote_open_datagrams(remote);
+    if (produced > outflow->sent && remote->datagrams == DATAGRAMS_POSSIBLE) {
+        network_output_message(&remote->output, NETWORK_ASK_DATAGRAMS, NULL, 0);
+        remote->datagrams = DATAGRAMS_ASKED;
+    }
+
+    struct parcel parcel = outflow_next(outflow, produced, now_ns);
+    while (parcel.carrier == CARRIER_DATAGRAM && remote_send_datagram(remote, parcel)) {
+        outflow_sent(outflow, parcel, now_ns);
+        parcel = outflow_next(outflow, produced, now_ns);
+    }
+    if (parcel.carrier == CARRIER_TCP) {
+        network_output_data(&remote->output, parcel);
+        outflow_sent(outflow, parcel, now_ns);
+    }
+}
+
+void remote_send(struct remote *remote)
+{
+    struct network_output *output = &remote->output;
+    if (remote->stage == REMOTE_CONNECTING || remote->stage == REMOTE_OVER)
+        return;
+    /* Word of a missing reply goes ahead of any requests. */
+    if (remote->reply_missing)
+        remote_report_missing_reply(remote);
+    do {
+        if (network_output_is_idle(output) && remote->stage == REMOTE_OPEN)
+            load_output(remote, clock_now_ns());
+        /* A broken connection is left for the receiver to find, after its last replies. */
+    } while (!network_output_is_idle(output) &&
+             network_output_flush(output, remote->socket, &remote->requests.ring) &&
+             network_output_is_idle(output));
+
+    remote->requests.position =
+        output->position < output->end ? output->position : outflow_settled(&remote->outflow);
+    queue_release(&remote->requests);
+    (void)watch_socket(remote, network_output_is_idle(output) ? EPOLLIN : EPOLLIN | EPOLLOUT);
+}
+
+void remote_serve(struct remote *remote)
+{
+    if (remote->stage == REMOTE_CONNECTING) {
+        finish_connecting(remote);
+    } else if (remote->stage != REMOTE_OVER) {
+        remote_receive(remote);
+        if (remote->datagrams == DATAGRAMS_OPEN)
+            remote_receive_datagrams(remote);
+    }
+    remote_send(remote);
+}
+
+bool remote_is_silent(const struct remote *remote, uint64_t now_ns, uint64_t silence_ns)
+{
+    return remote->doubted_ns != 0 &&
+           now_ns >= remote->doubted_ns + silence_ns + 2 * remote->round_trip_ns;
+}
+
+static void ping_if_due(struct remote *remote, uint64_t now_ns, bool watched)
+{
+    const struct config *config = remote->config;
+    uint64_t every_ns =
+        watched ? min_u64(config->timeout_ns / 4, PING_WATCHED_NS) : PING_STANDBY_NS;
+    if (remote->ping_unanswered || now_ns < max_u64(remote->pinged_ns, remote->pulse_ns) + every_ns)
+        return;
+    remote->ping_wanted = remote->ping_unanswered = true;
+    remote->pinged_ns = now_ns;
+    if (remote->doubted_ns == 0)
+        remote->doubted_ns = now_ns;
+}
+
+void remote_tend(struct remote *remote, uint64_t now_ns, bool watched)
+{
+    uint64_t patience_ns = remote->config->timeout_ns + GIVE_UP_NS;
+    if (remote->stage == REMOTE_CONNECTING) {
+        if (now_ns >= remote->dialled_ns + CONNECT_NS)
+            connect_next(remote, ETIMEDOUT);
+    } else if (remote->stage != REMOTE_OPEN) {
+        if (now_ns >= remote->dialled_ns + patience_ns)
+            remote_fail(remote, "no answer");
+    } else if (remote->ping_unanswered && now_ns >= remote->pinged_ns + patience_ns) {
+        remote_fail(remote, "it has stopped responding");
+    } else {
+        ping_if_due(remote, now_ns, watched || remote->doubted_ns != 0);
+        remote_send(remote);
+    }
+}

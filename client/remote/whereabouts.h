@@ -1,0 +1,27 @@
+/* What a handle remembers about reaching one member over the network, between connections. */
+#ifndef BATON_CLIENT_REMOTE_WHEREABOUTS_H
+#define BATON_CLIENT_REMOTE_WHEREABOUTS_H
+
+#include "common/address.h"
+
+#define WHEREABOUTS_ADDRESSES 4
+
+/* Starts zeroed. */
+struct whereabouts {
+    struct sockaddr_storage addresses[WHEREABOUTS_ADDRESSES]; /* of its client port */
+    size_t count;
+    size_t next; /* the one that worked last, or is to be tried */
+    uint64_t resolve_at_ns;
+    uint64_t dial_at_ns;
+    uint64_t pause_ns;
+    bool here; /* its Unix socket has answered, so the network leads nowhere else */
+};
+
+/* Asks the resolver, which may block, only if the last answer is old. */
+int whereabouts_resolve(struct whereabouts *whereabouts, const struct config_member *member,
+                        uint64_t now_ns, struct error *error);
+
+/* Notes a dial, and puts the next one off for longer than the last. */
+void whereabouts_back_off(struct whereabouts *whereabouts, uint64_t now_ns);
+
+#endif

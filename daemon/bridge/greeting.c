@@ -1,0 +1,51 @@
+/* The member's part in the challenge and response. */
+#include <stdio.h>
+
+#include "daemon/bridge/state.h"
+#include "daemon/log.h"
+
+void visitor_challenge(struct visitor *visitor)
+{
+    visitor->challenge = (struct network_challenge){
+        .magic = NETWORK_MAGIC,
+        .version = NETWORK_VERSION,
+        .has_secret = visitor->bridge->place->secret.set,
+    };
+    secret_draw_nonce(visitor->challenge.nonce);
+    network_output_message(&visitor->output, NETWORK_CHALLENGE, &visitor->challenge,
+                           sizeof visitor->challenge);
+}
+
+static bool turn_away(struct visitor *visitor, bool denied, const char *why)
+{
+    log_nuisance("turned away the client at %s: %s", visitor->address, why);
+    visitor_refuse(visitor->socket, denied, why);
+    return false;
+}
+
+bool visitor_take_proof(struct visitor *visitor, const struct network_proof *proof)
+{
+    struct bridge *bridge = visitor->bridge;
+    const struct place *place = bridge->place;
+    struct network_transcript transcript = network_transcribe(&visitor->challenge, proof);
+    if (proof->version != NETWORK_VERSION)
+        return turn_away(visitor, false, "the two speak different versions of the protocol");
+    if (place->secret.set && !secret_checks(&place->secret, NETWORK_CLIENT_PURPOSE, &transcript,
+                                            sizeof transcript, proof->proof))
+        return turn_away(visitor, true, "the client's secret_file holds the wrong secret");
+    if (proof->member != (uint32_t)place->self)
+        return turn_away(visitor, false, "the client's hosts file has another member here");
+
+    struct error error;
+    visitor->inner = inner_open(bridge->greeter, bridge->loop, visitor_on_news, visitor, &error);
+    if (visitor->inner == NULL)
+        return turn_away(visitor, false, error.text);
+    struct network_welcome welcome = {0};
+    secret_prove(&place->secret, NETWORK_MEMBER_PURPOSE, &transcript, sizeof transcript,
+                 welcome.proof);
+    (void)snprintf(welcome.cluster, sizeof welcome.cluster, "%s", place->config.name);
+    network_output_message(&visitor->output, NETWORK_WELCOME, &welcome, sizeof welcome);
+    visitor->datagrams.key = network_datagram_key(&place->secret, &transcript);
+    visitor->notice_owed = true;
+    return true;
+}

@@ -1,0 +1,149 @@
+"""libbaton over TCP, through the `baton` command."""
+
+import contextlib
+import json
+import os
+import subprocess
+
+import pytest
+
+from islands import ENVIRONMENT, Islands, address
+from programs import BATON, PATIENCE, run, tethered
+
+MIB = 1 << 20
+PATIENTLY = ["--timeout", f"{PATIENCE:g}s"]
+
+
+def hosts_elsewhere(cluster, name, local=(), replace=("", "")):
+    """The cluster's hosts file, as on a host where only the `local` members have their sockets."""
+    runtime = cluster.runtime_dir / name
+    runtime.mkdir()
+    for index in local:
+        (runtime / f"node-{index}").symlink_to(cluster.members[index].runtime_dir)
+    text = cluster.hosts_file.read_text().replace(str(cluster.runtime_dir), str(runtime))
+    path = cluster.folder / f"{name}.conf"
+    path.write_text(text.replace(*replace))
+    return path
+
+
+def write_secret(path, text):
+    path.touch(mode=0o600)
+    path.write_text(text)
+    return path
+
+
+def append_line(client, text):
+    client.stdin.write(f"{text}\n")
+    client.stdin.flush()
+    return int(client.stdout.readline())
+
+
+@pytest.mark.threads
+def test_every_kind_of_request_works_without_shared_memory(cluster, tmp_path):
+    hosts = hosts_elsewhere(cluster, "away")
+
+    def baton(*arguments, **options):
+        return run(BATON, "-c", hosts, "--network", *PATIENTLY, *arguments, **options).stdout
+
+    # A loopback address is this host's, so without the option only the sockets are tried.
+    assert "node-0/socket: not running" in run(BATON, "-c", hosts, "status", status=1).stderr
+
+    # Both queues go round more than once.
+    lines = [f"{n}:" + "x" * (n * n % 3001) for n in range(3000)]
+    assert baton("append", input="\n".join(lines)).split() == [str(n + 1) for n in range(3000)]
+    assert baton("read").splitlines() == lines
+    largest = tmp_path / "largest"
+    largest.write_bytes(os.urandom(MIB))
+    for index, member in enumerate(cluster.members, 3001):
+        assert baton("--node", member.index, "append", "--file", largest) == f"{index}\n"
+        assert baton("read", "--from", index, text=False) == largest.read_bytes() + b"\n"
+
+    successor = cluster.followers()[0].index
+    baton("transfer", successor)
+    assert json.loads(baton("--json", "status"))["leader"] == successor
+    baton("verify")
+    baton("trim", 3001)
+
+
+def test_a_frozen_or_stopped_member_is_named(make_cluster):
+    cluster = make_cluster(1, timeout="100ms")
+    follower = cluster.spawn("--network", "--timeout", "1s", "read", "--follow", "--from", 1,
+                             stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    cluster.append("first")
+    assert follower.stdout.readline() == "first\n"
+    cluster.members[0].freeze()
+    where = f"member 0 at 127.0.0.1, port {cluster.members[0].port + 1}"
+    errors = cluster.baton("--network", "--timeout", "100ms", "status", status=1).stderr
+    assert f"{where}: no answer" in errors
+    assert follower.wait(PATIENCE) == 1
+    assert "member 0 has stopped responding" in follower.stderr.read()
+
+    cluster.members[0].stop()
+    errors = cluster.baton("--network", "--timeout", "1000s", "status", status=1).stderr
+    assert f"{where}: not running" in errors
+
+
+def test_a_wrong_or_missing_secret_is_refused_at_once(make_cluster, tmp_path):
+    secret = write_secret(tmp_path / "secret", "the secret of this cluster")
+    wrong = write_secret(tmp_path / "wrong", "the secret of another one")
+    cluster = make_cluster(1, secret_file=secret)
+    assert cluster.baton("--network", "append", "let in").stdout == "1\n"
+
+    def refusal(name, old, new):
+        hosts = hosts_elsewhere(cluster, name, replace=(str(old), str(new)))
+        command = [BATON, "-c", hosts, "--network", "--timeout", "1000s", "append", name]
+        result = run(*command, status=None)
+        assert result.returncode in (1, 2)
+        return result.stderr
+
+    assert "holds the wrong secret" in refusal("wrong", secret, wrong)
+    assert "wants the cluster's secret" in refusal("none", "secret_file", "# secret_file")
+    assert "cannot open the secret_file" in refusal("absent", secret, tmp_path / "absent")
+    assert "the cluster named log" in refusal("name", "[cluster]", "[cluster]\nname = other")
+    assert "another member here" in refusal("index", "127.0.0.1", "[hosts]\n3 = 127.0.0.1")
+
+    cluster.stop()
+    cluster.configure(secret_file=None)
+    cluster.start()
+    assert "it has no secret" in refusal("extra", "[cluster]", f"[cluster]\nsecret_file = {secret}")
+    assert cluster.read() == ["let in"]
+
+
+def test_clients_on_members_hosts_and_elsewhere(make_cluster, tmp_path):
+    secret = write_secret(tmp_path / "secret", "the secret of this cluster")
+    cluster = make_cluster(start=False, secret_file=secret, timeout="5s")
+    with contextlib.closing(Islands(cluster)) as islands, contextlib.ExitStack() as undo:
+        stranger = islands.add_host(9)
+        away = [*stranger.enter, BATON, "-c", hosts_elsewhere(cluster, "away"), *PATIENTLY]
+        assert run(*away, "append", "from afar").stdout == "1\n"
+        assert run(*away, "read").stdout == "from afar\n"
+
+        member = cluster.followers()[0]
+        host = islands.hosts[member.index]
+        home = [*host.enter, BATON, "-c", hosts_elsewhere(cluster, "home", [member.index]),
+                *PATIENTLY]
+        other = (member.index + 1) % 3
+        assert run(*home, "--node", other, "read").stdout == "from afar\n"
+
+        ports = " or ".join(f"dport = {peer.port + 1}" for peer in cluster.members)
+
+        def connections(*states):
+            return run(*host.enter, "ss", "-Htn", *states, f"( {ports} )", env=ENVIRONMENT).stdout
+
+        # A closed connection lingers, so this would show even a brief one.
+        before = connections("-a")
+        assert address(other) in before
+        client = undo.enter_context(subprocess.Popen(
+            tethered([*home, "append"]), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
+        undo.callback(client.kill)
+        assert append_line(client, "at home") == 2
+        assert len(connections("-a").splitlines()) == 1
+
+        member.kill()
+        assert append_line(client, "abroad") == 3
+        assert address(other) in connections("state", "established")
+
+        member.start(host.enter)
+        cluster.wait(lambda: append_line(client, "later") and
+                     not connections("state", "established"), "the client to come home")
+        assert append_line(client, "at home again") == len(cluster.read())

@@ -1,0 +1,136 @@
+"""Clients over TCP that break the rules, stall or come in crowds harm only themselves."""
+
+import contextlib
+import resource
+from pathlib import Path
+
+import pytest
+
+from network_client import (APPEND, CHALLENGE, DATA, HEADER, NOTICE, PING, READ, REFUSAL, WELCOME,
+                            NetworkClient, frame, request)
+
+KIB, MIB = 1 << 10, 1 << 20
+MAX_CLIENTS = 1008
+SECRET = b"the secret of this cluster"
+
+
+@pytest.fixture
+def connect():
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < 4 * MAX_CLIENTS:
+        pytest.skip(f"the hard limit of {hard} open files is too low")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    with contextlib.ExitStack() as undo:
+        undo.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+        yield lambda *arguments, **options: undo.enter_context(
+            contextlib.closing(NetworkClient(*arguments, **options)))
+
+
+def session_bytes(member):
+    """What the sessions hold. Each page is mapped twice, so proportional sizes add up right."""
+    total, counting = 0, False
+    for line in Path(f"/proc/{member.pid}/smaps").read_text().splitlines():
+        if not line[0].isupper():
+            counting = "baton-session" in line
+        elif counting and line.startswith("Pss:"):
+            total += int(line.split()[1]) * KIB
+    return total
+
+
+def bytes_beside_ring(member):
+    """None under a sanitizer, whose own memory would be counted."""
+    if "san.so" in Path(f"/proc/{member.pid}/maps").read_text():
+        return None
+    rollup = Path(f"/proc/{member.pid}/smaps_rollup").read_text()
+    return int(rollup.split("Pss:")[1].split()[0]) * KIB - 2 * MIB
+
+
+def test_nothing_is_served_before_the_proof_and_garbage_ends_a_connection(
+    make_cluster, connect, tmp_path
+):
+    (tmp_path / "secret").touch(mode=0o600)
+    (tmp_path / "secret").write_bytes(SECRET)
+    cluster = make_cluster(1, secret_file=tmp_path / "secret")
+    member = cluster.members[0]
+    silent = connect(member)
+
+    for early in (frame(DATA, request(APPEND, b"early")), frame(PING), b"PING\r\n" * 4):
+        client = connect(member)
+        client.socket.sendall(early)
+        assert client.take_frame() is None
+
+    first, second, third = connect(member), connect(member), connect(member)
+    first.socket.sendall(proof := first.proof(SECRET))
+    first.expect(WELCOME)
+    second.socket.sendall(proof)
+    assert b"wrong secret" in second.expect(REFUSAL)
+    third.socket.sendall(third.proof(SECRET, version=2))
+    assert b"different versions" in third.expect(REFUSAL)
+
+    for garbage in (frame(DATA, request(APPEND, b"beyond a gap"), position=8), frame(99),
+                    HEADER.pack(DATA, 0, 2 * MIB + 1, 0), HEADER.pack(PING, 0, 257, 0), proof,
+                    frame(DATA, b"\xff" * 64)):
+        client = connect(member).enter(SECRET)
+        client.socket.sendall(garbage)
+        client.await_end()
+
+    # One dies in mid-request. Another repeats itself, which the positions make harmless.
+    torn = connect(member).enter(SECRET)
+    torn.socket.sendall(frame(DATA, request(APPEND, b"torn" * 100))[:200])
+    torn.close()
+    steady = connect(member).enter(SECRET)
+    steady.socket.sendall(2 * frame(DATA, request(APPEND, b"once")))
+    assert steady.take_reply() == (0, 1)
+
+    assert silent.first[0] == CHALLENGE and silent.take_frame() is None
+    steady.socket.sendall(frame(PING))
+    steady.expect(NOTICE)
+    assert cluster.read() == ["once"]
+
+
+def test_a_thousand_connections_and_a_hundred_stalled_readers(make_cluster, connect):
+    cluster = make_cluster(1, ring_size="2MiB", timeout="5s", heartbeat="50ms")
+    member = cluster.members[0]
+    cluster.append("x" * MIB, "y" * (100 * KIB))
+
+    # Between them they pass more through their queues than the daemon may hold.
+    crowd = [connect(member).enter() for _ in range(900)]
+    for client in crowd[:150]:
+        client.send(request(READ, argument=1))
+        assert client.take_reply() == (0, 1)
+    for index, client in enumerate(crowd[150:200], 3):
+        client.send(request(APPEND, bytes(MIB)))
+        assert client.take_reply() == (0, index)
+    cluster.wait(lambda: session_bytes(member) < 12 * MIB, "used pages to be given back")
+
+    for _ in range(100):
+        connect(member, narrow=True).enter().send(request(READ, argument=1))
+    member.wait_log("it does not read its replies")
+    cluster.wait(lambda: session_bytes(member) < 48 * MIB, "stalled readers to be closed")
+    assert (bytes_beside_ring(member) or 0) < 128 * MIB
+    assert cluster.baton("--network", "append", "goes on").stdout == "53\n"
+
+    # Strangers give way to newcomers, until every place is held by a client that was let in.
+    stranger = connect(member)
+    while (client := connect(member)).first[0] == CHALLENGE:
+        crowd.append(client.enter())
+        assert len(crowd) <= MAX_CLIENTS
+    assert b"all the clients it can take" in client.first[1]
+    assert stranger.take_frame() is None
+    assert cluster.append("from this host") == [54]
+    crowd[0].send(request(APPEND, b"still served"))
+    assert crowd[0].take_reply() == (0, 55)
+
+
+def test_stalled_uploads_hold_up_only_large_entries_and_not_for_long(make_cluster, connect):
+    cluster = make_cluster(1)
+    member = cluster.members[0]
+    small, large = connect(member).enter(), connect(member).enter()
+    for _ in range(30):
+        staller = connect(member).enter()
+        staller.socket.sendall(frame(DATA, request(APPEND, bytes(MIB)))[:KIB])
+    small.send(request(APPEND, b"small"))
+    assert small.take_reply() == (0, 1)
+    large.send(request(APPEND, bytes(MIB)))
+    assert large.take_reply() == (0, 2)
+    member.wait_log("its requests are stuck")
