@@ -124,6 +124,8 @@ static struct amount amount_in(uint64_t value, double step, const char *const *u
 
 struct amount amount_of_bytes(uint64_t bytes)
 {
+    if (bytes == UINT64_MAX)
+        return (struct amount){"unlimited space"};
     return amount_in(bytes, KIB, (const char *const[]){"bytes", "KiB", "MiB", "GiB", "TiB", NULL});
 }
 

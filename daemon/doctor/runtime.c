@@ -49,8 +49,7 @@ static void check_room(struct visit *visit, const struct site *site)
     uint64_t spare = config->fabric == FABRIC_SHM ? region_file_bytes(config->ring_bytes) : 0;
     char room[PATH_MAX + 128];
     (void)snprintf(room, sizeof room, "%s has %s free, and needs %s", config->runtime_dir,
-                   site->free_bytes == UINT64_MAX ? "all memory"
-                                                  : amount_of_bytes(site->free_bytes).text,
+                   amount_of_bytes(site->free_bytes).text,
                    needed > 0 ? amount_of_bytes(needed).text : "no more");
     if (site->free_bytes < needed)
         report_failure(topic, TMPFS_REMEDY, "%s", room);
