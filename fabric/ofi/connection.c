@@ -17,7 +17,8 @@ void ofi_connection_open(struct ofi_connection *connection, struct ofi_provider 
                          struct fi_info *info)
 {
     assert(connection->endpoint == NULL);
-    *connection = (struct ofi_connection){.number = ++provider->connections_made};
+    *connection =
+        (struct ofi_connection){.number = ++provider->connections_made, .landed = provider->landed};
     struct fid_ep *endpoint;
     if (!ofi_connection_check(connection, fi_endpoint(provider->domain, info, &endpoint, NULL)))
         return;

@@ -11,6 +11,7 @@ struct ofi_connection {
     struct fid_ep *endpoint;
     uint64_t number;        /* never zero, and never used twice in this process */
     uint64_t caller_number; /* of one that was answered: what the caller knows it by */
+    uint64_t landed;        /* as the provider's */
     bool connected;
     int failure; /* the first, as a positive libfabric error number */
 };

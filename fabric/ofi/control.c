@@ -50,7 +50,7 @@ bool ofi_control_send(struct ofi_control *control, const void *bytes, size_t len
                              .iov_count = 1,
                              .context = label(control, OFI_WORK_SEND, slot)};
     bool receipt = (slot + 1) % MESSAGES_PER_RECEIPT == 0;
-    uint64_t flags = FI_COMPLETION | (receipt ? FI_DELIVERY_COMPLETE : FI_INJECT_COMPLETE);
+    uint64_t flags = FI_COMPLETION | (receipt ? control->connection.landed : FI_INJECT_COMPLETE);
     if (!was_posted(control, fi_sendmsg(control->connection.endpoint, &message, flags)))
         return false;
     control->sending[slot] = true;

@@ -34,6 +34,10 @@ int ofi_fabric_load(struct error *error)
     /* A library that libfabric links would otherwise take over SIGTERM, SIGSEGV and others. */
     if (setenv("IPATH_NO_BACKTRACE", "1", 1) != 0)
         return error_system(error, "cannot set IPATH_NO_BACKTRACE");
+    /* A cached key would outlive its revoke, and give more rights than were asked for. */
+    if (setenv("FI_MR_CACHE_MAX_COUNT", "0", 1) != 0 ||
+        setenv("FI_MR_CACHE_MONITOR", "disabled", 1) != 0)
+        return error_system(error, "cannot turn off libfabric's cache of keys");
     void *handle = dlopen(LIBRARY_FILE, RTLD_NOW | RTLD_LOCAL);
     if (handle == NULL)
         return error_set(error,

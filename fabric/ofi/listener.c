@@ -11,6 +11,10 @@
 #define SWEEP_INTERVAL_NS SECOND
 #define PATIENCE_MS 3000
 
+/* Every peer at once makes fewer calls than this, and each is whole as it arrives. */
+#define MOST_WAITING 64
+#define CHANCES_PER_SWEEP 32
+
 static int start_listening(struct ofi_listener *listener, const struct ofi_provider *provider)
 {
     socklen_t length = ofi_address_length(&listener->address);
@@ -63,13 +67,15 @@ void ofi_listener_refuse(const struct ofi_listener *listener, const struct fi_in
 
 void ofi_listener_tend(struct ofi_listener *listener, uint64_t now_ns)
 {
-    if (now_ns < listener->sweep_due_ns)
+    if (now_ns < listener->sweep_due_ns && listener->chances < CHANCES_PER_SWEEP)
         return;
+    listener->chances = 0;
     listener->sweep_due_ns = now_ns + SWEEP_INTERVAL_NS;
-    ofi_strangers_expel(listener->events_fd, ofi_address_port(&listener->address), PATIENCE_MS);
+    ofi_strangers_expel(listener->events_fd, ofi_address_port(&listener->address), PATIENCE_MS,
+                        MOST_WAITING);
 }
 
 bool ofi_listener_hang_up(const struct ofi_listener *listener)
 {
-    return ofi_strangers_expel(listener->events_fd, ofi_address_port(&listener->address), 0) > 0;
+    return ofi_strangers_expel(listener->events_fd, ofi_address_port(&listener->address), 0, 0) > 0;
 }

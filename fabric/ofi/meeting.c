@@ -17,10 +17,20 @@ static void call(struct ofi_link *link, struct ofi_connection *connection, enum 
     ofi_connection_call(connection, &link->address, message);
 }
 
+/* The verbs provider finds its route as it makes the endpoint. The copy shares all else. */
+static struct fi_info info_for_call(struct ofi_link *link)
+{
+    struct fi_info info = *link->home->provider.info;
+    info.dest_addr = &link->address;
+    info.dest_addrlen = ofi_address_length(&link->address);
+    return info;
+}
+
 void ofi_meeting_call_spare(struct ofi_link *link)
 {
-    struct ofi_provider *provider = &link->home->provider;
-    ofi_connection_open(&link->spare, provider, provider->info);
+    struct fi_info info = info_for_call(link);
+    link->called_ns = clock_now_ns();
+    ofi_connection_open(&link->spare, &link->home->provider, &info);
     call(link, &link->spare, OFI_WIRE_LOG);
 }
 
@@ -33,10 +43,9 @@ static void call_if_introduced(struct ofi_link *link)
 {
     if (link->state != OFI_LINK_JOINING || !link->has_hello)
         return;
-    link->called_ns = clock_now_ns();
     if (we_call_for_control(link)) {
-        struct ofi_provider *provider = &link->home->provider;
-        ofi_control_open(&link->control, provider, provider->info);
+        struct fi_info info = info_for_call(link);
+        ofi_control_open(&link->control, &link->home->provider, &info);
         call(link, &link->control.connection, OFI_WIRE_CONTROL);
     }
     ofi_meeting_call_spare(link);
@@ -107,10 +116,16 @@ bool ofi_meeting_answer(struct ofi_link *link, const struct ofi_call *call, stru
     return connection->endpoint != NULL;
 }
 
+static bool awaits_connection(const struct ofi_link *link)
+{
+    if (link->state == OFI_LINK_UP)
+        return !link->spare.connected;
+    return link->state == OFI_LINK_JOINING && link->has_hello;
+}
+
 bool ofi_meeting_expire(struct ofi_link *link, uint64_t now_ns)
 {
-    if (link->state != OFI_LINK_JOINING || !link->has_hello ||
-        now_ns < link->called_ns + PATIENCE_S * SECOND)
+    if (!awaits_connection(link) || now_ns < link->called_ns + PATIENCE_S * SECOND)
         return false;
     char theirs[ADDRESS_TEXT_BYTES];
     char ours[ADDRESS_TEXT_BYTES];

@@ -138,7 +138,7 @@ static bool op_rest(struct fabric *fabric)
             return false;
     if (!ofi_provider_may_sleep(provider, &provider->completions->fid))
         return false;
-    if (ofi_provider_may_sleep(provider, &provider->events->fid))
+    if (!ofi_may_have_events(ofi))
         return true;
     ofi->events_due_ns = 0;
     return false;
@@ -266,6 +266,7 @@ struct fabric *ofi_fabric_open(const struct fabric_options *options, struct erro
     ofi->fabric.name = "ofi";
     ofi->home.options = *options;
     ofi->holder = NO_MEMBER;
+    ofi->events_left = true;
     if (start(ofi, error) != 0) {
         op_close(&ofi->fabric);
         return NULL;

@@ -15,6 +15,7 @@ struct ofi_fabric {
     unsigned touched;       /* the links that may have an event, a bit each */
     unsigned turn;          /* those of them still to be asked in this round */
     uint64_t events_due_ns; /* when next to read the event queue */
+    bool events_left;       /* in it, for which its descriptor may not turn readable */
 
     struct ofi_link links[MAX_MEMBERS];
     struct ofi_link_buffers buffers[MAX_MEMBERS];
@@ -23,5 +24,7 @@ struct ofi_fabric {
 /* Both let the provider make progress, and hand what it reports to the links. */
 void ofi_collect_completions(struct ofi_fabric *ofi);
 void ofi_collect_events(struct ofi_fabric *ofi);
+
+bool ofi_may_have_events(const struct ofi_fabric *ofi);
 
 #endif

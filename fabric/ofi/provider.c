@@ -5,19 +5,20 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 
 #include "common/address.h"
 #include "fabric/ofi/endpoint_address.h"
 #include "fabric/ofi/sizes.h"
 
-static void state_needs(struct fi_info *hints)
+static void state_needs(struct fi_info *hints, uint64_t completion)
 {
     hints->caps = FI_MSG | FI_RMA;
     hints->ep_attr->type = FI_EP_MSG;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
-    hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
+    hints->tx_attr->op_flags = completion;
     hints->tx_attr->msg_order = FI_ORDER_SAS | FI_ORDER_RMA_WAW;
     hints->tx_attr->size = OFI_WRITE_QUEUE;
     hints->rx_attr->msg_order = FI_ORDER_SAS;
@@ -38,12 +39,12 @@ static int pick_domain(struct fi_info **info, const struct fi_info *offers, cons
 }
 
 static int ask_for_provider(struct fi_info **info, struct config_ofi config,
-                            struct sockaddr_storage source)
+                            struct sockaddr_storage source, uint64_t completion)
 {
     struct fi_info *hints = ofi_library.dupinfo(NULL);
     if (hints == NULL)
         return -FI_ENOMEM;
-    state_needs(hints);
+    state_needs(hints, completion);
     hints->addr_format = source.ss_family == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
     hints->src_addr = &source;
     hints->src_addrlen = ofi_address_length(&source);
@@ -64,12 +65,34 @@ static int ask_for_provider(struct fi_info **info, struct config_ofi config,
     return result;
 }
 
+/*
+ * The verbs provider promises only that a write was transmitted. On the reliable connections of
+ * InfiniBand and RoCE that is the target device's acknowledgement, which is enough for point 1.
+ */
+static int check_acknowledges(const struct fi_info *info, struct error *error)
+{
+    if (info->ep_attr->protocol == FI_PROTO_RDMA_CM_IB_RC)
+        return 0;
+    return error_set(error,
+                     "libfabric's provider \"%s\" on %s%s may report a write complete before it "
+                     "has landed: under [ofi], choose `provider = tcp`",
+                     info->fabric_attr->prov_name, info->domain_attr->name,
+                     info->ep_attr->protocol == FI_PROTO_IWARP ? ", an iWARP device," : "");
+}
+
 static int choose(struct ofi_provider *provider, const struct config_ofi *config,
                   const struct sockaddr_storage *address, struct error *error)
 {
     struct sockaddr_storage source = *address;
     ofi_address_set_port(&source, 0);
-    int result = ask_for_provider(&provider->info, *config, source);
+    provider->landed = FI_DELIVERY_COMPLETE;
+    int result = ask_for_provider(&provider->info, *config, source, provider->landed);
+    if (result == -FI_ENODATA) {
+        provider->landed = FI_TRANSMIT_COMPLETE;
+        result = ask_for_provider(&provider->info, *config, source, provider->landed);
+        if (result == 0)
+            return check_acknowledges(provider->info, error);
+    }
     if (result != -FI_ENODATA)
         return ofi_check(result, "ask libfabric for a provider", error);
 
@@ -77,7 +100,7 @@ static int choose(struct ofi_provider *provider, const struct config_ofi *config
     address_format((const struct sockaddr *)&source, text, sizeof text);
     return error_set(error,
                      "libfabric has no provider \"%s\"%s%s at %s with connected endpoints and "
-                     "delivery-complete writes: under [ofi], choose from what "
+                     "ordered writes: under [ofi], choose from what "
                      "`fi_info -t FI_EP_MSG -c FI_RMA` lists",
                      config->provider, config->domain[0] != '\0' ? " with the domain " : "",
                      config->domain, text);
@@ -138,17 +161,30 @@ bool ofi_provider_may_sleep(const struct ofi_provider *provider, struct fid *que
     return fi_trywait(provider->fabric, &queue, 1) == FI_SUCCESS;
 }
 
+/* A device pins what it registers, and a low limit on that shows as a lack of memory. */
+static int explain_refusal(int result, size_t length, struct error *error)
+{
+    struct rlimit limit;
+    if (result != -FI_ENOMEM || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 ||
+        limit.rlim_cur == RLIM_INFINITY)
+        return ofi_check(result, "register memory", error);
+    return error_set(error,
+                     "cannot register %zu more bytes, and the memlock limit is %ju bytes: raise it "
+                     "to twice ring_size and 32 MiB more, with `ulimit -l` or LimitMEMLOCK",
+                     length, (uintmax_t)limit.rlim_cur);
+}
+
 int ofi_memory_register(struct ofi_memory *memory, const struct ofi_provider *provider,
                         const void *bytes, size_t length, uint64_t access, struct error *error)
 {
     const struct fi_domain_attr *domain = provider->info->domain_attr;
     uint64_t key = 0;
     struct fid_mr *registration;
-    if (ofi_random(&key, min_u64(domain->mr_key_size, sizeof key), error) != 0 ||
-        ofi_check(
-            fi_mr_reg(provider->domain, bytes, length, access, 0, key, 0, &registration, NULL),
-            "register memory", error) != 0)
+    if (ofi_random(&key, min_u64(domain->mr_key_size, sizeof key), error) != 0)
         return -1;
+    int result = fi_mr_reg(provider->domain, bytes, length, access, 0, key, 0, &registration, NULL);
+    if (result != 0)
+        return explain_refusal(result, length, error);
     *memory = (struct ofi_memory){
         .registration = registration,
         .bytes = bytes,

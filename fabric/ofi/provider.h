@@ -16,6 +16,7 @@ struct ofi_provider {
     struct fid_domain *domain;
     struct fid_eq *events; /* of connections: calls, answers and ends */
     struct fid_cq *completions;
+    uint64_t landed; /* the flag under which an operation completes only once it has arrived */
     uint64_t connections_made;
 };
 

@@ -1,4 +1,5 @@
 /* Reads the provider's two queues, and hands each entry to its link. */
+#include <poll.h>
 #include <rdma/fi_eq.h>
 #include <stdalign.h>
 #include <string.h>
@@ -119,10 +120,27 @@ static bool read_event(struct ofi_fabric *ofi)
     return true;
 }
 
+/* Any call on the queue may accept a stranger, so each is counted, and none is made idly. */
+static void read_events(struct ofi_fabric *ofi)
+{
+    const struct ofi_provider *provider = &ofi->home.provider;
+    unsigned calls = 1;
+    while (read_event(ofi) && calls < EVENT_BATCH)
+        calls++;
+    ofi->events_left = !ofi_provider_may_sleep(provider, &provider->events->fid);
+    ofi->home.listener.chances += calls + 1;
+}
+
+bool ofi_may_have_events(const struct ofi_fabric *ofi)
+{
+    struct pollfd queue = {.fd = ofi->home.listener.events_fd, .events = POLLIN};
+    return ofi->events_left || poll(&queue, 1, 0) != 0;
+}
+
 void ofi_collect_events(struct ofi_fabric *ofi)
 {
-    for (int i = 0; i < EVENT_BATCH && read_event(ofi); i++)
-        continue;
+    if (ofi_may_have_events(ofi))
+        read_events(ofi);
     uint64_t now_ns = clock_now_ns();
     ofi->events_due_ns = now_ns + EVENT_INTERVAL_NS;
     ofi_listener_tend(&ofi->home.listener, now_ns);

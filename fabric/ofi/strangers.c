@@ -71,8 +71,13 @@ int ofi_strangers_never_block(int epoll_fd, uint16_t port, struct error *error)
     return 0;
 }
 
+struct stranger {
+    int fd;
+    uint32_t age_ms;
+};
+
 /* Nothing is sent before a request is whole, so the time since sending is the socket's age. */
-static bool has_overstayed(int fd, uint32_t patience_ms)
+static bool is_stranger(int fd, struct stranger *stranger)
 {
     int listens = 1;
     socklen_t length = sizeof listens;
@@ -80,18 +85,33 @@ static bool has_overstayed(int fd, uint32_t patience_ms)
         return false;
     struct tcp_info info = {0};
     length = sizeof info;
-    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0 &&
-           info.tcpi_data_segs_out == 0 && info.tcpi_last_data_sent >= patience_ms;
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) != 0 || info.tcpi_data_segs_out != 0)
+        return false;
+    *stranger = (struct stranger){fd, info.tcpi_last_data_sent};
+    return true;
 }
 
-int ofi_strangers_expel(int epoll_fd, uint16_t port, uint32_t patience_ms)
+static int youngest_first(const void *left, const void *right)
+{
+    const struct stranger *a = left;
+    const struct stranger *b = right;
+    return (a->age_ms > b->age_ms) - (a->age_ms < b->age_ms);
+}
+
+int ofi_strangers_expel(int epoll_fd, uint16_t port, uint32_t patience_ms, int most_waiting)
 {
     struct search search;
     find_sockets(&search, epoll_fd, port); /* what a failure hides, the next sweep finds */
+    struct stranger strangers[MOST_SOCKETS];
+    int count = 0;
+    for (int i = 0; i < search.socket_count; i++)
+        count += is_stranger(search.sockets[i], &strangers[count]);
+    qsort(strangers, (size_t)count, sizeof *strangers, youngest_first);
+
     int expelled = 0;
-    for (int i = 0; i < search.socket_count; i++) {
-        if (has_overstayed(search.sockets[i], patience_ms)) {
-            shutdown(search.sockets[i], SHUT_RDWR);
+    for (int i = 0; i < count; i++) {
+        if (i >= most_waiting || strangers[i].age_ms >= patience_ms) {
+            shutdown(strangers[i].fd, SHUT_RDWR);
             expelled++;
         }
     }

@@ -15,7 +15,10 @@
 /* Once the provider listens on `port`, and before it accepts anything. */
 int ofi_strangers_never_block(int epoll_fd, uint16_t port, struct error *error);
 
-/* Hangs up on those who have had that long, and counts them. The provider closes their sockets. */
-int ofi_strangers_expel(int epoll_fd, uint16_t port, uint32_t patience_ms);
+/*
+ * Hangs up on those who have had that long, and on the oldest beyond `most_waiting`, and counts
+ * them. The provider closes their sockets.
+ */
+int ofi_strangers_expel(int epoll_fd, uint16_t port, uint32_t patience_ms, int most_waiting);
 
 #endif

@@ -64,7 +64,7 @@ static void *descriptor_of(const struct ofi_sources *sources, const struct piece
     return sources->feed.descriptor;
 }
 
-/* Without FI_DELIVERY_COMPLETE a write may complete before it lands, which breaks point 1. */
+/* Without the flag `landed` a write may complete before it lands, which breaks point 1. */
 static ssize_t post(struct ofi_writer *writer, const struct piece *pieces, size_t count,
                     uint64_t token)
 {
@@ -92,7 +92,7 @@ static ssize_t post(struct ofi_writer *writer, const struct piece *pieces, size_
                                .rma_iov_count = count,
                                .context = ofi_work_pack(work)};
     ssize_t result =
-        fi_writemsg(writer->connection.endpoint, &write, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+        fi_writemsg(writer->connection.endpoint, &write, FI_COMPLETION | writer->connection.landed);
     if (result == 0) {
         writer->flights[slot] = (struct ofi_flight){.token = token};
         writer->posted++;

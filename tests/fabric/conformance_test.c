@@ -32,8 +32,11 @@ int main(int argc, char **argv)
     if (argc == 4 && strcmp(argv[1], PUPPET_OPTION) == 0)
         return puppet_main((int)strtol(argv[2], NULL, 10), argv[3]);
 
-    /* Once, not again in each case's process. If it fails, every case says why. */
-    if (strcmp(real_fabric_name(), "ofi") == 0)
+    /*
+     * Once, not again in each case's process. If it fails, every case says why. The verbs provider
+     * opens its devices as it is loaded, and those do not survive a fork.
+     */
+    if (real_fabric_is_ofi() && real_harness()->target_takes_part)
         ofi_fabric_load(&(struct error){""});
 
     Suite *suite = suite_create(real_fabric_name());

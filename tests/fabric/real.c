@@ -17,13 +17,15 @@
 
 static const struct kind {
     const char *name;
+    const char *provider; /* or NULL for any other */
     struct fabric *(*open)(const struct fabric_options *options, struct error *error);
     uint64_t settle_ns;
     bool target_takes_part;
 } fabrics[] = {
-    {"shm", shm_fabric_open, 10 * MILLISECOND, false},
-    {"verbs", verbs_fabric_open, 300 * MILLISECOND, false},
-    {"ofi", ofi_fabric_open, 50 * MILLISECOND, true},
+    {"shm", NULL, shm_fabric_open, 10 * MILLISECOND, false},
+    {"verbs", NULL, verbs_fabric_open, 300 * MILLISECOND, false},
+    {"ofi", "verbs", ofi_fabric_open, 300 * MILLISECOND, false},
+    {"ofi", NULL, ofi_fabric_open, 50 * MILLISECOND, true},
 };
 
 static struct real_member locals[MEMBERS];
@@ -42,6 +44,11 @@ const char *real_fabric_name(void)
 bool real_fabric_is_shm(void)
 {
     return strcmp(real_fabric_name(), "shm") == 0;
+}
+
+bool real_fabric_is_ofi(void)
+{
+    return strcmp(real_fabric_name(), "ofi") == 0;
 }
 
 static int read_address(struct sockaddr_storage *address, struct error *error)
@@ -70,10 +77,16 @@ uint8_t *map_feed(const char *folder)
     return feed == MAP_FAILED ? NULL : feed;
 }
 
+static const char *provider_name(void)
+{
+    return setting("BATON_TEST_PROVIDER", "tcp");
+}
+
 static const struct kind *chosen_kind(void)
 {
     for (size_t i = 0; i < sizeof fabrics / sizeof *fabrics; i++)
-        if (strcmp(fabrics[i].name, real_fabric_name()) == 0)
+        if (strcmp(fabrics[i].name, real_fabric_name()) == 0 &&
+            (!fabrics[i].provider || strcmp(fabrics[i].provider, provider_name()) == 0))
             return &fabrics[i];
     fprintf(stderr, "BATON_TEST_FABRIC names no fabric: %s\n", real_fabric_name());
     exit(EXIT_FAILURE);
@@ -97,8 +110,7 @@ int real_open(struct real_member *member, const char *folder, int index,
         .send_setup = send_setup,
         .context = context,
     };
-    snprintf(options.ofi.provider, sizeof options.ofi.provider, "%s",
-             setting("BATON_TEST_PROVIDER", "tcp"));
+    snprintf(options.ofi.provider, sizeof options.ofi.provider, "%s", provider_name());
     const char *method = setting("BATON_TEST_CONNECT", "auto");
     if (strcmp(method, "auto") != 0)
         options.verbs.connect = strcmp(method, "tcp") == 0 ? CONNECT_TCP : CONNECT_RDMA_CM;

@@ -16,6 +16,7 @@ typedef void send_setup_function(void *context, int peer, const void *bytes, siz
 
 const char *real_fabric_name(void);
 bool real_fabric_is_shm(void);
+bool real_fabric_is_ofi(void);
 
 int real_open(struct real_member *member, const char *folder, int index,
               send_setup_function *send_setup, void *context, struct error *error);

@@ -228,7 +228,7 @@ TCase *resource_cases(void)
     tcase_add_test(cases, no_wake_up_is_lost_between_two_sleepers);
     if (real_harness()->target_takes_part)
         tcase_add_test(cases, a_target_that_takes_part_is_woken_for_reads_and_writes);
-    else if (!SANITIZED)
+    else if (!SANITIZED && !real_fabric_is_ofi()) /* whose event queue is a descriptor */
         tcase_add_test(cases, looking_for_events_makes_no_system_call);
     tcase_add_test(cases, reconnecting_leaks_nothing);
     tcase_add_test(cases, closing_leaves_only_the_ring);
