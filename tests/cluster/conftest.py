@@ -1,6 +1,6 @@
 """Fixtures for black-box tests of `batond` and `baton`, which come from $BATON_BUILD.
 
-scratch.py and member.py describe what a test can do with a cluster.
+driver.py, scratch.py and member.py describe what a test can do with a cluster.
 """
 
 import contextlib
@@ -8,10 +8,14 @@ from typing import Any, Callable, Generator, Iterator
 
 import pytest
 
+from islands import Islands
 from programs import BATON, BATOND
 from scratch import Cluster
 
 CLUSTERS = pytest.StashKey[list[Cluster]]()
+
+# Over TCP the default would be most of what a test costs.
+SPARING_HEARTBEAT = "20ms"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -46,6 +50,43 @@ def make_cluster(request: pytest.FixtureRequest) -> Iterator[Callable[..., Clust
 def cluster(make_cluster: Callable[..., Cluster]) -> Cluster:
     """Three members with a leader."""
     return make_cluster()
+
+
+@pytest.fixture(params=["shm", "ofi"])
+def on_fabric(request: pytest.FixtureRequest,
+              make_cluster: Callable[..., Cluster]) -> Callable[..., Cluster]:
+    """on_fabric(size, timeout=seconds, **settings) gives a started driver.Driver, on small rings.
+
+    The test runs once for each fabric. tests/rdma has a fixture of this name for verbs.
+    """
+
+    def make(size: int, timeout: float = 0.5, **settings: object) -> Cluster:
+        settings = {"heartbeat": SPARING_HEARTBEAT, "timeout": f"{timeout}s", **settings}
+        return make_cluster(size, fabric=request.param, ring_size="2MiB", **settings)
+
+    return make
+
+
+@pytest.fixture
+def on_network(make_cluster: Callable[..., Cluster]) -> Iterator[Callable[[float], Islands]]:
+    """on_network(timeout) gives three members with links to cut. tests/rdma has this one too."""
+    with contextlib.ExitStack() as cleanup:
+
+        def make(timeout: float) -> Islands:
+            cluster = make_cluster(start=False, ring_size="2MiB", timeout=f"{timeout}s",
+                                   heartbeat=SPARING_HEARTBEAT)
+            return cleanup.enter_context(contextlib.closing(Islands(cluster)))
+
+        yield make
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """Of a test for every fabric and size, three members on shm also run under ThreadSanitizer."""
+    for item in items:
+        case = item.callspec.params if hasattr(item, "callspec") else {}
+        if (case.get("on_fabric"), case.get("size")) == ("shm", 3):
+            item.add_marker("threads")
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -96,6 +96,10 @@ class Islands:
         size = "" if above_bytes is None else f"meta length > {above_bytes}"
         self.hosts[target].nft(f"add rule inet cuts input ip saddr {address(source)} {size} drop")
 
+    def ip(self, index: int, command: str) -> None:
+        """Runs `ip` on a member's host, whose interface is eth0. {} stands for its address."""
+        self.hosts[index].ip(command.format(address(index)))
+
     def heal(self) -> None:
         for host in self.hosts:
             host.nft("flush chain inet cuts input")

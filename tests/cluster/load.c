@@ -90,15 +90,17 @@ static void run(struct load *load)
 {
     uint64_t start_ns = clock_now_ns();
     uint64_t elapsed_ns = 0;
+    uint64_t gap_ns = SECOND / max_u64(load->per_second, 1);
+    uint64_t pause_ns = min_u64(max_u64(gap_ns, 500 * MICROSECOND), 50 * MILLISECOND);
     while (!stop_wanted && load->submitted < load->most_entries && elapsed_ns < LONGEST_RUN_NS) {
         uint64_t due = min_u64(load->most_entries, elapsed_ns * load->per_second / SECOND);
         while (load->submitted < due && submit(load))
             continue;
         if (load->submitted == load->collected) {
-            struct timespec pause = clock_timespec(500 * MICROSECOND);
+            struct timespec pause = clock_timespec(pause_ns);
             nanosleep(&pause, NULL);
         }
-        collect(load, MILLISECOND);
+        collect(load, 2 * pause_ns);
         elapsed_ns = clock_now_ns() - start_ns;
     }
     while (load->collected < load->submitted)

@@ -21,13 +21,14 @@ SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|FATAL|SUMMARY): \w+Sanitizer|: ru
 T = TypeVar("T")
 
 
-def wait_until(condition: Callable[[], Optional[T]], what: str, timeout: float = PATIENCE) -> T:
+def wait_until(
+    condition: Callable[[], Optional[T]], what: str, timeout: float = PATIENCE, pause: float = 0.002
+) -> T:
     """Calls `condition` until it gives something true, and returns that.
 
     For a value that may be 0, such as a member's index, return it inside a tuple or list.
     """
     deadline = time.monotonic() + timeout
-    pause = 0.002
     while True:
         late = time.monotonic() > deadline
         value = condition()
@@ -35,7 +36,7 @@ def wait_until(condition: Callable[[], Optional[T]], what: str, timeout: float =
             return value
         assert not late, f"waited {timeout:g} s for {what}"
         time.sleep(pause)
-        pause = min(2 * pause, 0.05)
+        pause = max(pause, min(2 * pause, 0.05))
 
 
 def tethered(command: Sequence[object]) -> list[str]:

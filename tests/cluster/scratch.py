@@ -7,33 +7,55 @@
         cluster.wait_leader()
         assert cluster.read() == ["a", "b"]
 
-The fixtures are in conftest.py. Every wait is bounded, and ends early if a daemon dies.
+The fixtures are in conftest.py, and most of what a test can do is in driver.py.
 """
 
 import contextlib
-import json
 import os
 import shutil
 import signal
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any, Callable, Iterator, Optional, TypeVar
+from typing import Any, Iterator, Optional, Sequence
 
+from driver import Driver, Job
+from driver import Status as Status  # noqa: F401
 from member import Member
 from ports import PortBlock
-from programs import BATON, PATIENCE, run, tethered, wait_until
+from programs import BATON, BUILD, run, tethered, wait_until
 
-Status = dict[str, Any]
-T = TypeVar("T")
+LOAD = BUILD / "tests" / "cluster" / "load"
 
 # The long timeout keeps a busy test machine from causing elections. A crash needs none.
 SCRATCH_SETTINGS = {"retain": "256MiB", "timeout": "500ms"}
 
-LOG_LINES_SHOWN = 60
+
+class _LocalJob:
+    def __init__(self, command: Sequence[object], path: Path) -> None:
+        with path.open("w") as output:
+            self._process = subprocess.Popen(tethered(command), stdout=output)
+        self._output = path.open()
+
+    def fresh_output(self) -> str:
+        return self._output.read()
+
+    def running(self) -> bool:
+        return self._process.poll() is None
+
+    def terminate(self) -> None:
+        self._process.terminate()
+
+    def wait(self, timeout: float) -> int:
+        return self._process.wait(timeout)
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._output.close()
 
 
-class Cluster:
+class Cluster(Driver[Member]):
     """`size` members, not yet started. `settings` go under [cluster]; None leaves one out."""
 
     def __init__(self, size: int = 3, **settings: object) -> None:
@@ -51,7 +73,6 @@ class Cluster:
             self.configure(**settings)
             self.client_wrapper: list[object] = []  # goes before each client, and must exec it
             self._clients: list["subprocess.Popen[Any]"] = []
-            self._last_status: Optional[Status] = None
             self._undo = undo.pop_all()
 
     def configure(self, **settings: object) -> None:
@@ -62,36 +83,17 @@ class Cluster:
         lines += [f"{key} = {value}" for key, value in self.settings.items() if value is not None]
         self.hosts_file.write_text("\n".join(lines) + "\n")
 
-    def start(self) -> int:
-        """Starts every member that is down, waits until they have settled, gives the leader."""
-        for member in self.members:
-            if not member.running:
-                member.start()
-        return self.wait_settled()
-
     def stop(self) -> None:
         """Stops every running member cleanly, one after another."""
         for member in self.members:
             if member.running:
                 member.stop()
 
-    def awake(self) -> list[Member]:
-        """The members that run and are not frozen."""
-        return [member for member in self.members if member.running and not member.frozen]
-
-    def followers(self) -> list[Member]:
-        """The awake members other than the leader, for which it waits."""
-        leader = self.wait_leader()
-        return [member for member in self.awake() if member.index != leader]
-
     # The `baton` command
 
     def baton(self, *arguments: object, **options: Any) -> "subprocess.CompletedProcess[Any]":
         """Runs `baton` to its end. See programs.run for `status`, `input` and the rest."""
         return run(*self.client_wrapper, BATON, "-c", self.hosts_file, *arguments, **options)
-
-    def baton_json(self, *arguments: object, **options: Any) -> Any:
-        return json.loads(self.baton("--json", *arguments, **options).stdout)
 
     def spawn(self, *arguments: object, **options: Any) -> "subprocess.Popen[Any]":
         """Starts `baton` in the background, with Popen's `options`. Clean-up kills it."""
@@ -100,93 +102,18 @@ class Cluster:
         self._clients.append(subprocess.Popen(command, **options))
         return self._clients[-1]
 
-    def append(self, *entries: str, node: Optional[int] = None) -> list[int]:
-        """Appends entries, which hold no newline, and gives their indexes."""
-        lines = "".join(f"{entry}\n" for entry in entries)
-        result = self.baton(*_patiently(node), "append", input=lines)
-        return [int(index) for index in result.stdout.split()]
+    def start_load(self, name: str, node: Optional[int], arguments: Sequence[object]) -> Job:
+        assert LOAD.exists(), f"{LOAD} is missing: run make check"
+        command = [LOAD, self.hosts_file, name, -1 if node is None else node, *arguments]
+        return _LocalJob([*self.client_wrapper, *command], self.folder / f"load-{name}.txt")
 
-    def read(self, *arguments: object, node: Optional[int] = None) -> list[str]:
-        """The lines of `baton read`. For one member's own copy: read("--stale", node=N)."""
-        output: str = self.baton(*_patiently(node), "read", *arguments).stdout
-        return output.split("\n")[:-1]
+    def shell(self, member: Member, script: str) -> str:
+        return str(run("sh", "-c", script).stdout)
 
-    def status(self, node: Optional[int] = None) -> Optional[Status]:
-        """`baton status` as JSON, or None if no member (or not that one) answers."""
-        where = [] if node is None else ["--node", node]
-        output = self.baton("--json", "--timeout", "1s", *where, "status", status=None).stdout
-        report = json.loads(output) if output else {}
-        self._last_status = report if "members" in report else None
-        return self._last_status
-
-    # Waiting
-
-    def wait(self, condition: Callable[[], Optional[T]], what: str, timeout: float = PATIENCE) -> T:
-        """programs.wait_until, failing at once if a daemon exits by itself."""
-
-        def checked() -> Optional[T]:
-            for member in self.members:
-                member.check_alive()
-            return condition()
-
-        return wait_until(checked, what, timeout)
-
-    def wait_leader(self, other_than: Optional[int] = None) -> int:
-        """Waits until all awake members name one of themselves as leader, and gives its index."""
-        view = self._wait_view(lambda seen: bool(seen["leader"] != other_than), "a leader")
-        return int(view["leader"])
-
-    def wait_settled(self) -> int:
-        """Waits until all awake members are sound and open to the leader, and gives its index."""
-
-        def settled(view: Status) -> bool:
-            return all(
-                row["role"] in ("leader", "follower") and row["writer"] == view["leader"]
-                for row in self._awake_rows(view)
-            )
-
-        return int(self._wait_view(settled, "a leader with sound followers")["leader"])
-
-    def wait_commit(self, index: int) -> None:
-        """Waits until every awake member itself knows that entry `index` is committed."""
-
-        def reached(member: Member) -> bool:
-            # Its own row: the view's "commit" is the highest that any peer has shown it.
-            view = self.status(member.index)
-            rows = [] if view is None else view["members"]
-            return any(row["index"] == member.index and row["commit"] >= index for row in rows)
-
-        self.wait(lambda: all(map(reached, self.awake())),
-                  f"all awake members to commit entry {index}")
-
-    def _awake_rows(self, view: Status) -> Iterator[Status]:
-        rows = {row["index"]: row for row in view["members"]}
-        return (rows[member.index] for member in self.awake())
-
-    def _wait_view(self, wanted: Callable[[Status], bool], what: str) -> Status:
-        """Waits until the awake members agree on a leader and `wanted` holds in each one's view."""
-
-        def agreed() -> Optional[Status]:
-            views = {}
-            for member in self.awake():
-                view = self.status(member.index)
-                if view is None or not wanted(view):
-                    return None
-                views[member.index] = view
-            reigns = {(view["leader"], view["epoch"]) for view in views.values()}
-            return views.get(reigns.pop()[0]) if len(reigns) == 1 else None
-
-        return self.wait(agreed, what)
+    def hosts_text(self) -> str:
+        return self.hosts_file.read_text()
 
     # The end of a test
-
-    def describe(self) -> str:
-        """What helps to understand a failure."""
-        parts = [self.hosts_file.read_text(), f"last status: {self._last_status}"]
-        for member in self.members:
-            lines = member.log().splitlines()[-LOG_LINES_SHOWN:]
-            parts += [f"\n== end of member {member.index}'s log", *lines]
-        return "\n".join(parts)
 
     def close(self) -> None:
         """Stops the daemons, fails if one misbehaved, and removes everything in any case."""
@@ -222,10 +149,6 @@ class Cluster:
             if bytes(self.hosts_file) in Path(f"/proc/{pid}/cmdline").read_bytes():
                 os.kill(pid, signal.SIGKILL)
                 wait_until(lambda: not Path(f"/proc/{pid}/cmdline").read_bytes(), "it to end")
-
-
-def _patiently(node: Optional[int]) -> list[object]:
-    return ["--timeout", f"{PATIENCE:g}s", *([] if node is None else ["--node", node])]
 
 
 @contextlib.contextmanager

@@ -1,46 +1,20 @@
 """Leaders die or freeze under load: nothing acknowledged is lost, and nobody barges back in."""
 
 import random
-import time
+import shutil
 from typing import Callable, Optional
 
 import pytest
 
 from member import Member
-from scratch import Cluster, Status
-from workload import Load, audit, under_load
+from reign import Reign
+from scratch import Cluster
+from workload import LAP, PADDING, Load, audit, fill, under_load
 
 MakeCluster = Callable[..., Cluster]
 
 TIMEOUT = 0.3
 SEED = 7470
-
-
-def view_of(cluster: Cluster, index: int) -> Status:
-    return cluster.wait(lambda: cluster.status(index), f"member {index}'s status")
-
-
-class Reign:
-    """Watches that a leader stays, and whether its end could be blamed on a busy machine.
-
-    Each member that answers has a running protocol thread, and so a beating heart. If all of them
-    answered well within every timeout, no heartbeat was missed for that long.
-    """
-
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._asked = {member.index: time.monotonic() for member in cluster.awake()}
-        self.leader = cluster.wait_leader()
-        self.epoch = view_of(cluster, self.leader)["epoch"]
-        self.longest_silence = 0.0
-        self.ended = False
-
-    def look(self) -> None:
-        for index, last in self._asked.items():
-            self._asked[index] = time.monotonic()
-            view = view_of(self._cluster, index)
-            self.longest_silence = max(self.longest_silence, time.monotonic() - last)
-            self.ended |= (view["leader"], view["epoch"]) != (self.leader, self.epoch)
 
 
 def bring_back(cluster: Cluster, member: Member, load: Load) -> Reign:
@@ -99,13 +73,58 @@ def test_a_hundred_killed_or_frozen_leaders(make_cluster: MakeCluster) -> None:
     assert fail_over(cluster, faults, TIMEOUT) == {"acknowledged", "refused", "unknown"}
 
 
-@pytest.mark.threads
-@pytest.mark.parametrize("size, durability", [(5, "memory"), (3, "disk")])
-def test_other_clusters_fail_over(make_cluster: MakeCluster, size: int, durability: str) -> None:
-    cluster = make_cluster(size, ring_size="2MiB", durability=durability, timeout="1s")
+@pytest.mark.parametrize("size, settings", [
+    pytest.param(5, {}, marks=pytest.mark.threads, id="five"),
+    pytest.param(3, {"durability": "disk"}, marks=pytest.mark.threads, id="disk"),
+    pytest.param(3, {"fabric": "ofi"}, id="ofi"),
+])
+def test_other_clusters_fail_over(make_cluster: MakeCluster, size: int, settings: dict) -> None:
+    cluster = make_cluster(size, ring_size="2MiB", timeout="1s", **settings)
     fail_over(cluster, ["kill", "freeze", "kill", "kill"] * 2, 1.0)
 
 
 def test_a_crash_needs_no_timeout(make_cluster: MakeCluster) -> None:
     """No wait in a test is as long as this timeout, so no change of leader has an excuse."""
     fail_over(make_cluster(timeout="60s"), ["kill"] * 10, 3600.0)
+
+
+@pytest.mark.parametrize("ring_too", [True, False], ids=["both folders", "data folder"])
+def test_a_wiped_member_rejoins(make_cluster: MakeCluster, ring_too: bool) -> None:
+    cluster = make_cluster(ring_size="2MiB")
+    loads = [fill(cluster, "before", 3 * LAP, PADDING)]
+    wiped = cluster.members[cluster.wait_leader()]
+    wiped.kill()
+    shutil.rmtree(wiped.data_dir)
+    if ring_too:
+        shutil.rmtree(wiped.runtime_dir)
+    loads.append(fill(cluster, "missed", 10, PADDING))
+    leader = cluster.start()
+
+    # Only with the vote and the ring of the member that was wiped is there a majority now.
+    cluster.members[leader].kill()
+    loads.append(fill(cluster, "after", 10, PADDING))
+    cluster.start()
+    audit(cluster, loads)
+
+
+def test_killing_every_member_loses_nothing(make_cluster: MakeCluster) -> None:
+    cluster = make_cluster(ring_size="2MiB")
+    with under_load(cluster, "a", per_second=5000, padding=400) as load:
+        for _ in range(3):
+            load.wait_progress(count=500)
+            for member in cluster.members:
+                member.kill()
+            cluster.start()
+        load.wait_progress()
+    audit(cluster, [load])
+
+
+@pytest.mark.threads
+def test_stopping_the_leader_under_load_fails_no_append(cluster: Cluster) -> None:
+    with under_load(cluster, "a", per_second=5000) as load:
+        for _ in range(6):
+            cluster.members[cluster.wait_leader()].stop()
+            load.wait_progress(count=20)
+            cluster.start()
+    assert not load.failures()
+    audit(cluster, [load])

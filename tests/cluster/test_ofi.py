@@ -1,4 +1,4 @@
-"""Real daemons on the ofi fabric, over libfabric's tcp provider on loopback."""
+"""What is peculiar to the ofi fabric on libfabric's tcp provider: its port and its library."""
 
 import contextlib
 import os
@@ -13,13 +13,10 @@ import pytest
 from member import Member
 from programs import BATOND, PATIENCE, run
 from scratch import Cluster
-from test_failover import fail_over
-from workload import audit, common_log, fill, under_load
+from workload import audit, under_load
 
 MakeCluster = Callable[..., Cluster]
 
-PADDING = 4000  # entries of 2 kB on average, so about a thousand make a lap
-LAP = 1100
 FABRIC_PORT = 3
 
 
@@ -29,43 +26,6 @@ def make_ofi(make_cluster: MakeCluster) -> MakeCluster:
         return make_cluster(size, **{"fabric": "ofi", "ring_size": "2MiB", **settings})
 
     return make
-
-
-@pytest.mark.parametrize("size", [1, 2, 3, 5, 7])
-def test_any_number_of_members_keeps_one_log_over_laps(make_ofi: MakeCluster, size: int) -> None:
-    cluster = make_ofi(size)
-    audit(cluster, [fill(cluster, "a", 3 * LAP, PADDING, node=size - 1)])
-    assert all("provider tcp" in member.log() for member in cluster.members)
-
-
-def test_the_largest_entries_pass_through_any_member(make_ofi: MakeCluster) -> None:
-    cluster = make_ofi(poll="event", durability="disk")
-    expected: list[str] = []
-    for member in cluster.members:
-        largest = f"{member.index}abcdefg" * (1 << 17)
-        entries = ["", largest, largest[::-1], "x"]
-        cluster.append(*entries, node=member.index)
-        expected += entries
-    identical = common_log(cluster) == expected
-    assert identical
-
-
-def test_killed_and_frozen_leaders_lose_nothing(make_ofi: MakeCluster) -> None:
-    fail_over(make_ofi(timeout="0.5s"), ["kill", "freeze", "freeze", "kill"], 0.5)
-
-
-def test_a_closed_connection_needs_no_timeout(make_ofi: MakeCluster) -> None:
-    fail_over(make_ofi(timeout="60s"), ["kill"], 3600.0)
-
-
-def test_a_frozen_follower_holds_nobody_up_and_catches_up(make_ofi: MakeCluster) -> None:
-    cluster = make_ofi()
-    leader = cluster.wait_leader()
-    follower = cluster.followers()[0]
-    follower.freeze()
-    missed = fill(cluster, "missed", 8 * LAP, PADDING, node=leader)
-    follower.thaw()
-    audit(cluster, [missed])
 
 
 def descriptors(cluster: Cluster) -> int:
@@ -141,6 +101,20 @@ def test_garbage_and_silence_on_the_fabrics_port_harm_nothing(make_ofi: MakeClus
         hand_over_and_append(cluster)
         cluster.wait(lambda: descriptors(cluster) <= before, "the strangers to be hung up on")
     assert not any("dropping the link" in member.log() for member in cluster.members)
+
+
+def test_silent_callers_are_limited_in_number(make_ofi: MakeCluster) -> None:
+    cluster = make_ofi(2, timeout="60s")
+    before = descriptors(cluster)
+    with contextlib.ExitStack() as held:
+        for _ in range(10):
+            for _ in range(50):
+                held.enter_context(knock(cluster.members[0], b""))
+            # Callers are accepted in order, so this refusal comes after all of those.
+            with knock(cluster.members[0], call(2, 1, bytes(16))) as last:
+                assert last.recv(1)
+            assert descriptors(cluster) - before < 200
+        hand_over_and_append(cluster)
 
 
 def fails_to_start(cluster: Cluster, *wrapper: object) -> str:

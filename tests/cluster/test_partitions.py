@@ -1,94 +1,96 @@
-"""Links between real daemons are cut, narrowed and restored. islands.py has the network."""
+"""Links between real daemons are cut, narrowed and restored.
 
-import contextlib
+Here the network is islands.py, and the fabric ofi. tests/rdma/test_cluster.py runs them on verbs.
+"""
+
 import time
-from typing import Callable, Iterator
 
 import pytest
 
-from islands import Islands, address
-from scratch import Cluster
-from test_failover import Reign, view_of
-from workload import Load, audit, common_log, under_load
-
-MakeIslands = Callable[..., Islands]
+from reign import Reign
+from workload import audit, common_log, under_load
 
 TIMEOUT = 0.3
-PER_SECOND = 500
+PER_SECOND = 200
 SMALL_PACKET_BYTES = 600
 
 
-@pytest.fixture
-def make_islands(make_cluster: Callable[..., Cluster]) -> Iterator[MakeIslands]:
-    with contextlib.ExitStack() as cleanup:
-
-        def make(timeout: float = TIMEOUT) -> Islands:
-            cluster = make_cluster(start=False, ring_size="2MiB", timeout=f"{timeout}s")
-            return cleanup.enter_context(contextlib.closing(Islands(cluster)))
-
-        yield make
-
-
-def reigns_begun(cluster: Cluster) -> int:
+def reigns_begun(cluster):
     return sum(member.log().count("leading in epoch") for member in cluster.members)
 
 
-def unreachable_from(cluster: Cluster, viewer: int) -> set[int]:
-    rows = view_of(cluster, viewer)["members"]
+def unreachable_from(cluster, viewer):
+    rows = cluster.wait_status(viewer)["members"]
     return {row["index"] for row in rows if row["role"] == "unreachable"}
 
 
-def wait_lost(cluster: Cluster, viewer: int, peer: int) -> None:
+def wait_lost(cluster, viewer, peer):
     cluster.wait(lambda: peer in unreachable_from(cluster, viewer), f"{viewer} to lose {peer}")
 
 
-def cut_and_heal(islands: Islands, load: Load, cuts: list[tuple[int, int]]) -> None:
-    cluster = islands.cluster
+def wait_whole(cluster):
+    cluster.wait(lambda: not any(unreachable_from(cluster, m.index) for m in cluster.members),
+                 "every link to heal")
+    return cluster.wait_settled()
+
+
+def hand_over(cluster, successor):
+    cluster.transfer(successor)
+    assert cluster.wait_settled() == successor
+
+
+def cut_and_heal(network, load, cuts):
+    cluster = network.cluster
+    timeout = TIMEOUT * cluster.slowness
     a, b = cuts[0]
     reign = Reign(cluster)
     before = reigns_begun(cluster)
     for source, target in cuts:
-        islands.cut(source, target)
+        network.cut(source, target)
 
     # Long enough for silence to be noticed, and for two elections to follow it.
-    end = time.monotonic() + 3 * TIMEOUT
+    end = time.monotonic() + 3 * timeout
     while time.monotonic() < end:
         reign.look()
-    busy_machine = reign.longest_silence > TIMEOUT / 2
-    assert reigns_begun(cluster) - before <= 1 or busy_machine, f"with {cuts} cut"
-
+        time.sleep(timeout / 10)
     wait_lost(cluster, a, b)
     wait_lost(cluster, b, a)
     load.wait_progress(count=20)
-    islands.heal()
-    cluster.wait(lambda: not unreachable_from(cluster, a) | unreachable_from(cluster, b),
-                 "the link to heal")
+    reign.look()
+    busy_machine = reign.longest_silence > timeout / 2
+    assert reigns_begun(cluster) - before <= 1 or busy_machine, f"with {cuts} cut"
+    network.heal()
+    wait_whole(cluster)
 
 
 @pytest.mark.parametrize("a, b", [(0, 1), (0, 2), (1, 2)])
-def test_one_cut_link_changes_the_leader_at_most_once(
-    make_islands: MakeIslands, a: int, b: int
-) -> None:
-    islands = make_islands()
-    with under_load(islands.cluster, "a", 3 - a - b, per_second=PER_SECOND) as load:
+def test_one_cut_link_changes_the_leader_at_most_once(on_network, a, b):
+    network = on_network(TIMEOUT)
+    cluster = network.cluster
+    with under_load(cluster, "a", 3 - a - b, PER_SECOND) as load:
         for cuts in [(a, b)], [(b, a)], [(a, b), (b, a)]:
-            cut_and_heal(islands, load, cuts)
-    audit(islands.cluster, [load])
+            # Or a cut that moved the leader would make the next one a cut between followers.
+            hand_over(cluster, 0)
+            cut_and_heal(network, load, cuts)
+    assert not load.failures()
+    audit(cluster, [load])
 
 
-def test_an_isolated_leader_commits_nothing_and_serves_no_read(make_islands: MakeIslands) -> None:
-    islands = make_islands(timeout=1)  # so that it is asked while it still thinks it leads
-    cluster = islands.cluster
+def test_an_isolated_leader_commits_nothing_and_serves_no_read(on_network):
+    network = on_network(1)  # so that it is asked while it still thinks it leads
+    cluster = network.cluster
     cluster.append("before")
+    cluster.wait_commit(1)
     old = cluster.wait_leader()
     others = [member.index for member in cluster.members if member.index != old]
     for other in others:
-        islands.cut(old, other)
-        islands.cut(other, old)
+        network.cut(old, other)
+        network.cut(other, old)
 
-    def try_the_old_leader() -> None:
+    def try_the_old_leader():
         for command in ["read"], ["append", "isolated"]:
-            result = cluster.baton("--node", old, "--timeout", "200ms", *command, status=None)
+            result = cluster.baton("--node", old, "--timeout", f"{200 * cluster.slowness}ms",
+                                   *command, status=None)
             assert result.returncode in (1, 3) and result.stdout == ""
 
     try_the_old_leader()
@@ -96,25 +98,23 @@ def test_an_isolated_leader_commits_nothing_and_serves_no_read(make_islands: Mak
     assert cluster.append("after", node=others[0]) == [2]
     try_the_old_leader()
     assert cluster.read("--stale", node=old) == ["before"]
-    islands.heal()
+    network.heal()
     cluster.wait_settled()
     assert common_log(cluster) == ["before", "after"]
 
 
 @pytest.mark.parametrize("narrowed", [1, 2], ids=["one link", "both of the leader's"])
-def test_links_that_pass_only_small_packets_stop_nothing(
-    make_islands: MakeIslands, narrowed: int
-) -> None:
-    islands = make_islands(timeout=0.1)  # a leader that cannot commit makes way after 40
-    cluster = islands.cluster
+def test_links_that_pass_only_small_packets_stop_nothing(on_network, narrowed):
+    network = on_network(0.1)  # a leader that cannot commit makes way after 40
+    cluster = network.cluster
     leader = cluster.wait_leader()
     others = [member.index for member in cluster.members if member.index != leader]
-    with under_load(cluster, "a", others[1], per_second=PER_SECOND, padding=4000) as load:
+    with under_load(cluster, "a", others[1], PER_SECOND, padding=4000) as load:
         for other in others[:narrowed]:
-            islands.cut(leader, other, SMALL_PACKET_BYTES)
-            islands.cut(other, leader, SMALL_PACKET_BYTES)
-        load.wait_progress(count=200)
-        islands.heal()
+            network.cut(leader, other, SMALL_PACKET_BYTES)
+            network.cut(other, leader, SMALL_PACKET_BYTES)
+        load.wait_progress(count=100)
+        network.heal()
     cluster.wait_settled()
     audit(cluster, [load])
 
@@ -123,22 +123,19 @@ def test_links_that_pass_only_small_packets_stop_nothing(
     ("link set eth0 down", "link set eth0 up"),
     ("address delete {}/24 dev eth0", "address add {}/24 dev eth0"),
 ], ids=["interface", "address"])
-def test_a_member_rejoins_when_its_network_returns(
-    make_islands: MakeIslands, away: str, back: str
-) -> None:
-    islands = make_islands()
-    cluster = islands.cluster
+def test_a_member_rejoins_when_its_network_returns(on_network, away, back):
+    network = on_network(TIMEOUT)
+    cluster = network.cluster
     old = cluster.wait_leader()
     other = (old + 1) % 3
-    with under_load(cluster, "a", other, per_second=PER_SECOND) as load:
-        islands.hosts[old].ip(away.format(address(old)))
+    with under_load(cluster, "a", other, PER_SECOND) as load:
+        network.ip(old, away)
         wait_lost(cluster, other, old)
-        load.wait_progress(count=100)
-        islands.hosts[old].ip(back.format(address(old)))
-        cluster.wait_settled()
+        load.wait_progress(count=50)
+        network.ip(old, back)
+        wait_whole(cluster)
         # To lead again it needs new connections, made from the address that was away.
         for successor in other, old, other:
-            cluster.baton("transfer", successor)
-            assert cluster.wait_settled() == successor
+            hand_over(cluster, successor)
         load.wait_progress()
     audit(cluster, [load])

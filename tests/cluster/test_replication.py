@@ -1,59 +1,42 @@
-"""Every member ends with the same log, however far behind it was and whoever took the append."""
+"""Every member ends with the same log, on every fabric and at every size.
 
-import shutil
-from typing import Callable
+These use only what driver.py offers, since tests/rdma/test_cluster.py runs them on verbs.
+"""
+
+import contextlib
 
 import pytest
 
-from scratch import Cluster
-from workload import audit, common_log, fill, under_load
+from workload import LAP, PADDING, audit, common_log, fill, under_load
 
-MakeCluster = Callable[..., Cluster]
+every_size = pytest.mark.parametrize("size", [1, 2, 3, 5, 7])
 
-SMALL_RING = "2MiB"
-PADDING = 4000  # entries of 2 kB on average, so about a thousand make a lap
-LAP = 1100
-
-
-@pytest.mark.parametrize("size", [1, 2, 3, 5])
-def test_any_number_of_members_keeps_one_log(make_cluster: MakeCluster, size: int) -> None:
-    cluster = make_cluster(size, ring_size=SMALL_RING)
-    audit(cluster, [fill(cluster, "a", 2 * LAP, PADDING)])
+# Longer than any wait in a test, so whatever happens does so without the timeout.
+NEVER = 600
+PER_SECOND = 200
 
 
-@pytest.mark.threads
-@pytest.mark.parametrize("durability", ["memory", "disk"])
-def test_the_ring_wraps_for_many_laps(make_cluster: MakeCluster, durability: str) -> None:
-    cluster = make_cluster(ring_size=SMALL_RING, durability=durability)
-    audit(cluster, [fill(cluster, "a", 20 * LAP, PADDING)])
+def bring_back(cluster, members):
+    for member in members:
+        if member.frozen:
+            member.thaw()
+    return cluster.start()
 
 
-@pytest.mark.parametrize("poll", ["busy", "event"])
-def test_every_way_of_polling_replicates(make_cluster: MakeCluster, poll: str) -> None:
-    cluster = make_cluster(2, ring_size=SMALL_RING, poll=poll)
-    follower = cluster.followers()[0]
-    audit(cluster, [fill(cluster, "a", 2 * LAP, PADDING, node=follower.index)])
+@every_size
+def test_one_log_over_laps_of_the_ring(on_fabric, size):
+    cluster = on_fabric(size)
+    audit(cluster, [fill(cluster, "first", 3 * LAP // 2, PADDING, node=0),
+                    fill(cluster, "last", LAP // 2, PADDING, node=size - 1)])
 
 
-@pytest.mark.threads
-def test_every_member_takes_appends_at_once(cluster: Cluster) -> None:
-    with (
-        under_load(cluster, "a", 0) as a,
-        under_load(cluster, "b", 1) as b,
-        under_load(cluster, "c", 2) as c,
-    ):
-        for load in (a, b, c):
-            load.wait_progress(count=500)
-    assert not a.failures() + b.failures() + c.failures()
-    audit(cluster, [a, b, c])
-
-
-def test_empty_and_largest_entries_pass_through_any_member(make_cluster: MakeCluster) -> None:
-    cluster = make_cluster(ring_size=SMALL_RING)
-    expected: list[str] = []
+@pytest.mark.parametrize("size, durability", [(1, "memory"), (2, "disk"), (3, "memory"),
+                                              (3, "disk"), (5, "memory"), (7, "memory")])
+def test_empty_and_largest_entries_pass_through_any_member(on_fabric, size, durability):
+    cluster = on_fabric(size, durability=durability)
+    expected = []
     for member in cluster.members:
-        largest = f"{member.index}abcdefg" * (1 << 17)
-        entries = ["", largest, "", "", largest[::-1], "x", largest[1:]]
+        entries = ["", f"{member.index}abcdefg" * (1 << 17), "", "", "x"]
         indexes = cluster.append(*entries, node=member.index)
         assert indexes == list(range(len(expected) + 1, len(expected) + len(entries) + 1))
         expected += entries
@@ -61,87 +44,57 @@ def test_empty_and_largest_entries_pass_through_any_member(make_cluster: MakeClu
     assert identical
 
 
-@pytest.mark.parametrize("missed", [10, 12 * LAP], ids=["within a lap", "lapped"])
-@pytest.mark.parametrize("fault", ["kill", "freeze", "stop"])
-def test_a_follower_catches_up(make_cluster: MakeCluster, fault: str, missed: int) -> None:
-    cluster = make_cluster(ring_size=SMALL_RING)
-    leader = cluster.wait_leader()
-    follower = cluster.followers()[0]
-    loads = [fill(cluster, "before", LAP // 2, PADDING)]
-    getattr(follower, fault)()
-    loads.append(fill(cluster, "missed", missed, PADDING, node=leader))
-    if follower.frozen:
-        follower.thaw()
-    cluster.start()
-    loads.append(fill(cluster, "after", 10, PADDING, node=follower.index))
-    audit(cluster, loads)
-
-
-@pytest.mark.threads
-def test_a_lapped_follower_catches_up_under_load_and_can_lead(make_cluster: MakeCluster) -> None:
-    cluster = make_cluster(ring_size=SMALL_RING)
-    follower = cluster.followers()[0]
-    follower.kill()
-    missed = fill(cluster, "missed", 5 * LAP, PADDING)
-    with under_load(cluster, "live") as live:
-        cluster.start()
-        cluster.wait_commit(live.wait_progress())
-        cluster.baton("transfer", follower.index)
-        assert cluster.wait_leader() == follower.index
-        live.wait_progress()
-    audit(cluster, [missed, live])
-
-
-@pytest.mark.parametrize("ring_too", [True, False], ids=["both folders", "data folder"])
-def test_a_wiped_member_rejoins(make_cluster: MakeCluster, ring_too: bool) -> None:
-    cluster = make_cluster(ring_size=SMALL_RING)
-    loads = [fill(cluster, "before", 3 * LAP, PADDING)]
-    wiped = cluster.members[cluster.wait_leader()]
-    wiped.kill()
-    shutil.rmtree(wiped.data_dir)
-    if ring_too:
-        shutil.rmtree(wiped.runtime_dir)
-    loads.append(fill(cluster, "missed", 10, PADDING))
-    leader = cluster.start()
-
-    # Only with the vote and the ring of the member that was wiped is there a majority now.
-    cluster.members[leader].kill()
-    loads.append(fill(cluster, "after", 10, PADDING))
-    cluster.start()
-    audit(cluster, loads)
-
-
-def test_killing_every_member_loses_nothing(make_cluster: MakeCluster) -> None:
-    cluster = make_cluster(ring_size=SMALL_RING)
-    with under_load(cluster, "a", per_second=5000, padding=400) as load:
-        for _ in range(3):
-            load.wait_progress(count=500)
-            for member in cluster.members:
-                member.kill()
-            cluster.start()
-        load.wait_progress()
-    audit(cluster, [load])
-
-
-@pytest.mark.threads
-def test_transfers_under_load_fail_no_append(cluster: Cluster) -> None:
-    with under_load(cluster, "any") as roaming, under_load(cluster, "pinned", 1) as pinned:
-        for _ in range(9):
-            successor = (cluster.wait_leader() + 1) % 3
-            cluster.baton("transfer", successor)
+@every_size
+def test_transfers_fail_no_append_while_every_member_takes_some(on_fabric, size):
+    cluster = on_fabric(size, timeout=NEVER)
+    with contextlib.ExitStack() as stack:
+        loads = [stack.enter_context(under_load(cluster, f"m{node}", node, PER_SECOND))
+                 for node in range(size)]
+        for successor in [*range(1, size), 0]:
+            cluster.transfer(successor)
             assert cluster.wait_settled() == successor
-            roaming.wait_progress(count=20)
-            pinned.wait_progress(count=20)
-    assert not roaming.failures() + pinned.failures()
-    audit(cluster, [roaming, pinned])
+            for load in loads:
+                load.wait_progress(count=5)
+    assert not any(load.failures() for load in loads)
+    audit(cluster, loads)
 
 
-@pytest.mark.threads
-def test_stopping_the_leader_under_load_fails_no_append(cluster: Cluster) -> None:
-    with under_load(cluster, "a", per_second=5000) as load:
-        for _ in range(6):
-            cluster.members[cluster.wait_leader()].stop()
-            load.wait_progress(count=20)
-            cluster.start()
-    assert not load.failures()
+@every_size
+@pytest.mark.parametrize("fault, timeout", [("kill", NEVER), ("freeze", 0.3)],
+                         ids=["killed", "frozen"])
+def test_lost_leaders_lose_nothing(on_fabric, fault, timeout, size):
+    """One after another, as many go as a majority can spare. With none to spare, it returns."""
+    cluster = on_fabric(size, timeout=timeout)
+    spare = (size - 1) // 2
+    # The highest index is the last to campaign, so this load's member stays.
+    with under_load(cluster, "a", size - 1, PER_SECOND) as load:
+        lost = []
+        for _ in range(max(spare, 1)):
+            lost.append(cluster.members[cluster.wait_leader()])
+            getattr(lost[-1], fault)()
+            if spare:
+                epoch = cluster.wait_status(cluster.wait_leader())["epoch"]
+                load.wait_progress(epoch, count=10)
+        bring_back(cluster, lost)
+        load.wait_progress(count=10)
     audit(cluster, [load])
+
+
+@pytest.mark.parametrize("size, faults", [(3, "kill"), (3, "freeze"), (3, "stop"),
+                                          (5, "kill freeze"), (7, "kill freeze stop")])
+def test_a_minority_holds_nobody_up_catches_up_and_can_lead(on_fabric, size, faults):
+    cluster = on_fabric(size)
+    loads = []
+    for name, missed in ("few", 10), ("lapped", 3 * LAP // 2):
+        away = cluster.followers()[:size // 2]
+        for member, fault in zip(away, faults.split(), strict=True):
+            getattr(member, fault)()
+        through = cluster.wait_leader()
+        loads.append(fill(cluster, name, missed, PADDING, node=through))
+        with under_load(cluster, f"{name}-live", through, PER_SECOND) as live:
+            bring_back(cluster, away)
+            cluster.wait_commit(live.wait_progress())
+        loads.append(live)
+    cluster.transfer(away[0].index)
+    loads.append(fill(cluster, "after", 10, PADDING, node=away[0].index))
+    audit(cluster, loads)

@@ -1,13 +1,14 @@
 """A steady load on a scratch cluster (see load.c), and the audit of the log that it leaves."""
 
 import contextlib
-import subprocess
-from typing import Iterator, NamedTuple, Optional, Sequence
+from typing import Any, Iterator, NamedTuple, Optional, Sequence
 
-from programs import BUILD, PATIENCE, tethered
-from scratch import Cluster
+from driver import Driver
 
-LOAD = BUILD / "tests" / "cluster" / "load"
+Cluster = Driver[Any]
+
+PADDING = 4000  # makes entries of 2 kB on average
+LAP = 1100  # of those, a little more than fill the smallest ring
 
 
 class Outcome(NamedTuple):
@@ -28,23 +29,18 @@ class Load:
         per_second: int = 2000,
         most: int = 1_000_000,
         padding: int = 200,
-        timeout_ms: int = int(1000 * PATIENCE),
+        timeout_ms: Optional[int] = None,
     ) -> None:
-        assert LOAD.exists(), f"{LOAD} is missing: run make check"
         self.name = name
         self.outcomes: list[Outcome] = []
         self._cluster = cluster
         self._unfinished_line = ""
-        where = -1 if node is None else node
-        command = [LOAD, cluster.hosts_file, name, where, per_second, most, padding, timeout_ms]
-        path = cluster.folder / f"load-{name}.txt"
-        with path.open("w") as output:
-            self._process = subprocess.Popen(tethered([*cluster.client_wrapper, *command]),
-                                             stdout=output)
-        self._output = path.open()
+        timeout_ms = timeout_ms or int(1000 * cluster.patience)
+        self._job = cluster.start_load(name, node, [per_second, most, padding, timeout_ms])
 
     def _catch_up(self) -> None:
-        *lines, self._unfinished_line = (self._unfinished_line + self._output.read()).split("\n")
+        text = self._unfinished_line + self._job.fresh_output()
+        *lines, self._unfinished_line = text.split("\n")
         for line in lines:
             number, verdict, index, epoch, length = line.split()
             entry = f"{self.name}-{number}-".ljust(int(length), ".")
@@ -56,7 +52,7 @@ class Load:
         known = len(self.outcomes)
 
         def progress() -> Optional[int]:
-            assert self._process.poll() is None, f"the load {self.name} ended early"
+            assert self._job.running(), f"the load {self.name} ended early"
             self._catch_up()
             fresh = [new.at for new in self.outcomes[known:] if new.at and new.epoch >= epoch]
             return fresh[-1] if len(fresh) >= count else None
@@ -65,17 +61,15 @@ class Load:
 
     def finish(self) -> None:
         """Lets it run to its last entry."""
-        assert self._process.wait(2 * PATIENCE) == 0, f"the load {self.name} failed"
+        assert self._job.wait(2 * self._cluster.patience) == 0, f"the load {self.name} failed"
         self._catch_up()
 
     def stop(self) -> None:
-        self._process.terminate()
+        self._job.terminate()
         self.finish()
 
     def close(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        self._output.close()
+        self._job.close()
 
     def failures(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if outcome.verdict != "acknowledged"]
@@ -83,10 +77,11 @@ class Load:
 
 @contextlib.contextmanager
 def under_load(
-    cluster: Cluster, name: str, node: Optional[int] = None, **options: int
+    cluster: Cluster, name: str, node: Optional[int] = None, per_second: int = 2000, **options: int
 ) -> Iterator[Load]:
     """Keeps a load going for the length of the block, and then collects its last outcomes."""
-    with contextlib.closing(Load(cluster, name, node, **options)) as load:
+    per_second = min(per_second, cluster.most_per_second)
+    with contextlib.closing(Load(cluster, name, node, per_second, **options)) as load:
         load.wait_progress()
         yield load
         load.stop()

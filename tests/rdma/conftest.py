@@ -1,8 +1,9 @@
 """Gives tests three hosts, and turns a missing prerequisite into a skip, or in CI a failure."""
 
+import contextlib
 import os
 import signal
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 import pytest
@@ -11,7 +12,35 @@ from lab import open_hosts
 from lab.errors import Unavailable
 from lab.guests import Guest
 from lab.host import Host
+from lab.spread import Spread, SpreadNetwork
 from lab.switch import Switch
+
+CONNECT_METHODS = ["rdma_cm", "tcp"]
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--whole-matrix", action="store_true",
+                     help="run every cluster test by both ways of connecting, not by one")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """Keeps the cases for three members. By default they take turns at the ways of connecting."""
+    whole = config.getoption("--whole-matrix", False)
+    turns: dict[str, int] = {}
+
+    def wanted(item: pytest.Item) -> bool:
+        case = dict(item.callspec.params) if hasattr(item, "callspec") else {}
+        if "make_spread" not in case:
+            return True
+        method = case.pop("make_spread")
+        if case.get("size", 3) != 3:
+            return False
+        turn = turns.setdefault(f"{item.name.partition('[')[0]} {case}", len(turns))
+        return bool(whole or method == CONNECT_METHODS[turn % len(CONNECT_METHODS)])
+
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -49,3 +78,37 @@ def guests(hosts: Sequence[Host]) -> Sequence[Host]:
 def switch(guests: Sequence[Guest]) -> Switch:
     """The network between the guests. What a test cuts is healed after it."""
     return guests[0].switch
+
+
+@pytest.fixture(params=CONNECT_METHODS)
+def make_spread(request: pytest.FixtureRequest,
+                hosts: Sequence[Host]) -> Iterator[Callable[..., Spread]]:
+    """make_spread(timeout, **settings) gives a started cluster on verbs."""
+    clusters: list[Spread] = []
+
+    def make(timeout: float, **settings: object) -> Spread:
+        cluster = Spread(hosts, timeout, ["[verbs]", f"connect = {request.param}"], **settings)
+        clusters.append(cluster)
+        details = cluster.wait_status(cluster.start())["fabric_details"]
+        assert f"connect {request.param}" in details
+        return cluster
+
+    yield make
+    for cluster in clusters:
+        print(cluster.describe())
+        for member in cluster.members:
+            member.check_alive()
+
+
+@pytest.fixture
+def on_fabric(make_spread: Callable[..., Spread]) -> Callable[..., Spread]:
+    """As in tests/cluster/conftest.py, and so is the next."""
+    return lambda size, timeout=1, **settings: make_spread(timeout, **settings)
+
+
+@pytest.fixture
+def on_network(switch: Switch,
+               make_spread: Callable[..., Spread]) -> Iterator[Callable[[float], SpreadNetwork]]:
+    with contextlib.ExitStack() as cleanup:
+        yield lambda timeout: cleanup.enter_context(
+            contextlib.closing(SpreadNetwork(make_spread(timeout), switch)))

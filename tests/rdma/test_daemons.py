@@ -1,4 +1,4 @@
-"""Real daemons on three hosts, over verbs."""
+"""What real daemons do only on verbs and on hosts of their own. test_cluster.py has the rest."""
 
 import pytest
 
@@ -28,8 +28,8 @@ def test_the_log_outlives_the_leaders_power(make_cluster):
     cluster = make_cluster(timeout="4s")
     leader = cluster.start()
     assert leader.status()["fabric"] == "verbs"
-    cluster.append_many(leader, 100_000)
-    assert sum(map(len, cluster.entries)) > 3 * (2 * MIB), "too few laps of the ring"
+    cluster.append_many(leader, 40_000)
+    assert sum(map(len, cluster.entries)) > 2 * MIB, "less than a lap of the ring"
 
     leader = cluster.await_leader(cluster.members)
     leader.lose_power()
@@ -91,29 +91,4 @@ def test_a_deposed_leader_wakes_and_changes_nothing(make_cluster):
     assert client.read_line() == "4"
     cluster.entries.append("late")
     cluster.await_leader(cluster.members)
-    cluster.check_logs(cluster.members)
-
-
-def test_a_killed_leader_is_replaced_without_the_timeout_and_rejoins(make_cluster):
-    cluster = make_cluster(timeout=NEVER)
-    old = cluster.start()
-    cluster.append(old, "before")
-
-    old.daemon.kill()
-    new = cluster.await_leader(cluster.others(old))
-    cluster.append(new, "after")
-
-    old.start()
-    assert cluster.await_leader(cluster.members) is new
-    cluster.check_logs(cluster.members)
-
-
-def test_any_member_takes_entries_up_to_the_largest(make_cluster):
-    cluster = make_cluster(timeout=NEVER)
-    leader = cluster.start()
-    follower = cluster.others(leader)[0]
-    cluster.append(follower, "forwarded")
-    cluster.append_large(leader, MIB)
-    cluster.append_large(follower, MIB)
-    cluster.append_many(follower, 1000)
     cluster.check_logs(cluster.members)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import secrets
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import build
@@ -16,6 +16,23 @@ PORT = 17470  # not the default, which a real cluster on the same hosts may have
 PADDING = "-" * 59
 
 Status = dict[str, Any]
+
+
+def write_hosts_file(hosts: Sequence[Host], settings: Mapping[str, object],
+                     devices: Sequence[str] = ()) -> tuple[str, str, str]:
+    """Gives the new folder that has hosts.conf on each host, the runtime folder, and the text."""
+    name = f"baton-lab-{secrets.token_hex(4)}"
+    folder, runtime = f"/var/tmp/{name}", f"/dev/shm/{name}"
+    settings = {**settings, "ring_size": "2MiB", "retain": "256MiB", "data_dir": f"{folder}/data",
+                "runtime_dir": runtime}
+    text = "\n".join([
+        *(f"[{h.address}]:{PORT}" if ":" in h.address else f"{h.address}:{PORT}" for h in hosts),
+        "", "[cluster]", *(f"{key} = {value}" for key, value in settings.items()), *devices])
+    for host in hosts:
+        host.make_folder(folder)
+        host.make_folder(runtime)
+        host.run(f"cd {folder} && echo {shlex.quote(text)} >hosts.conf && sync hosts.conf . ..")
+    return folder, runtime, text
 
 
 class Member:
@@ -74,20 +91,10 @@ class Cluster:
     """Keeps a list of what was appended through it, which the members' logs must match."""
 
     def __init__(self, hosts: Sequence[Host], timeout: str) -> None:
-        name = f"baton-lab-{secrets.token_hex(4)}"
-        self.folder, runtime = f"/var/tmp/{name}", f"/dev/shm/{name}"
+        settings = {"heartbeat": "100ms", "timeout": timeout}
+        self.folder, runtime, self.hosts_file = write_hosts_file(hosts, settings)
         self.members = [Member(i, host, self.folder, runtime) for i, host in enumerate(hosts)]
         self.entries: list[str] = []
-        self.hosts_file = "\n".join([
-            *(f"[{h.address}]:{PORT}" if ":" in h.address else f"{h.address}:{PORT}"
-              for h in hosts),
-            "", "[cluster]", "heartbeat = 100ms", f"timeout = {timeout}", "ring_size = 2MiB",
-            "retain = 256MiB", f"data_dir = {self.folder}/data", f"runtime_dir = {runtime}"])
-        for host in hosts:
-            host.make_folder(self.folder)
-            host.make_folder(runtime)
-            host.run(f"cd {self.folder} && echo {shlex.quote(self.hosts_file)} >hosts.conf && "
-                     "sync hosts.conf . ..")
 
     def start(self) -> Member:
         """Gives the first leader."""

@@ -151,6 +151,13 @@ class Host(ABC):
             raise LabError(f"on {self.address}, {command} gave status {status}:\n{output[-4000:]}")
         return output
 
+    def write_file(self, path: str, text: str) -> None:
+        """The text must end with a newline."""
+        copy = self.start(["sh", "-c", f"exec head -c {len(text.encode())} >{shlex.quote(path)}"])
+        copy.write_line(text.removesuffix("\n"))
+        if copy.wait() != 0:
+            raise LabError(f"on {self.address}, cannot write {path}: {copy.output()}")
+
     def make_folder(self, path: str) -> None:
         """Makes a new private folder, which tidy() removes."""
         self.run(["mkdir", "-m", "700", path])

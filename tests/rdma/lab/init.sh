@@ -20,6 +20,7 @@ for folder in dev/shm run tmp; do
     mkdir -p /guest/$folder
     mount -t tmpfs -o size=75% tmpfs /guest/$folder
 done
+mount -o bind /dev/null /guest/proc/kallsyms # libfabric would take a second to read it
 mount -t ext4 /dev/vda /guest/var/tmp
 
 # The checkout and the build folder may lie under one of those mounts.

@@ -1,0 +1,156 @@
+"""A cluster across the lab's hosts, behind the interface that the tests in tests/cluster use."""
+
+import secrets
+import shlex
+import signal
+import subprocess
+from collections.abc import Sequence
+from typing import Any
+
+from driver import Driver, Job
+
+from . import build
+from .cluster import write_hosts_file
+from .host import PATIENCE_S, Host, Process
+from .switch import Switch
+
+
+class SpreadMember:
+    def __init__(self, index: int, host: Host, hosts_file: str) -> None:
+        self.index = index
+        self.host = host
+        self.frozen = False
+        self.running = False
+        self._hosts_file = hosts_file
+        self._runs: list[Process] = []
+
+    @property
+    def pid(self) -> int:
+        return self._runs[-1].pid
+
+    def start(self) -> None:
+        assert not self.running, f"member {self.index} is already running"
+        self._runs.append(self.host.start([*build.program("batond"), "-c", self._hosts_file]))
+        self.running = True
+
+    def stop(self) -> None:
+        self._runs[-1].signal(signal.SIGTERM)
+        status = self._runs[-1].wait()
+        assert status == 0, f"member {self.index} answered SIGTERM with exit status {status}"
+        self.running = False
+
+    def kill(self) -> None:
+        self.check_alive()
+        self._runs[-1].kill()
+        self.running = self.frozen = False
+
+    def freeze(self) -> None:
+        self._runs[-1].freeze()
+        self.frozen = True
+
+    def thaw(self) -> None:
+        self._runs[-1].thaw()
+        self.frozen = False
+
+    def log(self) -> str:
+        return "".join(run.output() for run in self._runs)
+
+    def check_alive(self) -> None:
+        assert not self.running or self._runs[-1].running(), (
+            f"member {self.index} exited by itself, with status {self._runs[-1].status}")
+
+
+class _HostJob:
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._taken = 0
+
+    def fresh_output(self) -> str:
+        fresh = self._process.output()[self._taken:]
+        self._taken += len(fresh)
+        return fresh
+
+    def running(self) -> bool:
+        return self._process.running()
+
+    def terminate(self) -> None:
+        self._process.signal(signal.SIGTERM)
+
+    def wait(self, timeout: float) -> int:
+        return self._process.wait(timeout)
+
+    def close(self) -> None:
+        self._process.kill()
+
+
+class Spread(Driver[SpreadMember]):
+    """A client runs on the host of the member that it asks, or else of the first that is awake.
+
+    `timeout` is in seconds, as would suit this host. `devices` ends the hosts file.
+    """
+
+    patience = PATIENCE_S
+    first_pause = 0.1
+    slowness = 4
+    most_per_second = 50
+
+    def __init__(self, hosts: Sequence[Host], timeout: float, devices: Sequence[str] = (),
+                 **settings: object) -> None:
+        timeout_ms = round(1000 * timeout * self.slowness)
+        settings = {"timeout": f"{timeout_ms}ms", "heartbeat": f"{min(timeout_ms // 8, 100)}ms",
+                    **settings}
+        self.folder, _, self._hosts_text = write_hosts_file(hosts, settings, devices)
+        self.hosts_file = f"{self.folder}/hosts.conf"
+        self.members = [SpreadMember(i, host, self.hosts_file) for i, host in enumerate(hosts)]
+
+    def baton(self, *arguments: object, **options: Any) -> "subprocess.CompletedProcess[str]":
+        words = [str(word) for word in arguments]
+        host = self._host_for(int(words[words.index("--node") + 1]) if "--node" in words else None)
+        command = shlex.join([*build.program("baton"), "-c", self.hosts_file, *words])
+        source = "/dev/null"
+        if "input" in options:
+            source = f"{self.folder}/input"
+            host.write_file(source, options["input"])
+        # A host gives one stream, so standard error follows a mark.
+        mark = secrets.token_hex(8)
+        status, both = host.attempt(f"exec 3>&1; errors=$({command} <{source} 2>&1 >&3); "
+                                    f'status=$?; printf %s {mark} "$errors"; exit $status',
+                                    2 * self.patience)
+        output, _, errors = both.partition(mark)
+        assert options.get("status", 0) in (None, status), f"{command}: status {status}:\n{errors}"
+        return subprocess.CompletedProcess(words, status, output, errors)
+
+    def start_load(self, name: str, node: int | None, arguments: Sequence[object]) -> Job:
+        words = [self.hosts_file, name, -1 if node is None else node, *arguments]
+        return _HostJob(self._host_for(node).start([*build.program("tests/cluster/load"),
+                                                    *map(str, words)]))
+
+    def shell(self, member: SpreadMember, script: str) -> str:
+        return member.host.run(script)
+
+    def hosts_text(self) -> str:
+        return self._hosts_text
+
+    def _host_for(self, node: int | None) -> Host:
+        return (self.awake()[0] if node is None else self.members[node]).host
+
+
+class SpreadNetwork:
+    """The links of a cluster in guests, with the calls of tests/cluster/islands.py."""
+
+    def __init__(self, cluster: Spread, switch: Switch) -> None:
+        self.cluster = cluster
+        self.cut = switch.cut
+        self.heal = switch.heal
+        self._changed: set[int] = set()
+
+    def ip(self, index: int, command: str) -> None:
+        host = self.cluster.members[index].host
+        self._changed.add(index)
+        host.run(f"ip {command.format(host.address)}")
+
+    def close(self) -> None:
+        """Leaves the guests fit for the next test, wherever this one stopped."""
+        for index in list(self._changed):
+            self.ip(index, "link set eth0 up")
+            self.ip(index, "address replace {}/24 dev eth0")
