@@ -1,5 +1,6 @@
 #include "daemon/protocol.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -18,6 +19,12 @@
 /* While the thread stays awake, this is how often it makes a system call to see its sockets. */
 #define LOOK_INTERVAL_NS MILLISECOND
 #define MAIL_PER_STEP 8
+
+/*
+ * Blocks this large get mappings of their own. Left alone, malloc raises the limit once one is
+ * freed, and then every reconnection strands a link's megabytes of queues between small blocks.
+ */
+#define LARGE_BLOCK_BYTES (128 * 1024)
 
 struct protocol {
     struct mailbox inbox;
@@ -307,6 +314,7 @@ struct protocol *protocol_start(const struct place *place, struct region *region
                                 struct store *store, void (*notify)(void *context), void *context,
                                 struct error *error)
 {
+    (void)mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
     struct protocol *protocol = aligned_alloc(alignof(struct protocol), sizeof *protocol);
     if (protocol == NULL) {
         error_set(error, "out of memory");
