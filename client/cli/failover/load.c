@@ -51,7 +51,8 @@ static uint64_t take_share(struct load *load)
 
 static enum baton_code submit(struct load *load, uint64_t count)
 {
-    static const struct baton_append_options batched = {sizeof batched, BATON_APPEND_MORE};
+    static const struct baton_append_options batched = {.size = sizeof batched,
+                                                        .flags = BATON_APPEND_MORE};
     enum baton_code code = BATON_OK;
     for (; count > 0 && code == BATON_OK; count--) {
         char entry[LEDGER_ENTRY_BYTES];

@@ -8,6 +8,7 @@
 #include "client/cli/failover/hosts.h"
 #include "client/cli/output.h"
 #include "client/cli/waiting.h"
+#include "common/member.h"
 
 #define EXIT_POLL_NS (2 * MILLISECOND)
 
@@ -36,8 +37,10 @@ int scratch_start(struct scratch *scratch, struct error *error)
     return 0;
 }
 
-void scratch_signal(const struct scratch *scratch, int member, int number)
+void scratch_signal(struct scratch *scratch, int member, int number)
 {
+    if (number == SIGKILL)
+        scratch->killed |= member_bit(member);
     if (scratch->processes[member].pid != 0)
         kill(scratch->processes[member].pid, number);
 }
@@ -48,6 +51,7 @@ void scratch_bury(struct scratch *scratch, int member)
     while (process->pid != 0 && waitpid(process->pid, NULL, 0) < 0 && errno == EINTR)
         continue;
     process->pid = 0;
+    scratch->killed = without_member(scratch->killed, member);
 }
 
 static bool reap(struct process *process, int *how)
@@ -72,7 +76,7 @@ int scratch_check(struct scratch *scratch, struct error *error)
 {
     for (int member = 0; member < MAX_MEMBERS; member++) {
         int how;
-        if (reap(&scratch->processes[member], &how))
+        if (!has_member(scratch->killed, member) && reap(&scratch->processes[member], &how))
             return blame(&scratch->processes[member], how, error);
     }
     return 0;

@@ -9,7 +9,8 @@ struct scratch {
     struct folders folders;
     struct config config;
     int port_claim;
-    bool started;                          /* some daemon has run, so there are logs */
+    bool started;    /* some daemon has run, so there are logs */
+    uint16_t killed; /* the members that were sent SIGKILL, and are not yet buried */
     struct process processes[MAX_MEMBERS]; /* by index */
 };
 
@@ -19,7 +20,7 @@ int scratch_prepare(struct scratch *scratch, const struct config *real, struct e
 /* Starts every member that is down, without waiting. Only for the main thread. */
 int scratch_start(struct scratch *scratch, struct error *error);
 
-void scratch_signal(const struct scratch *scratch, int member, int number);
+void scratch_signal(struct scratch *scratch, int member, int number);
 
 /* Waits for a member that was sent SIGKILL to be gone. */
 void scratch_bury(struct scratch *scratch, int member);
