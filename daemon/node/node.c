@@ -35,7 +35,12 @@ void node_link_lost(struct node *node, int peer)
 
 void node_drop_link(struct node *node, int peer, const char *why)
 {
-    node_note(node, "dropping the link to member %d: %s", peer, why);
+    /* A link that never comes up is tried every second, and must not flood the log. */
+    uint32_t drops = ++node->drops[peer];
+    if (drops == 1)
+        node_note(node, "dropping the link to member %d: %s", peer, why);
+    else if ((drops & (drops - 1)) == 0 || drops % 1024 == 0)
+        node_note(node, "dropping the link to member %d, %u times in a row: %s", peer, drops, why);
     lose_peer(node, peer);
     node->host.drop_link(node->host.context, peer);
 }
@@ -47,6 +52,7 @@ static void gain_peer(struct node *node, int peer)
         return;
     }
     node->linked |= member_bit(peer);
+    node->drops[peer] = 0;
     node->fabric->ops->read_beat(node->fabric, peer);
 }
 

@@ -42,7 +42,8 @@ struct node {
     uint8_t *batch; /* a private copy of the one being appended */
 
     uint16_t linked;
-    bool stirred; /* something has happened that the chores should look at */
+    uint32_t drops[MAX_MEMBERS]; /* of each peer's link, since it was last up */
+    bool stirred;                /* something has happened that the chores should look at */
     enum node_life life;
     struct error failure;
 
