@@ -1,12 +1,16 @@
 """Appends with broken batches and senseless flags harm only the client that sends them."""
 
+import contextlib
+import os
 import random
 import struct
+import time
 
 import pytest
 
+from programs import PATIENCE
 from raw_session import (
-    APPEND, PAGE_BYTES, REPLIES_PRODUCED, request, session_with, wait_no_sessions,
+    APPEND, PAGE_BYTES, REQUESTS_CONSUMED, request, session_with, wait_no_sessions,
 )
 from workload import audit, common_log, under_load
 
@@ -60,20 +64,40 @@ def test_no_part_of_a_broken_batch_is_appended(cluster):
     audit(cluster, [load])
 
 
+@contextlib.contextmanager
+def on_another_core_than(member):
+    """Otherwise the kernel tends to wake the daemon on ours, and the two never run at once."""
+    cores = os.sched_getaffinity(0)
+    for thread in os.listdir(f"/proc/{member.pid}/task"):
+        os.sched_setaffinity(int(thread), {min(cores)})
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def change_until_taken(session, offset):
+    deadline = time.monotonic() + PATIENCE
+    while session.get(REQUESTS_CONSUMED) < session.position:
+        assert time.monotonic() < deadline, "the request was never taken"
+        for length in (0xFFFFFFF0, 0) * 500:
+            session.words[offset // 8] = length
+
+
 def test_a_batch_that_changes_while_it_is_taken_gets_in_whole_or_not_at_all(make_cluster):
     cluster = make_cluster(2)
+    leader = cluster.members[cluster.wait_leader()]
     batch = append(item(b"") * MAX_BATCH_ENTRIES, BATCH)
-    with session_with(cluster.members[cluster.wait_leader()]) as session:
-        for _ in range(20):
-            first_item = (PAGE_BYTES + session.position + len(request(APPEND))) // 8
-            answered = session.get(REPLIES_PRODUCED)
-            session.publish(batch)
-            for _ in range(50):
-                for length in (0xFFFFFFF0, 0) * 500:
-                    session.words[first_item] = length
-                if session.get(REPLIES_PRODUCED) > answered:
-                    break
-        answers = statuses(cluster, session, 20)
+    answers = []
+    with on_another_core_than(leader):
+        for _ in range(4):
+            with session_with(leader) as session:
+                for _ in range(25):
+                    first_item = PAGE_BYTES + session.position + len(request(APPEND))
+                    session.publish(batch)
+                    change_until_taken(session, first_item)
+                answers += statuses(cluster, session, 25)
     assert set(answers) <= {OK, INVALID}
     assert cluster.append("end") == [answers.count(OK) * MAX_BATCH_ENTRIES + 1]
     cluster.baton("verify")
