@@ -6,8 +6,6 @@ import random
 import struct
 import time
 
-import pytest
-
 from programs import PATIENCE
 from raw_session import (
     APPEND, PAGE_BYTES, REQUESTS_CONSUMED, request, session_with, wait_no_sessions,
@@ -36,7 +34,6 @@ def statuses(cluster, session, count):
     return session.statuses()
 
 
-@pytest.mark.threads
 def test_no_part_of_a_broken_batch_is_appended(cluster):
     good = item(b"first")
     broken = [

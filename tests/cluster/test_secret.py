@@ -91,7 +91,6 @@ class Peer:
         self.expect(SETUP)
 
 
-@pytest.mark.threads
 def test_the_secret_is_set_rotated_and_removed_one_member_at_a_time(cluster):
     entries = []
     for secret in (SECRET, OTHER, None):
