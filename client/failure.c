@@ -36,6 +36,8 @@ const char *cause_text(enum cause cause)
         [CAUSE_LEADER_LOST] = "lost the leader before the entry was known to be committed",
         [CAUSE_NEIGHBOUR] = "another append in the same pipeline failed",
         [CAUSE_REFUSED] = "refused the request",
+        [CAUSE_CONDITION] = "found that the append's condition does not hold",
+        [CAUSE_FORGOTTEN] = "could no longer tell whether the entry is in the log",
     };
     return texts[cause];
 }

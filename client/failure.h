@@ -14,6 +14,8 @@ enum cause {
     CAUSE_LEADER_LOST,
     CAUSE_NEIGHBOUR, /* another append in the pipeline failed */
     CAUSE_REFUSED,
+    CAUSE_CONDITION,
+    CAUSE_FORGOTTEN,
 };
 
 struct failure {

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "common/clock.h"
+#include "common/text.h"
 
 #define OPEN_FLAGS (BATON_OPEN_PINNED | BATON_OPEN_NETWORK)
 #define DEFAULT_TIMEOUT_NS (5 * SECOND)
@@ -28,14 +29,21 @@ enum baton_code handle_fail(struct baton *client, enum baton_code code, const ch
     return code;
 }
 
+void handle_add_cause(struct baton *client, const char *joint, struct failure failure)
+{
+    struct error *message = &client->message;
+    text_append(message->text, sizeof message->text, "%s", joint);
+    if (failure.member != NO_MEMBER)
+        text_append(message->text, sizeof message->text, "member %d ", failure.member);
+    text_append(message->text, sizeof message->text, "%s", cause_text(failure.cause));
+    if (failure.cause == CAUSE_NO_MEMBER)
+        route_list_sockets(&client->route, message);
+}
+
 enum baton_code handle_explain(struct baton *client, enum baton_code code, struct failure failure)
 {
-    if (failure.member == NO_MEMBER)
-        handle_fail(client, code, "%s", cause_text(failure.cause));
-    else
-        handle_fail(client, code, "member %d %s", failure.member, cause_text(failure.cause));
-    if (failure.cause == CAUSE_NO_MEMBER)
-        route_list_sockets(&client->route, &client->message);
+    error_set(&client->message, "%s", baton_code_text(code));
+    handle_add_cause(client, ": ", failure);
     return code;
 }
 
@@ -60,48 +68,56 @@ static enum baton_code connect_handle(struct baton *client, int pinned, bool net
     route_init(&client->route, &client->config, pinned);
     client->route.network_only = network_only;
     client->open = route_connect(&client->route, time_after(clock_now_ns(), client->timeout_ns));
+    enum baton_code code = route_was_denied(&client->route) ? BATON_DENIED : BATON_UNREACHABLE;
+    client->open |= client->watching && code != BATON_DENIED;
     if (client->open)
         return BATON_OK;
-    enum baton_code code = route_was_denied(&client->route) ? BATON_DENIED : BATON_UNREACHABLE;
     error_set(&client->message, "%s. Tried:", baton_code_text(code));
     route_list_sockets(&client->route, &client->message);
     route_close(&client->route);
     return code;
 }
 
+enum baton_code handle_open(struct baton *client, const struct baton_options *options)
+{
+    struct baton_options chosen = {0};
+    if (!copy_options(&chosen, sizeof chosen, options) || (chosen.flags & ~OPEN_FLAGS) != 0)
+        return handle_fail(client, BATON_INVALID, "baton_options has a bad size, field or flag");
+    if (config_load(&client->config, chosen.hosts_file, &client->message) < 0)
+        return BATON_BAD_CONFIG;
+    bool pinned = (chosen.flags & BATON_OPEN_PINNED) != 0;
+    if (pinned && config_member(&client->config, chosen.node) == NULL)
+        return handle_fail(client, BATON_INVALID, "%s lists no member %d", client->config.path,
+                           chosen.node);
+    if (pipeline_init(&client->pipeline, &client->message) < 0)
+        return BATON_NO_RESOURCES;
+
+    client->timeout_ns = chosen.timeout_ns != 0 ? chosen.timeout_ns : DEFAULT_TIMEOUT_NS;
+    client->spin_ns = client->config.poll == POLL_EVENT ? 0 : SPIN_NS;
+    return connect_handle(client, pinned ? chosen.node : NO_MEMBER,
+                          (chosen.flags & BATON_OPEN_NETWORK) != 0);
+}
+
+void handle_close(struct baton *client)
+{
+    if (client->open)
+        route_close(&client->route);
+    pipeline_free(&client->pipeline);
+    free(client->batch);
+}
+
 enum baton_code baton_open(const struct baton_options *options, struct baton **client)
 {
     if (client == NULL)
         return BATON_INVALID;
-    struct baton *handle = *client = calloc(1, sizeof *handle);
-    if (handle == NULL)
-        return BATON_NO_RESOURCES;
-
-    struct baton_options chosen = {0};
-    if (!copy_options(&chosen, sizeof chosen, options) || (chosen.flags & ~OPEN_FLAGS) != 0)
-        return handle_fail(handle, BATON_INVALID, "baton_options has a bad size, field or flag");
-    if (config_load(&handle->config, chosen.hosts_file, &handle->message) < 0)
-        return BATON_BAD_CONFIG;
-    bool pinned = (chosen.flags & BATON_OPEN_PINNED) != 0;
-    if (pinned && config_member(&handle->config, chosen.node) == NULL)
-        return handle_fail(handle, BATON_INVALID, "%s lists no member %d", handle->config.path,
-                           chosen.node);
-    if (pipeline_init(&handle->pipeline, &handle->message) < 0)
-        return BATON_NO_RESOURCES;
-
-    handle->timeout_ns = chosen.timeout_ns != 0 ? chosen.timeout_ns : DEFAULT_TIMEOUT_NS;
-    handle->spin_ns = handle->config.poll == POLL_EVENT ? 0 : SPIN_NS;
-    return connect_handle(handle, pinned ? chosen.node : NO_MEMBER,
-                          (chosen.flags & BATON_OPEN_NETWORK) != 0);
+    *client = calloc(1, sizeof **client);
+    return *client != NULL ? handle_open(*client, options) : BATON_NO_RESOURCES;
 }
 
 void baton_close(struct baton *client)
 {
-    if (client == NULL)
-        return;
-    if (client->open)
-        route_close(&client->route);
-    pipeline_free(&client->pipeline);
+    if (client != NULL)
+        handle_close(client);
     free(client);
 }
 

@@ -25,11 +25,13 @@ struct verification_view {
 struct baton {
     struct pipeline pipeline;
     struct baton_receipt receipt;
-    bool open; /* false if baton_open() failed */
+    bool open;     /* false if baton_open() failed */
+    bool watching; /* it is a watcher's, and can be open with no member */
     uint64_t timeout_ns;
     uint64_t spin_ns;
     uint64_t asked_epoch; /* whose leader the latest requests went to */
     uint64_t retry_at_ns; /* when it may be asked again, if it refused */
+    uint8_t *batch;       /* where one is put together; NULL until the first */
     struct query query;
     struct route route;
     struct status_view view;
@@ -38,10 +40,17 @@ struct baton {
     struct config config;
 };
 
+/* Opens a zeroed handle, which handle_close() undoes even after a failure. */
+enum baton_code handle_open(struct baton *client, const struct baton_options *options);
+void handle_close(struct baton *client);
+
 /* Both set the handle's message, led by the code's text, and return `code`. */
 enum baton_code handle_fail(struct baton *client, enum baton_code code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 enum baton_code handle_explain(struct baton *client, enum baton_code code, struct failure failure);
+
+/* Continues the message with `joint` and the failure in words. */
+void handle_add_cause(struct baton *client, const char *joint, struct failure failure);
 
 /*
  * Copies the caller's option struct, which may be NULL, older or newer, over our zeroed one.
@@ -57,6 +66,11 @@ static inline bool handle_is_open(const struct baton *client)
 static inline uint64_t time_after(uint64_t now_ns, uint64_t wait_ns)
 {
     return wait_ns > UINT64_MAX - now_ns ? UINT64_MAX : now_ns + wait_ns;
+}
+
+static inline uint64_t time_left(uint64_t until_ns, uint64_t now_ns)
+{
+    return until_ns > now_ns ? until_ns - now_ns : 0;
 }
 
 #endif

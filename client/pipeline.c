@@ -37,9 +37,19 @@ bool pipeline_can_write(const struct pipeline *pipeline, struct link *link, uint
     return queue_has_room(queue, bytes);
 }
 
+/* An append's argument is a committed index, and may move until an attempt could be in the log. */
+static inline bool argument_may_move(const struct slot *slot)
+{
+    return slot->kind == REQUEST_APPEND && !slot->maybe_done &&
+           (slot->flags & REQUEST_IF_LAST) == 0;
+}
+
 static inline void write_frame(struct pipeline *pipeline, struct link *link, struct slot *slot,
                                struct slice payload)
 {
+    if (argument_may_move(slot))
+        slot->value =
+            max_u64(slot->value, atomic_load_explicit(&link->page->commit, memory_order_relaxed));
     struct request request = {
         .length = slot->length,
         .kind = slot->kind,
@@ -47,6 +57,8 @@ static inline void write_frame(struct pipeline *pipeline, struct link *link, str
         .producer = pipeline->producer,
         .sequence = slot->sequence,
         .argument = slot->value,
+        .if_epoch = slot->epoch,
+        .count = slot->kind == REQUEST_APPEND ? (uint32_t)(pipeline->sent - pipeline->settled) : 0,
     };
     slot->queued_at = link->requests.position;
     queue_put(&link->requests, &request, sizeof request);
@@ -62,9 +74,10 @@ static void hold_again(struct pipeline *pipeline, const struct link *link, const
                      ring_slice(&link->requests.ring, payload_at, slot->length));
 }
 
+/* No refusal speaks for an earlier attempt that got no answer. */
 static void fail(struct slot *slot, enum baton_code code, struct failure failure)
 {
-    slot->code = code;
+    slot->code = slot->kind == REQUEST_APPEND && slot->maybe_done ? BATON_OUTCOME_UNKNOWN : code;
     slot->failure = failure;
 }
 
@@ -93,11 +106,13 @@ void pipeline_add(struct pipeline *pipeline, struct link *link, const struct req
         .context = context,
         .sequence = is_append ? ++pipeline->sequence : 0,
         .value = request->argument,
+        .epoch = request->if_epoch,
         .held_at = pipeline->held_end,
         .length = request->length,
         .kind = request->kind,
         .flags = request->flags,
         .code = BATON_AGAIN,
+        .entries = (uint16_t)request->count,
     };
     uint64_t bytes = request_bytes(slot->length);
     pipeline->held_end += bytes;
@@ -143,82 +158,120 @@ void pipeline_send_held(struct pipeline *pipeline, struct link *link)
         link_publish(link);
 }
 
-/*
- * All answers after a refusal are in. Sending again is right only if every one was a refusal:
- * otherwise an entry would land behind a possible gap, or behind one that was submitted later.
- */
+bool pipeline_awaits_only_plain_appends(const struct pipeline *pipeline)
+{
+    for (uint64_t number = pipeline->answered; number < pipeline->sent; number++) {
+        const struct slot *slot = pipeline_slot(pipeline, number);
+        if (slot->kind != REQUEST_APPEND || slot->epoch != 0 ||
+            (slot->flags & REQUEST_IF_LAST) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* All answers after a setback are in. Only the oldest request can have had its final one. */
 static void regroup(struct pipeline *pipeline)
 {
-    for (uint64_t number = pipeline->settled; number < pipeline->answered; number++) {
-        if (pipeline_slot(pipeline, number)->code != BATON_AGAIN) {
-            pipeline->failed_end = pipeline->settled + 1;
-            fail_remaining_appends(pipeline);
-            return;
-        }
+    if (pipeline->settled < pipeline->answered &&
+        pipeline_slot(pipeline, pipeline->settled)->code != BATON_AGAIN) {
+        pipeline->failed_end = pipeline->settled + 1;
+        fail_remaining_appends(pipeline);
     }
     pipeline->answered = pipeline->sent = pipeline->settled;
 }
 
-/* Only appends cannot be repeated safely. */
-static void leave_in_doubt(struct slot *slot, struct failure failure)
+static void leave_in_doubt(struct slot *slot, struct failure doubt)
 {
+    if (!slot->maybe_done)
+        slot->doubt = doubt;
     slot->maybe_done = true;
-    if (slot->kind == REQUEST_APPEND)
-        fail(slot, BATON_OUTCOME_UNKNOWN, failure);
 }
 
-static void take_refusal(struct pipeline *pipeline, struct link *link, struct slot *slot,
-                         const struct reply *reply)
+/* What a refusal of the oldest request means, or BATON_AGAIN if another attempt could succeed. */
+static enum baton_code judge(const struct slot *slot, const struct reply *reply, enum cause *cause)
 {
-    struct failure refused = {CAUSE_REFUSED, link->member};
+    *cause = CAUSE_REFUSED;
     switch (reply->status) {
     case REPLY_RETRY:
-        link->needs_resume = true;
-        hold_again(pipeline, link, slot);
-        break;
     case REPLY_UNKNOWN:
-        link->needs_resume = true;
-        leave_in_doubt(slot, (struct failure){CAUSE_LEADER_LOST, link->member});
-        break;
+        return BATON_AGAIN;
     case REPLY_TOO_LARGE:
-        slot->value = reply->value;
-        fail(slot, BATON_TOO_LARGE, refused);
-        break;
+        return BATON_TOO_LARGE;
     case REPLY_UNAVAILABLE:
-        fail(slot, BATON_UNAVAILABLE, refused);
-        break;
+        return BATON_UNAVAILABLE;
+    case REPLY_WRONG_EPOCH:
+    case REPLY_WRONG_LAST:
+        *cause = CAUSE_CONDITION;
+        return reply->status == REPLY_WRONG_EPOCH ? BATON_WRONG_EPOCH : BATON_WRONG_LAST;
+    case REPLY_FORGOTTEN:
+        *cause = CAUSE_FORGOTTEN;
+        return slot->maybe_done ? BATON_OUTCOME_UNKNOWN : BATON_AGAIN;
     default:
-        fail(slot, BATON_INVALID, refused);
+        return BATON_INVALID;
     }
+}
+
+/* Any answer but the oldest request's success. One that comes out of turn is asked for again. */
+static void take_setback(struct pipeline *pipeline, struct link *link, const struct reply *reply)
+{
+    bool is_oldest = pipeline->answered == pipeline->settled;
+    struct slot *slot = pipeline_slot(pipeline, pipeline->answered++);
+    if (reply->status == REPLY_UNKNOWN || reply->status == REPLY_OK)
+        leave_in_doubt(slot, (struct failure){CAUSE_LEADER_LOST, link->member});
+    /* The old one is not kept, since a recovery can lower the commit. */
+    if (argument_may_move(slot))
+        slot->value = reply->status == REPLY_FORGOTTEN ? reply->value : 0;
+
+    enum cause cause = CAUSE_REFUSED;
+    enum baton_code code = is_oldest ? judge(slot, reply, &cause) : BATON_AGAIN;
+    if (code == BATON_AGAIN) {
+        hold_again(pipeline, link, slot);
+    } else {
+        fail(slot, code, (struct failure){cause, link->member});
+        slot->value = reply->value;
+        slot->epoch = code == BATON_WRONG_EPOCH ? reply->value : reply->epoch;
+    }
+    if (code != BATON_AGAIN && (slot->kind != REQUEST_APPEND || slot->code == BATON_TOO_LARGE))
+        pipeline->settled++;
+    else
+        link->needs_resume = true;
+}
+
+static void take_successes(struct pipeline *pipeline, const struct reply *reply)
+{
+    uint64_t value = reply->value;
+    for (uint64_t i = 0; i < reply->count; i++) {
+        struct slot *slot = pipeline_slot(pipeline, pipeline->answered++);
+        slot->code = BATON_OK;
+        slot->value = value;
+        slot->epoch = reply->epoch;
+        value += slot->entries;
+    }
+    pipeline->settled = pipeline->answered;
 }
 
 bool pipeline_take_reply(struct pipeline *pipeline, struct link *link, const struct reply *reply)
 {
     if (reply->count == 0 || reply->count > pipeline->sent - pipeline->answered ||
-        reply->status > REPLY_UNAVAILABLE)
+        reply->status == REPLY_TRIMMED || reply->status == REPLY_DAMAGED ||
+        reply->status > REPLY_FORGOTTEN)
         return false;
-    for (uint64_t i = 0; i < reply->count; i++) {
-        struct slot *slot = pipeline_slot(pipeline, pipeline->answered++);
-        if (reply->status == REPLY_OK) {
-            slot->code = BATON_OK;
-            slot->value = reply->value + (slot->kind == REQUEST_APPEND ? i : 0);
-            slot->epoch = reply->epoch;
-        } else {
-            take_refusal(pipeline, link, slot, reply);
-        }
+    if (reply->status == REPLY_OK && pipeline->settled == pipeline->answered) {
+        take_successes(pipeline, reply);
+        return true;
     }
-    if (!link->needs_resume)
-        pipeline->settled = pipeline->answered;
-    else if (!pipeline_awaits_answers(pipeline))
+    for (uint64_t i = 0; i < reply->count; i++)
+        take_setback(pipeline, link, reply);
+    if (!pipeline_awaits_answers(pipeline))
         regroup(pipeline);
     return true;
 }
 
-void pipeline_lose(struct pipeline *pipeline, struct failure failure)
+void pipeline_lose(struct pipeline *pipeline, const struct link *link, struct failure failure)
 {
-    while (pipeline_awaits_answers(pipeline))
-        leave_in_doubt(pipeline_slot(pipeline, pipeline->answered++), failure);
-    regroup(pipeline);
+    for (uint64_t number = pipeline->answered; number < pipeline->sent; number++)
+        leave_in_doubt(pipeline_slot(pipeline, number), failure);
+    pipeline_take_back(pipeline, link);
 }
 
 void pipeline_take_back(struct pipeline *pipeline, const struct link *link)

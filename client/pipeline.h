@@ -4,12 +4,13 @@
  * Requests are numbered, and five counters cut them into runs:
  *
  *   collected  <=  settled  <=  answered  <=  sent  <=  submitted
- *           final         refused      in the       held
+ *           final        set back      in the       held
  *                                  member's queue
  *
  * A payload lives in the member's request queue until it is answered. It is copied to the private
- * `held` ring only if it cannot be sent yet, or is refused. After a refusal nothing is sent until
- * all answers are in; then either the refused requests are held again, or they all fail.
+ * `held` ring only if it cannot be sent yet, or its attempt comes to nothing. Then nothing is sent
+ * until all answers are in. If the oldest request was refused for good, the appends behind it fail.
+ * Otherwise all are sent again, and the leader finds those that it already has.
  *
  * Requests other than appends come from blocking calls, so such a request is always the newest.
  */
@@ -27,8 +28,8 @@ _Static_assert(BATON_MAX_IN_FLIGHT < PIPELINE_SLOTS, "a blocking call needs one 
 struct slot {
     void *context;
     uint64_t sequence;
-    uint64_t value; /* the request's argument, and then the reply's value */
-    uint64_t epoch;
+    uint64_t value; /* the request's argument, and then the final reply's value */
+    uint64_t epoch; /* likewise: `if_epoch`, and then the leader's */
     uint64_t deadline_ns;
     uint64_t queued_at; /* positions: of its frame in the request queue, */
     uint64_t held_at;   /* and of its payload in the held ring */
@@ -37,7 +38,9 @@ struct slot {
     uint16_t flags;
     enum baton_code code; /* BATON_AGAIN until it has an outcome */
     struct failure failure;
-    bool maybe_done; /* an attempt ended without an answer */
+    struct failure doubt; /* why `maybe_done` */
+    uint16_t entries;     /* that an append adds */
+    bool maybe_done;      /* an attempt may have been done, or may yet be */
 };
 
 struct pipeline {
@@ -54,7 +57,10 @@ struct pipeline {
 int pipeline_init(struct pipeline *pipeline, struct error *error);
 void pipeline_free(struct pipeline *pipeline);
 
-/* Takes a request that fits. It is written to `link`, unpublished, if that can take it now. */
+/*
+ * Takes a request that fits. It is written to `link`, unpublished, if that can take it now. An
+ * append's `count` is the number of its entries.
+ */
 void pipeline_add(struct pipeline *pipeline, struct link *link, const struct request *request,
                   const void *payload, void *context);
 
@@ -68,11 +74,14 @@ void pipeline_send_held(struct pipeline *pipeline, struct link *link);
 /* Whether a frame fits in the request queue without covering an unanswered one. */
 bool pipeline_can_write(const struct pipeline *pipeline, struct link *link, uint64_t bytes);
 
+/* Whether all that is with the member is appends without conditions. */
+bool pipeline_awaits_only_plain_appends(const struct pipeline *pipeline);
+
 /* False if the reply makes no sense, and then nothing has changed. */
 bool pipeline_take_reply(struct pipeline *pipeline, struct link *link, const struct reply *reply);
 
 /* The session is over, and whatever it left unanswered may or may not have been done. */
-void pipeline_lose(struct pipeline *pipeline, struct failure failure);
+void pipeline_lose(struct pipeline *pipeline, const struct link *link, struct failure failure);
 
 /* The session is over, and whatever it left unanswered was not done. */
 void pipeline_take_back(struct pipeline *pipeline, const struct link *link);

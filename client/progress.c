@@ -1,6 +1,7 @@
 #include "client/progress.h"
 
 #include "common/clock.h"
+#include "common/member.h"
 
 /* A frozen member rings no doorbell, so a sleeper looks at its pulse, and at deadlines, in ticks.
  */
@@ -17,7 +18,7 @@ static void end_session(struct baton *client, enum cause cause)
     if (cause == CAUSE_CLOSED && link_said_farewell(link))
         pipeline_take_back(&client->pipeline, link);
     else
-        pipeline_lose(&client->pipeline, failure);
+        pipeline_lose(&client->pipeline, link, failure);
     query_lose(&client->query, failure);
     route_drop(&client->route, cause_text(cause));
 }
@@ -61,17 +62,21 @@ static void take_replies(struct baton *client)
 }
 
 /*
- * Leaving a member that holds appends makes their outcome unknown. That is worth it only once
- * the others have given up on it too.
+ * Appends that are left with a member can never again be called not appended. So it is left only
+ * for one that has another leader to pass them to. A member that is still alive keeps those with
+ * conditions, since only its answer can turn a false condition into a clear refusal.
  */
 static bool should_abandon(const struct baton *client)
 {
     const struct pipeline *pipeline = &client->pipeline;
     const struct link *current = client->route.current;
     const struct link *best = client->route.best;
-    if (!current->silent || best->silent)
+    if (best->silent)
         return false;
-    return best->epoch > current->epoch ||
+    if (!current->silent)
+        return best->epoch > max_u64(current->epoch, client->asked_epoch) &&
+               pipeline_awaits_only_plain_appends(pipeline);
+    return (best->epoch != 0 && epoch_owner(best->epoch) != current->member) ||
            pipeline_slot(pipeline, pipeline->answered)->kind != REQUEST_APPEND;
 }
 
@@ -183,6 +188,8 @@ static bool expects_reply(const struct baton *client)
 
 static uint64_t tick_ns(const struct baton *client)
 {
+    if (client->watching)
+        return min_u64(max_u64(client->config.timeout_ns / 4, TICK_NS), SLOW_TICK_NS);
     bool only_following = pipeline_is_settled(&client->pipeline) &&
                           client->query.state == QUERY_SENT && route_is_steady(&client->route);
     return only_following ? SLOW_TICK_NS : TICK_NS;
@@ -230,14 +237,20 @@ bool progress_until(struct baton *client, progress_goal *goal, uint64_t wait_ns)
     }
 }
 
+void progress_look(struct baton *client)
+{
+    progress_flush(client);
+    uint64_t now_ns = clock_now_ns();
+    route_look(&client->route, now_ns);
+    advance(client, now_ns);
+}
+
 void progress_rest(struct baton *client)
 {
     if (!has_event_loop(client))
         return;
-    uint64_t now_ns = clock_now_ns();
     route_disarm(&client->route);
-    route_look(&client->route, now_ns);
-    advance(client, now_ns);
+    progress_look(client);
 }
 
 void progress_cancel_query(struct baton *client)

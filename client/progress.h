@@ -16,6 +16,9 @@ void progress_flush(struct baton *client);
  */
 bool progress_until(struct baton *client, progress_goal *goal, uint64_t wait_ns);
 
+/* Serves the sockets, and does all that can be done without waiting. */
+void progress_look(struct baton *client);
+
 /* With nothing in flight: keeps the event descriptor from staying readable. */
 void progress_rest(struct baton *client);
 

@@ -19,12 +19,14 @@ struct baton_reader {
     bool from_oldest; /* until the first entry, trimmed ones are skipped rather than an error */
     bool has_bound;
     bool has_generation;
-    uint64_t generation; /* of the log that the first entries came from */
+    uint64_t generation;  /* of the log that the first entries came from */
+    uint64_t heard_epoch; /* what the member showed when it last named its generation */
     uint64_t bound;
     uint64_t next;
     uint64_t oldest;
-    uint64_t give_up_ns; /* on the query in flight */
-    uint16_t damaged_at; /* the members that could not serve the next entry */
+    uint64_t give_up_ns;  /* on the query in flight */
+    uint64_t check_at_ns; /* when to ask for the generation instead */
+    uint16_t damaged_at;  /* the members that could not serve the next entry */
 
     uint8_t *batch;
     uint64_t batch_offset;
@@ -87,14 +89,40 @@ int baton_reader_fd(struct baton_reader *reader)
     return baton_fd(reader != NULL ? reader->client : NULL);
 }
 
-static uint64_t time_left(uint64_t until_ns, uint64_t now_ns)
+static bool has_reason_to_wait(const struct baton_reader *reader)
 {
-    return until_ns > now_ns ? until_ns - now_ns : 0;
+    const struct route *route = &reader->client->route;
+    if (reader->stale)
+        return route->current != NULL && !route->current->silent;
+    return route_is_steady(route);
+}
+
+/* A recovery brings a new epoch, and may leave a log that is far from the index waited for. */
+static bool should_check_generation(const struct baton_reader *reader)
+{
+    const struct route *route = &reader->client->route;
+    return reader->follows && reader->has_generation && route_is_steady(route) &&
+           route->current->epoch != reader->heard_epoch;
+}
+
+/* Taking back a read that waits costs the session, so it first gets a while to be answered. */
+static void check_generation_if_idle(struct baton_reader *reader, uint64_t now_ns)
+{
+    struct baton *client = reader->client;
+    const struct request *request = &client->query.request;
+    if (request->kind != REQUEST_READ || request->flags != 0 || !should_check_generation(reader)) {
+        reader->check_at_ns = BATON_FOREVER;
+    } else if (reader->check_at_ns == BATON_FOREVER) {
+        reader->check_at_ns = now_ns + PATIENCE_CHECK_NS;
+    } else if (now_ns >= reader->check_at_ns) {
+        progress_cancel_query(client);
+        query_start(&client->query, REQUEST_READ, REQUEST_NO_WAIT, reader->next, reader->batch);
+    }
 }
 
 /*
  * Starts a query unless one is in flight, and waits for its answer. An `open_ended` one may take
- * for ever, so its time runs only while the member is frozen, gone or without a leader.
+ * for ever, so its time runs only while the member is frozen, gone or without a needed leader.
  */
 static enum baton_code ask(struct baton_reader *reader, const struct request *request,
                            bool open_ended, uint64_t until_ns)
@@ -104,7 +132,7 @@ static enum baton_code ask(struct baton_reader *reader, const struct request *re
     if (client->query.state == QUERY_NONE) {
         query_start(&client->query, request->kind, request->flags, request->argument,
                     reader->batch);
-        reader->give_up_ns = BATON_FOREVER;
+        reader->give_up_ns = reader->check_at_ns = BATON_FOREVER;
     }
     for (;;) {
         uint64_t wait_ns = time_left(min_u64(until_ns, reader->give_up_ns), now_ns);
@@ -113,7 +141,8 @@ static enum baton_code ask(struct baton_reader *reader, const struct request *re
             return BATON_OK;
         }
         now_ns = clock_now_ns();
-        if (open_ended && route_is_steady(&client->route))
+        check_generation_if_idle(reader, now_ns);
+        if (open_ended && has_reason_to_wait(reader))
             reader->give_up_ns = BATON_FOREVER;
         else if (reader->give_up_ns == BATON_FOREVER)
             reader->give_up_ns = time_after(now_ns, client->timeout_ns);
@@ -176,6 +205,8 @@ static enum baton_code take_batch(struct baton_reader *reader)
                            "the cluster was recovered, so the entries before %" PRIu64
                            " may no longer be those that were read: read the log again",
                            reader->next);
+    if (client->route.current != NULL)
+        reader->heard_epoch = client->route.current->epoch;
     if (reply->status == REPLY_DAMAGED)
         return take_damage(reader);
     reader->damaged_at = 0;
@@ -191,7 +222,7 @@ static enum baton_code take_batch(struct baton_reader *reader)
     reader->batch_offset = 0;
     reader->batch_left = reply->count;
     if (reply->count == 0)
-        return BATON_END;
+        return reader->follows ? BATON_OK : BATON_END;
     reader->has_generation = true;
     reader->generation = reply->epoch;
     return BATON_OK;
@@ -217,7 +248,7 @@ static enum baton_code fetch(struct baton_reader *reader, uint64_t until_ns)
     bool may_end = reader->stale && !reader->follows && reader->damaged_at == 0;
     struct request read = {
         .kind = REQUEST_READ,
-        .flags = may_end ? REQUEST_NO_WAIT : 0,
+        .flags = may_end || should_check_generation(reader) ? REQUEST_NO_WAIT : 0,
         .argument = reader->next,
     };
     enum baton_code code = ask(reader, &read, reader->next > reader->bound, until_ns);
@@ -241,6 +272,7 @@ static void take_entry(struct baton_reader *reader)
         .sequence = header.sequence,
         .data = bytes + sizeof header,
         .length = header.length,
+        .flags = header.flags,
     };
     reader->batch_offset += sizeof header + align8(header.length);
     reader->batch_left--;

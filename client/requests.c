@@ -1,9 +1,19 @@
-/* The public calls that need a leader. */
+/* The public calls that append. */
+#include "client/requests.h"
+
 #include <inttypes.h>
 
+#include "client/entries.h"
 #include "client/progress.h"
 
-#define APPEND_FLAGS (BATON_APPEND_SYNC | BATON_APPEND_MORE)
+#define APPEND_FLAGS (BATON_APPEND_SYNC | BATON_APPEND_MORE | BATON_APPEND_IF_LAST)
+
+/* An append whose arguments have been checked. */
+struct append {
+    struct request request;
+    const void *payload;
+    bool more;
+};
 
 static enum baton_code refuse_size(struct baton *client, size_t length, uint64_t limit)
 {
@@ -11,61 +21,123 @@ static enum baton_code refuse_size(struct baton *client, size_t length, uint64_t
                        limit);
 }
 
-static enum baton_code outcome_of(struct baton *client, const struct slot *slot)
+/* Says what raised the doubt, and then what kept it from being cleared up. */
+static enum baton_code explain_doubt(struct baton *client, const struct slot *slot)
 {
-    if (slot->code == BATON_OK)
-        return BATON_OK;
-    if (slot->code == BATON_TOO_LARGE)
-        return refuse_size(client, slot->length, slot->value);
-    return handle_explain(client, slot->code, slot->failure);
+    handle_explain(client, slot->code, slot->doubt);
+    if (slot->failure.cause != slot->doubt.cause)
+        handle_add_cause(client, "; then ", slot->failure);
+    return slot->code;
 }
 
-static inline enum baton_code check_append(struct baton *client, const void *data, size_t length,
+static enum baton_code outcome_of(struct baton *client, const struct slot *slot)
+{
+    switch (slot->code) {
+    case BATON_OK:
+        return BATON_OK;
+    case BATON_TOO_LARGE:
+        return refuse_size(client, slot->length, slot->value);
+    case BATON_WRONG_EPOCH:
+        return handle_fail(client, slot->code, "not appended, since the epoch is %" PRIu64,
+                           slot->epoch);
+    case BATON_WRONG_LAST:
+        return handle_fail(client, slot->code, "not appended, since the log ends at index %" PRIu64,
+                           slot->value);
+    case BATON_OUTCOME_UNKNOWN:
+        return explain_doubt(client, slot);
+    default:
+        return handle_explain(client, slot->code, slot->failure);
+    }
+}
+
+static inline enum baton_code take_options(struct baton *client,
                                            const struct baton_append_options *options,
-                                           struct baton_append_options *chosen)
+                                           struct append *append)
 {
     if (!handle_is_open(client))
         return BATON_INVALID;
-    *chosen = (struct baton_append_options){0};
-    if (options != NULL && options->size == sizeof *options)
-        *chosen = *options;
-    else if (options != NULL && !copy_options(chosen, sizeof *chosen, options))
+    *append = (struct append){.request = {.kind = REQUEST_APPEND, .count = 1}};
+    if (options == NULL)
+        return BATON_OK;
+    struct baton_append_options chosen = {0};
+    if (options->size == sizeof *options)
+        chosen = *options;
+    else if (!copy_options(&chosen, sizeof chosen, options))
         return handle_fail(client, BATON_INVALID, "baton_append_options has a bad size or field");
-    if ((chosen->flags & ~(uint64_t)APPEND_FLAGS) != 0)
+    if ((chosen.flags & ~(uint64_t)APPEND_FLAGS) != 0)
         return handle_fail(client, BATON_INVALID, "baton_append_options has an unknown flag");
+    bool if_last = (chosen.flags & BATON_APPEND_IF_LAST) != 0;
+    if (chosen.if_last != 0 && !if_last)
+        return handle_fail(client, BATON_INVALID, "if_last is set without BATON_APPEND_IF_LAST");
+
+    append->request.flags =
+        (uint16_t)(((chosen.flags & BATON_APPEND_SYNC) != 0 ? REQUEST_SYNC : 0) |
+                   (if_last ? REQUEST_IF_LAST : 0));
+    append->request.argument = chosen.if_last;
+    append->request.if_epoch = chosen.if_epoch;
+    append->more = (chosen.flags & BATON_APPEND_MORE) != 0;
+    return BATON_OK;
+}
+
+static inline enum baton_code prepare_entry(struct baton *client, const void *data, size_t length,
+                                            const struct baton_append_options *options,
+                                            struct append *append)
+{
+    enum baton_code code = take_options(client, options, append);
+    if (code != BATON_OK)
+        return code;
     if (length > MAX_ENTRY_BYTES)
         return refuse_size(client, length, MAX_ENTRY_BYTES);
     if (data == NULL && length > 0)
         return handle_fail(client, BATON_INVALID, "the entry's data is NULL");
+    append->request.length = (uint32_t)length;
+    append->payload = data;
     return BATON_OK;
 }
 
-static struct request append_request(size_t length, const struct baton_append_options *options)
+static enum baton_code prepare_batch(struct baton *client, const struct baton_item *items,
+                                     size_t count, const struct baton_append_options *options,
+                                     struct append *append)
 {
-    return (struct request){
-        .length = (uint32_t)length,
-        .kind = REQUEST_APPEND,
-        .flags = (options->flags & BATON_APPEND_SYNC) != 0 ? REQUEST_SYNC : 0,
-    };
+    enum baton_code code = take_options(client, options, append);
+    if (code == BATON_OK)
+        code = entries_pack(client, items, count, &append->request.length);
+    if (code != BATON_OK)
+        return code;
+    append->request.flags |= REQUEST_BATCH;
+    append->request.count = (uint32_t)count;
+    append->payload = client->batch;
+    return BATON_OK;
+}
+
+static inline enum baton_code submit(struct baton *client, const struct append *append,
+                                     void *context)
+{
+    struct pipeline *pipeline = &client->pipeline;
+    if (pipeline->submitted - pipeline->collected >= BATON_MAX_IN_FLIGHT ||
+        !pipeline_fits(pipeline, append->request.length))
+        return BATON_AGAIN;
+    pipeline_add(pipeline, client->route.current, &append->request, append->payload, context);
+    if (!append->more)
+        progress_flush(client);
+    return BATON_OK;
 }
 
 enum baton_code baton_submit(struct baton *client, const void *data, size_t length,
                              const struct baton_append_options *options, void *context)
 {
-    struct baton_append_options chosen;
-    enum baton_code code = check_append(client, data, length, options, &chosen);
-    if (code != BATON_OK)
-        return code;
-    struct pipeline *pipeline = &client->pipeline;
-    if (pipeline->submitted - pipeline->collected >= BATON_MAX_IN_FLIGHT ||
-        !pipeline_fits(pipeline, length))
-        return BATON_AGAIN;
+    struct append append;
+    enum baton_code code = prepare_entry(client, data, length, options, &append);
+    return code == BATON_OK ? submit(client, &append, context) : code;
+}
 
-    struct request request = append_request(length, &chosen);
-    pipeline_add(pipeline, client->route.current, &request, data, context);
-    if ((chosen.flags & BATON_APPEND_MORE) == 0)
-        progress_flush(client);
-    return BATON_OK;
+enum baton_code baton_submit_batch(struct baton *client, const struct baton_item *items,
+                                   size_t count, const struct baton_append_options *options,
+                                   void *context)
+{
+    struct append append;
+    enum baton_code code = prepare_batch(client, items, count, options, &append);
+    return code == BATON_OK ? submit(client, &append, context) : code;
 }
 
 void baton_flush(struct baton *client)
@@ -77,6 +149,25 @@ void baton_flush(struct baton *client)
 static bool has_receipt(const struct baton *client)
 {
     return client->pipeline.collected < client->pipeline.settled;
+}
+
+static inline void write_receipt(struct baton *client, const struct slot *slot)
+{
+    bool judged =
+        slot->code == BATON_OK || slot->code == BATON_WRONG_EPOCH || slot->code == BATON_WRONG_LAST;
+    client->receipt = (struct baton_receipt){
+        .context = slot->context,
+        .index = slot->code == BATON_OK ? slot->value : 0,
+        .epoch = judged ? slot->epoch : 0,
+        .producer = client->pipeline.producer,
+        .sequence = slot->sequence,
+        .last = slot->code == BATON_WRONG_LAST ? slot->value : 0,
+    };
+}
+
+const struct baton_receipt *baton_latest_receipt(const struct baton *client)
+{
+    return client != NULL ? &client->receipt : NULL;
 }
 
 enum baton_code baton_collect(struct baton *client, uint64_t wait_ns,
@@ -93,21 +184,14 @@ enum baton_code baton_collect(struct baton *client, uint64_t wait_ns,
         return BATON_AGAIN;
 
     const struct slot *slot = pipeline_slot(pipeline, pipeline->collected++);
-    client->receipt = (struct baton_receipt){
-        .context = slot->context,
-        .index = slot->code == BATON_OK ? slot->value : 0,
-        .epoch = slot->epoch,
-        .producer = pipeline->producer,
-        .sequence = slot->sequence,
-    };
+    write_receipt(client, slot);
     if (receipt != NULL)
         *receipt = &client->receipt;
     return outcome_of(client, slot);
 }
 
-/* Sends one request behind all others, and waits for it. Their receipts stay to be collected. */
-static enum baton_code call(struct baton *client, const struct request *request,
-                            const void *payload, uint64_t *value)
+enum baton_code requests_call(struct baton *client, const struct request *request,
+                              const void *payload, uint64_t *value)
 {
     if (!handle_is_open(client))
         return BATON_INVALID;
@@ -118,44 +202,35 @@ static enum baton_code call(struct baton *client, const struct request *request,
     progress_until(client, progress_settled, BATON_FOREVER);
 
     struct slot slot = pipeline_pop(pipeline);
+    if (slot.kind == REQUEST_APPEND)
+        write_receipt(client, &slot);
     if (slot.code == BATON_OK && value != NULL)
         *value = slot.value;
     return outcome_of(client, &slot);
 }
 
+static enum baton_code turn_away(struct baton *client, enum baton_code code)
+{
+    if (client != NULL)
+        client->receipt = (struct baton_receipt){0};
+    return code;
+}
+
 enum baton_code baton_append(struct baton *client, const void *data, size_t length,
                              const struct baton_append_options *options, uint64_t *index)
 {
-    struct baton_append_options chosen;
-    enum baton_code code = check_append(client, data, length, options, &chosen);
-    if (code != BATON_OK)
-        return code;
-    struct request request = append_request(length, &chosen);
-    return call(client, &request, data, index);
+    struct append append;
+    enum baton_code code = prepare_entry(client, data, length, options, &append);
+    return code == BATON_OK ? requests_call(client, &append.request, append.payload, index)
+                            : turn_away(client, code);
 }
 
-enum baton_code baton_barrier(struct baton *client, uint64_t *commit)
+enum baton_code baton_append_batch(struct baton *client, const struct baton_item *items,
+                                   size_t count, const struct baton_append_options *options,
+                                   uint64_t *first_index)
 {
-    return call(client, &(struct request){.kind = REQUEST_BARRIER}, NULL, commit);
-}
-
-enum baton_code baton_transfer(struct baton *client, int node, uint64_t *epoch)
-{
-    struct request request = {.kind = REQUEST_TRANSFER, .argument = (uint64_t)node};
-    enum baton_code code = call(client, &request, NULL, epoch);
-    if (code == BATON_INVALID && handle_is_open(client))
-        return handle_fail(client, code, "the cluster has no member %d", node);
-    if (code == BATON_UNAVAILABLE)
-        return handle_fail(client, code, "member %d is down, is not sound, or did not catch up",
-                           node);
-    return code;
-}
-
-enum baton_code baton_trim(struct baton *client, uint64_t oldest)
-{
-    struct request request = {.kind = REQUEST_TRIM, .argument = oldest};
-    enum baton_code code = call(client, &request, NULL, NULL);
-    if (code == BATON_INVALID && handle_is_open(client))
-        return handle_fail(client, code, "index %" PRIu64 " is outside the log", oldest);
-    return code;
+    struct append append;
+    enum baton_code code = prepare_batch(client, items, count, options, &append);
+    return code == BATON_OK ? requests_call(client, &append.request, append.payload, first_index)
+                            : turn_away(client, code);
 }

@@ -1,9 +1,12 @@
 /*
- * libbaton: append to a Baton log and read it, through a member on this host.
+ * libbaton: append to a Baton log, read it, and learn who leads.
  *
  * Threads. A handle may be used by one thread at a time. Handles share nothing, so give each
  * thread its own. A child must not use a handle that it inherited through fork(). The library
  * starts no thread, and never exits, prints, raises a signal or installs a handler.
+ *
+ * Time. A call blocks for no longer than its `wait_ns` or, if it has none, than the handle's
+ * timeout for each request that it waits for. A signal does not cut a wait short.
  *
  * Growth. You allocate option structs: zero them and set `size` to their sizeof, as the _INIT
  * macros do. Zero is every field's default, and NULL stands for all defaults. The library
@@ -24,6 +27,7 @@ extern "C" {
 
 #define BATON_MAX_ENTRY_BYTES 1048576
 #define BATON_MAX_IN_FLIGHT 4096 /* appends submitted on one handle and not yet collected */
+#define BATON_MAX_BATCH_ENTRIES 8192
 #define BATON_FOREVER UINT64_MAX /* as a wait or a timeout */
 #define BATON_NOBODY (-1)        /* in place of a member's index */
 
@@ -47,10 +51,12 @@ extern "C" {
     X(BATON_TRIMMED, 12, "entry trimmed")                     \
     X(BATON_DAMAGED, 13, "entry damaged")                     \
     X(BATON_NO_RESOURCES, 14, "out of memory or descriptors") \
-    X(BATON_DENIED, 20, "access denied")                      \
     X(BATON_NOT_NEEDED, 15, "not needed")                     \
     X(BATON_NO_MAJORITY, 16, "no majority")                   \
-    X(BATON_LOG_REPLACED, 17, "log replaced")
+    X(BATON_LOG_REPLACED, 17, "log replaced")                 \
+    X(BATON_WRONG_EPOCH, 18, "wrong epoch")                   \
+    X(BATON_WRONG_LAST, 19, "wrong last index")               \
+    X(BATON_DENIED, 20, "access denied")
 
 enum baton_code {
 #define BATON_CODE_VALUE(name, value, text) name = (value),
@@ -92,26 +98,39 @@ BATON_API void baton_close(struct baton *client);
 /* The latest failure on this handle, in words for a person. Takes NULL. */
 BATON_API const char *baton_message(const struct baton *client);
 
-/* Appending */
+/*
+ * Appending. An entry that meets a failover, or the death of the handle's member, is sent again
+ * until the timeout, and gets into the log once at most.
+ */
 
-#define BATON_APPEND_SYNC 1U /* answer only once a majority has the entry on disk */
-#define BATON_APPEND_MORE 2U /* baton_submit() may keep it back, to send a batch at once */
+#define BATON_APPEND_SYNC 1U    /* answer only once a majority has the entry on disk */
+#define BATON_APPEND_MORE 2U    /* baton_submit() may keep it back, to send several at once */
+#define BATON_APPEND_IF_LAST 4U /* `if_last` applies */
 
 struct baton_append_options {
     size_t size;
     uint64_t flags;
+    uint64_t if_epoch; /* unless zero: only in this epoch, or else BATON_WRONG_EPOCH */
+    uint64_t if_last;  /* only right behind this index (0: in an empty log), or BATON_WRONG_LAST */
 };
-#define BATON_APPEND_OPTIONS_INIT              \
-    {                                          \
-        sizeof(struct baton_append_options), 0 \
+#define BATON_APPEND_OPTIONS_INIT                    \
+    {                                                \
+        sizeof(struct baton_append_options), 0, 0, 0 \
     }
 
 struct baton_receipt {
     void *context;  /* as submitted */
-    uint64_t index; /* zero after a failure, as is the next */
-    uint64_t epoch; /* of the leader that committed it */
+    uint64_t index; /* a batch's first; zero after a failure */
+    uint64_t epoch; /* of the leader that acknowledged it or found a condition false; or zero */
     uint64_t producer;
     uint64_t sequence;
+    uint64_t last; /* after BATON_WRONG_LAST: an index that the log had reached instead */
+};
+
+/* One entry of a batch. Unlike the other structs, it will never grow. */
+struct baton_item {
+    const void *data;
+    size_t length;
 };
 
 /* Appends one entry, behind any that were submitted, and waits for it. `index` may be NULL. */
@@ -122,12 +141,32 @@ BATON_API enum baton_code baton_append(struct baton *client, const void *data, s
  * Copies an entry into the pipeline, without waiting. On BATON_OK it will have exactly one
  * receipt; otherwise it was not taken. BATON_AGAIN says that the pipeline is full: collect first.
  *
- * Entries reach the log in the order they were submitted. When one ends in BATON_NOT_APPENDED or
- * BATON_OUTCOME_UNKNOWN, so does each that you submit before you collect that failure, unless it
- * is already known to have committed.
+ * Entries reach the log in the order they were submitted. When one fails, other than by its size,
+ * each that you submit before you collect that failure ends in BATON_NOT_APPENDED or
+ * BATON_OUTCOME_UNKNOWN.
  */
 BATON_API enum baton_code baton_submit(struct baton *client, const void *data, size_t length,
                                        const struct baton_append_options *options, void *context);
+
+/*
+ * The same two for a batch: 1 to BATON_MAX_BATCH_ENTRIES entries that get consecutive indexes, or
+ * none of which is appended. They share one sequence number and one receipt. Each counts as its
+ * length, rounded up to eight, and eight bytes more; together they must fit BATON_MAX_ENTRY_BYTES.
+ */
+BATON_API enum baton_code baton_append_batch(struct baton *client, const struct baton_item *items,
+                                             size_t count,
+                                             const struct baton_append_options *options,
+                                             uint64_t *first_index);
+BATON_API enum baton_code baton_submit_batch(struct baton *client, const struct baton_item *items,
+                                             size_t count,
+                                             const struct baton_append_options *options,
+                                             void *context);
+
+/*
+ * The receipt of the latest append that was collected or waited for. It is all zero before the
+ * first, and after a blocking append that was refused for its arguments.
+ */
+BATON_API const struct baton_receipt *baton_latest_receipt(const struct baton *client);
 
 /*
  * Sends what BATON_APPEND_MORE kept back. So do a submit without that flag, every call that
@@ -283,6 +322,8 @@ struct baton_read_options {
         sizeof(struct baton_read_options), 0, 0 \
     }
 
+#define BATON_ENTRY_FIELDS 1U /* it came as a Redis field list: see baton_entry_field() */
+
 struct baton_entry {
     uint64_t index;
     uint64_t epoch;
@@ -290,6 +331,7 @@ struct baton_entry {
     uint64_t sequence;
     const void *data;
     size_t length;
+    uint64_t flags;
 };
 
 /* These three are as baton_open(), baton_close() and baton_message(). */
@@ -303,7 +345,8 @@ BATON_API const char *baton_reader_message(const struct baton_reader *reader);
  * Gives the next entry, with no gap or repeat even if the member changes, or BATON_AGAIN if
  * `wait_ns` passes first. Unless it follows, a reader says BATON_END after the entries that were
  * committed at the first call; unless it is stale, those include all that were acknowledged.
- * After BATON_END or a failure, another call starts afresh from the same index.
+ * After BATON_END or a failure, another call starts afresh from the same index. It fails once it
+ * has had no member for the timeout or, unless it is stale, no leader: even while it follows.
  *
  * BATON_LOG_REPLACED says that a recovery came between the entries given so far and the next, so
  * their indexes may now name other entries. Only a new reader gets past it.
@@ -311,11 +354,54 @@ BATON_API const char *baton_reader_message(const struct baton_reader *reader);
 BATON_API enum baton_code baton_reader_next(struct baton_reader *reader, uint64_t wait_ns,
                                             const struct baton_entry **entry);
 
+/*
+ * Steps through an entry's names and values; `*cursor` starts at zero. An entry without
+ * BATON_ENTRY_FIELDS has one field, named "data". Says BATON_END after the last, and BATON_INVALID
+ * if the list is malformed.
+ */
+BATON_API enum baton_code baton_entry_field(const struct baton_entry *entry, size_t *cursor,
+                                            struct baton_item *name, struct baton_item *value);
+
 /* After BATON_TRIMMED: the oldest index that is still kept. */
 BATON_API uint64_t baton_reader_oldest(const struct baton_reader *reader);
 
 /* As baton_fd(). Before each sleep, call baton_reader_next() until it says BATON_AGAIN. */
 BATON_API int baton_reader_fd(struct baton_reader *reader);
+
+/* Leadership. A watcher is a handle of its own. */
+
+struct baton_watcher;
+
+/* The leader is the pinned member or, without one, is on this host. A majority has confirmed it. */
+#define BATON_LEADS_HERE 1U
+/* No member answers: each is dead, or has been silent for the hosts file's `timeout`. */
+#define BATON_NO_CONTACT 2U
+
+struct baton_leadership {
+    int leader;     /* or BATON_NOBODY */
+    uint64_t epoch; /* zero without a leader */
+    uint64_t flags;
+    uint64_t commit; /* with BATON_LEADS_HERE: no entry of an earlier epoch lies beyond it */
+};
+
+/* As baton_open(), baton_close() and baton_message(), but it opens even if no member runs. */
+BATON_API enum baton_code baton_watcher_open(const struct baton_options *options,
+                                             struct baton_watcher **watcher);
+BATON_API void baton_watcher_close(struct baton_watcher *watcher);
+BATON_API const char *baton_watcher_message(const struct baton_watcher *watcher);
+
+/*
+ * Gives the present state: first as it is, and then whenever it differs from the last one given.
+ * BATON_AGAIN says that `wait_ns` passed first. With BATON_NO_CONTACT, the message says why.
+ *
+ * States that pass between two calls are missed, and any may be out of date by the time you act on
+ * it. So fence what you do as leader with the epoch.
+ */
+BATON_API enum baton_code baton_watcher_next(struct baton_watcher *watcher, uint64_t wait_ns,
+                                             const struct baton_leadership **leadership);
+
+/* As baton_fd(). Before each sleep, call baton_watcher_next() until it says BATON_AGAIN. */
+BATON_API int baton_watcher_fd(struct baton_watcher *watcher);
 
 #ifdef __cplusplus
 }

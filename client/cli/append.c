@@ -137,15 +137,26 @@ static bool feed_arguments(struct feeder *feeder, const struct invocation *invoc
     return number > 0;
 }
 
+static bool read_options(const struct invocation *invocation, struct baton_append_options *options)
+{
+    *options = (struct baton_append_options){.size = sizeof *options, .flags = BATON_APPEND_MORE};
+    if (flag_text(invocation, "--sync") != NULL)
+        options->flags |= BATON_APPEND_SYNC;
+    if (flag_text(invocation, "--if-last") != NULL)
+        options->flags |= BATON_APPEND_IF_LAST;
+    return flag_number(invocation, "--if-epoch", 1, UINT64_MAX, &options->if_epoch) &&
+           flag_number(invocation, "--if-last", 0, UINT64_MAX, &options->if_last);
+}
+
 static enum exit_status run_append(const struct invocation *invocation)
 {
     struct feeder feeder = {
-        .options = {.size = sizeof feeder.options, .flags = BATON_APPEND_MORE},
+        .atomic = flag_text(invocation, "--atomic") != NULL,
         .json = invocation->json,
         .noun = "argument",
     };
-    if (flag_text(invocation, "--sync") != NULL)
-        feeder.options.flags |= BATON_APPEND_SYNC;
+    if (!read_options(invocation, &feeder.options))
+        return EXIT_USAGE;
     enum exit_status status = open_client(invocation, &feeder.client);
     if (status != EXIT_DONE)
         return status;
@@ -171,6 +182,9 @@ const struct command append_command = {
         (const struct flag[]){
             {"--file", "F", "append all of F as one entry (- is standard input); may be repeated"},
             {"--sync", NULL, "wait until a majority has each entry on disk"},
+            {"--if-epoch", "E", "append only while the epoch is E"},
+            {"--if-last", "I", "append only right behind index I, with no other entry in between"},
+            {"--atomic", NULL, "append all the entries (1 MiB in all) or none"},
             {0},
         },
     .run = run_append,

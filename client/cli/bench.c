@@ -62,7 +62,8 @@ static uint64_t in_flight(const struct bench *bench)
 /* Gives BATON_OK if there may be room for another group, and BATON_AGAIN if there is not. */
 static enum baton_code submit_group(struct bench *bench, uint64_t now_ns)
 {
-    static const struct baton_append_options batched = {sizeof batched, BATON_APPEND_MORE};
+    static const struct baton_append_options batched = {.size = sizeof batched,
+                                                        .flags = BATON_APPEND_MORE};
     enum baton_code code = BATON_OK;
     for (int i = 0; i < GROUP && code == BATON_OK && in_flight(bench) < bench->depth; i++) {
         code = baton_submit(bench->client, bench->payload, bench->size, &batched, NULL);

@@ -2,8 +2,16 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "client/cli/output.h"
+
+static struct {
+    struct baton_item items[BATON_MAX_BATCH_ENTRIES];
+    size_t count;
+    char bytes[BATON_MAX_ENTRY_BYTES];
+    size_t used;
+} batch;
 
 static void report_run(struct feeder *feeder)
 {
@@ -60,8 +68,44 @@ void feeder_collect(struct feeder *feeder, bool wait)
     feeder->stopped |= !output_flush();
 }
 
+static void gather(struct feeder *feeder, uint64_t number, const void *data, size_t length)
+{
+    if (batch.count == BATON_MAX_BATCH_ENTRIES || length > sizeof batch.bytes - batch.used) {
+        complain("%s %" PRIu64 ": --atomic takes at most %d entries and %d bytes", feeder->noun,
+                 number, BATON_MAX_BATCH_ENTRIES, BATON_MAX_ENTRY_BYTES);
+        feeder->status = worse(feeder->status, EXIT_FAILED);
+        feeder->stopped = true;
+        return;
+    }
+    batch.items[batch.count++] =
+        (struct baton_item){memcpy(batch.bytes + batch.used, data, length), length};
+    batch.used += length;
+}
+
+static enum exit_status append_gathered(const struct feeder *feeder)
+{
+    if (feeder->status != EXIT_DONE || feeder->stopped) {
+        complain("nothing was appended");
+        return EXIT_FAILED;
+    }
+    if (batch.count == 0)
+        return EXIT_DONE;
+    enum baton_code code =
+        baton_append_batch(feeder->client, batch.items, batch.count, &feeder->options, NULL);
+    if (code != BATON_OK)
+        return report_failure(code, baton_message(feeder->client));
+    struct baton_receipt receipt = *baton_latest_receipt(feeder->client);
+    for (size_t i = 0; i < batch.count; i++, receipt.index++)
+        print_receipt(feeder, &receipt);
+    return EXIT_DONE;
+}
+
 void feeder_add(struct feeder *feeder, uint64_t number, const void *data, size_t length)
 {
+    if (feeder->atomic && !feeder->stopped) {
+        gather(feeder, number, data, length);
+        return;
+    }
     while (!feeder->stopped) {
         enum baton_code code = baton_submit(feeder->client, data, length, &feeder->options, NULL);
         if (code == BATON_AGAIN) {
@@ -69,10 +113,14 @@ void feeder_add(struct feeder *feeder, uint64_t number, const void *data, size_t
             continue;
         }
         feeder->last_number = number;
-        if (code == BATON_OK)
-            feeder->numbers[feeder->submitted++ % BATON_MAX_IN_FLIGHT] = number;
-        else
+        if (code != BATON_OK) {
             note_failure(feeder, number, code);
+            return;
+        }
+        feeder->numbers[feeder->submitted++ % BATON_MAX_IN_FLIGHT] = number;
+        /* The next entry is to lie right behind this one. */
+        if ((feeder->options.flags & BATON_APPEND_IF_LAST) != 0)
+            feeder->options.if_last++;
         return;
     }
     feeder->left_some = true;
@@ -80,6 +128,8 @@ void feeder_add(struct feeder *feeder, uint64_t number, const void *data, size_t
 
 enum exit_status feeder_finish(struct feeder *feeder)
 {
+    if (feeder->atomic)
+        return append_gathered(feeder);
     while (!feeder_is_idle(feeder))
         feeder_collect(feeder, true);
     report_run(feeder);

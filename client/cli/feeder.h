@@ -9,6 +9,7 @@ struct feeder {
     struct baton *client;
     struct baton_append_options options;
     bool json;
+    bool atomic;      /* entries are gathered, and go as one batch at the finish */
     const char *noun; /* what the numbers count: "line" or "argument" */
     enum exit_status status;
     bool stopped;   /* an entry failed in a way that must leave no later one behind it */

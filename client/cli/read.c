@@ -24,16 +24,78 @@ static json_t *base64_string(const uint8_t *bytes, size_t length)
     return json_stringn_nocheck(text, used);
 }
 
+/* Gives `object` back, or frees it and gives NULL if memory ran out. */
+static json_t *with_member(json_t *object, const char *key, json_t *value)
+{
+    if (json_object_set_new(object, key, value) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+static json_t *with_bytes(json_t *object, const char *key, struct baton_item bytes)
+{
+    json_t *text = json_stringn(bytes.data, bytes.length); /* NULL unless it is UTF-8 */
+    if (text != NULL)
+        return with_member(object, key, text);
+    char other_key[32];
+    (void)snprintf(other_key, sizeof other_key, "%s_base64", key);
+    return with_member(object, other_key, base64_string(bytes.data, bytes.length));
+}
+
+/* A malformed field list is shown as the bytes that it is. */
+static bool has_fields(const struct baton_entry *entry)
+{
+    if ((entry->flags & BATON_ENTRY_FIELDS) == 0)
+        return false;
+    struct baton_item name;
+    struct baton_item value;
+    enum baton_code code = BATON_OK;
+    for (size_t cursor = 0; code == BATON_OK;)
+        code = baton_entry_field(entry, &cursor, &name, &value);
+    return code == BATON_END;
+}
+
+static json_t *fields_json(const struct baton_entry *entry)
+{
+    json_t *fields = json_array();
+    struct baton_item name;
+    struct baton_item value;
+    for (size_t cursor = 0; baton_entry_field(entry, &cursor, &name, &value) == BATON_OK;) {
+        json_t *field = with_bytes(with_bytes(json_object(), "name", name), "value", value);
+        if (json_array_append_new(fields, field) < 0) {
+            json_decref(fields);
+            return NULL;
+        }
+    }
+    return fields;
+}
+
 static json_t *entry_json(const struct baton_entry *entry)
 {
     /* As a string, since many JSON readers would round a 64-bit number. */
     char producer[17];
     (void)snprintf(producer, sizeof producer, "%016" PRIx64, entry->producer);
-    json_t *text = json_stringn(entry->data, entry->length); /* NULL unless it is UTF-8 */
-    return json_pack("{sI sI ss sI so}", "index", (json_int_t)entry->index, "epoch",
-                     (json_int_t)entry->epoch, "producer", producer, "sequence",
-                     (json_int_t)entry->sequence, text != NULL ? "data" : "data_base64",
-                     text != NULL ? text : base64_string(entry->data, entry->length));
+    json_t *object = json_pack("{sI sI ss sI}", "index", (json_int_t)entry->index, "epoch",
+                               (json_int_t)entry->epoch, "producer", producer, "sequence",
+                               (json_int_t)entry->sequence);
+    if (has_fields(entry))
+        return with_member(object, "fields", fields_json(entry));
+    return with_bytes(object, "data", (struct baton_item){entry->data, entry->length});
+}
+
+static void print_fields(const struct baton_entry *entry)
+{
+    struct baton_item name;
+    struct baton_item value;
+    const char *gap = "";
+    for (size_t cursor = 0; baton_entry_field(entry, &cursor, &name, &value) == BATON_OK;) {
+        fputs(gap, stdout);
+        fwrite(name.data, 1, name.length, stdout);
+        putchar('=');
+        fwrite(value.data, 1, value.length, stdout);
+        gap = " ";
+    }
 }
 
 static void print_entry(const struct baton_entry *entry, bool json)
@@ -42,7 +104,10 @@ static void print_entry(const struct baton_entry *entry, bool json)
         print_json(entry_json(entry));
         return;
     }
-    fwrite(entry->data, 1, entry->length, stdout);
+    if (has_fields(entry))
+        print_fields(entry);
+    else
+        fwrite(entry->data, 1, entry->length, stdout);
     putchar('\n');
 }
 
@@ -91,7 +156,8 @@ const struct command read_command = {
     .summary = "print entries",
     .details = "Prints committed entries, each followed by a newline. They include every entry\n"
                "that was acknowledged before the command started. With --json a payload is\n"
-               "`data` if it is UTF-8, and otherwise `data_base64`.",
+               "`data` if it is UTF-8, and otherwise `data_base64`. An entry that came as a Redis\n"
+               "field list is shown as NAME=VALUE pairs, or as `fields`.",
     .flags =
         (const struct flag[]){
             {"--from", "I", "start at index I (default: the oldest that is kept)"},

@@ -56,7 +56,9 @@ def test_it_cannot_exit_print_or_take_over_signals() -> None:
     imported = symbols("--undefined-only")
     assert "mmap" in imported
     assert not imported & {"exit", "_exit", "stdout", "stderr", "printf", "puts", "perror",
-                           "signal", "sigaction", "pthread_create"}
+                           "__printf_chk", "putchar", "syslog", "err", "errx", "warn", "warnx",
+                           "signal", "__sysv_signal", "sigaction", "raise", "kill", "alarm",
+                           "fork", "pthread_create"}
 
 
 def test_the_examples_in_the_manual_work(cluster: Cluster, tmp_path: Path) -> None:
@@ -66,8 +68,8 @@ def test_the_examples_in_the_manual_work(cluster: Cluster, tmp_path: Path) -> No
         source = tmp_path / "example.c"
         source.write_text(example)
         outputs.append(run(compile_program(source, tmp_path), env=environment(cluster)).stdout)
-    assert outputs == ["1: hello\n", "all committed\n"]
-    assert cluster.read() == ["hello"] + ["tick"] * 10000
+    assert outputs == ["1: hello\n", "all committed\n", "took over at entry 10001\n"]
+    assert cluster.read() == ["hello"] + ["tick"] * 10000 + ["mine"]
 
 
 @pytest.mark.parametrize("trial", ["sizes", "cluster-calls", "reopening"])

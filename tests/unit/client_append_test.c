@@ -1,82 +1,10 @@
 /* Pipelined appends: their order, their retries, and what is said when they fail. */
 #include <poll.h>
 
-#include "tests/unit/client_fake.h"
+#include "tests/unit/client_script.h"
 
-static struct baton *client;
-static struct fake *const first = &fakes[0];
-static struct fake *const second = &fakes[1];
-static const struct baton_append_options more = {sizeof more, BATON_APPEND_MORE};
+static const struct baton_append_options more = {.size = sizeof more, .flags = BATON_APPEND_MORE};
 static char big[BATON_MAX_ENTRY_BYTES + 1];
-
-static void keep_waiting(void)
-{
-    ck_assert_int_eq(baton_collect(client, MILLISECOND, NULL), BATON_AGAIN);
-}
-
-static void open_client(void)
-{
-    ck_assert_int_eq(baton_open(&options, &client), BATON_OK);
-    fake_meanwhile = keep_waiting;
-}
-
-static void open_on_leader(void)
-{
-    fake_start(first, reign(1, 0));
-    open_client();
-}
-
-static void open_on_both(void)
-{
-    fake_start(first, reign(1, 0));
-    fake_start(second, reign(1, 0));
-    ck_assert_int_eq(baton_open(&options, &client), BATON_OK);
-    fake_await_sessions(first, 1);
-    fake_await_sessions(second, 1);
-    fake_meanwhile = keep_waiting;
-}
-
-static void teardown(void)
-{
-    baton_close(client);
-    fakes_teardown();
-}
-
-static void submit(const char *text)
-{
-    ck_assert_int_eq(baton_submit(client, text, strlen(text), NULL, (void *)text), BATON_OK);
-}
-
-static struct request expect_append(struct fake *fake, const char *text, uint16_t flags)
-{
-    struct request request = fake_take(fake, REQUEST_APPEND);
-    ck_assert_str_eq((char *)fake_payload, text);
-    ck_assert_uint_eq(request.flags, flags);
-    return request;
-}
-
-static void expect_outcome(const char *text, enum baton_code code, uint64_t index)
-{
-    const struct baton_receipt *receipt;
-    ck_assert_int_eq(baton_collect(client, BATON_FOREVER, &receipt), code);
-    ck_assert_str_eq(receipt->context, text);
-    ck_assert_uint_eq(receipt->index, index);
-}
-
-static void expect_nothing_sent(struct fake *fake)
-{
-    ck_assert_int_eq(baton_collect(client, BRIEF_NS, NULL), BATON_AGAIN);
-    ck_assert(!fake_has_request(fake));
-}
-
-static void expect_handle_goes_on(struct fake *fake, uint16_t flags)
-{
-    ck_assert_int_eq(baton_collect(client, 0, NULL), BATON_END);
-    submit("later");
-    expect_append(fake, "later", flags);
-    fake_answer(fake, REPLY_OK, 1, 99);
-    expect_outcome("later", BATON_OK, 99);
-}
 
 START_TEST(one_reply_answers_several_appends)
 {
@@ -101,7 +29,8 @@ START_TEST(a_batch_shows_at_the_flush_and_wakes_the_member)
 {
     open_on_leader();
     struct pollfd doorbell = {.fd = fake_session(first)->socket, .events = POLLIN};
-    struct baton_append_options synced = {sizeof synced, BATON_APPEND_MORE | BATON_APPEND_SYNC};
+    struct baton_append_options synced = more;
+    synced.flags |= BATON_APPEND_SYNC;
     ck_assert_int_eq(baton_submit(client, "a", 1, &more, NULL), BATON_OK);
     ck_assert_int_eq(baton_submit(client, "b", 1, &synced, NULL), BATON_OK);
     ck_assert(!fake_has_request(first) && poll(&doorbell, 1, 0) == 0);
@@ -196,63 +125,6 @@ START_TEST(payloads_survive_retries_around_the_end_of_a_full_queue)
 }
 END_TEST
 
-START_TEST(an_unknown_outcome_fails_all_that_was_submitted_before_it_was_collected)
-{
-    open_on_leader();
-    submit("done");
-    submit("doubtful");
-    submit("refused");
-    for (int i = 0; i < 3; i++)
-        fake_take(first, REQUEST_APPEND);
-    fake_answer(first, REPLY_OK, 1, 7);
-    fake_answer(first, REPLY_UNKNOWN, 1, 0);
-    fake_answer(first, REPLY_RETRY, 1, 0);
-    expect_outcome("done", BATON_OK, 7);
-    submit("unaware");
-    ck_assert_int_eq(baton_append(client, "x", 1, NULL, NULL), BATON_NOT_APPENDED);
-
-    expect_outcome("doubtful", BATON_OUTCOME_UNKNOWN, 0);
-    assert_mentions(baton_message(client), "member 0 lost the leader");
-    expect_outcome("refused", BATON_NOT_APPENDED, 0);
-    expect_outcome("unaware", BATON_NOT_APPENDED, 0);
-    expect_handle_goes_on(first, REQUEST_RESUME);
-}
-END_TEST
-
-START_TEST(a_refused_append_is_not_resent_behind_one_that_overtook_it)
-{
-    open_on_leader();
-    submit("a");
-    submit("b");
-    fake_answer(first, REPLY_RETRY, 1, 0);
-    fake_answer(first, REPLY_OK, 1, 5);
-    expect_outcome("a", BATON_NOT_APPENDED, 0);
-    expect_outcome("b", BATON_OK, 5);
-}
-END_TEST
-
-START_TEST(a_run_may_be_answered_in_parts_and_commit_behind_an_unknown_outcome)
-{
-    open_on_leader();
-    const char *const texts[] = {"a", "b", "c", "d", "e", "f"};
-    for (size_t i = 0; i < 6; i++) {
-        submit(texts[i]);
-        expect_append(first, texts[i], 0);
-    }
-    fake_answer(first, REPLY_OK, 2, 5);
-    expect_outcome("a", BATON_OK, 5);
-    fake_answer(first, REPLY_UNKNOWN, 1, 0);
-    expect_outcome("b", BATON_OK, 6);
-    fake_answer(first, REPLY_OK, 2, 9);
-    fake_answer(first, REPLY_RETRY, 1, 0);
-    expect_outcome("c", BATON_OUTCOME_UNKNOWN, 0);
-    expect_outcome("d", BATON_OK, 9);
-    expect_outcome("e", BATON_OK, 10);
-    expect_outcome("f", BATON_NOT_APPENDED, 0);
-    expect_handle_goes_on(first, REQUEST_RESUME);
-}
-END_TEST
-
 START_TEST(what_a_farewell_leaves_unanswered_is_sent_again)
 {
     open_on_leader();
@@ -329,19 +201,6 @@ START_TEST(a_timeout_in_the_members_queue_is_unknown)
 }
 END_TEST
 
-START_TEST(a_lost_session_keeps_its_last_answers_and_leaves_the_rest_unknown)
-{
-    open_on_both();
-    submit("a");
-    submit("b");
-    fake_answer(first, REPLY_OK, 1, 1);
-    fake_stop(first);
-    expect_outcome("a", BATON_OK, 1);
-    expect_outcome("b", BATON_OUTCOME_UNKNOWN, 0);
-    expect_handle_goes_on(second, 0);
-}
-END_TEST
-
 START_TEST(an_append_is_not_given_to_a_member_that_died_while_idle)
 {
     open_on_both();
@@ -393,22 +252,6 @@ START_TEST(a_pinned_handle_stays_with_its_follower)
 }
 END_TEST
 
-START_TEST(a_frozen_member_is_left_only_once_there_is_a_newer_leader)
-{
-    fakes_set_timeout("1s");
-    options.timeout_ns = BATON_FOREVER;
-    open_on_both();
-    submit("a");
-    expect_append(first, "a", 0);
-    fake_freeze(first);
-    ck_assert_int_eq(baton_collect(client, SECOND + 10 * BRIEF_NS, NULL), BATON_AGAIN);
-    fake_set_epoch(second, reign(2, 1));
-    expect_outcome("a", BATON_OUTCOME_UNKNOWN, 0);
-    assert_mentions(baton_message(client), "member 0 has stopped responding");
-    expect_handle_goes_on(second, 0);
-}
-END_TEST
-
 static const struct reply garbled[] = {
     {.kind = REPLY_LEADER, .count = 0},
     {.kind = REPLY_LEADER, .count = 2},
@@ -428,11 +271,8 @@ START_TEST(a_garbled_reply_ends_the_session)
         fake_reply(first, garbled[_i], NULL);
     else
         fake_session(first)->page->replies.produced = bad_counters[_i - GARBLED_COUNT];
-    expect_outcome("a", BATON_OUTCOME_UNKNOWN, 0);
-    assert_mentions(baton_message(client), "garbled");
-    submit("b");
     fake_await_sessions(first, 2);
-    expect_append(first, "b", 0);
+    expect_append(first, "a", 0);
 }
 END_TEST
 
@@ -471,27 +311,22 @@ END_TEST
 int main(void)
 {
     TCase *cases = tcase_create("append");
-    tcase_add_checked_fixture(cases, fakes_setup, teardown);
+    tcase_add_checked_fixture(cases, fakes_setup, script_teardown);
     tcase_add_test(cases, one_reply_answers_several_appends);
     tcase_add_test(cases, a_batch_shows_at_the_flush_and_wakes_the_member);
     tcase_add_test(cases, an_oversized_entry_takes_no_sequence_number);
     tcase_add_test(cases, a_full_pipeline_says_so);
     tcase_add_test(cases, refused_appends_are_sent_again_in_order_once_all_are_answered);
     tcase_add_test(cases, payloads_survive_retries_around_the_end_of_a_full_queue);
-    tcase_add_test(cases, an_unknown_outcome_fails_all_that_was_submitted_before_it_was_collected);
-    tcase_add_test(cases, a_refused_append_is_not_resent_behind_one_that_overtook_it);
-    tcase_add_test(cases, a_run_may_be_answered_in_parts_and_commit_behind_an_unknown_outcome);
     tcase_add_test(cases, what_a_farewell_leaves_unanswered_is_sent_again);
     tcase_add_test(cases, a_size_that_the_member_refuses_stops_nothing_else);
     tcase_add_test(cases, with_no_leader_nothing_is_sent_and_nothing_is_in_doubt);
     tcase_add_test(cases, a_trim_goes_out_even_with_no_leader);
     tcase_add_test(cases, a_timeout_in_the_members_queue_is_unknown);
-    tcase_add_test(cases, a_lost_session_keeps_its_last_answers_and_leaves_the_rest_unknown);
     tcase_add_test(cases, an_append_is_not_given_to_a_member_that_died_while_idle);
     tcase_add_test(cases, refused_appends_outlive_the_member_and_wait_for_its_return);
     tcase_add_test(cases, the_handle_drains_before_it_moves_to_a_new_leader);
     tcase_add_test(cases, a_pinned_handle_stays_with_its_follower);
-    tcase_add_test(cases, a_frozen_member_is_left_only_once_there_is_a_newer_leader);
     tcase_add_loop_test(cases, a_garbled_reply_ends_the_session, 0, GARBLED_COUNT + 3);
     tcase_add_test(cases, the_descriptor_wakes_for_a_reply_and_is_quiet_when_idle);
     tcase_add_test(cases, the_descriptor_wakes_for_a_timeout);

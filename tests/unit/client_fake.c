@@ -92,6 +92,7 @@ static void greet(struct fake *fake, int socket)
     struct session_page *page = (struct session_page *)bytes;
     uint8_t *queues = bytes + SESSION_PAGE_BYTES;
     page->leader_epoch = fake->epoch;
+    page->commit = fake->commit;
     page->member_asleep = 1;
     fake->sessions[fake->session_count++] = (struct fake_session){
         socket, page, queue_end(&page->requests, queues, SESSION_QUEUE_BYTES),

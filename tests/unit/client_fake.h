@@ -30,6 +30,7 @@ struct fake {
     struct session_hello hello;
     int seals;
     uint64_t memory_bytes;
+    uint64_t commit; /* that a new session's page shows */
 
     int listener;
     bool running;

@@ -125,7 +125,7 @@ END_TEST
 START_TEST(bad_arguments_are_refused)
 {
     open_on_leader();
-    struct baton_append_options unknown = {sizeof unknown, (uint64_t)1 << 40};
+    struct baton_append_options unknown = {.size = sizeof unknown, .flags = (uint64_t)1 << 40};
     ck_assert_int_eq(baton_submit(client, "a", 1, &unknown, NULL), BATON_INVALID);
     ck_assert_int_eq(baton_submit(client, NULL, 1, NULL, NULL), BATON_INVALID);
     ck_assert_int_eq(baton_submit(NULL, "a", 1, NULL, NULL), BATON_INVALID);
@@ -158,12 +158,14 @@ START_TEST(a_blocking_append_leaves_earlier_receipts_to_be_collected)
 }
 END_TEST
 
-START_TEST(a_blocking_append_in_doubt_is_not_resent_and_the_next_goes_on)
+START_TEST(a_blocking_append_left_in_doubt_does_not_hold_up_the_next)
 {
     open_on_leader();
     begin(call_append);
     fake_take(first, REQUEST_APPEND);
     fake_answer(first, REPLY_UNKNOWN, 1, 0);
+    ck_assert_uint_eq(fake_take(first, REQUEST_APPEND).sequence, 1);
+    fake_answer(first, REPLY_FORGOTTEN, 1, 4);
     ck_assert_int_eq(finish(), BATON_OUTCOME_UNKNOWN);
 
     begin(call_append);
@@ -243,7 +245,7 @@ int main(void)
     tcase_add_test(cases, option_structs_may_be_older_or_newer);
     tcase_add_test(cases, bad_arguments_are_refused);
     tcase_add_test(cases, a_blocking_append_leaves_earlier_receipts_to_be_collected);
-    tcase_add_test(cases, a_blocking_append_in_doubt_is_not_resent_and_the_next_goes_on);
+    tcase_add_test(cases, a_blocking_append_left_in_doubt_does_not_hold_up_the_next);
     tcase_add_test(cases, a_transfer_is_retried_after_doubt);
     tcase_add_test(cases, a_transfer_that_runs_out_of_time_remembers_its_doubt);
     tcase_add_test(cases, a_status_is_checked_before_it_is_shown);

@@ -149,13 +149,67 @@ END_TEST
 START_TEST(a_follower_outwaits_the_timeout_only_while_there_is_a_leader)
 {
     options.timeout_ns = SECOND;
+    open_reader(0, BATON_READ_FOLLOW);
+    answer_barrier(0);
+    ck_assert_int_eq(next(SECOND + SECOND / 2), BATON_AGAIN);
+    fake_set_epoch(first, 0);
+    ck_assert_int_eq(next(BATON_FOREVER), BATON_NO_LEADER);
+}
+END_TEST
+
+START_TEST(a_stale_follower_needs_only_its_member)
+{
+    options.timeout_ns = SECOND;
     open_reader(0, BATON_READ_FOLLOW | BATON_READ_STALE);
+    fake_set_epoch(first, 0);
     fake_take(first, REQUEST_STATUS);
     struct status_report report = {0};
     fake_reply(first, (struct reply){.kind = REPLY_STATUS, .length = sizeof report}, &report);
     ck_assert_int_eq(next(SECOND + SECOND / 2), BATON_AGAIN);
-    fake_set_epoch(first, 0);
-    ck_assert_int_eq(next(BATON_FOREVER), BATON_NO_LEADER);
+    fake_stop(first);
+    ck_assert_int_eq(next(BATON_FOREVER), BATON_UNREACHABLE);
+}
+END_TEST
+
+START_TEST(a_waiting_follower_asks_for_the_generation_in_each_new_epoch)
+{
+    open_reader(0, BATON_READ_FOLLOW);
+    answer_barrier(1);
+    serve(first, 1, 1);
+    expect_entries(1, 1);
+    for (size_t round = 2; round <= 3; round++) {
+        ck_assert_uint_eq(fake_take(first, REQUEST_READ).flags, 0);
+        fake_set_epoch(first, reign(round, 0));
+        fake_await_sessions(first, round);
+        generation = round == 3;
+        refuse(2, REPLY_OK, 2);
+    }
+    ck_assert_int_eq(next(PATIENCE_NS), BATON_LOG_REPLACED);
+}
+END_TEST
+
+START_TEST(fields_are_decoded_and_never_overrun)
+{
+    static const char list[] = "\1\0\0\0k\2\0\0\0vw\0\0\0\0\0\0\0\0";
+    struct baton_entry entry = {.data = list, .flags = BATON_ENTRY_FIELDS};
+    struct baton_item name;
+    struct baton_item value;
+    for (entry.length = 0; entry.length < sizeof list; entry.length++) {
+        size_t cursor = 0;
+        size_t count = 0;
+        enum baton_code code;
+        for (; (code = baton_entry_field(&entry, &cursor, &name, &value)) == BATON_OK; count++)
+            ck_assert(count == 0 ? name.data == list + 4 && value.length == 2 : value.length == 0);
+        bool whole = entry.length == 0 || entry.length == 11 || entry.length == 19;
+        ck_assert_int_eq(code, whole ? BATON_END : BATON_INVALID);
+        ck_assert_uint_eq(count, (entry.length >= 11) + (entry.length == 19));
+    }
+
+    size_t cursor = 0;
+    entry = (struct baton_entry){.data = list};
+    ck_assert_int_eq(baton_entry_field(&entry, &cursor, &name, &value), BATON_OK);
+    ck_assert(name.length == 4 && memcmp(name.data, "data", 4) == 0 && value.length == 0);
+    ck_assert_int_eq(baton_entry_field(&entry, &cursor, &name, &value), BATON_END);
 }
 END_TEST
 
@@ -277,6 +331,9 @@ int main(void)
     tcase_add_test(cases, a_stale_read_needs_no_leader_and_ends_on_a_growing_log);
     tcase_add_loop_test(cases, a_follower_resumes_at_another_member, 0, 2);
     tcase_add_test(cases, a_follower_outwaits_the_timeout_only_while_there_is_a_leader);
+    tcase_add_test(cases, a_stale_follower_needs_only_its_member);
+    tcase_add_test(cases, a_waiting_follower_asks_for_the_generation_in_each_new_epoch);
+    tcase_add_test(cases, fields_are_decoded_and_never_overrun);
     tcase_add_test(cases, a_member_that_never_serves_a_committed_entry_times_out);
     tcase_add_test(cases, trimmed_entries_are_skipped_only_before_the_first);
     tcase_add_test(cases, a_recovery_stops_only_a_reader_that_has_had_entries);

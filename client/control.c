@@ -1,0 +1,30 @@
+/* The public calls that need a leader, and append nothing. */
+#include <inttypes.h>
+
+#include "client/requests.h"
+
+enum baton_code baton_barrier(struct baton *client, uint64_t *commit)
+{
+    return requests_call(client, &(struct request){.kind = REQUEST_BARRIER}, NULL, commit);
+}
+
+enum baton_code baton_transfer(struct baton *client, int node, uint64_t *epoch)
+{
+    struct request request = {.kind = REQUEST_TRANSFER, .argument = (uint64_t)node};
+    enum baton_code code = requests_call(client, &request, NULL, epoch);
+    if (code == BATON_INVALID && handle_is_open(client))
+        return handle_fail(client, code, "the cluster has no member %d", node);
+    if (code == BATON_UNAVAILABLE)
+        return handle_fail(client, code, "member %d is down, is not sound, or did not catch up",
+                           node);
+    return code;
+}
+
+enum baton_code baton_trim(struct baton *client, uint64_t oldest)
+{
+    struct request request = {.kind = REQUEST_TRIM, .argument = oldest};
+    enum baton_code code = requests_call(client, &request, NULL, NULL);
+    if (code == BATON_INVALID && handle_is_open(client))
+        return handle_fail(client, code, "index %" PRIu64 " is outside the log", oldest);
+    return code;
+}

@@ -1,0 +1,158 @@
+/*
+ * A watcher reads the leader's epoch and the pulse from its members' pages.
+ *
+ * A leader that wakes from a freeze shows its old epoch for a moment. So before it says that its
+ * own member leads, the watcher has a barrier answered in that epoch, which takes a majority.
+ */
+#include <stdlib.h>
+
+#include "client/progress.h"
+#include "common/clock.h"
+#include "common/member.h"
+
+#define NOT_SHOWN_YET ((uint64_t)1 << 63) /* a flag that is never given out */
+
+static const struct baton_leadership no_leader = {.leader = BATON_NOBODY};
+
+struct baton_watcher {
+    struct baton client; /* first, so that a goal can find the rest */
+    uint16_t own_members;
+    struct baton_leadership seen;      /* in the pages, at the latest look */
+    struct baton_leadership confirmed; /* by a barrier, since `seen` last changed */
+    struct baton_leadership given;
+    bool may_give; /* false until the first state is known */
+    bool has_given;
+};
+
+static uint16_t find_own_members(const struct baton *client, const struct baton_options *options)
+{
+    struct baton_options chosen = {0};
+    if (copy_options(&chosen, sizeof chosen, options) && (chosen.flags & BATON_OPEN_PINNED) != 0)
+        return member_bit(chosen.node);
+    uint16_t members = 0;
+    for (size_t i = 0; i < client->config.member_count; i++) {
+        if (config_member_is_local(&client->config.members[i]))
+            members |= member_bit(client->config.members[i].index);
+    }
+    return members;
+}
+
+enum baton_code baton_watcher_open(const struct baton_options *options,
+                                   struct baton_watcher **watcher)
+{
+    if (watcher == NULL)
+        return BATON_INVALID;
+    *watcher = calloc(1, sizeof **watcher);
+    if (*watcher == NULL)
+        return BATON_NO_RESOURCES;
+    struct baton *client = &(*watcher)->client;
+    client->watching = true;
+    enum baton_code code = handle_open(client, options);
+    if (code == BATON_OK)
+        (*watcher)->own_members = find_own_members(client, options);
+    return code;
+}
+
+void baton_watcher_close(struct baton_watcher *watcher)
+{
+    if (watcher != NULL)
+        handle_close(&watcher->client);
+    free(watcher);
+}
+
+const char *baton_watcher_message(const struct baton_watcher *watcher)
+{
+    return baton_message(watcher != NULL ? &watcher->client : NULL);
+}
+
+int baton_watcher_fd(struct baton_watcher *watcher)
+{
+    return baton_fd(watcher != NULL ? &watcher->client : NULL);
+}
+
+static bool differ(const struct baton_leadership *a, const struct baton_leadership *b)
+{
+    return a->epoch != b->epoch || a->flags != b->flags;
+}
+
+/* Only the leader's own page can say that it leads here: the others' outlast its death. */
+static struct baton_leadership look(const struct baton_watcher *watcher)
+{
+    const struct link *link = watcher->client.route.best;
+    if (link == NULL || link->state != LINK_UP || link->silent)
+        return (struct baton_leadership){.leader = BATON_NOBODY, .flags = BATON_NO_CONTACT};
+    /* A member greets a moment before it first writes to the page. */
+    if (link->pulse == 0 && link->epoch == 0)
+        return (struct baton_leadership){.leader = BATON_NOBODY, .flags = NOT_SHOWN_YET};
+    int leader = epoch_owner(link->epoch);
+    bool is_own = has_member(watcher->own_members, leader);
+    if (leader == NO_MEMBER || (is_own && leader != link->member))
+        return no_leader;
+    return (struct baton_leadership){leader, link->epoch, is_own ? BATON_LEADS_HERE : 0, 0};
+}
+
+static bool has_barrier(const struct baton *client)
+{
+    return client->pipeline.submitted > 0;
+}
+
+static bool has_news(const struct baton *client)
+{
+    const struct baton_watcher *watcher = (const struct baton_watcher *)client;
+    struct baton_leadership now = look(watcher);
+    return differ(&now, &watcher->seen) || (has_barrier(client) && progress_settled(client));
+}
+
+/* Brings the watcher up to date, and gives what can be vouched for. */
+static struct baton_leadership review(struct baton_watcher *watcher)
+{
+    struct baton *client = &watcher->client;
+    struct baton_leadership now = look(watcher);
+    if (differ(&now, &watcher->seen))
+        watcher->confirmed = no_leader;
+    watcher->seen = now;
+    if (has_barrier(client) && progress_settled(client)) {
+        struct slot slot = pipeline_pop(&client->pipeline);
+        if (slot.code == BATON_OK && slot.epoch == now.epoch) {
+            watcher->confirmed = now;
+            watcher->confirmed.commit = slot.value;
+        }
+        watcher->may_give = true;
+    }
+    if (now.flags == NOT_SHOWN_YET)
+        return watcher->given.flags == BATON_NO_CONTACT ? watcher->given : no_leader;
+    if (now.flags != BATON_LEADS_HERE) {
+        watcher->may_give = true;
+        return now;
+    }
+    if (differ(&now, &watcher->confirmed) && !has_barrier(client))
+        pipeline_add(&client->pipeline, client->route.current,
+                     &(struct request){.kind = REQUEST_BARRIER}, NULL, NULL);
+    return watcher->confirmed;
+}
+
+enum baton_code baton_watcher_next(struct baton_watcher *watcher, uint64_t wait_ns,
+                                   const struct baton_leadership **leadership)
+{
+    if (watcher == NULL || !handle_is_open(&watcher->client))
+        return BATON_INVALID;
+    struct baton *client = &watcher->client;
+    if (leadership == NULL)
+        return handle_fail(client, BATON_INVALID, "there is nowhere to put the state");
+    uint64_t until_ns = time_after(clock_now_ns(), wait_ns);
+    progress_look(client);
+    for (;;) {
+        struct baton_leadership state = review(watcher);
+        if (watcher->may_give && (!watcher->has_given || differ(&state, &watcher->given))) {
+            watcher->given = state;
+            break;
+        }
+        if (!progress_until(client, has_news, time_left(until_ns, clock_now_ns())))
+            return BATON_AGAIN;
+    }
+    watcher->has_given = true;
+    if (watcher->given.flags == BATON_NO_CONTACT)
+        handle_explain(client, BATON_UNREACHABLE, route_obstacle(&client->route));
+    *leadership = &watcher->given;
+    return BATON_OK;
+}

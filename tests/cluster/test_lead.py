@@ -1,0 +1,187 @@
+"""`baton lead`: its command runs while the member leads, once at a time, and leaves nothing."""
+
+import contextlib
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from programs import BATON, PATIENCE
+
+# It notes its start and end, and has a child. Every process ends by itself within ten minutes.
+POLITE = """
+trap 'sleep 0.2; echo "stop $BATON_EPOCH" >> journal; exit' TERM
+sleep 600 &
+echo "start $BATON_EPOCH $BATON_NODE $$ $!" >> journal
+wait
+"""
+STUBBORN_CHILD = """
+trap '' TERM
+sleep 600 &
+trap - TERM
+echo "start $BATON_EPOCH $BATON_NODE $$ $!" >> journal
+wait
+"""
+
+
+def has_ended(pid):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] == "Z"
+    return True
+
+
+class Lead:
+    def __init__(self, cluster, script, *options):
+        self._cluster = cluster
+        self._journal = cluster.folder / "journal"
+        self._journal.touch()
+        self._errors = cluster.folder / "lead.err"
+        with self._errors.open("w") as errors:
+            self.process = cluster.spawn("lead", *options, "--", "sh", "-c", script,
+                                         cwd=cluster.folder, stderr=errors)
+
+    def journal(self):
+        return [line.split() for line in self._journal.read_text().splitlines()]
+
+    def wait_line(self, number, verb):
+        """Gives the line's numbers: the epoch, and for a start the member and two pids."""
+        self._cluster.wait(lambda: len(self.journal()) >= number, f"line {number} of the journal")
+        line = self.journal()[number - 1]
+        assert line[0] == verb, self._errors.read_text()
+        return [int(word) for word in line[1:]]
+
+    def wait_said(self, text):
+        self._cluster.wait(lambda: text in self._errors.read_text(), f"baton to say {text!r}")
+
+    def wait_ended(self, pids):
+        self._cluster.wait(lambda: all(map(has_ended, pids)), "the command's processes to end")
+
+
+@pytest.fixture
+def start_lead(make_cluster):
+    """Lets the command finish with the cluster's folder before that is removed."""
+    started = []
+
+    def start(*arguments):
+        started.append(Lead(*arguments))
+        return started[-1]
+
+    yield start
+    for lead in started:
+        lead.process.terminate()
+        lead.process.send_signal(signal.SIGCONT)
+        lead.process.wait(PATIENCE)
+
+
+@pytest.fixture
+def alone(make_cluster):
+    return make_cluster(1, ring_size="2MiB", timeout="2s")
+
+
+def transfer(cluster, node):
+    return cluster.baton_json(f"--timeout={PATIENCE:g}s", "transfer", node)["epoch"]
+
+
+def test_it_runs_only_while_its_member_leads(make_cluster, start_lead):
+    cluster = make_cluster(timeout="60s")
+    old = cluster.wait_leader()
+    own = cluster.followers()[0].index
+    lead = start_lead(cluster, POLITE, "--node", own)
+    lead.wait_said(f"member {old} leads")
+    assert lead.journal() == []
+
+    epoch = transfer(cluster, own)
+    started = lead.wait_line(1, "start")
+    assert started[:2] == [epoch, own]
+    transfer(cluster, old)
+    assert lead.wait_line(2, "stop") == [epoch]
+    lead.wait_ended(started[2:])
+
+    epoch = transfer(cluster, own)
+    started = lead.wait_line(3, "start")
+    lead.process.terminate()
+    assert lead.process.wait(PATIENCE) == 0
+    assert lead.journal()[3:] == [["stop", str(epoch)]] and all(map(has_ended, started[2:]))
+
+
+def test_a_new_epoch_waits_for_the_old_run_to_end(make_cluster, start_lead):
+    cluster = make_cluster(timeout="60s")
+    lead = start_lead(cluster, POLITE)
+    epoch = lead.wait_line(1, "start")[0]
+    cluster.members[cluster.wait_leader()].kill()
+    assert lead.wait_line(2, "stop") == [epoch]
+    assert lead.wait_line(3, "start")[0] > epoch
+
+
+def test_it_waits_for_the_daemon_and_stops_when_that_dies_or_hangs(make_cluster, start_lead):
+    cluster = make_cluster(1, start=False, timeout="2s")
+    member = cluster.members[0]
+    lead = start_lead(cluster, POLITE)
+    lead.wait_said("not running")
+    member.start()
+    for line, fault, cure in [(1, member.kill, member.start), (3, member.freeze, member.thaw)]:
+        started = lead.wait_line(line, "start")
+        fault()
+        assert lead.wait_line(line + 1, "stop") == started[:1]
+        lead.wait_ended(started[2:])
+        cure()
+    lead.wait_line(5, "start")
+
+
+def test_the_command_stops_when_baton_is_suspended_or_killed(alone, start_lead):
+    lead = start_lead(alone, POLITE)
+    started = lead.wait_line(1, "start")
+    lead.process.send_signal(signal.SIGSTOP)
+    lead.wait_line(2, "stop")
+    lead.wait_ended(started[2:])
+    lead.process.send_signal(signal.SIGCONT)
+    started = lead.wait_line(3, "start")
+    lead.process.kill()
+    lead.wait_line(4, "stop")
+    lead.wait_ended(started[2:])
+
+
+def test_the_whole_group_dies_with_the_process_that_keeps_it(alone, start_lead):
+    lead = start_lead(alone, STUBBORN_CHILD)
+    pids = lead.wait_line(1, "start")[2:]
+    keeper = int(Path(f"/proc/{pids[0]}/stat").read_text().rsplit(")", 1)[1].split()[1])
+    assert os.getsid(pids[0]) == keeper
+    os.kill(keeper, signal.SIGKILL)
+    lead.wait_ended(pids)
+    assert lead.process.wait(PATIENCE) == 1
+
+
+def test_a_child_that_ignores_sigterm_is_killed(alone, start_lead):
+    lead = start_lead(alone, STUBBORN_CHILD, "--grace", "100ms")
+    pids = lead.wait_line(1, "start")[2:]
+    lead.process.send_signal(signal.SIGINT)
+    assert lead.process.wait(PATIENCE) == 0 and all(map(has_ended, pids))
+    lead.wait_said("outlasted the grace time")
+
+
+def test_a_command_that_exits_gives_its_status_and_leaves_no_child(alone, start_lead):
+    script = f"""
+        sleep 600 &
+        echo "start $!" >> journal
+        cd / && '{BATON}' append --if-epoch "$BATON_EPOCH" mine && exit 7
+    """
+    lead = start_lead(alone, script)
+    assert lead.process.wait(PATIENCE) == 7
+    assert has_ended(lead.wait_line(1, "start")[0]) and alone.read() == ["mine"]
+
+
+def test_an_exit_as_leadership_ends_does_not_end_the_standby(make_cluster, start_lead):
+    cluster = make_cluster(timeout="60s")
+    own = cluster.wait_leader()
+    other = cluster.followers()[0].index
+    lead = start_lead(cluster, POLITE, "--node", own)
+    pid = lead.wait_line(1, "start")[2]
+    lead.process.send_signal(signal.SIGSTOP)
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
+    transfer(cluster, other)
+    lead.process.send_signal(signal.SIGCONT)
+    lead.wait_said(f"member {other} leads")
+    epoch = transfer(cluster, own)
+    cluster.wait(lambda: lead.journal()[-1][:2] == ["start", str(epoch)], "the next run")
