@@ -22,6 +22,10 @@ void ofi_writer_ask(struct ofi_writer *writer, struct ticket *request)
     writer->asking = true;
 }
 
+/*
+ * The answer proves that the offer is connected. Under the RDMA connection manager the caller hears
+ * so first, and to wait for our own event would refuse every answer that follows a new connection.
+ */
 bool ofi_writer_accept(struct ofi_writer *writer, const struct ticket *answer)
 {
     struct ofi_ticket ticket;
@@ -31,7 +35,7 @@ bool ofi_writer_accept(struct ofi_writer *writer, const struct ticket *answer)
         return false;
     for (size_t i = 0; i < OFI_OFFERS; i++) {
         struct ofi_connection *offer = &writer->offers[i];
-        if (offer->connected && offer->caller_number == ticket.connection) {
+        if (offer->endpoint != NULL && offer->caller_number == ticket.connection) {
             writer->connection = ofi_connection_take(offer);
             writer->target = ticket.granted;
             writer->asking = false;
