@@ -83,6 +83,7 @@ static bool read_flags(struct plan *plan, const struct invocation *invocation)
         return false;
     }
     plan->live = flag_text(invocation, "--live") != NULL;
+    plan->open_flags = invocation->options.flags;
     plan->plot_path = flag_text(invocation, "--plot");
     plan->rounds = DEFAULT_ROUNDS;
     plan->rate = DEFAULT_RATE;

@@ -18,6 +18,7 @@ extern const char *const fault_names[FAULT_KINDS];
 struct plan {
     struct config config;
     bool live;
+    uint32_t open_flags;            /* for every handle */
     enum fault faults[FAULT_KINDS]; /* taken in turn */
     size_t fault_count;
     uint64_t rounds;

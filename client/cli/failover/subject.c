@@ -12,7 +12,7 @@ struct baton_options subject_options(const struct subject *subject, int member)
         .size = sizeof(struct baton_options),
         .hosts_file = subject->config->path,
         .timeout_ns = pinned ? subject->plan->request_ns : subject->plan->patience_ns,
-        .flags = pinned ? BATON_OPEN_PINNED : 0,
+        .flags = subject->plan->open_flags | (pinned ? BATON_OPEN_PINNED : 0),
         .node = pinned ? member : 0,
     };
 }

@@ -1,0 +1,190 @@
+"""Many failovers, which must lose nothing and leak nothing. Run by scripts/soak-failover.
+
+A killed process hides its leaks. So first nobody is killed, and then only one member ever is.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, Callable, NamedTuple
+
+import leaks
+from leaks import Holdings
+from programs import PATIENCE
+from scratch import Cluster
+
+VICTIM = 0
+MEMBERS = range(3)
+SURVIVORS = [member for member in MEMBERS if member != VICTIM]
+GENTLE_FAULTS = "freeze,transfer,isolate"
+SAMPLES = 3
+SECONDS_PER_ROUND = 20  # only bounds how long a failure takes
+
+# A log that is trimmed, at the default timings.
+SETTINGS = {"timeout": "50ms", "retain": "32MiB", "ring_size": "4MiB", "allow_faults": "yes"}
+
+
+class Rig(NamedTuple):
+    """A running cluster of three."""
+
+    baton: Callable[[list[str], float], str]  # takes arguments and a timeout; gives the output
+    measure: Callable[[int], Holdings]
+    load: list[str]  # options for failover-test
+
+
+def show_result(title: str, result: dict[str, Any], seconds: float) -> None:
+    counts = ("acknowledged", "unknown", "refused", "lost", "duplicated", "reordered", "phantom",
+              "unchecked")
+    print(f"\n{result['rounds']} failovers in {seconds:.0f} s, {title}")
+    print("  " + ", ".join(f"{result[count]} {count}" for count in counts))
+    for fault, gaps in result["faults"].items():
+        print(f"  {fault}: {gaps['rounds']} times, median gap {gaps['gap_p50_us'] / 1000:.2f} ms, "
+              f"longest {gaps['gap_max_us'] / 1000:.2f} ms", flush=True)
+
+
+def show_growth(before: dict[int, Holdings], after: dict[int, Holdings]) -> list[str]:
+    for member in before:
+        print(f"  member {member}: {leaks.describe(before[member], after[member])}", flush=True)
+    return find_leaks(before, after)
+
+
+def find_leaks(before: dict[int, Holdings], after: dict[int, Holdings]) -> list[str]:
+    return [f"member {member} leaks {name}"
+            for member in before for name in leaks.grown(before[member], after[member])]
+
+
+def fail_over(rig: Rig, faults: str, rounds: int, *options: str) -> dict[str, Any]:
+    arguments = ["--json", "failover-test", "--live", "--fault", faults, "--rounds", str(rounds)]
+    output = rig.baton([*arguments, *rig.load, *options], 2 * PATIENCE + rounds * SECONDS_PER_ROUND)
+    result: dict[str, Any] = json.loads(output.splitlines()[-1])
+    assert result["rounds"] == rounds and result["failure"] is None, output
+    return result
+
+
+def measure_all(rig: Rig) -> dict[int, Holdings]:
+    return {member: rig.measure(member) for member in MEMBERS}
+
+
+def take_turns(rig: Rig) -> None:
+    """A member holds more once it has led and followed each other one. This evens that out."""
+    fail_over(rig, "transfer", len(MEMBERS))
+    fail_over(rig, "transfer", 1, "--victim", str(VICTIM))
+
+
+def check_holdings(rig: Rig, before: dict[int, Holdings]) -> list[str]:
+    """The last client's session may take a moment to go, but a leak never does."""
+    take_turns(rig)
+    deadline = time.monotonic() + PATIENCE / 3
+    while find_leaks(before, after := measure_all(rig)) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return show_growth(before, after)
+
+
+def soak_live(rig: Rig, rounds: int, warm_up: int) -> list[str]:
+    """Gives what leaked. Any loss raises an exception."""
+    kills = rounds // 4
+    fail_over(rig, "kill", 1, "--victim", str(VICTIM))
+    fail_over(rig, GENTLE_FAULTS, warm_up)
+    take_turns(rig)
+    samples = [measure_all(rig) for _ in range(SAMPLES)]
+    before = {member: leaks.least([sample[member] for sample in samples]) for member in MEMBERS}
+
+    start = time.monotonic()
+    result = fail_over(rig, GENTLE_FAULTS, rounds - kills)
+    show_result("which every daemon lived through", result, time.monotonic() - start)
+    found = check_holdings(rig, before)
+
+    start = time.monotonic()
+    result = fail_over(rig, "kill", kills, "--victim", str(VICTIM))
+    show_result(f"by killing member {VICTIM}", result, time.monotonic() - start)
+    # Its memory is new, but an injected kill keeps the process, and must pass nothing else on.
+    before[VICTIM] = {name: held for name, held in before[VICTIM].items()
+                      if name not in leaks.MEMORY}
+    return found + check_holdings(rig, before)
+
+
+def measure_here(pid: int) -> Holdings:
+    holdings = leaks.measure(pid)
+    return {"descriptors": holdings["descriptors"]} if leaks.is_sanitized(pid) else holdings
+
+
+def local_rig(cluster: Cluster) -> Rig:
+    return Rig(lambda arguments, timeout: str(cluster.baton(*arguments, timeout=timeout).stdout),
+               lambda member: measure_here(cluster.members[member].pid), ["--pause", "20ms"])
+
+
+def soak_with_signals(cluster: Cluster, rounds: int) -> list[str]:
+    """On a scratch cluster, where SIGKILL and SIGSTOP can catch the leader in mid-write."""
+    samples: dict[int, list[Holdings]] = {member: [] for member in SURVIVORS}
+    start = time.monotonic()
+    with tempfile.TemporaryDirectory(dir=cluster.folder) as folder:
+        test = cluster.spawn("--json", "failover-test", "--fault", "kill,freeze",
+                             "--rounds", rounds, "--victim", VICTIM, "--pause", "20ms", text=True,
+                             stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                             env={**os.environ, "TMPDIR": folder})
+        assert test.stdout is not None and test.stderr is not None
+        lines = []
+        for line in test.stderr:
+            lines.append(line)
+            for member in SURVIVORS if line.startswith("round") else ():
+                # By the time the last rounds are read here, the daemons may be gone.
+                with contextlib.suppress(OSError, KeyError, StopIteration,
+                                         subprocess.CalledProcessError):
+                    lock = next(Path(folder).glob(f"*/node-{member}/lock"))
+                    samples[member].append(measure_here(int(lock.read_text())))
+        if test.wait() != 0:
+            for log in sorted(Path(folder).glob("*/node-*/batond.log")):
+                lines += [f"== {log}\n", *log.read_text().splitlines(keepends=True)[-40:]]
+            raise AssertionError("".join(lines[-150:]))
+    show_result(f"by signals to member {VICTIM}", json.load(test.stdout), time.monotonic() - start)
+    quarter = rounds // 4
+    assert all(len(taken) > 3 * quarter for taken in samples.values()), "too few measurements"
+    return show_growth({m: leaks.least(taken[quarter:2 * quarter]) for m, taken in samples.items()},
+                       {m: leaks.least(taken[3 * quarter:-1]) for m, taken in samples.items()})
+
+
+def parse_options(rounds: int, connect: bool = False) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/soak-failover FABRIC")
+    parser.add_argument("--rounds", type=int, default=rounds)
+    if connect:
+        parser.add_argument("--connect", choices=["auto", "rdma_cm", "tcp"], default="auto")
+    options = parser.parse_args()
+    if options.rounds < 4:
+        parser.error("--rounds must be at least 4")
+    return options
+
+
+def conclude(found: list[str]) -> None:
+    if found:
+        sys.exit(f"\nFAILED: {'; '.join(sorted(set(found)))}")
+    print("\nPASSED: nothing was lost, and nothing leaked")
+
+
+def main() -> None:
+    fabric = sys.argv.pop(1)
+    rounds = parse_options(1000 if fabric == "shm" else 100).rounds
+    with contextlib.closing(Cluster(len(MEMBERS), fabric=fabric, **SETTINGS)) as cluster:
+        cluster.start()
+        try:
+            found = soak_live(local_rig(cluster), rounds, warm_up=30)
+        except AssertionError:
+            print(cluster.describe())
+            raise
+        cluster.stop()
+        found += soak_with_signals(cluster, max(rounds // 5, 40))
+    conclude(found)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(130)
