@@ -60,6 +60,12 @@ def test_members_prove_their_device_and_the_doctor_leaves_them_be(cluster):
     assert runtime_files(member) == files
 
 
+def test_the_proof_holds_on_libfabrics_verbs_provider(cluster):
+    settings = r"fabric = ofi\n[ofi]\nprovider = verbs\n"
+    cluster.members[0].host.run(f"printf '{settings}' >>{cluster.folder}/hosts.conf")
+    assert "provider verbs" in doctor(cluster, 0)["revoke"]["text"]
+
+
 def test_a_device_that_ignores_revocation_is_refused(cluster):
     breach = "the device is unsafe: a write landed after its grant was revoked"
     finding = doctor(cluster, 1, ignoring_revokes())["revoke"]
