@@ -37,17 +37,10 @@ bool pipeline_can_write(const struct pipeline *pipeline, struct link *link, uint
     return queue_has_room(queue, bytes);
 }
 
-/* An append's argument is a committed index, and may move until an attempt could be in the log. */
-static inline bool argument_may_move(const struct slot *slot)
-{
-    return slot->kind == REQUEST_APPEND && !slot->maybe_done &&
-           (slot->flags & REQUEST_IF_LAST) == 0;
-}
-
 static inline void write_frame(struct pipeline *pipeline, struct link *link, struct slot *slot,
                                struct slice payload)
 {
-    if (argument_may_move(slot))
+    if (slot_argument_may_move(slot))
         slot->value =
             max_u64(slot->value, atomic_load_explicit(&link->page->commit, memory_order_relaxed));
     struct request request = {
@@ -65,35 +58,6 @@ static inline void write_frame(struct pipeline *pipeline, struct link *link, str
     queue_put_slice(&link->requests, payload);
     link->needs_resume = false;
     pipeline->sent++;
-}
-
-static void hold_again(struct pipeline *pipeline, const struct link *link, const struct slot *slot)
-{
-    uint64_t payload_at = slot->queued_at + sizeof(struct request);
-    ring_write_slice(&pipeline->held, slot->held_at,
-                     ring_slice(&link->requests.ring, payload_at, slot->length));
-}
-
-/* No refusal speaks for an earlier attempt that got no answer. */
-static void fail(struct slot *slot, enum baton_code code, struct failure failure)
-{
-    slot->code = slot->kind == REQUEST_APPEND && slot->maybe_done ? BATON_OUTCOME_UNKNOWN : code;
-    slot->failure = failure;
-}
-
-/* Settles all that is left, but for a last request that is safe to retry. */
-static void fail_remaining_appends(struct pipeline *pipeline)
-{
-    for (; !pipeline_is_settled(pipeline); pipeline->settled++) {
-        struct slot *slot = pipeline_slot(pipeline, pipeline->settled);
-        if (slot->code != BATON_AGAIN)
-            continue;
-        if (slot->kind != REQUEST_APPEND)
-            break;
-        fail(slot, BATON_NOT_APPENDED, (struct failure){CAUSE_NEIGHBOUR, NO_MEMBER});
-    }
-    pipeline->answered = pipeline->sent = pipeline->settled;
-    pipeline->flushed = pipeline->submitted;
 }
 
 void pipeline_add(struct pipeline *pipeline, struct link *link, const struct request *request,
@@ -119,7 +83,7 @@ void pipeline_add(struct pipeline *pipeline, struct link *link, const struct req
 
     /* The caller has yet to hear of a failure, and would not want this entry behind a gap. */
     if (is_append && pipeline->collected < pipeline->failed_end)
-        fail_remaining_appends(pipeline);
+        pipeline_fail_remaining(pipeline);
     else if (is_next && link != NULL && !link->needs_resume &&
              pipeline_can_write(pipeline, link, bytes))
         write_frame(pipeline, link, slot, slice_of(payload, slot->length));
@@ -135,7 +99,7 @@ void pipeline_flush(struct pipeline *pipeline, struct link *link, bool publish,
         link_publish(link);
     } else if (first < pipeline->sent) {
         for (uint64_t number = first; number < pipeline->sent; number++)
-            hold_again(pipeline, link, pipeline_slot(pipeline, number));
+            pipeline_hold_again(pipeline, link, pipeline_slot(pipeline, number));
         link->requests.position = pipeline_slot(pipeline, first)->queued_at;
         pipeline->sent = first;
     }
@@ -167,133 +131,6 @@ bool pipeline_awaits_only_plain_appends(const struct pipeline *pipeline)
             return false;
     }
     return true;
-}
-
-/* All answers after a setback are in. Only the oldest request can have had its final one. */
-static void regroup(struct pipeline *pipeline)
-{
-    if (pipeline->settled < pipeline->answered &&
-        pipeline_slot(pipeline, pipeline->settled)->code != BATON_AGAIN) {
-        pipeline->failed_end = pipeline->settled + 1;
-        fail_remaining_appends(pipeline);
-    }
-    pipeline->answered = pipeline->sent = pipeline->settled;
-}
-
-static void leave_in_doubt(struct slot *slot, struct failure doubt)
-{
-    if (!slot->maybe_done)
-        slot->doubt = doubt;
-    slot->maybe_done = true;
-}
-
-/* What a refusal of the oldest request means, or BATON_AGAIN if another attempt could succeed. */
-static enum baton_code judge(const struct slot *slot, const struct reply *reply, enum cause *cause)
-{
-    *cause = CAUSE_REFUSED;
-    switch (reply->status) {
-    case REPLY_RETRY:
-    case REPLY_UNKNOWN:
-        return BATON_AGAIN;
-    case REPLY_TOO_LARGE:
-        return BATON_TOO_LARGE;
-    case REPLY_UNAVAILABLE:
-        return BATON_UNAVAILABLE;
-    case REPLY_WRONG_EPOCH:
-    case REPLY_WRONG_LAST:
-        *cause = CAUSE_CONDITION;
-        return reply->status == REPLY_WRONG_EPOCH ? BATON_WRONG_EPOCH : BATON_WRONG_LAST;
-    case REPLY_FORGOTTEN:
-        *cause = CAUSE_FORGOTTEN;
-        return slot->maybe_done ? BATON_OUTCOME_UNKNOWN : BATON_AGAIN;
-    default:
-        return BATON_INVALID;
-    }
-}
-
-/* Any answer but the oldest request's success. One that comes out of turn is asked for again. */
-static void take_setback(struct pipeline *pipeline, struct link *link, const struct reply *reply)
-{
-    bool is_oldest = pipeline->answered == pipeline->settled;
-    struct slot *slot = pipeline_slot(pipeline, pipeline->answered++);
-    if (reply->status == REPLY_UNKNOWN || reply->status == REPLY_OK)
-        leave_in_doubt(slot, (struct failure){CAUSE_LEADER_LOST, link->member});
-    /* The old one is not kept, since a recovery can lower the commit. */
-    if (argument_may_move(slot))
-        slot->value = reply->status == REPLY_FORGOTTEN ? reply->value : 0;
-
-    enum cause cause = CAUSE_REFUSED;
-    enum baton_code code = is_oldest ? judge(slot, reply, &cause) : BATON_AGAIN;
-    if (code == BATON_AGAIN) {
-        hold_again(pipeline, link, slot);
-    } else {
-        fail(slot, code, (struct failure){cause, link->member});
-        slot->value = reply->value;
-        slot->epoch = code == BATON_WRONG_EPOCH ? reply->value : reply->epoch;
-    }
-    if (code != BATON_AGAIN && (slot->kind != REQUEST_APPEND || slot->code == BATON_TOO_LARGE))
-        pipeline->settled++;
-    else
-        link->needs_resume = true;
-}
-
-static void take_successes(struct pipeline *pipeline, const struct reply *reply)
-{
-    uint64_t value = reply->value;
-    for (uint64_t i = 0; i < reply->count; i++) {
-        struct slot *slot = pipeline_slot(pipeline, pipeline->answered++);
-        slot->code = BATON_OK;
-        slot->value = value;
-        slot->epoch = reply->epoch;
-        value += slot->entries;
-    }
-    pipeline->settled = pipeline->answered;
-}
-
-bool pipeline_take_reply(struct pipeline *pipeline, struct link *link, const struct reply *reply)
-{
-    if (reply->count == 0 || reply->count > pipeline->sent - pipeline->answered ||
-        reply->status == REPLY_TRIMMED || reply->status == REPLY_DAMAGED ||
-        reply->status > REPLY_FORGOTTEN)
-        return false;
-    if (reply->status == REPLY_OK && pipeline->settled == pipeline->answered) {
-        take_successes(pipeline, reply);
-        return true;
-    }
-    for (uint64_t i = 0; i < reply->count; i++)
-        take_setback(pipeline, link, reply);
-    if (!pipeline_awaits_answers(pipeline))
-        regroup(pipeline);
-    return true;
-}
-
-void pipeline_lose(struct pipeline *pipeline, const struct link *link, struct failure failure)
-{
-    for (uint64_t number = pipeline->answered; number < pipeline->sent; number++)
-        leave_in_doubt(pipeline_slot(pipeline, number), failure);
-    pipeline_take_back(pipeline, link);
-}
-
-void pipeline_take_back(struct pipeline *pipeline, const struct link *link)
-{
-    while (pipeline_awaits_answers(pipeline))
-        hold_again(pipeline, link, pipeline_slot(pipeline, pipeline->answered++));
-    regroup(pipeline);
-}
-
-void pipeline_give_up(struct pipeline *pipeline, struct failure failure)
-{
-    assert(pipeline->sent == pipeline->settled && !pipeline_is_settled(pipeline));
-    struct slot *slot = pipeline_slot(pipeline, pipeline->settled);
-    if (slot->kind == REQUEST_APPEND) {
-        fail(slot, BATON_NOT_APPENDED, failure);
-        pipeline->failed_end = pipeline->settled + 1;
-    } else if (slot->maybe_done && slot->kind != REQUEST_BARRIER) {
-        fail(slot, BATON_OUTCOME_UNKNOWN, failure);
-    } else {
-        fail(slot, failure_code(failure), failure);
-    }
-    fail_remaining_appends(pipeline);
 }
 
 struct slot pipeline_pop(struct pipeline *pipeline)

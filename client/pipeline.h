@@ -89,12 +89,31 @@ void pipeline_take_back(struct pipeline *pipeline, const struct link *link);
 /* Fails the oldest unsettled request, and the appends behind it. None may be with a member. */
 void pipeline_give_up(struct pipeline *pipeline, struct failure failure);
 
+/* Settles all that is left, but for a last request that is safe to retry. */
+void pipeline_fail_remaining(struct pipeline *pipeline);
+
 /* Removes the newest request, which has settled. */
 struct slot pipeline_pop(struct pipeline *pipeline);
 
 static inline struct slot *pipeline_slot(const struct pipeline *pipeline, uint64_t number)
 {
     return &pipeline->slots[number % PIPELINE_SLOTS];
+}
+
+/* An append's argument is a committed index, and may move until an attempt could be in the log. */
+static inline bool slot_argument_may_move(const struct slot *slot)
+{
+    return slot->kind == REQUEST_APPEND && !slot->maybe_done &&
+           (slot->flags & REQUEST_IF_LAST) == 0;
+}
+
+/* Copies a payload back from the request queue. */
+static inline void pipeline_hold_again(struct pipeline *pipeline, const struct link *link,
+                                       const struct slot *slot)
+{
+    uint64_t payload_at = slot->queued_at + sizeof(struct request);
+    ring_write_slice(&pipeline->held, slot->held_at,
+                     ring_slice(&link->requests.ring, payload_at, slot->length));
 }
 
 static inline bool pipeline_is_settled(const struct pipeline *pipeline)

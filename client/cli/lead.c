@@ -156,13 +156,11 @@ static bool check_hosts_file(const struct invocation *invocation)
 {
     static struct config config;
     struct error error;
-    char path[PATH_MAX];
     if (config_load(&config, invocation->options.hosts_file, &error) < 0) {
         complain("%s", error.text);
         return false;
     }
-    if (realpath(config.path, path) != NULL)
-        (void)setenv("BATON_HOSTS", path, 1);
+    (void)setenv("BATON_HOSTS", config.path, 1);
     bool can_lead = (invocation->options.flags & BATON_OPEN_PINNED) != 0;
     for (size_t i = 0; !can_lead && i < config.member_count; i++)
         can_lead = config_member_is_local(&config.members[i]);

@@ -114,11 +114,13 @@ def test_a_new_epoch_waits_for_the_old_run_to_end(make_cluster, start_lead):
     assert lead.wait_line(3, "start")[0] > epoch
 
 
-def test_it_waits_for_the_daemon_and_stops_when_that_dies_or_hangs(make_cluster, start_lead):
+@pytest.mark.parametrize("options", [[], ["--network"]], ids=["shared memory", "network"])
+def test_it_waits_for_the_daemon_and_stops_when_that_dies_or_hangs(make_cluster, start_lead,
+                                                                   options):
     cluster = make_cluster(1, start=False, timeout="2s")
     member = cluster.members[0]
-    lead = start_lead(cluster, POLITE)
-    lead.wait_said("not running")
+    lead = start_lead(cluster, POLITE, *options)
+    lead.wait_said("no member answers")
     member.start()
     for line, fault, cure in [(1, member.kill, member.start), (3, member.freeze, member.thaw)]:
         started = lead.wait_line(line, "start")
