@@ -54,6 +54,13 @@ struct session_page {
     _Atomic uint64_t commit;
     /* The member is stopping, and will do none of the requests that it has not answered. */
     _Atomic uint32_t farewell;
+    /*
+     * For a client that must bound its memory: unless zero, the most payload in a read's reply.
+     * A read whose first entry is larger waits, and the member shows the size in `read_wants` and
+     * rings. That is zero again by the time of the reply. Ring after raising the allowance.
+     */
+    alignas(128) _Atomic uint64_t read_allowance;
+    _Atomic uint64_t read_wants;
 };
 
 /*

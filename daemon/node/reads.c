@@ -20,9 +20,30 @@ void reads_reset(struct node *node)
         node->sessions[i]->read.cursor = node->sessions[i]->read.split = (struct log_point){0};
 }
 
+static uint64_t allowance(const struct node_session *session)
+{
+    uint64_t bytes = atomic_load_explicit(&session->page->read_allowance, memory_order_relaxed);
+    return bytes != 0 ? bytes : UINT64_MAX;
+}
+
+static bool lacks_allowance(const struct node_session *session)
+{
+    return session->read.wants != 0 && session->read.wants > allowance(session);
+}
+
+static void show_wants(struct node_session *session, uint64_t bytes)
+{
+    if (session->read.wants == bytes)
+        return;
+    session->read.wants = bytes;
+    atomic_store_explicit(&session->page->read_wants, bytes, memory_order_relaxed);
+    session->unpublished = true;
+}
+
 void reads_begin(struct node *node, struct node_session *session, const struct request *request)
 {
     reads_forget(node, session);
+    show_wants(session, 0);
     session->read = (struct read_request){
         .waiting = true,
         .no_wait = (request->flags & REQUEST_NO_WAIT) != 0,
@@ -45,6 +66,7 @@ static bool finish(const struct node *node, struct node_session *session, enum r
                           .epoch = node->replica.generation,
                           .tag = session->read.tag};
     session->read.waiting = false;
+    show_wants(session, 0);
     session_reply(session, &reply, NULL);
     return true;
 }
@@ -52,7 +74,9 @@ static bool finish(const struct node *node, struct node_session *session, enum r
 struct draft {
     struct node_session *session;
     struct reply reply;
-    uint64_t limit; /* in bytes */
+    uint64_t limit; /* in bytes, as are the next two */
+    uint64_t allowance;
+    uint64_t wants;
 };
 
 /* False if the reply is complete without it. */
@@ -64,6 +88,10 @@ static bool put_entry(struct draft *draft, const struct record *record, uint32_t
     struct entry_header header = {(uint32_t)slice_length(bytes), flags & ENTRY_FIELDS,
                                   record->epoch, record->producer, record->sequence};
     uint64_t size = sizeof header + align8(header.length);
+    if (reply->length + size > draft->allowance) {
+        draft->wants = size;
+        return false;
+    }
     if (reply->count == draft->session->read.most || reply->length >= REPLY_TARGET_BYTES ||
         (reply->count > 0 && reply->length + size > draft->limit) || !queue_has_room(replies, size))
         return false;
@@ -109,6 +137,7 @@ static void reply_from(const struct node *node, struct node_session *session,
                   .epoch = node->replica.generation,
                   .tag = read->tag},
         .limit = sizeof(struct entry_header) + align8(node->settings.max_entry_bytes),
+        .allowance = allowance(session),
     };
     uint64_t start = replies->position;
     replies->position += sizeof draft.reply;
@@ -125,12 +154,15 @@ static void reply_from(const struct node *node, struct node_session *session,
     }
     if (draft.reply.count == 0) {
         replies->position = start;
-        if (read->cursor.position < end)
+        if (draft.wants != 0)
+            show_wants(session, draft.wants);
+        else if (read->cursor.position < end)
             session->broken = "it does not read its replies";
         return;
     }
     ring_write(&replies->ring, start, &draft.reply, sizeof draft.reply);
     session->unpublished = true;
+    show_wants(session, 0);
     read->waiting = false;
 }
 
@@ -168,6 +200,8 @@ bool reads_serve(struct node *node, struct node_session *session)
         return finish(node, session, REPLY_TRIMMED, log_oldest_index(log));
     if (read->from > log->commit.index)
         return read->no_wait && finish(node, session, REPLY_OK, read->from);
+    if (lacks_allowance(session))
+        return false;
 
     place_cursor(log, read);
     if (read->cursor.position >= replica_ring_start(&node->replica)) {
@@ -212,7 +246,7 @@ static struct node_session *next_in_turn(const struct node *node)
     uint64_t after = node->reader.last_origin + 1;
     for (size_t i = 0; i < node->session_count; i++) {
         struct node_session *session = node->sessions[i];
-        if (wants_disk(node, &session->read) &&
+        if (wants_disk(node, &session->read) && !lacks_allowance(session) &&
             (best == NULL || session->origin - after < best->origin - after))
             best = session;
     }

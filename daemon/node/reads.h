@@ -10,6 +10,7 @@ struct read_request {
     uint64_t from;
     uint64_t most; /* entries in the reply */
     uint64_t tag;
+    uint64_t wants; /* the size of its first entry, if that was more than the client allowed */
     uint64_t retry_at_ns;
     uint64_t damaged_since_ns;
     struct log_point cursor; /* committed; where the last reply ended, to spare the next a seek */
