@@ -37,6 +37,7 @@ include client/remote/local.am
 include client/cli/failover/local.am
 include examples/local.am
 include tests/fuzz/local.am
+include tests/rdma/local.am
 include tests/sim/local.am
 include tests/unit/core.am
 
