@@ -11,9 +11,9 @@
 #include "common/clock.h"
 #include "daemon/doctor/checks.h"
 #include "daemon/doctor/site.h"
+#include "daemon/node/node.h"
 
 #define LEAST_ROOM_BYTES (32 * MIB) /* two segments */
-#define TIMEOUTS_UNTIL_UNFIT 20     /* half of steer_patience_ns() */
 #define MAX_SYNCS 9
 #define SYNCING_NS SECOND /* after which no further sync is begun */
 #define FASTER_DISK "put data_dir on a faster or less busy disk"
@@ -109,7 +109,7 @@ static void judge_syncs(struct topic topic, const struct config *config, struct 
     (void)snprintf(took, sizeof took, "a sync takes %s (slowest of %zu: %s)",
                    amount_of_time(median_ns).text, times->count, amount_of_time(slowest_ns).text);
     bool durable = config->durability == DURABILITY_DISK;
-    uint64_t unfit_ns = TIMEOUTS_UNTIL_UNFIT * config->timeout_ns;
+    uint64_t unfit_ns = TIMEOUTS_OF_PATIENCE / 2 * config->timeout_ns;
     if (slowest_ns >= unfit_ns)
         report_warning(topic, FASTER_DISK ", or raise timeout",
                        "%s, and a member whose disk stalls for %s is unfit to lead", took,

@@ -18,6 +18,9 @@
 /* A node never has more disk jobs outstanding than this. */
 #define NODE_MAX_JOBS 16
 
+/* How long a member bears with a hung disk, or with work that does not get done. */
+#define TIMEOUTS_OF_PATIENCE 40
+
 struct node;
 struct node_session;
 struct disk_job;
