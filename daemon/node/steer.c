@@ -1,6 +1,5 @@
 #include "daemon/node/state.h"
 
-
 /* After giving up the lead for a stall, a member lets others go first this many times as long. */
 #define UNFIT_PATIENCES 5
 

@@ -214,10 +214,10 @@ void world_recover_if_stuck(struct world *world)
     }
 }
 
-static bool auditor_has_read_all(struct world *world)
+static bool auditor_has_read_on(struct world *world)
 {
     struct client *auditor = &world->clients[0];
-    if (auditor->read_from > world->ledger.tip->end.index)
+    if (auditor->read_from > world->audited)
         return true;
     if (auditor->host != NULL && !auditor->reading)
         client_ask(auditor, REQUEST_READ, auditor->read_from);
@@ -242,7 +242,11 @@ static void audit(struct world *world)
     client_attach(auditor, &world->hosts[draw_below(&world->agenda, (uint64_t)world->size)]);
     auditor->read_from = 1;
     auditor->verified = false;
-    world_demand(world, auditor_has_read_all, "the log cannot be read back");
+    /* Each read has its own deadline, since a long log on a slow disk may outlast one. */
+    while (auditor->host != NULL && auditor->read_from <= world->ledger.tip->end.index) {
+        world->audited = auditor->read_from;
+        world_demand(world, auditor_has_read_on, "the log cannot be read back");
+    }
     world_demand(world, auditor_has_verified, "the members' stored logs do not verify");
 }
 

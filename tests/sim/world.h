@@ -181,6 +181,7 @@ struct world {
     uint64_t burst;
     uint64_t trim_odds;
     uint64_t wanted_trim; /* if nonzero, clients ask for nothing else */
+    uint64_t audited;     /* the index that the final read is at */
     uint64_t fault_gap_ns;
     uint64_t inner_pause_odds;
     uint64_t weights[FAULTS];
