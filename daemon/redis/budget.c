@@ -3,19 +3,30 @@
 #include "daemon/log.h"
 #include "daemon/redis/state.h"
 
-/* Far enough under the budget that the largest request fits several times. */
-#define COMFORTABLE_BYTES (REDIS_BUFFER_BUDGET_BYTES - 4 * REDIS_MAX_REQUEST_BYTES)
+/* What a connection that waits for the member, not for its client, has beyond the usual. */
+#define GRACE_MS 10000
 
 bool budget_is_tight(const struct redis *redis)
 {
-    return redis->buffered_bytes > COMFORTABLE_BYTES;
+    return redis->buffered_bytes > REDIS_BUFFER_BUDGET_BYTES / 2;
+}
+
+/* There may be no room for the largest request. */
+static bool is_spent(const struct redis *redis)
+{
+    return redis->buffered_bytes > REDIS_BUFFER_BUDGET_BYTES - 2 * REDIS_MAX_REQUEST_BYTES;
+}
+
+bool budget_has_room(const struct redis *redis, const struct buffer *buffer, size_t length)
+{
+    return length <= REDIS_SMALL_BUFFER_BYTES || length <= buffer->capacity ||
+           redis->buffered_bytes - buffer->capacity + length <= REDIS_BUFFER_BUDGET_BYTES;
 }
 
 bool budget_allows(struct connection *connection, const struct buffer *buffer, size_t length)
 {
     struct redis *redis = connection->redis;
-    if (length <= REDIS_SMALL_BUFFER_BYTES || length <= buffer->capacity ||
-        redis->buffered_bytes - buffer->capacity + length <= REDIS_BUFFER_BUDGET_BYTES)
+    if (budget_has_room(redis, buffer, length))
         return true;
     connection->starved = true;
     redis->starving = true;
@@ -24,7 +35,7 @@ bool budget_allows(struct connection *connection, const struct buffer *buffer, s
 
 void budget_share(struct redis *redis)
 {
-    if (!redis->starving || budget_is_tight(redis))
+    if (!redis->starving || is_spent(redis))
         return;
     redis->starving = false;
     struct connection *connection = NULL;
@@ -43,8 +54,17 @@ static uint64_t held_since(const struct buffer *buffer, uint64_t since_ms)
 
 static uint64_t hoarding_since(const struct connection *connection)
 {
-    return min_u64(held_since(&connection->input, connection->input_since_ms),
-                   held_since(&connection->out.buffer, connection->output_since_ms));
+    const struct transaction *transaction = &connection->transaction;
+    bool held_up = connection->starved || connection->writing.errands > 0 ||
+                   connection->waiting_in == &connection->redis->held_back;
+    uint64_t grace_ms = held_up ? GRACE_MS : 0;
+    uint64_t request_ms =
+        min_u64(held_since(&connection->input, connection->input_since_ms + grace_ms),
+                held_since(&transaction->items, transaction->since_ms + grace_ms));
+    /* Zero means that the socket has not been offered the reply yet. */
+    if (connection->output_since_ms == 0)
+        return request_ms;
+    return min_u64(request_ms, held_since(&connection->out.buffer, connection->output_since_ms));
 }
 
 static bool evict_longest_hoarder(struct redis *redis)
@@ -68,8 +88,9 @@ static bool evict_longest_hoarder(struct redis *redis)
 
 static bool is_deadlocked(const struct connection *connection, uint64_t now_ms)
 {
-    return connection->out.buffer.length > 0 && connection->input.length >= RECEIVE_BYTES &&
-           !connection->wants_input && now_ms - connection->sent_ms >= REDIS_DEADLOCK_MS;
+    bool input_is_full = (connection->events & UV_READABLE) == 0 && !connection->input_ended;
+    return input_is_full && connection->output_since_ms != 0 &&
+           now_ms - connection->sent_ms >= REDIS_DEADLOCK_MS;
 }
 
 void budget_tick(struct redis *redis)
@@ -85,7 +106,7 @@ void budget_tick(struct redis *redis)
         if (deadlocked || (connection->deadline_ms != 0 && now_ms >= connection->deadline_ms))
             connection_close(connection);
     }
-    while (redis->starving && budget_is_tight(redis) && evict_longest_hoarder(redis))
+    while (redis->starving && is_spent(redis) && evict_longest_hoarder(redis))
         continue;
     budget_share(redis);
 }

@@ -4,9 +4,13 @@
 
 #include "daemon/redis/connection.h"
 
+/* Then input is read in small steps. */
 bool budget_is_tight(const struct redis *redis);
 
-/* Whether a buffer may come to hold `length` bytes. If not, the connection is woken later. */
+/* Whether a buffer may come to hold `length` bytes. */
+bool budget_has_room(const struct redis *redis, const struct buffer *buffer, size_t length);
+
+/* The same; and if not, the connection is woken when there is more. */
 bool budget_allows(struct connection *connection, const struct buffer *buffer, size_t length);
 
 /* Wakes those who wait for memory, if there is some now. */

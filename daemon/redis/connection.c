@@ -1,19 +1,22 @@
 #include "daemon/redis/connection.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/redis/budget.h"
-#include "daemon/redis/commands.h"
 #include "daemon/redis/state.h"
 
-#define LEAVING_MS 2000
-#define COMMANDS_PER_TURN 1024
+void connection_release(struct connection *connection)
+{
+    /* Replies to its errands may have been written since it closed. */
+    if (connection->stage == CONNECTION_CLOSED)
+        buffer_clear(&connection->out.buffer);
+    if (--connection->references == 0)
+        free(connection);
+}
 
 static void on_closed(uv_handle_t *poll)
 {
-    free(poll->data);
+    connection_release(poll->data);
 }
 
 /* Leaves the socket open, and no longer watched. */
@@ -25,7 +28,10 @@ static void dissolve(struct connection *connection)
     TAILQ_REMOVE(&redis->connections, connection, siblings);
     if (connection->ready)
         TAILQ_REMOVE(&redis->ready, connection, ready_siblings);
+    connection_stop_waiting(connection);
     redis->connection_count--;
+    buffer_clear(&connection->transaction.items);
+    buffer_clear(&connection->subscriptions);
     buffer_clear(&connection->input);
     buffer_clear(&connection->out.buffer);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
@@ -47,8 +53,8 @@ void connection_hand_over(struct connection *connection)
 
 void connection_leave(struct connection *connection)
 {
-    connection->stage = CONNECTION_LEAVING;
-    connection->deadline_ms = redis_now_ms(connection->redis) + LEAVING_MS;
+    if (connection->stage == CONNECTION_OPEN)
+        connection->stage = CONNECTION_LEAVING;
 }
 
 void connection_trust(struct connection *connection)
@@ -69,164 +75,30 @@ void connection_wake(struct connection *connection)
     redis_plan_turn(connection->redis);
 }
 
-/* How many bytes may be read now. A large request gets all its memory at once, so it can finish. */
-static size_t input_room(struct connection *connection)
-{
-    struct buffer *input = &connection->input;
-    if (connection->input_ended)
-        return 0;
-    if (connection->stage != CONNECTION_OPEN)
-        return RECEIVE_BYTES;
-    bool frugal = connection->stranger || budget_is_tight(connection->redis);
-    size_t step = frugal ? REDIS_SMALL_BUFFER_BYTES : RECEIVE_BYTES;
-    size_t goal = step;
-    if (connection->wants_input && connection->parser.needed > max_u64(input->length, step))
-        goal = connection->parser.needed;
-    else if (connection->wants_input && input->length >= step)
-        goal = input->length + step;
-    if (goal <= input->length || !budget_allows(connection, input, goal))
-        return 0;
-    if (goal == connection->parser.needed && goal > input->capacity) {
-        connection->input_since_ms = redis_now_ms(connection->redis);
-        buffer_reserve(input, goal + 2 * KIB);
-    }
-    return min_u64(goal - input->length, RECEIVE_BYTES);
-}
-
-static void receive(struct connection *connection)
+void connection_wait_in(struct connection *connection, struct connection_list *list)
 {
     struct redis *redis = connection->redis;
-    size_t room = input_room(connection);
-    if (room == 0)
-        return;
-    ssize_t length = recv(connection->fd, redis->received, room, 0);
-    if (length < 0 && errno != EAGAIN && errno != EINTR)
-        connection_close(connection);
-    if (length == 0)
-        connection->input_ended = connection->hung_up = true;
-    if (length <= 0 || connection->stage != CONNECTION_OPEN)
-        return;
-    if (connection->input.length == 0)
-        connection->input_since_ms = redis_now_ms(redis);
-    buffer_add(&connection->input, redis->received, (size_t)length);
+    connection_stop_waiting(connection);
+    connection->waiting_in = list;
+    connection->task.deadline_ms = redis_now_ms(redis) + redis->patience_ms;
+    TAILQ_INSERT_TAIL(list, connection, waiting_siblings);
+    redis_plan_turn(redis);
 }
 
-static void on_events(uv_poll_t *poll, int status, int events)
+void connection_stop_waiting(struct connection *connection)
 {
-    struct connection *connection = poll->data;
-    if (status < 0)
-        connection_close(connection);
-    else if ((events & UV_READABLE) != 0)
-        receive(connection);
-    if ((events & UV_DISCONNECT) != 0)
-        connection->hung_up = true;
-    connection_wake(connection);
+    if (connection->waiting_in != NULL)
+        TAILQ_REMOVE(connection->waiting_in, connection, waiting_siblings);
+    connection->waiting_in = NULL;
 }
 
-static void watch(struct connection *connection)
+size_t connection_count(const struct connection_list *waiting)
 {
-    int events = (input_room(connection) > 0 ? UV_READABLE : 0) |
-                 (connection->out.buffer.length > 0 ? UV_WRITABLE : 0) |
-                 (connection->hung_up ? 0 : UV_DISCONNECT);
-    if (events != connection->events)
-        uv_poll_start(&connection->poll, events, on_events);
-    connection->events = events;
-}
-
-static void transmit(struct connection *connection)
-{
-    struct buffer *output = &connection->out.buffer;
-    uint64_t now_ms = redis_now_ms(connection->redis);
-    if (output->length == 0)
-        return;
-    if (connection->output_since_ms == 0)
-        connection->output_since_ms = connection->sent_ms = now_ms;
-    ssize_t length = send(connection->fd, buffer_bytes(output), output->length, MSG_NOSIGNAL);
-    if (length < 0 && errno != EAGAIN && errno != EINTR)
-        connection_close(connection);
-    if (length <= 0)
-        return;
-    buffer_consume(output, (size_t)length);
-    buffer_shrink(output);
-    connection->sent_ms = now_ms;
-    if (output->length == 0)
-        connection->output_since_ms = 0;
-}
-
-static bool has_output_room(struct connection *connection)
-{
-    const struct buffer *output = &connection->out.buffer;
-    return output->length < REDIS_MAX_OUTPUT_BYTES &&
-           budget_allows(connection, output, output->length + KIB);
-}
-
-/* False if there is none, or it has to wait. */
-static bool run_next_command(struct connection *connection)
-{
-    struct buffer *input = &connection->input;
-    struct words *words = &connection->redis->words;
-    size_t limit = connection->stranger ? REDIS_STRANGER_REQUEST_BYTES : REDIS_MAX_REQUEST_BYTES;
-    enum parse_result result = PARSE_MORE;
-    if (input->length > 0)
-        result =
-            parse_request(&connection->parser, buffer_bytes(input), input->length, limit, words);
-    connection->wants_input = result == PARSE_MORE;
-    if (result == PARSE_MORE || !has_output_room(connection))
-        return false;
-    if (result == PARSE_FAULT) {
-        resp_error(&connection->out, "ERR Protocol error: %s", connection->parser.fault);
-        connection_leave(connection);
-    } else if (words->count > 0 && !commands_run(connection, words)) {
-        return false;
-    }
-    if (connection->stage != CONNECTION_OPEN)
-        return false;
-    buffer_consume(input, connection->parser.checked);
-    connection->parser = (struct parser){0};
-    connection->input_since_ms = redis_now_ms(connection->redis);
-    return true;
-}
-
-static void run_commands(struct connection *connection)
-{
-    int count = 0;
-    while (count < COMMANDS_PER_TURN && run_next_command(connection))
-        count++;
-    if (count == COMMANDS_PER_TURN)
-        connection_wake(connection);
-    if (count > 0)
-        buffer_shrink(&connection->input);
-}
-
-static bool is_finished(const struct connection *connection)
-{
-    if (connection->input.failed || connection->out.buffer.failed)
-        return true;
-    return connection->input_ended && connection->out.buffer.length == 0 &&
-           (connection->stage != CONNECTION_OPEN || connection->wants_input);
-}
-
-void connection_serve(struct connection *connection)
-{
-    transmit(connection);
-    if (connection->stage == CONNECTION_OPEN)
-        run_commands(connection);
-    size_t unsent = connection->out.buffer.length;
-    if (!connection->out.buffer.failed)
-        transmit(connection);
-    if (connection->stage == CONNECTION_CLOSED)
-        return;
-    /* Whatever waited for that room gets no other event, if everything went. */
-    if (connection->out.buffer.length < unsent && !connection->wants_input)
-        connection_wake(connection);
-    if (connection->stage == CONNECTION_LEAVING && connection->out.buffer.length == 0) {
-        connection->stage = CONNECTION_LINGERING;
-        buffer_clear(&connection->input);
-        shutdown(connection->fd, SHUT_WR);
-    }
-    watch(connection);
-    if (is_finished(connection))
-        connection_close(connection);
+    size_t count = 0;
+    const struct connection *connection = NULL;
+    TAILQ_FOREACH(connection, waiting, waiting_siblings)
+    count++;
+    return count;
 }
 
 void connection_open(struct redis *redis, int fd)
@@ -240,9 +112,12 @@ void connection_open(struct redis *redis, int fd)
     connection->poll.data = connection;
     connection->redis = redis;
     connection->id = ++redis->last_id;
+    connection->references = 1;
     connection->fd = fd;
     connection->wants_input = true;
     connection->input.total = &redis->buffered_bytes;
+    connection->transaction.items.total = &redis->buffered_bytes;
+    connection->subscriptions.total = &redis->buffered_bytes;
     connection->out = (struct resp){.buffer.total = &redis->buffered_bytes, .version = 2};
     if (redis->host.place->secret.set) {
         connection->stranger = true;
@@ -251,5 +126,5 @@ void connection_open(struct redis *redis, int fd)
     }
     TAILQ_INSERT_TAIL(&redis->connections, connection, siblings);
     redis->connection_count++;
-    watch(connection);
+    connection_wake(connection);
 }

@@ -8,8 +8,9 @@
 #include <sys/queue.h>
 #include <uv.h>
 
-#include "daemon/redis/parser.h"
-#include "daemon/redis/resp.h"
+#include "daemon/redis/task.h"
+#include "daemon/redis/transaction.h"
+#include "daemon/redis/writes.h"
 
 enum connection_stage {
     CONNECTION_OPEN,
@@ -18,9 +19,12 @@ enum connection_stage {
     CONNECTION_CLOSED,
 };
 
+TAILQ_HEAD(connection_list, connection);
+
 struct connection {
     struct redis *redis;
     uint64_t id;
+    size_t references; /* the socket, and each errand */
     int fd;
     uv_poll_t poll;
     int events;
@@ -32,20 +36,24 @@ struct connection {
     bool starved;
     TAILQ_ENTRY(connection) siblings;
     TAILQ_ENTRY(connection) ready_siblings;
+    TAILQ_ENTRY(connection) waiting_siblings;
+    struct connection_list *waiting_in; /* or NULL */
 
     struct buffer input;
     struct parser parser;
     bool wants_input; /* no whole request is waiting */
     struct resp out;
-    uint64_t deadline_ms; /* for a stranger, or one that is leaving */
+    uint64_t deadline_ms; /* for a stranger, or one that lingers */
     uint64_t input_since_ms;
     uint64_t output_since_ms; /* when each buffer was last done with */
     uint64_t sent_ms;
 
+    struct task task;
+    struct writing writing;
+    struct transaction transaction;
+    struct buffer subscriptions;
     char name[128];
 };
-
-TAILQ_HEAD(connection_list, connection);
 
 /* Takes over `fd`. */
 void connection_open(struct redis *redis, int fd);
@@ -58,9 +66,20 @@ void connection_hand_over(struct connection *connection);
 void connection_leave(struct connection *connection);
 
 void connection_trust(struct connection *connection);
+void connection_release(struct connection *connection);
 
-/* Has connection_serve() called soon. */
+/* Has it served in the next turn. */
 void connection_wake(struct connection *connection);
-void connection_serve(struct connection *connection);
+
+/* It is in one waiting list at most. Joining gives its task a new deadline. */
+void connection_wait_in(struct connection *connection, struct connection_list *list);
+void connection_stop_waiting(struct connection *connection);
+size_t connection_count(const struct connection_list *waiting);
+
+/* In RESP2 a subscriber's replies could not be told from its messages. */
+static inline bool connection_only_listens(const struct connection *connection)
+{
+    return connection->out.version == 2 && connection->subscriptions.length > 0;
+}
 
 #endif

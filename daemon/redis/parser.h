@@ -44,6 +44,9 @@ bool word_to_unsigned(struct word word, uint64_t *number);
 /* As strict as Redis: no plus sign, space or leading zero. */
 bool word_to_integer(struct word word, int64_t *number);
 
+#define NOT_INTEGER_ERROR "ERR value is not an integer or out of range"
+#define SYNTAX_ERROR "ERR syntax error"
+
 /* For "%.*s" in a message. */
 #define WORD_SHOWN(word) (int)min_u64((word).length, 128), (const char *)(word).bytes
 

@@ -4,24 +4,35 @@
 
 #include "daemon/redis/admission.h"
 #include "daemon/redis/budget.h"
+#include "daemon/redis/sentinel.h"
 #include "daemon/redis/state.h"
+#include "daemon/redis/traffic.h"
 
 #define TICK_MS 100
+
+/* A request outlasts several elections before it fails. */
+#define LEAST_PATIENCE_NS (5 * SECOND)
+#define PATIENCE_TIMEOUTS 10
 
 static void on_turn(uv_idle_t *turn)
 {
     struct redis *redis = turn->data;
-    uv_idle_stop(turn);
     /* One that is woken again goes to the back, and the sockets are polled before long. */
     for (size_t left = redis->connection_count; left > 0 && !TAILQ_EMPTY(&redis->ready); left--) {
         struct connection *connection = TAILQ_FIRST(&redis->ready);
         TAILQ_REMOVE(&redis->ready, connection, ready_siblings);
         connection->ready = false;
-        connection_serve(connection);
+        traffic_serve(connection);
     }
+    courier_send(&redis->writer);
+    viewer_send(redis);
+    fetch_send(&redis->fetching);
+    surveyor_send(&redis->surveyor);
+    sentinel_announce(redis);
+    writes_share(redis);
     budget_share(redis);
-    if (!TAILQ_EMPTY(&redis->ready))
-        redis_plan_turn(redis);
+    if (TAILQ_EMPTY(&redis->ready))
+        uv_idle_stop(turn);
 }
 
 void redis_plan_turn(struct redis *redis)
@@ -29,11 +40,29 @@ void redis_plan_turn(struct redis *redis)
     uv_idle_start(&redis->turn, on_turn);
 }
 
+static void on_soon(uv_timer_t *soon)
+{
+    redis_plan_turn(soon->data);
+}
+
+void redis_plan_turn_soon(struct redis *redis)
+{
+    if (!uv_is_active((uv_handle_t *)&redis->soon))
+        uv_timer_start(&redis->soon, on_soon, SOON_MS, 0);
+}
+
 static void on_tick(uv_timer_t *tick)
 {
     struct redis *redis = tick->data;
+    courier_expire(&redis->writer, redis_now_ms(redis));
+    courier_expire(&redis->viewer.courier, redis_now_ms(redis));
+    struct connection *connection = NULL;
+    TAILQ_FOREACH(connection, &redis->connections, siblings)
+    task_tick(connection);
+    fetch_tick(&redis->fetching);
     budget_tick(redis);
-    if (redis->connection_count == 0)
+    redis_plan_turn(redis);
+    if (redis->connection_count == 0 && redis->writer.bytes + redis->viewer.courier.bytes == 0)
         uv_timer_stop(tick);
 }
 
@@ -67,16 +96,36 @@ struct redis *redis_open(const struct redis_host *host, int fd, struct error *er
         return NULL;
     TAILQ_INIT(&redis->connections);
     TAILQ_INIT(&redis->ready);
+    TAILQ_INIT(&redis->held_back);
+    redis->patience_ms =
+        max_u64(LEAST_PATIENCE_NS, PATIENCE_TIMEOUTS * host->place->config.timeout_ns) /
+        MILLISECOND;
+    courier_init(&redis->writer, redis);
+    viewer_init(&redis->viewer, redis);
+    surveyor_init(&redis->surveyor, redis);
+    fetch_init(&redis->fetching, redis);
+    uv_timer_init(host->loop, &redis->soon);
     uv_idle_init(host->loop, &redis->turn);
     uv_timer_init(host->loop, &redis->tick);
-    redis->turn.data = redis->tick.data = redis;
+    redis->turn.data = redis->soon.data = redis->tick.data = redis;
     return redis;
 }
 
 void redis_close(struct redis *redis)
 {
-    while (!TAILQ_EMPTY(&redis->connections))
-        connection_close(TAILQ_FIRST(&redis->connections));
+    /* Blocked readers just lose their connections, which makes clients go to another member. */
+    while (!TAILQ_EMPTY(&redis->fetching.blocked))
+        connection_stop_waiting(TAILQ_FIRST(&redis->fetching.blocked));
+    courier_close(&redis->viewer.courier);
+    courier_close(&redis->writer);
+    fetch_close(&redis->fetching);
+    channel_close(&redis->surveyor.channel);
+    while (!TAILQ_EMPTY(&redis->connections)) {
+        struct connection *connection = TAILQ_FIRST(&redis->connections);
+        traffic_flush(connection);
+        connection_close(connection);
+    }
+    uv_close((uv_handle_t *)&redis->soon, NULL);
     uv_close((uv_handle_t *)&redis->turn, NULL);
     uv_close((uv_handle_t *)&redis->tick, NULL);
     listener_stop(&redis->listener);

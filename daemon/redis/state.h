@@ -3,16 +3,22 @@
 #define BATON_DAEMON_REDIS_STATE_H
 
 #include "daemon/listener.h"
-#include "daemon/redis/connection.h"
+#include "daemon/redis/fetch.h"
 #include "daemon/redis/redis.h"
+#include "daemon/redis/subscriptions.h"
+#include "daemon/redis/surveyor.h"
+#include "daemon/redis/viewer.h"
 
 #define RECEIVE_BYTES (64 * KIB)
+#define SOON_MS 2
 
 struct redis {
     struct redis_host host;
     struct listener listener;
     uv_idle_t turn; /* active while there is work, so that one turn's requests share a batch */
+    uv_timer_t soon;
     uv_timer_t tick;
+    uint64_t patience_ms; /* how long a request may wait for the node */
 
     struct connection_list connections; /* oldest first */
     struct connection_list ready;
@@ -21,6 +27,14 @@ struct redis {
     uint64_t last_id;
     size_t buffered_bytes;
     bool starving; /* a connection waits for buffer memory */
+
+    struct courier writer;
+    struct connection_list held_back; /* until the writer has room */
+    struct viewer viewer;
+    struct surveyor surveyor;
+    struct fetching fetching;
+    bool has_had_subscribers;
+    const struct config_member *announced; /* the leader that they know of */
 
     struct words words;
     uint8_t received[RECEIVE_BYTES];
@@ -33,5 +47,6 @@ static inline uint64_t redis_now_ms(const struct redis *redis)
 
 /* Has the ready connections served before the loop sleeps. */
 void redis_plan_turn(struct redis *redis);
+void redis_plan_turn_soon(struct redis *redis);
 
 #endif

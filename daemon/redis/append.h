@@ -1,0 +1,30 @@
+/* What an XADD or BATON.XADD asks for. */
+#ifndef BATON_DAEMON_REDIS_APPEND_H
+#define BATON_DAEMON_REDIS_APPEND_H
+
+#include "daemon/redis/entry.h"
+#include "daemon/redis/trim_rule.h"
+
+struct terms {
+    uint64_t if_epoch; /* or zero */
+    uint64_t if_last;
+    bool has_if_last;
+    bool names_id; /* `if_last` comes from an explicit id */
+    bool sync;
+    uint64_t producer; /* hashes of the IDMP names, or zero */
+    uint64_t id;
+    struct trim_rule trim;
+};
+
+struct append {
+    struct terms terms;
+    struct fields fields;
+};
+
+#define ID_TOO_SMALL_ERROR \
+    "ERR The ID specified in XADD is equal or smaller than the target stream top item"
+
+/* Gives the text of an error reply, or NULL. It does not look at the key. */
+const char *append_parse(const struct words *words, struct append *append);
+
+#endif

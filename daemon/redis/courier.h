@@ -1,0 +1,68 @@
+/*
+ * Carries requests to whichever member leads. It is one producer in the sense of common/session.h,
+ * and sends each request again until it has a final answer or its time is up. Errands end in the
+ * order in which they were submitted.
+ */
+#ifndef BATON_DAEMON_REDIS_COURIER_H
+#define BATON_DAEMON_REDIS_COURIER_H
+
+#include <sys/queue.h>
+
+#include "daemon/redis/channel.h"
+
+/* REPLY_RETRY means that time ran out and it was not done, REPLY_UNKNOWN that it may have been. */
+struct outcome {
+    enum reply_status status;
+    uint64_t value;
+};
+
+/* The start of a block from malloc(), which the courier frees. */
+struct errand {
+    struct request request;
+    const void *payload;
+    void (*done)(struct errand *errand, struct outcome outcome);
+
+    uint64_t deadline_ms;
+    bool uncertain; /* an attempt may have been done */
+    bool ended;     /* its time ran out in flight, so it only waits for the reply */
+    TAILQ_ENTRY(errand) siblings;
+};
+
+TAILQ_HEAD(errand_list, errand);
+
+struct courier {
+    struct channel channel;
+    uint64_t producer;
+    uint64_t sequence;
+
+    /* From the oldest errands to the newest. */
+    struct errand_list bounced; /* to be sent again, once all in flight are answered */
+    struct errand_list flying;
+    struct errand_list waiting;
+    size_t bytes;
+
+    uint32_t flying_count;
+    uint32_t flying_sequenced;
+    uint32_t flying_opaque;
+    uint32_t window;
+    bool spoiled; /* this attempt has failed */
+    bool resuming;
+    uint64_t epoch; /* that of the latest attempt, to which the next two belong */
+    uint64_t pause_until_ms;
+    uint64_t known_commit;
+};
+
+void courier_init(struct courier *courier, struct redis *redis);
+
+/* The caller has filled in the first three fields, and zeroed the others. */
+void courier_submit(struct courier *courier, struct errand *errand);
+
+void courier_send(struct courier *courier);
+
+/* Ends the errands whose deadline is not after `now_ms`. */
+void courier_expire(struct courier *courier, uint64_t now_ms);
+
+/* Ends every errand. */
+void courier_close(struct courier *courier);
+
+#endif

@@ -1,0 +1,63 @@
+/* A command that has begun and waits for the node. Its connection runs no other meanwhile. */
+#ifndef BATON_DAEMON_REDIS_TASK_H
+#define BATON_DAEMON_REDIS_TASK_H
+
+#include "common/session.h"
+#include "daemon/redis/trim_rule.h"
+
+struct connection;
+
+/* The log's extent at some moment after the command began. It is empty if `oldest` is higher. */
+struct view {
+    uint64_t oldest;
+    uint64_t commit;
+};
+
+enum reading_kind {
+    READING_RANGE,
+    READING_REVERSE,
+    READING_STREAM, /* XREAD */
+    READING_FIRST,  /* the two entries in XINFO */
+    READING_LAST,
+};
+
+struct reading {
+    enum reading_kind kind;
+    uint64_t low;
+    uint64_t high;
+    uint64_t limit;
+    bool resumes;  /* the client has seen the entry before `low`, so it must not miss `low` */
+    bool from_end; /* `low` is 1 for what follows the last entry, or 0 to include it */
+    uint64_t block_until_ms;
+
+    struct view view;
+    uint64_t next;
+    uint64_t left;
+    size_t next_bytes; /* if the next entry found no memory */
+    uint64_t window;   /* in reverse: how many entries to fetch at once */
+    bool begun;        /* part of the reply is out */
+};
+
+struct task {
+    bool active;
+    uint64_t deadline_ms; /* while it is in a waiting list */
+    uint64_t round;
+    void (*viewed)(struct connection *connection, struct view view);
+    void (*surveyed)(struct connection *connection, const struct status_report *report);
+    struct reading reading;
+    struct trim_rule trim;
+};
+
+void task_begin(struct connection *connection);
+void task_end(struct connection *connection);
+
+/* Ends it with an error; or closes the connection, if that is in the middle of a reply. */
+void task_fail(struct connection *connection, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+void task_fail_without_quorum(struct connection *connection);
+
+/* Ends the tasks whose time is up. */
+void task_tick(struct connection *connection);
+
+#endif

@@ -1,0 +1,25 @@
+/* Makes reads linearizable. All that wait at one time share one barrier. */
+#ifndef BATON_DAEMON_REDIS_VIEWER_H
+#define BATON_DAEMON_REDIS_VIEWER_H
+
+#include "daemon/redis/connection.h"
+#include "daemon/redis/courier.h"
+
+struct viewer {
+    struct courier courier; /* its own, so that appends held up by a full disk stop no reader */
+    struct connection_list waiting;
+    uint64_t round;
+    bool asking;
+    uint64_t shown_ms; /* to the blocked readers */
+    struct outcome oldest;
+};
+
+void viewer_init(struct viewer *viewer, struct redis *redis);
+
+/* The connection has a task, which fails if no majority confirms a view in time. */
+void viewer_await(struct connection *connection,
+                  void (*viewed)(struct connection *connection, struct view view));
+
+void viewer_send(struct redis *redis);
+
+#endif

@@ -1,0 +1,241 @@
+#include "daemon/redis/writes.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "daemon/redis/state.h"
+
+/* With `~`, an append trims only in steps of this many entries. */
+#define APPROXIMATE_STEP 100
+
+struct write {
+    struct errand errand;
+    struct connection *connection;
+    /* Also called once the connection has closed, when what it writes is dropped. */
+    void (*answer)(struct write *write, struct outcome outcome);
+    struct trim_rule trim;
+    uint64_t count; /* the entries in an EXEC, or those that a trim drops */
+    bool names_id;
+    uint8_t payload[];
+};
+
+static void on_done(struct errand *errand, struct outcome outcome)
+{
+    struct write *write = (struct write *)errand;
+    struct connection *connection = write->connection;
+    write->answer(write, outcome);
+    connection->writing.errands--;
+    connection->writing.bytes -= errand->request.length;
+    connection_wake(connection);
+    connection_release(connection);
+}
+
+/* NULL without memory. No reply may be skipped, so that ends the connection. */
+static struct write *submit(struct connection *connection, struct request request,
+                            void (*answer)(struct write *write, struct outcome outcome))
+{
+    struct write *write = malloc(sizeof *write + request.length);
+    if (write == NULL) {
+        connection_close(connection);
+        return NULL;
+    }
+    *write = (struct write){
+        .errand = {.request = request, .payload = write->payload, .done = on_done},
+        .connection = connection,
+        .answer = answer,
+    };
+    connection->references++;
+    connection->writing.errands++;
+    connection->writing.bytes += request.length;
+    courier_submit(&connection->redis->writer, &write->errand);
+    return write;
+}
+
+bool writes_have_room(struct connection *connection, const struct terms *terms)
+{
+    struct redis *redis = connection->redis;
+    const struct writing *writing = &connection->writing;
+    /* The node keeps the order within each of the two kinds, but not between them. */
+    if (writing->errands > 0 && writing->opaque != (terms->producer != 0))
+        return false;
+    if (writing->errands >= REDIS_MAX_CONNECTION_ERRANDS || writing->bytes >= MAX_ENTRY_BYTES)
+        return false;
+    if (redis->writer.bytes < REDIS_MAX_ERRAND_BYTES &&
+        (writing->admitted || TAILQ_EMPTY(&redis->held_back)))
+        return true;
+    if (connection->waiting_in == NULL)
+        connection_wait_in(connection, &redis->held_back);
+    return false;
+}
+
+void writes_share(struct redis *redis)
+{
+    while (redis->writer.bytes < REDIS_MAX_ERRAND_BYTES / 2 && !TAILQ_EMPTY(&redis->held_back)) {
+        struct connection *connection = TAILQ_FIRST(&redis->held_back);
+        connection_stop_waiting(connection);
+        connection->writing.admitted = true;
+        connection_wake(connection);
+    }
+}
+
+static void trim_as_wanted(struct connection *connection);
+
+/* The append has been acknowledged, so a failure here is left for the next one to make good. */
+static void after_trimming(struct write *write, struct outcome outcome)
+{
+    struct writing *writing = &write->connection->writing;
+    writing->trimming = false;
+    if (outcome.status != REPLY_OK)
+        writing->trim_wanted = writing->trim_sent = 0;
+    trim_as_wanted(write->connection);
+}
+
+/* One trim at a time, which stands for all that pipelined appends have asked for meanwhile. */
+static void trim_as_wanted(struct connection *connection)
+{
+    struct writing *writing = &connection->writing;
+    if (writing->trimming || writing->trim_wanted <= max_u64(writing->trim_sent, 1))
+        return;
+    writing->trimming = true;
+    writing->trim_sent = writing->trim_wanted;
+    submit(connection, (struct request){.kind = REQUEST_TRIM, .argument = writing->trim_wanted},
+           after_trimming);
+}
+
+static void write_refusal(const struct write *write, struct outcome outcome)
+{
+    struct resp *out = &write->connection->out;
+    if (outcome.status == REPLY_UNKNOWN)
+        resp_error(out, "UNCERTAIN outcome unknown: the leader was lost or did not answer in time, "
+                        "and the entry may be in the log");
+    else if (outcome.status == REPLY_RETRY)
+        resp_error(out, "NOQUORUM not appended: this member found no leader to take it in time");
+    else if (outcome.status == REPLY_WRONG_EPOCH)
+        resp_error(out, "WRONGEPOCH not appended: the epoch is %" PRIu64, outcome.value);
+    else if (outcome.status != REPLY_WRONG_LAST)
+        resp_error(out, "ERR not appended: the leader found the request invalid or too large");
+    else if (write->names_id && outcome.value > write->errand.request.argument)
+        resp_error(out, ID_TOO_SMALL_ERROR);
+    else
+        resp_error(out, "WRONGLAST not appended: the last id is %" PRIu64 "-0", outcome.value);
+}
+
+static void answer_append(struct write *write, struct outcome outcome)
+{
+    struct connection *connection = write->connection;
+    if (outcome.status != REPLY_OK) {
+        write_refusal(write, outcome);
+        return;
+    }
+    if (write->count > 0)
+        resp_array(&connection->out, write->count);
+    uint64_t last = outcome.value + max_u64(write->count, 1) - 1;
+    for (uint64_t index = outcome.value; index <= last; index++)
+        resp_id(&connection->out, index);
+    uint64_t oldest = trim_rule_oldest(&write->trim, last);
+    if (write->trim.approximate)
+        oldest -= oldest % APPROXIMATE_STEP;
+    connection->writing.trim_wanted = max_u64(connection->writing.trim_wanted, oldest);
+    trim_as_wanted(connection);
+}
+
+/* The caller fills in the payload, which is not sent before the end of the turn. */
+static struct write *submit_append(struct connection *connection, const struct terms *terms,
+                                   unsigned flags, size_t length)
+{
+    flags |= (terms->sync ? REQUEST_SYNC : 0) | (terms->has_if_last ? REQUEST_IF_LAST : 0) |
+             (terms->producer != 0 ? REQUEST_OPAQUE_ID : 0);
+    struct request request = {
+        .length = (uint32_t)length,
+        .kind = REQUEST_APPEND,
+        .flags = (uint16_t)flags,
+        .producer = terms->producer,
+        .sequence = terms->id,
+        .argument = terms->if_last,
+        .if_epoch = terms->if_epoch,
+    };
+    connection->writing.opaque = terms->producer != 0;
+    struct write *write = submit(connection, request, answer_append);
+    if (write != NULL) {
+        write->trim = terms->trim;
+        write->names_id = terms->names_id;
+    }
+    return write;
+}
+
+static unsigned request_flags(uint32_t entry_flags)
+{
+    return (entry_flags & ENTRY_FIELDS) != 0 ? REQUEST_FIELDS : 0;
+}
+
+void writes_append(struct connection *connection, const struct append *append)
+{
+    struct write *write =
+        submit_append(connection, &append->terms, request_flags(entry_flags(append->fields)),
+                      entry_length(append->fields));
+    if (write != NULL)
+        entry_encode(append->fields, write->payload);
+}
+
+void writes_append_all(struct connection *connection, const struct terms *terms, struct word items,
+                       size_t count)
+{
+    unsigned flags = REQUEST_BATCH;
+    /* Alone it needs no batch, so it can have an IDMP id and the full size. */
+    if (count == 1) {
+        struct batch_item item;
+        memcpy(&item, items.bytes, sizeof item);
+        items = (struct word){items.bytes + sizeof item, item.length};
+        flags = request_flags(item.flags);
+    }
+    struct write *write = submit_append(connection, terms, flags, items.length);
+    if (write == NULL)
+        return;
+    write->count = count;
+    memcpy(write->payload, items.bytes, items.length);
+}
+
+static void write_failure(struct resp *out, struct outcome outcome)
+{
+    if (outcome.status == REPLY_UNKNOWN)
+        resp_error(out, "UNCERTAIN outcome unknown: the leader was lost or did not answer in time");
+    else if (outcome.status == REPLY_RETRY)
+        resp_error(out, "NOQUORUM not done: this member found no leader to take it in time");
+    else if (outcome.status == REPLY_UNAVAILABLE)
+        resp_error(out, "UNAVAILABLE that member is down or behind, or did not take over in time");
+    else
+        resp_error(out, "ERR not done: the leader found the request invalid");
+}
+
+static void answer_trim(struct write *write, struct outcome outcome)
+{
+    if (outcome.status == REPLY_OK)
+        resp_integer(&write->connection->out, write->count);
+    else
+        write_failure(&write->connection->out, outcome);
+    task_end(write->connection);
+}
+
+void writes_trim(struct connection *connection, uint64_t oldest, uint64_t dropped)
+{
+    struct write *write =
+        submit(connection, (struct request){.kind = REQUEST_TRIM, .argument = oldest}, answer_trim);
+    if (write != NULL)
+        write->count = dropped;
+}
+
+static void answer_transfer(struct write *write, struct outcome outcome)
+{
+    if (outcome.status == REPLY_OK)
+        resp_integer(&write->connection->out, outcome.value);
+    else
+        write_failure(&write->connection->out, outcome);
+    task_end(write->connection);
+}
+
+void writes_transfer(struct connection *connection, uint64_t member)
+{
+    task_begin(connection);
+    submit(connection, (struct request){.kind = REQUEST_TRANSFER, .argument = member},
+           answer_transfer);
+}

@@ -1,0 +1,37 @@
+/* Sends a connection's appends, trims and transfers to the leader, and writes their replies. */
+#ifndef BATON_DAEMON_REDIS_WRITES_H
+#define BATON_DAEMON_REDIS_WRITES_H
+
+#include "daemon/redis/append.h"
+
+struct connection;
+struct redis;
+
+/* A connection's part. */
+struct writing {
+    size_t errands;
+    size_t bytes;
+    bool opaque;   /* the appends in flight have IDMP ids */
+    bool admitted; /* it has had its wait for room */
+    bool trimming;
+    uint64_t trim_wanted; /* by the options of its appends */
+    uint64_t trim_sent;
+};
+
+/* Whether an append may follow those in flight now. If not, the connection is woken later. */
+bool writes_have_room(struct connection *connection, const struct terms *terms);
+
+/* Wakes the connections that wait for room, if there is some. */
+void writes_share(struct redis *redis);
+
+void writes_append(struct connection *connection, const struct append *append);
+
+/* `items` are `count` batch items, and the reply is an array. */
+void writes_append_all(struct connection *connection, const struct terms *terms, struct word items,
+                       size_t count);
+
+/* The reply is `dropped`. */
+void writes_trim(struct connection *connection, uint64_t oldest, uint64_t dropped);
+void writes_transfer(struct connection *connection, uint64_t member);
+
+#endif
