@@ -150,12 +150,12 @@ static void op_wake(struct fabric *fabric)
     (void)fabric;
 }
 
-/* The provider frees a call that is half taken only as it sees that call end. */
+/* The provider frees a call that is half taken only as it sees that call end, or we refuse it. */
 static void turn_callers_away(struct ofi_fabric *ofi)
 {
     for (int round = 0; round < CLOSING_ROUNDS; round++) {
         ofi_collect_events(ofi);
-        if (!ofi_listener_hang_up(&ofi->home.listener))
+        if (!ofi_listener_hang_up(&ofi->home.listener) && !ofi->events_left)
             return;
     }
 }
