@@ -115,12 +115,14 @@ class Driver(ABC, Generic[M]):
 
     def status(self, node: Optional[int] = None) -> Optional[Status]:
         """`baton status` as JSON, or None if no member (or not that one) answers."""
-        where = [] if node is None else ["--node", node]
-        output = self.baton("--json", "--timeout", f"{self.slowness}s", *where, "status",
-                            status=None).stdout
+        output = self._status_text(node)
         report = json.loads(output) if output else {}
         self._last_status = report if "members" in report else None
         return self._last_status
+
+    def _status_text(self, node: Optional[int]) -> str:
+        where = [] if node is None else ["--node", node]
+        return str(self.baton("--json", "--timeout", "1s", *where, "status", status=None).stdout)
 
     def _patiently(self, node: Optional[int]) -> list[object]:
         return ["--timeout", f"{self.patience:g}s", *([] if node is None else ["--node", node])]

@@ -62,6 +62,7 @@ def fail_over(cluster: Cluster, faults: list[str], timeout: float) -> set[str]:
                 excused += 1
         pinned.wait_progress()
     assert excused <= len(faults) // 4, "leaders fell too often to blame a busy machine"
+    assert not roaming.failures()
     audit(cluster, [roaming, pinned])
     return {outcome.verdict for outcome in roaming.outcomes + pinned.outcomes}
 
@@ -116,6 +117,7 @@ def test_killing_every_member_loses_nothing(make_cluster: MakeCluster) -> None:
                 member.kill()
             cluster.start()
         load.wait_progress()
+    assert not load.failures()
     audit(cluster, [load])
 
 

@@ -10,6 +10,7 @@ from typing import Any, Callable
 
 import pytest
 
+from islands import Islands
 from member import Member
 from programs import BATOND, PATIENCE, run
 from scratch import Cluster
@@ -115,6 +116,19 @@ def test_silent_callers_are_limited_in_number(make_ofi: MakeCluster) -> None:
                 assert last.recv(1)
             assert descriptors(cluster) - before < 200
         hand_over_and_append(cluster)
+
+
+def test_a_port_that_stops_taking_calls_is_named(on_network: Callable[[float], Islands]) -> None:
+    network = on_network(60)
+    cluster = network.cluster
+    old, new = cluster.members[cluster.wait_leader()], cluster.followers()[0]
+    network.hosts[new.index].nft(
+        f"add rule inet cuts input tcp dport {new.port + FABRIC_PORT} tcp flags == syn drop")
+    cluster.transfer(new.index)
+    old.wait_log("no connection in 10 s")
+    network.heal()
+    cluster.wait_settled()
+    assert cluster.append("a", node=old.index) == [1]
 
 
 def fails_to_start(cluster: Cluster, *wrapper: object) -> str:

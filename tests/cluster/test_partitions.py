@@ -116,6 +116,7 @@ def test_links_that_pass_only_small_packets_stop_nothing(on_network, narrowed):
         load.wait_progress(count=100)
         network.heal()
     cluster.wait_settled()
+    assert not load.failures()
     audit(cluster, [load])
 
 
@@ -138,4 +139,5 @@ def test_a_member_rejoins_when_its_network_returns(on_network, away, back):
         for successor in other, old, other:
             hand_over(cluster, successor)
         load.wait_progress()
+    assert not load.failures()
     audit(cluster, [load])

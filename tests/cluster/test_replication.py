@@ -77,6 +77,7 @@ def test_lost_leaders_lose_nothing(on_fabric, fault, timeout, size):
                 load.wait_progress(epoch, count=10)
         bring_back(cluster, lost)
         load.wait_progress(count=10)
+    assert not load.failures()
     audit(cluster, [load])
 
 

@@ -118,8 +118,9 @@ def audit(cluster: Cluster, loads: Sequence[Load]) -> None:
             place = places.pop(outcome.entry, None)
             if outcome.verdict == "acknowledged":
                 assert place == outcome.at, f"{outcome} is at {place}"
-                assert outcome.at > previous, f"{outcome} overtook an earlier entry"
-                previous = outcome.at
             elif outcome.verdict == "refused":
                 assert place is None, f"{outcome} is at {place}"
+            if place is not None:
+                assert place > previous, f"{outcome} overtook an earlier entry"
+                previous = place
     assert not places, "the log holds entries that nobody appended"

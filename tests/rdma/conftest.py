@@ -10,7 +10,7 @@ import pytest
 
 from lab import open_hosts
 from lab.errors import Unavailable
-from lab.guests import Guest
+from lab.guests import Guest, boot_guests
 from lab.host import Host
 from lab.spread import Spread, SpreadNetwork
 from lab.switch import Switch
@@ -20,7 +20,11 @@ CONNECT_METHODS = ["rdma_cm", "tcp"]
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--whole-matrix", action="store_true",
-                     help="run every cluster test by both ways of connecting, not by one")
+                     help="run each cluster test by both ways of connecting, and the costly cases")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "whole_matrix: runs only with --whole-matrix")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -32,7 +36,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     def wanted(item: pytest.Item) -> bool:
         case = dict(item.callspec.params) if hasattr(item, "callspec") else {}
         if "make_spread" not in case:
-            return True
+            return bool(whole or not item.get_closest_marker("whole_matrix"))
         method = case.pop("make_spread")
         if case.get("size", 3) != 3:
             return False
@@ -64,6 +68,22 @@ def hosts(running_hosts: Sequence[Host]) -> Iterator[Sequence[Host]]:
     yield running_hosts
     for host in running_hosts:
         host.tidy()
+
+
+@pytest.fixture(scope="session")
+def running_parallel_host(running_hosts: Sequence[Host]) -> Iterator[Host]:
+    if isinstance(running_hosts[0], Guest):
+        with boot_guests(1, cpus=2) as (guest,):
+            yield guest
+    else:
+        yield running_hosts[0]
+
+
+@pytest.fixture
+def parallel_host(running_parallel_host: Host) -> Iterator[Host]:
+    """A second processor slows a guest down, but without it no revoke can race with the device."""
+    yield running_parallel_host
+    running_parallel_host.tidy()
 
 
 @pytest.fixture

@@ -14,6 +14,8 @@ from .cluster import write_hosts_file
 from .host import PATIENCE_S, Host, Process
 from .switch import Switch
 
+STATUS_TIMEOUT_MS = 4000
+
 
 class SpreadMember:
     def __init__(self, index: int, host: Host, hosts_file: str) -> None:
@@ -23,6 +25,7 @@ class SpreadMember:
         self.running = False
         self._hosts_file = hosts_file
         self._runs: list[Process] = []
+        self._viewer: Process | None = None
 
     @property
     def pid(self) -> int:
@@ -51,6 +54,14 @@ class SpreadMember:
     def thaw(self) -> None:
         self._runs[-1].thaw()
         self.frozen = False
+
+    def view(self) -> str:
+        """Its status as JSON, through viewer.c."""
+        if self._viewer is None:
+            self._viewer = self.host.start([*build.program("tests/rdma/viewer"), self._hosts_file,
+                                            str(self.index), str(STATUS_TIMEOUT_MS)])
+        self._viewer.write_line("")
+        return self._viewer.read_line()
 
     def log(self) -> str:
         return "".join(run.output() for run in self._runs)
@@ -105,7 +116,8 @@ class Spread(Driver[SpreadMember]):
 
     def baton(self, *arguments: object, **options: Any) -> "subprocess.CompletedProcess[str]":
         words = [str(word) for word in arguments]
-        host = self._host_for(int(words[words.index("--node") + 1]) if "--node" in words else None)
+        node = int(words[words.index("--node") + 1]) if "--node" in words else None
+        host = self._asked(node).host
         command = shlex.join([*build.program("baton"), "-c", self.hosts_file, *words])
         source = "/dev/null"
         if "input" in options:
@@ -122,8 +134,8 @@ class Spread(Driver[SpreadMember]):
 
     def start_load(self, name: str, node: int | None, arguments: Sequence[object]) -> Job:
         words = [self.hosts_file, name, -1 if node is None else node, *arguments]
-        return _HostJob(self._host_for(node).start([*build.program("tests/cluster/load"),
-                                                    *map(str, words)]))
+        return _HostJob(self._asked(node).host.start([*build.program("tests/cluster/load"),
+                                                      *map(str, words)]))
 
     def shell(self, member: SpreadMember, script: str) -> str:
         return member.host.run(script)
@@ -131,8 +143,11 @@ class Spread(Driver[SpreadMember]):
     def hosts_text(self) -> str:
         return self._hosts_text
 
-    def _host_for(self, node: int | None) -> Host:
-        return (self.awake()[0] if node is None else self.members[node]).host
+    def _status_text(self, node: int | None) -> str:
+        return self._asked(node).view()
+
+    def _asked(self, node: int | None) -> SpreadMember:
+        return self.awake()[0] if node is None else self.members[node]
 
 
 class SpreadNetwork:
@@ -154,3 +169,7 @@ class SpreadNetwork:
         for index in list(self._changed):
             self.ip(index, "link set eth0 up")
             self.ip(index, "address replace {}/24 dev eth0")
+            # Soft-RoCE's connection manager does not get over a packet that had no route.
+            member = self.cluster.members[index]
+            member.kill()
+            member.host.run("rdma link delete rxe0 && rdma link add rxe0 type rxe netdev eth0")
