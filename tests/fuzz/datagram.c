@@ -1,0 +1,112 @@
+/*
+ * Datagrams, each led by a byte with its length. Only a right tag may pass. Each is then believed, as
+ * from a peer that has the key and breaks every other rule, by a receiver and both senders.
+ *
+ * Sources: common/datagram.c client/remote/outflow.c daemon/bridge/backflow.c
+ * Libraries: libsodium
+ */
+#include <stdlib.h>
+
+#include "client/remote/outflow.h"
+#include "daemon/bridge/backflow.h"
+#include "tests/fuzz/support/fuzz.h"
+
+#define QUEUE_BYTES 1024
+#define PIECE_BYTES 224
+#define PRODUCED_A_TURN 128
+
+static const struct datagram_key key = {"fuzz"};
+
+struct ends {
+    struct queue queue;
+    struct outflow outflow;
+    struct backflow backflow;
+    uint64_t produced;
+    uint64_t now_ns;
+};
+
+static void check_parcel(const struct ends *ends, struct parcel parcel, uint64_t settled)
+{
+    fuzz_require(parcel.position + parcel.length <= ends->produced);
+    if (parcel.carrier == CARRIER_TCP)
+        fuzz_require(parcel.length > 0 && parcel.position == settled);
+    else
+        fuzz_require(parcel.length <= PIECE_BYTES);
+}
+
+static void send_more(struct ends *ends)
+{
+    ends->produced += PRODUCED_A_TURN;
+    ends->now_ns += MILLISECOND;
+    struct parcel parcel = outflow_next(&ends->outflow, ends->produced, ends->now_ns);
+    if (parcel.carrier != CARRIER_NONE) {
+        check_parcel(ends, parcel, outflow_settled(&ends->outflow));
+        outflow_sent(&ends->outflow, parcel, ends->now_ns);
+    }
+    parcel = backflow_next(&ends->backflow, ends->produced, ends->now_ns);
+    if (parcel.carrier != CARRIER_NONE) {
+        check_parcel(ends, parcel, ends->backflow.settled);
+        backflow_sent(&ends->backflow, parcel, ends->now_ns);
+    }
+    fuzz_require(ends->outflow.flights.count <= DATAGRAM_MAX_CREDITS &&
+                 ends->backflow.flights.count <= DATAGRAM_MAX_CREDITS);
+}
+
+static void take(struct ends *ends, const uint8_t *packet, size_t length)
+{
+    struct datagram_header header;
+    struct stream_piece piece;
+    if (!datagram_parse(packet, length, &header, &piece))
+        return;
+    bool from_member = (header.flags & DATAGRAM_FROM_MEMBER) != 0;
+    uint8_t sealed[DATAGRAM_MAX_BYTES];
+    fuzz_require(datagram_seal(sealed, header, slice_of(piece.bytes, piece.length), &key) == length);
+    fuzz_require(datagram_is_genuine(sealed, length, &key, from_member));
+    fuzz_require(datagram_is_genuine(packet, length, &key, from_member) ==
+                 (memcmp(packet, sealed, length) == 0));
+
+    (void)stream_take(&ends->queue, piece);
+    fuzz_require(ends->queue.position <= QUEUE_BYTES);
+    outflow_hear(&ends->outflow, &header, ends->now_ns);
+    backflow_hear(&ends->backflow, &header, ends->now_ns);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static uint8_t empty_requests[QUEUE_BYTES];
+    static uint8_t arrived[QUEUE_BYTES];
+    struct queue_counters counters = {0};
+    const struct ring requests = {empty_requests, sizeof empty_requests};
+    struct ends ends = {
+        .queue = queue_end(&counters, arrived, sizeof arrived),
+        .outflow = {.requests = &requests, .piece_bytes = PIECE_BYTES},
+        .backflow = {.piece_bytes = PIECE_BYTES},
+    };
+    for (size_t done = 0; done < size;) {
+        size_t length = min_u64(data[done], size - done - 1);
+        /* A copy of the exact size, since a read past its end would stay inside the input. */
+        uint8_t *packet = malloc(max_u64(length, 1));
+        memcpy(packet, data + done + 1, length);
+        send_more(&ends);
+        take(&ends, packet, length);
+        free(packet);
+        done += 1 + length;
+    }
+    return 0;
+}
+
+void fuzz_seeds(void)
+{
+    for (uint8_t flags = 0; flags < 8; flags++) {
+        uint8_t seed[8 * 64];
+        size_t length = 0;
+        for (uint64_t i = 0; i < 8; i++) {
+            struct datagram_header header = {
+                .flags = flags, .credits = 4, .position = 8 * i, .received = 64 * i};
+            seed[length] =
+                (uint8_t)datagram_seal(seed + length + 1, header, slice_of("a piece!", 8), &key);
+            length += 1 + (size_t)seed[length];
+        }
+        fuzz_seed(seed, length);
+    }
+}
