@@ -58,7 +58,7 @@ void bridge_close(struct bridge *bridge)
 static void on_tick(uv_timer_t *timer)
 {
     struct bridge *bridge = timer->data;
-    bridge->short_of_room = false;
+    bridge->short_of_room = bridge->short_of_reply_room = false;
     struct visitor *next = TAILQ_FIRST(&bridge->pending);
     for (size_t left = bridge->pending_count; left > 0 && next != NULL; left--) {
         struct visitor *visitor = next;
@@ -104,6 +104,8 @@ static void on_sweep(uv_timer_t *timer)
         const char *objection = memory_objection(visitor, now_ns);
         if (objection != NULL)
             visitor_expel(visitor, objection);
+        else if (visitor->awaits_loan)
+            bridge_set_pending(visitor, true);
     }
     if (bridge->visitor_count == 0)
         uv_timer_stop(timer);

@@ -40,6 +40,7 @@ bool visitor_take_proof(struct visitor *visitor, const struct network_proof *pro
     visitor->inner = inner_open(bridge->greeter, bridge->loop, visitor_on_news, visitor, &error);
     if (visitor->inner == NULL)
         return turn_away(visitor, false, error.text);
+    memory_settle(visitor, false);
     struct network_welcome welcome = {0};
     secret_prove(&place->secret, NETWORK_MEMBER_PURPOSE, &transcript, sizeof transcript,
                  welcome.proof);

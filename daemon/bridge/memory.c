@@ -1,7 +1,7 @@
 /*
  * Bounds the memory that visitors hold. A session's queues are 4 MiB once they have been gone
  * through, so used pages go back to the kernel. Requests wait in the socket until there is room for
- * them. The node does not wait with replies, so those who leave too many unread are closed.
+ * them, and large entries wait in the log. Whoever sits on room that others wait for is closed.
  */
 #include <sys/mman.h>
 #include <unistd.h>
@@ -9,10 +9,13 @@
 #include "common/clock.h"
 #include "daemon/bridge/state.h"
 
-#define SHARED_REQUEST_BYTES (24 * MIB) /* for all visitors together, as are the next two */
+#define SHARED_REQUEST_BYTES (24 * MIB) /* for all visitors together, as are the next three */
 #define SHARED_REPLY_BYTES (24 * MIB)
-#define SHARED_USED_BYTES (4 * MIB) /* of used pages, for each direction */
-#define MAX_USED_BYTES (128 * KIB)  /* which leaves room in the queue for the largest reply */
+#define SHARED_READ_BYTES (16 * MIB) /* that reads may bring without asking */
+#define SHARED_USED_BYTES (4 * MIB)  /* of used pages, for each direction */
+#define MAX_USED_BYTES (128 * KIB)   /* which leaves room in the queue for the largest reply */
+
+#define MAX_READ_BYTES (256 * KIB)
 
 #define REQUEST_STALL_NS (2 * SECOND)
 #define REPLY_STALL_NS (200 * MILLISECOND)
@@ -78,15 +81,35 @@ static void settle_requests(struct visitor *visitor, uint64_t step)
                                          visitor->requests_consumed, step);
 }
 
+/* A read may bring an equal share at any time. Room for an entry that is larger is lent in turn. */
+static void allow_reads(struct visitor *visitor)
+{
+    struct bridge *bridge = visitor->bridge;
+    struct session_page *page = visitor->inner->page;
+    uint64_t share = min_u64(SHARED_READ_BYTES / bridge->visitor_count, MAX_READ_BYTES);
+    uint64_t wants = atomic_load(&page->read_wants);
+    if (wants != visitor->lent_bytes) {
+        if (wants > share && bridge->reply_bytes >= SHARED_REPLY_BYTES)
+            bridge->short_of_reply_room = true;
+        visitor->lent_bytes = wants > share && bridge->short_of_reply_room ? 0 : wants;
+    }
+    visitor->awaits_loan = wants != visitor->lent_bytes;
+    uint64_t allowance = max_u64(share, visitor->lent_bytes);
+    if (atomic_exchange(&page->read_allowance, allowance) < wants && allowance >= wants)
+        inner_publish(visitor->inner);
+}
+
 /* The node may write to whatever has been released, so pages are freed first. */
 static void settle_replies(struct visitor *visitor, uint64_t step)
 {
     struct queue *queue = &visitor->inner->replies;
     const struct network_output *output = &visitor->output;
     uint64_t done = output->position < output->end ? output->position : visitor->backflow.settled;
-    uint64_t held = queue->position + queue_waiting(queue) - done;
-    if (visitor->reply_bytes == 0 && held > 0)
+    uint64_t unsent = queue->position + queue_waiting(queue) - done;
+    if (visitor->unsent_bytes == 0 && unsent > 0)
         visitor->replies_moved_ns = clock_now_ns();
+    visitor->unsent_bytes = unsent;
+    uint64_t held = max_u64(unsent, visitor->lent_bytes);
     visitor->bridge->reply_bytes += held - visitor->reply_bytes;
     visitor->reply_bytes = held;
 
@@ -102,6 +125,7 @@ void memory_settle(struct visitor *visitor, bool thorough)
     uint64_t share = SHARED_USED_BYTES / visitor->bridge->visitor_count;
     uint64_t step = thorough ? 0 : min_u64(share, MAX_USED_BYTES);
     settle_requests(visitor, step);
+    allow_reads(visitor);
     settle_replies(visitor, step);
 }
 
@@ -117,7 +141,8 @@ const char *memory_objection(const struct visitor *visitor, uint64_t now_ns)
     if (bridge->short_of_room && visitor->request_bytes > NETWORK_ASSURED_BYTES &&
         now_ns >= visitor->requests_moved_ns + REQUEST_STALL_NS)
         return "its requests are stuck, and others need the room";
-    if (bridge->reply_bytes > SHARED_REPLY_BYTES && visitor->reply_bytes > NETWORK_ASSURED_BYTES &&
+    bool replies_press = bridge->short_of_reply_room || bridge->reply_bytes > SHARED_REPLY_BYTES;
+    if (replies_press && visitor->unsent_bytes > NETWORK_ASSURED_BYTES &&
         now_ns >= visitor->replies_moved_ns + REPLY_STALL_NS)
         return "it does not read its replies, and others need the room";
     if (visitor->inner->ended && now_ns >= visitor->replies_moved_ns + ENDED_STALL_NS)

@@ -45,18 +45,19 @@ static struct parcel next_parcel(struct visitor *visitor, uint64_t now_ns)
     return backflow_next(&visitor->backflow, produced(visitor->inner), now_ns);
 }
 
-static void load_output(struct visitor *visitor, uint64_t now_ns)
+/* False if replies have to wait for a send credit. */
+static bool load_output(struct visitor *visitor, uint64_t now_ns)
 {
     struct parcel parcel = next_parcel(visitor, now_ns);
-    if (parcel.carrier == CARRIER_DATAGRAM && datagrams_send(visitor, parcel))
-        backflow_sent(&visitor->backflow, parcel, now_ns);
+    bool carried = parcel.carrier != CARRIER_DATAGRAM || datagrams_send(visitor, parcel);
     visitor->pulse_owed |= parcel.carrier != CARRIER_NONE;
     add_notice(visitor);
     add_offer(visitor);
-    if (parcel.carrier == CARRIER_TCP) {
+    if (parcel.carrier == CARRIER_TCP)
         network_output_data(&visitor->output, parcel);
+    if (carried && parcel.carrier != CARRIER_NONE)
         backflow_sent(&visitor->backflow, parcel, now_ns);
-    }
+    return carried;
 }
 
 static bool flush(struct visitor *visitor, uint64_t now_ns)
@@ -82,11 +83,11 @@ bool visitor_write(struct visitor *visitor)
     visitor->more_output = true;
     for (int i = 0; i < FRAMES_A_TURN && visitor->more_output && network_output_is_idle(output);
          i++) {
-        load_output(visitor, now_ns);
+        bool carried = load_output(visitor, now_ns);
         if (!flush(visitor, now_ns))
             return false;
-        visitor->more_output =
-            !network_output_is_idle(output) || next_parcel(visitor, now_ns).carrier == CARRIER_TCP;
+        visitor->more_output = !network_output_is_idle(output) ||
+                               (carried && next_parcel(visitor, now_ns).carrier != CARRIER_NONE);
     }
     if (visitor->datagrams.report_owed)
         datagrams_send(visitor, (struct parcel){CARRIER_DATAGRAM, 0, 0});

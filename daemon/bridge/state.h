@@ -51,7 +51,10 @@ struct visitor {
 
     /* Memory: what it holds, when that last moved on, and how far pages have been given back. */
     uint64_t request_bytes;
-    uint64_t reply_bytes;
+    uint64_t reply_bytes; /* the larger of the next two */
+    uint64_t unsent_bytes;
+    uint64_t lent_bytes; /* for an entry that its read is about to bring */
+    bool awaits_loan;
     uint64_t requests_consumed;
     uint64_t requests_moved_ns;
     uint64_t replies_moved_ns;
@@ -79,6 +82,7 @@ struct bridge {
     uint64_t request_bytes;
     uint64_t reply_bytes;
     bool short_of_room; /* somebody has waited for it since the last tick, and goes first */
+    bool short_of_reply_room;
 
     struct datagram_port *port; /* NULL until a client asks */
     uv_poll_t port_poll;

@@ -87,7 +87,8 @@ static void await_more(struct visitor *visitor, bool writing)
     if (events != visitor->watched)
         uv_poll_start(&visitor->poll, events, on_socket);
     visitor->watched = events;
-    bridge_set_pending(visitor, visitor->paused || visitor->datagrams.report_owed ||
+    bridge_set_pending(visitor, visitor->paused || visitor->awaits_loan ||
+                                    visitor->datagrams.report_owed ||
                                     (visitor->backflow.flights.count > 0 && !writing));
 }
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import resource
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -38,9 +39,9 @@ def session_bytes(member):
 
 
 def bytes_beside_ring(member):
-    """None under a sanitizer, whose own memory would be counted."""
+    """Under a sanitizer, whose own memory would be counted, only the sessions."""
     if "san.so" in Path(f"/proc/{member.pid}/maps").read_text():
-        return None
+        return session_bytes(member)
     rollup = Path(f"/proc/{member.pid}/smaps_rollup").read_text()
     return int(rollup.split("Pss:")[1].split()[0]) * KIB - 2 * MIB
 
@@ -103,12 +104,22 @@ def test_a_thousand_connections_and_a_hundred_stalled_readers(make_cluster, conn
         assert client.take_reply() == (0, index)
     cluster.wait(lambda: session_bytes(member) < 12 * MIB, "used pages to be given back")
 
-    for _ in range(100):
-        connect(member, narrow=True).enter().send(request(READ, argument=1))
+    # The next entry is wanted at the same moment by 100 that stall, and by 100 more that do not.
+    stalled = [connect(member, narrow=True).enter() for _ in range(100)]
+    for client in stalled + crowd[:100]:
+        client.send(request(READ, argument=53))
+    crowd[-1].send(request(APPEND, bytes(MIB)))
+    assert crowd[-1].take_reply() == (0, 53)
+    sizes = [bytes_beside_ring(member)]
+    with ThreadPoolExecutor(100) as pool:
+        replies = pool.map(NetworkClient.take_reply, crowd[:100])
+        assert cluster.baton("--network", "append", "goes on").stdout == "54\n"
+        sizes.append(bytes_beside_ring(member))
+        assert list(replies) == 100 * [(0, 53)]
+    sizes.append(bytes_beside_ring(member))
+    print("MiB beside the ring:", [size // MIB for size in sizes])
+    assert max(sizes) < 128 * MIB
     member.wait_log("it does not read its replies")
-    cluster.wait(lambda: session_bytes(member) < 48 * MIB, "stalled readers to be closed")
-    assert (bytes_beside_ring(member) or 0) < 128 * MIB
-    assert cluster.baton("--network", "append", "goes on").stdout == "53\n"
 
     # Strangers give way to newcomers, until every place is held by a client that was let in.
     stranger = connect(member)
@@ -117,9 +128,9 @@ def test_a_thousand_connections_and_a_hundred_stalled_readers(make_cluster, conn
         assert len(crowd) <= MAX_CLIENTS
     assert b"all the clients it can take" in client.first[1]
     assert stranger.take_frame() is None
-    assert cluster.append("from this host") == [54]
+    assert cluster.append("from this host") == [55]
     crowd[0].send(request(APPEND, b"still served"))
-    assert crowd[0].take_reply() == (0, 55)
+    assert crowd[0].take_reply() == (0, 56)
 
 
 def test_stalled_uploads_hold_up_only_large_entries_and_not_for_long(make_cluster, connect):
