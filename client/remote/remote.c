@@ -18,6 +18,7 @@
 
 #define PING_WATCHED_NS (250 * MILLISECOND) /* at the latest */
 #define PING_STANDBY_NS SECOND
+#define AWAY_NS (250 * MILLISECOND)
 
 bool remote_fail(struct remote *remote, const char *format, ...)
 {
@@ -147,6 +148,23 @@ void remote_close(struct remote *remote)
     free(remote);
 }
 
+/* Only appends are worth a queue pair, and a client that makes just one never opens its device. */
+static void prepare_datagrams(struct remote *remote)
+{
+    if (remote->datagrams != DATAGRAMS_POSSIBLE && remote->datagrams != DATAGRAMS_OFFERED)
+        return;
+    struct request next;
+    ring_read(&remote->requests.ring, remote->outflow.sent, &next, sizeof next);
+    if (next.kind != REQUEST_APPEND)
+        return;
+    if (remote->datagrams == DATAGRAMS_OFFERED) {
+        remote_open_datagrams(remote);
+        return;
+    }
+    network_output_message(&remote->output, NETWORK_ASK_DATAGRAMS, NULL, 0);
+    remote->datagrams = DATAGRAMS_ASKED;
+}
+
 /* Sends datagrams, and fills the idle output with what is next for TCP. */
 static void load_output(struct remote *remote, uint64_t now_ns)
 {
@@ -155,12 +173,8 @@ static void load_output(struct remote *remote, uint64_t now_ns)
     if (remote->ping_wanted)
         network_output_message(&remote->output, NETWORK_PING, NULL, 0);
     remote->ping_wanted = false;
-    if (produced > outflow->sent && remote->datagrams == DATAGRAMS_OFFERED)
-        remote_open_datagrams(remote);
-    if (produced > outflow->sent && remote->datagrams == DATAGRAMS_POSSIBLE) {
-        network_output_message(&remote->output, NETWORK_ASK_DATAGRAMS, NULL, 0);
-        remote->datagrams = DATAGRAMS_ASKED;
-    }
+    if (produced > outflow->sent)
+        prepare_datagrams(remote);
 
     struct parcel parcel = outflow_next(outflow, produced, now_ns);
     while (parcel.carrier == CARRIER_DATAGRAM && remote_send_datagram(remote, parcel)) {
@@ -221,9 +235,10 @@ static void ping_if_due(struct remote *remote, uint64_t now_ns, bool watched)
     if (remote->ping_unanswered || now_ns < max_u64(remote->pinged_ns, remote->pulse_ns) + every_ns)
         return;
     remote->ping_wanted = remote->ping_unanswered = true;
-    remote->pinged_ns = now_ns;
-    if (remote->doubted_ns == 0)
+    /* Time for which the caller was away, and nobody asked, does not count against the member. */
+    if (remote->doubted_ns == 0 || now_ns > remote->pinged_ns + every_ns + AWAY_NS)
         remote->doubted_ns = now_ns;
+    remote->pinged_ns = now_ns;
 }
 
 void remote_tend(struct remote *remote, uint64_t now_ns, bool watched)

@@ -24,13 +24,13 @@ struct packet {
 
 /* One direction: what its sender has to say, what is travelling, and what has arrived. */
 struct lane {
+    struct queue_counters counters;
     uint8_t source[STREAM_BYTES];
     uint64_t produced;
     struct packet travelling[MAX_TRAVELLING];
     size_t count;
     uint64_t tcp_clear_ns; /* TCP keeps its order */
     uint8_t copy[STREAM_BYTES];
-    struct queue_counters counters;
     struct queue arrived;
     uint64_t bytes_by[CARRIER_DATAGRAM + 1];
 };
