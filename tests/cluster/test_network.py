@@ -3,12 +3,18 @@
 import contextlib
 import json
 import os
+import socket
+import struct
 import subprocess
+import threading
+from pathlib import Path
 
 import pytest
 
 from islands import ENVIRONMENT, Islands, address
+from network_client import CHALLENGE, COMMAND, DATA, WELCOME, frame
 from programs import BATON, PATIENCE, run, tethered
+from test_library import compile_program, environment
 
 MIB = 1 << 20
 PATIENTLY = ["--timeout", f"{PATIENCE:g}s"]
@@ -63,6 +69,70 @@ def test_every_kind_of_request_works_without_shared_memory(cluster, tmp_path):
     assert json.loads(baton("--json", "status"))["leader"] == successor
     baton("verify")
     baton("trim", 3001)
+
+
+def test_a_producer_and_a_follower_carry_on_through_faults_of_the_leader(cluster):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    producer = cluster.spawn("--network", *PATIENTLY, "append", **pipes)
+    follower = cluster.spawn("--network", *PATIENTLY, "read", "--follow", "--from", 1, **pipes)
+    count = 0
+    for fault in ("kill", "freeze", "stop"):
+        leader = cluster.members[cluster.wait_settled()]
+        numbers = range(count + 1, (count := count + 20_000) + 1)
+        feeder = threading.Thread(
+            target=print, args=numbers, kwargs={"sep": "\n", "file": producer.stdin, "flush": True})
+        feeder.start()
+        for number in numbers:
+            assert producer.stdout.readline() == f"{number}\n"
+            if number % 20_000 == 100:
+                getattr(leader, fault)()
+        feeder.join()
+        assert [int(follower.stdout.readline()) for _ in numbers] == list(numbers)
+        if leader.frozen:
+            leader.thaw()
+        cluster.start()
+
+
+def test_an_application_with_an_event_loop_outlives_its_member(cluster, tmp_path):
+    program = compile_program(Path(__file__).with_name("network_user.c"), tmp_path)
+    with subprocess.Popen(tethered([program]), env=environment(cluster), text=True,
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as user:
+        assert append_line(user, "go") == 40
+        cluster.members[cluster.wait_leader()].kill()
+        assert append_line(user, "go") == 80
+    assert user.returncode == 0
+
+
+@pytest.mark.parametrize("speech, complaint", [
+    (b"HTTP/1.1 400 Bad Request\r\n\r\n", "it is not a Baton member"),
+    (b"-ERR max number of clients reached\r\n", ": max number of clients reached"),
+    (frame(DATA, bytes(40)), "it is not a Baton member"),
+    (frame(CHALLENGE, b"BTNN" + struct.pack("<II36x", 1, 1))
+     + frame(WELCOME, bytes(32) + b"log".ljust(64, b"\0")), "it does not know the secret"),
+], ids=["web server", "busy", "data first", "impostor"])
+def test_whatever_else_answers_gets_no_request(make_cluster, tmp_path, speech, complaint):
+    secret = write_secret(tmp_path / "secret", "the secret of this cluster")
+    cluster = make_cluster(1, start=False, secret_file=secret)
+    with socket.create_server(("127.0.0.1", cluster.members[0].port + 1)) as server:
+        server.settimeout(PATIENCE)
+        client = cluster.spawn("--network", *PATIENTLY, "append", "private",
+                               stderr=subprocess.PIPE, text=True)
+        with server.accept()[0] as connection:
+            connection.settimeout(PATIENCE)
+            assert connection.recv(len(COMMAND), socket.MSG_WAITALL) == COMMAND
+            connection.sendall(speech)
+            heard = connection.makefile("rb").read()
+    assert complaint in client.stderr.read()
+    assert client.wait(PATIENCE) != 0
+    assert b"private" not in heard and secret.read_bytes() not in heard
+
+
+def test_without_a_secret_a_stranger_is_told_why_not(make_cluster):
+    cluster = make_cluster(1, start=False)
+    with contextlib.closing(Islands(cluster)) as islands:
+        away = [*islands.add_host(9).enter, BATON, "-c", hosts_elsewhere(cluster, "away")]
+        result = run(*away, "--timeout", "1000s", "status", "--wait", status=None)
+        assert result.returncode != 0 and "without a secret_file" in result.stderr
 
 
 def test_a_frozen_or_stopped_member_is_named(make_cluster):
