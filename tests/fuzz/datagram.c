@@ -1,6 +1,6 @@
 /*
- * Datagrams, each led by a byte with its length. Only a right tag may pass. Each is then believed, as
- * from a peer that has the key and breaks every other rule, by a receiver and both senders.
+ * Datagrams, each led by a byte with its length. Only a right tag may pass. Each is then believed,
+ * as from a peer that has the key and breaks every other rule, by a receiver and both senders.
  *
  * Sources: common/datagram.c client/remote/outflow.c daemon/bridge/backflow.c
  * Libraries: libsodium
@@ -60,7 +60,8 @@ static void take(struct ends *ends, const uint8_t *packet, size_t length)
         return;
     bool from_member = (header.flags & DATAGRAM_FROM_MEMBER) != 0;
     uint8_t sealed[DATAGRAM_MAX_BYTES];
-    fuzz_require(datagram_seal(sealed, header, slice_of(piece.bytes, piece.length), &key) == length);
+    fuzz_require(datagram_seal(sealed, header, slice_of(piece.bytes, piece.length), &key) ==
+                 length);
     fuzz_require(datagram_is_genuine(sealed, length, &key, from_member));
     fuzz_require(datagram_is_genuine(packet, length, &key, from_member) ==
                  (memcmp(packet, sealed, length) == 0));

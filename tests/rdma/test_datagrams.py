@@ -1,0 +1,189 @@
+"""Clients that send small entries as datagrams, on a network that loses them."""
+
+import contextlib
+import json
+import re
+from collections import Counter
+
+import pytest
+
+from lab.cluster import PORT, Cluster
+from lab.host import wait_until
+
+NEVER = "1000s"
+
+# RoCE v2 with the opcode of a datagram, and not for queue pair 1, which rdma_cm uses.
+DATAGRAM = "udp dport 4791 @th,64,8 0x64 @th,104,24 != 1"
+
+# With packets of 1,024 bytes, the largest entry that fits one is 928 bytes.
+FITS = 928
+SIZES = [FITS, FITS + 1, 5000] + [8 + 17 * n for n in range(47)]
+
+
+def entry(index):
+    return str(index).zfill(SIZES[index % len(SIZES)])
+
+
+class Meter:
+    """Counts, and may drop, what reaches a guest."""
+
+    def __init__(self, host):
+        self.host = host
+        self._taken = {}
+        self._nft("add table ip loss; "
+                  "add chain ip loss input { type filter hook input priority 0; }")
+
+    def watch(self, lose_percent=0, also=None):
+        """Starts counting afresh."""
+        rules = [f"{DATAGRAM} counter comment came", f"tcp dport {PORT + 1} counter comment port"]
+        if lose_percent:
+            chance = f"numgen random mod 100 <= {lose_percent - 1}"
+            rules.append(f"{DATAGRAM} {chance} counter drop comment lost")
+        if also:
+            rules.append(also)
+        self._taken = {}
+        self._nft("flush chain ip loss input; "
+                  + "".join(f"add rule ip loss input {rule}; " for rule in rules))
+
+    def take(self):
+        """The packets and bytes since the last call, by their rules' comments."""
+        listing = self._nft("list chain ip loss input")
+        counts = re.findall(r'packets (\d+) bytes (\d+).* comment "(\w+)"', listing)
+        before = self._taken
+        self._taken = {name: Counter(packets=int(p), bytes=int(b)) for p, b, name in counts}
+        return {name: count - before.get(name, Counter()) for name, count in self._taken.items()}
+
+    def close(self):
+        self._nft("delete table ip loss")
+
+    def _nft(self, commands):
+        return self.host.run(["nft", commands])
+
+
+class Producer:
+    """One `baton append` over the network, which is told which entries to make."""
+
+    def __init__(self, cluster, member):
+        self.cluster = cluster
+        maker = (f"set -- {' '.join(map(str, SIZES))}; "
+                 "while read -r n last && [ $n != end ]; do while [ $n -le $last ]; do "
+                 f'eval "size=\\${{$((n % {len(SIZES)} + 1))}}"; '
+                 "printf %0${size}d\\\\n $n; n=$((n + 1)); done; done")
+        self.process = member.host.start(
+            ["sh", "-c", f"({maker}) | {member.command('--network', 'append')}"])
+
+    def feed(self, count):
+        first = len(self.cluster.entries) + 1
+        self.process.write_line(f"{first} {first + count - 1}")
+        return range(first, first + count)
+
+    def collect(self, indexes):
+        for index in indexes:
+            assert self.process.read_line() == str(index)
+        self.cluster.entries += map(entry, indexes)
+
+    def append(self, count):
+        indexes = self.feed(count)
+        self.collect(indexes)
+        return [entry(index) for index in indexes]
+
+    def await_datagrams(self, meter):
+        """Appends until more of them have come than probes could account for."""
+        meter.watch()
+        came = Counter()
+
+        def enough():
+            self.append(1)
+            came.update(meter.take()["came"])
+            return came["packets"] >= 4
+
+        wait_until(enough, "entries to go as datagrams")
+
+    def close(self):
+        self.process.write_line("end")
+        assert self.process.wait() == 0, self.process.output()[-1000:]
+
+
+@pytest.fixture
+def cluster(guests):
+    made = Cluster(guests, NEVER)
+    for guest in guests:
+        guest.run(f"cd {made.folder} && umask 077 && echo the secret of this cluster >secret && "
+                  f"sed -i '/^.cluster.$/a secret_file = {made.folder}/secret' hosts.conf")
+    yield made
+    print(made.journals())
+
+
+@pytest.fixture
+def meters(guests):
+    made = [Meter(guest) for guest in guests]
+    yield made
+    for meter in made:
+        meter.close()
+
+
+@pytest.fixture
+def make_producer(cluster, meters):
+    with contextlib.ExitStack() as undo:
+        yield lambda member: undo.enter_context(contextlib.closing(Producer(cluster, member)))
+
+
+def datagram_pairs(member):
+    pairs = json.loads(member.host.run("rdma -j resource show qp"))
+    return [pair for pair in pairs if pair["type"] == "UD" and pair.get("comm") == "batond"]
+
+
+def carried_despite_losses(producer, there, here):
+    """Whether datagrams carried a round's small entries. A stalled guest has TCP take over."""
+    there.watch(lose_percent=10)
+    here.watch(lose_percent=10)
+    lengths = [len(sent) for sent in producer.append(150)]
+    small = sum(length for length in lengths if length <= FITS)
+    large = sum(lengths) - small
+    requests, replies = there.take(), here.take()
+    print("small and large bytes:", small, large, "requests:", requests, "replies:", replies)
+    assert requests["port"]["bytes"] > large
+    return (requests["lost"]["packets"] > 0 and replies["lost"]["packets"] > 0
+            and requests["came"]["bytes"] - requests["lost"]["bytes"] > small
+            and requests["port"]["bytes"] < large + small / 2)
+
+
+def test_entries_arrive_once_and_in_order_whatever_becomes_of_datagrams(
+    cluster, meters, make_producer
+):
+    leader = cluster.start()
+    heir, home = cluster.others(leader)
+    there, here = meters[leader.index], meters[home.index]
+    producer = make_producer(home)
+    producer.await_datagrams(there)
+    wait_until(lambda: carried_despite_losses(producer, there, here), "a round by datagrams")
+
+    # All are lost: TCP takes over. Once they get through again, they are used again.
+    here.watch()
+    there.watch(lose_percent=100)
+    producer.append(20)
+    assert there.take()["lost"]["packets"] > 0
+    producer.await_datagrams(there)
+
+    # A second client shares the member's queue pair, and one that is told not to sends none.
+    make_producer(home).await_datagrams(there)
+    assert len(datagram_pairs(leader)) == 1
+    home.host.run(f"printf '\\n[verbs]\\ndatagrams = no\\n' >>{cluster.folder}/hosts.conf")
+    plain = make_producer(home)
+    there.watch()
+    for _ in range(5):
+        plain.append(2)
+    assert there.take()["came"]["packets"] == 0
+
+    # The leader commits entries and is killed, and the client has heard nothing of them.
+    here.watch(lose_percent=100, also=f"ip saddr {leader.host.address} tcp sport {PORT + 1} drop")
+    indexes = producer.feed(60)
+    wait_until(lambda: leader.status()["commit"] >= indexes[0], "commits that the client misses")
+    leader.daemon.kill()
+    meters[heir.index].watch(lose_percent=10)
+    here.watch(lose_percent=10)
+    producer.collect(indexes)
+    heir.baton("transfer", str(heir.index))
+    producer.await_datagrams(meters[heir.index])
+    wait_until(lambda: carried_despite_losses(producer, meters[heir.index], here), "another round")
+    cluster.check_logs([heir, home])
