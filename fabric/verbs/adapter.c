@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "fabric/verbs/pair.h"
 
@@ -34,18 +35,25 @@ int verbs_adapter_error(const struct verbs_adapter *adapter, const char *action,
                      (uint64_t)limit.rlim_cur);
 }
 
-static int open_device(struct verbs_adapter *adapter, const char *name, struct error *error)
+struct ibv_context *verbs_device_open(const char *name)
 {
     struct ibv_device **devices = ibv_get_device_list(NULL);
     if (devices == NULL)
-        return error_system(error, "cannot list RDMA devices");
+        return NULL;
+    struct ibv_context *context = NULL;
     errno = ENODEV;
-    for (size_t i = 0; devices[i] != NULL && adapter->context == NULL; i++)
+    for (size_t i = 0; devices[i] != NULL && context == NULL; i++)
         if (strcmp(ibv_get_device_name(devices[i]), name) == 0)
-            adapter->context = ibv_open_device(devices[i]);
-    int status = adapter->context != NULL ? 0 : error_system(error, "cannot open %s", name);
+            context = ibv_open_device(devices[i]);
+    int cause = errno;
     ibv_free_device_list(devices);
-    return status;
+    errno = cause;
+    return context;
+}
+
+static bool is_listed(const struct verbs_adapter *adapter)
+{
+    return access(adapter->context->device->dev_path, F_OK) == 0;
 }
 
 static int make_queues(struct verbs_adapter *adapter, int epoll_fd, struct error *error)
@@ -125,8 +133,10 @@ int verbs_adapter_open(struct verbs_adapter *adapter, const char *device,
                        int epoll_fd, struct error *error)
 {
     *adapter = (struct verbs_adapter){.memory = *memory};
-    if (open_device(adapter, device, error) != 0)
-        return -1;
+    adapter->context = verbs_device_open(device);
+    if (adapter->context == NULL)
+        return error_system(error, "cannot open %s", device);
+    adapter->listed = is_listed(adapter);
     if (verbs_sizes_choose(&adapter->sizes, adapter->context, overrides, error) != 0 ||
         make_queues(adapter, epoll_fd, error) != 0 || register_memory(adapter, error) != 0 ||
         find_inline_size(adapter, overrides->inline_bytes, error) != 0) {
@@ -161,21 +171,30 @@ void verbs_adapter_close(struct verbs_adapter *adapter, int epoll_fd)
     *adapter = (struct verbs_adapter){0};
 }
 
-bool verbs_adapter_is(struct verbs_adapter *adapter, const char *device)
+/* Soft-RoCE sends no event. It goes on working, and its removal waits until we close it. */
+bool verbs_adapter_is_leaving(const struct verbs_adapter *adapter)
 {
-    if (adapter->context == NULL || strcmp(name_of(adapter), device) != 0)
-        return false;
+    return adapter->listed && !is_listed(adapter);
+}
 
+bool verbs_adapter_has_failed(const struct verbs_adapter *adapter)
+{
     /* Other events need no action here: what they break shows in completions. */
-    bool working = true;
+    bool failed = false;
     struct ibv_async_event event;
     while (ibv_get_async_event(adapter->context, &event) == 0) {
         if (event.event_type == IBV_EVENT_DEVICE_FATAL || event.event_type == IBV_EVENT_CQ_ERR)
-            working = false;
+            failed = true;
         ibv_ack_async_event(&event);
     }
+    return failed;
+}
+
+bool verbs_adapter_is(const struct verbs_adapter *adapter, const char *device)
+{
     struct ibv_device_attr attributes;
-    return working && ibv_query_device(adapter->context, &attributes) == 0;
+    return adapter->context != NULL && strcmp(name_of(adapter), device) == 0 &&
+           ibv_query_device(adapter->context, &attributes) == 0;
 }
 
 bool verbs_adapter_arm(struct verbs_adapter *adapter)

@@ -30,7 +30,8 @@ struct verbs_adapter {
     struct ibv_mr *granted; /* a peer may write it, through a queue pair that allows that */
     struct ibv_mr *feed;    /* NULL if there is no feed area */
     struct verbs_sizes sizes;
-    bool armed; /* the channel will get, or has, one event */
+    bool listed; /* in sysfs, which a container may hide */
+    bool armed;  /* the channel will get, or has, one event */
 };
 
 /* A request's id tells where its completion belongs, as a failed one has no valid opcode. */
@@ -62,6 +63,9 @@ static inline uint32_t verbs_work_number(uint64_t id)
     return (uint32_t)(id >> 32);
 }
 
+/* NULL, with errno set, if that fails. */
+struct ibv_context *verbs_device_open(const char *name);
+
 /* The channel's descriptor joins `epoll_fd` until the adapter is closed. */
 int verbs_adapter_open(struct verbs_adapter *adapter, const char *device,
                        const struct verbs_memory *memory, const struct config_verbs *overrides,
@@ -70,8 +74,13 @@ int verbs_adapter_open(struct verbs_adapter *adapter, const char *device,
 /* Only after every queue pair is destroyed. Fine if it is closed already. */
 void verbs_adapter_close(struct verbs_adapter *adapter, int epoll_fd);
 
+/* Whether the device is being removed, and whether it has reported a fault that ends all its work.
+ */
+bool verbs_adapter_is_leaving(const struct verbs_adapter *adapter);
+bool verbs_adapter_has_failed(const struct verbs_adapter *adapter);
+
 /* Whether this is that device, open and still working. */
-bool verbs_adapter_is(struct verbs_adapter *adapter, const char *device);
+bool verbs_adapter_is(const struct verbs_adapter *adapter, const char *device);
 
 /* As error_system(), for a call that locks memory: the memlock limit shows as "out of memory". */
 int verbs_adapter_error(const struct verbs_adapter *adapter, const char *action,

@@ -22,13 +22,16 @@ static bool may_use_tcp(const struct verbs_link *link)
     return (link->methods & link->hello.methods & VERBS_BY_TCP) != 0;
 }
 
-/* Only on hearing from the peer: on RoCE this waits for its Ethernet address, if that is unknown.
- */
-static int get_ready(struct verbs_link *link, struct error *error)
+static void prove_if_ready(struct verbs_link *link)
 {
-    if (link->by_manager && !link->call.has_course)
-        return error_set(error, "rdma_cm: the peer's call was lost");
-    verbs_path_settle(&link->path, &link->hello.port, link->by_manager ? &link->call.course : NULL);
+    if (link->state != VERBS_LINK_WAITING || !link->peer_ready)
+        return;
+    link->state = VERBS_LINK_PROVING;
+    verbs_control_read(&link->control, link->hello.proof, VERBS_PROOF_BYTES);
+}
+
+static int connect_control(struct verbs_link *link, struct error *error)
+{
     errno = verbs_pair_connect(&link->control.pair, &link->path, link->hello.control,
                                IBV_ACCESS_REMOTE_READ);
     if (errno != 0)
@@ -36,7 +39,32 @@ static int get_ready(struct verbs_link *link, struct error *error)
                             link->path.local.device, link->path.local.gid_index);
     link->state = VERBS_LINK_WAITING;
     verbs_link_signal(link, VERBS_WIRE_READY);
+    prove_if_ready(link);
     return 0;
+}
+
+/* Only on hearing from the peer, so that on RoCE its Ethernet address is known. */
+static int get_ready(struct verbs_link *link, struct error *error)
+{
+    if (link->by_manager && !link->call.has_course)
+        return error_set(error, "rdma_cm: the peer's call was lost");
+    verbs_path_settle(&link->path, &link->hello.port, link->by_manager ? &link->call.course : NULL);
+    if (link->by_manager || (!link->path.local.aside && link->hello.port.aside == 0))
+        return connect_control(link, error);
+    link->state = VERBS_LINK_SCOUTING;
+    return verbs_scout_send(&link->scout, &link->path, link->home->epoll_fd, error);
+}
+
+static int hear_scout(struct verbs_link *link, struct error *error)
+{
+    int cause = verbs_scout_result(&link->scout);
+    if (cause == EINPROGRESS)
+        return 0;
+    verbs_scout_forget(&link->scout, link->home->epoll_fd);
+    if (cause != 0)
+        return error_set(error, "%s cannot find the peer's Ethernet address from GID %u: %s",
+                         link->path.local.device, link->path.local.gid_index, strerror(cause));
+    return connect_control(link, error);
 }
 
 static int give_up_call(struct verbs_link *link, const char *why, struct error *error)
@@ -118,6 +146,7 @@ void verbs_exchange_begin(struct verbs_link *link)
         .receive_depth = adapter->sizes.receive_depth,
         .methods = link->methods,
     };
+    hello.port.aside = route->aside;
     memcpy(hello.port.gid, route->gid.raw, sizeof hello.port.gid);
     text_append(hello.no_manager, sizeof hello.no_manager, "%s", home->no_manager.text);
     link->state = VERBS_LINK_GREETING;
@@ -156,10 +185,10 @@ static void take_invitation(struct verbs_link *link, const struct verbs_invitati
 
 static int take_ready(struct verbs_link *link, struct error *error)
 {
-    if (link->state == VERBS_LINK_CALLING && get_ready(link, error) != 0)
-        return -1;
-    link->state = VERBS_LINK_PROVING;
-    verbs_control_read(&link->control, link->hello.proof, VERBS_PROOF_BYTES);
+    link->peer_ready = true;
+    if (link->state == VERBS_LINK_CALLING)
+        return get_ready(link, error);
+    prove_if_ready(link);
     return 0;
 }
 
@@ -177,7 +206,8 @@ static int take(struct verbs_link *link, union message *message, size_t length, 
     if (kind == VERBS_WIRE_NO_CALL && length >= sizeof message->no_call && calling &&
         !is_caller(link))
         return give_up_call(link, tame(message->no_call.why), error) ? -1 : get_ready(link, error);
-    if (kind == VERBS_WIRE_READY && (calling || link->state == VERBS_LINK_WAITING))
+    if (kind == VERBS_WIRE_READY && !link->peer_ready &&
+        (calling || link->state == VERBS_LINK_SCOUTING || link->state == VERBS_LINK_WAITING))
         return take_ready(link, error);
     if (kind == VERBS_WIRE_PROVED && link->state == VERBS_LINK_PROVING && !link->peer_proved) {
         link->peer_proved = true;
@@ -219,4 +249,6 @@ void verbs_exchange_check(struct verbs_link *link, uint64_t now_ns)
     struct error error;
     if (verbs_call_check(&link->call, now_ns, &error) != 0)
         lose_call(link, error.text);
+    else if (link->state == VERBS_LINK_SCOUTING && hear_scout(link, &error) != 0)
+        verbs_link_fail(link, error.text);
 }

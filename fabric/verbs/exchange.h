@@ -22,7 +22,7 @@ void verbs_exchange_receive(struct verbs_link *link, const void *bytes, size_t l
 /* For an event that the link's call owns. */
 void verbs_exchange_hear(struct verbs_link *link, const struct verbs_news *news);
 
-/* Gives up a call that is overdue. */
+/* Gives up a call that is overdue, and takes a scout's result. */
 void verbs_exchange_check(struct verbs_link *link, uint64_t now_ns);
 
 #endif

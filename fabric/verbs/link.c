@@ -63,13 +63,19 @@ void verbs_link_signal(const struct verbs_link *link, enum verbs_wire_kind kind)
     verbs_link_tell(link, &header, sizeof header);
 }
 
+static void stop_searching(struct verbs_link *link)
+{
+    verbs_call_close(&link->call);
+    verbs_scout_forget(&link->scout, link->home->epoll_fd);
+}
+
 void verbs_link_fail(struct verbs_link *link, const char *why)
 {
     if (link->state == VERBS_LINK_FAILED || link->state == VERBS_LINK_DOWN)
         return;
     link->state = VERBS_LINK_FAILED;
     error_set(&link->why, "%s", why);
-    verbs_call_close(&link->call);
+    stop_searching(link);
 }
 
 void verbs_link_detach(struct verbs_link *link)
@@ -78,7 +84,7 @@ void verbs_link_detach(struct verbs_link *link)
     verbs_writer_abandon(&link->writer);
     verbs_pair_destroy(&link->control.pair);
     verbs_pair_destroy(&link->spare);
-    verbs_call_close(&link->call);
+    stop_searching(link);
     if (link->registered != NULL)
         ibv_dereg_mr(link->registered);
     link->registered = NULL;

@@ -6,12 +6,14 @@
 #include "fabric/verbs/control.h"
 #include "fabric/verbs/grant.h"
 #include "fabric/verbs/home.h"
+#include "fabric/verbs/scout.h"
 #include "fabric/verbs/writer.h"
 
 enum verbs_link_state {
     VERBS_LINK_IDLE,
     VERBS_LINK_GREETING, /* awaits the peer's hello */
     VERBS_LINK_CALLING,  /* awaits the outcome of the call through the connection manager */
+    VERBS_LINK_SCOUTING, /* awaits the peer's Ethernet address */
     VERBS_LINK_WAITING,  /* awaits its word that it is ready */
     VERBS_LINK_PROVING,  /* each end reads from the other, to prove that full-sized packets pass */
     VERBS_LINK_UP,
@@ -32,6 +34,8 @@ struct verbs_link {
     uint32_t methods; /* as offered in our own */
     bool by_manager;
     struct verbs_call call;
+    struct verbs_scout scout;
+    bool peer_ready;
     bool proved;
     bool peer_proved;
 

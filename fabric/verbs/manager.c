@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <unistd.h>
 
 #include "common/address.h"
 
@@ -70,11 +72,33 @@ void verbs_manager_close(struct verbs_manager *manager, int epoll_fd)
     *manager = (struct verbs_manager){0};
 }
 
+/*
+ * librdmacm keeps a device open until it finds some other one in the host's list, and the removal
+ * of a software device waits for that: for ever, if it was the only one. So its descriptors are
+ * pointed at nothing, and are still there for the library to close.
+ */
+void verbs_manager_release_device(const struct verbs_manager *manager)
+{
+    int nothing = manager->listener != NULL ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
+    if (nothing < 0)
+        return;
+    (void)dup3(nothing, manager->listener->verbs->cmd_fd, O_CLOEXEC);
+    (void)dup3(nothing, manager->listener->verbs->async_fd, O_CLOEXEC);
+    close(nothing);
+}
+
+/* Asking librdmacm would allocate an event each time, and this runs after most sleeps. */
+static bool has_event(const struct verbs_manager *manager)
+{
+    return manager->channel != NULL &&
+           poll(&(struct pollfd){.fd = manager->channel->fd, .events = POLLIN}, 1, 0) == 1;
+}
+
 /* An event is acknowledged at once, since destroying an id waits for all of its events. */
 bool verbs_manager_next(const struct verbs_manager *manager, struct verbs_news *news)
 {
     struct rdma_cm_event *event = NULL;
-    if (manager->channel == NULL || rdma_get_cm_event(manager->channel, &event) != 0)
+    if (!has_event(manager) || rdma_get_cm_event(manager->channel, &event) != 0)
         return false;
     *news = (struct verbs_news){.kind = event->event, .id = event->id, .status = event->status};
     if (news->kind == RDMA_CM_EVENT_CONNECT_REQUEST ||

@@ -37,6 +37,9 @@ int verbs_manager_open(struct verbs_manager *manager, const struct sockaddr_stor
 /* Only after every call is closed. Fine if it is closed already. */
 void verbs_manager_close(struct verbs_manager *manager, int epoll_fd);
 
+/* Only for a device that is being removed, and just before closing. */
+void verbs_manager_release_device(const struct verbs_manager *manager);
+
 /* Never blocks. */
 bool verbs_manager_next(const struct verbs_manager *manager, struct verbs_news *news);
 

@@ -128,6 +128,7 @@ static bool consider_gid(struct search *search, struct ibv_context *context,
         .type = entry->gid_type,
         .lid = port.lid,
         .mtu = port.active_mtu,
+        .aside = entry->gid_type != IBV_GID_TYPE_IB && fit < FIT_ADDRESS_V1,
         .by_gid = entry->gid_type != IBV_GID_TYPE_IB || (port.flags & IBV_QPF_GRH_REQUIRED) != 0,
     };
     (void)snprintf(search->best.device, sizeof search->best.device, "%s",

@@ -18,6 +18,7 @@ struct verbs_route {
     enum ibv_gid_type type;
     uint16_t lid;
     enum ibv_mtu mtu; /* the port's, or less if [verbs] says so */
+    bool aside;       /* RoCE, from another address than the one that the member is listed by */
     bool by_gid;      /* else packets are addressed by LID alone */
 };
 

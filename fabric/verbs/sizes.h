@@ -59,8 +59,4 @@ uint64_t verbs_locked_bytes_per_peer(const struct verbs_sizes *sizes);
 /* Their sum under these settings, for a caller with no device open. */
 uint64_t verbs_locked_bytes(const struct config_verbs *overrides, size_t peers);
 
-/* The two at the usual sizes. */
-#define VERBS_LOCKED_BYTES_SHARED MIB
-#define VERBS_LOCKED_BYTES_PER_PEER MIB
-
 #endif

@@ -10,6 +10,7 @@
 
 #define TICK_NS (250 * MILLISECOND)
 #define GLANCE_NS MILLISECOND
+#define INSPECTION_NS SECOND
 
 /* Strangers may call as often as they like, and must not keep the protocol from its work. */
 #define NEWS_AT_ONCE 16
@@ -34,8 +35,35 @@ void verbs_upkeep_lose_device(struct verbs_fabric *verbs, const char *why)
     (void)snprintf(verbs->fabric.details, sizeof verbs->fabric.details, "no device: %s", why);
 }
 
+static void let_device_go(struct verbs_fabric *verbs)
+{
+    verbs_manager_release_device(&verbs->home.manager);
+    verbs_upkeep_lose_device(verbs, "the RDMA device was removed");
+}
+
+static void inspect(struct verbs_fabric *verbs)
+{
+    const struct verbs_adapter *adapter = &verbs->home.adapter;
+    if (adapter->context == NULL)
+        return;
+    if (verbs_adapter_is_leaving(adapter))
+        let_device_go(verbs);
+    else if (verbs_adapter_has_failed(adapter))
+        verbs_upkeep_lose_device(verbs, "the RDMA device reported a fatal error");
+}
+
+void verbs_upkeep_watch(struct verbs_fabric *verbs)
+{
+    uint64_t now_ns = clock_now_ns();
+    if (now_ns < verbs->next_inspection_ns)
+        return;
+    verbs->next_inspection_ns = now_ns + INSPECTION_NS;
+    inspect(verbs);
+}
+
 int verbs_upkeep_renew(struct verbs_fabric *verbs, struct error *error)
 {
+    inspect(verbs);
     bool moved = false;
     if (verbs_home_locate(&verbs->home, &moved, error) != 0)
         return -1;
@@ -50,7 +78,7 @@ int verbs_upkeep_renew(struct verbs_fabric *verbs, struct error *error)
 static void hear(struct verbs_fabric *verbs, const struct verbs_news *news)
 {
     if (news->kind == RDMA_CM_EVENT_DEVICE_REMOVAL) {
-        verbs_upkeep_lose_device(verbs, "the RDMA device was removed");
+        let_device_go(verbs);
         return;
     }
     if (news->kind == RDMA_CM_EVENT_ADDR_CHANGE) {
@@ -67,6 +95,11 @@ static void hear(struct verbs_fabric *verbs, const struct verbs_news *news)
         verbs_manager_refuse(news->id);
 }
 
+static bool is_searching(const struct verbs_link *link)
+{
+    return link->state == VERBS_LINK_CALLING || link->state == VERBS_LINK_SCOUTING;
+}
+
 void verbs_upkeep_look(struct verbs_fabric *verbs)
 {
     struct verbs_news news;
@@ -80,7 +113,7 @@ void verbs_upkeep_look(struct verbs_fabric *verbs)
     uint64_t now_ns = clock_now_ns();
     verbs->next_look_ns = now_ns + GLANCE_NS;
     for (int peer = 0; peer < MAX_MEMBERS; peer++)
-        if (verbs->links[peer].state == VERBS_LINK_CALLING)
+        if (is_searching(&verbs->links[peer]))
             verbs_exchange_check(verbs_touch(verbs, peer), now_ns);
     verbs_upkeep_pace(verbs);
 }
@@ -93,12 +126,12 @@ void verbs_upkeep_glance(struct verbs_fabric *verbs)
 
 void verbs_upkeep_pace(struct verbs_fabric *verbs)
 {
-    bool calling = false;
+    bool searching = false;
     for (int peer = 0; peer < MAX_MEMBERS; peer++)
-        calling |= verbs->links[peer].state == VERBS_LINK_CALLING;
-    if (calling == verbs->ticking)
+        searching |= is_searching(&verbs->links[peer]);
+    if (searching == verbs->ticking)
         return;
-    struct timespec tick = clock_timespec(calling ? TICK_NS : 0);
+    struct timespec tick = clock_timespec(searching ? TICK_NS : 0);
     (void)timerfd_settime(verbs->timer_fd, 0, &(struct itimerspec){tick, tick}, NULL);
-    verbs->ticking = calling;
+    verbs->ticking = searching;
 }

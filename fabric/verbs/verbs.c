@@ -73,6 +73,7 @@ static void op_disconnect(struct fabric *fabric, int peer)
 static void op_publish(struct fabric *fabric, const void *beat)
 {
     memcpy(verbs_of(fabric)->home.memory.beacon->beat, beat, FABRIC_BEAT_BYTES);
+    verbs_upkeep_watch(verbs_of(fabric));
 }
 
 static void op_read_beat(struct fabric *fabric, int peer)

@@ -8,12 +8,13 @@ struct verbs_fabric {
     struct fabric fabric; /* its descriptor is an epoll set, which outlasts a change of device */
     struct verbs_home home;
     char beacon_path[PATH_MAX];
-    int timer_fd; /* ticks while a call is under way, to end a sleep past its deadline */
+    int timer_fd; /* ticks while a call or a scout is under way, to end a sleep */
     bool ticking;
-    uint64_t next_look_ns; /* at the manager's events, meanwhile */
-    int holder;            /* of the grant on our ring, or NO_MEMBER */
-    unsigned touched;      /* a bit for each link that may have an event */
-    unsigned turn;         /* those of them that have yet to be served in this round */
+    uint64_t next_look_ns;       /* at the manager's events, meanwhile */
+    uint64_t next_inspection_ns; /* of the device */
+    int holder;                  /* of the grant on our ring, or NO_MEMBER */
+    unsigned touched;            /* a bit for each link that may have an event */
+    unsigned turn;               /* those of them that have yet to be served in this round */
     struct verbs_link links[MAX_MEMBERS];
 };
 

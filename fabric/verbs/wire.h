@@ -50,9 +50,10 @@ struct verbs_target {
 struct verbs_port {
     uint8_t gid[16];
     uint16_t lid;
-    uint8_t type; /* enum ibv_gid_type */
-    uint8_t mtu;  /* enum ibv_mtu */
-    uint32_t reserved;
+    uint8_t type;  /* enum ibv_gid_type */
+    uint8_t mtu;   /* enum ibv_mtu */
+    uint8_t aside; /* as in struct verbs_route */
+    uint8_t reserved[3];
 };
 
 struct verbs_hello {

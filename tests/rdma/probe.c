@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "fabric/verbs/verbs.h"
+#include "tests/rdma/pressure.h"
 #include "tests/rdma/quirks.h"
 
 #define MAX_NUMBERS 6
@@ -153,6 +154,30 @@ static void do_write(const struct command *command)
     printf("= %d", posted);
 }
 
+/* PEER PIECES OFFSET TOKEN: fills the queue with writes that have no token, then from TOKEN on. */
+static void do_fill(const struct command *command)
+{
+    uint64_t offset = command->numbers[2];
+    uint64_t token = command->numbers[3];
+    size_t count = command->numbers[1];
+    unsigned plain = press_writes(fabric, command->peer, count, &offset, 0);
+    printf("= %u %u", plain,
+           token != 0 ? press_writes(fabric, command->peer, count, &offset, token) : 0);
+}
+
+static void do_flush(const struct command *command)
+{
+    (void)command;
+    unsigned posted = press_every_queue(insides());
+    printf("= %u %u", posted, flush_every_queue(insides(), posted));
+}
+
+static void do_publish(const struct command *command)
+{
+    fabric->ops->publish(fabric, command->bytes);
+    printf("=");
+}
+
 /* PEER OVER_GRANT ADDRESS KEY BYTE: goes round the fabric to write 8 bytes with plain verbs. */
 static void do_raw_write(const struct command *command)
 {
@@ -224,7 +249,8 @@ static const struct {
     {"grant", do_grant},     {"accept", do_accept}, {"revoke", do_revoke},
     {"write", do_write},     {"raw", do_raw_write}, {"keys", do_keys},
     {"digest", do_digest},   {"count", do_count},   {"mark", do_mark},
-    {"details", do_details},
+    {"details", do_details}, {"fill", do_fill},     {"flush", do_flush},
+    {"publish", do_publish},
 };
 
 static struct command parse(char *line)

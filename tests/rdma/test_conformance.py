@@ -11,14 +11,14 @@ from lab.guests import Guest, boot_guests
 GROUPS = ["links", "writes", "resources", "processes"]
 
 
-@pytest.fixture
-def parallel_host(hosts):
+@pytest.fixture(scope="module")
+def parallel_host(running_hosts):
     """A second processor slows a guest down, but without it no revoke can race with the device."""
-    if isinstance(hosts[0], Guest):
+    if isinstance(running_hosts[0], Guest):
         with boot_guests(1, cpus=2) as (guest,):
             yield guest
     else:
-        yield hosts[0]
+        yield running_hosts[0]
 
 
 def test_no_group_is_left_out():

@@ -4,23 +4,31 @@ import itertools
 
 import pytest
 
+from lab.cluster import Cluster
+from lab.host import wait_until
 from lab.probe import Probe
 
 
-@pytest.fixture
-def pair(hosts):
-    near, far = Probe(hosts[0], 0), Probe(hosts[1], 1)
+def linked(hosts, **options):
+    near, far = Probe(hosts[0], 0, **options), Probe(hosts[1], 1)
     near.connect(far)
     return near, far
 
 
-def test_a_frozen_peer_with_a_full_inbox_still_answers_reads_and_takes_writes(pair):
-    near, far = pair
+@pytest.fixture
+def pair(hosts):
+    return linked(hosts)
+
+
+@pytest.mark.parametrize("receive_depth, window", [(36, 32), (8, 4)])
+def test_a_frozen_peer_with_a_full_inbox_still_answers_reads_and_takes_writes(
+        hosts, receive_depth, window):
+    far, near = linked(hosts, receive_depth=receive_depth)
     near.obtain_grant(far)
     far.process.freeze()
 
     sent = int(near.command("send", far.index, 0, 200))
-    assert 0 < sent < 200
+    assert sent == window
     near.command("read", far.index)
     near.expect("beat", far)
     assert near.command("send", far.index, sent, 1) == "0"
@@ -42,18 +50,20 @@ def test_the_crash_mark_shows_at_the_next_read(pair):
     near.expect("crashed", far)
 
 
-def test_reconnecting_leaks_nothing(pair):
-    near, far = pair
+@pytest.mark.parametrize("method", ["rdma_cm", "tcp"])
+def test_reconnecting_leaks_nothing(hosts, method):
+    near, far = linked(hosts, connect=method)
 
     def resources():
         pid = near.process.pid
         return near.process.host.run(
             f"PATH=$PATH:/usr/sbin; ls /proc/{pid}/fd | wc -l; wc -l </proc/{pid}/maps; "
             f"grep VmPin /proc/{pid}/status; "
-            f"for kind in qp mr cq pd; do rdma resource show $kind | grep -c 'pid {pid} '; done")
+            f"for kind in cm_id qp mr cq pd; do rdma resource show $kind | grep -c 'pid {pid} '; "
+            "done")
 
     def cycle():
-        for writer, owner in itertools.permutations(pair):
+        for writer, owner in itertools.permutations([near, far]):
             writer.obtain_grant(owner)
             assert writer.write(owner, 0x11, 8) == "written"
             writer.obtain_grant(owner)
@@ -64,9 +74,22 @@ def test_reconnecting_leaks_nothing(pair):
 
     cycle()
     before = resources()
-    for _ in range(10):
+    for _ in range(5):
         cycle()
     assert resources() == before
+
+
+def test_a_link_that_keeps_failing_never_floods_the_log(hosts):
+    cluster = Cluster(hosts[:2], timeout="4s")
+    for member, method in zip(cluster.members, ["tcp", "rdma_cm"]):
+        member.host.run(f"printf '[verbs]\\nconnect = {method}\\n' >>{cluster.folder}/hosts.conf")
+        member.start()
+    for member in cluster.members:
+        wait_until(lambda: "8 times in a row" in member.journal(), "eight attempts")
+        earlier, _, _ = member.journal().partition("8 times in a row")
+        assert earlier.count("cannot use: it has `connect = tcp`") == 3
+        assert earlier.count("met member") < 8 and earlier.count("lost the connection") < 7
+    assert cluster.members[1].status()["fabric_details"].endswith("connect rdma_cm")
 
 
 def test_small_writes_work_without_inline_data(hosts):

@@ -1,5 +1,6 @@
 """Drives the probe program, which is one verbs fabric, and plays its set-up channel."""
 
+import copy
 import secrets
 import time
 from collections import defaultdict, deque
@@ -33,6 +34,12 @@ class Probe:
         self._events: dict[int, deque[tuple[str, str]]] = defaultdict(deque)
         self._token = 0
         self.details = self._answer()
+
+    def alias(self, index: int) -> "Probe":
+        """The same probe, which peers know by another index. Its links must be made by tcp."""
+        other = copy.copy(self)
+        other.index = index
+        return other
 
     def command(self, word: str, *numbers: int, data: str = "") -> str:
         self.process.write_line(" ".join([word, *(f"{n:x}" for n in numbers)]) + f":{data}")
@@ -68,7 +75,7 @@ class Probe:
             if time.monotonic() > deadline:
                 raise LabError(f"the set-up is stuck, with only {list(outcomes.values())}")
             for near, far in ends:
-                near.details = near.command("details")  # events come ahead of the answer
+                near.command("details")  # events come ahead of the answer
                 while near not in outcomes and near._events[far.index]:
                     kind, details = near.event(far)
                     if kind == "setup":
@@ -77,6 +84,8 @@ class Probe:
                         outcomes[near] = details or kind
             if not (self._events[peer.index] or peer._events[self.index]):
                 time.sleep(0.01)
+        for near, _ in ends:
+            near.details = near.command("details")
         return outcomes[self], outcomes[peer]
 
     def disconnect(self, peer: "Probe") -> None:
