@@ -2,9 +2,9 @@
 
 #include "common/text.h"
 #include "daemon/log.h"
-#include "daemon/redis/greeting.h"
 #include "daemon/redis/info.h"
 #include "daemon/redis/leadership.h"
+#include "daemon/redis/login.h"
 #include "daemon/redis/sentinel.h"
 #include "daemon/redis/state.h"
 #include "daemon/redis/streams.h"

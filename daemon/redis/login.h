@@ -1,6 +1,6 @@
 /* What clients send on connecting, and to keep a connection alive. */
-#ifndef BATON_DAEMON_REDIS_GREETING_H
-#define BATON_DAEMON_REDIS_GREETING_H
+#ifndef BATON_DAEMON_REDIS_LOGIN_H
+#define BATON_DAEMON_REDIS_LOGIN_H
 
 #include "daemon/redis/connection.h"
 

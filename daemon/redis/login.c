@@ -1,4 +1,4 @@
-#include "daemon/redis/greeting.h"
+#include "daemon/redis/login.h"
 
 #include "daemon/log.h"
 #include "daemon/redis/commands.h"
