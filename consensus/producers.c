@@ -4,15 +4,17 @@
 
 #include "common/invariant.h"
 
-bool producers_open(struct producers *producers, uint32_t capacity, uint32_t run_capacity)
+bool producers_open(struct producers *producers, uint32_t capacity, uint64_t seed)
 {
-    assert(capacity > 0 && (capacity & (capacity - 1)) == 0 && run_capacity > 0);
+    uint32_t run_capacity = RUNS_PER_PRODUCER * capacity;
+    assert(capacity > 0 && (capacity & (capacity - 1)) == 0);
     *producers = (struct producers){
         .table = calloc(capacity + 1, sizeof *producers->table),
         .runs = calloc(run_capacity + 1, sizeof *producers->runs),
         .buckets = calloc(capacity, sizeof *producers->buckets),
         .producer_slots.capacity = capacity,
         .run_slots.capacity = run_capacity,
+        .seed = seed,
     };
     return producers->table != NULL && producers->runs != NULL && producers->buckets != NULL;
 }
@@ -31,7 +33,7 @@ void producers_restart(struct producers *producers, uint64_t horizon)
     memset(producers->buckets, 0, capacity * sizeof *producers->buckets);
     producers->producer_slots = (struct slots){.capacity = capacity};
     producers->run_slots = (struct slots){.capacity = producers->run_slots.capacity};
-    producers->idlest = producers->busiest = 0;
+    producers->idlest = producers->busiest = producers->thinned = 0;
     producers->horizon = horizon;
 }
 
@@ -40,26 +42,33 @@ static bool is_full(const struct slots *slots)
     return slots->first_free == 0 && slots->touched == slots->capacity;
 }
 
-/* The link that holds the producer's slot, or the zero at the end of its bucket. */
-static uint32_t *link_to(const struct producers *producers, uint64_t id)
+static bool is_named(const struct producer *producer, uint64_t id, bool opaque)
 {
-    uint64_t mixed = (id * 0x9e3779b97f4a7c15U) >> 32;
-    uint32_t *link = &producers->buckets[mixed & (producers->producer_slots.capacity - 1)];
-    while (*link != 0 && producers->table[*link].id != id)
+    return producer->id == id && producer->opaque == opaque;
+}
+
+/* The link that holds the producer's slot, or the zero at the end of its bucket. */
+static uint32_t *link_to(const struct producers *producers, uint64_t id, bool opaque)
+{
+    uint64_t hash = checksum_of(&id, sizeof id, producers->seed);
+    uint32_t *link = &producers->buckets[hash & (producers->producer_slots.capacity - 1)];
+    while (*link != 0 && !is_named(&producers->table[*link], id, opaque))
         link = &producers->table[*link].next_in_bucket;
     return link;
 }
 
-static uint32_t find(const struct producers *producers, uint64_t id)
+static uint32_t find(const struct producers *producers, uint64_t id, bool opaque)
 {
-    return producers->busiest != 0 && producers->table[producers->busiest].id == id
+    return producers->busiest != 0 && is_named(&producers->table[producers->busiest], id, opaque)
                ? producers->busiest
-               : *link_to(producers, id);
+               : *link_to(producers, id, opaque);
 }
 
 static void leave_order(struct producers *producers, const struct producer *producer)
 {
     struct producer *table = producers->table;
+    if (producer == &table[producers->thinned])
+        producers->thinned = producer->busier;
     *(producer->idler != 0 ? &table[producer->idler].busier : &producers->idlest) =
         producer->busier;
     *(producer->busier != 0 ? &table[producer->busier].idler : &producers->busiest) =
@@ -82,6 +91,8 @@ static void drop_run(struct producers *producers, struct producer *producer, uin
     *(run->older != 0 ? &runs[run->older].newer : &producer->oldest_run) = run->newer;
     *(run->newer != 0 ? &runs[run->newer].older : &producer->newest_run) = run->older;
     producer->run_count--;
+    if (producer->found_run == slot)
+        producer->found_run = 0;
     run->newer = producers->run_slots.first_free;
     producers->run_slots.first_free = slot;
 }
@@ -92,7 +103,7 @@ static void drop_producer(struct producers *producers, uint32_t slot)
     while (producer->oldest_run != 0)
         drop_run(producers, producer, producer->oldest_run);
     leave_order(producers, producer);
-    *link_to(producers, producer->id) = producer->next_in_bucket;
+    *link_to(producers, producer->id, producer->opaque) = producer->next_in_bucket;
     producer->next_in_bucket = producers->producer_slots.first_free;
     producers->producer_slots.first_free = slot;
 }
@@ -105,15 +116,15 @@ static void forget_idlest(struct producers *producers)
     drop_producer(producers, producers->idlest);
 }
 
-uint32_t producers_admit(struct producers *producers, uint64_t id)
+struct producer *producers_admit(struct producers *producers, uint64_t id, bool opaque)
 {
-    uint32_t slot = find(producers, id);
+    uint32_t slot = find(producers, id, opaque);
     if (slot != 0) {
         if (slot != producers->busiest) {
             leave_order(producers, &producers->table[slot]);
             become_busiest(producers, slot);
         }
-        return slot;
+        return &producers->table[slot];
     }
     struct slots *slots = &producers->producer_slots;
     if (is_full(slots))
@@ -121,25 +132,31 @@ uint32_t producers_admit(struct producers *producers, uint64_t id)
     slot = slots->first_free != 0 ? slots->first_free : ++slots->touched;
     if (slot == slots->first_free)
         slots->first_free = producers->table[slot].next_in_bucket;
-    producers->table[slot] = (struct producer){.id = id};
-    *link_to(producers, id) = slot;
+    producers->table[slot] = (struct producer){.id = id, .opaque = opaque};
+    *link_to(producers, id, opaque) = slot;
     become_busiest(producers, slot);
-    return slot;
+    return &producers->table[slot];
 }
 
-void producers_add_run(struct producers *producers, uint32_t slot, struct run run)
+/* Frees the oldest run of the idlest producer with more than its share, or else of the busiest. */
+static void thin_out(struct producers *producers)
+{
+    uint32_t slot = producers->thinned != 0 ? producers->thinned : producers->idlest;
+    while (slot != producers->busiest && producers->table[slot].run_count <= RUNS_PER_PRODUCER)
+        slot = producers->table[slot].busier;
+    producers->thinned = slot;
+    struct producer *producer = &producers->table[slot];
+    const struct run *run = &producers->runs[producer->oldest_run];
+    producer->lost_index = run->index + run->count - 1;
+    drop_run(producers, producer, producer->oldest_run);
+}
+
+void producers_add_run(struct producers *producers, struct run run)
 {
     struct slots *slots = &producers->run_slots;
-    struct producer *producer = &producers->table[slot];
-    while (is_full(slots) && producers->idlest != slot)
-        forget_idlest(producers);
-    if (is_full(slots)) {
-        /* It alone fills the table. Half a memory of it could let an append overtake another. */
-        struct producer afresh = *producer;
-        forget_idlest(producers);
-        producer = &producers->table[producers_admit(producers, afresh.id)];
-        producer->opaque = afresh.opaque;
-    }
+    struct producer *producer = &producers->table[producers->busiest];
+    if (is_full(slots))
+        thin_out(producers);
     uint32_t taken = slots->first_free != 0 ? slots->first_free : ++slots->touched;
     if (taken == slots->first_free)
         slots->first_free = producers->runs[taken].newer;
@@ -180,10 +197,9 @@ void producers_apply(struct producers *producers, const struct record *record, u
 {
     if (record->producer == 0)
         return;
-    uint32_t slot = producers_admit(producers, record->producer);
-    struct producer *producer = &producers->table[slot];
+    struct producer *producer =
+        producers_admit(producers, record->producer, (record->flags & RECORD_OPAQUE_ID) != 0);
     struct run *run = &producers->runs[producer->newest_run];
-    producer->opaque = (record->flags & RECORD_OPAQUE_ID) != 0;
     if (producer->newest_run != 0 && !producer->opaque && run->count < UINT32_MAX &&
         run->sequence + run->count == record->sequence && run->index + run->count == index) {
         run->count++;
@@ -191,7 +207,7 @@ void producers_apply(struct producers *producers, const struct record *record, u
         return;
     }
     drop_settled_runs(producers, producer, record);
-    producers_add_run(producers, slot,
+    producers_add_run(producers,
                       (struct run){.sequence = record->sequence, .index = index, .count = 1});
 }
 
@@ -204,7 +220,10 @@ static void cut_producer(struct producers *producers, uint32_t slot, uint64_t in
     if (producer->newest_run != 0) {
         struct run *run = &producers->runs[producer->newest_run];
         run->count = (uint32_t)min_u64(run->count, index - run->index + 1);
-    } else if (producer->settled_sequence == 0) {
+    } else if (producer->settled_sequence == 0 || producer->lost_index != 0) {
+        /* Its last entry in the log is now none, or one that was lost for lack of room. */
+        if (!producer->opaque)
+            producers->horizon = max_u64(producers->horizon, min_u64(producer->lost_index, index));
         drop_producer(producers, slot);
     }
 }
@@ -220,13 +239,18 @@ void producers_cut(struct producers *producers, uint64_t index)
     }
 }
 
-static bool look_up(const struct producers *producers, const struct producer *producer,
-                    uint64_t sequence, uint64_t *index)
+static bool look_up(struct producers *producers, struct producer *producer, uint64_t sequence,
+                    uint64_t *index)
 {
-    for (uint32_t at = producer->oldest_run; at != 0; at = producers->runs[at].newer) {
-        const struct run *run = &producers->runs[at];
-        if (sequence - run->sequence < run->count) {
-            *index = run->index + (sequence - run->sequence);
+    const struct run *runs = producers->runs;
+    bool onward = !producer->opaque && producer->found_run != 0 &&
+                  runs[producer->found_run].sequence <= sequence;
+    for (uint32_t at = onward ? producer->found_run : producer->newest_run; at != 0;
+         at = onward ? runs[at].newer : runs[at].older) {
+        producers->steps++;
+        if (sequence - runs[at].sequence < runs[at].count) {
+            *index = runs[at].index + (sequence - runs[at].sequence);
+            producer->found_run = at;
             return true;
         }
     }
@@ -240,13 +264,13 @@ static enum novelty judge_stranger(const struct producers *producers, const stru
     return claim->since >= producers->horizon ? CLAIM_NEW : CLAIM_FORGOTTEN;
 }
 
-enum novelty producers_judge(const struct producers *producers, const struct claim *claim,
+enum novelty producers_judge(struct producers *producers, const struct claim *claim,
                              uint64_t *index)
 {
     if (claim->producer == 0)
         return CLAIM_NEW;
-    uint32_t slot = find(producers, claim->producer);
-    const struct producer *producer = &producers->table[slot];
+    uint32_t slot = find(producers, claim->producer, claim->opaque);
+    struct producer *producer = &producers->table[slot];
     if (claim->opaque)
         return slot != 0 && look_up(producers, producer, claim->sequence, index) ? CLAIM_REPEATED
                                                                                  : CLAIM_NEW;

@@ -13,6 +13,9 @@
 /* How many of its latest ids are remembered for a producer whose ids are opaque. */
 #define OPAQUE_ID_WINDOW 256
 
+/* The table has this many runs for each producer. Any may use more, until room runs out. */
+#define RUNS_PER_PRODUCER 16
+
 /* Entries whose sequences and indexes are both consecutive. Links are slots; zero is none. */
 struct run {
     uint64_t sequence;
@@ -26,7 +29,9 @@ struct producer {
     uint64_t id;
     uint64_t last_index;
     uint64_t settled_sequence; /* its runs up to here were dropped, as it had all their answers */
+    uint64_t lost_index;       /* and up to this index for lack of room */
     uint32_t oldest_run;
+    uint32_t found_run; /* where the latest search ended, as retries come in order */
     uint32_t newest_run;
     uint32_t run_count;
     uint32_t idler; /* these two order the producers by their latest entries */
@@ -51,10 +56,13 @@ struct producers {
     struct slots run_slots;
     uint32_t idlest;
     uint32_t busiest;
+    uint32_t thinned; /* no producer that is idler than this one has more than its share of runs */
+    uint64_t seed;
+    uint64_t steps; /* counts the runs that searches have looked at */
 };
 
-/* Room for that many producers, a power of two, and that many runs. False without the memory. */
-bool producers_open(struct producers *producers, uint32_t capacity, uint32_t run_capacity);
+/* `capacity` is a power of two. Clients must not know `seed`. False without the memory. */
+bool producers_open(struct producers *producers, uint32_t capacity, uint64_t seed);
 void producers_close(struct producers *producers);
 
 /* Starts over after entry `horizon`, knowing nothing of what came before. */
@@ -82,7 +90,7 @@ enum novelty {
     CLAIM_FORGOTTEN,
 };
 
-enum novelty producers_judge(const struct producers *producers, const struct claim *claim,
+enum novelty producers_judge(struct producers *producers, const struct claim *claim,
                              uint64_t *index);
 
 /* The flags by which the claim's record tells every member's table what to keep. */
@@ -95,8 +103,8 @@ void *producers_encode(const struct producers *producers, struct log_point commi
 bool producers_decode(struct producers *producers, struct log_point *commit, const void *bytes,
                       size_t length);
 
-/* For decoding. Both make room by forgetting the idlest producers; the first gives a slot. */
-uint32_t producers_admit(struct producers *producers, uint64_t id);
-void producers_add_run(struct producers *producers, uint32_t slot, struct run run);
+/* For decoding. The first makes that producer the busiest, and the second adds to the busiest. */
+struct producer *producers_admit(struct producers *producers, uint64_t id, bool opaque);
+void producers_add_run(struct producers *producers, struct run run);
 
 #endif

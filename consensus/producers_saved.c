@@ -17,6 +17,7 @@ struct saved_producer {
     uint64_t id;
     uint64_t last_index;
     uint64_t settled_sequence;
+    uint64_t lost_index;
     uint32_t run_count;
     uint32_t opaque;
 };
@@ -27,7 +28,7 @@ struct saved_run {
     uint64_t count;
 };
 
-_Static_assert(sizeof(struct saved_table) == 40 && sizeof(struct saved_producer) == 32 &&
+_Static_assert(sizeof(struct saved_table) == 40 && sizeof(struct saved_producer) == 40 &&
                    sizeof(struct saved_run) == 24,
                "these are stored formats");
 
@@ -40,8 +41,9 @@ static uint8_t *put(uint8_t *at, const void *layout, size_t size)
 static uint8_t *put_producer(uint8_t *at, const struct producers *producers,
                              const struct producer *producer)
 {
-    struct saved_producer saved = {producer->id, producer->last_index, producer->settled_sequence,
-                                   producer->run_count, producer->opaque};
+    struct saved_producer saved = {
+        producer->id,         producer->last_index, producer->settled_sequence,
+        producer->lost_index, producer->run_count,  producer->opaque};
     at = put(at, &saved, sizeof saved);
     for (uint32_t slot = producer->oldest_run; slot != 0; slot = producers->runs[slot].newer) {
         const struct run *run = &producers->runs[slot];
@@ -87,21 +89,20 @@ static bool take(struct source *source, void *layout, size_t size)
 static bool take_producer(struct producers *producers, struct source *source)
 {
     struct saved_producer saved;
-    if (!take(source, &saved, sizeof saved) || saved.run_count > producers->run_slots.capacity)
+    if (!take(source, &saved, sizeof saved))
         return false;
-    struct producer *producer = &producers->table[producers_admit(producers, saved.id)];
+    struct producer *producer = producers_admit(producers, saved.id, saved.opaque != 0);
     if (producer->run_count > 0)
         return false;
-    producer->opaque = saved.opaque != 0;
+    producer->lost_index = saved.lost_index;
     producer->settled_sequence = saved.settled_sequence;
     for (uint32_t i = 0; i < saved.run_count; i++) {
         struct saved_run run;
         if (!take(source, &run, sizeof run) || run.count == 0 || run.count > UINT32_MAX)
             return false;
-        producers_add_run(producers, producers->busiest,
-                          (struct run){.sequence = run.sequence,
-                                       .index = run.index,
-                                       .count = (uint32_t)run.count});
+        producers_add_run(producers, (struct run){.sequence = run.sequence,
+                                                  .index = run.index,
+                                                  .count = (uint32_t)run.count});
     }
     producer->last_index = saved.last_index;
     return true;

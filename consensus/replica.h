@@ -188,6 +188,7 @@ void replica_withdraw(struct replica *replica, const char *why);
 
 /* The rest are for a leader. Appends give false if the ring has no room now. */
 bool replica_append(struct replica *replica, struct record *record, struct slice payload);
+bool replica_has_room(const struct replica *replica, uint64_t entry_bytes);
 bool replica_append_trim(struct replica *replica, uint64_t oldest_index);
 
 /* Posts whatever each follower lacks and can take. */

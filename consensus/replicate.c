@@ -20,6 +20,11 @@ static bool has_room(const struct replica *replica, const struct record *record,
            (uncommitted <= log->ring.size / 4 || !record_has_entries(record));
 }
 
+bool replica_has_room(const struct replica *replica, uint64_t entry_bytes)
+{
+    return has_room(replica, &(struct record){.kind = RECORD_ENTRY}, record_size(entry_bytes));
+}
+
 /* A write's source must not change under it, and a commit never waits for a slow minority. */
 static void drop_overtaken_followers(struct replica *replica, uint64_t end)
 {

@@ -20,6 +20,12 @@ static bool await_commit(struct intake *intake, uint64_t index)
     return true;
 }
 
+static bool wait_for_room(struct node *node)
+{
+    node->steering.ring_was_full = true;
+    return false;
+}
+
 static bool add_to_log(struct intake *intake, const struct claim *claim)
 {
     struct node *node = intake->node;
@@ -31,6 +37,8 @@ static bool add_to_log(struct intake *intake, const struct claim *claim)
         .sequence = claim->sequence,
     };
     if ((intake->request.flags & REQUEST_BATCH) != 0) {
+        if (!replica_has_room(&node->replica, slice_length(payload)))
+            return wait_for_room(node);
         /* The client could change its memory between the check and the use. */
         slice_copy(node->batch, payload);
         payload = slice_of(node->batch, slice_length(payload));
@@ -41,16 +49,26 @@ static bool add_to_log(struct intake *intake, const struct claim *claim)
         record.flags |= ENTRY_FIELDS;
     }
     uint64_t index = node->replica.log.tail.index + 1;
-    if (replica_append(&node->replica, &record, payload))
-        return await_commit(intake, index);
-    node->steering.ring_was_full = true;
-    return false;
+    return replica_append(&node->replica, &record, payload) ? await_commit(intake, index)
+                                                            : wait_for_room(node);
+}
+
+/* A client that names what is still to come may know of a later leader. Rule 6 tells if it can. */
+static bool refuse(struct intake *intake, enum reply_status status, uint64_t named, uint64_t actual)
+{
+    if (named < actual)
+        return intake_answer_in_turn(intake, status, actual);
+    struct pending *run = intake_add_pending(intake, REQUEST_BARRIER);
+    run->status = status;
+    run->value = actual;
+    run->until = replica_begin_round(&intake->node->replica);
+    return true;
 }
 
 bool appends_take(struct intake *intake)
 {
-    const struct replica *replica = &intake->node->replica;
-    const struct log *log = &replica->log;
+    struct replica *replica = &intake->node->replica;
+    struct log *log = &replica->log;
     const struct request *request = &intake->request;
     struct claim claim = {request->producer, request->sequence, request->argument, request->count,
                           (request->flags & REQUEST_OPAQUE_ID) != 0};
@@ -61,9 +79,9 @@ bool appends_take(struct intake *intake)
     if (novelty == CLAIM_OUT_OF_ORDER)
         return intake_answer_in_turn(intake, REPLY_RETRY, 0);
     if (request->if_epoch != 0 && request->if_epoch != replica_promise(replica))
-        return intake_answer_in_turn(intake, REPLY_WRONG_EPOCH, replica_promise(replica));
+        return refuse(intake, REPLY_WRONG_EPOCH, request->if_epoch, replica_promise(replica));
     if ((request->flags & REQUEST_IF_LAST) != 0 && request->argument != log->tail.index)
-        return intake_answer_in_turn(intake, REPLY_WRONG_LAST, log->tail.index);
+        return refuse(intake, REPLY_WRONG_LAST, request->argument, log->tail.index);
     if (novelty == CLAIM_FORGOTTEN)
         return intake_answer_in_turn(intake, REPLY_FORGOTTEN, log->commit.index);
     return add_to_log(intake, &claim);

@@ -43,8 +43,7 @@ static int load_segments(struct node *node, const struct keep *kept, uint8_t *bu
     log->keep.stored = stored;
     log->synced = stored.position;
     node->disk.marked = min_u64(found->mark.position, stored.position);
-    node->disk.producers_from =
-        replay_producers(log, node->disk.store, buffer, 2 * disk_producers_gap(log));
+    node->disk.producers_from = replay_producers(log, node->disk.store, buffer);
     return replay_history(log, node->disk.store, buffer, error);
 }
 

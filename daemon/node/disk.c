@@ -10,6 +10,9 @@
 /* With nobody waiting for a sync, one is made after this many timeouts. */
 #define TIMEOUTS_PER_SYNC 4
 
+/* The table of producers is saved once in this much log, or once a ring if that is smaller. */
+#define PRODUCERS_GAP (16 * MIB)
+
 _Static_assert(NODE_FEED_BUFFERS == REPLICA_FEEDS, "one job for each feed");
 
 uint64_t disk_ceiling_for(uint64_t ceiling, uint64_t promise)
@@ -85,6 +88,8 @@ static void copy_done(struct node *node, struct disk_job *job)
 
     if (copy->history_saved)
         disk->saved_history = disk->copy_history;
+    if (copy->producers_saved)
+        disk->producers_from = copy->producers_at;
     bool is_void = log_copy_is_void(log);
     log->copying = false;
     if (job->result == STORE_OK && !is_void) {
@@ -178,13 +183,14 @@ static void add_producers_if_due(struct node *node, struct copy_order *copy)
         disk->producers_from = copy->from;
     struct log_point from = disk->producers_from;
     bool trimmed = copy->trim_index > from.index + 1;
-    bool far = log->commit.position >= from.position + disk_producers_gap(log);
+    bool far = log->commit.position >= from.position + min_u64(log->ring.size, PRODUCERS_GAP);
     if (disk->full || log->commit.position <= from.position ||
         !(trimmed || (far && copy->syncs > 0)))
         return;
     copy->producers = producers_encode(&log->producers, log->commit, &copy->producers_length);
     copy->syncs += copy->syncs == 0;
-    disk->producers_from = log->commit;
+    copy->producers_at = log->commit;
+    copy->trim_last = trimmed;
 }
 
 static void submit_copy(struct node *node)

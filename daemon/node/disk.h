@@ -17,10 +17,13 @@ struct copy_order {
     unsigned syncs;
     void *producers; /* NULL unless the table is to be saved */
     size_t producers_length;
+    struct log_point producers_at;
+    bool trim_last; /* the trim would spoil the saved table, so the new one goes first */
     uint64_t retain_bytes;
 
     /* Results. */
     bool history_saved;
+    bool producers_saved;
     struct log_point first;
     struct log_point retain_from;
 };
@@ -118,12 +121,6 @@ uint64_t disk_oldest_wanted(const struct node *node);
 
 /* Reads records for a follower that is behind. */
 void disk_fetch(void *context, size_t feed, struct log_point from, uint64_t limit);
-
-/* The table of producers is saved about once in this many bytes of log. */
-static inline uint64_t disk_producers_gap(const struct log *log)
-{
-    return min_u64(log->ring.size, 16 * MIB);
-}
 
 /* Rule 7: a ceiling that leaves room for many elections above `promise`. */
 uint64_t disk_ceiling_for(uint64_t ceiling, uint64_t promise);

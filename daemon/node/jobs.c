@@ -33,8 +33,11 @@ static enum store_result align_with_log(struct store *store, const struct copy_o
     return result;
 }
 
-static enum store_result trim(struct store *store, uint64_t index)
+static enum store_result trim(struct store *store, const struct copy_order *copy)
 {
+    uint64_t index = copy->trim_index;
+    if (copy->restart || index <= store_first(store).index + 1)
+        return STORE_OK;
     enum store_result result = sync_times(store, store_mark_holds_back_trim(store, index) ? 2 : 0);
     return result == STORE_OK ? store_trim(store, index) : result;
 }
@@ -48,25 +51,36 @@ static enum store_result append(struct store *store, const struct copy_order *co
     return sync_times(store, 2) == STORE_OK ? STORE_FULL : STORE_FAILED;
 }
 
-/* With no room for it, a restart only remembers fewer producers. */
-static enum store_result save_producers(struct store *store, const struct copy_order *copy)
+/* With no room for the table, a restart only remembers fewer producers. */
+static enum store_result append_and_save(struct store *store, struct copy_order *copy)
 {
-    enum store_result result = store_save_producers(
-        store, (struct store_history){copy->producers, copy->producers_length});
+    enum store_result result = append(store, copy);
+    if (result != STORE_OK || copy->producers == NULL)
+        return result;
+    result = store_save_producers(store,
+                                  (struct store_history){copy->producers, copy->producers_length});
+    copy->producers_saved = result == STORE_OK;
     return result == STORE_FULL ? STORE_OK : result;
+}
+
+/* The trim goes first if it may, or if it must: on a full disk it is what makes the room. */
+static enum store_result append_and_trim(struct store *store, struct copy_order *copy)
+{
+    if (copy->trim_last) {
+        enum store_result result = append_and_save(store, copy);
+        if (result != STORE_FULL)
+            return result == STORE_OK ? trim(store, copy) : result;
+    }
+    enum store_result result = trim(store, copy);
+    return result == STORE_OK ? append_and_save(store, copy) : result;
 }
 
 static enum store_result run_copy(struct store *store, struct copy_order *copy)
 {
     enum store_result result = copy->restart ? restart(store, copy) : align_with_log(store, copy);
     copy->history_saved = result == STORE_OK && copy->history != NULL;
-    /* Before the append, since on a full disk it is what makes the room. */
-    if (result == STORE_OK && !copy->restart && copy->trim_index > store_first(store).index + 1)
-        result = trim(store, copy->trim_index);
     if (result == STORE_OK)
-        result = append(store, copy);
-    if (result == STORE_OK && copy->producers != NULL)
-        result = save_producers(store, copy);
+        result = append_and_trim(store, copy);
 
     copy->first = store_first(store);
     copy->retain_from = copy->first;

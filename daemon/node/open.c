@@ -7,9 +7,6 @@
 
 #define DEFAULT_MAX_PRODUCERS 4096
 
-/* On average. One that has all it may in flight, with others' entries between, needs 16,384. */
-#define RUNS_PER_PRODUCER 16
-
 static struct fabric *fabric_of(void *context)
 {
     return ((struct node *)context)->fabric;
@@ -106,7 +103,7 @@ static bool allocate_buffers(struct node *node)
     size_t size = log_write_span(node->settings.max_entry_bytes);
     uint32_t producers =
         node->settings.max_producers != 0 ? node->settings.max_producers : DEFAULT_MAX_PRODUCERS;
-    if (!producers_open(&node->replica.log.producers, producers, RUNS_PER_PRODUCER * producers))
+    if (!producers_open(&node->replica.log.producers, producers, io_random(node)))
         return false;
     node->batch = malloc(size);
     node->reader.buffer = malloc(size);

@@ -1,6 +1,9 @@
 /* Start-up: brings what is worked out from the log up to the end of the segments. */
 #include "daemon/node/replay.h"
 
+/* How much of the log is read, at the least, for a table of producers that was not saved. */
+#define REACH_BYTES (32 * MIB)
+
 typedef void apply_record(struct log *log, struct log_point at, const struct record *record,
                           struct slice payload);
 
@@ -57,8 +60,7 @@ static bool continue_producers(struct log *log, struct store *store, struct log_
     return replay(log, store, from, buffer, apply_to_producers);
 }
 
-struct log_point replay_producers(struct log *log, struct store *store, uint8_t *buffer,
-                                  uint64_t reach)
+struct log_point replay_producers(struct log *log, struct store *store, uint8_t *buffer)
 {
     const struct store_found *found = store_found(store);
     struct log_point saved = {0};
@@ -68,7 +70,7 @@ struct log_point replay_producers(struct log *log, struct store *store, uint8_t 
         return saved;
 
     /* Without that, the table begins further on, and says so when it is asked about less. */
-    const struct log_point starts[] = {store_segment_before(store, reach), found->mark,
+    const struct log_point starts[] = {store_segment_before(store, REACH_BYTES), found->mark,
                                        log_stored(log)};
     for (const struct log_point *start = starts;; start++) {
         producers_restart(&log->producers, start->index);

@@ -9,10 +9,9 @@
 int replay_history(struct log *log, struct store *store, uint8_t *buffer, struct error *error);
 
 /*
- * Goes on from the saved table if that belongs to this log, and else starts `reach` bytes back.
+ * Goes on from the saved table if that belongs to this log, and else starts near its end.
  * Gives the point from which it read.
  */
-struct log_point replay_producers(struct log *log, struct store *store, uint8_t *buffer,
-                                  uint64_t reach);
+struct log_point replay_producers(struct log *log, struct store *store, uint8_t *buffer);
 
 #endif

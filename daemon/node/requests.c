@@ -218,8 +218,11 @@ bool requests_take(struct node *node, struct node_session *session)
         session->broken = "its request queue is garbled";
 
     struct intake intake = {.node = node, .session = session};
+    /* Searching the table of producers uses up the share too: a byte for each step. */
+    const uint64_t *steps = &node->replica.log.producers.steps;
+    uint64_t share_end = start + *steps + SHARE_BYTES;
     while (session->broken == NULL && session->seen - queue->position >= sizeof intake.request &&
-           queue->position - start < SHARE_BYTES) {
+           queue->position + *steps < share_end) {
         ring_read(&queue->ring, queue->position, &intake.request, sizeof intake.request);
         uint64_t size = sizeof intake.request + align8(intake.request.length);
         if (size > queue->ring.size)

@@ -51,10 +51,10 @@ def test_a_retry_is_known_after_every_kind_of_restart_and_after_a_trim(buried):
 
 
 def test_without_its_saved_table_a_member_says_forgotten_and_appends_nothing(buried):
-    fill(buried, "b", 4000, 4000)
+    fill(buried, "b", 16_000, 4000)  # beyond what a start reads back
     buried.stop()
     saved = buried.members[0].data_dir / "producers"
     saved.write_bytes(bytes(saved.stat().st_size))
     buried.start()
     assert attempt(buried)[0] == FORGOTTEN
-    assert buried.append("last") == [16_003]
+    assert buried.append("last") == [28_003]

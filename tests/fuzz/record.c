@@ -13,7 +13,6 @@
 
 /* So small that short inputs overflow the table. */
 #define PRODUCERS 4
-#define RUNS 8
 
 #define PREFIX_BYTES 2
 
@@ -34,7 +33,7 @@ struct state {
 static void state_open(struct state *state)
 {
     *state = (struct state){.tail.chain = 7};
-    fuzz_require(producers_open(&state->producers, PRODUCERS, RUNS));
+    fuzz_require(producers_open(&state->producers, PRODUCERS, 1));
 }
 
 static void state_close(struct state *state)
@@ -140,7 +139,7 @@ static void use(struct state *state)
 {
     check_reload(state, CHECKPOINT);
     check_reload(state, PRODUCER_TABLE);
-    for (uint64_t i = 1; i <= RUNS; i++) {
+    for (uint64_t i = 1; i <= 2 * (uint64_t)PRODUCERS; i++) {
         uint64_t index = 0;
         (void)producers_judge(&state->producers, &(struct claim){.producer = i, .sequence = i},
                               &index);

@@ -103,6 +103,8 @@ bool appends_draw(struct client *client)
         .sequence = client->drawn,
         .argument = atomic_load(&client->page.commit),
     };
+    if (world->opaque_ids && client->producer % 3 == 0)
+        append->request.flags |= REQUEST_OPAQUE_ID;
     if (one_in(agenda, 8))
         draw_batch(world, append);
     if (world->phase == PHASE_CHAOS && one_in(agenda, 16))

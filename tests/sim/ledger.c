@@ -87,7 +87,7 @@ static const char *commit_entries(struct ledger *ledger, struct ledger_record *r
         assert(index < LEDGER_RECORDS);
         ledger->entries[index] = record;
     }
-    return check_order(ledger, record);
+    return (record->header.flags & RECORD_OPAQUE_ID) != 0 ? NULL : check_order(ledger, record);
 }
 
 const char *ledger_commit(struct ledger *ledger, struct ledger_record *end)

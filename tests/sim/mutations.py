@@ -103,6 +103,9 @@ MUTATIONS = {
     "restart-forgets-producers": [
         Edit("daemon/node/replay.c", "if (record_has_entries(record))", "if (false)"),
     ],
+    "trim-before-saving-producers": [
+        Edit("daemon/node/disk.c", "copy->trim_last = trimmed;", ""),
+    ],
     "any-sequence-is-next": [
         Edit("consensus/producers.c", "claim->sequence - 1 == last", "true"),
     ],

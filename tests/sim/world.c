@@ -70,7 +70,8 @@ static void draw_cluster(struct world *world)
     world->settings.heartbeat_ns = MILLISECOND;
     world->settings.timeout_ns = draw_between(agenda, 3, 6) * MILLISECOND;
     world->settings.max_entry_bytes = draw_scale(agenda, 16, 4);
-    world->settings.max_producers = one_in(agenda, 2) ? 64 : 2U << draw_below(agenda, 3);
+    world->settings.max_producers =
+        one_in(agenda, 2) ? SIM_MANY_PRODUCERS : 2U << draw_below(agenda, 3);
     world->settings.retain_bytes = one_in(agenda, 3) ? draw_scale(agenda, 1000, 4) : 0;
     world->segment_bytes = draw_scale(agenda, 250, 7);
     world->disk_latency_ns = draw_scale(agenda, 20 * MICROSECOND, 7);
@@ -264,6 +265,11 @@ void world_run(uint64_t seed, bool verbose, struct tally *tally, uint64_t *diges
 {
     struct world *world = world_open(seed, verbose);
     struct agenda *agenda = &world->agenda;
+    world->roomy_disks = world->weights[FAULT_FULL_DISK] == 0;
+    /* An opaque id that was forgotten is appended twice by design. */
+    world->opaque_ids = world->settings.max_producers == SIM_MANY_PRODUCERS &&
+                        world->trim_odds == 0 && world->settings.retain_bytes == 0 &&
+                        world->weights[FAULT_FLIP] == 0;
     world_begin(world);
     agenda_run(agenda, draw_scale(agenda, 40 * MILLISECOND, one_in(agenda, 16) ? 4 : 2));
 

@@ -12,6 +12,7 @@
 #define SIM_CLIENTS LEDGER_CLIENTS
 #define SIM_QUEUE_BYTES 4096
 #define SIM_IN_FLIGHT 32
+#define SIM_MANY_PRODUCERS 512 /* more than a run has */
 
 enum fault {
     FAULT_KILL,
@@ -90,6 +91,7 @@ struct host {
 
     struct observed observed;
     uint64_t generation; /* when it last ran */
+    uint64_t may_forget; /* the producers of entries up to this one */
 };
 
 struct operation {
@@ -190,8 +192,10 @@ struct world {
     enum phase phase;
     uint16_t healthy; /* the members whose faults still heal */
     bool verbose;
-    bool forgers;  /* clients fill entries with look-alike records */
-    bool reckless; /* faults may leave no sound majority */
+    bool roomy_disks;
+    bool opaque_ids; /* some producers name their entries as Redis clients do */
+    bool forgers;    /* clients fill entries with look-alike records */
+    bool reckless;   /* faults may leave no sound majority */
     bool inner_pause;
     bool data_destroyed; /* a wipe, a flip or a hasty recovery: not even synced entries are safe */
     bool met[SIM_MEMBERS][SIM_MEMBERS];

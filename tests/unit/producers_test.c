@@ -2,15 +2,15 @@
 
 #include "tests/unit/core_support.h"
 
-#define PRODUCERS 4
-#define RUNS 300
+#define PRODUCERS 32
+#define RUNS ((uint64_t)PRODUCERS * RUNS_PER_PRODUCER)
 
 static struct producers table;
 static uint64_t last_index;
 
 static void setup(void)
 {
-    ck_assert(producers_open(&table, PRODUCERS, RUNS));
+    ck_assert(producers_open(&table, PRODUCERS, 1));
     last_index = 0;
 }
 
@@ -131,6 +131,63 @@ START_TEST(one_producer_that_overfills_the_table_is_never_appended_twice)
 }
 END_TEST
 
+START_TEST(a_cut_into_what_was_lost_for_room_leaves_it_forgotten)
+{
+    add(1, 1, 0);
+    for (uint32_t i = 0; i < 2 * RUNS; i++) {
+        last_index++;
+        add(1, i + 2, i);
+    }
+    cut(9);
+    ck_assert_int_eq(judge((struct claim){1, 5, .since = 1}), CLAIM_FORGOTTEN);
+    ck_assert_int_eq(judge(native(1, 7, 2)), CLAIM_OUT_OF_ORDER);
+}
+END_TEST
+
+START_TEST(crowded_producers_all_keep_their_latest_entries)
+{
+    for (uint64_t id = 1; id <= 100; id++) {
+        for (uint64_t producer = 1; producer <= PRODUCERS; producer++)
+            apply(opaque(producer, id));
+    }
+    for (uint64_t producer = 1; producer <= PRODUCERS; producer++) {
+        for (uint64_t id = 100; id > 100 - RUNS_PER_PRODUCER; id--)
+            ck_assert_uint_eq(index_of(opaque(producer, id)), (id - 1) * PRODUCERS + producer);
+    }
+}
+END_TEST
+
+START_TEST(an_idle_producer_gives_up_runs_before_a_busy_one)
+{
+    for (uint64_t producer = 1; producer <= 2; producer++) {
+        for (uint32_t i = 0; i < RUNS - RUNS_PER_PRODUCER; i++, last_index++)
+            add(producer, i + 1, i);
+    }
+    ck_assert_uint_ne(index_of(native(2, 1, 0)), 0);
+    ck_assert_int_eq(judge(native(1, 1, 0)), CLAIM_FORGOTTEN);
+    ck_assert_uint_ne(index_of(native(1, RUNS - RUNS_PER_PRODUCER, 0)), 0);
+}
+END_TEST
+
+START_TEST(retries_in_order_take_few_steps_each)
+{
+    for (uint32_t i = 0; i < RUNS; i++, last_index++)
+        add(1, i + 1, i);
+    for (uint64_t i = RUNS / 2; i <= RUNS; i++)
+        ck_assert_uint_eq(index_of(native(1, i, 0)), 2 * i - 1);
+    ck_assert_uint_le(table.steps, 2 * RUNS);
+}
+END_TEST
+
+START_TEST(an_opaque_and_a_native_producer_may_share_an_id)
+{
+    add(1, 5, 0);
+    apply(opaque(1, 2));
+    ck_assert_uint_eq(index_of(native(1, 5, 0)), 1);
+    ck_assert_int_eq(judge(opaque(1, 5)), CLAIM_NEW);
+}
+END_TEST
+
 START_TEST(a_cut_lets_the_lost_entries_in_again)
 {
     add(1, 1, 0);
@@ -218,6 +275,11 @@ int main(void)
     tcase_add_test(cases, producers_that_wait_for_each_answer_take_one_run_each);
     tcase_add_test(cases, the_idlest_producer_is_forgotten_and_told_so);
     tcase_add_test(cases, one_producer_that_overfills_the_table_is_never_appended_twice);
+    tcase_add_test(cases, a_cut_into_what_was_lost_for_room_leaves_it_forgotten);
+    tcase_add_test(cases, crowded_producers_all_keep_their_latest_entries);
+    tcase_add_test(cases, an_idle_producer_gives_up_runs_before_a_busy_one);
+    tcase_add_test(cases, retries_in_order_take_few_steps_each);
+    tcase_add_test(cases, an_opaque_and_a_native_producer_may_share_an_id);
     tcase_add_test(cases, a_cut_lets_the_lost_entries_in_again);
     tcase_add_test(cases, opaque_ids_come_in_any_order_and_have_a_window);
     tcase_add_test(cases, a_saved_table_comes_back_as_it_was_at_the_commit);
