@@ -109,7 +109,11 @@ def test_links_that_pass_only_small_packets_stop_nothing(on_network, narrowed):
     cluster = network.cluster
     leader = cluster.wait_leader()
     others = [member.index for member in cluster.members if member.index != leader]
-    with under_load(cluster, "a", others[1], PER_SECOND, padding=4000) as load:
+    with (
+        under_load(cluster, "a", others[1], PER_SECOND, padding=4000) as load,
+        # Entries that cannot reach the leader show it no fault, so it gets some of its own.
+        under_load(cluster, "b", leader, 10, padding=4000) as leaders_load,
+    ):
         for other in others[:narrowed]:
             network.cut(leader, other, SMALL_PACKET_BYTES)
             network.cut(other, leader, SMALL_PACKET_BYTES)
@@ -117,7 +121,7 @@ def test_links_that_pass_only_small_packets_stop_nothing(on_network, narrowed):
         network.heal()
     cluster.wait_settled()
     assert not load.failures()
-    audit(cluster, [load])
+    audit(cluster, [load, leaders_load])
 
 
 @pytest.mark.parametrize("away, back", [

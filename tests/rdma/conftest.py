@@ -17,6 +17,10 @@ from lab.switch import Switch
 
 CONNECT_METHODS = ["rdma_cm", "tcp"]
 
+# Cases of test_cluster.py that wait for --whole-matrix, by how their names end.
+LEFT_OUT = ("busy]", "adaptive]", "disk]", "3-freeze]", "3-stop]", "0-2]", "1-2]", "one link]",
+            "address]")
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--whole-matrix", action="store_true",
@@ -38,7 +42,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         if "make_spread" not in case:
             return bool(whole or not item.get_closest_marker("whole_matrix"))
         method = case.pop("make_spread")
-        if case.get("size", 3) != 3:
+        if case.get("size", 3) != 3 or (item.name.endswith(LEFT_OUT) and not whole):
             return False
         turn = turns.setdefault(f"{item.name.partition('[')[0]} {case}", len(turns))
         return bool(whole or method == CONNECT_METHODS[turn % len(CONNECT_METHODS)])
@@ -106,8 +110,9 @@ def make_spread(request: pytest.FixtureRequest,
     """make_spread(timeout, **settings) gives a started cluster on verbs."""
     clusters: list[Spread] = []
 
-    def make(timeout: float, **settings: object) -> Spread:
-        cluster = Spread(hosts, timeout, ["[verbs]", f"connect = {request.param}"], **settings)
+    def make(timeout: float, may_fall_back: bool = False, **settings: object) -> Spread:
+        connect = "auto" if may_fall_back and request.param == "rdma_cm" else request.param
+        cluster = Spread(hosts, timeout, ["[verbs]", f"connect = {connect}"], **settings)
         clusters.append(cluster)
         details = cluster.wait_status(cluster.start())["fabric_details"]
         assert f"connect {request.param}" in details
@@ -127,8 +132,11 @@ def on_fabric(make_spread: Callable[..., Spread]) -> Callable[..., Spread]:
 
 
 @pytest.fixture
-def on_network(switch: Switch,
+def on_network(request: pytest.FixtureRequest, switch: Switch,
                make_spread: Callable[..., Spread]) -> Iterator[Callable[[float], SpreadNetwork]]:
+    # Soft-RoCE's connection manager stops for good if it sends while its interface is down. Links
+    # that began through it can then come back only as they do under `auto`, over TCP.
+    may_fall_back = request.node.name.endswith("interface]")
     with contextlib.ExitStack() as cleanup:
         yield lambda timeout: cleanup.enter_context(
-            contextlib.closing(SpreadNetwork(make_spread(timeout), switch)))
+            contextlib.closing(SpreadNetwork(make_spread(timeout, may_fall_back), switch)))

@@ -73,7 +73,7 @@ class Member:
 
     def status(self) -> Status | None:
         """Its own view, or None if it does not answer."""
-        _, output = self.host.attempt(self.command("--json", "status"))
+        _, output = self.host.attempt(self.command("--json", "--node", str(self.index), "status"))
         if not self.daemon.running():
             raise LabError(f"member {self.index} ended with status {self.daemon.status}")
         return dict(json.loads(output.splitlines()[0])) if output.startswith("{") else None
