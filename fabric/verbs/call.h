@@ -1,6 +1,9 @@
 /*
  * One link's connection through the connection manager. The member with the higher index invites
  * the other over the set-up channel, and takes only the call that repeats the invitation's token.
+ *
+ * Both hang up as soon as they have the path. Hanging up sends a packet, and a link often ends just
+ * when there is no route: Soft-RoCE then fails the manager's own queue pair, for the whole host.
  */
 #ifndef BATON_FABRIC_VERBS_CALL_H
 #define BATON_FABRIC_VERBS_CALL_H

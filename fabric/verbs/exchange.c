@@ -26,6 +26,7 @@ static void prove_if_ready(struct verbs_link *link)
 {
     if (link->state != VERBS_LINK_WAITING || !link->peer_ready)
         return;
+    verbs_call_close(&link->call);
     link->state = VERBS_LINK_PROVING;
     verbs_control_read(&link->control, link->hello.proof, VERBS_PROOF_BYTES);
 }
@@ -74,22 +75,19 @@ static int give_up_call(struct verbs_link *link, const char *why, struct error *
     return may_use_tcp(link) ? 0 : error_set(error, "rdma_cm: %s", why);
 }
 
-/* Until the link is connected the caller alone decides, so that the two ends cannot disagree. */
+/* The caller alone decides that a call has failed, so that the two ends cannot disagree. */
 static void lose_call(struct verbs_link *link, const char *why)
 {
-    struct error error;
-    if (link->state != VERBS_LINK_CALLING) {
-        error_set(&error, "rdma_cm: %s", why);
-        verbs_link_fail(link, error.text);
-    } else if (is_caller(link)) {
-        struct verbs_no_call message = {.header = verbs_header_of(VERBS_WIRE_NO_CALL)};
-        text_append(message.why, sizeof message.why, "%s", why);
-        verbs_link_tell(link, &message, sizeof message);
-        if (give_up_call(link, why, &error) != 0)
-            verbs_link_fail(link, error.text);
-    } else {
+    if (link->state != VERBS_LINK_CALLING || !is_caller(link)) {
         verbs_call_close(&link->call);
+        return;
     }
+    struct verbs_no_call message = {.header = verbs_header_of(VERBS_WIRE_NO_CALL)};
+    text_append(message.why, sizeof message.why, "%s", why);
+    verbs_link_tell(link, &message, sizeof message);
+    struct error error;
+    if (give_up_call(link, why, &error) != 0)
+        verbs_link_fail(link, error.text);
 }
 
 static int check_hello(const struct verbs_link *link, struct error *error)

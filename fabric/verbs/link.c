@@ -146,21 +146,23 @@ void verbs_link_read_beat(struct verbs_link *link)
         verbs_control_read(&link->control, link->hello.beacon, sizeof(struct beacon));
 }
 
-/* Our read shows that large packets come in, and only the peer's that they go out. */
 void verbs_link_complete(struct verbs_link *link, const struct ibv_wc *completion)
 {
-    if (verbs_work_kind(completion->wr_id) == VERBS_WORK_WRITE) {
+    if (verbs_work_kind(completion->wr_id) == VERBS_WORK_WRITE)
         verbs_writer_complete(&link->writer, completion);
-        return;
-    }
-    verbs_control_complete(&link->control, completion);
-    if (link->state == VERBS_LINK_PROVING && link->control.has_read) {
-        link->control.has_read = false;
-        link->proved = true;
-        verbs_link_signal(link, VERBS_WIRE_PROVED);
-    }
+    else
+        verbs_control_complete(&link->control, completion);
 }
 
+/* Left to next(), since an owner that is about to sleep would not expect a message to carry. */
+static void announce_proof(struct verbs_link *link)
+{
+    link->control.has_read = false;
+    link->proved = true;
+    verbs_link_signal(link, VERBS_WIRE_PROVED);
+}
+
+/* Our read shows that large packets come in, and only the peer's that they go out. */
 static bool is_proved(const struct verbs_link *link)
 {
     return link->state == VERBS_LINK_PROVING && link->proved && link->peer_proved;
@@ -211,6 +213,8 @@ bool verbs_link_next(struct verbs_link *link, struct fabric_event *event)
     struct verbs_control *control = &link->control;
     if (link->state == VERBS_LINK_UP && control->released != control->taken)
         verbs_control_release(control);
+    if (link->state == VERBS_LINK_PROVING && control->has_read)
+        announce_proof(link);
     if (!verbs_link_has_event(link))
         return false;
 

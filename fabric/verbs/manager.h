@@ -1,8 +1,8 @@
 /*
  * The RDMA connection manager: one channel for its events, and the port on which calls are taken.
  *
- * It only finds paths and tracks connections. Queue pairs are made on the adapter's own context,
- * and never handed to it, so that no event of its can change who may write.
+ * It only finds paths. Queue pairs are made on the adapter's own context, and
+ * never handed to it, so that no event of its can change who may write.
  */
 #ifndef BATON_FABRIC_VERBS_MANAGER_H
 #define BATON_FABRIC_VERBS_MANAGER_H

@@ -90,7 +90,7 @@ struct rdma_event_channel *quirky_rdma_create_event_channel(void)
 int quirky_rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 {
     int status = real_rdma_get_cm_event(channel, event);
-    if (status == 0 && has("failing-over") && (*event)->event == RDMA_CM_EVENT_DISCONNECTED)
+    if (status == 0 && has("failing-over") && (*event)->event == RDMA_CM_EVENT_REJECTED)
         (*event)->event = RDMA_CM_EVENT_ADDR_CHANGE;
     return status;
 }

@@ -12,7 +12,7 @@
  * "short-queues"     takes 200 requests in a queue
  * "endless-retries"  never gives up on a request
  * "no-manager"       has no connection manager
- * "failing-over"     reports a change of address, as a bond does, in place of a hang-up
+ * "failing-over"     reports a change of address, as a bond does, in place of a rejection
  */
 extern const char *quirk;
 

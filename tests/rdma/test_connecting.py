@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from lab.probe import Probe
+from lab.probe import Probe, await_gid
 
 INVITATION = 5
 # Offsets in it.
@@ -19,6 +19,19 @@ def in_invitation(offset, replacement):
             return message
         return message[:offset] + replacement + message[offset + len(replacement):]
     return alter
+
+
+def exchange_hellos(near, far):
+    ends = [(near, far), (far, near)]
+    for one, other in ends:
+        one.command("connect", other.index)
+    for one, other in ends:
+        other.command("setup", one.index, data=one.expect("setup", other))
+
+
+def await_invitation(near, far):
+    exchange_hellos(near, far)
+    return bytes.fromhex(far.expect("setup", near))
 
 
 def assert_usable(near, far):
@@ -45,7 +58,7 @@ def test_an_end_on_auto_follows_its_peer(guests, options, own_ending, method):
     near.connect(far)
     assert near.details.endswith(own_ending)
     assert ("member 0: tcp" in far.details) == (method == "tcp")
-    assert len(connections(far)) == (method == "rdma_cm")
+    assert connections(far) == []
     assert_usable(near, far)
 
 
@@ -92,11 +105,7 @@ def test_a_call_without_an_answer_is_given_up_while_other_links_work(guests, swi
     near, far = Probe(guests[0], 0, connect="rdma_cm"), Probe(guests[1], 1)
     other = Probe(guests[2], 2)
     switch.cut(0, 1)
-    near.command("connect", far.index)
-    far.command("connect", near.index)
-    far.command("setup", near.index, data=near.expect("setup", far))
-    for _message in ("hello", "invitation"):
-        near.command("setup", far.index, data=far.expect("setup", near))
+    near.command("setup", far.index, data=await_invitation(near, far).hex())
 
     near.connect(other)
     assert_usable(near, other)
@@ -105,17 +114,29 @@ def test_a_call_without_an_answer_is_given_up_while_other_links_work(guests, swi
     assert "no answer" in near.expect("down", far)
 
 
-def test_a_hang_up_ends_the_link_and_a_change_of_address_ends_all(hosts):
+def test_a_change_of_address_ends_every_link(hosts):
     near, far = Probe(hosts[0], 0, quirk="failing-over"), Probe(hosts[1], 1)
     other = Probe(hosts[2], 2)
-    near.connect(far)
     near.connect(other)
-    far.command("disconnect", near.index)
+    invitation = await_invitation(near, far)
+    near.command("setup", far.index, data=in_invitation(REQUEST_TOKEN, bytes(8))(invitation).hex())
     assert "address moved" in near.expect("down", other)
-    assert other.expect("down", near) == "rdma_cm: the peer hung up"
     near.disconnect(other)
     near.connect(other)
     assert near.details.endswith("connect rdma_cm")
+
+
+def test_the_manager_still_works_after_a_link_ended_with_the_interface_down(guests):
+    near, far = Probe(guests[0], 0, connect="rdma_cm"), Probe(guests[1], 1)
+    near.connect(far)
+    guests[0].run("ip link set eth0 down")
+    try:
+        near.disconnect(far)
+    finally:
+        guests[0].run("ip link set eth0 up; "
+                      "until grep -q ACTIVE /sys/class/infiniband/rxe0/ports/1/state; do :; done")
+        await_gid(guests[0], "rxe0", guests[0].address)
+    near.connect(far)
 
 
 def test_an_ethernet_address_is_looked_for_in_the_background(guests):
@@ -136,11 +157,14 @@ def test_an_ethernet_address_is_looked_for_in_the_background(guests):
 
 
 def test_a_link_that_loses_large_packets_one_way_is_up_at_neither_end(guests, switch):
-    near, far = Probe(guests[0], 0), Probe(guests[1], 1)
+    near, far = Probe(guests[0], 0, connect="tcp"), Probe(guests[1], 1)
     switch.cut(0, 1, above_bytes=700)
-    outcomes = near.try_connect(far)
-    assert outcomes[0] == "rdma_cm: the peer hung up"
-    assert "passes RDMA packets of 1024 bytes, or lower mtu" in outcomes[1]
+    exchange_hellos(near, far)
+    far.command("setup", near.index, data=near.expect("setup", far))  # ready
+    near.command("setup", far.index, data=far.expect("setup", near))
+    far.command("setup", near.index, data=near.expect("setup", far))  # proved
+    assert "passes RDMA packets of 1024 bytes, or lower mtu" in far.expect("down", near)
+    assert near.command("send", far.index, 0, 1) == "0"
 
     near.disconnect(far)
     smaller = Probe(guests[0], 0, mtu=512)

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from lab.host import wait_until
-from lab.probe import Probe, probe_words
+from lab.probe import Probe, await_gid, probe_words
 
 MIB = 1 << 20
 METHODS = ["rdma_cm", "tcp"]
@@ -21,13 +21,6 @@ def changed(host, change, undo):
     finally:
         host.tidy()
         host.run(undo)
-
-
-def await_gid(host, device, address):
-    """The kernel fills GID tables in the background."""
-    tail = "%02x%02x:%02x%02x" % tuple(int(part) for part in address.split("."))
-    table = f"/sys/class/infiniband/{device}/ports/1/gids"
-    host.run(f"until grep -qs ffff:{tail} {table}/? ; do :; done", timeout=20)
 
 
 def refusal(host, before=(), **options):

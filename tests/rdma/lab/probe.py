@@ -26,6 +26,13 @@ def probe_words(host: Host, index: int, address: str | None = None, **options: o
             *(f"{name}={value}" for name, value in options.items())]
 
 
+def await_gid(host: Host, device: str, address: str) -> None:
+    """The kernel fills GID tables in the background."""
+    tail = "%02x%02x:%02x%02x" % tuple(int(part) for part in address.split("."))
+    table = f"/sys/class/infiniband/{device}/ports/1/gids"
+    host.run(f"until grep -qs ffff:{tail} {table}/? ; do :; done", timeout=20)
+
+
 class Probe:
     def __init__(self, host: Host, index: int, address: str | None = None,
                  before: Sequence[str] = (), **options: object) -> None:
