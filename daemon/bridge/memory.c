@@ -135,12 +135,24 @@ void memory_forget(struct visitor *visitor)
     visitor->bridge->reply_bytes -= visitor->reply_bytes;
 }
 
+/* If its oldest request is whole, it is the cluster that is slow, and closing it would not help. */
+static bool owes_bytes(const struct visitor *visitor)
+{
+    const struct queue *queue = &visitor->inner->requests;
+    uint64_t arrived = queue->position - visitor->requests_consumed;
+    struct request oldest;
+    if (arrived < sizeof oldest)
+        return true;
+    ring_read(&queue->ring, visitor->requests_consumed, &oldest, sizeof oldest);
+    return arrived < sizeof oldest + align8(oldest.length);
+}
+
 const char *memory_objection(const struct visitor *visitor, uint64_t now_ns)
 {
     const struct bridge *bridge = visitor->bridge;
     if (bridge->short_of_room && visitor->request_bytes > NETWORK_ASSURED_BYTES &&
-        now_ns >= visitor->requests_moved_ns + REQUEST_STALL_NS)
-        return "its requests are stuck, and others need the room";
+        now_ns >= visitor->requests_moved_ns + REQUEST_STALL_NS && owes_bytes(visitor))
+        return "it does not finish its request, and others need the room";
     bool replies_press = bridge->short_of_reply_room || bridge->reply_bytes > SHARED_REPLY_BYTES;
     if (replies_press && visitor->unsent_bytes > NETWORK_ASSURED_BYTES &&
         now_ns >= visitor->replies_moved_ns + REPLY_STALL_NS)

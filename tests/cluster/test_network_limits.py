@@ -2,6 +2,7 @@
 
 import contextlib
 import resource
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -144,4 +145,24 @@ def test_stalled_uploads_hold_up_only_large_entries_and_not_for_long(make_cluste
     assert small.take_reply() == (0, 1)
     large.send(request(APPEND, bytes(MIB)))
     assert large.take_reply() == (0, 2)
-    member.wait_log("its requests are stuck")
+    member.wait_log("it does not finish its request")
+
+
+def test_uploads_that_a_stalled_cluster_holds_up_are_not_closed(make_cluster, connect):
+    cluster = make_cluster(3, ring_size="2MiB", timeout="100s", durability="disk")
+    leader = cluster.members[cluster.wait_leader()]
+    followers = cluster.followers()
+    staller = connect(leader).enter()
+    staller.socket.sendall(frame(DATA, request(APPEND, bytes(MIB)))[:KIB])
+    for follower in followers:
+        follower.freeze()
+    clients = [connect(leader).enter() for _ in range(30)]
+    with ThreadPoolExecutor(len(clients)) as pool:
+        sends = [pool.submit(client.send, request(APPEND, bytes(MIB))) for client in clients]
+        staller.await_end()
+        time.sleep(0.5)  # so that they too have been held up for as long as it was allowed
+        for follower in followers:
+            follower.thaw()
+        for send in sends:
+            send.result()
+    assert sorted(client.take_reply() for client in clients) == [(0, n + 1) for n in range(30)]
