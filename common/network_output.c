@@ -5,15 +5,16 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
-#include "common/invariant.h"
-
 #define KEEPALIVE_IDLE_S 30
 #define KEEPALIVE_EVERY_S 10
 #define KEEPALIVE_PROBES 3
 
 void network_output_raw(struct network_output *output, const void *bytes, size_t length)
 {
-    assert(length <= sizeof output->bytes - output->length && output->position == output->end);
+    output->overrun |=
+        length > sizeof output->bytes - output->length || output->position != output->end;
+    if (output->overrun)
+        return;
     if (length > 0)
         memcpy(output->bytes + output->length, bytes, length);
     output->length += length;
@@ -38,6 +39,10 @@ void network_output_data(struct network_output *output, struct parcel parcel)
 
 bool network_output_flush(struct network_output *output, int socket, const struct ring *data)
 {
+    if (output->overrun) {
+        errno = ENOBUFS;
+        return false;
+    }
     if (network_output_is_idle(output))
         return true;
     struct slice rest = slice_of(NULL, 0);

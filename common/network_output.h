@@ -11,6 +11,7 @@ struct network_output {
     size_t written;
     uint64_t position; /* what is left of the DATA frame */
     uint64_t end;
+    bool overrun; /* a frame had no room, which breaks the connection: the library never aborts */
 };
 
 /* Only then may the next lot of frames be added. */
