@@ -182,7 +182,8 @@ static void add_producers_if_due(struct node *node, struct copy_order *copy)
     if (copy->restart)
         disk->producers_from = copy->from;
     struct log_point from = disk->producers_from;
-    bool trimmed = copy->trim_index > from.index + 1;
+    /* Records that take no index may follow that point, and be trimmed with it. */
+    bool trimmed = copy->trim_index > max_u64(from.index, log->first.index + 1);
     bool far = log->commit.position >= from.position + min_u64(log->ring.size, PRODUCERS_GAP);
     if (disk->full || log->commit.position <= from.position ||
         !(trimmed || (far && copy->syncs > 0)))

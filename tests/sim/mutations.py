@@ -122,10 +122,11 @@ LIKELY_SEEDS = {
 }
 
 
-def compile_files(tree: Path, sources: list[Path]) -> None:
+def build_simulator(tree: Path, sources: list[Path]) -> None:
     for source in sources:
         subprocess.run([*COMPILE, "-c", source, "-o", source.with_suffix(".o")], cwd=tree,
                        check=True)
+    subprocess.run([*COMPILE, *tree.rglob("*.o"), "-o", "sim"], cwd=tree, check=True)
 
 
 def make_base(tree: Path) -> None:
@@ -134,7 +135,7 @@ def make_base(tree: Path) -> None:
         for source in (ROOT / folder).glob("*.[ch]"):
             shutil.copy(source, tree / folder)
     (tree / "tests/sim/conformance_test.c").unlink()
-    compile_files(tree, [source for pattern in SOURCES for source in tree.glob(pattern)])
+    build_simulator(tree, [source for pattern in SOURCES for source in tree.glob(pattern)])
 
 
 def apply(tree: Path, edit: Edit) -> Path:
@@ -162,10 +163,12 @@ def find_unsafety(tree: Path, seed: int, last: int) -> str:
 def is_caught(base: Path, name: str) -> bool:
     tree = base.with_name(name)
     shutil.copytree(base, tree)
-    compile_files(tree, [apply(tree, edit) for edit in MUTATIONS[name]])
-    subprocess.run([*COMPILE, *tree.rglob("*.o"), "-o", "sim"], cwd=tree, check=True)
+    build_simulator(tree, [apply(tree, edit) for edit in MUTATIONS[name]])
     likely = LIKELY_SEEDS.get(name, 1)
     violation = find_unsafety(tree, likely, likely) or find_unsafety(tree, 1, MAX_SEEDS)
+    for seed in re.findall(r"^VIOLATION in seed (\d+)", violation):
+        if find_unsafety(base, int(seed), int(seed)):
+            sys.exit(f"{name}: seed {seed} fails without the mutation too")
     print(f"{name}: {violation or f'NOT CAUGHT in {MAX_SEEDS} seeds'}", flush=True)
     return bool(violation)
 
