@@ -66,10 +66,11 @@ def test_lost_leaders_lose_nothing(on_fabric, fault, timeout, size):
     """One after another, as many go as a majority can spare. With none to spare, it returns."""
     cluster = on_fabric(size, timeout=timeout)
     spare = (size - 1) // 2
-    # The highest index is the last to campaign, so this load's member stays.
     with under_load(cluster, "a", size - 1, PER_SECOND) as load:
         lost = []
         for _ in range(max(spare, 1)):
+            if spare and cluster.wait_leader() == size - 1:  # the load needs that member
+                cluster.transfer(cluster.awake()[0].index)
             lost.append(cluster.members[cluster.wait_leader()])
             getattr(lost[-1], fault)()
             if spare:
