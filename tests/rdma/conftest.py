@@ -110,9 +110,8 @@ def make_spread(request: pytest.FixtureRequest,
     """make_spread(timeout, **settings) gives a started cluster on verbs."""
     clusters: list[Spread] = []
 
-    def make(timeout: float, may_fall_back: bool = False, **settings: object) -> Spread:
-        connect = "auto" if may_fall_back and request.param == "rdma_cm" else request.param
-        cluster = Spread(hosts, timeout, ["[verbs]", f"connect = {connect}"], **settings)
+    def make(timeout: float, **settings: object) -> Spread:
+        cluster = Spread(hosts, timeout, ["[verbs]", f"connect = {request.param}"], **settings)
         clusters.append(cluster)
         details = cluster.wait_status(cluster.start())["fabric_details"]
         assert f"connect {request.param}" in details
@@ -132,11 +131,8 @@ def on_fabric(make_spread: Callable[..., Spread]) -> Callable[..., Spread]:
 
 
 @pytest.fixture
-def on_network(request: pytest.FixtureRequest, switch: Switch,
+def on_network(switch: Switch,
                make_spread: Callable[..., Spread]) -> Iterator[Callable[[float], SpreadNetwork]]:
-    # Soft-RoCE's connection manager stops for good if it sends while its interface is down. Links
-    # that began through it can then come back only as they do under `auto`, over TCP.
-    may_fall_back = request.node.name.endswith("interface]")
     with contextlib.ExitStack() as cleanup:
         yield lambda timeout: cleanup.enter_context(
-            contextlib.closing(SpreadNetwork(make_spread(timeout, may_fall_back), switch)))
+            contextlib.closing(SpreadNetwork(make_spread(timeout), switch)))

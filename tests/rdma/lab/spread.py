@@ -169,7 +169,7 @@ class SpreadNetwork:
         for index in list(self._changed):
             self.ip(index, "link set eth0 up")
             self.ip(index, "address replace {}/24 dev eth0")
-            # Or the device's connection manager may stay dead: see on_network in conftest.py.
+            # Soft-RoCE's connection manager stays dead if it sent while the interface was down.
             member = self.cluster.members[index]
             member.kill()
             member.host.run("rdma link delete rxe0 && rdma link add rxe0 type rxe netdev eth0")
