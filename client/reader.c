@@ -101,7 +101,7 @@ static bool has_reason_to_wait(const struct baton_reader *reader)
 static bool should_check_generation(const struct baton_reader *reader)
 {
     const struct route *route = &reader->client->route;
-    return reader->follows && reader->has_generation && route_is_steady(route) &&
+    return reader->has_generation && route_is_steady(route) &&
            route->current->epoch != reader->heard_epoch;
 }
 
@@ -110,7 +110,8 @@ static void check_generation_if_idle(struct baton_reader *reader, uint64_t now_n
 {
     struct baton *client = reader->client;
     const struct request *request = &client->query.request;
-    if (request->kind != REQUEST_READ || request->flags != 0 || !should_check_generation(reader)) {
+    if (!reader->follows || request->kind != REQUEST_READ || request->flags != 0 ||
+        !should_check_generation(reader)) {
         reader->check_at_ns = BATON_FOREVER;
     } else if (reader->check_at_ns == BATON_FOREVER) {
         reader->check_at_ns = now_ns + PATIENCE_CHECK_NS;
@@ -236,7 +237,9 @@ static bool is_at_end(const struct baton_reader *reader)
 /* Takes one step towards having an entry at hand. */
 static enum baton_code fetch(struct baton_reader *reader, uint64_t until_ns)
 {
-    if (is_at_end(reader))
+    /* A log that was replaced by a shorter one must not pass for one with nothing new. */
+    bool at_end = is_at_end(reader);
+    if (at_end && reader->client->query.state == QUERY_NONE && !should_check_generation(reader))
         return BATON_END;
     if (!reader->has_bound) {
         enum baton_code code =
@@ -246,12 +249,13 @@ static enum baton_code fetch(struct baton_reader *reader, uint64_t until_ns)
     }
     /* An entry that was found damaged exists, so a member that lags must not end the read. */
     bool may_end = reader->stale && !reader->follows && reader->damaged_at == 0;
+    bool checks = at_end || (reader->follows && should_check_generation(reader));
     struct request read = {
         .kind = REQUEST_READ,
-        .flags = may_end || should_check_generation(reader) ? REQUEST_NO_WAIT : 0,
+        .flags = may_end || checks ? REQUEST_NO_WAIT : 0,
         .argument = reader->next,
     };
-    enum baton_code code = ask(reader, &read, reader->next > reader->bound, until_ns);
+    enum baton_code code = ask(reader, &read, !at_end && reader->next > reader->bound, until_ns);
     return code == BATON_OK ? take_batch(reader) : code;
 }
 

@@ -257,6 +257,31 @@ START_TEST(a_recovery_stops_only_a_reader_that_has_had_entries)
 }
 END_TEST
 
+START_TEST(a_pass_with_nothing_new_asks_for_the_generation_in_each_new_epoch)
+{
+    open_reader(0, 0);
+    answer_barrier(2);
+    serve(first, 1, 2);
+    expect_entries(1, 2);
+    ck_assert_int_eq(next(PATIENCE_NS), BATON_END);
+
+    fake_set_epoch(first, reign(2, 0));
+    answer_barrier(2);
+    serve(first, 3, 1);
+    ck_assert_int_eq(next(PATIENCE_NS), BATON_END);
+    answer_barrier(2);
+    ck_assert_int_eq(next(PATIENCE_NS), BATON_END);
+
+    fake_set_epoch(first, reign(3, 0));
+    generation = 1;
+    for (int pass = 0; pass < 2; pass++) {
+        answer_barrier(1);
+        refuse(3, REPLY_OK, 3);
+        ck_assert_int_eq(next(PATIENCE_NS), BATON_LOG_REPLACED);
+    }
+}
+END_TEST
+
 START_TEST(damage_is_reported)
 {
     open_reader(3, 0);
@@ -337,6 +362,7 @@ int main(void)
     tcase_add_test(cases, a_member_that_never_serves_a_committed_entry_times_out);
     tcase_add_test(cases, trimmed_entries_are_skipped_only_before_the_first);
     tcase_add_test(cases, a_recovery_stops_only_a_reader_that_has_had_entries);
+    tcase_add_test(cases, a_pass_with_nothing_new_asks_for_the_generation_in_each_new_epoch);
     tcase_add_test(cases, damage_is_reported);
     tcase_add_test(cases, damage_sends_a_reader_to_each_other_member_once);
     tcase_add_loop_test(cases, a_garbled_batch_is_fetched_again, 0, 6);
