@@ -9,7 +9,9 @@
 #include <unistd.h>
 
 #include "client/cli/job.h"
+#include "client/cli/turn.h"
 #include "common/clock.h"
+#include "common/member.h"
 
 #define LOOK_EVERY_MS 50
 #define LOOK_WHILE_STOPPING_MS 2
@@ -34,6 +36,8 @@ struct post {
     bool dismissed;
 
     enum stage stage;
+    struct turn turn;
+    uint64_t waited_epoch; /* the latest in which another keeper had the turn */
     struct job job;
     uint64_t epoch;       /* of the job */
     uint64_t spent_epoch; /* the latest in which it exited by itself, or could not start */
@@ -61,12 +65,18 @@ static void take_orders(struct post *post)
 static void start(struct post *post, uint64_t epoch)
 {
     post->epoch = epoch;
-    if (job_start(&post->job, post->words, epoch)) {
+    pid_t other = turn_take(&post->turn, epoch_owner(epoch));
+    if (other != 0) {
+        if (post->waited_epoch != epoch)
+            report(post, KEEPER_WAITING, other);
+        post->waited_epoch = epoch;
+    } else if (job_start(&post->job, post->words, epoch)) {
         post->stage = STAGE_RUNNING;
         report(post, KEEPER_STARTED, post->job.group);
     } else {
         post->spent_epoch = epoch;
         report(post, KEEPER_CANNOT_START, errno);
+        turn_give_back(&post->turn);
     }
 }
 
@@ -78,6 +88,7 @@ static void reap(struct post *post)
     if (!gone)
         return;
     post->stage = STAGE_IDLE;
+    turn_give_back(&post->turn);
     report(post, post->spent_epoch == post->epoch ? KEEPER_EXITED : KEEPER_STOPPED,
            post->job.status);
 }
@@ -110,6 +121,7 @@ static _Noreturn void keep(struct post *post)
 {
     if (setsid() < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         _exit(1);
+    turn_open(&post->turn, post->words);
     while (!post->dismissed || post->stage != STAGE_IDLE) {
         struct pollfd orders = {.fd = post->dismissed ? -1 : post->socket, .events = POLLIN};
         (void)poll(&orders, 1,

@@ -22,6 +22,7 @@ struct keeper {
 
 enum keeper_event {
     KEEPER_NO_NEWS,
+    KEEPER_WAITING,      /* value: the pid of another keeper, which runs the same command */
     KEEPER_STARTED,      /* value: the command's pid */
     KEEPER_CANNOT_START, /* value: an errno. That epoch gets no other run */
     KEEPER_KILLING,      /* the grace time is over */

@@ -89,6 +89,10 @@ static bool take_reports(struct lead *lead)
     for (;;) {
         struct keeper_report report = keeper_hear(&lead->keeper);
         switch (report.event) {
+        case KEEPER_WAITING:
+            complain("waiting for the same command to end under process %d, of another baton lead",
+                     report.value);
+            break;
         case KEEPER_STARTED:
             complain("started %s for epoch %" PRIu64 ", as process %d", lead->name, report.epoch,
                      report.value);

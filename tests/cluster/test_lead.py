@@ -23,6 +23,12 @@ trap - TERM
 echo "start $BATON_EPOCH $BATON_NODE $$ $!" >> journal
 wait
 """
+SLOW_TO_STOP = """
+trap 'echo "stopping $BATON_EPOCH" >> journal' TERM
+echo "start $BATON_EPOCH $$" >> journal
+while [ ! -e release ] && [ $((ticks += 1)) -lt 6000 ]; do sleep 0.1; done
+echo "stop $BATON_EPOCH" >> journal
+"""
 
 
 def has_ended(pid):
@@ -142,6 +148,24 @@ def test_the_command_stops_when_baton_is_suspended_or_killed(alone, start_lead):
     lead.process.kill()
     lead.wait_line(4, "stop")
     lead.wait_ended(started[2:])
+
+
+def test_a_restarted_baton_waits_for_the_run_that_the_killed_one_left(alone, start_lead):
+    killed = start_lead(alone, SLOW_TO_STOP, "--grace", "60s")
+    epoch = killed.wait_line(1, "start")[0]
+    killed.process.kill()
+    killed.wait_line(2, "stopping")
+    try:
+        another = start_lead(alone, "exit 7")
+        assert another.process.wait(PATIENCE) == 7
+        restarted = start_lead(alone, SLOW_TO_STOP)
+        restarted.wait_said("waiting for the same command to end")
+        assert len(restarted.journal()) == 2
+    finally:
+        (alone.folder / "release").touch()
+    assert restarted.process.wait(PATIENCE) == 0
+    assert [line[:2] for line in restarted.journal()[2:]] == [
+        [verb, str(epoch)] for verb in ("stop", "start", "stop")]
 
 
 def test_the_whole_group_dies_with_the_process_that_keeps_it(alone, start_lead):

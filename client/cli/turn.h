@@ -1,0 +1,25 @@
+/*
+ * Keeps apart the runs of one command that different `baton lead` processes start on this host, as
+ * when one is restarted while its command is still stopping. Both runs would have the same epoch,
+ * so no fence could tell them apart.
+ */
+#ifndef BATON_CLIENT_CLI_TURN_H
+#define BATON_CLIENT_CLI_TURN_H
+
+#include <sys/types.h>
+
+struct turn {
+    int locks; /* a descriptor */
+    off_t place;
+};
+
+/* The same command is the same words, user, working folder and $BATON_HOSTS. */
+void turn_open(struct turn *turn, char *const *words);
+
+/* Gives zero if the turn to run for `member` is now the caller's, or else who has it. */
+pid_t turn_take(const struct turn *turn, int member);
+
+/* The caller's death does this too. */
+void turn_give_back(const struct turn *turn);
+
+#endif
