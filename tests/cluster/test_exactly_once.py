@@ -33,14 +33,19 @@ def test_eight_producers_through_a_hundred_leader_kills(make_cluster):
             stack.enter_context(under_load(cluster, f"p{i}", node, per_second=200, padding=20))
             for i, node in enumerate([None] * 5 + [0, 1, 2])
         ]
+        epoch = 0
         for kill in range(100):
-            view = cluster.wait(lambda: settled_view(cluster), "a leader with sound followers")
-            loads[kill % len(loads)].wait_progress(view["epoch"])
-            cluster.members[view["leader"]].kill()
-            cluster.members[view["leader"]].start()
-            last_epoch = view["epoch"]
+            # The other kills may come while the previous leader is still rejoining.
+            if kill % 5 == 0:
+                cluster.wait(lambda: settled_view(cluster), "a leader with sound followers")
+            load = loads[kill % len(loads)]
+            load.wait_progress(epoch + 1)
+            epoch = load.outcomes[-1].epoch
+            leader = cluster.members[epoch % 16]
+            leader.kill()
+            leader.start()
         for load in loads:
-            load.wait_progress(last_epoch + 1)
+            load.wait_progress(epoch + 1)
     assert not [outcome for load in loads for outcome in load.failures()]
     audit(cluster, loads)
 
