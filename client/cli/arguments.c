@@ -182,14 +182,16 @@ bool arguments_parse(struct invocation *invocation, int count, char **words)
     bool fine = true;
     for (int at = 1; fine && at < count; at++) {
         const char *word = words[at];
-        if (!flags_ended && strcmp(word, "--") == 0)
+        if (!flags_ended && strcmp(word, "--") == 0) {
             flags_ended = true;
-        else if (!flags_ended && word[0] == '-' && word[1] != '\0')
+        } else if (!flags_ended && word[0] == '-' && word[1] != '\0') {
             fine = take_flag(invocation, words, &at);
-        else if (invocation->command == NULL)
+        } else if (invocation->command == NULL) {
             fine = take_command(invocation, word);
-        else
+        } else {
             invocation->arguments[invocation->argument_count++] = (struct argument){NULL, word};
+            flags_ended |= invocation->command->runs_operands;
+        }
     }
     return fine && (invocation->help || invocation->version || check_operands(invocation));
 }

@@ -41,6 +41,7 @@ struct command {
     const char *name;
     const char *operands; /* for the help */
     int operand_count;    /* or ANY_NUMBER */
+    bool runs_operands;   /* they are a command line, so options among them are not ours */
     const char *summary;
     const char *details;
     const struct flag *flags; /* may be NULL */

@@ -222,6 +222,7 @@ const struct command lead_command = {
     .name = "lead",
     .operands = "-- CMD...",
     .operand_count = ANY_NUMBER,
+    .runs_operands = true,
     .summary = "run a command while this host's member leads",
     .details =
         "Starts CMD, with BATON_EPOCH set, whenever this host's member (or --node) leads.\n"

@@ -197,6 +197,11 @@ def test_a_command_that_exits_gives_its_status_and_leaves_no_child(alone, start_
     assert has_ended(lead.wait_line(1, "start")[0]) and alone.read() == ["mine"]
 
 
+def test_options_after_the_command_s_name_are_its_own(alone):
+    words = ["--json", "--node", "0", "--", "--grace=1s"]
+    assert alone.baton("lead", "printf", "%s ", *words).stdout.split() == words
+
+
 def test_an_exit_as_leadership_ends_does_not_end_the_standby(make_cluster, start_lead):
     cluster = make_cluster(timeout="60s")
     own = cluster.wait_leader()
