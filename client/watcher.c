@@ -75,17 +75,31 @@ static bool differ(const struct baton_leadership *a, const struct baton_leadersh
     return a->epoch != b->epoch || a->flags != b->flags;
 }
 
+/* A member greets a moment before it first writes to the page. */
+static bool is_blank(const struct link *link)
+{
+    return link->state == LINK_UP && !link->silent && link->pulse == 0 && link->epoch == 0;
+}
+
+static bool awaits_page_of(const struct route *route, int member)
+{
+    for (size_t i = 0; i < route->link_count; i++) {
+        if (route->links[i].member == member)
+            return is_blank(&route->links[i]);
+    }
+    return false;
+}
+
 /* Only the leader's own page can say that it leads here: the others' outlast its death. */
 static struct baton_leadership look(const struct baton_watcher *watcher)
 {
     const struct link *link = watcher->client.route.best;
     if (link == NULL || link->state != LINK_UP || link->silent)
         return (struct baton_leadership){.leader = BATON_NOBODY, .flags = BATON_NO_CONTACT};
-    /* A member greets a moment before it first writes to the page. */
-    if (link->pulse == 0 && link->epoch == 0)
-        return (struct baton_leadership){.leader = BATON_NOBODY, .flags = NOT_SHOWN_YET};
     int leader = epoch_owner(link->epoch);
     bool is_own = has_member(watcher->own_members, leader);
+    if (is_blank(link) || (is_own && awaits_page_of(&watcher->client.route, leader)))
+        return (struct baton_leadership){.leader = BATON_NOBODY, .flags = NOT_SHOWN_YET};
     if (leader == NO_MEMBER || (is_own && leader != link->member))
         return no_leader;
     return (struct baton_leadership){leader, link->epoch, is_own ? BATON_LEADS_HERE : 0, 0};

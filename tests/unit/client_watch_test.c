@@ -107,6 +107,23 @@ START_TEST(a_page_that_is_still_blank_is_not_taken_for_news)
 }
 END_TEST
 
+START_TEST(nor_is_the_blank_page_of_a_leader_that_a_follower_names)
+{
+    fake_start(own, 0);
+    fake_start(&fakes[1], 0);
+    ck_assert_int_eq(baton_watcher_open(&options, &watcher), BATON_OK);
+    fake_await_sessions(own, 1);
+    fake_await_sessions(&fakes[1], 1);
+    fake_freeze(own);
+    fake_session(own)->page->pulse = 0;
+    fake_set_epoch(&fakes[1], reign(1, 0));
+    ck_assert_int_eq(baton_watcher_next(watcher, BRIEF_NS, &state), BATON_AGAIN);
+    fake_set_epoch(own, reign(1, 0));
+    fake_meanwhile = keep_waiting;
+    confirm(1);
+}
+END_TEST
+
 START_TEST(a_follower_cannot_vouch_for_a_leader_on_this_host)
 {
     fake_start(&fakes[1], reign(1, 0));
@@ -127,6 +144,7 @@ int main(void)
     tcase_add_loop_test(cases, contact_is_lost_with_a_dead_or_hung_member, 0, 2);
     tcase_add_test(cases, a_watcher_waits_for_its_member_to_start);
     tcase_add_test(cases, a_page_that_is_still_blank_is_not_taken_for_news);
+    tcase_add_test(cases, nor_is_the_blank_page_of_a_leader_that_a_follower_names);
     tcase_add_test(cases, a_follower_cannot_vouch_for_a_leader_on_this_host);
     return fakes_run("client_watch", cases);
 }
