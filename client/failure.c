@@ -38,6 +38,7 @@ const char *cause_text(enum cause cause)
         [CAUSE_REFUSED] = "refused the request",
         [CAUSE_CONDITION] = "found that the append's condition does not hold",
         [CAUSE_FORGOTTEN] = "could no longer tell whether the entry is in the log",
+        [CAUSE_BUG] = "libbaton lost track of the request, which is a bug: close this handle",
     };
     return texts[cause];
 }

@@ -2,8 +2,6 @@
  */
 #include "client/pipeline.h"
 
-#include "common/invariant.h"
-
 /* No refusal speaks for an earlier attempt that got no answer. */
 static void fail(struct slot *slot, enum baton_code code, struct failure failure)
 {
@@ -139,7 +137,8 @@ void pipeline_take_back(struct pipeline *pipeline, const struct link *link)
 
 void pipeline_give_up(struct pipeline *pipeline, struct failure failure)
 {
-    assert(pipeline->sent == pipeline->settled && !pipeline_is_settled(pipeline));
+    for (uint64_t number = pipeline->answered; number < pipeline->sent; number++)
+        leave_in_doubt(pipeline_slot(pipeline, number), (struct failure){CAUSE_BUG, NO_MEMBER});
     struct slot *slot = pipeline_slot(pipeline, pipeline->settled);
     if (slot->kind == REQUEST_APPEND) {
         fail(slot, BATON_NOT_APPENDED, failure);

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
-#include "common/invariant.h"
-
 int pipeline_init(struct pipeline *pipeline, struct error *error)
 {
     *pipeline = (struct pipeline){
@@ -135,7 +133,10 @@ bool pipeline_awaits_only_plain_appends(const struct pipeline *pipeline)
 
 struct slot pipeline_pop(struct pipeline *pipeline)
 {
-    assert(pipeline_is_settled(pipeline) && pipeline->collected < pipeline->submitted);
+    if (!pipeline_is_settled(pipeline) || pipeline->collected == pipeline->submitted) {
+        struct failure bug = {CAUSE_BUG, NO_MEMBER};
+        return (struct slot){.code = BATON_OUTCOME_UNKNOWN, .failure = bug, .doubt = bug};
+    }
     uint64_t newest = pipeline->submitted - 1;
     pipeline->settled = pipeline->answered = pipeline->sent = newest;
     pipeline->flushed = pipeline->submitted = newest;

@@ -86,13 +86,16 @@ void pipeline_lose(struct pipeline *pipeline, const struct link *link, struct fa
 /* The session is over, and whatever it left unanswered was not done. */
 void pipeline_take_back(struct pipeline *pipeline, const struct link *link);
 
-/* Fails the oldest unsettled request, and the appends behind it. None may be with a member. */
+/*
+ * Fails the oldest unsettled request, and the appends behind it. None should be with a member: if
+ * one is, its outcome is unknown.
+ */
 void pipeline_give_up(struct pipeline *pipeline, struct failure failure);
 
 /* Settles all that is left, but for a last request that is safe to retry. */
 void pipeline_fail_remaining(struct pipeline *pipeline);
 
-/* Removes the newest request, which has settled. */
+/* Removes the newest request, which has settled. Otherwise it gives an unknown outcome. */
 struct slot pipeline_pop(struct pipeline *pipeline);
 
 static inline struct slot *pipeline_slot(const struct pipeline *pipeline, uint64_t number)

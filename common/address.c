@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/invariant.h"
-
 /* Either family in IPv6's form, so that one comparison serves both. */
 static bool as_ipv6(const struct sockaddr *address, struct sockaddr_in6 *ipv6)
 {
@@ -70,7 +68,8 @@ static bool is_among(const struct sockaddr *address, const struct sockaddr_stora
 int address_resolve(const struct config_member *member, struct sockaddr_storage *addresses,
                     size_t capacity, struct error *error)
 {
-    assert(capacity > 0);
+    if (capacity == 0)
+        return error_set(error, "no room for an address of %s", member->address);
     char port[8];
     (void)snprintf(port, sizeof port, "%d", member->port);
     struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};

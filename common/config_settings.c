@@ -6,7 +6,6 @@
 #include "common/config_devices.h"
 #include "common/config_paths.h"
 #include "common/config_words.h"
-#include "common/invariant.h"
 #include "common/text.h"
 
 #define RING_PAGE_BYTES 4096
@@ -192,7 +191,7 @@ static const struct setting {
     {"ofi", "provider", config_set_provider},
     {"ofi", "domain", config_set_domain},
 };
-static_assert(COUNT(settings) <= MAX_SETTINGS, "a draft has a line for each setting");
+_Static_assert(COUNT(settings) <= MAX_SETTINGS, "a draft has a line for each setting");
 
 static const struct setting *find_setting(const char *key)
 {
@@ -210,8 +209,7 @@ bool config_settings_has_key(const char *key)
 int config_settings_line(const struct config_draft *draft, const char *key)
 {
     const struct setting *setting = find_setting(key);
-    assert(setting != NULL);
-    return draft->lines[setting - settings];
+    return setting != NULL ? draft->lines[setting - settings] : 0;
 }
 
 static int refuse_unknown_key(const char *section, const char *key, struct error *error)

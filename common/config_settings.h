@@ -21,7 +21,7 @@ int config_settings_apply(struct config_draft *draft, const struct config_line *
 
 bool config_settings_has_key(const char *key);
 
-/* The line on which `key`, which must be a setting, was given, or zero. */
+/* The line on which `key` was given, or zero. */
 int config_settings_line(const struct config_draft *draft, const char *key);
 
 #endif

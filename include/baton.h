@@ -6,7 +6,8 @@
  * starts no thread, and never exits, prints, raises a signal or installs a handler.
  *
  * Time. A call blocks for no longer than its `wait_ns` or, if it has none, than the handle's
- * timeout for each request that it waits for. A signal does not cut a wait short.
+ * timeout for each request that it waits for. A signal does not cut a wait short. Only looking up
+ * a member's host name can take longer.
  *
  * Growth. You allocate option structs: zero them and set `size` to their sizeof, as the _INIT
  * macros do. Zero is every field's default, and NULL stands for all defaults. The library
