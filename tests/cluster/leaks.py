@@ -52,6 +52,10 @@ def least(samples: list[Holdings]) -> Holdings:
     return {name: min(sample[name] for sample in samples) for name in samples[0]}
 
 
+def most(samples: list[Holdings]) -> Holdings:
+    return {name: max(sample[name] for sample in samples) for name in samples[0]}
+
+
 def grown(before: Holdings, after: Holdings) -> list[str]:
     return [name for name in before if after[name] > before[name] + SLACK.get(name, 0)]
 

@@ -25,6 +25,7 @@ MEMBERS = range(3)
 SURVIVORS = [member for member in MEMBERS if member != VICTIM]
 GENTLE_FAULTS = "freeze,transfer,isolate"
 SAMPLES = 3
+ATTEMPTS = 3
 SECONDS_PER_ROUND = 20  # only bounds how long a failure takes
 
 # A log that is trimmed, at the default timings.
@@ -37,6 +38,7 @@ class Rig(NamedTuple):
     baton: Callable[[list[str], float], str]  # takes arguments and a timeout; gives the output
     measure: Callable[[int], Holdings]
     load: list[str]  # options for failover-test
+    rouse: Callable[[], None] = lambda: None  # has the members make what they make on demand
 
 
 def show_result(title: str, result: dict[str, Any], seconds: float) -> None:
@@ -72,18 +74,24 @@ def measure_all(rig: Rig) -> dict[int, Holdings]:
     return {member: rig.measure(member) for member in MEMBERS}
 
 
-def take_turns(rig: Rig) -> None:
-    """A member holds more once it has led and followed each other one. This evens that out."""
-    fail_over(rig, "transfer", len(MEMBERS))
-    fail_over(rig, "transfer", 1, "--victim", str(VICTIM))
+def measure_at_rest(rig: Rig) -> dict[int, Holdings]:
+    """What a member holds depends on its role, and on whom it has followed. This evens that out."""
+    rig.rouse()
+    for _ in range(ATTEMPTS):
+        fail_over(rig, "transfer", len(MEMBERS))
+        fail_over(rig, "transfer", 1, "--victim", str(VICTIM))
+        samples = [measure_all(rig) for _ in range(SAMPLES)]
+        if json.loads(rig.baton(["--json", "status"], PATIENCE))["leader"] == VICTIM + 1:
+            return {m: leaks.least([sample[m] for sample in samples]) for m in MEMBERS}
+    raise AssertionError("the leader keeps changing by itself: is this host too busy?")
 
 
 def check_holdings(rig: Rig, before: dict[int, Holdings]) -> list[str]:
     """The last client's session may take a moment to go, but a leak never does."""
-    take_turns(rig)
-    deadline = time.monotonic() + PATIENCE / 3
-    while find_leaks(before, after := measure_all(rig)) and time.monotonic() < deadline:
-        time.sleep(0.1)
+    for _ in range(ATTEMPTS):
+        after = measure_at_rest(rig)
+        if not find_leaks(before, after):
+            break
     return show_growth(before, after)
 
 
@@ -92,9 +100,7 @@ def soak_live(rig: Rig, rounds: int, warm_up: int) -> list[str]:
     kills = rounds // 4
     fail_over(rig, "kill", 1, "--victim", str(VICTIM))
     fail_over(rig, GENTLE_FAULTS, warm_up)
-    take_turns(rig)
-    samples = [measure_all(rig) for _ in range(SAMPLES)]
-    before = {member: leaks.least([sample[member] for sample in samples]) for member in MEMBERS}
+    before = measure_at_rest(rig)
 
     start = time.monotonic()
     result = fail_over(rig, GENTLE_FAULTS, rounds - kills)
@@ -146,7 +152,8 @@ def soak_with_signals(cluster: Cluster, rounds: int) -> list[str]:
     show_result(f"by signals to member {VICTIM}", json.load(test.stdout), time.monotonic() - start)
     quarter = rounds // 4
     assert all(len(taken) > 3 * quarter for taken in samples.values()), "too few measurements"
-    return show_growth({m: leaks.least(taken[quarter:2 * quarter]) for m, taken in samples.items()},
+    # The samples fall anywhere in a round, with links up or down, so only a clear rise counts.
+    return show_growth({m: leaks.most(taken[quarter:2 * quarter]) for m, taken in samples.items()},
                        {m: leaks.least(taken[3 * quarter:-1]) for m, taken in samples.items()})
 
 
