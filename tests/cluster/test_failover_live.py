@@ -134,6 +134,18 @@ def test_a_member_stops_cleanly_in_the_midst_of_a_long_fault(make_cluster, fault
     assert victim.wait_exit() == 0
 
 
+def test_an_isolation_ends_by_itself_when_the_test_has_died(make_cluster):
+    cluster = make_cluster(allow_faults="yes", timeout="100ms")
+    victim = cluster.members[0]
+    # It would end the isolation a quarter of the pause after the failover.
+    test = start_test(cluster, "--fault", "isolate", "--victim", 0, "--timeout", "2s",
+                      "--pause", "4s", "--rate", 10)
+    victim.wait_log("isolates this member")
+    test.kill()
+    cluster.wait_settled()
+    assert "the end of any isolation" not in victim.log()
+
+
 def test_a_copied_entry_and_one_that_was_never_sent_are_found(willing):
     test, entry = start_idle_test(willing)
     willing.append(entry, entry[:-16] + "f" * 16)

@@ -191,8 +191,8 @@ static enum exit_status test_live(struct test *test, bool json)
     test->subject = (struct subject){plan, NULL, .config = &plan->config};
     fprintf(stderr,
             "This will append test entries to the live cluster of %s, %" PRIu64
-            " a second, and they stay in its log. Its leader will change %" PRIu64 " times.\n",
-            plan->config.path, plan->rate, plan->rounds * (plan->victim == NO_MEMBER ? 1 : 2));
+            " a second, and they stay in its log. Its leader will suffer %" PRIu64 " faults.\n",
+            plan->config.path, plan->rate, plan->rounds);
     enum exit_status status = subject_ask_leave(&test->subject);
     if (status != EXIT_DONE)
         return status;
