@@ -88,14 +88,12 @@ static void plan(struct connection *connection, struct view view)
     struct reading *reading = &connection->task.reading;
     connection_stop_waiting(connection);
     reading->view = view;
-    if (reading->from_end)
-        reading->low += view.commit;
-    reading->from_end = false;
-    if (reading->resumes && reading->low < view.oldest && reading->low <= reading->high) {
+    uint64_t low = reading->low + (reading->from_end ? view.commit : 0);
+    if (reading->resumes && low < view.oldest && low <= reading->high) {
         fail_trimmed(connection, view.oldest);
         return;
     }
-    uint64_t low = max_u64(reading->low, view.oldest);
+    low = max_u64(low, view.oldest);
     uint64_t high = min_u64(reading->high, view.commit);
     reading->left = low <= high ? min_u64(reading->limit, high - low + 1) : 0;
     reading->next = reading->kind == READING_REVERSE ? high : low;
@@ -103,6 +101,7 @@ static void plan(struct connection *connection, struct view view)
         reading_continue(connection);
     } else if (reading->block_until_ms != 0) {
         reading->low = low;
+        reading->from_end = false;
         reading->resumes = true;
         fetch_block(connection);
     } else {
@@ -115,6 +114,7 @@ void reading_begin(struct connection *connection, const struct reading *reading)
     task_begin(connection);
     connection->task.reading = *reading;
     connection->task.reading.window = FIRST_WINDOW;
+    connection->task.reading.began_ms = redis_now_ms(connection->redis);
     viewer_await(connection, plan);
 }
 
@@ -147,13 +147,17 @@ void reading_unblock(struct connection *connection, uint64_t commit)
 
 void reading_take_trim(struct connection *connection, uint64_t oldest)
 {
-    struct reading *reading = &connection->task.reading;
+    const struct redis *redis = connection->redis;
+    const struct reading *reading = &connection->task.reading;
     if (reading_wants(connection).first >= oldest)
         return;
-    if (reading->begun)
+    if (reading->begun || reading->resumes ||
+        redis_now_ms(redis) - reading->began_ms >= redis->patience_ms) {
         fail_trimmed(connection, oldest);
-    else
-        plan(connection, (struct view){oldest, max_u64(reading->view.commit, oldest - 1)});
+        return;
+    }
+    /* The old commit with the new trim would be a state that the log may never have had. */
+    viewer_await(connection, plan);
 }
 
 static void finish(struct connection *connection)

@@ -31,6 +31,7 @@ struct reading {
     uint64_t block_until_ms;
 
     struct view view;
+    uint64_t began_ms;
     uint64_t next;
     uint64_t left;
     size_t next_bytes; /* if the next entry found no memory */
