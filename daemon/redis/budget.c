@@ -19,8 +19,10 @@ static bool is_spent(const struct redis *redis)
 
 bool budget_has_room(const struct redis *redis, const struct buffer *buffer, size_t length)
 {
+    size_t budget = REDIS_BUFFER_BUDGET_BYTES +
+                    (length <= REDIS_MODEST_BUFFER_BYTES ? REDIS_BUFFER_RESERVE_BYTES : 0);
     return length <= REDIS_SMALL_BUFFER_BYTES || length <= buffer->capacity ||
-           redis->buffered_bytes - buffer->capacity + length <= REDIS_BUFFER_BUDGET_BYTES;
+           redis->buffered_bytes - buffer->capacity + length <= budget;
 }
 
 bool budget_allows(struct connection *connection, const struct buffer *buffer, size_t length)

@@ -23,10 +23,12 @@
 #define REDIS_DEADLOCK_MS 10000
 
 /*
- * All connections' buffers together. Beyond it only small ones are granted, and connections that
- * have been sitting on a larger one are closed.
+ * All connections' buffers together. Beyond it, modest ones have a reserve, small ones are always
+ * granted, and connections that sit on a larger one are closed if another has to wait.
  */
 #define REDIS_BUFFER_BUDGET_BYTES (32 * MIB)
+#define REDIS_BUFFER_RESERVE_BYTES (16 * MIB)
+#define REDIS_MODEST_BUFFER_BYTES (64 * KIB)
 #define REDIS_SMALL_BUFFER_BYTES (2 * KIB)
 #define REDIS_HOARDING_MS 1000
 
