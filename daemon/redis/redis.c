@@ -10,6 +10,9 @@
 
 #define TICK_MS 100
 
+/* Peers' handshakes share this thread, and need several rounds of its loop within their time. */
+#define TURN_NS (2 * MILLISECOND)
+
 /* A request outlasts several elections before it fails. */
 #define LEAST_PATIENCE_NS (5 * SECOND)
 #define PATIENCE_TIMEOUTS 10
@@ -17,12 +20,15 @@
 static void on_turn(uv_idle_t *turn)
 {
     struct redis *redis = turn->data;
+    uint64_t end_ns = uv_hrtime() + TURN_NS;
     /* One that is woken again goes to the back, and the sockets are polled before long. */
     for (size_t left = redis->connection_count; left > 0 && !TAILQ_EMPTY(&redis->ready); left--) {
         struct connection *connection = TAILQ_FIRST(&redis->ready);
         TAILQ_REMOVE(&redis->ready, connection, ready_siblings);
         connection->ready = false;
         traffic_serve(connection);
+        if (uv_hrtime() >= end_ns)
+            break;
     }
     courier_send(&redis->writer);
     viewer_send(redis);
