@@ -168,6 +168,19 @@ static bool launch(struct courier *courier, struct errand *errand)
     return true;
 }
 
+/* A deposed writer's whole pipeline would otherwise be refused one round trip at a time. */
+static bool refuse_fenced(struct courier *courier, struct errand *errand)
+{
+    uint64_t if_epoch = errand->request.if_epoch;
+    if (courier->flying_count > 0 || !is_sequenced(errand) || errand->uncertain || if_epoch == 0 ||
+        if_epoch >= courier->epoch)
+        return false;
+    TAILQ_REMOVE(&courier->waiting, errand, siblings);
+    end(errand, (struct outcome){REPLY_WRONG_EPOCH, courier->epoch});
+    discard(courier, errand);
+    return true;
+}
+
 void courier_send(struct courier *courier)
 {
     if (courier->bytes == 0 || !channel_open(&courier->channel))
@@ -179,7 +192,9 @@ void courier_send(struct courier *courier)
     if (epoch == 0 || (courier->spoiled && !start_over(courier)))
         return;
     uint32_t before = courier->flying_count;
-    while (!TAILQ_EMPTY(&courier->waiting) && launch(courier, TAILQ_FIRST(&courier->waiting)))
+    struct errand *errand = NULL;
+    while ((errand = TAILQ_FIRST(&courier->waiting)) != NULL &&
+           (refuse_fenced(courier, errand) || launch(courier, errand)))
         continue;
     if (courier->flying_count > before)
         inner_publish(courier->channel.inner);

@@ -51,12 +51,30 @@ static struct write *submit(struct connection *connection, struct request reques
     return write;
 }
 
+static bool may_follow(const struct writing *writing, const struct terms *terms)
+{
+    bool opaque = terms->producer != 0;
+    if (writing->errands == 0)
+        return true;
+    /* The node keeps the order within each of the two kinds, but not between them. */
+    if (writing->opaque != opaque)
+        return false;
+    /*
+     * A refusal does not keep out the IDMP appends behind it. They must not be able to make its
+     * condition true, or a retry would get it in after them.
+     */
+    if (opaque)
+        return (terms->has_if_last ? terms->if_last : 0) >= writing->if_last;
+    /* Each refusal costs every connection a round trip, so pipelining conditions is earned. */
+    return (!terms->has_if_last && terms->if_epoch == 0) ||
+           writing->conditional <= writing->conditions_met;
+}
+
 bool writes_have_room(struct connection *connection, const struct terms *terms)
 {
     struct redis *redis = connection->redis;
     const struct writing *writing = &connection->writing;
-    /* The node keeps the order within each of the two kinds, but not between them. */
-    if (writing->errands > 0 && writing->opaque != (terms->producer != 0))
+    if (!may_follow(writing, terms))
         return false;
     if (writing->errands >= REDIS_MAX_CONNECTION_ERRANDS || writing->bytes >= MAX_ENTRY_BYTES)
         return false;
@@ -120,9 +138,23 @@ static void write_refusal(const struct write *write, struct outcome outcome)
         resp_error(out, "WRONGLAST not appended: the last id is %" PRIu64 "-0", outcome.value);
 }
 
+static bool is_conditional(const struct request *request)
+{
+    return request->if_epoch != 0 || (request->flags & REQUEST_IF_LAST) != 0;
+}
+
+static void settle_condition(struct writing *writing, bool met)
+{
+    writing->conditions_met = met ? writing->conditions_met + 1 : 0;
+    if (--writing->conditional == 0)
+        writing->if_last = 0;
+}
+
 static void answer_append(struct write *write, struct outcome outcome)
 {
     struct connection *connection = write->connection;
+    if (is_conditional(&write->errand.request))
+        settle_condition(&connection->writing, outcome.status == REPLY_OK);
     if (outcome.status != REPLY_OK) {
         write_refusal(write, outcome);
         return;
@@ -154,7 +186,10 @@ static struct write *submit_append(struct connection *connection, const struct t
         .argument = terms->if_last,
         .if_epoch = terms->if_epoch,
     };
-    connection->writing.opaque = terms->producer != 0;
+    struct writing *writing = &connection->writing;
+    writing->opaque = terms->producer != 0;
+    writing->conditional += is_conditional(&request);
+    writing->if_last = max_u64(writing->if_last, terms->if_last);
     struct write *write = submit(connection, request, answer_append);
     if (write != NULL) {
         write->trim = terms->trim;

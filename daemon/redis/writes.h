@@ -14,7 +14,10 @@ struct writing {
     bool opaque;   /* the appends in flight have IDMP ids */
     bool admitted; /* it has had its wait for room */
     bool trimming;
-    uint64_t trim_wanted; /* by the options of its appends */
+    size_t conditional;    /* how many of those in flight have a condition */
+    size_t conditions_met; /* in a row, up to now */
+    uint64_t if_last;      /* the highest that those in flight require */
+    uint64_t trim_wanted;  /* by the options of its appends */
     uint64_t trim_sent;
 };
 
