@@ -13,7 +13,7 @@ STREAM = "log"
 PATIENCE_SECONDS = 60
 
 
-def append(log: redis.Redis, producer: str, number: int, line: bytes) -> bytes:
+def append(log: "redis.Redis[bytes]", producer: str, number: int, line: bytes) -> bytes:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         try:

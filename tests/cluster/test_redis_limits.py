@@ -161,6 +161,20 @@ def test_unfinished_requests_cannot_hold_all_the_memory(make_cluster):
     assert client("XLEN", "log") == 2
 
 
+def test_modest_requests_do_not_wait_for_hoarders_to_be_closed(make_cluster):
+    cluster = make_cluster(1)
+    member = cluster.members[0]
+    client = Client(member)
+    # Together they are granted all but a few kilobytes of the budget.
+    hoarders = [Client(member) for _ in range(16)]
+    for hoarder in hoarders:
+        hoarder.socket.sendall(b"*2\r\n$4\r\nECHO\r\n$%d\r\n" % (2 * MIB - 2500))
+    cluster.wait(lambda: client.info("baton_buffered_bytes") > 31 * MIB, "the buffers to fill")
+    assert client(*add("x" * 50_000)) == "1-0"
+    assert payloads(client("XRANGE", "log", "-", "+")) == ["x" * 50_000]
+    assert client.info("connected_clients") == 1 + len(hoarders)
+
+
 def test_many_large_appends_at_once_all_get_in(member):
     clients = [Client(member) for _ in range(60)]
     with concurrent.futures.ThreadPoolExecutor(len(clients)) as pool:

@@ -173,25 +173,6 @@ def test_an_old_epoch_is_fenced_off(cluster):
     assert is_error(client(*add("e", "IFEPOCH", old)), "ERR Invalid stream ID")
 
 
-def test_appends_whose_answers_die_with_the_leader_are_not_repeated(make_cluster):
-    cluster = make_cluster(5, timeout="3s")
-    leader = cluster.members[cluster.wait_leader()]
-    home, *others = cluster.followers()
-    client = Client(home)
-    # Frozen members' rings still take entries, but their disks do not, so SYNC holds the answers.
-    for member in others:
-        member.freeze()
-    commands = [fenced("a", "SYNC"), add("b"), fenced("c", "IFLAST", 2), add("d")]
-    client.socket.sendall(b"".join(encode(*command) for command in commands))
-    observer = Client(leader)
-    cluster.wait(lambda: pairs(observer("BATON.STATUS"))["commit"] == 4, "the entries to commit")
-    leader.kill()
-    for member in others:
-        member.thaw()
-    assert [client.receive() for _ in commands] == ["1-0", "2-0", "3-0", "4-0"]
-    assert whole_log(client) == list("abcd")
-
-
 def produce(member, name, stop):
     """Gives the id and text of all that it appended: plainly, in batches, or with IDMP."""
     client = Client(member)

@@ -189,11 +189,15 @@ QUIT
 
 @pytest.fixture
 def redis_port(tmp_path):
-    if shutil.which("redis-server") is None:
-        pytest.skip("redis-server is missing")
+    # Debian's redis-tools has the server too, without a service: the name chooses what it does.
+    program = shutil.which("redis-server") or shutil.which("redis-check-rdb")
+    if program is None:
+        pytest.skip("redis-tools is missing")
+    link = tmp_path / "redis-server"
+    link.symlink_to(program)
     with contextlib.closing(PortBlock()) as ports:
         port = ports.member_port(0)
-        command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
+        command = [link, "--bind", "127.0.0.1", "--port", port, "--save", ""]
         server = subprocess.Popen(tethered(command), cwd=tmp_path, stdout=subprocess.DEVNULL)
         try:
             wait_until(lambda: listens(port), "redis-server to listen")
