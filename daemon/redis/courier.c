@@ -192,10 +192,13 @@ void courier_send(struct courier *courier)
     if (epoch == 0 || (courier->spoiled && !start_over(courier)))
         return;
     uint32_t before = courier->flying_count;
-    struct errand *errand = NULL;
-    while ((errand = TAILQ_FIRST(&courier->waiting)) != NULL &&
-           (refuse_fenced(courier, errand) || launch(courier, errand)))
-        continue;
+    struct errand *next = TAILQ_FIRST(&courier->waiting);
+    while (next != NULL) {
+        struct errand *errand = next;
+        next = TAILQ_NEXT(errand, siblings);
+        if (!refuse_fenced(courier, errand) && !launch(courier, errand))
+            break;
+    }
     if (courier->flying_count > before)
         inner_publish(courier->channel.inner);
     /* The node rings for replies, but not for room that it makes in the queue. */
