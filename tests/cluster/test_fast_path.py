@@ -1,5 +1,6 @@
-"""What the leader's protocol thread does for each entry. Speed itself is for benchmarks."""
+"""What the leader and a client do for each entry. Speed itself is for benchmarks."""
 
+import contextlib
 import os
 import shutil
 from pathlib import Path
@@ -7,9 +8,19 @@ from typing import Callable
 
 import pytest
 
+from islands import Islands
+from programs import BATON, run
 from scratch import Cluster
+from test_network import PATIENTLY, hosts_elsewhere
 
 ENTRIES = 100_000
+STRACE = ["strace", "-E", "LSAN_OPTIONS=detect_leaks=0"]  # which cannot work under a tracer
+
+
+def need_strace() -> None:
+    if shutil.which("strace") is None:
+        assert os.environ.get("CI") != "true", "strace is missing"
+        pytest.skip("strace is missing")
 
 
 def protocol_thread(pid: int) -> str:
@@ -23,12 +34,10 @@ def protocol_thread(pid: int) -> str:
 def test_a_busy_leader_makes_no_system_call_for_each_entry(
     make_cluster: Callable[..., Cluster], tmp_path: Path
 ) -> None:
-    if shutil.which("strace") is None:
-        assert os.environ.get("CI") != "true", "strace is missing"
-        pytest.skip("strace is missing")
+    need_strace()
     cluster = make_cluster(3, start=False, timeout="5s")
     leader = cluster.members[0]
-    leader.start(wrapper=["strace", "-D", "-ff", "-o", tmp_path / "calls"])
+    leader.start(wrapper=[*STRACE, "-D", "-ff", "-o", tmp_path / "calls"])
     for member in cluster.members[1:]:
         member.start()
     cluster.wait_settled()
@@ -40,3 +49,20 @@ def test_a_busy_leader_makes_no_system_call_for_each_entry(
     calls = trace.read_text().count("\n") - before
     assert len(indexes) == ENTRIES
     assert 0 < calls < ENTRIES / 10
+
+
+def test_a_client_beside_a_member_makes_no_system_call_for_each_entry_and_no_connection(
+    make_cluster: Callable[..., Cluster], tmp_path: Path
+) -> None:
+    need_strace()
+    # The other member is not at a loopback address, so it is one that the client could dial.
+    cluster = make_cluster(2, start=False, timeout="5s", heartbeat="50ms")
+    with contextlib.closing(Islands(cluster)) as islands:
+        follower = cluster.followers()[0].index
+        client = [BATON, "-c", hosts_elsewhere(cluster, "home", [follower]), *PATIENTLY]
+        indexes = run(*islands.hosts[follower].enter, *STRACE, "-f", "-o", tmp_path / "calls",
+                      *client, "append", input="entry\n" * ENTRIES).stdout.split()
+    calls = (tmp_path / "calls").read_text()
+    assert len(indexes) == ENTRIES
+    assert calls.count("\n") < ENTRIES / 10
+    assert "socket(AF_UNIX" in calls and "socket(AF_INET" not in calls
