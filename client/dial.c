@@ -69,8 +69,19 @@ bool dial_needs_network(struct route *route, uint64_t now_ns)
     return !hope || now_ns >= route->unserved_ns + route->config->timeout_ns;
 }
 
+/* Requests stay with a silent leader while nobody has another, unless the fault is on the way. */
+static void leave_dead_end(struct route *route, uint64_t now_ns)
+{
+    struct link *current = route->current;
+    const struct link *best = route->best;
+    if (current != NULL && current->remote != NULL && best != NULL && best != current &&
+        !best->silent && best->epoch != 0)
+        link_end_if_cut_off(current, now_ns, route->config->timeout_ns);
+}
+
 void dial_network(struct route *route, uint64_t now_ns)
 {
+    leave_dead_end(route, now_ns);
     bool needed = dial_needs_network(route, now_ns);
     bool steady = route_is_steady(route);
     for (size_t i = 0; i < route->link_count; i++) {

@@ -25,7 +25,7 @@ void dial_tend_greetings(struct route *route, uint64_t now_ns);
 static inline bool route_serves_well(const struct route *route, const struct link *link)
 {
     return link->state == LINK_UP && !link->silent && link_leader_epoch(link) != 0 &&
-           !has_member(route->shunned, link->member);
+           !has_member(route->shunned, link->member) && !link_is_distrusted(link);
 }
 
 #endif

@@ -14,6 +14,10 @@
 
 #define DENIED_PAUSE_NS SECOND
 
+/* Each try of a way that is still bad costs a few timeouts, so tries are kept far apart. */
+#define DISTRUST_NS (10 * SECOND)
+#define DISTRUST_TIMEOUTS 20
+
 void link_close(struct link *link, const char *why)
 {
     struct remote *remote = link->remote;
@@ -241,6 +245,12 @@ void link_listen(struct link *link, bool hung_up)
         link->state = LINK_ENDED;
 }
 
+static void distrust(struct link *link, uint64_t now_ns, uint64_t silence_ns)
+{
+    link->whereabouts.failed_epoch = link->epoch;
+    link->whereabouts.forgive_at_ns = now_ns + max_u64(DISTRUST_NS, DISTRUST_TIMEOUTS * silence_ns);
+}
+
 void link_observe(struct link *link, uint64_t now_ns, uint64_t silence_ns)
 {
     uint64_t pulse = atomic_load_explicit(&link->page->pulse, memory_order_relaxed);
@@ -250,7 +260,20 @@ void link_observe(struct link *link, uint64_t now_ns, uint64_t silence_ns)
     }
     link->silent = link->remote != NULL ? remote_is_silent(link->remote, now_ns, silence_ns)
                                         : now_ns >= link->pulse_changed_ns + silence_ns;
-    link->epoch = link_leader_epoch(link);
+    uint64_t epoch = link_leader_epoch(link);
+    if (epoch == 0 && link->epoch != 0)
+        distrust(link, now_ns, silence_ns);
+    else if (now_ns >= link->whereabouts.forgive_at_ns)
+        link->whereabouts.failed_epoch = 0;
+    link->epoch = epoch;
+}
+
+void link_end_if_cut_off(struct link *link, uint64_t now_ns, uint64_t silence_ns)
+{
+    if (!remote_end_if_mute(link->remote, now_ns, silence_ns))
+        return;
+    distrust(link, now_ns, silence_ns);
+    follow_remote(link);
 }
 
 void link_ring_doorbell(struct link *link)

@@ -56,6 +56,9 @@ void link_close(struct link *link, const char *why);
 /* Samples an open session's epoch and pulse. It is silent once the pulse has stood that long. */
 void link_observe(struct link *link, uint64_t now_ns, uint64_t silence_ns);
 
+/* Ends a session over the network whose silence is too long for a lost packet or an election. */
+void link_end_if_cut_off(struct link *link, uint64_t now_ns, uint64_t silence_ns);
+
 void link_ring_doorbell(struct link *link);
 
 static inline void link_queue_ends(struct session_page *page, struct queue *requests,
@@ -79,6 +82,13 @@ static inline bool link_member_sleeps(const struct link *link)
 static inline uint64_t link_leader_epoch(const struct link *link)
 {
     return atomic_load_explicit(&link->page->leader_epoch, memory_order_acquire);
+}
+
+/* Whether it has lately failed as a way to the leader that it shows. A new one clears it. */
+static inline bool link_is_distrusted(const struct link *link)
+{
+    return link->whereabouts.failed_epoch != 0 &&
+           link->whereabouts.failed_epoch == link_leader_epoch(link);
 }
 
 static inline bool link_said_farewell(const struct link *link)

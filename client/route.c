@@ -64,6 +64,8 @@ static bool outranks(const struct route *route, const struct link *link, const s
         return link->epoch > other->epoch;
     if (has_member(route->shunned, link->member) != has_member(route->shunned, other->member))
         return has_member(route->shunned, other->member);
+    if (link_is_distrusted(link) != link_is_distrusted(other))
+        return link_is_distrusted(other);
     return leads(link);
 }
 

@@ -55,6 +55,13 @@ static void take_notice(struct remote *remote, const struct network_notice *noti
     show_farewell(remote);
 }
 
+/* On a slow link the answer to a ping waits behind a large reply, whose bytes stand in for it. */
+static void excuse_silence(struct remote *remote)
+{
+    if (remote->ping_unanswered)
+        remote->doubted_ns = remote->pinged_ns = clock_now_ns();
+}
+
 static bool take_message(struct remote *remote)
 {
     const struct network_parser *parser = &remote->parser;
@@ -105,6 +112,7 @@ static bool take_input(struct remote *remote, struct network_input input)
         case NETWORK_HAS_DATA:
             if (remote_take_replies(remote, piece) != STREAM_TAKEN)
                 return garbled(remote);
+            excuse_silence(remote);
             break;
         default:
             return garbled(remote);

@@ -81,6 +81,9 @@ void remote_tend(struct remote *remote, uint64_t now_ns, bool watched);
 /* Whether it has been asked for a pulse, and has shown none for that long. */
 bool remote_is_silent(const struct remote *remote, uint64_t now_ns, uint64_t silence_ns);
 
+/* Ends it if it has been silent for well beyond that, and says whether it did. */
+bool remote_end_if_mute(struct remote *remote, uint64_t now_ns, uint64_t silence_ns);
+
 /* The rest is for this folder. */
 
 /* Keeps the first reason. Returns false. */

@@ -1,4 +1,4 @@
-/* What a handle remembers about reaching one member over the network, between connections. */
+/* What a handle remembers about reaching one member, between connections. */
 #ifndef BATON_CLIENT_REMOTE_WHEREABOUTS_H
 #define BATON_CLIENT_REMOTE_WHEREABOUTS_H
 
@@ -15,6 +15,10 @@ struct whereabouts {
     uint64_t dial_at_ns;
     uint64_t pause_ns;
     bool here; /* its Unix socket has answered, so the network leads nowhere else */
+
+    /* The way through this member to that epoch's leader broke, and may pass only small packets. */
+    uint64_t failed_epoch;
+    uint64_t forgive_at_ns;
 };
 
 /* Asks the resolver, which may block, only if the last answer is old. */
