@@ -11,14 +11,14 @@ MIB = 1 << 20
 PROVIDER = ["[ofi]", "provider = verbs"]
 
 
+@pytest.mark.whole_matrix
 def test_the_verbs_provider_keeps_the_contract(hosts, parallel_host):
     # In one process for each group, since loading libfabric would be most of each case's work.
     conform([*hosts, parallel_host], "ofi", "BATON_TEST_PROVIDER=verbs", "FI_PROVIDER=verbs",
             "CK_FORK=no")
 
 
-@pytest.mark.whole_matrix
-@pytest.mark.parametrize("fault", ["kill", "freeze"])
+@pytest.mark.parametrize("fault", ["kill", pytest.param("freeze", marks=pytest.mark.whole_matrix)])
 def test_daemons_fail_over_on_the_verbs_provider(hosts, fault):
     cluster = Spread(hosts, 1, PROVIDER, fabric="ofi")
     try:
