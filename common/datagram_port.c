@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define PAIR_KEY 0x42544e44u /* "BTND". With its top bit set it would need privilege */
 #define WANTED_INLINE_BYTES 256
@@ -18,6 +19,16 @@ static uint8_t *buffer_at(const struct datagram_port *port, uint64_t number)
 static size_t region_bytes(const struct datagram_port *port)
 {
     return (port->receives + port->sends) * port->buffer_bytes;
+}
+
+static bool is_listed(const struct datagram_port *port)
+{
+    return access(port->context->device->dev_path, F_OK) == 0;
+}
+
+bool datagram_port_is_leaving(const struct datagram_port *port)
+{
+    return port->listed && !is_listed(port);
 }
 
 static int open_device(struct datagram_port *port, struct error *error)
@@ -36,6 +47,7 @@ static int open_device(struct datagram_port *port, struct error *error)
     if (port->context == NULL || ibv_query_port(port->context, device->port, &state) != 0 ||
         ibv_query_gid(port->context, device->port, device->gid_index, &gid) != 0)
         return error_system(error, "cannot open %s", device->name);
+    port->listed = is_listed(port);
     port->address = (struct datagram_address){
         .pair_key = PAIR_KEY,
         .packet_bytes = (uint32_t)DATAGRAM_MIN_BYTES << (state.active_mtu - IBV_MTU_256),

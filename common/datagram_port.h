@@ -34,6 +34,7 @@ struct datagram_port {
     struct datagram_device device;
     struct datagram_address address;
     struct ibv_context *context;
+    bool listed; /* the device showed in sysfs when it was opened */
     struct ibv_pd *domain;
     struct ibv_comp_channel *channel; /* its `fd` turns readable when datagrams have come */
     struct ibv_cq *arrivals;
@@ -55,6 +56,9 @@ struct datagram_port *datagram_port_open(const struct datagram_device *device, u
 
 /* Forget every peer first. Takes NULL. */
 void datagram_port_close(struct datagram_port *port);
+
+/* Whether its device is being removed, which may wait until the port is closed. */
+bool datagram_port_is_leaving(const struct datagram_port *port);
 
 /* Both are false if the device knows no way there. */
 bool datagram_port_find(struct datagram_port *port, const struct datagram_address *address,

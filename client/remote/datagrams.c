@@ -12,6 +12,7 @@
 #define RECEIVES (2 * DATAGRAM_MAX_CREDITS)
 #define SENDS (2 * DATAGRAM_MAX_CREDITS)
 #define MAX_GIDS 1024
+#define INSPECT_EVERY_NS SECOND
 
 enum fit {
     FIT_NONE,
@@ -119,6 +120,16 @@ void remote_close_datagrams(struct remote *remote)
     datagram_port_close(remote->port);
     remote->port = NULL;
     remote->datagrams = DATAGRAMS_NEVER;
+}
+
+/* A new session starts without the queue pair, so nothing in flight has to be sorted out. */
+void remote_inspect_device(struct remote *remote, uint64_t now_ns)
+{
+    if (remote->datagrams != DATAGRAMS_OPEN || now_ns < remote->inspect_at_ns)
+        return;
+    remote->inspect_at_ns = now_ns + INSPECT_EVERY_NS;
+    if (datagram_port_is_leaving(remote->port))
+        remote_fail(remote, "this host's RDMA device was removed");
 }
 
 static void take_datagram(void *context, const struct datagram_arrival *arrival)

@@ -264,5 +264,6 @@ void remote_tend(struct remote *remote, uint64_t now_ns, bool watched)
     } else {
         ping_if_due(remote, now_ns, watched || remote->doubted_ns != 0);
         remote_send(remote);
+        remote_inspect_device(remote, now_ns);
     }
 }

@@ -63,6 +63,7 @@ struct remote {
     struct datagram_key key;
     struct datagram_port *port;
     struct datagram_peer peer;
+    uint64_t inspect_at_ns;
     bool reply_missing; /* the member has yet to be told */
 };
 
@@ -100,6 +101,7 @@ bool remote_take_greeting(struct remote *remote);
 /* datagrams.c */
 void remote_open_datagrams(struct remote *remote);
 void remote_close_datagrams(struct remote *remote);
+void remote_inspect_device(struct remote *remote, uint64_t now_ns);
 void remote_receive_datagrams(struct remote *remote);
 bool remote_send_datagram(struct remote *remote, struct parcel parcel);
 void remote_report_missing_reply(struct remote *remote);

@@ -32,10 +32,8 @@ struct bridge *bridge_open(uv_loop_t *loop, const struct place *place, struct gr
 void bridge_handle_closed(uv_handle_t *handle)
 {
     struct bridge *bridge = handle->data;
-    if (--bridge->open_handles > 0)
-        return;
-    datagram_port_close(bridge->port);
-    free(bridge);
+    if (--bridge->open_handles == 0)
+        free(bridge);
 }
 
 void bridge_close(struct bridge *bridge)
@@ -107,7 +105,8 @@ static void on_sweep(uv_timer_t *timer)
         else if (visitor->awaits_loan)
             bridge_set_pending(visitor, true);
     }
-    if (bridge->visitor_count == 0)
+    datagrams_inspect(bridge);
+    if (bridge->visitor_count == 0 && bridge->port == NULL)
         uv_timer_stop(timer);
 }
 

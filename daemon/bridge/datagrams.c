@@ -112,6 +112,11 @@ static int open_port(struct bridge *bridge, struct error *error)
     return 0;
 }
 
+static bool port_is_open(const struct bridge *bridge)
+{
+    return bridge->port != NULL && !uv_is_closing((const uv_handle_t *)&bridge->port_poll);
+}
+
 bool datagrams_offer(struct visitor *visitor, struct network_offer *offer)
 {
     struct bridge *bridge = visitor->bridge;
@@ -125,7 +130,7 @@ bool datagrams_offer(struct visitor *visitor, struct network_offer *offer)
         log_line("clients must do without datagrams: %s", error.text);
         bridge->open_port_at_ns = now_ns + OPEN_AGAIN_NS;
     }
-    if (bridge->port == NULL)
+    if (!port_is_open(bridge))
         return false;
     *offer = (struct network_offer){.address = bridge->port->address, .session = visitor->number};
     if (config->verbs.mtu > 0)
@@ -166,8 +171,29 @@ void datagrams_forget(struct visitor *visitor)
     visitor->bridge->datagram_peers--;
 }
 
+static void on_port_closed(uv_handle_t *poll)
+{
+    struct bridge *bridge = poll->data;
+    datagram_port_close(bridge->port);
+    bridge->port = NULL;
+    bridge_handle_closed(poll);
+}
+
 void datagrams_close(struct bridge *bridge)
 {
-    if (bridge->port != NULL)
-        uv_close((uv_handle_t *)&bridge->port_poll, bridge_handle_closed);
+    if (port_is_open(bridge))
+        uv_close((uv_handle_t *)&bridge->port_poll, on_port_closed);
+}
+
+/* Its clients connect again, and ask for the next queue pair. */
+void datagrams_inspect(struct bridge *bridge)
+{
+    if (!port_is_open(bridge) || !datagram_port_is_leaving(bridge->port))
+        return;
+    log_line("no longer taking clients' datagrams: %s was removed", bridge->port->device.name);
+    for (size_t i = 0; i < BRIDGE_MAX_VISITORS; i++) {
+        if (bridge->visitors[i] != NULL && bridge->visitors[i]->datagrams.offered)
+            visitor_close(bridge->visitors[i]);
+    }
+    datagrams_close(bridge);
 }

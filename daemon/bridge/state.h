@@ -129,6 +129,7 @@ const char *memory_objection(const struct visitor *visitor, uint64_t now_ns);
 bool datagrams_offer(struct visitor *visitor, struct network_offer *offer);
 bool datagrams_send(struct visitor *visitor, struct parcel parcel);
 void datagrams_forget(struct visitor *visitor);
+void datagrams_inspect(struct bridge *bridge);
 void datagrams_close(struct bridge *bridge);
 
 #endif

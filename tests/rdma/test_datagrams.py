@@ -9,6 +9,7 @@ import pytest
 
 from lab.cluster import PORT, Cluster
 from lab.host import wait_until
+from lab.probe import await_gid
 
 NEVER = "1000s"
 
@@ -187,3 +188,29 @@ def test_entries_arrive_once_and_in_order_whatever_becomes_of_datagrams(
     producer.await_datagrams(meters[heir.index])
     wait_until(lambda: carried_despite_losses(producer, meters[heir.index], here), "another round")
     cluster.check_logs([heir, home])
+
+
+def replace_device(host, meanwhile):
+    removal = host.start(["rdma", "link", "delete", "rxe0"])
+    wait_until(lambda: meanwhile() and not removal.running(), "the removal")
+    assert removal.status == 0
+    host.run("rdma link add rxe0 type rxe netdev eth0")
+    await_gid(host, "rxe0", host.address)
+
+
+@pytest.mark.whole_matrix
+def test_both_ends_let_go_of_a_device_that_is_removed(cluster, meters, make_producer):
+    leader = cluster.start()
+    home = cluster.others(leader)[0]
+    producer = make_producer(home)
+    producer.await_datagrams(meters[leader.index])
+    replace_device(home.host, lambda: producer.append(1))
+    cluster.await_leader(cluster.members)
+
+    make_producer(home).await_datagrams(meters[leader.index])
+    replace_device(leader.host, lambda: True)
+    cluster.await_leader(cluster.members)
+    leader.baton("transfer", str(leader.index))
+    make_producer(home).await_datagrams(meters[leader.index])
+    producer.append(1)
+    cluster.check_logs(cluster.members)
