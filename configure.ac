@@ -21,6 +21,7 @@ PKG_CHECK_MODULES([INIH], [inih])
 PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8])
 PKG_CHECK_MODULES([JANSSON], [jansson])
 PKG_CHECK_MODULES([SODIUM], [libsodium])
+PKG_CHECK_MODULES([MHD], [libmicrohttpd >= 0.9.71])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes],
     [have_check=no; AC_MSG_WARN([Check is missing: make check will skip the unit tests])])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])

@@ -6,8 +6,8 @@ export PYTHON=/usr/bin/python3
 export PYTHONDONTWRITEBYTECODE=1
 
 BUILD_PACKAGES=(gcc libc6-dev make autoconf automake libtool pkg-config
-    libfabric-dev libibverbs-dev libinih-dev libjansson-dev librdmacm-dev libsodium-dev libuv1-dev
-    libxxhash-dev)
+    libfabric-dev libibverbs-dev libinih-dev libjansson-dev libmicrohttpd-dev librdmacm-dev
+    libsodium-dev libuv1-dev libxxhash-dev)
 
 heading() {
     printf '\n== %s\n' "$*"
