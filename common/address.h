@@ -34,4 +34,7 @@ void address_format(const struct sockaddr *address, char *text, size_t capacity)
 int address_find_self(const struct config *config, int wanted_index,
                       struct sockaddr_storage *address, struct error *error);
 
+/* Whether that would fail for want of an address, as it does at boot until the network is up. */
+bool address_is_awaited(const struct config *config, int wanted_index);
+
 #endif

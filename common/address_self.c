@@ -222,6 +222,19 @@ static int pick(const struct survey *survey, int wanted_index, struct error *err
     return self;
 }
 
+bool address_is_awaited(const struct config *config, int wanted_index)
+{
+    bool any_here = false;
+    for (size_t i = 0; i < config->member_count; i++) {
+        const struct config_member *member = &config->members[i];
+        if (config_member_is_local(member))
+            any_here = any_here || wanted_index == NO_MEMBER || member->index == wanted_index;
+        else if (config->fabric == FABRIC_SHM)
+            return true;
+    }
+    return !any_here;
+}
+
 int address_find_self(const struct config *config, int wanted_index,
                       struct sockaddr_storage *address, struct error *error)
 {

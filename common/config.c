@@ -36,7 +36,7 @@ static int take_line(void *context, const struct config_line *line, struct error
     struct config_draft *draft = context;
     if (line->heading != NULL)
         return enter_section(draft, line->heading, error);
-    if (draft->section == hosts_section && !config_settings_has_key(line->key))
+    if (draft->section == hosts_section && config_settings_nearest(line->key) == NULL)
         return config_members_add(&draft->config, line, error);
     return config_settings_apply(draft, line, error);
 }
@@ -74,7 +74,7 @@ static int finish(struct config_draft *draft, const char *path, struct error *er
     config_members_sort(config);
     if (!draft->fabric_chosen)
         config->fabric = automatic_fabric(config);
-    if (config_paths_set_defaults(config, error) < 0)
+    if (config_paths_set_defaults(config, config_settings_line(draft, "group") != 0, error) < 0)
         return error_set(error, "%s: %s", path, error->text);
     return check_timeout(draft, path, error);
 }

@@ -93,7 +93,7 @@ struct config {
 
 /*
  * Reads `path`. If that is NULL: $BATON_HOSTS, else ./hosts.conf, else /etc/baton/hosts.conf.
- * Resolves no names. Safe to call from several threads.
+ * Resolves no host names. Safe to call from several threads.
  */
 int config_load(struct config *config, const char *path, struct error *error);
 

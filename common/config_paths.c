@@ -8,10 +8,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/group.h"
 #include "common/text.h"
 
 #define LOCAL_FILE "hosts.conf"
 #define SYSTEM_FILE "/etc/baton/hosts.conf"
+#define SERVICE_GROUP "baton" /* as in packaging/baton.sysusers */
 
 __attribute__((format(printf, 3, 4))) static int
 format_path(char path[PATH_MAX], struct error *error, const char *format, ...)
@@ -120,9 +122,19 @@ int config_paths_expand(char path[PATH_MAX], const char *value, const char *file
     return result;
 }
 
-static int set_default_data_dir(struct config *config, struct error *error)
+/* The service and its clients are different users, and must arrive at the same folders. */
+static bool belongs_to_service(const struct config *config)
 {
-    if (geteuid() == 0)
+    char system_file[PATH_MAX];
+    gid_t group;
+    struct error ignored;
+    return realpath(SYSTEM_FILE, system_file) != NULL && strcmp(config->path, system_file) == 0 &&
+           group_find(SERVICE_GROUP, &group, &ignored) == 0;
+}
+
+static int set_default_data_dir(struct config *config, bool service, struct error *error)
+{
+    if (service || geteuid() == 0)
         return format_path(config->data_dir, error, "/var/lib/baton/%s", config->name);
     const char *state = secure_getenv("XDG_STATE_HOME");
     char in_home[PATH_MAX];
@@ -137,12 +149,17 @@ static int set_default_data_dir(struct config *config, struct error *error)
     return 0;
 }
 
-int config_paths_set_defaults(struct config *config, struct error *error)
+int config_paths_set_defaults(struct config *config, bool group_chosen, struct error *error)
 {
-    if (config->data_dir[0] == '\0' && set_default_data_dir(config, error) < 0)
+    bool service = belongs_to_service(config);
+    if (service && !group_chosen)
+        memcpy(config->group, SERVICE_GROUP, sizeof SERVICE_GROUP);
+    if (config->data_dir[0] == '\0' && set_default_data_dir(config, service, error) < 0)
         return -1;
     if (config->runtime_dir[0] != '\0')
         return 0;
+    if (service)
+        return format_path(config->runtime_dir, error, "/run/baton/%s", config->name);
     if (config->group[0] != '\0')
         return error_set(error, "group needs runtime_dir, since its default differs for each user: "
                                 "set it, as to /run/baton");

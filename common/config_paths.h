@@ -14,7 +14,7 @@ int config_paths_absolute(char absolute[PATH_MAX], const char *path, struct erro
 int config_paths_expand(char path[PATH_MAX], const char *value, const char *file,
                         struct error *error);
 
-/* Fills in the folders that the file left unset. */
-int config_paths_set_defaults(struct config *config, struct error *error);
+/* Fills in the folders that the file left unset, and the group unless it was chosen. */
+int config_paths_set_defaults(struct config *config, bool group_chosen, struct error *error);
 
 #endif

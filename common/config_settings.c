@@ -142,13 +142,22 @@ static int set_runtime_dir(struct config_draft *draft, const char *value, struct
     return config_paths_expand(draft->config.runtime_dir, value, draft->config.path, error);
 }
 
+static bool is_none(const char *value)
+{
+    return text_equals_ignoring_case(value, "none");
+}
+
 static int set_secret_file(struct config_draft *draft, const char *value, struct error *error)
 {
+    if (is_none(value))
+        return 0;
     return config_paths_expand(draft->config.secret_file, value, draft->config.path, error);
 }
 
 static int set_group(struct config_draft *draft, const char *value, struct error *error)
 {
+    if (is_none(value))
+        return 0;
     if (!text_is_made_of(value, TEXT_LETTERS TEXT_DIGITS "._-") ||
         strlen(value) >= sizeof draft->config.group)
         return error_set(error, "\"%.80s\" is not a group's name or number", value);
@@ -201,9 +210,12 @@ static const struct setting *find_setting(const char *key)
     return NULL;
 }
 
-bool config_settings_has_key(const char *key)
+const char *config_settings_nearest(const char *key)
 {
-    return find_setting(key) != NULL;
+    const char *keys[COUNT(settings)];
+    for (size_t i = 0; i < COUNT(settings); i++)
+        keys[i] = settings[i].key;
+    return text_nearest(key, keys, COUNT(keys));
 }
 
 int config_settings_line(const struct config_draft *draft, const char *key)
@@ -214,14 +226,12 @@ int config_settings_line(const struct config_draft *draft, const char *key)
 
 static int refuse_unknown_key(const char *section, const char *key, struct error *error)
 {
-    const char *keys[COUNT(settings)];
     char listed[512] = "";
     for (size_t i = 0; i < COUNT(settings); i++) {
-        keys[i] = settings[i].key;
         if (strcmp(settings[i].section, section) == 0)
-            text_append(listed, sizeof listed, "%s%s", *listed ? ", " : "", keys[i]);
+            text_append(listed, sizeof listed, "%s%s", *listed ? ", " : "", settings[i].key);
     }
-    const char *nearest = text_nearest(key, keys, COUNT(keys));
+    const char *nearest = config_settings_nearest(key);
     if (nearest != NULL)
         return error_set(error, "unknown key \"%s\": did you mean %s?", key, nearest);
     return error_set(error, "unknown key \"%s\": [%s] takes %s, and members go under [hosts]", key,

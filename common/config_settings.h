@@ -19,7 +19,8 @@ struct config_draft {
 int config_settings_apply(struct config_draft *draft, const struct config_line *line,
                           struct error *error);
 
-bool config_settings_has_key(const char *key);
+/* The setting that `key` is, or is most likely a slip for; or NULL. */
+const char *config_settings_nearest(const char *key);
 
 /* The line on which `key` was given, or zero. */
 int config_settings_line(const struct config_draft *draft, const char *key);

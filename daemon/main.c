@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/address.h"
+#include "common/clock.h"
 #include "daemon/check.h"
 #include "daemon/crash.h"
 #include "daemon/doctor/doctor.h"
@@ -15,6 +16,8 @@
 #include "daemon/server.h"
 #include "daemon/signals.h"
 #include "fabric/open.h"
+
+#define ADDRESS_RETRY_NS (200 * MILLISECOND)
 
 static int complain(int status, const struct error *error)
 {
@@ -52,6 +55,22 @@ static int check(const struct config *config, const struct options *options)
     if (check_print(config, self, options->json, &error) != 0)
         return complain(EXIT_FAILURE, &error);
     return finish_output();
+}
+
+/* Whether the wait ran out. That is no fault of the file's, and worth another start. */
+static bool wait_in_vain(const struct config *config, const struct options *options)
+{
+    if (options->wait_ns == 0 || !address_is_awaited(config, options->index))
+        return false;
+    (void)fprintf(stderr, "batond: waiting for this host to get its address in %s\n", config->path);
+    uint64_t deadline_ns = clock_now_ns() + options->wait_ns;
+    while (clock_now_ns() < deadline_ns) {
+        struct timespec pause = clock_timespec(ADDRESS_RETRY_NS);
+        nanosleep(&pause, NULL);
+        if (!address_is_awaited(config, options->index))
+            return false;
+    }
+    return true;
 }
 
 static int find_place(struct place *place, int wanted_index, struct error *error)
@@ -142,8 +161,10 @@ int main(int argc, char **argv)
         return complain(EXIT_USAGE, &error);
     if (options.check)
         return check(&place.config, &options);
-    if (find_place(&place, options.index, &error) != 0 ||
-        secret_load(&place.secret, place.config.secret_file, &error) != 0)
+    bool late = wait_in_vain(&place.config, &options);
+    if (find_place(&place, options.index, &error) != 0)
+        return complain(late ? EXIT_FAILURE : EXIT_USAGE, &error);
+    if (secret_load(&place.secret, place.config.secret_file, &error) != 0)
         return complain(EXIT_USAGE, &error);
     return run(&place);
 }

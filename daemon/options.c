@@ -5,15 +5,17 @@
 #include <stdlib.h>
 
 #include "common/bounds.h"
+#include "common/config.h"
 
 const char options_help[] =
-    "Usage: batond [-c FILE] [--index N] [--check [--json] | --doctor [--json]]\n"
+    "Usage: batond [-c FILE] [--index N] [--wait TIME] [--check [--json] | --doctor [--json]]\n"
     "\n"
     "Runs one member of a Baton cluster in the foreground, and logs to standard error.\n"
     "\n"
     "  -c, --config FILE  the hosts file; by default $BATON_HOSTS, else ./hosts.conf,\n"
     "                     else /etc/baton/hosts.conf\n"
     "      --index N      which member this is, if several addresses are this host's\n"
+    "      --wait TIME    wait that long for this host to get its address, then exit with 1\n"
     "      --check        print what the file says and exit, contacting no member\n"
     "      --doctor       check this host and its links and exit, as `baton doctor` does\n"
     "      --json         with --check or --doctor: print JSON\n"
@@ -25,6 +27,7 @@ const char options_help[] =
 
 enum {
     OPTION_INDEX = 256,
+    OPTION_WAIT,
     OPTION_CHECK,
     OPTION_DOCTOR,
     OPTION_JSON,
@@ -34,6 +37,7 @@ enum {
 static const struct option long_options[] = {
     {"config", required_argument, NULL, 'c'},
     {"index", required_argument, NULL, OPTION_INDEX},
+    {"wait", required_argument, NULL, OPTION_WAIT},
     {"check", no_argument, NULL, OPTION_CHECK},
     {"doctor", no_argument, NULL, OPTION_DOCTOR},
     {"json", no_argument, NULL, OPTION_JSON},
@@ -61,6 +65,10 @@ static int take_option(struct options *options, int code, char **argv, struct er
         return 0;
     case OPTION_INDEX:
         return parse_index(optarg, &options->index, error);
+    case OPTION_WAIT:
+        if (parse_duration(optarg, &options->wait_ns, error) != 0)
+            return error_set(error, "--wait: %s", error->text);
+        return 0;
     case OPTION_CHECK:
         options->check = true;
         return 0;

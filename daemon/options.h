@@ -3,6 +3,7 @@
 #define BATON_DAEMON_OPTIONS_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "common/error.h"
 
@@ -11,6 +12,7 @@
 struct options {
     const char *path; /* or NULL */
     int index;        /* or NO_MEMBER */
+    uint64_t wait_ns; /* for this host to get its address */
     bool check;
     bool doctor;
     bool json;

@@ -7,6 +7,7 @@ every name, exists only in namespaces that the test makes, which have no route o
 import json
 import os
 import shlex
+import shutil
 
 import pytest
 
@@ -47,14 +48,14 @@ def namespaces():
 def on_host(namespaces, tmp_path, hosts_file):
     """Runs batond on a host that has only `addresses`, and `names` as its /etc/hosts."""
 
-    def run_batond(addresses, content, *arguments, names="", status=0):
+    def run_batond(addresses, content, *arguments, names="", status=0, then='exec "$@"'):
         hosts_file.write_text(f"{content}[cluster]\ndata_dir = data\nruntime_dir = run\n")
         steps = [["ip", "link", "set", "lo", "up"], ["ip", "link", "add", "eth0", "type", "veth"]]
         steps += [["ip", "address", "add", address, "dev", "eth0"] for address in addresses]
         for name, text in [("hosts", names), ("nsswitch.conf", "hosts: files\n")]:
             (tmp_path / name).write_text(text)
             steps.append(["mount", "--bind", str(tmp_path / name), f"/etc/{name}"])
-        script = " && ".join([*map(shlex.join, steps), 'exec "$@"'])
+        script = " && ".join([*map(shlex.join, steps), then])
         environment = {**os.environ, "PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
         command = [*UNSHARE, "sh", "-c", script, "sh", BATOND, "-c", hosts_file, *arguments]
         return run(*command, status=status, env=environment)
@@ -191,3 +192,62 @@ def test_shm_needs_every_member_on_this_host(on_host, index_on):
     message = on_host(["10.9.0.1/24"], content, status=2).stderr
     assert "line 2: fabric = shm needs all members on one host" in message
     assert index_on(["10.9.0.1/24", "10.9.0.2/24"], content, "--index", 1) == 1
+
+
+@pytest.mark.parametrize("fabric", ["shm", "ofi"])
+def test_wait_lets_an_address_arrive_late(on_host, tmp_path, fabric):
+    then = f"""cd {tmp_path} && {{
+        "$@" 2>log &
+        await() {{ until grep -qs "$1" log; do kill -0 $! || exit; sleep 0.02; done; }}
+        await 'waiting for this host'
+        ip address add 10.9.0.2/24 dev eth0
+        await 'starts as member'
+        kill -KILL $!
+    }}"""
+    content = f"[cluster]\nfabric = {fabric}\n[hosts]\n4 = 10.9.0.2\n"
+    on_host([], content, "--wait", "30s", then=then)
+    assert "starts as member 4" in (tmp_path / "log").read_text()
+
+
+def test_a_wait_that_runs_out_is_a_failure_but_a_wrong_file_is_not_waited_for(on_host):
+    assert "no member" in on_host(["10.8.0.5/24"], THREE_HOSTS, "--wait", "1ms", status=1).stderr
+    both = ["10.9.0.1/24", "10.9.0.3/24"]
+    assert "several members" in on_host(both, THREE_HOSTS, "--wait", "1h", status=2).stderr
+    assert "not a duration" in on_host(both, THREE_HOSTS, "--wait", "soon", status=2).stderr
+
+
+@pytest.fixture
+def settings_under(namespaces, tmp_path):
+    """Gives (data_dir, runtime_dir, group) as an ordinary user finds them, with another /etc."""
+
+    def settings(groups, content, *arguments):
+        etc = tmp_path / "etc"
+        (etc / "baton").mkdir(parents=True, exist_ok=True)
+        shutil.copy("/etc/ld.so.cache", etc)
+        (etc / "group").write_text(groups)
+        (etc / "baton" / "hosts.conf").write_text(LOOPBACK + content)
+        script = f'mount --bind {etc} /etc && exec unshare --map-user=1234 "$@"'
+        result = run(*UNSHARE, "sh", "-c", script, "sh", BATOND, "--check", "--json", *arguments,
+                     cwd="/", env={"PATH": os.environ["PATH"], "HOME": "/home/u"})
+        found = json.loads(result.stdout)["settings"]
+        return found["data_dir"], found["runtime_dir"], found["group"]
+
+    return settings
+
+
+def test_the_services_file_gives_every_user_the_services_folders(settings_under, hosts_file):
+    service = "baton:x:900:\n"
+    folders = ("/var/lib/baton/log", "/run/baton/log")
+    assert settings_under(service, "") == (*folders, "baton")
+    assert settings_under(service, "[cluster]\ngroup = apps") == (*folders, "apps")
+    assert settings_under(service, "[cluster]\ngroup = None") == (*folders, None)
+
+    own = ("/home/u/.local/state/baton/log", "/dev/shm/baton-1234/log", None)
+    assert settings_under("users:x:100:\n", "") == own
+    hosts_file.write_text(LOOPBACK)
+    assert settings_under(service, "", "-c", hosts_file) == own
+
+
+def test_none_is_written_as_the_manual_shows_it(check):
+    written = check(LOOPBACK + "[cluster]\nsecret_file = none\ngroup = NONE\n", "--json")
+    assert written.stdout == check(LOOPBACK, "--json").stdout

@@ -197,6 +197,7 @@ static const struct {
     {"a\n0 = b\n", 2, "index 0 is taken by line 1"},
     {"15 = a\n", 1, "from 0 to 14"},
     {"-1 = a\n", 1, "from 0 to 14"},
+    {"a\ntimout = 1s\n", 2, "did you mean timeout"},
     {"14 = a\nb\n", 2, "would get index 15"},
     {"a\nb\nc\nd\ne\nf\ng\nh\ni\nj\nk\nl\nm\nn\no\np\n", 16, "at most 15 members"},
     {"0 =\n", 1, "not an address"},
