@@ -17,7 +17,7 @@ noinst_LTLIBRARIES =
 check_PROGRAMS =
 TESTS =
 EXTRA_DIST = .ci .clang-format .clang-tidy .flake8 docs mypy.ini pytest.ini scripts \
-    tests/cluster tests/rdma
+    tests/cluster tests/install tests/rdma
 pkgconfig_DATA = baton.pc
 
 include common/local.am
@@ -36,10 +36,22 @@ include daemon/bridge/local.am
 include client/remote/local.am
 include client/cli/failover/local.am
 include examples/local.am
+include man/local.am
+include packaging/local.am
 include tests/fuzz/local.am
 include tests/rdma/local.am
 include tests/sim/local.am
 include tests/unit/core.am
+
+install-data-local: install-manual install-packaging
+uninstall-local: uninstall-manual uninstall-packaging
+.PHONY: install-manual install-packaging uninstall-manual uninstall-packaging
+
+# The loader finds a library in /usr/local/lib only through its cache, which libtool leaves stale.
+install-exec-hook uninstall-hook:
+	@PATH=$$PATH:/usr/sbin:/sbin; \
+	if test -z '$(DESTDIR)' && test -w /etc/ld.so.cache && \
+	    ldconfig -N -X -v 2>/dev/null | grep '^$(libdir):' >/dev/null; then ldconfig; fi
 
 # EXTRA_DIST takes whole folders, with whatever was built or cached in them.
 dist-hook:

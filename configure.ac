@@ -26,6 +26,10 @@ PKG_CHECK_MODULES([CHECK], [check], [have_check=yes],
     [have_check=no; AC_MSG_WARN([Check is missing: make check will skip the unit tests])])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 
+AC_CHECK_PROGS([LOWDOWN], [lowdown])
+AS_IF([test -z "$LOWDOWN"], [AC_MSG_WARN([lowdown is missing: there will be no man pages])])
+AM_CONDITIONAL([HAVE_LOWDOWN], [test -n "$LOWDOWN"])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
 AC_SUBST([WERROR])
