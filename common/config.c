@@ -112,3 +112,16 @@ const struct config_member *config_member(const struct config *config, int index
             return &config->members[i];
     return NULL;
 }
+
+void config_roster(const struct config *config, struct roster *roster)
+{
+    *roster = (struct roster){0};
+    for (size_t i = 0; i < config->member_count; i++) {
+        const struct config_member *member = &config->members[i];
+        struct seat *seat = &roster->seats[member->index];
+        roster->members |= member_bit(member->index);
+        seat->port = member->port;
+        memcpy(seat->address, member->address, sizeof seat->address);
+    }
+    roster->voters = roster->members;
+}

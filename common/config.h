@@ -9,6 +9,7 @@
 
 #include "common/bounds.h"
 #include "common/error.h"
+#include "common/roster.h"
 
 #define DEFAULT_PORT 7470
 #define CLIENT_PORT_OFFSET 1 /* from a member's port, as is the next */
@@ -99,6 +100,9 @@ int config_load(struct config *config, const char *path, struct error *error);
 
 /* The member with that index, or NULL. */
 const struct config_member *config_member(const struct config *config, int index);
+
+/* The file's members, as a provisional list. */
+void config_roster(const struct config *config, struct roster *roster);
 
 /* Writes `folder`/node-`index`, followed by /`name` unless that is NULL. */
 int config_node_path(char path[PATH_MAX], const char *folder, int index, const char *name,

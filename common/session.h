@@ -16,6 +16,7 @@
 #include "common/batch.h"
 #include "common/bounds.h"
 #include "common/queue.h"
+#include "common/roster.h"
 
 #define SESSION_SOCKET_NAME "socket" /* in runtime_dir/node-N */
 #define SESSION_MAGIC 0x534e5442u    /* "BTNS" */
@@ -54,6 +55,8 @@ struct session_page {
     _Atomic uint64_t commit;
     /* The member is stopping, and will do none of the requests that it has not answered. */
     _Atomic uint32_t farewell;
+    /* The version of the member's committed list of members. A status request gives the list. */
+    _Atomic uint32_t roster_version;
     /*
      * For a client that must bound its memory: unless zero, the most payload in a read's reply.
      * A read whose first entry is larger waits, and the member shows the size in `read_wants` and
@@ -83,6 +86,14 @@ enum request_kind {
     REQUEST_BARRIER = 2,  /* reply value: the commit index, confirmed by a majority */
     REQUEST_TRANSFER = 3, /* argument: a member. Reply value: the epoch in which it leads */
     REQUEST_TRIM = 4,     /* argument: the oldest index to keep */
+    /*
+     * Payload: an address. `count`: its port. `argument`: the index that it is to have, or
+     * ANY_INDEX. Reply value: its index, once it is a learner in a committed list. One that is
+     * listed already gets the same answer, so both these requests may be sent again.
+     */
+    REQUEST_ADD_MEMBER = 5,
+    /* argument: a member. A leader that is asked to remove itself hands over, and says to retry. */
+    REQUEST_REMOVE_MEMBER = 6,
 
     /* Local requests: answered by the member itself, perhaps ahead of earlier leader requests. */
     REQUEST_STATUS = 16, /* reply payload: a status_report */
@@ -115,6 +126,17 @@ enum request_kind {
 
 /* As a barrier's `argument`: the reply's value is the oldest index that is kept instead. */
 #define BARRIER_OLDEST 1
+
+#define ANY_INDEX MAX_MEMBERS
+
+enum change_refusal {
+    CHANGE_NOT_LISTED = 1,
+    CHANGE_LAST_VOTER = 2,
+    CHANGE_NO_MAJORITY = 3, /* too few of the voters that would remain are alive and sound */
+    CHANGE_FULL = 4,
+    CHANGE_INDEX_TAKEN = 5,
+    CHANGE_ADDRESS_TAKEN = 6, /* under another index */
+};
 
 enum injection {
     INJECT_NONE = 0, /* only asks whether faults are allowed */
@@ -172,6 +194,7 @@ enum reply_status {
     REPLY_WRONG_EPOCH = 8, /* this attempt was not appended. Value: the leader's epoch */
     REPLY_WRONG_LAST = 9,  /* nor this. Value: the log's last index, committed or not */
     REPLY_FORGOTTEN = 10,  /* nor this, but an earlier one may have been. Value: the commit index */
+    REPLY_REFUSED = 11,    /* a change of members was not made. Value: a change_refusal */
 };
 
 enum reply_kind {
@@ -238,6 +261,7 @@ struct status_report {
     char durability[16];
     char trouble[256]; /* why there is no leader, or what ails this member; or empty */
     struct member_report members[MAX_MEMBERS];
+    struct roster roster; /* committed, with a row above for each of its members */
 };
 
 enum verify_state {

@@ -1,7 +1,7 @@
 /* Rules 5 and 6: what a majority holds, has synced, or has confirmed. */
 #include "consensus/rules.h"
 
-/* A majority of `values`, one for each member, are at least the result. */
+/* A majority of `values`, one for each voter, are at least the result. */
 struct tally {
     uint64_t values[MAX_MEMBERS]; /* highest first */
     size_t count;
@@ -19,12 +19,13 @@ static uint64_t majority_position(const struct replica *replica, bool on_disk)
 {
     struct tally tally;
     tally.count = 0;
-    tally_add(&tally, on_disk ? replica->log.synced : replica->log.tail.position);
-    FOR_MEMBERS (peer, replica_peers(replica)) {
-        const struct follower *follower = &replica->followers[peer];
-        tally_add(&tally, on_disk ? follower->synced : follower->held);
+    uint64_t own = on_disk ? replica->log.synced : replica->log.tail.position;
+    FOR_MEMBERS (voter, replica_voters(replica)) {
+        const struct follower *follower = &replica->followers[voter];
+        uint64_t position = on_disk ? follower->synced : follower->held;
+        tally_add(&tally, voter == replica->self ? own : position);
     }
-    return tally.values[tally.count / 2];
+    return tally.count > 0 ? tally.values[tally.count / 2] : 0;
 }
 
 uint64_t replica_majority_synced(const struct replica *replica)
@@ -55,5 +56,5 @@ bool replica_round_confirmed(const struct replica *replica, uint64_t round)
         if (replica->followers[peer].confirmed_round >= round)
             confirmed |= member_bit(peer);
     }
-    return replica->role == ROLE_LEADER && is_majority(confirmed, replica->members);
+    return replica->role == ROLE_LEADER && is_majority(confirmed, replica_voters(replica));
 }

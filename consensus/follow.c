@@ -96,6 +96,9 @@ static enum grant_verdict match_leader(struct replica *replica, int peer,
              peer);
         return GRANT_REFUSED;
     }
+    /* Rule 11: the records that are skipped may have changed the list of members. */
+    if (rebase && base->first.position > 0 && replica->saved_roster < request->roster_version)
+        return GRANT_REFUSED;
     if (rebase) {
         if (base->first.position > 0)
             NOTE(replica, "the leader has trimmed what this member lacks: going on from entry %ju",
@@ -114,7 +117,10 @@ static bool may_grant(const struct replica *replica, int peer, const struct gran
 {
     uint64_t epoch = request->head.epoch;
     uint64_t bound = replica->bound_cluster_id;
-    return replica->standing != STANDING_BLANK && epoch_owner(epoch) == peer &&
+    /* Only a sound member's list is sure to be as new as its log. */
+    bool knows_members =
+        replica->standing == STANDING_SOUND || replica->saved_roster >= request->roster_version;
+    return replica->standing != STANDING_BLANK && knows_members && epoch_owner(epoch) == peer &&
            epoch >= replica_promise(replica) && epoch <= replica->ceiling &&
            (bound == 0 || bound == request->base.cluster_id) && request->span_count > 0 &&
            request->span_count <= GRANT_SPANS;

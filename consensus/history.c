@@ -6,7 +6,7 @@
 
 #define CHECKPOINT_VERSION 1
 
-/* Followed by `span_count` spans. Later versions add sections after those. */
+/* Followed by `span_count` spans, and a members_section. Later versions add more after that. */
 struct checkpoint {
     uint32_t version;
     uint32_t span_count;
@@ -17,6 +17,13 @@ struct checkpoint {
     uint64_t proposal_end;
 };
 _Static_assert(sizeof(struct checkpoint) == 64 && sizeof(struct span) == 32, "a stored format");
+
+/* Followed by the two lists, encoded. */
+struct members_section {
+    uint64_t end;
+    uint32_t settled_bytes;
+    uint32_t latest_bytes;
+};
 
 void history_free(struct history *history)
 {
@@ -44,6 +51,7 @@ void history_restart(struct history *history, uint64_t cluster_id, struct span s
     history->count = 0;
     history->oldest_index = history->proposed_oldest_index = oldest_index;
     history->proposal_end = 0;
+    membership_reset(&history->membership, &history->membership.settled);
     history->changes++;
     if (span.epoch != 0)
         add_span(history, span);
@@ -54,6 +62,10 @@ void history_apply(struct history *history, struct log_point at, const struct re
 {
     if (record->kind == RECORD_EPOCH_START)
         add_span(history, (struct span){record->epoch, at});
+    if (record->kind == RECORD_MEMBERS) {
+        membership_apply(&history->membership, payload, point_after(at, record).position);
+        history->changes++;
+    }
     if (record->kind == RECORD_TRIM && slice_length(payload) == sizeof(uint64_t)) {
         uint64_t index = 0;
         slice_copy(&index, payload);
@@ -72,6 +84,7 @@ void history_cut(struct history *history, uint64_t position)
         history->proposed_oldest_index = history->oldest_index;
         history->proposal_end = 0;
     }
+    membership_cut(&history->membership, position);
     history->changes++;
 }
 
@@ -116,6 +129,30 @@ uint64_t history_oldest_index(const struct history *history, uint64_t commit_pos
     return max_u64(settled ? history->proposed_oldest_index : history->oldest_index, 1);
 }
 
+static size_t encode_members(const struct membership *membership, uint8_t *bytes)
+{
+    struct members_section section = {.end = membership->end};
+    uint8_t *lists = bytes + sizeof section;
+    section.settled_bytes = (uint32_t)roster_encode(&membership->settled, lists);
+    section.latest_bytes =
+        (uint32_t)roster_encode(&membership->latest, lists + section.settled_bytes);
+    memcpy(bytes, &section, sizeof section);
+    return sizeof section + section.settled_bytes + section.latest_bytes;
+}
+
+static bool decode_members(struct membership *membership, const uint8_t *bytes, size_t length)
+{
+    struct members_section section;
+    if (length < sizeof section)
+        return false;
+    memcpy(&section, bytes, sizeof section);
+    const uint8_t *lists = bytes + sizeof section;
+    membership->end = section.end;
+    return length == sizeof section + section.settled_bytes + section.latest_bytes &&
+           roster_decode(&membership->settled, lists, section.settled_bytes) &&
+           roster_decode(&membership->latest, lists + section.settled_bytes, section.latest_bytes);
+}
+
 void *history_encode(const struct history *history, struct log_point commit, size_t *length)
 {
     assert(history->count <= UINT32_MAX);
@@ -130,11 +167,12 @@ void *history_encode(const struct history *history, struct log_point commit, siz
     };
     size_t span_bytes = history->count * sizeof *history->spans;
     *length = sizeof head + span_bytes;
-    uint8_t *bytes = malloc(*length);
+    uint8_t *bytes = malloc(*length + sizeof(struct members_section) + 2 * ROSTER_MAX_BYTES);
     if (bytes == NULL)
         abort(); /* as in add_span() */
     memcpy(bytes, &head, sizeof head);
     slice_copy(bytes + sizeof head, slice_of(history->spans, span_bytes));
+    *length += encode_members(&history->membership, bytes + *length);
     return bytes;
 }
 
@@ -145,13 +183,16 @@ bool history_decode(struct history *history, struct log_point *commit, const voi
     if (length < sizeof head)
         return false;
     memcpy(&head, bytes, sizeof head);
-    if (head.version != CHECKPOINT_VERSION ||
-        length != sizeof head + head.span_count * sizeof(struct span))
+    size_t members_at = sizeof head + head.span_count * sizeof(struct span);
+    struct membership membership;
+    if (head.version != CHECKPOINT_VERSION || length < members_at ||
+        !decode_members(&membership, (const uint8_t *)bytes + members_at, length - members_at))
         return false;
 
     history_restart(history, head.cluster_id, (struct span){0}, head.oldest_index);
     history->proposed_oldest_index = head.proposed_oldest_index;
     history->proposal_end = head.proposal_end;
+    history->membership = membership;
     for (size_t i = 0; i < head.span_count; i++) {
         struct span span;
         memcpy(&span, (const uint8_t *)bytes + sizeof head + i * sizeof span, sizeof span);

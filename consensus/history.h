@@ -1,10 +1,11 @@
 /*
- * What the log's internal records add up to: where each epoch starts, and how far it is trimmed.
- * It is a function of the log alone, is rolled back on a cut, and is saved as the checkpoint.
+ * What the log's internal records add up to: where each epoch starts, how far it is trimmed, and
+ * who its members are. It is rolled back on a cut, and is saved as the checkpoint.
  */
 #ifndef BATON_CONSENSUS_HISTORY_H
 #define BATON_CONSENSUS_HISTORY_H
 
+#include "consensus/membership.h"
 #include "consensus/record.h"
 
 struct span {
@@ -22,11 +23,15 @@ struct history {
     uint64_t proposed_oldest_index;
     uint64_t proposal_end; /* the position after the latest trim record */
     uint64_t changes;      /* counts them, to tell whether a saved copy is current */
+    struct membership membership;
 };
 
 void history_free(struct history *history);
 
-/* Starts over with a log that begins inside `span`, or at its very origin if the epoch is zero. */
+/*
+ * Starts over with a log that begins inside `span`, or at its very origin if the epoch is zero.
+ * The committed list of members stays.
+ */
 void history_restart(struct history *history, uint64_t cluster_id, struct span span,
                      uint64_t oldest_index);
 

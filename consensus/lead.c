@@ -27,6 +27,7 @@ static void ask_for_grant(struct replica *replica, int peer)
         .id = ++replica->grant_ids,
         .tail = replica->log.tail.position,
         .base = log_base(&replica->log),
+        .roster_version = replica->log.history.membership.settled.version,
     };
     fill_spans(&replica->log.history, follower->window_epoch, &request);
     bool asked = replica->io.ask(replica->io.context, peer, &request.ticket) &&
@@ -85,7 +86,7 @@ void lead_begin(struct replica *replica)
 /* Our ring is the source of writes in flight, and is about to be somebody else's to change. */
 void lead_end(struct replica *replica)
 {
-    FOR_MEMBERS (peer, replica_peers(replica))
+    for (int peer = 0; peer < MAX_MEMBERS; peer++)
         lead_drop_follower(replica, peer);
     replica->successor = NO_MEMBER;
 }

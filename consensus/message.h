@@ -50,6 +50,7 @@ struct grant_request {
     /* The span after the window. Its epoch is zero if the window ends with the leader's own. */
     struct span next;
     uint64_t has_earlier;
+    uint64_t roster_version; /* of the leader's committed list of members */
 };
 
 enum grant_verdict {

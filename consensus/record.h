@@ -17,7 +17,8 @@ enum record_kind {
     RECORD_ENTRY = 1,       /* takes an index */
     RECORD_EPOCH_START = 2, /* no payload */
     RECORD_TRIM = 3,        /* payload: the oldest index to keep, in eight bytes */
-    RECORD_BATCH = 4, /* payload: batch items, which take an index each. One checksum, one fate */
+    RECORD_BATCH = 4,   /* payload: batch items, which take an index each. One checksum, one fate */
+    RECORD_MEMBERS = 5, /* payload: an encoded roster */
 };
 
 /* A record's flags are these, and those of enum entry_flag. */

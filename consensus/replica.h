@@ -97,7 +97,6 @@ struct open_grant {
 struct replica {
     struct replica_io io;
     int self;
-    uint16_t members;
     bool durable;
     uint64_t heartbeat_ns;
     uint64_t timeout_ns;
@@ -109,6 +108,7 @@ struct replica {
     enum standing standing;
     uint64_t generation;
     uint64_t ceiling;          /* synced: no promise may exceed it */
+    uint32_t saved_roster;     /* synced: the version of a committed list of members */
     uint64_t bound_cluster_id; /* zero until this member knows of a commit */
     uint16_t alive;
     int backed; /* the live leader or candidate that this member stands by, or NO_MEMBER */
@@ -143,6 +143,20 @@ void replica_start(struct replica *replica, uint8_t *feed_area);
 static inline uint64_t replica_promise(const struct replica *replica)
 {
     return replica->log.keep.promise;
+}
+
+/* Rule 11: those over whom majorities are counted. A leader need not be among them. */
+static inline uint16_t replica_voters(const struct replica *replica)
+{
+    return replica->log.history.membership.latest.voters;
+}
+
+/* A voter may, until it knows that its removal has committed: its log could be the only best one.
+ */
+static inline bool replica_may_lead(const struct replica *replica)
+{
+    return has_member(replica_voters(replica) | replica->log.history.membership.settled.voters,
+                      replica->self);
 }
 
 /* Who may write this member's ring. */
@@ -186,10 +200,20 @@ bool replica_seize(struct replica *replica, uint64_t epoch);
 /* Leaves the member a follower whose ring nobody may write, and whose tail is the true one. */
 void replica_withdraw(struct replica *replica, const char *why);
 
+/* Rule 11: takes in a committed list that is newer than any this member knew to be committed. */
+void replica_learn_members(struct replica *replica, const struct roster *roster);
+
 /* The rest are for a leader. Appends give false if the ring has no room now. */
 bool replica_append(struct replica *replica, struct record *record, struct slice payload);
 bool replica_has_room(const struct replica *replica, uint64_t entry_bytes);
 bool replica_append_trim(struct replica *replica, uint64_t oldest_index);
+
+/*
+ * Rule 11. Once the first gives true, the second may be given the latest list with one member
+ * added as a learner, promoted or removed. The first asks for any sync that it is waiting for.
+ */
+bool replica_may_change_members(struct replica *replica);
+bool replica_append_members(struct replica *replica, struct roster *roster);
 
 /* Posts whatever each follower lacks and can take. */
 void replica_flush(struct replica *replica);

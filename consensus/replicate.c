@@ -186,7 +186,7 @@ void replica_flush(struct replica *replica)
     }
     if (lagging)
         feed_start(replica);
-    if (replica_peers(replica) == 0)
+    if (replica_voters(replica) == member_bit(replica->self))
         commit_advance(replica);
 }
 

@@ -4,9 +4,10 @@
 
 #include "consensus/replica.h"
 
+/* Every voter is among them or is this member, since it was a learner in a committed list first. */
 static inline uint16_t replica_peers(const struct replica *replica)
 {
-    return without_member(replica->members, replica->self);
+    return without_member(replica->log.history.membership.settled.members, replica->self);
 }
 
 static inline struct message_head replica_head(const struct replica *replica, uint32_t kind,

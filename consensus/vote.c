@@ -9,9 +9,10 @@ static bool has_room_to_lead(const struct log *log)
 
 static void count_votes(struct replica *replica)
 {
-    if (is_majority(replica->votes, replica->members))
+    uint16_t voters = replica_voters(replica);
+    if (is_majority(replica->votes, voters))
         lead_begin(replica);
-    else if (!is_majority(replica->members & ~replica->refusals, replica->members))
+    else if (!is_majority(voters & ~replica->refusals, voters))
         replica_withdraw(replica, "a majority refused");
 }
 
@@ -19,10 +20,12 @@ void replica_campaign(struct replica *replica, uint64_t seen, bool for_handover)
 {
     struct log *log = &replica->log;
     uint64_t epoch = epoch_above(max_u64(seen, replica_promise(replica)), replica->self);
-    if (replica->standing != STANDING_SOUND || epoch > replica->ceiling || !has_room_to_lead(log))
+    if (replica->standing != STANDING_SOUND || epoch > replica->ceiling || !has_room_to_lead(log) ||
+        !replica_may_lead(replica))
         return;
     replica_withdraw(replica, "a member has promised a higher epoch");
-    if (!has_room_to_lead(log) || !replica_raise_promise(replica, epoch))
+    if (!has_room_to_lead(log) || !replica_may_lead(replica) ||
+        !replica_raise_promise(replica, epoch))
         return;
 
     replica->role = ROLE_CANDIDATE;
@@ -39,7 +42,7 @@ void replica_campaign(struct replica *replica, uint64_t seen, bool for_handover)
         .tail = log->tail.position,
     };
     request.head.flags = for_handover ? VOTE_FOR_HANDOVER : 0;
-    FOR_MEMBERS (peer, replica_peers(replica)) {
+    FOR_MEMBERS (peer, replica_peers(replica) & replica_voters(replica)) {
         if (!replica_send(replica, peer, &request, sizeof request))
             replica->refusals |= member_bit(peer);
     }

@@ -110,8 +110,7 @@ static struct node_settings settings_for(const struct place *place)
         .retain_bytes = config->retain_bytes,
         .max_entry_bytes = MAX_ENTRY_BYTES,
     };
-    for (size_t i = 0; i < config->member_count; i++)
-        settings.members |= (uint16_t)(1U << config->members[i].index);
+    config_roster(config, &settings.roster);
     return settings;
 }
 

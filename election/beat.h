@@ -11,6 +11,7 @@
 enum beat_flag {
     BEAT_UNFIT = 1 << 0,   /* would lead badly: others go first */
     BEAT_LEAVING = 1 << 1, /* is stopping, and will not lead */
+    BEAT_LEARNER = 1 << 2, /* may not lead */
 };
 
 struct beat {
@@ -31,8 +32,10 @@ struct beat {
     uint8_t standing;
     uint8_t role;
     uint8_t flags;
-    int16_t writer; /* who may write its ring, or NO_MEMBER */
-    uint64_t reserved[3];
+    int16_t writer;          /* who may write its ring, or NO_MEMBER */
+    uint32_t roster_version; /* of the list of members that it knows to be committed */
+    uint16_t listed;         /* the members of the latest list in its log */
+    uint16_t reserved[9];
 };
 _Static_assert(sizeof(struct beat) == 128, "the beat is an exchanged format");
 

@@ -60,14 +60,14 @@ uint64_t election_backs(const struct election *election)
 
 static bool is_willing(const struct beat *beat)
 {
-    return beat->standing == STANDING_SOUND && (beat->flags & BEAT_LEAVING) == 0;
+    return beat->standing == STANDING_SOUND && (beat->flags & (BEAT_LEAVING | BEAT_LEARNER)) == 0;
 }
 
 bool election_may_succeed(const struct election *election, int peer)
 {
     const struct liveness *view = &election->liveness;
     return has_member(liveness_peers(view), peer) && is_willing(&view->beats[peer]) &&
-           is_majority(view->beats[peer].hears, view->members);
+           is_majority(view->beats[peer].hears, view->voters);
 }
 
 /* The live members that could give `member` their vote, once they stand by nobody else. */
@@ -97,7 +97,7 @@ static bool can_win_now(const struct election *election)
         if (beat->backs != 0 && epoch_owner(beat->backs) != view->self)
             voters = without_member(voters, voter);
     }
-    return is_majority(voters, view->members);
+    return is_majority(voters, view->voters);
 }
 
 /* Fit members go by index, and then the unfit ones. */
@@ -120,7 +120,7 @@ static uint64_t turns_to_wait(const struct election *election)
     FOR_MEMBERS (peer, liveness_peers(view)) {
         if (view->beats[peer].role == ROLE_CANDIDATE ||
             (goes_before(view, peer, view->self) &&
-             is_majority(possible_voters(election, peer), view->members)))
+             is_majority(possible_voters(election, peer), view->voters)))
             turns++;
     }
     return turns;
@@ -158,7 +158,7 @@ static enum advice advise_leader(const struct election *election)
     if (promised_higher != 0 && !contested && can_win_now(election))
         return ADVICE_CAMPAIGN;
     uint16_t loyal = view->alive & ~promised_higher;
-    return is_majority(loyal, view->members) ? ADVICE_STAY : ADVICE_STEP_DOWN;
+    return is_majority(loyal, view->voters) ? ADVICE_STAY : ADVICE_STEP_DOWN;
 }
 
 enum advice election_advise(struct election *election, uint64_t now_ns)
@@ -207,15 +207,29 @@ int election_best_log(const struct election *election)
     return best;
 }
 
+/* Rule 9: a promise can only have gone to a member, so none may be unknown to this one. */
+static bool knows_every_member(const struct liveness *view)
+{
+    uint32_t version = own_beat(view)->roster_version;
+    FOR_MEMBERS (member, view->members) {
+        const struct beat *beat = &view->beats[member];
+        if (beat->roster_version > version ||
+            (beat->roster_version == version && (beat->listed & ~view->members) != 0))
+            return false;
+    }
+    return true;
+}
+
 enum standing election_first_standing(const struct election *election)
 {
     const struct liveness *view = &election->liveness;
-    if (view->heard != view->members)
+    if (view->heard != view->members || !knows_every_member(view))
         return STANDING_BLANK;
     FOR_MEMBERS (member, view->members) {
         const struct beat *beat = &view->beats[member];
         /* A ring that somebody may write can hold entries that its owner has not seen yet. */
-        if (beat->tail != 0 || beat->writer != NO_MEMBER || beat->standing == STANDING_RECOVERING)
+        if (beat->tail != 0 || beat->writer != NO_MEMBER || beat->standing == STANDING_RECOVERING ||
+            beat->roster_version > 1)
             return STANDING_RECOVERING;
     }
     /*

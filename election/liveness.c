@@ -6,11 +6,26 @@ void liveness_init(struct liveness *liveness, int self, uint16_t members, uint64
     *liveness = (struct liveness){
         .self = self,
         .members = members,
+        .voters = members,
         .alive = member_bit(self),
         .heard = member_bit(self),
         .heartbeat_ns = heartbeat_ns,
         .full_score = max_u64(timeout_ns / heartbeat_ns, 2),
     };
+}
+
+void liveness_set_members(struct liveness *liveness, uint16_t members, uint16_t voters)
+{
+    liveness->members = members | member_bit(liveness->self);
+    liveness->voters = voters;
+}
+
+void liveness_forget(struct liveness *liveness, int peer)
+{
+    liveness_lose(liveness, peer);
+    liveness->beats[peer] = (struct beat){0};
+    liveness->heard = without_member(liveness->heard, peer);
+    liveness->read_once_more = liveness->heard_again = 0;
 }
 
 /*

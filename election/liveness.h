@@ -6,8 +6,9 @@
 
 struct liveness {
     int self;
-    uint16_t members;
-    uint16_t alive;   /* always includes self */
+    uint16_t members; /* always includes self, as does `alive` */
+    uint16_t voters;  /* over whom majorities are counted */
+    uint16_t alive;
     uint16_t heard;   /* has been alive at some time since this member started */
     uint16_t changed; /* its counter has moved since the last tick */
     /* Since all were heard: has been read once, and twice. The first may have begun earlier. */
@@ -22,6 +23,11 @@ struct liveness {
 
 void liveness_init(struct liveness *liveness, int self, uint16_t members, uint64_t heartbeat_ns,
                    uint64_t timeout_ns);
+
+void liveness_set_members(struct liveness *liveness, uint16_t members, uint16_t voters);
+
+/* The peer has left the cluster, and whoever next has its index is somebody else. */
+void liveness_forget(struct liveness *liveness, int peer);
 
 /* Takes an untorn reading. One that is older than the last is ignored. */
 void liveness_observe(struct liveness *liveness, int peer, const struct beat *beat);

@@ -35,9 +35,11 @@ struct envelope {
     uint64_t sequence; /* among copies, the highest is the newest */
 };
 
+/* Of `roster`, only as much is stored as the list takes. */
 struct stored_state {
-    struct store_state state;
+    uint8_t fields[offsetof(struct store_state, roster)];
     uint64_t reserved[8];
+    uint8_t roster[ROSTER_MAX_BYTES];
 };
 
 /* Says which files make up the log. Saving it is what commits a change to that set. */
@@ -62,8 +64,8 @@ struct mark_slot {
     uint8_t unused[DISK_SECTOR_BYTES - 2 * sizeof(struct stored_mark)];
 };
 
-_Static_assert(sizeof(struct envelope) == 32 && sizeof(struct store_state) == 64 &&
-                   sizeof(struct stored_state) == 128 && sizeof(struct manifest) == 128 &&
+_Static_assert(sizeof(struct envelope) == 32 && offsetof(struct store_state, roster) == 64 &&
+                   offsetof(struct stored_state, roster) == 128 && sizeof(struct manifest) == 128 &&
                    sizeof(struct stored_mark) == 128 && sizeof(struct mark_slot) == 512,
                "these are stored formats");
 

@@ -167,12 +167,20 @@ static enum store_result describe_log(struct store *store)
     return copy_out(store, &store->producers, &store->found_producers, &store->found.producers);
 }
 
+static bool take_state(const struct twin *twin, struct store_state *state)
+{
+    size_t roster_at = offsetof(struct stored_state, roster);
+    if (twin->copy == NULL || twin->copy->length < roster_at)
+        return false;
+    const uint8_t *body = (const uint8_t *)(twin->copy + 1);
+    memcpy(state, body, offsetof(struct store_state, roster));
+    return roster_decode(&state->roster, body + roster_at, twin->copy->length - roster_at);
+}
+
 static enum store_result recover(struct store *store)
 {
-    struct stored_state stored = {0};
     TRY(twin_load(&store->io, &store->state));
-    store->found.has_state = twin_get(&store->state, &stored, sizeof stored);
-    store->found.state = stored.state;
+    store->found.has_state = take_state(&store->state, &store->found.state);
     TRY(twin_load(&store->io, &store->producers));
 
     struct survey survey = {.store = store};

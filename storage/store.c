@@ -41,8 +41,11 @@ static enum store_result save_twin(struct store *store, struct twin *twin, const
 
 enum store_result store_save_state(struct store *store, const struct store_state *state)
 {
-    struct stored_state stored = {.state = *state};
-    return save_twin(store, &store->state, &stored, sizeof stored);
+    struct stored_state stored = {0};
+    memcpy(stored.fields, state, sizeof stored.fields);
+    size_t length =
+        offsetof(struct stored_state, roster) + roster_encode(&state->roster, stored.roster);
+    return save_twin(store, &store->state, &stored, length);
 }
 
 enum store_result store_save_history(struct store *store, struct store_history history)

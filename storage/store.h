@@ -9,6 +9,7 @@
 #define BATON_STORAGE_STORE_H
 
 #include "common/error.h"
+#include "common/roster.h"
 #include "consensus/record.h"
 
 struct files;
@@ -33,7 +34,8 @@ struct store_state {
     uint32_t standing;
     uint32_t clean;
     uint32_t ring_only;
-    uint64_t members;
+    uint64_t removed;
+    struct roster roster;
 };
 
 /* An opaque summary of the log (epochs, trims), which spares start-up a scan of all of it. */

@@ -21,8 +21,10 @@ static uint8_t own_flags(const struct node *node)
 {
     bool unfit = node->disk.full || node->disk.stuck_ns >= steer_patience_ns(node) / 2 ||
                  node_now(node) < node->steering.unfit_until_ns ||
-                 node->replica.campaigns_lost >= LOST_CAMPAIGNS_UNFIT;
+                 node->replica.campaigns_lost >= LOST_CAMPAIGNS_UNFIT ||
+                 !has_member(replica_voters(&node->replica), node->settings.self);
     return (uint8_t)((unfit ? BEAT_UNFIT : 0) |
+                     (replica_may_lead(&node->replica) ? 0 : BEAT_LEARNER) |
                      (node->steering.stop != STOP_NOT_ASKED ? BEAT_LEAVING : 0));
 }
 
@@ -39,6 +41,8 @@ static void describe_self(struct node *node, struct beat *beat)
     beat->commit_index = replica->log.commit.index;
     beat->last_index = replica->log.tail.index;
     beat->oldest_index = disk_oldest_wanted(node);
+    beat->roster_version = node_membership(node)->settled.version;
+    beat->listed = node_membership(node)->latest.members;
     beat->hears = node->election.liveness.alive;
     beat->standing = (uint8_t)replica->standing;
     beat->role = (uint8_t)replica->role;

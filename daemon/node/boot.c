@@ -7,10 +7,10 @@
  *   generation  counts operator recoveries
  *   ceiling     no promise has exceeded it
  *   clean       the last run stopped with everything synced, and `promise` is exact
- *   members     the indexes over which every majority so far has been counted
  *   ring_only   entries may have been acknowledged that only the ring held
+ *   removed     the member knows that its removal has committed
+ *   roster      a committed list of members, or a provisional one. The log may have a newer one
  */
-#include "common/text.h"
 #include "daemon/node/replay.h"
 #include "daemon/node/state.h"
 
@@ -27,6 +27,21 @@ bool node_ring_is_current(const void *keep_area, const struct store *store)
     return load_current_keep(keep_area, store, &keep);
 }
 
+/* Rule 11. This comes before any record is read, so that those of older lists are passed over. */
+static void load_members(struct node *node)
+{
+    const struct store_found *found = store_found(node->disk.store);
+    struct membership *membership = &node->replica.log.history.membership;
+    struct roster saved = found->has_state ? found->state.roster : (struct roster){0};
+    if (saved.version == 0) {
+        saved = node->settings.roster;
+        saved.generation = found->has_state ? found->state.generation : 0;
+    }
+    if (membership->settled.version == 0 || membership->settled.generation != saved.generation ||
+        membership->settled.version < saved.version)
+        membership_reset(membership, &saved);
+}
+
 /* Takes the log as far as the segments are valid, which a ring may say is less than they hold. */
 static int load_segments(struct node *node, const struct keep *kept, uint8_t *buffer,
                          struct error *error)
@@ -35,6 +50,7 @@ static int load_segments(struct node *node, const struct keep *kept, uint8_t *bu
     const struct store_found *found = store_found(node->disk.store);
     if (!history_decode(&log->history, &log->commit, found->history.bytes, found->history.length))
         return error_set(error, "the log's checkpoint was written by a newer version of Baton");
+    load_members(node);
     struct log_point stored = found->tail;
     if (kept != NULL && kept->stored.position < stored.position &&
         kept->stored.position >= found->first.position)
@@ -72,6 +88,7 @@ static int load_log(struct node *node, const struct keep *kept, uint8_t *buffer,
                     struct error *error)
 {
     struct log *log = &node->replica.log;
+    load_members(node);
     if (kept != NULL && kept->base_owed)
         resume_rebase(log, kept);
     else if (store_found(node->disk.store)->has_log && load_segments(node, kept, buffer, error) < 0)
@@ -123,7 +140,7 @@ static struct store_state next_state(struct node *node, const struct keep *kept)
     }
     state.ceiling = disk_ceiling_for(state.ceiling, log->keep.promise);
     state.ring_only = !node->settings.durable || (state.ring_only && !state.clean && kept != NULL);
-    state.members = node->settings.members;
+    state.roster = node_membership(node)->settled;
     state.clean = false;
     state.promise = 0;
     state.run = node->host.random(node->host.context) | 1;
@@ -154,13 +171,6 @@ static int begin_run(struct node *node, const struct keep *kept, struct error *e
     return 0;
 }
 
-static void list_members(char *text, size_t capacity, uint16_t members)
-{
-    text[0] = '\0';
-    FOR_MEMBERS (member, members)
-        text_append(text, capacity, text[0] == '\0' ? "%d" : ", %d", member);
-}
-
 static int check_state(const struct node_settings *settings, const struct store_state *state,
                        struct error *error)
 {
@@ -171,17 +181,31 @@ static int check_state(const struct node_settings *settings, const struct store_
                          state->member, settings->self);
     if (state->standing > STANDING_SOUND)
         return error_set(error, "this data folder was written by a newer version of Baton");
-    if (state->standing == STANDING_BLANK || state->members == settings->members)
+    if (state->removed)
+        return error_set(error, "this member was removed from the cluster. For the host to join "
+                                "again, move this data folder away and use `baton member add`");
+    return 0;
+}
+
+/* Peers look for a member where the log says. One that is alone has nobody to tell of a move. */
+static int check_own_seat(struct node *node, struct error *error)
+{
+    struct membership *membership = &node->replica.log.history.membership;
+    int self = node->settings.self;
+    const struct seat *given = &node->settings.roster.seats[self];
+    struct seat *seat = &membership->settled.seats[self];
+    if (!has_member(membership->settled.members, self) || seat_has_same_address(seat, given))
         return 0;
-    char had[4 * MAX_MEMBERS];
-    char listed[4 * MAX_MEMBERS];
-    list_members(had, sizeof had, (uint16_t)state->members);
-    list_members(listed, sizeof listed, settings->members);
-    return error_set(error,
-                     "this log belongs to a cluster of members %s, but the hosts file lists %s. "
-                     "Another list means other majorities, which could split the log: restore the "
-                     "list. To replace a host, give its index a new address",
-                     had, listed);
+    if (membership->settled.members != member_bit(self))
+        return error_set(error,
+                         "the log lists member %d as %s, port %u, but the hosts file as %s, port "
+                         "%u: correct the file. To move a member, remove it and add a new one",
+                         self, seat->address, seat->port, given->address, given->port);
+    uint32_t since = seat->since;
+    *seat = *given;
+    seat->since = since;
+    membership->latest.seats[self] = *seat;
+    return 0;
 }
 
 int boot_recover(struct node *node, const struct node_memory *memory, struct error *error)
@@ -198,7 +222,7 @@ int boot_recover(struct node *node, const struct node_memory *memory, struct err
     struct keep keep;
     const struct keep *kept =
         load_current_keep(memory->keep, node->disk.store, &keep) ? &keep : NULL;
-    if (load_log(node, kept, memory->feed, error) < 0)
+    if (load_log(node, kept, memory->feed, error) < 0 || check_own_seat(node, error) < 0)
         return -1;
     return begin_run(node, kept, error);
 }

@@ -53,6 +53,10 @@ void disk_take_state(struct node *node, const struct store_state *state)
     node->replica.ceiling = state->ceiling;
     node->replica.standing = state->standing;
     node->replica.generation = state->generation;
+    node->replica.saved_roster = state->roster.version;
+    if (roster_is_newer(&state->roster, &node_membership(node)->settled) &&
+        state->roster.version != 0)
+        replica_learn_members(&node->replica, &state->roster);
 }
 
 static void state_saved(struct node *node, struct disk_job *job)
@@ -228,10 +232,16 @@ static void submit_copy(struct node *node)
     job_submit(node, &disk->copy_job, JOB_COPY, copy_done);
 }
 
+/* Lists with the same generation and version have the same seats. */
+bool disk_state_is_saved(const struct disk *disk)
+{
+    return memcmp(&disk->wanted, &disk->saved, offsetof(struct store_state, roster.seats)) == 0;
+}
+
 void disk_schedule(struct node *node)
 {
     struct disk *disk = &node->disk;
-    if (!disk->state_job.busy && memcmp(&disk->wanted, &disk->saved, sizeof disk->saved) != 0) {
+    if (!disk->state_job.busy && !disk_state_is_saved(disk)) {
         disk->state_job.state = disk->wanted;
         job_submit(node, &disk->state_job, JOB_STATE, state_saved);
     }

@@ -109,6 +109,8 @@ void job_submit(struct node *node, struct disk_job *job, enum job_kind kind,
 /* Puts a state into effect, now that it is durable. */
 void disk_take_state(struct node *node, const struct store_state *state);
 
+bool disk_state_is_saved(const struct disk *disk);
+
 /* Submits whatever is due: the wanted state, and the ring's new records. */
 void disk_schedule(struct node *node);
 

@@ -1,13 +1,19 @@
 #include "daemon/node/state.h"
 
+void generation_hear_of(struct node *node, uint64_t number)
+{
+    if (number <= node->generation.newest)
+        return;
+    node->generation.newest = number;
+    node->generation.saw_it_begin = false;
+    node->stirred = true;
+}
+
 /* A generation is numbered like an epoch, with its founder in the low bits. */
 void generation_see(struct node *node, int peer, struct beat *beat)
 {
     struct generation *generation = &node->generation;
-    if (beat->generation > generation->newest) {
-        generation->newest = beat->generation;
-        generation->saw_it_begin = false;
-    }
+    generation_hear_of(node, beat->generation);
     if (beat->generation == generation->newest && epoch_owner(beat->generation) == peer &&
         has_member(generation->seen, peer) && generation->last_seen[peer] < beat->generation)
         generation->saw_it_begin = true;
@@ -34,10 +40,10 @@ static enum reply_status judge(const struct node *node)
             view->beats[member].generation > node->replica.generation)
             return REPLY_INVALID;
     }
-    if (is_majority(election_standing(&node->election, STANDING_SOUND), view->members))
+    if (is_majority(election_standing(&node->election, STANDING_SOUND), view->voters))
         return REPLY_INVALID;
     /* A minority could commit nothing, and might later overrule a majority that had gone on. */
-    return is_majority(view->alive, view->members) ? REPLY_OK : REPLY_UNAVAILABLE;
+    return is_majority(view->alive, view->voters) ? REPLY_OK : REPLY_UNAVAILABLE;
 }
 
 static void propose(struct node *node)
@@ -58,12 +64,24 @@ static void propose(struct node *node)
     node->stirred = true;
 }
 
+/* A change that is in doubt stands, unless it would leave the founder unable to lead. */
+static void found_roster(const struct node *node, struct roster *roster)
+{
+    const struct membership *membership = node_membership(node);
+    int self = node->settings.self;
+    *roster =
+        has_member(membership->latest.members, self) ? membership->latest : membership->settled;
+    roster->voters |= member_bit(self);
+    roster_advance(roster, node->generation.proposed);
+}
+
 static void begin_founding(struct node *node)
 {
     struct store_state *wanted = &node->disk.wanted;
     node->generation.stage = GENERATION_FOUNDING;
     wanted->generation = node->generation.proposed;
     wanted->standing = STANDING_SOUND;
+    found_roster(node, &wanted->roster);
     wanted->cluster_id = node->replica.bound_cluster_id = 0;
     node->replica.has_recovery_goal = false;
     node_note(node,
@@ -92,7 +110,7 @@ static void advance_proposal(struct node *node)
             aware |= member_bit(member);
     }
     if (replica_raise_promise(&node->replica, generation->proposed) &&
-        is_majority(aware, view->members))
+        is_majority(aware, view->voters))
         begin_founding(node);
 }
 
@@ -149,6 +167,9 @@ static void set_aside_done(struct node *node, struct disk_job *job)
     node->disk.full = false;
     wanted->cluster_id = node->replica.bound_cluster_id = 0;
     wanted->generation = node->generation.newest;
+    wanted->roster = node_membership(node)->settled;
+    roster_make_provisional(&wanted->roster, wanted->generation);
+    replica_learn_members(&node->replica, &wanted->roster);
     if (node->generation.saw_it_begin)
         wanted->standing = STANDING_RECOVERING;
     node->generation.stage = GENERATION_JOINING;
@@ -158,8 +179,7 @@ bool generation_tend(struct node *node)
 {
     struct generation *generation = &node->generation;
     struct disk *disk = &node->disk;
-    bool saved =
-        disk->outstanding == 0 && memcmp(&disk->wanted, &disk->saved, sizeof disk->saved) == 0;
+    bool saved = disk->outstanding == 0 && disk_state_is_saved(disk);
     switch (generation->stage) {
     case GENERATION_SETTLED:
         if (generation->newest > node->replica.generation)

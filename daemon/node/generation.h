@@ -24,6 +24,9 @@ struct generation {
     struct disk_job aside_job;
 };
 
+/* Some member is in that generation. If it is a newer one, this member will follow. */
+void generation_hear_of(struct node *node, uint64_t number);
+
 /* Notes a peer's generation. One of an older generation is made to look as if it had no log. */
 void generation_see(struct node *node, int peer, struct beat *beat);
 

@@ -33,6 +33,12 @@ void node_link_lost(struct node *node, int peer)
     node->fabric->ops->disconnect(node->fabric, peer);
 }
 
+void node_end_link(struct node *node, int peer)
+{
+    lose_peer(node, peer);
+    node->host.drop_link(node->host.context, peer);
+}
+
 void node_drop_link(struct node *node, int peer, const char *why)
 {
     /* A link that never comes up is tried every second, and must not flood the log. */
@@ -41,18 +47,22 @@ void node_drop_link(struct node *node, int peer, const char *why)
         node_note(node, "dropping the link to member %d: %s", peer, why);
     else if ((drops & (drops - 1)) == 0 || drops % 1024 == 0)
         node_note(node, "dropping the link to member %d, %u times in a row: %s", peer, drops, why);
-    lose_peer(node, peer);
-    node->host.drop_link(node->host.context, peer);
+    node_end_link(node, peer);
 }
 
 static void gain_peer(struct node *node, int peer)
 {
+    if (!has_member(node->members.shown.members, peer)) {
+        node_end_link(node, peer);
+        return;
+    }
     if (!tunnel_open(node, peer)) {
         node_drop_link(node, peer, "out of memory");
         return;
     }
     node->linked |= member_bit(peer);
     node->drops[peer] = 0;
+    node->members.told[peer] = 0;
     node->fabric->ops->read_beat(node->fabric, peer);
 }
 
@@ -75,8 +85,13 @@ static void receive_for_log(struct node *node, int peer, uint32_t kind, const vo
     case MESSAGE_RECOVER:
         generation_receive(node, bytes, length);
         break;
+    case MESSAGE_ROSTER:
+        members_receive(node, bytes, length);
+        break;
     default:
         replica_receive(&node->replica, peer, bytes, length);
+        /* At once, so that no vote is counted from one whose index has gone to another. */
+        members_tend(node);
         break;
     }
 }

@@ -27,8 +27,8 @@ struct disk_job;
 
 struct node_settings {
     int self;
-    uint16_t members; /* a bit for each index */
-    bool durable;     /* durability = disk */
+    struct roster roster; /* the hosts file's, as a provisional list: a log's overrides it */
+    bool durable;         /* durability = disk */
     uint64_t heartbeat_ns;
     uint64_t timeout_ns;
     uint64_t retain_bytes; /* zero keeps everything */
@@ -106,6 +106,16 @@ void node_job_done(struct node *node, struct disk_job *job);
 void node_link_lost(struct node *node, int peer);
 
 struct node_identity node_identity(const struct node *node);
+
+/*
+ * The committed list of members, or a provisional one. Peers show each other theirs as they meet,
+ * and roster_meet() says whether to link. The node drops the link of any whose seat changes, so the
+ * caller need only make sure that the seat has not changed between the meeting and connect().
+ */
+const struct roster *node_roster(const struct node *node);
+
+/* Takes in the list that a peer of the same cluster has shown, after MEETING_BEHIND. */
+void node_hear_of(struct node *node, const struct roster *roster);
 
 /*
  * Starts serving a client through a zeroed page and two queues of `queue_bytes` each, requests

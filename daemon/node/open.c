@@ -85,16 +85,16 @@ static void configure(struct node *node, const struct node_memory *memory, uint6
         (struct replica_io){node,       io_send,  io_ask,     io_grant,  io_accept, io_revoke,
                             io_abandon, io_write, disk_fetch, io_random, node_note};
     replica->self = settings->self;
-    replica->members = settings->members;
     replica->durable = settings->durable;
     replica->heartbeat_ns = settings->heartbeat_ns;
     replica->timeout_ns = settings->timeout_ns;
     replica->slot = (const struct commit_slot *)memory->granted;
     replica->now_ns = now_ns;
-    election_init(&node->election, settings->self, settings->members, settings->heartbeat_ns,
+    election_init(&node->election, settings->self, settings->roster.members, settings->heartbeat_ns,
                   settings->timeout_ns);
     node->steering.successor = NO_MEMBER;
     node->repair.peer = NO_MEMBER;
+    node->members.shown = settings->roster;
     node->stirred = true;
 }
 
@@ -135,6 +135,7 @@ struct node *node_open(const struct node_settings *settings, const struct node_m
         return NULL;
     }
     replica_start(&node->replica, memory->feed);
+    members_tend(node);
     verify_start_up(node, store_segment_before(store, 1));
     beats_show(node, true);
     return node;

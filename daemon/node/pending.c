@@ -61,6 +61,13 @@ static bool settle_transfer(struct node *node, struct pending *run, bool leading
     return conclude(reply, epoch_owner(epoch) == (int)run->value ? REPLY_OK : REPLY_UNAVAILABLE);
 }
 
+/* The chores put a committed list into effect, and only then will a status show it. */
+static bool settle_change(struct node *node, const struct pending *run)
+{
+    node->stirred |= node->replica.log.commit.position >= node_membership(node)->end;
+    return node->members.shown.version >= run->until;
+}
+
 static bool settle(struct node *node, struct pending *run, struct reply *reply)
 {
     const struct replica *replica = &node->replica;
@@ -77,6 +84,9 @@ static bool settle(struct node *node, struct pending *run, struct reply *reply)
     case REQUEST_TRIM:
         return leading ? replica->log.commit.position >= run->until
                        : conclude(reply, REPLY_UNKNOWN);
+    case REQUEST_ADD_MEMBER:
+    case REQUEST_REMOVE_MEMBER:
+        return leading ? settle_change(node, run) : conclude(reply, REPLY_UNKNOWN);
     case REQUEST_TRANSFER:
         return settle_transfer(node, run, leading, reply);
     default:

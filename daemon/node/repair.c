@@ -68,7 +68,8 @@ static void cut_if_hopeless(struct node *node)
     if (repair->at.position < replica->log.commit.position ||
         repair->refusals < HOPELESS_REFUSALS ||
         node_now(node) - repair->since_ns < steer_patience_ns(node) ||
-        !is_majority(replica->alive, replica->members) || replica->standing == STANDING_BLANK)
+        !is_majority(replica->alive, replica_voters(replica)) ||
+        replica->standing == STANDING_BLANK)
         return;
     replica->has_recovery_goal = false;
     node->disk.wanted.standing = STANDING_RECOVERING;

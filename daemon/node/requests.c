@@ -68,7 +68,7 @@ static bool take_transfer(struct intake *intake)
 {
     struct node *node = intake->node;
     uint64_t target = intake->request.argument;
-    if (target >= MAX_MEMBERS || !has_member(node->settings.members, (int)target))
+    if (target >= MAX_MEMBERS || !has_member(node->members.shown.members, (int)target))
         return intake_answer_in_turn(intake, REPLY_INVALID, 0);
     if (node->steering.successor != NO_MEMBER)
         return false;
@@ -101,15 +101,17 @@ static bool take_as_leader(struct intake *intake)
         return take_barrier(intake);
     case REQUEST_TRIM:
         return take_trim(intake);
-    default:
+    case REQUEST_TRANSFER:
         return take_transfer(intake);
+    default:
+        return changes_take(intake);
     }
 }
 
 static enum reply_status check_request(const struct intake *intake)
 {
     const struct request *request = &intake->request;
-    if (request->kind < REQUEST_APPEND || request->kind > REQUEST_TRIM ||
+    if (request->kind < REQUEST_APPEND || request->kind > REQUEST_REMOVE_MEMBER ||
         (request->flags & ~LEADER_REQUEST_FLAGS) != 0)
         return REPLY_INVALID;
     return request->length > intake->node->settings.max_entry_bytes ? REPLY_TOO_LARGE : REPLY_OK;

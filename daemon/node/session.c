@@ -25,6 +25,8 @@ static void show_leader(const struct node *node, struct node_session *session)
     atomic_store_explicit(&session->page->leader_epoch,
                           stop == STOP_NOT_ASKED ? node->steering.leader_epoch : 0,
                           memory_order_release);
+    atomic_store_explicit(&session->page->roster_version, node->members.shown.version,
+                          memory_order_relaxed);
     if (stop == STOP_SEALING && !session_has_pending(session) && session->forwarded == 0 &&
         !session->unpublished)
         atomic_store_explicit(&session->page->farewell, 1, memory_order_release);

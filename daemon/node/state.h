@@ -5,6 +5,7 @@
 #include "consensus/replica.h"
 #include "daemon/node/disk.h"
 #include "daemon/node/generation.h"
+#include "daemon/node/members.h"
 #include "daemon/node/node.h"
 #include "daemon/node/reads.h"
 #include "daemon/node/repair.h"
@@ -24,6 +25,7 @@ enum node_message_kind {
     MESSAGE_VERIFY_REQUEST = 69,
     MESSAGE_VERIFY_REPLY = 70,
     MESSAGE_RECOVER = 71,
+    MESSAGE_ROSTER = 72,
 };
 
 struct node {
@@ -39,6 +41,7 @@ struct node {
     struct scrub scrub;
     struct verification verification;
     struct generation generation;
+    struct members members;
     uint8_t *batch; /* a private copy of the one being appended */
 
     uint16_t linked;
@@ -61,6 +64,11 @@ static inline uint64_t node_now(const struct node *node)
     return node->replica.now_ns;
 }
 
+static inline const struct membership *node_membership(const struct node *node)
+{
+    return &node->replica.log.history.membership;
+}
+
 static inline bool node_send(struct node *node, int peer, const void *bytes, size_t length)
 {
     return node->fabric->ops->send(node->fabric, peer, bytes, length);
@@ -73,6 +81,9 @@ void node_note(void *context, const char *format, ...) __attribute__((format(pri
 void node_fail(struct node *node, const char *what, const char *why);
 
 void node_drop_link(struct node *node, int peer, const char *why);
+
+/* The same, for a peer that has done nothing wrong. */
+void node_end_link(struct node *node, int peer);
 
 /* boot.c: fills in the replica's log and the disk's state from the store and the ring. */
 int boot_recover(struct node *node, const struct node_memory *memory, struct error *error);

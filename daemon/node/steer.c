@@ -20,6 +20,17 @@ static void note_liveness(struct node *node)
     node->steering.was_alive = alive;
 }
 
+/* At a first start, everybody has shown the same list. That is the first version. */
+static void take_first_standing(struct node *node, enum standing standing)
+{
+    struct store_state *wanted = &node->disk.wanted;
+    wanted->standing = standing;
+    if (standing == STANDING_SOUND && node_membership(node)->settled.version == 0) {
+        wanted->roster = node_membership(node)->settled;
+        roster_advance(&wanted->roster, node->replica.generation);
+    }
+}
+
 /* Every change here takes effect only once the state job has made it durable. */
 static void want_state(struct node *node)
 {
@@ -38,7 +49,7 @@ static void want_state(struct node *node)
     if (wanted->standing == STANDING_BLANK) {
         enum standing standing = election_first_standing(&node->election);
         if (standing != STANDING_BLANK && replica_raise_promise(replica, highest))
-            wanted->standing = standing;
+            take_first_standing(node, standing);
     } else if (replica->has_recovery_goal && replica->log.synced >= replica->recovery_goal) {
         replica->has_recovery_goal = false;
         wanted->standing = STANDING_SOUND;
@@ -242,8 +253,11 @@ static void take_part(struct node *node)
         look_for_relief(node);
     if (node->steering.successor != NO_MEMBER)
         advance_handover(node);
-    if (node->replica.role == ROLE_LEADER)
+    if (node->replica.role == ROLE_LEADER) {
         apply_retention(node);
+        changes_promote(node);
+    }
+    members_spread(node);
     replica_tend(&node->replica);
     repair_tend(node);
     verify_tend(node);
@@ -253,6 +267,7 @@ void steer(struct node *node, bool tick)
 {
     if (tick)
         count_stalls(node);
+    members_tend(node);
     note_liveness(node);
     bool sealing = node->steering.stop == STOP_SEALING;
     bool changing_generation = !sealing && generation_tend(node);
@@ -263,6 +278,7 @@ void steer(struct node *node, bool tick)
         take_part(node);
     if (node->steering.stop == STOP_LEAVING)
         advance_leaving(node);
+    members_tend(node);
     beats_show(node, false);
 
     uint64_t leader_epoch = reachable_leader_epoch(node);

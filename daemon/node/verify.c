@@ -176,7 +176,7 @@ static void answer_client(struct node *node)
 {
     struct verification *verification = &node->verification;
     struct verify_report report = {.through = verification->through};
-    FOR_MEMBERS (member, node->settings.members) {
+    FOR_MEMBERS (member, node->members.shown.members) {
         report.members[report.member_count] = verification->verdicts[member];
         report.members[report.member_count++].index = member;
     }

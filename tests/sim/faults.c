@@ -34,7 +34,7 @@ static bool leaves_sound_majority(const struct host *victim)
         if (!world->hosts[i].lossy && i != victim->index)
             sound |= member_bit(i);
     }
-    return is_majority(sound, world->settings.members);
+    return is_majority(sound, world->settings.roster.members);
 }
 
 /* If a whole majority is wiped, nothing is left to tell that there ever was a log. */
@@ -46,7 +46,7 @@ static bool may_wipe(const struct host *victim)
         if (world->hosts[i].wiped)
             wiped |= member_bit(i);
     }
-    return world->reckless ? !is_majority(wiped, world->settings.members)
+    return world->reckless ? !is_majority(wiped, world->settings.roster.members)
                            : leaves_sound_majority(victim);
 }
 
@@ -197,7 +197,7 @@ static bool recover_hastily(struct world *world)
 static bool strike(struct world *world, enum fault fault, struct host *host)
 {
     struct agenda *agenda = &world->agenda;
-    uint16_t members = world->settings.members;
+    uint16_t members = world->settings.roster.members;
     int other = draw_member(world);
     switch (fault) {
     case FAULT_KILL:
@@ -267,7 +267,7 @@ void faults_heal(struct world *world, uint16_t members)
     world->network.weather =
         (struct weather){.latency_ns = world->network.weather.latency_ns,
                          .queue_messages = world->network.weather.queue_messages};
-    FOR_MEMBERS (member, world->settings.members) {
+    FOR_MEMBERS (member, world->settings.roster.members) {
         struct host *host = &world->hosts[member];
         if (!has_member(members, member)) {
             /* What is wrong with the others stays wrong. */

@@ -314,7 +314,7 @@ void host_end(struct host *host, enum ending ending)
     }
     if (ending == ENDING_WIPE)
         check_wipe(host);
-    FOR_MEMBERS (peer, without_member(world->settings.members, host->index))
+    FOR_MEMBERS (peer, without_member(world->settings.roster.members, host->index))
         links_close(host, peer, ending == ENDING_KILL);
     agenda_add(&world->agenda, draw_scale(&world->agenda, 50 * MICROSECOND, 10), host_start, host,
                0);

@@ -97,13 +97,13 @@ static void a_full_member_returns_behind_the_trim(struct world *world)
     struct host *host = &world->hosts[2];
     fill_disk(host);
     run_ms(world, 30);
-    world->healthy = without_member(world->settings.members, host->index);
+    world->healthy = without_member(world->settings.roster.members, host->index);
     host_end(host, ENDING_KILL);
     run_ms(world, 200);
     trim_up_to(world, world->ledger.tip->end.index);
     run_ms(world, 20);
     resume_clients(world);
-    world->healthy = world->settings.members;
+    world->healthy = world->settings.roster.members;
     host_start(host, 0);
 }
 
@@ -162,7 +162,7 @@ static void the_only_copy_of_an_uncommitted_record_is_damaged(struct world *worl
     begin_calm(world, 2);
     world_demand(world, has_leader, "a calm cluster has no leader");
     struct host *leader = find_leader(world);
-    cut_both_ways(world, leader->index, world->settings.members, 1U << LANE_WRITES);
+    cut_both_ways(world, leader->index, world->settings.roster.members, 1U << LANE_WRITES);
     run_ms(world, 60);
     const struct node *node = leader->node;
     uint64_t others_end = world->hosts[1 - leader->index].node->replica.log.tail.position;
@@ -170,7 +170,7 @@ static void the_only_copy_of_an_uncommitted_record_is_damaged(struct world *worl
         damage(leader, others_end, node->disk.marked);
     end_all(world, ENDING_KILL); /* so that it feeds from its disk, not its ring */
     world->reckless = world->data_destroyed = true;
-    world_heal(world, PHASE_HEALED, world->settings.members);
+    world_heal(world, PHASE_HEALED, world->settings.roster.members);
     world_recover_if_stuck(world);
 }
 
@@ -180,14 +180,14 @@ static void a_wiped_founder_does_not_stand_for_everybody(struct world *world)
     world->reckless = world->data_destroyed = true;
     begin_calm(world, 5);
     end_all(world, ENDING_POWER_LOSS);
-    world_heal(world, PHASE_HEALED, world->settings.members);
+    world_heal(world, PHASE_HEALED, world->settings.roster.members);
     world_recover_if_stuck(world);
     world->phase = PHASE_AUDIT;
     world_demand(world, world_all_caught_up, "a recovered cluster does not catch up");
 
     int founder = epoch_owner(world->ledger.generation);
     int other = (founder + 1) % world->size;
-    uint16_t rest = without_member(without_member(world->settings.members, founder), other);
+    uint16_t rest = without_member(without_member(world->settings.roster.members, founder), other);
     cut_both_ways(world, founder, rest, ALL_LANES);
     cut_both_ways(world, other, rest, ALL_LANES);
     host_end(&world->hosts[founder], ENDING_WIPE);
@@ -197,7 +197,7 @@ static void a_wiped_founder_does_not_stand_for_everybody(struct world *world)
     run_ms(world, 100);
     if (world->hosts[other].node->replica.standing != STANDING_BLANK)
         world_fail(world, "a wiped member is no longer blank, though it has heard only one peer");
-    world_heal(world, PHASE_HEALED, world->settings.members);
+    world_heal(world, PHASE_HEALED, world->settings.roster.members);
 }
 
 static bool founder_has_saved(struct world *world)
@@ -220,9 +220,9 @@ static void a_founder_that_vanished_does_not_overrule_the_next(struct world *wor
     host_poke(founder);
     for (int i = 0; i < 100000 && !founder_has_saved(world); i++)
         agenda_run(&world->agenda, MICROSECOND);
-    cut_both_ways(world, founder->index, world->settings.members, ALL_LANES);
+    cut_both_ways(world, founder->index, world->settings.roster.members, ALL_LANES);
     run_ms(world, 20);
-    world->healthy = without_member(world->settings.members, founder->index);
+    world->healthy = without_member(world->settings.roster.members, founder->index);
     host_end(founder, ENDING_KILL);
 
     uint64_t vanished = world->ledger.generation;
@@ -230,7 +230,7 @@ static void a_founder_that_vanished_does_not_overrule_the_next(struct world *wor
     world_recover_if_stuck(world);
     if (vanished == 0 || world->ledger.generation <= vanished)
         world_fail(world, "a later recovery does not outrank an earlier one");
-    world_heal(world, PHASE_HEALED, world->settings.members);
+    world_heal(world, PHASE_HEALED, world->settings.roster.members);
 }
 
 size_t scenarios_run(uint64_t seed, bool verbose)

@@ -117,12 +117,15 @@ struct world *world_open(uint64_t seed, bool verbose)
 void world_begin(struct world *world)
 {
     struct agenda *agenda = &world->agenda;
-    world->settings.members = (uint16_t)(member_bit(world->size) - 1);
+    struct roster *roster = &world->settings.roster;
+    roster->members = roster->voters = (uint16_t)(member_bit(world->size) - 1);
+    FOR_MEMBERS (member, roster->members)
+        roster->seats[member] = (struct seat){.port = 1, .address = {(char)('a' + member)}};
     world->network.context = world;
     world->network.on_mail = host_on_mail;
     world->network.on_call = host_on_call;
     ledger_init(&world->ledger);
-    world->healthy = world->settings.members;
+    world->healthy = world->settings.roster.members;
     world_trace(world, "%d members, durability %s%s", world->size,
                 world->settings.durable ? "disk" : "memory", world->reckless ? ", reckless" : "");
 
@@ -186,7 +189,7 @@ static uint16_t draw_sound_majority(struct world *world)
         const struct host *host = &world->hosts[(first + i) % world->size];
         if (!host->lossy)
             chosen |= member_bit(host->index);
-        if (is_majority(chosen, world->settings.members))
+        if (is_majority(chosen, world->settings.roster.members))
             return chosen;
     }
     return 0;
@@ -278,7 +281,7 @@ void world_run(uint64_t seed, bool verbose, struct tally *tally, uint64_t *diges
         world_heal(world, PHASE_MAJORITY, majority);
         world_demand(world, world_serves_clients, "a healed majority does not append and read");
     }
-    world_heal(world, PHASE_HEALED, world->settings.members);
+    world_heal(world, PHASE_HEALED, world->settings.roster.members);
     if (world->reckless)
         world_recover_if_stuck(world);
     world_finish(world);

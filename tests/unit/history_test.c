@@ -158,8 +158,14 @@ START_TEST(the_checkpoint_encoding_is_fixed)
 {
     history_restart(&history, 0xc1, (struct span){0x21, {48, 2, 0xaa}}, 3);
     trim(5, 1000);
+    struct roster roster = {.generation = 7, .version = 2, .members = 4, .voters = 4};
+    roster.seats[2] = (struct seat){.since = 1, .port = 9, .address = "abcdefgh"};
+    membership_reset(&history.membership, &roster);
+    history.membership.end = 96;
+#define LIST 7, 0x0004000400000002, 0x0800000900000001, 0x6867666564636261
     static const uint64_t words[] = {
-        1 | (uint64_t)1 << 32, 0xc1, 900, 8, 0xbb, 3, 5, 1056, 0x21, 48, 2, 0xaa};
+        1 | (uint64_t)1 << 32,   0xc1, 900, 8, 0xbb, 3, 5, 1056, 0x21, 48, 2, 0xaa, 96,
+        32 | (uint64_t)32 << 32, LIST, LIST};
     size_t length;
     void *bytes = history_encode(&history, (struct log_point){900, 8, 0xbb}, &length);
     ck_assert_uint_eq(length, sizeof words);

@@ -138,7 +138,6 @@ void start_rigs(int members)
                    .random = io_random,
                    .note = io_note},
             .self = self,
-            .members = member_bit(members) - 1,
             .alive = member_bit(members) - 1,
             .heartbeat_ns = HEARTBEAT,
             .timeout_ns = TIMEOUT,
@@ -148,6 +147,10 @@ void start_rigs(int members)
             .ceiling = CEILING,
         };
         setup_log(&rig->replica.log, &rig->memory, RING_BYTES);
+        uint16_t all = member_bit(members) - 1;
+        membership_reset(&rig->replica.log.history.membership,
+                         &(struct roster){.version = 1, .members = all, .voters = all});
+        rig->replica.saved_roster = 1;
         replica_start(&rig->replica, rig->feed_area);
     }
 }
@@ -179,7 +182,7 @@ void elect(struct rig *rig, uint64_t seen)
     replica_campaign(replica, seen, false);
     struct message_head vote = {
         .kind = MESSAGE_VOTE_REPLY, .flags = VOTE_GIVEN, .epoch = replica_promise(replica)};
-    FOR_MEMBERS (peer, replica->members)
+    FOR_MEMBERS (peer, replica_voters(replica))
         replica_receive(replica, peer, &vote, sizeof vote);
     ck_assert_int_eq(replica->role, ROLE_LEADER);
     forget_calls(rig);

@@ -124,7 +124,7 @@ END_TEST
 START_TEST(batches_are_split_where_either_ring_ends)
 {
     start_rigs(3);
-    setup_log(&quick->replica.log, &quick->memory, RING_BYTES - 40);
+    quick->replica.log.ring.size = RING_BYTES - 40;
     establish();
     replica_peer_lost(replica, 2);
     size_t most_pieces = 0;
