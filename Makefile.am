@@ -31,6 +31,7 @@ include daemon/node/local.am
 include daemon/local.am
 include client/local.am
 include daemon/doctor/local.am
+include daemon/restore/local.am
 include daemon/redis/local.am
 include daemon/bridge/local.am
 include client/remote/local.am

@@ -134,7 +134,8 @@ static void send_waiting(struct baton *client, uint64_t now_ns)
             client->asked_epoch = link->epoch;
         pipeline_send_held(pipeline, link);
     }
-    if (client->query.state == QUERY_WANTED && pipeline_can_write(pipeline, link, request_bytes(0)))
+    if (client->query.state == QUERY_WANTED &&
+        pipeline_can_write(pipeline, link, request_bytes(client->query.request.length)))
         query_send(&client->query, link);
 }
 

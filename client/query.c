@@ -1,5 +1,7 @@
 #include "client/query.h"
 
+#include "common/backup.h"
+
 void query_start(struct query *query, enum request_kind kind, uint16_t flags, uint64_t argument,
                  void *payload)
 {
@@ -13,9 +15,17 @@ void query_start(struct query *query, enum request_kind kind, uint16_t flags, ui
     query->state = QUERY_WANTED;
 }
 
+void query_enclose(struct query *query, const void *bytes, uint32_t length)
+{
+    query->enclosure = bytes;
+    query->request.length = length;
+}
+
 void query_send(struct query *query, struct link *link)
 {
     queue_put(&link->requests, &query->request, sizeof query->request);
+    if (query->request.length > 0)
+        queue_put(&link->requests, query->enclosure, query->request.length);
     link_publish(link);
     query->state = QUERY_SENT;
 }
@@ -109,11 +119,22 @@ static bool take_entries(struct query *query, const struct reply *reply, struct 
     return entries_are_whole(query->payload, reply->length, reply->count);
 }
 
+static bool take_backup(struct query *query, const struct reply *reply, struct slice payload)
+{
+    if (reply->kind != REPLY_BACKUP || reply->tag != query->request.sequence ||
+        reply->length > BACKUP_REPLY_BYTES)
+        return false;
+    slice_copy(query->payload, payload);
+    return true;
+}
+
 static bool take_payload(struct query *query, const struct reply *reply, struct slice payload)
 {
     switch (query->request.kind) {
     case REQUEST_STATUS:
         return take_status(query, reply, payload);
+    case REQUEST_BACKUP:
+        return take_backup(query, reply, payload);
     case REQUEST_VERIFY:
         return take_verdicts(query, reply, payload);
     case REQUEST_RECOVER:

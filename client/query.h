@@ -16,16 +16,19 @@ enum query_state {
 struct query {
     enum query_state state;
     struct request request;
+    const void *enclosure; /* the request's payload */
     struct reply reply;
     int member;    /* who answered */
     void *payload; /* a private, checked copy of the reply's */
     struct failure loss;
 };
 
-/* `payload` has room for a status_report, a verify_report or READ_REPLY_BYTES, as the kind needs.
- */
+/* `payload` has room for the largest reply of that kind. */
 void query_start(struct query *query, enum request_kind kind, uint16_t flags, uint64_t argument,
                  void *payload);
+
+/* Gives the started query a payload, which must stay until it is over. */
+void query_enclose(struct query *query, const void *bytes, uint32_t length);
 
 /* The caller has made sure that there is room. */
 void query_send(struct query *query, struct link *link);

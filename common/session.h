@@ -122,6 +122,8 @@ enum request_kind {
      * answered. REPLY_INVALID: its hosts file does not allow that.
      */
     REQUEST_FAULT = 20,
+    /* One step of a backup: see common/backup.h. A newer one replaces one that waits. */
+    REQUEST_BACKUP = 24,
 };
 
 /* As a barrier's `argument`: the reply's value is the oldest index that is kept instead. */
@@ -206,6 +208,7 @@ enum reply_kind {
     REPLY_VERIFY = 4,
     REPLY_RECOVER = 5,
     REPLY_FAULT = 6,
+    REPLY_BACKUP = 12,
 };
 
 struct reply {

@@ -4,8 +4,6 @@
 
 #include "common/invariant.h"
 
-#define CHECKPOINT_VERSION 1
-
 /* Followed by `span_count` spans, and a members_section. Later versions add more after that. */
 struct checkpoint {
     uint32_t version;

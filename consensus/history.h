@@ -65,6 +65,8 @@ static inline uint64_t history_last_epoch(const struct history *history)
     return history->count > 0 ? history->spans[history->count - 1].epoch : 0;
 }
 
+#define CHECKPOINT_VERSION 1
+
 /* The checkpoint: the history and a point known to be committed. The caller frees it. */
 void *history_encode(const struct history *history, struct log_point commit, size_t *length);
 

@@ -2,8 +2,6 @@
 
 #include <stdatomic.h>
 
-#define KEEP_VERSION 1
-
 static uint64_t copy_checksum(const struct keep_copy *copy)
 {
     return checksum_of(&copy->version, sizeof *copy - sizeof copy->checksum, 0);
@@ -19,6 +17,11 @@ static const struct keep_copy *newest_copy(const struct keep_area *area)
             newest = copy;
     }
     return newest;
+}
+
+uint64_t keep_version(const struct keep_area *area)
+{
+    return max_u64(area->copies[0].version, area->copies[1].version);
 }
 
 bool keep_load(const struct keep_area *area, struct keep *keep)

@@ -27,6 +27,8 @@ struct keep {
     uint64_t void_commit_index; /* how far the void segments were known to be committed */
 };
 
+#define KEEP_VERSION 1
+
 /* Two copies are written in turn, so that a kill in mid-write leaves the one before. */
 struct keep_copy {
     uint64_t checksum;
@@ -38,6 +40,9 @@ struct keep_copy {
 struct keep_area {
     struct keep_copy copies[2];
 };
+
+/* The highest version that a copy claims. Every version keeps the first copy's in this place. */
+uint64_t keep_version(const struct keep_area *area);
 
 /* False if the area holds no keep of this version. */
 bool keep_load(const struct keep_area *area, struct keep *keep);

@@ -96,6 +96,8 @@ enum novelty producers_judge(struct producers *producers, const struct claim *cl
 /* The flags by which the claim's record tells every member's table what to keep. */
 uint16_t claim_record_flags(const struct claim *claim);
 
+#define PRODUCERS_VERSION 1
+
 /* producers_saved.c: the table, tied to a committed point of its log. The caller frees it. */
 void *producers_encode(const struct producers *producers, struct log_point commit, size_t *length);
 

@@ -3,8 +3,6 @@
 
 #include "consensus/producers.h"
 
-#define SAVED_VERSION 1
-
 /* Followed by that many producers, idlest first, each with its runs, oldest first. */
 struct saved_table {
     uint32_t version;
@@ -55,7 +53,7 @@ static uint8_t *put_producer(uint8_t *at, const struct producers *producers,
 
 void *producers_encode(const struct producers *producers, struct log_point commit, size_t *length)
 {
-    struct saved_table head = {SAVED_VERSION, 0, commit, producers->horizon};
+    struct saved_table head = {PRODUCERS_VERSION, 0, commit, producers->horizon};
     uint8_t *bytes =
         malloc(sizeof head + producers->producer_slots.touched * sizeof(struct saved_producer) +
                producers->run_slots.touched * sizeof(struct saved_run));
@@ -113,7 +111,7 @@ bool producers_decode(struct producers *producers, struct log_point *commit, con
 {
     struct source source = {bytes, length};
     struct saved_table head = {0};
-    bool whole = take(&source, &head, sizeof head) && head.version == SAVED_VERSION;
+    bool whole = take(&source, &head, sizeof head) && head.version == PRODUCERS_VERSION;
     producers_restart(producers, head.horizon);
     for (uint32_t i = 0; whole && i < head.producer_count; i++)
         whole = take_producer(producers, &source);

@@ -13,6 +13,7 @@
 #include "daemon/doctor/doctor.h"
 #include "daemon/log.h"
 #include "daemon/options.h"
+#include "daemon/restore/restore.h"
 #include "daemon/server.h"
 #include "daemon/signals.h"
 #include "fabric/open.h"
@@ -111,11 +112,11 @@ static void prepare_process(void)
     raise_limit(RLIMIT_MEMLOCK);
 }
 
-/* Under the limits that a member would have. */
-static int doctor(const struct options *options)
+/* Under the limits and the umask that a member would have. */
+static int run_tool(int (*tool)(const struct options *options), const struct options *options)
 {
     prepare_process();
-    int status = doctor_run(options);
+    int status = tool(options);
     int output_status = finish_output();
     return status != EXIT_SUCCESS ? status : output_status;
 }
@@ -156,7 +157,9 @@ int main(int argc, char **argv)
         return finish_output();
     }
     if (options.doctor)
-        return doctor(&options);
+        return run_tool(doctor_run, &options);
+    if (options.restore != NULL)
+        return run_tool(restore_run, &options);
     if (load(&place.config, &options, &error) != 0)
         return complain(EXIT_USAGE, &error);
     if (options.check)

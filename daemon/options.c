@@ -9,6 +9,7 @@
 
 const char options_help[] =
     "Usage: batond [-c FILE] [--index N] [--wait TIME] [--check [--json] | --doctor [--json]]\n"
+    "       batond [-c FILE] [--index N] --restore BACKUP [--check] [--json]\n"
     "\n"
     "Runs one member of a Baton cluster in the foreground, and logs to standard error.\n"
     "\n"
@@ -18,7 +19,8 @@ const char options_help[] =
     "      --wait TIME    wait that long for this host to get its address, then exit with 1\n"
     "      --check        print what the file says and exit, contacting no member\n"
     "      --doctor       check this host and its links and exit, as `baton doctor` does\n"
-    "      --json         with --check or --doctor: print JSON\n"
+    "      --restore BACKUP  fill empty data folders and exit, as `baton restore` does\n"
+    "      --json         with --check, --doctor or --restore: print JSON\n"
     "  -h, --help         print this help\n"
     "      --version      print the version\n"
     "\n"
@@ -30,6 +32,7 @@ enum {
     OPTION_WAIT,
     OPTION_CHECK,
     OPTION_DOCTOR,
+    OPTION_RESTORE,
     OPTION_JSON,
     OPTION_VERSION,
 };
@@ -40,6 +43,7 @@ static const struct option long_options[] = {
     {"wait", required_argument, NULL, OPTION_WAIT},
     {"check", no_argument, NULL, OPTION_CHECK},
     {"doctor", no_argument, NULL, OPTION_DOCTOR},
+    {"restore", required_argument, NULL, OPTION_RESTORE},
     {"json", no_argument, NULL, OPTION_JSON},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, OPTION_VERSION},
@@ -75,6 +79,9 @@ static int take_option(struct options *options, int code, char **argv, struct er
     case OPTION_DOCTOR:
         options->doctor = true;
         return 0;
+    case OPTION_RESTORE:
+        options->restore = optarg;
+        return 0;
     case OPTION_JSON:
         options->json = true;
         return 0;
@@ -106,7 +113,9 @@ int options_parse(struct options *options, int argc, char **argv, struct error *
                          argv[optind]);
     if (options->check && options->doctor)
         return error_set(error, "choose one of --check and --doctor");
-    if (options->json && !options->check && !options->doctor)
-        return error_set(error, "--json goes with --check or --doctor");
+    if (options->restore != NULL && options->doctor)
+        return error_set(error, "choose one of --restore and --doctor");
+    if (options->json && !options->check && !options->doctor && options->restore == NULL)
+        return error_set(error, "--json goes with --check, --doctor or --restore");
     return 0;
 }

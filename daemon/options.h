@@ -10,9 +10,10 @@
 #define EXIT_USAGE 2
 
 struct options {
-    const char *path; /* or NULL */
-    int index;        /* or NO_MEMBER */
-    uint64_t wait_ns; /* for this host to get its address */
+    const char *path;    /* or NULL */
+    int index;           /* or NO_MEMBER */
+    uint64_t wait_ns;    /* for this host to get its address */
+    const char *restore; /* a backup, or NULL */
     bool check;
     bool doctor;
     bool json;

@@ -8,9 +8,9 @@
 #include "daemon/log.h"
 #include "daemon/node/node.h"
 #include "daemon/privacy.h"
+#include "daemon/versions.h"
 #include "storage/posix_files.h"
-
-#define SEGMENT_BYTES (16 * MIB)
+#include "storage/restoring.h"
 
 static int take_folder(const char *path, gid_t group, int *lock, struct error *error)
 {
@@ -55,9 +55,16 @@ static int bind_sockets(struct premises *premises, gid_t group, struct error *er
 static int open_store(struct premises *premises, struct error *error)
 {
     premises->files = posix_files_open(premises->place->data_folder, error);
-    if (premises->files == NULL)
+    enum folder_content content;
+    if (premises->files == NULL || restoring_survey(premises->files, &content, error) != 0)
         return -1;
-    premises->store = store_open(premises->files, SEGMENT_BYTES, error);
+    if (content == FOLDER_HALF_RESTORED)
+        return error_set(error,
+                         "%s holds part of a backup, from a restore that was interrupted: run "
+                         "`baton restore` again, or remove the folder",
+                         premises->place->data_folder);
+    premises->store =
+        store_open_vetted(premises->files, STORE_SEGMENT_BYTES, versions_check_store, error);
     if (premises->store == NULL)
         return error_set(error, "cannot use %s: %s", premises->place->data_folder, error->text);
     return 0;
@@ -72,6 +79,13 @@ static int open_ring(struct premises *premises, struct error *error)
         region_open(region, path, config->ring_bytes, error) != 0)
         return -1;
     premises->has_region = true;
+    return versions_check_ring(region, error);
+}
+
+static int match_ring_to_store(struct premises *premises, struct error *error)
+{
+    const struct config *config = &premises->place->config;
+    struct region *region = &premises->region;
     if (!node_ring_is_current(region->keep, premises->store))
         return region_renew(region, config->ring_bytes, error);
     /* It may hold acknowledged entries that are not on disk yet. */
@@ -94,7 +108,8 @@ int premises_open(struct premises *premises, const struct place *place, struct e
     gid_t group;
     if (privacy_find_group(place->config.group, &group, error) == 0 &&
         take_folders(premises, group, error) == 0 && bind_sockets(premises, group, error) == 0 &&
-        open_store(premises, error) == 0 && open_ring(premises, error) == 0)
+        open_ring(premises, error) == 0 && open_store(premises, error) == 0 &&
+        match_ring_to_store(premises, error) == 0)
         return 0;
     premises_close(premises);
     return -1;

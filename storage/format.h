@@ -17,6 +17,7 @@
 #define PRODUCERS_NAME "producers"
 #define SPARE_NAME "spare"
 #define DRAFT_NAME "draft"
+#define RESTORING_NAME "restoring"
 #define FILE_NAME_BYTES 80
 
 #define DISK_SECTOR_BYTES ((uint64_t)512)

@@ -177,7 +177,21 @@ static bool take_state(const struct twin *twin, struct store_state *state)
     return roster_decode(&state->roster, body + roster_at, twin->copy->length - roster_at);
 }
 
-static enum store_result recover(struct store *store)
+static struct store_history body_of(const struct twin *twin)
+{
+    return twin->copy != NULL ? (struct store_history){twin->copy + 1, twin->copy->length}
+                              : (struct store_history){0};
+}
+
+static bool passes(struct store *store, store_vetting *vet)
+{
+    struct store_found found = store->found;
+    found.history = body_of(&store->history);
+    found.producers = body_of(&store->producers);
+    return vet == NULL || vet(&found, &store->io.error) == 0;
+}
+
+static enum store_result recover(struct store *store, store_vetting *vet)
 {
     TRY(twin_load(&store->io, &store->state));
     store->found.has_state = take_state(&store->state, &store->found.state);
@@ -190,11 +204,19 @@ static enum store_result recover(struct store *store)
         TRY(result);
     if (!has_log(store))
         store->catalog.count = 0;
+    if (!passes(store, vet))
+        return STORE_FAILED;
     TRY(mend(store, &survey));
     return has_log(store) ? describe_log(store) : STORE_OK;
 }
 
 struct store *store_open(struct files *files, uint64_t segment_bytes, struct error *error)
+{
+    return store_open_vetted(files, segment_bytes, NULL, error);
+}
+
+struct store *store_open_vetted(struct files *files, uint64_t segment_bytes, store_vetting *vet,
+                                struct error *error)
 {
     assert(segment_bytes > 0);
     struct store *store = calloc(1, sizeof *store);
@@ -207,7 +229,7 @@ struct store *store_open(struct files *files, uint64_t segment_bytes, struct err
     store->state = twin_named(STATE_NAME, STATE_MAGIC);
     store->manifest = twin_named(MANIFEST_NAME, MANIFEST_MAGIC);
     store->producers = twin_named(PRODUCERS_NAME, PRODUCERS_MAGIC);
-    if (recover(store) == STORE_OK)
+    if (recover(store, vet) == STORE_OK)
         return store;
     *error = store->io.error;
     store_close(store);

@@ -12,6 +12,8 @@
 #include "common/roster.h"
 #include "consensus/record.h"
 
+#define STORE_SEGMENT_BYTES (16 * MIB) /* outside tests */
+
 struct files;
 struct store;
 
@@ -68,6 +70,12 @@ struct store_found {
  * A new segment is begun by the first append after one has reached `segment_bytes`.
  */
 struct store *store_open(struct files *files, uint64_t segment_bytes, struct error *error);
+
+/* Is shown the state, the history and the producers before anything is written, and may refuse. */
+typedef int store_vetting(const struct store_found *found, struct error *error);
+struct store *store_open_vetted(struct files *files, uint64_t segment_bytes, store_vetting *vet,
+                                struct error *error);
+
 const struct store_found *store_found(const struct store *store);
 void store_close(struct store *store);
 

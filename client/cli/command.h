@@ -49,6 +49,7 @@ struct command {
 };
 
 extern const struct command append_command;
+extern const struct command backup_command;
 extern const struct command bench_command;
 extern const struct command doctor_command;
 extern const struct command failover_command;
@@ -56,6 +57,7 @@ extern const struct command lead_command;
 extern const struct command local_command;
 extern const struct command read_command;
 extern const struct command recover_command;
+extern const struct command restore_command;
 extern const struct command status_command;
 extern const struct command transfer_command;
 extern const struct command trim_command;

@@ -1,36 +1,9 @@
 /* baton doctor: the checks need the daemon's own fabrics, so batond makes them. */
-#include <errno.h>
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
-
-#include "client/cli/arguments.h"
-#include "client/cli/output.h"
-#include "client/cli/process.h"
+#include "client/cli/delegate.h"
 
 static enum exit_status run(const struct invocation *invocation)
 {
-    const struct baton_options *options = &invocation->options;
-    char program[PATH_MAX];
-    char index[16];
-    process_daemon_path(program);
-    const char *words[8] = {program, "--doctor"};
-    size_t count = 2;
-    if (options->hosts_file != NULL) {
-        words[count++] = "-c";
-        words[count++] = options->hosts_file;
-    }
-    if ((options->flags & BATON_OPEN_PINNED) != 0) {
-        (void)snprintf(index, sizeof index, "%d", options->node);
-        words[count++] = "--index";
-        words[count++] = index;
-    }
-    if (invocation->json)
-        words[count] = "--json";
-    execvp(program, (char *const *)words);
-    complain("cannot run %s: %s; it must be beside baton, or on the PATH", program,
-             strerror(errno));
-    return EXIT_FAILED;
+    return delegate_to_daemon(invocation, (const char *[]){"--doctor", NULL});
 }
 
 const struct command doctor_command = {

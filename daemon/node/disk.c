@@ -135,7 +135,8 @@ static bool copy_is_due(const struct node *node)
         return node_now(node) - disk->copied_ns >= node->settings.timeout_ns;
     return log->keep.base_owed || waiting >= log->ring.size / 16 || (waiting > 0 && rested) ||
            syncs_due(node) > 0 ||
-           (rested && log_oldest_index(log) != disk->saved_history.oldest_index);
+           (rested && log_oldest_index(log) != disk->saved_history.oldest_index) ||
+           (rested && disk->trim_held && backup_hold(node) >= log_oldest_index(log));
 }
 
 void disk_ask_trim(struct node *node, uint64_t oldest_index)
@@ -215,6 +216,9 @@ static void submit_copy(struct node *node)
         .syncs = syncs_due(node),
         .retain_bytes = node->settings.retain_bytes,
     };
+    uint64_t hold = copy->restart ? UINT64_MAX : backup_hold(node);
+    disk->trim_held = hold < copy->trim_index;
+    copy->trim_index = min_u64(copy->trim_index, hold);
     if (copy->restart && copy->syncs == 0)
         copy->syncs = 1;
     add_producers_if_due(node, copy);

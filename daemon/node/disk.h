@@ -97,6 +97,7 @@ struct disk {
     bool sealing; /* a clean stop: sync everything, and leave the mark at the tail */
     bool sealed;
     struct log_point retain_from;
+    bool trim_held;              /* a backup stopped the latest trim short */
     uint64_t asked_oldest_index; /* by a trim that may be unable to commit; for a while */
     uint64_t asked_until_ns;
 

@@ -107,12 +107,13 @@ static bool allocate_buffers(struct node *node)
         return false;
     node->batch = malloc(size);
     node->reader.buffer = malloc(size);
+    node->exporter.buffer = malloc(sizeof(struct backup_piece) + size);
     node->repair.received = malloc(size);
     node->repair.lend_job.read = (struct read_order){.buffer = malloc(size), .capacity = size};
     node->scrub.job.read = (struct read_order){.buffer = malloc(size), .capacity = size};
     return node->batch != NULL && node->scrub.job.read.buffer != NULL &&
            node->reader.buffer != NULL && node->repair.received != NULL &&
-           node->repair.lend_job.read.buffer != NULL;
+           node->repair.lend_job.read.buffer != NULL && node->exporter.buffer != NULL;
 }
 
 struct node *node_open(const struct node_settings *settings, const struct node_memory *memory,
@@ -153,6 +154,7 @@ void node_close(struct node *node)
     free(node->disk.copy_job.copy.producers);
     free(node->batch);
     free(node->reader.buffer);
+    free(node->exporter.buffer);
     free(node->repair.received);
     free(node->repair.lend_job.read.buffer);
     free(node->scrub.job.read.buffer);

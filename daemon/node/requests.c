@@ -194,6 +194,9 @@ static bool take_request(struct intake *intake)
     case REQUEST_STATUS:
         answer_status(intake);
         return true;
+    case REQUEST_BACKUP:
+        backup_begin(intake->node, intake->session, &intake->request, intake->payload);
+        return true;
     case REQUEST_VERIFY:
         verify_begin(intake->node, intake->session);
         return true;

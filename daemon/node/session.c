@@ -59,6 +59,7 @@ void node_detach(struct node *node, struct node_session *session)
     }
     reads_forget(node, session);
     verify_forget(node, session);
+    backup_forget(node, session);
     free(session);
 }
 
@@ -103,6 +104,8 @@ bool sessions_answer(struct node *node)
             pending_settle(node, session);
         if (session->read.waiting)
             answered |= reads_serve(node, session);
+        if (session->backup.waiting)
+            backup_serve(node, session);
         if (session->unpublished) {
             session->unpublished = false;
             queue_publish(&session->replies);

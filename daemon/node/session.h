@@ -5,6 +5,7 @@
 #ifndef BATON_DAEMON_NODE_SESSION_H
 #define BATON_DAEMON_NODE_SESSION_H
 
+#include "daemon/node/backup.h"
 #include "daemon/node/reads.h"
 
 #define SESSION_PENDING 256
@@ -38,6 +39,7 @@ struct node_session {
     uint64_t forwarded_epoch;
 
     struct read_request read;
+    struct backup_request backup;
 
     uint64_t pending_head;
     uint64_t pending_tail;

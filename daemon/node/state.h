@@ -37,6 +37,7 @@ struct node {
     struct disk disk;
     struct steering steering;
     struct reader reader;
+    struct exporter exporter;
     struct repair repair;
     struct scrub scrub;
     struct verification verification;

@@ -130,20 +130,20 @@ class SmallDisks:
             stdout=subprocess.PIPE,
         )
         assert self._holder.stdout is not None and self._holder.stdout.readline()
-        self._enter = ["nsenter", "-t", self._holder.pid, "-U", "-m", "--preserve-credentials"]
+        self.enter = ["nsenter", "-t", self._holder.pid, "-U", "-m", "--preserve-credentials"]
         for member in members:
             member.data_dir.mkdir(parents=True)
             options = f"size={size},mode=700"
-            run(*self._enter, "mount", "-t", "tmpfs", "-o", options, "none", member.data_dir)
+            run(*self.enter, "mount", "-t", "tmpfs", "-o", options, "none", member.data_dir)
         for member in cluster.members:
             self.start(member)
         cluster.wait_settled()
 
     def start(self, member: Member) -> None:
-        member.start(self._enter)
+        member.start(self.enter)
 
     def resize(self, member: Member, size: int) -> None:
-        run(*self._enter, "mount", "--options-mode=ignore", "-o", f"remount,size={size}",
+        run(*self.enter, "mount", "--options-mode=ignore", "-o", f"remount,size={size}",
             member.data_dir)
 
     def close(self) -> None:

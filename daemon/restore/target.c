@@ -1,0 +1,79 @@
+#include "daemon/restore/target.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "daemon/folder.h"
+#include "storage/posix_files.h"
+#include "storage/restoring.h"
+
+int target_init(struct target *target, const struct config *config, int member, struct error *error)
+{
+    *target = (struct target){.member = member, .lock = -1};
+    if (config_node_path(target->data_folder, config->data_dir, member, NULL, error) != 0)
+        return -1;
+    return config_node_path(target->runtime_folder, config->runtime_dir, member, NULL, error);
+}
+
+static bool is_locked(const char *folder)
+{
+    char path[PATH_MAX + sizeof FOLDER_LOCK_NAME];
+    (void)snprintf(path, sizeof path, "%s/" FOLDER_LOCK_NAME, folder);
+    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool locked = flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    close(fd);
+    return locked;
+}
+
+static int check_no_data(const struct target *target, struct files *files, struct error *error)
+{
+    enum folder_content content;
+    if (restoring_survey(files, &content, error) != 0)
+        return -1;
+    if (content != FOLDER_HAS_DATA)
+        return 0;
+    return error_set(error,
+                     "member %d already has data in %s. To replace that with the backup, move the "
+                     "folder away first; to restore another member, name it with --node",
+                     target->member, target->data_folder);
+}
+
+int target_check(const struct target *target, struct error *error)
+{
+    /* A daemon whose data folder was deleted under it still holds its runtime folder. */
+    if (is_locked(target->data_folder) || is_locked(target->runtime_folder))
+        return error_set(error,
+                         "member %d is running, or is being restored. Stop it first, with `baton "
+                         "local down --node %d` or its service manager",
+                         target->member, target->member);
+    if (access(target->data_folder, F_OK) != 0 && errno == ENOENT)
+        return 0;
+    struct files *files = posix_files_open(target->data_folder, error);
+    int result = files != NULL ? check_no_data(target, files, error) : -1;
+    posix_files_close(files);
+    return result;
+}
+
+int target_take(struct target *target, struct error *error)
+{
+    /* The runtime folder may lie beside it, and a group's clients must be able to get there. */
+    if (folder_make_reachable(target->data_folder, error) != 0)
+        return -1;
+    target->lock = folder_lock(target->data_folder, error);
+    if (target->lock < 0)
+        return -1;
+    target->files = posix_files_open(target->data_folder, error);
+    return target->files != NULL ? check_no_data(target, target->files, error) : -1;
+}
+
+void target_release(struct target *target)
+{
+    posix_files_close(target->files);
+    if (target->lock >= 0)
+        close(target->lock);
+}
