@@ -106,6 +106,13 @@ def test_the_tarball_has_every_source_and_header(tmp_path):
     assert sources - shipped == set()
 
 
+def test_the_debian_package_asks_for_every_library_of_the_build():
+    script = 'source scripts/lib.sh; echo "${BUILD_PACKAGES[@]}"'
+    libraries = set(re.findall(r"lib\S+-dev", run("bash", "-c", script, cwd=ROOT).stdout))
+    asked = re.findall(r"^ (lib\S+-dev),", (ROOT / "packaging/debian/control").read_text(), re.M)
+    assert set(asked) == libraries - {"libc6-dev"}
+
+
 def test_every_command_and_option_is_completed():
     assert complete("baton ") == set(commands())
     assert complete("batond -") == options(BATOND)
