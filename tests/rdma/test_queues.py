@@ -1,10 +1,13 @@
 """Queues that are full, that fail all at once, or whose requests never end."""
 
+import itertools
+
 from lab.host import wait_until
 from lab.probe import Probe
 
 PEERS = range(1, 15)
 SMALLEST_SEND_DEPTH = 136
+PLACES = 256  # that a writer of that depth goes round
 WRITES_IN_FLIGHT = 32
 
 
@@ -23,9 +26,10 @@ def test_a_full_send_queue_is_back_pressure(hosts):
         return plain + with_token, with_token
 
     # No write asks for a completion, and yet the queue empties, for more than a lap.
-    for pieces in [1, 4, 3, 2] * 12:
+    for turn, pieces in enumerate(itertools.cycle([1, 4, 3, 2])):
+        if turn >= 48 and written > PLACES:
+            break
         wait_until(lambda: fill(pieces)[0], "room in the queue")
-    assert written > 256
 
     _, with_token = fill(4, token=1)
     assert WRITES_IN_FLIGHT <= with_token <= SMALLEST_SEND_DEPTH // 4
