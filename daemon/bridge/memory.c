@@ -135,11 +135,14 @@ void memory_forget(struct visitor *visitor)
     visitor->bridge->reply_bytes -= visitor->reply_bytes;
 }
 
-/* If its oldest request is whole, it is the cluster that is slow, and closing it would not help. */
+/*
+ * If the node can see its oldest request whole, it is the cluster that is slow, and closing it
+ * would not help. The node sees nothing of a frame that is unfinished.
+ */
 static bool owes_bytes(const struct visitor *visitor)
 {
     const struct queue *queue = &visitor->inner->requests;
-    uint64_t arrived = queue->position - visitor->requests_consumed;
+    uint64_t arrived = atomic_load(&queue->counters->produced) - visitor->requests_consumed;
     struct request oldest;
     if (arrived < sizeof oldest)
         return true;

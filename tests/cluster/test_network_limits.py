@@ -134,18 +134,19 @@ def test_a_thousand_connections_and_a_hundred_stalled_readers(make_cluster, conn
     assert crowd[0].take_reply() == (0, 56)
 
 
-def test_stalled_uploads_hold_up_only_large_entries_and_not_for_long(make_cluster, connect):
+@pytest.mark.parametrize("lead", [b"", request(READ)], ids=["one request", "behind a whole one"])
+def test_stalled_uploads_hold_up_only_large_entries_and_not_for_long(make_cluster, connect, lead):
     cluster = make_cluster(1)
     member = cluster.members[0]
     small, large = connect(member).enter(), connect(member).enter()
     for _ in range(30):
         staller = connect(member).enter()
-        staller.socket.sendall(frame(DATA, request(APPEND, bytes(MIB)))[:KIB])
+        staller.socket.sendall(frame(DATA, lead + request(APPEND, bytes(MIB)))[:KIB])
     small.send(request(APPEND, b"small"))
     assert small.take_reply() == (0, 1)
     large.send(request(APPEND, bytes(MIB)))
-    assert large.take_reply() == (0, 2)
     member.wait_log("it does not finish its request")
+    assert large.take_reply() == (0, 2)
 
 
 def test_uploads_that_a_stalled_cluster_holds_up_are_not_closed(make_cluster, connect):
