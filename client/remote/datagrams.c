@@ -167,14 +167,14 @@ static bool send_piece(struct remote *remote, uint8_t flags, uint64_t position, 
     return true;
 }
 
-bool remote_send_datagram(struct remote *remote, struct parcel parcel)
+void remote_send_datagram(struct remote *remote, struct parcel parcel)
 {
     static const uint8_t padding[DATAGRAM_MAX_BYTES];
     if (parcel.length == 0)
-        return send_piece(remote, DATAGRAM_PROBE, 0,
-                          slice_of(padding, remote->outflow.piece_bytes));
-    return send_piece(remote, 0, parcel.position,
-                      ring_slice(&remote->requests.ring, parcel.position, parcel.length));
+        (void)send_piece(remote, DATAGRAM_PROBE, 0, slice_of(padding, remote->outflow.piece_bytes));
+    else
+        (void)send_piece(remote, 0, parcel.position,
+                         ring_slice(&remote->requests.ring, parcel.position, parcel.length));
 }
 
 void remote_report_missing_reply(struct remote *remote)

@@ -178,7 +178,9 @@ static void load_output(struct remote *remote, uint64_t now_ns)
         prepare_datagrams(remote);
 
     struct parcel parcel = outflow_next(outflow, produced, now_ns);
-    while (parcel.carrier == CARRIER_DATAGRAM && remote_send_datagram(remote, parcel)) {
+    while (parcel.carrier == CARRIER_DATAGRAM) {
+        /* Credits keep a working send queue from filling, so a full one counts as a loss. */
+        remote_send_datagram(remote, parcel);
         outflow_sent(outflow, parcel, now_ns);
         parcel = outflow_next(outflow, produced, now_ns);
     }

@@ -103,7 +103,7 @@ void remote_open_datagrams(struct remote *remote);
 void remote_close_datagrams(struct remote *remote);
 void remote_inspect_device(struct remote *remote, uint64_t now_ns);
 void remote_receive_datagrams(struct remote *remote);
-bool remote_send_datagram(struct remote *remote, struct parcel parcel);
+void remote_send_datagram(struct remote *remote, struct parcel parcel);
 void remote_report_missing_reply(struct remote *remote);
 
 #endif

@@ -18,11 +18,15 @@ struct backflow {
     uint64_t piece_bytes; /* the most in one datagram; zero while TCP is to carry everything */
     uint32_t credits;
     struct flights flights;
+    bool held; /* the next datagram waits for room in the send queue */
     uint64_t due_ns;
 };
 
 struct parcel backflow_next(const struct backflow *backflow, uint64_t produced, uint64_t now_ns);
 void backflow_sent(struct backflow *backflow, struct parcel parcel, uint64_t now_ns);
+
+/* The send queue had no room for the parcel. It may never have, so this wait too is bounded. */
+void backflow_hold(struct backflow *backflow, uint64_t now_ns);
 
 /* Takes a genuine datagram's report. */
 void backflow_hear(struct backflow *backflow, const struct datagram_header *header,

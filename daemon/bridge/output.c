@@ -55,7 +55,9 @@ static bool load_output(struct visitor *visitor, uint64_t now_ns)
     add_offer(visitor);
     if (parcel.carrier == CARRIER_TCP)
         network_output_data(&visitor->output, parcel);
-    if (carried && parcel.carrier != CARRIER_NONE)
+    if (!carried)
+        backflow_hold(&visitor->backflow, now_ns);
+    else if (parcel.carrier != CARRIER_NONE)
         backflow_sent(&visitor->backflow, parcel, now_ns);
     return carried;
 }

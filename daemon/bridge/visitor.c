@@ -88,7 +88,7 @@ static void await_more(struct visitor *visitor, bool writing)
         uv_poll_start(&visitor->poll, events, on_socket);
     visitor->watched = events;
     bridge_set_pending(visitor, visitor->paused || visitor->awaits_loan ||
-                                    visitor->datagrams.report_owed ||
+                                    visitor->datagrams.report_owed || visitor->backflow.held ||
                                     (visitor->backflow.flights.count > 0 && !writing));
 }
 

@@ -3,10 +3,12 @@
 import contextlib
 import json
 import re
+import shlex
 from collections import Counter
 
 import pytest
 
+from lab import build
 from lab.cluster import PORT, Cluster
 from lab.host import wait_until
 from lab.probe import await_gid
@@ -64,14 +66,14 @@ class Meter:
 class Producer:
     """One `baton append` over the network, which is told which entries to make."""
 
-    def __init__(self, cluster, member):
+    def __init__(self, cluster, member, wrapper=()):
         self.cluster = cluster
         maker = (f"set -- {' '.join(map(str, SIZES))}; "
                  "while read -r n last && [ $n != end ]; do while [ $n -le $last ]; do "
                  f'eval "size=\\${{$((n % {len(SIZES)} + 1))}}"; '
                  "printf %0${size}d\\\\n $n; n=$((n + 1)); done; done")
-        self.process = member.host.start(
-            ["sh", "-c", f"({maker}) | {member.command('--network', 'append')}"])
+        append = f"{shlex.join(wrapper)} {member.command('--network', 'append')}"
+        self.process = member.host.start(["sh", "-c", f"({maker}) | {append}"])
 
     def feed(self, count):
         first = len(self.cluster.entries) + 1
@@ -126,7 +128,7 @@ def meters(guests):
 @pytest.fixture
 def make_producer(cluster, meters):
     with contextlib.ExitStack() as undo:
-        yield lambda member: undo.enter_context(contextlib.closing(Producer(cluster, member)))
+        yield lambda *where: undo.enter_context(contextlib.closing(Producer(cluster, *where)))
 
 
 def datagram_pairs(member):
@@ -188,6 +190,31 @@ def test_entries_arrive_once_and_in_order_whatever_becomes_of_datagrams(
     producer.await_datagrams(meters[heir.index])
     wait_until(lambda: carried_despite_losses(producer, meters[heir.index], here), "another round")
     cluster.check_logs([heir, home])
+
+
+@pytest.mark.whole_matrix
+@pytest.mark.parametrize("side, send_depth, at_once", [("client", 64, 50), ("member", 128, 1)])
+def test_tcp_carries_on_when_a_send_queue_stops_emptying(
+    cluster, meters, make_producer, side, send_depth, at_once
+):
+    stall = f"{cluster.folder}/stall"
+    wrapper = ["env", f"STALL_FILE={stall}",
+               f"LD_PRELOAD={build.built('tests/rdma/.libs/stall_datagrams.so')}"]
+    leader = cluster.start(wrapper)
+    home = cluster.others(leader)[0]
+    producer = make_producer(home, wrapper)
+    producer.await_datagrams(meters[leader.index])
+    stalled = (home if side == "client" else leader).host
+    stalled.run(["touch", stall])
+
+    def is_full():
+        full = int(stalled.run(f"wc -c <{stall}")) >= send_depth
+        for _ in range(5):
+            producer.append(at_once)
+        return full
+
+    wait_until(is_full, "appends to go on with the send queue full")
+    cluster.check_logs(cluster.members)
 
 
 def replace_device(host, meanwhile):

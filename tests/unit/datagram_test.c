@@ -261,6 +261,24 @@ START_TEST(a_gap_is_mended_without_waiting_for_the_timeout)
 }
 END_TEST
 
+START_TEST(a_reply_waits_for_the_send_queue_only_so_long)
+{
+    warm_up();
+    world.now_ns += SECOND;
+    step();
+    produce(&world.down, sizeof(struct reply));
+    uint64_t produced = world.down.produced;
+    uint64_t due_ns = world.now_ns + BACKFLOW_PATIENCE_NS;
+    for (; world.now_ns < due_ns; world.now_ns += STEP_NS) {
+        ck_assert(backflow_next(&world.backflow, produced, world.now_ns).carrier ==
+                  CARRIER_DATAGRAM);
+        backflow_hold(&world.backflow, world.now_ns);
+    }
+    ck_assert(backflow_next(&world.backflow, produced, world.now_ns).carrier == CARRIER_TCP);
+    drain();
+}
+END_TEST
+
 START_TEST(word_of_what_was_never_sent_is_ignored)
 {
     warm_up();
@@ -301,6 +319,7 @@ int main(void)
     tcase_add_loop_test(cases, streams_survive_loss_repeats_and_reordering, 0, SEEDS);
     tcase_add_test(cases, tcp_takes_over_while_full_packets_are_lost);
     tcase_add_test(cases, a_gap_is_mended_without_waiting_for_the_timeout);
+    tcase_add_test(cases, a_reply_waits_for_the_send_queue_only_so_long);
     tcase_add_test(cases, word_of_what_was_never_sent_is_ignored);
     tcase_add_test(cases, a_datagram_passes_only_whole_under_its_key_and_in_its_direction);
     return run_cases("datagram", cases);

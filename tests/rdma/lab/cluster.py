@@ -47,8 +47,9 @@ class Member:
     def daemon(self) -> Process:
         return self._runs[-1]
 
-    def start(self) -> None:
-        self._runs.append(self.host.start([*build.program("batond"), "-c", self._hosts_file]))
+    def start(self, wrapper: Sequence[str] = ()) -> None:
+        words = [*wrapper, *build.program("batond"), "-c", self._hosts_file]
+        self._runs.append(self.host.start(words))
 
     def lose_power(self) -> None:
         """On a real machine it loses only what a power cut would take: its process and its ring."""
@@ -96,10 +97,10 @@ class Cluster:
         self.members = [Member(i, host, self.folder, runtime) for i, host in enumerate(hosts)]
         self.entries: list[str] = []
 
-    def start(self) -> Member:
+    def start(self, wrapper: Sequence[str] = ()) -> Member:
         """Gives the first leader."""
         for member in self.members:
-            member.start()
+            member.start(wrapper)
         return self.await_leader(self.members)
 
     def others(self, member: Member) -> list[Member]:
