@@ -7,52 +7,131 @@
 
 #define LOOKUP_INTERVAL_MS 1000
 
+static struct listing *listing_of_work(uv_work_t *work)
+{
+    return (struct listing *)(void *)((char *)work - offsetof(struct listing, work));
+}
+
 static void resolve(uv_work_t *work)
 {
-    struct listing *listing = work->data;
-    listing->found.count = address_resolve(listing->member, listing->found.addresses,
-                                           DIRECTORY_ADDRESSES, &listing->error);
+    struct listing *listing = listing_of_work(work);
+    struct config_member member = {.port = listing->seat.port};
+    memcpy(member.address, listing->seat.address, sizeof member.address);
+    listing->found.count =
+        address_resolve(&member, listing->found.addresses, DIRECTORY_ADDRESSES, &listing->error);
 }
 
 static void on_resolved(uv_work_t *work, int status)
 {
     (void)status;
-    struct listing *listing = work->data;
+    const struct directory *directory = work->data;
+    struct listing *listing = listing_of_work(work);
+    int member = roster_find(&directory->roster, &listing->seat);
     listing->resolving = false;
     listing->ever_answered = true;
     listing->next_lookup_ms = uv_now(work->loop) + LOOKUP_INTERVAL_MS;
     /* While the resolver is down, the last known addresses are the best guess. */
     if (listing->found.count > 0)
         listing->known = listing->found;
-    else
-        log_line("member %d: %s", listing->member->index, listing->error.text);
+    else if (member != NO_MEMBER)
+        log_line("member %d: %s", member, listing->error.text);
+}
+
+static int find_seat(const struct directory *directory, const struct seat *seat)
+{
+    for (int i = 0; i < DIRECTORY_LISTINGS; i++) {
+        const struct listing *listing = &directory->listings[i];
+        if (listing->listed_at != 0 && seat_has_same_address(&listing->seat, seat))
+            return i;
+    }
+    return NO_LISTING;
+}
+
+static int find_member(const struct directory *directory, int member)
+{
+    return has_member(directory->roster.members, member)
+               ? find_seat(directory, &directory->roster.seats[member])
+               : NO_LISTING;
+}
+
+static bool is_current(const struct directory *directory, const struct listing *listing)
+{
+    return roster_find(&directory->roster, &listing->seat) != NO_MEMBER ||
+           roster_find(&directory->file, &listing->seat) != NO_MEMBER;
+}
+
+/* NULL only while a hung resolver holds every spare listing. The next refresh tries again. */
+static struct listing *enter(struct directory *directory, const struct seat *seat)
+{
+    int found = find_seat(directory, seat);
+    if (found != NO_LISTING)
+        return &directory->listings[found];
+    struct listing *oldest = NULL;
+    for (int i = 0; i < DIRECTORY_LISTINGS; i++) {
+        struct listing *each = &directory->listings[i];
+        if (!each->resolving && !is_current(directory, each) &&
+            (oldest == NULL || each->listed_at < oldest->listed_at))
+            oldest = each;
+    }
+    if (oldest != NULL)
+        *oldest = (struct listing){.seat = *seat};
+    return oldest;
+}
+
+/* Gives whether the seat has had an answer before. */
+static bool refresh(struct directory *directory, const struct seat *seat)
+{
+    struct listing *listing = enter(directory, seat);
+    if (listing == NULL)
+        return false;
+    listing->listed_at = directory->lists_seen;
+    if (!listing->resolving && uv_now(directory->loop) >= listing->next_lookup_ms) {
+        listing->resolving = true;
+        listing->work.data = directory;
+        uv_queue_work(directory->loop, &listing->work, resolve, on_resolved);
+    }
+    return listing->ever_answered;
 }
 
 void directory_open(struct directory *directory, uv_loop_t *loop, const struct place *place)
 {
     memset(directory, 0, sizeof *directory);
     directory->loop = loop;
-    for (int member = 0; member < MAX_MEMBERS; member++) {
-        if (member != place->self)
-            directory->listings[member].member = config_member(&place->config, member);
+    directory->lists_seen = 1;
+    config_roster(&place->config, &directory->file);
+    directory_refresh_all(directory);
+}
+
+void directory_follow(struct directory *directory, const struct roster *roster)
+{
+    directory->roster = *roster;
+    directory->lists_seen++;
+    FOR_MEMBERS (member, roster->members)
         directory_refresh(directory, member);
-    }
 }
 
 void directory_refresh(struct directory *directory, int member)
 {
-    struct listing *listing = &directory->listings[member];
-    if (listing->member == NULL || listing->resolving ||
-        uv_now(directory->loop) < listing->next_lookup_ms)
-        return;
-    listing->resolving = true;
-    listing->work.data = listing;
-    uv_queue_work(directory->loop, &listing->work, resolve, on_resolved);
+    if (has_member(directory->roster.members, member))
+        refresh(directory, &directory->roster.seats[member]);
+}
+
+bool directory_refresh_all(struct directory *directory)
+{
+    bool answered = true;
+    FOR_MEMBERS (member, directory->roster.members)
+        answered &= refresh(directory, &directory->roster.seats[member]);
+    FOR_MEMBERS (member, directory->file.members)
+        answered &= refresh(directory, &directory->file.seats[member]);
+    return answered;
 }
 
 const struct sockaddr_storage *directory_next(struct directory *directory, int member, int family)
 {
-    struct listing *listing = &directory->listings[member];
+    int found = find_member(directory, member);
+    if (found == NO_LISTING)
+        return NULL;
+    struct listing *listing = &directory->listings[found];
     for (int tries = 0; tries < listing->known.count; tries++) {
         const struct sockaddr_storage *address =
             &listing->known.addresses[listing->turn++ % (unsigned)listing->known.count];
@@ -62,26 +141,50 @@ const struct sockaddr_storage *directory_next(struct directory *directory, int m
     return NULL;
 }
 
-bool directory_lists(const struct directory *directory, int member, const struct sockaddr *address)
+static bool has_address(const struct listing *listing, const struct sockaddr *address)
 {
-    const struct address_list *known = &directory->listings[member].known;
-    for (int i = 0; i < known->count; i++) {
-        if (address_same_host((const struct sockaddr *)&known->addresses[i], address))
+    for (int i = 0; i < listing->known.count; i++) {
+        if (address_same_host((const struct sockaddr *)&listing->known.addresses[i], address))
             return true;
     }
     return false;
 }
 
+bool directory_lists(const struct directory *directory, int member, const struct sockaddr *address)
+{
+    int found = find_member(directory, member);
+    return found != NO_LISTING && has_address(&directory->listings[found], address);
+}
+
 bool directory_has_answer(const struct directory *directory, int member)
 {
-    const struct listing *listing = &directory->listings[member];
-    return listing->member == NULL || listing->ever_answered;
+    int found = find_member(directory, member);
+    return found != NO_LISTING && directory->listings[found].ever_answered;
+}
+
+bool directory_is_current(const struct directory *directory, const struct sockaddr *address)
+{
+    for (int i = 0; i < DIRECTORY_LISTINGS; i++) {
+        const struct listing *listing = &directory->listings[i];
+        if (has_address(listing, address) && is_current(directory, listing))
+            return true;
+    }
+    return false;
+}
+
+int directory_find_host(const struct directory *directory, const struct sockaddr *address)
+{
+    for (int i = 0; i < DIRECTORY_LISTINGS; i++) {
+        if (has_address(&directory->listings[i], address))
+            return i;
+    }
+    return NO_LISTING;
 }
 
 bool directory_is_busy(const struct directory *directory)
 {
-    for (int member = 0; member < MAX_MEMBERS; member++) {
-        if (directory->listings[member].resolving)
+    for (int i = 0; i < DIRECTORY_LISTINGS; i++) {
+        if (directory->listings[i].resolving)
             return true;
     }
     return false;

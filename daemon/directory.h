@@ -1,4 +1,8 @@
-/* The addresses of the other members. Names are resolved off the loop's thread, and again later. */
+/*
+ * The list of members as the libuv thread knows it, and the addresses of every host that this run
+ * has heard of: from that list, from those before it, and from the hosts file. Names are resolved
+ * off the loop's thread, and again later.
+ */
 #ifndef BATON_DAEMON_DIRECTORY_H
 #define BATON_DAEMON_DIRECTORY_H
 
@@ -7,6 +11,8 @@
 #include "daemon/place.h"
 
 #define DIRECTORY_ADDRESSES 8
+#define DIRECTORY_LISTINGS 64 /* beyond that, the member that left longest ago is forgotten */
+#define NO_LISTING (-1)
 
 struct address_list {
     int count;
@@ -14,13 +20,14 @@ struct address_list {
 };
 
 struct listing {
-    const struct config_member *member; /* NULL unless this index is another member's */
+    struct seat seat;
+    uint64_t listed_at; /* the last of `lists_seen` that had it; zero if this is unused */
     struct address_list known;
     unsigned turn;
     bool ever_answered;
     uint64_t next_lookup_ms;
 
-    bool resolving; /* while set, the rest belongs to the resolver's thread */
+    bool resolving; /* while set, the rest belongs to the resolver's thread, which reads `seat` */
     uv_work_t work;
     struct address_list found;
     struct error error;
@@ -28,13 +35,22 @@ struct listing {
 
 struct directory {
     uv_loop_t *loop;
-    struct listing listings[MAX_MEMBERS];
+    struct roster roster; /* the node's, as last announced; empty until then */
+    struct roster file;
+    uint64_t lists_seen;
+    struct listing listings[DIRECTORY_LISTINGS];
 };
 
 void directory_open(struct directory *directory, uv_loop_t *loop, const struct place *place);
 
+/* Takes the node's new list, and looks up those who are new in it. */
+void directory_follow(struct directory *directory, const struct roster *roster);
+
 /* Looks the member up again in the background, unless that was done within the last second. */
 void directory_refresh(struct directory *directory, int member);
+
+/* The same for all of the list and the file. Gives whether each has had an answer before. */
+bool directory_refresh_all(struct directory *directory);
 
 /* The member's addresses in that family, each in turn. NULL if none is known. */
 const struct sockaddr_storage *directory_next(struct directory *directory, int member, int family);
@@ -43,6 +59,12 @@ bool directory_lists(const struct directory *directory, int member, const struct
 
 /* Whether the member's first lookup has ended, well or badly. */
 bool directory_has_answer(const struct directory *directory, int member);
+
+/* Whether that is the address of a host in the list or in the file. */
+bool directory_is_current(const struct directory *directory, const struct sockaddr *address);
+
+/* The first listing with that address, be it a former member's, or NO_LISTING. */
+int directory_find_host(const struct directory *directory, const struct sockaddr *address);
 
 /* A lookup cannot be cancelled, and the loop does not end while there is one. */
 bool directory_is_busy(const struct directory *directory);

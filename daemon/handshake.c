@@ -2,8 +2,6 @@
 
 #include <sodium.h>
 
-#include "daemon/hello.h"
-
 #define SAME_SECRET "set secret_file on every host, to copies of one file"
 
 _Static_assert(HELLO_MAX_BYTES <= FRAME_MAX_BYTES, "a hello fits one frame");
@@ -68,18 +66,13 @@ static bool is_proof(const struct handshake *handshake, const void *bytes, size_
                          sizeof handshake->transcript, bytes);
 }
 
-static void make_hello(const struct handshake *handshake, struct hello *hello)
-{
-    const struct place *place = handshake->place;
-    hello_make(hello, &place->config, place->self, handshake->peer, *handshake->identity);
-}
-
 static void send_hello(struct handshake *handshake)
 {
-    struct hello hello;
+    const struct place *place = handshake->place;
     uint8_t bytes[HELLO_MAX_BYTES];
-    make_hello(handshake, &hello);
-    size_t length = hello_encode(&hello, bytes);
+    hello_make(&handshake->ours, &place->config, place->self, handshake->peer, *handshake->identity,
+               handshake->roster);
+    size_t length = hello_encode(&handshake->ours, bytes);
     crypto_hash_sha256(handshake->transcript.hellos[handshake->dialed], bytes, length);
     handshake->send(handshake->context, FRAME_HELLO, bytes, length);
 }
@@ -145,18 +138,18 @@ static enum handshake_result receive_proof(struct handshake *handshake, const vo
 static enum handshake_result receive_hello(struct handshake *handshake, const void *bytes,
                                            size_t length, struct error *error)
 {
-    struct hello ours;
-    struct hello theirs;
-    if (!hello_decode(&theirs, bytes, length))
+    if (!hello_decode(&handshake->theirs, bytes, length))
         return HANDSHAKE_GARBAGE;
     crypto_hash_sha256(handshake->transcript.hellos[!handshake->dialed], bytes, length);
     if (!handshake->dialed) {
-        handshake->peer = theirs.sender;
+        handshake->peer = handshake->theirs.sender;
         send_hello(handshake);
     }
-    make_hello(handshake, &ours);
-    if (hello_compare(&ours, &theirs, error) != 0 ||
-        (!handshake->dialed && handshake->check_caller(handshake->context, error) != 0))
+    handshake->ours.identity = *handshake->identity; /* it may have been bound since */
+    handshake->verdict = hello_compare(&handshake->ours, &handshake->theirs, error);
+    if (handshake->verdict == MEETING_STRANGERS ||
+        (handshake->verdict == MEETING_LINK && !handshake->dialed &&
+         handshake->check_caller(handshake->context, error) != 0))
         return HANDSHAKE_REFUSED;
     send_proof(handshake, FRAME_WELCOME);
     handshake->awaited = FRAME_WELCOME;

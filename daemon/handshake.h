@@ -12,12 +12,13 @@
  *
  * So a caller without the secret gets neither a hello, nor a proof to test guesses against. Each
  * of the four proofs has a purpose of its own. A session begins on receiving a welcome, so a
- * connection that its caller gave up on long ago never replaces a live one.
+ * connection that its caller gave up on long ago never replaces a live one. A list of members
+ * that came in a hello is believed only then, too.
  */
 #ifndef BATON_DAEMON_HANDSHAKE_H
 #define BATON_DAEMON_HANDSHAKE_H
 
-#include "daemon/node/node.h"
+#include "daemon/hello.h"
 #include "daemon/place.h"
 #include "daemon/wire.h"
 
@@ -59,17 +60,21 @@ enum handshake_result {
 struct handshake {
     const struct place *place;
     const struct node_identity *identity;
+    const struct roster *roster;
     bool dialed;
     int peer; /* a listener's is NO_MEMBER until a hello has come */
 
     void *context;
     void (*send)(void *context, enum frame_kind kind, const void *bytes, size_t length);
-    /* A listener's last word on a caller whose hello fits. */
+    /* A listener's last word on a caller whose hello says MEETING_LINK. */
     int (*check_caller)(void *context, struct error *error);
 
     enum frame_kind awaited;
     bool proven; /* the other side knows the secret */
     struct transcript transcript;
+    struct hello ours; /* as sent, so that both sides judge the same two lists */
+    struct hello theirs;
+    enum roster_verdict verdict; /* once done: MEETING_LINK or MEETING_BEHIND */
 };
 
 /* The caller has filled in all before `awaited`, and zeroed the rest. The nonce must be fresh. */

@@ -3,9 +3,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
+#include <string.h>
 
 #define SAME_FILE "put the same hosts file on every host, and restart the member that differs"
+#define OTHER_CLUSTER \
+    "one data folder is from another cluster: stop that member and move its folder away"
 
 struct hello_header {
     uint32_t magic;
@@ -34,13 +36,14 @@ static void set_field(struct hello *hello, enum hello_field field, const char *t
 }
 
 void hello_make(struct hello *hello, const struct config *config, int sender, int receiver,
-                struct node_identity identity)
+                struct node_identity identity, const struct roster *roster)
 {
     *hello = (struct hello){
         .version = HELLO_VERSION,
         .sender = sender,
         .receiver = receiver,
         .identity = identity,
+        .roster = *roster,
     };
     set_field(hello, HELLO_NAME, config->name);
     set_field(hello, HELLO_FABRIC, config_fabric_name(config->fabric));
@@ -48,12 +51,6 @@ void hello_make(struct hello *hello, const struct config *config, int sender, in
     (void)snprintf(hello->fields[HELLO_HEARTBEAT], HELLO_TEXT_BYTES, "%" PRIu64,
                    config->heartbeat_ns);
     (void)snprintf(hello->fields[HELLO_TIMEOUT], HELLO_TEXT_BYTES, "%" PRIu64, config->timeout_ns);
-    for (size_t i = 0; i < config->member_count; i++) {
-        const struct config_member *member = &config->members[i];
-        (void)snprintf(hello->fields[HELLO_MEMBER + member->index], HELLO_TEXT_BYTES,
-                       strchr(member->address, ':') != NULL ? "[%s]:%u" : "%s:%u", member->address,
-                       member->port);
-    }
 }
 
 size_t hello_encode(const struct hello *hello, uint8_t bytes[HELLO_MAX_BYTES])
@@ -68,7 +65,7 @@ size_t hello_encode(const struct hello *hello, uint8_t bytes[HELLO_MAX_BYTES])
     };
     memcpy(bytes, &header, sizeof header);
     size_t length = sizeof header;
-    for (size_t tag = 0; tag < HELLO_FIELDS; tag++) {
+    for (size_t tag = 0; tag < HELLO_TEXTS; tag++) {
         struct field_header field = {(uint16_t)tag, (uint16_t)strlen(hello->fields[tag])};
         if (field.length == 0)
             continue;
@@ -76,24 +73,25 @@ size_t hello_encode(const struct hello *hello, uint8_t bytes[HELLO_MAX_BYTES])
         memcpy(bytes + length + sizeof field, hello->fields[tag], field.length);
         length += sizeof field + field.length;
     }
-    return length;
-}
-
-static bool is_known(uint16_t tag)
-{
-    return tag <= HELLO_TIMEOUT || (tag >= HELLO_MEMBER && tag < HELLO_FIELDS);
+    struct field_header field = {HELLO_ROSTER, 0};
+    field.length = (uint16_t)roster_encode(&hello->roster, bytes + length + sizeof field);
+    memcpy(bytes + length, &field, sizeof field);
+    return length + sizeof field + field.length;
 }
 
 static bool decode_fields(struct hello *hello, const uint8_t *bytes, size_t length)
 {
     struct field_header field;
+    bool has_roster = false;
     while (length >= sizeof field) {
         memcpy(&field, bytes, sizeof field);
         bytes += sizeof field;
         length -= sizeof field;
         if (field.length > length)
             return false;
-        if (is_known(field.tag)) {
+        if (field.tag == HELLO_ROSTER) {
+            has_roster = roster_decode(&hello->roster, bytes, field.length);
+        } else if (field.tag < HELLO_TEXTS) {
             if (field.length >= HELLO_TEXT_BYTES)
                 return false;
             memcpy(hello->fields[field.tag], bytes, field.length);
@@ -102,7 +100,7 @@ static bool decode_fields(struct hello *hello, const uint8_t *bytes, size_t leng
         bytes += field.length;
         length -= field.length;
     }
-    return length == 0;
+    return length == 0 && has_roster;
 }
 
 bool hello_decode(struct hello *hello, const void *bytes, size_t length)
@@ -134,12 +132,6 @@ static int compare_fields(const struct hello *ours, const struct hello *theirs, 
             return error_set(error, "%s is %s here but %s there; " SAME_FILE, setting_names[tag],
                              ours->fields[tag], or_absent(theirs->fields[tag]));
     }
-    for (int tag = HELLO_MEMBER; tag < HELLO_FIELDS; tag++) {
-        if (strcasecmp(ours->fields[tag], theirs->fields[tag]) != 0)
-            return error_set(error, "member %d is %s here but %s there; " SAME_FILE,
-                             tag - HELLO_MEMBER, or_absent(ours->fields[tag]),
-                             or_absent(theirs->fields[tag]));
-    }
     return 0;
 }
 
@@ -158,7 +150,8 @@ static int compare_timing(const struct hello *beating, const struct hello *judgi
                      (double)timeout_ns / (double)MILLISECOND);
 }
 
-int hello_compare(const struct hello *ours, const struct hello *theirs, struct error *error)
+static int compare_all_but_lists(const struct hello *ours, const struct hello *theirs,
+                                 struct error *error)
 {
     if (ours->version != theirs->version)
         return error_set(error,
@@ -176,10 +169,53 @@ int hello_compare(const struct hello *ours, const struct hello *theirs, struct e
     uint64_t here = ours->identity.cluster_id;
     uint64_t there = theirs->identity.cluster_id;
     if (here != 0 && there != 0 && here != there)
-        return error_set(error,
-                         "the cluster id is %016" PRIx64 " here but %016" PRIx64
-                         " there; one data folder is from another cluster: stop that member and "
-                         "move its folder away",
-                         here, there);
+        return error_set(
+            error, "the cluster id is %016" PRIx64 " here but %016" PRIx64 " there; " OTHER_CLUSTER,
+            here, there);
     return 0;
+}
+
+struct seat_text {
+    char text[SEAT_ADDRESS_BYTES + sizeof "[]:65535"];
+};
+
+static struct seat_text describe_seat(const struct roster *roster, int member)
+{
+    const struct seat *seat = &roster->seats[member];
+    struct seat_text described = {"absent"};
+    if (has_member(roster->members, member))
+        (void)snprintf(described.text, sizeof described.text,
+                       strchr(seat->address, ':') != NULL ? "[%s]:%u" : "%s:%u", seat->address,
+                       seat->port);
+    return described;
+}
+
+static void explain_strangers(const struct hello *ours, const struct hello *theirs,
+                              struct error *error)
+{
+    FOR_MEMBERS (member, ours->roster.members | theirs->roster.members) {
+        if (roster_agrees_on(&ours->roster, &theirs->roster, member))
+            continue;
+        error_set(error, "member %d is %s here but %s there; %s", member,
+                  describe_seat(&ours->roster, member).text,
+                  describe_seat(&theirs->roster, member).text,
+                  ours->roster.version == 0 ? SAME_FILE : OTHER_CLUSTER);
+        return;
+    }
+    error_set(error,
+              "this is member %d and that is member %d, which are not two members of the "
+              "list; check each daemon's --index",
+              ours->sender, theirs->sender);
+}
+
+enum roster_verdict hello_compare(const struct hello *ours, const struct hello *theirs,
+                                  struct error *error)
+{
+    if (compare_all_but_lists(ours, theirs, error) != 0)
+        return MEETING_STRANGERS;
+    enum roster_verdict verdict =
+        roster_meet(&ours->roster, ours->sender, &theirs->roster, theirs->sender);
+    if (verdict == MEETING_STRANGERS)
+        explain_strangers(ours, theirs, error);
+    return verdict;
 }

@@ -2,7 +2,7 @@
  * What two members tell each other when they meet, and whether they belong together.
  *
  * Little-endian: magic, version, sender and receiver in four bytes each, then cluster id and
- * generation in eight. Then come fields: two bytes of tag, two of length, and that much text.
+ * generation in eight. Then come fields: two bytes of tag, two of length, and that many bytes.
  * Unknown tags are skipped. Every version begins with the same magic, version and sender.
  */
 #ifndef BATON_DAEMON_HELLO_H
@@ -13,7 +13,7 @@
 
 #define HELLO_MAGIC 0x504e5442u /* "BTNP" */
 #define HELLO_VERSION 1
-#define HELLO_TEXT_BYTES 272 /* fits a host name with brackets and a port */
+#define HELLO_TEXT_BYTES 256
 
 /* The tags. */
 enum hello_field {
@@ -22,22 +22,23 @@ enum hello_field {
     HELLO_DURABILITY = 2,
     HELLO_HEARTBEAT = 3, /* in nanoseconds, as is the next. They may differ, within reason */
     HELLO_TIMEOUT = 4,
-    HELLO_MEMBER = 16, /* plus the index: that member's address and port, as listed */
-    HELLO_FIELDS = HELLO_MEMBER + MAX_MEMBERS,
+    HELLO_ROSTER = 5, /* the sender's list of members, encoded. Those before it are text */
 };
 
-#define HELLO_MAX_BYTES (32 + (HELLO_TIMEOUT + 1 + MAX_MEMBERS) * (4 + HELLO_TEXT_BYTES))
+#define HELLO_TEXTS HELLO_ROSTER
+#define HELLO_MAX_BYTES (32 + HELLO_TEXTS * (4 + HELLO_TEXT_BYTES) + 4 + ROSTER_MAX_BYTES)
 
 struct hello {
     uint32_t version;
     int sender;
     int receiver;
     struct node_identity identity;
-    char fields[HELLO_FIELDS][HELLO_TEXT_BYTES]; /* empty where absent */
+    char fields[HELLO_TEXTS][HELLO_TEXT_BYTES]; /* empty where absent */
+    struct roster roster;
 };
 
 void hello_make(struct hello *hello, const struct config *config, int sender, int receiver,
-                struct node_identity identity);
+                struct node_identity identity, const struct roster *roster);
 
 /* For a hello from hello_make(). Gives the length. */
 size_t hello_encode(const struct hello *hello, uint8_t bytes[HELLO_MAX_BYTES]);
@@ -45,7 +46,9 @@ size_t hello_encode(const struct hello *hello, uint8_t bytes[HELLO_MAX_BYTES]);
 /* False for garbage. Of a hello in another version, only the version and sender are read. */
 bool hello_decode(struct hello *hello, const void *bytes, size_t length);
 
-/* On a mismatch, the error gives both values and the remedy. */
-int hello_compare(const struct hello *ours, const struct hello *theirs, struct error *error);
+/* MEETING_STRANGERS stands for any mismatch, and the error then gives both values and the remedy.
+ */
+enum roster_verdict hello_compare(const struct hello *ours, const struct hello *theirs,
+                                  struct error *error);
 
 #endif

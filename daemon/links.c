@@ -12,13 +12,34 @@ static void end_session(struct links *links, int peer)
     node_link_lost(links->node, peer);
 }
 
+static void begin_session(struct links *links, const struct mail *mail)
+{
+    struct roster theirs;
+    mail_roster(mail, &theirs);
+    /* The session before it has already ended, by a MAIL_PARTED or by a drop. */
+    links->sessions[mail->peer] = mail->session;
+    if (roster_agrees_on(node_roster(links->node), &theirs, mail->peer))
+        links->fabric->ops->connect(links->fabric, mail->peer);
+    else
+        links_drop(links, mail->peer); /* the seat changed while the mail was on its way */
+}
+
+static void hear(struct links *links, const struct mail *mail)
+{
+    struct roster theirs;
+    mail_roster(mail, &theirs);
+    node_hear_of(links->node, &theirs);
+}
+
 void links_receive(struct links *links, const struct mail *mail)
 {
     int peer = mail->peer;
     if (mail->kind == MAIL_MET) {
-        /* The session before it has already ended, by a MAIL_PARTED or by a drop. */
-        links->sessions[peer] = mail->session;
-        links->fabric->ops->connect(links->fabric, peer);
+        begin_session(links, mail);
+        return;
+    }
+    if (mail->kind == MAIL_HEARD) {
+        hear(links, mail);
         return;
     }
     if (mail->session != links->sessions[peer])

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/handshake.h"
 #include "daemon/listener.h"
 #include "daemon/log.h"
 
@@ -16,7 +15,7 @@ struct meeting {
     struct lobby *lobby;
     struct wire *wire;
     bool connected;
-    int host; /* if accepted: the first member that is listed with its address */
+    int host; /* if accepted: the directory's first listing with its address */
     struct handshake handshake;
     struct sockaddr_storage address;
     TAILQ_ENTRY(meeting) siblings;
@@ -73,14 +72,22 @@ static int check_caller(void *owner, struct error *error)
 {
     const struct meeting *meeting = owner;
     const struct lobby *lobby = meeting->lobby;
-    if (!directory_lists(lobby->directory, meeting->handshake.peer, address_of(meeting))) {
-        directory_refresh(lobby->directory, meeting->handshake.peer);
-        return error_set(error, "that is not the address which %s lists for it",
-                         lobby->place->config.path);
-    }
-    if (meeting->handshake.peer < lobby->place->self)
-        return error_set(error, "of two members, the one with the higher index calls");
-    return 0;
+    if (directory_lists(lobby->directory, meeting->handshake.peer, address_of(meeting)))
+        return 0;
+    directory_refresh(lobby->directory, meeting->handshake.peer);
+    return error_set(error,
+                     "that is not the address which the list of members has for it, %s; check what "
+                     "that resolves to on both hosts",
+                     meeting->handshake.ours.roster.seats[meeting->handshake.peer].address);
+}
+
+/* A member that was added a moment ago may call before its name has been looked up. */
+static bool has_come_early(const struct meeting *meeting)
+{
+    const struct handshake *handshake = &meeting->handshake;
+    return !handshake->dialed && handshake->peer != NO_MEMBER &&
+           handshake->verdict == MEETING_LINK &&
+           !directory_has_answer(meeting->lobby->directory, handshake->peer);
 }
 
 /* Before its hello a caller has no name here, so a stranger cannot vary the line to flood the log.
@@ -95,6 +102,24 @@ static void refuse(struct meeting *meeting, const char *why)
     fail(meeting, NULL);
 }
 
+static void conclude(struct meeting *meeting)
+{
+    struct lobby *lobby = meeting->lobby;
+    const struct handshake *handshake = &meeting->handshake;
+    const struct roster *theirs = &handshake->theirs.roster;
+    bool higher_called = handshake->dialed == (handshake->peer < lobby->place->self);
+    /* The seat may have changed since the hellos. */
+    if (handshake->verdict == MEETING_LINK && higher_called &&
+        roster_agrees_on(&lobby->directory->roster, theirs, handshake->peer)) {
+        wire_set_deadline(meeting->wire, 0);
+        lobby->met(lobby->context, handshake->peer, meeting->wire, theirs);
+    } else {
+        wire_close(meeting->wire);
+        lobby->greeted(lobby->context, handshake);
+    }
+    forget(meeting);
+}
+
 static void on_frame(void *owner, uint16_t kind, const void *bytes, size_t length)
 {
     struct meeting *meeting = owner;
@@ -103,12 +128,13 @@ static void on_frame(void *owner, uint16_t kind, const void *bytes, size_t lengt
     case HANDSHAKE_GOES_ON:
         break;
     case HANDSHAKE_DONE:
-        wire_set_deadline(meeting->wire, 0);
-        meeting->lobby->met(meeting->lobby->context, meeting->handshake.peer, meeting->wire);
-        forget(meeting);
+        conclude(meeting);
         break;
     case HANDSHAKE_REFUSED:
-        refuse(meeting, error.text);
+        if (has_come_early(meeting))
+            fail(meeting, NULL);
+        else
+            refuse(meeting, error.text);
         break;
     case HANDSHAKE_GARBAGE:
         fail(meeting, "it does not speak Baton's peer protocol");
@@ -149,6 +175,7 @@ static struct meeting *make_meeting(struct lobby *lobby, int peer, const struct 
     meeting->handshake = (struct handshake){
         .place = lobby->place,
         .identity = &lobby->identity,
+        .roster = &lobby->directory->roster,
         .dialed = peer != NO_MEMBER,
         .peer = peer,
         .context = meeting,
@@ -159,22 +186,18 @@ static struct meeting *make_meeting(struct lobby *lobby, int peer, const struct 
     return meeting;
 }
 
-/* Gives NO_MEMBER for a stranger, who is sent nothing at all. */
-static int member_at(struct lobby *lobby, const struct sockaddr *from)
+/* Gives NO_LISTING for a stranger, who is sent nothing at all. */
+static int host_at(struct lobby *lobby, const struct sockaddr *from)
 {
-    bool certain = true;
-    for (int member = 0; member < MAX_MEMBERS; member++) {
-        if (directory_lists(lobby->directory, member, from))
-            return member;
-        certain = certain && directory_has_answer(lobby->directory, member);
-    }
+    int host = directory_find_host(lobby->directory, from);
     /* A member's name may have moved to that address. */
-    for (int member = 0; member < MAX_MEMBERS; member++)
-        directory_refresh(lobby->directory, member);
-    if (certain)
-        log_nuisance("refused a connection from %s: no other member in %s has that address",
+    if (host == NO_LISTING && directory_refresh_all(lobby->directory))
+        log_nuisance("refused a connection from %s: no member has that address, in the log's list "
+                     "or in %s. If it is new, use `baton member add`; if it was removed, stop it; "
+                     "if it joined while this member was down, put it in that file and restart "
+                     "this member",
                      host_of(from).text, lobby->place->config.path);
-    return NO_MEMBER;
+    return host;
 }
 
 /*
@@ -183,8 +206,8 @@ static int member_at(struct lobby *lobby, const struct sockaddr *from)
  */
 static struct meeting *least_deserving(const struct lobby *lobby)
 {
-    size_t counts[MAX_MEMBERS] = {0};
-    struct meeting *oldest[MAX_MEMBERS] = {0};
+    size_t counts[DIRECTORY_LISTINGS] = {0};
+    struct meeting *oldest[DIRECTORY_LISTINGS] = {0};
     struct meeting *choice = TAILQ_FIRST(&lobby->accepted);
     size_t most = 0;
     for (struct meeting *each = choice; each != NULL; each = TAILQ_NEXT(each, siblings)) {
@@ -202,8 +225,8 @@ static struct meeting *least_deserving(const struct lobby *lobby)
 
 void lobby_accept(struct lobby *lobby, int fd, const struct sockaddr *from)
 {
-    int host = member_at(lobby, from);
-    struct meeting *meeting = host != NO_MEMBER ? make_meeting(lobby, NO_MEMBER, from) : NULL;
+    int host = host_at(lobby, from);
+    struct meeting *meeting = host != NO_LISTING ? make_meeting(lobby, NO_MEMBER, from) : NULL;
     if (meeting == NULL) {
         close(fd);
         return;
@@ -241,19 +264,27 @@ void lobby_open(struct lobby *lobby)
     lobby->accepted_count = 0;
 }
 
-static void close_all(struct meeting_list *list)
+/* NO_MEMBER stands for any. */
+static void close_those_with(struct meeting_list *list, int peer)
 {
     struct meeting *next = TAILQ_FIRST(list);
     while (next != NULL) {
         struct meeting *meeting = next;
         next = TAILQ_NEXT(meeting, siblings);
+        if (peer != NO_MEMBER && meeting->handshake.peer != peer)
+            continue;
         wire_close(meeting->wire);
         forget(meeting);
     }
 }
 
+void lobby_cancel(struct lobby *lobby, int peer)
+{
+    close_those_with(&lobby->dialed, peer);
+}
+
 void lobby_close(struct lobby *lobby)
 {
-    close_all(&lobby->dialed);
-    close_all(&lobby->accepted);
+    close_those_with(&lobby->dialed, NO_MEMBER);
+    close_those_with(&lobby->accepted, NO_MEMBER);
 }

@@ -1,12 +1,11 @@
-/* Connections between peers until their handshake ends. Only listed addresses get this far. */
+/* Connections between peers until their handshake ends. Only known addresses get this far. */
 #ifndef BATON_DAEMON_LOBBY_H
 #define BATON_DAEMON_LOBBY_H
 
 #include <sys/queue.h>
 
 #include "daemon/directory.h"
-#include "daemon/node/node.h"
-#include "daemon/wire.h"
+#include "daemon/handshake.h"
 
 struct meeting;
 TAILQ_HEAD(meeting_list, meeting);
@@ -18,8 +17,10 @@ struct lobby {
     struct node_identity identity;
 
     void *context;
-    /* The callee takes the wire over. */
-    void (*met)(void *context, int peer, struct wire *wire);
+    /* Both welcomed the other, and `theirs` is the peer's list. The callee takes the wire over. */
+    void (*met)(void *context, int peer, struct wire *wire, const struct roster *theirs);
+    /* The same, but no session follows: one is behind, or the call came from the lower index. */
+    void (*greeted)(void *context, const struct handshake *handshake);
     /* `why` is NULL if the peer answered and was refused, which the lobby has logged. */
     void (*dial_failed)(void *context, int peer, const char *why);
 
@@ -34,7 +35,10 @@ void lobby_close(struct lobby *lobby);
 
 void lobby_accept(struct lobby *lobby, int fd, const struct sockaddr *from);
 
-/* Ends in one call of met() or dial_failed(), perhaps before it returns. */
+/* Ends in one call of met(), greeted() or dial_failed(), perhaps before it returns. */
 void lobby_dial(struct lobby *lobby, int peer, const struct sockaddr_storage *to);
+
+/* Gives up any call to that peer, with no callback. */
+void lobby_cancel(struct lobby *lobby, int peer);
 
 #endif

@@ -3,6 +3,7 @@
 #include "common/invariant.h"
 
 _Static_assert(sizeof(struct mail) % 8 == 0, "set-up bytes follow a mail without padding");
+_Static_assert(ROSTER_MAX_BYTES <= FABRIC_SETUP_BYTES, "a list fits a mail");
 
 void mailbox_init(struct mailbox *mailbox, void (*notify)(void *context), void *context)
 {
@@ -25,6 +26,20 @@ bool mailbox_post(struct mailbox *mailbox, const struct mail *mail)
     queue_publish(&mailbox->sender);
     mailbox->notify(mailbox->context);
     return true;
+}
+
+bool mailbox_post_roster(struct mailbox *mailbox, struct mail mail, const struct roster *roster)
+{
+    uint8_t bytes[ROSTER_MAX_BYTES];
+    mail.length = roster_encode(roster, bytes);
+    mail.bytes = bytes;
+    return mailbox_post(mailbox, &mail);
+}
+
+void mail_roster(const struct mail *mail, struct roster *roster)
+{
+    bool decoded = roster_decode(roster, mail->bytes, mail->length);
+    assert(decoded);
 }
 
 bool mailbox_take(struct mailbox *mailbox, struct mail *mail)

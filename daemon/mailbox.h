@@ -11,11 +11,12 @@
 struct client;
 
 enum mail_kind {
-    MAIL_MET,      /* to the protocol thread: a TCP session with `peer` has begun */
+    MAIL_MET,      /* to the protocol thread: a session begins with `peer`, who has this list */
+    MAIL_HEARD,    /* to the protocol thread: a peer has shown this list, which is newer */
     MAIL_SETUP,    /* either way: the fabric's set-up bytes */
     MAIL_PARTED,   /* either way: the session is over. Never refused on its way to the protocol */
     MAIL_CLIENT,   /* either way: `client` is now the receiver's, to attach or to free */
-    MAIL_IDENTITY, /* to the libuv thread: the node is open, and this is its identity now */
+    MAIL_IDENTITY, /* to the libuv thread: the node is open, with this identity and list now */
     MAIL_ISOLATE,  /* to the libuv thread, as is the next: suffer this fault for `duration_ns` */
     MAIL_CRASH,
 };
@@ -28,7 +29,7 @@ struct mail {
     struct node_identity identity;
     uint64_t duration_ns;
     size_t length;
-    const void *bytes; /* of set-up; once taken, good until the next mailbox_take() */
+    const void *bytes; /* set-up or a list; once taken, good until the next mailbox_take() */
 };
 
 struct mailbox {
@@ -46,6 +47,10 @@ void mailbox_init(struct mailbox *mailbox, void (*notify)(void *context), void *
 
 /* False if the mailbox is full. Other mail always leaves room for one MAIL_PARTED a member. */
 bool mailbox_post(struct mailbox *mailbox, const struct mail *mail);
+
+/* For the kinds that carry a list of members, which goes encoded in place of `bytes`. */
+bool mailbox_post_roster(struct mailbox *mailbox, struct mail mail, const struct roster *roster);
+void mail_roster(const struct mail *mail, struct roster *roster);
 
 bool mailbox_take(struct mailbox *mailbox, struct mail *mail);
 

@@ -10,6 +10,9 @@
 #define ABSENT_PAUSE_MS 50
 #define FRUITLESS_PAUSE_MS 1000
 
+/* How long the lower index leaves it to the higher to call. */
+#define CALL_AWAITED_MS 200
+
 /* After a shorter session the pauses keep growing: its link may never have worked. */
 #define SOUND_SESSION_MS 5000
 
@@ -22,7 +25,12 @@ static uint64_t now_ms(const struct peer *peer)
     return uv_now(peer->peers->lobby.loop);
 }
 
-static bool we_dial(const struct peer *peer)
+static const struct roster *roster_of(const struct peers *peers)
+{
+    return &peers->lobby.directory->roster;
+}
+
+static bool dials_to_link(const struct peer *peer)
 {
     return peer->index < peer->peers->lobby.place->self;
 }
@@ -37,16 +45,17 @@ static void report_absence(struct peer *peer, const char *why)
     if (now_ms(peer) < peer->quiet_until_ms)
         return;
     peer->quiet_until_ms = now_ms(peer) + REMINDER_MS;
-    const struct config_member *member =
-        config_member(&peer->peers->lobby.place->config, peer->index);
-    log_line("still waiting for member %d (%s, port %u): %s", peer->index, member->address,
-             member->port, why);
+    const struct seat *seat = &roster_of(peer->peers)->seats[peer->index];
+    log_line("still waiting for member %d (%s, port %u): %s", peer->index, seat->address,
+             seat->port, why);
 }
 
 static void on_dial_time(uv_timer_t *timer);
 
 static void dial_later(struct peer *peer, uint64_t longest_pause_ms)
 {
+    if (!dials_to_link(peer))
+        longest_pause_ms = FRUITLESS_PAUSE_MS;
     peer->pause_ms = min_u64(max_u64(2 * peer->pause_ms, FIRST_PAUSE_MS), longest_pause_ms);
     uv_timer_start(&peer->timer, on_dial_time, peer->pause_ms, 0);
 }
@@ -54,6 +63,7 @@ static void dial_later(struct peer *peer, uint64_t longest_pause_ms)
 static void on_dial_failed(void *context, int index, const char *why)
 {
     struct peer *peer = &((struct peers *)context)->members[index];
+    peer->dialing = peer->behind = false;
     directory_refresh(peer->peers->lobby.directory, index);
     if (why != NULL)
         report_absence(peer, why);
@@ -70,6 +80,7 @@ static void on_dial_time(uv_timer_t *timer)
     }
     const struct sockaddr_storage *address =
         directory_next(lobby->directory, peer->index, lobby->place->address.ss_family);
+    peer->dialing = true;
     if (address != NULL)
         lobby_dial(lobby, peer->index, address);
     else
@@ -77,18 +88,60 @@ static void on_dial_time(uv_timer_t *timer)
                        "it has no address in the same family, IPv4 or IPv6, as this member's");
 }
 
-static void on_no_call(uv_timer_t *timer)
+static void stop_seeking(struct peer *peer)
 {
-    report_absence(timer->data, "it has not connected");
+    uv_timer_stop(&peer->timer);
+    lobby_cancel(&peer->peers->lobby, peer->index);
+    peer->dialing = peer->behind = false;
 }
 
 static void seek(struct peer *peer)
 {
     peer->quiet_until_ms = now_ms(peer) + PATIENCE_MS;
-    if (we_dial(peer))
+    if (!dials_to_link(peer))
+        peer->pause_ms = max_u64(peer->pause_ms, CALL_AWAITED_MS / 2);
+    dial_later(peer, FRUITLESS_PAUSE_MS);
+}
+
+/* Something has changed, so the next dial may do better than the last. */
+static void hurry(struct peer *peer)
+{
+    if (peer->wire != NULL)
+        return;
+    peer->pause_ms = 0;
+    if (!peer->dialing)
         dial_later(peer, FRUITLESS_PAUSE_MS);
-    else
-        uv_timer_start(&peer->timer, on_no_call, PATIENCE_MS, REMINDER_MS);
+}
+
+static void dial_again(struct peer *peer, const struct handshake *handshake)
+{
+    bool behind = handshake->verdict == MEETING_BEHIND;
+    if (behind && !peer->behind)
+        peer->pause_ms = 0;
+    peer->behind = behind;
+    peer->dialing = false;
+    /* If it is this member that cannot take in a list, the node says why, and once is enough. */
+    if (!behind)
+        report_absence(peer, "it answers, but has not connected (if this lasts, see its log)");
+    else if (roster_is_newer(&handshake->ours.roster, &handshake->theirs.roster))
+        report_absence(peer,
+                       "it has not taken in the list of members (if this lasts, see its log)");
+    dial_later(peer, FRUITLESS_PAUSE_MS);
+}
+
+static void on_greeted(void *context, const struct handshake *handshake)
+{
+    struct peers *peers = context;
+    struct peer *peer = &peers->members[handshake->peer];
+    const struct roster *theirs = &handshake->theirs.roster;
+    /* If the mailbox is full, the next meeting brings the list again. */
+    if (handshake->verdict == MEETING_BEHIND && roster_is_newer(theirs, roster_of(peers)) &&
+        !is_isolated(peers))
+        (void)mailbox_post_roster(peers->protocol, (struct mail){.kind = MAIL_HEARD}, theirs);
+    if (handshake->dialed)
+        dial_again(peer, handshake);
+    else if (handshake->verdict == MEETING_LINK && uv_is_active((uv_handle_t *)&peer->timer))
+        uv_timer_start(&peer->timer, on_dial_time, 0, 0); /* it is ready for a call */
 }
 
 static struct mail mail_about(const struct peer *peer, enum mail_kind kind)
@@ -96,14 +149,19 @@ static struct mail mail_about(const struct peer *peer, enum mail_kind kind)
     return (struct mail){.kind = kind, .peer = peer->index, .session = peer->session};
 }
 
-static void end_session(struct peer *peer, const char *why)
+static void close_session(struct peer *peer)
 {
-    log_line("lost the connection with member %d: %s", peer->index, why);
     wire_close(peer->wire);
     peer->wire = NULL;
     struct mail mail = mail_about(peer, MAIL_PARTED);
     bool posted = mailbox_post(peer->peers->protocol, &mail);
     assert(posted);
+}
+
+static void end_session(struct peer *peer, const char *why)
+{
+    log_line("lost the connection with member %d: %s", peer->index, why);
+    close_session(peer);
     if (now_ms(peer) - peer->met_ms >= SOUND_SESSION_MS)
         peer->pause_ms = 0;
     seek(peer);
@@ -128,20 +186,23 @@ static void on_broken(void *owner, const char *why)
 
 static const struct wire_handlers handlers = {.frame = on_frame, .broken = on_broken};
 
-static void on_met(void *context, int index, struct wire *wire)
+static void on_met(void *context, int index, struct wire *wire, const struct roster *theirs)
 {
     struct peers *peers = context;
     struct peer *peer = &peers->members[index];
     if (peer->wire != NULL)
         end_session(peer, "it has connected anew");
     peer->session = ++peers->sessions_begun;
-    struct mail mail = mail_about(peer, MAIL_MET);
-    if (is_isolated(peers) || !mailbox_post(peers->protocol, &mail)) {
+    /* Either the dial has led here, or it is one for hellos, and no longer needed. */
+    if (!dials_to_link(peer))
+        stop_seeking(peer);
+    peer->dialing = peer->behind = false;
+    if (is_isolated(peers) ||
+        !mailbox_post_roster(peers->protocol, mail_about(peer, MAIL_MET), theirs)) {
         wire_close(wire);
         seek(peer);
         return;
     }
-    uv_timer_stop(&peer->timer);
     wire_hand_over(wire, &handlers, peer);
     peer->wire = wire;
     peer->met_ms = now_ms(peer);
@@ -167,6 +228,27 @@ static void isolate(struct peers *peers, uint64_t duration_ns)
     }
 }
 
+static void follow(struct peers *peers, const struct roster *roster)
+{
+    const struct roster old = *roster_of(peers);
+    int self = peers->lobby.place->self;
+    directory_follow(peers->lobby.directory, roster);
+    FOR_MEMBERS (index, without_member(old.members | roster->members, self)) {
+        struct peer *peer = &peers->members[index];
+        if (!roster_agrees_on(&old, roster, index)) {
+            stop_seeking(peer);
+            if (peer->wire != NULL)
+                close_session(peer);
+            if (!has_member(roster->members, index))
+                continue;
+            seek(peer);
+        }
+        /* At the start, the higher index is about to call. After a change, it may not know to. */
+        if (old.members != 0)
+            hurry(peer);
+    }
+}
+
 void peers_receive(struct peers *peers, const struct mail *mail)
 {
     if (mail->kind == MAIL_ISOLATE) {
@@ -174,7 +256,10 @@ void peers_receive(struct peers *peers, const struct mail *mail)
         return;
     }
     if (mail->kind == MAIL_IDENTITY) {
+        struct roster roster;
+        mail_roster(mail, &roster);
         peers->lobby.identity = mail->identity;
+        follow(peers, &roster);
         return;
     }
     struct peer *peer = &peers->members[mail->peer];
@@ -196,17 +281,15 @@ void peers_start(struct peers *peers, struct directory *directory, const struct 
         .directory = directory,
         .context = peers,
         .met = on_met,
+        .greeted = on_greeted,
         .dial_failed = on_dial_failed,
     };
     lobby_open(&peers->lobby);
     for (int index = 0; index < MAX_MEMBERS; index++) {
-        if (index == place->self || config_member(&place->config, index) == NULL)
-            continue;
         struct peer *peer = &peers->members[index];
         *peer = (struct peer){.peers = peers, .index = index};
         uv_timer_init(directory->loop, &peer->timer);
         peer->timer.data = peer;
-        seek(peer);
     }
 }
 
@@ -217,7 +300,6 @@ void peers_stop(struct peers *peers)
         struct peer *peer = &peers->members[index];
         if (peer->wire != NULL)
             wire_close(peer->wire);
-        if (peer->peers != NULL)
-            uv_close((uv_handle_t *)&peer->timer, NULL);
+        uv_close((uv_handle_t *)&peer->timer, NULL);
     }
 }

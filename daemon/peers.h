@@ -1,6 +1,7 @@
 /*
  * The libuv thread's side of the TCP sessions with peers: it keeps one with each, and relays the
- * fabric's set-up bytes. Of two members, the one with the higher index dials.
+ * fabric's set-up bytes. Of two members, the one with the higher index dials. The other dials too
+ * if no call comes, but only to exchange hellos: either may have a list that lacks the other.
  */
 #ifndef BATON_DAEMON_PEERS_H
 #define BATON_DAEMON_PEERS_H
@@ -9,10 +10,12 @@
 #include "daemon/mailbox.h"
 
 struct peer {
-    struct peers *peers; /* NULL unless this index is another member's */
+    struct peers *peers;
     int index;
     uv_timer_t timer;
     struct wire *wire; /* NULL between sessions */
+    bool dialing;
+    bool behind; /* the last dial ended in MEETING_BEHIND */
     uint64_t session;
     uint64_t met_ms;
     uint64_t pause_ms; /* before the next dial */
@@ -27,6 +30,7 @@ struct peers {
     struct peer members[MAX_MEMBERS];
 };
 
+/* It seeks nobody until the first MAIL_IDENTITY has brought a list. */
 void peers_start(struct peers *peers, struct directory *directory, const struct place *place,
                  struct mailbox *protocol);
 void peers_stop(struct peers *peers);

@@ -48,7 +48,8 @@ struct protocol {
     struct sessions sessions;
     struct faults faults;
     bool announced;
-    struct node_identity identity; /* as last announced */
+    struct node_identity identity; /* as last announced, as is the next */
+    uint8_t roster_head[ROSTER_HEAD_BYTES];
     bool stopping;
     uint64_t next_look_ns;
 };
@@ -184,12 +185,16 @@ static void read_mail(struct protocol *protocol)
 static void announce_identity(struct protocol *protocol)
 {
     struct node_identity now = node_identity(protocol->node);
+    const struct roster *roster = node_roster(protocol->node);
     if (protocol->announced && now.cluster_id == protocol->identity.cluster_id &&
-        now.generation == protocol->identity.generation)
+        now.generation == protocol->identity.generation &&
+        memcmp(roster, protocol->roster_head, ROSTER_HEAD_BYTES) == 0)
         return;
-    if (mailbox_post(&protocol->outbox, &(struct mail){.kind = MAIL_IDENTITY, .identity = now})) {
+    if (mailbox_post_roster(&protocol->outbox,
+                            (struct mail){.kind = MAIL_IDENTITY, .identity = now}, roster)) {
         protocol->announced = true;
         protocol->identity = now;
+        memcpy(protocol->roster_head, roster, ROSTER_HEAD_BYTES);
     }
 }
 
@@ -250,6 +255,7 @@ static enum node_activity step(struct protocol *protocol, uint64_t now_ns)
         faults_strike(&protocol->faults);
     if (protocol->links.dropped == 0)
         return activity;
+    announce_identity(protocol); /* first, so that a removed member is not taken for a lost one */
     links_settle(&protocol->links);
     return activity == NODE_IDLE ? NODE_TENDED : activity;
 }

@@ -19,15 +19,11 @@
 static bool is_listed(const struct redis_host *host, const struct sockaddr *from)
 {
     if (address_is_loopback(from) ||
-        address_same_host(from, (const struct sockaddr *)&host->place->address))
+        address_same_host(from, (const struct sockaddr *)&host->place->address) ||
+        directory_is_current(host->directory, from))
         return true;
-    for (int member = 0; member < MAX_MEMBERS; member++) {
-        if (directory_lists(host->directory, member, from))
-            return true;
-    }
     /* A member's name may have moved to that address. */
-    for (int member = 0; member < MAX_MEMBERS; member++)
-        directory_refresh(host->directory, member);
+    directory_refresh_all(host->directory);
     return false;
 }
 

@@ -15,13 +15,21 @@ def frame(kind: int, payload: bytes = b"") -> bytes:
     return struct.pack("<IHH", len(payload), kind, 0) + payload
 
 
+def roster(cluster: Cluster) -> bytes:
+    everybody = sum(1 << member.index for member in cluster.members)
+    encoded = struct.pack("<QIHH", 0, 0, everybody, everybody)
+    for member, line in zip(cluster.members, cluster.hosts_file.read_text().splitlines()):
+        address = line.split()[-1].rpartition(":")[0].encode()
+        encoded += struct.pack("<IHBB", 0, member.port, 0, len(address)) + address
+    return encoded
+
+
 def hello(cluster: Cluster, sender: int, receiver: int, version: int = 1) -> bytes:
-    fields = {0: "log", 1: "shm", 2: "memory", 3: "5000000", 4: "500000000"}
-    listed = cluster.hosts_file.read_text().splitlines()
-    fields.update({16 + member.index: listed[member.index] for member in cluster.members})
+    """From a member with no past, whose list is the hosts file's."""
+    fields = [b"log", b"shm", b"memory", b"5000000", b"500000000", roster(cluster)]
     payload = b"BTNP" + struct.pack("<IIIQQ", version, sender, receiver, 0, 0)
-    for tag, text in fields.items():
-        payload += struct.pack("<HH", tag, len(text)) + text.encode()
+    for tag, value in enumerate(fields):
+        payload += struct.pack("<HH", tag, len(value)) + value
     return frame(HELLO, payload)
 
 

@@ -96,18 +96,22 @@ def test_a_second_daemon_is_refused(make_cluster: MakeCluster, tmp_path: Path) -
     assert cluster.append("b") == [2]
 
 
-def test_a_log_refuses_another_list_of_members(make_cluster: MakeCluster) -> None:
+def test_the_logs_list_of_members_overrides_the_file(make_cluster: MakeCluster) -> None:
     cluster = make_cluster(3)
     cluster.append("a")
     cluster.stop()
     lines = cluster.hosts_file.read_text().splitlines()
     others = [f":{member.port}" for member in cluster.members[1:]]
-    alone = cluster.hosts_file.with_name("alone.conf")
-    alone.write_text("\n".join(line for line in lines if not line.endswith(tuple(others))))
-    complaint = run(BATOND, "-c", alone, status=1).stderr
-    assert "members 0, 1, 2, but the hosts file lists 0." in complaint
+    first = cluster.members[0]
+    first.hosts_file = cluster.hosts_file.with_name("alone.conf")
+    kept = [line for line in lines if not line.endswith(tuple(others))]
+    first.hosts_file.write_text("\n".join(kept))
+    first.start()
+    first.wait_log(f"still waiting for member 2 (127.0.0.1, port {cluster.members[2].port})")
+    assert cluster.status(node=0)["leader"] is None
     cluster.start()
-    assert cluster.read() == ["a"]
+    assert cluster.append("b", node=0) == [2]
+    assert cluster.read() == ["a", "b"]
 
 
 def test_a_closed_terminal_does_not_end_the_daemon(make_cluster: MakeCluster) -> None:

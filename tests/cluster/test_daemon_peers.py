@@ -53,8 +53,8 @@ def test_members_meet_by_name_and_over_ipv6(make_cluster: MakeCluster, hosts: li
 def test_a_member_says_whom_it_is_waiting_for(make_cluster: MakeCluster) -> None:
     cluster = make_cluster(start=False)
     middle = start_alone(cluster.members[1])
-    for index, why in ((0, "connection refused"), (2, "it has not connected")):
-        middle.wait_log(f"member {index} (127.0.0.1, port {cluster.members[index].port}): {why}")
+    for absent in cluster.members[::2]:
+        middle.wait_log(f"{absent.index} (127.0.0.1, port {absent.port}): connection refused")
 
 
 @pytest.mark.parametrize(
@@ -76,14 +76,17 @@ def test_both_sides_name_a_mismatch(
 
 
 def test_a_data_folder_from_another_cluster_is_kept_out(make_cluster: MakeCluster) -> None:
-    ours, theirs = make_cluster(), make_cluster()
-    for cluster, entry in ((ours, "ours"), (theirs, "theirs")):
-        cluster.wait_commit(*cluster.append(entry))
-    theirs.stop()
+    ours = make_cluster()
     stranger = ours.members[2]
+    ours.wait_commit(*ours.append("theirs"))
+    ours.stop()
+    foreign = stranger.data_dir.rename(ours.folder / "foreign")
+    shutil.rmtree(ours.data_dir)
+    ours.start()
+    ours.wait_commit(*ours.append("ours"))
     stranger.stop()
     shutil.rmtree(stranger.data_dir)
-    shutil.copytree(theirs.members[2].data_dir, stranger.data_dir)
+    foreign.rename(stranger.data_dir)
     stranger.start()
     for member in ours.members:
         member.wait_log("one data folder is from another cluster")

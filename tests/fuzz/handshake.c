@@ -3,7 +3,7 @@
  * hellos. An input's first byte picks our part, whether there is a secret, and the size of writes.
  *
  * Sources: daemon/handshake.c daemon/hello.c daemon/wire.c daemon/listener.c
- * Sources: common/address.c common/error.c common/secret.c
+ * Sources: common/address.c common/error.c common/roster.c common/secret.c
  * Sources: tests/fuzz/support/quiet_log.c
  * Libraries: libsodium libuv
  */
@@ -69,9 +69,17 @@ static int check_caller(void *context, struct error *error)
 static void begin(struct side *side, int mode)
 {
     static const struct node_identity identity = {0xabc, 1};
+    static const struct roster roster = {
+        .generation = 1,
+        .version = 2,
+        .members = 3,
+        .voters = 1,
+        .seats = {{.since = 1, .port = 1, .address = "a"}, {.since = 2, .address = "::1"}},
+    };
     side->handshake = (struct handshake){
         .place = &places[mode],
         .identity = &identity,
+        .roster = &roster,
         .dialed = (mode & WE_CALL) != 0,
         .peer = (mode & WE_CALL) != 0 ? 0 : NO_MEMBER,
         .context = side,
@@ -102,8 +110,6 @@ static void prepare(void)
     loop.data = &loop;
     for (int mode = 0; mode < MODES; mode++) {
         places[mode].config = (struct config){
-            .member_count = 2,
-            .members = {{.index = 0, .address = "a", .port = 1}, {.index = 1, .address = "::1"}},
             .name = "log",
             .heartbeat_ns = 1,
             .timeout_ns = 9,
@@ -137,6 +143,9 @@ static void on_frame(void *owner, uint16_t kind, const void *bytes, size_t lengt
     side->result = handshake_receive(&side->handshake, kind, copy, length, &error);
     free(copy);
     fuzz_require(side->result != HANDSHAKE_REFUSED || error.text[0] != '\0');
+    if (side->result == HANDSHAKE_DONE && side->handshake.verdict != MEETING_BEHIND)
+        fuzz_require(roster_agrees_on(side->handshake.roster, &side->handshake.theirs.roster,
+                                      side->handshake.peer));
     if (side->result != HANDSHAKE_GOES_ON)
         hang_up(side, NULL);
 }

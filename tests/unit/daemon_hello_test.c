@@ -6,6 +6,7 @@
 #include "daemon/hello.h"
 
 static struct config config;
+static struct roster roster;
 static struct hello ours;
 static struct hello theirs;
 static uint8_t bytes[HELLO_MAX_BYTES + 64];
@@ -17,13 +18,14 @@ static void set_up(void)
         .members = {{0, "10.0.0.1", 7470}, {1, "Beta.example", 7470}, {4, "fd00::5", 7480}},
         .name = "log",
     };
-    hello_make(&ours, &config, 0, 4, (struct node_identity){0xabc, 1});
+    config_roster(&config, &roster);
+    hello_make(&ours, &config, 0, 4, (struct node_identity){0xabc, 1}, &roster);
 }
 
-/* Member 4's hello from `config` as it is now, after a trip through the wire. */
+/* Member 4's hello from `config` and `roster` as they are now, after a trip through the wire. */
 static size_t receive(struct node_identity identity)
 {
-    hello_make(&theirs, &config, 4, 0, identity);
+    hello_make(&theirs, &config, 4, 0, identity, &roster);
     size_t length = hello_encode(&theirs, bytes);
     memset(&theirs, 0xff, sizeof theirs);
     ck_assert(hello_decode(&theirs, bytes, length));
@@ -33,14 +35,21 @@ static size_t receive(struct node_identity identity)
 static void expect_refusal(const char *text)
 {
     struct error error;
-    ck_assert_int_eq(hello_compare(&ours, &theirs, &error), -1);
+    ck_assert_int_eq(hello_compare(&ours, &theirs, &error), MEETING_STRANGERS);
     ck_assert_msg(strstr(error.text, text) != NULL, "%s", error.text);
 }
 
 static void expect_welcome(void)
 {
+    struct error error = {""};
+    ck_assert_msg(hello_compare(&ours, &theirs, &error) == MEETING_LINK, "%s", error.text);
+}
+
+static void expect_behind(void)
+{
     struct error error;
-    ck_assert_msg(hello_compare(&ours, &theirs, &error) == 0, "%s", error.text);
+    ck_assert_int_eq(hello_compare(&ours, &theirs, &error), MEETING_BEHIND);
+    ck_assert_int_eq(hello_compare(&theirs, &ours, &error), MEETING_BEHIND);
 }
 
 START_TEST(layout_is_fixed)
@@ -50,12 +59,14 @@ START_TEST(layout_is_fixed)
                                    "\0\0\3\0log\1\0\5\0verbs\2\0\6\0memory"
                                    "\3\0\1\0"
                                    "0\4\0\1\0"
-                                   "0\20\0\15\0"
-                                   "10.0.0.1:7470";
+                                   "0\5\0\103\0"
+                                   "\0\0\0\0\0\0\0\0\0\0\0\0\23\0\23\0"
+                                   "\0\0\0\0\x2e\x1d\0\10"
+                                   "10.0.0.1";
     receive((struct node_identity){0x102, 7});
     ck_assert_mem_eq(bytes, expected, sizeof expected - 1);
     ck_assert_uint_eq(theirs.identity.generation, 7);
-    ck_assert_str_eq(theirs.fields[HELLO_MEMBER + 4], "[fd00::5]:7480");
+    ck_assert_str_eq(theirs.roster.seats[4].address, "fd00::5");
 }
 END_TEST
 
@@ -63,7 +74,7 @@ START_TEST(local_settings_and_letter_case_may_differ)
 {
     config.ring_bytes = MIB;
     config.poll = POLL_BUSY;
-    config.members[1].address[0] = 'b';
+    roster.seats[1].address[0] = 'b';
     receive((struct node_identity){0xabc, 2});
     expect_welcome();
 }
@@ -99,24 +110,64 @@ START_TEST(timings_may_differ_unless_a_member_would_look_dead)
     struct error error;
     config.heartbeat_ns = 5 * MILLISECOND;
     config.timeout_ns = 60 * MILLISECOND;
-    hello_make(&ours, &config, 0, 4, ours.identity);
+    hello_make(&ours, &config, 0, 4, ours.identity, &roster);
     config.heartbeat_ns = 20 * MILLISECOND;
     receive(ours.identity);
-    ck_assert_int_eq(hello_compare(&ours, &theirs, &error), 0);
+    ck_assert_int_eq(hello_compare(&ours, &theirs, &error), MEETING_LINK);
     config.heartbeat_ns = 21 * MILLISECOND;
     receive(ours.identity);
     expect_refusal("member 4's heartbeat of 21 ms is too slow for member 0's timeout of 60 ms");
 }
 END_TEST
 
-START_TEST(member_lists_must_match)
+START_TEST(hosts_files_must_match_while_no_log_has_a_list)
 {
-    config.members[2].port++;
+    roster.seats[4].port++;
     receive(ours.identity);
     expect_refusal("member 4 is [fd00::5]:7480 here but [fd00::5]:7481 there");
-    config.members[1].index = 2;
+    roster.members = roster.voters = without_member(roster.members, 1);
     receive(ours.identity);
-    expect_refusal("member 1 is Beta.example:7470 here but absent there");
+    expect_refusal("member 1 is Beta.example:7470 here but absent there; put the same hosts file");
+}
+END_TEST
+
+START_TEST(a_newer_list_is_heard_though_it_lacks_either_member)
+{
+    roster_advance(&roster, 0);
+    receive(ours.identity);
+    expect_behind();
+    roster.members = roster.voters = member_bit(1);
+    receive(ours.identity);
+    expect_behind();
+}
+END_TEST
+
+START_TEST(a_newer_list_from_another_cluster_is_not_heard)
+{
+    roster_advance(&roster, 0);
+    receive((struct node_identity){0xdef, 1});
+    expect_refusal("the cluster id is");
+    config.name[0] = 'f';
+    receive(ours.identity);
+    expect_refusal("name is log here but fog there");
+}
+END_TEST
+
+START_TEST(two_lists_of_one_version_are_from_two_clusters)
+{
+    roster_advance(&roster, 0);
+    ours.roster = roster;
+    roster.seats[1].port++;
+    receive(ours.identity);
+    expect_refusal("but Beta.example:7471 there; one data folder is from another cluster");
+}
+END_TEST
+
+START_TEST(a_member_does_not_link_with_its_double)
+{
+    ours.receiver = 0;
+    theirs = ours;
+    expect_refusal("this is member 0 and that is member 0");
 }
 END_TEST
 
@@ -145,15 +196,14 @@ START_TEST(unknown_fields_are_skipped)
 }
 END_TEST
 
-START_TEST(no_cut_hello_is_welcome)
+START_TEST(a_cut_hello_is_garbage)
 {
     size_t length = receive(ours.identity);
     for (size_t cut = 1; cut < length; cut++) {
         /* On the heap, so that a sanitizer sees a read past the end. */
         void *copy = malloc(cut);
         memcpy(copy, bytes, cut);
-        if (hello_decode(&theirs, copy, cut))
-            expect_refusal("absent there");
+        ck_assert(!hello_decode(&theirs, copy, cut));
         free(copy);
     }
 }
@@ -171,6 +221,8 @@ START_TEST(values_out_of_range_are_garbage)
     const uint16_t field[] = {HELLO_NAME, HELLO_TEXT_BYTES};
     memcpy(bytes + length, field, sizeof field);
     ck_assert(!hello_decode(&theirs, bytes, length + sizeof field + HELLO_TEXT_BYTES));
+    bytes[length - 1] = '\n'; /* in the list's last address */
+    ck_assert(!hello_decode(&theirs, bytes, length));
 }
 END_TEST
 
@@ -181,8 +233,9 @@ START_TEST(the_largest_cluster_fits)
         config.members[i] = (struct config_member){.index = i, .port = 65532};
         memset(config.members[i].address, ':', sizeof config.members[i].address - 1);
     }
+    config_roster(&config, &roster);
     ck_assert_uint_le(receive(ours.identity), HELLO_MAX_BYTES);
-    ck_assert_ptr_nonnull(strstr(theirs.fields[HELLO_FIELDS - 1], "]:65532"));
+    ck_assert_mem_eq(&theirs.roster, &roster, sizeof roster);
 }
 END_TEST
 
@@ -195,11 +248,15 @@ int main(void)
     tcase_add_test(tests, cluster_ids_must_match_once_bound);
     tcase_add_test(tests, shared_settings_must_match);
     tcase_add_test(tests, timings_may_differ_unless_a_member_would_look_dead);
-    tcase_add_test(tests, member_lists_must_match);
+    tcase_add_test(tests, hosts_files_must_match_while_no_log_has_a_list);
+    tcase_add_test(tests, a_newer_list_is_heard_though_it_lacks_either_member);
+    tcase_add_test(tests, a_newer_list_from_another_cluster_is_not_heard);
+    tcase_add_test(tests, two_lists_of_one_version_are_from_two_clusters);
+    tcase_add_test(tests, a_member_does_not_link_with_its_double);
     tcase_add_test(tests, a_hello_for_someone_else_is_refused);
     tcase_add_test(tests, another_version_is_refused_by_name_whatever_follows);
     tcase_add_test(tests, unknown_fields_are_skipped);
-    tcase_add_test(tests, no_cut_hello_is_welcome);
+    tcase_add_test(tests, a_cut_hello_is_garbage);
     tcase_add_test(tests, values_out_of_range_are_garbage);
     tcase_add_test(tests, the_largest_cluster_fits);
     tcase_set_timeout(tests, 60);

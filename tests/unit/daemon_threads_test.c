@@ -15,7 +15,9 @@
 static struct mailbox mailbox;
 static struct links links;
 static struct error error;
-static char calls[32]; /* c: connect, s: setup, l: link lost */
+static struct roster node_list;
+static struct roster peer_list;
+static char calls[32]; /* c: connect, s: setup, l: link lost, h: heard of a list */
 
 static void record_call(char call)
 {
@@ -26,6 +28,19 @@ void node_link_lost(struct node *node, int peer)
 {
     ck_assert(node == links.node && peer == PEER);
     record_call('l');
+}
+
+const struct roster *node_roster(const struct node *node)
+{
+    ck_assert(node == links.node);
+    return &node_list;
+}
+
+void node_hear_of(struct node *node, const struct roster *roster)
+{
+    ck_assert(node == links.node);
+    ck_assert_mem_eq(roster, &peer_list, sizeof *roster);
+    record_call('h');
 }
 
 static void on_connect(struct fabric *fabric, int peer)
@@ -51,12 +66,22 @@ static void set_up(void)
     static struct fabric fabric = {.ops = &ops};
     mailbox_init(&mailbox, ignore, NULL);
     links = (struct links){.outbox = &mailbox, .fabric = &fabric};
+    node_list =
+        (struct roster){.version = 1, .members = member_bit(PEER), .voters = member_bit(PEER)};
+    node_list.seats[PEER] = (struct seat){.since = 1, .port = 1, .address = "a"};
+    peer_list = node_list;
     memset(calls, 0, sizeof calls);
 }
 
 static void deliver(enum mail_kind kind, uint64_t session)
 {
-    links_receive(&links, &(struct mail){.kind = kind, .peer = PEER, .session = session});
+    uint8_t list[ROSTER_MAX_BYTES];
+    struct mail mail = {.kind = kind, .peer = PEER, .session = session};
+    if (kind == MAIL_MET || kind == MAIL_HEARD) {
+        mail.length = roster_encode(&peer_list, list);
+        mail.bytes = list;
+    }
+    links_receive(&links, &mail);
 }
 
 static void fill_mailbox(enum mail_kind kind)
@@ -108,6 +133,26 @@ START_TEST(mail_from_a_dropped_session_reaches_nobody)
     ck_assert(mailbox_take(&mailbox, &mail) && mail.kind == MAIL_PARTED && mail.session == 1);
     ck_assert(mailbox_take(&mailbox, &mail) && mail.kind == MAIL_SETUP && mail.session == 2);
     ck_assert(!mailbox_take(&mailbox, &mail));
+}
+END_TEST
+
+START_TEST(a_meeting_is_void_once_its_seat_has_gone_to_another)
+{
+    node_list.version = node_list.seats[PEER].since = 3;
+    deliver(MAIL_MET, 1);
+    deliver(MAIL_SETUP, 1);
+    links_settle(&links);
+    ck_assert_str_eq(calls, "l");
+    struct mail mail;
+    ck_assert(mailbox_take(&mailbox, &mail) && mail.kind == MAIL_PARTED && mail.session == 1);
+}
+END_TEST
+
+START_TEST(a_list_that_was_heard_of_reaches_the_node)
+{
+    peer_list.version = 2;
+    deliver(MAIL_HEARD, 0);
+    ck_assert_str_eq(calls, "h");
 }
 END_TEST
 
@@ -229,6 +274,8 @@ int main(void)
     tcase_add_test(tests, mail_survives_many_laps);
     tcase_add_test(tests, a_full_mailbox_still_takes_every_members_parting);
     tcase_add_test(tests, mail_from_a_dropped_session_reaches_nobody);
+    tcase_add_test(tests, a_meeting_is_void_once_its_seat_has_gone_to_another);
+    tcase_add_test(tests, a_list_that_was_heard_of_reaches_the_node);
     tcase_add_test(tests, a_drop_does_not_outlive_its_session);
     tcase_add_test(tests, lost_setup_bytes_end_the_session_once_there_is_room_to_say_so);
     tcase_add_test(tests, disk_jobs_come_back_in_order);
