@@ -9,7 +9,7 @@
 
 const char options_help[] =
     "Usage: batond [-c FILE] [--index N] [--wait TIME] [--check [--json] | --doctor [--json]]\n"
-    "       batond [-c FILE] [--index N] --restore BACKUP [--check] [--json]\n"
+    "       batond [-c FILE] [--index N] --restore FILE [--check] [--json]\n"
     "\n"
     "Runs one member of a Baton cluster in the foreground, and logs to standard error.\n"
     "\n"
@@ -19,7 +19,8 @@ const char options_help[] =
     "      --wait TIME    wait that long for this host to get its address, then exit with 1\n"
     "      --check        print what the file says and exit, contacting no member\n"
     "      --doctor       check this host and its links and exit, as `baton doctor` does\n"
-    "      --restore BACKUP  fill empty data folders and exit, as `baton restore` does\n"
+    "      --restore FILE\n"
+    "                     fill empty data folders and exit, as `baton restore` does\n"
     "      --json         with --check, --doctor or --restore: print JSON\n"
     "  -h, --help         print this help\n"
     "      --version      print the version\n"

@@ -3,7 +3,8 @@
 #include "daemon/node/state.h"
 
 /* A piece stops growing here, so that serving it does not hold up commits. */
-#define PIECE_BYTES (128 * KIB)
+#define RING_PIECE_BYTES (128 * KIB)
+#define DISK_PIECE_BYTES (512 * KIB) /* whose records the disk thread checks */
 
 /* A client that has asked nothing for this long no longer keeps segments from being trimmed. */
 #define HOLD_NS (60 * SECOND)
@@ -246,7 +247,7 @@ static struct log_point copy_from_ring(struct node *node, struct log_point from,
     const struct log *log = &node->replica.log;
     struct log_point at = from;
     struct record record;
-    while (at.position - from.position < PIECE_BYTES) {
+    while (at.position - from.position < RING_PIECE_BYTES) {
         uint64_t copied = at.position - from.position;
         if (!record_check(&log->ring, at, min_u64(limit - at.position, log->write_span - copied),
                           &record))
@@ -273,7 +274,7 @@ static void serve_records(struct node *node, struct node_session *session)
         hold_from(node, &session->backup, from);
         limit = min_u64(limit, log_stored(log).position);
         submit(node, session,
-               (struct read_order){.from = from, .limit = limit, .usual_bytes = PIECE_BYTES},
+               (struct read_order){.from = from, .limit = limit, .usual_bytes = DISK_PIECE_BYTES},
                read_done);
     }
 }

@@ -13,9 +13,11 @@ from typing import Any, Iterator
 
 from member import Member
 from programs import PATIENCE
+from resp import Client
 from scratch import Cluster
 
 LONG = "--timeout=30s"
+QUICK = {"timeout": "150ms", "ring_size": "2MiB"}  # a recovery can take four timeouts
 SOURCE_OFFSET = 184  # where the header names the member that it came from
 
 
@@ -26,6 +28,14 @@ def back_up(cluster: Cluster, path: Path, *arguments: object) -> Any:
 def full_log(cluster: Cluster, *arguments: object) -> list[str]:
     """Everything that a reader sees of each entry, as lines of JSON."""
     return cluster.read("--json", *arguments)
+
+
+def xadd_once(cluster: Cluster, name: str) -> str:
+    """Appends a field list unless one of that name has been, and gives its stream id."""
+    with contextlib.closing(Client(cluster.members[cluster.wait_leader()])) as client:
+        stream_id = client("XADD", "log", "IDMP", "sensor", name, "*", "colour", "red", "size", "9")
+    assert isinstance(stream_id, str), stream_id
+    return stream_id
 
 
 def wipe(*members: Member) -> None:

@@ -69,3 +69,10 @@ def run(
         f"{shown}: exit status {result.returncode}, not {status}:\n{errors}"
     )
     return result
+
+
+def exported_symbols() -> set[str]:
+    """libbaton's, each with its version, as in baton_open@BATON_1."""
+    listing = run("nm", "--dynamic", "--defined-only", BUILD / ".libs" / "libbaton.so").stdout
+    rows = (line.split() for line in listing.splitlines())
+    return {name.replace("@@", "@") for _, kind, name in rows if kind != "A"}

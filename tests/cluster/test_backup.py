@@ -1,6 +1,5 @@
 """`baton backup` of a running cluster, and what comes back from it."""
 
-import contextlib
 import signal
 import struct
 from pathlib import Path
@@ -8,11 +7,10 @@ from typing import Callable
 
 import pytest
 
-from backups import LONG, back_up, drafts, full_log, held_backup, recover, wipe
+from backups import LONG, QUICK, back_up, drafts, full_log, held_backup, recover, wipe, xadd_once
 from disks import SEGMENT_BYTES, SMALL_RING, Spot, lose_power, segments, wait_verified
 from programs import BATON, run
 from raw_session import PAGE_BYTES, QUEUE_BYTES, REPLIES_PRODUCED, request, session_with
-from resp import Client
 from scratch import Cluster
 from workload import LAP, fill, under_load
 
@@ -25,11 +23,6 @@ PER_SEGMENT = SEGMENT_BYTES // (PADDING // 2)
 @pytest.fixture
 def file(tmp_path: Path) -> Path:
     return tmp_path / "log.backup"
-
-
-def xadd_once(cluster: Cluster, name: str) -> str:
-    with contextlib.closing(Client(cluster.members[cluster.wait_leader()])) as client:
-        return client("XADD", "log", "IDMP", "sensor", name, "*", "colour", "red", "size", "9")
 
 
 def epoch_of(cluster: Cluster) -> int:
@@ -161,7 +154,7 @@ def test_a_stale_backup_moves_a_cluster_without_a_majority_to_new_addresses(
     assert not file.exists() and not drafts(file)
     assert back_up(old, file, "--stale")["node"] == survivor.index
 
-    new = make_cluster(size, start=False)
+    new = make_cluster(size, start=False, **QUICK)
     new.baton("restore", file, "--node", size - 1)
     recover(new)
     assert full_log(new) == before
@@ -177,7 +170,7 @@ def test_a_stale_backup_moves_a_cluster_without_a_majority_to_new_addresses(
 def test_a_stale_backup_keeps_acknowledged_entries_whose_commit_was_forgotten(
     make_cluster: MakeCluster, file: Path
 ) -> None:
-    cluster = make_cluster(durability="disk")
+    cluster = make_cluster(durability="disk", **QUICK)
     cluster.append("a", "b", "c")
     survivor = cluster.followers()[0]
     cluster.wait_commit(3)
@@ -198,7 +191,7 @@ def test_a_stale_backup_keeps_acknowledged_entries_whose_commit_was_forgotten(
 def test_a_log_with_no_entries_left_keeps_its_next_index(
     make_cluster: MakeCluster, file: Path, entries: int
 ) -> None:
-    cluster = make_cluster(durability="disk")
+    cluster = make_cluster(durability="disk", **QUICK)
     cluster.append(*"ab"[:entries])
     cluster.baton(LONG, "trim", entries + 1)
     assert "no entries" in cluster.baton(LONG, "backup", file).stdout

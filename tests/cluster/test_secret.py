@@ -226,3 +226,12 @@ def test_a_flood_does_not_push_out_a_member_in_mid_handshake(make_cluster, sourc
         if source != "127.0.0.1":
             peer.swap_proofs()
         peer.finish(hello(cluster, 1, 0))
+
+
+def test_a_newer_challenge_is_refused_by_name(make_cluster):
+    _, member = lone_member(make_cluster, 0)
+    start_listening(member)
+    with call(member) as connection:
+        connection.sendall(frame(CHALLENGE, b"BTNP" + struct.pack("<I", 2) + bytes(100)))
+        assert frames_until_closed(connection)[-1] == REFUSAL
+    member.wait_log("run the same version of Baton")
