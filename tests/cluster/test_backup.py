@@ -150,7 +150,7 @@ def test_a_stale_backup_moves_a_cluster_without_a_majority_to_new_addresses(
     for member in old.members:
         if member is not survivor:
             member.kill()
-    assert "--stale" in old.baton("--timeout=100ms", "backup", file, status=1).stderr
+    assert "--stale" in old.baton("--timeout=1s", "backup", file, status=1).stderr
     assert not file.exists() and not drafts(file)
     assert back_up(old, file, "--stale")["node"] == survivor.index
 

@@ -68,7 +68,7 @@ static enum exit_status back_up(const struct invocation *invocation, struct job 
     }
     if (code != BATON_OK && code != BATON_END) {
         (void)report_failure(code, baton_message(client));
-        if (code == BATON_NO_LEADER)
+        if (!job->source.stale && (code == BATON_NO_LEADER || code == BATON_TIMED_OUT))
             fputs("With no majority, `baton backup --stale` takes one member's copy.\n", stderr);
         return EXIT_FAILED;
     }
