@@ -57,9 +57,9 @@ static int load_segments(struct node *node, const struct keep *kept, uint8_t *bu
         stored = kept->stored;
     log->first = found->first;
     log->keep.stored = stored;
-    log->synced = stored.position;
-    node->disk.marked = min_u64(found->mark.position, stored.position);
     node->disk.producers_from = replay_producers(log, node->disk.store, buffer);
+    log->synced = log_stored(log).position;
+    node->disk.marked = min_u64(found->mark.position, log->synced);
     return replay_history(log, node->disk.store, buffer, error);
 }
 

@@ -102,6 +102,10 @@ static void copy_done(struct node *node, struct disk_job *job)
         log_disk_advanced(log, copy->end, copy->syncs > 0);
         disk->retain_from = copy->retain_from;
         disk->sealed = copy->syncs > 1;
+    } else if (copy->producers_saved && !log->keep.base_owed &&
+               copy->producers_at.position > log_stored(log).position) {
+        /* No cut reaches a commit, and the next copy must not drop what the table is tied to. */
+        log_disk_advanced(log, copy->producers_at, true);
     }
     log_begin_at(log, copy->first);
 }

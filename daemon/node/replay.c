@@ -60,14 +60,48 @@ static bool continue_producers(struct log *log, struct store *store, struct log_
     return replay(log, store, from, buffer, apply_to_producers);
 }
 
+static bool ring_leads_to(const struct log *log, struct log_point to)
+{
+    struct log_point at = log_stored(log);
+    struct record record;
+    while (at.position < to.position &&
+           record_check(&log->ring, at, log_window_end(log) - at.position, &record))
+        at = point_after(at, &record);
+    return at.position == to.position && at.chain == to.chain;
+}
+
+static bool segments_lead_to(const struct log *log, struct store *store, struct log_point to,
+                             uint8_t *buffer)
+{
+    struct log_point at = log_stored(log);
+    while (at.position < to.position) {
+        struct log_point from = at;
+        if (store_read(store, from, to.position, buffer, log->write_span, &at) != STORE_OK ||
+            at.position == from.position)
+            return false;
+    }
+    return at.chain == to.chain;
+}
+
+/* The process may have died between the copy that saved the table and its note beside the ring. */
+static void store_up_to(struct log *log, struct store *store, struct log_point to, uint8_t *buffer)
+{
+    if (to.position > log_stored(log).position &&
+        to.position <= store_found(store)->tail.position && ring_leads_to(log, to) &&
+        segments_lead_to(log, store, to, buffer))
+        log->keep.stored = to;
+}
+
 struct log_point replay_producers(struct log *log, struct store *store, uint8_t *buffer)
 {
     const struct store_found *found = store_found(store);
     struct log_point saved = {0};
     if (producers_decode(&log->producers, &saved, found->producers.bytes,
-                         found->producers.length) &&
-        continue_producers(log, store, saved, buffer))
-        return saved;
+                         found->producers.length)) {
+        store_up_to(log, store, saved, buffer);
+        if (continue_producers(log, store, saved, buffer))
+            return saved;
+    }
 
     /* Without that, the table begins further on, and says so when it is asked about less. */
     const struct log_point starts[] = {store_segment_before(store, REACH_BYTES), found->mark,

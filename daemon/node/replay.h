@@ -10,7 +10,7 @@ int replay_history(struct log *log, struct store *store, uint8_t *buffer, struct
 
 /*
  * Goes on from the saved table if that belongs to this log, and else starts near its end.
- * Gives the point from which it read.
+ * Gives the point from which it read. May raise the stored point to where the table was saved.
  */
 struct log_point replay_producers(struct log *log, struct store *store, uint8_t *buffer);
 
