@@ -67,7 +67,10 @@ static void state_saved(struct node *node, struct disk_job *job)
     }
     if (job->state.standing != node->disk.saved.standing)
         node_note(node, "this member is now %s",
-                  job->state.standing == STANDING_SOUND ? "sound" : "recovering");
+                  job->state.standing == STANDING_SOUND ? "sound"
+                  : job->state.standing == STANDING_BLANK
+                      ? "blank again: it has yet to hear from some new members"
+                      : "recovering");
     disk_take_state(node, &job->state);
 }
 

@@ -53,6 +53,22 @@ static void note_unlisted(struct node *node, const struct roster *roster)
         node_note(node, "the cluster has no member %d: waiting for `baton member add`", self);
 }
 
+/* It has heard from every member of one list, but no leader has written to it under that list. */
+static bool has_only_just_left_blank(const struct node *node)
+{
+    return node->disk.wanted.standing == STANDING_RECOVERING &&
+           node->replica.log.history.cluster_id == 0 && node_membership(node)->settled.version != 0;
+}
+
+/* Rule 9. The list that it went by may have been long gone, shown by a member that was removed. */
+static void hear_newcomers_first(struct node *node, const struct roster *roster)
+{
+    FOR_MEMBERS (member, has_only_just_left_blank(node) ? roster->members : 0) {
+        if (!roster_agrees_on(&node_membership(node)->settled, roster, member))
+            node->disk.wanted.standing = STANDING_BLANK;
+    }
+}
+
 /* A member with no past is whoever has its address. Any other knows when it was added. */
 static bool keeps_own_seat(const struct node *node, const struct roster *roster)
 {
@@ -68,8 +84,10 @@ static void learn(struct node *node, const struct roster *roster)
 {
     const struct roster *own = &node_membership(node)->settled;
     if (node->generation.stage != GENERATION_SETTLED || node->steering.stop == STOP_SEALING ||
-        roster->generation != own->generation || roster->version <= own->version)
+        node->disk.wanted.removed || roster->generation != own->generation ||
+        roster->version <= own->version)
         return;
+    hear_newcomers_first(node, roster);
     if (keeps_own_seat(node, roster)) {
         node->members.unlisted = false;
         replica_learn_members(&node->replica, roster);
