@@ -3,36 +3,38 @@
 
 #include "tests/sim/world.h"
 
-static void require(const struct host *host, bool holds, const char *otherwise)
+void host_require(const struct host *host, bool holds, const char *otherwise)
 {
     if (!holds)
-        world_fail(host->world, "member %d: %s", host->index, otherwise);
+        world_fail(host->world, "host %d: %s", host->number, otherwise);
 }
 
 static struct ledger_record *known(const struct host *host, struct log_point end)
 {
     struct ledger_record *record = ledger_find(&host->world->ledger, end);
-    require(host, record != NULL, "its log holds a record that no leader wrote there");
+    host_require(host, record != NULL, "its log holds a record that no leader wrote there");
     return record;
 }
 
 static void check_one_writer(const struct host *host)
 {
     const struct replica *replica = &host->node->replica;
-    int holder = host->world->network.ports[host->index].holder;
-    require(host,
+    int holder = host->world->network.ports[host->number].holder;
+    host_require(host,
             holder == NO_MEMBER ||
                 (replica->role == ROLE_FOLLOWER && holder == replica->grant.writer &&
                  replica->grant.epoch == replica_promise(replica)),
             "one writer per ring: a grant is open that is not its promised leader's");
+    host_require(host, !host->world->network.ports[host->number].source_changed,
+                 "it has changed the source of a write in flight");
 }
 
 static void check_promise(struct host *host)
 {
     const struct replica *replica = &host->node->replica;
     uint64_t promise = replica_promise(replica);
-    require(host, promise >= host->observed.promise, "it has forgotten a promise");
-    require(host, promise <= host->node->disk.saved.ceiling, "it has promised above its ceiling");
+    host_require(host, promise >= host->observed.promise, "it has forgotten a promise");
+    host_require(host, promise <= host->node->disk.saved.ceiling, "it has promised above its ceiling");
     host->observed.promise = promise;
 }
 
@@ -41,8 +43,11 @@ static void begin_generation(struct host *host, const struct ledger_record *end)
     struct world *world = host->world;
     struct ledger *ledger = &world->ledger;
     if (!world->data_destroyed && ledger->synced_index > 0)
-        require(host, ledger_leads_to(ledger->entries[ledger->synced_index], end),
+        host_require(host, ledger_leads_to(ledger->entries[ledger->synced_index], end),
                 "a recovery with every disk present lost an entry that was acknowledged as synced");
+    struct list first = list_of(&host->node->disk.saved.roster);
+    first.committed = true;
+    ledger_add_list(ledger, &first);
     ledger_begin_generation(ledger, host->node->replica.generation, end);
     host->observed.commit = (struct log_point){0}; /* what it knew as committed is so again */
     world->tally.recoveries++;
@@ -55,12 +60,14 @@ static void check_new_leader(struct host *host, uint64_t epoch)
     const struct ledger_record *inherited = known(host, replica->epoch_start);
     if (replica->generation > ledger->generation)
         begin_generation(host, inherited);
-    require(host,
+    else if (replica->generation == inherited->list->generation)
+        check_vote_majority(host, inherited->list, epoch);
+    host_require(host,
             epoch > host->observed.last_led ||
                 replica->generation != host->observed.last_led_generation,
             "one leader per epoch: an epoch is led a second time, or out of order");
     if (replica->generation == ledger->generation && epoch > ledger->tip_epoch)
-        require(host, ledger_leads_to(ledger->tip, inherited),
+        host_require(host, ledger_leads_to(ledger->tip, inherited),
                 "no acknowledged entry lost: it leads without a committed record");
     host->observed.last_led = epoch;
     host->observed.last_led_generation = replica->generation;
@@ -78,6 +85,11 @@ static void record_appends(struct host *host)
         if (header.epoch != host->observed.leading)
             break;
         record = ledger_add(&host->world->ledger, record, &header);
+        struct list *first = ledger_first_list(&host->world->ledger, host->generation);
+        if (record->list->generation != host->generation && first != NULL)
+            record->list = first;
+        if (header.kind == RECORD_MEMBERS)
+            check_proposal(host, record);
     }
     host->observed.tail = record->end;
 }
@@ -99,6 +111,20 @@ static void check_leadership(struct host *host)
     record_appends(host);
 }
 
+/* Rule 4. A record that is left beyond a gap comes to life if the new leader fills the gap. */
+static void check_leftovers(const struct host *host)
+{
+    const struct log *log = &host->node->replica.log;
+    uint64_t end = min_u64(log->tail.position + log->write_span, log_window_end(log));
+    for (struct log_point at = log->tail; at.position + record_size(0) <= end; at.position += 8) {
+        struct record header = log_record_at(log, at);
+        host_require(host,
+                     header.checksum == 0 ||
+                         ledger_find(&host->world->ledger, point_after(at, &header)) == NULL,
+                     "it has granted its ring with an earlier writer's record beyond the tail");
+    }
+}
+
 static void check_log(struct host *host)
 {
     struct observed *observed = &host->observed;
@@ -111,9 +137,11 @@ static void check_log(struct host *host)
         replica->generation == host->world->ledger.generation) {
         const struct ledger_record *leaders =
             ledger_latest_of(&host->world->ledger, replica->grant.epoch);
-        require(host, leaders != NULL && ledger_leads_to(end, leaders),
+        host_require(host, leaders != NULL && ledger_leads_to(end, leaders),
                 "its log is not a prefix of the log of the leader that it follows");
     }
+    if (replica->grant.writer != NO_MEMBER && replica->grant.id != observed->grant_id)
+        check_leftovers(host);
     observed->tail = tail;
     observed->grant_id = replica->grant.id;
 }
@@ -127,21 +155,24 @@ static void check_commit(struct host *host)
     if (commit.chain == host->observed.commit.chain || replica->generation != ledger->generation)
         return;
     struct ledger_record *end = known(host, commit);
-    require(host, ledger_leads_to(end, known(host, replica->log.tail)),
+    host_require(host, ledger_leads_to(end, known(host, replica->log.tail)),
             "its commit point is not in its log");
-    if (!end->committed)
+    if (!end->committed) {
         ledger->tip_epoch = max_u64(ledger->tip_epoch, replica_promise(replica));
+        if (replica->role == ROLE_LEADER && replica_promise(replica) == ledger->tip_epoch)
+            check_commit_majority(host, end);
+    }
     const char *wrong = ledger_commit(ledger, end);
-    require(host, wrong == NULL, wrong);
+    host_require(host, wrong == NULL, wrong);
     host->observed.commit = commit;
 }
 
 static void check_trim(const struct host *host)
 {
     const struct log *log = &host->node->replica.log;
-    require(host, log->first.position <= log->commit.position,
+    host_require(host, log->first.position <= log->commit.position,
             "it has trimmed what is not committed");
-    require(host, log_oldest_index(log) <= log->tail.index + 1,
+    host_require(host, log_oldest_index(log) <= log->tail.index + 1,
             "its next entry would be born trimmed");
 }
 
@@ -152,7 +183,7 @@ static void check_memory(struct host *host)
     /* It never saw what lies before a checkpoint, and a full disk trims without saving. */
     if (log->keep.base_owed || !world->roomy_disks)
         host->may_forget = max_u64(host->may_forget, log->first.index);
-    require(host,
+    host_require(host,
             log->producers.horizon <= host->may_forget || world->data_destroyed ||
                 world->settings.max_producers != SIM_MANY_PRODUCERS,
             "with room for them all, it has forgotten producers");
@@ -163,13 +194,14 @@ void check_wipe(struct host *host)
 {
     struct world *world = host->world;
     host->observed.promise = host->generation = 0;
+    host->wipes++;
     uint64_t newest = 0;
-    for (int i = 0; i < world->size; i++)
+    FOR_MEMBERS (i, world->present)
         newest = max_u64(newest, world->hosts[i].generation);
     if (newest >= world->ledger.generation)
         return;
     ledger_begin_generation(&world->ledger, newest, world->ledger.records);
-    for (int i = 0; i < world->size; i++)
+    FOR_MEMBERS (i, world->present)
         world->hosts[i].observed.commit = (struct log_point){0};
 }
 
@@ -187,6 +219,7 @@ void check_host(struct host *host)
      */
     if (replica->standing != STANDING_BLANK)
         check_commit(host);
+    check_members(host);
     host->lossy =
         replica->standing != STANDING_SOUND || host->flipped || host->doom >= ENDING_POWER_LOSS;
     host->wiped &= replica->standing != STANDING_SOUND;

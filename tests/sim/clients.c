@@ -6,8 +6,8 @@
 void client_require(const struct client *client, bool holds, const char *otherwise)
 {
     if (!holds)
-        world_fail(client->world, "client %" PRIu64 " of member %d: %s", client->producer,
-                   client->host->index, otherwise);
+        world_fail(client->world, "client %" PRIu64 " of host %d: %s", client->producer,
+                   client->host->number, otherwise);
 }
 
 /* A recovery may give up anything, so what straddles one proves nothing. */
@@ -53,6 +53,17 @@ bool client_send_operation(struct client *client, struct request request, const 
     return true;
 }
 
+void client_ask_change(struct client *client, struct change change)
+{
+    struct seat seat = seat_of(change.host);
+    struct request request = {.kind = change.kind, .argument = (uint64_t)index_of(change.host)};
+    if (change.kind == REQUEST_ADD_MEMBER) {
+        request.length = (uint32_t)strlen(seat.address);
+        request.count = seat.port;
+    }
+    client_send_operation(client, request, seat.address);
+}
+
 static struct request draw_request(struct client *client)
 {
     struct world *world = client->world;
@@ -62,7 +73,7 @@ static struct request draw_request(struct client *client)
         return (struct request){.kind = REQUEST_TRIM, .argument = world->wanted_trim};
     if (chaos && one_in(agenda, 150))
         return (struct request){.kind = REQUEST_TRANSFER,
-                                .argument = draw_below(agenda, (uint64_t)world->size + 1)};
+                                .argument = draw_below(agenda, world->change_gap_ns != 0 ? SIM_MEMBERS : (uint64_t)world->size + 1)};
     uint64_t next_index = world->ledger.tip->end.index + 1;
     if (chaos && one_in(agenda, world->trim_odds))
         return (struct request){.kind = REQUEST_TRIM,
@@ -80,6 +91,10 @@ static void send_operation(struct client *client)
         return;
     if (in_flight == 0 && one_in(&world->agenda, 50))
         appends_give_up(client, !is_current(client));
+    if (!operator_is_content(world) && one_in(&world->agenda, 3)) {
+        client_ask_change(client, world->change);
+        return;
+    }
     struct request request = draw_request(client);
     if (request.kind == REQUEST_APPEND) {
         /* Some of the ledger is held back, for showing progress after the chaos. */
@@ -248,10 +263,13 @@ void client_turn(void *subject, uint64_t unused)
 {
     struct client *client = subject;
     struct world *world = client->world;
+    uint16_t hosts = world->present;
+    if (world->phase != PHASE_CHAOS || !one_in(&world->agenda, 4))
+        hosts &= world->ledger.list->members;
     if (client->host != NULL)
         take_replies(client);
     if (world->phase != PHASE_AUDIT && client->host == NULL)
-        client_attach(client, &world->hosts[draw_below(&world->agenda, (uint64_t)world->size)]);
+        client_attach(client, &world->hosts[world_draw_host(world, hosts)]);
     else if (world->phase != PHASE_AUDIT)
         work(client);
     uint64_t think_ns = world->phase == PHASE_CHAOS ? world->think_ns : 2 * MILLISECOND;

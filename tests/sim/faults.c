@@ -8,45 +8,39 @@ static uint64_t draw_duration_ns(struct world *world)
     return draw_scale(&world->agenda, 300 * MICROSECOND, one_in(&world->agenda, 20) ? 11 : 7);
 }
 
-static int draw_member(struct world *world)
-{
-    return (int)draw_below(&world->agenda, (uint64_t)world->size);
-}
-
 /* Leaders are where faults hurt most, so they get about half. */
 static struct host *draw_victim(struct world *world)
 {
-    int first = draw_member(world);
-    bool wants_leader = one_in(&world->agenda, 2);
-    for (int i = 0; wants_leader && i < world->size; i++) {
-        struct host *host = &world->hosts[(first + i) % world->size];
+    uint16_t leaders = 0;
+    uint16_t running = 0;
+    FOR_MEMBERS (number, world->present) {
+        const struct host *host = &world->hosts[number];
         if (host->node != NULL && host->node->replica.role != ROLE_FOLLOWER)
-            return host;
+            leaders |= member_bit(number);
+        if (!host->removed)
+            running |= member_bit(number);
     }
-    return &world->hosts[first];
+    bool wants_leader = leaders != 0 && one_in(&world->agenda, 2);
+    return &world->hosts[world_draw_host(world, wants_leader ? leaders : running)];
 }
 
 static bool leaves_sound_majority(const struct host *victim)
 {
     const struct world *world = victim->world;
-    uint16_t sound = 0;
-    for (int i = 0; i < world->size; i++) {
-        if (!world->hosts[i].lossy && i != victim->index)
-            sound |= member_bit(i);
-    }
-    return is_majority(sound, world->settings.roster.members);
+    return ledger_is_majority_of_all(&world->ledger,
+                                     without_member(world_sound_hosts(world), victim->number));
 }
 
 /* If a whole majority is wiped, nothing is left to tell that there ever was a log. */
 static bool may_wipe(const struct host *victim)
 {
     const struct world *world = victim->world;
-    uint16_t wiped = member_bit(victim->index);
-    for (int i = 0; i < world->size; i++) {
-        if (world->hosts[i].wiped)
-            wiped |= member_bit(i);
+    uint16_t wiped = member_bit(victim->number);
+    FOR_MEMBERS (number, world->present) {
+        if (world->hosts[number].wiped)
+            wiped |= member_bit(number);
     }
-    return world->reckless ? !is_majority(wiped, world->settings.roster.members)
+    return world->reckless ? !ledger_is_majority_of_any(&world->ledger, wiped)
                            : leaves_sound_majority(victim);
 }
 
@@ -79,6 +73,7 @@ static bool wipe(struct host *host)
     if (!may_wipe(host) || host->stepping || !end_soon(host, ENDING_WIPE))
         return false;
     host->wiped = host->world->data_destroyed = true;
+    operator_write_hosts_file(host);
     return true;
 }
 
@@ -86,7 +81,7 @@ static bool black_out(struct world *world)
 {
     if (!world->settings.durable && !world->reckless)
         return false;
-    for (int i = 0; i < world->size; i++) {
+    FOR_MEMBERS (i, world->present) {
         world->hosts[i].lossy |= !world->settings.durable;
         host_end(&world->hosts[i], ENDING_POWER_LOSS);
     }
@@ -98,8 +93,8 @@ static void heal_cut(void *subject, uint64_t unused)
     (void)unused;
     struct sim_end *end = subject;
     struct world *world = end->port->network->context;
-    if (has_member(world->healthy, end->port->index) && has_member(world->healthy, end->peer))
-        network_cut(&world->network, end->port->index, end->peer, 0);
+    if (has_member(world->healthy, end->port->host) && has_member(world->healthy, end->far_host))
+        network_cut(&world->network, end->port->host, end->peer, 0);
 }
 
 /* A real link gives up after a while, as its retries run out. */
@@ -108,13 +103,13 @@ static void break_if_cut(void *subject, uint64_t unused)
     (void)unused;
     const struct sim_end *end = subject;
     if (end->cut != 0)
-        network_break(end->port->network, end->port->index, end->peer);
+        network_break(end->port->network, end->port->host, end->peer);
 }
 
 static void cut(struct world *world, int from, int to, unsigned lanes, uint64_t duration_ns)
 {
-    struct sim_end *end = &world->network.ports[from].ends[to];
-    network_cut(&world->network, from, to, lanes);
+    struct sim_end *end = &world->network.ports[from].ends[index_of(to)];
+    network_cut(&world->network, from, end->peer, lanes);
     agenda_add(&world->agenda, duration_ns, heal_cut, end, 0);
     if (one_in(&world->agenda, 4))
         agenda_add(&world->agenda, draw_duration_ns(world), break_if_cut, end, 0);
@@ -157,12 +152,12 @@ static bool flip(struct host *host)
     struct sim_disk_bit bit;
     bool in_records = !one_in(&host->world->agenda, 4);
     if (host->node == NULL || host->flipped || host->world->reckless ||
-        !leaves_sound_majority(host) ||
+        !has_member(host->world->ledger.list->voters, host->number) || !leaves_sound_majority(host) ||
         !sim_disk_pick_bit(host->disk, in_records ? "segment" : "",
                            in_records ? SEGMENT_HEADER_BYTES : 0, &bit) ||
         !is_detectable(host->node, &bit))
         return false;
-    world_trace(host->world, "[%d] a bit flips in %s at %ju", host->index, bit.name,
+    world_trace(host->world, "[%d] a bit flips in %s at %ju", host->number, bit.name,
                 (uintmax_t)bit.offset);
     host->flipped = host->lossy = host->world->data_destroyed = true;
     return sim_disk_flip(host->disk, &bit);
@@ -172,7 +167,7 @@ static void free_space(void *subject, uint64_t unused)
 {
     (void)unused;
     const struct host *host = subject;
-    if (has_member(host->world->healthy, host->index))
+    if (has_member(host->world->healthy, host->number))
         sim_disk_set_limit(host->disk, SIM_DISK_UNLIMITED);
 }
 
@@ -197,8 +192,8 @@ static bool recover_hastily(struct world *world)
 static bool strike(struct world *world, enum fault fault, struct host *host)
 {
     struct agenda *agenda = &world->agenda;
-    uint16_t members = world->settings.roster.members;
-    int other = draw_member(world);
+    uint16_t hosts = world->present;
+    int other = world_draw_host(world, hosts);
     switch (fault) {
     case FAULT_KILL:
         return end_soon(host, ENDING_KILL);
@@ -216,14 +211,14 @@ static bool strike(struct world *world, enum fault fault, struct host *host)
         host->paused_until_ns = agenda->now_ns + draw_duration_ns(world);
         return host->node != NULL;
     case FAULT_CUT:
-        return separate(world, member_bit(host->index), member_bit(other));
+        return separate(world, member_bit(host->number), member_bit(other));
     case FAULT_ISOLATE:
-        return separate(world, member_bit(host->index), members);
+        return separate(world, member_bit(host->number), hosts);
     case FAULT_SPLIT:
-        return separate(world, (uint16_t)draw_bits(agenda) & members, members);
+        return separate(world, (uint16_t)draw_bits(agenda) & hosts, hosts);
     case FAULT_BREAK_LINK:
-        network_break(&world->network, host->index, other);
-        return other != host->index;
+        network_break(&world->network, host->number, index_of(other));
+        return other != host->number;
     case FAULT_FLIP:
         return flip(host);
     case FAULT_FULL_DISK:
@@ -252,7 +247,7 @@ void faults_inject(void *subject, uint64_t unused)
         rest -= world->weights[fault];
     struct host *victim = draw_victim(world);
     if (strike(world, fault, victim)) {
-        world_trace(world, "[%d] fault %d", victim->index, fault);
+        world_trace(world, "[%d] fault %d", victim->number, fault);
         world->tally.faults[fault]++;
     }
     /* Faults come in bursts too, to hit a cluster that is still dealing with the last one. */
@@ -261,15 +256,15 @@ void faults_inject(void *subject, uint64_t unused)
                unused);
 }
 
-void faults_heal(struct world *world, uint16_t members)
+void faults_heal(struct world *world, uint16_t hosts)
 {
-    world->healthy = members;
+    world->healthy = hosts;
     world->network.weather =
         (struct weather){.latency_ns = world->network.weather.latency_ns,
                          .queue_messages = world->network.weather.queue_messages};
-    FOR_MEMBERS (member, world->settings.roster.members) {
-        struct host *host = &world->hosts[member];
-        if (!has_member(members, member)) {
+    FOR_MEMBERS (number, world->present) {
+        struct host *host = &world->hosts[number];
+        if (!has_member(hosts, number)) {
             /* What is wrong with the others stays wrong. */
             if (host->paused_until_ns > world->agenda.now_ns)
                 host->paused_until_ns += 1000 * SECOND;
@@ -280,8 +275,8 @@ void faults_heal(struct world *world, uint16_t members)
         host->doom = ENDING_NONE;
         host->paused_until_ns = host->disk_stalled_until_ns = 0;
         sim_disk_set_limit(host->disk, SIM_DISK_UNLIMITED);
-        FOR_MEMBERS (peer, without_member(members, member))
-            network_cut(&world->network, member, peer, 0);
+        FOR_MEMBERS (peer, hosts)
+            network_cut(&world->network, number, index_of(peer), 0);
         host_start(host, 0);
         host_poke(host);
     }

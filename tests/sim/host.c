@@ -45,9 +45,9 @@ void host_poke(struct host *host)
     step_within(host, draw_between(agenda_of(host), 1, 10 * STEP_NS));
 }
 
-void host_on_mail(void *context, int member)
+void host_on_mail(void *context, int number)
 {
-    host_poke(&((struct world *)context)->hosts[member]);
+    host_poke(&((struct world *)context)->hosts[number]);
 }
 
 static void take_mail(struct host *host)
@@ -61,6 +61,9 @@ static void take_mail(struct host *host)
     host->links_lost = 0;
     FOR_MEMBERS (peer, lost)
         node_link_lost(host->node, peer);
+    if (host->has_heard)
+        node_hear_of(host->node, &host->heard);
+    host->has_heard = false;
     if (host->stop_asked)
         node_stop(host->node);
 }
@@ -75,7 +78,7 @@ static void run_node(struct host *host)
         check_host(host);
     } while (activity != NODE_IDLE && host->links_lost == 0 && !one_in(agenda_of(host), 4));
 
-    bool has_mail = host->links_lost != 0 || host->jobs_returned < host->jobs_run;
+    bool has_mail = host->links_lost != 0 || host->has_heard || host->jobs_returned < host->jobs_run;
     host->resting = activity == NODE_IDLE && !has_mail;
     uint64_t due_ns = host->resting ? node_rest(host->node) : 0;
     uint64_t wait_ns = due_ns - min_u64(due_ns, local_now_ns(host));
@@ -104,7 +107,7 @@ static void step(void *subject, uint64_t life)
         host_end(host, host->struck);
     } else if (node_life(host->node) != NODE_RUNNING) {
         bool clean = node_life(host->node) == NODE_STOPPED;
-        world_trace(host->world, "[%d] %s", host->index,
+        world_trace(host->world, "[%d] %s", host->number,
                     clean ? "stopped" : node_failure(host->node));
         host_end(host, ENDING_KILL);
         if (clean)
@@ -123,15 +126,15 @@ static bool doom_strikes(struct host *host, bool on_disk)
 }
 
 /* A member can die, or stand still while the world goes on, at any call that it makes. */
-void host_on_call(void *context, int member)
+void host_on_call(void *context, int number)
 {
     struct world *world = context;
-    struct host *host = &world->hosts[member];
+    struct host *host = &world->hosts[number];
     check_host(host);
     if (!world->inner_pause && world->phase == PHASE_CHAOS &&
         one_in(&world->agenda, world->inner_pause_odds)) {
         uint64_t pause_ns = draw_scale(&world->agenda, 20 * MICROSECOND, 10);
-        world_trace(world, "[%d] stands still in mid-step for %ju ns", member, (uintmax_t)pause_ns);
+        world_trace(world, "[%d] stands still in mid-step for %ju ns", number, (uintmax_t)pause_ns);
         world->tally.inner_pauses++;
         world->inner_pause = true;
         agenda_run(&world->agenda, pause_ns);
@@ -211,7 +214,7 @@ static void drop_client(void *context, void *client, const char *why)
 {
     (void)client;
     const struct host *host = context;
-    world_fail(host->world, "member %d dropped a client that kept the rules: %s", host->index, why);
+    world_fail(host->world, "host %d dropped a client that kept the rules: %s", host->number, why);
 }
 
 static void log_line(void *context, const char *line)
@@ -222,7 +225,7 @@ static void log_line(void *context, const char *line)
     world->tally.cuts += strncmp(line, "dropping ", 9) == 0 && strstr(line, "uncommitted") != NULL;
     world->tally.rebases += strncmp(line, "the leader has trimmed", 22) == 0;
     world->tally.repairs += strncmp(line, "mended", 6) == 0;
-    world_trace(world, "[%d] %s", host->index, line);
+    world_trace(world, "[%d] %s", host->number, line);
 }
 
 static uint64_t random_bits(void *context)
@@ -239,9 +242,10 @@ static bool open_node(struct host *host, struct error *error)
     if (!node_ring_is_current(&host->keep, host->store))
         lose_ring(host);
     struct fabric *fabric =
-        network_open(&world->network, host->index, host->memory.granted, granted_bytes(host));
+        network_open(&world->network, host->number, host->memory.granted, granted_bytes(host));
     struct node_settings settings = world->settings;
     settings.self = host->index;
+    list_make_provisional(&settings.roster, host->file);
     struct node_host calls = {host,        submit,   drop_link,  ring_doorbell,
                               drop_client, log_line, random_bits};
     host->node =
@@ -253,12 +257,12 @@ void host_start(void *subject, uint64_t unused)
 {
     (void)unused;
     struct host *host = subject;
-    if (host->node != NULL || !has_member(host->world->healthy, host->index))
+    if (host->node != NULL || host->removed || !has_member(host->world->healthy, host->number))
         return;
     host->life++;
     host->step_at_ns = NEVER;
     host->paused_until_ns = 0;
-    host->resting = host->stop_asked = host->disk_busy = false;
+    host->resting = host->stop_asked = host->disk_busy = host->has_heard = false;
     host->links_lost = 0;
     host->jobs_submitted = host->jobs_run = host->jobs_returned = 0;
     host->observed = (struct observed){.promise = host->observed.promise,
@@ -267,14 +271,16 @@ void host_start(void *subject, uint64_t unused)
 
     struct error error;
     if (!open_node(host, &error) || host->struck != ENDING_NONE) {
-        world_trace(host->world, "[%d] did not start: %s", host->index,
+        world_trace(host->world, "[%d] did not start: %s", host->number,
                     host->node == NULL ? error.text : "it crashed");
+        host->removed = host->store != NULL && store_found(host->store)->has_state &&
+ store_found(host->store)->state.removed;
         host_end(host, host->struck != ENDING_NONE ? host->struck : ENDING_KILL);
         return;
     }
     const struct log *log = &host->node->replica.log;
     world_trace(host->world, "[%d] started: standing %d, promise %ju, tail %ju in epoch %ju",
-                host->index, host->node->replica.standing, (uintmax_t)log->keep.promise,
+                host->number, host->node->replica.standing, (uintmax_t)log->keep.promise,
                 (uintmax_t)log->tail.position, (uintmax_t)log_last_epoch(log));
     check_host(host);
     host_poke(host);
@@ -282,7 +288,7 @@ void host_start(void *subject, uint64_t unused)
 
 static void close_process(struct host *host)
 {
-    struct sim_port *port = &host->world->network.ports[host->index];
+    struct sim_port *port = &host->world->network.ports[host->number];
     clients_lose(host);
     if (port->open)
         port->fabric.ops->close(&port->fabric);
@@ -302,32 +308,36 @@ void host_end(struct host *host, enum ending ending)
         return; /* it is standing still in mid-step, and ends as that pause does */
     ending = host->struck;
     host->struck = ENDING_NONE;
-    world_trace(world, "[%d] %s", host->index, names[ending]);
+    world_trace(world, "[%d] %s", host->number, names[ending]);
     sim_disk_resume(host->disk);
     bring_disk_down(host, ending);
     close_process(host);
     sim_disk_resume(host->disk);
     if (ending != ENDING_KILL) {
-        network_power_off(&world->network, host->index);
+        network_power_off(&world->network, host->number);
         lose_ring(host);
         host->clock_base_ns = draw_below(&world->agenda, SECOND);
     }
-    if (ending == ENDING_WIPE)
+    if (ending == ENDING_WIPE) {
+        host->removed = false;
         check_wipe(host);
-    FOR_MEMBERS (peer, without_member(world->settings.roster.members, host->index))
+    }
+    for (int peer = 0; peer < SIM_MEMBERS; peer++)
         links_close(host, peer, ending == ENDING_KILL);
     agenda_add(&world->agenda, draw_scale(&world->agenda, 50 * MICROSECOND, 10), host_start, host,
                0);
 }
 
-void host_init(struct host *host, struct world *world, int index)
+void host_init(struct host *host, struct world *world, int number)
 {
     struct agenda *agenda = &world->agenda;
     uint64_t span = log_write_span(world->settings.max_entry_bytes);
     uint64_t ring_bytes = span + 256 + 8 * draw_scale(agenda, 8, 7);
     *host = (struct host){
         .world = world,
-        .index = index,
+        .number = number,
+        .index = index_of(number),
+        .file = world->ledger.list->members,
         .disk = sim_disk_new(draw_bits(agenda)),
         .memory = {&host->keep, sim_allocate(GRANTED_RING_OFFSET + ring_bytes), ring_bytes,
                    sim_allocate(node_feed_bytes(&world->settings))},
@@ -335,6 +345,7 @@ void host_init(struct host *host, struct world *world, int index)
         .clock_base_ns = draw_below(agenda, SECOND),
         .lossy = true,
     };
+    world->present |= member_bit(number);
     sim_disk_set_hook(host->disk, on_disk_operation, host);
 }
 

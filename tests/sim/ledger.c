@@ -2,11 +2,60 @@
 
 #include "common/invariant.h"
 
-void ledger_init(struct ledger *ledger)
+void ledger_init(struct ledger *ledger, uint16_t hosts)
 {
+    struct list first = {.version = 1, .members = hosts, .voters = hosts, .committed = true};
+    FOR_MEMBERS (host, hosts)
+        first.since[host] = 1;
     ledger->count = 1;
     ledger->tip = &ledger->records[0];
     ledger->tip->committed = true;
+    ledger->list = ledger->tip->list = ledger_add_list(ledger, &first);
+}
+
+struct list *ledger_add_list(struct ledger *ledger, const struct list *list)
+{
+    assert(ledger->list_count < LEDGER_LISTS);
+    ledger->lists[ledger->list_count] = *list;
+    return &ledger->lists[ledger->list_count++];
+}
+
+bool ledger_has_committed(const struct ledger *ledger, const struct list *list)
+{
+    for (size_t i = 0; i < ledger->list_count; i++) {
+        if (ledger->lists[i].committed && list_equals(&ledger->lists[i], list))
+            return true;
+    }
+    return false;
+}
+
+struct list *ledger_first_list(struct ledger *ledger, uint64_t generation)
+{
+    for (size_t i = 0; i < ledger->list_count; i++) {
+        if (ledger->lists[i].generation == generation)
+            return &ledger->lists[i];
+    }
+    return NULL;
+}
+
+static bool some_list_says(const struct ledger *ledger, uint16_t hosts, bool majority)
+{
+    for (size_t i = 0; i < ledger->list_count; i++) {
+        const struct list *list = &ledger->lists[i];
+        if (ledger_is_in_force(ledger, list) && is_majority(hosts, list->voters) == majority)
+            return true;
+    }
+    return false;
+}
+
+bool ledger_is_majority_of_all(const struct ledger *ledger, uint16_t hosts)
+{
+    return !some_list_says(ledger, hosts, false);
+}
+
+bool ledger_is_majority_of_any(const struct ledger *ledger, uint16_t hosts)
+{
+    return some_list_says(ledger, hosts, true);
 }
 
 static uint16_t *slot_for(struct ledger *ledger, struct log_point end)
@@ -31,7 +80,7 @@ struct ledger_record *ledger_add(struct ledger *ledger, struct ledger_record *pa
 {
     assert(ledger->count < LEDGER_RECORDS);
     struct ledger_record *record = &ledger->records[ledger->count];
-    *record = (struct ledger_record){point_after(parent->end, header), parent, *header, false};
+    *record = (struct ledger_record){point_after(parent->end, header), parent, *header, parent->list, false};
     *slot_for(ledger, record->end) = (uint16_t)ledger->count++;
     return record;
 }
@@ -97,13 +146,15 @@ const char *ledger_commit(struct ledger *ledger, struct ledger_record *end)
     if (!ledger_leads_to(ledger->tip, end))
         return "committed prefixes differ";
     for (struct ledger_record *record = end; record != ledger->tip; record = record->parent) {
-        record->committed = true;
+        record->committed = record->list->committed = true;
         const char *wrong =
             record_has_entries(&record->header) ? commit_entries(ledger, record) : NULL;
         if (wrong != NULL)
             return wrong;
     }
     ledger->tip = end;
+    if (ledger_is_in_force(ledger, end->list))
+        ledger->list = end->list;
     return NULL;
 }
 
@@ -120,6 +171,11 @@ void ledger_begin_generation(struct ledger *ledger, uint64_t generation,
     for (uint64_t client = 0; client < LEDGER_CLIENTS; client++) {
         for (uint64_t i = 0; i <= min_u64(ledger->sequences, LEDGER_ATTEMPTS); i++)
             ledger_attempt(ledger, client, i)->refused = false;
+    }
+    for (size_t i = 0; i < ledger->list_count; i++) {
+        if (ledger->lists[i].committed && ledger->lists[i].generation == generation &&
+            (ledger->list->generation != generation || ledger_is_in_force(ledger, &ledger->lists[i])))
+            ledger->list = &ledger->lists[i];
     }
     ledger->generation = generation;
     ledger->tip_epoch = 0;

@@ -7,8 +7,10 @@
 #define BATON_TESTS_SIM_LEDGER_H
 
 #include "consensus/record.h"
+#include "tests/sim/lists.h"
 
 #define LEDGER_RECORDS 8192
+#define LEDGER_LISTS 512
 #define LEDGER_CLIENTS 4
 #define LEDGER_ATTEMPTS 8000 /* for each client */
 
@@ -16,6 +18,7 @@ struct ledger_record {
     struct log_point end;
     struct ledger_record *parent;
     struct record header;
+    struct list *list; /* the latest in a log that ends here */
     bool committed;
 };
 
@@ -36,6 +39,10 @@ struct ledger {
     uint64_t synced_index;     /* the highest acknowledged as synced */
     struct ledger_record *entries[LEDGER_RECORDS];
 
+    struct list lists[LEDGER_LISTS]; /* all that were proposed, or that a generation began with */
+    size_t list_count;
+    const struct list *list; /* the newest committed one of this generation */
+
     uint64_t sequences; /* counts all clients' appends */
     struct attempt attempts[LEDGER_CLIENTS][LEDGER_ATTEMPTS + 1];
 };
@@ -47,7 +54,24 @@ static inline struct attempt *ledger_attempt(struct ledger *ledger, uint64_t pro
     return &ledger->attempts[producer % LEDGER_CLIENTS][sequence];
 }
 
-void ledger_init(struct ledger *ledger);
+void ledger_init(struct ledger *ledger, uint16_t hosts);
+
+struct list *ledger_add_list(struct ledger *ledger, const struct list *list);
+bool ledger_has_committed(const struct ledger *ledger, const struct list *list);
+
+/* The list that a generation began with, or NULL. */
+struct list *ledger_first_list(struct ledger *ledger, uint64_t generation);
+
+/* Whether majorities may yet be counted by it: it is the committed one, or a change to that. */
+static inline bool ledger_is_in_force(const struct ledger *ledger, const struct list *list)
+{
+    return list == ledger->list ||
+           (list->generation == ledger->list->generation && list->version > ledger->list->version);
+}
+
+/* Whether the hosts are a majority of every list in force, or of any. */
+bool ledger_is_majority_of_all(const struct ledger *ledger, uint16_t hosts);
+bool ledger_is_majority_of_any(const struct ledger *ledger, uint16_t hosts);
 
 /* NULL if no leader ever wrote a record that ends there. */
 struct ledger_record *ledger_find(struct ledger *ledger, struct log_point end);

@@ -1,54 +1,113 @@
 /* The TCP sessions over which members meet. Either end may learn late that one has closed. */
 #include "tests/sim/world.h"
 
+static struct sim_end *end_of(const struct host *host, int peer)
+{
+    return &host->world->network.ports[host->number].ends[peer];
+}
+
 static void notice_close(void *subject, uint64_t argument)
 {
     struct host *host = subject;
     int peer = (int)(argument % SIM_MEMBERS);
-    if (host->world->network.ports[host->index].ends[peer].session == argument / SIM_MEMBERS)
+    if (host->meetings[peer] == argument / SIM_MEMBERS)
         links_close(host, peer, false);
 }
 
 void links_close(struct host *host, int peer, bool peer_notices)
 {
     struct world *world = host->world;
-    if (!world->met[host->index][peer])
+    uint64_t meeting = host->meetings[peer];
+    if (meeting == 0)
         return;
-    world->met[host->index][peer] = false;
+    host->meetings[peer] = 0;
     host->links_lost |= member_bit(peer);
     host_poke(host);
 
-    uint64_t session = world->network.ports[peer].ends[host->index].session;
-    bool soon = peer_notices && world->network.ports[host->index].ends[peer].cut == 0;
+    const struct sim_end *end = end_of(host, peer);
+    bool soon = peer_notices && end->cut == 0;
     uint64_t delay_ns = draw_scale(&world->agenda, soon ? 20 * MICROSECOND : MILLISECOND, 5);
-    agenda_add(&world->agenda, delay_ns, notice_close, &world->hosts[peer],
-               session * SIM_MEMBERS + (uint64_t)host->index);
+    agenda_add(&world->agenda, delay_ns, notice_close, &world->hosts[end->far_host],
+               meeting * SIM_MEMBERS + (uint64_t)host->index);
 }
 
-static bool can_meet(const struct world *world, int member, int peer)
+static bool is_awake(const struct host *host)
 {
-    const struct host *host = &world->hosts[member];
-    return host->node != NULL && !host->stepping && host->paused_until_ns <= world->agenda.now_ns &&
-           !world->met[member][peer] && !has_member(host->links_lost, peer) &&
-           world->network.ports[member].ends[peer].cut != ALL_LANES;
+    return host->node != NULL && !host->stepping &&
+           host->paused_until_ns <= host->world->agenda.now_ns;
 }
 
-static void connect_to(struct world *world, int member, int peer)
+static bool has_no_link(const struct host *host, int peer)
 {
-    struct fabric *fabric = &world->network.ports[member].fabric;
-    world->met[member][peer] = true;
-    fabric->ops->connect(fabric, peer);
+    return host->meetings[peer] == 0 && !has_member(host->links_lost, peer);
+}
+
+static bool looks_for(const struct host *host, const struct host *peer)
+{
+    const struct roster *roster = node_roster(host->node);
+    return has_no_link(host, peer->index) && has_member(roster->members, peer->index) &&
+           host_at(roster, peer->index) == peer->number;
+}
+
+static bool are_of_one_cluster(const struct host *a, const struct host *b)
+{
+    struct node_identity one = node_identity(a->node);
+    struct node_identity other = node_identity(b->node);
+    return one.generation != other.generation || one.cluster_id == 0 || other.cluster_id == 0 ||
+           one.cluster_id == other.cluster_id;
+}
+
+static void connect_to(struct host *host, const struct host *peer, uint64_t meeting)
+{
+    struct fabric *fabric = &host->world->network.ports[host->number].fabric;
+    host->meetings[peer->index] = meeting;
+    fabric->ops->connect(fabric, peer->index);
+}
+
+/* The list reaches the protocol thread a little later, as mail. */
+static void show_list(struct host *host, const struct host *peer)
+{
+    if (host->has_heard)
+        return;
+    host->heard = *node_roster(peer->node);
+    host->has_heard = true;
+    host_poke(host);
+}
+
+static void meet(struct host *a, struct host *b)
+{
+    struct world *world = a->world;
+    const struct roster *ours = node_roster(a->node);
+    const struct roster *theirs = node_roster(b->node);
+    enum roster_verdict verdict = roster_meet(ours, a->index, theirs, b->index);
+    if (verdict != roster_meet(theirs, b->index, ours, a->index))
+        world_fail(world, "hosts %d and %d disagree on their meeting", a->number, b->number);
+    if (verdict == MEETING_BEHIND) {
+        show_list(a, b);
+        show_list(b, a);
+    } else if (verdict == MEETING_LINK && has_no_link(a, b->index) && has_no_link(b, a->index)) {
+        end_of(a, b->index)->far_host = b->number;
+        end_of(b, a->index)->far_host = a->number;
+        uint64_t meeting = ++world->network.serial;
+        connect_to(a, b, meeting);
+        connect_to(b, a, meeting);
+    }
+}
+
+static bool can_meet(const struct host *a, const struct host *b)
+{
+    return is_awake(a) && is_awake(b) && (looks_for(a, b) || looks_for(b, a)) &&
+           end_of(a, b->index)->cut != ALL_LANES && end_of(b, a->index)->cut != ALL_LANES &&
+           are_of_one_cluster(a, b);
 }
 
 void links_meet(void *subject, uint64_t unused)
 {
     struct world *world = subject;
-    for (int a = 0; a < world->size; a++) {
-        for (int b = 0; b < a; b++) {
-            if (can_meet(world, a, b) && can_meet(world, b, a) && !one_in(&world->agenda, 4)) {
-                connect_to(world, a, b);
-                connect_to(world, b, a);
-            }
+    FOR_MEMBERS (a, world->present) {
+        FOR_MEMBERS (b, world->present & (member_bit(a) - 1)) {
+            if (can_meet(&world->hosts[a], &world->hosts[b]) && !one_in(&world->agenda, 4))
+                meet(&world->hosts[a], &world->hosts[b]);
         }
     }
     agenda_add(&world->agenda, draw_between(&world->agenda, 1, MILLISECOND), links_meet, world,

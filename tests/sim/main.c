@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "tests/sim/world.h"
+#include "tests/sim/script.h"
 
 #define DEFAULT_SEEDS 200
 
@@ -58,6 +58,9 @@ static void print_tally(const struct tally *total)
     printf("%" PRIu64 " logs cut, %" PRIu64 " checkpoints installed, %" PRIu64
            " places mended, %" PRIu64 " generations founded\n",
            total->cuts, total->rebases, total->repairs, total->recoveries);
+    printf("%" PRIu64 " members added, %" PRIu64 " promoted, %" PRIu64 " removed, %" PRIu64
+           " changes dropped\n",
+           total->additions, total->promotions, total->removals, total->changes_dropped);
     printf("faults: %" PRIu64 " pauses and %" PRIu64 " crashes in mid-step", total->inner_pauses,
            total->inner_crashes);
     for (enum fault fault = 0; fault < FAULTS; fault++)
@@ -75,15 +78,33 @@ static bool replays(uint64_t seed, uint64_t digest)
     return again == digest;
 }
 
+struct options {
+    bool verbose;
+    const char *scenario; /* to run instead of the random faults */
+    uint64_t first;
+    uint64_t count;
+};
+
+static bool parse_options(int argc, char **argv, struct options *options)
+{
+    *options = (struct options){.first = 1};
+    int at = 1;
+    options->verbose = at < argc && strcmp(argv[at], "-v") == 0;
+    at += options->verbose;
+    if (at + 1 < argc && strcmp(argv[at], "-s") == 0) {
+        options->scenario = argv[at + 1];
+        at += 2;
+    }
+    options->count = at == argc ? DEFAULT_SEEDS : 1;
+    return argc - at <= 2 && (at == argc || parse_number(argv[at], &options->first)) &&
+           (at + 1 >= argc || parse_number(argv[at + 1], &options->count));
+}
+
 int main(int argc, char **argv)
 {
-    bool verbose = argc > 1 && strcmp(argv[1], "-v") == 0;
-    int given = argc - 1 - verbose;
-    uint64_t first = 1;
-    uint64_t count = given == 0 ? DEFAULT_SEEDS : 1;
-    if (given > 2 || (given > 0 && !parse_number(argv[1 + verbose], &first)) ||
-        (given > 1 && !parse_number(argv[2 + verbose], &count))) {
-        (void)fputs("usage: sim_test [-v] [FIRST_SEED [COUNT]]\n", stderr);
+    struct options options;
+    if (!parse_options(argc, argv, &options)) {
+        (void)fputs("usage: sim_test [-v] [-s SCENARIO] [FIRST_SEED [COUNT]]\n", stderr);
         return 2;
     }
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
@@ -91,20 +112,29 @@ int main(int argc, char **argv)
 
     struct tally total = {0};
     size_t scenarios = 0;
-    for (uint64_t seed = first; seed - first < count; seed++) {
+    for (uint64_t seed = options.first; seed - options.first < options.count; seed++) {
         (void)snprintf(abort_notice, sizeof abort_notice,
                        "VIOLATION in seed %" PRIu64 ": an invariant failed\n", seed);
+        if (options.scenario != NULL) {
+            scenarios += scenarios_run(options.scenario, seed, options.verbose);
+            continue;
+        }
         struct tally tally;
         uint64_t digest = 0;
-        world_run(seed, verbose, &tally, &digest);
+        world_run(seed, options.verbose, &tally, &digest);
         if (seed % REPLAY_EVERY == 0 && !replays(seed, digest))
             return EXIT_FAILURE;
         if (seed % SCENARIOS_EVERY == 0)
-            scenarios += scenarios_run(seed, verbose);
+            scenarios += scenarios_run(NULL, seed, options.verbose);
         add_tally(&total, &tally);
     }
-    print_tally(&total);
+    if (options.scenario == NULL) {
+        print_tally(&total);
+    } else if (scenarios < options.count) {
+        (void)fprintf(stderr, "no scenario is called %s\n", options.scenario);
+        return 2;
+    }
     printf("%zu scripted scenarios\n", scenarios);
-    printf("seeds: %" PRIu64 " passed, 0 failed\n", count);
+    printf("seeds: %" PRIu64 " passed, 0 failed\n", options.count);
     return EXIT_SUCCESS;
 }

@@ -28,7 +28,7 @@ static void before_call(struct fabric *fabric)
 {
     struct network *network = port_of(fabric)->network;
     if (network->on_call != NULL)
-        network->on_call(network->context, port_of(fabric)->index);
+        network->on_call(network->context, port_of(fabric)->host);
 }
 
 static bool is_willing(const struct sim_end *end)
@@ -70,9 +70,9 @@ static void sim_connect(struct fabric *fabric, int peer)
     parcel_deliver(far, parcel_new(FABRIC_LINK_UP, far->peer, NULL, 0));
 }
 
-void network_break(struct network *network, int member, int peer)
+void network_break(struct network *network, int host, int peer)
 {
-    struct sim_end *end = &network->ports[member].ends[peer];
+    struct sim_end *end = &network->ports[host].ends[peer];
     if (end->session != 0 || end->connecting)
         parcel_deliver(end, parcel_new(FABRIC_LINK_DOWN, peer, NULL, 0));
 }
@@ -82,7 +82,7 @@ static void sim_setup(struct fabric *fabric, int peer, const void *bytes, size_t
 {
     (void)bytes;
     (void)length;
-    network_break(port_of(fabric)->network, port_of(fabric)->index, peer);
+    network_break(port_of(fabric)->network, port_of(fabric)->host, peer);
 }
 
 static void drop_parcels(struct parcel_list *list)
@@ -218,6 +218,8 @@ static bool sim_write(struct fabric *fabric, int peer, const struct piece *piece
         else
             add_fragments(write, piece, end->port->network->agenda);
     }
+    for (size_t i = 0; i < write->unlanded; i++)
+        write->first_bytes[i] = *(const uint8_t *)write->fragments[i].source;
     transit_begin(end, LANE_WRITES);
     return true;
 }
@@ -267,14 +269,14 @@ static void sim_close(struct fabric *fabric)
     port->marked = true;
 }
 
-void network_power_off(struct network *network, int member)
+void network_power_off(struct network *network, int host)
 {
-    if (network->ports[member].open)
-        sim_close(&network->ports[member].fabric);
-    network->ports[member].marked = false;
+    if (network->ports[host].open)
+        sim_close(&network->ports[host].fabric);
+    network->ports[host].marked = false;
 }
 
-struct fabric *network_open(struct network *network, int member, uint8_t *granted,
+struct fabric *network_open(struct network *network, int host, uint8_t *granted,
                             uint64_t granted_bytes)
 {
     static const struct fabric_ops ops = {
@@ -282,7 +284,7 @@ struct fabric *network_open(struct network *network, int member, uint8_t *grante
         sim_ask,     sim_grant, sim_accept,     sim_revoke,  sim_abandon,   sim_write,
         sim_next,    sim_rest,  sim_wake,       sim_close,
     };
-    struct sim_port *port = &network->ports[member];
+    struct sim_port *port = &network->ports[host];
     port->fabric = (struct fabric){.ops = &ops, .name = "sim", .fd = -1};
     port->open = true;
     port->marked = false;
@@ -307,20 +309,21 @@ void network_init(struct network *network, struct agenda *agenda, struct weather
 {
     network->agenda = agenda;
     network->weather = weather;
-    for (int member = 0; member < SIM_MEMBERS; member++) {
-        struct sim_port *port = &network->ports[member];
+    for (int host = 0; host < SIM_HOSTS; host++) {
+        struct sim_port *port = &network->ports[host];
         port->network = network;
-        port->index = member;
+        port->host = host;
+        port->index = index_of(host);
         port->holder = NO_MEMBER;
         for (int peer = 0; peer < SIM_MEMBERS; peer++) {
             port->ends[peer].port = port;
-            port->ends[peer].peer = peer;
+            port->ends[peer].peer = port->ends[peer].far_host = peer;
         }
     }
 }
 
 void network_free(struct network *network)
 {
-    for (int member = 0; member < SIM_MEMBERS; member++)
-        network_power_off(network, member);
+    for (int host = 0; host < SIM_HOSTS; host++)
+        network_power_off(network, host);
 }

@@ -15,6 +15,7 @@
 #include "tests/sim/agenda.h"
 
 #define SIM_MEMBERS 7
+#define SIM_HOSTS 10 /* so some indexes have two hosts that may hold them */
 #define SIM_WRITES (MAX_WRITES_IN_FLIGHT + 8)
 #define SIM_FRAGMENTS (3 * MAX_WRITE_PIECES)
 
@@ -45,6 +46,7 @@ struct sim_write {
     bool refused;
     size_t unlanded;
     struct piece fragments[SIM_FRAGMENTS];
+    uint8_t first_bytes[SIM_FRAGMENTS]; /* of each, as it was posted */
     uint8_t copies[MAX_WRITE_PIECES][COPIED_PIECE_BYTES];
 };
 
@@ -52,6 +54,7 @@ struct sim_write {
 struct sim_end {
     struct sim_port *port;
     int peer;
+    int far_host; /* where it last met that peer */
     bool connecting;
     uint64_t session; /* zero while the link is not up */
     unsigned cut;     /* a bit for each lane on which nothing flows from here to the peer */
@@ -71,6 +74,7 @@ struct sim_end {
 struct sim_port {
     struct fabric fabric;
     struct network *network;
+    int host;
     int index;
     bool open;
     bool marked; /* closed, with its crash mark still to be read */
@@ -79,6 +83,7 @@ struct sim_port {
     uint8_t beat[FABRIC_BEAT_BYTES];
     int holder;
     uint64_t key;
+    bool source_changed; /* under one of its writes */
     uint16_t with_mail;
     struct parcel *delivered; /* the latest event's, which must outlive the call that gave it */
     struct sim_end ends[SIM_MEMBERS];
@@ -100,25 +105,31 @@ struct network {
     struct weather weather;
     uint64_t serial;
     void *context;
-    void (*on_mail)(void *context, int member);
+    void (*on_mail)(void *context, int host);
     /* Runs before each call that others could notice. It may let time pass, or not return. */
-    void (*on_call)(void *context, int member);
-    struct sim_port ports[SIM_MEMBERS];
+    void (*on_call)(void *context, int host);
+    struct sim_port ports[SIM_HOSTS];
 };
+
+static inline int index_of(int host)
+{
+    return host % SIM_MEMBERS;
+}
 
 void network_init(struct network *network, struct agenda *agenda, struct weather weather);
 void network_free(struct network *network);
 
-struct fabric *network_open(struct network *network, int member, uint8_t *granted,
+struct fabric *network_open(struct network *network, int host, uint8_t *granted,
                             uint64_t granted_bytes);
 
 /* Like the fabric's close(), but leaves no crash mark to read. */
-void network_power_off(struct network *network, int member);
+void network_power_off(struct network *network, int host);
 
+/* From a host, towards whichever holds the index `to`. */
 void network_cut(struct network *network, int from, int to, unsigned lanes);
 
-/* Reports the link as down to that member. */
-void network_break(struct network *network, int member, int peer);
+/* Reports the link as down to that host. */
+void network_break(struct network *network, int host, int peer);
 
 /* transit.c: what moves things along. */
 void transit_begin(struct sim_end *end, enum lane lane);
@@ -130,7 +141,7 @@ void parcel_deliver(struct sim_end *end, struct parcel *parcel);
 
 static inline struct sim_end *far_end(const struct sim_end *end)
 {
-    return &end->port->network->ports[end->peer].ends[end->port->index];
+    return &end->port->network->ports[end->far_host].ends[end->port->index];
 }
 
 static inline bool is_joined(const struct sim_end *end)

@@ -38,7 +38,7 @@ void parcel_deliver(struct sim_end *end, struct parcel *parcel)
     parcel_push(&end->inbox, parcel);
     end->port->with_mail |= member_bit(end->peer);
     if (network->on_mail != NULL)
-        network->on_mail(network->context, end->port->index);
+        network->on_mail(network->context, end->port->host);
 }
 
 static struct agenda *agenda_of(const struct sim_end *end)
@@ -95,7 +95,9 @@ static bool land_fragments(struct sim_end *end)
             if (!all && one_in(agenda_of(end), 2))
                 continue;
             memcpy(target->granted + fragment->offset, fragment->source, fragment->length);
+            end->port->source_changed |= target->granted[fragment->offset] != write->first_bytes[k - 1];
             *fragment = write->fragments[--write->unlanded];
+            write->first_bytes[k - 1] = write->first_bytes[write->unlanded];
         }
         left |= write->unlanded > 0;
     }

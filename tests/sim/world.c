@@ -27,15 +27,16 @@ void world_trace(struct world *world, const char *format, ...)
 static void describe_host(const struct host *host)
 {
     if (host->node == NULL) {
-        printf("  member %d is down\n", host->index);
+        printf("  host %d is %s\n", host->number, host->removed ? "removed" : "down");
         return;
     }
     const struct replica *replica = &host->node->replica;
     const struct log *log = &replica->log;
-    printf("  member %d: role %d, standing %d, generation %" PRIu64 ", promise %" PRIu64
+    const struct membership *lists = node_membership(host->node);
+    printf("  host %d: lists %u %#x, %u %#x, voters %#x; role %d, standing %d, generation %" PRIu64 ", promise %" PRIu64
            ", backs %d, writer %d, hears %#x; first %" PRIu64 ", commit %" PRIu64
            ", synced %" PRIu64 ", stored %" PRIu64 ", tail %" PRIu64 " in epoch %" PRIu64 "\n",
-           host->index, replica->role, replica->standing, replica->generation,
+           host->number, lists->settled.version, hosts_of(&lists->settled, lists->settled.members), lists->latest.version, hosts_of(&lists->latest, lists->latest.members), hosts_of(&lists->latest, lists->latest.voters), replica->role, replica->standing, replica->generation,
            replica_promise(replica), replica->backed, replica_writer(replica), replica->alive,
            log->first.position, log->commit.position, log->synced, log_stored(log).position,
            log->tail.position, log_last_epoch(log));
@@ -49,7 +50,9 @@ _Noreturn void world_fail(const struct world *world, const char *format, ...)
     vprintf(format, arguments);
     putchar('\n');
     va_end(arguments);
-    for (int i = 0; i < world->size; i++)
+    if (world->scenario != NULL)
+        printf("  in the scenario %s\n", world->scenario);
+    FOR_MEMBERS (i, world->present)
         describe_host(&world->hosts[i]);
     (void)fflush(stdout);
     _Exit(EXIT_FAILURE);
@@ -117,15 +120,11 @@ struct world *world_open(uint64_t seed, bool verbose)
 void world_begin(struct world *world)
 {
     struct agenda *agenda = &world->agenda;
-    struct roster *roster = &world->settings.roster;
-    roster->members = roster->voters = (uint16_t)(member_bit(world->size) - 1);
-    FOR_MEMBERS (member, roster->members)
-        roster->seats[member] = (struct seat){.port = 1, .address = {(char)('a' + member)}};
     world->network.context = world;
     world->network.on_mail = host_on_mail;
     world->network.on_call = host_on_call;
-    ledger_init(&world->ledger);
-    world->healthy = world->settings.roster.members;
+    ledger_init(&world->ledger, (uint16_t)(member_bit(world->size) - 1));
+    world->healthy = ALL_HOSTS;
     world_trace(world, "%d members, durability %s%s", world->size,
                 world->settings.durable ? "disk" : "memory", world->reckless ? ", reckless" : "");
 
@@ -139,6 +138,7 @@ void world_begin(struct world *world)
         agenda_add(agenda, 0, client_turn, &world->clients[i], 0);
     }
     agenda_add(agenda, 0, links_meet, world, 0);
+    agenda_add(agenda, 0, operator_turn, world, 0);
     agenda_add(agenda, draw_below(agenda, 20 * MILLISECOND), faults_inject, world, 0);
 }
 
@@ -159,15 +159,16 @@ void world_demand(struct world *world, bool (*holds)(struct world *world), const
         world_fail(world, "no progress: %s", what);
 }
 
-void world_heal(struct world *world, enum phase phase, uint16_t members)
+void world_heal(struct world *world, enum phase phase, uint16_t hosts)
 {
-    world_trace(world, "healing %#x", members);
+    world_trace(world, "healing %#x", hosts);
+    world->change.kind = 0;
     world->phase = phase;
     for (int i = 0; i < SIM_CLIENTS; i++) {
         world->clients[i].appends_from = world->ledger.sequences + 1;
         world->clients[i].progressed = world->clients[i].read_after_progress = false;
     }
-    faults_heal(world, members);
+    faults_heal(world, hosts);
 }
 
 bool world_serves_clients(struct world *world)
@@ -180,32 +181,58 @@ bool world_serves_clients(struct world *world)
     return false;
 }
 
-/* A bare majority of sound members, or nobody if there is none. */
+int world_draw_host(struct world *world, uint16_t hosts)
+{
+    int number = next_member(hosts, NO_MEMBER);
+    for (uint64_t i = draw_below(&world->agenda, (uint64_t)__builtin_popcount(hosts)); i > 0; i--)
+        number = next_member(hosts, number);
+    return number;
+}
+
+uint16_t world_sound_hosts(const struct world *world)
+{
+    uint16_t sound = 0;
+    FOR_MEMBERS (number, world->present) {
+        if (!world->hosts[number].lossy)
+            sound |= member_bit(number);
+    }
+    return sound;
+}
+
+/* Sound hosts that are just a majority of every list in force, or nobody if there are none. */
 static uint16_t draw_sound_majority(struct world *world)
 {
-    uint16_t chosen = 0;
-    int first = (int)draw_below(&world->agenda, (uint64_t)world->size);
-    for (int i = 0; i < world->size; i++) {
-        const struct host *host = &world->hosts[(first + i) % world->size];
-        if (!host->lossy)
-            chosen |= member_bit(host->index);
-        if (is_majority(chosen, world->settings.roster.members))
-            return chosen;
+    uint16_t chosen = world_sound_hosts(world);
+    if (!ledger_is_majority_of_all(&world->ledger, chosen))
+        return 0;
+    for (uint16_t rest = chosen; rest != 0;) {
+        int number = world_draw_host(world, rest);
+        rest = without_member(rest, number);
+        if (ledger_is_majority_of_all(&world->ledger, without_member(chosen, number)))
+            chosen = without_member(chosen, number);
     }
-    return 0;
+    return chosen;
+}
+
+/* A change that was on its way may bring in a list of which they are no majority. */
+static bool healed_majority_serves(struct world *world)
+{
+    return world_serves_clients(world) || !ledger_is_majority_of_all(&world->ledger, world->healthy);
 }
 
 bool world_all_caught_up(struct world *world)
 {
-    for (int i = 0; i < world->size; i++) {
-        const struct node *node = world->hosts[i].node;
+    const struct ledger *ledger = &world->ledger;
+    FOR_MEMBERS (number, ledger->list->members) {
+        const struct node *node = world->hosts[number].node;
         if (node == NULL || node->replica.standing != STANDING_SOUND ||
-            node->replica.generation != world->ledger.generation || world->hosts[i].stop_asked ||
-            node->replica.log.commit.chain != world->ledger.tip->end.chain ||
-            node->replica.log.tail.chain != world->ledger.tip->end.chain)
+            node->replica.generation != ledger->generation || world->hosts[number].stop_asked ||
+            node_roster(node)->version != ledger->list->version ||
+            node->replica.log.commit.chain != ledger->tip->end.chain ||
+            node->replica.log.tail.chain != ledger->tip->end.chain)
             return false;
     }
-    return true;
+    return ledger->list->voters == ledger->list->members;
 }
 
 /* The operator steps in only where faults were allowed to leave no sound majority. */
@@ -243,7 +270,8 @@ static void audit(struct world *world)
     world->phase = PHASE_AUDIT;
     client_detach(auditor);
     world_demand(world, world_all_caught_up, "with everything healed, not every member catches up");
-    client_attach(auditor, &world->hosts[draw_below(&world->agenda, (uint64_t)world->size)]);
+    world_demand(world, operator_sees_removed_stop, "a removed member does not stop");
+    client_attach(auditor, &world->hosts[world_draw_host(world, world->ledger.list->members)]);
     auditor->read_from = 1;
     auditor->verified = false;
     /* Each read has its own deadline, since a long log on a slow disk may outlast one. */
@@ -258,16 +286,52 @@ void world_finish(struct world *world)
 {
     world_demand(world, world_serves_clients, "a healed cluster does not append and read");
     audit(world);
-    for (int i = 0; i < world->size; i++)
+    FOR_MEMBERS (i, world->present)
         host_free(&world->hosts[i]);
     network_free(&world->network);
     agenda_free(&world->agenda);
+}
+
+/* The only good copy of a damaged record could be removed, so no seed has both. */
+static void draw_changes(struct world *world)
+{
+    struct agenda *agenda = &world->agenda;
+    world->change_gap_ns = draw_scale(agenda, 500 * MICROSECOND, 4);
+    world->settings.max_entry_bytes = max_u64(world->settings.max_entry_bytes, 128);
+    world->only_grows = world->weights[FAULT_FLIP] != 0 && one_in(agenda, 6);
+    if (!world->only_grows)
+        world->weights[FAULT_FLIP] = 0;
+}
+
+static void demand_a_change(struct world *world)
+{
+    world_demand(world, world_serves_clients, "a healed cluster does not append and read");
+    operator_draw_change(world);
+    world_demand(world, operator_is_content, "a healed cluster does not change its members");
+    world->change.kind = 0;
+}
+
+static void count_changes(struct world *world)
+{
+    struct tally *tally = &world->tally;
+    for (size_t i = 1; i < world->ledger.count; i++) {
+        const struct ledger_record *record = &world->ledger.records[i];
+        if (record->header.kind != RECORD_MEMBERS)
+            continue;
+        uint16_t before = record->parent->list->members;
+        tally->changes_dropped += !record->committed;
+        tally->additions += record->committed && record->list->members > before;
+        tally->promotions += record->committed && record->list->members == before;
+        tally->removals += record->committed && record->list->members < before;
+    }
 }
 
 void world_run(uint64_t seed, bool verbose, struct tally *tally, uint64_t *digest)
 {
     struct world *world = world_open(seed, verbose);
     struct agenda *agenda = &world->agenda;
+    if (one_in(agenda, 2))
+        draw_changes(world);
     world->roomy_disks = world->weights[FAULT_FULL_DISK] == 0;
     /* An opaque id that was forgotten is appended twice by design. */
     world->opaque_ids = world->settings.max_producers == SIM_MANY_PRODUCERS &&
@@ -279,12 +343,15 @@ void world_run(uint64_t seed, bool verbose, struct tally *tally, uint64_t *diges
     uint16_t majority = world->reckless ? 0 : draw_sound_majority(world);
     if (majority != 0) {
         world_heal(world, PHASE_MAJORITY, majority);
-        world_demand(world, world_serves_clients, "a healed majority does not append and read");
+        world_demand(world, healed_majority_serves, "a healed majority does not append and read");
     }
-    world_heal(world, PHASE_HEALED, world->settings.roster.members);
+    world_heal(world, PHASE_HEALED, ALL_HOSTS);
     if (world->reckless)
         world_recover_if_stuck(world);
+    if (world->change_gap_ns != 0)
+        demand_a_change(world);
     world_finish(world);
+    count_changes(world);
     *tally = world->tally;
     *digest = world->digest + world->tally.steps;
 }

@@ -10,6 +10,7 @@
 #include "tests/sim/network.h"
 
 #define SIM_CLIENTS LEDGER_CLIENTS
+#define ALL_HOSTS ((uint16_t)((1U << SIM_HOSTS) - 1))
 #define SIM_QUEUE_BYTES 4096
 #define SIM_IN_FLIGHT 32
 #define SIM_MANY_PRODUCERS 512 /* more than a run has */
@@ -48,6 +49,7 @@ struct observed {
     uint64_t grant_id;
     uint64_t promise;
     uint64_t leading; /* the latest epoch that this process has led, or zero */
+    uint64_t changes; /* to its history and its lists */
     bool appending;
     uint64_t last_led; /* this outlives even a wipe, as does the next */
     uint64_t last_led_generation;
@@ -55,7 +57,10 @@ struct observed {
 
 struct host {
     struct world *world;
-    int index;
+    int number;
+    int index;     /* as a member */
+    uint16_t file; /* the hosts that its hosts file names */
+    bool removed;  /* its data folder says so */
     struct sim_disk *disk;
     struct keep_area keep;
     struct node_memory memory;
@@ -70,6 +75,9 @@ struct host {
     bool stepping;
     bool stop_asked;
     uint16_t links_lost;
+    uint64_t meetings[SIM_MEMBERS]; /* tells the open session with each peer, or is zero */
+    bool has_heard;
+    struct roster heard; /* at a meeting */
     jmp_buf sudden_end;
 
     struct disk_job *jobs[NODE_MAX_JOBS];
@@ -91,6 +99,8 @@ struct host {
 
     struct observed observed;
     uint64_t generation; /* when it last ran */
+    uint32_t since;      /* the version that added it, as far as it knew */
+    uint64_t wipes;
     uint64_t may_forget; /* the producers of entries up to this one */
 };
 
@@ -164,12 +174,23 @@ struct tally {
     uint64_t rebases;
     uint64_t repairs;
     uint64_t recoveries;
+    uint64_t additions;
+    uint64_t promotions;
+    uint64_t removals;
+    uint64_t changes_dropped;
     uint64_t faults[FAULTS];
+};
+
+/* What the operator wants. A kind of zero is nothing. */
+struct change {
+    enum request_kind kind;
+    int host;
 };
 
 struct world {
     struct client clients[SIM_CLIENTS];
     uint64_t seed;
+    const char *scenario; /* or NULL */
     struct agenda agenda;
     struct network network;
     struct ledger ledger;
@@ -188,9 +209,15 @@ struct world {
     uint64_t inner_pause_odds;
     uint64_t weights[FAULTS];
 
-    int size;
+    uint64_t change_gap_ns; /* zero leaves the members as they are */
+    struct change change;
+    int wanted_size;
+    bool only_grows;
+
+    int size; /* at the start */
+    uint16_t present; /* the hosts that have been set up */
     enum phase phase;
-    uint16_t healthy; /* the members whose faults still heal */
+    uint16_t healthy; /* the hosts whose faults still heal */
     bool verbose;
     bool roomy_disks;
     bool opaque_ids; /* some producers name their entries as Redis clients do */
@@ -198,8 +225,7 @@ struct world {
     bool reckless;   /* faults may leave no sound majority */
     bool inner_pause;
     bool data_destroyed; /* a wipe, a flip or a hasty recovery: not even synced entries are safe */
-    bool met[SIM_MEMBERS][SIM_MEMBERS];
-    struct host hosts[SIM_MEMBERS];
+    struct host hosts[SIM_HOSTS];
 };
 
 /* world.c */
@@ -209,10 +235,12 @@ void world_run(uint64_t seed, bool verbose, struct tally *tally, uint64_t *diges
 struct world *world_open(uint64_t seed, bool verbose);
 void world_begin(struct world *world);
 void world_demand(struct world *world, bool (*holds)(struct world *world), const char *what);
-void world_heal(struct world *world, enum phase phase, uint16_t members);
+void world_heal(struct world *world, enum phase phase, uint16_t hosts);
 void world_recover_if_stuck(struct world *world);
 bool world_serves_clients(struct world *world);
 bool world_all_caught_up(struct world *world);
+int world_draw_host(struct world *world, uint16_t hosts);
+uint16_t world_sound_hosts(const struct world *world);
 
 /* Demands that clients are served, all catch up, and every log reads back. Then frees all. */
 void world_finish(struct world *world);
@@ -223,13 +251,13 @@ _Noreturn void world_fail(const struct world *world, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 /* host.c */
-void host_init(struct host *host, struct world *world, int index);
+void host_init(struct host *host, struct world *world, int number);
 void host_free(struct host *host);
 void host_start(void *subject, uint64_t unused);
 void host_end(struct host *host, enum ending ending);
 void host_poke(struct host *host);
-void host_on_mail(void *context, int member);
-void host_on_call(void *context, int member);
+void host_on_mail(void *context, int number);
+void host_on_call(void *context, int number);
 
 /* links.c: the TCP sessions over which members meet. */
 void links_meet(void *subject, uint64_t unused);
@@ -237,12 +265,22 @@ void links_close(struct host *host, int peer, bool peer_notices);
 
 /* faults.c */
 void faults_inject(void *subject, uint64_t unused);
-void faults_heal(struct world *world, uint16_t members);
+void faults_heal(struct world *world, uint16_t hosts);
+
+/* operator.c. Clients keep asking for the change that is wanted, until it has committed. */
+void operator_turn(void *subject, uint64_t unused);
+void operator_add(struct world *world, int number);
+void operator_remove(struct world *world, int number);
+void operator_draw_change(struct world *world);
+void operator_write_hosts_file(struct host *host);
+bool operator_is_content(struct world *world);
+bool operator_sees_removed_stop(struct world *world);
 
 /* clients.c */
 void client_turn(void *subject, uint64_t unused);
 void client_attach(struct client *client, struct host *host);
 void client_ask(struct client *client, enum request_kind kind, uint64_t argument);
+void client_ask_change(struct client *client, struct change change);
 void client_detach(struct client *client);
 void clients_lose(struct host *host);
 void client_require(const struct client *client, bool holds, const char *otherwise);
@@ -257,11 +295,15 @@ void appends_give_up(struct client *client, bool knowing_nothing);
 bool appends_match(const struct world *world, uint64_t index, const struct entry_header *header,
                    const uint8_t *bytes);
 
-/* scenarios.c: runs them all with that seed, and gives their number. */
-size_t scenarios_run(uint64_t seed, bool verbose);
-
 /* checks.c */
 void check_host(struct host *host);
 void check_wipe(struct host *host);
+void host_require(const struct host *host, bool holds, const char *otherwise);
+
+/* member_checks.c */
+void check_members(struct host *host);
+void check_proposal(struct host *leader, struct ledger_record *record);
+void check_commit_majority(const struct host *leader, const struct ledger_record *end);
+void check_vote_majority(const struct host *leader, const struct list *list, uint64_t epoch);
 
 #endif

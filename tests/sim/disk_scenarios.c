@@ -1,14 +1,6 @@
-/*
- * Sequences of faults that chance would hardly draw, or that heal only by an operator's hand. The
- * seed still picks the timing, and all the usual checks apply.
- */
+/* Full disks, damage, kills at the worst moment, and recoveries. */
 #include "storage/format.h"
-#include "tests/sim/world.h"
-
-static void run_ms(struct world *world, uint64_t milliseconds)
-{
-    agenda_run(&world->agenda, milliseconds * MILLISECOND);
-}
+#include "tests/sim/script.h"
 
 static bool has_some_segments(struct world *world)
 {
@@ -21,18 +13,9 @@ static bool has_some_segments(struct world *world)
     return true;
 }
 
-/* A busy cluster to which nothing happens but what the scenario does. */
 static void begin_calm(struct world *world, int size)
 {
-    world->size = size;
-    world->settings.retain_bytes = world->trim_odds = world->inner_pause_odds = 0;
-    world->settings.max_entry_bytes = 200;
-    world->segment_bytes = 4000;
-    world->think_ns = 4 * MILLISECOND;
-    world->burst = 2;
-    world->disk_latency_ns = 100 * MICROSECOND;
-    world->network.weather = (struct weather){.latency_ns = 10 * MICROSECOND, .queue_messages = 64};
-    memset(world->weights, 0, sizeof world->weights);
+    script_make_calm(world, size);
     world_begin(world);
     world_demand(world, has_some_segments, "a calm cluster does not append");
 }
@@ -82,10 +65,10 @@ static void full_disks_are_trimmed_after_restarts(struct world *world)
         index = min_u64(index, world->hosts[i].node->replica.log.commit.index);
     for (int i = 0; i < world->size; i++)
         fill_disk(&world->hosts[i]);
-    run_ms(world, 100);
+    script_run_ms(world, 100);
     for (int restarts = 0; restarts < 12; restarts++) {
         end_all(world, world->settings.durable ? ENDING_POWER_LOSS : ENDING_KILL);
-        run_ms(world, 60);
+        script_run_ms(world, 60);
     }
     trim_up_to(world, index);
     resume_clients(world);
@@ -96,15 +79,13 @@ static void a_full_member_returns_behind_the_trim(struct world *world)
     begin_calm(world, 3);
     struct host *host = &world->hosts[2];
     fill_disk(host);
-    run_ms(world, 30);
-    world->healthy = without_member(world->settings.roster.members, host->index);
-    host_end(host, ENDING_KILL);
-    run_ms(world, 200);
+    script_run_ms(world, 30);
+    script_hold_down(host);
+    script_run_ms(world, 200);
     trim_up_to(world, world->ledger.tip->end.index);
-    run_ms(world, 20);
+    script_run_ms(world, 20);
     resume_clients(world);
-    world->healthy = world->settings.roster.members;
-    host_start(host, 0);
+    script_release(host);
 }
 
 /* Flips a bit of the stored log within that range of positions. */
@@ -134,43 +115,20 @@ static void every_member_is_damaged_somewhere_else(struct world *world)
     resume_clients(world);
 }
 
-static struct host *find_leader(struct world *world)
-{
-    for (int i = 0; i < world->size; i++) {
-        if (world->hosts[i].node != NULL && replica_established(&world->hosts[i].node->replica))
-            return &world->hosts[i];
-    }
-    return NULL;
-}
-
-static bool has_leader(struct world *world)
-{
-    return find_leader(world) != NULL;
-}
-
-static void cut_both_ways(struct world *world, int member, uint16_t others, unsigned lanes)
-{
-    FOR_MEMBERS (other, without_member(others, member)) {
-        network_cut(&world->network, member, other, lanes);
-        network_cut(&world->network, other, member, lanes);
-    }
-}
-
 /* Its vote is needed, and its log is the best, but nobody can be fed from it. */
 static void the_only_copy_of_an_uncommitted_record_is_damaged(struct world *world)
 {
     begin_calm(world, 2);
-    world_demand(world, has_leader, "a calm cluster has no leader");
-    struct host *leader = find_leader(world);
-    cut_both_ways(world, leader->index, world->settings.roster.members, 1U << LANE_WRITES);
-    run_ms(world, 60);
+    struct host *leader = script_leader(world);
+    script_cut(world, leader->index, world->present, 1U << LANE_WRITES);
+    script_run_ms(world, 60);
     const struct node *node = leader->node;
     uint64_t others_end = world->hosts[1 - leader->index].node->replica.log.tail.position;
     if (node->disk.marked > others_end)
         damage(leader, others_end, node->disk.marked);
     end_all(world, ENDING_KILL); /* so that it feeds from its disk, not its ring */
     world->reckless = world->data_destroyed = true;
-    world_heal(world, PHASE_HEALED, world->settings.roster.members);
+    world_heal(world, PHASE_HEALED, world->present);
     world_recover_if_stuck(world);
 }
 
@@ -180,24 +138,24 @@ static void a_wiped_founder_does_not_stand_for_everybody(struct world *world)
     world->reckless = world->data_destroyed = true;
     begin_calm(world, 5);
     end_all(world, ENDING_POWER_LOSS);
-    world_heal(world, PHASE_HEALED, world->settings.roster.members);
+    world_heal(world, PHASE_HEALED, world->present);
     world_recover_if_stuck(world);
     world->phase = PHASE_AUDIT;
     world_demand(world, world_all_caught_up, "a recovered cluster does not catch up");
 
     int founder = epoch_owner(world->ledger.generation);
     int other = (founder + 1) % world->size;
-    uint16_t rest = without_member(without_member(world->settings.roster.members, founder), other);
-    cut_both_ways(world, founder, rest, ALL_LANES);
-    cut_both_ways(world, other, rest, ALL_LANES);
+    uint16_t rest = without_member(without_member(world->present, founder), other);
+    script_cut(world, founder, rest, ALL_LANES);
+    script_cut(world, other, rest, ALL_LANES);
     host_end(&world->hosts[founder], ENDING_WIPE);
     host_end(&world->hosts[other], ENDING_WIPE);
-    run_ms(world, 100);
-    cut_both_ways(world, founder, rest, 0);
-    run_ms(world, 100);
+    script_run_ms(world, 100);
+    script_cut(world, founder, rest, 0);
+    script_run_ms(world, 100);
     if (world->hosts[other].node->replica.standing != STANDING_BLANK)
         world_fail(world, "a wiped member is no longer blank, though it has heard only one peer");
-    world_heal(world, PHASE_HEALED, world->settings.roster.members);
+    world_heal(world, PHASE_HEALED, world->present);
 }
 
 static bool founder_has_saved(struct world *world)
@@ -214,41 +172,59 @@ static void a_founder_that_vanished_does_not_overrule_the_next(struct world *wor
     begin_calm(world, 3);
     struct host *founder = &world->hosts[2];
     end_all(world, ENDING_POWER_LOSS);
-    run_ms(world, 100);
+    script_run_ms(world, 100);
     struct message_head order = {.kind = MESSAGE_RECOVER};
     generation_receive(founder->node, &order, sizeof order);
     host_poke(founder);
     for (int i = 0; i < 100000 && !founder_has_saved(world); i++)
         agenda_run(&world->agenda, MICROSECOND);
-    cut_both_ways(world, founder->index, world->settings.roster.members, ALL_LANES);
-    run_ms(world, 20);
-    world->healthy = without_member(world->settings.roster.members, founder->index);
-    host_end(founder, ENDING_KILL);
+    script_cut(world, founder->index, world->present, ALL_LANES);
+    script_run_ms(world, 20);
+    script_hold_down(founder);
 
     uint64_t vanished = world->ledger.generation;
     world_heal(world, PHASE_HEALED, world->healthy);
     world_recover_if_stuck(world);
     if (vanished == 0 || world->ledger.generation <= vanished)
         world_fail(world, "a later recovery does not outrank an earlier one");
-    world_heal(world, PHASE_HEALED, world->settings.roster.members);
+    world_heal(world, PHASE_HEALED, world->present);
 }
 
-size_t scenarios_run(uint64_t seed, bool verbose)
+/* The copy is done, but its member has yet to hear of that. */
+static bool has_saved_producers_ahead(const struct host *host)
 {
-    static void (*const scenarios[])(struct world *) = {
-        full_disks_are_trimmed_after_restarts,
-        a_full_member_returns_behind_the_trim,
-        every_member_is_damaged_somewhere_else,
-        the_only_copy_of_an_uncommitted_record_is_damaged,
-        a_wiped_founder_does_not_stand_for_everybody,
-        a_founder_that_vanished_does_not_overrule_the_next,
-    };
-    size_t count = sizeof scenarios / sizeof *scenarios;
-    for (size_t i = 0; i < count; i++) {
-        struct world *world = world_open(seed, verbose);
-        world_trace(world, "scenario %zu", i);
-        scenarios[i](world);
-        world_finish(world);
-    }
-    return count;
+    if (host->node == NULL)
+        return false;
+    const struct disk_job *job = &host->node->disk.copy_job;
+    return job->busy && job->copy.producers_saved && job->copy.first.index > 0 &&
+           job->copy.producers_at.position > log_stored(&host->node->replica.log).position;
 }
+
+static void a_member_dies_as_it_saves_its_producers(struct world *world)
+{
+    script_make_calm(world, 1);
+    world->settings.durable = false;
+    world->settings.max_producers = SIM_MANY_PRODUCERS;
+    world->settings.retain_bytes = 1000;
+    world->segment_bytes = 500;
+    world->roomy_disks = true;
+    world_begin(world);
+    for (int i = 0; !has_saved_producers_ahead(&world->hosts[0]); i++) {
+        if (i == 2000000)
+            world_fail(world, "the scenario found no moment to strike");
+        agenda_run(&world->agenda, MICROSECOND);
+    }
+    end_all(world, ENDING_KILL);
+    resume_clients(world);
+}
+
+const struct scenario disk_scenarios[] = {
+    {"full-disks", full_disks_are_trimmed_after_restarts},
+    {"full-behind-trim", a_full_member_returns_behind_the_trim},
+    {"all-damaged", every_member_is_damaged_somewhere_else},
+    {"only-copy-damaged", the_only_copy_of_an_uncommitted_record_is_damaged},
+    {"wiped-founder", a_wiped_founder_does_not_stand_for_everybody},
+    {"vanished-founder", a_founder_that_vanished_does_not_overrule_the_next},
+    {"killed-saving-producers", a_member_dies_as_it_saves_its_producers},
+    {NULL, NULL},
+};

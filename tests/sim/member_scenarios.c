@@ -1,0 +1,216 @@
+/* The known traps of changing members, and of changing leaders. */
+#include "tests/sim/script.h"
+
+static void heal(struct world *world)
+{
+    world_heal(world, PHASE_HEALED, ALL_HOSTS);
+}
+
+/* Leaves all logs equal and synced, and the clients silent. Gives the leader. */
+static struct host *settle(struct world *world)
+{
+    world->phase = PHASE_AUDIT;
+    world_demand(world, world_all_caught_up, "a calm cluster does not catch up");
+    script_run_ms(world, 30);
+    return script_leader(world);
+}
+
+static struct host *begin(struct world *world, int size)
+{
+    script_make_calm(world, size);
+    world->segment_bytes = 500;
+    world_begin(world);
+    heal(world);
+    world_demand(world, world_serves_clients, "a calm cluster does not append");
+    return settle(world);
+}
+
+/* The peer of that rank, by index. */
+static struct host *peer_of(const struct host *host, int rank)
+{
+    return &host->world->hosts[rank + (rank >= host->number)];
+}
+
+/* Asks that one member, for a few milliseconds. True if it has proposed the change. */
+static bool ask(struct host *host, enum request_kind kind, int number)
+{
+    struct world *world = host->world;
+    struct client *client = &world->clients[0];
+    size_t lists = world->ledger.list_count;
+    for (int tries = 0; tries < 8 && world->ledger.list_count == lists; tries++) {
+        client_detach(client);
+        client_attach(client, host);
+        client_ask_change(client, (struct change){kind, number});
+        script_run_ms(world, 1);
+    }
+    client_detach(client);
+    return world->ledger.list_count > lists;
+}
+
+static void propose(struct host *leader, enum request_kind kind, int number)
+{
+    host_require(leader, ask(leader, kind, number), "no progress: it does not propose a change");
+}
+
+static void change(struct world *world, enum request_kind kind, int number)
+{
+    world->phase = PHASE_HEALED;
+    world->change = (struct change){kind, number};
+    world_demand(world, operator_is_content, "a calm cluster does not change its members");
+    world->change.kind = 0;
+}
+
+/*
+ * Each list is one step from the same four, but two steps from the other. The second leader reaches
+ * a majority of its own list, and only its epoch-start record keeps it from committing that.
+ */
+static void two_leaders_propose_different_changes(struct world *world)
+{
+    struct host *first = begin(world, 4);
+    struct host *second = peer_of(first, 0);
+    struct host *its_follower = peer_of(first, 1);
+    struct host *bystander = peer_of(first, 2);
+    script_cut(world, first->number, world->present, 1U << LANE_WRITES);
+    propose(first, REQUEST_REMOVE_MEMBER, its_follower->number);
+    script_hold_down(first);
+
+    script_cut(world, bystander->number, world->present, 1U << LANE_WRITES);
+    script_run_ms(world, 3);
+    ask(second, REQUEST_REMOVE_MEMBER, first->number);
+    script_run_ms(world, 3);
+    script_hold_down(second);
+    script_hold_down(its_follower);
+
+    script_cut(world, first->number, world->present, 0);
+    script_release(first);
+    host_require(first, script_leader(world) == first, "it should have won by its own list");
+    heal(world);
+}
+
+/* The others need its vote by their list, and it refuses them. By its own, it has none. */
+static void a_removed_member_holds_the_only_best_log(struct world *world)
+{
+    struct host *leader = begin(world, 4);
+    struct host *removed = peer_of(leader, (int)draw_below(&world->agenda, 3));
+    script_cut(world, leader->number, without_member(world->present, removed->number),
+               1U << LANE_WRITES);
+    propose(leader, REQUEST_REMOVE_MEMBER, removed->number);
+    script_hold_down(leader);
+    world_heal(world, PHASE_MAJORITY, world->healthy);
+    world_demand(world, world_serves_clients, "nobody leads if a removed member has the best log");
+    host_require(removed, !has_member(world->ledger.list->members, removed->number),
+                 "its removal should have committed");
+    heal(world);
+}
+
+static void require_blank(const struct host *host)
+{
+    host_require(host, host->node->replica.standing == STANDING_BLANK,
+                 "it is no longer blank, though there is a member that it has not heard");
+}
+
+static void wipe(struct host *host)
+{
+    host->wiped = host->world->data_destroyed = true;
+    host_end(host, ENDING_WIPE);
+    host_start(host, 0);
+}
+
+/* For all that it can tell, the addition has committed, and the newcomer has had its promise. */
+static void a_member_is_wiped_with_a_change_in_doubt(struct world *world)
+{
+    struct host *leader = begin(world, 3);
+    script_cut(world, leader->number, world->present, 1U << LANE_WRITES);
+    propose(leader, REQUEST_ADD_MEMBER, 3);
+    wipe(peer_of(leader, 0));
+    script_run_ms(world, 20);
+    require_blank(peer_of(leader, 0));
+    heal(world);
+}
+
+/* By the list that the removed one still has, the two have heard from everybody. */
+static void a_wiped_member_first_meets_a_removed_one(struct world *world)
+{
+    struct host *wiped = begin(world, 2);
+    struct host *removed = peer_of(wiped, 0);
+    script_hold_down(removed);
+    propose(wiped, REQUEST_REMOVE_MEMBER, removed->number);
+    change(world, REQUEST_ADD_MEMBER, 2);
+    change(world, REQUEST_ADD_MEMBER, 3);
+    settle(world);
+
+    uint16_t newcomers = member_bit(2) | member_bit(3);
+    script_cut(world, wiped->number, newcomers, ALL_LANES);
+    script_release(removed);
+    wipe(wiped);
+    script_run_ms(world, 30);
+    script_cut(world, wiped->number, member_bit(2), 0);
+    script_run_ms(world, 30);
+    require_blank(wiped);
+    heal(world);
+}
+
+static bool all_have_trimmed_the_change(struct world *world)
+{
+    world->wanted_trim = one_in(&world->agenda, 8) ? world->ledger.tip->end.index : 0;
+    FOR_MEMBERS (number, world->ledger.list->voters & world->healthy) {
+        struct log_point first = world->hosts[number].node->replica.log.first;
+        if (ledger_find(&world->ledger, first)->list->version == 1)
+            return false;
+    }
+    return true;
+}
+
+static void a_checkpoint_skips_a_change(struct world *world)
+{
+    struct host *absent = peer_of(begin(world, 3), 0);
+    script_hold_down(absent);
+    change(world, REQUEST_ADD_MEMBER, 3);
+    world_heal(world, PHASE_CHAOS, world->healthy); /* for the clients to append again */
+    world_demand(world, all_have_trimmed_the_change, "a calm cluster does not trim");
+    world->wanted_trim = 0;
+    absent->disk_stalled_until_ns = world->agenda.now_ns + SECOND;
+    script_release(absent);
+    script_run_ms(world, 20);
+    host_end(absent, ENDING_KILL);
+    heal(world);
+}
+
+/* Its old holder slept through its removal, and wakes among members that list its index. */
+static void an_index_goes_to_another_host(struct world *world)
+{
+    begin(world, 3);
+    struct host *old = &world->hosts[draw_below(&world->agenda, 3)];
+    old->paused_until_ns = world->agenda.now_ns + 1000 * SECOND;
+    change(world, REQUEST_REMOVE_MEMBER, old->number);
+    change(world, REQUEST_ADD_MEMBER, old->number + SIM_MEMBERS);
+    heal(world);
+}
+
+static void a_deposed_leader_is_asked_to_read(struct world *world)
+{
+    struct host *leader = begin(world, 3);
+    struct client *client = &world->clients[0];
+    leader->paused_until_ns = world->agenda.now_ns + 1000 * SECOND;
+    script_cut(world, leader->number, world->present, ALL_LANES);
+    world_heal(world, PHASE_MAJORITY, without_member(world->present, leader->number));
+    world_demand(world, world_serves_clients, "a healed majority does not append and read");
+    world->phase = PHASE_AUDIT;
+    leader->paused_until_ns = 0;
+    client_detach(client);
+    client_attach(client, leader);
+    client_send_operation(client, (struct request){.kind = REQUEST_BARRIER}, NULL);
+    script_run_ms(world, 5);
+    heal(world);
+}
+
+const struct scenario member_scenarios[] = {
+    {"two-leaders", two_leaders_propose_different_changes},
+    {"removed-best-log", a_removed_member_holds_the_only_best_log},
+    {"wiped-in-doubt", a_member_is_wiped_with_a_change_in_doubt},
+    {"wiped-meets-removed", a_wiped_member_first_meets_a_removed_one},
+    {"checkpoint-skips-change", a_checkpoint_skips_a_change},
+    {"index-reused", an_index_goes_to_another_host},
+    {"deposed-read", a_deposed_leader_is_asked_to_read},
+    {NULL, NULL},
+};

@@ -1,0 +1,81 @@
+#include "tests/sim/script.h"
+
+void script_run_ms(struct world *world, uint64_t milliseconds)
+{
+    agenda_run(&world->agenda, milliseconds * MILLISECOND);
+}
+
+void script_make_calm(struct world *world, int size)
+{
+    world->size = size;
+    world->settings.retain_bytes = world->trim_odds = world->inner_pause_odds = 0;
+    world->settings.max_entry_bytes = 200;
+    world->segment_bytes = 4000;
+    world->think_ns = 4 * MILLISECOND;
+    world->burst = 2;
+    world->disk_latency_ns = 100 * MICROSECOND;
+    world->network.weather = (struct weather){.latency_ns = 10 * MICROSECOND, .queue_messages = 64};
+    memset(world->weights, 0, sizeof world->weights);
+}
+
+static struct host *find_leader(struct world *world)
+{
+    FOR_MEMBERS (i, world->present) {
+        if (world->hosts[i].node != NULL && replica_established(&world->hosts[i].node->replica))
+            return &world->hosts[i];
+    }
+    return NULL;
+}
+
+static bool has_leader(struct world *world)
+{
+    return find_leader(world) != NULL;
+}
+
+struct host *script_leader(struct world *world)
+{
+    world_demand(world, has_leader, "a calm cluster has no leader");
+    return find_leader(world);
+}
+
+void script_cut(struct world *world, int number, uint16_t others, unsigned lanes)
+{
+    FOR_MEMBERS (other, without_member(others, number)) {
+        network_cut(&world->network, number, index_of(other), lanes);
+        network_cut(&world->network, other, index_of(number), lanes);
+    }
+}
+
+void script_hold_down(struct host *host)
+{
+    host->world->healthy = without_member(host->world->healthy, host->number);
+    host_end(host, ENDING_KILL);
+}
+
+void script_release(struct host *host)
+{
+    host->world->healthy |= member_bit(host->number);
+    host_start(host, 0);
+}
+
+static size_t run_some(const struct scenario *scenario, const char *name, uint64_t seed,
+                       bool verbose)
+{
+    size_t count = 0;
+    for (; scenario->name != NULL; scenario++) {
+        if (name != NULL && strcmp(name, scenario->name) != 0)
+            continue;
+        struct world *world = world_open(seed, verbose);
+        world->scenario = scenario->name;
+        scenario->play(world);
+        world_finish(world);
+        count++;
+    }
+    return count;
+}
+
+size_t scenarios_run(const char *name, uint64_t seed, bool verbose)
+{
+    return run_some(disk_scenarios, name, seed, verbose) +
+           run_some(member_scenarios, name, seed, verbose);
+}

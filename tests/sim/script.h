@@ -1,0 +1,36 @@
+/*
+ * Scenarios: sequences of faults that chance would hardly draw, or that heal only by an operator's
+ * hand. The seed still picks the timing, and all the usual checks apply.
+ */
+#ifndef BATON_TESTS_SIM_SCRIPT_H
+#define BATON_TESTS_SIM_SCRIPT_H
+
+#include "tests/sim/world.h"
+
+struct scenario {
+    const char *name;
+    void (*play)(struct world *world);
+};
+
+/* Each ends with an empty one. */
+extern const struct scenario disk_scenarios[];
+extern const struct scenario member_scenarios[];
+
+/* Runs the one with that name, or all if it is NULL. Gives their number. */
+size_t scenarios_run(const char *name, uint64_t seed, bool verbose);
+
+/* Sets up a busy cluster to which nothing happens but what the scenario does. */
+void script_make_calm(struct world *world, int size);
+
+void script_run_ms(struct world *world, uint64_t milliseconds);
+
+/* Waits for an established leader. */
+struct host *script_leader(struct world *world);
+
+void script_cut(struct world *world, int number, uint16_t others, unsigned lanes);
+
+/* Kills it, and keeps it down until the world heals or it is released. */
+void script_hold_down(struct host *host);
+void script_release(struct host *host);
+
+#endif
