@@ -189,7 +189,7 @@ enum baton_code baton_inject_fault(struct baton *client, enum baton_fault fault,
     if (duration_ns > MAX_FAULT_NS)
         return handle_fail(client, BATON_INVALID, "a fault lasts at most %d seconds",
                            MAX_FAULT_SECONDS);
-    if (client->route.link_count != 1)
+    if (client->route.pinned == NO_MEMBER)
         return handle_fail(client, BATON_INVALID,
                            "a fault needs a handle that is pinned to the member to suffer it");
 

@@ -60,6 +60,8 @@ static enum baton_code judge(const struct slot *slot, const struct reply *reply,
     case REPLY_FORGOTTEN:
         *cause = CAUSE_FORGOTTEN;
         return slot->maybe_done ? BATON_OUTCOME_UNKNOWN : BATON_AGAIN;
+    case REPLY_REFUSED:
+        return BATON_REFUSED;
     default:
         return BATON_INVALID;
     }
@@ -108,7 +110,7 @@ bool pipeline_take_reply(struct pipeline *pipeline, struct link *link, const str
 {
     if (reply->count == 0 || reply->count > pipeline->sent - pipeline->answered ||
         reply->status == REPLY_TRIMMED || reply->status == REPLY_DAMAGED ||
-        reply->status > REPLY_FORGOTTEN)
+        reply->status > REPLY_REFUSED)
         return false;
     if (reply->status == REPLY_OK && pipeline->settled == pipeline->answered) {
         take_successes(pipeline, reply);

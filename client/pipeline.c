@@ -49,7 +49,8 @@ static inline void write_frame(struct pipeline *pipeline, struct link *link, str
         .sequence = slot->sequence,
         .argument = slot->value,
         .if_epoch = slot->epoch,
-        .count = slot->kind == REQUEST_APPEND ? (uint32_t)(pipeline->sent - pipeline->settled) : 0,
+        .count = slot->kind == REQUEST_APPEND ? (uint32_t)(pipeline->sent - pipeline->settled)
+                                              : slot->entries,
     };
     slot->queued_at = link->requests.position;
     queue_put(&link->requests, &request, sizeof request);

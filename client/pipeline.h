@@ -39,7 +39,7 @@ struct slot {
     enum baton_code code; /* BATON_AGAIN until it has an outcome */
     struct failure failure;
     struct failure doubt; /* why `maybe_done` */
-    uint16_t entries;     /* that an append adds */
+    uint16_t entries;     /* that an append adds; for any other request, its `count` */
     bool maybe_done;      /* an attempt may have been done, or may yet be */
 };
 

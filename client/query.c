@@ -84,7 +84,9 @@ static bool take_status(struct query *query, const struct reply *reply, struct s
     report->durability[sizeof report->durability - 1] = '\0';
     report->fabric_details[sizeof report->fabric_details - 1] = '\0';
     report->trouble[sizeof report->trouble - 1] = '\0';
-    return report->member_count <= MAX_MEMBERS;
+    for (int i = 0; i < MAX_MEMBERS; i++)
+        report->roster.seats[i].address[SEAT_ADDRESS_BYTES - 1] = '\0';
+    return report->member_count <= MAX_MEMBERS && report->roster.members < member_bit(MAX_MEMBERS);
 }
 
 static bool entries_are_whole(const uint8_t *bytes, uint64_t length, uint64_t count)

@@ -30,7 +30,7 @@ static enum baton_code explain_doubt(struct baton *client, const struct slot *sl
     return slot->code;
 }
 
-static enum baton_code outcome_of(struct baton *client, const struct slot *slot)
+enum baton_code requests_outcome(struct baton *client, const struct slot *slot)
 {
     switch (slot->code) {
     case BATON_OK:
@@ -187,7 +187,18 @@ enum baton_code baton_collect(struct baton *client, uint64_t wait_ns,
     write_receipt(client, slot);
     if (receipt != NULL)
         *receipt = &client->receipt;
-    return outcome_of(client, slot);
+    return requests_outcome(client, slot);
+}
+
+struct slot requests_settle(struct baton *client, const struct request *request,
+                            const void *payload)
+{
+    struct pipeline *pipeline = &client->pipeline;
+    if (!pipeline_fits(pipeline, request->length))
+        progress_until(client, progress_settled, BATON_FOREVER);
+    pipeline_add(pipeline, client->route.current, request, payload, NULL);
+    progress_until(client, progress_settled, BATON_FOREVER);
+    return pipeline_pop(pipeline);
 }
 
 enum baton_code requests_call(struct baton *client, const struct request *request,
@@ -195,18 +206,12 @@ enum baton_code requests_call(struct baton *client, const struct request *reques
 {
     if (!handle_is_open(client))
         return BATON_INVALID;
-    struct pipeline *pipeline = &client->pipeline;
-    if (!pipeline_fits(pipeline, request->length))
-        progress_until(client, progress_settled, BATON_FOREVER);
-    pipeline_add(pipeline, client->route.current, request, payload, NULL);
-    progress_until(client, progress_settled, BATON_FOREVER);
-
-    struct slot slot = pipeline_pop(pipeline);
+    struct slot slot = requests_settle(client, request, payload);
     if (slot.kind == REQUEST_APPEND)
         write_receipt(client, &slot);
     if (slot.code == BATON_OK && value != NULL)
         *value = slot.value;
-    return outcome_of(client, &slot);
+    return requests_outcome(client, &slot);
 }
 
 static enum baton_code turn_away(struct baton *client, enum baton_code code)

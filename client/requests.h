@@ -8,4 +8,9 @@
 enum baton_code requests_call(struct baton *client, const struct request *request,
                               const void *payload, uint64_t *value);
 
+/* Its two halves, for a caller that words some outcomes itself. The handle must be open. */
+struct slot requests_settle(struct baton *client, const struct request *request,
+                            const void *payload);
+enum baton_code requests_outcome(struct baton *client, const struct slot *slot);
+
 #endif

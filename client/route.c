@@ -16,7 +16,7 @@
 
 void route_init(struct route *route, const struct config *config, int pinned)
 {
-    *route = (struct route){.config = config, .epoll = -1, .timer = -1};
+    *route = (struct route){.config = config, .pinned = pinned, .epoll = -1, .timer = -1};
     for (size_t i = 0; i < config->member_count; i++) {
         int member = config->members[i].index;
         if (pinned == NO_MEMBER || pinned == member)

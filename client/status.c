@@ -25,9 +25,10 @@ const char *baton_role_text(enum baton_role role)
 }
 
 static struct baton_member present_member(const struct member_report *report,
-                                          const struct config *config)
+                                          const struct roster *roster)
 {
-    const struct config_member *listed = config_member(config, report->index);
+    const struct seat *listed =
+        has_member(roster->members, report->index) ? &roster->seats[report->index] : NULL;
     return (struct baton_member){
         .index = report->index,
         .address = listed != NULL ? listed->address : "",
@@ -36,14 +37,15 @@ static struct baton_member present_member(const struct member_report *report,
         .writer = report->writer,
         .commit = report->commit,
         .last = report->last,
+        .voter = has_member(roster->voters, report->index),
     };
 }
 
-static void present(struct status_view *view, const struct config *config)
+static void present(struct status_view *view)
 {
     const struct status_report *report = &view->report;
     for (size_t i = 0; i < report->member_count; i++) {
-        view->members[i] = present_member(&report->members[i], config);
+        view->members[i] = present_member(&report->members[i], &report->roster);
         view->member_list[i] = &view->members[i];
     }
     view->status = (struct baton_status){
@@ -72,7 +74,7 @@ enum baton_code baton_get_status(struct baton *client, const struct baton_status
         progress_end_query(client, progress_until(client, progress_answered, client->timeout_ns));
     if (code != BATON_OK)
         return code;
-    present(&client->view, &client->config);
+    present(&client->view);
     *status = &client->view.status;
     return BATON_OK;
 }

@@ -101,7 +101,7 @@ static char *split_port(char *text, char **port)
     return text;
 }
 
-static int set_address(struct config_member *member, const char *value, struct error *error)
+int config_member_parse(struct config_member *member, const char *value, struct error *error)
 {
     /* After an address, `#` needs no space before it. A `;` could be meant to separate two. */
     char text[PATH_MAX];
@@ -127,6 +127,23 @@ static int set_address(struct config_member *member, const char *value, struct e
                          port_text, MAX_PORT, PORTS_PER_MEMBER - 1);
     member->port = (uint16_t)port;
     return set_host(member, host, error);
+}
+
+int config_member_parse_line(struct config_member *member, const char *line, struct error *error)
+{
+    const char *equals = strchr(line, '=');
+    member->index = NO_MEMBER;
+    if (equals == NULL)
+        return config_member_parse(member, line, error);
+    char key[16];
+    int length = (int)(equals - line);
+    while (length > 0 && line[length - 1] == ' ')
+        length--;
+    if (snprintf(key, sizeof key, "%.*s", length, line) >= (int)sizeof key ||
+        !text_to_int(key, 0, MAX_MEMBERS - 1, &member->index))
+        return error_set(error, "\"%s\" is not a member's index: write one from 0 to %d", key,
+                         MAX_MEMBERS - 1);
+    return config_member_parse(member, equals + 1 + strspn(equals + 1, " "), error);
 }
 
 static int set_index(struct config_member *member, const struct config *config, const char *key,
@@ -155,11 +172,16 @@ static const char *usual_address(const struct config_member *member)
     return strcmp(member->address, "localhost") == 0 ? "127.0.0.1" : member->address;
 }
 
+bool config_member_same_host(const struct config_member *a, const struct config_member *b)
+{
+    return strcmp(usual_address(a), usual_address(b)) == 0;
+}
+
 static int check_distinct(const struct config_member *member, const struct config_member *earlier,
                           struct error *error)
 {
     char text[MEMBER_TEXT_BYTES];
-    bool same_host = strcmp(usual_address(member), usual_address(earlier)) == 0;
+    bool same_host = config_member_same_host(member, earlier);
     if (same_host && member->port == earlier->port)
         return error_set(error, "%s is a duplicate of line %d: remove one, or give it another port",
                          config_member_text(member, text), earlier->line);
@@ -184,7 +206,7 @@ int config_members_add(struct config *config, const struct config_line *line, st
                          MAX_MEMBERS);
     struct config_member member = {.line = line->number};
     if (set_index(&member, config, line->key, error) < 0 ||
-        set_address(&member, line->value, error) < 0)
+        config_member_parse(&member, line->value, error) < 0)
         return -1;
     for (size_t i = 0; i < config->member_count; i++)
         if (check_distinct(&member, &config->members[i], error) < 0)

@@ -15,6 +15,13 @@
 int config_members_add(struct config *config, const struct config_line *line, struct error *error);
 void config_members_sort(struct config *config);
 
+/* Reads ADDRESS or ADDRESS:PORT. The second takes "N=" before it, or else gives NO_MEMBER. */
+int config_member_parse(struct config_member *member, const char *value, struct error *error);
+int config_member_parse_line(struct config_member *member, const char *line, struct error *error);
+
+/* As written, with no resolver asked. */
+bool config_member_same_host(const struct config_member *a, const struct config_member *b);
+
 /* Whether the address is loopback as written, with no resolver asked. */
 bool config_member_is_loopback(const struct config_member *member);
 bool config_member_ports_overlap(const struct config_member *a, const struct config_member *b);

@@ -128,6 +128,8 @@ enum request_kind {
 
 /* As a barrier's `argument`: the reply's value is the oldest index that is kept instead. */
 #define BARRIER_OLDEST 1
+/* Likewise: the version of the committed list of members. */
+#define BARRIER_ROSTER 2
 
 #define ANY_INDEX MAX_MEMBERS
 

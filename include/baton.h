@@ -57,7 +57,8 @@ extern "C" {
     X(BATON_LOG_REPLACED, 17, "log replaced")                 \
     X(BATON_WRONG_EPOCH, 18, "wrong epoch")                   \
     X(BATON_WRONG_LAST, 19, "wrong last index")               \
-    X(BATON_DENIED, 20, "access denied")
+    X(BATON_DENIED, 20, "access denied")                      \
+    X(BATON_REFUSED, 21, "change refused")
 
 enum baton_code {
 #define BATON_CODE_VALUE(name, value, text) name = (value),
@@ -204,12 +205,13 @@ enum baton_role {
 
 struct baton_member {
     int index;
-    const char *address; /* empty if the hosts file does not list this member */
+    const char *address; /* as the cluster's list has it */
     int port;
     enum baton_role role;
     int writer; /* who may write this member's ring, or BATON_NOBODY */
     uint64_t commit;
     uint64_t last; /* the newest entry in its log, committed or not */
+    int voter;     /* zero for a learner, whatever its role */
 };
 
 struct baton_status {
@@ -240,6 +242,27 @@ BATON_API enum baton_code baton_transfer(struct baton *client, int node, uint64_
 
 /* Drops the entries before `oldest`, on every member. */
 BATON_API enum baton_code baton_trim(struct baton *client, uint64_t oldest);
+
+/*
+ * Members. A change returns once it is committed. BATON_REFUSED and BATON_NO_MAJORITY say that it
+ * was not made, and the message says why. After BATON_OUTCOME_UNKNOWN it is safe to repeat.
+ */
+
+#define BATON_ANY_INDEX (-1)
+
+/* As baton_get_status(), but it shows every change made before this call, and needs a leader. */
+BATON_API enum baton_code baton_list_members(struct baton *client,
+                                             const struct baton_status **status);
+
+/*
+ * Adds a learner, which the leader makes a voter once it has caught up. `address` is written as in
+ * the hosts file. Gives its index unless `added` is NULL, also if it was a member already.
+ */
+BATON_API enum baton_code baton_add_member(struct baton *client, const char *address, int index,
+                                           int *added);
+
+/* A leader hands over before its own removal. The handle must not be pinned to that member. */
+BATON_API enum baton_code baton_remove_member(struct baton *client, int index);
 
 /* Checking and recovering */
 

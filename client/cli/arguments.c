@@ -35,9 +35,10 @@ const struct flag global_flags[GLOBAL_COUNT + 1] = {
 };
 
 const struct command *const commands[] = {
-    &status_command, &append_command, &read_command,    &transfer_command, &trim_command,
-    &verify_command, &backup_command, &restore_command, &recover_command,  &local_command,
-    &bench_command,  &lead_command,   &doctor_command,  &failover_command, NULL,
+    &status_command,  &append_command,   &read_command,   &transfer_command,
+    &trim_command,    &verify_command,   &backup_command, &restore_command,
+    &recover_command, &local_command,    &bench_command,  &lead_command,
+    &doctor_command,  &failover_command, &member_command, NULL,
 };
 
 bool read_number(const char *what, const char *text, uint64_t low, uint64_t high, uint64_t *number)

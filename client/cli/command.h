@@ -55,6 +55,7 @@ extern const struct command doctor_command;
 extern const struct command failover_command;
 extern const struct command lead_command;
 extern const struct command local_command;
+extern const struct command member_command;
 extern const struct command read_command;
 extern const struct command recover_command;
 extern const struct command restore_command;

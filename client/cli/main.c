@@ -11,7 +11,7 @@ static void print_row(FILE *stream, const char *name, const char *value, const c
 {
     char left[64];
     (void)snprintf(left, sizeof left, "%s %s", name, value != NULL ? value : "");
-    fprintf(stream, "  %-17s %s\n", left, help);
+    fprintf(stream, "  %-22s %s\n", left, help);
 }
 
 static void print_flags(FILE *stream, const char *title, const struct flag *flags)

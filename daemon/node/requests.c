@@ -38,6 +38,16 @@ bool intake_answer_in_turn(struct intake *intake, enum reply_status status, uint
     return true;
 }
 
+static uint64_t barrier_value(const struct node *node, uint64_t argument)
+{
+    const struct log *log = &node->replica.log;
+    const struct membership *membership = &log->history.membership;
+    if (argument == BARRIER_ROSTER)
+        return log->commit.position >= membership->end ? membership->latest.version
+                                                       : membership->settled.version;
+    return argument == BARRIER_OLDEST ? log_oldest_index(log) : log->commit.index;
+}
+
 /* Rule 6: the commit is noted first, and the round that confirms it is posted after. */
 static bool take_barrier(struct intake *intake)
 {
@@ -45,8 +55,7 @@ static bool take_barrier(struct intake *intake)
     if (!replica_established(replica))
         return false;
     struct pending *run = intake_add_pending(intake, REQUEST_BARRIER);
-    run->value = intake->request.argument == BARRIER_OLDEST ? log_oldest_index(&replica->log)
-                                                            : replica->log.commit.index;
+    run->value = barrier_value(intake->node, intake->request.argument);
     run->until = replica_begin_round(replica);
     return true;
 }

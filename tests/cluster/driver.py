@@ -52,6 +52,7 @@ class Driver(ABC, Generic[M]):
     """Every wait is bounded, and ends early if a daemon dies."""
 
     members: list[M]
+    removed: frozenset[int] = frozenset()  # the indexes of those that have left the cluster
 
     # What suits the hosts: seconds to wait at most and between first tries, a factor for
     # timeouts, and the highest rate of a steady load.
@@ -80,10 +81,13 @@ class Driver(ABC, Generic[M]):
 
     def start(self) -> int:
         """Starts every member that is down, waits until they have settled, gives the leader."""
-        for member in self.members:
+        for member in self.listed():
             if not member.running:
                 member.start()
         return self.wait_settled()
+
+    def listed(self) -> list[M]:
+        return [member for member in self.members if member.index not in self.removed]
 
     def awake(self) -> list[M]:
         """The members that run and are not frozen."""
@@ -168,12 +172,20 @@ class Driver(ABC, Generic[M]):
         self.wait(lambda: all(map(reached, self.awake())),
                   f"all awake members to commit entry {index}")
 
+    def wait_voter(self, index: int) -> None:
+        def votes() -> bool:
+            rows = self.baton_json(*self._patiently(None), "member", "list")["members"]
+            return any(row["index"] == index and row["voter"] for row in rows)
+
+        self.wait(votes, f"member {index} to become a voter")
+
     def wait_status(self, node: int) -> Status:
         return self.wait(lambda: self.status(node), f"member {node}'s status")
 
     def _awake_rows(self, view: Status) -> Iterator[Status]:
         rows = {row["index"]: row for row in view["members"]}
-        return (rows[member.index] for member in self.awake())
+        unheard_of = {"role": "unreachable", "writer": None}
+        return (rows.get(member.index, unheard_of) for member in self.awake())
 
     def _wait_view(self, wanted: Callable[[Status], bool], what: str) -> Status:
         """Waits until the awake members agree on a leader and `wanted` holds in each one's view."""

@@ -17,6 +17,7 @@ class Member:
     def __init__(self, index: int, port: int, hosts_file: Path, data: Path, runtime: Path) -> None:
         self.index = index
         self.port = port
+        self.address = f"127.0.0.1:{port}"
         self.hosts_file = hosts_file
         self.data_dir = data / f"node-{index}"
         self.runtime_dir = runtime / f"node-{index}"

@@ -40,6 +40,7 @@ class PortBlock:
                 probe.bind(("127.0.0.1", port))
 
     def member_port(self, index: int) -> int:
+        assert index * PORTS_PER_MEMBER < BLOCK_PORTS, "the block has no more ports"
         return self._first + index * PORTS_PER_MEMBER
 
     def close(self) -> None:

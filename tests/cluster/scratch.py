@@ -60,15 +60,13 @@ class Cluster(Driver[Member]):
 
     def __init__(self, size: int = 3, **settings: object) -> None:
         with contextlib.ExitStack() as undo:
-            ports = undo.enter_context(contextlib.closing(PortBlock()))
+            self._ports = undo.enter_context(contextlib.closing(PortBlock()))
             self.folder = Path(undo.enter_context(_scratch_folder(None)))
             self.runtime_dir = Path(undo.enter_context(_scratch_folder("/dev/shm")))
             self.data_dir = self.folder / "data"
             self.hosts_file = self.folder / "hosts.conf"
-            self.members = [
-                Member(i, ports.member_port(i), self.hosts_file, self.data_dir, self.runtime_dir)
-                for i in range(size)
-            ]
+            self._ports_taken = 0
+            self.members = [self._new_member(i) for i in range(size)]
             self.settings: dict[str, object] = dict(SCRATCH_SETTINGS)
             self.configure(**settings)
             self.client_wrapper: list[object] = []  # goes before each client, and must exec it
@@ -78,7 +76,8 @@ class Cluster(Driver[Member]):
     def configure(self, **settings: object) -> None:
         """Changes settings in the hosts file. A member takes them at its next start."""
         self.settings.update(settings)
-        lines = [f"127.0.0.1:{member.port}" for member in self.members]
+        lines = [f"{member.index} = " * bool(self.removed) + member.address
+                 for member in self.listed()]
         lines += ["[cluster]", f"data_dir = {self.data_dir}", f"runtime_dir = {self.runtime_dir}"]
         lines += [f"{key} = {value}" for key, value in self.settings.items() if value is not None]
         self.hosts_file.write_text("\n".join(lines) + "\n")
@@ -88,6 +87,52 @@ class Cluster(Driver[Member]):
         for member in self.members:
             if member.running:
                 member.stop()
+
+    # Membership. A removed member keeps its place in `members`, which stays in order of index.
+
+    def _new_member(self, index: int) -> Member:
+        port = self._ports.member_port(self._ports_taken)
+        self._ports_taken += 1
+        return Member(index, port, self.hosts_file, self.data_dir, self.runtime_dir)
+
+    def prepare_member(self, index: Optional[int] = None) -> Member:
+        """Puts a member with new ports and no data in the hosts file, and tells nobody.
+
+        It gets the next index, or `index`, which is a removed member's.
+        """
+        member = self._new_member(len(self.members) if index is None else index)
+        if member.index < len(self.members):
+            assert member.index in self.removed and not self.members[member.index].running
+            shutil.rmtree(member.data_dir, ignore_errors=True)
+            shutil.rmtree(member.runtime_dir, ignore_errors=True)
+        self.members[member.index:member.index + 1] = [member]
+        self.removed -= {member.index}
+        self.configure()
+        return member
+
+    def add_member(self, index: Optional[int] = None, start: bool = True) -> Member:
+        """prepare_member() and `member add`. With `start`, it runs and votes on return."""
+        member = self.prepare_member(index)
+        added = self.baton_json(*self._patiently(None), "member", "add", member.address)
+        assert added["index"] == member.index
+        if start:
+            member.start()
+            self.wait_voter(member.index)
+        return member
+
+    def remove_member(self, index: int) -> None:
+        """`member remove`, and then forget_member()."""
+        self.baton(*self._patiently(None), "member", "remove", index)
+        self.forget_member(index)
+
+    def forget_member(self, index: int) -> None:
+        """Awaits a removed member's clean exit if it is awake, and takes it out of the file."""
+        member = self.members[index]
+        if member in self.awake():
+            status = member.wait_exit()
+            assert status == 0, f"member {index} answered its removal with exit status {status}"
+        self.removed |= {index}
+        self.configure()
 
     # The `baton` command
 

@@ -1,0 +1,180 @@
+/* The public calls that list, add and remove members. */
+#include <stdio.h>
+
+#include "client/requests.h"
+#include "common/clock.h"
+#include "common/config_members.h"
+#include "common/member.h"
+#include "common/text.h"
+
+#define LIST_POLL_NS MILLISECOND
+
+enum baton_code baton_list_members(struct baton *client, const struct baton_status **status)
+{
+    uint64_t version;
+    struct request request = {.kind = REQUEST_BARRIER, .argument = BARRIER_ROSTER};
+    enum baton_code code = requests_call(client, &request, NULL, &version);
+    if (code != BATON_OK)
+        return code;
+    uint64_t until_ns = time_after(clock_now_ns(), client->timeout_ns);
+    while ((code = baton_get_status(client, status)) == BATON_OK &&
+           client->view.report.roster.version < version) {
+        if (clock_now_ns() >= until_ns)
+            return handle_fail(client, BATON_TIMED_OUT,
+                               "member %d has not heard of the latest change: ask another member",
+                               (*status)->node);
+        route_sleep(&client->route, LIST_POLL_NS);
+    }
+    return code;
+}
+
+static void name_the_missing(struct baton *client, int leaving, struct error *why)
+{
+    error_set(why, "too few of the voters that would remain are alive and sound");
+    const struct baton_status *status;
+    if (baton_get_status(client, &status) != BATON_OK)
+        return;
+    const char *joint = ":";
+    for (size_t i = 0; i < status->member_count; i++) {
+        const struct baton_member *member = status->members[i];
+        if (member->index == leaving || !member->voter || member->role == BATON_ROLE_LEADER ||
+            member->role == BATON_ROLE_FOLLOWER)
+            continue;
+        text_append(why->text, sizeof why->text, "%s member %d is %s", joint, member->index,
+                    baton_role_text(member->role));
+        joint = ",";
+    }
+    text_append(why->text, sizeof why->text, ". Start or remove the members that are down first");
+}
+
+static enum baton_code explain_refusal(struct baton *client, const struct slot *slot, int member)
+{
+    struct error why;
+    switch (slot->value) {
+    case CHANGE_NOT_LISTED:
+        error_set(&why, "the cluster has no member %d", member);
+        break;
+    case CHANGE_LAST_VOTER:
+        error_set(&why, "member %d is the only voter: add another first, and let it catch up",
+                  member);
+        break;
+    case CHANGE_NO_MAJORITY:
+        name_the_missing(client, member, &why);
+        break;
+    case CHANGE_FULL:
+        error_set(&why, "a cluster has at most %d members: remove one first", MAX_MEMBERS);
+        break;
+    case CHANGE_INDEX_TAKEN:
+        error_set(&why, "index %d is another member's: remove that one, or choose a free index",
+                  member);
+        break;
+    case CHANGE_ADDRESS_TAKEN:
+        error_set(&why, "that address is a member's already, under another index than %d", member);
+        break;
+    default:
+        error_set(&why, "the leader gave a reason that this version does not know");
+    }
+    if (slot->maybe_done)
+        return handle_fail(client, BATON_OUTCOME_UNKNOWN,
+                           "one attempt got no answer, and the next was refused: %s", why.text);
+    return handle_fail(client,
+                       slot->value == CHANGE_NO_MAJORITY ? BATON_NO_MAJORITY : BATON_REFUSED, "%s",
+                       why.text);
+}
+
+static enum baton_code outcome_of_change(struct baton *client, const struct slot *slot, int member)
+{
+    if (slot->code == BATON_REFUSED)
+        return explain_refusal(client, slot, member);
+    if (slot->code == BATON_NO_LEADER && route_is_steady(&client->route))
+        return handle_fail(client, BATON_TIMED_OUT,
+                           "nothing was changed, since the leader was still busy with an earlier "
+                           "change or a handover");
+    return requests_outcome(client, slot);
+}
+
+static struct config_member as_listed(const struct baton_member *member)
+{
+    struct config_member listed = {.index = member->index, .port = (uint16_t)member->port};
+    (void)snprintf(listed.address, sizeof listed.address, "%s", member->address);
+    return listed;
+}
+
+/* The leader takes any address, and would wait for ever for a member that cannot start there. */
+static enum baton_code check_place(struct baton *client, const struct config_member *joiner)
+{
+    const struct baton_status *status;
+    enum baton_code code = baton_list_members(client, &status);
+    if (code != BATON_OK)
+        return code;
+    char text[MEMBER_TEXT_BYTES];
+    config_member_text(joiner, text);
+    bool shm = strcmp(status->fabric, config_fabric_name(FABRIC_SHM)) == 0;
+    for (size_t i = 0; i < status->member_count; i++) {
+        struct config_member member = as_listed(status->members[i]);
+        if (member.port == joiner->port && strcmp(member.address, joiner->address) == 0)
+            return BATON_OK;
+        if (config_member_same_host(&member, joiner) &&
+            config_member_ports_overlap(&member, joiner))
+            return handle_fail(client, BATON_INVALID,
+                               "the ports of %s overlap those of member %d, which takes %d to %d: "
+                               "keep ports on one address at least %d apart",
+                               text, member.index, member.port, member.port + PORTS_PER_MEMBER - 1,
+                               PORTS_PER_MEMBER);
+        /* Only a client on the members' host can tell which addresses that has. */
+        if (shm && member.index == status->node && config_member_is_local(&member) &&
+            !config_member_is_local(joiner))
+            return handle_fail(client, BATON_INVALID,
+                               "%s is not on this host, and the cluster's fabric is shm, which "
+                               "joins only members on one host",
+                               text);
+    }
+    return BATON_OK;
+}
+
+static enum baton_code check_index(struct baton *client, int index)
+{
+    if (index >= 0 && index < MAX_MEMBERS)
+        return BATON_OK;
+    return handle_fail(client, BATON_INVALID, "a member's index is from 0 to %d, not %d",
+                       MAX_MEMBERS - 1, index);
+}
+
+enum baton_code baton_add_member(struct baton *client, const char *address, int index, int *added)
+{
+    if (!handle_is_open(client) ||
+        (index != BATON_ANY_INDEX && check_index(client, index) != BATON_OK))
+        return BATON_INVALID;
+    struct config_member joiner = {0};
+    struct error error;
+    if (config_member_parse(&joiner, address != NULL ? address : "", &error) != 0)
+        return handle_fail(client, BATON_INVALID, "%s", error.text);
+    enum baton_code code = check_place(client, &joiner);
+    if (code != BATON_OK)
+        return code;
+
+    struct request request = {
+        .length = (uint32_t)strlen(joiner.address),
+        .kind = REQUEST_ADD_MEMBER,
+        .argument = index == BATON_ANY_INDEX ? ANY_INDEX : (uint64_t)index,
+        .count = joiner.port,
+    };
+    struct slot slot = requests_settle(client, &request, joiner.address);
+    if (slot.code == BATON_OK && added != NULL)
+        *added = (int)slot.value;
+    return outcome_of_change(client, &slot, index);
+}
+
+enum baton_code baton_remove_member(struct baton *client, int index)
+{
+    if (!handle_is_open(client) || check_index(client, index) != BATON_OK)
+        return BATON_INVALID;
+    if (client->route.pinned == index)
+        return handle_fail(client, BATON_INVALID,
+                           "member %d could not report its own removal: ask another member", index);
+    struct request request = {.kind = REQUEST_REMOVE_MEMBER, .argument = (uint64_t)index};
+    struct slot slot = requests_settle(client, &request, NULL);
+    if (slot.code == BATON_REFUSED && slot.value == CHANGE_NOT_LISTED && slot.maybe_done)
+        return BATON_OK;
+    return outcome_of_change(client, &slot, index);
+}
