@@ -7,7 +7,10 @@
 
 /* Bounds, each of which -D can set. */
 #ifndef VOTERS
-#define VOTERS 3 /* at the start; the other hosts are blank, and can be added */
+#define VOTERS 3 /* at the start, as is the next. Other hosts are blank, and can be added */
+#endif
+#ifndef LEARNERS
+#define LEARNERS 0
 #endif
 #ifndef EPOCHS
 #define EPOCHS 2
@@ -258,7 +261,7 @@ proctype link(byte m, peer)
     od
 }
 
-/* Host 0 leads the first epoch, whose start every voter holds. */
+/* Host 0 leads the first epoch, whose start every member holds. */
 init
 {
     byte m, peer;
@@ -268,12 +271,12 @@ init
         epoch_of[FIRST] = 1;
         list_at[FIRST] = FIRST;
         version[FIRST] = 1;
-        members[FIRST] = BIT(VOTERS) - 1;
-        voters[FIRST] = members[FIRST];
+        members[FIRST] = BIT(VOTERS + LEARNERS) - 1;
+        voters[FIRST] = BIT(VOTERS) - 1;
         leads[0] = 2;
         for (m : 0 .. HOSTS - 1) {
             if
-            :: m < VOTERS -> standing[m] = SOUND; promise[m] = 1; log[m] = FIRST
+            :: m < VOTERS + LEARNERS -> standing[m] = SOUND; promise[m] = 1; log[m] = FIRST
             :: else
             fi;
             run host(m);

@@ -24,7 +24,7 @@
 #define MIN(a, b) ((a) < (b) -> (a) : (b))
 #define MAX(a, b) ((a) > (b) -> (a) : (b))
 
-/* Every quorum goes through these two. With membership records, the list comes from m's log. */
+/* Every quorum goes through these two. members.pml has the lists that change. */
 #define MEMBER_LIST(m) (BIT(MEMBERS) - 1)
 #define IS_MAJORITY(set, m) (2 * COUNT((set) & MEMBER_LIST(m)) > COUNT(MEMBER_LIST(m)))
 #define COUNT(set) (((set) & 1) + ((set) >> 1 & 1) + ((set) >> 2 & 1))

@@ -18,8 +18,8 @@ from lab.switch import Switch
 CONNECT_METHODS = ["rdma_cm", "tcp"]
 
 # Cases of test_cluster.py that wait for --whole-matrix, by how their names end.
-LEFT_OUT = ("busy]", "adaptive]", "disk]", "3-freeze]", "3-stop]", "0-2]", "1-2]", "one link]",
-            "address]")
+LEFT_OUT = ("busy]", "adaptive]", "disk]", "3-freeze]", "3-stop]", "0-1]", "0-2]", "1-2]",
+            "one link]", "address]")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
