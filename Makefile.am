@@ -46,10 +46,12 @@ include tests/unit/core.am
 
 install-data-local: install-manual install-packaging
 uninstall-local: uninstall-manual uninstall-packaging
-.PHONY: install-manual install-packaging uninstall-manual uninstall-packaging
+.PHONY: install-manual install-packaging refresh-loader uninstall-manual uninstall-packaging
 
 # The loader finds a library in /usr/local/lib only through its cache, which libtool leaves stale.
-install-exec-hook uninstall-hook:
+install-exec-hook: refresh-loader
+uninstall-hook: refresh-loader
+refresh-loader:
 	@PATH=$$PATH:/usr/sbin:/sbin; \
 	if test -z '$(DESTDIR)' && test -w /etc/ld.so.cache && \
 	    ldconfig -N -X -v 2>/dev/null | grep '^$(libdir):' >/dev/null; then ldconfig; fi
