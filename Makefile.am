@@ -34,6 +34,8 @@ include daemon/doctor/local.am
 include daemon/restore/local.am
 include daemon/redis/local.am
 include daemon/bridge/local.am
+include daemon/http/local.am
+include daemon/monitor/local.am
 include client/remote/local.am
 include client/cli/failover/local.am
 include examples/local.am

@@ -40,6 +40,18 @@ bool address_is_loopback(const struct sockaddr *address)
     return IN6_IS_ADDR_LOOPBACK(&ipv6.sin6_addr);
 }
 
+bool address_is_in(const struct sockaddr *address, const struct subnet *subnet)
+{
+    struct sockaddr_in6 ipv6;
+    if (!as_ipv6(address, &ipv6))
+        return false;
+    const uint8_t *bytes = ipv6.sin6_addr.s6_addr;
+    unsigned whole = subnet->bits / 8;
+    unsigned rest = subnet->bits % 8;
+    return memcmp(bytes, subnet->bytes, whole) == 0 &&
+           (rest == 0 || (unsigned)(bytes[whole] ^ subnet->bytes[whole]) >> (8 - rest) == 0);
+}
+
 void address_format(const struct sockaddr *address, char *text, size_t capacity)
 {
     struct sockaddr_in6 ipv6;

@@ -22,6 +22,7 @@ int address_resolve(const struct config_member *member, struct sockaddr_storage 
 /* Ignores ports. An IPv4-mapped IPv6 address equals its IPv4 address. */
 bool address_same_host(const struct sockaddr *a, const struct sockaddr *b);
 bool address_is_loopback(const struct sockaddr *address);
+bool address_is_in(const struct sockaddr *address, const struct subnet *subnet);
 
 /* "10.0.0.1:7470" or "[fd00::1]:7470"; the address alone when the port is zero. */
 void address_format(const struct sockaddr *address, char *text, size_t capacity);

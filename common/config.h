@@ -12,7 +12,8 @@
 #include "common/roster.h"
 
 #define DEFAULT_PORT 7470
-#define CLIENT_PORT_OFFSET 1 /* from a member's port, as is the next */
+#define CLIENT_PORT_OFFSET 1 /* from a member's port, as are the next */
+#define HTTP_PORT_OFFSET 2
 #define FABRIC_PORT_OFFSET 3
 #define MIN_RING_BYTES (2 * MIB) /* the largest record must fit, with room to spare */
 #define RETAIN_ALL 0
@@ -70,6 +71,25 @@ struct config_ofi {
     char domain[64]; /* empty when it is to be found from the member's address */
 };
 
+enum config_http_listen {
+    HTTP_LISTEN_MEMBER,
+    HTTP_LISTEN_ALL,
+    HTTP_LISTEN_NONE
+};
+
+/* The addresses that share a prefix. IPv4 ones are in their IPv6-mapped form. */
+struct subnet {
+    uint8_t bytes[16];
+    unsigned bits;
+};
+
+struct config_http {
+    enum config_http_listen listen;
+    char allow[512]; /* as it was written; empty when unset */
+    size_t allowed_count;
+    struct subnet allowed[16];
+};
+
 struct config {
     char path[PATH_MAX];
     size_t member_count;
@@ -88,6 +108,7 @@ struct config {
     char secret_file[PATH_MAX]; /* absolute; empty when unset, as is the next */
     char group[64];
     bool allow_faults;
+    struct config_http http;
     struct config_verbs verbs;
     struct config_ofi ofi;
 };
@@ -118,6 +139,7 @@ const char *config_fabric_name(enum config_fabric fabric);
 const char *config_durability_name(enum config_durability durability);
 const char *config_poll_name(enum config_poll poll);
 const char *config_connect_name(enum config_connect connect);
+const char *config_http_listen_name(enum config_http_listen listen);
 
 /* "5ms", "1.5 s"; "16MiB", "64". On failure the error says which units there are. */
 int parse_duration(const char *text, uint64_t *ns, struct error *error);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/config_devices.h"
+#include "common/config_http.h"
 #include "common/config_paths.h"
 #include "common/config_words.h"
 #include "common/text.h"
@@ -188,6 +189,8 @@ static const struct setting {
     {"cluster", "secret_file", set_secret_file},
     {"cluster", "group", set_group},
     {"cluster", "allow_faults", set_allow_faults},
+    {"cluster", "http_listen", config_set_http_listen},
+    {"cluster", "http_allow", config_set_http_allow},
     {"verbs", "connect", config_set_connect},
     {"verbs", "device", config_set_device},
     {"verbs", "port", config_set_device_port},

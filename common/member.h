@@ -74,4 +74,24 @@ static inline int next_member(uint16_t set, int after)
          (member) = next_member(set, member))
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+struct members_text {
+    char text[sizeof "members" + MAX_MEMBERS * sizeof " 14,"];
+};
+
+/* For a log line: "member 2", or "members 0, 2". */
+static inline struct members_text members_text(uint16_t set)
+{
+    struct members_text list = {"members"};
+    char *end = list.text + sizeof "member" - (__builtin_popcount(set) == 1);
+    FOR_MEMBERS (member, set) {
+        *end++ = ' ';
+        if (member >= 10)
+            *end++ = '1';
+        *end++ = (char)('0' + member % 10);
+        if (next_member(set, member) != NO_MEMBER)
+            *end++ = ',';
+    }
+    return list;
+}
+
 #endif

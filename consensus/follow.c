@@ -29,6 +29,7 @@ void follow_revoke(struct replica *replica)
     if (replica->grant.writer == NO_MEMBER)
         return;
     replica->io.revoke(replica->io.context);
+    NOTE(replica, "revoked member %d's permission to write the ring", replica->grant.writer);
     replica_follow(replica);
     replica->grant = (struct open_grant){.writer = NO_MEMBER};
 }

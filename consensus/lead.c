@@ -79,8 +79,8 @@ void lead_begin(struct replica *replica)
     FOR_MEMBERS (peer, replica_peers(replica))
         replica->followers[peer].ask_at_ns = 0;
     lead_tend(replica);
-    NOTE(replica, "leading in epoch %ju from entry %ju", (uintmax_t)epoch,
-         (uintmax_t)log->tail.index + 1);
+    NOTE(replica, "leading in epoch %ju from entry %ju, with the votes of %s", (uintmax_t)epoch,
+         (uintmax_t)log->tail.index + 1, members_text(replica->votes).text);
 }
 
 /* Our ring is the source of writes in flight, and is about to be somebody else's to change. */

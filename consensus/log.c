@@ -59,6 +59,7 @@ void log_cut(struct log *log, struct log_point to)
         log->keep.stored = to;
     log->tail = to;
     log->synced = min_u64(log->synced, to.position);
+    log->synced_index = min_u64(log->synced_index, to.index);
     log->sync_wanted = min_u64(log->sync_wanted, to.position);
     log->cuts++;
     history_cut(&log->history, to.position);
@@ -92,7 +93,7 @@ void log_rebase(struct log *log, const struct log_base *base)
     log->keep.base = *base;
     log->keep.base_owed = true;
     log->first = log->keep.stored = log->tail = log->commit = base->first;
-    log->synced = log->sync_wanted = 0;
+    log->synced = log->synced_index = log->sync_wanted = 0;
     log->cuts++;
     history_restart(&log->history, base->cluster_id, base->span, base->first.index + 1);
     producers_restart(&log->producers, base->first.index);
@@ -128,7 +129,9 @@ void log_disk_advanced(struct log *log, struct log_point stored, bool synced)
     assert(stored.position >= log->keep.stored.position && stored.position <= log->tail.position);
     log->keep.base_owed = false;
     log->keep.stored = stored;
-    if (synced)
+    if (synced) {
         log->synced = stored.position;
+        log->synced_index = stored.index;
+    }
     log_save_keep(log);
 }

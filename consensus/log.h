@@ -20,7 +20,8 @@ struct log {
     struct log_point tail;
     struct log_point commit;
     uint64_t synced;
-    uint64_t sync_wanted; /* somebody is waiting for `synced` to reach this */
+    uint64_t synced_index; /* the same place, for monitoring */
+    uint64_t sync_wanted;  /* somebody is waiting for `synced` to reach this */
 
     uint64_t cuts; /* counts them: disk work that began before the latest one is void */
     bool copying;  /* the disk is reading the ring, as it was after this many cuts: */

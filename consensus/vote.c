@@ -55,6 +55,7 @@ bool replica_seize(struct replica *replica, uint64_t epoch)
     if (epoch <= replica_promise(replica) || !has_room_to_lead(&replica->log) ||
         !replica_raise_promise(replica, epoch))
         return false;
+    replica->votes = member_bit(replica->self);
     lead_begin(replica);
     return true;
 }

@@ -68,6 +68,8 @@ static json_t *describe_settings(const struct config *config)
         {"secret_file", json_pack("s?", text_if_set(config->secret_file))},
         {"group", json_pack("s?", text_if_set(config->group))},
         {"allow_faults", json_boolean(config->allow_faults)},
+        {"http_listen", json_string(config_http_listen_name(config->http.listen))},
+        {"http_allow", json_pack("s?", text_if_set(config->http.allow))},
         {"verbs", describe_verbs(&config->verbs)},
         {"ofi", describe_ofi(&config->ofi)},
     };

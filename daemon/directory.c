@@ -156,6 +156,18 @@ bool directory_lists(const struct directory *directory, int member, const struct
     return found != NO_LISTING && has_address(&directory->listings[found], address);
 }
 
+bool directory_admits(struct directory *directory, const struct place *place,
+                      const struct sockaddr *from)
+{
+    if (address_is_loopback(from) ||
+        address_same_host(from, (const struct sockaddr *)&place->address) ||
+        directory_is_current(directory, from))
+        return true;
+    /* A member's name may have moved to that address. */
+    directory_refresh_all(directory);
+    return false;
+}
+
 bool directory_has_answer(const struct directory *directory, int member)
 {
     int found = find_member(directory, member);

@@ -57,6 +57,10 @@ const struct sockaddr_storage *directory_next(struct directory *directory, int m
 
 bool directory_lists(const struct directory *directory, int member, const struct sockaddr *address);
 
+/* Whether a caller is on this host's loopback, or at any member's address. */
+bool directory_admits(struct directory *directory, const struct place *place,
+                      const struct sockaddr *from);
+
 /* Whether the member's first lookup has ended, well or badly. */
 bool directory_has_answer(const struct directory *directory, int member);
 

@@ -31,6 +31,9 @@ int listener_bind_tcp_for(const char *whom, const struct sockaddr *address, stru
     if (fd < 0)
         return error_system(error, "cannot make a socket for %s", text);
     (void)setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    /* So that the wildcard address takes IPv4 too, whatever the host's default is. */
+    if (address->sa_family == AF_INET6)
+        (void)setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
     if (bind(fd, address, socket_address_length(address)) == 0 && listen(fd, SOMAXCONN) == 0)
         return fd;
 

@@ -10,18 +10,22 @@
 
 #include "common/clock.h"
 #include "consensus/record.h"
-#include "daemon/repeats.h"
+#include "daemon/log_filter.h"
 #include "daemon/thread.h"
 
 #define QUEUE_LINES 256
-#define TEXT_BYTES 1280
 #define FLUSH_SECONDS 2
+
+enum line_kind {
+    LINE_EVENT,
+    LINE_NUISANCE,
+    LINE_LAST
+};
 
 struct line {
     atomic_bool filled;
-    struct timespec time;
-    uint64_t key;
-    char text[TEXT_BYTES];
+    enum line_kind kind;
+    struct log_entry entry;
 };
 
 static struct {
@@ -32,8 +36,9 @@ static struct {
     _Atomic uint64_t claimed;
     _Atomic uint64_t written;
     _Atomic uint64_t lost;
+    _Atomic uint64_t dropped; /* lost or held back, ever */
     struct line lines[QUEUE_LINES];
-    struct repeats repeats;
+    struct log_filter filter;
 } journal;
 
 static struct line *claim_line(void)
@@ -46,18 +51,21 @@ static struct line *claim_line(void)
     return &journal.lines[claimed % QUEUE_LINES];
 }
 
-__attribute__((format(printf, 2, 0))) static void enqueue(bool by_format, const char *format,
+__attribute__((format(printf, 2, 0))) static void enqueue(enum line_kind kind, const char *format,
                                                           va_list arguments)
 {
     struct line *line = claim_line();
     if (line == NULL) {
         atomic_fetch_add(&journal.lost, 1);
+        atomic_fetch_add(&journal.dropped, 1);
         return;
     }
-    clock_gettime(CLOCK_REALTIME, &line->time);
-    (void)vsnprintf(line->text, sizeof line->text, format, arguments);
-    const char *identity = by_format ? format : line->text;
-    line->key = checksum_of(identity, strlen(identity), 0);
+    struct log_entry *entry = &line->entry;
+    clock_gettime(CLOCK_REALTIME, &entry->time);
+    (void)vsnprintf(entry->text, sizeof entry->text, format, arguments);
+    line->kind = kind;
+    const char *identity = kind == LINE_NUISANCE ? format : entry->text;
+    entry->key = checksum_of(identity, strlen(identity), 0);
     atomic_store(&line->filled, true);
     sem_post(&journal.pending);
 }
@@ -66,7 +74,7 @@ void log_line(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    enqueue(false, format, arguments);
+    enqueue(LINE_EVENT, format, arguments);
     va_end(arguments);
 }
 
@@ -74,7 +82,15 @@ void log_nuisance(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    enqueue(true, format, arguments);
+    enqueue(LINE_NUISANCE, format, arguments);
+    va_end(arguments);
+}
+
+void log_last(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    enqueue(LINE_LAST, format, arguments);
     va_end(arguments);
 }
 
@@ -93,15 +109,16 @@ static void write_all(const char *bytes, size_t length)
     }
 }
 
-static void print(struct timespec time, const char *text, const char *suffix)
+static void print(const struct log_entry *entry, const char *suffix)
 {
+    struct timespec time = entry->time;
     struct tm parts;
     char date[32];
     (void)strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S", gmtime_r(&time.tv_sec, &parts));
 
-    char whole[TEXT_BYTES + 256];
+    char whole[LOG_TEXT_BYTES + 256];
     (void)snprintf(whole, sizeof whole, "%s.%06ldZ [%d] %s%s", date, time.tv_nsec / 1000,
-                   journal.member, text, suffix);
+                   journal.member, entry->text, suffix);
     size_t length = strlen(whole);
     /* Some text comes from other hosts, which must not forge lines or drive a terminal. */
     for (size_t i = 0; i < length; i++) {
@@ -112,28 +129,16 @@ static void print(struct timespec time, const char *text, const char *suffix)
     write_all(whole, length + 1);
 }
 
-static void show(const struct line *line)
-{
-    char note[96] = "";
-    uint64_t hidden;
-    if (repeats_admit(&journal.repeats, line->key, clock_now_ns(), &hidden)) {
-        if (hidden > 0)
-            (void)snprintf(note, sizeof note, " (and %" PRIu64 " more like it)", hidden);
-        print(line->time, line->text, note);
-    }
-}
-
 static void show_losses(void)
 {
     uint64_t lost = atomic_exchange(&journal.lost, 0);
     if (lost == 0)
         return;
-    char text[96];
-    (void)snprintf(text, sizeof text, "%" PRIu64 " lines were lost: the log could not keep up",
-                   lost);
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    print(now, text, "");
+    struct log_entry entry;
+    (void)snprintf(entry.text, sizeof entry.text,
+                   "%" PRIu64 " lines were lost: the log could not keep up", lost);
+    clock_gettime(CLOCK_REALTIME, &entry.time);
+    print(&entry, "");
 }
 
 static void drain(void)
@@ -142,20 +147,37 @@ static void drain(void)
         struct line *line = &journal.lines[next % QUEUE_LINES];
         if (!atomic_load(&line->filled))
             break;
-        show(line);
+        if (line->kind == LINE_LAST)
+            log_filter_release(&journal.filter, clock_now_ns());
+        if (!log_filter_take(&journal.filter, &line->entry, clock_now_ns()))
+            atomic_fetch_add(&journal.dropped, 1);
         atomic_store(&line->filled, false);
         atomic_store(&journal.written, next + 1);
     }
     show_losses();
 }
 
+static void await_lines(void)
+{
+    if (journal.filter.held_count == 0) {
+        (void)sem_wait(&journal.pending);
+        return;
+    }
+    struct timespec soon;
+    clock_gettime(CLOCK_REALTIME, &soon);
+    soon.tv_sec++;
+    (void)sem_timedwait(&journal.pending, &soon);
+}
+
 static void *run_writer(void *unused)
 {
     bool last = false;
     while (!last) {
-        (void)sem_wait(&journal.pending);
+        await_lines();
         last = atomic_load(&journal.closing);
         drain();
+        if (last || clock_now_ns() >= journal.filter.release_ns)
+            log_filter_release(&journal.filter, clock_now_ns());
     }
     return unused;
 }
@@ -163,8 +185,14 @@ static void *run_writer(void *unused)
 int log_open(int member, struct error *error)
 {
     journal.member = member;
+    journal.filter.print = print;
     sem_init(&journal.pending, 0, 0);
     return thread_start(&journal.writer, "baton-log", run_writer, NULL, error);
+}
+
+uint64_t log_dropped_count(void)
+{
+    return atomic_load(&journal.dropped);
 }
 
 void log_close(void)

@@ -7,6 +7,8 @@
 #ifndef BATON_DAEMON_LOG_H
 #define BATON_DAEMON_LOG_H
 
+#include <stdint.h>
+
 #include "common/error.h"
 
 int log_open(int member, struct error *error);
@@ -14,10 +16,16 @@ int log_open(int member, struct error *error);
 /* Writes what is queued, but gives up soon if standard error takes nothing. */
 void log_close(void);
 
-/* Repeats of the same text are thinned out. */
+/* Repeats are thinned out, as log_filter.h says. */
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* For what a stranger can cause at will: all lines with the same format count as repeats. */
 void log_nuisance(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Says how the run ended, after any lines that were held back. */
+void log_last(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Lines that were lost or held back. */
+uint64_t log_dropped_count(void);
 
 #endif

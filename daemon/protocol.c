@@ -34,6 +34,7 @@ struct protocol {
     const struct place *place;
     struct region *region;
     struct store *store;
+    struct board *board;
     pthread_t thread;
     struct waker waker;
     atomic_bool stop_wanted;
@@ -84,6 +85,13 @@ static void log_event(void *context, const char *line)
 {
     (void)context;
     log_line("%s", line);
+}
+
+static void show_node(void *context, const struct node *node)
+{
+    struct board *board = ((struct protocol *)context)->board;
+    node_snapshot(node, board_draft(board));
+    board_publish(board);
 }
 
 static uint64_t draw_random(void *context)
@@ -161,6 +169,7 @@ static int open_node(struct protocol *protocol, struct error *error)
         .ring_doorbell = ring_doorbell,
         .drop_client = drop_client,
         .log = log_event,
+        .show = show_node,
         .random = draw_random,
         .plan_fault = plan_fault,
     };
@@ -302,7 +311,7 @@ static void *run(void *argument)
     struct error error;
     bool stopped = live(protocol, &error) == 0;
     if (!stopped)
-        log_line("failed: %s", error.text);
+        log_last("failed: %s", error.text);
     if (protocol->fabric != NULL)
         protocol->fabric->ops->close(protocol->fabric);
     atomic_store(&protocol->life, stopped ? NODE_STOPPED : NODE_FAILED);
@@ -316,8 +325,8 @@ static void ring(void *waker)
 }
 
 struct protocol *protocol_start(const struct place *place, struct region *region,
-                                struct store *store, void (*notify)(void *context), void *context,
-                                struct error *error)
+                                struct store *store, struct board *board,
+                                void (*notify)(void *context), void *context, struct error *error)
 {
     (void)mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
     struct protocol *protocol = aligned_alloc(alignof(struct protocol), sizeof *protocol);
@@ -329,6 +338,7 @@ struct protocol *protocol_start(const struct place *place, struct region *region
     protocol->place = place;
     protocol->region = region;
     protocol->store = store;
+    protocol->board = board;
     protocol->settings = settings_for(place);
     protocol->links.outbox = &protocol->outbox;
     protocol->sessions.outbox = &protocol->outbox;

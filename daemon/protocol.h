@@ -3,6 +3,7 @@
 #define BATON_DAEMON_PROTOCOL_H
 
 #include "daemon/mailbox.h"
+#include "daemon/monitor/board.h"
 #include "daemon/place.h"
 #include "fabric/region.h"
 
@@ -10,8 +11,8 @@ struct protocol;
 
 /* `notify` is called on the protocol thread when it has sent mail, and when it has ended. */
 struct protocol *protocol_start(const struct place *place, struct region *region,
-                                struct store *store, void (*notify)(void *context), void *context,
-                                struct error *error);
+                                struct store *store, struct board *board,
+                                void (*notify)(void *context), void *context, struct error *error);
 
 /* All that follows is for the thread that started it. */
 struct mailbox *protocol_inbox(struct protocol *protocol);

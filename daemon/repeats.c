@@ -16,16 +16,17 @@ static struct repeat *find_event(struct repeats *repeats, uint64_t key)
     return oldest;
 }
 
-bool repeats_admit(struct repeats *repeats, uint64_t key, uint64_t now_ns, uint64_t *hidden)
+bool repeats_admit(struct repeats *repeats, struct pace pace, uint64_t key, uint64_t now_ns)
 {
     struct repeat *event = find_event(repeats, key);
     event->seen_ns = now_ns;
-    if (event->paid_ns > now_ns + (REPEATS_BURST - 1) * REPEATS_INTERVAL_NS) {
-        event->hidden++;
+    if (event->paid_ns > now_ns + (pace.burst - 1) * pace.interval_ns)
         return false;
-    }
-    event->paid_ns = max_u64(event->paid_ns, now_ns) + REPEATS_INTERVAL_NS;
-    *hidden = event->hidden;
-    event->hidden = 0;
+    event->paid_ns = max_u64(event->paid_ns, now_ns) + pace.interval_ns;
     return true;
+}
+
+void repeats_exhaust(struct repeats *repeats, struct pace pace, uint64_t key, uint64_t now_ns)
+{
+    find_event(repeats, key)->paid_ns = now_ns + pace.burst * pace.interval_ns;
 }

@@ -6,16 +6,18 @@
 
 #include "common/bounds.h"
 
-/* An event gets a burst of lines, and then one more for each interval that passes. */
-#define REPEATS_BURST 4
-#define REPEATS_INTERVAL_NS (30 * SECOND)
 #define REPEATS_EVENTS 128
+
+/* An event gets a burst of lines, and then one more for each interval that passes. */
+struct pace {
+    uint64_t burst;
+    uint64_t interval_ns;
+};
 
 struct repeat {
     uint64_t key;
     uint64_t seen_ns;
     uint64_t paid_ns; /* when the lines shown so far will all have been earned back */
-    uint64_t hidden;
 };
 
 /* Starts out zeroed. When it is full, the event that was seen longest ago is forgotten. */
@@ -23,7 +25,10 @@ struct repeats {
     struct repeat events[REPEATS_EVENTS];
 };
 
-/* Whether to show the event; if so, `*hidden` counts its occurrences since it was last shown. */
-bool repeats_admit(struct repeats *repeats, uint64_t key, uint64_t now_ns, uint64_t *hidden);
+/* Whether to show the event. */
+bool repeats_admit(struct repeats *repeats, struct pace pace, uint64_t key, uint64_t now_ns);
+
+/* The event was shown without asking, so it has no line to spare. */
+void repeats_exhaust(struct repeats *repeats, struct pace pace, uint64_t key, uint64_t now_ns);
 
 #endif

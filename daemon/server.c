@@ -7,8 +7,10 @@
 #include "daemon/doctor/revoke.h"
 #include "daemon/doctor/watch.h"
 #include "daemon/greeter.h"
+#include "daemon/http/http.h"
 #include "daemon/listener.h"
 #include "daemon/log.h"
+#include "daemon/monitor/notifier.h"
 #include "daemon/peers.h"
 #include "daemon/premises.h"
 #include "daemon/protocol.h"
@@ -22,6 +24,9 @@ struct server {
     struct protocol *protocol;
     struct directory directory;
     int client_port;
+    struct board board;
+    struct http http;
+    struct notifier notifier;
     bool stopping;
 
     bool serving; /* the rest is in use once the node is open */
@@ -38,7 +43,7 @@ struct server {
 static _Noreturn void abandon(struct server *server, const struct error *error)
 {
     if (error != NULL)
-        log_line("failed: %s", error->text);
+        log_last("failed: %s", error->text);
     premises_remove_socket(&server->premises);
     log_close();
     _exit(EXIT_FAILURE);
@@ -93,6 +98,7 @@ static void begin_serving(struct server *server)
         abandon(server, &error);
     watch_start(&server->watch, &server->loop, place->runtime_folder);
     log_line("ready for peers and clients");
+    notifier_enter(&server->notifier, SERVICE_READY);
 }
 
 static void read_mail(struct server *server)
@@ -113,6 +119,8 @@ static void read_mail(struct server *server)
 static void close_everything(struct server *server)
 {
     protocol_free(server->protocol);
+    notifier_stop(&server->notifier);
+    http_close(&server->http);
     if (server->serving) {
         watch_stop(&server->watch);
         listener_stop(&server->client_listener);
@@ -141,6 +149,7 @@ static void on_bell(uv_async_t *bell)
     if (!server->stopping && signals_want_stop()) {
         server->stopping = true;
         log_line("stopping; a second signal exits at once");
+        notifier_enter(&server->notifier, SERVICE_STOPPING);
         protocol_stop(server->protocol);
     }
 }
@@ -148,6 +157,16 @@ static void on_bell(uv_async_t *bell)
 static void ring_bell(void *bell)
 {
     uv_async_send(bell);
+}
+
+/* Before the node opens, so that a long recovery shows as "starting". */
+static int start_monitoring(struct server *server, struct error *error)
+{
+    const struct place *place = server->premises.place;
+    board_init(&server->board);
+    notifier_start(&server->notifier, &server->loop, &server->board, &place->config);
+    struct http_host host = {&server->loop, place, &server->directory, &server->board};
+    return http_open(&server->http, &host, error);
 }
 
 static int start(struct server *server, struct error *error)
@@ -164,8 +183,10 @@ static int start(struct server *server, struct error *error)
     server->bell.data = server;
     signals_notify(&server->bell);
     directory_open(&server->directory, &server->loop, premises->place);
+    if (start_monitoring(server, error) != 0)
+        return -1;
     server->protocol = protocol_start(premises->place, &premises->region, premises->store,
-                                      ring_bell, &server->bell, error);
+                                      &server->board, ring_bell, &server->bell, error);
     return server->protocol == NULL ? -1 : 0;
 }
 
@@ -183,7 +204,7 @@ int server_run(const struct place *place)
 
     premises_remove_ring(&server.premises);
     premises_close(&server.premises);
-    log_line("stopped cleanly");
+    log_last("stopped cleanly");
     if (directory_is_busy(&server.directory)) {
         /* A normal exit would wait for the resolver. */
         log_close();

@@ -1,6 +1,7 @@
 /* baton status */
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -10,7 +11,12 @@
 
 #define WAIT_POLL_NS (10 * MILLISECOND)
 #define WATCH_POLL_NS (200 * MILLISECOND)
+
+/* A redraw writes over the last one. Clearing the screen would flicker, and fill the scrollback. */
 #define CLEAR_SCREEN "\033[H\033[2J"
+#define TO_THE_TOP "\033[H"
+#define CLEAR_TO_NEW_LINE "\033[K\n"
+#define CLEAR_BELOW "\033[J"
 
 static json_t *member_or_null(int member)
 {
@@ -49,7 +55,7 @@ static int format_address(char *text, size_t capacity, const struct baton_member
                     bracketed ? "]" : "", member->port);
 }
 
-static void print_member(const struct baton_member *member, int address_width)
+static void print_member(const struct baton_member *member, int address_width, const char *end)
 {
     char address[300];
     format_address(address, sizeof address, member);
@@ -60,12 +66,13 @@ static void print_member(const struct baton_member *member, int address_width)
     else
         printf("%-12" PRIu64 "  ", member->commit);
     if (member->writer == BATON_NOBODY)
-        puts("-");
+        printf("-%s", end);
     else
-        printf("%d\n", member->writer);
+        printf("%d%s", member->writer, end);
 }
 
-static void print_table(const struct baton_status *status)
+/* `end` ends each line. */
+static void print_table(const struct baton_status *status, const char *end)
 {
     if (status->leader == BATON_NOBODY)
         printf("no leader");
@@ -74,21 +81,21 @@ static void print_table(const struct baton_status *status)
     printf(", epoch %" PRIu64 ", commit %" PRIu64, status->epoch, status->commit);
     if (status->oldest > 1)
         printf(", oldest %" PRIu64, status->oldest);
-    printf(", fabric %s, durability %s (as member %d sees it)\n", status->fabric,
-           status->durability, status->node);
+    printf(", fabric %s, durability %s (as member %d sees it)%s", status->fabric,
+           status->durability, status->node, end);
     if (status->fabric_details[0] != '\0')
-        printf("%s: %s\n", status->fabric, status->fabric_details);
+        printf("%s: %s%s", status->fabric, status->fabric_details, end);
     if (status->trouble[0] != '\0')
-        printf("trouble: %s\n", status->trouble);
+        printf("trouble: %s%s", status->trouble, end);
 
     int width = (int)strlen("ADDRESS");
     for (size_t i = 0; i < status->member_count; i++) {
         int length = format_address(NULL, 0, status->members[i]);
         width = length > width ? length : width;
     }
-    printf("\nMEMBER  %-*s  %-11s  %-12s  WRITER\n", width, "ADDRESS", "ROLE", "COMMIT");
+    printf("%sMEMBER  %-*s  %-11s  %-12s  WRITER%s", end, width, "ADDRESS", "ROLE", "COMMIT", end);
     for (size_t i = 0; i < status->member_count; i++)
-        print_member(status->members[i], width);
+        print_member(status->members[i], width, end);
 }
 
 static void show(const struct invocation *invocation, const struct baton_status *status)
@@ -96,7 +103,7 @@ static void show(const struct invocation *invocation, const struct baton_status 
     if (invocation->json)
         print_json(status_json(status));
     else
-        print_table(status);
+        print_table(status, "\n");
 }
 
 /* With `patient`, gives a daemon that is still starting until the deadline. */
@@ -112,29 +119,55 @@ static enum baton_code connect_client(const struct invocation *invocation, bool 
     }
 }
 
-/* A terminal is redrawn, and anything else gets a new report, whenever something has changed. */
+static bool can_redraw(const struct invocation *invocation)
+{
+    const char *terminal = secure_getenv("TERM");
+    return !invocation->json && isatty(STDOUT_FILENO) && terminal != NULL &&
+           strcmp(terminal, "dumb") != 0;
+}
+
+/* A terminal is redrawn, and anything else gets a new report. With no status, it says `why`. */
+static void show_change(const struct invocation *invocation, const struct baton_status *status,
+                        const char *why, bool first)
+{
+    if (can_redraw(invocation)) {
+        fputs(first ? CLEAR_SCREEN : TO_THE_TOP, stdout);
+        if (status != NULL)
+            print_table(status, CLEAR_TO_NEW_LINE);
+        else
+            printf("no answer, still trying: %s" CLEAR_TO_NEW_LINE, why);
+        fputs(CLEAR_BELOW, stdout);
+    } else if (status == NULL) {
+        complain("no answer, still trying: %s", why);
+    } else {
+        if (!first && !invocation->json)
+            putchar('\n');
+        show(invocation, status);
+    }
+    (void)output_flush();
+}
+
+/* It outlasts an outage, which is when somebody is most likely to be looking. */
 static enum exit_status watch(const struct invocation *invocation, struct baton *client)
 {
-    bool redraws = !invocation->json && isatty(STDOUT_FILENO);
     json_t *shown = NULL;
-    enum baton_code code = BATON_OK;
-    const struct baton_status *status;
-    while (output_is_wanted() && (code = baton_get_status(client, &status)) == BATON_OK) {
-        json_t *latest = status_json(status);
-        if (!json_equal(latest, shown)) {
-            if (redraws)
-                fputs(CLEAR_SCREEN, stdout);
-            else if (shown != NULL && !invocation->json)
-                putchar('\n');
-            show(invocation, status);
-            (void)output_flush();
+    enum exit_status result = EXIT_FAILED;
+    while (output_is_wanted()) {
+        const struct baton_status *status = NULL;
+        enum baton_code code = baton_get_status(client, &status);
+        if (code != BATON_OK && code != BATON_UNREACHABLE && code != BATON_TIMED_OUT) {
+            result = report_failure(code, baton_message(client));
+            break;
         }
+        json_t *latest = status != NULL ? status_json(status) : json_null();
+        if (!json_equal(latest, shown))
+            show_change(invocation, status, baton_message(client), shown == NULL);
         json_decref(shown);
         shown = latest;
         pause_for(WATCH_POLL_NS);
     }
     json_decref(shown);
-    return code == BATON_OK ? EXIT_FAILED : report_failure(code, baton_message(client));
+    return result;
 }
 
 static enum exit_status report(const struct invocation *invocation, struct baton *client,

@@ -8,16 +8,14 @@
 
 #include "common/text.h"
 #include "daemon/doctor/checks.h"
+#include "daemon/http/gate.h"
 #include "daemon/listener.h"
 
 struct port_use {
     int offset;
     const char *whom;
+    struct sockaddr_storage address;
 };
-
-/* Only ofi may take the last as a TCP port. */
-static const struct port_use uses[] = {
-    {0, "peers"}, {CLIENT_PORT_OFFSET, "clients"}, {FABRIC_PORT_OFFSET, "the fabric"}};
 
 struct sockaddr_storage ports_at(const struct sockaddr_storage *address, int port)
 {
@@ -48,15 +46,30 @@ static int try_port(const struct sockaddr_storage *address, int port)
     return cause;
 }
 
+static size_t list_uses(const struct config *config, const struct sockaddr_storage *own,
+                        struct port_use *uses)
+{
+    size_t count = 0;
+    uses[count++] = (struct port_use){0, "peers", *own};
+    uses[count++] = (struct port_use){CLIENT_PORT_OFFSET, "clients", *own};
+    if (config->http.listen != HTTP_LISTEN_NONE)
+        uses[count++] = (struct port_use){HTTP_PORT_OFFSET, "HTTP", gate_address(config, own)};
+    /* No other fabric takes a TCP port. */
+    if (config->fabric == FABRIC_OFI)
+        uses[count++] = (struct port_use){FABRIC_PORT_OFFSET, "the fabric", *own};
+    return count;
+}
+
 static void check_own_ports(struct visit *visit, const struct patient *patient)
 {
     struct topic topic = topic_of(visit, "ports", patient->index);
-    size_t count = visit->config.fabric == FABRIC_OFI ? 3 : 2;
+    struct port_use uses[FABRIC_PORT_OFFSET + 1];
+    size_t count = list_uses(&visit->config, &patient->address, uses);
     char list[64] = "";
     bool all_free = true;
     for (size_t i = 0; i < count; i++) {
         int port = config_member(&visit->config, patient->index)->port + uses[i].offset;
-        int cause = try_port(&patient->address, port);
+        int cause = try_port(&uses[i].address, port);
         text_append(list, sizeof list, "%s%d", i == 0 ? "" : i + 1 < count ? ", " : " and ", port);
         all_free = all_free && cause == 0;
         if (cause != 0)

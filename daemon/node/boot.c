@@ -59,6 +59,7 @@ static int load_segments(struct node *node, const struct keep *kept, uint8_t *bu
     log->keep.stored = stored;
     node->disk.producers_from = replay_producers(log, node->disk.store, buffer);
     log->synced = log_stored(log).position;
+    log->synced_index = log_stored(log).index;
     node->disk.marked = min_u64(found->mark.position, log->synced);
     return replay_history(log, node->disk.store, buffer, error);
 }

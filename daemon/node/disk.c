@@ -93,6 +93,8 @@ static void copy_done(struct node *node, struct disk_job *job)
     if (job->result != STORE_OK && job->result != STORE_FULL)
         node_fail(node, "cannot write the log", job->error.text);
 
+    if (job->result == STORE_OK && copy->syncs > 0)
+        meter_sync_ended(&node->meter, disk->synced_ns);
     if (copy->history_saved)
         disk->saved_history = disk->copy_history;
     if (copy->producers_saved)

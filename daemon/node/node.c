@@ -16,6 +16,7 @@ void node_fail(struct node *node, const char *what, const char *why)
 
 static void lose_peer(struct node *node, int peer)
 {
+    node->meter.counts.peers[peer].suspicions += has_member(node->steering.was_alive, peer);
     liveness_lose(&node->election.liveness, peer);
     node->steering.was_alive = without_member(node->steering.was_alive, peer);
     replica_peer_lost(&node->replica, peer);
@@ -63,6 +64,7 @@ static void gain_peer(struct node *node, int peer)
     node->linked |= member_bit(peer);
     node->drops[peer] = 0;
     node->members.told[peer] = 0;
+    node->meter.counts.peers[peer].links++;
     node->fabric->ops->read_beat(node->fabric, peer);
 }
 
@@ -140,17 +142,22 @@ static enum node_activity take_event(struct node *node, const struct fabric_even
         break;
     case FABRIC_WRITE_FAILED:
         node_note(node, "a write to member %d failed: %s", peer, event->why);
+        node->meter.counts.peers[peer].failed_writes++;
         replica_write_failed(&node->replica, peer);
         break;
     case FABRIC_CRASHED:
         /* Closing the link is slow, and can wait until its TCP session ends. */
-        node_note(node, "member %d has left its crash mark: it counts as dead", peer);
+        node_note(node, "member %d has %s: it counts as dead", peer,
+                  (node->election.liveness.beats[peer].flags & BEAT_LEAVING) != 0
+                      ? "stopped, as it announced"
+                      : "left its crash mark");
         lose_peer(node, peer);
         break;
     case FABRIC_LINK_UP:
         gain_peer(node, peer);
         break;
     case FABRIC_LINK_DOWN:
+        node->meter.counts.peers[peer].link_failures++;
         node_drop_link(node, peer, event->why);
         break;
     }
@@ -184,11 +191,13 @@ static bool do_chores(struct node *node)
         return is_watching_ring(node) && replica_follow(&node->replica);
     node->stirred = false;
     if (tick) {
+        witness_tick(node);
         FOR_MEMBERS (peer, node->linked)
             node->fabric->ops->read_beat(node->fabric, peer);
     }
     replica_follow(&node->replica);
     steer(node, tick);
+    witness_review(node, tick);
     return true;
 }
 
@@ -196,6 +205,7 @@ enum node_activity node_step(struct node *node, uint64_t now_ns)
 {
     if (node->life != NODE_RUNNING)
         return NODE_IDLE;
+    meter_step(&node->meter, &node->replica, now_ns);
     node->replica.now_ns = now_ns;
     bool served = sessions_take(node);
     served |= tunnels_take(node);

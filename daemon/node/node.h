@@ -43,7 +43,7 @@ struct node_memory {
     uint8_t *feed; /* node_feed_bytes(), known to the fabric */
 };
 
-/* What a node needs from whoever runs it. None of these calls back into the node. */
+/* What a node needs from whoever runs it. None of these changes the node. */
 struct node_host {
     void *context;
     /* Has disk_job_run() called on each job in order, elsewhere, and then node_job_done(). */
@@ -58,6 +58,8 @@ struct node_host {
     /* Plans an injection for when the answer is out. False if faults are not allowed. May be NULL.
      */
     bool (*plan_fault)(void *context, uint32_t kind, uint64_t duration_ns);
+    /* It is time for node_snapshot(): a heartbeat has passed, or there is news. May be NULL. */
+    void (*show)(void *context, const struct node *node);
 };
 
 /* What peers compare when they meet. A cluster id of zero is not yet bound, and matches any. */

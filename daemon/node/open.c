@@ -30,7 +30,9 @@ static bool io_ask(void *context, int peer, struct ticket *request)
 
 static bool io_grant(void *context, int peer, const struct ticket *request, struct ticket *answer)
 {
-    return fabric_of(context)->ops->grant(fabric_of(context), peer, request, answer);
+    bool granted = fabric_of(context)->ops->grant(fabric_of(context), peer, request, answer);
+    ((struct node *)context)->meter.counts.grants += granted;
+    return granted;
 }
 
 static bool io_accept(void *context, int peer, const struct ticket *answer)
@@ -41,6 +43,7 @@ static bool io_accept(void *context, int peer, const struct ticket *answer)
 static void io_revoke(void *context)
 {
     fabric_of(context)->ops->revoke(fabric_of(context));
+    ((struct node *)context)->meter.counts.revocations++;
 }
 
 static void io_abandon(void *context, int peer)
@@ -95,6 +98,7 @@ static void configure(struct node *node, const struct node_memory *memory, uint6
     node->steering.successor = NO_MEMBER;
     node->repair.peer = NO_MEMBER;
     node->members.shown = settings->roster;
+    node->witness.writer = NO_MEMBER;
     node->stirred = true;
 }
 

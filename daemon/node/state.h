@@ -6,6 +6,7 @@
 #include "daemon/node/disk.h"
 #include "daemon/node/generation.h"
 #include "daemon/node/members.h"
+#include "daemon/node/meter.h"
 #include "daemon/node/node.h"
 #include "daemon/node/reads.h"
 #include "daemon/node/repair.h"
@@ -13,6 +14,7 @@
 #include "daemon/node/steer.h"
 #include "daemon/node/tunnel.h"
 #include "daemon/node/verify.h"
+#include "daemon/node/witness.h"
 #include "election/election.h"
 
 /* The node's own messages, beside those of consensus/message.h. */
@@ -43,6 +45,8 @@ struct node {
     struct verification verification;
     struct generation generation;
     struct members members;
+    struct witness witness;
+    struct meter meter;
     uint8_t *batch; /* a private copy of the one being appended */
 
     uint16_t linked;
@@ -91,5 +95,6 @@ int boot_recover(struct node *node, const struct node_memory *memory, struct err
 
 /* status.c */
 void status_fill(const struct node *node, struct status_report *report);
+const char *status_why_no_leader(const struct node *node);
 
 #endif

@@ -19,10 +19,22 @@ static enum member_role role_of(const struct node *node, int member)
     return beat->role == ROLE_LEADER ? MEMBER_LEADER : MEMBER_CANDIDATE;
 }
 
-static const char *why_no_leader(const struct node *node)
+static bool peers_back_an_unreachable_member(const struct liveness *view)
+{
+    FOR_MEMBERS (peer, liveness_peers(view)) {
+        int backed = epoch_owner(view->beats[peer].backs);
+        if (backed != NO_MEMBER && !has_member(view->alive, backed))
+            return true;
+    }
+    return false;
+}
+
+const char *status_why_no_leader(const struct node *node)
 {
     const struct liveness *view = &node->election.liveness;
     uint16_t sound = election_standing(&node->election, STANDING_SOUND);
+    if (peers_back_an_unreachable_member(view))
+        return "other members follow a leader that this one cannot reach: check the link to it";
     if (is_majority(sound, view->voters))
         return "an election is under way";
     if (election_standing(&node->election, STANDING_BLANK) != 0 && view->alive != view->members)
@@ -42,7 +54,7 @@ static const char *find_trouble(const struct node *node)
     if (node->members.unlisted)
         return "the cluster does not list this member: add it with `baton member add`";
     if (node->steering.leader_epoch == 0)
-        return why_no_leader(node);
+        return status_why_no_leader(node);
     if (node->disk.full)
         return "this member's disk is full: free some space, or trim the log";
     if (node->disk.stuck_ns >= steer_patience_ns(node) / 2)

@@ -15,6 +15,7 @@ static void note_liveness(struct node *node)
         node_note(node, "member %d is alive", peer);
     FOR_MEMBERS (peer, node->steering.was_alive & ~alive) {
         node_note(node, "member %d is silent: it counts as dead", peer);
+        node->meter.counts.peers[peer].suspicions++;
         tunnel_give_up(node, peer);
     }
     node->steering.was_alive = alive;
@@ -63,7 +64,10 @@ static void follow_advice(struct node *node)
         replica_campaign(&node->replica, election_highest_promise(&node->election), false);
         break;
     case ADVICE_STEP_DOWN:
-        replica_withdraw(&node->replica, "a majority is silent, or has moved to a higher epoch");
+        replica_withdraw(&node->replica,
+                         is_majority(node->election.liveness.alive, node->election.liveness.voters)
+                             ? "others have moved to a higher epoch"
+                             : "a majority is silent");
         break;
     case ADVICE_STAY:
         break;

@@ -16,17 +16,6 @@
 #define KEEPALIVE_INTERVAL_S 10
 #define KEEPALIVE_PROBES 3
 
-static bool is_listed(const struct redis_host *host, const struct sockaddr *from)
-{
-    if (address_is_loopback(from) ||
-        address_same_host(from, (const struct sockaddr *)&host->place->address) ||
-        directory_is_current(host->directory, from))
-        return true;
-    /* A member's name may have moved to that address. */
-    directory_refresh_all(host->directory);
-    return false;
-}
-
 static void refuse(struct redis *redis, int fd, const struct sockaddr *from, const char *reply)
 {
     char address[ADDRESS_TEXT_BYTES];
@@ -55,7 +44,8 @@ static void set_option(int fd, int level, int name, int value)
 
 void admission_decide(struct redis *redis, int fd, const struct sockaddr *from)
 {
-    if (!redis->host.place->secret.set && !is_listed(&redis->host, from)) {
+    if (!redis->host.place->secret.set &&
+        !directory_admits(redis->host.directory, redis->host.place, from)) {
         refuse(redis, fd, from,
                "-DENIED without a secret_file, only loopback and the addresses in the hosts file "
                "may connect\r\n");

@@ -159,7 +159,7 @@ def test_verbs_needs_a_device_and_locked_memory(lone, confined):
     assert int(memlock.split(" bytes")[0].split()[-1]) > 16 * MIB
 
 
-@pytest.mark.parametrize("offset", [0, 1])
+@pytest.mark.parametrize("offset", [0, 1, 2])
 def test_a_port_in_use_is_named(lone, offset):
     port = lone.members[0].port + offset
     with socket.create_server(("127.0.0.1", port)):

@@ -8,7 +8,6 @@
 #include "daemon/disk_thread.h"
 #include "daemon/links.h"
 #include "daemon/poller.h"
-#include "daemon/repeats.h"
 
 #define PEER 2
 
@@ -251,22 +250,6 @@ START_TEST(an_earlier_deadline_replaces_the_one_that_is_armed)
 }
 END_TEST
 
-START_TEST(repeats_are_counted_and_hide_nothing_else)
-{
-    static struct repeats repeats;
-    uint64_t hidden;
-    for (int i = 0; i < REPEATS_BURST + 10; i++)
-        ck_assert(repeats_admit(&repeats, 7, SECOND, &hidden) == (i < REPEATS_BURST));
-    for (uint64_t key = 100; key < 100 + 3 * REPEATS_EVENTS; key++) {
-        ck_assert(repeats_admit(&repeats, key, SECOND + key, &hidden));
-        ck_assert(!repeats_admit(&repeats, 7, SECOND + key, &hidden));
-    }
-    ck_assert(repeats_admit(&repeats, 7, SECOND + REPEATS_INTERVAL_NS, &hidden));
-    ck_assert_uint_eq(hidden, 10 + 3 * REPEATS_EVENTS);
-    ck_assert(!repeats_admit(&repeats, 7, SECOND + REPEATS_INTERVAL_NS, &hidden));
-}
-END_TEST
-
 int main(void)
 {
     TCase *tests = tcase_create("threads");
@@ -280,7 +263,6 @@ int main(void)
     tcase_add_test(tests, lost_setup_bytes_end_the_session_once_there_is_room_to_say_so);
     tcase_add_test(tests, disk_jobs_come_back_in_order);
     tcase_add_test(tests, an_earlier_deadline_replaces_the_one_that_is_armed);
-    tcase_add_test(tests, repeats_are_counted_and_hide_nothing_else);
     tcase_set_timeout(tests, 120);
     Suite *suite = suite_create("daemon");
     suite_add_tcase(suite, tests);

@@ -1,0 +1,76 @@
+#include "daemon/monitor/health.h"
+
+#include <inttypes.h>
+
+#include "common/clock.h"
+#include "common/text.h"
+
+const char *health_role_name(enum member_role role)
+{
+    static const char *const names[] = {
+        [MEMBER_UNREACHABLE] = "unreachable",
+        [MEMBER_LEADER] = "leader",
+        [MEMBER_FOLLOWER] = "follower",
+        [MEMBER_CANDIDATE] = "candidate",
+        [MEMBER_LEARNER] = "learner",
+        [MEMBER_RECOVERING] = "recovering",
+        [MEMBER_BLANK] = "blank",
+    };
+    return (size_t)role < sizeof names / sizeof *names ? names[role] : "unknown";
+}
+
+/* Why the member is not ready, or NULL. */
+static const char *find_obstacle(const struct health *health)
+{
+    const struct snapshot *snapshot = health->snapshot;
+    if (health->stuck)
+        return "its protocol thread is stuck";
+    if (snapshot->stopping)
+        return "it is stopping";
+    if (snapshot->paused)
+        return "it has just stood still for longer than the timeout";
+    if (snapshot->troubled)
+        return snapshot->status.trouble;
+    if (snapshot->role == MEMBER_LEADER)
+        return snapshot->leads ? NULL : "a majority has yet to follow it";
+    if (!snapshot->following)
+        return "the leader cannot write its ring yet";
+    if (!snapshot->caught_up)
+        return "it is catching up";
+    return snapshot->role == MEMBER_FOLLOWER ? NULL : "it has no vote";
+}
+
+static void summarise(struct health *health, const char *obstacle)
+{
+    const struct snapshot *snapshot = health->snapshot;
+    const struct status_report *status = &snapshot->status;
+    char *text = health->summary;
+    size_t capacity = sizeof health->summary;
+    text_append(text, capacity, "%s",
+                snapshot->role == MEMBER_UNREACHABLE ? "outsider"
+                                                     : health_role_name(snapshot->role));
+    if (status->leader == NO_MEMBER)
+        text_append(text, capacity, " with no leader");
+    else if (status->leader != status->self)
+        text_append(text, capacity, " under member %d", status->leader);
+    if (status->leader != NO_MEMBER)
+        text_append(text, capacity, " in epoch %" PRIu64, status->epoch);
+    if (obstacle != NULL)
+        text_append(text, capacity, ": %s", obstacle);
+}
+
+void health_check(struct health *health, struct board *board, uint64_t timeout_ns)
+{
+    const struct snapshot *snapshot = board_read(board);
+    if (snapshot->taken_ns == 0) {
+        *health = (struct health){.snapshot = snapshot, .summary = "starting"};
+        return;
+    }
+    *health = (struct health){.snapshot = snapshot, .age_ns = clock_now_ns() - snapshot->taken_ns};
+    /* By now its peers count it as dead. */
+    health->stuck = health->age_ns > timeout_ns + SNAPSHOT_GAP_NS;
+    health->leads = snapshot->leads && !health->stuck && !snapshot->paused && !snapshot->stopping;
+    const char *obstacle = find_obstacle(health);
+    health->ready = obstacle == NULL;
+    summarise(health, obstacle);
+}

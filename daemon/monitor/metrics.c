@@ -1,0 +1,179 @@
+#include "daemon/monitor/metrics.h"
+
+#include <inttypes.h>
+
+#include "daemon/log.h"
+
+static double seconds(uint64_t ns)
+{
+    return (double)ns / SECOND;
+}
+
+static void describe(FILE *out, const char *name, const char *type, const char *help)
+{
+    (void)fprintf(out, "# HELP baton_%s %s\n# TYPE baton_%s %s\n", name, help, name, type);
+}
+
+static void gauge(FILE *out, const char *name, uint64_t value, const char *help)
+{
+    describe(out, name, "gauge", help);
+    (void)fprintf(out, "baton_%s %" PRIu64 "\n", name, value);
+}
+
+static void counter(FILE *out, const char *name, uint64_t value, const char *help)
+{
+    describe(out, name, "counter", help);
+    (void)fprintf(out, "baton_%s %" PRIu64 "\n", name, value);
+}
+
+static void histogram(FILE *out, const char *name, const struct latencies *latencies,
+                      const char *help)
+{
+    describe(out, name, "histogram", help);
+    uint64_t count = 0;
+    for (unsigned i = 0; i < LATENCY_BUCKETS - 1; i++) {
+        count += latencies->buckets[i];
+        (void)fprintf(out, "baton_%s_bucket{le=\"%.9g\"} %" PRIu64 "\n", name,
+                      seconds(LATENCY_UNIT_NS << i), count);
+    }
+    count += latencies->buckets[LATENCY_BUCKETS - 1];
+    (void)fprintf(out, "baton_%s_bucket{le=\"+Inf\"} %" PRIu64 "\n", name, count);
+    (void)fprintf(out, "baton_%s_sum %.9f\n", name, seconds(latencies->sum_ns));
+    (void)fprintf(out, "baton_%s_count %" PRIu64 "\n", name, count);
+}
+
+static void write_process(FILE *out, const struct health *health, const struct place *place)
+{
+    const struct config *config = &place->config;
+    describe(out, "info", "gauge", "Which member this is, and how it runs.");
+    /* A cluster's name has no character that would need escaping. */
+    (void)fprintf(out,
+                  "baton_info{version=\"" PACKAGE_VERSION "\",name=\"%s\",member=\"%d\","
+                  "fabric=\"%s\",durability=\"%s\"} 1\n",
+                  config->name, place->self, config_fabric_name(config->fabric),
+                  config_durability_name(config->durability));
+    gauge(out, "is_leader", health->leads, "Whether this member leads, as /leader says.");
+    gauge(out, "ready", health->ready, "Whether this member is ready, as /ready says.");
+    counter(out, "log_lines_dropped_total", log_dropped_count(),
+            "Lines left out of the daemon's log, as repeats or for want of room.");
+}
+
+static void write_election(FILE *out, const struct health *health)
+{
+    const struct status_report *status = &health->snapshot->status;
+    const struct counts *counts = &health->snapshot->counts;
+    gauge(out, "has_leader", status->leader != NO_MEMBER && !health->stuck,
+          "Whether this member can reach a leader.");
+    describe(out, "leader", "gauge", "The leader's index, or -1.");
+    (void)fprintf(out, "baton_leader %d\n", status->leader == NO_MEMBER ? -1 : status->leader);
+    gauge(out, "epoch", status->epoch, "The leader's epoch, or else that of the newest record.");
+    counter(out, "leader_changes_total", counts->leader_changes,
+            "Epochs in which this member has seen a leader.");
+    counter(out, "permission_switches_total", counts->grants,
+            "Times that this member gave a leader permission to write its ring.");
+    counter(out, "permission_revocations_total", counts->revocations,
+            "Times that this member took that permission away.");
+    counter(out, "pauses_total", counts->pauses,
+            "Times that the protocol thread stood still for longer than the timeout.");
+    describe(out, "snapshot_age_seconds", "gauge",
+             "Time since the protocol thread published these figures.");
+    (void)fprintf(out, "baton_snapshot_age_seconds %.6f\n", seconds(health->age_ns));
+}
+
+static void write_log(FILE *out, const struct snapshot *snapshot)
+{
+    gauge(out, "commit_index", snapshot->commit_index,
+          "The newest entry that this member knows to be committed.");
+    gauge(out, "synced_index", snapshot->synced_index,
+          "The newest entry that this member has synced to disk.");
+    gauge(out, "last_index", snapshot->last_index, "The newest entry in this member's log.");
+    gauge(out, "oldest_index", snapshot->status.oldest, "The oldest entry that is kept.");
+    gauge(out, "log_size_bytes", snapshot->log_bytes, "The records that this member keeps.");
+    gauge(out, "ring_size_bytes", snapshot->ring_bytes, "The size of this member's ring.");
+    gauge(out, "ring_used_bytes", snapshot->unstored_bytes,
+          "Records in the ring that have yet to be copied to disk.");
+    gauge(out, "disk_full", snapshot->disk_full, "Whether this member's disk is full.");
+    gauge(out, "log_damaged", snapshot->damaged, "Whether damage to the log awaits repair.");
+    gauge(out, "sessions", snapshot->sessions, "Client sessions on this member.");
+    histogram(out, "commit_latency_seconds", &snapshot->counts.commits,
+              "From a leader's taking a batch to its commit, for a sample of batches.");
+    histogram(out, "sync_latency_seconds", &snapshot->counts.syncs,
+              "From handing records to the disk thread until they are synced.");
+}
+
+enum member_metric {
+    METRIC_UP,
+    METRIC_LAG,
+    METRIC_SUSPICIONS, /* from here on: counters, of peers alone */
+    METRIC_RECONNECTS,
+    METRIC_LINK_FAILURES,
+    METRIC_FAILED_COMPLETIONS,
+    MEMBER_METRICS
+};
+
+static const struct {
+    const char *name;
+    const char *help;
+} member_metrics[MEMBER_METRICS] = {
+    [METRIC_UP] = {"member_up", "Whether that member's heartbeat is alive."},
+    [METRIC_LAG] = {"member_lag_entries",
+                    "Committed entries that the member lacked at its last heartbeat."},
+    [METRIC_SUSPICIONS] = {"suspicions_total", "Times that a live member came to count as dead."},
+    [METRIC_RECONNECTS] = {"reconnects_total", "Times that the link to a member came up again."},
+    [METRIC_LINK_FAILURES] = {"link_failures_total",
+                              "Times that the fabric's link broke, or could not be set up."},
+    [METRIC_FAILED_COMPLETIONS] = {"failed_completions_total",
+                                   "Writes to a member's ring that ended in an error."},
+};
+
+static uint64_t member_value(const struct snapshot *snapshot, const struct member_report *row,
+                             enum member_metric metric)
+{
+    const struct peer_counts *counts = &snapshot->counts.peers[row->index];
+    switch (metric) {
+    case METRIC_UP:
+        return row->role != MEMBER_UNREACHABLE;
+    case METRIC_LAG:
+        return snapshot->status.commit - min_u64(row->last, snapshot->status.commit);
+    case METRIC_SUSPICIONS:
+        return counts->suspicions;
+    case METRIC_RECONNECTS:
+        return counts->links - (counts->links > 0);
+    case METRIC_LINK_FAILURES:
+        return counts->link_failures;
+    default:
+        return counts->failed_writes;
+    }
+}
+
+static void write_members(FILE *out, const struct snapshot *snapshot)
+{
+    const struct status_report *status = &snapshot->status;
+    const struct member_report *end = status->members + status->member_count;
+    describe(out, "member_role", "gauge", "Each member's role, as this one sees it.");
+    for (const struct member_report *row = status->members; row < end; row++)
+        (void)fprintf(out, "baton_member_role{member=\"%d\",role=\"%s\"} 1\n", row->index,
+                      health_role_name((enum member_role)row->role));
+
+    for (enum member_metric metric = 0; metric < MEMBER_METRICS; metric++) {
+        const char *name = member_metrics[metric].name;
+        bool is_counter = metric >= METRIC_SUSPICIONS;
+        describe(out, name, is_counter ? "counter" : "gauge", member_metrics[metric].help);
+        for (const struct member_report *row = status->members; row < end; row++) {
+            if (!is_counter || row->index != status->self)
+                (void)fprintf(out, "baton_%s{member=\"%d\"} %" PRIu64 "\n", name, row->index,
+                              member_value(snapshot, row, metric));
+        }
+    }
+}
+
+void metrics_write(FILE *out, const struct health *health, const struct place *place)
+{
+    write_process(out, health, place);
+    /* While the log is being opened, an index of zero would be false. */
+    if (health->snapshot->taken_ns == 0)
+        return;
+    write_election(out, health);
+    write_log(out, health->snapshot);
+    write_members(out, health->snapshot);
+}

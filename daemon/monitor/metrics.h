@@ -1,0 +1,15 @@
+/* A member's metrics, in Prometheus's text format. */
+#ifndef BATON_DAEMON_MONITOR_METRICS_H
+#define BATON_DAEMON_MONITOR_METRICS_H
+
+#include <stdio.h>
+
+#include "daemon/monitor/health.h"
+#include "daemon/place.h"
+
+#define METRICS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
+
+/* Names and labels are an interface: add to them, and change none. */
+void metrics_write(FILE *out, const struct health *health, const struct place *place);
+
+#endif

@@ -1,0 +1,37 @@
+/* All that a member shows to those who monitor it, as of one moment. */
+#ifndef BATON_DAEMON_NODE_SNAPSHOT_H
+#define BATON_DAEMON_NODE_SNAPSHOT_H
+
+#include "common/session.h"
+#include "daemon/node/meter.h"
+
+/* However short the heartbeat is, only news brings a snapshot sooner than this after the last. */
+#define SNAPSHOT_GAP_NS MILLISECOND
+
+struct snapshot {
+    uint64_t taken_ns; /* zero until the node has taken its first */
+    struct status_report status;
+    enum member_role role;
+    bool leads;
+    bool stopping;
+    bool paused;    /* has just stood still, so it may not know yet that it was replaced */
+    bool following; /* the leader may write its ring */
+    bool caught_up;
+    bool troubled; /* the status's trouble is this member's own, and not a peer's */
+    bool disk_full;
+    bool damaged;
+    uint64_t commit_index; /* this member's own, as are the next */
+    uint64_t last_index;
+    uint64_t synced_index;
+    uint64_t log_bytes;
+    uint64_t ring_bytes;
+    uint64_t unstored_bytes;
+    uint64_t sessions;
+    struct counts counts;
+};
+
+struct node;
+
+void node_snapshot(const struct node *node, struct snapshot *snapshot);
+
+#endif

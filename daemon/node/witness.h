@@ -1,0 +1,30 @@
+/* Sees what a round of steering has changed, and tells the log and the host. It decides nothing. */
+#ifndef BATON_DAEMON_NODE_WITNESS_H
+#define BATON_DAEMON_NODE_WITNESS_H
+
+#include "daemon/node/node.h"
+
+/* Each is as it was last seen. */
+struct witness {
+    uint64_t leader_epoch;
+    uint64_t latest_epoch; /* the same, but never back at zero */
+    uint64_t leader_lost_ns;
+    const char *trouble; /* the reason for having no leader that was last logged */
+    int writer;
+    uint16_t granted;
+    bool established;
+    bool stopping;
+
+    uint64_t ticked_ns;
+    uint64_t paused_until_ns;
+    uint64_t caught_up_until_ns;
+    uint64_t shown_ns;
+};
+
+/* At each heartbeat, before steering: notices that this member has stood still. */
+void witness_tick(struct node *node);
+
+/* After steering, by when all that is urgent has been sent. */
+void witness_review(struct node *node, bool tick);
+
+#endif
