@@ -17,7 +17,7 @@ noinst_LTLIBRARIES =
 check_PROGRAMS =
 TESTS =
 EXTRA_DIST = .ci .clang-format .clang-tidy .flake8 docs mypy.ini pytest.ini scripts \
-    tests/cluster tests/install tests/rdma
+    tests/bench tests/cluster tests/install tests/rdma
 pkgconfig_DATA = baton.pc
 
 include common/local.am
@@ -41,6 +41,7 @@ include client/cli/failover/local.am
 include examples/local.am
 include man/local.am
 include packaging/local.am
+include tests/bench/local.am
 include tests/fuzz/local.am
 include tests/rdma/local.am
 include tests/sim/local.am

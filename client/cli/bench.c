@@ -1,16 +1,17 @@
 /* baton bench */
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "client/cli/arguments.h"
-#include "client/cli/histogram.h"
 #include "client/cli/output.h"
-#include "common/clock.h"
+#include "client/cli/workload.h"
 #include "common/config.h"
 
 #define MAX_SECONDS 86400
+#define MAX_RATE 1000000000
 
 /*
  * Entries share clock readings, in groups of at most this many. A group's start is read before
@@ -18,30 +19,31 @@
  */
 #define GROUP 32
 
-struct bench {
+_Static_assert(WORKLOAD_MAX_DEPTH <= BATON_MAX_IN_FLIGHT, "a handle must take the deepest load");
+
+struct sender {
     struct baton *client;
-    uint64_t size;
-    uint64_t depth;
-    uint64_t duration_ns;
-    uint64_t submitted;
-    uint64_t acknowledged;
-    uint64_t submitted_ns[BATON_MAX_IN_FLIGHT];
-    struct histogram latencies;
-    char payload[BATON_MAX_ENTRY_BYTES];
+    enum baton_code failure;
 };
 
-static bool read_settings(struct bench *bench, const struct invocation *invocation)
+static bool read_size(struct workload *workload, const struct invocation *invocation)
 {
     struct error error;
     const char *size = flag_text(invocation, "--size");
-    if (parse_size(size != NULL ? size : "64", &bench->size, &error) != 0) {
+    if (parse_size(size != NULL ? size : "64", &workload->size, &error) != 0)
         complain("--size: %s", error.text);
-        return false;
-    }
-    if (bench->size > BATON_MAX_ENTRY_BYTES) {
+    else if (workload->size > BATON_MAX_ENTRY_BYTES)
         complain("--size: an entry has at most %d bytes", BATON_MAX_ENTRY_BYTES);
-        return false;
-    }
+    else if (workload->stamped && workload->size < WORKLOAD_STAMP_BYTES)
+        complain("--check needs a --size of at least %d, to number the entries",
+                 WORKLOAD_STAMP_BYTES);
+    else
+        return true;
+    return false;
+}
+
+static bool read_settings(struct workload *workload, const struct invocation *invocation)
+{
     const char *text = flag_text(invocation, "--seconds");
     char *end;
     double seconds = strtod(text != NULL ? text : "3", &end);
@@ -49,108 +51,140 @@ static bool read_settings(struct bench *bench, const struct invocation *invocati
         complain("--seconds must be a number above 0 and at most %d", MAX_SECONDS);
         return false;
     }
-    bench->duration_ns = max_u64((uint64_t)(seconds * SECOND), 1);
-    bench->depth = 1;
-    return flag_number(invocation, "--depth", 1, BATON_MAX_IN_FLIGHT, &bench->depth);
+    workload->duration_ns = max_u64((uint64_t)(seconds * SECOND), 1);
+    workload->stamped = flag_text(invocation, "--check") != NULL;
+    workload->batch = GROUP;
+    workload->clients = 1;
+    workload->depth = flag_text(invocation, "--rate") != NULL ? WORKLOAD_MAX_DEPTH : 1;
+    return read_size(workload, invocation) &&
+           flag_number(invocation, "--depth", 1, WORKLOAD_MAX_DEPTH, &workload->depth) &&
+           flag_number(invocation, "--clients", 1, WORKLOAD_MAX_CLIENTS, &workload->clients) &&
+           flag_number(invocation, "--rate", 1, MAX_RATE, &workload->rate) &&
+           flag_number(invocation, "--entries", 1, INT64_MAX, &workload->most_entries);
 }
 
-static uint64_t in_flight(const struct bench *bench)
-{
-    return bench->submitted - bench->acknowledged;
-}
-
-/* Gives BATON_OK if there may be room for another group, and BATON_AGAIN if there is not. */
-static enum baton_code submit_group(struct bench *bench, uint64_t now_ns)
+static enum workload_answer submit(void *context, const void *entry, size_t size)
 {
     static const struct baton_append_options batched = {.size = sizeof batched,
                                                         .flags = BATON_APPEND_MORE};
-    enum baton_code code = BATON_OK;
-    for (int i = 0; i < GROUP && code == BATON_OK && in_flight(bench) < bench->depth; i++) {
-        code = baton_submit(bench->client, bench->payload, bench->size, &batched, NULL);
-        if (code == BATON_OK)
-            bench->submitted_ns[bench->submitted++ % BATON_MAX_IN_FLIGHT] = now_ns;
-    }
-    baton_flush(bench->client);
-    return code == BATON_OK && in_flight(bench) == bench->depth ? BATON_AGAIN : code;
+    struct sender *sender = context;
+    enum baton_code code = baton_submit(sender->client, entry, size, &batched, NULL);
+    if (code == BATON_OK || code == BATON_AGAIN)
+        return code == BATON_OK ? WORKLOAD_TAKEN : WORKLOAD_FULL;
+    sender->failure = code;
+    return WORKLOAD_FAILED;
 }
 
-static enum baton_code collect_group(struct bench *bench, uint64_t wait_ns)
+static void flush(void *context)
 {
-    uint64_t first = bench->acknowledged;
-    enum baton_code code = BATON_OK;
-    for (int i = 0; i < GROUP && code == BATON_OK && in_flight(bench) > 0; i++) {
-        code = baton_collect(bench->client, i == 0 ? wait_ns : 0, NULL);
-        bench->acknowledged += code == BATON_OK;
-    }
-    uint64_t now_ns = clock_now_ns();
-    for (uint64_t entry = first; entry < bench->acknowledged; entry++)
-        histogram_add(&bench->latencies, now_ns - bench->submitted_ns[entry % BATON_MAX_IN_FLIGHT]);
-    return code == BATON_AGAIN ? BATON_OK : code;
+    baton_flush(((struct sender *)context)->client);
 }
 
-static enum baton_code load(struct bench *bench, uint64_t *elapsed_ns)
+static int collect(void *context, uint64_t wait_ns, uint64_t in_flight)
 {
-    uint64_t start_ns = clock_now_ns();
-    for (uint64_t now_ns = start_ns;; now_ns = clock_now_ns()) {
-        *elapsed_ns = now_ns - start_ns;
-        bool running = *elapsed_ns < bench->duration_ns;
-        if (!running && in_flight(bench) == 0)
-            return BATON_OK;
-        enum baton_code code = running ? submit_group(bench, now_ns) : BATON_AGAIN;
-        if (code == BATON_OK || code == BATON_AGAIN)
-            code = collect_group(bench, code == BATON_AGAIN ? BATON_FOREVER : 0);
+    struct sender *sender = context;
+    int count = 0;
+    for (; count < (int)min_u64(in_flight, GROUP); count++) {
+        enum baton_code code = baton_collect(sender->client, count == 0 ? wait_ns : 0, NULL);
+        if (code == BATON_AGAIN)
+            break;
+        if (code != BATON_OK) {
+            sender->failure = code;
+            return -1;
+        }
+    }
+    return count;
+}
+
+/* Gives in `before` an index below those of all its entries. */
+static enum exit_status load(struct workload *workload, const struct invocation *invocation,
+                             struct sender *senders, uint64_t *before)
+{
+    static const struct workload_ops ops = {submit, flush, collect};
+    void *clients[WORKLOAD_MAX_CLIENTS];
+    for (size_t i = 0; i < workload->clients; i++) {
+        clients[i] = &senders[i];
+        enum exit_status status = open_client(invocation, &senders[i].client);
+        if (status != EXIT_DONE)
+            return status;
+        /* The barrier waits for a leader, so that an election is not measured. */
+        enum baton_code code = baton_barrier(senders[i].client, before);
         if (code != BATON_OK)
-            return code;
+            return report_failure(code, baton_message(senders[i].client));
     }
+    if (workload_run(workload, &ops, clients))
+        return EXIT_DONE;
+    for (size_t i = 0; i < workload->clients; i++) {
+        if (senders[i].failure != BATON_OK)
+            return report_failure(senders[i].failure, baton_message(senders[i].client));
+    }
+    complain("cannot start %" PRIu64 " clients: %s", workload->clients, strerror(errno));
+    return EXIT_FAILED;
 }
 
-static double quantile_us(const struct bench *bench, unsigned thousandths)
+static enum exit_status read_back(struct workload *workload, const struct invocation *invocation,
+                                  uint64_t before)
 {
-    return (double)histogram_quantile(&bench->latencies, thousandths) / MICROSECOND;
+    struct baton_read_options options = {.size = sizeof options, .from = before + 1};
+    struct baton_reader *reader;
+    const struct baton_entry *entry = NULL;
+    enum baton_code code = baton_reader_open(&invocation->options, &options, &reader);
+    while (code == BATON_OK) {
+        code = baton_reader_next(reader, BATON_FOREVER, &entry);
+        if (code == BATON_OK && !workload_check(workload, entry->data, entry->length))
+            break;
+    }
+    enum exit_status status = EXIT_FAILED;
+    if (code == BATON_OK)
+        complain("entry %" PRIu64 " is not the one that was appended next", entry->index);
+    else if (code != BATON_END)
+        status = report_failure(code, baton_reader_message(reader));
+    else if (workload_checked(workload) != workload->latencies.count)
+        complain("the log has only %" PRIu64 " of the %" PRIu64 " acknowledged entries",
+                 workload_checked(workload), workload->latencies.count);
+    else
+        status = EXIT_DONE;
+    baton_reader_close(reader);
+    return status;
 }
 
-static void print_result(const struct bench *bench, uint64_t elapsed_ns, bool json)
+static void print_result(const struct workload *workload)
 {
-    double seconds = (double)elapsed_ns / SECOND;
-    double per_s = (double)bench->acknowledged / seconds;
-    double p50 = quantile_us(bench, 500);
-    double p99 = quantile_us(bench, 990);
-    double p999 = quantile_us(bench, 999);
-    double max = quantile_us(bench, 1000);
-    if (json) {
-        print_json(json_pack(
-            "{sI sf sf sf sf sf sI sI sf}", "entries", (json_int_t)bench->acknowledged, "per_s",
-            per_s, "p50_us", p50, "p99_us", p99, "p999_us", p999, "max_us", max, "size",
-            (json_int_t)bench->size, "depth", (json_int_t)bench->depth, "seconds", seconds));
-        return;
-    }
-    printf("%" PRIu64 " entries of %" PRIu64 " bytes in %.2f s at depth %" PRIu64
-           ": %.0f a second\n",
-           bench->acknowledged, bench->size, seconds, bench->depth, per_s);
-    printf("submit to commit, in microseconds: p50 %.2f, p99 %.2f, p99.9 %.2f, max %.2f\n", p50,
-           p99, p999, max);
+    double seconds = (double)workload->elapsed_ns / SECOND;
+    uint64_t entries = workload->latencies.count;
+    printf("%" PRIu64 " entries of %" PRIu64 " bytes in %.2f s at depth %" PRIu64, entries,
+           workload->size, seconds, workload->depth);
+    if (workload->clients > 1)
+        printf(" from each of %" PRIu64 " clients", workload->clients);
+    printf(": %.0f a second\n", (double)entries / seconds);
+    printf("%s to commit, in microseconds: p50 %.2f, p99 %.2f, p99.9 %.2f, max %.2f\n",
+           workload->rate != 0 ? "due time" : "submit", workload_quantile_us(workload, 500),
+           workload_quantile_us(workload, 990), workload_quantile_us(workload, 999),
+           workload_quantile_us(workload, 1000));
+    if (workload->unsent > 0)
+        printf("the cluster cannot take this rate: %" PRIu64 " entries were never sent\n",
+               workload->unsent);
+    if (workload->stamped)
+        puts("every entry was read back, whole and in order");
 }
 
 static enum exit_status run_bench(const struct invocation *invocation)
 {
-    static struct bench bench;
-    if (!read_settings(&bench, invocation))
+    static struct workload workload;
+    if (!read_settings(&workload, invocation))
         return EXIT_USAGE;
-    enum exit_status status = open_client(invocation, &bench.client);
-    if (status != EXIT_DONE)
-        return status;
-    memset(bench.payload, 'x', bench.size);
-
-    /* The barrier waits for a leader, so that an election is not measured. */
-    uint64_t elapsed_ns = 0;
-    enum baton_code code = baton_barrier(bench.client, NULL);
-    if (code == BATON_OK)
-        code = load(&bench, &elapsed_ns);
-    if (code == BATON_OK)
-        print_result(&bench, elapsed_ns, invocation->json);
-    else
-        status = report_failure(code, baton_message(bench.client));
-    baton_close(bench.client);
+    struct sender senders[WORKLOAD_MAX_CLIENTS] = {0};
+    uint64_t before = 0;
+    enum exit_status status = load(&workload, invocation, senders, &before);
+    for (size_t i = 0; i < workload.clients; i++)
+        baton_close(senders[i].client);
+    if (status == EXIT_DONE && workload.stamped)
+        status = read_back(&workload, invocation, before);
+    if (status == EXIT_DONE && invocation->json)
+        print_json(workload_json(&workload));
+    else if (status == EXIT_DONE)
+        print_result(&workload);
+    workload_free(&workload);
     return status;
 }
 
@@ -159,12 +193,17 @@ const struct command bench_command = {
     .operands = "",
     .summary = "measure append latency and rate",
     .details = "Appends to the running cluster, and times every entry from its submission to its\n"
-               "acknowledged commit. The entries are real, and stay in the log.",
+               "acknowledged commit. With --rate the time starts when the entry is due, so it\n"
+               "includes any wait to be sent. The entries are real, and stay in the log.",
     .flags =
         (const struct flag[]){
             {"--size", "BYTES", "the size of each entry, such as 4KiB (default: 64)"},
-            {"--depth", "K", "entries in flight at once, up to 4096 (default: 1)"},
+            {"--depth", "K", "entries in flight per client (default: 1; with --rate: 4096)"},
+            {"--clients", "N", "threads, each with its own handle, up to 64 (default: 1)"},
+            {"--rate", "R", "entries a second in all (default: as many as it takes)"},
             {"--seconds", "S", "how long to run (default: 3)"},
+            {"--entries", "N", "stop sooner, after this many"},
+            {"--check", NULL, "afterwards read every entry back, and compare it"},
             {0},
         },
     .run = run_bench,

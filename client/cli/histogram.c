@@ -12,6 +12,14 @@ void histogram_add(struct histogram *histogram, uint64_t value)
     histogram->max = max_u64(histogram->max, value);
 }
 
+void histogram_merge(struct histogram *histogram, const struct histogram *other)
+{
+    for (uint64_t bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
+        histogram->buckets[bucket] += other->buckets[bucket];
+    histogram->count += other->count;
+    histogram->max = max_u64(histogram->max, other->max);
+}
+
 static uint64_t top_of(uint64_t bucket)
 {
     uint64_t dropped_bits = bucket < STEPS ? 0 : bucket / STEPS - 1;

@@ -16,6 +16,8 @@ struct histogram {
 
 void histogram_add(struct histogram *histogram, uint64_t value);
 
+void histogram_merge(struct histogram *histogram, const struct histogram *other);
+
 /* A value that this many thousandths of the values do not exceed. It never understates. */
 uint64_t histogram_quantile(const struct histogram *histogram, unsigned thousandths);
 

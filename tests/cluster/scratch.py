@@ -56,14 +56,17 @@ class _LocalJob:
 
 
 class Cluster(Driver[Member]):
-    """`size` members, not yet started. `settings` go under [cluster]; None leaves one out."""
+    """`size` members, not yet started. `settings` go under [cluster]; None leaves one out.
 
-    def __init__(self, size: int = 3, **settings: object) -> None:
+    The logs go in `data_dir` if that is given, and the caller removes it.
+    """
+
+    def __init__(self, size: int = 3, data_dir: Any = None, **settings: object) -> None:
         with contextlib.ExitStack() as undo:
             self._ports = undo.enter_context(contextlib.closing(PortBlock()))
             self.folder = Path(undo.enter_context(_scratch_folder(None)))
             self.runtime_dir = Path(undo.enter_context(_scratch_folder("/dev/shm")))
-            self.data_dir = self.folder / "data"
+            self.data_dir = Path(data_dir or self.folder / "data")
             self.hosts_file = self.folder / "hosts.conf"
             self._ports_taken = 0
             self.members = [self._new_member(i) for i in range(size)]

@@ -1,0 +1,20 @@
+"""What the machine can do with no log in the way. drivers/bare.c describes each loop."""
+
+from functools import partial
+
+from rig import KIB, TMPFS, Rig, drive, scratch
+
+BARE = "bare"
+
+
+def measure(rig: Rig) -> None:
+    load = partial(drive, "bare")
+    rig.note(BARE, "shared-memory round trip", rig.once(load, {"kind": "shm"}))
+    rig.note(BARE, "TCP round trip, sleeping", rig.once(load, {"kind": "tcp"}))
+    rig.note(BARE, "TCP round trip, spinning", rig.once(load, {"kind": "tcp", "spin": 1}))
+    with scratch(rig.disk) as folder:
+        rig.note(BARE, "write and fdatasync",
+                 rig.once(partial(load, folder=folder), {"kind": "sync"}))
+    copies = partial(load, kind="copies", folder=TMPFS)
+    rig.note(BARE, "64 KiB copies", rig.median(copies, "per_s", {"size": 64 * KIB}))
+    rig.note(BARE, "64 KiB copies, two threads", rig.once(copies, {"size": 64 * KIB, "clients": 2}))

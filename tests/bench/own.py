@@ -1,0 +1,163 @@
+"""Baton on this host, driven by `baton bench`."""
+
+import contextlib
+import json
+import os
+import subprocess
+import time
+from functools import partial
+from pathlib import Path
+from typing import Iterator
+
+from programs import BATOND, run
+from rig import KIB, TMPFS, Load, Rig, Row, drive, most_entries, scratch
+from scratch import Cluster
+from systems import System, windows
+
+SHM = "Baton shm"
+REDIS_PORT = "Baton Redis port"
+DEPTHS = [1, 4, 16, 64, 256, 1024, 4096]
+CLIENTS = [1, 2, 4, 8, 16]
+MEMBERS = [3, 5, 7]
+MICROSECONDS = {"ns": 1e-3, "us": 1, "ms": 1e3, "s": 1e6, "min": 6e7, "h": 3.6e9}
+
+
+@contextlib.contextmanager
+def make_cluster(rig: Rig, size: int = 3, parent: Path = TMPFS,
+                 **settings: object) -> Iterator[Cluster]:
+    """Not started. It has the daemon's own defaults, and not those of the tests."""
+    settings = {"retain": None, "timeout": None, **settings, **rig.settings}
+    with scratch(parent) as data, contextlib.closing(Cluster(size, data, **settings)) as cluster:
+        yield cluster
+
+
+def bench_words(size: int = 64, **settings: object) -> list[object]:
+    """`baton bench` chooses its own batches, and libbaton when to spin."""
+    flags = [f"--{key}={value}" for key, value in settings.items() if key != "batch"]
+    return ["--json", "--timeout=30s", "bench", "--check", f"--size={size}",
+            f"--entries={most_entries(size)}", *flags]
+
+
+def leader_status(cluster: Cluster) -> Row:
+    return cluster.wait_status(cluster.wait_leader())
+
+
+def empty(cluster: Cluster) -> None:
+    """Lets the followers catch up and drops what was checked, so that rounds do not overlap."""
+    commit = leader_status(cluster)["commit"]
+    cluster.wait_commit(commit)
+    cluster.baton("--timeout=30s", "trim", commit)
+
+
+def bench(cluster: Cluster, size: int = 64, **settings: object) -> Row:
+    epoch = leader_status(cluster)["epoch"]
+    patience = 120 + 10 * float(str(settings["seconds"]))
+    row = json.loads(cluster.baton(*bench_words(size, **settings), timeout=patience).stdout)
+    empty(cluster)
+    return {**row, "election": leader_status(cluster)["epoch"] != epoch}
+
+
+@contextlib.contextmanager
+def start(rig: Rig, size: int = 3, on_disk: bool = False, **settings: object) -> Iterator[Load]:
+    with make_cluster(rig, size, rig.disk if on_disk else TMPFS, **settings) as cluster:
+        cluster.start()
+        yield partial(bench, cluster)
+
+
+PIPELINES = [{"depth": depth} for depth in (256, 1024, 4096)]
+ON_SHM = System(SHM, start, [{}], PIPELINES)
+ON_OFI = System("Baton ofi/tcp", partial(start, fabric="ofi"), [{}], PIPELINES)
+ON_DISK = System("Baton disk", partial(start, on_disk=True, durability="disk"), [{}],
+                 [*PIPELINES[1:], {"depth": 4096, "clients": 2}])
+
+
+def large_entries(rig: Rig) -> None:
+    with start(rig) as load:
+        choices = [{"size": 64 * KIB, "depth": depth} for depth in (8, 32)]
+        rig.note(SHM, "64 KiB", rig.best(load, "per_s", choices))
+
+
+def shapes(rig: Rig) -> None:
+    with start(rig) as load:
+        load(seconds=rig.seconds / 3)
+        for depth in DEPTHS:
+            rig.note(SHM, f"by depth/{depth}", rig.once(load, {"depth": depth}))
+        for clients in CLIENTS:
+            rig.note(SHM, f"single by clients/{clients}", rig.once(load, {"clients": clients}))
+            rig.note(SHM, f"pipelined by clients/{clients}",
+                     rig.once(load, {"clients": clients, "depth": 256}))
+    for size in MEMBERS:
+        with start(rig, size) as load:
+            load(seconds=rig.seconds / 3, depth=1024)
+            rig.note(SHM, f"single by members/{size}", rig.once(load, {}))
+            rig.note(SHM, f"pipelined by members/{size}", rig.once(load, {"depth": 1024}))
+
+
+def check_copies(cluster: Cluster, after: int, count: int, text: str) -> None:
+    """For loads whose entries are all the same: the log has at least `count` of them."""
+    reader = cluster.spawn("read", "--from", after + 1, stdout=subprocess.PIPE)
+    found = run("uniq", "--count", stdin=reader.stdout).stdout.split()
+    assert reader.wait() == 0 and found[1:] == [text] and int(found[0]) >= count, (
+        f"{count} entries were acknowledged, and the log has: {found[:6]}")
+
+
+def redis_benchmark(cluster: Cluster, seconds: float, depth: int, clients: int) -> Row:
+    """It runs for a count and not a time, so this assumes a million entries a second."""
+    status = leader_status(cluster)
+    count = max(1, round(1e6 * seconds / (depth * clients))) * depth * clients
+    text = "x" * 64
+    output = run("redis-benchmark", "-h", "127.0.0.1", "-p",
+                 cluster.members[status["leader"]].port + 1, "--csv", "-n", count, "-P", depth,
+                 "-c", clients, "XADD", "log", "*", "data", text).stdout
+    figures = dict(zip(*(line.replace('"', "").split(",") for line in output.splitlines()[-2:])))
+    check_copies(cluster, status["commit"], count, text)
+    empty(cluster)
+    return {"entries": count, "checked": count, "per_s": float(figures["rps"]),
+            "p50_us": 1000 * float(figures["p50_latency_ms"]),
+            "p99_us": 1000 * float(figures["p99_latency_ms"])}
+
+
+def redis_port(rig: Rig) -> None:
+    with make_cluster(rig) as cluster:
+        cluster.start()
+        choices = [{"depth": 256, "clients": 4}, {"depth": 1024, "clients": 4}]
+        rig.note(REDIS_PORT, "redis-benchmark",
+                 rig.best(partial(redis_benchmark, cluster), "per_s", choices))
+        load = partial(drive, "redis", port=cluster.members[cluster.wait_leader()].port + 1, wait=0)
+        rig.note(REDIS_PORT, "single", rig.best(load, "p50_us", [{}]))
+        rig.note(REDIS_PORT, "pipelined", rig.best(load, "per_s", windows((4096, 1024))))
+
+
+def timeout_in_force_us(cluster: Cluster) -> float:
+    checked = run(BATOND, "-c", cluster.hosts_file, "--index", 0, "--check", "--json").stdout
+    timeout = json.loads(checked)["settings"]["timeout"]
+    unit = timeout.lstrip("0123456789")
+    return int(timeout.removesuffix(unit)) * MICROSECONDS[unit]
+
+
+def failover(rig: Rig) -> None:
+    with make_cluster(rig) as cluster:
+        timeout_us = timeout_in_force_us(cluster)
+        for fault, rounds in (("kill", 5 * rig.rounds), ("freeze", 2 * rig.rounds + 1)):
+            result = cluster.baton_json(
+                "failover-test", "--fault", fault, "--rounds", rounds, "--pause", "50ms",
+                env={**os.environ, "TMPDIR": str(cluster.data_dir)}, timeout=60 + 5 * rounds)
+            rig.note(SHM, fault, {"gap_p50_us": result["gap_p50_us"], "faults": rounds,
+                                  "gap_max_us": result["gap_max_us"], "timeout_us": timeout_us})
+
+
+def cpu_seconds(pid: int) -> float:
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+
+def idle(rig: Rig) -> None:
+    with make_cluster(rig) as cluster:
+        leader = cluster.start()
+        cluster.append("entry")
+        time.sleep(rig.seconds / 2)
+        began, before = time.monotonic(), [cpu_seconds(member.pid) for member in cluster.members]
+        time.sleep(4 * rig.seconds)
+        used = [cpu_seconds(member.pid) - was for member, was in zip(cluster.members, before)]
+        percent = [100 * seconds / (time.monotonic() - began) for seconds in used]
+        rig.note(SHM, "idle", {"busiest_percent": max(percent), "leader_percent": percent[leader]})

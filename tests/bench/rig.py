@@ -1,0 +1,80 @@
+"""What every part is given: the options, scratch space, and the ways of repeating a load."""
+
+import contextlib
+import json
+import shutil
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Callable, Iterator, Sequence
+
+from programs import BUILD, run
+
+KIB = 1 << 10
+MIB = 1 << 20
+GIB = 1 << 30
+TMPFS = Path("/dev/shm")
+DRIVERS = BUILD / "tests" / "bench" / "drivers"
+
+# One measurement. It has a "system" and a "case", which together name it, and its figures.
+Row = dict[str, Any]
+Settings = dict[str, Any]
+# Takes size, depth, batch, clients, rate, spin and seconds, and gives `baton bench`'s JSON.
+Load = Callable[..., Row]
+
+
+@dataclass
+class Rig:
+    seconds: float
+    rounds: int
+    disk: Path
+    saturate_seconds: float
+    lab_cpus: int
+    settings: Settings  # for Baton's hosts file
+    output: Path
+    rows: list[Row] = field(default_factory=list)
+
+    def note(self, system: str, case: str, figures: Row) -> None:
+        self.rows.append({"system": system, "case": case, **figures})
+        shown = ", ".join(f"{key} {figures[key]:,.2f}" for key in ("p50_us", "p99_us", "per_s")
+                          if key in figures)
+        print(f"  {system}, {case}{': ' if shown else ''}{shown}", flush=True)
+
+    def median(self, load: Load, figure: str, settings: Settings) -> Row:
+        """The round whose `figure` is the median, with that figure of every round."""
+        rounds = [load(seconds=self.seconds, **settings) for _ in range(self.rounds)]
+        middle = sorted(rounds, key=lambda row: float(row[figure]))[len(rounds) // 2]
+        return {**middle, "settings": settings, "rounds": [row[figure] for row in rounds]}
+
+    def best(self, load: Load, figure: str, choices: Sequence[Settings]) -> Row:
+        """Tries each choice briefly, which also warms up, and measures the winner afresh."""
+        sign = -1 if figure == "per_s" else 1
+        trials = [sign * load(seconds=self.seconds / 3, **choice)[figure] for choice in choices]
+        return self.median(load, figure, choices[trials.index(min(trials))])
+
+    def once(self, load: Load, settings: Settings) -> Row:
+        """One point of a sweep."""
+        return {**load(seconds=self.seconds / 2, **settings), "settings": settings}
+
+
+def most_entries(size: int) -> int:
+    """Ends a round before the members' logs, which are kept until read back, fill the memory."""
+    return max(1, min(2 * GIB, shutil.disk_usage(TMPFS).free // 10) // (size + 64))
+
+
+@contextlib.contextmanager
+def scratch(parent: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="baton-bench-", dir=parent) as folder:
+        if parent != TMPFS:
+            kind = run("stat", "--file-system", "--format=%T", folder).stdout.strip()
+            assert kind != "tmpfs", f"{parent} is on tmpfs: name a disk's folder with --disk"
+            run("sync", "--file-system", folder)  # or the first sync would pay for older writes
+        yield Path(folder)
+
+
+def drive(name: str, **settings: object) -> Row:
+    """Runs one of the programs in drivers/."""
+    settings.setdefault("entries", most_entries(int(str(settings.get("size", 64)))))
+    words = [f"{key}={value}" for key, value in settings.items()]
+    patience = 120 + 10 * float(str(settings.get("seconds", 0)))
+    return dict(json.loads(run(DRIVERS / name, *words, timeout=patience).stdout))
