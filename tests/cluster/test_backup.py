@@ -12,7 +12,7 @@ from disks import SEGMENT_BYTES, SMALL_RING, Spot, lose_power, segments, wait_ve
 from programs import BATON, run
 from raw_session import PAGE_BYTES, QUEUE_BYTES, REPLIES_PRODUCED, request, session_with
 from scratch import Cluster
-from workload import LAP, fill, under_load
+from workload import fill, under_load
 
 MakeCluster = Callable[..., Cluster]
 
@@ -39,9 +39,9 @@ def test_a_backup_under_load_reads_back_identical_on_wiped_members(
     cluster.baton(LONG, "trim", 3)  # inside the batch
     kept_id = xadd_once(cluster, "kept")
     cluster.baton("append", "--file", "-", input=bytes(range(256)) * 4096)
-    with under_load(cluster, "a", padding=4000) as load:
+    with under_load(cluster, "a") as load:
         cluster.transfer(cluster.followers()[0].index)
-        acknowledged = load.wait_progress(count=LAP)
+        acknowledged = load.wait_progress(count=500)
         with held_backup(cluster, file) as held:
             cluster.members[held.source].kill()
             load.wait_progress()

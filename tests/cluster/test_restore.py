@@ -11,7 +11,7 @@ from typing import Callable
 
 import pytest
 
-from backups import back_up, recover, snapshot, wipe
+from backups import QUICK, back_up, recover, snapshot, wipe
 from disks import SmallDisks, wait_verified
 from programs import BATON, BATOND, run
 from scratch import Cluster
@@ -100,6 +100,39 @@ def test_a_restored_member_rejoins_with_a_head_start(cluster: Cluster, tmp_path:
     wait_verified(cluster)
 
 
+def test_the_lists_of_members_in_a_backup_bind_nobody(
+    make_cluster: MakeCluster, tmp_path: Path
+) -> None:
+    file = tmp_path / "log.backup"
+    old = make_cluster(2, **QUICK)
+    old.append("a")
+    back_up(old, file)
+    newcomer = old.add_member(start=False)
+    old.baton("restore", file, "--node", newcomer.index)
+    newcomer.start()
+    old.wait_voter(newcomer.index)
+    assert "from entry 2;" in newcomer.log()
+    old.remove_member(0)
+    old.append("b")
+
+    # The second backup's log has lists of two generations.
+    for size, entry in ((2, "c"), (1, "d")):
+        back_up(old, file)
+        before = old.read()
+        old.stop()
+        new = make_cluster(size, start=False, **QUICK)
+        new.baton("restore", file, "--node", 0)
+        recover(new)
+        new.stop()
+        new.start()
+        new.append(entry)
+        assert common_log(new) == [*before, entry]
+        for member in new.members:
+            rows = new.wait_status(member.index)["members"]
+            assert [row["port"] for row in rows] == [listed.port for listed in new.members]
+        old = new
+
+
 def test_a_member_restored_from_another_cluster_does_no_harm(
     cluster: Cluster, backup: Path
 ) -> None:
@@ -135,7 +168,9 @@ def test_a_restore_that_is_killed_at_any_sync_never_passes_for_whole(
     cluster = make_cluster(1, start=False)
     (member,) = cluster.members
     for count in itertools.count(1):
-        cluster.client_wrapper = ["strace", "-o", os.devnull, "-e", "trace=fdatasync", "-e",
+        # LeakSanitizer cannot work under a tracer.
+        cluster.client_wrapper = ["strace", "-E", "LSAN_OPTIONS=detect_leaks=0", "-o", os.devnull,
+                                  "-e", "trace=fdatasync", "-e",
                                   f"inject=fdatasync:signal=KILL:when={count}"]
         status = cluster.baton("restore", backup, status=None).returncode
         if status == 0:

@@ -26,10 +26,11 @@ def next_epoch(cluster: Cluster) -> None:
 
 
 def change_members(cluster: Cluster) -> None:
-    """The learner never starts, and its ports are among those that the cluster has reserved."""
-    cluster.baton(LONG, "member", "add", f"127.0.0.1:{cluster.members[0].port + 4}")
-    cluster.append("while there was a learner")
-    cluster.baton(LONG, "member", "remove", 1)
+    """It ends with one member again, who may have any address."""
+    member = cluster.add_member()
+    cluster.append("while there were two members")
+    cluster.transfer(0)
+    cluster.remove_member(member.index)
 
 
 def write_log(cluster: Cluster) -> dict[str, str]:
