@@ -125,3 +125,10 @@ void config_roster(const struct config *config, struct roster *roster)
     }
     roster->voters = roster->members;
 }
+
+struct config_member config_member_at(const struct seat *seat)
+{
+    struct config_member member = {.index = NO_MEMBER, .port = seat->port};
+    memcpy(member.address, seat->address, sizeof member.address);
+    return member;
+}

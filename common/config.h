@@ -125,6 +125,9 @@ const struct config_member *config_member(const struct config *config, int index
 /* The file's members, as a provisional list. */
 void config_roster(const struct config *config, struct roster *roster);
 
+/* A seat's address and port, for the calls that take a member. It has no index or line. */
+struct config_member config_member_at(const struct seat *seat);
+
 /* Writes `folder`/node-`index`, followed by /`name` unless that is NULL. */
 int config_node_path(char path[PATH_MAX], const char *folder, int index, const char *name,
                      struct error *error);

@@ -14,11 +14,13 @@ static struct listing *listing_of_work(uv_work_t *work)
 
 static void resolve(uv_work_t *work)
 {
+    const struct directory *directory = work->data;
     struct listing *listing = listing_of_work(work);
-    struct config_member member = {.port = listing->seat.port};
-    memcpy(member.address, listing->seat.address, sizeof member.address);
+    struct config_member member = config_member_at(&listing->seat);
     listing->found.count =
         address_resolve(&member, listing->found.addresses, DIRECTORY_ADDRESSES, &listing->error);
+    listing->found_elsewhere =
+        directory->one_host && listing->found.count > 0 && !config_member_is_local(&member);
 }
 
 static void on_resolved(uv_work_t *work, int status)
@@ -29,6 +31,7 @@ static void on_resolved(uv_work_t *work, int status)
     int member = roster_find(&directory->roster, &listing->seat);
     listing->resolving = false;
     listing->ever_answered = true;
+    listing->elsewhere = listing->found_elsewhere;
     listing->next_lookup_ms = uv_now(work->loop) + LOOKUP_INTERVAL_MS;
     /* While the resolver is down, the last known addresses are the best guess. */
     if (listing->found.count > 0)
@@ -97,6 +100,7 @@ void directory_open(struct directory *directory, uv_loop_t *loop, const struct p
 {
     memset(directory, 0, sizeof *directory);
     directory->loop = loop;
+    directory->one_host = place->config.fabric == FABRIC_SHM;
     directory->lists_seen = 1;
     config_roster(&place->config, &directory->file);
     directory_refresh_all(directory);
@@ -172,6 +176,12 @@ bool directory_has_answer(const struct directory *directory, int member)
 {
     int found = find_member(directory, member);
     return found != NO_LISTING && directory->listings[found].ever_answered;
+}
+
+bool directory_is_out_of_reach(const struct directory *directory, int member)
+{
+    int found = find_member(directory, member);
+    return found != NO_LISTING && directory->listings[found].elsewhere;
 }
 
 bool directory_is_current(const struct directory *directory, const struct sockaddr *address)

@@ -25,16 +25,19 @@ struct listing {
     struct address_list known;
     unsigned turn;
     bool ever_answered;
+    bool elsewhere; /* it is not this host's, though the fabric needs that */
     uint64_t next_lookup_ms;
 
     bool resolving; /* while set, the rest belongs to the resolver's thread, which reads `seat` */
     uv_work_t work;
     struct address_list found;
+    bool found_elsewhere;
     struct error error;
 };
 
 struct directory {
     uv_loop_t *loop;
+    bool one_host;        /* the fabric is shm */
     struct roster roster; /* the node's, as last announced; empty until then */
     struct roster file;
     uint64_t lists_seen;
@@ -63,6 +66,9 @@ bool directory_admits(struct directory *directory, const struct place *place,
 
 /* Whether the member's first lookup has ended, well or badly. */
 bool directory_has_answer(const struct directory *directory, int member);
+
+/* Whether the member is on another host, which this fabric cannot reach. */
+bool directory_is_out_of_reach(const struct directory *directory, int member);
 
 /* Whether that is the address of a host in the list or in the file. */
 bool directory_is_current(const struct directory *directory, const struct sockaddr *address);

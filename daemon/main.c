@@ -133,10 +133,9 @@ static int run(const struct place *place)
 
     char address[ADDRESS_TEXT_BYTES];
     address_format((const struct sockaddr *)&place->address, address, sizeof address);
-    log_line("batond " PACKAGE_VERSION " (pid %d) starts as member %d of %zu at %s, from %s; its "
+    log_line("batond " PACKAGE_VERSION " (pid %d) starts as member %d at %s, from %s; its "
              "log is in %s",
-             getpid(), place->self, place->config.member_count, address, place->config.path,
-             place->data_folder);
+             getpid(), place->self, address, place->config.path, place->data_folder);
     int status = server_run(place);
     log_close();
     return status;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "common/invariant.h"
+#include "common/text.h"
 #include "daemon/log.h"
 
 /* An absent peer may be back at any moment. One that answers, to no avail, needs an operator. */
@@ -81,7 +82,11 @@ static void on_dial_time(uv_timer_t *timer)
     const struct sockaddr_storage *address =
         directory_next(lobby->directory, peer->index, lobby->place->address.ss_family);
     peer->dialing = true;
-    if (address != NULL)
+    if (directory_is_out_of_reach(lobby->directory, peer->index))
+        on_dial_failed(peer->peers, peer->index,
+                       "it is not on this host, and fabric = shm needs all members on one: take it "
+                       "out with `baton member remove`");
+    else if (address != NULL)
         lobby_dial(lobby, peer->index, address);
     else
         on_dial_failed(peer->peers, peer->index,
@@ -228,10 +233,21 @@ static void isolate(struct peers *peers, uint64_t duration_ns)
     }
 }
 
+static void tell_first_list(const struct roster *roster)
+{
+    char indexes[4 * MAX_MEMBERS] = "";
+    FOR_MEMBERS (index, roster->members)
+        text_append(indexes, sizeof indexes, indexes[0] == '\0' ? "%d" : ", %d", index);
+    log_line("the members, %s: %s",
+             roster->version != 0 ? "as the log lists them" : "until the log lists them", indexes);
+}
+
 static void follow(struct peers *peers, const struct roster *roster)
 {
     const struct roster old = *roster_of(peers);
     int self = peers->lobby.place->self;
+    if (old.members == 0)
+        tell_first_list(roster);
     directory_follow(peers->lobby.directory, roster);
     FOR_MEMBERS (index, without_member(old.members | roster->members, self)) {
         struct peer *peer = &peers->members[index];

@@ -82,6 +82,15 @@ static int open_ring(struct premises *premises, struct error *error)
     return versions_check_ring(region, error);
 }
 
+static int refuse_if_removed(struct premises *premises, struct error *error)
+{
+    if (node_check_not_removed(premises->store, error) == 0)
+        return 0;
+    premises->removed = true;
+    premises_remove_ring(premises);
+    return error_set(error, "cannot use %s: %s", premises->place->data_folder, error->text);
+}
+
 static int match_ring_to_store(struct premises *premises, struct error *error)
 {
     const struct config *config = &premises->place->config;
@@ -109,7 +118,7 @@ int premises_open(struct premises *premises, const struct place *place, struct e
     if (privacy_find_group(place->config.group, &group, error) == 0 &&
         take_folders(premises, group, error) == 0 && bind_sockets(premises, group, error) == 0 &&
         open_ring(premises, error) == 0 && open_store(premises, error) == 0 &&
-        match_ring_to_store(premises, error) == 0)
+        refuse_if_removed(premises, error) == 0 && match_ring_to_store(premises, error) == 0)
         return 0;
     premises_close(premises);
     return -1;

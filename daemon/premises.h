@@ -14,6 +14,7 @@ struct premises {
     int client_socket;
     struct files *files;
     struct store *store;
+    bool removed; /* why premises_open() failed: no later start can succeed either */
     bool has_region;
     struct region region;
 };
@@ -24,7 +25,7 @@ int premises_open(struct premises *premises, const struct place *place, struct e
 /* Tells clients that nobody is here. Safe while other threads use the store. */
 void premises_remove_socket(const struct premises *premises);
 
-/* Only after a clean stop, when the disk holds everything that the ring did. */
+/* Only after a removal or a clean stop, when nothing that matters is in the ring alone. */
 void premises_remove_ring(const struct premises *premises);
 
 void premises_close(struct premises *premises);

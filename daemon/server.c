@@ -11,6 +11,7 @@
 #include "daemon/listener.h"
 #include "daemon/log.h"
 #include "daemon/monitor/notifier.h"
+#include "daemon/options.h"
 #include "daemon/peers.h"
 #include "daemon/premises.h"
 #include "daemon/protocol.h"
@@ -196,7 +197,7 @@ int server_run(const struct place *place)
     struct error error;
     if (premises_open(&server.premises, place, &error) != 0) {
         log_line("failed: %s", error.text);
-        return EXIT_FAILURE;
+        return server.premises.removed ? EXIT_USAGE : EXIT_FAILURE;
     }
     if (start(&server, &error) != 0)
         abandon(&server, &error);

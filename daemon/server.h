@@ -5,8 +5,9 @@
 #include "daemon/place.h"
 
 /*
- * Runs the member until it has stopped cleanly, and gives 0; or fails to start, and gives 1. If
- * it fails later, or a thread cannot be waited for, this flushes the log and ends the process.
+ * Runs the member until it has stopped cleanly, and gives 0; or fails to start, and gives 1, or 2
+ * if it was removed. If it fails later, or a thread cannot be waited for, this flushes the log and
+ * ends the process.
  */
 int server_run(const struct place *place);
 

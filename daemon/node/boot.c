@@ -172,6 +172,15 @@ static int begin_run(struct node *node, const struct keep *kept, struct error *e
     return 0;
 }
 
+int node_check_not_removed(const struct store *store, struct error *error)
+{
+    const struct store_found *found = store_found(store);
+    if (!found->has_state || !found->state.removed)
+        return 0;
+    return error_set(error, "this member was removed from the cluster. For the host to join "
+                            "again, move this data folder away and use `baton member add`");
+}
+
 static int check_state(const struct node_settings *settings, const struct store_state *state,
                        struct error *error)
 {
@@ -182,9 +191,6 @@ static int check_state(const struct node_settings *settings, const struct store_
                          state->member, settings->self);
     if (state->standing > STANDING_SOUND)
         return error_set(error, "this data folder was written by a newer version of Baton");
-    if (state->removed)
-        return error_set(error, "this member was removed from the cluster. For the host to join "
-                                "again, move this data folder away and use `baton member add`");
     return 0;
 }
 
@@ -212,7 +218,8 @@ static int check_own_seat(struct node *node, struct error *error)
 int boot_recover(struct node *node, const struct node_memory *memory, struct error *error)
 {
     const struct store_found *found = store_found(node->disk.store);
-    if (found->has_state && check_state(&node->settings, &found->state, error) < 0)
+    if ((found->has_state && check_state(&node->settings, &found->state, error) < 0) ||
+        node_check_not_removed(node->disk.store, error) < 0)
         return -1;
 
     struct log *log = &node->replica.log;

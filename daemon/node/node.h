@@ -70,6 +70,9 @@ struct node_identity {
 
 size_t node_feed_bytes(const struct node_settings *settings);
 
+/* Fails, as node_open() would, if the data folder is that of a member that was removed. */
+int node_check_not_removed(const struct store *store, struct error *error);
+
 /* Whether the ring beside `keep` is the one that this data folder last ran with. */
 bool node_ring_is_current(const void *keep, const struct store *store);
 

@@ -47,8 +47,8 @@ void admission_decide(struct redis *redis, int fd, const struct sockaddr *from)
     if (!redis->host.place->secret.set &&
         !directory_admits(redis->host.directory, redis->host.place, from)) {
         refuse(redis, fd, from,
-               "-DENIED without a secret_file, only loopback and the addresses in the hosts file "
-               "may connect\r\n");
+               "-DENIED without a secret_file, only loopback, members and the addresses in the "
+               "hosts file may connect\r\n");
         return;
     }
     if (redis->stranger_count == REDIS_MAX_STRANGERS ||

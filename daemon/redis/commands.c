@@ -5,6 +5,7 @@
 #include "daemon/redis/info.h"
 #include "daemon/redis/leadership.h"
 #include "daemon/redis/login.h"
+#include "daemon/redis/members.h"
 #include "daemon/redis/sentinel.h"
 #include "daemon/redis/state.h"
 #include "daemon/redis/streams.h"
@@ -63,6 +64,9 @@ static const struct command commands[] = {
     {"punsubscribe", NULL, -1, WHILE_LISTENING, run_unsubscribe},
     {"baton.status", NULL, 1, 0, run_baton_status},
     {"baton.transfer", NULL, 2, 0, run_baton_transfer},
+    {"baton.member", "list", 2, 0, run_member_list},
+    {"baton.member", "add", 3, 0, run_member_add},
+    {"baton.member", "remove", 3, 0, run_member_remove},
     {"baton.session", NULL, 1, BEFORE_AUTH, run_baton_session},
 };
 

@@ -66,6 +66,9 @@ static void settle(struct courier *courier, struct outcome outcome)
         bool conditional = (errand->request.flags & REQUEST_IF_LAST) != 0;
         outcome.status = conditional ? REPLY_WRONG_LAST : REPLY_RETRY;
     }
+    /* The attempt that got no answer may be why there is nobody left to remove. */
+    if (errand->uncertain && outcome.status == REPLY_REFUSED && outcome.value == CHANGE_NOT_LISTED)
+        outcome = (struct outcome){REPLY_OK, errand->request.argument};
     /* After a failure even a success goes again, and is recognised: that keeps the order. */
     if (courier->spoiled || outcome.status == REPLY_RETRY || outcome.status == REPLY_UNKNOWN) {
         bounce(courier, errand, outcome.status == REPLY_OK || outcome.status == REPLY_UNKNOWN);

@@ -1,34 +1,8 @@
 #include "daemon/redis/leadership.h"
 
 #include "daemon/redis/commands.h"
+#include "daemon/redis/members.h"
 #include "daemon/redis/state.h"
-
-static const char *role_name(int32_t role)
-{
-    static const char *const names[] = {
-        [MEMBER_UNREACHABLE] = "unreachable",
-        [MEMBER_LEADER] = "leader",
-        [MEMBER_FOLLOWER] = "follower",
-        [MEMBER_CANDIDATE] = "candidate",
-        [MEMBER_LEARNER] = "learner",
-        [MEMBER_RECOVERING] = "recovering",
-        [MEMBER_BLANK] = "blank",
-    };
-    return (size_t)role < sizeof names / sizeof *names ? names[role] : "unknown";
-}
-
-static void write_member(struct connection *connection, const struct member_report *row)
-{
-    struct resp *out = &connection->out;
-    const struct config_member *member =
-        config_member(&connection->redis->host.place->config, row->index);
-    resp_map(out, 5);
-    resp_named_integer(out, "index", (uint64_t)row->index);
-    resp_named_text(out, "address", member->address);
-    resp_named_integer(out, "port", (uint64_t)member->port + CLIENT_PORT_OFFSET);
-    resp_named_text(out, "role", role_name(row->role));
-    resp_named_integer(out, "commit", row->commit);
-}
 
 static void write_status(struct connection *connection, const struct status_report *report)
 {
@@ -47,9 +21,7 @@ static void write_status(struct connection *connection, const struct status_repo
     resp_named_text(out, "durability", report->durability);
     resp_named_text(out, "trouble", report->trouble);
     resp_text(out, "members");
-    resp_array(out, report->member_count);
-    for (uint32_t i = 0; i < report->member_count; i++)
-        write_member(connection, &report->members[i]);
+    write_members(connection, report);
 }
 
 bool run_baton_status(struct connection *connection, const struct words *words)
@@ -59,14 +31,25 @@ bool run_baton_status(struct connection *connection, const struct words *words)
     return true;
 }
 
+static void answer_transfer(struct connection *connection, struct outcome outcome)
+{
+    if (outcome.status == REPLY_OK)
+        resp_integer(&connection->out, outcome.value);
+    else if (outcome.status == REPLY_INVALID)
+        resp_error(&connection->out, "ERR there is no member with that index");
+    else
+        writes_explain(&connection->out, outcome);
+    task_end(connection);
+}
+
 bool run_baton_transfer(struct connection *connection, const struct words *words)
 {
     uint64_t member = 0;
-    if (!word_to_unsigned(words->at[1], &member) || member >= MAX_MEMBERS ||
-        config_member(&connection->redis->host.place->config, (int)member) == NULL)
+    if (!word_to_unsigned(words->at[1], &member) || member >= MAX_MEMBERS)
         return command_refuse(connection, "ERR there is no member '%.*s'",
                               WORD_SHOWN(words->at[1]));
-    writes_transfer(connection, member);
+    writes_ask(connection, (struct request){.kind = REQUEST_TRANSFER, .argument = member}, NULL,
+               answer_transfer);
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* Baton's own commands, beside BATON.XADD. */
+/* Baton's own commands, beside BATON.XADD and BATON.MEMBER. */
 #ifndef BATON_DAEMON_REDIS_LEADERSHIP_H
 #define BATON_DAEMON_REDIS_LEADERSHIP_H
 

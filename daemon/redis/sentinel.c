@@ -12,9 +12,14 @@ static const struct config *config_of(const struct connection *connection)
     return &connection->redis->host.place->config;
 }
 
-static unsigned client_port(const struct config_member *member)
+static unsigned client_port(const struct seat *member)
 {
     return (unsigned)member->port + CLIENT_PORT_OFFSET;
+}
+
+static const struct seat *seat_of(const struct roster *roster, int member)
+{
+    return has_member(roster->members, member) ? &roster->seats[member] : NULL;
 }
 
 static void write_named_number(struct resp *out, const char *name, uint64_t number)
@@ -24,7 +29,7 @@ static void write_named_number(struct resp *out, const char *name, uint64_t numb
 }
 
 /* A map, to which the caller adds `more` pairs. */
-static void write_instance(struct resp *out, const struct config_member *member, const char *name,
+static void write_instance(struct resp *out, const struct seat *member, const char *name,
                            const char *flags, uint64_t more)
 {
     resp_map(out, INSTANCE_FIELDS + more);
@@ -36,7 +41,7 @@ static void write_instance(struct resp *out, const struct config_member *member,
 
 static void write_address(struct connection *connection, const struct status_report *report)
 {
-    const struct config_member *leader = config_member(config_of(connection), report->leader);
+    const struct seat *leader = seat_of(&report->roster, report->leader);
     if (leader == NULL) {
         resp_null_array(&connection->out);
         return;
@@ -51,14 +56,15 @@ static void write_master(struct connection *connection, const struct status_repo
 {
     struct resp *out = &connection->out;
     const struct config *config = config_of(connection);
-    const struct config_member *leader = config_member(config, report->leader);
-    write_instance(out, leader != NULL ? leader : config_member(config, report->self), config->name,
+    const struct seat *leader = seat_of(&report->roster, report->leader);
+    const struct seat *own = &connection->redis->host.directory->file.seats[report->self];
+    write_instance(out, leader != NULL ? leader : own, config->name,
                    leader != NULL ? "master" : "s_down,o_down,master", 5);
     resp_named_text(out, "role-reported", "master");
     write_named_number(out, "config-epoch", report->epoch);
     write_named_number(out, "num-slaves", report->member_count - 1);
     write_named_number(out, "num-other-sentinels", report->member_count - 1);
-    write_named_number(out, "quorum", report->member_count / 2 + 1);
+    write_named_number(out, "quorum", (uint64_t)__builtin_popcount(report->roster.voters) / 2 + 1);
 }
 
 static void write_masters(struct connection *connection, const struct status_report *report)
@@ -70,16 +76,14 @@ static void write_masters(struct connection *connection, const struct status_rep
 static void write_others(struct connection *connection, const struct status_report *report,
                          int left_out, const char *kind)
 {
-    const struct config *config = config_of(connection);
-    resp_array(&connection->out, config->member_count - (config_member(config, left_out) != NULL));
-    for (size_t i = 0; i < config->member_count; i++) {
-        const struct config_member *member = &config->members[i];
-        if (member->index == left_out)
+    resp_array(&connection->out,
+               report->member_count - has_member(report->roster.members, left_out));
+    for (uint32_t i = 0; i < report->member_count; i++) {
+        const struct member_report *row = &report->members[i];
+        if (row->index == left_out)
             continue;
-        bool up = false;
-        for (uint32_t row = 0; row < report->member_count; row++)
-            up |= report->members[row].index == member->index &&
-                  report->members[row].role != MEMBER_UNREACHABLE;
+        const struct seat *member = &report->roster.seats[row->index];
+        bool up = row->role != MEMBER_UNREACHABLE;
         char name[sizeof member->address + 8] = "";
         char flags[32] = "";
         text_append(name, sizeof name, "%s:%u", member->address, client_port(member));
@@ -138,8 +142,7 @@ bool run_sentinel_sentinels(struct connection *connection, const struct words *w
     return survey(connection, words->at[2], write_sentinels);
 }
 
-static void publish_switch(struct redis *redis, const struct config_member *old,
-                           const struct config_member *new)
+static void publish_switch(struct redis *redis, const struct seat *old, const struct seat *new)
 {
     const char *name = redis->host.place->config.name;
     char text[1024] = "";
@@ -157,12 +160,12 @@ void sentinel_announce(struct redis *redis)
 {
     if (redis->has_had_subscribers)
         channel_open(&redis->surveyor.channel);
-    const struct config *config = &redis->host.place->config;
-    const struct config_member *leader =
-        config_member(config, epoch_owner(channel_leader_epoch(&redis->surveyor.channel)));
-    if (leader == NULL || leader == redis->announced)
+    const struct seat *leader =
+        seat_of(&redis->host.directory->roster,
+                epoch_owner(channel_leader_epoch(&redis->surveyor.channel)));
+    if (leader == NULL || seat_has_same_address(leader, &redis->announced))
         return;
-    if (redis->announced != NULL)
-        publish_switch(redis, redis->announced, leader);
-    redis->announced = leader;
+    if (redis->announced.port != 0)
+        publish_switch(redis, &redis->announced, leader);
+    redis->announced = *leader;
 }

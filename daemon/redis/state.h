@@ -34,7 +34,7 @@ struct redis {
     struct surveyor surveyor;
     struct fetching fetching;
     bool has_had_subscribers;
-    const struct config_member *announced; /* the leader that they know of */
+    struct seat announced; /* the leader that they know of; its port is zero if none */
 
     struct words words;
     uint8_t received[RECEIVE_BYTES];

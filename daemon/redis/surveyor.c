@@ -5,14 +5,20 @@
 static void take_report(void *context, const struct reply *reply, struct slice payload)
 {
     struct surveyor *surveyor = context;
-    struct status_report report;
+    struct status_report report = {0};
     surveyor->asking = false;
     if (reply->length != sizeof report)
         return;
     slice_copy(&report, payload);
-    struct connection *connection = NULL;
-    while ((connection = TAILQ_FIRST(&surveyor->waiting)) != NULL &&
-           connection->task.round <= surveyor->round) {
+    struct connection *next = TAILQ_FIRST(&surveyor->waiting);
+    while (next != NULL && next->task.round <= surveyor->round) {
+        struct connection *connection = next;
+        next = TAILQ_NEXT(connection, waiting_siblings);
+        if (report.roster.version < connection->task.roster_version) {
+            surveyor->pause_until_ms = redis_now_ms(connection->redis) + SOON_MS;
+            redis_plan_turn_soon(connection->redis);
+            continue;
+        }
         connection->task.surveyed(connection, &report);
         task_end(connection);
     }
@@ -46,6 +52,10 @@ void surveyor_send(struct surveyor *surveyor)
 {
     if (surveyor->asking || TAILQ_EMPTY(&surveyor->waiting))
         return;
+    if (redis_now_ms(surveyor->channel.redis) < surveyor->pause_until_ms) {
+        redis_plan_turn_soon(surveyor->channel.redis);
+        return;
+    }
     surveyor->asking = channel_send(&surveyor->channel, &(struct request){.kind = REQUEST_STATUS});
     surveyor->round++;
 }

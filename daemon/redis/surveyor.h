@@ -10,6 +10,7 @@ struct surveyor {
     struct connection_list waiting;
     uint64_t round;
     bool asking;
+    uint64_t pause_until_ms; /* while a task waits for a newer list of members */
 };
 
 void surveyor_init(struct surveyor *surveyor, struct redis *redis);

@@ -43,6 +43,7 @@ struct task {
     bool active;
     uint64_t deadline_ms; /* while it is in a waiting list */
     uint64_t round;
+    uint64_t roster_version; /* the oldest list of members that `surveyed` may be shown */
     void (*viewed)(struct connection *connection, struct view view);
     void (*surveyed)(struct connection *connection, const struct status_report *report);
     struct reading reading;

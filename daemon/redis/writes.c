@@ -13,6 +13,7 @@ struct write {
     struct connection *connection;
     /* Also called once the connection has closed, when what it writes is dropped. */
     void (*answer)(struct write *write, struct outcome outcome);
+    void (*answered)(struct connection *connection, struct outcome outcome); /* writes_ask()'s */
     struct trim_rule trim;
     uint64_t count; /* the entries in an EXEC, or those that a trim drops */
     bool names_id;
@@ -230,7 +231,7 @@ void writes_append_all(struct connection *connection, const struct terms *terms,
     memcpy(write->payload, items.bytes, items.length);
 }
 
-static void write_failure(struct resp *out, struct outcome outcome)
+void writes_explain(struct resp *out, struct outcome outcome)
 {
     if (outcome.status == REPLY_UNKNOWN)
         resp_error(out, "UNCERTAIN outcome unknown: the leader was lost or did not answer in time");
@@ -247,7 +248,7 @@ static void answer_trim(struct write *write, struct outcome outcome)
     if (outcome.status == REPLY_OK)
         resp_integer(&write->connection->out, write->count);
     else
-        write_failure(&write->connection->out, outcome);
+        writes_explain(&write->connection->out, outcome);
     task_end(write->connection);
 }
 
@@ -259,18 +260,19 @@ void writes_trim(struct connection *connection, uint64_t oldest, uint64_t droppe
         write->count = dropped;
 }
 
-static void answer_transfer(struct write *write, struct outcome outcome)
+static void pass_on(struct write *write, struct outcome outcome)
 {
-    if (outcome.status == REPLY_OK)
-        resp_integer(&write->connection->out, outcome.value);
-    else
-        write_failure(&write->connection->out, outcome);
-    task_end(write->connection);
+    write->answered(write->connection, outcome);
 }
 
-void writes_transfer(struct connection *connection, uint64_t member)
+void writes_ask(struct connection *connection, struct request request, const void *payload,
+                void (*answered)(struct connection *connection, struct outcome outcome))
 {
     task_begin(connection);
-    submit(connection, (struct request){.kind = REQUEST_TRANSFER, .argument = member},
-           answer_transfer);
+    struct write *write = submit(connection, request, pass_on);
+    if (write == NULL)
+        return;
+    write->answered = answered;
+    if (request.length > 0)
+        memcpy(write->payload, payload, request.length);
 }

@@ -1,11 +1,14 @@
-/* Sends a connection's appends, trims and transfers to the leader, and writes their replies. */
+/* Sends a connection's appends, trims and other requests to the leader, and writes the replies. */
 #ifndef BATON_DAEMON_REDIS_WRITES_H
 #define BATON_DAEMON_REDIS_WRITES_H
 
 #include "daemon/redis/append.h"
 
 struct connection;
+struct outcome;
 struct redis;
+struct request;
+struct resp;
 
 /* A connection's part. */
 struct writing {
@@ -35,6 +38,12 @@ void writes_append_all(struct connection *connection, const struct terms *terms,
 
 /* The reply is `dropped`. */
 void writes_trim(struct connection *connection, uint64_t oldest, uint64_t dropped);
-void writes_transfer(struct connection *connection, uint64_t member);
+
+/* Begins a task, for `answered` to end. That is called even if the connection has closed. */
+void writes_ask(struct connection *connection, struct request request, const void *payload,
+                void (*answered)(struct connection *connection, struct outcome outcome));
+
+/* The error for a request, other than an append, that has failed. */
+void writes_explain(struct resp *out, struct outcome outcome);
 
 #endif
