@@ -54,6 +54,8 @@ static int parse_subnet(char *word, struct subnet *subnet, struct error *error)
 
 int config_set_http_allow(struct config_draft *draft, const char *value, struct error *error)
 {
+    if (config_is_none(value))
+        return 0;
     struct config_http *http = &draft->config.http;
     char words[sizeof http->allow];
     if (strlen(value) >= sizeof words)

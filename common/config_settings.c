@@ -143,21 +143,16 @@ static int set_runtime_dir(struct config_draft *draft, const char *value, struct
     return config_paths_expand(draft->config.runtime_dir, value, draft->config.path, error);
 }
 
-static bool is_none(const char *value)
-{
-    return text_equals_ignoring_case(value, "none");
-}
-
 static int set_secret_file(struct config_draft *draft, const char *value, struct error *error)
 {
-    if (is_none(value))
+    if (config_is_none(value))
         return 0;
     return config_paths_expand(draft->config.secret_file, value, draft->config.path, error);
 }
 
 static int set_group(struct config_draft *draft, const char *value, struct error *error)
 {
-    if (is_none(value))
+    if (config_is_none(value))
         return 0;
     if (!text_is_made_of(value, TEXT_LETTERS TEXT_DIGITS "._-") ||
         strlen(value) >= sizeof draft->config.group)

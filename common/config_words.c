@@ -7,6 +7,11 @@ bool config_is_auto(const char *value)
     return text_equals_ignoring_case(value, "auto");
 }
 
+bool config_is_none(const char *value)
+{
+    return text_equals_ignoring_case(value, "none");
+}
+
 int config_choose(const char *value, const char *const *names, size_t count, const char *choices,
                   struct error *error)
 {

@@ -10,6 +10,7 @@
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 bool config_is_auto(const char *value);
+bool config_is_none(const char *value);
 
 /* The position of `value` among `names`, or -1. `choices` lists them for the error. */
 int config_choose(const char *value, const char *const *names, size_t count, const char *choices,

@@ -249,5 +249,6 @@ def test_the_services_file_gives_every_user_the_services_folders(settings_under,
 
 
 def test_none_is_written_as_the_manual_shows_it(check):
-    written = check(LOOPBACK + "[cluster]\nsecret_file = none\ngroup = NONE\n", "--json")
+    settings = "[cluster]\nsecret_file = none\ngroup = NONE\nhttp_allow = None\n"
+    written = check(LOOPBACK + settings, "--json")
     assert written.stdout == check(LOOPBACK, "--json").stdout

@@ -125,6 +125,8 @@ def test_every_command_and_option_is_completed():
     ("baton --timeout 1s --json sta", {"status"}),
     ("baton --node = 1 local ", {"up", "down"}),
     ("baton local up ", set()),
+    ("baton member ", {"list", "add", "remove"}),
+    ("baton restore --check READ", {"README.md"}),
     ("baton read --from ", set()),
     ("baton -c hosts.c", {"hosts.conf"}),
     ("batond --config hosts.c", {"hosts.conf"}),

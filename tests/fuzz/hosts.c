@@ -4,7 +4,7 @@
  *
  * Sources: common/config.c common/config_devices.c common/config_members.c common/config_paths.c
  * Sources: common/config_settings.c common/config_text.c common/config_units.c
- * Sources: common/config_words.c common/error.c common/group.c common/text.c
+ * Sources: common/config_http.c common/config_words.c common/error.c common/group.c common/text.c
  * Libraries: inih
  * Runs: 5000
  */
@@ -141,6 +141,7 @@ void fuzz_seeds(void)
         "a\n[verbs]\nconnect = tcp\ndevice = mlx5_0\nport = 1\ngid_index = 3\nmtu = 1024\n"
         "inline_size = 64\nsend_depth = 256\nreceive_depth = auto\ndatagrams = no\n"
         "[ofi]\nprovider = verbs;ofi_rxm\ndomain = eth0\n",
+        "a\n[cluster]\nhttp_listen = all\nhttp_allow = 10.2.0.9, 10.1.0.0/16 fd00::/64, all\n",
         "a\n[clustre]\n",
         "a\n[cluster]\ntimout = 1s\n",
     };
