@@ -6,7 +6,7 @@ import os
 import re
 import subprocess
 
-from monitoring import metrics, need_program, wait_metric
+from monitoring import freeze_protocol_thread, metrics, need_program, wait_metric
 from programs import BATON, run, tethered, wait_until
 from raw_session import APPEND, request, session_with
 
@@ -61,9 +61,10 @@ def test_a_frozen_leader_is_suspected_and_owns_up(make_cluster):
 
 
 def test_a_write_that_is_refused_is_logged_and_counted(make_cluster):
-    cluster = make_cluster(timeout="200ms")
+    cluster = make_cluster(timeout="200ms", allow_faults="yes")
     old = cluster.members[cluster.wait_leader()]
     with session_with(old) as session:
+        freeze_protocol_thread(old, 1)  # so that the signal stops it between two steps
         old.freeze()
         cluster.wait_settled()
         session.publish(request(APPEND))  # which it takes before it looks at its peers
@@ -89,7 +90,7 @@ def test_a_member_cut_off_from_its_leader_says_so(on_network):
 
 
 def test_a_flapping_peer_is_thinned_out_and_its_last_state_is_told(make_cluster):
-    cluster = make_cluster(timeout="30ms")
+    cluster = make_cluster(timeout="100ms")
     watcher, flapper = cluster.members[0], cluster.members[2]
     for _ in range(8):
         flapper.freeze()

@@ -52,6 +52,10 @@ def test_indexes_and_latencies(make_cluster, durability):
         cluster.append("committed, and not yet synced")
         wait_metric(leader, "commit_index", 7)
         assert metrics(leader)["synced_index"] == 6
+    last = metrics(leader)["last_index"]
+    cluster.stop()
+    leader.start()
+    wait_metric(leader, "synced_index", last)
 
 
 @pytest.mark.threads
@@ -78,3 +82,16 @@ def test_a_killed_leader_shows_in_the_counters(make_cluster):
     for name in ("leader_changes_total", "permission_switches_total", "reconnects_total" + label,
                  "permission_revocations_total", "suspicions_total" + label):
         assert after[name] == before[follower.index][name] + 1, name
+
+
+def test_the_members_are_the_logs_and_not_the_files(cluster):
+    leader = cluster.members[cluster.wait_leader()]
+    new = cluster.add_member(start=False)
+    label = f'{{member="{new.index}"}}'
+    wait_metric(leader, "member_up" + label, 0)
+    new.start()
+    wait_metric(leader, f'member_role{{member="{new.index}",role="follower"}}', 1)
+    wait_metric(new, "ready", 1)
+    new.stop()
+    cluster.baton("member", "remove", new.index)
+    cluster.wait(lambda: "member_up" + label not in metrics(leader), "its series to end")
