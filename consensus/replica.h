@@ -106,9 +106,9 @@ struct replica {
     /* The owner keeps these current. */
     uint64_t now_ns;
     enum standing standing;
+    uint32_t saved_roster; /* synced: the version of a committed list of members */
     uint64_t generation;
     uint64_t ceiling;          /* synced: no promise may exceed it */
-    uint32_t saved_roster;     /* synced: the version of a committed list of members */
     uint64_t bound_cluster_id; /* zero until this member knows of a commit */
     uint16_t alive;
     int backed; /* the live leader or candidate that this member stands by, or NO_MEMBER */

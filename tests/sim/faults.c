@@ -234,9 +234,11 @@ static bool strike(struct world *world, enum fault fault, struct host *host)
     }
 }
 
-void faults_inject(void *subject, uint64_t unused)
+void faults_strike(void *subject, uint64_t unused)
 {
-    struct world *world = subject;
+    (void)unused;
+    struct host *victim = subject;
+    struct world *world = victim->world;
     uint64_t total = 0;
     for (enum fault fault = 0; fault < FAULTS; fault++)
         total += world->weights[fault];
@@ -245,11 +247,18 @@ void faults_inject(void *subject, uint64_t unused)
     enum fault fault = 0;
     for (uint64_t rest = draw_below(&world->agenda, total); rest >= world->weights[fault]; fault++)
         rest -= world->weights[fault];
-    struct host *victim = draw_victim(world);
     if (strike(world, fault, victim)) {
         world_trace(world, "[%d] fault %d", victim->number, fault);
         world->tally.faults[fault]++;
     }
+}
+
+void faults_inject(void *subject, uint64_t unused)
+{
+    struct world *world = subject;
+    if (world->phase != PHASE_CHAOS)
+        return;
+    faults_strike(draw_victim(world), 0);
     /* Faults come in bursts too, to hit a cluster that is still dealing with the last one. */
     uint64_t gap_ns = one_in(&world->agenda, 4) ? MILLISECOND : 2 * world->fault_gap_ns;
     agenda_add(&world->agenda, draw_between(&world->agenda, 1, gap_ns), faults_inject, world,

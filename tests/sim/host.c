@@ -257,7 +257,7 @@ void host_start(void *subject, uint64_t unused)
 {
     (void)unused;
     struct host *host = subject;
-    if (host->node != NULL || host->removed || !has_member(host->world->healthy, host->number))
+    if (host->node != NULL || host->removed || host->file == 0 || !has_member(host->world->healthy, host->number))
         return;
     host->life++;
     host->step_at_ns = NEVER;

@@ -67,10 +67,7 @@ void check_proposal(struct host *leader, struct ledger_record *record)
     host_require(leader, list_is_one_step(record->list, &list),
                  "lists form one sequence: this one is not one step from the one before");
     record->list = ledger_add_list(&world->ledger, &list);
-    world_trace(world, "[%d] proposes list %u: hosts %#x, voters %#x", leader->number, list.version,
-                list.members, list.voters);
-    /* It goes by heartbeats, which cannot show a loss that has only just happened. */
-    world->reckless |= !is_majority(world_sound_hosts(world), list.voters);
+    operator_note_proposal(leader, record->list);
 }
 
 static void check_lists(struct host *host, const struct list *in_log)

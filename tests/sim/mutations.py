@@ -2,7 +2,7 @@
 """Shows that the simulator's checks can fail.
 
 Breaks one rule at a time in a scratch copy of the source, and demands that the simulator finds a
-violation. Names given as arguments pick some of the mutations.
+violation that has to do with it. Names given as arguments pick some of the mutations.
 """
 
 import os
@@ -17,10 +17,11 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
 FOLDERS = ["common", "consensus", "daemon/node", "election", "fabric", "storage", "tests/sim"]
-SOURCES = ["common/error.c", "common/text.c", "consensus/*.c", "daemon/node/*.c", "election/*.c",
-           "storage/*.c", "tests/sim/*.c"]
+SOURCES = ["common/error.c", "common/roster.c", "common/text.c", "consensus/*.c",
+           "daemon/node/*.c", "election/*.c", "storage/*.c", "tests/sim/*.c"]
 COMPILE = [os.environ.get("CC", "cc"), "-std=c11", "-D_GNU_SOURCE", "-O2", "-w", "-I."]
-MAX_SEEDS = 50000
+MAX_SEEDS = 3000
+MAX_PASSED_OVER = 10
 
 
 class Edit(NamedTuple):
@@ -29,8 +30,17 @@ class Edit(NamedTuple):
     new: str
 
 
+class Mutation(NamedTuple):
+    symptom: str  # a pattern for the violations that have to do with it
+    edits: list[Edit]
+    scenario: str = ""  # where chance would take long
+
+
+LOSS = "no acknowledged entry lost|committed prefixes differ|no majority of its voters holds"
+STALE_LOG = "committed prefixes differ|not a prefix|no leader wrote there|not in its log"
+
 MUTATIONS = {
-    "vote-before-revoke": [
+    "vote-before-revoke": Mutation("one writer per ring", [
         Edit("consensus/vote.c",
              '        replica_withdraw(replica, "another member is campaigning");',
              '        replica->role == ROLE_FOLLOWER ? (void)replica_follow(replica)'
@@ -38,34 +48,34 @@ MUTATIONS = {
         Edit("consensus/vote.c",
              '        NOTE(replica, "voted for member',
              '        follow_revoke(replica), NOTE(replica, "voted for member'),
-    ],
-    "recovering-member-votes": [
+    ]),
+    "recovering-member-votes": Mutation(LOSS, [
         Edit("consensus/vote.c",
              "    if (replica->standing != STANDING_SOUND)\n",
              "    if (replica->standing == STANDING_BLANK)\n"),
         Edit("election/election.c",
              "voter->standing == STANDING_SOUND", "voter->standing != STANDING_BLANK"),
-    ],
-    "commit-by-older-epoch": [
+    ]),
+    "commit-by-older-epoch": Mutation("older epoch's record", [
         Edit("consensus/commit.c",
              "    if (held <= replica->epoch_start.position ||",
              "    if (held < replica->epoch_start.position ||"),
-    ],
-    "forgotten-promise": [
+    ]),
+    "forgotten-promise": Mutation("forgotten a promise", [
         Edit("daemon/node/boot.c",
              "state.clean ? state.promise : state.ceiling", "state.promise"),
-    ],
-    "no-chain-in-checksum": [
+    ]),
+    "no-chain-in-checksum": Mutation("no leader wrote there|not a prefix", [
         Edit("consensus/record.c", "checksum_of_parts(covered, at.chain)",
              "checksum_of_parts(covered, 0)"),
         Edit("consensus/record.c", "covered.length[0], at.chain)", "covered.length[0], 0)"),
-    ],
-    "stale-tail-at-grant": [
+    ]),
+    "stale-tail-at-grant": Mutation("beyond the tail", [
         Edit("consensus/follow.c", "    log_wipe_beyond_tail(log);\n",
              "    ring_zero(&log->ring, log->tail.position,"
              " min_u64(8, log_window_end(log) - log->tail.position));\n"),
-    ],
-    "cut-misses-disk": [
+    ]),
+    "cut-misses-disk": Mutation(STALE_LOG, [
         Edit("storage/drop.c",
              "    return change_end(store, cut_files(store, to));",
              "    if (to.position < store->newest.start.position)\n"
@@ -73,52 +83,74 @@ MUTATIONS = {
              "    store->tail = store->promised = to;\n"
              "    store->mark = to.position < store->mark.position ? to : store->mark;\n"
              "    return STORE_OK;"),
-    ],
-    "copy-in-flight-survives-cut": [
+    ]),
+    "copy-in-flight-survives-cut": Mutation(STALE_LOG, [
         Edit("consensus/log.c",
              "    history_cut(&log->history, to.position);\n",
              "    history_cut(&log->history, to.position);\n    log->cuts--;\n"),
-    ],
-    "read-without-quorum": [
-        Edit("consensus/commit.c", "is_majority(confirmed, replica->members)", "true"),
-    ],
-    "source-overwritten-in-flight": [
+    ]),
+    "read-without-quorum": Mutation("reads are linearizable", [
+        Edit("consensus/commit.c", "is_majority(confirmed, replica_voters(replica))", "true"),
+    ], "deposed-read"),
+    "source-overwritten-in-flight": Mutation("source of a write", [
         Edit("consensus/replicate.c",
              "    drop_overtaken_followers(replica, log->tail.position + size);\n", ""),
-    ],
-    "blank-member-is-sound": [
+    ]),
+    "blank-member-is-sound": Mutation(LOSS, [
         Edit("election/election.c", "            return STANDING_RECOVERING;",
              "            return STANDING_SOUND;"),
-    ],
-    "unsynced-counts-on-disk": [
+    ]),
+    "unsynced-counts-on-disk": Mutation(LOSS, [
         Edit("consensus/commit.c", "majority_position(replica, replica->durable)",
              "majority_position(replica, false)"),
-    ],
-    "producers-survive-cut": [
+    ]),
+    "producers-survive-cut": Mutation("not committed|out of order|overtook", [
         Edit("consensus/log.c", "    producers_cut(&log->producers, to.index);\n", ""),
-    ],
-    "forgotten-producer-is-new": [
+    ]),
+    "forgotten-producer-is-new": Mutation("committed twice", [
         Edit("consensus/producers.c", "claim->since >= producers->horizon", "true"),
-    ],
-    "restart-forgets-producers": [
+    ]),
+    "restart-forgets-producers": Mutation("committed twice", [
         Edit("daemon/node/replay.c", "if (record_has_entries(record))", "if (false)"),
-    ],
-    "trim-before-saving-producers": [
+    ]),
+    "trim-before-saving-producers": Mutation("forgotten producers", [
         Edit("daemon/node/disk.c", "copy->trim_last = trimmed;", ""),
-    ],
-    "any-sequence-is-next": [
+    ]),
+    "any-sequence-is-next": Mutation("overtook|out of order", [
         Edit("consensus/producers.c", "claim->sequence - 1 == last", "true"),
-    ],
-}
-
-
-# Where the rarest were last caught. Any change to the simulator moves them, which only costs a
-# search from the first seed; put in what that finds.
-LIKELY_SEEDS = {
-    "commit-by-older-epoch": 16091,
-    "read-without-quorum": 5877,
-    "source-overwritten-in-flight": 4077,
-    "stale-tail-at-grant": 1462,
+    ]),
+    "restart-disowns-saved-producers": Mutation("forgotten producers", [
+        Edit("daemon/node/replay.c", "        store_up_to(log, store, saved, buffer);\n", ""),
+    ], "killed-saving-producers"),
+    "change-before-epoch-start": Mutation(LOSS, [
+        Edit("consensus/change.c", "!replica_established(replica) ||",
+             "replica->role != ROLE_LEADER ||"),
+    ], "two-leaders"),
+    "two-changes-in-doubt": Mutation("for committed that is not", [
+        Edit("consensus/change.c", " || membership_is_in_doubt(membership))", ")"),
+        Edit("consensus/change.c", "max_u64(membership->end, ", "max_u64(0, "),
+        Edit("consensus/change.c", "!membership_is_in_doubt(membership) && ", ""),
+    ]),
+    "learner-counted": Mutation("no majority of its voters holds", [
+        Edit("consensus/commit.c", "(voter, replica_voters(replica))",
+             "(voter, replica->log.history.membership.latest.members)"),
+    ]),
+    "change-survives-cut": Mutation("another list of members|for committed that is not", [
+        Edit("consensus/history.c", "    membership_cut(&history->membership, position);\n", ""),
+    ]),
+    "checkpoint-without-list": Mutation("not saved the list", [
+        Edit("consensus/follow.c", "rebase && base->first.position > 0 && ", "false && "),
+    ], "checkpoint-skips-change"),
+    "blank-ignores-unknown-members": Mutation("no longer blank", [
+        Edit("election/election.c", " || !knows_every_member(view)", ""),
+    ], "wiped-in-doubt"),
+    "blank-trusts-an-old-list": Mutation("no longer blank", [
+        Edit("daemon/node/members.c", "    hear_newcomers_first(node, roster);\n", ""),
+    ], "wiped-meets-removed"),
+    "removed-member-never-leads": Mutation("removed member has the best log", [
+        Edit("consensus/vote.c", "        !replica_may_lead(replica))",
+             "        !has_member(replica_voters(replica), replica->self))"),
+    ], "removed-best-log"),
 }
 
 
@@ -148,29 +180,34 @@ def apply(tree: Path, edit: Edit) -> Path:
     return path
 
 
-def find_unsafety(tree: Path, seed: int, last: int) -> str:
-    """The first violation of safety. A mere lack of progress is passed over."""
-    while seed <= last:
-        run = subprocess.run(["./sim", str(seed), str(last + 1 - seed)], cwd=tree,
-                             capture_output=True, text=True)
-        found = re.search(r"^VIOLATION in seed (\d+): .*", run.stdout, re.MULTILINE)
-        if found is None or "no progress" not in found[0]:
-            return found[0] if found else ""
-        seed = int(found[1]) + 1
-    return ""
+def simulate(tree: Path, mutation: Mutation, first: int, count: int) -> re.Match[str] | None:
+    """The first violation in those seeds."""
+    scenario = ["-s", mutation.scenario] if mutation.scenario else []
+    run = subprocess.run(["./sim", *scenario, str(first), str(count)], cwd=tree,
+                         capture_output=True, text=True)
+    return re.search(r"^VIOLATION in seed (\d+): .*", run.stdout, re.MULTILINE)
 
 
 def is_caught(base: Path, name: str) -> bool:
+    mutation = MUTATIONS[name]
     tree = base.with_name(name)
     shutil.copytree(base, tree)
-    build_simulator(tree, [apply(tree, edit) for edit in MUTATIONS[name]])
-    likely = LIKELY_SEEDS.get(name, 1)
-    violation = find_unsafety(tree, likely, likely) or find_unsafety(tree, 1, MAX_SEEDS)
-    for seed in re.findall(r"^VIOLATION in seed (\d+)", violation):
-        if find_unsafety(base, int(seed), int(seed)):
-            sys.exit(f"{name}: seed {seed} fails without the mutation too")
-    print(f"{name}: {violation or f'NOT CAUGHT in {MAX_SEEDS} seeds'}", flush=True)
-    return bool(violation)
+    build_simulator(tree, list({apply(tree, edit) for edit in mutation.edits}))
+    seed = 0
+    passed_over: list[str] = []
+    while len(passed_over) < MAX_PASSED_OVER:
+        found = simulate(tree, mutation, seed + 1, MAX_SEEDS - seed)
+        if found is None:
+            break
+        seed = int(found[1])
+        if re.search(mutation.symptom, found[0]):
+            if simulate(base, mutation, seed, 1):
+                sys.exit(f"{name}: seed {seed} fails without the mutation too")
+            print(f"{name}: {found[0]}", flush=True)
+            return True
+        passed_over.append(found[0])
+    print(f"{name}: NOT CAUGHT", *passed_over, sep="\n  passed over: ", flush=True)
+    return False
 
 
 def main() -> int:

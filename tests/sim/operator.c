@@ -11,27 +11,35 @@ static uint16_t with_host(uint16_t hosts, int number)
 }
 
 /* A file that names only empty hosts would found another cluster, as it is meant to. */
+static bool names_a_witness(const struct host *host, uint16_t file)
+{
+    const struct world *world = host->world;
+    FOR_MEMBERS (other, without_member(file, host->number) & world->ledger.list->voters) {
+        if (!world->hosts[other].wiped)
+            return true;
+    }
+    return false;
+}
+
 void operator_write_hosts_file(struct host *host)
 {
     struct world *world = host->world;
     const struct ledger *ledger = &world->ledger;
     const struct list *any = &ledger->lists[draw_below(&world->agenda, ledger->list_count)];
-    uint16_t file = with_host(any->members, host->number);
-    bool has_witness = false;
-    FOR_MEMBERS (other, without_member(file, host->number) & ledger->list->voters)
-        has_witness |= !world->hosts[other].wiped;
-    host->file = has_witness ? file : with_host(ledger->list->members, host->number);
+    uint16_t stale = with_host(any->members, host->number);
+    uint16_t current = with_host(ledger->list->members, host->number);
+    host->file = names_a_witness(host, stale) ? stale : names_a_witness(host, current) ? current : 0;
 }
 
 static void set_up(struct world *world, int number)
 {
     struct host *host = &world->hosts[number];
-    if (has_member(world->present, number) && !host->removed)
-        return;
-    if (host->removed)
-        host_end(host, ENDING_WIPE);
-    else
+    if (!has_member(world->present, number))
         host_init(host, world, number);
+    else if (host->removed)
+        host_end(host, ENDING_WIPE);
+    else if (host->file != 0)
+        return;
     world_trace(world, "[%d] is set up as member %d", number, host->index);
     host->wiped = host->lossy = true;
     operator_write_hosts_file(host);
@@ -55,6 +63,20 @@ bool operator_is_content(struct world *world)
     struct change change = world->change;
     return change.kind == 0 || has_member(world->ledger.list->members, change.host) ==
                                    (change.kind == REQUEST_ADD_MEMBER);
+}
+
+void operator_note_proposal(struct host *leader, const struct list *list)
+{
+    struct world *world = leader->world;
+    struct agenda *agenda = &world->agenda;
+    world_trace(world, "[%d] proposes list %u: hosts %#x, voters %#x", leader->number,
+                list->version, list->members, list->voters);
+    /* A leader goes by heartbeats, which cannot show a loss that has only just happened. */
+    world->reckless |= !is_majority(world_sound_hosts(world), list->voters);
+    /* A change is in doubt too briefly for faults to find it by themselves. */
+    if (one_in(agenda, 3))
+        agenda_add(agenda, one_in(agenda, 2) ? 0 : draw_below(agenda, 3 * world->network.weather.latency_ns),
+                   faults_strike, leader, 0);
 }
 
 static uint16_t hosts_with_free_index(const struct world *world)
@@ -127,7 +149,7 @@ bool operator_sees_removed_stop(struct world *world)
     const struct list *list = world->ledger.list;
     FOR_MEMBERS (number, world->present & ~list->members) {
         const struct host *host = &world->hosts[number];
-        if (host->removed)
+        if (host->removed || host->file == 0)
             continue;
         if (host->node == NULL)
             return false;

@@ -59,7 +59,7 @@ struct host {
     struct world *world;
     int number;
     int index;     /* as a member */
-    uint16_t file; /* the hosts that its hosts file names */
+    uint16_t file; /* the hosts that its hosts file names; it waits for a file if none */
     bool removed;  /* its data folder says so */
     struct sim_disk *disk;
     struct keep_area keep;
@@ -265,6 +265,7 @@ void links_close(struct host *host, int peer, bool peer_notices);
 
 /* faults.c */
 void faults_inject(void *subject, uint64_t unused);
+void faults_strike(void *subject, uint64_t unused); /* one, at that host */
 void faults_heal(struct world *world, uint16_t hosts);
 
 /* operator.c. Clients keep asking for the change that is wanted, until it has committed. */
@@ -273,6 +274,7 @@ void operator_add(struct world *world, int number);
 void operator_remove(struct world *world, int number);
 void operator_draw_change(struct world *world);
 void operator_write_hosts_file(struct host *host);
+void operator_note_proposal(struct host *leader, const struct list *list);
 bool operator_is_content(struct world *world);
 bool operator_sees_removed_stop(struct world *world);
 
