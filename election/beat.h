@@ -35,7 +35,8 @@ struct beat {
     int16_t writer;          /* who may write its ring, or NO_MEMBER */
     uint32_t roster_version; /* of the list of members that it knows to be committed */
     uint16_t listed;         /* the members of the latest list in its log */
-    uint16_t reserved[9];
+    uint16_t voters;         /* of that list */
+    uint16_t reserved[8];
 };
 _Static_assert(sizeof(struct beat) == 128, "the beat is an exchanged format");
 

@@ -194,6 +194,24 @@ uint16_t election_standing(const struct election *election, enum standing standi
     return set;
 }
 
+bool election_is_possible(const struct election *election)
+{
+    const struct beat *beats = election->liveness.beats;
+    uint16_t sound = election_standing(election, STANDING_SOUND);
+    FOR_MEMBERS (member, sound) {
+        const struct beat *candidate = &beats[member];
+        uint16_t votes = 0;
+        FOR_MEMBERS (voter, sound) {
+            if (!log_is_ahead(beats[voter].last_epoch, beats[voter].tail, candidate->last_epoch,
+                              candidate->tail))
+                votes |= member_bit(voter);
+        }
+        if ((candidate->flags & BEAT_LEARNER) == 0 && is_majority(votes, candidate->voters))
+            return true;
+    }
+    return false;
+}
+
 int election_best_log(const struct election *election)
 {
     const struct liveness *view = &election->liveness;

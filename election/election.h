@@ -45,6 +45,9 @@ int election_successor(const struct election *election, bool must_be_fit);
 /* The live members with that standing, this one included. */
 uint16_t election_standing(const struct election *election, enum standing standing);
 
+/* Rule 10: whether the live members could elect one of them, each by its own list of voters. */
+bool election_is_possible(const struct election *election);
+
 /* Rule 10: the live member with the best log. Of equals, the lowest index. */
 int election_best_log(const struct election *election);
 

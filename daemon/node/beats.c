@@ -43,6 +43,7 @@ static void describe_self(struct node *node, struct beat *beat)
     beat->oldest_index = disk_oldest_wanted(node);
     beat->roster_version = node_membership(node)->settled.version;
     beat->listed = node_membership(node)->latest.members;
+    beat->voters = replica_voters(replica);
     beat->hears = node->election.liveness.alive;
     beat->standing = (uint8_t)replica->standing;
     beat->role = (uint8_t)replica->role;

@@ -40,7 +40,7 @@ static enum reply_status judge(const struct node *node)
             view->beats[member].generation > node->replica.generation)
             return REPLY_INVALID;
     }
-    if (is_majority(election_standing(&node->election, STANDING_SOUND), view->voters))
+    if (election_is_possible(&node->election))
         return REPLY_INVALID;
     /* A minority could commit nothing, and might later overrule a majority that had gone on. */
     return is_majority(view->alive, view->voters) ? REPLY_OK : REPLY_UNAVAILABLE;

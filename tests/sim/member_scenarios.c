@@ -150,6 +150,22 @@ static void a_wiped_member_first_meets_a_removed_one(struct world *world)
     heal(world);
 }
 
+/* The two sound members are a majority of the list that only the best log has, but not of theirs. */
+static void a_recovery_is_needed_with_a_change_in_doubt(struct world *world)
+{
+    world->settings.durable = false;
+    world->reckless = true;
+    struct host *leader = begin(world, 4);
+    struct host *removed = peer_of(leader, 0);
+    script_cut(world, leader->number, world->present, 1U << LANE_WRITES);
+    propose(leader, REQUEST_REMOVE_MEMBER, removed->number);
+    script_run_ms(world, 3);
+    host_end(leader, ENDING_POWER_LOSS);
+    host_end(removed, ENDING_POWER_LOSS);
+    heal(world);
+    world_recover_if_stuck(world);
+}
+
 static bool all_have_trimmed_the_change(struct world *world)
 {
     world->wanted_trim = one_in(&world->agenda, 8) ? world->ledger.tip->end.index : 0;
@@ -209,6 +225,7 @@ const struct scenario member_scenarios[] = {
     {"removed-best-log", a_removed_member_holds_the_only_best_log},
     {"wiped-in-doubt", a_member_is_wiped_with_a_change_in_doubt},
     {"wiped-meets-removed", a_wiped_member_first_meets_a_removed_one},
+    {"recovery-in-doubt", a_recovery_is_needed_with_a_change_in_doubt},
     {"checkpoint-skips-change", a_checkpoint_skips_a_change},
     {"index-reused", an_index_goes_to_another_host},
     {"deposed-read", a_deposed_leader_is_asked_to_read},

@@ -147,6 +147,10 @@ MUTATIONS = {
     "blank-trusts-an-old-list": Mutation("no longer blank", [
         Edit("daemon/node/members.c", "    hear_newcomers_first(node, roster);\n", ""),
     ], "wiped-meets-removed"),
+    "recovery-judged-by-own-list": Mutation("healed cluster does not append", [
+        Edit("election/election.c", "(votes, candidate->voters)",
+             "(sound, election->liveness.voters)"),
+    ], "recovery-in-doubt"),
     "removed-member-never-leads": Mutation("removed member has the best log", [
         Edit("consensus/vote.c", "        !replica_may_lead(replica))",
              "        !has_member(replica_voters(replica), replica->self))"),
