@@ -166,8 +166,8 @@ static int begin_run(struct node *node, const struct keep *kept, struct error *e
     log->keep.run = state.run;
     log_save_keep(log);
 
-    disk_take_state(node, &state);
     node->disk.wanted = state;
+    disk_take_state(node, &state);
     node->replica.bound_cluster_id = state.cluster_id;
     return 0;
 }

@@ -51,7 +51,9 @@ void disk_take_state(struct node *node, const struct store_state *state)
 {
     node->disk.saved = *state;
     node->replica.ceiling = state->ceiling;
-    node->replica.standing = state->standing;
+    /* A return to blank does not wait for the disk. */
+    node->replica.standing =
+        node->disk.wanted.standing == STANDING_BLANK ? STANDING_BLANK : state->standing;
     node->replica.generation = state->generation;
     node->replica.saved_roster = state->roster.version;
     if (roster_is_newer(&state->roster, &node_membership(node)->settled) &&

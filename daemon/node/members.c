@@ -65,7 +65,7 @@ static void hear_newcomers_first(struct node *node, const struct roster *roster)
 {
     FOR_MEMBERS (member, has_only_just_left_blank(node) ? roster->members : 0) {
         if (!roster_agrees_on(&node_membership(node)->settled, roster, member))
-            node->disk.wanted.standing = STANDING_BLANK;
+            node->disk.wanted.standing = node->replica.standing = STANDING_BLANK;
     }
 }
 
