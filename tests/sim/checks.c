@@ -21,10 +21,10 @@ static void check_one_writer(const struct host *host)
     const struct replica *replica = &host->node->replica;
     int holder = host->world->network.ports[host->number].holder;
     host_require(host,
-            holder == NO_MEMBER ||
-                (replica->role == ROLE_FOLLOWER && holder == replica->grant.writer &&
-                 replica->grant.epoch == replica_promise(replica)),
-            "one writer per ring: a grant is open that is not its promised leader's");
+                 holder == NO_MEMBER ||
+                     (replica->role == ROLE_FOLLOWER && holder == replica->grant.writer &&
+                      replica->grant.epoch == replica_promise(replica)),
+                 "one writer per ring: a grant is open that is not its promised leader's");
     host_require(host, !host->world->network.ports[host->number].source_changed,
                  "it has changed the source of a write in flight");
 }
@@ -34,7 +34,8 @@ static void check_promise(struct host *host)
     const struct replica *replica = &host->node->replica;
     uint64_t promise = replica_promise(replica);
     host_require(host, promise >= host->observed.promise, "it has forgotten a promise");
-    host_require(host, promise <= host->node->disk.saved.ceiling, "it has promised above its ceiling");
+    host_require(host, promise <= host->node->disk.saved.ceiling,
+                 "it has promised above its ceiling");
     host->observed.promise = promise;
 }
 
@@ -43,8 +44,9 @@ static void begin_generation(struct host *host, const struct ledger_record *end)
     struct world *world = host->world;
     struct ledger *ledger = &world->ledger;
     if (!world->data_destroyed && ledger->synced_index > 0)
-        host_require(host, ledger_leads_to(ledger->entries[ledger->synced_index], end),
-                "a recovery with every disk present lost an entry that was acknowledged as synced");
+        host_require(
+            host, ledger_leads_to(ledger->entries[ledger->synced_index], end),
+            "a recovery with every disk present lost an entry that was acknowledged as synced");
     struct list first = list_of(&host->node->disk.saved.roster);
     first.committed = true;
     ledger_add_list(ledger, &first);
@@ -63,12 +65,12 @@ static void check_new_leader(struct host *host, uint64_t epoch)
     else if (replica->generation == inherited->list->generation)
         check_vote_majority(host, inherited->list, epoch);
     host_require(host,
-            epoch > host->observed.last_led ||
-                replica->generation != host->observed.last_led_generation,
-            "one leader per epoch: an epoch is led a second time, or out of order");
+                 epoch > host->observed.last_led ||
+                     replica->generation != host->observed.last_led_generation,
+                 "one leader per epoch: an epoch is led a second time, or out of order");
     if (replica->generation == ledger->generation && epoch > ledger->tip_epoch)
         host_require(host, ledger_leads_to(ledger->tip, inherited),
-                "no acknowledged entry lost: it leads without a committed record");
+                     "no acknowledged entry lost: it leads without a committed record");
     host->observed.last_led = epoch;
     host->observed.last_led_generation = replica->generation;
     host->observed.tail = replica->epoch_start;
@@ -138,7 +140,7 @@ static void check_log(struct host *host)
         const struct ledger_record *leaders =
             ledger_latest_of(&host->world->ledger, replica->grant.epoch);
         host_require(host, leaders != NULL && ledger_leads_to(end, leaders),
-                "its log is not a prefix of the log of the leader that it follows");
+                     "its log is not a prefix of the log of the leader that it follows");
     }
     if (replica->grant.writer != NO_MEMBER && replica->grant.id != observed->grant_id)
         check_leftovers(host);
@@ -156,7 +158,7 @@ static void check_commit(struct host *host)
         return;
     struct ledger_record *end = known(host, commit);
     host_require(host, ledger_leads_to(end, known(host, replica->log.tail)),
-            "its commit point is not in its log");
+                 "its commit point is not in its log");
     if (!end->committed) {
         ledger->tip_epoch = max_u64(ledger->tip_epoch, replica_promise(replica));
         if (replica->role == ROLE_LEADER && replica_promise(replica) == ledger->tip_epoch)
@@ -171,9 +173,9 @@ static void check_trim(const struct host *host)
 {
     const struct log *log = &host->node->replica.log;
     host_require(host, log->first.position <= log->commit.position,
-            "it has trimmed what is not committed");
+                 "it has trimmed what is not committed");
     host_require(host, log_oldest_index(log) <= log->tail.index + 1,
-            "its next entry would be born trimmed");
+                 "its next entry would be born trimmed");
 }
 
 static void check_memory(struct host *host)
@@ -184,9 +186,9 @@ static void check_memory(struct host *host)
     if (log->keep.base_owed || !world->roomy_disks)
         host->may_forget = max_u64(host->may_forget, log->first.index);
     host_require(host,
-            log->producers.horizon <= host->may_forget || world->data_destroyed ||
-                world->settings.max_producers != SIM_MANY_PRODUCERS,
-            "with room for them all, it has forgotten producers");
+                 log->producers.horizon <= host->may_forget || world->data_destroyed ||
+                     world->settings.max_producers != SIM_MANY_PRODUCERS,
+                 "with room for them all, it has forgotten producers");
 }
 
 /* If nobody else had joined the wiped member's generation, the one before it goes on. */

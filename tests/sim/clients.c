@@ -73,7 +73,9 @@ static struct request draw_request(struct client *client)
         return (struct request){.kind = REQUEST_TRIM, .argument = world->wanted_trim};
     if (chaos && one_in(agenda, 150))
         return (struct request){.kind = REQUEST_TRANSFER,
-                                .argument = draw_below(agenda, world->change_gap_ns != 0 ? SIM_MEMBERS : (uint64_t)world->size + 1)};
+                                .argument = draw_below(agenda, world->change_gap_ns != 0
+                                                                   ? SIM_MEMBERS
+                                                                   : (uint64_t)world->size + 1)};
     uint64_t next_index = world->ledger.tip->end.index + 1;
     if (chaos && one_in(agenda, world->trim_odds))
         return (struct request){.kind = REQUEST_TRIM,

@@ -152,7 +152,8 @@ static bool flip(struct host *host)
     struct sim_disk_bit bit;
     bool in_records = !one_in(&host->world->agenda, 4);
     if (host->node == NULL || host->flipped || host->world->reckless ||
-        !has_member(host->world->ledger.list->voters, host->number) || !leaves_sound_majority(host) ||
+        !has_member(host->world->ledger.list->voters, host->number) ||
+        !leaves_sound_majority(host) ||
         !sim_disk_pick_bit(host->disk, in_records ? "segment" : "",
                            in_records ? SEGMENT_HEADER_BYTES : 0, &bit) ||
         !is_detectable(host->node, &bit))

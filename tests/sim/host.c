@@ -78,7 +78,8 @@ static void run_node(struct host *host)
         check_host(host);
     } while (activity != NODE_IDLE && host->links_lost == 0 && !one_in(agenda_of(host), 4));
 
-    bool has_mail = host->links_lost != 0 || host->has_heard || host->jobs_returned < host->jobs_run;
+    bool has_mail =
+        host->links_lost != 0 || host->has_heard || host->jobs_returned < host->jobs_run;
     host->resting = activity == NODE_IDLE && !has_mail;
     uint64_t due_ns = host->resting ? node_rest(host->node) : 0;
     uint64_t wait_ns = due_ns - min_u64(due_ns, local_now_ns(host));
@@ -257,7 +258,8 @@ void host_start(void *subject, uint64_t unused)
 {
     (void)unused;
     struct host *host = subject;
-    if (host->node != NULL || host->removed || host->file == 0 || !has_member(host->world->healthy, host->number))
+    if (host->node != NULL || host->removed || host->file == 0 ||
+        !has_member(host->world->healthy, host->number))
         return;
     host->life++;
     host->step_at_ns = NEVER;
@@ -274,7 +276,7 @@ void host_start(void *subject, uint64_t unused)
         world_trace(host->world, "[%d] did not start: %s", host->number,
                     host->node == NULL ? error.text : "it crashed");
         host->removed = host->store != NULL && store_found(host->store)->has_state &&
- store_found(host->store)->state.removed;
+                        store_found(host->store)->state.removed;
         host_end(host, host->struck != ENDING_NONE ? host->struck : ENDING_KILL);
         return;
     }

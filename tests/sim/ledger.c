@@ -80,7 +80,8 @@ struct ledger_record *ledger_add(struct ledger *ledger, struct ledger_record *pa
 {
     assert(ledger->count < LEDGER_RECORDS);
     struct ledger_record *record = &ledger->records[ledger->count];
-    *record = (struct ledger_record){point_after(parent->end, header), parent, *header, parent->list, false};
+    *record = (struct ledger_record){point_after(parent->end, header), parent, *header,
+                                     parent->list, false};
     *slot_for(ledger, record->end) = (uint16_t)ledger->count++;
     return record;
 }
@@ -174,7 +175,8 @@ void ledger_begin_generation(struct ledger *ledger, uint64_t generation,
     }
     for (size_t i = 0; i < ledger->list_count; i++) {
         if (ledger->lists[i].committed && ledger->lists[i].generation == generation &&
-            (ledger->list->generation != generation || ledger_is_in_force(ledger, &ledger->lists[i])))
+            (ledger->list->generation != generation ||
+             ledger_is_in_force(ledger, &ledger->lists[i])))
             ledger->list = &ledger->lists[i];
     }
     ledger->generation = generation;

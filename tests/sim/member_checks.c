@@ -28,7 +28,8 @@ void check_commit_majority(const struct host *leader, const struct ledger_record
     const struct replica *replica = &leader->node->replica;
     const struct list *latest = ledger_find(&world->ledger, replica->log.tail)->list;
     /* A recovery has the ledger commit old records a second time. */
-    host_require(leader, end->header.epoch == replica_promise(replica) || world->tally.recoveries > 0,
+    host_require(leader,
+                 end->header.epoch == replica_promise(replica) || world->tally.recoveries > 0,
                  "it has committed an older epoch's record before one of its own");
     uint16_t holders = 0;
     FOR_MEMBERS (number, latest->voters | end->list->voters) {
@@ -110,6 +111,7 @@ void check_members(struct host *host)
     observed->changes = changes;
     if (node->replica.log.keep.base_owed)
         check_saved_list(host);
-    host_require(host, !node->disk.wanted.removed || ledger->list->since[host->number] != host->since,
+    host_require(host,
+                 !node->disk.wanted.removed || ledger->list->since[host->number] != host->since,
                  "it stops as removed, but its removal has not committed");
 }

@@ -150,7 +150,8 @@ static void a_wiped_member_first_meets_a_removed_one(struct world *world)
     heal(world);
 }
 
-/* The two sound members are a majority of the list that only the best log has, but not of theirs. */
+/* The two sound members are a majority of the list that only the best log has, but not of theirs.
+ */
 static void a_recovery_is_needed_with_a_change_in_doubt(struct world *world)
 {
     world->settings.durable = false;

@@ -28,7 +28,9 @@ void operator_write_hosts_file(struct host *host)
     const struct list *any = &ledger->lists[draw_below(&world->agenda, ledger->list_count)];
     uint16_t stale = with_host(any->members, host->number);
     uint16_t current = with_host(ledger->list->members, host->number);
-    host->file = names_a_witness(host, stale) ? stale : names_a_witness(host, current) ? current : 0;
+    host->file = names_a_witness(host, stale)     ? stale
+                 : names_a_witness(host, current) ? current
+                                                  : 0;
 }
 
 static void set_up(struct world *world, int number)
@@ -75,7 +77,9 @@ void operator_note_proposal(struct host *leader, const struct list *list)
     world->reckless |= !is_majority(world_sound_hosts(world), list->voters);
     /* A change is in doubt too briefly for faults to find it by themselves. */
     if (one_in(agenda, 3))
-        agenda_add(agenda, one_in(agenda, 2) ? 0 : draw_below(agenda, 3 * world->network.weather.latency_ns),
+        agenda_add(agenda,
+                   one_in(agenda, 2) ? 0
+                                     : draw_below(agenda, 3 * world->network.weather.latency_ns),
                    faults_strike, leader, 0);
 }
 
@@ -95,7 +99,8 @@ static void draw_addition(struct world *world)
 {
     uint16_t hosts = hosts_with_free_index(world);
     uint16_t used = hosts & (world->present | world->present << SIM_MEMBERS);
-    operator_add(world, world_draw_host(world, used != 0 && one_in(&world->agenda, 2) ? used : hosts));
+    operator_add(world,
+                 world_draw_host(world, used != 0 && one_in(&world->agenda, 2) ? used : hosts));
 }
 
 /* The leader goes often, and so does a member that cannot hear of it. */
@@ -106,9 +111,9 @@ static void draw_removal(struct world *world)
     bool wants_leader = one_in(&world->agenda, 3);
     FOR_MEMBERS (number, members & world->present) {
         const struct node *node = world->hosts[number].node;
-        if (wants_leader ? node != NULL && node->replica.role == ROLE_LEADER
-                         : node == NULL || !is_majority(node->replica.alive,
-                                                        replica_voters(&node->replica)))
+        if (wants_leader
+                ? node != NULL && node->replica.role == ROLE_LEADER
+                : node == NULL || !is_majority(node->replica.alive, replica_voters(&node->replica)))
             choice |= member_bit(number);
     }
     operator_remove(world, world_draw_host(world, choice != 0 ? choice : members));
@@ -136,7 +141,8 @@ void operator_turn(void *subject, uint64_t unused)
     }
     if (operator_is_content(world))
         world->change.kind = 0;
-    if (chaos && world->change_gap_ns != 0 && (world->change.kind == 0 || one_in(&world->agenda, 4)))
+    if (chaos && world->change_gap_ns != 0 &&
+        (world->change.kind == 0 || one_in(&world->agenda, 4)))
         operator_draw_change(world);
     uint64_t gap_ns = chaos && world->change_gap_ns != 0 ? world->change_gap_ns : 5 * MILLISECOND;
     agenda_add(&world->agenda, draw_between(&world->agenda, 1, 2 * gap_ns), operator_turn, world,

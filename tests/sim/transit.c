@@ -95,7 +95,8 @@ static bool land_fragments(struct sim_end *end)
             if (!all && one_in(agenda_of(end), 2))
                 continue;
             memcpy(target->granted + fragment->offset, fragment->source, fragment->length);
-            end->port->source_changed |= target->granted[fragment->offset] != write->first_bytes[k - 1];
+            end->port->source_changed |=
+                target->granted[fragment->offset] != write->first_bytes[k - 1];
             *fragment = write->fragments[--write->unlanded];
             write->first_bytes[k - 1] = write->first_bytes[write->unlanded];
         }

@@ -33,13 +33,16 @@ static void describe_host(const struct host *host)
     const struct replica *replica = &host->node->replica;
     const struct log *log = &replica->log;
     const struct membership *lists = node_membership(host->node);
-    printf("  host %d: lists %u %#x, %u %#x, voters %#x; role %d, standing %d, generation %" PRIu64 ", promise %" PRIu64
-           ", backs %d, writer %d, hears %#x; first %" PRIu64 ", commit %" PRIu64
-           ", synced %" PRIu64 ", stored %" PRIu64 ", tail %" PRIu64 " in epoch %" PRIu64 "\n",
-           host->number, lists->settled.version, hosts_of(&lists->settled, lists->settled.members), lists->latest.version, hosts_of(&lists->latest, lists->latest.members), hosts_of(&lists->latest, lists->latest.voters), replica->role, replica->standing, replica->generation,
-           replica_promise(replica), replica->backed, replica_writer(replica), replica->alive,
-           log->first.position, log->commit.position, log->synced, log_stored(log).position,
-           log->tail.position, log_last_epoch(log));
+    printf("  host %d: lists %u %#x, %u %#x, voters %#x; role %d, standing %d, generation %" PRIu64
+           ", promise %" PRIu64 ", backs %d, writer %d, hears %#x; first %" PRIu64
+           ", commit %" PRIu64 ", synced %" PRIu64 ", stored %" PRIu64 ", tail %" PRIu64
+           " in epoch %" PRIu64 "\n",
+           host->number, lists->settled.version, hosts_of(&lists->settled, lists->settled.members),
+           lists->latest.version, hosts_of(&lists->latest, lists->latest.members),
+           hosts_of(&lists->latest, lists->latest.voters), replica->role, replica->standing,
+           replica->generation, replica_promise(replica), replica->backed, replica_writer(replica),
+           replica->alive, log->first.position, log->commit.position, log->synced,
+           log_stored(log).position, log->tail.position, log_last_epoch(log));
 }
 
 _Noreturn void world_fail(const struct world *world, const char *format, ...)
@@ -217,7 +220,8 @@ static uint16_t draw_sound_majority(struct world *world)
 /* A change that was on its way may bring in a list of which they are no majority. */
 static bool healed_majority_serves(struct world *world)
 {
-    return world_serves_clients(world) || !ledger_is_majority_of_all(&world->ledger, world->healthy);
+    return world_serves_clients(world) ||
+           !ledger_is_majority_of_all(&world->ledger, world->healthy);
 }
 
 bool world_all_caught_up(struct world *world)

@@ -214,7 +214,7 @@ struct world {
     int wanted_size;
     bool only_grows;
 
-    int size; /* at the start */
+    int size;         /* at the start */
     uint16_t present; /* the hosts that have been set up */
     enum phase phase;
     uint16_t healthy; /* the hosts whose faults still heal */

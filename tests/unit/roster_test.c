@@ -113,7 +113,8 @@ START_TEST(an_address_is_found_in_any_case_but_only_at_its_port)
 {
     struct roster roster = first_version(0x5);
     ck_assert_int_eq(roster_find(&roster, &(struct seat){.port = 7000, .address = "HC"}), 2);
-    ck_assert_int_eq(roster_find(&roster, &(struct seat){.port = 7001, .address = "hc"}), NO_MEMBER);
+    ck_assert_int_eq(roster_find(&roster, &(struct seat){.port = 7001, .address = "hc"}),
+                     NO_MEMBER);
 }
 END_TEST
 
