@@ -45,7 +45,7 @@ void dial_sockets(struct route *route, uint64_t now_ns)
     route->dialled_ns = now_ns;
     route->dialled_epoch = route->best != NULL ? route->best->epoch : 0;
     for (size_t i = 0; i < route->link_count && !route->network_only; i++) {
-        if (route->links[i].state == LINK_DOWN)
+        if (route->links[i].state == LINK_DOWN && has_member(route->wanted, route->links[i].member))
             dial_locally(route, &route->links[i]);
     }
 }
@@ -91,7 +91,7 @@ void dial_network(struct route *route, uint64_t now_ns)
         if (link->remote != NULL && link != route->current &&
             (route->unserved_ns == 0 || link->state == LINK_ENDED))
             dial_hang_up(route, link, "it is not needed");
-        if (link->state == LINK_DOWN && needed) {
+        if (link->state == LINK_DOWN && needed && has_member(route->wanted, link->member)) {
             link_dial_network(link, route->config, route->network_only, now_ns);
             watch_new(route, link);
         }

@@ -4,12 +4,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "client/follow.h"
 #include "common/clock.h"
 #include "common/text.h"
 
 #define OPEN_FLAGS (BATON_OPEN_PINNED | BATON_OPEN_NETWORK)
 #define DEFAULT_TIMEOUT_NS (5 * SECOND)
-#define SPIN_NS (50 * MICROSECOND) /* about what a sleep and a wake-up would cost */
+#define SCOUT_NS (250 * MILLISECOND) /* most often, the member is simply down */
+#define SPIN_NS (50 * MICROSECOND)   /* about what a sleep and a wake-up would cost */
 
 _Static_assert(BATON_MAX_ENTRY_BYTES == MAX_ENTRY_BYTES, "the public limit is the real one");
 
@@ -63,11 +65,62 @@ bool copy_options(void *ours, size_t our_size, const void *theirs)
     return true;
 }
 
+/* Asks any member for the list, with a handle of its own. False if none gave one. */
+static bool scout(struct baton *client, uint64_t deadline_ns)
+{
+    struct baton *other = calloc(1, sizeof *other);
+    if (other == NULL)
+        return false;
+    route_init(&other->route, &client->config, NO_MEMBER);
+    other->route.network_only = client->route.network_only;
+    other->config.timeout_ns = client->config.timeout_ns;
+    other->open = pipeline_init(&other->pipeline, &other->message) == 0 &&
+                  route_connect(&other->route, deadline_ns);
+    other->timeout_ns = time_left(deadline_ns, clock_now_ns());
+    const struct baton_status *status;
+    if (baton_get_status(other, &status) == BATON_OK)
+        follow_list(&client->route, &other->view.report.roster);
+    if (!other->open)
+        route_close(&other->route);
+    baton_close(other);
+    return client->route.directory.version != 0;
+}
+
+/* The file may lack the pinned member, or have the address of an earlier one with its index. */
+static bool find_pinned(struct baton *client, uint64_t deadline_ns)
+{
+    struct route *route = &client->route;
+    uint64_t now_ns = clock_now_ns();
+    bool is_filed = route->wanted != 0;
+    if (now_ns >= deadline_ns || route_was_denied(route) ||
+        (is_filed && client->config.fabric == FABRIC_SHM))
+        return false;
+    const struct directory *directory = &route->directory;
+    return scout(client, is_filed ? min_u64(deadline_ns, now_ns + SCOUT_NS) : deadline_ns) &&
+           has_member(directory->listed.members, route->pinned) &&
+           !roster_agrees_on(&directory->listed, &directory->filed, route->pinned) &&
+           route_connect(route, deadline_ns);
+}
+
+static enum baton_code refuse_pin(struct baton *client, int pinned, const char *more)
+{
+    return handle_fail(client, BATON_INVALID, "%s lists no member %d%s", client->config.path,
+                       pinned, more);
+}
+
 static enum baton_code connect_handle(struct baton *client, int pinned, bool network_only)
 {
-    route_init(&client->route, &client->config, pinned);
-    client->route.network_only = network_only;
-    client->open = route_connect(&client->route, time_after(clock_now_ns(), client->timeout_ns));
+    struct route *route = &client->route;
+    uint64_t deadline_ns = time_after(clock_now_ns(), client->timeout_ns);
+    route_init(route, &client->config, pinned);
+    route->network_only = network_only;
+    client->open = route_connect(route, deadline_ns) ||
+                   (pinned != NO_MEMBER && find_pinned(client, deadline_ns));
+    if (route->wanted == 0)
+        return refuse_pin(client, pinned,
+                          route->directory.version != 0
+                              ? ", and nor does the cluster"
+                              : ", and no member could be asked for the cluster's list");
     enum baton_code code = route_was_denied(&client->route) ? BATON_DENIED : BATON_UNREACHABLE;
     client->open |= client->watching && code != BATON_DENIED;
     if (client->open)
@@ -86,9 +139,8 @@ enum baton_code handle_open(struct baton *client, const struct baton_options *op
     if (config_load(&client->config, chosen.hosts_file, &client->message) < 0)
         return BATON_BAD_CONFIG;
     bool pinned = (chosen.flags & BATON_OPEN_PINNED) != 0;
-    if (pinned && config_member(&client->config, chosen.node) == NULL)
-        return handle_fail(client, BATON_INVALID, "%s lists no member %d", client->config.path,
-                           chosen.node);
+    if (pinned && (chosen.node < 0 || chosen.node >= MAX_MEMBERS))
+        return refuse_pin(client, chosen.node, "");
     if (pipeline_init(&client->pipeline, &client->message) < 0)
         return BATON_NO_RESOURCES;
 

@@ -125,8 +125,7 @@ void link_dial_network(struct link *link, const struct config *config, bool forc
         return;
     whereabouts_back_off(whereabouts, now_ns);
     struct error error;
-    if (whereabouts_resolve(whereabouts, config_member(config, link->member), now_ns, &error) !=
-        0) {
+    if (whereabouts_resolve(whereabouts, now_ns, &error) != 0) {
         link_close(link, error.text);
         link->tried_network = true;
         return;

@@ -26,6 +26,8 @@ struct link {
     struct queue requests;
     struct queue replies;
     bool needs_resume; /* the member refuses leader requests until one has REQUEST_RESUME */
+    bool owes_list;    /* its next status reply is for follow.c */
+    uint32_t asked_version;
 
     /* As of the last link_observe(). */
     uint64_t epoch;
@@ -82,6 +84,11 @@ static inline bool link_member_sleeps(const struct link *link)
 static inline uint64_t link_leader_epoch(const struct link *link)
 {
     return atomic_load_explicit(&link->page->leader_epoch, memory_order_acquire);
+}
+
+static inline uint32_t link_roster_version(const struct link *link)
+{
+    return atomic_load_explicit(&link->page->roster_version, memory_order_relaxed);
 }
 
 /* Whether it has lately failed as a way to the leader that it shows. A new one clears it. */

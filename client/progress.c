@@ -1,5 +1,6 @@
 #include "client/progress.h"
 
+#include "client/follow.h"
 #include "common/clock.h"
 #include "common/member.h"
 
@@ -23,6 +24,18 @@ static void end_session(struct baton *client, enum cause cause)
     route_drop(&client->route, cause_text(cause));
 }
 
+static bool take_local_reply(struct baton *client, struct link *link, const struct reply *reply,
+                             struct slice payload)
+{
+    if (reply->kind == REPLY_STATUS && link->owes_list)
+        return follow_take_reply(&client->route, link, reply, payload);
+    if (!query_take_reply(&client->query, link, reply, payload))
+        return false;
+    if (reply->kind == REPLY_STATUS)
+        follow_list(&client->route, &((const struct status_report *)client->query.payload)->roster);
+    return true;
+}
+
 /* Takes one frame of the `waiting` bytes. False if it makes no sense. */
 static bool take_reply(struct baton *client, struct link *link, uint64_t waiting)
 {
@@ -38,7 +51,7 @@ static bool take_reply(struct baton *client, struct link *link, uint64_t waiting
     queue->position += bytes;
 
     if (reply.kind != REPLY_LEADER)
-        return query_take_reply(&client->query, link, &reply,
+        return take_local_reply(client, link, &reply,
                                 ring_slice(&queue->ring, payload_at, reply.length));
     if (reply.status == REPLY_RETRY || reply.status == REPLY_UNKNOWN)
         client->retry_at_ns = clock_now_ns() + RETRY_PAUSE_NS;
@@ -139,6 +152,18 @@ static void send_waiting(struct baton *client, uint64_t now_ns)
         query_send(&client->query, link);
 }
 
+/* Every request has been flushed. A status that the caller has asked for brings the list anyway. */
+static void ask_for_list(struct baton *client)
+{
+    struct link *link = client->route.current;
+    if (link == NULL || !follow_wants_list(&client->route, link))
+        return;
+    bool awaits_status =
+        client->query.request.kind == REQUEST_STATUS && client->query.state != QUERY_NONE;
+    if (!awaits_status && pipeline_can_write(&client->pipeline, link, request_bytes(0)))
+        follow_ask(link);
+}
+
 /* Does all that can be done without waiting. Every request has been flushed. */
 static void advance(struct baton *client, uint64_t now_ns)
 {
@@ -150,6 +175,7 @@ static void advance(struct baton *client, uint64_t now_ns)
     move_to_best(client);
     expire(client, now_ns);
     send_waiting(client, now_ns);
+    ask_for_list(client);
 }
 
 void progress_flush(struct baton *client)
@@ -162,8 +188,10 @@ void progress_flush(struct baton *client)
 
     /* A request given to a member that is already dead would be in doubt for no reason. */
     uint64_t now_ns = clock_now_ns();
-    if (now_ns >= route->next_look_ns ||
-        (link != NULL && (link_member_sleeps(link) || link_leader_epoch(link) != link->epoch))) {
+    bool looks =
+        now_ns >= route->next_look_ns ||
+        (link != NULL && (link_member_sleeps(link) || link_leader_epoch(link) != link->epoch));
+    if (looks) {
         route_look(route, now_ns);
         route_rank(route, now_ns);
     }
@@ -173,6 +201,8 @@ void progress_flush(struct baton *client)
     pipeline_flush(pipeline, link, steady, time_after(now_ns, client->timeout_ns));
     if (pipeline->sent < pipeline->submitted)
         advance(client, now_ns);
+    else if (looks)
+        ask_for_list(client);
 }
 
 static void spin_briefly(struct baton *client)

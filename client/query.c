@@ -74,9 +74,9 @@ static bool is_fault_reply(const struct reply *reply)
            (reply->status == REPLY_OK || reply->status == REPLY_INVALID);
 }
 
-static bool take_status(struct query *query, const struct reply *reply, struct slice payload)
+bool query_read_status(struct status_report *report, const struct reply *reply,
+                       struct slice payload)
 {
-    struct status_report *report = query->payload;
     if (reply->kind != REPLY_STATUS || reply->status != REPLY_OK ||
         !copy_report(report, sizeof *report, payload))
         return false;
@@ -134,7 +134,7 @@ static bool take_payload(struct query *query, const struct reply *reply, struct 
 {
     switch (query->request.kind) {
     case REQUEST_STATUS:
-        return take_status(query, reply, payload);
+        return query_read_status(query->payload, reply, payload);
     case REQUEST_BACKUP:
         return take_backup(query, reply, payload);
     case REQUEST_VERIFY:

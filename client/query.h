@@ -46,4 +46,8 @@ void query_lose(struct query *query, struct failure failure);
 bool query_take_reply(struct query *query, const struct link *link, const struct reply *reply,
                       struct slice payload);
 
+/* Copies and checks the answer to a status request. */
+bool query_read_status(struct status_report *report, const struct reply *reply,
+                       struct slice payload);
+
 #endif

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "client/dial.h"
+#include "client/follow.h"
 #include "common/clock.h"
 #include "common/member.h"
 #include "common/text.h"
@@ -17,11 +18,8 @@
 void route_init(struct route *route, const struct config *config, int pinned)
 {
     *route = (struct route){.config = config, .pinned = pinned, .epoll = -1, .timer = -1};
-    for (size_t i = 0; i < config->member_count; i++) {
-        int member = config->members[i].index;
-        if (pinned == NO_MEMBER || pinned == member)
-            route->links[route->link_count++] = (struct link){.member = member, .socket = -1};
-    }
+    directory_init(&route->directory, config);
+    follow_directory(route);
 }
 
 static void close_descriptor(struct route *route)
@@ -110,6 +108,7 @@ void route_look(struct route *route, uint64_t now_ns)
     if (dial_is_due(route, now_ns))
         dial_sockets(route, now_ns);
     serve_sockets(route, 0);
+    follow_file(route, now_ns);
     dial_network(route, now_ns);
     /* Over the network, replies come only to one who looks. */
     bool remote = route->current != NULL && route->current->remote != NULL;
@@ -240,7 +239,9 @@ void route_list_sockets(const struct route *route, struct error *error)
 {
     for (size_t i = 0; i < route->link_count; i++) {
         const struct link *link = &route->links[i];
-        const struct config_member *member = config_member(route->config, link->member);
+        const struct config_member *member = &link->whereabouts.places[0];
+        if (!has_member(route->wanted, link->member))
+            continue;
         const char *found = link->state == LINK_DOWN ? link->why_down : SILENT_SOCKET_TEXT;
         if (link->remote != NULL || link->tried_network)
             text_append(error->text, sizeof error->text, "\n  member %d at %s, port %d: %s",

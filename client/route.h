@@ -26,6 +26,11 @@ struct route {
     uint64_t unserved_ns; /* since when no member on this host has served it well, or zero */
     int epoll;            /* for the caller's event loop; -1 until asked for, as is the next */
     int timer;
+
+    uint16_t wanted;   /* the members to dial. Another's session is left to end by itself */
+    uint32_t followed; /* the directory's revision that the links go by */
+    uint64_t reread_at_ns;
+    struct directory directory;
 };
 
 /* Uses only `pinned`, unless that is NO_MEMBER. */

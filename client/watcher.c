@@ -6,6 +6,7 @@
  */
 #include <stdlib.h>
 
+#include "client/follow.h"
 #include "client/progress.h"
 #include "common/clock.h"
 #include "common/member.h"
@@ -17,6 +18,7 @@ static const struct baton_leadership no_leader = {.leader = BATON_NOBODY};
 struct baton_watcher {
     struct baton client; /* first, so that a goal can find the rest */
     uint16_t own_members;
+    uint32_t followed;                 /* the route's, when those were found */
     struct baton_leadership seen;      /* in the pages, at the latest look */
     struct baton_leadership confirmed; /* by a barrier, since `seen` last changed */
     struct baton_leadership given;
@@ -24,17 +26,18 @@ struct baton_watcher {
     bool has_given;
 };
 
-static uint16_t find_own_members(const struct baton *client, const struct baton_options *options)
+static void find_own_members(struct baton_watcher *watcher)
 {
-    struct baton_options chosen = {0};
-    if (copy_options(&chosen, sizeof chosen, options) && (chosen.flags & BATON_OPEN_PINNED) != 0)
-        return member_bit(chosen.node);
-    uint16_t members = 0;
-    for (size_t i = 0; i < client->config.member_count; i++) {
-        if (config_member_is_local(&client->config.members[i]))
-            members |= member_bit(client->config.members[i].index);
+    const struct route *route = &watcher->client.route;
+    if (watcher->followed == route->followed)
+        return;
+    watcher->followed = route->followed;
+    watcher->own_members = 0;
+    for (size_t i = 0; i < route->link_count; i++) {
+        const struct link *link = &route->links[i];
+        if (link->member == route->pinned || config_member_is_local(&link->whereabouts.places[0]))
+            watcher->own_members |= member_bit(link->member);
     }
-    return members;
 }
 
 enum baton_code baton_watcher_open(const struct baton_options *options,
@@ -47,10 +50,7 @@ enum baton_code baton_watcher_open(const struct baton_options *options,
         return BATON_NO_RESOURCES;
     struct baton *client = &(*watcher)->client;
     client->watching = true;
-    enum baton_code code = handle_open(client, options);
-    if (code == BATON_OK)
-        (*watcher)->own_members = find_own_members(client, options);
-    return code;
+    return handle_open(client, options);
 }
 
 void baton_watcher_close(struct baton_watcher *watcher)
@@ -90,6 +90,13 @@ static bool awaits_page_of(const struct route *route, int member)
     return false;
 }
 
+/* Until the list comes, nothing tells whether such a leader is on this host. */
+static bool is_unheard_of(const struct route *route, int leader)
+{
+    return leader != NO_MEMBER && !has_member(route->wanted, leader) &&
+           (route->best->owes_list || follow_wants_list(route, route->best));
+}
+
 /* Only the leader's own page can say that it leads here: the others' outlast its death. */
 static struct baton_leadership look(const struct baton_watcher *watcher)
 {
@@ -98,7 +105,8 @@ static struct baton_leadership look(const struct baton_watcher *watcher)
         return (struct baton_leadership){.leader = BATON_NOBODY, .flags = BATON_NO_CONTACT};
     int leader = epoch_owner(link->epoch);
     bool is_own = has_member(watcher->own_members, leader);
-    if (is_blank(link) || (is_own && awaits_page_of(&watcher->client.route, leader)))
+    if (is_blank(link) || is_unheard_of(&watcher->client.route, leader) ||
+        (is_own && awaits_page_of(&watcher->client.route, leader)))
         return (struct baton_leadership){.leader = BATON_NOBODY, .flags = NOT_SHOWN_YET};
     if (leader == NO_MEMBER || (is_own && leader != link->member))
         return no_leader;
@@ -114,13 +122,15 @@ static bool has_news(const struct baton *client)
 {
     const struct baton_watcher *watcher = (const struct baton_watcher *)client;
     struct baton_leadership now = look(watcher);
-    return differ(&now, &watcher->seen) || (has_barrier(client) && progress_settled(client));
+    return differ(&now, &watcher->seen) || watcher->followed != client->route.followed ||
+           (has_barrier(client) && progress_settled(client));
 }
 
 /* Brings the watcher up to date, and gives what can be vouched for. */
 static struct baton_leadership review(struct baton_watcher *watcher)
 {
     struct baton *client = &watcher->client;
+    find_own_members(watcher);
     struct baton_leadership now = look(watcher);
     if (differ(&now, &watcher->seen))
         watcher->confirmed = no_leader;

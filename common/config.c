@@ -132,3 +132,17 @@ struct config_member config_member_at(const struct seat *seat)
     memcpy(member.address, seat->address, sizeof member.address);
     return member;
 }
+
+struct config_member config_member_of(const struct roster *roster, int index)
+{
+    struct config_member member = config_member_at(&roster->seats[index]);
+    member.index = index;
+    return member;
+}
+
+void config_take_roster(struct config *config, const struct roster *roster)
+{
+    config->member_count = 0;
+    FOR_MEMBERS (member, roster->members)
+        config->members[config->member_count++] = config_member_of(roster, member);
+}

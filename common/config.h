@@ -128,6 +128,10 @@ void config_roster(const struct config *config, struct roster *roster);
 /* A seat's address and port, for the calls that take a member. It has no index or line. */
 struct config_member config_member_at(const struct seat *seat);
 
+/* One member of a list, and all of them in place of the file's. */
+struct config_member config_member_of(const struct roster *roster, int index);
+void config_take_roster(struct config *config, const struct roster *roster);
+
 /* Writes `folder`/node-`index`, followed by /`name` unless that is NULL. */
 int config_node_path(char path[PATH_MAX], const char *folder, int index, const char *name,
                      struct error *error);

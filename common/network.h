@@ -73,6 +73,8 @@ struct network_notice {
     uint64_t commit;
     uint64_t received; /* of the request stream */
     uint64_t farewell; /* zero, or one more than the reply position from which it holds */
+    uint32_t roster_version;
+    uint32_t reserved;
 };
 
 struct network_offer {

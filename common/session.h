@@ -27,7 +27,7 @@
 #define SESSION_BYTES (SESSION_PAGE_BYTES + 2 * SESSION_QUEUE_BYTES)
 
 /*
- * A client keeps at most this many leader requests unanswered, and one read and one status, so
+ * A client keeps at most this many leader requests unanswered, and one read and two statuses, so
  * its replies always fit. The member closes a session whose replies do not.
  */
 #define SESSION_MAX_IN_FLIGHT 8192
@@ -55,7 +55,7 @@ struct session_page {
     _Atomic uint64_t commit;
     /* The member is stopping, and will do none of the requests that it has not answered. */
     _Atomic uint32_t farewell;
-    /* The version of the member's committed list of members. A status request gives the list. */
+    /* The version of its committed list of members, which a status gives. A change rings. */
     _Atomic uint32_t roster_version;
     /*
      * For a client that must bound its memory: unless zero, the most payload in a read's reply.

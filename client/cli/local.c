@@ -8,6 +8,7 @@
 #include "client/cli/arguments.h"
 #include "client/cli/output.h"
 #include "client/cli/process.h"
+#include "client/cli/roster.h"
 #include "client/cli/waiting.h"
 
 #define POLL_NS (5 * MILLISECOND)
@@ -19,6 +20,12 @@ struct host {
     struct process processes[MAX_MEMBERS];
     size_t count;
     enum exit_status status;
+};
+
+struct start {
+    bool answers;
+    bool exited;
+    int how; /* from waitpid() */
 };
 
 static void fail(struct host *host, struct process *process, const char *why)
@@ -43,16 +50,21 @@ static void announce(const struct host *host, const struct process *process, con
     (void)output_flush();
 }
 
-/* Whether the member answers, and if so whether it leads. */
-static bool probe(const struct host *host, int member, bool *leads)
+static struct baton_options probe_options(const struct host *host, int member)
 {
-    struct baton_options options = {
-        .size = sizeof options,
+    return (struct baton_options){
+        .size = sizeof(struct baton_options),
         .hosts_file = host->config.path,
         .timeout_ns = min_u64(PROBE_TIMEOUT_NS, host->invocation->options.timeout_ns),
         .flags = BATON_OPEN_PINNED,
         .node = member,
     };
+}
+
+/* Whether the member answers, and if so whether it leads. */
+static bool probe(const struct host *host, int member, bool *leads)
+{
+    struct baton_options options = probe_options(host, member);
     struct baton *client;
     const struct baton_status *status;
     bool answers =
@@ -77,26 +89,63 @@ static void report_exit(struct host *host, struct process *process, int how)
         host->status = EXIT_USAGE;
 }
 
-static void await_answer(struct host *host, struct process *process, uint64_t deadline_ns)
+static struct start await_answer(const struct host *host, const struct process *process,
+                                 uint64_t deadline_ns)
 {
     bool started = process->log_path[0] != '\0';
     bool leads;
     while (!probe(host, process->member, &leads)) {
         int how;
-        if (started && waitpid(process->pid, &how, WNOHANG) == process->pid) {
-            report_exit(host, process, how);
-            return;
-        }
-        if (clock_now_ns() >= deadline_ns) {
-            struct error why;
-            error_set(&why, "batond (pid %d) is running, but did not answer in time", process->pid);
-            fail(host, process, why.text);
-            process_show_log(process);
-            return;
-        }
+        if (started && waitpid(process->pid, &how, WNOHANG) == process->pid)
+            return (struct start){.exited = true, .how = how};
+        if (clock_now_ns() >= deadline_ns)
+            return (struct start){0};
         pause_for(POLL_NS);
     }
-    announce(host, process, started ? "started" : "already running");
+    return (struct start){.answers = true};
+}
+
+/* Those that the file has and the cluster does not, as far as can be told without waiting. */
+static uint16_t find_unlisted(const struct host *host, const struct start *starts)
+{
+    struct roster roster = {0};
+    for (size_t i = 0; i < host->count; i++) {
+        struct baton_options options = probe_options(host, host->processes[i].member);
+        if (starts[i].answers)
+            roster_fetch(&options, &roster);
+    }
+    if (roster.version == 0 && host->count < host->config.member_count) {
+        struct baton_options options = probe_options(host, 0);
+        options.flags = host->config.fabric == FABRIC_SHM ? 0 : BATON_OPEN_NETWORK;
+        roster_fetch(&options, &roster);
+    }
+    return roster.version != 0 ? (uint16_t)~roster.members : 0;
+}
+
+static void report_start(struct host *host, struct process *process, struct start start,
+                         bool unlisted)
+{
+    bool named = (host->invocation->options.flags & BATON_OPEN_PINNED) != 0;
+    if (start.answers) {
+        announce(host, process, process->log_path[0] != '\0' ? "started" : "already running");
+        if (unlisted)
+            complain("member %d is not in the cluster's list: a new one waits for `baton member "
+                     "add`, and a removed one stops",
+                     process->member);
+    } else if (start.exited && unlisted && !named) {
+        process->pid = 0;
+        announce(host, process, "not a member");
+        complain("member %d is not in the cluster's list: take its line out of %s. From %s:",
+                 process->member, host->config.path, process->log_path);
+        process_show_log(process);
+    } else if (start.exited) {
+        report_exit(host, process, start.how);
+    } else {
+        struct error why;
+        error_set(&why, "batond (pid %d) is running, but did not answer in time", process->pid);
+        fail(host, process, why.text);
+        process_show_log(process);
+    }
 }
 
 static void bring_up(struct host *host)
@@ -111,9 +160,16 @@ static void bring_up(struct host *host)
             fail(host, process, error.text);
     }
     uint64_t deadline_ns = deadline_of(host->invocation);
+    struct start starts[MAX_MEMBERS] = {0};
     for (size_t i = 0; i < host->count; i++) {
         if (host->processes[i].pid != 0)
-            await_answer(host, &host->processes[i], deadline_ns);
+            starts[i] = await_answer(host, &host->processes[i], deadline_ns);
+    }
+    uint16_t unlisted = find_unlisted(host, starts);
+    for (size_t i = 0; i < host->count; i++) {
+        struct process *process = &host->processes[i];
+        if (process->pid != 0)
+            report_start(host, process, starts[i], has_member(unlisted, process->member));
     }
 }
 

@@ -49,6 +49,7 @@ static void take_notice(struct remote *remote, const struct network_notice *noti
     remote->ping_unanswered = false;
     atomic_store(&page->pulse, notice->pulse);
     atomic_store(&page->commit, notice->commit);
+    atomic_store(&page->roster_version, notice->roster_version);
     atomic_store(&page->leader_epoch, notice->leader_epoch);
     outflow_acknowledge(&remote->outflow, notice->received, now_ns);
     remote->farewell = notice->farewell;

@@ -2,13 +2,17 @@
 #ifndef BATON_CLIENT_REMOTE_WHEREABOUTS_H
 #define BATON_CLIENT_REMOTE_WHEREABOUTS_H
 
+#include "client/directory.h"
 #include "common/address.h"
 
-#define WHEREABOUTS_ADDRESSES 4
+#define WHEREABOUTS_ADDRESSES 4 /* for each place */
 
 /* Starts zeroed. */
 struct whereabouts {
-    struct sockaddr_storage addresses[WHEREABOUTS_ADDRESSES]; /* of its client port */
+    struct config_member places[MEMBER_PLACES];
+    size_t place_count;
+    struct sockaddr_storage
+        addresses[MEMBER_PLACES * WHEREABOUTS_ADDRESSES]; /* of its client port */
     size_t count;
     size_t next; /* the one that worked last, or is to be tried */
     uint64_t resolve_at_ns;
@@ -21,9 +25,12 @@ struct whereabouts {
     uint64_t forgive_at_ns;
 };
 
+/* Other places than before hold from the next dial. */
+void whereabouts_set_places(struct whereabouts *whereabouts, const struct config_member *places,
+                            size_t count);
+
 /* Asks the resolver, which may block, only if the last answer is old. */
-int whereabouts_resolve(struct whereabouts *whereabouts, const struct config_member *member,
-                        uint64_t now_ns, struct error *error);
+int whereabouts_resolve(struct whereabouts *whereabouts, uint64_t now_ns, struct error *error);
 
 /* Notes a dial, and puts the next one off for longer than the last. */
 void whereabouts_back_off(struct whereabouts *whereabouts, uint64_t now_ns);

@@ -21,9 +21,11 @@ static void add_notice(struct visitor *visitor)
         .commit = atomic_load(&inner->page->commit),
         .received = inner->requests.position,
         .farewell = farewell ? produced(inner) + 1 : 0,
+        .roster_version = atomic_load(&inner->page->roster_version),
     };
     if (visitor->notice_owed || notice.leader_epoch != last->leader_epoch ||
-        notice.farewell != last->farewell || (visitor->pulse_owed && notice.pulse != last->pulse)) {
+        notice.farewell != last->farewell || notice.roster_version != last->roster_version ||
+        (visitor->pulse_owed && notice.pulse != last->pulse)) {
         network_output_message(&visitor->output, NETWORK_NOTICE, &notice, sizeof notice);
         visitor->noticed = notice;
     }

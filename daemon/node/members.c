@@ -156,6 +156,7 @@ static void show_settled(struct node *node, const struct roster *settled)
     if (settled->generation != shown->generation)
         memset(node->members.told, 0, sizeof node->members.told);
     *shown = *settled;
+    sessions_show(node, true);
     node->stirred = true;
 }
 

@@ -3,7 +3,9 @@
  *
  * Usage: load HOSTS_FILE NAME NODE PER_SECOND MOST_ENTRIES MOST_PADDING TIMEOUT_MS
  *
- * NODE is a member's index, or -1 for any. Entry N is "NAME-N-" and then some dots. It ends at
+ * NODE is a member's index, -1 for any, or -2 for any over the network.
+ *
+ * Entry N is "NAME-N-" and then some dots. It ends at
  * SIGTERM, after MOST_ENTRIES or after 500 seconds, once every outcome is in. Each outcome is a
  * line on standard output: N, then "acknowledged", "refused" or "unknown", the index, the epoch
  * and the entry's length.
@@ -22,6 +24,7 @@
 #define LONGEST_RUN_NS (500 * SECOND)
 #define MOST_IN_FLIGHT 256
 #define OPEN_TRIES 100
+#define OVER_THE_NETWORK (-2)
 
 struct load {
     struct baton *client;
@@ -127,6 +130,8 @@ int main(int argc, char **argv)
     options.timeout_ns = strtoull(argv[7], NULL, 10) * MILLISECOND;
     options.node = (int32_t)strtol(argv[3], NULL, 10);
     options.flags = options.node < 0 ? 0 : BATON_OPEN_PINNED;
+    if (options.node == OVER_THE_NETWORK)
+        options.flags = BATON_OPEN_NETWORK;
     /* A short timeout is meant for the appends, but also limits the wait for a first answer. */
     for (int tries = 1; baton_open(&options, &load.client) != BATON_OK; tries++) {
         if (tries == OPEN_TRIES)

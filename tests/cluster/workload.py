@@ -9,6 +9,7 @@ Cluster = Driver[Any]
 
 PADDING = 4000  # makes entries of 2 kB on average
 LAP = 1100  # of those, a little more than fill the smallest ring
+OVER_THE_NETWORK = -2  # in place of a node: any member, but never through its Unix socket
 
 
 class Outcome(NamedTuple):

@@ -4,6 +4,7 @@
 
 #include "client/cli/arguments.h"
 #include "client/cli/output.h"
+#include "client/cli/roster.h"
 
 #define DEFAULT_ROUNDS 12
 #define MAX_ROUNDS 1000000
@@ -97,17 +98,24 @@ static bool read_flags(struct plan *plan, const struct invocation *invocation)
     return fine;
 }
 
-static int check_members(const struct plan *plan, struct error *error)
+static int choose_members(struct plan *plan, const struct invocation *invocation,
+                          struct error *error)
 {
-    const struct config *config = &plan->config;
+    struct config *config = &plan->config;
+    struct roster roster = {0};
+    if (plan->live)
+        roster_fetch(&invocation->options, &roster);
+    if (roster.version != 0)
+        config_take_roster(config, &roster);
+    const char *source = roster.version != 0 ? "the cluster" : config->path;
     bool only_transfers = plan->fault_count == 1 && plan->faults[0] == FAULT_TRANSFER;
     if (config->member_count < (only_transfers ? 2 : 3))
         return error_set(error,
                          "a majority must outlive the leader, so a failover needs 3 members, and "
                          "--fault transfer needs 2; %s lists %zu",
-                         config->path, config->member_count);
+                         source, config->member_count);
     if (plan->victim != NO_MEMBER && config_member(config, plan->victim) == NULL)
-        return error_set(error, "--victim: %s lists no member %d", config->path, plan->victim);
+        return error_set(error, "--victim: %s lists no member %d", source, plan->victim);
     return 0;
 }
 
@@ -117,7 +125,7 @@ bool plan_read(struct plan *plan, const struct invocation *invocation)
         return false;
     struct error error;
     if (config_load(&plan->config, invocation->options.hosts_file, &error) != 0 ||
-        check_members(plan, &error) != 0) {
+        choose_members(plan, invocation, &error) != 0) {
         complain("%s", error.text);
         return false;
     }

@@ -85,7 +85,7 @@ static int check_view(struct subject *subject, int member, struct reign *reign, 
     if (view->leader == BATON_NOBODY)
         return error_set(why, "member %d knows no leader: %s", member, view->trouble);
     if (view->member_count != subject->config->member_count)
-        return error_set(why, "member %d counts %zu members, and the hosts file %zu", member,
+        return error_set(why, "member %d counts %zu members, and the test began with %zu", member,
                          view->member_count, subject->config->member_count);
     if (reign->leader == NO_MEMBER)
         *reign = (struct reign){view->leader, view->epoch, view->commit};

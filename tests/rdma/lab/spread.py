@@ -10,11 +10,12 @@ from typing import Any
 from driver import Driver, Job
 
 from . import build
-from .cluster import write_hosts_file
+from .cluster import PORT, write_hosts_file
 from .host import PATIENCE_S, Host, Process
 from .switch import Switch
 
 STATUS_TIMEOUT_MS = 4000
+HEIR_PORT = PORT + 10
 
 
 class SpreadMember:
@@ -38,8 +39,11 @@ class SpreadMember:
 
     def stop(self) -> None:
         self._runs[-1].signal(signal.SIGTERM)
+        self.wait_stopped()
+
+    def wait_stopped(self) -> None:
         status = self._runs[-1].wait()
-        assert status == 0, f"member {self.index} answered SIGTERM with exit status {status}"
+        assert status == 0, f"member {self.index} stopped with exit status {status}"
         self.running = False
 
     def kill(self) -> None:
@@ -114,6 +118,25 @@ class Spread(Driver[SpreadMember]):
         self.hosts_file = f"{self.folder}/hosts.conf"
         self.members = [SpreadMember(i, host, self.hosts_file) for i, host in enumerate(hosts)]
 
+    def replace_member(self, index: int) -> None:
+        """Removes a founder, and adds the next index on its host. Older hosts files stay."""
+        old, heir = self.members[index], len(self.members)
+        self.baton(*self._patiently(None), "member", "remove", index)
+        old.wait_stopped()
+        self.removed |= {index}
+        host = f"[{old.host.address}]" if ":" in old.host.address else old.host.address
+        added = self.baton_json(*self._patiently(None), "member", "add", f"{host}:{HEIR_PORT}")
+        assert added["index"] == heir
+        rows = self.baton_json(*self._patiently(None), "member", "list")["members"]
+        lines = "".join(f"{row['index']} = [{row['address']}]:{row['port']}\n" for row in rows)
+        self._hosts_text = lines + self._hosts_text[self._hosts_text.index("[cluster]"):] + "\n"
+        self.hosts_file = f"{self.folder}/hosts-{heir}.conf"
+        self.members.append(SpreadMember(heir, old.host, self.hosts_file))
+        for member in self.listed():
+            member.host.write_file(self.hosts_file, self._hosts_text)
+        self.members[heir].start()
+        self.wait_voter(heir)
+
     def baton(self, *arguments: object, **options: Any) -> "subprocess.CompletedProcess[str]":
         words = [str(word) for word in arguments]
         node = int(words[words.index("--node") + 1]) if "--node" in words else None
@@ -147,7 +170,7 @@ class Spread(Driver[SpreadMember]):
         return self._asked(node).view()
 
     def _asked(self, node: int | None) -> SpreadMember:
-        return self.awake()[0] if node is None else self.members[node]
+        return self.awake()[0] if node is None or node < 0 else self.members[node]
 
 
 class SpreadNetwork:
