@@ -19,8 +19,8 @@ from scratch import Cluster
 
 MakeCluster = Callable[..., Cluster]
 
-COMMANDS = ["status", "append", "read", "transfer", "trim", "verify", "recover", "local", "bench",
-            "lead", "doctor", "failover-test"]
+COMMANDS = ["status", "append", "read", "transfer", "trim", "verify", "backup", "restore",
+            "recover", "local", "bench", "lead", "doctor", "failover-test", "member"]
 MIB = 1 << 20
 LONG = f"--timeout={PATIENCE:g}s"
 
