@@ -17,7 +17,7 @@ noinst_LTLIBRARIES =
 check_PROGRAMS =
 TESTS =
 EXTRA_DIST = .ci .clang-format .clang-tidy .flake8 docs mypy.ini pytest.ini scripts \
-    tests/bench tests/cluster tests/install tests/rdma
+    tests/bench tests/cluster tests/conftest.py tests/install tests/rdma
 pkgconfig_DATA = baton.pc
 
 include common/local.am

@@ -82,11 +82,18 @@ def on_network(make_cluster: Callable[..., Cluster]) -> Iterator[Callable[[float
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """Of a test for every fabric and size, three members on shm also run under ThreadSanitizer."""
+    """Sorts the cases of the tests for every fabric and size.
+
+    Three members on shm also run under ThreadSanitizer. Each daemon on ofi takes a while to load
+    libfabric, so large clusters there wait for --whole-matrix.
+    """
     for item in items:
         case = item.callspec.params if hasattr(item, "callspec") else {}
-        if (case.get("on_fabric"), case.get("size")) == ("shm", 3):
+        fabric, size = case.get("on_fabric"), case.get("size")
+        if (fabric, size) == ("shm", 3):
             item.add_marker("threads")
+        if fabric == "ofi" and (size == 7 or size is None and case.get("durability") == "disk"):
+            item.add_marker("whole_matrix")
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -59,7 +59,7 @@ def wait_metric(member: Member, name: str, value: float) -> None:
 
 def need_program(name: str) -> str:
     """On the PATH, or where scripts/test unpacks it."""
-    path = shutil.which(name) or shutil.which(ROOT / "build" / name)
+    path = shutil.which(name) or shutil.which(str(ROOT / "build" / name))
     if path is None:
         assert os.environ.get("CI") != "true", f"{name} is missing"
         pytest.skip(f"{name} is missing: run scripts/test")

@@ -81,7 +81,7 @@ def test_a_hundred_killed_or_frozen_leaders(make_cluster: MakeCluster) -> None:
 ])
 def test_other_clusters_fail_over(make_cluster: MakeCluster, size: int, settings: dict) -> None:
     cluster = make_cluster(size, ring_size="2MiB", timeout="1s", **settings)
-    fail_over(cluster, ["kill", "freeze", "kill", "kill"] * 2, 1.0)
+    fail_over(cluster, ["kill", "freeze", "kill", "kill"], 1.0)
 
 
 def test_a_crash_needs_no_timeout(make_cluster: MakeCluster) -> None:

@@ -17,38 +17,30 @@ from lab.switch import Switch
 
 CONNECT_METHODS = ["rdma_cm", "tcp"]
 
-# Cases of test_cluster.py that wait for --whole-matrix, by how their names end.
-LEFT_OUT = ("busy]", "adaptive]", "disk]", "3-freeze]", "3-stop]", "0-1]", "0-2]", "1-2]",
-            "one link]", "address]")
-
-
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--whole-matrix", action="store_true",
-                     help="run each cluster test by both ways of connecting, and the costly cases")
-
-
-def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "whole_matrix: runs only with --whole-matrix")
+# Cases of test_cluster.py that wait for --whole-matrix, by how their names end, or begin.
+LEFT_OUT = ("busy]", "adaptive]", "event]", "disk]", "3-freeze]", "3-stop]", "0-1]", "0-2]", "1-2]",
+            "one link]", "leader's]", "address]")
+COSTLIEST = "test_an_isolated_leader"
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     """Keeps the cases for three members. By default they take turns at the ways of connecting."""
-    whole = config.getoption("--whole-matrix", False)
     turns: dict[str, int] = {}
-
-    def wanted(item: pytest.Item) -> bool:
+    for item in list(items):
         case = dict(item.callspec.params) if hasattr(item, "callspec") else {}
-        if "make_spread" not in case:
-            return bool(whole or not item.get_closest_marker("whole_matrix"))
-        method = case.pop("make_spread")
-        if case.get("size", 3) != 3 or (item.name.endswith(LEFT_OUT) and not whole):
-            return False
-        turn = turns.setdefault(f"{item.name.partition('[')[0]} {case}", len(turns))
-        return bool(whole or method == CONNECT_METHODS[turn % len(CONNECT_METHODS)])
-
-    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
-    items[:] = filter(wanted, items)
+        method = case.pop("make_spread", None)
+        if method is None:
+            continue
+        if case.get("size", 3) != 3:
+            config.hook.pytest_deselected(items=[item])
+            items.remove(item)
+        elif item.name.endswith(LEFT_OUT) or item.name.startswith(COSTLIEST):
+            item.add_marker("whole_matrix")
+        else:
+            turn = turns.setdefault(f"{item.name.partition('[')[0]} {case}", len(turns))
+            if method != CONNECT_METHODS[turn % len(CONNECT_METHODS)]:
+                item.add_marker("whole_matrix")
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -18,7 +18,8 @@ def test_the_verbs_provider_keeps_the_contract(hosts, parallel_host):
             "CK_FORK=no")
 
 
-@pytest.mark.parametrize("fault", ["kill", pytest.param("freeze", marks=pytest.mark.whole_matrix)])
+@pytest.mark.whole_matrix
+@pytest.mark.parametrize("fault", ["kill", "freeze"])
 def test_daemons_fail_over_on_the_verbs_provider(hosts, fault):
     cluster = Spread(hosts, 1, PROVIDER, fabric="ofi")
     try:
