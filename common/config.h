@@ -17,6 +17,8 @@
 #define FABRIC_PORT_OFFSET 3
 #define MIN_RING_BYTES (2 * MIB) /* the largest record must fit, with room to spare */
 #define RETAIN_ALL 0
+#define NO_CPU (-1)
+#define MAX_CPU 1023
 
 enum config_fabric {
     FABRIC_VERBS,
@@ -99,6 +101,7 @@ struct config {
     enum config_fabric fabric; /* `auto` is already settled */
     enum config_durability durability;
     enum config_poll poll;
+    int cpu; /* for the protocol thread, or NO_CPU */
     uint64_t heartbeat_ns;
     uint64_t timeout_ns;
     uint64_t ring_bytes; /* a multiple of 4096 */

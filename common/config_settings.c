@@ -82,6 +82,15 @@ static int set_poll(struct config_draft *draft, const char *value, struct error 
     return 0;
 }
 
+static int set_cpu(struct config_draft *draft, const char *value, struct error *error)
+{
+    if (config_is_none(value) || text_to_int(value, 0, MAX_CPU, &draft->config.cpu))
+        return 0;
+    return error_set(error,
+                     "\"%.80s\" cannot be used: write none, or one processor's number from 0 to %d",
+                     value, MAX_CPU);
+}
+
 static int parse_interval(const char *value, uint64_t *ns, struct error *error)
 {
     if (parse_duration(value, ns, error) < 0)
@@ -175,6 +184,7 @@ static const struct setting {
     {"cluster", "fabric", set_fabric},
     {"cluster", "durability", set_durability},
     {"cluster", "poll", set_poll},
+    {"cluster", "cpu", set_cpu},
     {"cluster", "heartbeat", set_heartbeat},
     {"cluster", "timeout", set_timeout},
     {"cluster", "ring_size", set_ring_size},

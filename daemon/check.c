@@ -58,6 +58,7 @@ static json_t *describe_settings(const struct config *config)
         {"fabric", json_string(config_fabric_name(config->fabric))},
         {"durability", json_string(config_durability_name(config->durability))},
         {"poll", json_string(config_poll_name(config->poll))},
+        {"cpu", number_if_set(config->cpu)},
         {"heartbeat", quantity(config->heartbeat_ns, time_units)},
         {"timeout", quantity(config->timeout_ns, time_units)},
         {"ring_size", quantity(config->ring_bytes, size_units)},

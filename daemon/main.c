@@ -13,6 +13,7 @@
 #include "daemon/doctor/doctor.h"
 #include "daemon/log.h"
 #include "daemon/options.h"
+#include "daemon/pinning.h"
 #include "daemon/restore/restore.h"
 #include "daemon/server.h"
 #include "daemon/signals.h"
@@ -166,7 +167,8 @@ int main(int argc, char **argv)
     bool late = wait_in_vain(&place.config, &options);
     if (find_place(&place, options.index, &error) != 0)
         return complain(late ? EXIT_FAILURE : EXIT_USAGE, &error);
-    if (secret_load(&place.secret, place.config.secret_file, &error) != 0)
+    if (secret_load(&place.secret, place.config.secret_file, &error) != 0 ||
+        pinning_reserve(&place.config, &error) != 0)
         return complain(EXIT_USAGE, &error);
     return run(&place);
 }

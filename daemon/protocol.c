@@ -11,6 +11,7 @@
 #include "daemon/faults.h"
 #include "daemon/links.h"
 #include "daemon/log.h"
+#include "daemon/pinning.h"
 #include "daemon/sessions.h"
 #include "fabric/open.h"
 
@@ -292,7 +293,8 @@ static int live(struct protocol *protocol, struct error *error)
 {
     if (poller_open(&protocol->poller, protocol->waker.fd, error) != 0 ||
         disk_thread_start(&protocol->disk, &protocol->waker, error) != 0 ||
-        open_fabric(protocol, error) != 0 || open_node(protocol, error) != 0)
+        open_fabric(protocol, error) != 0 || open_node(protocol, error) != 0 ||
+        pinning_take(&protocol->place->config, error) != 0)
         return -1;
     serve(protocol);
     if (node_life(protocol->node) == NODE_FAILED)

@@ -229,6 +229,7 @@ static const struct {
     {CLUSTER "colour = red\n", 3, "[cluster] takes name, fabric,"},
     {CLUSTER "poll = busy\npoll = event\n", 4, "already set on line 3"},
     {CLUSTER "poll =\n", 3, "no value"},
+    {CLUSTER "cpu = 2-3\n", 3, "one processor's number"},
     {CLUSTER "durability = fsync\n", 3, "memory or disk"},
     {CLUSTER "name = ../etc\n", 3, "letters, digits"},
     {CLUSTER "name = \"log\n", 3, "quote"},
