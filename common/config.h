@@ -94,6 +94,7 @@ struct config_http {
 
 struct config {
     char path[PATH_MAX];
+    bool of_service; /* the file that the systemd service runs on */
     size_t member_count;
     struct config_member members[MAX_MEMBERS]; /* sorted by index; indexes may have gaps */
 

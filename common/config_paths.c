@@ -152,6 +152,7 @@ static int set_default_data_dir(struct config *config, bool service, struct erro
 int config_paths_set_defaults(struct config *config, bool group_chosen, struct error *error)
 {
     bool service = belongs_to_service(config);
+    config->of_service = service;
     if (service && !group_chosen)
         memcpy(config->group, SERVICE_GROUP, sizeof SERVICE_GROUP);
     if (config->data_dir[0] == '\0' && set_default_data_dir(config, service, error) < 0)

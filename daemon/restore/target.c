@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/folder.h"
@@ -12,7 +14,7 @@
 
 int target_init(struct target *target, const struct config *config, int member, struct error *error)
 {
-    *target = (struct target){.member = member, .lock = -1};
+    *target = (struct target){.member = member, .of_service = config->of_service, .lock = -1};
     if (config_node_path(target->data_folder, config->data_dir, member, NULL, error) != 0)
         return -1;
     return config_node_path(target->runtime_folder, config->runtime_dir, member, NULL, error);
@@ -43,8 +45,32 @@ static int check_no_data(const struct target *target, struct files *files, struc
                      target->member, target->data_folder);
 }
 
+/* Root can write into the service's folder, but the service could not open what it wrote. */
+static int check_user(const struct target *target, struct error *error)
+{
+    if (!target->of_service || geteuid() != 0)
+        return 0;
+    char folder[PATH_MAX];
+    (void)snprintf(folder, sizeof folder, "%s", target->data_folder);
+    struct stat found;
+    while (stat(folder, &found) != 0) {
+        char *slash = strrchr(folder, '/');
+        if (slash == NULL)
+            return 0;
+        *slash = '\0';
+    }
+    if (found.st_uid == 0)
+        return 0;
+    return error_set(error,
+                     "%s belongs to user %u, who could not open what root restores there: run "
+                     "this as the service's user, with `sudo -u baton`",
+                     folder, found.st_uid);
+}
+
 int target_check(const struct target *target, struct error *error)
 {
+    if (check_user(target, error) != 0)
+        return -1;
     /* A daemon whose data folder was deleted under it still holds its runtime folder. */
     if (is_locked(target->data_folder) || is_locked(target->runtime_folder))
         return error_set(error,

@@ -7,6 +7,7 @@
 
 struct target {
     int member;
+    bool of_service;
     char data_folder[PATH_MAX];
     char runtime_folder[PATH_MAX];
     int lock;            /* -1 until it is taken */
@@ -16,7 +17,7 @@ struct target {
 int target_init(struct target *target, const struct config *config, int member,
                 struct error *error);
 
-/* Refuses a member that runs, or has data. Changes nothing. */
+/* Refuses a member that runs, has data, or is another user's. Changes nothing. */
 int target_check(const struct target *target, struct error *error);
 
 /* Makes the folder if it is missing, locks it, and checks again that it has no data. */

@@ -218,18 +218,28 @@ def test_a_wait_that_runs_out_is_a_failure_but_a_wrong_file_is_not_waited_for(on
 
 
 @pytest.fixture
-def settings_under(namespaces, tmp_path):
-    """Gives (data_dir, runtime_dir, group) as an ordinary user finds them, with another /etc."""
+def under_etc(namespaces, tmp_path):
+    """Runs batond as `user`, with another /etc that has these groups and this hosts file."""
 
-    def settings(groups, content, *arguments):
+    def run_batond(user, groups, content, *arguments, status=0):
         etc = tmp_path / "etc"
         (etc / "baton").mkdir(parents=True, exist_ok=True)
         shutil.copy("/etc/ld.so.cache", etc)
         (etc / "group").write_text(groups)
         (etc / "baton" / "hosts.conf").write_text(LOOPBACK + content)
-        script = f'mount --bind {etc} /etc && exec unshare --map-user=1234 "$@"'
-        result = run(*UNSHARE, "sh", "-c", script, "sh", BATOND, "--check", "--json", *arguments,
-                     cwd="/", env={"PATH": os.environ["PATH"], "HOME": "/home/u"})
+        script = f'mount --bind {etc} /etc && exec unshare --map-user={user} "$@"'
+        return run(*UNSHARE, "sh", "-c", script, "sh", BATOND, *arguments, status=status,
+                   cwd="/", env={"PATH": os.environ["PATH"], "HOME": "/home/u"})
+
+    return run_batond
+
+
+@pytest.fixture
+def settings_under(under_etc):
+    """Gives (data_dir, runtime_dir, group) as an ordinary user finds them."""
+
+    def settings(groups, content, *arguments):
+        result = under_etc(1234, groups, content, "--check", "--json", *arguments)
         found = json.loads(result.stdout)["settings"]
         return found["data_dir"], found["runtime_dir"], found["group"]
 
@@ -247,6 +257,21 @@ def test_the_services_file_gives_every_user_the_services_folders(settings_under,
     assert settings_under("users:x:100:\n", "") == own
     hosts_file.write_text(LOOPBACK)
     assert settings_under(service, "", "-c", hosts_file) == own
+
+
+def test_root_does_not_restore_into_the_service_users_folder(under_etc, tmp_path):
+    def restore(folder, status):
+        content = f"[cluster]\ndata_dir = {folder}/log\nruntime_dir = {tmp_path}/run\n"
+        return under_etc(0, "baton:x:900:\n", content, "--index", 0, "--restore",
+                         ROOT / "tests/compat/format-1/log.backup", status=status)
+
+    theirs = "/usr"  # root's, and so a stranger's in an ordinary user's namespace
+    if os.geteuid() == 0:
+        theirs = tmp_path / "theirs"
+        theirs.mkdir()
+        os.chown(theirs, 900, 900)
+    assert "with `sudo -u baton`" in restore(theirs, 1).stderr
+    assert "member 0: restored" in restore(tmp_path, 0).stdout
 
 
 def test_none_is_written_as_the_manual_shows_it(check):
