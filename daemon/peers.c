@@ -118,6 +118,14 @@ static void hurry(struct peer *peer)
         dial_later(peer, FRUITLESS_PAUSE_MS);
 }
 
+static bool may_be_foreign(const struct handshake *handshake)
+{
+    const struct hello *ours = &handshake->ours;
+    const struct hello *theirs = &handshake->theirs;
+    return list_may_be_foreign(ours->identity, &ours->roster, ours->sender, theirs->identity,
+                               &theirs->roster);
+}
+
 static void dial_again(struct peer *peer, const struct handshake *handshake)
 {
     bool behind = handshake->verdict == MEETING_BEHIND;
@@ -131,6 +139,9 @@ static void dial_again(struct peer *peer, const struct handshake *handshake)
     else if (roster_is_newer(&handshake->ours.roster, &handshake->theirs.roster))
         report_absence(peer,
                        "it has not taken in the list of members (if this lasts, see its log)");
+    else if (may_be_foreign(handshake))
+        report_absence(peer, "it has no log, and its list of members lacks this one: it may be "
+                             "another cluster's");
     dial_later(peer, FRUITLESS_PAUSE_MS);
 }
 
@@ -141,7 +152,7 @@ static void on_greeted(void *context, const struct handshake *handshake)
     const struct roster *theirs = &handshake->theirs.roster;
     /* If the mailbox is full, the next meeting brings the list again. */
     if (handshake->verdict == MEETING_BEHIND && roster_is_newer(theirs, roster_of(peers)) &&
-        !is_isolated(peers))
+        !may_be_foreign(handshake) && !is_isolated(peers))
         (void)mailbox_post_roster(peers->protocol, (struct mail){.kind = MAIL_HEARD}, theirs);
     if (handshake->dialed)
         dial_again(peer, handshake);

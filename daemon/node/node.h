@@ -68,6 +68,17 @@ struct node_identity {
     uint64_t generation;
 };
 
+/*
+ * A mistyped address can lead to a member of another cluster that is not yet bound. Its word alone
+ * must not remove a member, or make one set its log aside.
+ */
+static inline bool list_may_be_foreign(struct node_identity own, const struct roster *ours,
+                                       int self, struct node_identity peer,
+                                       const struct roster *theirs)
+{
+    return own.cluster_id != 0 && peer.cluster_id == 0 && !roster_agrees_on(ours, theirs, self);
+}
+
 size_t node_feed_bytes(const struct node_settings *settings);
 
 /* Fails, as node_open() would, if the data folder is that of a member that was removed. */

@@ -67,7 +67,9 @@ static void connect_to(struct host *host, const struct host *peer, uint64_t meet
 /* The list reaches the protocol thread a little later, as mail. */
 static void show_list(struct host *host, const struct host *peer)
 {
-    if (host->has_heard && !roster_is_newer(node_roster(peer->node), &host->heard))
+    if ((host->has_heard && !roster_is_newer(node_roster(peer->node), &host->heard)) ||
+        list_may_be_foreign(node_identity(host->node), node_roster(host->node), host->index,
+                            node_identity(peer->node), node_roster(peer->node)))
         return;
     host->heard = *node_roster(peer->node);
     host->has_heard = true;
