@@ -149,7 +149,7 @@ static void check_log(struct host *host)
 }
 
 /* A record is committed too early if a leader without it can still be elected. */
-static void check_commit(struct host *host)
+static void check_commit(struct host *host, uint64_t led_at_last_look)
 {
     struct ledger *ledger = &host->world->ledger;
     const struct replica *replica = &host->node->replica;
@@ -161,7 +161,11 @@ static void check_commit(struct host *host)
                  "its commit point is not in its log");
     if (!end->committed) {
         ledger->tip_epoch = max_u64(ledger->tip_epoch, replica_promise(replica));
-        if (replica->role == ROLE_LEADER && replica_promise(replica) == ledger->tip_epoch)
+        /* A lone voter can commit, and win its next epoch, between two looks. */
+        bool in_last_epoch =
+            end->header.epoch == led_at_last_look && led_at_last_look != replica_promise(replica);
+        if (replica->role == ROLE_LEADER && replica_promise(replica) == ledger->tip_epoch &&
+            !in_last_epoch)
             check_commit_majority(host, end);
     }
     const char *wrong = ledger_commit(ledger, end);
@@ -210,6 +214,7 @@ void check_wipe(struct host *host)
 void check_host(struct host *host)
 {
     const struct replica *replica = &host->node->replica;
+    uint64_t led_at_last_look = host->observed.appending ? host->observed.leading : 0;
     host->generation = replica->generation;
     check_one_writer(host);
     check_promise(host);
@@ -220,7 +225,7 @@ void check_host(struct host *host)
     /* A restored or wiped member may claim an old generation's commits until it hears of the new.
      */
     if (replica->standing != STANDING_BLANK)
-        check_commit(host);
+        check_commit(host, led_at_last_look);
     check_members(host);
     host->lossy =
         replica->standing != STANDING_SOUND || host->flipped || host->doom >= ENDING_POWER_LOSS;
