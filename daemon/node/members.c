@@ -82,6 +82,8 @@ static bool keeps_own_seat(const struct node *node, const struct roster *roster)
 
 static void learn(struct node *node, const struct roster *roster)
 {
+    /* First, or a leader would take a list that it has just committed for a later leader's. */
+    members_tend(node);
     const struct roster *own = &node_membership(node)->settled;
     if (node->generation.stage != GENERATION_SETTLED || node->steering.stop == STOP_SEALING ||
         node->disk.wanted.removed || roster->generation != own->generation ||
