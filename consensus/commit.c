@@ -33,10 +33,20 @@ uint64_t replica_majority_synced(const struct replica *replica)
     return majority_position(replica, true);
 }
 
+/*
+ * The one that goes stops for good once this commits. If a power loss then took the record from the
+ * one that stays, it would have no majority of its old list, not even for a recovery.
+ */
+static bool is_shrinking_to_one(const struct replica *replica)
+{
+    uint16_t voters = replica_voters(replica);
+    return (voters & (voters - 1)) == 0 && voters != replica->log.history.membership.settled.voters;
+}
+
 void commit_advance(struct replica *replica)
 {
     struct log *log = &replica->log;
-    uint64_t held = majority_position(replica, replica->durable);
+    uint64_t held = majority_position(replica, replica->durable || is_shrinking_to_one(replica));
     /* A majority can hold an older epoch's record and still lose it, until one of ours follows. */
     if (held <= replica->epoch_start.position || held <= log->commit.position)
         return;
