@@ -89,7 +89,8 @@ static enum baton_code outcome_of_change(struct baton *client, const struct slot
     if (slot->code == BATON_NO_LEADER && route_is_steady(&client->route))
         return handle_fail(client, BATON_TIMED_OUT,
                            "nothing was changed, since the leader was still busy with an earlier "
-                           "change or a handover");
+                           "change or a handover, or too few voters keep up with it: see `baton "
+                           "status`");
     return requests_outcome(client, slot);
 }
 

@@ -7,6 +7,30 @@ static bool has_live_majority(const struct node *node, uint16_t voters)
     return is_majority(working & election_standing(&node->election, STANDING_SOUND), voters);
 }
 
+/* Commits may wait for it from now on, so it must be fed from the ring and be near the tail. */
+static bool has_caught_up(const struct node *node, int peer)
+{
+    const struct replica *replica = &node->replica;
+    const struct follower *follower = &replica->followers[peer];
+    uint64_t holds = replica->durable ? follower->synced : follower->held;
+    return has_member(replica->granted & election_standing(&node->election, STANDING_SOUND),
+                      peer) &&
+           follower->feed == NULL &&
+           holds + replica->log.ring.size / 4 >= replica->log.commit.position;
+}
+
+/* A voter whose disk is full or hung shows that in its beat long before it has fallen behind. */
+static bool majority_keeps_up(const struct node *node, uint16_t voters)
+{
+    uint16_t able = member_bit(node->settings.self);
+    FOR_MEMBERS (peer, without_member(voters, node->settings.self)) {
+        if (has_caught_up(node, peer) &&
+            (node->election.liveness.beats[peer].flags & (BEAT_UNFIT | BEAT_LEAVING)) == 0)
+            able |= member_bit(peer);
+    }
+    return is_majority(able, voters);
+}
+
 static bool refuse(struct intake *intake, enum change_refusal why)
 {
     return intake_answer_in_turn(intake, REPLY_REFUSED, why);
@@ -109,8 +133,8 @@ static bool take_removal(struct intake *intake, struct roster *roster)
     if (was_voter &&
         !is_majority(election_standing(&node->election, STANDING_SOUND), roster->voters))
         return refuse(intake, CHANGE_NO_MAJORITY);
-    if (was_voter && !has_live_majority(node, roster->voters))
-        return put_off(intake); /* grants are on their way, as after an election */
+    if (was_voter && !majority_keeps_up(node, roster->voters))
+        return put_off(intake); /* that may be only for a moment, as after an election */
     return member == node->settings.self ? make_way(intake) : propose(intake, roster, member);
 }
 
@@ -127,18 +151,6 @@ bool changes_take(struct intake *intake)
     struct roster roster = node_membership(intake->node)->latest;
     return intake->request.kind == REQUEST_ADD_MEMBER ? take_addition(intake, &roster)
                                                       : take_removal(intake, &roster);
-}
-
-/* Commits may wait for it from now on, so it must be fed from the ring and be near the tail. */
-static bool has_caught_up(const struct node *node, int learner)
-{
-    const struct replica *replica = &node->replica;
-    const struct follower *follower = &replica->followers[learner];
-    uint64_t holds = replica->durable ? follower->synced : follower->held;
-    return has_member(replica->granted & election_standing(&node->election, STANDING_SOUND),
-                      learner) &&
-           follower->feed == NULL &&
-           holds + replica->log.ring.size / 4 >= replica->log.commit.position;
 }
 
 void changes_promote(struct node *node)
