@@ -60,6 +60,25 @@ static void change(struct world *world, enum request_kind kind, int number)
     world->change.kind = 0;
 }
 
+static bool all_vote(struct world *world)
+{
+    return world->ledger.list->voters == world->ledger.list->members;
+}
+
+/* A follower can pass a committed list back to the leader before the leader's chores have run. */
+static void changes_keep_the_leader(struct world *world)
+{
+    struct host *leader = begin(world, 3);
+    uint64_t epoch = replica_promise(&leader->node->replica);
+    for (int number = 3; number < SIM_MEMBERS; number++) {
+        change(world, REQUEST_ADD_MEMBER, number);
+        world_demand(world, all_vote, "a calm cluster does not promote a learner");
+    }
+    host_require(leader, replica_promise(&leader->node->replica) == epoch,
+                 "a change of members has ended its epoch");
+    heal(world);
+}
+
 /*
  * Each list is one step from the same four, but two steps from the other. The second leader reaches
  * a majority of its own list, and only its epoch-start record keeps it from committing that.
@@ -167,6 +186,20 @@ static void a_recovery_is_needed_with_a_change_in_doubt(struct world *world)
     world_recover_if_stuck(world);
 }
 
+/* If the removed one had stopped for good, the other's old list would never have a majority. */
+static void the_last_voter_loses_power_after_a_removal(struct world *world)
+{
+    world->settings.durable = false;
+    world->reckless = true;
+    struct host *leader = begin(world, 2);
+    leader->disk_stalled_until_ns = world->agenda.now_ns + SECOND;
+    propose(leader, REQUEST_REMOVE_MEMBER, peer_of(leader, 0)->number);
+    script_run_ms(world, 20);
+    host_end(leader, ENDING_POWER_LOSS);
+    heal(world);
+    world_recover_if_stuck(world);
+}
+
 static bool all_have_trimmed_the_change(struct world *world)
 {
     world->wanted_trim = one_in(&world->agenda, 8) ? world->ledger.tip->end.index : 0;
@@ -204,6 +237,33 @@ static void an_index_goes_to_another_host(struct world *world)
     heal(world);
 }
 
+static bool one_cannot_keep_up(struct world *world)
+{
+    const struct node *node = world->hosts[2].node;
+    return node->disk.full ||
+           node->replica.log.tail.position + 2 * script_leader(world)->memory.ring_bytes <
+               world->ledger.tip->end.position;
+}
+
+/* It is alive, sound and open to the leader, yet every commit would have to wait for it. */
+static void a_removal_would_leave_a_laggard_needed(struct world *world)
+{
+    begin(world, 3);
+    struct host *laggard = &world->hosts[2];
+    world_heal(world, PHASE_CHAOS, world->healthy); /* for the clients to append again */
+    if (one_in(&world->agenda, 2))
+        laggard->disk_stalled_until_ns = world->agenda.now_ns + 1000 * SECOND;
+    else
+        sim_disk_set_limit(laggard->disk, sim_disk_used(laggard->disk));
+    world_demand(world, one_cannot_keep_up, "a calm cluster does not append");
+    world->phase = PHASE_AUDIT;
+    script_run_ms(world, 5);
+    struct host *leader = script_leader(world);
+    host_require(leader, !ask(leader, REQUEST_REMOVE_MEMBER, peer_of(leader, 0)->number),
+                 "it has proposed a list under which it cannot commit");
+    heal(world);
+}
+
 static void a_deposed_leader_is_asked_to_read(struct world *world)
 {
     struct host *leader = begin(world, 3);
@@ -222,13 +282,16 @@ static void a_deposed_leader_is_asked_to_read(struct world *world)
 }
 
 const struct scenario member_scenarios[] = {
+    {"calm-changes", changes_keep_the_leader},
     {"two-leaders", two_leaders_propose_different_changes},
     {"removed-best-log", a_removed_member_holds_the_only_best_log},
     {"wiped-in-doubt", a_member_is_wiped_with_a_change_in_doubt},
     {"wiped-meets-removed", a_wiped_member_first_meets_a_removed_one},
     {"recovery-in-doubt", a_recovery_is_needed_with_a_change_in_doubt},
+    {"last-voter-loses-power", the_last_voter_loses_power_after_a_removal},
     {"checkpoint-skips-change", a_checkpoint_skips_a_change},
     {"index-reused", an_index_goes_to_another_host},
+    {"laggard-needed", a_removal_would_leave_a_laggard_needed},
     {"deposed-read", a_deposed_leader_is_asked_to_read},
     {NULL, NULL},
 };

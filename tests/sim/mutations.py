@@ -155,6 +155,15 @@ MUTATIONS = {
         Edit("consensus/vote.c", "        !replica_may_lead(replica))",
              "        !has_member(replica_voters(replica), replica->self))"),
     ], "removed-best-log"),
+    "own-list-deposes-leader": Mutation("has ended its epoch", [
+        Edit("daemon/node/members.c", "leader's. */\n    members_tend(node);", "leader's. */"),
+    ], "calm-changes"),
+    "laggard-counted-for-removal": Mutation("under which it cannot commit", [
+        Edit("daemon/node/changes.c", "!majority_keeps_up(", "!has_live_majority("),
+    ], "laggard-needed"),
+    "last-voter-unsynced": Mutation("healed cluster does not append", [
+        Edit("consensus/commit.c", " || is_shrinking_to_one(replica)", ""),
+    ], "last-voter-loses-power"),
 }
 
 
