@@ -173,6 +173,18 @@ static void check_commit(struct host *host, uint64_t led_at_last_look)
     host->observed.commit = commit;
 }
 
+static void check_stored(struct host *host)
+{
+    const struct replica *replica = &host->node->replica;
+    struct log_point stored = log_stored(&replica->log);
+    if (stored.chain == host->observed.stored.chain ||
+        replica->generation != host->world->ledger.generation)
+        return;
+    host_require(host, ledger_leads_to(known(host, stored), known(host, replica->log.tail)),
+                 "its stored point is not in its log");
+    host->observed.stored = stored;
+}
+
 static void check_trim(const struct host *host)
 {
     const struct log *log = &host->node->replica.log;
@@ -224,8 +236,10 @@ void check_host(struct host *host)
     check_memory(host);
     /* A restored or wiped member may claim an old generation's commits until it hears of the new.
      */
-    if (replica->standing != STANDING_BLANK)
+    if (replica->standing != STANDING_BLANK) {
         check_commit(host, led_at_last_look);
+        check_stored(host);
+    }
     check_members(host);
     host->lossy =
         replica->standing != STANDING_SOUND || host->flipped || host->doom >= ENDING_POWER_LOSS;

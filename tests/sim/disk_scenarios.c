@@ -200,7 +200,7 @@ static bool has_saved_producers_ahead(const struct host *host)
            job->copy.producers_at.position > log_stored(&host->node->replica.log).position;
 }
 
-static void a_member_dies_as_it_saves_its_producers(struct world *world)
+static void begin_alone_and_trimming(struct world *world)
 {
     script_make_calm(world, 1);
     world->settings.durable = false;
@@ -209,6 +209,24 @@ static void a_member_dies_as_it_saves_its_producers(struct world *world)
     world->segment_bytes = 500;
     world->roomy_disks = true;
     world_begin(world);
+}
+
+static void a_member_dies_again_and_again_as_it_trims(struct world *world)
+{
+    begin_alone_and_trimming(world);
+    struct host *host = &world->hosts[0];
+    for (int i = 0; i < 20; i++) {
+        host->doom = ENDING_KILL;
+        host->doom_on_disk = true;
+        host->doom_in = draw_below(&world->agenda, 100);
+        script_run_ms(world, 20);
+    }
+    world_heal(world, PHASE_HEALED, world->present);
+}
+
+static void a_member_dies_as_it_saves_its_producers(struct world *world)
+{
+    begin_alone_and_trimming(world);
     for (int i = 0; !has_saved_producers_ahead(&world->hosts[0]); i++) {
         if (i == 2000000)
             world_fail(world, "the scenario found no moment to strike");
@@ -226,5 +244,6 @@ const struct scenario disk_scenarios[] = {
     {"wiped-founder", a_wiped_founder_does_not_stand_for_everybody},
     {"vanished-founder", a_founder_that_vanished_does_not_overrule_the_next},
     {"killed-saving-producers", a_member_dies_as_it_saves_its_producers},
+    {"killed-trimming", a_member_dies_again_and_again_as_it_trims},
     {NULL, NULL},
 };

@@ -95,6 +95,8 @@ static void two_leaders_propose_different_changes(struct world *world)
 
     script_cut(world, bystander->number, world->present, 1U << LANE_WRITES);
     script_run_ms(world, 3);
+    /* Or it would be told of the second list, and pass that on to the first leader. */
+    script_cut(world, bystander->number, without_member(world->present, first->number), ALL_LANES);
     ask(second, REQUEST_REMOVE_MEMBER, first->number);
     script_run_ms(world, 3);
     script_hold_down(second);

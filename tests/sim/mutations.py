@@ -84,7 +84,8 @@ MUTATIONS = {
              "    store->mark = to.position < store->mark.position ? to : store->mark;\n"
              "    return STORE_OK;"),
     ]),
-    "copy-in-flight-survives-cut": Mutation(STALE_LOG, [
+    "copy-in-flight-survives-cut": Mutation("stored point is not in its log", [
+        Edit("consensus/log.c", "    assert(stored.position >=", "    (void)(stored.position >="),
         Edit("consensus/log.c",
              "    history_cut(&log->history, to.position);\n",
              "    history_cut(&log->history, to.position);\n    log->cuts--;\n"),
@@ -101,8 +102,7 @@ MUTATIONS = {
              "            return STANDING_SOUND;"),
     ]),
     "unsynced-counts-on-disk": Mutation(LOSS, [
-        Edit("consensus/commit.c", "majority_position(replica, replica->durable)",
-             "majority_position(replica, false)"),
+        Edit("consensus/commit.c", "(replica, replica->durable || ", "(replica, "),
     ]),
     "producers-survive-cut": Mutation("not committed|out of order|overtook", [
         Edit("consensus/log.c", "    producers_cut(&log->producers, to.index);\n", ""),
@@ -115,7 +115,7 @@ MUTATIONS = {
     ]),
     "trim-before-saving-producers": Mutation("forgotten producers", [
         Edit("daemon/node/disk.c", "copy->trim_last = trimmed;", ""),
-    ]),
+    ], "killed-trimming"),
     "any-sequence-is-next": Mutation("overtook|out of order", [
         Edit("consensus/producers.c", "claim->sequence - 1 == last", "true"),
     ]),
@@ -134,6 +134,8 @@ MUTATIONS = {
     "learner-counted": Mutation("no majority of its voters holds", [
         Edit("consensus/commit.c", "(voter, replica_voters(replica))",
              "(voter, replica->log.history.membership.latest.members)"),
+        Edit("consensus/commit.c", "[tally.count / 2]",
+             "[__builtin_popcount(replica_voters(replica)) / 2]"),
     ]),
     "change-survives-cut": Mutation("another list of members|for committed that is not", [
         Edit("consensus/history.c", "    membership_cut(&history->membership, position);\n", ""),

@@ -46,6 +46,7 @@ enum ending {
 struct observed {
     struct log_point tail;
     struct log_point commit;
+    struct log_point stored;
     uint64_t grant_id;
     uint64_t promise;
     uint64_t leading; /* the latest epoch that this process has led, or zero */
