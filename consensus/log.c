@@ -2,10 +2,8 @@
 
 #include "common/invariant.h"
 
-struct log_point log_walk(const struct log *log, struct log_point from, uint64_t limit)
+struct log_point log_walk_short(const struct log *log, struct log_point from, uint64_t limit)
 {
-    if (limit >= log->tail.position)
-        return log->tail;
     for (;;) {
         struct record record = log_record_at(log, from);
         struct log_point next = point_after(from, &record);

@@ -69,8 +69,15 @@ static inline struct record log_record_at(const struct log *log, struct log_poin
     return record;
 }
 
+/* log_walk(), for a limit that lies before the tail. */
+struct log_point log_walk_short(const struct log *log, struct log_point from, uint64_t limit);
+
 /* The last boundary from `from` on that is not beyond `limit`. All of that must be in the ring. */
-struct log_point log_walk(const struct log *log, struct log_point from, uint64_t limit);
+static inline struct log_point log_walk(const struct log *log, struct log_point from,
+                                        uint64_t limit)
+{
+    return limit >= log->tail.position ? log->tail : log_walk_short(log, from, limit);
+}
 
 void log_save_keep(struct log *log);
 
