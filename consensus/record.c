@@ -61,21 +61,42 @@ static bool index_may_fit(const struct record *record, struct log_point at)
     return entries == (record->kind == RECORD_ENTRY);
 }
 
+static const uint64_t padding = 0;
+
+/* This and the next hash the copy, not the source, which a client could still be changing. */
+static void write_whole(uint8_t *place, uint64_t size, uint64_t chain, struct record *record,
+                        struct slice payload)
+{
+    memcpy(place + size - sizeof padding, &padding, sizeof padding);
+    memcpy(place, record, sizeof *record);
+    slice_copy(place + sizeof *record, payload);
+    record->checksum = checksum_of(place + CHECKSUM_BYTES, size - CHECKSUM_BYTES, chain);
+    memcpy(place, &record->checksum, CHECKSUM_BYTES);
+}
+
+__attribute__((noinline)) static void write_across_end(const struct ring *ring, struct log_point at,
+                                                       struct record *record, struct slice payload)
+{
+    uint64_t size = record_size(record->length);
+    ring_write(ring, at.position + size - sizeof padding, &padding, sizeof padding);
+    ring_write(ring, at.position, record, sizeof *record);
+    ring_write_slice(ring, at.position + sizeof *record, payload);
+    record->checksum = record_checksum(ring, at, size);
+    ring_write(ring, at.position, &record->checksum, CHECKSUM_BYTES);
+}
+
 void record_write(const struct ring *ring, struct log_point at, struct record *record,
                   struct slice payload)
 {
-    static const uint64_t padding = 0;
     record->length = (uint32_t)slice_length(payload);
     record->index = at.index + count_entries(record, payload);
     record->checksum = 0;
     uint64_t size = record_size(record->length);
-
-    ring_write(ring, at.position + size - sizeof padding, &padding, sizeof padding);
-    ring_write(ring, at.position, record, sizeof *record);
-    ring_write_slice(ring, at.position + sizeof *record, payload);
-    /* Hashes the copy, not the source, which a client could still be changing. */
-    record->checksum = record_checksum(ring, at, size);
-    ring_write(ring, at.position, &record->checksum, CHECKSUM_BYTES);
+    uint64_t offset = ring_offset(ring, at.position);
+    if (size <= ring->size - offset)
+        write_whole(ring->bytes + offset, size, at.chain, record, payload);
+    else
+        write_across_end(ring, at, record, payload);
 }
 
 bool record_check(const struct ring *ring, struct log_point at, uint64_t room,

@@ -71,8 +71,8 @@ struct batch {
 };
 
 /* Adds the log's bytes from `position` on, split where the follower's ring ends. */
-static void add_bytes(struct batch *batch, const struct follower *follower, uint64_t position,
-                      const uint8_t *bytes, uint64_t length)
+static inline void add_bytes(struct batch *batch, const struct follower *follower,
+                             uint64_t position, const uint8_t *bytes, uint64_t length)
 {
     struct ring target = {NULL, follower->ring_bytes};
     while (length > 0) {
