@@ -91,6 +91,7 @@ int config_load(struct config *config, const char *path, struct error *error)
         .config.durability = DURABILITY_MEMORY,
         .config.poll = POLL_ADAPTIVE,
         .config.cpu = NO_CPU,
+        .config.huge_pages = true,
         .config.heartbeat_ns = 5 * MILLISECOND,
         .config.timeout_ns = 50 * MILLISECOND,
         .config.ring_bytes = 16 * MIB,

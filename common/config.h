@@ -106,6 +106,7 @@ struct config {
     uint64_t heartbeat_ns;
     uint64_t timeout_ns;
     uint64_t ring_bytes; /* a multiple of 4096 */
+    bool huge_pages;
     uint64_t retain_bytes;
     char data_dir[PATH_MAX]; /* absolute, as is the next */
     char runtime_dir[PATH_MAX];

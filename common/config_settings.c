@@ -125,6 +125,11 @@ static int set_ring_size(struct config_draft *draft, const char *value, struct e
     return 0;
 }
 
+static int set_huge_pages(struct config_draft *draft, const char *value, struct error *error)
+{
+    return config_yes_or_no(value, &draft->config.huge_pages, error);
+}
+
 static int set_retain(struct config_draft *draft, const char *value, struct error *error)
 {
     if (text_equals_ignoring_case(value, "all"))
@@ -188,6 +193,7 @@ static const struct setting {
     {"cluster", "heartbeat", set_heartbeat},
     {"cluster", "timeout", set_timeout},
     {"cluster", "ring_size", set_ring_size},
+    {"cluster", "huge_pages", set_huge_pages},
     {"cluster", "retain", set_retain},
     {"cluster", "data_dir", set_data_dir},
     {"cluster", "runtime_dir", set_runtime_dir},

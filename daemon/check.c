@@ -62,6 +62,7 @@ static json_t *describe_settings(const struct config *config)
         {"heartbeat", quantity(config->heartbeat_ns, time_units)},
         {"timeout", quantity(config->timeout_ns, time_units)},
         {"ring_size", quantity(config->ring_bytes, size_units)},
+        {"huge_pages", json_boolean(config->huge_pages)},
         {"retain", config->retain_bytes == RETAIN_ALL ? json_string("all")
                                                       : quantity(config->retain_bytes, size_units)},
         {"data_dir", json_string(config->data_dir)},

@@ -105,6 +105,14 @@ static int match_ring_to_store(struct premises *premises, struct error *error)
     return 0;
 }
 
+/* They spare the TLB and the adapter's like of it, and a killed member is gone the sooner. */
+static void try_huge_pages(const struct premises *premises)
+{
+    struct error error;
+    if (premises->place->config.huge_pages && region_use_huge_pages(&premises->region, &error) != 0)
+        log_line("the ring does without huge pages: %s", error.text);
+}
+
 int premises_open(struct premises *premises, const struct place *place, struct error *error)
 {
     *premises = (struct premises){
@@ -118,8 +126,10 @@ int premises_open(struct premises *premises, const struct place *place, struct e
     if (privacy_find_group(place->config.group, &group, error) == 0 &&
         take_folders(premises, group, error) == 0 && bind_sockets(premises, group, error) == 0 &&
         open_ring(premises, error) == 0 && open_store(premises, error) == 0 &&
-        refuse_if_removed(premises, error) == 0 && match_ring_to_store(premises, error) == 0)
+        refuse_if_removed(premises, error) == 0 && match_ring_to_store(premises, error) == 0) {
+        try_huge_pages(premises);
         return 0;
+    }
     premises_close(premises);
     return -1;
 }

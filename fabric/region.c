@@ -156,6 +156,13 @@ int region_renew(struct region *region, uint64_t ring_bytes, struct error *error
     return 0;
 }
 
+int region_use_huge_pages(const struct region *region, struct error *error)
+{
+    if (!region->made_here)
+        return 0;
+    return tmpfs_use_huge_pages(identity_of(region), region_file_bytes(region->ring_bytes), error);
+}
+
 int region_move(struct region *region, struct error *error)
 {
     void *home = identity_of(region);

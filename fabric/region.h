@@ -37,6 +37,9 @@ int region_open(struct region *region, const char *path, uint64_t ring_bytes, st
  */
 int region_renew(struct region *region, uint64_t ring_bytes, struct error *error);
 
+/* Before a fabric is opened on it. An earlier run's ring is left in the pages that it has. */
+int region_use_huge_pages(const struct region *region, struct error *error);
+
 /*
  * Moves the contents to a new file at the same path and the same addresses, so that whoever still
  * maps the old one can do no harm. Other threads may be reading the region meanwhile.

@@ -7,6 +7,14 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "common/bounds.h"
+
+#define HUGE_PAGE_BYTES (2 * MIB)
+
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* Linux 6.1 */
+#endif
+
 static int reserve(int fd, const char *path, uint64_t bytes, struct error *error)
 {
     int cause;
@@ -41,14 +49,48 @@ int tmpfs_create(const char *path, uint64_t bytes, struct error *error)
     return fd;
 }
 
+/*
+ * Reserves addresses that lie in a huge page as `offset` does, without which the file's huge pages
+ * would be mapped as small ones. NULL if the mapping may go anywhere.
+ */
+static void *reserve_aligned(uint64_t offset, uint64_t bytes)
+{
+    if (bytes < HUGE_PAGE_BYTES)
+        return NULL;
+    uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t length = (bytes + page - 1) / page * page;
+    uint8_t *room = mmap(NULL, length + HUGE_PAGE_BYTES, PROT_NONE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (room == MAP_FAILED)
+        return NULL;
+    uint64_t before = (offset - (uintptr_t)room) % HUGE_PAGE_BYTES;
+    if (before > 0)
+        munmap(room, before);
+    munmap(room + before + length, HUGE_PAGE_BYTES - before);
+    return room + before;
+}
+
 void *tmpfs_map(int fd, uint64_t offset, uint64_t bytes, int protection, const char *path,
                 struct error *error)
 {
-    void *mapping = mmap(NULL, bytes, protection, MAP_SHARED | MAP_POPULATE, fd, (off_t)offset);
+    void *place = reserve_aligned(offset, bytes);
+    int flags = MAP_SHARED | MAP_POPULATE | (place != NULL ? MAP_FIXED : 0);
+    void *mapping = mmap(place, bytes, protection, flags, fd, (off_t)offset);
     if (mapping != MAP_FAILED)
         return mapping;
     error_system(error, "cannot map %s", path);
+    if (place != NULL)
+        munmap(place, bytes);
     return NULL;
+}
+
+int tmpfs_use_huge_pages(void *mapping, uint64_t bytes, struct error *error)
+{
+    if (madvise(mapping, bytes, MADV_COLLAPSE) == 0)
+        return 0;
+    if (errno == EINVAL)
+        return error_set(error, "this kernel gives tmpfs none");
+    return error_system(error, "the kernel has none to spare");
 }
 
 void *tmpfs_create_mapped(const char *path, uint64_t bytes, struct error *error)

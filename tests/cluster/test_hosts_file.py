@@ -80,7 +80,7 @@ def test_the_shipped_file_is_three_loopback_members():
     ]
     defaults = {
         "name": "log", "fabric": "shm", "durability": "memory", "poll": "adaptive",
-        "cpu": None,
+        "cpu": None, "huge_pages": True,
         "heartbeat": "5ms", "timeout": "50ms", "ring_size": "16MiB", "retain": "1GiB",
     }
     assert {key: report["settings"][key] for key in defaults} == defaults

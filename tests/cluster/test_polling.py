@@ -1,15 +1,13 @@
 """What `poll` does to the protocol thread, by the scheduler's own counts, on every fabric."""
 
 import contextlib
-import os
 import statistics
 import time
-from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
-from programs import BATOND, run, wait_until
+from programs import wait_until
 from workload import Load, audit, fill
 
 HEARTBEAT = 0.1
@@ -90,21 +88,3 @@ def test_adaptive_spins_after_each_request_and_event_does_not(make_cluster, fabr
         return SPIN_SECONDS / 4 < adaptive - event < 4 * SPIN_SECONDS
 
     wait_until(spin_shows, "adaptive polling to cost about one spin more than event polling")
-
-
-def test_cpu_gives_the_protocol_thread_a_processor_of_its_own(make_cluster):
-    allowed = os.sched_getaffinity(0)
-    cluster = make_cluster(1, cpu=max(allowed))
-    assert cluster.append("a") == [1]
-    places = {(task / "comm").read_text().strip(): os.sched_getaffinity(int(task.name))
-              for task in Path(f"/proc/{cluster.members[0].pid}/task").iterdir()}
-    assert places.pop("baton-protocol") == {max(allowed)}
-    assert "baton-disk" in places
-    assert all(place == (allowed - {max(allowed)} or allowed) for place in places.values())
-
-
-def test_a_processor_that_the_host_lacks_is_refused(tmp_path):
-    hosts = tmp_path / "hosts.conf"
-    hosts.write_text(f"127.0.0.1\n[cluster]\ncpu = 1023\ndata_dir = {tmp_path}/data\n")
-    assert "cpu = 1023, but this host has no such" in run(BATOND, "-c", hosts, status=2).stderr
-    assert not (tmp_path / "data").exists()

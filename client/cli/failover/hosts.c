@@ -142,9 +142,9 @@ static int write_secret(const struct folders *folders, struct error *error)
 
 static bool is_replaced(const struct draft *draft, const char *key)
 {
-    static const char *const keys[] = {"fabric",       "retain",      "data_dir",
-                                       "runtime_dir",  "secret_file", "group",
-                                       "allow_faults", "http_listen", "http_allow", "cpu"};
+    static const char *const keys[] = {"fabric",      "retain", "data_dir",     "runtime_dir",
+                                       "secret_file", "group",  "allow_faults", "http_listen",
+                                       "http_allow",  "cpu"};
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
         if (strcmp(key, keys[i]) == 0)
             return true;
