@@ -11,7 +11,6 @@
 #define OPEN_FLAGS (BATON_OPEN_PINNED | BATON_OPEN_NETWORK)
 #define DEFAULT_TIMEOUT_NS (5 * SECOND)
 #define SCOUT_NS (250 * MILLISECOND) /* most often, the member is simply down */
-#define SPIN_NS (50 * MICROSECOND)   /* about what a sleep and a wake-up would cost */
 
 _Static_assert(BATON_MAX_ENTRY_BYTES == MAX_ENTRY_BYTES, "the public limit is the real one");
 
@@ -145,7 +144,7 @@ enum baton_code handle_open(struct baton *client, const struct baton_options *op
         return BATON_NO_RESOURCES;
 
     client->timeout_ns = chosen.timeout_ns != 0 ? chosen.timeout_ns : DEFAULT_TIMEOUT_NS;
-    client->spin_ns = client->config.poll == POLL_EVENT ? 0 : SPIN_NS;
+    client->spins = client->config.poll != POLL_EVENT;
     return connect_handle(client, pinned ? chosen.node : NO_MEMBER,
                           (chosen.flags & BATON_OPEN_NETWORK) != 0);
 }

@@ -7,6 +7,7 @@
 #include "client/pipeline.h"
 #include "client/query.h"
 #include "client/route.h"
+#include "common/spin.h"
 
 struct status_view {
     struct status_report report;
@@ -28,7 +29,8 @@ struct baton {
     bool open;     /* false if baton_open() failed */
     bool watching; /* it is a watcher's, and can be open with no member */
     uint64_t timeout_ns;
-    uint64_t spin_ns;
+    bool spins;
+    struct spin spin;
     uint64_t asked_epoch; /* whose leader the latest requests went to */
     uint64_t retry_at_ns; /* when it may be asked again, if it refused */
     uint8_t *batch;       /* where one is put together; NULL until the first */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -283,5 +284,6 @@ void link_ring_doorbell(struct link *link)
     }
     atomic_store_explicit(&link->page->member_asleep, 0, memory_order_relaxed);
     /* A full socket already holds a doorbell, and link_listen() finds a closed one. */
-    (void)send(link->socket, "", 1, MSG_NOSIGNAL);
+    uint8_t ring = doorbell_from(sched_getcpu());
+    (void)send(link->socket, &ring, 1, MSG_NOSIGNAL);
 }

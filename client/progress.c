@@ -246,7 +246,7 @@ bool progress_until(struct baton *client, progress_goal *goal, uint64_t wait_ns)
 
     uint64_t now_ns = clock_now_ns();
     uint64_t until_ns = time_after(now_ns, wait_ns);
-    uint64_t spin_until_ns = min_u64(until_ns, now_ns + client->spin_ns);
+    uint64_t spin_until_ns = client->spins ? spin_renew(&client->spin, now_ns) : 0;
     for (;; now_ns = clock_now_ns()) {
         bool leaving = now_ns >= until_ns;
         if (now_ns >= route->next_look_ns || (leaving && has_event_loop(client)))

@@ -6,7 +6,7 @@
  * then on the socket is a doorbell (any byte means "look at the memory"), and closing it ends the
  * session. To sleep, a side sets its `asleep` flag, issues a full fence, looks at its queue once
  * more and then waits on the socket. After publishing, a side issues a full fence and, if the
- * other's flag is set, clears it and sends a byte.
+ * other's flag is set, clears it and sends a byte. A client's byte may say where it runs.
  *
  * A frame is a header, then `length` bytes padded to a multiple of eight, published whole.
  */
@@ -171,6 +171,12 @@ enum request_flag {
      */
     REQUEST_OPAQUE_ID = 1 << 6,
 };
+
+/* The doorbell of a client on that processor, which its member then avoids. It is never zero. */
+static inline uint8_t doorbell_from(int cpu)
+{
+    return (uint8_t)((unsigned)cpu % UINT8_MAX + 1);
+}
 
 struct request {
     uint32_t length;

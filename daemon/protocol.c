@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "common/invariant.h"
+#include "common/spin.h"
 #include "daemon/disk_thread.h"
 #include "daemon/faults.h"
 #include "daemon/links.h"
@@ -15,8 +16,6 @@
 #include "daemon/sessions.h"
 #include "fabric/open.h"
 
-/* About what it costs to sleep and be woken: spinning any longer could not pay for itself. */
-#define SPIN_NS (50 * MICROSECOND)
 /* While the thread stays awake, this is how often it makes a system call to see its sockets. */
 #define LOOK_INTERVAL_NS MILLISECOND
 #define MAIL_PER_STEP 8
@@ -274,11 +273,12 @@ static void serve(struct protocol *protocol)
 {
     enum config_poll mode = protocol->place->config.poll;
     uint64_t spin_until_ns = mode == POLL_BUSY ? UINT64_MAX : 0;
+    struct spin spin = {0};
     while (node_life(protocol->node) == NODE_RUNNING) {
         uint64_t now_ns = clock_now_ns();
         enum node_activity activity = step(protocol, now_ns);
         if (activity == NODE_SERVING && mode == POLL_ADAPTIVE)
-            spin_until_ns = now_ns + SPIN_NS;
+            spin_until_ns = spin_renew(&spin, now_ns);
 
         if (now_ns >= protocol->next_look_ns)
             look_around(protocol);
@@ -345,6 +345,7 @@ struct protocol *protocol_start(const struct place *place, struct region *region
     protocol->links.outbox = &protocol->outbox;
     protocol->sessions.outbox = &protocol->outbox;
     protocol->sessions.poller = &protocol->poller;
+    protocol->sessions.spins = place->config.poll == POLL_ADAPTIVE;
     protocol->faults = (struct faults){
         .allowed = place->config.allow_faults,
         .outbox = &protocol->outbox,

@@ -1,8 +1,10 @@
 #include "daemon/sessions.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <sys/socket.h>
 
+#include "common/clock.h"
 #include "daemon/log.h"
 
 /* One read a turn, so a client that floods its doorbell gets no more time than any other. */
@@ -40,10 +42,14 @@ void sessions_readable(struct sessions *sessions, struct client *client)
 {
     if (client->session == NULL)
         return;
-    char rings[DRAIN_BYTES];
+    uint8_t rings[DRAIN_BYTES];
     ssize_t length = recv(client->socket, rings, sizeof rings, MSG_DONTWAIT);
     if (length == 0 || (length < 0 && errno != EAGAIN && errno != EINTR))
         detach(sessions, client);
+    if (length > 0 && sessions->spins &&
+        crowding_note(&sessions->crowding, rings[length - 1] == doorbell_from(sched_getcpu()),
+                      clock_now_ns()))
+        crowding_move();
 }
 
 void sessions_ring(struct client *client)

@@ -3,6 +3,7 @@
 #define BATON_DAEMON_SESSIONS_H
 
 #include "daemon/client.h"
+#include "daemon/crowding.h"
 #include "daemon/mailbox.h"
 #include "daemon/poller.h"
 
@@ -10,6 +11,8 @@ struct sessions {
     struct mailbox *outbox;
     struct poller *poller; /* tags each socket with its client */
     struct node *node;
+    bool spins; /* between requests, and so needs another processor than its client */
+    struct crowding crowding;
     struct client_list attached;
     /* Kept until sessions_settle(), since a batch from the poller may still name them. */
     struct client_list ended;

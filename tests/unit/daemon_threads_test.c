@@ -1,10 +1,13 @@
-/* What passes between the daemon's threads: mail, disk jobs, wake-ups and repeated log lines. */
+/* What passes between the daemon's threads: mail, disk jobs, wake-ups and spinning. */
 #include <check.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "common/spin.h"
+#include "daemon/crowding.h"
 #include "daemon/disk_thread.h"
 #include "daemon/links.h"
 #include "daemon/poller.h"
@@ -250,6 +253,48 @@ START_TEST(an_earlier_deadline_replaces_the_one_that_is_armed)
 }
 END_TEST
 
+START_TEST(only_a_steady_run_gets_the_long_spin)
+{
+    struct spin spin = {0};
+    uint64_t now_ns = SECOND;
+    for (; now_ns <= SECOND + LONG_SPIN_NS; now_ns += LONG_SPIN_NS / 2)
+        ck_assert_uint_eq(spin_renew(&spin, now_ns), now_ns + SHORT_SPIN_NS);
+    ck_assert_uint_eq(spin_renew(&spin, now_ns), now_ns + LONG_SPIN_NS);
+    now_ns += LONG_SPIN_NS + 1;
+    ck_assert_uint_eq(spin_renew(&spin, now_ns), now_ns + SHORT_SPIN_NS);
+}
+END_TEST
+
+START_TEST(only_a_client_that_keeps_ringing_from_here_crowds)
+{
+    struct crowding crowding = {0};
+    for (uint64_t i = 1; i < 5; i++)
+        ck_assert(!crowding_note(&crowding, true, i * SECOND));
+    ck_assert(!crowding_note(&crowding, false, 4 * SECOND + 1));
+    ck_assert(!crowding_note(&crowding, true, 4 * SECOND + 2));
+    ck_assert(crowding_note(&crowding, true, 4 * SECOND + 3));
+    ck_assert(!crowding_note(&crowding, true, 4 * SECOND + 4));
+}
+END_TEST
+
+/* The scheduler may move the thread back at any moment, so not every move has to show. */
+START_TEST(a_move_keeps_the_processors_that_a_thread_may_use)
+{
+    cpu_set_t before;
+    cpu_set_t after;
+    ck_assert_int_eq(sched_getaffinity(0, sizeof before, &before), 0);
+    int moves = 0;
+    for (int i = 0; i < 20; i++) {
+        int here = sched_getcpu();
+        crowding_move();
+        moves += sched_getcpu() != here;
+    }
+    ck_assert_int_eq(moves > 10, CPU_COUNT(&before) > 1);
+    ck_assert_int_eq(sched_getaffinity(0, sizeof after, &after), 0);
+    ck_assert(CPU_EQUAL(&before, &after));
+}
+END_TEST
+
 int main(void)
 {
     TCase *tests = tcase_create("threads");
@@ -263,6 +308,9 @@ int main(void)
     tcase_add_test(tests, lost_setup_bytes_end_the_session_once_there_is_room_to_say_so);
     tcase_add_test(tests, disk_jobs_come_back_in_order);
     tcase_add_test(tests, an_earlier_deadline_replaces_the_one_that_is_armed);
+    tcase_add_test(tests, only_a_steady_run_gets_the_long_spin);
+    tcase_add_test(tests, only_a_client_that_keeps_ringing_from_here_crowds);
+    tcase_add_test(tests, a_move_keeps_the_processors_that_a_thread_may_use);
     tcase_set_timeout(tests, 120);
     Suite *suite = suite_create("daemon");
     suite_add_tcase(suite, tests);
