@@ -124,6 +124,14 @@ static void add_slot(const struct replica *replica, struct batch *batch)
     batch->pieces[batch->count++] = (struct piece){&batch->slot, 0, sizeof batch->slot};
 }
 
+/* Most steps of a spinning leader end here. */
+static bool lacks_something(const struct replica *replica, const struct follower *follower)
+{
+    return follower->sent.position != replica->log.tail.position ||
+           follower->posted_round < replica->round ||
+           replica->now_ns >= slot_due_ns(replica, follower);
+}
+
 static void post_batch(struct replica *replica, int peer)
 {
     struct follower *follower = &replica->followers[peer];
@@ -180,7 +188,8 @@ void replica_flush(struct replica *replica)
 {
     bool lagging = false;
     FOR_MEMBERS (peer, replica->granted) {
-        post_batch(replica, peer);
+        if (lacks_something(replica, &replica->followers[peer]))
+            post_batch(replica, peer);
         nudge_if_needed(replica, peer);
         lagging |= replica->followers[peer].sent.position < replica->log.tail.position;
     }

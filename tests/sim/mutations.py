@@ -69,6 +69,7 @@ MUTATIONS = {
         Edit("consensus/record.c", "checksum_of_parts(covered, at.chain)",
              "checksum_of_parts(covered, 0)"),
         Edit("consensus/record.c", "covered.length[0], at.chain)", "covered.length[0], 0)"),
+        Edit("consensus/record.c", "size, at.chain, record", "size, 0, record"),
     ]),
     "stale-tail-at-grant": Mutation("beyond the tail", [
         Edit("consensus/follow.c", "    log_wipe_beyond_tail(log);\n",
