@@ -45,7 +45,8 @@ FOR_TARGETS: Parts = {
     "failover": own.failover,
     "etcd-failover": etcd.failover,
     "idle": own.idle,
-    "verbs": partial(verbs.in_lab, measures=[verbs.latency, verbs.work_requests]),
+    "verbs": partial(verbs.in_lab, measures=[verbs.latency, verbs.client_alone,
+                                             verbs.work_requests]),
     "verbs-instructions": partial(verbs.in_lab, measures=[verbs.instructions]),
 }
 OTHERS: Parts = {

@@ -18,8 +18,9 @@ from systems import SLEEP_OR_SPIN
 VERBS = "Baton verbs"
 BARE_PORT = PORT + 10
 
-# An emulated host stalls for longer than the default timeout.
-SETTINGS = {"heartbeat": "100ms", "timeout": "5s"}
+# Emulation slows a commit by hundreds of times. With the default heartbeat, every commit would
+# carry a write of the commit slot, as on an adapter one in a hundred does.
+SETTINGS = {"heartbeat": "1s", "timeout": "20s"}
 
 
 def daemon(folder: str) -> list[str]:
@@ -52,7 +53,8 @@ class Trio:
         status = {} if failed else json.loads(output)
         if status.get("leader") not in (None, 0):
             self.host.attempt(self.leader.command("transfer", "0"))
-        return [member["writer"] for member in status.get("members", [])][1:] == [0, 0]
+        writers = [member["writer"] for member in status.get("members", [])]
+        return writers == [0] * len(self.daemons)
 
     def bench(self, *flags: str, **settings: object) -> Row:
         words = [f"--{key}={value}" for key, value in settings.items()]
@@ -74,6 +76,13 @@ def latency(rig: Rig, hosts: Sequence[Host]) -> None:
     rig.note(BARE, "verbs, two writes", rig.best(partial(run_bare, hosts), "p50_us", SLEEP_OR_SPIN))
     trio = Trio(hosts, {**SETTINGS, **rig.settings})
     rig.note(VERBS, "single", rig.best(partial(trio.bench, "--check"), "p50_us", [{}]))
+
+
+def client_alone(rig: Rig, hosts: Sequence[Host]) -> None:
+    """With no follower there is no write: this is what the bare loop saves by having no client."""
+    alone = Trio(hosts[:1], {**SETTINGS, **rig.settings})
+    rig.note(VERBS, "single, no followers",
+             rig.best(partial(alone.bench, "--check"), "p50_us", [{}]))
 
 
 def work_requests(rig: Rig, hosts: Sequence[Host]) -> None:
