@@ -52,7 +52,7 @@ static int check(const struct config *config, const struct options *options)
     struct error error;
     struct sockaddr_storage address;
     int self = address_find_self(config, options->index, &address, &error);
-    if (self < 0)
+    if (self < 0 || pinning_reserve(config, &error) != 0)
         (void)fprintf(stderr, "batond: note: %s\n", error.text);
     if (check_print(config, self, options->json, &error) != 0)
         return complain(EXIT_FAILURE, &error);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -85,4 +86,11 @@ bool process_exited(const struct process *process)
 
     /* The main thread shows as a zombie while others still run, and they share its devices. */
     return (status.state == 'Z' || status.state == 'X') && status.threads <= 1;
+}
+
+void process_unpin_thread(void)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(getpid(), sizeof allowed, &allowed) == 0)
+        (void)sched_setaffinity(0, sizeof allowed, &allowed);
 }

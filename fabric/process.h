@@ -1,4 +1,4 @@
-/* Naming a process so that neither a reused pid nor a reboot can be taken for it. */
+/* This process, and naming one so that neither a reused pid nor a reboot can be taken for it. */
 #ifndef BATON_FABRIC_PROCESS_H
 #define BATON_FABRIC_PROCESS_H
 
@@ -20,5 +20,8 @@ int process_self(struct process *process, struct error *error);
  * its devices. It need not have been reaped.
  */
 bool process_exited(const struct process *process);
+
+/* For a thread whose parent may be pinned: lets it run where the process's first thread does. */
+void process_unpin_thread(void);
 
 #endif

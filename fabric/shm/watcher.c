@@ -5,11 +5,13 @@
 
 #include "common/clock.h"
 #include "fabric/life.h"
+#include "fabric/process.h"
 #include "fabric/shm/files.h"
 
 static void *watch(void *argument)
 {
     struct watcher *watcher = argument;
+    process_unpin_thread();
     pthread_setname_np(pthread_self(), "crash-watcher");
     while (!atomic_load(&watcher->stopping)) {
         if (beacon_crashed(watcher->beacon)) {

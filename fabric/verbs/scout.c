@@ -6,6 +6,8 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "fabric/process.h"
+
 struct errand {
     struct verbs_path path;
     int fd;
@@ -30,6 +32,7 @@ static int look_up(struct verbs_path *path)
 static void *run(void *argument)
 {
     struct errand *errand = argument;
+    process_unpin_thread();
     int cause = look_up(&errand->path);
     (void)send(errand->fd, &cause, sizeof cause, MSG_NOSIGNAL);
     close(errand->fd);
