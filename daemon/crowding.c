@@ -8,6 +8,9 @@
 #define CROWDED_RINGS 2
 #define CROWDED_WITHIN_NS MILLISECOND
 
+/* With a client on every processor, there is nowhere to go. */
+#define MOVE_EVERY_NS MILLISECOND
+
 bool crowding_note(struct crowding *crowding, bool from_here, uint64_t now_ns)
 {
     if (!from_here || now_ns - crowding->since_ns > CROWDED_WITHIN_NS)
@@ -15,9 +18,10 @@ bool crowding_note(struct crowding *crowding, bool from_here, uint64_t now_ns)
     if (crowding->rings == 0)
         crowding->since_ns = now_ns;
     crowding->rings += from_here;
-    if (crowding->rings < CROWDED_RINGS)
+    if (crowding->rings < CROWDED_RINGS || now_ns < crowding->next_move_ns)
         return false;
     crowding->rings = 0;
+    crowding->next_move_ns = now_ns + MOVE_EVERY_NS;
     return true;
 }
 

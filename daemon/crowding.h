@@ -14,6 +14,7 @@
 struct crowding {
     uint64_t since_ns; /* the first of a run of doorbells from this thread's processor */
     unsigned rings;
+    uint64_t next_move_ns;
 };
 
 /* Notes a doorbell, and whether it was rung from here. True if the thread should move. */

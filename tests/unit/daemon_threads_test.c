@@ -273,7 +273,8 @@ START_TEST(only_a_client_that_keeps_ringing_from_here_crowds)
     ck_assert(!crowding_note(&crowding, false, 4 * SECOND + 1));
     ck_assert(!crowding_note(&crowding, true, 4 * SECOND + 2));
     ck_assert(crowding_note(&crowding, true, 4 * SECOND + 3));
-    ck_assert(!crowding_note(&crowding, true, 4 * SECOND + 4));
+    for (uint64_t i = 4; i < 10; i++)
+        ck_assert(!crowding_note(&crowding, true, 4 * SECOND + i));
 }
 END_TEST
 
