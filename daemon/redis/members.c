@@ -3,22 +3,9 @@
 #include <string.h>
 
 #include "common/config_members.h"
+#include "daemon/monitor/health.h"
 #include "daemon/redis/commands.h"
 #include "daemon/redis/state.h"
-
-static const char *role_name(int32_t role)
-{
-    static const char *const names[] = {
-        [MEMBER_UNREACHABLE] = "unreachable",
-        [MEMBER_LEADER] = "leader",
-        [MEMBER_FOLLOWER] = "follower",
-        [MEMBER_CANDIDATE] = "candidate",
-        [MEMBER_LEARNER] = "learner",
-        [MEMBER_RECOVERING] = "recovering",
-        [MEMBER_BLANK] = "blank",
-    };
-    return (size_t)role < sizeof names / sizeof *names ? names[role] : "unknown";
-}
 
 void write_members(struct connection *connection, const struct status_report *report)
 {
@@ -33,7 +20,7 @@ void write_members(struct connection *connection, const struct status_report *re
         resp_named_integer(out, "port", (uint64_t)seat->port + CLIENT_PORT_OFFSET);
         resp_named_integer(out, "peer-port", seat->port);
         resp_named_integer(out, "voter", has_member(report->roster.voters, row->index));
-        resp_named_text(out, "role", role_name(row->role));
+        resp_named_text(out, "role", health_role_name((enum member_role)row->role));
         resp_named_integer(out, "commit", row->commit);
     }
 }
