@@ -1,8 +1,7 @@
 """The leader's instructions for each single commit, counted by callgrind.
 
 It counts everything under node_step(), with `poll = event` so that there is no spinning to count.
-The empty step before each sleep is still in, as are the heartbeats, so the figure is an upper
-bound.
+The empty step before each sleep is still in, as are the heartbeats.
 """
 
 import re

@@ -17,4 +17,5 @@ def measure(rig: Rig) -> None:
                  rig.once(partial(load, folder=folder), {"kind": "sync"}))
     copies = partial(load, kind="copies", folder=TMPFS)
     rig.note(BARE, "64 KiB copies", rig.median(copies, "per_s", {"size": 64 * KIB}))
-    rig.note(BARE, "64 KiB copies, two threads", rig.once(copies, {"size": 64 * KIB, "clients": 2}))
+    rig.note(BARE, "64 KiB copies, two threads",
+             rig.median(copies, "per_s", {"size": 64 * KIB, "clients": 2}))

@@ -35,7 +35,8 @@ class Rig:
     rows: list[Row] = field(default_factory=list)
 
     def note(self, system: str, case: str, figures: Row) -> None:
-        self.rows.append({"system": system, "case": case, **figures})
+        changed = self.settings if system.startswith("Baton") else {}
+        self.rows.append({"system": system, "case": case, "changed": changed, **figures})
         shown = ", ".join(f"{key} {figures[key]:,.2f}" for key in ("p50_us", "p99_us", "per_s")
                           if key in figures)
         print(f"  {system}, {case}{': ' if shown else ''}{shown}", flush=True)
@@ -44,7 +45,8 @@ class Rig:
         """The round whose `figure` is the median, with that figure of every round."""
         rounds = [load(seconds=self.seconds, **settings) for _ in range(self.rounds)]
         middle = sorted(rounds, key=lambda row: float(row[figure]))[len(rounds) // 2]
-        return {**middle, "settings": settings, "rounds": [row[figure] for row in rounds]}
+        return {**middle, "settings": settings, "rounds": [row[figure] for row in rounds],
+                "p99_over_p50": [row["p99_us"] / row["p50_us"] for row in rounds if row["p50_us"]]}
 
     def best(self, load: Load, figure: str, choices: Sequence[Settings]) -> Row:
         """Tries each choice briefly, which also warms up, and measures the winner afresh."""

@@ -25,6 +25,7 @@ class Relay:
         self.cluster = cluster
         self.entries = 0
         self.turns = 0
+        self.loaded_s = 0.0
         # Each with the commit index from before its start.
         self.running: deque[tuple["subprocess.Popen[str]", int]] = deque()
 
@@ -41,7 +42,9 @@ class Relay:
             client, _ = self.running.popleft()
             output = client.communicate(timeout=120)[0]
             assert client.returncode == 0, f"a client failed: {output}"
-            self.entries += json.loads(output)["checked"]
+            result = json.loads(output)
+            self.entries += result["checked"]
+            self.loaded_s += result["seconds"]
             if self.running and self.running[0][1] > 0:
                 self.cluster.baton("--timeout=30s", "trim", self.running[0][1])
 
@@ -80,7 +83,7 @@ def saturate(rig: Rig) -> None:
         epochs.add(leader_status(cluster)["epoch"])
         rig.note(SHM, "saturation", {
             "seconds": seconds, "checked": relay.entries, "per_s": relay.entries / seconds,
-            "loaded_percent": min(100, 100 * relay.turns * (TURN_S + OVERLAP_S) / seconds),
+            "loaded_percent": min(100, 100 * relay.loaded_s / seconds),
             "elections": len(epochs) - 1, "private_growth_kib": growth_kib(private),
             "resident_growth_kib": growth_kib(resident), "private_kib": private,
             "resident_kib": resident})

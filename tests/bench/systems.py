@@ -41,7 +41,8 @@ class System:
         """A batch is whatever is due, so no entry waits for one to fill."""
         for rate in RATES:
             settings = {"rate": rate, "depth": 4096, "batch": 1024}
-            row: Row = {**load(seconds=1.5 * rig.seconds, **settings), "settings": settings}
+            seconds = rig.seconds * max(1.5, 12_500 / rate)  # by default, ten entries beyond p99.9
+            row: Row = {**load(seconds=seconds, **settings), "settings": settings}
             row["overloaded"] = row["unsent"] > 0 or row["per_s"] < 0.8 * rate
             rig.note(self.name, f"fixed rate/{rate}", row)
             if row["overloaded"]:

@@ -1,5 +1,6 @@
 """The twelve targets, each judged from the rows that it names."""
 
+from statistics import median
 from typing import Callable, NamedTuple
 
 from rig import Row
@@ -49,7 +50,7 @@ Find = Callable[[str, str], Row]
 def shm_single(find: Find) -> list[Claim]:
     ours = find(SHM, "single")
     return [quicker(ours, find("libraft", "single"), 100),
-            at_most(ours["p99_us"] / ours["p50_us"], 3, "p99 is {}× p50")]
+            at_most(median(ours["p99_over_p50"]), 3, "p99 is {}× p50")]
 
 
 def versus(find: Find, ours: str, theirs: str, latency: float, rate: float) -> list[Claim]:
@@ -69,7 +70,20 @@ def verbs_work(find: Find) -> list[Claim]:
     return [at_most(max(row["record_writes_per_batch"] for row in rows), MOST_WRITES_PER_BATCH,
                     "{} requests per follower per batch, beside "
                     f"{number(rows[0]['slot_writes_per_batch'])} timed writes of the commit slot"),
+            at_least(rows[1]["entries_per_batch"], 8, "{} entries a batch when pipelined"),
             at_most(find("Baton verbs", "instructions")["instructions"], 1000, "{} instructions")]
+
+
+def large(find: Find) -> list[Claim]:
+    """Baton has every core, so the bare loop may have two as well."""
+    bare = (find("bare", case) for case in ("64 KiB copies", "64 KiB copies, two threads"))
+    return [faster(find(SHM, "64 KiB"), max(bare, key=lambda row: float(row["per_s"])), 0.5)]
+
+
+def redis_port(find: Find) -> list[Claim]:
+    """First by redis-benchmark, and then by the driver that Redis itself gets."""
+    return [faster(find("Baton Redis port", case), find("Redis with WAIT", "pipelined"), 1)
+            for case in ("redis-benchmark", "pipelined")]
 
 
 def killed(find: Find) -> list[Claim]:
@@ -98,13 +112,12 @@ TARGETS: dict[str, Callable[[Find], list[Claim]]] = {
     "shm, one outstanding": shm_single,
     "shm, pipelined": lambda find: [faster(find(SHM, "pipelined"),
                                            find("libraft", "pipelined"), 7)],
-    "shm, 64 KiB": lambda find: [faster(find(SHM, "64 KiB"), find("bare", "64 KiB copies"), 0.5)],
+    "shm, 64 KiB": large,
     "verbs, one outstanding": verbs_single,
     "verbs, leader's work": verbs_work,
     "ofi/tcp": lambda find: versus(find, "Baton ofi/tcp", "libraft", 1.5, 2.5),
     "durability = disk": lambda find: versus(find, "Baton disk", "libraft disk", 1, 2),
-    "Redis port": lambda find: [faster(find("Baton Redis port", "redis-benchmark"),
-                                       find("Redis with WAIT", "pipelined"), 1)],
+    "Redis port": redis_port,
     "killed leader": killed,
     "frozen leader": frozen,
     "idle member": lambda find: [at_most(find(SHM, "idle")["busiest_percent"], 2, "{}% of a core")],
@@ -119,11 +132,13 @@ class Missing(Exception):
 def judge(target: str, rows: list[Row]) -> Row:
     """A ratio holds only for one state of the machine, so a verdict says if it mixes runs."""
     runs = set()
+    changed: set[str] = set()
 
     def find(system: str, case: str) -> Row:
         for row in rows:
             if (row["system"], row["case"]) == (system, case):
                 runs.add(row["run"])
+                changed.update(row["changed"])
                 return row
         raise Missing(f"no figure for {system}, {case}")
 
@@ -132,5 +147,7 @@ def judge(target: str, rows: list[Row]) -> Row:
     except Missing as missing:
         return {"target": target, "verdict": "not run", "text": str(missing)}
     texts = [claim.text if claim.holds else f"{claim.text} MISSED" for claim in claims]
+    if changed:
+        texts.append(f"not with the default {', '.join(sorted(changed))}")
     return {"target": target, "verdict": "met" if all(c.holds for c in claims) else "MISSED",
             "text": "; ".join(texts) + (" (from different runs)" if len(runs) > 1 else "")}
