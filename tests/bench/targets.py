@@ -138,7 +138,7 @@ def judge(target: str, rows: list[Row]) -> Row:
         for row in rows:
             if (row["system"], row["case"]) == (system, case):
                 runs.add(row["run"])
-                changed.update(row["changed"])
+                changed.update(row.get("changed", {}))
                 return row
         raise Missing(f"no figure for {system}, {case}")
 
