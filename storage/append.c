@@ -12,28 +12,11 @@ static enum store_result sync_newest(struct store *store)
     return STORE_OK;
 }
 
-/*
- * A spare's blocks are already allocated, which makes it faster to fill. Its old records lie
- * before the log's first point, so their checksums cannot chain from any point to come.
- */
-static enum store_result obtain_file(struct store *store, struct segment *next, const char *name)
-{
-    if (store->has_spare) {
-        enum store_result result = io_rename(&store->io, SPARE_NAME, name);
-        store->has_spare = result == STORE_FULL;
-        if (result == STORE_OK)
-            return segment_open(&store->io, next, store->lineage, store->tail);
-        if (result != STORE_DAMAGED)
-            return result;
-    }
-    return segment_create(&store->io, next, store->lineage, store->tail);
-}
-
 /* The mark is carried over unchanged: only store_sync() knows that the history covers more. */
 static enum store_result prepare_next(struct store *store, struct segment *next, const char *name,
                                       uint64_t *file_bytes)
 {
-    TRY(obtain_file(store, next, name));
+    TRY(obtain_segment(store, next, name));
     TRY(segment_write_header(&store->io, next, store->mark));
     TRY(io_size(&store->io, &next->file, file_bytes));
     TRY(io_sync(&store->io, &next->file));

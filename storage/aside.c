@@ -52,7 +52,7 @@ static enum store_result set_aside(struct store *store, uint64_t label)
     TRY(io_list(&store->io, move_if_log_file, &move));
     TRY(move.result);
     TRY(io_sync_folder(&store->io));
-    /* The spare's records could chain from a point in the next log, which may start earlier. */
+    /* A spare's records could chain from a point in the next log, which may start earlier. */
     return remove_strays(store);
 }
 

@@ -65,26 +65,15 @@ enum store_result store_cut(struct store *store, struct log_point to)
     return change_end(store, cut_files(store, to));
 }
 
-static enum store_result retire_segment(struct store *store, size_t number)
-{
-    if (!store->has_spare) {
-        struct file_name name = segment_name(store->lineage, store->catalog.starts[number]);
-        enum store_result result = io_rename(&store->io, name.text, SPARE_NAME);
-        store->has_spare = result == STORE_OK;
-        if (result == STORE_OK || result == STORE_FAILED)
-            return result;
-    }
-    return remove_segment(store, number);
-}
-
 static enum store_result trim_oldest(struct store *store, size_t count)
 {
     TRY(save_manifest(store, store->lineage, store->catalog.starts[count], store->newest.start));
     /* An open file would keep its space. */
     io_close(&store->io, &store->older.file);
     enum store_result result = STORE_OK;
+    const struct log_point *starts = store->catalog.starts;
     for (size_t number = 0; number < count && result == STORE_OK; number++)
-        result = retire_segment(store, number);
+        result = retire_segment(store, segment_name(store->lineage, starts[number]).text);
     catalog_drop_oldest(&store->catalog, count);
     return result;
 }
@@ -114,7 +103,7 @@ static bool is_stray(const struct store *store, const char *name)
                start.position > store->newest.start.position;
     if (parse_history_name(name, &lineage))
         return lineage != store->lineage;
-    return strcmp(name, DRAFT_NAME) == 0 || strcmp(name, SPARE_NAME) == 0;
+    return strcmp(name, DRAFT_NAME) == 0 || is_spare_name(name);
 }
 
 struct sweep {
@@ -133,7 +122,7 @@ static bool remove_if_stray(void *context, const char *name)
 enum store_result remove_strays(struct store *store)
 {
     struct sweep sweep = {store, STORE_OK};
-    store->has_spare = false;
+    store->spares = 0;
     TRY(io_list(&store->io, remove_if_stray, &sweep));
     return sweep.result;
 }

@@ -5,6 +5,7 @@
 
 #define SEGMENT_PREFIX "segment"
 #define HISTORY_PREFIX "history"
+#define SPARE_PREFIX "spare"
 #define FIELD "-%016" PRIx64
 #define FIELD_DIGITS 16
 
@@ -41,6 +42,13 @@ struct file_name history_name(uint64_t lineage)
 {
     struct file_name name;
     (void)snprintf(name.text, sizeof name.text, HISTORY_PREFIX FIELD, lineage);
+    return name;
+}
+
+struct file_name spare_name(unsigned number)
+{
+    struct file_name name;
+    (void)snprintf(name.text, sizeof name.text, SPARE_PREFIX FIELD, (uint64_t)number);
     return name;
 }
 
@@ -85,4 +93,10 @@ bool parse_segment_name(const char *name, uint64_t *lineage, struct log_point *s
 bool parse_history_name(const char *name, uint64_t *lineage)
 {
     return parse_name(name, HISTORY_PREFIX, lineage, 1);
+}
+
+bool is_spare_name(const char *name)
+{
+    uint64_t number = 0;
+    return parse_name(name, SPARE_PREFIX, &number, 1);
 }

@@ -15,10 +15,12 @@
 #define STATE_NAME "state"
 #define MANIFEST_NAME "manifest"
 #define PRODUCERS_NAME "producers"
-#define SPARE_NAME "spare"
 #define DRAFT_NAME "draft"
 #define RESTORING_NAME "restoring"
 #define FILE_NAME_BYTES 80
+
+/* Under load, one trim frees several segments, and as many are needed before the next. */
+#define MAX_SPARES 4
 
 #define DISK_SECTOR_BYTES ((uint64_t)512)
 #define DISK_BLOCK_BYTES (4 * KIB)
@@ -82,9 +84,11 @@ struct file_name {
 
 struct file_name segment_name(uint64_t lineage, struct log_point start);
 struct file_name history_name(uint64_t lineage);
+struct file_name spare_name(unsigned number);
 
-/* Both accept exactly what the functions above give. */
+/* These accept exactly what the functions above give. */
 bool parse_segment_name(const char *name, uint64_t *lineage, struct log_point *start);
 bool parse_history_name(const char *name, uint64_t *lineage);
+bool is_spare_name(const char *name);
 
 #endif

@@ -32,7 +32,7 @@ struct store {
     uint64_t lineage;         /* zero while there is no log */
     uint64_t highest_lineage; /* that any file may bear */
     struct catalog catalog;
-    bool has_spare;
+    unsigned spares; /* numbered from zero */
 
     struct segment newest;
     uint64_t newest_file_bytes; /* may reach beyond the tail */
@@ -63,9 +63,6 @@ static inline uint64_t segment_end(const struct store *store, size_t number)
 enum store_result change_begin(struct store *store);
 enum store_result change_end(struct store *store, enum store_result result);
 
-/* Whether `*result` was STORE_FULL and giving up the spare segment has made room to try again. */
-bool made_room(struct store *store, enum store_result *result);
-
 enum store_result save_manifest(struct store *store, uint64_t lineage, struct log_point first,
                                 struct log_point newest);
 
@@ -87,6 +84,15 @@ enum store_result cut_files(struct store *store, struct log_point to);
 
 /* Removes each of the store's own files that is no part of the present log or state. */
 enum store_result remove_strays(struct store *store);
+
+/* spares.c. Keeps a trimmed segment's file as a spare, or removes it. */
+enum store_result retire_segment(struct store *store, const char *name);
+
+/* Opens the file `name` for a segment that starts at the tail: a spare, or a new one. */
+enum store_result obtain_segment(struct store *store, struct segment *next, const char *name);
+
+/* Whether `*result` was STORE_FULL and giving up a spare has made room to try again. */
+bool made_room(struct store *store, enum store_result *result);
 
 /* patch.c. Like reach_segment(), but makes the file anew if it is missing. */
 enum store_result reach_or_remake_segment(struct store *store, size_t number,

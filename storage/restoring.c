@@ -29,7 +29,7 @@ static bool note_file(void *context, const char *name)
 static bool remove_if_ours(void *context, const char *name)
 {
     struct walk *walk = context;
-    if (is_data(name) || strcmp(name, DRAFT_NAME) == 0 || strcmp(name, SPARE_NAME) == 0)
+    if (is_data(name) || strcmp(name, DRAFT_NAME) == 0 || is_spare_name(name))
         walk->result = io_remove(&walk->io, name);
     return walk->result == STORE_OK;
 }

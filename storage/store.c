@@ -19,15 +19,6 @@ enum store_result change_end(struct store *store, enum store_result result)
     return STORE_FAILED;
 }
 
-bool made_room(struct store *store, enum store_result *result)
-{
-    if (*result != STORE_FULL || !store->has_spare)
-        return false;
-    store->has_spare = false;
-    *result = io_remove(&store->io, SPARE_NAME);
-    return *result == STORE_OK;
-}
-
 static enum store_result save_twin(struct store *store, struct twin *twin, const void *body,
                                    size_t length)
 {

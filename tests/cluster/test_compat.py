@@ -103,7 +103,7 @@ def test_a_newer_data_folder_is_refused_untouched(
 ) -> None:
     cluster = make_cluster(1, start=False, ring_size=SMALL_RING)
     folder = unpack_folder(cluster, "format-1")
-    (folder / "spare").write_text("a start-up that goes ahead removes this")
+    (folder / "draft").write_text("a start-up that goes ahead removes this")
     make_newer(max(folder.glob(pattern)), magic, offset)
     before = snapshot(folder)
     assert words in run(BATOND, "-c", cluster.hosts_file, status=1).stderr

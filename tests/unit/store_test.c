@@ -240,10 +240,27 @@ START_TEST(a_trimmed_file_is_reused_without_its_records)
     start_log(origin, 16);
     sync_twice();
     EXPECT_OK(store_trim(store, 9));
-    ino_t spare = status_of(SPARE_NAME).st_ino;
+    ino_t spare = status_of(spare_name(0).text).st_ino;
     append_entries(store, &model, 1, ENTRY);
     ck_assert_uint_eq(status_of(segment_name(1, model.points[16]).text).st_ino, spare);
     reopen();
+    expect_whole(store, &model);
+}
+END_TEST
+
+START_TEST(a_trim_of_many_segments_keeps_a_few_and_each_is_reused)
+{
+    start_log(origin, (size_t)8 * (MAX_SPARES + 3));
+    sync_twice();
+    EXPECT_OK(store_trim(store, UINT64_MAX));
+    ck_assert_uint_eq(list_names(files, "segment").count, 1);
+    for (size_t left = MAX_SPARES; left > 1; left--) {
+        ck_assert_uint_eq(list_names(files, "spare").count, left);
+        for (int i = 0; i < 8; i++)
+            append_entries(store, &model, 1, ENTRY);
+    }
+    reopen();
+    ck_assert_uint_eq(list_names(files, "spare").count, 0);
     expect_whole(store, &model);
 }
 END_TEST
@@ -294,6 +311,7 @@ int main(void)
     tcase_add_loop_test(cases, cut_records_never_come_back, 0, 21);
     tcase_add_test(cases, a_trim_keeps_the_index_and_the_mark);
     tcase_add_test(cases, a_trimmed_file_is_reused_without_its_records);
+    tcase_add_test(cases, a_trim_of_many_segments_keeps_a_few_and_each_is_reused);
     tcase_add_test(cases, a_restart_leaves_nothing_of_the_old_log);
     tcase_add_test(cases, files_are_private_and_strangers_stay);
     return run_cases("store", cases);
