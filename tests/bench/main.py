@@ -50,6 +50,7 @@ FOR_TARGETS: Parts = {
     "verbs-instructions": partial(verbs.in_lab, measures=[verbs.instructions]),
 }
 OTHERS: Parts = {
+    "shm-growing": own.GROWING.measure,
     "shm-instructions": callgrind.on_shm,
     "etcd": etcd.ETCD.measure,
     "nats": peers.NATS.measure,
@@ -135,19 +136,25 @@ def describe_run() -> Row:
     }
 
 
+def stolen_seconds() -> float:
+    """For each processor, how long a virtual machine has wanted it and its host ran another."""
+    ticks = int(Path("/proc/stat").read_text().split()[8])
+    return ticks / os.sysconf("SC_CLK_TCK") / (os.cpu_count() or 1)
+
+
 def run_part(name: str, options: argparse.Namespace, run: Row) -> bool:
     """A part that fails leaves no figure, old or new, and the others still run."""
     print(f"== {name}", flush=True)
     rig = Rig(options.seconds, options.rounds, options.disk, options.saturate_seconds,
               options.lab_cpus, dict(options.set), options.output)
-    began, failure = time.monotonic(), None
+    began, stolen, failure = time.monotonic(), stolen_seconds(), None
     try:
         PARTS[name](rig)
     except (AssertionError, OSError, subprocess.SubprocessError, LabError, Unavailable) as problem:
         failure = str(problem) or repr(problem)
         print(f"  FAILED: {failure}", flush=True)
     result = {"part": name, "run": run, "took_s": time.monotonic() - began, "failure": failure,
-              "rows": [] if failure else rig.rows}
+              "stolen_s": stolen_seconds() - stolen, "rows": [] if failure else rig.rows}
     (options.output / "parts" / f"{name}.json").write_text(json.dumps(result) + "\n")
     return failure is None
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Iterator
 
 from programs import BATOND, run
-from rig import KIB, TMPFS, Load, Rig, Row, drive, most_entries, scratch
+from rig import KIB, MIB, TMPFS, Load, Rig, Row, drive, most_bytes, most_entries, scratch
 from scratch import Cluster
 from systems import System, windows
 
@@ -19,6 +19,7 @@ REDIS_PORT = "Baton Redis port"
 DEPTHS = [1, 4, 16, 64, 256, 1024, 4096]
 CLIENTS = [1, 2, 4, 8, 16]
 MEMBERS = [3, 5, 7]
+RETAINED_PER_SECOND = 640 * MIB  # of a round: five million small entries
 MICROSECONDS = {"ns": 1e-3, "us": 1, "ms": 1e3, "s": 1e6, "min": 6e7, "h": 3.6e9}
 
 
@@ -31,29 +32,37 @@ def make_cluster(rig: Rig, size: int = 3, parent: Path = TMPFS,
         yield cluster
 
 
-def bench_words(size: int = 64, **settings: object) -> list[object]:
+def bench_words(size: int = 64, room: int = 0, **settings: object) -> list[object]:
     """`baton bench` chooses its own batches, and libbaton when to spin."""
     flags = [f"--{key}={value}" for key, value in settings.items() if key != "batch"]
     return ["--json", "--timeout=30s", "bench", "--check", f"--size={size}",
-            f"--entries={most_entries(size)}", *flags]
+            f"--entries={most_entries(size, room)}", *flags]
 
 
 def leader_status(cluster: Cluster) -> Row:
     return cluster.wait_status(cluster.wait_leader())
 
 
-def empty(cluster: Cluster) -> None:
-    """Lets the followers catch up and drops what was checked, so that rounds do not overlap."""
-    commit = leader_status(cluster)["commit"]
+def catch_up(cluster: Cluster) -> int:
+    """Waits for the followers, so that rounds do not overlap. Gives the commit index."""
+    commit = int(leader_status(cluster)["commit"])
     cluster.wait_commit(commit)
-    cluster.baton("--timeout=30s", "trim", commit)
+    return commit
 
 
-def bench(cluster: Cluster, size: int = 64, **settings: object) -> Row:
+def empty(cluster: Cluster) -> None:
+    cluster.baton("--timeout=30s", "trim", catch_up(cluster))
+
+
+def bench(cluster: Cluster, retain: int, size: int = 64, **settings: object) -> Row:
+    """A round fits in what is retained, or else the log is emptied after it."""
     epoch = leader_status(cluster)["epoch"]
     patience = 120 + 10 * float(str(settings["seconds"]))
-    row = json.loads(cluster.baton(*bench_words(size, **settings), timeout=patience).stdout)
-    empty(cluster)
+    row = json.loads(cluster.baton(*bench_words(size, retain, **settings), timeout=patience).stdout)
+    if retain:
+        catch_up(cluster)
+    else:
+        empty(cluster)
     return {**row, "election": leader_status(cluster)["epoch"] != epoch}
 
 
@@ -61,14 +70,28 @@ def bench(cluster: Cluster, size: int = 64, **settings: object) -> Row:
 def start(rig: Rig, size: int = 3, on_disk: bool = False, **settings: object) -> Iterator[Load]:
     with make_cluster(rig, size, rig.disk if on_disk else TMPFS, **settings) as cluster:
         cluster.start()
-        yield partial(bench, cluster)
+        yield partial(bench, cluster, 0)
 
 
-PIPELINES = [{"depth": depth} for depth in (256, 1024, 4096)]
-ON_SHM = System(SHM, start, [{}], PIPELINES)
-ON_OFI = System("Baton ofi/tcp", partial(start, fabric="ofi"), [{}], PIPELINES)
+@contextlib.contextmanager
+def start_steady(rig: Rig, size: int = 3, **settings: object) -> Iterator[Load]:
+    """With a log that has reached `retain`, so that new segments are trimmed ones used again."""
+    retain = min(int(RETAINED_PER_SECOND * rig.seconds), most_bytes())
+    retain = max(retain // MIB, 16) * MIB
+    with make_cluster(rig, size, retain=f"{retain // MIB}MiB", **settings) as cluster:
+        cluster.start()
+        cluster.baton("--timeout=30s", "bench", f"--size={KIB}", "--depth=1024", "--seconds=100",
+                      f"--entries={2 * retain // KIB}", timeout=130)
+        catch_up(cluster)
+        yield partial(bench, cluster, retain)
+
+
+PIPELINES = [*({"depth": depth} for depth in (256, 1024, 4096)), {"depth": 4096, "clients": 2}]
+ON_SHM = System(SHM, start_steady, [{}], PIPELINES)
+GROWING = System("Baton shm, growing log", start, [{}], PIPELINES)
+ON_OFI = System("Baton ofi/tcp", partial(start_steady, fabric="ofi"), [{}], PIPELINES)
 ON_DISK = System("Baton disk", partial(start, on_disk=True, durability="disk"), [{}],
-                 [*PIPELINES[1:], {"depth": 4096, "clients": 2}])
+                 PIPELINES[1:])
 
 
 def large_entries(rig: Rig) -> None:
@@ -78,8 +101,7 @@ def large_entries(rig: Rig) -> None:
 
 
 def shapes(rig: Rig) -> None:
-    with start(rig) as load:
-        load(seconds=rig.seconds / 3)
+    with start_steady(rig) as load:
         for depth in DEPTHS:
             rig.note(SHM, f"by depth/{depth}", rig.once(load, {"depth": depth}))
         for clients in CLIENTS:
@@ -87,8 +109,7 @@ def shapes(rig: Rig) -> None:
             rig.note(SHM, f"pipelined by clients/{clients}",
                      rig.once(load, {"clients": clients, "depth": 256}))
     for size in MEMBERS:
-        with start(rig, size) as load:
-            load(seconds=rig.seconds / 3, depth=1024)
+        with start_steady(rig, size) as load:
             rig.note(SHM, f"single by members/{size}", rig.once(load, {}))
             rig.note(SHM, f"pipelined by members/{size}", rig.once(load, {"depth": 1024}))
 

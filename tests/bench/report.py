@@ -51,6 +51,12 @@ def sweeps_of(rows: list[Row]) -> dict[str, list[Row]]:
     return sweeps
 
 
+def describe_part(part: Row) -> str:
+    stolen = part["stolen_s"] / part["took_s"]
+    return (f"{part['part']} ({part['took_s']:.0f} s, {stolen:.0%} stolen"
+            f"{', FAILED' if part['failure'] else ''})")
+
+
 def markdown(parts: list[Row], rows: list[Row], verdicts: list[Row], plots: list[str]) -> str:
     lines = ["# Benchmark", "", "Figures on `shm` and loopback are same-host, and the lab's are "
              "emulated: neither is a network measurement.", "", "## Targets"]
@@ -71,9 +77,8 @@ def markdown(parts: list[Row], rows: list[Row], verdicts: list[Row], plots: list
     for part in parts:
         runs.setdefault(part["run"]["began"], []).append(part)
     for same in runs.values():
-        names = (f"{part['part']} ({part['took_s']:.0f} s{', FAILED' if part['failure'] else ''})"
-                 for part in same)
-        lines += table(["", ""], [*same[0]["run"].items(), ("parts", ", ".join(names))])
+        names = ", ".join(map(describe_part, same))
+        lines += table(["", ""], [*same[0]["run"].items(), ("parts", names)])
     return "\n".join(lines)
 
 

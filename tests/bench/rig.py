@@ -59,9 +59,13 @@ class Rig:
         return {**load(seconds=self.seconds / 2, **settings), "settings": settings}
 
 
-def most_entries(size: int) -> int:
+def most_bytes() -> int:
     """Ends a round before the members' logs, which are kept until read back, fill the memory."""
-    return max(1, min(2 * GIB, shutil.disk_usage(TMPFS).free // 10) // (size + 64))
+    return min(2 * GIB, shutil.disk_usage(TMPFS).free // 10)
+
+
+def most_entries(size: int, room: int = 0) -> int:
+    return max(1, (room or most_bytes()) // (size + 64))
 
 
 @contextlib.contextmanager

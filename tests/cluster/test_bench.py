@@ -39,8 +39,8 @@ def test_a_part_of_the_benchmark_merges_with_an_earlier_one(tmp_path: Path) -> N
     (tmp_path / "parts").mkdir()
     peer = {"system": "libraft", "case": "pipelined", "per_s": 1e12, "settings": {}}
     (tmp_path / "parts" / "libraft.json").write_text(json.dumps(
-        {"part": "libraft", "run": {"began": "before"}, "took_s": 1, "failure": None,
-         "rows": [peer]}))
+        {"part": "libraft", "run": {"began": "before"}, "took_s": 1, "stolen_s": 0,
+         "failure": None, "rows": [peer]}))
     output = run(sys.executable, "-B", "tests/bench/main.py", "shm", "--seconds=0.01", "--rounds=1",
                  "--set=timeout=500ms", "--no-plots", "--output", tmp_path, cwd=ROOT,
                  env={**os.environ, "PYTHONPATH": "tests/cluster:tests/rdma",
