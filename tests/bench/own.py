@@ -78,7 +78,7 @@ def start_steady(rig: Rig, size: int = 3, **settings: object) -> Iterator[Load]:
     """With a log that has reached `retain`, so that new segments are trimmed ones used again."""
     retain = min(int(RETAINED_PER_SECOND * rig.seconds), most_bytes())
     retain = max(retain // MIB, 16) * MIB
-    with make_cluster(rig, size, retain=f"{retain // MIB}MiB", **settings) as cluster:
+    with make_cluster(rig, size, TMPFS, retain=f"{retain // MIB}MiB", **settings) as cluster:
         cluster.start()
         cluster.baton("--timeout=30s", "bench", f"--size={KIB}", "--depth=1024", "--seconds=100",
                       f"--entries={2 * retain // KIB}", timeout=130)
