@@ -16,6 +16,7 @@ void reads_forget(struct node *node, const struct node_session *session)
 
 void reads_reset(struct node *node)
 {
+    node->reader.is_filled = false;
     for (size_t i = 0; i < node->session_count; i++)
         node->sessions[i]->read.cursor = node->sessions[i]->read.split = (struct log_point){0};
 }
@@ -190,6 +191,20 @@ static bool wants_disk(const struct node *node, const struct read_request *read)
            node_now(node) >= read->retry_at_ns;
 }
 
+static bool is_in_buffer(const struct reader *reader, const struct node_session *session)
+{
+    uint64_t position = session->read.cursor.position;
+    return reader->is_filled && reader->last_origin == session->origin &&
+           position >= reader->job.read.from.position && position < reader->job.read.end.position;
+}
+
+static void reply_from_buffer(const struct node *node, struct node_session *session)
+{
+    const struct read_order *order = &node->reader.job.read;
+    struct ring source = {order->buffer, order->capacity};
+    reply_from(node, session, &source, order->from.position, order->end.position);
+}
+
 bool reads_serve(struct node *node, struct node_session *session)
 {
     const struct log *log = &node->replica.log;
@@ -206,6 +221,10 @@ bool reads_serve(struct node *node, struct node_session *session)
     place_cursor(log, read);
     if (read->cursor.position >= replica_ring_start(&node->replica)) {
         reply_from(node, session, &log->ring, 0, log->commit.position);
+        return true;
+    }
+    if (is_in_buffer(&node->reader, session)) {
+        reply_from_buffer(node, session);
         return true;
     }
     node->reader.wanted = true;
@@ -233,9 +252,9 @@ static void read_done(struct node *node, struct disk_job *job)
     if (job->result == STORE_DAMAGED) {
         take_damage(node, session, job->read.from);
     } else if (job->result == STORE_OK) {
-        struct ring source = {job->read.buffer, job->read.capacity};
+        node->reader.is_filled = true;
         session->read.cursor = job->read.from;
-        reply_from(node, session, &source, job->read.from.position, job->read.end.position);
+        reply_from_buffer(node, session);
     }
 }
 
@@ -263,15 +282,18 @@ void reads_schedule(struct node *node)
         return;
     struct read_request *read = &session->read;
     place_cursor(log, read);
+    /* A lone reader that goes on gets a whole buffer, since each job waits behind the copies. */
+    bool reads_ahead = reader->last_origin == session->origin && cursor_is_at_entry(read);
     reader->job.read = (struct read_order){
         .seek_index = cursor_is_at_entry(read) ? 0 : read->from,
         .from = read->cursor,
         .limit = min_u64(log->commit.position, log_stored(log).position),
-        .usual_bytes = REPLY_TARGET_BYTES,
+        .usual_bytes = reads_ahead ? 0 : REPLY_TARGET_BYTES,
         .buffer = reader->buffer,
         .capacity = log->write_span,
     };
     reader->session = session;
+    reader->is_filled = false;
     reader->last_origin = session->origin;
     job_submit(node, &reader->job, JOB_READ, read_done);
 }

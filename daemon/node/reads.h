@@ -22,6 +22,7 @@ struct reader {
     struct disk_job job;
     struct node_session *session; /* for which the job reads, unless it has lost interest */
     uint8_t *buffer;
+    bool is_filled;          /* with what the job read, for the session served last */
     bool wanted;             /* a waiting read was found to need the disk */
     uint64_t last_origin;    /* of the session served last, which then goes behind the others */
     uint64_t watch_until_ns; /* a follower looks at its ring often while somebody is reading */

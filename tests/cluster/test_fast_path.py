@@ -66,3 +66,21 @@ def test_a_client_beside_a_member_makes_no_system_call_for_each_entry_and_no_con
     assert len(indexes) == ENTRIES
     assert calls.count("\n") < ENTRIES / 10
     assert "socket(AF_UNIX" in calls and "socket(AF_INET" not in calls
+
+
+def test_a_reader_that_goes_on_gets_a_megabyte_for_each_turn_on_the_disk(
+    make_cluster: Callable[..., Cluster], tmp_path: Path
+) -> None:
+    """Under load each turn waits for a copy of the log, so small ones would starve the reader."""
+    need_strace()
+    cluster = make_cluster(1, start=False, ring_size="2MiB", timeout="5s")
+    trace = tmp_path / "calls"
+    cluster.members[0].start(wrapper=[*STRACE, "-D", "-f", "-e", "trace=pread64", "-o", trace])
+    cluster.wait_settled()
+    megabytes = 12
+    entries = "".join(f"{number:0999}\n" for number in range(1000 * megabytes))
+    cluster.baton("append", input=entries)
+
+    before = trace.read_text().count("pread64(")
+    assert cluster.baton("read").stdout == entries
+    assert 0 < trace.read_text().count("pread64(") - before < 2 * megabytes
