@@ -1,52 +1,77 @@
 """Baton at full load for minutes.
 
-Such a log fits no memory, yet every entry is to be read back. So clients take turns: each appends
-for a second, and checks its entries while the next appends. What was checked is trimmed.
+Such a log fits no memory, so clients take overlapping turns: each appends, and checks its entries
+while the next appends. What was checked is trimmed. Checking is the slower, so until it is done the
+turns go to clients that only keep up the load. Their entries are not counted.
 """
 
 import json
 import subprocess
 import time
-from collections import deque
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 from own import SHM, bench_words, leader_status, make_cluster
-from rig import Rig
+from rig import Rig, most_entries
 from scratch import Cluster
 
-TURN_S = 1.0
-OVERLAP_S = 0.05
-MOST_CLIENTS = 5
+TURN_S = 0.6
+OVERLAP_S = 0.2
+MOST_CLIENTS = 6
+
+
+@dataclass
+class Turn:
+    client: "subprocess.Popen[str]"
+    checks: bool
+    after: int  # the commit index before its start
+    began: float
 
 
 class Relay:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self.entries = 0
-        self.turns = 0
-        self.loaded_s = 0.0
-        # Each with the commit index from before its start.
-        self.running: deque[tuple["subprocess.Popen[str]", int]] = deque()
+        self.checked = 0
+        self.unchecked = 0
+        self.most_kept = most_entries(64)
+        self.running: list[Turn] = []
+        self.loads: list[tuple[float, float]] = []  # when each ended turn appended
 
     def start_next(self) -> None:
-        before = self.cluster.wait_status(0)["commit"]
-        client = self.cluster.spawn(*bench_words(depth=1024, seconds=TURN_S + OVERLAP_S),
+        after = self.cluster.wait_status(0)["commit"]
+        checks = not any(turn.checks for turn in self.running)
+        words = bench_words(depth=1024, seconds=TURN_S + OVERLAP_S)
+        client = self.cluster.spawn(*(word for word in words if checks or word != "--check"),
                                     stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-        self.running.append((client, before))
-        self.turns += 1
+        self.running.append(Turn(client, checks, after, time.monotonic()))
 
     def retire(self, keep: int) -> None:
-        """Takes the results of those that have ended, and waits until at most `keep` run."""
-        while self.running and (len(self.running) > keep or self.running[0][0].poll() is not None):
-            client, _ = self.running.popleft()
-            output = client.communicate(timeout=120)[0]
-            assert client.returncode == 0, f"a client failed: {output}"
-            result = json.loads(output)
-            self.entries += result["checked"]
-            self.loaded_s += result["seconds"]
-            if self.running and self.running[0][1] > 0:
-                self.cluster.baton("--timeout=30s", "trim", self.running[0][1])
+        """Takes the results of the ended, and waits until few run and the log is short."""
+        for turn in [turn for turn in self.running if turn.client.poll() is not None]:
+            self._take_result(turn)
+        while self.running and (len(self.running) > keep or
+                                self.running[-1].after - self.running[0].after > self.most_kept):
+            self._take_result(self.running[0])
+        if self.running and self.running[0].after > 0:
+            self.cluster.baton("--timeout=30s", "trim", self.running[0].after)
+
+    def _take_result(self, turn: Turn) -> None:
+        self.running.remove(turn)
+        output = turn.client.communicate(timeout=120)[0]
+        assert turn.client.returncode == 0, f"a client failed: {output}"
+        result = json.loads(output)
+        self.checked += result["checked"]
+        self.unchecked += result["entries"] - result["checked"]
+        self.loads.append((turn.began, turn.began + result["seconds"]))
+
+    def loaded_percent(self) -> float:
+        first = reached = min(self.loads)[0]
+        idle = 0.0
+        for began, ended in sorted(self.loads):
+            idle += max(0, began - reached)
+            reached = max(reached, ended)
+        return 100 * (1 - idle / (reached - first))
 
 
 def memory_kib(cluster: Cluster, kind: str) -> list[int]:
@@ -69,7 +94,7 @@ def saturate(rig: Rig) -> None:
         private: list[list[int]] = []
         resident: list[list[int]] = []
         began = time.monotonic()
-        while time.monotonic() < began + rig.saturate_seconds or relay.turns < 2:
+        while time.monotonic() < began + rig.saturate_seconds or len(private) < 2:
             next_turn = time.monotonic() + TURN_S
             relay.start_next()
             time.sleep(TURN_S / 2)
@@ -82,8 +107,8 @@ def saturate(rig: Rig) -> None:
         relay.retire(0)
         epochs.add(leader_status(cluster)["epoch"])
         rig.note(SHM, "saturation", {
-            "seconds": seconds, "checked": relay.entries, "per_s": relay.entries / seconds,
-            "loaded_percent": min(100, 100 * relay.loaded_s / seconds),
+            "seconds": seconds, "checked": relay.checked, "unchecked": relay.unchecked,
+            "loaded_percent": relay.loaded_percent(),
             "elections": len(epochs) - 1, "private_growth_kib": growth_kib(private),
             "resident_growth_kib": growth_kib(resident), "private_kib": private,
             "resident_kib": resident})

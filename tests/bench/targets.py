@@ -100,7 +100,9 @@ def frozen(find: Find) -> list[Claim]:
 
 def saturated(find: Find) -> list[Claim]:
     ours = find(SHM, "saturation")
-    return [at_least(ours["seconds"], TEN_MINUTES_S, f"{{}} s at {number(ours['per_s'])}/s"),
+    return [at_least(ours["seconds"], TEN_MINUTES_S,
+                     f"{{}} s, with {number(ours['checked'])} entries read back "
+                     f"and {number(ours['unchecked'])} more sent"),
             at_least(ours["loaded_percent"], 95, "appending {}% of the time"),
             at_most(ours["elections"], 0, "{} elections"),
             at_most(ours["private_growth_kib"], MOST_PRIVATE_GROWTH_KIB,
