@@ -33,6 +33,7 @@ struct store {
     uint64_t highest_lineage; /* that any file may bear */
     struct catalog catalog;
     unsigned spares; /* numbered from zero */
+    bool trims_steadily;
 
     struct segment newest;
     uint64_t newest_file_bytes; /* may reach beyond the tail */
@@ -93,6 +94,8 @@ enum store_result obtain_segment(struct store *store, struct segment *next, cons
 
 /* Whether `*result` was STORE_FULL and giving up a spare has made room to try again. */
 bool made_room(struct store *store, enum store_result *result);
+
+enum store_result remove_spares(struct store *store);
 
 /* patch.c. Like reach_segment(), but makes the file anew if it is missing. */
 enum store_result reach_or_remake_segment(struct store *store, size_t number,

@@ -136,7 +136,7 @@ static enum store_result mend(struct store *store, const struct survey *survey)
     TRY(twin_mend(&store->io, &store->state));
     TRY(twin_mend(&store->io, &store->manifest));
     if (store->found.lost)
-        return STORE_OK;
+        return remove_spares(store);
     TRY(remove_strays(store));
     if (!has_log(store))
         return STORE_OK;

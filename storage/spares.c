@@ -5,9 +5,14 @@
  */
 #include "storage/internal.h"
 
+void store_expect_trims(struct store *store, bool steadily)
+{
+    store->trims_steadily = steadily;
+}
+
 enum store_result retire_segment(struct store *store, const char *name)
 {
-    if (store->spares < MAX_SPARES) {
+    if (store->spares < (store->trims_steadily ? MAX_SPARES : 1)) {
         enum store_result result = io_rename(&store->io, name, spare_name(store->spares).text);
         store->spares += result == STORE_OK;
         if (result == STORE_OK || result == STORE_FAILED)
@@ -35,4 +40,12 @@ bool made_room(struct store *store, enum store_result *result)
         return false;
     *result = io_remove(&store->io, spare_name(--store->spares).text);
     return *result == STORE_OK;
+}
+
+enum store_result remove_spares(struct store *store)
+{
+    store->spares = 0;
+    for (unsigned number = 0; number < MAX_SPARES; number++)
+        TRY(io_remove(&store->io, spare_name(number).text));
+    return STORE_OK;
 }

@@ -119,7 +119,10 @@ enum store_result store_cut(struct store *store, struct log_point to);
 /* Deletes the segments that lie wholly before the mark and hold no entry from `index` on. */
 enum store_result store_trim(struct store *store, uint64_t index);
 
-/* Whether that would delete more if the mark were at the tail. */
+/* A trim keeps one file for reuse. Steady ones keep a few, which the log is about to need. */
+void store_expect_trims(struct store *store, bool steadily);
+
+/* Whether store_trim() would delete more if the mark were at the tail. */
 bool store_mark_holds_back_trim(const struct store *store, uint64_t index);
 
 /*

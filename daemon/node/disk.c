@@ -226,6 +226,7 @@ static void submit_copy(struct node *node)
         .end = log->tail,
         .syncs = syncs_due(node),
         .retain_bytes = node->settings.retain_bytes,
+        .was_full = disk->full,
     };
     uint64_t hold = copy->restart ? UINT64_MAX : backup_hold(node);
     disk->trim_held = hold < copy->trim_index;

@@ -20,6 +20,7 @@ struct copy_order {
     struct log_point producers_at;
     bool trim_last; /* the trim would spoil the saved table, so the new one goes first */
     uint64_t retain_bytes;
+    bool was_full;
 
     /* Results. */
     bool history_saved;

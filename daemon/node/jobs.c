@@ -77,6 +77,7 @@ static enum store_result append_and_trim(struct store *store, struct copy_order 
 
 static enum store_result run_copy(struct store *store, struct copy_order *copy)
 {
+    store_expect_trims(store, copy->retain_bytes != 0 && !copy->was_full);
     enum store_result result = copy->restart ? restart(store, copy) : align_with_log(store, copy);
     copy->history_saved = result == STORE_OK && copy->history != NULL;
     if (result == STORE_OK)

@@ -67,6 +67,7 @@ struct store *open_store(struct files *files, uint64_t segment_bytes)
     struct store *store = store_open(files, segment_bytes, &error);
     if (store == NULL)
         ck_abort_msg("%s %s", error.text, expect_note);
+    store_expect_trims(store, true);
     return store;
 }
 

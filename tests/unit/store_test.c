@@ -265,6 +265,19 @@ START_TEST(a_trim_of_many_segments_keeps_a_few_and_each_is_reused)
 }
 END_TEST
 
+START_TEST(a_lone_trim_keeps_one_spare_and_a_lost_log_none)
+{
+    store_expect_trims(store, false);
+    start_log(origin, 32);
+    sync_twice();
+    EXPECT_OK(store_trim(store, UINT64_MAX));
+    ck_assert_uint_eq(list_names(files, "spare").count, 1);
+    ck_assert_int_eq(files->remove(files, MANIFEST_NAME), 0);
+    ck_assert(reopen()->lost);
+    ck_assert_uint_eq(list_names(files, "spare").count, 0);
+}
+END_TEST
+
 START_TEST(a_restart_leaves_nothing_of_the_old_log)
 {
     start_log(origin, 20);
@@ -312,6 +325,7 @@ int main(void)
     tcase_add_test(cases, a_trim_keeps_the_index_and_the_mark);
     tcase_add_test(cases, a_trimmed_file_is_reused_without_its_records);
     tcase_add_test(cases, a_trim_of_many_segments_keeps_a_few_and_each_is_reused);
+    tcase_add_test(cases, a_lone_trim_keeps_one_spare_and_a_lost_log_none);
     tcase_add_test(cases, a_restart_leaves_nothing_of_the_old_log);
     tcase_add_test(cases, files_are_private_and_strangers_stay);
     return run_cases("store", cases);
