@@ -35,6 +35,7 @@ Parts = dict[str, Callable[[Rig], None]]
 FOR_TARGETS: Parts = {
     "shm": own.ON_SHM.measure,
     "libraft": peers.LIBRAFT.measure,
+    "shm-growing": own.GROWING.measure,
     "ofi": own.ON_OFI.measure,
     "large": own.large_entries,
     "bare": limits.measure,
@@ -50,7 +51,6 @@ FOR_TARGETS: Parts = {
     "verbs-instructions": partial(verbs.in_lab, measures=[verbs.instructions]),
 }
 OTHERS: Parts = {
-    "shm-growing": own.GROWING.measure,
     "shm-instructions": callgrind.on_shm,
     "etcd": etcd.ETCD.measure,
     "nats": peers.NATS.measure,

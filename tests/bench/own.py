@@ -63,7 +63,8 @@ def bench(cluster: Cluster, retain: int, size: int = 64, **settings: object) -> 
         catch_up(cluster)
     else:
         empty(cluster)
-    return {**row, "election": leader_status(cluster)["epoch"] != epoch}
+    return {**row, "election": leader_status(cluster)["epoch"] != epoch,
+            "changed": {"retain": retain} if retain else {}}
 
 
 @contextlib.contextmanager
@@ -76,6 +77,10 @@ def start(rig: Rig, size: int = 3, on_disk: bool = False, **settings: object) ->
 @contextlib.contextmanager
 def start_steady(rig: Rig, size: int = 3, **settings: object) -> Iterator[Load]:
     """With a log that has reached `retain`, so that new segments are trimmed ones used again."""
+    if "retain" in rig.settings:
+        with start(rig, size, False, **settings) as load:
+            yield load
+        return
     retain = min(int(RETAINED_PER_SECOND * rig.seconds), most_bytes())
     retain = max(retain // MIB, 16) * MIB
     with make_cluster(rig, size, TMPFS, retain=f"{retain // MIB}MiB", **settings) as cluster:

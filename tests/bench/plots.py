@@ -56,7 +56,7 @@ def draw_memory(row: Row) -> Any:
     figure, axes = panels("Each member's memory under saturation", 2)
     for panel, kind in zip(axes, ("private", "resident")):
         panel.plot([[kib / 1024 for kib in sample] for sample in row[f"{kind}_kib"]])
-        panel.set(xlabel="seconds", ylabel=f"{kind}, MiB", ylim=(0, None))
+        panel.set(xlabel="turns", ylabel=f"{kind}, MiB", ylim=(0, None))
     return figure
 
 

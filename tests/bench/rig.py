@@ -36,7 +36,8 @@ class Rig:
 
     def note(self, system: str, case: str, figures: Row) -> None:
         changed = self.settings if system.startswith("Baton") else {}
-        self.rows.append({"system": system, "case": case, "changed": changed, **figures})
+        self.rows.append({"system": system, "case": case, **figures,
+                          "changed": {**figures.get("changed", {}), **changed}})
         shown = ", ".join(f"{key} {figures[key]:,.2f}" for key in ("p50_us", "p99_us", "per_s")
                           if key in figures)
         print(f"  {system}, {case}{': ' if shown else ''}{shown}", flush=True)

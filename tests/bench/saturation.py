@@ -86,6 +86,14 @@ def growth_kib(samples: list[list[int]]) -> float:
                for own in zip(*samples))
 
 
+def rate(commits: list[tuple[float, int]], quarter: int) -> float:
+    """Entries a second in that quarter of the run, counted from 0."""
+    last = len(commits) - 1
+    began, first = commits[last * quarter // 4]
+    ended, final = commits[last * quarter // 4 + max(1, last // 4)]
+    return (final - first) / (ended - began)
+
+
 def saturate(rig: Rig) -> None:
     with make_cluster(rig) as cluster:
         cluster.start()
@@ -93,6 +101,7 @@ def saturate(rig: Rig) -> None:
         relay = Relay(cluster)
         private: list[list[int]] = []
         resident: list[list[int]] = []
+        commits: list[tuple[float, int]] = []
         began = time.monotonic()
         while time.monotonic() < began + rig.saturate_seconds or len(private) < 2:
             next_turn = time.monotonic() + TURN_S
@@ -100,7 +109,9 @@ def saturate(rig: Rig) -> None:
             time.sleep(TURN_S / 2)
             private.append(memory_kib(cluster, "RssAnon"))
             resident.append(memory_kib(cluster, "VmRSS"))
-            epochs.add(leader_status(cluster)["epoch"])
+            status = leader_status(cluster)
+            epochs.add(status["epoch"])
+            commits.append((time.monotonic(), status["commit"]))
             relay.retire(MOST_CLIENTS - 1)
             time.sleep(max(0, next_turn - time.monotonic()))
         seconds = time.monotonic() - began
@@ -108,6 +119,7 @@ def saturate(rig: Rig) -> None:
         epochs.add(leader_status(cluster)["epoch"])
         rig.note(SHM, "saturation", {
             "seconds": seconds, "checked": relay.checked, "unchecked": relay.unchecked,
+            "early_per_s": rate(commits, 1), "late_per_s": rate(commits, 3),
             "loaded_percent": relay.loaded_percent(),
             "elections": len(epochs) - 1, "private_growth_kib": growth_kib(private),
             "resident_growth_kib": growth_kib(resident), "private_kib": private,

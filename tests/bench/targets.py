@@ -1,5 +1,6 @@
 """The twelve targets, each judged from the rows that it names."""
 
+from contextlib import suppress
 from statistics import median
 from typing import Callable, NamedTuple
 
@@ -53,6 +54,16 @@ def shm_single(find: Find) -> list[Claim]:
             at_most(median(ours["p99_over_p50"]), 3, "p99 is {}× p50")]
 
 
+def shm_pipelined(find: Find) -> list[Claim]:
+    """libraft's log grows, so the like of it is shown beside the figure that is judged."""
+    theirs = find("libraft", "pipelined")
+    claims = [faster(find(SHM, "pipelined"), theirs, 7)]
+    with suppress(Missing):
+        ratio = find(f"{SHM}, growing log", "pipelined")["per_s"] / theirs["per_s"]
+        claims.append(Claim(text=f"{number(ratio)}× with a growing log", holds=True))
+    return claims
+
+
 def versus(find: Find, ours: str, theirs: str, latency: float, rate: float) -> list[Claim]:
     return [quicker(find(ours, "single"), find(theirs, "single"), latency),
             faster(find(ours, "pipelined"), find(theirs, "pipelined"), rate)]
@@ -104,6 +115,8 @@ def saturated(find: Find) -> list[Claim]:
                      f"{{}} s, with {number(ours['checked'])} entries read back "
                      f"and {number(ours['unchecked'])} more sent"),
             at_least(ours["loaded_percent"], 95, "appending {}% of the time"),
+            at_least(ours["late_per_s"] / ours["early_per_s"], 0.5,
+                     f"{number(ours['late_per_s'])}/s at the end, {{}}× the earlier rate"),
             at_most(ours["elections"], 0, "{} elections"),
             at_most(ours["private_growth_kib"], MOST_PRIVATE_GROWTH_KIB,
                     "private memory grew {} KiB"),
@@ -112,8 +125,7 @@ def saturated(find: Find) -> list[Claim]:
 
 TARGETS: dict[str, Callable[[Find], list[Claim]]] = {
     "shm, one outstanding": shm_single,
-    "shm, pipelined": lambda find: [faster(find(SHM, "pipelined"),
-                                           find("libraft", "pipelined"), 7)],
+    "shm, pipelined": shm_pipelined,
     "shm, 64 KiB": large,
     "verbs, one outstanding": verbs_single,
     "verbs, leader's work": verbs_work,
