@@ -1,6 +1,7 @@
 #include "election/election.h"
 
 #define UNFIT_TURNS 3
+#define FAILED_TURNS 2
 
 void election_init(struct election *election, int self, uint16_t members, uint64_t heartbeat_ns,
                    uint64_t timeout_ns)
@@ -117,6 +118,9 @@ static uint64_t turns_to_wait(const struct election *election)
     /* A fit member that we cannot hear may be about to campaign. */
     if ((own_beat(view)->flags & BEAT_UNFIT) != 0)
         turns += UNFIT_TURNS;
+    /* Or one that keeps failing could win every tie with an unfit member that would succeed. */
+    if (election->has_failed)
+        turns += FAILED_TURNS;
     FOR_MEMBERS (peer, liveness_peers(view)) {
         if (view->beats[peer].role == ROLE_CANDIDATE ||
             (goes_before(view, peer, view->self) &&

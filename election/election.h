@@ -12,7 +12,8 @@
 struct election {
     struct liveness liveness;
     uint64_t timeout_ns;
-    bool waiting; /* could win, and has been giving others their turn since the time below */
+    bool has_failed; /* lately, as a leader or a candidate; the caller keeps this current too */
+    bool waiting;    /* could win, and has been giving others their turn since the time below */
     uint64_t waiting_since_ns;
 };
 

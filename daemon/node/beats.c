@@ -3,9 +3,6 @@
 
 _Static_assert(sizeof(struct beat) == FABRIC_BEAT_BYTES, "the fabric carries the beat whole");
 
-/* One can be lost to a rival. More suggest that this member cannot hear the votes. */
-#define LOST_CAMPAIGNS_UNFIT 2
-
 /* News is also sent at once, so that an election need not wait for the next heartbeat. */
 struct beat_message {
     struct message_head head;
@@ -20,8 +17,7 @@ static uint64_t beat_checksum(const struct beat *beat)
 static uint8_t own_flags(const struct node *node)
 {
     bool unfit = node->disk.full || node->disk.stuck_ns >= steer_patience_ns(node) / 2 ||
-                 node_now(node) < node->steering.unfit_until_ns ||
-                 node->replica.campaigns_lost >= LOST_CAMPAIGNS_UNFIT ||
+                 node->election.has_failed ||
                  !has_member(replica_voters(&node->replica), node->settings.self);
     return (uint8_t)((unfit ? BEAT_UNFIT : 0) |
                      (replica_may_lead(&node->replica) ? 0 : BEAT_LEARNER) |
@@ -76,6 +72,7 @@ void beats_show(struct node *node, bool tick)
 {
     struct beat *beat = &node->election.liveness.beats[node->settings.self];
     struct beat before = *beat;
+    node->election.has_failed = steer_has_failed_lately(node);
     describe_self(node, beat);
     node->replica.alive = beat->hears;
     node->replica.backed = epoch_owner(beat->backs);

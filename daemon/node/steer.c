@@ -1,11 +1,22 @@
 #include "daemon/node/state.h"
 
-/* After giving up the lead for a stall, a member lets others go first this many times as long. */
+/* After a stall or lost campaigns, a member lets others go first this many times as long. */
 #define UNFIT_PATIENCES 5
+
+/* One can be lost to a rival. More suggest that this member cannot hear the votes. */
+#define LOST_CAMPAIGNS_UNFIT 2
 
 uint64_t steer_patience_ns(const struct node *node)
 {
     return TIMEOUTS_OF_PATIENCE * node->settings.timeout_ns;
+}
+
+bool steer_has_failed_lately(const struct node *node)
+{
+    const struct replica *replica = &node->replica;
+    return node_now(node) < node->steering.unfit_until_ns ||
+           (replica->campaigns_lost >= LOST_CAMPAIGNS_UNFIT &&
+            node_now(node) < replica->campaign_ends_ns + UNFIT_PATIENCES * steer_patience_ns(node));
 }
 
 static void note_liveness(struct node *node)

@@ -42,6 +42,9 @@ struct steering {
 /* How long a disk or a commit may stall before the member gives up on leading. */
 uint64_t steer_patience_ns(const struct node *node);
 
+/* As a leader, or as a candidate. That is forgotten in time, since its cause may have passed. */
+bool steer_has_failed_lately(const struct node *node);
+
 /* Looks at everything, and acts. `tick` says that a heartbeat has passed. */
 void steer(struct node *node, bool tick);
 

@@ -283,6 +283,47 @@ static void a_deposed_leader_is_asked_to_read(struct world *world)
     heal(world);
 }
 
+static bool somebody_keeps_losing(struct world *world)
+{
+    FOR_MEMBERS (i, world->present) {
+        if (world->hosts[i].node != NULL && world->hosts[i].node->replica.campaigns_lost >= 2)
+            return true;
+    }
+    return false;
+}
+
+static bool somebody_has_stalled(struct world *world)
+{
+    FOR_MEMBERS (i, world->present) {
+        if (world->hosts[i].node != NULL && world->hosts[i].node->steering.unfit_until_ns != 0)
+            return true;
+    }
+    return false;
+}
+
+/* Two unfit members, which cannot hear each other, want the vote of one with a poor log. */
+static void a_stalled_leader_lets_one_that_once_lost_go_first(struct world *world)
+{
+    struct host *staller = begin(world, 3);
+    int loser = peer_of(staller, 0)->number;
+    int voter = peer_of(staller, 1)->number;
+    heal(world);
+    script_cut(world, voter, world->present, 1U << LANE_WRITES);
+    world_demand(world, world_serves_clients, "two of three do not append");
+    script_hold_down(staller);
+    network_cut(&world->network, voter, loser, 1U << LANE_MESSAGES);
+    network_cut(&world->network, loser, voter, 0);
+    world_demand(world, somebody_keeps_losing, "no campaign is lost");
+
+    script_cut(world, loser, world->present, ALL_LANES);
+    script_release(staller);
+    script_run_ms(world, 100);
+    script_cut(world, loser, member_bit(voter), 0);
+    world_demand(world, somebody_has_stalled, "a leader that cannot write does not make way");
+    script_leader(world);
+    heal(world);
+}
+
 const struct scenario member_scenarios[] = {
     {"calm-changes", changes_keep_the_leader},
     {"two-leaders", two_leaders_propose_different_changes},
@@ -295,5 +336,6 @@ const struct scenario member_scenarios[] = {
     {"index-reused", an_index_goes_to_another_host},
     {"laggard-needed", a_removal_would_leave_a_laggard_needed},
     {"deposed-read", a_deposed_leader_is_asked_to_read},
+    {"two-unfit", a_stalled_leader_lets_one_that_once_lost_go_first},
     {NULL, NULL},
 };

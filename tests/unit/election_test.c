@@ -145,6 +145,18 @@ START_TEST(an_unfit_member_goes_last)
 }
 END_TEST
 
+START_TEST(of_two_unfit_members_the_one_that_has_just_failed_goes_last)
+{
+    beats[0].flags = beats[1].flags = BEAT_UNFIT;
+    beats[2].tail--;
+    elections[0].has_failed = true;
+    if (_i == 1)
+        cut_link(0, 1);
+    ck_assert_uint_eq(campaigners_at(0), 0);
+    ck_assert_uint_eq(campaigners_at(4 * TIMEOUT), 02);
+}
+END_TEST
+
 START_TEST(nobody_campaigns_without_a_sound_majority)
 {
     beats[1].standing = STANDING_RECOVERING;
@@ -327,6 +339,7 @@ int main(void)
     tcase_add_loop_test(cases, a_member_that_cannot_win_is_not_waited_for, 0, 7);
     tcase_add_test(cases, a_log_need_only_be_good_enough);
     tcase_add_test(cases, an_unfit_member_goes_last);
+    tcase_add_loop_test(cases, of_two_unfit_members_the_one_that_has_just_failed_goes_last, 0, 2);
     tcase_add_test(cases, nobody_campaigns_without_a_sound_majority);
     tcase_add_test(cases, a_candidate_is_given_its_turn);
     tcase_add_test(cases, a_voter_backs_its_candidate_until_that_gives_up);
