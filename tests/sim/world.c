@@ -267,13 +267,36 @@ static bool auditor_has_verified(struct world *world)
     return auditor->verified || auditor->host == NULL;
 }
 
+static uint64_t bytes_held(const struct world *world, uint64_t up_to)
+{
+    uint64_t sum = 0;
+    FOR_MEMBERS (number, world->ledger.list->members) {
+        const struct node *node = world->hosts[number].node;
+        sum += node != NULL ? min_u64(node->replica.log.tail.position, up_to) : 0;
+    }
+    return sum;
+}
+
+/* Feeding a long log to many from one slow disk may outlast a deadline, so progress renews it. */
+static void demand_catching_up(struct world *world)
+{
+    uint64_t goal = world->ledger.tip->end.position;
+    uint64_t before = bytes_held(world, goal);
+    while (!run_until(world, world_all_caught_up, DEADLINE_TIMEOUTS)) {
+        uint64_t held = bytes_held(world, goal);
+        if (held <= before)
+            world_fail(world, "no progress: with everything healed, not every member catches up");
+        before = held;
+    }
+}
+
 /* Reads one member's whole log through a session, then has it verify every member's disk. */
 static void audit(struct world *world)
 {
     struct client *auditor = &world->clients[0];
     world->phase = PHASE_AUDIT;
     client_detach(auditor);
-    world_demand(world, world_all_caught_up, "with everything healed, not every member catches up");
+    demand_catching_up(world);
     world_demand(world, operator_sees_removed_stop, "a removed member does not stop");
     client_attach(auditor, &world->hosts[world_draw_host(world, world->ledger.list->members)]);
     auditor->read_from = 1;
