@@ -164,6 +164,10 @@ static enum baton_code request_recovery(struct baton *client, bool act, int *sou
         return handle_fail(client, BATON_NO_MAJORITY,
                            "member %d reaches too few members to recover: start more of them",
                            client->query.member);
+    if (reply->status == REPLY_REFUSED)
+        return handle_fail(client, BATON_NO_MAJORITY,
+                           "the cluster does not list member %d: recover on one that it lists",
+                           client->query.member);
     if (source != NULL)
         *source = (int)reply->value;
     return BATON_OK;

@@ -64,7 +64,8 @@ static bool is_recovery_reply(const struct reply *reply)
     if (reply->kind != REPLY_RECOVER)
         return false;
     if (reply->status != REPLY_OK)
-        return reply->status == REPLY_INVALID || reply->status == REPLY_UNAVAILABLE;
+        return reply->status == REPLY_INVALID || reply->status == REPLY_UNAVAILABLE ||
+               reply->status == REPLY_REFUSED;
     return reply->value < MAX_MEMBERS;
 }
 

@@ -204,7 +204,7 @@ enum reply_status {
     REPLY_WRONG_EPOCH = 8, /* this attempt was not appended. Value: the leader's epoch */
     REPLY_WRONG_LAST = 9,  /* nor this. Value: the log's last index, committed or not */
     REPLY_FORGOTTEN = 10,  /* nor this, but an earlier one may have been. Value: the commit index */
-    REPLY_REFUSED = 11,    /* a change of members was not made. Value: a change_refusal */
+    REPLY_REFUSED = 11,    /* a change: the value is a change_refusal. Recover: it is unlisted */
 };
 
 enum reply_kind {

@@ -35,6 +35,9 @@ void generation_see(struct node *node, int peer, struct beat *beat)
 static enum reply_status judge(const struct node *node)
 {
     const struct liveness *view = &node->election.liveness;
+    /* Its majority is one of a stale list, and its empty log would displace the cluster's. */
+    if (node->members.unlisted)
+        return REPLY_REFUSED;
     FOR_MEMBERS (member, view->alive) {
         if (view->beats[member].backs != 0 ||
             view->beats[member].generation > node->replica.generation)

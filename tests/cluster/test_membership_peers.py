@@ -227,6 +227,20 @@ def test_an_unlisted_daemon_waits_until_it_is_added(make_spread, index, fabric, 
                    for member in cluster.members)
 
 
+def test_unlisted_daemons_cannot_recover_over_the_cluster(make_cluster):
+    cluster = make_cluster(1)
+    cluster.append("a")
+    joiners = [cluster.prepare_member(), cluster.prepare_member()]
+    for joiner in joiners:
+        joiner.start()
+    for joiner, other in zip(joiners, reversed(joiners)):
+        joiner.wait_log("waiting for `baton member add`")
+        joiner.wait_log(f"member {other.index} is alive")
+    refusal = cluster.baton("--node", 1, "recover", "--yes", status=1).stderr
+    assert "the cluster does not list member 1" in refusal
+    assert cluster.baton("--node", 0, "read").stdout == "a\n"
+
+
 def test_an_unlisted_daemon_on_a_new_host_is_kept_out_until_it_is_added(make_spread):
     cluster = make_spread()
     joiner = start_alone(give_address(cluster, cluster.prepare_member()))
