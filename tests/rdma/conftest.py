@@ -19,7 +19,7 @@ CONNECT_METHODS = ["rdma_cm", "tcp"]
 
 # Cases of test_cluster.py that wait for --whole-matrix, by how their names end, or begin.
 LEFT_OUT = ("busy]", "adaptive]", "event]", "disk]", "3-freeze]", "3-stop]", "0-1]", "0-2]", "1-2]",
-            "one link]", "leader's]", "address]")
+            "one link]", "leader's]", "address]", "interface]")
 COSTLIEST = "test_an_isolated_leader"
 
 
