@@ -26,9 +26,17 @@ static void lose_peer(struct node *node, int peer)
     node->stirred = true;
 }
 
+static bool has_announced_stop(const struct node *node, int peer)
+{
+    return (node->election.liveness.beats[peer].flags & BEAT_LEAVING) != 0;
+}
+
+/* This races with the crash mark, so both tell a clean stop from a crash. */
 void node_link_lost(struct node *node, int peer)
 {
-    if (has_member(node->linked, peer))
+    if (has_member(node->linked, peer) && has_announced_stop(node, peer))
+        node_note(node, "member %d has stopped, as it announced: it counts as dead", peer);
+    else if (has_member(node->linked, peer))
         node_note(node, "the connection to member %d closed: it counts as dead", peer);
     lose_peer(node, peer);
     node->fabric->ops->disconnect(node->fabric, peer);
@@ -148,9 +156,8 @@ static enum node_activity take_event(struct node *node, const struct fabric_even
     case FABRIC_CRASHED:
         /* Closing the link is slow, and can wait until its TCP session ends. */
         node_note(node, "member %d has %s: it counts as dead", peer,
-                  (node->election.liveness.beats[peer].flags & BEAT_LEAVING) != 0
-                      ? "stopped, as it announced"
-                      : "left its crash mark");
+                  has_announced_stop(node, peer) ? "stopped, as it announced"
+                                                 : "left its crash mark");
         lose_peer(node, peer);
         break;
     case FABRIC_LINK_UP:

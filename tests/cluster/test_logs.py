@@ -14,19 +14,22 @@ LINE = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z \[\d+\] \S.*")
 
 
 def wait_story(member, *lines):
-    """Waits until the log holds these, in this order."""
-    pattern = re.compile(".*".join(map(re.escape, lines)), re.S)
+    """Waits until the log holds these, in this order. Of a tuple, any one will do."""
+    choices = ((line,) if isinstance(line, str) else line for line in lines)
+    pattern = re.compile(".*".join(f"({'|'.join(map(re.escape, one))})" for one in choices), re.S)
     wait_until(lambda: pattern.search(member.log()), f"member {member.index} to log {lines}")
 
 
 def test_a_kill_an_election_and_a_stop_are_told_apart(make_cluster):
-    cluster = make_cluster(timeout="5s")
+    """A stop is announced for a heartbeat. A kill shows by whichever sign is noticed first."""
+    cluster = make_cluster(timeout="5s", heartbeat="200ms")
     old = cluster.members[cluster.wait_leader()]
     old.kill()
     new = cluster.members[cluster.wait_settled()]
     (voter,) = cluster.followers()
     epoch = cluster.status()["epoch"]
-    death = (f"member {old.index} has left its crash mark",
+    death = ((f"member {old.index} has left its crash mark",
+              f"the connection to member {old.index} closed"),
              f"revoked member {old.index}'s permission to write the ring")
     wait_story(new, *death, f"campaigning in epoch {epoch}", f"leading in epoch {epoch}",
                "with the votes of members {}, {}\n".format(*sorted([new.index, voter.index])),
