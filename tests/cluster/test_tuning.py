@@ -18,6 +18,7 @@ def test_cpu_gives_the_protocol_thread_a_processor_of_its_own(make_cluster):
 
     cluster.wait(lambda: [name for name, _ in threads()].count("crash-watcher") == 2,
                  "the threads that the protocol thread starts")
+    assert {"baton-protocol", "baton-disk"} <= {name for name, _ in threads()}
     for name, place in threads():
         assert place == ({max(allowed)} if name == "baton-protocol"
                          else allowed - {max(allowed)} or allowed), name
