@@ -180,10 +180,13 @@ static int open_node(struct protocol *protocol, struct error *error)
     return protocol->node == NULL ? -1 : 0;
 }
 
-static void read_mail(struct protocol *protocol)
+static void read_mail(struct protocol *protocol, uint64_t now_ns)
 {
     struct mail mail;
     for (int i = 0; i < MAIL_PER_STEP && mailbox_take(&protocol->inbox, &mail); i++) {
+        /* A peer's last messages and its crash mark came earlier, and would go with the link. */
+        if (mail.kind == MAIL_PARTED)
+            node_step(protocol->node, now_ns);
         if (mail.kind == MAIL_CLIENT)
             sessions_attach(&protocol->sessions, mail.client);
         else
@@ -256,7 +259,7 @@ static void rest(struct protocol *protocol)
 static enum node_activity step(struct protocol *protocol, uint64_t now_ns)
 {
     if (mailbox_has_mail(&protocol->inbox))
-        read_mail(protocol);
+        read_mail(protocol, now_ns);
     for (int i = 0; i < NODE_MAX_JOBS && disk_thread_has_finished(&protocol->disk); i++)
         node_job_done(protocol->node, disk_thread_collect(&protocol->disk));
     enum node_activity activity = node_step(protocol->node, now_ns);

@@ -31,7 +31,7 @@ static bool has_announced_stop(const struct node *node, int peer)
     return (node->election.liveness.beats[peer].flags & BEAT_LEAVING) != 0;
 }
 
-/* This races with the crash mark, so both tell a clean stop from a crash. */
+/* Over a network this can be the first sign of a clean stop too, before any read of the mark. */
 void node_link_lost(struct node *node, int peer)
 {
     if (has_member(node->linked, peer) && has_announced_stop(node, peer))

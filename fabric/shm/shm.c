@@ -245,10 +245,11 @@ static bool shm_write(struct fabric *fabric, int index, const struct piece *piec
     return true;
 }
 
+/* A crash waits behind the peer's messages, since its last words may explain its going. */
 static struct fabric_event read_beacon(struct shm *shm, int index)
 {
     struct peer *peer = &shm->peers[index];
-    if (beacon_crashed(peer->link.beacon)) {
+    if (beacon_crashed(peer->link.beacon) && !inbox_has_mail(&peer->link.inbox)) {
         peer->crash_reported = true;
         return (struct fabric_event){.kind = FABRIC_CRASHED, .peer = index};
     }
@@ -310,7 +311,6 @@ static int first_with_news(const struct shm *shm)
     return found;
 }
 
-/* Messages come first, since a peer's last words may explain its going. */
 static void take_news(struct shm *shm, int index, struct fabric_event *event)
 {
     struct link *link = &shm->peers[index].link;

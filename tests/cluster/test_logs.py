@@ -6,6 +6,8 @@ import os
 import re
 import subprocess
 
+import pytest
+
 from monitoring import freeze_protocol_thread, metrics, need_program, wait_metric
 from programs import BATON, run, tethered, wait_until
 from raw_session import APPEND, request, session_with
@@ -14,22 +16,19 @@ LINE = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z \[\d+\] \S.*")
 
 
 def wait_story(member, *lines):
-    """Waits until the log holds these, in this order. Of a tuple, any one will do."""
-    choices = ((line,) if isinstance(line, str) else line for line in lines)
-    pattern = re.compile(".*".join(f"({'|'.join(map(re.escape, one))})" for one in choices), re.S)
+    """Waits until the log holds these, in this order."""
+    pattern = re.compile(".*".join(map(re.escape, lines)), re.S)
     wait_until(lambda: pattern.search(member.log()), f"member {member.index} to log {lines}")
 
 
 def test_a_kill_an_election_and_a_stop_are_told_apart(make_cluster):
-    """A stop is announced for a heartbeat. A kill shows by whichever sign is noticed first."""
-    cluster = make_cluster(timeout="5s", heartbeat="200ms")
+    cluster = make_cluster(timeout="5s")
     old = cluster.members[cluster.wait_leader()]
     old.kill()
     new = cluster.members[cluster.wait_settled()]
     (voter,) = cluster.followers()
     epoch = cluster.status()["epoch"]
-    death = ((f"member {old.index} has left its crash mark",
-              f"the connection to member {old.index} closed"),
+    death = (f"member {old.index} has left its crash mark",
              f"revoked member {old.index}'s permission to write the ring")
     wait_story(new, *death, f"campaigning in epoch {epoch}", f"leading in epoch {epoch}",
                "with the votes of members {}, {}\n".format(*sorted([new.index, voter.index])),
@@ -43,6 +42,19 @@ def test_a_kill_an_election_and_a_stop_are_told_apart(make_cluster):
     wait_story(new, f"member {voter.index} has stopped, as it announced",
                f"no longer leading in epoch {epoch}: a majority is silent")
     assert all(map(LINE.fullmatch, new.log().splitlines()))
+
+
+@pytest.mark.parametrize("end, line", [("kill", "has left its crash mark"),
+                                       ("stop", "has stopped, as it announced")])
+def test_a_member_that_looks_late_still_tells_how_a_peer_ended(make_cluster, end, line):
+    """By then the closed connection waits for it too, and says less."""
+    cluster = make_cluster(timeout="5s", allow_faults="yes")
+    cluster.wait_settled()
+    late, gone = cluster.followers()
+    freeze_protocol_thread(late, 1)
+    getattr(gone, end)()
+    late.wait_log("it counts as dead")
+    assert f"member {gone.index} {line}" in late.log()
 
 
 def test_a_frozen_leader_is_suspected_and_owns_up(make_cluster):

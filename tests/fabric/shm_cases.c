@@ -105,6 +105,21 @@ START_TEST(last_words_come_before_the_crash)
 }
 END_TEST
 
+START_TEST(last_words_come_before_a_crash_that_a_read_finds)
+{
+    start_all_linked();
+    ck_assert(send_message(1, 0));
+    stop(1);
+    CALL(0, read_beat, 1);
+    struct fabric_event event;
+    do
+        ck_assert(CALL(0, next, &event));
+    while (event.kind == FABRIC_BEAT);
+    ck_assert(event.kind == FABRIC_MESSAGE);
+    ck_assert(CALL(0, next, &event) && event.kind == FABRIC_CRASHED);
+}
+END_TEST
+
 START_TEST(a_talkative_peer_starves_no_other)
 {
     start_all_linked();
@@ -249,6 +264,7 @@ TCase *shm_cases(void)
     tcase_add_test(cases, a_crash_is_still_marked_in_a_ring_that_has_moved);
     tcase_add_test(cases, a_crash_wakes_every_sleeper_with_no_read);
     tcase_add_test(cases, last_words_come_before_the_crash);
+    tcase_add_test(cases, last_words_come_before_a_crash_that_a_read_finds);
     tcase_add_test(cases, a_talkative_peer_starves_no_other);
     tcase_add_test(cases, only_a_message_to_a_sleeper_rings_the_bell);
     tcase_add_test(cases, a_full_bell_does_not_block_the_sender);
