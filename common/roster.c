@@ -116,7 +116,12 @@ enum roster_verdict roster_meet(const struct roster *ours, int self, const struc
         return acquainted ? MEETING_LINK : MEETING_BEHIND;
     if (ours->version != theirs->version)
         return MEETING_BEHIND;
-    FOR_MEMBERS (member, ours->members | theirs->members)
-        acquainted &= roster_agrees_on(ours, theirs, member);
-    return acquainted ? MEETING_LINK : MEETING_STRANGERS;
+    FOR_MEMBERS (member, ours->members | theirs->members) {
+        if (!roster_agrees_on(ours, theirs, member))
+            return MEETING_STRANGERS;
+    }
+    if (acquainted)
+        return MEETING_LINK;
+    /* A daemon's own list lacks it only once it has been removed, and then it is stopping. */
+    return self != peer && ours->version != 0 ? MEETING_BEHIND : MEETING_STRANGERS;
 }

@@ -62,7 +62,7 @@ void roster_make_provisional(struct roster *roster, uint64_t generation);
 
 enum roster_verdict {
     MEETING_LINK,
-    MEETING_BEHIND,    /* no link until one has taken in the other's list: try again soon */
+    MEETING_BEHIND,    /* no link until one has taken in the other's list, or has left */
     MEETING_STRANGERS, /* the lists differ, and neither overrides the other */
 };
 

@@ -143,12 +143,20 @@ START_TEST(members_link_by_one_list_or_across_a_recovery)
     assert_meeting(provisional(0x7), provisional(0x3), 1, MEETING_STRANGERS);
     assert_meeting(provisional(0x7), first_version(0x3), 1, MEETING_BEHIND);
     assert_meeting(first_version(0x3), first_version(0x3), 0, MEETING_STRANGERS);
-    assert_meeting(first_version(0x3), first_version(0x3), 2, MEETING_STRANGERS);
+    assert_meeting(provisional(0x3), provisional(0x3), 2, MEETING_STRANGERS);
 
     struct roster recovered = first_version(0x3);
     roster_advance(&recovered, 17);
     assert_meeting(recovered, first_version(0x7), 1, MEETING_LINK);
     assert_meeting(recovered, first_version(0x7), 2, MEETING_BEHIND);
+}
+END_TEST
+
+START_TEST(a_member_that_knows_of_its_removal_is_no_stranger)
+{
+    assert_meeting(first_version(0x3), first_version(0x3), 2, MEETING_BEHIND);
+    assert_meeting(first_version(0x6), first_version(0x6), 2, MEETING_BEHIND);
+    assert_meeting(first_version(0x3), first_version(0x5), 2, MEETING_STRANGERS);
 }
 END_TEST
 
@@ -162,5 +170,6 @@ int main(void)
     tcase_add_test(cases, an_address_is_found_in_any_case_but_only_at_its_port);
     tcase_add_test(cases, a_later_holder_of_an_index_is_another_member);
     tcase_add_test(cases, members_link_by_one_list_or_across_a_recovery);
+    tcase_add_test(cases, a_member_that_knows_of_its_removal_is_no_stranger);
     return run_cases("roster", cases);
 }
