@@ -26,17 +26,19 @@ static void lose_peer(struct node *node, int peer)
     node->stirred = true;
 }
 
-static bool has_announced_stop(const struct node *node, int peer)
+/* The crash mark, a broken link and the closed connection can each be the first sign of one. */
+static bool note_clean_stop(struct node *node, int peer)
 {
-    return (node->election.liveness.beats[peer].flags & BEAT_LEAVING) != 0;
+    if (!has_member(node->linked, peer) ||
+        (node->election.liveness.beats[peer].flags & BEAT_LEAVING) == 0)
+        return false;
+    node_note(node, "member %d has stopped, as it announced: it counts as dead", peer);
+    return true;
 }
 
-/* Over a network this can be the first sign of a clean stop too, before any read of the mark. */
 void node_link_lost(struct node *node, int peer)
 {
-    if (has_member(node->linked, peer) && has_announced_stop(node, peer))
-        node_note(node, "member %d has stopped, as it announced: it counts as dead", peer);
-    else if (has_member(node->linked, peer))
+    if (has_member(node->linked, peer) && !note_clean_stop(node, peer))
         node_note(node, "the connection to member %d closed: it counts as dead", peer);
     lose_peer(node, peer);
     node->fabric->ops->disconnect(node->fabric, peer);
@@ -57,6 +59,16 @@ void node_drop_link(struct node *node, int peer, const char *why)
     else if ((drops & (drops - 1)) == 0 || drops % 1024 == 0)
         node_note(node, "dropping the link to member %d, %u times in a row: %s", peer, drops, why);
     node_end_link(node, peer);
+}
+
+static void take_broken_link(struct node *node, int peer, const char *why)
+{
+    if (note_clean_stop(node, peer)) {
+        node_end_link(node, peer);
+        return;
+    }
+    node->meter.counts.peers[peer].link_failures++;
+    node_drop_link(node, peer, why);
 }
 
 static void gain_peer(struct node *node, int peer)
@@ -155,17 +167,15 @@ static enum node_activity take_event(struct node *node, const struct fabric_even
         break;
     case FABRIC_CRASHED:
         /* Closing the link is slow, and can wait until its TCP session ends. */
-        node_note(node, "member %d has %s: it counts as dead", peer,
-                  has_announced_stop(node, peer) ? "stopped, as it announced"
-                                                 : "left its crash mark");
+        if (!note_clean_stop(node, peer))
+            node_note(node, "member %d has left its crash mark: it counts as dead", peer);
         lose_peer(node, peer);
         break;
     case FABRIC_LINK_UP:
         gain_peer(node, peer);
         break;
     case FABRIC_LINK_DOWN:
-        node->meter.counts.peers[peer].link_failures++;
-        node_drop_link(node, peer, event->why);
+        take_broken_link(node, peer, event->why);
         break;
     }
     node->stirred = true;

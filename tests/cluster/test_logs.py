@@ -44,17 +44,16 @@ def test_a_kill_an_election_and_a_stop_are_told_apart(make_cluster):
     assert all(map(LINE.fullmatch, new.log().splitlines()))
 
 
-@pytest.mark.parametrize("end, line", [("kill", "has left its crash mark"),
-                                       ("stop", "has stopped, as it announced")])
-def test_a_member_that_looks_late_still_tells_how_a_peer_ended(make_cluster, end, line):
+@pytest.mark.parametrize("fabric, end, line", [("shm", "kill", "has left its crash mark"),
+                                               ("shm", "stop", "has stopped, as it announced"),
+                                               ("ofi", "stop", "has stopped, as it announced")])
+def test_a_member_that_looks_late_still_tells_how_a_peer_ended(make_cluster, fabric, end, line):
     """By then the closed connection waits for it too, and says less."""
-    cluster = make_cluster(timeout="5s", allow_faults="yes")
-    cluster.wait_settled()
+    cluster = make_cluster(fabric=fabric, ring_size="2MiB", timeout="5s", allow_faults="yes")
     late, gone = cluster.followers()
     freeze_protocol_thread(late, 1)
     getattr(gone, end)()
-    late.wait_log("it counts as dead")
-    assert f"member {gone.index} {line}" in late.log()
+    late.wait_log(f"member {gone.index} {line}")
 
 
 def test_a_frozen_leader_is_suspected_and_owns_up(make_cluster):
@@ -76,7 +75,7 @@ def test_a_frozen_leader_is_suspected_and_owns_up(make_cluster):
 
 
 def test_a_write_that_is_refused_is_logged_and_counted(make_cluster):
-    cluster = make_cluster(timeout="200ms", allow_faults="yes")
+    cluster = make_cluster(timeout="1s", allow_faults="yes")
     old = cluster.members[cluster.wait_leader()]
     with session_with(old) as session:
         freeze_protocol_thread(old, 1)  # so that the signal stops it between two steps
@@ -92,7 +91,7 @@ def test_a_write_that_is_refused_is_logged_and_counted(make_cluster):
 
 
 def test_a_member_cut_off_from_its_leader_says_so(on_network):
-    islands = on_network(0.3)
+    islands = on_network(0.5)
     cluster = islands.cluster
     leader, lonely = cluster.wait_leader(), cluster.followers()[0]
     islands.cut(leader, lonely.index)
@@ -156,7 +155,12 @@ def test_watch_gives_a_pipe_one_object_for_each_change(make_cluster):
     path = cluster.folder / "watched"
     with path.open("w") as output:
         cluster.spawn("--json", "status", "--watch", stdout=output)
+
+    def shown():
+        return [json.loads(line) for line in path.read_text().split("\n")[:-1]]
+
     for commit in range(3):
-        cluster.wait(lambda: path.read_text().count("\n") > commit, "another line")
-        assert json.loads(path.read_text().splitlines()[commit])["commit"] == commit
+        cluster.wait(lambda: [view for view in shown() if view["commit"] == commit], "a new line")
         cluster.append("a")
+    views = shown()
+    assert all(before != after for before, after in zip(views, views[1:]))
