@@ -11,7 +11,7 @@ from backups import LONG, QUICK, back_up, drafts, full_log, held_backup, recover
 from disks import SEGMENT_BYTES, SMALL_RING, Spot, lose_power, segments, wait_verified
 from programs import BATON, run
 from raw_session import PAGE_BYTES, QUEUE_BYTES, REPLIES_PRODUCED, request, session_with
-from scratch import Cluster
+from scratch import SCRATCH_SETTINGS, Cluster
 from workload import fill, under_load
 
 MakeCluster = Callable[..., Cluster]
@@ -159,6 +159,7 @@ def test_a_stale_backup_moves_a_cluster_without_a_majority_to_new_addresses(
     recover(new)
     assert full_log(new) == before
     new.stop()
+    new.configure(**SCRATCH_SETTINGS)
     new.start()
     new.transfer(0)
     assert new.append("d") == [4]
@@ -170,12 +171,16 @@ def test_a_stale_backup_moves_a_cluster_without_a_majority_to_new_addresses(
 def test_a_stale_backup_keeps_acknowledged_entries_whose_commit_was_forgotten(
     make_cluster: MakeCluster, file: Path
 ) -> None:
-    cluster = make_cluster(durability="disk", **QUICK)
-    cluster.append("a", "b", "c")
+    cluster = make_cluster(durability="disk")
+    # A member saves its commit along with each new epoch, so let that be done first.
+    cluster.wait_commit(cluster.append("a")[0])
+    wait_verified(cluster)
+    cluster.append("b", "c")
     survivor = cluster.followers()[0]
     cluster.wait_commit(3)
     wait_verified(cluster)
     lose_power(*cluster.members)
+    cluster.configure(**QUICK)
     survivor.start()
     cluster.wait_status(survivor.index)
     report = back_up(cluster, file, "--stale")

@@ -13,6 +13,7 @@ from typing import Callable
 
 import pytest
 
+from disks import wait_verified
 from programs import BATOND, run
 from scratch import Cluster
 from workload import audit, fill
@@ -138,6 +139,7 @@ def test_all_it_makes_is_private(make_cluster: MakeCluster) -> None:
     cluster = make_cluster(1, start=False)
     cluster.members[0].start(umask=0)
     cluster.wait_settled()
+    wait_verified(cluster)  # by then it has made all its files
     made = [*cluster.data_dir.rglob("*"), *cluster.runtime_dir.rglob("*")]
     assert {"lock", "ring", "socket"} <= {path.name for path in made}
     assert not [path for path in made if stat.S_IMODE(path.stat().st_mode) & 0o077]
@@ -182,6 +184,7 @@ def test_a_second_signal_exits_at_once_and_keeps_the_ring(make_cluster: MakeClus
 def test_a_failed_disk_ends_the_member_and_keeps_its_ring(cluster: Cluster) -> None:
     leader = cluster.wait_leader()
     member = cluster.followers()[0]
+    wait_verified(cluster)
     shutil.rmtree(member.data_dir)
     # A segment is ended by the first copy after it is full, and one copy may take a whole ring.
     # So this is more than a segment and two rings, and the next segment cannot be made.
@@ -202,7 +205,8 @@ def test_a_new_ring_size_waits_for_a_clean_stop(make_cluster: MakeCluster) -> No
     member.kill()
     cluster.configure(ring_size="3MiB")
     cluster.start()
-    assert "takes effect after a clean stop" in member.log() and ring.stat().st_size == small
+    member.wait_log("takes effect after a clean stop")
+    assert ring.stat().st_size == small
 
     member.stop()
     cluster.start()

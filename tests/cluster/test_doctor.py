@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from disks import build_shim
+from disks import build_shim, wait_verified
 from programs import BATON, BATOND, run, tethered, wait_until
 
 MIB = 1 << 20
@@ -92,6 +92,7 @@ def test_a_fresh_host_passes_and_is_left_as_it_was(make_cluster, fabric):
 def test_running_members_are_reached_and_notice_nothing(cluster):
     cluster.append("before")
     cluster.wait_commit(1)
+    wait_verified(cluster)  # by then the members have made all their files
     before, epoch = files(cluster), cluster.status()["epoch"]
     findings = doctor(cluster)
     assert [each["member"] for each in of(findings, "reach", "ok")] == [0, 1, 2]

@@ -86,7 +86,7 @@ def test_memory_survives_a_power_loss_on_one_member(cluster: Cluster, role: str)
         leader, _ = reign(cluster)
         load.wait_progress(count=200)
         assert cluster.start() == leader
-        assert "recovering from the other members" in victim.log()
+        victim.wait_log("recovering from the other members")
         # Only with its vote is there a majority now.
         cluster.members[leader].kill()
         cluster.wait_leader()
@@ -140,7 +140,7 @@ def test_memory_waits_after_a_power_loss_everywhere(make_cluster: MakeCluster, s
     cluster.baton(LONG, "append", "--sync", *entries)
     lose_power(*cluster.members)
     restart_and_see_it_wait(cluster, size)
-    assert "not appended" in cluster.baton("--timeout=100ms", "append", "x", status=1).stderr
+    assert "not appended" in cluster.baton("--timeout=1s", "append", "x", status=1).stderr
 
     plan = cluster.baton("recover", status=1)
     assert "up to entry 100" in plan.stdout and "old-*" in plan.stdout and "--yes" in plan.stderr

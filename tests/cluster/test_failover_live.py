@@ -62,12 +62,13 @@ def test_every_fault_is_logged_and_survived_beside_another_writer(willing):
     assert len(ours) == report["acknowledged"] and report["unknown"] == report["refused"] == 0
     victim = willing.members[1]
     for fault in ("kill", "freeze", "isolate"):
-        assert f": {fault}, for " in victim.log()
+        victim.wait_log(f": {fault}, for ")
     # The same process has started anew, from its ring, and the others saw a crash.
-    assert victim.log().count(f"(pid {victim.pid}) starts as member 1") >= 2
+    victim.wait_log(f"(pid {victim.pid}) starts as member 1", 2)
     assert "stopping" not in victim.log()
     assert Path(f"/proc/{victim.pid}/comm").read_text() == "batond\n"
-    assert "member 1 has left its crash mark" in willing.members[0].log() + willing.members[2].log()
+    willing.wait(lambda: any("member 1 has left its crash mark" in member.log()
+                             for member in willing.members), "a peer to log the crash")
 
 
 def test_one_member_that_refuses_faults_or_is_down_keeps_the_log_untouched(willing):

@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import sys
+import time
 
 import pytest
 
@@ -70,8 +71,11 @@ def test_a_replaced_leader_never_claims_to_lead_when_it_wakes(make_cluster):
     cluster = make_cluster(fabric="ofi", timeout="300ms", heartbeat="20ms", ring_size="2MiB")
     old = cluster.members[cluster.wait_leader()]
     old.freeze()
+    frozen_at = time.monotonic()
     new = cluster.wait_leader(other_than=old.index)
     wait_answer(cluster.members[new], "/leader", 200)
+    # One that was late already is replaced sooner, and cannot know that it stood still for long.
+    wait_until(lambda: time.monotonic() - frozen_at > 0.4, "the pause to outlast the timeout")
     old.thaw()
     answers = []
     wait_until(lambda: answers.append(ask(old, "/leader")) or "follower" in answers[-1].body,

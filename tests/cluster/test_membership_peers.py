@@ -73,6 +73,12 @@ def join(cluster, index=None):
     return member
 
 
+def refused_meetings(cluster):
+    lines = [line for member in cluster.members for line in member.log().splitlines()]
+    return [line for line in lines
+            if "refused" in line and " a vote " not in line and "connection refused" not in line]
+
+
 def freeze_file(cluster, member):
     """From now on the member's hosts file gets no changes."""
     member.hosts_file = cluster.hosts_file.with_name(f"stale-{member.index}.conf")
@@ -150,7 +156,7 @@ def test_a_member_was_down_while_the_others_in_its_file_left(make_spread, fabric
     sleeper.start()
     check_whole(cluster)
     assert [row["index"] for row in cluster.status(0)["members"]] == [0, 3, 4]
-    assert "the members, as the log lists them: 0, 1, 2, 3, 4" in sleeper.log()
+    sleeper.wait_log("the members, as the log lists them: 0, 1, 2, 3, 4")
 
 
 def test_a_member_was_down_while_another_was_added(make_spread):
@@ -179,7 +185,7 @@ def test_hosts_files_may_differ_from_the_log_and_from_each_other(make_spread):
         member.hosts_file.write_text("\n".join([*lines, "[cluster]", settings]))
     cluster.start()
     check_whole(cluster)
-    assert not any("refused" in member.log() for member in cluster.members)
+    assert not refused_meetings(cluster)
 
 
 @pytest.mark.parametrize("fabric, secret", [("shm", False), ("ofi", True)])
@@ -223,8 +229,7 @@ def test_an_unlisted_daemon_waits_until_it_is_added(make_spread, index, fabric, 
     cluster.wait_voter(index)
     check_whole(cluster)
     assert joiner.log().count("waiting for `baton member add`") == 1
-    assert not any("refused" in member.log().replace("connection refused", "")
-                   for member in cluster.members)
+    assert not refused_meetings(cluster)
 
 
 def test_unlisted_daemons_cannot_recover_over_the_cluster(make_cluster):

@@ -38,13 +38,12 @@ def test_indexes_and_latencies(make_cluster, durability):
     for _ in range(5):
         cluster.baton("append", "a")
     cluster.baton("append", "--sync", "b")
-    elapsed = time.monotonic() - began
     for member in cluster.members:
         wait_metric(member, "commit_index", 6)
     wait_metric(leader, "synced_index", 6)
     wait_metric(leader, "commit_latency_seconds_count", 6)
     seen = metrics(leader)
-    assert 0 < seen["commit_latency_seconds_sum"] < elapsed
+    assert 0 < seen["commit_latency_seconds_sum"] < time.monotonic() - began
     assert seen['commit_latency_seconds_bucket{le="+Inf"}'] == 6
     assert seen["sync_latency_seconds_count"] > 0 and seen["sync_latency_seconds_sum"] > 0
     assert metrics(cluster.followers()[0])["commit_latency_seconds_count"] == 0

@@ -109,11 +109,11 @@ def test_a_thousand_connections_and_a_hundred_stalled_readers(make_cluster, conn
     stalled = [connect(member, narrow=True).enter() for _ in range(100)]
     for client in stalled + crowd[:100]:
         client.send(request(READ, argument=53))
-    crowd[-1].send(request(APPEND, bytes(MIB)))
-    assert crowd[-1].take_reply() == (0, 53)
-    sizes = [bytes_beside_ring(member)]
     with ThreadPoolExecutor(100) as pool:
         replies = pool.map(NetworkClient.take_reply, crowd[:100])
+        crowd[-1].send(request(APPEND, bytes(MIB)))
+        assert crowd[-1].take_reply() == (0, 53)
+        sizes = [bytes_beside_ring(member)]
         assert cluster.baton("--network", "append", "goes on").stdout == "54\n"
         sizes.append(bytes_beside_ring(member))
         assert list(replies) == 100 * [(0, 53)]

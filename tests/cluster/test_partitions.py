@@ -35,8 +35,13 @@ def wait_whole(cluster):
 
 
 def hand_over(cluster, successor):
-    cluster.transfer(successor)
-    assert cluster.wait_settled() == successor
+    """Only sets the scene. With this short timeout, a busy machine can cause an election."""
+
+    def leads():
+        cluster.baton("transfer", successor, status=None)
+        return cluster.wait_settled() == successor
+
+    cluster.wait(leads, f"member {successor} to lead")
 
 
 def cut_and_heal(network, load, cuts):

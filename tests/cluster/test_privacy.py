@@ -7,6 +7,7 @@ import stat
 
 import pytest
 
+from disks import wait_verified
 from peer_port import start_alone
 from programs import BATON, BATOND, run
 
@@ -77,6 +78,7 @@ def test_modes_follow_the_hosts_file_whatever_they_were(make_cluster):
         member.start(umask=0)
     cluster.wait_settled()
     cluster.append("a")
+    wait_verified(cluster)  # by then the members have made all their files
     member = cluster.members[0]
     assert wider_than_private(member) == {}
 
@@ -87,6 +89,7 @@ def test_modes_follow_the_hosts_file_whatever_they_were(make_cluster):
             path.chmod(0o775)
         cluster.configure(group=group)
         cluster.start()
+        wait_verified(cluster)
         assert wider_than_private(member) == expected
     assert cluster.read() == ["a"]
 
@@ -132,6 +135,7 @@ def test_the_group_reaches_the_socket_and_nothing_else(make_cluster):
     assert baton_as(cluster, stranger, "--timeout", "200ms", "append", "b", status=None).returncode
     assert cluster.read() == ["a"]
 
+    wait_verified(cluster)
     cluster.data_dir.chmod(0o755)
     paths = paths_of(member)
     assert len(within_reach(as_user(DAEMON), paths)) == len(paths) > 6

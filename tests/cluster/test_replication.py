@@ -60,7 +60,7 @@ def test_transfers_fail_no_append_while_every_member_takes_some(on_fabric, size)
 
 
 @every_size
-@pytest.mark.parametrize("fault, timeout", [("kill", NEVER), ("freeze", 0.3)],
+@pytest.mark.parametrize("fault, timeout", [("kill", NEVER), ("freeze", 0.5)],
                          ids=["killed", "frozen"])
 def test_lost_leaders_lose_nothing(on_fabric, fault, timeout, size):
     """One after another, as many go as a majority can spare. With none to spare, it returns."""

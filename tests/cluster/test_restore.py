@@ -92,7 +92,7 @@ def test_a_restored_member_rejoins_with_a_head_start(cluster: Cluster, tmp_path:
         assert cluster.baton_json("restore", file, "--node", member.index)["restored"] == [
             member.index]
         cluster.start()
-        assert f"in epoch {epoch} from entry {last + 1};" in member.log()
+        member.wait_log(f"in epoch {epoch} from entry {last + 1};")
         cluster.transfer(member.index)
         load.wait_progress(epoch + 1)
     assert not load.failures()
@@ -104,14 +104,14 @@ def test_the_lists_of_members_in_a_backup_bind_nobody(
     make_cluster: MakeCluster, tmp_path: Path
 ) -> None:
     file = tmp_path / "log.backup"
-    old = make_cluster(2, **QUICK)
+    old = make_cluster(2)
     old.append("a")
     back_up(old, file)
     newcomer = old.add_member(start=False)
     old.baton("restore", file, "--node", newcomer.index)
     newcomer.start()
     old.wait_voter(newcomer.index)
-    assert "from entry 2;" in newcomer.log()
+    newcomer.wait_log("from entry 2;")
     old.remove_member(0)
     old.append("b")
 

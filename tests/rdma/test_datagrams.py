@@ -164,8 +164,8 @@ def test_entries_arrive_once_and_in_order_whatever_becomes_of_datagrams(
     # All are lost: TCP takes over. Once they get through again, they are used again.
     here.watch()
     there.watch(lose_percent=100)
-    producer.append(20)
-    assert there.take()["lost"]["packets"] > 0
+    wait_until(lambda: producer.append(20) and there.take()["lost"]["packets"] > 0,
+               "a datagram to be lost")
     producer.await_datagrams(there)
 
     # A second client shares the member's queue pair, and one that is told not to sends none.
