@@ -1,7 +1,6 @@
 """What is peculiar to the ofi fabric on libfabric's tcp provider: its port and its library."""
 
 import contextlib
-import os
 import random
 import socket
 import struct
@@ -10,6 +9,7 @@ from typing import Any, Callable
 
 import pytest
 
+import leaks
 from islands import Islands
 from member import Member
 from programs import BATOND, PATIENCE, run
@@ -30,7 +30,8 @@ def make_ofi(make_cluster: MakeCluster) -> MakeCluster:
 
 
 def descriptors(cluster: Cluster) -> int:
-    return sum(len(os.listdir(f"/proc/{member.pid}/fd")) for member in cluster.members)
+    """Without the log's files, which are opened in the disk thread's own time."""
+    return sum(leaks.measure(member.pid)["descriptors"] for member in cluster.members)
 
 
 def test_changes_of_leader_fail_no_append_and_leak_no_connection(make_ofi: MakeCluster) -> None:

@@ -1,6 +1,5 @@
 """What `poll` does to the protocol thread, by the scheduler's own counts, on every fabric."""
 
-import contextlib
 import statistics
 import time
 from typing import NamedTuple
@@ -8,7 +7,8 @@ from typing import NamedTuple
 import pytest
 
 from programs import wait_until
-from workload import Load, audit, fill
+from raw_session import REPLIES_PRODUCED, STATUS, request, session_with
+from workload import audit, fill
 
 HEARTBEAT = 0.1
 TIMEOUT = 600
@@ -68,16 +68,24 @@ def test_each_way_of_polling_replicates_and_only_busy_spins(on_fabric, poll, whe
 
 @pytest.mark.parametrize("fabric", ["shm", "ofi"])
 def test_adaptive_spins_after_each_request_and_event_does_not(make_cluster, fabric):
-    """Requests come far apart, so each costs one wake-up and, if the thread spins, one spin."""
+    """Requests come far apart, so each costs one wake-up and, if the thread spins, one spin.
+
+    They are for the status, since an append wakes other threads, which may cut the spin short.
+    """
     clusters = [make_cluster(1, fabric=fabric, poll=poll, heartbeat=f"{HEARTBEAT}s", timeout="60s")
                 for poll in ("adaptive", "event")]
     costs = [[], []]
 
     def cost_of_a_request(cluster, count=100):
-        before = usage(cluster, cluster.members[0])
-        with contextlib.closing(Load(cluster, "a", per_second=1000, most=count)) as load:
-            load.finish()
-        return usage(cluster, cluster.members[0]).since(before).running_seconds / count
+        member = cluster.members[0]
+        with session_with(member) as session:
+            before = usage(cluster, member)
+            for _ in range(count):
+                answered = session.get(REPLIES_PRODUCED)
+                session.publish(request(STATUS))
+                wait_until(lambda: session.get(REPLIES_PRODUCED) > answered, "an answer")
+                time.sleep(20 * SPIN_SECONDS)
+            return usage(cluster, member).since(before).running_seconds / count
 
     def spin_shows():
         for _ in range(3):
