@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import os
 import random
 import shutil
 import socket
@@ -11,6 +10,7 @@ from typing import Callable
 
 import pytest
 
+import leaks
 from member import Member
 from peer_port import (
     HELLO, SETUP, WELCOME, call, frame, frames_until_closed, hello, meet, start_alone,
@@ -22,7 +22,7 @@ MakeCluster = Callable[..., Cluster]
 
 
 def descriptors(member: Member) -> int:
-    return len(os.listdir(f"/proc/{member.pid}/fd"))
+    return leaks.measure(member.pid)["descriptors"]
 
 
 @pytest.mark.parametrize("order", itertools.permutations(range(3)), ids=str)
