@@ -128,8 +128,8 @@ configure_build() {
     local folder=build/$1 options=() sources
     case $1 in
     release) ! in_ci || options=(--enable-werror) ;;
-    asan) options=('--enable-sanitize=address,undefined' 'CFLAGS=-g -O1') ;;
-    tsan) options=(--enable-sanitize=thread 'CFLAGS=-g -O1') ;;
+    asan) options=('--enable-sanitize=address,undefined' 'CFLAGS=-g1 -O1') ;;
+    tsan) options=(--enable-sanitize=thread 'CFLAGS=-g1 -O1') ;;
     esac
     mkdir -p build
     sources=$(prepare_sources) || return
@@ -140,7 +140,8 @@ configure_build() {
     [[ -f $folder/recipe && $(<"$folder/recipe") == "$recipe" ]] && return
     rm -rf "$folder"
     mkdir "$folder"
-    quietly env -C "$folder" "$sources/configure" "${options[@]}" || return
+    # libtool is a long script that runs for every file, and bash is slow to read it.
+    quietly env -C "$folder" CONFIG_SHELL=/bin/sh "$sources/configure" "${options[@]}" || return
     echo "$recipe" >"$folder/recipe"
 }
 

@@ -133,6 +133,7 @@ START_TEST(bad_arguments_are_refused)
 
     options.flags = BATON_OPEN_PINNED;
     options.node = 9;
+    options.timeout_ns = BRIEF_NS; /* it asks for the cluster's list, which no fake gives */
     ck_assert_int_eq(try_open(&options), BATON_INVALID);
     assert_mentions(baton_message(client), "no member 9");
     options.hosts_file = "/dev/null/hosts.conf";
