@@ -24,13 +24,13 @@ def make_cluster(hosts):
         print(cluster.journals())
 
 
-@pytest.mark.whole_matrix
 def test_the_log_outlives_the_leaders_power(make_cluster):
     cluster = make_cluster(timeout="4s")
     leader = cluster.start()
     assert leader.status()["fabric"] == "verbs"
-    cluster.append_many(leader, 40_000)
-    assert sum(map(len, cluster.entries)) > 2 * MIB, "less than a lap of the ring"
+    cluster.append_many(leader, 100_000)
+    laps = sum(map(len, cluster.entries)) / (2 * MIB)
+    assert laps > 3, "too few laps of the ring"
 
     leader = cluster.await_leader(cluster.members)
     leader.lose_power()
