@@ -29,8 +29,9 @@ static void lose_peer(struct node *node, int peer)
 /* The crash mark, a broken link and the closed connection can each be the first sign of one. */
 static bool note_clean_stop(struct node *node, int peer)
 {
-    if (!has_member(node->linked, peer) ||
-        (node->election.liveness.beats[peer].flags & BEAT_LEAVING) == 0)
+    const struct beat *beat = &node->election.liveness.beats[peer];
+    /* With no counter, the flags are those of the peer's previous life. */
+    if (!has_member(node->linked, peer) || beat->counter == 0 || (beat->flags & BEAT_LEAVING) == 0)
         return false;
     node_note(node, "member %d has stopped, as it announced: it counts as dead", peer);
     return true;

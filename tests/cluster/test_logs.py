@@ -54,6 +54,8 @@ def test_a_member_that_looks_late_still_tells_how_a_peer_ended(make_cluster, fab
     freeze_protocol_thread(late, 1)
     getattr(gone, end)()
     late.wait_log(f"member {gone.index} {line}")
+    wait_metric(late, f'member_up{{member="{gone.index}"}}', 0)
+    assert metrics(late)[f'link_failures_total{{member="{gone.index}"}}'] == 0
 
 
 def test_a_frozen_leader_is_suspected_and_owns_up(make_cluster):
