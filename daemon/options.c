@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <getopt.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/bounds.h"
 #include "common/config.h"
@@ -101,11 +102,27 @@ static int take_option(struct options *options, int code, char **argv, struct er
     }
 }
 
+/* getopt takes abbreviations, and a script that used one would break on a new option. */
+static bool is_known_in_full(const char *word)
+{
+    size_t length = strcspn(word, "=");
+    for (const struct option *option = long_options; option->name != NULL; option++) {
+        if (strlen(option->name) == length && strncmp(option->name, word, length) == 0)
+            return true;
+    }
+    return false;
+}
+
 int options_parse(struct options *options, int argc, char **argv, struct error *error)
 {
     *options = (struct options){.index = NO_MEMBER};
-    int code;
-    while ((code = getopt_long(argc, argv, ":c:h", long_options, NULL)) != -1) {
+    while (optind < argc) {
+        const char *word = argv[optind];
+        if (strncmp(word, "--", 2) == 0 && word[2] != '\0' && !is_known_in_full(word + 2))
+            return error_set(error, "unknown option %s", word);
+        int code = getopt_long(argc, argv, "+:c:h", long_options, NULL);
+        if (code == -1)
+            break;
         if (take_option(options, code, argv, error) != 0)
             return -1;
     }

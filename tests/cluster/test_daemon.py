@@ -34,6 +34,8 @@ def test_help_and_version() -> None:
     "arguments, message",
     [
         (["--frobnicate"], "unknown option --frobnicate"),
+        (["--ind", "1", "--check"], "unknown option --ind"),
+        (["--che"], "unknown option --che"),
         (["-xh"], "unknown option -x"),
         (["--index"], "--index needs a value"),
         (["--index", "-1"], "from 0 to 14, not '-1'"),
