@@ -1,6 +1,9 @@
 """Links between hosts: flow control, the crash mark, bad set-up messages and reconnecting."""
 
 import itertools
+import re
+import time
+from collections import Counter
 
 import pytest
 
@@ -80,6 +83,7 @@ def test_reconnecting_leaks_nothing(hosts, method):
 
 
 def test_a_link_that_keeps_failing_never_floods_the_log(hosts):
+    began = time.monotonic()
     cluster = Cluster(hosts[:2], timeout="4s")
     for member, method in zip(cluster.members, ["tcp", "rdma_cm"]):
         member.host.run(f"printf '[verbs]\\nconnect = {method}\\n' >>{cluster.folder}/hosts.conf")
@@ -88,7 +92,10 @@ def test_a_link_that_keeps_failing_never_floods_the_log(hosts):
         wait_until(lambda: "8 times in a row" in member.journal(), "eight attempts")
         earlier, _, _ = member.journal().partition("8 times in a row")
         assert earlier.count("cannot use: it has `connect = tcp`") == 3
-        assert earlier.count("met member") < 8 and earlier.count("lost the connection") < 7
+        # Each wording has its own allowance, and timing decides how a lost connection is worded.
+        repeats = Counter(re.findall(r"\] ((?:met member|lost the connection)[^(\n]*\w)", earlier))
+        allowed = 4 + 2 * int((time.monotonic() - began) / 30)  # see daemon/log_filter.h
+        assert 4 <= max(repeats.values()) <= allowed, earlier
     assert cluster.members[1].status()["fabric_details"].endswith("connect rdma_cm")
 
 
