@@ -4,17 +4,26 @@ from collections.abc import Sequence
 
 from . import build
 from .errors import LabError
-from .host import Host
+from .host import Host, Process
 
 GROUPS = ["links", "writes", "resources", "processes"]
 
 
 def conform(hosts: Sequence[Host], fabric: str, *settings: str) -> None:
     """Much of the suite is waiting, so each of GROUPS has one of `hosts` and they run at once."""
+    # Without a log, Check names no case before the last has ended.
     runs = [host.start(["env", f"BATON_TEST_FABRIC={fabric}", f"BATON_TEST_ADDRESS={host.address}",
-                        f"CK_RUN_CASE={group}", "CK_VERBOSITY=normal", *settings,
-                        *build.program("tests/fabric/conformance_test")])
+                        f"CK_RUN_CASE={group}", "CK_VERBOSITY=silent", "CK_LOG_FILE_NAME=-",
+                        *settings, *build.program("tests/fabric/conformance_test")])
             for host, group in zip(hosts, GROUPS, strict=True)]
     for run in runs:
-        if run.wait(timeout=600) != 0 or f"Running suite(s): {fabric}\n100%" not in run.output():
-            raise LabError(run.output())
+        if _status(run) != 0 or f"Running suite {fabric}\n" not in run.output():
+            raise LabError(f"{run.output()}\n{run.host.examine()}")
+
+
+def _status(run: Process) -> int | None:
+    """None if it hangs."""
+    try:
+        return run.wait(timeout=600)
+    except LabError:
+        return None

@@ -78,6 +78,9 @@ class Guest(Host):
     def console(self) -> str:
         return self._file("log").read_text(errors="replace")
 
+    def examine(self) -> str:
+        return f"{super().examine()}\nconsole of {self.address}:\n{self.console()[-20000:]}"
+
     def _open_shell(self) -> Shell:
         raise LabError(f"guest {self._index} is off, or runs {SHELLS} programs already")
 

@@ -17,6 +17,9 @@ PATIENCE_S = 60.0
 
 T = TypeVar("T")
 
+# Not command lines: reading one blocks for as long as its process is stuck with its memory locked.
+LIST_THREADS = "ps -e -L -o pid,tid,stat,time,wchan:32,comm"
+
 
 def wait_until(condition: Callable[[], T | None], what: str, timeout: float = PATIENCE_S) -> T:
     """Polls until the condition gives something true, and returns that."""
@@ -162,6 +165,13 @@ class Host(ABC):
         """Makes a new private folder, which tidy() removes."""
         self.run(["mkdir", "-m", "700", path])
         self._folders.append(path)
+
+    def examine(self) -> str:
+        """What each thread waits for, to explain a hang. The host may be past answering."""
+        try:
+            return f"threads on {self.address}:\n{self.run(LIST_THREADS, timeout=20)}"
+        except LabError as error:
+            return f"cannot list the threads on {self.address}: {error}"
 
     def tidy(self) -> None:
         """Ends what start() started, and removes what make_folder() made."""
