@@ -82,3 +82,9 @@ def test_the_switch_drops_what_it_is_told_to(guests, switch):
     wait_until(lambda: answered(1, 700), "the link to heal")
     switch.lose(1.0)
     assert not answered(2, 8)
+
+
+def test_a_second_processor_runs_but_not_while_devices_are_set_up(guests, parallel_host):
+    assert parallel_host.run(["nproc"]) == "2\n"
+    before, started, after = parallel_host.run(["dmesg"]).partition("Booting Node 0 Processor 1")
+    assert started and "virtio_blk" in before and "virtio" not in after

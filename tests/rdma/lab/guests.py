@@ -22,9 +22,10 @@ DISK_BYTES = 1 << 30
 PROCESSOR = "Nehalem"
 
 # With fixed addresses, the emulator translates a program's code once and not at each start.
+# init.sh starts any further processor, and says why.
 KERNEL_OPTIONS = ("console=ttyS0 quiet panic=-1 no_timer_check pci=noacpi tsc=reliable norandmaps "
                   "mitigations=off cryptomgr.notests init_on_alloc=0 randomize_kstack_offset=off "
-                  "audit=0 apparmor=0")
+                  "audit=0 apparmor=0 maxcpus=1")
 
 
 class Guest(Host):

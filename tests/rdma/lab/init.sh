@@ -36,6 +36,12 @@ ip address add "${address:?}/24" dev eth0
 ip link set eth0 up
 chroot /guest rdma link add rxe0 type rxe netdev eth0
 
+# Not sooner: while one processor remaps a PCI device, QEMU 7.2 can lose another's write that ends
+# an interrupt. That processor's timers then never fire again, and the guest hangs now or later.
+for processor in /sys/devices/system/cpu/cpu[1-9]*/online; do
+    [ ! -e "$processor" ] || echo 1 >"$processor"
+done
+
 ulimit -l unlimited
 for port in /dev/vport*; do
     chroot /guest /bin/sh -c 'echo ready; exec sh' <>"$port" >&0 2>/dev/null &
