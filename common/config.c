@@ -88,7 +88,7 @@ int config_load(struct config *config, const char *path, struct error *error)
 
     struct config_draft draft = {
         .config.name = "log",
-        .config.durability = DURABILITY_MEMORY,
+        .config.durability = DURABILITY_DISK,
         .config.poll = POLL_ADAPTIVE,
         .config.cpu = NO_CPU,
         .config.huge_pages = true,

@@ -26,8 +26,8 @@ MICROSECONDS = {"ns": 1e-3, "us": 1, "ms": 1e3, "s": 1e6, "min": 6e7, "h": 3.6e9
 @contextlib.contextmanager
 def make_cluster(rig: Rig, size: int = 3, parent: Path = TMPFS,
                  **settings: object) -> Iterator[Cluster]:
-    """Not started. It has the daemon's own defaults, and not those of the tests."""
-    settings = {"retain": None, "timeout": None, **settings, **rig.settings}
+    """Not started. But for `durability`, it has the daemon's defaults and not the tests'."""
+    settings = {"durability": "memory", "retain": None, "timeout": None, **settings, **rig.settings}
     with scratch(parent) as data, contextlib.closing(Cluster(size, data, **settings)) as cluster:
         yield cluster
 

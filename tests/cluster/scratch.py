@@ -28,7 +28,8 @@ from programs import BATON, BUILD, run, tethered, wait_until
 LOAD = BUILD / "tests" / "cluster" / "load"
 
 # The long timeout keeps a busy test machine from causing elections. A crash needs none.
-SCRATCH_SETTINGS = {"retain": "256MiB", "timeout": "500ms"}
+# `memory` has the more ways to go wrong, and keeps the tests from waiting for each other's syncs.
+SCRATCH_SETTINGS = {"durability": "memory", "retain": "256MiB", "timeout": "500ms"}
 
 
 class _LocalJob:

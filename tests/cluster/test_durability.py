@@ -68,6 +68,19 @@ def test_disk_survives_a_power_loss_everywhere(make_cluster: MakeCluster, size: 
     assert not any("recovering from" in member.log() for member in cluster.members)
 
 
+def test_the_default_survives_a_power_loss_everywhere(make_cluster: MakeCluster) -> None:
+    # With this timeout no background sync could save the entries.
+    cluster = make_cluster(durability=None, timeout="5s")
+    assert "durability" not in cluster.hosts_text()
+    entries = [f"entry {number}" for number in range(1000)]
+    cluster.append(*entries)
+    lose_power(*cluster.members)
+    cluster.configure(timeout="500ms")
+    cluster.start()
+    assert cluster.append("after") == [1001]
+    assert common_log(cluster) == entries + ["after"]
+
+
 def test_memory_survives_losing_its_rings_after_a_clean_stop(cluster: Cluster) -> None:
     load = fill(cluster, "a", 1000, 200)
     cluster.stop()

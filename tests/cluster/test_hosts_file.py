@@ -79,7 +79,7 @@ def test_the_shipped_file_is_three_loopback_members():
         {"index": i, "address": "127.0.0.1", "port": 7470 + 10 * i} for i in range(3)
     ]
     defaults = {
-        "name": "log", "fabric": "shm", "durability": "memory", "poll": "adaptive",
+        "name": "log", "fabric": "shm", "durability": "disk", "poll": "adaptive",
         "cpu": None, "huge_pages": True,
         "heartbeat": "5ms", "timeout": "50ms", "ring_size": "16MiB", "retain": "1GiB",
     }

@@ -71,7 +71,7 @@ START_TEST(a_bare_list_is_a_whole_configuration)
     expect_member(2, "10.0.0.3", 7470);
     ck_assert_str_eq(config.name, "log");
     ck_assert_int_eq(config.fabric, FABRIC_VERBS);
-    ck_assert_int_eq(config.durability, DURABILITY_MEMORY);
+    ck_assert_int_eq(config.durability, DURABILITY_DISK);
     ck_assert_int_eq(config.poll, POLL_ADAPTIVE);
     ck_assert_uint_eq(config.heartbeat_ns, 5000000);
     ck_assert_uint_eq(config.timeout_ns, 50000000);
@@ -87,14 +87,14 @@ END_TEST
 
 START_TEST(every_setting_is_read)
 {
-    load(CLUSTER "name = Orders\nfabric = shm\ndurability = disk\npoll = event\n"
+    load(CLUSTER "name = Orders\nfabric = shm\ndurability = memory\npoll = event\n"
                  "heartbeat = 1ms\ntimeout = 3ms\nring_size = 3MB\nretain = 2GiB\n"
                  "data_dir = /srv/a#1//\nruntime_dir = '/run/my ring'\n"
                  "[verbs]\ndevice = mlx5_1\nport = 2\ngid_index = 0\n"
                  "[ofi]\nprovider = net\ndomain = eth1\n");
     ck_assert_str_eq(config.name, "Orders");
     ck_assert_str_eq(config_fabric_name(config.fabric), "shm");
-    ck_assert_str_eq(config_durability_name(config.durability), "disk");
+    ck_assert_str_eq(config_durability_name(config.durability), "memory");
     ck_assert_str_eq(config_poll_name(config.poll), "event");
     ck_assert_uint_eq(config.heartbeat_ns, 1000000);
     ck_assert_uint_eq(config.timeout_ns, 3000000);

@@ -23,8 +23,9 @@ def write_hosts_file(hosts: Sequence[Host], settings: Mapping[str, object],
     """Gives the new folder that has hosts.conf on each host, the runtime folder, and the text."""
     name = f"baton-lab-{secrets.token_hex(4)}"
     folder, runtime = f"/var/tmp/{name}", f"/dev/shm/{name}"
-    settings = {**settings, "ring_size": "2MiB", "retain": "256MiB", "data_dir": f"{folder}/data",
-                "runtime_dir": runtime}
+    # Under `memory` a commit rests on the device's completions, which the lab is there to test.
+    settings = {"durability": "memory", **settings, "ring_size": "2MiB", "retain": "256MiB",
+                "data_dir": f"{folder}/data", "runtime_dir": runtime}
     text = "\n".join([
         *(f"[{h.address}]:{PORT}" if ":" in h.address else f"{h.address}:{PORT}" for h in hosts),
         "", "[cluster]", *(f"{key} = {value}" for key, value in settings.items()), *devices])
