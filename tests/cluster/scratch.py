@@ -59,12 +59,14 @@ class _LocalJob:
 class Cluster(Driver[Member]):
     """`size` members, not yet started. `settings` go under [cluster]; None leaves one out.
 
-    The logs go in `data_dir` if that is given, and the caller removes it.
+    The logs go in `data_dir` if that is given, and the caller removes it. `first_port` is as
+    for ports.PortBlock.
     """
 
-    def __init__(self, size: int = 3, data_dir: Any = None, **settings: object) -> None:
+    def __init__(self, size: int = 3, data_dir: Any = None, first_port: Any = None,
+                 **settings: object) -> None:
         with contextlib.ExitStack() as undo:
-            self._ports = undo.enter_context(contextlib.closing(PortBlock()))
+            self._ports = undo.enter_context(contextlib.closing(PortBlock(first_port)))
             self.folder = Path(undo.enter_context(_scratch_folder(None)))
             self.runtime_dir = Path(undo.enter_context(_scratch_folder("/dev/shm")))
             self.data_dir = Path(data_dir or self.folder / "data")

@@ -2,6 +2,8 @@
 
 import ctypes
 import json
+import re
+import shutil
 import struct
 import tarfile
 from pathlib import Path
@@ -11,12 +13,13 @@ import pytest
 
 from backups import QUICK, full_log, recover, snapshot, xadd_once
 from disks import SMALL_RING, wait_verified
-from programs import BATOND, ROOT, exported_symbols, run
+from programs import BATOND, exported_symbols, run
 from scratch import Cluster
+from stored import COMPAT
+from test_library import compile_program, environment
 
 MakeCluster = Callable[..., Cluster]
 
-COMPAT = ROOT / "tests" / "compat"
 SETS = sorted({"format-1", *(path.parent.name for path in COMPAT.glob("*/facts.json"))})
 
 ENVELOPE_BYTES = 32
@@ -68,6 +71,21 @@ def test_the_exported_symbols_only_grow() -> None:
     listed, exported = set((COMPAT / "symbols.txt").read_text().split()), exported_symbols()
     assert not listed - exported, "programs that use these would no longer start"
     assert not exported - listed, "add these to tests/compat/symbols.txt"
+
+
+@pytest.mark.parametrize("header", ["its own", "today's"])
+def test_a_program_of_the_first_release_runs(
+    make_cluster: MakeCluster, tmp_path: Path, header: str
+) -> None:
+    source = COMPAT / "api-1" / "program.c"
+    declared = re.findall(r"^BATON_API [^(]*\b(baton_\w+\()",
+                          source.with_name("baton.h").read_text(), re.MULTILINE)
+    assert declared and [call for call in declared if call not in source.read_text()] == []
+    if header == "today's":
+        source = Path(shutil.copy(source, tmp_path))
+    cluster = make_cluster(durability="disk", timeout="30s")
+    spare = f"127.0.0.1:{cluster.members[-1].port + 4}"
+    run(compile_program(source, tmp_path), spare, env=environment(cluster))
 
 
 def checksum(data: bytes) -> bytes:

@@ -1,9 +1,10 @@
 #!/usr/bin/python3 -B
 """Usage: tests/compat/write_fixtures.py NAME
 
-Has the build in $BATON_BUILD write a data folder and a backup into tests/compat/NAME, and adds its
-new symbols to symbols.txt. tests/cluster/test_compat.py opens every such set. A set that has been
-released is never written again: a new format gets a new name.
+Has the build in $BATON_BUILD write into tests/compat/NAME a lone member's data folder and backup,
+and those of a cluster with each of the histories in histories.py. It also adds its new symbols to
+symbols.txt. tests/cluster/test_compat*.py open every such set. What is there already stays, since
+it may have been released: a new format gets a new name.
 """
 
 import contextlib
@@ -16,8 +17,11 @@ HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "cluster"))
 
 from backups import LONG, back_up, full_log, xadd_once  # noqa: E402
+from histories import HISTORIES  # noqa: E402
+from ports import FIXED_BLOCKS  # noqa: E402
 from programs import exported_symbols  # noqa: E402
 from scratch import Cluster  # noqa: E402
+from stored import SETTINGS, anonymous, store  # noqa: E402
 
 
 def next_epoch(cluster: Cluster) -> None:
@@ -49,14 +53,8 @@ def write_log(cluster: Cluster) -> dict[str, str]:
     return ids
 
 
-def anonymous(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-    entry.uid = entry.gid = entry.mtime = 0
-    entry.uname = entry.gname = ""
-    return entry
-
-
-def write_set(folder: Path) -> None:
-    folder.mkdir(exist_ok=True)
+def write_lone_member(folder: Path) -> None:
+    folder.mkdir()
     with contextlib.closing(Cluster(1, durability="disk")) as cluster:
         cluster.start()
         facts = {"ids": write_log(cluster), "epoch": cluster.wait_status(0)["epoch"]}
@@ -68,6 +66,15 @@ def write_set(folder: Path) -> None:
             for path in sorted(cluster.members[0].data_dir.iterdir()):
                 if path.name != "lock":
                     archive.add(path, path.name, filter=anonymous)
+
+
+def write_set(folder: Path) -> None:
+    if not folder.exists():
+        write_lone_member(folder)
+    for first_port, (name, history) in zip(FIXED_BLOCKS, HISTORIES.items()):
+        if not (folder / name).exists():
+            with contextlib.closing(Cluster(3, first_port=first_port, **SETTINGS)) as cluster:
+                store(cluster, history(cluster), folder / name)
 
 
 def extend_symbols(path: Path) -> None:

@@ -1,0 +1,434 @@
+/*
+ * libbaton: append to a Baton log, read it, and learn who leads.
+ *
+ * Threads. A handle may be used by one thread at a time. Handles share nothing, so give each
+ * thread its own. A child must not use a handle that it inherited through fork(). The library
+ * starts no thread, and never exits, prints, raises a signal or installs a handler.
+ *
+ * Time. A call blocks for no longer than its `wait_ns` or, if it has none, than the handle's
+ * timeout for each request that it waits for. A signal does not cut a wait short. Only looking up
+ * a member's host name can take longer.
+ *
+ * Growth. You allocate option structs: zero them and set `size` to their sizeof, as the _INIT
+ * macros do. Zero is every field's default, and NULL stands for all defaults. The library
+ * allocates results, which last until the next call on the same handle. Later versions may add
+ * fields at the end of either, and may add flags, roles and failure codes.
+ */
+#ifndef BATON_H
+#define BATON_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define BATON_API __attribute__((visibility("default")))
+
+#define BATON_MAX_ENTRY_BYTES 1048576
+#define BATON_MAX_IN_FLIGHT 4096 /* appends submitted on one handle and not yet collected */
+#define BATON_MAX_BATCH_ENTRIES 8192
+#define BATON_FOREVER UINT64_MAX /* as a wait or a timeout */
+#define BATON_NOBODY (-1)        /* in place of a member's index */
+
+/*
+ * BATON_OUTCOME_UNKNOWN is the only failure after which an entry may be in the log, or may still
+ * get there. After any other, it is not and never will be.
+ */
+#define BATON_CODES(X)                                        \
+    X(BATON_OK, 0, "done")                                    \
+    X(BATON_AGAIN, 1, "not yet")                              \
+    X(BATON_END, 2, "nothing more")                           \
+    X(BATON_NOT_APPENDED, 3, "not appended")                  \
+    X(BATON_OUTCOME_UNKNOWN, 4, "outcome unknown")            \
+    X(BATON_TOO_LARGE, 5, "entry too large")                  \
+    X(BATON_INVALID, 6, "invalid argument")                   \
+    X(BATON_BAD_CONFIG, 7, "bad hosts file")                  \
+    X(BATON_UNREACHABLE, 8, "no member answers")              \
+    X(BATON_NO_LEADER, 9, "no leader")                        \
+    X(BATON_TIMED_OUT, 10, "timed out")                       \
+    X(BATON_UNAVAILABLE, 11, "member unavailable")            \
+    X(BATON_TRIMMED, 12, "entry trimmed")                     \
+    X(BATON_DAMAGED, 13, "entry damaged")                     \
+    X(BATON_NO_RESOURCES, 14, "out of memory or descriptors") \
+    X(BATON_NOT_NEEDED, 15, "not needed")                     \
+    X(BATON_NO_MAJORITY, 16, "no majority")                   \
+    X(BATON_LOG_REPLACED, 17, "log replaced")                 \
+    X(BATON_WRONG_EPOCH, 18, "wrong epoch")                   \
+    X(BATON_WRONG_LAST, 19, "wrong last index")               \
+    X(BATON_DENIED, 20, "access denied")                      \
+    X(BATON_REFUSED, 21, "change refused")
+
+enum baton_code {
+#define BATON_CODE_VALUE(name, value, text) name = (value),
+    BATON_CODES(BATON_CODE_VALUE)
+#undef BATON_CODE_VALUE
+};
+
+BATON_API const char *baton_code_text(enum baton_code code);
+BATON_API const char *baton_version(void);
+
+/* Handles */
+
+struct baton;
+
+#define BATON_OPEN_PINNED 1U  /* talk to `node` only, not to the best member */
+#define BATON_OPEN_NETWORK 2U /* use the network even for members on this host */
+
+struct baton_options {
+    size_t size;
+    const char *hosts_file; /* default: $BATON_HOSTS, ./hosts.conf, /etc/baton/hosts.conf */
+    uint64_t timeout_ns;    /* for each request, retries included; default: five seconds */
+    uint32_t flags;
+    int32_t node;
+};
+#define BATON_OPTIONS_INIT                          \
+    {                                               \
+        sizeof(struct baton_options), NULL, 0, 0, 0 \
+    }
+
+/*
+ * Connects, and fails as soon as it finds that no member runs. It needs no leader. Close the
+ * handle even after a failure, when it is good only for baton_message().
+ */
+BATON_API enum baton_code baton_open(const struct baton_options *options, struct baton **client);
+
+/* Does not wait: the outcome of an append that was not collected is unknown. Takes NULL. */
+BATON_API void baton_close(struct baton *client);
+
+/* The latest failure on this handle, in words for a person. Takes NULL. */
+BATON_API const char *baton_message(const struct baton *client);
+
+/*
+ * Appending. An entry that meets a failover, or the death of the handle's member, is sent again
+ * until the timeout, and gets into the log once at most.
+ */
+
+#define BATON_APPEND_SYNC 1U    /* answer only once a majority has the entry on disk */
+#define BATON_APPEND_MORE 2U    /* baton_submit() may keep it back, to send several at once */
+#define BATON_APPEND_IF_LAST 4U /* `if_last` applies */
+
+struct baton_append_options {
+    size_t size;
+    uint64_t flags;
+    uint64_t if_epoch; /* unless zero: only in this epoch, or else BATON_WRONG_EPOCH */
+    uint64_t if_last;  /* only right behind this index (0: in an empty log), or BATON_WRONG_LAST */
+};
+#define BATON_APPEND_OPTIONS_INIT                    \
+    {                                                \
+        sizeof(struct baton_append_options), 0, 0, 0 \
+    }
+
+struct baton_receipt {
+    void *context;  /* as submitted */
+    uint64_t index; /* a batch's first; zero after a failure */
+    uint64_t epoch; /* of the leader that acknowledged it or found a condition false; or zero */
+    uint64_t producer;
+    uint64_t sequence;
+    uint64_t last; /* after BATON_WRONG_LAST: an index that the log had reached instead */
+};
+
+/* One entry of a batch. Unlike the other structs, it will never grow. */
+struct baton_item {
+    const void *data;
+    size_t length;
+};
+
+/* Appends one entry, behind any that were submitted, and waits for it. `index` may be NULL. */
+BATON_API enum baton_code baton_append(struct baton *client, const void *data, size_t length,
+                                       const struct baton_append_options *options, uint64_t *index);
+
+/*
+ * Copies an entry into the pipeline, without waiting. On BATON_OK it will have exactly one
+ * receipt; otherwise it was not taken. BATON_AGAIN says that the pipeline is full: collect first.
+ *
+ * Entries reach the log in the order they were submitted. When one fails, other than by its size,
+ * each that you submit before you collect that failure ends in BATON_NOT_APPENDED or
+ * BATON_OUTCOME_UNKNOWN.
+ */
+BATON_API enum baton_code baton_submit(struct baton *client, const void *data, size_t length,
+                                       const struct baton_append_options *options, void *context);
+
+/*
+ * The same two for a batch: 1 to BATON_MAX_BATCH_ENTRIES entries that get consecutive indexes, or
+ * none of which is appended. They share one sequence number and one receipt. Each counts as its
+ * length, rounded up to eight, and eight bytes more; together they must fit BATON_MAX_ENTRY_BYTES.
+ */
+BATON_API enum baton_code baton_append_batch(struct baton *client, const struct baton_item *items,
+                                             size_t count,
+                                             const struct baton_append_options *options,
+                                             uint64_t *first_index);
+BATON_API enum baton_code baton_submit_batch(struct baton *client, const struct baton_item *items,
+                                             size_t count,
+                                             const struct baton_append_options *options,
+                                             void *context);
+
+/*
+ * The receipt of the latest append that was collected or waited for. It is all zero before the
+ * first, and after a blocking append that was refused for its arguments.
+ */
+BATON_API const struct baton_receipt *baton_latest_receipt(const struct baton *client);
+
+/*
+ * Sends what BATON_APPEND_MORE kept back. So do a submit without that flag, every call that
+ * waits, and a baton_collect() that has no receipt at hand.
+ */
+BATON_API void baton_flush(struct baton *client);
+
+/*
+ * Returns the outcome of the oldest uncollected append, and gives its receipt unless `receipt` is
+ * NULL. There is no receipt with BATON_AGAIN (`wait_ns` passed first) or BATON_END (nothing is in
+ * flight). Retries and failover happen only inside calls, so keep collecting.
+ */
+BATON_API enum baton_code baton_collect(struct baton *client, uint64_t wait_ns,
+                                        const struct baton_receipt **receipt);
+
+/*
+ * A descriptor for your event loop, or -1 if none can be made. It stays the same for the handle's
+ * life; never read or close it. Before each sleep, call baton_collect() with no wait until it says
+ * BATON_AGAIN or BATON_END. The descriptor then turns readable when another call is due.
+ */
+BATON_API int baton_fd(struct baton *client);
+
+/* The cluster */
+
+enum baton_role {
+    BATON_ROLE_UNREACHABLE = 0,
+    BATON_ROLE_LEADER = 1,
+    BATON_ROLE_FOLLOWER = 2,
+    BATON_ROLE_CANDIDATE = 3,
+    BATON_ROLE_LEARNER = 4,
+    BATON_ROLE_RECOVERING = 5,
+    BATON_ROLE_BLANK = 6,
+};
+
+struct baton_member {
+    int index;
+    const char *address; /* as the cluster's list has it */
+    int port;
+    enum baton_role role;
+    int writer; /* who may write this member's ring, or BATON_NOBODY */
+    uint64_t commit;
+    uint64_t last; /* the newest entry in its log, committed or not */
+    int voter;     /* zero for a learner, whatever its role */
+};
+
+struct baton_status {
+    int node;   /* the member whose view this is */
+    int leader; /* or BATON_NOBODY */
+    uint64_t epoch;
+    uint64_t commit; /* the newest committed entry's index */
+    uint64_t oldest; /* the oldest kept entry's */
+    const char *fabric;
+    const char *durability;
+    const char *trouble; /* why there is no leader, or what ails this member; or empty */
+    size_t member_count;
+    const struct baton_member *const *members;
+    const char *fabric_details; /* this member's device and its settings, for a person */
+};
+
+BATON_API const char *baton_role_text(enum baton_role role);
+
+/* One member's view of the cluster. It needs no leader. */
+BATON_API enum baton_code baton_get_status(struct baton *client,
+                                           const struct baton_status **status);
+
+/* Gives an index at or above that of every entry acknowledged before this call. */
+BATON_API enum baton_code baton_barrier(struct baton *client, uint64_t *commit);
+
+/* Hands leadership to `node`, and gives the epoch in which it leads unless `epoch` is NULL. */
+BATON_API enum baton_code baton_transfer(struct baton *client, int node, uint64_t *epoch);
+
+/* Drops the entries before `oldest`, on every member. */
+BATON_API enum baton_code baton_trim(struct baton *client, uint64_t oldest);
+
+/*
+ * Members. A change returns once it is committed. BATON_REFUSED and BATON_NO_MAJORITY say that it
+ * was not made, and the message says why. After BATON_OUTCOME_UNKNOWN it is safe to repeat.
+ */
+
+#define BATON_ANY_INDEX (-1)
+
+/* As baton_get_status(), but it shows every change made before this call, and needs a leader. */
+BATON_API enum baton_code baton_list_members(struct baton *client,
+                                             const struct baton_status **status);
+
+/*
+ * Adds a learner, which the leader makes a voter once it has caught up. `address` is written as in
+ * the hosts file. Gives its index unless `added` is NULL, also if it was a member already.
+ */
+BATON_API enum baton_code baton_add_member(struct baton *client, const char *address, int index,
+                                           int *added);
+
+/* A leader hands over before its own removal. The handle must not be pinned to that member. */
+BATON_API enum baton_code baton_remove_member(struct baton *client, int index);
+
+/* Checking and recovering */
+
+enum baton_finding {
+    BATON_FINDING_UNREACHABLE = 0,
+    BATON_FINDING_GOOD = 1,
+    BATON_FINDING_DAMAGED = 2, /* after `checked`, and no peer sent a good copy */
+    BATON_FINDING_DIFFERS = 3, /* its log is whole, but is not the asking member's */
+    BATON_FINDING_BEHIND = 4,  /* good as far as it goes, but it did not reach `through` in time */
+    BATON_FINDING_BUSY = 5,    /* with a check that another member asked for */
+};
+
+struct baton_verdict {
+    int index;
+    enum baton_finding finding;
+    uint64_t first;   /* the oldest entry that it stores */
+    uint64_t checked; /* the last entry found good */
+    uint64_t mended;  /* damaged places that it fetched again meanwhile */
+};
+
+struct baton_verification {
+    int node;         /* the member whose log the others were compared with */
+    uint64_t through; /* the entry up to which they were */
+    size_t member_count;
+    const struct baton_verdict *const *members;
+};
+
+BATON_API const char *baton_finding_text(enum baton_finding finding);
+
+/*
+ * Has every reachable member read its stored log back, and mend what it can. If there is a leader,
+ * that covers every entry acknowledged before this call. BATON_OK says only that there are
+ * verdicts. The pass may take `wait_ns`; the handle's timeout limits only a member's silence.
+ */
+BATON_API enum baton_code baton_verify(struct baton *client, uint64_t wait_ns,
+                                       const struct baton_verification **verification);
+
+/*
+ * Changes nothing, and gives the member whose log baton_recover() would take, unless `source` is
+ * NULL. Both fail with BATON_NOT_NEEDED if the cluster has a leader or can elect one, and with
+ * BATON_NO_MAJORITY if too few members are reachable.
+ */
+BATON_API enum baton_code baton_plan_recovery(struct baton *client, int *source);
+
+/*
+ * Makes the best reachable log the cluster's. Acknowledged entries that it lacks are lost. Returns
+ * once that has begun; it has worked when baton_get_status() shows a leader.
+ */
+BATON_API enum baton_code baton_recover(struct baton *client, int *source);
+
+/* Testing failover */
+
+enum baton_fault {
+    BATON_FAULT_NONE = 0,   /* does nothing, but fails as the others would */
+    BATON_FAULT_KILL = 1,   /* the member dies as by SIGKILL, and is started again after the time */
+    BATON_FAULT_FREEZE = 2, /* it stands still for that time */
+    BATON_FAULT_ISOLATE = 3, /* it drops its links to the other members for that time */
+};
+
+/*
+ * Has the member that the handle is pinned to suffer a fault, which begins as this returns. It is
+ * BATON_INVALID unless that member's hosts file says `allow_faults = yes`.
+ */
+BATON_API enum baton_code baton_inject_fault(struct baton *client, enum baton_fault fault,
+                                             uint64_t duration_ns);
+
+/* Reading. A reader is a handle of its own. */
+
+struct baton_reader;
+
+#define BATON_READ_FOLLOW 1U /* wait for new entries rather than end */
+#define BATON_READ_STALE 2U  /* read a member's own committed copy, without asking a majority */
+
+struct baton_read_options {
+    size_t size;
+    uint64_t from; /* the first index wanted; default: the oldest kept */
+    uint64_t flags;
+};
+#define BATON_READ_OPTIONS_INIT                 \
+    {                                           \
+        sizeof(struct baton_read_options), 0, 0 \
+    }
+
+#define BATON_ENTRY_FIELDS 1U /* it came as a Redis field list: see baton_entry_field() */
+
+struct baton_entry {
+    uint64_t index;
+    uint64_t epoch;
+    uint64_t producer;
+    uint64_t sequence;
+    const void *data;
+    size_t length;
+    uint64_t flags;
+};
+
+/* These three are as baton_open(), baton_close() and baton_message(). */
+BATON_API enum baton_code baton_reader_open(const struct baton_options *options,
+                                            const struct baton_read_options *read_options,
+                                            struct baton_reader **reader);
+BATON_API void baton_reader_close(struct baton_reader *reader);
+BATON_API const char *baton_reader_message(const struct baton_reader *reader);
+
+/*
+ * Gives the next entry, with no gap or repeat even if the member changes, or BATON_AGAIN if
+ * `wait_ns` passes first. Unless it follows, a reader says BATON_END after the entries that were
+ * committed at the first call; unless it is stale, those include all that were acknowledged.
+ * After BATON_END or a failure, another call starts afresh from the same index. It fails once it
+ * has had no member for the timeout or, unless it is stale, no leader: even while it follows.
+ *
+ * BATON_LOG_REPLACED says that a recovery came between the entries given so far and the next, so
+ * their indexes may now name other entries. Only a new reader gets past it.
+ */
+BATON_API enum baton_code baton_reader_next(struct baton_reader *reader, uint64_t wait_ns,
+                                            const struct baton_entry **entry);
+
+/*
+ * Steps through an entry's names and values; `*cursor` starts at zero. An entry without
+ * BATON_ENTRY_FIELDS has one field, named "data". Says BATON_END after the last, and BATON_INVALID
+ * if the list is malformed.
+ */
+BATON_API enum baton_code baton_entry_field(const struct baton_entry *entry, size_t *cursor,
+                                            struct baton_item *name, struct baton_item *value);
+
+/* After BATON_TRIMMED: the oldest index that is still kept. */
+BATON_API uint64_t baton_reader_oldest(const struct baton_reader *reader);
+
+/* As baton_fd(). Before each sleep, call baton_reader_next() until it says BATON_AGAIN. */
+BATON_API int baton_reader_fd(struct baton_reader *reader);
+
+/* Leadership. A watcher is a handle of its own. */
+
+struct baton_watcher;
+
+/* The leader is the pinned member or, without one, is on this host. A majority has confirmed it. */
+#define BATON_LEADS_HERE 1U
+/* No member answers: each is dead, or has been silent for the hosts file's `timeout`. */
+#define BATON_NO_CONTACT 2U
+
+struct baton_leadership {
+    int leader;     /* or BATON_NOBODY */
+    uint64_t epoch; /* zero without a leader */
+    uint64_t flags;
+    uint64_t commit; /* with BATON_LEADS_HERE: no entry of an earlier epoch lies beyond it */
+};
+
+/* As baton_open(), baton_close() and baton_message(), but it opens even if no member runs. */
+BATON_API enum baton_code baton_watcher_open(const struct baton_options *options,
+                                             struct baton_watcher **watcher);
+BATON_API void baton_watcher_close(struct baton_watcher *watcher);
+BATON_API const char *baton_watcher_message(const struct baton_watcher *watcher);
+
+/*
+ * Gives the present state: first as it is, and then whenever it differs from the last one given.
+ * BATON_AGAIN says that `wait_ns` passed first. With BATON_NO_CONTACT, the message says why.
+ *
+ * States that pass between two calls are missed, and any may be out of date by the time you act on
+ * it. So fence what you do as leader with the epoch.
+ */
+BATON_API enum baton_code baton_watcher_next(struct baton_watcher *watcher, uint64_t wait_ns,
+                                             const struct baton_leadership **leadership);
+
+/* As baton_fd(). Before each sleep, call baton_watcher_next() until it says BATON_AGAIN. */
+BATON_API int baton_watcher_fd(struct baton_watcher *watcher);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
