@@ -2,6 +2,8 @@
 
 #include <sys/epoll.h>
 
+#include "common/clock.h"
+
 #define DIAL_EVERY_NS (100 * MILLISECOND)
 #define DIAL_URGENTLY_EVERY_NS (5 * MILLISECOND)
 
@@ -27,8 +29,17 @@ static void watch_new(const struct route *route, struct link *link)
         link_close(link, "its socket could not be added to the event descriptor");
 }
 
+/* A session over the network is not given up for a socket that has once led astray. */
+static bool shuns_socket(const struct link *link)
+{
+    uint64_t until_ns = link->whereabouts.foreign_until_ns;
+    return until_ns != 0 && (link->remote != NULL || clock_now_ns() < until_ns);
+}
+
 void dial_locally(struct route *route, struct link *link)
 {
+    if (shuns_socket(link))
+        return;
     struct link local = {.member = link->member, .socket = -1, .whereabouts = link->whereabouts};
     link_dial(&local, route->config);
     bool network_says_more = link->tried_network || link->remote != NULL;

@@ -107,6 +107,13 @@ static enum baton_code refuse_pin(struct baton *client, int pinned, const char *
                        pinned, more);
 }
 
+static enum baton_code why_unconnected(const struct route *route)
+{
+    if (route_was_denied(route))
+        return BATON_DENIED;
+    return route_met_other_cluster(route) ? BATON_BAD_CONFIG : BATON_UNREACHABLE;
+}
+
 static enum baton_code connect_handle(struct baton *client, int pinned, bool network_only)
 {
     struct route *route = &client->route;
@@ -120,11 +127,17 @@ static enum baton_code connect_handle(struct baton *client, int pinned, bool net
                           route->directory.version != 0
                               ? ", and nor does the cluster"
                               : ", and no member could be asked for the cluster's list");
-    enum baton_code code = route_was_denied(&client->route) ? BATON_DENIED : BATON_UNREACHABLE;
-    client->open |= client->watching && code != BATON_DENIED;
+    enum baton_code code = why_unconnected(route);
+    client->open |= client->watching && code == BATON_UNREACHABLE;
     if (client->open)
         return BATON_OK;
-    error_set(&client->message, "%s. Tried:", baton_code_text(code));
+    if (code == BATON_BAD_CONFIG)
+        handle_fail(client, code,
+                    "%s lists no member of the cluster that runs in its runtime_dir. Use that "
+                    "cluster's file, or give this one another name under [cluster]. Tried:",
+                    client->config.path);
+    else
+        error_set(&client->message, "%s. Tried:", baton_code_text(code));
     route_list_sockets(&client->route, &client->message);
     route_close(&client->route);
     return code;

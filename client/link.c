@@ -10,10 +10,13 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "client/kinship.h"
 #include "client/remote/remote.h"
+#include "common/clock.h"
 #include "common/group.h"
 
 #define DENIED_PAUSE_NS SECOND
+#define FOREIGN_PAUSE_NS SECOND
 
 /* Each try of a way that is still bad costs a few timeouts, so tries are kept far apart. */
 #define DISTRUST_NS (10 * SECOND)
@@ -141,7 +144,7 @@ void link_dial_network(struct link *link, const struct config *config, bool forc
         return;
     }
     link->socket = link->remote->events;
-    link->denied = false;
+    link->denied = link->foreign = false;
     link->state = LINK_GREETING;
     follow_remote(link);
 }
@@ -185,9 +188,9 @@ static const char *hello_fault(const struct link *link, const struct session_hel
 {
     if (length == 0)
         return "it closed the connection";
-    if (length != sizeof *hello || hello->magic != SESSION_MAGIC)
+    if (length < offsetof(struct session_hello, member) || hello->magic != SESSION_MAGIC)
         return "it is not a Baton member";
-    if (hello->version != SESSION_VERSION)
+    if (hello->version != SESSION_VERSION || length != sizeof *hello)
         return "it speaks another version of the session protocol";
     if (hello->member != (uint32_t)link->member)
         return "another member answers there";
@@ -210,8 +213,18 @@ static void map_session(struct link *link, int memory)
     link->state = LINK_UP;
 }
 
-static void take_hello(struct link *link)
+/* The member that was wanted may be on another host, so the network is still to be tried. */
+static void leave_foreigner(struct link *link, const char *why)
 {
+    link->whereabouts.here = false;
+    link->whereabouts.foreign_until_ns = clock_now_ns() + FOREIGN_PAUSE_NS;
+    link_close(link, why);
+    link->foreign = true;
+}
+
+static void take_hello(struct link *link, const struct directory *directory)
+{
+    struct error error;
     struct session_hello hello;
     int memory;
     ssize_t length = receive_hello(link->socket, &hello, &memory);
@@ -223,19 +236,21 @@ static void take_hello(struct link *link)
     const char *fault = hello_fault(link, &hello, (size_t)length, memory);
     if (fault != NULL)
         link_close(link, fault);
+    else if (kinship_check(&hello, directory, &link->whereabouts, &error) != 0)
+        leave_foreigner(link, error.text);
     else
         map_session(link, memory);
     if (memory >= 0)
         close(memory);
 }
 
-void link_listen(struct link *link, bool hung_up)
+void link_listen(struct link *link, const struct directory *directory, bool hung_up)
 {
     if (link->remote != NULL) {
         remote_serve(link->remote);
         follow_remote(link);
     } else if (link->state == LINK_GREETING) {
-        take_hello(link);
+        take_hello(link, directory);
     } else {
         char doorbells[256];
         ssize_t length = recv(link->socket, doorbells, sizeof doorbells, 0);

@@ -22,6 +22,7 @@ struct link {
     int socket;            /* or whatever else turns readable when there is news */
     struct remote *remote; /* NULL unless the session runs over the network */
     bool denied;           /* it is down because this client is not let in */
+    bool foreign;          /* or because its socket is another cluster's */
     struct session_page *page;
     struct queue requests;
     struct queue replies;
@@ -35,7 +36,7 @@ struct link {
     uint64_t pulse_changed_ns;
     bool silent;
 
-    char why_down[256];
+    char why_down[384];
     bool tried_network; /* which is then what `why_down` is about */
     struct whereabouts whereabouts;
 };
@@ -51,7 +52,7 @@ void link_dial_network(struct link *link, const struct config *config, bool forc
 void link_tend(struct link *link, uint64_t now_ns, bool watched);
 
 /* Takes what has come on the socket: the hello, doorbells or the end. */
-void link_listen(struct link *link, bool hung_up);
+void link_listen(struct link *link, const struct directory *directory, bool hung_up);
 
 void link_close(struct link *link, const char *why);
 

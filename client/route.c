@@ -94,7 +94,7 @@ static void serve_sockets(struct route *route, uint64_t wait_ns)
         struct link *link = &route->links[i];
         bool was_greeting = link->state == LINK_GREETING;
         if (sockets[i].revents != 0)
-            link_listen(link, (sockets[i].revents & POLLHUP) != 0);
+            link_listen(link, &route->directory, (sockets[i].revents & POLLHUP) != 0);
         /* A member on this host may have started between the two dials. */
         if (was_greeting && link->state == LINK_UP && link->remote != NULL && !route->network_only)
             dial_locally(route, link);
@@ -128,6 +128,15 @@ bool route_was_denied(const struct route *route)
 {
     for (size_t i = 0; i < route->link_count; i++) {
         if (route->links[i].denied)
+            return true;
+    }
+    return false;
+}
+
+bool route_met_other_cluster(const struct route *route)
+{
+    for (size_t i = 0; i < route->link_count; i++) {
+        if (route->links[i].foreign)
             return true;
     }
     return false;

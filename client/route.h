@@ -43,6 +43,9 @@ bool route_connect(struct route *route, uint64_t deadline_ns);
 /* Whether a member has turned this client away, for its secret or its address. */
 bool route_was_denied(const struct route *route);
 
+/* Whether a member's socket was another cluster's, and there was no other way to try. */
+bool route_met_other_cluster(const struct route *route);
+
 /* Redials and serves the sockets, without waiting. Due again at `next_look_ns`. */
 void route_look(struct route *route, uint64_t now_ns);
 

@@ -52,6 +52,12 @@ bool address_is_in(const struct sockaddr *address, const struct subnet *subnet)
            (rest == 0 || (unsigned)(bytes[whole] ^ subnet->bytes[whole]) >> (8 - rest) == 0);
 }
 
+uint16_t address_port(const struct sockaddr *address)
+{
+    struct sockaddr_in6 ipv6;
+    return as_ipv6(address, &ipv6) ? ntohs(ipv6.sin6_port) : 0;
+}
+
 void address_format(const struct sockaddr *address, char *text, size_t capacity)
 {
     struct sockaddr_in6 ipv6;

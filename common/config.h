@@ -110,6 +110,7 @@ struct config {
     uint64_t retain_bytes;
     char data_dir[PATH_MAX]; /* absolute, as is the next */
     char runtime_dir[PATH_MAX];
+    bool data_dir_is_default;
     char secret_file[PATH_MAX]; /* absolute; empty when unset, as is the next */
     char group[64];
     bool allow_faults;

@@ -6,14 +6,19 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/group.h"
+#include "common/label.h"
 #include "common/text.h"
 
 #define LOCAL_FILE "hosts.conf"
 #define SYSTEM_FILE "/etc/baton/hosts.conf"
 #define SERVICE_GROUP "baton" /* as in packaging/baton.sysusers */
+#define SYSTEM_DATA "/var/lib/baton"
+#define SERVICE_RUNTIME "/run/baton"
+#define ROOT_DATA "/var/lib/baton-0"
 
 __attribute__((format(printf, 3, 4))) static int
 format_path(char path[PATH_MAX], struct error *error, const char *format, ...)
@@ -41,13 +46,31 @@ static bool may_exist(const char *path)
     return access(path, F_OK) == 0 || errno != ENOENT;
 }
 
+/* Whoever writes the file chooses the folders that are written to, and the hosts that are called.
+ */
+static int check_not_planted(const struct stat *file, struct error *error)
+{
+    struct stat folder;
+    if (file->st_uid == geteuid() || file->st_uid == 0)
+        return 0;
+    if (stat(".", &folder) == 0 && (folder.st_mode & S_IWOTH) == 0 &&
+        ((folder.st_mode & S_IWGRP) == 0 || folder.st_uid == file->st_uid))
+        return 0;
+    return error_set(error,
+                     "./" LOCAL_FILE " belongs to user %u, in a folder that other users can write "
+                     "to: if you trust it, name it with -c or $BATON_HOSTS, and otherwise run this "
+                     "from another folder",
+                     (unsigned)file->st_uid);
+}
+
 const char *config_paths_find_file(struct error *error)
 {
     const char *named = secure_getenv("BATON_HOSTS");
     if (named != NULL && *named != '\0')
         return named;
-    if (access(LOCAL_FILE, F_OK) == 0)
-        return LOCAL_FILE;
+    struct stat local; /* of a link itself, since its maker chose where it leads */
+    if (access(LOCAL_FILE, F_OK) == 0 && lstat(LOCAL_FILE, &local) == 0)
+        return check_not_planted(&local, error) == 0 ? LOCAL_FILE : NULL;
     if (may_exist(SYSTEM_FILE))
         return SYSTEM_FILE;
     error_set(error,
@@ -122,20 +145,61 @@ int config_paths_expand(char path[PATH_MAX], const char *value, const char *file
     return result;
 }
 
+static bool is_system_file(const char *path)
+{
+    char system_file[PATH_MAX];
+    return realpath(SYSTEM_FILE, system_file) != NULL && strcmp(path, system_file) == 0;
+}
+
 /* The service and its clients are different users, and must arrive at the same folders. */
 static bool belongs_to_service(const struct config *config)
 {
-    char system_file[PATH_MAX];
     gid_t group;
     struct error ignored;
-    return realpath(SYSTEM_FILE, system_file) != NULL && strcmp(config->path, system_file) == 0 &&
-           group_find(SERVICE_GROUP, &group, &ignored) == 0;
+    return is_system_file(config->path) && group_find(SERVICE_GROUP, &group, &ignored) == 0;
+}
+
+static bool root_has_folder(const char *parent, const char *name)
+{
+    char path[PATH_MAX];
+    struct stat found;
+    struct error ignored;
+    return format_path(path, &ignored, "%s/%s", parent, name) == 0 && stat(path, &found) == 0 &&
+           found.st_uid == geteuid();
+}
+
+static bool was_used_with_system_file(const char *data_dir)
+{
+    struct label label;
+    for (int member = 0; member < MAX_MEMBERS; member++) {
+        if (label_read(&label, data_dir, member) && is_system_file(label.hosts_file))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * Root's other files once had the same default as the system's file, and a log that one of them
+ * left there is still found. It is not theirs if the service has used it, as any user.
+ */
+static int set_roots_data_dir(struct config *config, struct error *error)
+{
+    const char *name = config->name;
+    if (format_path(config->data_dir, error, SYSTEM_DATA "/%s", name) < 0)
+        return -1;
+    if (!root_has_folder(ROOT_DATA, name) && root_has_folder(SYSTEM_DATA, name) &&
+        !root_has_folder(SERVICE_RUNTIME, name) && !was_used_with_system_file(config->data_dir))
+        return 0;
+    return format_path(config->data_dir, error, ROOT_DATA "/%s", name);
 }
 
 static int set_default_data_dir(struct config *config, bool service, struct error *error)
 {
-    if (service || geteuid() == 0)
-        return format_path(config->data_dir, error, "/var/lib/baton/%s", config->name);
+    config->data_dir_is_default = true;
+    if (service || (geteuid() == 0 && is_system_file(config->path)))
+        return format_path(config->data_dir, error, SYSTEM_DATA "/%s", config->name);
+    if (geteuid() == 0)
+        return set_roots_data_dir(config, error);
     const char *state = secure_getenv("XDG_STATE_HOME");
     char in_home[PATH_MAX];
     if (state == NULL || state[0] != '/') {
@@ -160,7 +224,7 @@ int config_paths_set_defaults(struct config *config, bool group_chosen, struct e
     if (config->runtime_dir[0] != '\0')
         return 0;
     if (service)
-        return format_path(config->runtime_dir, error, "/run/baton/%s", config->name);
+        return format_path(config->runtime_dir, error, SERVICE_RUNTIME "/%s", config->name);
     if (config->group[0] != '\0')
         return error_set(error, "group needs runtime_dir, since its default differs for each user: "
                                 "set it, as to /run/baton");

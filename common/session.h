@@ -20,7 +20,7 @@
 
 #define SESSION_SOCKET_NAME "socket" /* in runtime_dir/node-N */
 #define SESSION_MAGIC 0x534e5442u    /* "BTNS" */
-#define SESSION_VERSION 1
+#define SESSION_VERSION 2
 
 #define SESSION_PAGE_BYTES (4 * KIB)
 #define SESSION_QUEUE_BYTES (2 * MIB)
@@ -31,13 +31,6 @@
  * its replies always fit. The member closes a session whose replies do not.
  */
 #define SESSION_MAX_IN_FLIGHT 8192
-
-struct session_hello {
-    uint32_t magic;
-    uint32_t version;
-    uint32_t member;
-    uint32_t busy; /* nonzero, and no memfd: the member has all the sessions it can take */
-};
 
 struct session_page {
     struct queue_counters requests;

@@ -6,17 +6,24 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "common/session_hello.h"
+#include "common/text.h"
 #include "daemon/log.h"
 
 /* With no memory to give, the hello says that the member is busy. */
 static bool send_hello(const struct greeter *greeter, int fd, int memory_fd)
 {
+    const struct place *place = greeter->place;
+    const struct directory *directory = greeter->directory;
     struct session_hello hello = {
         .magic = SESSION_MAGIC,
         .version = SESSION_VERSION,
-        .member = (uint32_t)greeter->self,
+        .member = (uint32_t)place->self,
         .busy = memory_fd < 0,
+        .address = place->address,
+        .roster = directory->roster.members != 0 ? directory->roster : directory->file,
     };
+    text_append(hello.hosts_file, sizeof hello.hosts_file, "%s", place->config.path);
     struct iovec part = {.iov_base = &hello, .iov_len = sizeof hello};
     struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
     alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof memory_fd)] = {0};

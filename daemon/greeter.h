@@ -3,10 +3,12 @@
 #define BATON_DAEMON_GREETER_H
 
 #include "daemon/client.h"
+#include "daemon/directory.h"
 #include "daemon/mailbox.h"
 
 struct greeter {
-    int self;
+    const struct place *place;
+    const struct directory *directory;
     struct mailbox *protocol;
     struct client_list clients;
     size_t count;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "common/label.h"
 #include "daemon/folder.h"
 #include "daemon/listener.h"
 #include "daemon/log.h"
@@ -11,6 +12,43 @@
 #include "daemon/versions.h"
 #include "storage/posix_files.h"
 #include "storage/restoring.h"
+
+#define RING_NAME "ring"
+
+/* A data_dir that is written in the file is taken at its word, and then the log's list decides. */
+static int refuse_others_folders(struct premises *premises, struct error *error)
+{
+    const struct config *config = &premises->place->config;
+    int self = premises->place->self;
+    char ring[PATH_MAX];
+    if (config_node_path(ring, config->runtime_dir, self, RING_NAME, error) != 0)
+        return -1;
+    /* After a crash, it may be all that holds the other cluster's newest entries. */
+    bool has_ring = access(ring, F_OK) == 0;
+    premises->hopeless =
+        (config->data_dir_is_default &&
+         label_check_folder(config, config->data_dir, self, error) != 0) ||
+        (has_ring && label_check_folder(config, config->runtime_dir, self, error) != 0);
+    return premises->hopeless ? -1 : 0;
+}
+
+/* Without a label, the list of members that was saved there tells whose folder it is. */
+static int refuse_others_log(struct premises *premises, struct error *error)
+{
+    const struct config *config = &premises->place->config;
+    const struct store_found *found = store_found(premises->store);
+    int self = premises->place->self;
+    struct label label;
+    if (!config->data_dir_is_default || label_read(&label, config->data_dir, self) ||
+        !found->has_state || found->state.roster.version == 0 ||
+        !has_member(found->state.roster.members, self))
+        return 0;
+    struct config_member saved = config_member_of(&found->state.roster, self);
+    config_member_text(&saved, label.address);
+    label.hosts_file[0] = '\0';
+    premises->hopeless = label_check(&label, config, config->data_dir, self, error) != 0;
+    return premises->hopeless ? -1 : 0;
+}
 
 static int take_folder(const char *path, gid_t group, int *lock, struct error *error)
 {
@@ -31,6 +69,10 @@ static int take_folders(struct premises *premises, gid_t group, struct error *er
     if (!folder_is_same(place->data_folder, place->runtime_folder) &&
         take_folder(place->runtime_folder, group, &premises->runtime_lock, error) != 0)
         return -1;
+    /* Were it left, a start that fails would leave its own ring under another member's label. */
+    struct error foreign;
+    if (label_check_folder(&place->config, place->config.runtime_dir, place->self, &foreign) != 0)
+        label_remove(place->config.runtime_dir, place->self);
     if (!folder_is_in_memory(place->runtime_folder))
         log_line("warning: %s is not on tmpfs, so the ring is slow and RDMA may refuse it; set "
                  "runtime_dir to a folder under /run or /dev/shm",
@@ -75,7 +117,7 @@ static int open_ring(struct premises *premises, struct error *error)
     const struct config *config = &premises->place->config;
     struct region *region = &premises->region;
     char path[PATH_MAX];
-    if (config_node_path(path, config->runtime_dir, premises->place->self, "ring", error) != 0 ||
+    if (config_node_path(path, config->runtime_dir, premises->place->self, RING_NAME, error) != 0 ||
         region_open(region, path, config->ring_bytes, error) != 0)
         return -1;
     premises->has_region = true;
@@ -86,7 +128,7 @@ static int refuse_if_removed(struct premises *premises, struct error *error)
 {
     if (node_check_not_removed(premises->store, error) == 0)
         return 0;
-    premises->removed = true;
+    premises->hopeless = true;
     premises_remove_ring(premises);
     return error_set(error, "cannot use %s: %s", premises->place->data_folder, error->text);
 }
@@ -124,14 +166,22 @@ int premises_open(struct premises *premises, const struct place *place, struct e
     };
     gid_t group;
     if (privacy_find_group(place->config.group, &group, error) == 0 &&
-        take_folders(premises, group, error) == 0 && bind_sockets(premises, group, error) == 0 &&
-        open_ring(premises, error) == 0 && open_store(premises, error) == 0 &&
+        refuse_others_folders(premises, error) == 0 && take_folders(premises, group, error) == 0 &&
+        bind_sockets(premises, group, error) == 0 && open_ring(premises, error) == 0 &&
+        open_store(premises, error) == 0 && refuse_others_log(premises, error) == 0 &&
         refuse_if_removed(premises, error) == 0 && match_ring_to_store(premises, error) == 0) {
         try_huge_pages(premises);
         return 0;
     }
     premises_close(premises);
     return -1;
+}
+
+void premises_label(const struct premises *premises)
+{
+    const struct config *config = &premises->place->config;
+    label_write(config, config->data_dir, premises->place->self);
+    label_write(config, config->runtime_dir, premises->place->self);
 }
 
 void premises_remove_socket(const struct premises *premises)
@@ -147,6 +197,7 @@ void premises_remove_socket(const struct premises *premises)
 void premises_remove_ring(const struct premises *premises)
 {
     (void)unlink(premises->region.path);
+    label_remove(premises->place->config.runtime_dir, premises->place->self);
 }
 
 static void close_if_open(int fd)

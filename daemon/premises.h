@@ -14,13 +14,16 @@ struct premises {
     int client_socket;
     struct files *files;
     struct store *store;
-    bool removed; /* why premises_open() failed: no later start can succeed either */
+    bool hopeless; /* premises_open() failed, and no later start can succeed either */
     bool has_region;
     struct region region;
 };
 
 /* Touches none of the member's files until it has the locks. Releases all on failure. */
 int premises_open(struct premises *premises, const struct place *place, struct error *error);
+
+/* Marks the folders as this member's, once the node has accepted what is in them. */
+void premises_label(const struct premises *premises);
 
 /* Tells clients that nobody is here. Safe while other threads use the store. */
 void premises_remove_socket(const struct premises *premises);

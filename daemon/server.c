@@ -78,7 +78,9 @@ static void begin_serving(struct server *server)
     const struct place *place = server->premises.place;
     struct mailbox *inbox = protocol_inbox(server->protocol);
     server->serving = true;
-    server->greeter = (struct greeter){.self = place->self, .protocol = inbox};
+    premises_label(&server->premises);
+    server->greeter =
+        (struct greeter){.place = place, .directory = &server->directory, .protocol = inbox};
     peers_start(&server->peers, &server->directory, place, inbox);
     server->peer_listener = (struct listener){
         .fd = server->premises.peer_socket,
@@ -197,7 +199,7 @@ int server_run(const struct place *place)
     struct error error;
     if (premises_open(&server.premises, place, &error) != 0) {
         log_line("failed: %s", error.text);
-        return server.premises.removed ? EXIT_USAGE : EXIT_FAILURE;
+        return server.premises.hopeless ? EXIT_USAGE : EXIT_FAILURE;
     }
     if (start(&server, &error) != 0)
         abandon(&server, &error);

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "client/cli/waiting.h"
+#include "common/label.h"
 #include "common/session.h"
 #include "daemon/folder.h"
 
@@ -59,6 +60,8 @@ int process_find(struct process *process, const struct config *config, struct er
         return error_system(error, "cannot connect to %s", path);
     if (listener.pid <= 0)
         return error_set(error, "the daemon at %s runs in another PID namespace", path);
+    if (label_check_folder(config, config->runtime_dir, process->member, error) != 0)
+        return -1;
     process->pid = listener.pid;
     return 0;
 }
@@ -120,7 +123,9 @@ int process_find_by_lock(struct process *process, const struct config *config, s
         return errno == ENOENT ? 0 : error_system(error, "cannot open %s", path);
     int result = await_holder(process, lock, path, error);
     close(lock);
-    return result;
+    if (result != 0 || process->pid == 0)
+        return result;
+    return label_check_folder(config, config->data_dir, process->member, error);
 }
 
 /* Makes the folders on the way to a file. Opening the file reports whatever went wrong. */

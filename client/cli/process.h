@@ -14,7 +14,10 @@ struct process {
     off_t log_start; /* where this run's output begins */
 };
 
-/* Sets the pid to that of whoever listens on the member's socket, even if it is frozen. */
+/*
+ * Sets the pid to that of whoever listens on the member's socket, even if it is frozen. This and
+ * the next fail if that is another cluster's daemon.
+ */
 int process_find(struct process *process, const struct config *config, struct error *error);
 
 /* Sets the pid to that of whoever has locked the member's data folder, even without a socket. */

@@ -20,6 +20,7 @@ void whereabouts_set_places(struct whereabouts *whereabouts, const struct config
         return;
     whereabouts->place_count = count;
     whereabouts->resolve_at_ns = whereabouts->dial_at_ns = whereabouts->pause_ns = 0;
+    whereabouts->foreign_until_ns = 0;
     whereabouts->next = 0;
     whereabouts->here = false;
 }

@@ -46,8 +46,8 @@ class Session:
 
     def __init__(self, member: Member) -> None:
         self.socket = connect(member)
-        hello, (self.memory_fd,), _, _ = socket.recv_fds(self.socket, 16, 1)
-        assert hello == b"BTNS" + struct.pack("<III", 1, member.index, 0)
+        hello, (self.memory_fd,), _, _ = socket.recv_fds(self.socket, 1 << 16, 1)
+        assert struct.unpack_from("<4s4xII", hello) == (b"BTNS", member.index, 0)
         self.memory = mmap.mmap(self.memory_fd, PAGE_BYTES + 2 * QUEUE_BYTES)
         self.words = memoryview(self.memory).cast("Q")
         self.position = 0

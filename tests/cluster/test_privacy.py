@@ -2,46 +2,13 @@
 
 import grp
 import os
-import shutil
 import stat
-
-import pytest
 
 from disks import wait_verified
 from peer_port import start_alone
-from programs import BATON, BATOND, run
-
-# Numbers need no entry in /etc/passwd or /etc/group.
-DAEMON, CLIENT, STRANGER, GROUP = 54301, 54302, 54303, 54310
-
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
-
-
-def as_user(user, *groups):
-    membership = f"--groups={','.join(map(str, groups))}" if groups else "--clear-groups"
-    # A change of user clears the signal that ties a process to the test run.
-    return ["setpriv", f"--reuid={user}", f"--regid={user}", membership, "--pdeathsig", "KILL"]
-
-
-def lend_to_daemon_user(cluster):
-    """The programs are copied, since the build may be where other users cannot go."""
-    for folder in (cluster.folder, cluster.runtime_dir):
-        os.chown(folder, DAEMON, DAEMON)
-        folder.chmod(0o755)
-    cluster.hosts_file.chmod(0o644)
-    for program in (BATON, BATOND):
-        shutil.copyfile(program, cluster.folder / program.name)
-        (cluster.folder / program.name).chmod(0o755)
-
-
-def start_as_daemon_user(cluster, member, *groups):
-    run_the_copy = ["sh", "-c", 'shift; exec "$0" "$@"', cluster.folder / "batond"]
-    member.start([*as_user(DAEMON, *groups), *run_the_copy])
-
-
-def baton_as(cluster, user, *arguments, status=0):
-    program = cluster.folder / "baton"
-    return run(*user, program, "-c", cluster.hosts_file, *arguments, status=status)
+from programs import run
+from users import (CLIENT, DAEMON, GROUP, STRANGER, as_user, baton_as, lend_to_daemon_user,
+                   needs_root, start_as_daemon_user)
 
 
 def paths_of(member):

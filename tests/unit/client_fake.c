@@ -42,7 +42,8 @@ void fakes_setup(void)
     for (int i = 0; i < FAKE_COUNT; i++) {
         fakes[i] = (struct fake){
             .index = i,
-            .hello = {SESSION_MAGIC, SESSION_VERSION, (uint32_t)i, 0},
+            .hello = {SESSION_MAGIC, SESSION_VERSION, (uint32_t)i, 0,
+                      .roster = {.members = 1, .seats = {{.port = 7470, .address = "127.0.0.1"}}}},
             .memory_bytes = SESSION_BYTES,
             .seals = F_SEAL_SHRINK | F_SEAL_GROW,
         };

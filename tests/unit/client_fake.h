@@ -10,7 +10,7 @@
 #include <pthread.h>
 
 #include "common/clock.h"
-#include "common/session.h"
+#include "common/session_hello.h"
 
 #define FAKE_COUNT 2
 #define FAKE_MAX_SESSIONS 16

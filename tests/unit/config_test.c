@@ -327,7 +327,7 @@ START_TEST(default_folders_suit_the_user)
     load(CLUSTER "name = jobs\n");
     uid_t user = geteuid();
     if (user == 0) {
-        ck_assert_str_eq(config.data_dir, "/var/lib/baton/jobs");
+        ck_assert_str_eq(config.data_dir, "/var/lib/baton-0/jobs");
         ck_assert_str_eq(config.runtime_dir, "/dev/shm/baton-0/jobs");
         ck_assert_int_eq(chmod(folder, 0755) | chmod(file, 0644) | seteuid(NOBODY), 0);
     }
