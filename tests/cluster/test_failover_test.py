@@ -141,6 +141,35 @@ def test_a_daemon_that_dies_fails_the_test_and_the_logs_are_kept(real, tmp_path)
     assert running.daemons_are_gone() and not running.runtime.exists()
 
 
+@pytest.mark.parametrize("options, folder", [(["--live"], ""), ([], "missing")])
+def test_a_test_that_does_not_run_leaves_the_plot_alone(real, tmp_path, options, folder):
+    old = tmp_path / "old.svg"
+    old.write_text("an earlier plot")
+    for plot in (old, tmp_path / "new.svg"):
+        real.baton("--timeout=1s", "failover-test", *options, "--plot", plot, status=1,
+                   env={**os.environ, "TMPDIR": str(tmp_path / folder)})
+    assert old.read_text() == "an earlier plot" and list(tmp_path.iterdir()) == [old]
+
+
+def test_an_earlier_plot_stays_until_the_new_one_is_whole(real, tmp_path):
+    old, link = tmp_path / "old.svg", tmp_path / "link.svg"
+    old.write_text("an earlier plot")
+    old.chmod(0o640)
+    link.symlink_to(old)
+    running = Running(real, tmp_path, "--plot", link)
+    assert old.read_text() == "an earlier plot"
+    running.process.send_signal(signal.SIGINT)
+    running.finish()
+    assert ElementTree.parse(old).getroot().tag == f"{SVG}svg"
+    assert old.stat().st_mode & 0o777 == 0o640 and link.is_symlink()
+    assert set(tmp_path.iterdir()) == {old, link}
+
+
+def test_a_plot_can_go_into_a_pipe(real):
+    result = real.baton("failover-test", "--rounds", 1, "--plot", "/dev/stdout", *BRISK)
+    assert "</svg>" in result.stdout
+
+
 def test_mistakes_are_named_before_anything_starts(real, tmp_path):
     for options, complaint in [
         (["--fault", "kill,melt"], "not 'melt'"),
@@ -152,6 +181,7 @@ def test_mistakes_are_named_before_anything_starts(real, tmp_path):
         (["--victim", 3], "no member 3"),
         (["--node", 1], "use --victim"),
         (["--plot", tmp_path / "no" / "plot.svg"], "cannot write"),
+        (["--plot", tmp_path], "Is a directory"),
     ]:
         assert complaint in real.baton("failover-test", *options, status=2).stderr
     nowhere = {**os.environ, "TMPDIR": str(tmp_path / "no")}

@@ -1,12 +1,16 @@
 /* baton backup */
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "client/cli/arguments.h"
-#include "client/cli/backup/draft.h"
 #include "client/cli/backup/source.h"
+#include "client/cli/draft.h"
 #include "client/cli/output.h"
 #include "common/meter.h"
 
@@ -80,6 +84,25 @@ static enum exit_status back_up(const struct invocation *invocation, struct job 
     return EXIT_DONE;
 }
 
+static int check_replaceable(const char *path, struct error *error)
+{
+    struct stat found;
+    if (stat(path, &found) != 0)
+        return errno == ENOENT ? 0 : error_system(error, "cannot use %s", path);
+    if (!S_ISREG(found.st_mode))
+        return error_set(error, "%s is not a regular file: name a file for the backup", path);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_system(error, "cannot read %s", path);
+    struct backup_head head = {0};
+    bool replaceable = read(fd, &head, sizeof head) == 0 || head.magic == BACKUP_MAGIC;
+    close(fd);
+    if (replaceable)
+        return 0;
+    return error_set(error, "%s exists and is not a backup: remove it, or choose another name",
+                     path);
+}
+
 static enum exit_status run_backup(const struct invocation *invocation)
 {
     static uint8_t buffer[BACKUP_REPLY_BYTES];
@@ -90,7 +113,8 @@ static enum exit_status run_backup(const struct invocation *invocation)
     }
     struct job job = {
         .source = {.stale = flag_text(invocation, "--stale") != NULL, .buffer = buffer}};
-    if (draft_open(&job.draft, path, &job.write_error) != 0) {
+    if (check_replaceable(path, &job.write_error) != 0 ||
+        draft_open(&job.draft, path, &job.write_error) != 0) {
         complain("%s", job.write_error.text);
         return EXIT_FAILED;
     }

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "client/cli/failover/audit.h"
-#include "client/cli/failover/plot.h"
+#include "client/cli/failover/plot_file.h"
 #include "client/cli/output.h"
 #include "client/cli/waiting.h"
 
@@ -19,7 +19,6 @@ struct test {
     struct audit audit;
     struct round *rounds;
     size_t round_count;
-    FILE *plot;
     bool loaded; /* the load was started, so there are results */
     bool failed;
     struct error failure; /* the first */
@@ -130,13 +129,11 @@ static void run_cluster(struct test *test)
         fail(test, &error);
 }
 
-static bool save_plot(struct test *test, const struct results *results)
+static bool save_plot(const struct test *test, const struct results *results)
 {
-    plot_draw(test->plot, results);
-    if (fflush(test->plot) == 0 && !ferror(test->plot))
-        return true;
     struct error error;
-    error_system(&error, "cannot write %s", test->plan.plot_path);
+    if (plot_file_save(test->plan.plot_path, results, &error) == 0)
+        return true;
     complain("%s", error.text);
     return false;
 }
@@ -154,7 +151,7 @@ static enum exit_status report(struct test *test, const char *logs, bool json)
     };
     if (!test->failed && test->round_count < test->plan.rounds)
         results.failure = "interrupted";
-    bool saved = test->plot == NULL || !test->loaded || save_plot(test, &results);
+    bool saved = test->plan.plot_path == NULL || !test->loaded || save_plot(test, &results);
     if (json)
         summary_print_json(&results);
     else if (test->loaded)
@@ -205,9 +202,8 @@ static enum exit_status run(const struct invocation *invocation)
     static struct test test;
     if (!plan_read(&test.plan, invocation))
         return EXIT_USAGE;
-    if (test.plan.plot_path != NULL && (test.plot = fopen(test.plan.plot_path, "we")) == NULL) {
-        error_system(&test.failure, "--plot: cannot write %s", test.plan.plot_path);
-        complain("%s", test.failure.text);
+    if (test.plan.plot_path != NULL && plot_file_check(test.plan.plot_path, &test.failure) != 0) {
+        complain("--plot: %s", test.failure.text);
         return EXIT_USAGE;
     }
     enum exit_status status = EXIT_FAILED;
@@ -219,8 +215,6 @@ static enum exit_status run(const struct invocation *invocation)
     subject_close(&test.subject);
     ledger_free(&test.load.ledger);
     free(test.rounds);
-    if (test.plot != NULL)
-        (void)fclose(test.plot);
     return status;
 }
 

@@ -1,16 +1,14 @@
-#include "client/cli/backup/draft.h"
+#include "client/cli/draft.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-#include "common/backup.h"
 
 #define SUFFIX ".partial-XXXXXX"
 
@@ -52,35 +50,14 @@ static int make_draft(void)
     return fd;
 }
 
-static int check_replaceable(const char *path, struct error *error)
-{
-    struct stat found;
-    if (stat(path, &found) != 0)
-        return errno == ENOENT ? 0 : error_system(error, "cannot use %s", path);
-    if (!S_ISREG(found.st_mode))
-        return error_set(error, "%s is not a regular file: name a file for the backup", path);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return error_system(error, "cannot read %s", path);
-    struct backup_head head = {0};
-    bool replaceable = read(fd, &head, sizeof head) == 0 || head.magic == BACKUP_MAGIC;
-    close(fd);
-    if (replaceable)
-        return 0;
-    return error_set(error, "%s exists and is not a backup: remove it, or choose another name",
-                     path);
-}
-
 int draft_open(struct draft *draft, const char *path, struct error *error)
 {
     draft->fd = -1;
-    if (check_replaceable(path, error) != 0)
-        return -1;
     /* A link stays, and its target is replaced. */
     if (realpath(path, draft->path) == NULL)
         (void)snprintf(draft->path, sizeof draft->path, "%s", path);
     if (snprintf(draft_path, sizeof draft_path, "%s" SUFFIX, draft->path) >= PATH_MAX)
-        return error_set(error, "the backup's path is too long");
+        return error_set(error, "the file's path is too long");
     draft->fd = make_draft();
     return draft->fd >= 0 ? 0 : error_system(error, "cannot create a file beside %s", path);
 }

@@ -1,6 +1,6 @@
 /* A file that is written under a second name, and gets its real one only when it is whole. */
-#ifndef BATON_CLIENT_CLI_BACKUP_DRAFT_H
-#define BATON_CLIENT_CLI_BACKUP_DRAFT_H
+#ifndef BATON_CLIENT_CLI_DRAFT_H
+#define BATON_CLIENT_CLI_DRAFT_H
 
 #include <limits.h>
 #include <stddef.h>
@@ -12,10 +12,7 @@ struct draft {
     int fd;
 };
 
-/*
- * One at a time. `path` must be free, or hold an empty file or a backup. SIGINT, SIGTERM and SIGHUP
- * remove the draft.
- */
+/* One at a time. SIGINT, SIGTERM and SIGHUP remove the draft. */
 int draft_open(struct draft *draft, const char *path, struct error *error);
 int draft_write(struct draft *draft, const void *bytes, size_t length, struct error *error);
 int draft_empty(struct draft *draft, struct error *error);
