@@ -6,7 +6,8 @@
 #include "client/entries.h"
 #include "client/progress.h"
 
-#define APPEND_FLAGS (BATON_APPEND_SYNC | BATON_APPEND_MORE | BATON_APPEND_IF_LAST)
+#define APPEND_FLAGS \
+    (BATON_APPEND_SYNC | BATON_APPEND_MORE | BATON_APPEND_IF_LAST | BATON_APPEND_IF_EPOCH)
 
 /* An append whose arguments have been checked. */
 struct append {
@@ -74,7 +75,8 @@ static inline enum baton_code take_options(struct baton *client,
         (uint16_t)(((chosen.flags & BATON_APPEND_SYNC) != 0 ? REQUEST_SYNC : 0) |
                    (if_last ? REQUEST_IF_LAST : 0));
     append->request.argument = chosen.if_last;
-    append->request.if_epoch = chosen.if_epoch;
+    bool never_met = chosen.if_epoch == 0 && (chosen.flags & BATON_APPEND_IF_EPOCH) != 0;
+    append->request.if_epoch = never_met ? BATON_NO_EPOCH : chosen.if_epoch;
     append->more = (chosen.flags & BATON_APPEND_MORE) != 0;
     return BATON_OK;
 }

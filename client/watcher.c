@@ -4,6 +4,8 @@
  * A leader that wakes from a freeze shows its old epoch for a moment. So before it says that its
  * own member leads, the watcher has a barrier answered in that epoch, which takes a majority.
  */
+#include "client/watcher.h"
+
 #include <stdlib.h>
 
 #include "client/follow.h"
@@ -24,6 +26,11 @@ struct baton_watcher {
     struct baton_leadership given;
     bool may_give; /* false until the first state is known */
     bool has_given;
+
+    bool reserves; /* its barriers are reservations */
+    struct reservation reservation;
+    uint64_t repeat_at_ns;
+    enum reservation_verdict verdict; /* in the confirmed epoch */
 };
 
 static void find_own_members(struct baton_watcher *watcher)
@@ -70,6 +77,18 @@ int baton_watcher_fd(struct baton_watcher *watcher)
     return baton_fd(watcher != NULL ? &watcher->client : NULL);
 }
 
+void watcher_reserve(struct baton_watcher *watcher, struct reservation reservation)
+{
+    watcher->reserves = true;
+    watcher->reservation = reservation;
+}
+
+enum reservation_verdict watcher_verdict(const struct baton_watcher *watcher)
+{
+    bool is_judged = watcher->given.epoch != 0 && watcher->given.epoch == watcher->confirmed.epoch;
+    return is_judged ? watcher->verdict : RESERVATION_LATE;
+}
+
 static bool differ(const struct baton_leadership *a, const struct baton_leadership *b)
 {
     return a->epoch != b->epoch || a->flags != b->flags;
@@ -110,7 +129,8 @@ static struct baton_leadership look(const struct baton_watcher *watcher)
         return (struct baton_leadership){.leader = BATON_NOBODY, .flags = NOT_SHOWN_YET};
     if (leader == NO_MEMBER || (is_own && leader != link->member))
         return no_leader;
-    return (struct baton_leadership){leader, link->epoch, is_own ? BATON_LEADS_HERE : 0, 0};
+    return (struct baton_leadership){
+        .leader = leader, .epoch = link->epoch, .flags = is_own ? BATON_LEADS_HERE : 0};
 }
 
 static bool has_barrier(const struct baton *client)
@@ -126,6 +146,36 @@ static bool has_news(const struct baton *client)
            (has_barrier(client) && progress_settled(client));
 }
 
+static void confirm(struct baton_watcher *watcher, uint64_t answer)
+{
+    if (watcher->reserves && answer == RESERVATION_LATE)
+        return;
+    watcher->confirmed = watcher->seen;
+    if (!watcher->reserves) {
+        watcher->confirmed.commit = answer;
+        return;
+    }
+    watcher->verdict = (enum reservation_verdict)answer;
+    if (answer != RESERVATION_GRANTED)
+        watcher->confirmed.flags = 0;
+}
+
+static void ask_when_due(struct baton_watcher *watcher)
+{
+    struct baton *client = &watcher->client;
+    bool must_repeat = watcher->reserves && clock_now_ns() >= watcher->repeat_at_ns;
+    if (has_barrier(client) || (watcher->confirmed.epoch == watcher->seen.epoch && !must_repeat))
+        return;
+    struct request request = {.kind = REQUEST_BARRIER};
+    if (watcher->reserves) {
+        request.argument = BARRIER_RESERVE;
+        request.if_epoch = watcher->seen.epoch;
+        request.length = sizeof watcher->reservation;
+        watcher->repeat_at_ns = clock_now_ns() + RESERVATION_REPEAT_NS;
+    }
+    pipeline_add(&client->pipeline, client->route.current, &request, &watcher->reservation, NULL);
+}
+
 /* Brings the watcher up to date, and gives what can be vouched for. */
 static struct baton_leadership review(struct baton_watcher *watcher)
 {
@@ -137,10 +187,8 @@ static struct baton_leadership review(struct baton_watcher *watcher)
     watcher->seen = now;
     if (has_barrier(client) && progress_settled(client)) {
         struct slot slot = pipeline_pop(&client->pipeline);
-        if (slot.code == BATON_OK && slot.epoch == now.epoch) {
-            watcher->confirmed = now;
-            watcher->confirmed.commit = slot.value;
-        }
+        if (slot.code == BATON_OK && slot.epoch == now.epoch)
+            confirm(watcher, slot.value);
         watcher->may_give = true;
     }
     if (now.flags == NOT_SHOWN_YET)
@@ -149,9 +197,7 @@ static struct baton_leadership review(struct baton_watcher *watcher)
         watcher->may_give = true;
         return now;
     }
-    if (differ(&now, &watcher->confirmed) && !has_barrier(client))
-        pipeline_add(&client->pipeline, client->route.current,
-                     &(struct request){.kind = REQUEST_BARRIER}, NULL, NULL);
+    ask_when_due(watcher);
     return watcher->confirmed;
 }
 
@@ -175,6 +221,8 @@ enum baton_code baton_watcher_next(struct baton_watcher *watcher, uint64_t wait_
             return BATON_AGAIN;
     }
     watcher->has_given = true;
+    watcher->given.fence =
+        watcher->given.flags == BATON_LEADS_HERE ? watcher->given.epoch : BATON_NO_EPOCH;
     if (watcher->given.flags == BATON_NO_CONTACT)
         handle_explain(client, BATON_UNREACHABLE, route_obstacle(&client->route));
     *leadership = &watcher->given;

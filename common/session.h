@@ -123,6 +123,8 @@ enum request_kind {
 #define BARRIER_OLDEST 1
 /* Likewise: the version of the committed list of members. */
 #define BARRIER_ROSTER 2
+/* Likewise: a verdict, on the reservation that it carries (common/reservation.h). */
+#define BARRIER_RESERVE 3
 
 #define ANY_INDEX MAX_MEMBERS
 

@@ -105,9 +105,12 @@ BATON_API const char *baton_message(const struct baton *client);
  * until the timeout, and gets into the log once at most.
  */
 
-#define BATON_APPEND_SYNC 1U    /* answer only once a majority has the entry on disk */
-#define BATON_APPEND_MORE 2U    /* baton_submit() may keep it back, to send several at once */
-#define BATON_APPEND_IF_LAST 4U /* `if_last` applies */
+#define BATON_APPEND_SYNC 1U     /* answer only once a majority has the entry on disk */
+#define BATON_APPEND_MORE 2U     /* baton_submit() may keep it back, to send several at once */
+#define BATON_APPEND_IF_LAST 4U  /* `if_last` applies */
+#define BATON_APPEND_IF_EPOCH 8U /* `if_epoch` applies even if it is zero, which no leader has */
+
+#define BATON_NO_EPOCH UINT64_MAX /* no leader has it either, so as `if_epoch` it always fails */
 
 struct baton_append_options {
     size_t size;
@@ -406,6 +409,7 @@ struct baton_leadership {
     uint64_t epoch; /* zero without a leader */
     uint64_t flags;
     uint64_t commit; /* with BATON_LEADS_HERE: no entry of an earlier epoch lies beyond it */
+    uint64_t fence;  /* for `if_epoch`: with BATON_LEADS_HERE the epoch, or else BATON_NO_EPOCH */
 };
 
 /* As baton_open(), baton_close() and baton_message(), but it opens even if no member runs. */
@@ -419,7 +423,8 @@ BATON_API const char *baton_watcher_message(const struct baton_watcher *watcher)
  * BATON_AGAIN says that `wait_ns` passed first. With BATON_NO_CONTACT, the message says why.
  *
  * States that pass between two calls are missed, and any may be out of date by the time you act on
- * it. So fence what you do as leader with the epoch.
+ * it. So fence what you do as leader with `fence`. Every watcher of one member gets the same, so
+ * that does not keep two of them apart.
  */
 BATON_API enum baton_code baton_watcher_next(struct baton_watcher *watcher, uint64_t wait_ns,
                                              const struct baton_leadership **leadership);

@@ -12,6 +12,8 @@
 #include "client/cli/job.h"
 #include "client/cli/keeper.h"
 #include "client/cli/output.h"
+#include "client/cli/turn.h"
+#include "client/watcher.h"
 #include "common/config.h"
 
 #define DEFAULT_GRACE_NS (5 * SECOND)
@@ -20,6 +22,7 @@
 struct lead {
     const struct invocation *invocation;
     const char *name; /* the command's */
+    struct reservation reservation;
     struct keeper keeper;
     struct baton_watcher *watcher;
     int signals;
@@ -43,7 +46,9 @@ static void watch_afresh(struct lead *lead)
     enum baton_code code = baton_watcher_open(&lead->invocation->options, &lead->watcher);
     if (code == BATON_OK && baton_watcher_fd(lead->watcher) < 0)
         code = BATON_NO_RESOURCES;
-    if (code != BATON_OK)
+    if (code == BATON_OK)
+        watcher_reserve(lead->watcher, lead->reservation);
+    else
         leave(lead, (int)report_failure(code, baton_watcher_message(lead->watcher)));
 }
 
@@ -55,6 +60,12 @@ static void tell(const struct lead *lead, const struct baton_leadership *state)
         complain("no member leads");
     else
         complain("member %d leads in epoch %" PRIu64, state->leader, state->epoch);
+
+    enum reservation_verdict verdict = watcher_verdict(lead->watcher);
+    if (verdict == RESERVATION_TAKEN)
+        complain("standing by, since another host runs the same command in this epoch");
+    else if (verdict == RESERVATION_TOO_MANY)
+        complain("standing by, since %d other commands run in this epoch", MAX_RESERVATIONS);
 }
 
 static void follow_leadership(struct lead *lead)
@@ -194,7 +205,12 @@ static enum exit_status run_words(const struct invocation *invocation, char *con
     if (!check_hosts_file(invocation))
         return EXIT_USAGE;
 
-    struct lead lead = {.invocation = invocation, .name = words[0], .signals = catch_signals()};
+    struct lead lead = {
+        .invocation = invocation,
+        .name = words[0],
+        .reservation = turn_reservation(words),
+        .signals = catch_signals(),
+    };
     if (lead.signals < 0 || !keeper_start(&lead.keeper, words, grace_ns)) {
         complain("cannot start a process: %s", strerror(errno));
         return EXIT_FAILED;
@@ -229,7 +245,8 @@ const struct command lead_command = {
         "Stops CMD's process group when that epoch ends, when the member dies or hangs, and\n"
         "when this command is stopped or killed. If CMD exits by itself while the member\n"
         "leads, this command exits with its status. A frozen host's CMD can overlap its\n"
-        "successor's, so it must fence what it does with the epoch.",
+        "successor's, so it must fence what it does with the epoch. If several hosts have\n"
+        "the same CMD for one member, one runs it and the others stand by.",
     .flags =
         (const struct flag[]){
             {"--grace", "TIME", "between SIGTERM and SIGKILL (default: 5s)"},

@@ -21,6 +21,50 @@ static void add_text(crypto_hash_sha256_state *state, const char *text)
         crypto_hash_sha256_update(state, (const uint8_t *)text, strlen(text) + 1);
 }
 
+static void add_file_identity(crypto_hash_sha256_state *state, const char *path)
+{
+    struct stat file = {0};
+    (void)stat(path, &file);
+    uint64_t identity[] = {file.st_dev, file.st_ino};
+    crypto_hash_sha256_update(state, (const uint8_t *)identity, sizeof identity);
+}
+
+static uint64_t finish(crypto_hash_sha256_state *state)
+{
+    uint8_t digest[crypto_hash_sha256_BYTES];
+    crypto_hash_sha256_final(state, digest);
+    uint64_t number;
+    memcpy(&number, digest, sizeof number);
+    return number;
+}
+
+static uint64_t hash_host(void)
+{
+    char boot_id[40] = "";
+    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    /* Without it, this process is a host of its own. */
+    if (fd < 0 || read(fd, boot_id, sizeof boot_id) <= 0)
+        randombytes_buf(boot_id, sizeof boot_id);
+    if (fd >= 0)
+        close(fd);
+    crypto_hash_sha256_state state;
+    crypto_hash_sha256_init(&state);
+    crypto_hash_sha256_update(&state, (const uint8_t *)boot_id, sizeof boot_id);
+    add_file_identity(&state, "/");
+    add_file_identity(&state, "/proc/self/ns/pid");
+    add_file_identity(&state, "/proc/self/ns/net");
+    return finish(&state);
+}
+
+struct reservation turn_reservation(char *const *words)
+{
+    crypto_hash_sha256_state state;
+    crypto_hash_sha256_init(&state);
+    for (; *words != NULL; words++)
+        add_text(&state, *words);
+    return (struct reservation){.command = finish(&state), .host = hash_host()};
+}
+
 void turn_open(struct turn *turn, char *const *words)
 {
     char folder[PATH_MAX];
@@ -32,12 +76,7 @@ void turn_open(struct turn *turn, char *const *words)
     add_text(&state, getenv("BATON_HOSTS"));
     for (; *words != NULL; words++)
         add_text(&state, *words);
-
-    uint8_t digest[crypto_hash_sha256_BYTES];
-    crypto_hash_sha256_final(&state, digest);
-    uint64_t number;
-    memcpy(&number, digest, sizeof number);
-    *turn = (struct turn){open("/", O_RDONLY | O_CLOEXEC), (off_t)(number >> 2)};
+    *turn = (struct turn){open("/", O_RDONLY | O_CLOEXEC), (off_t)(finish(&state) >> 2)};
 }
 
 /* Anybody can lock that byte, and another user must not be able to keep the command from running.

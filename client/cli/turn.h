@@ -1,19 +1,25 @@
 /*
- * Keeps apart the runs of one command that different `baton lead` processes start on this host, as
- * when one is restarted while its command is still stopping. Both runs would have the same epoch,
- * so no fence could tell them apart.
+ * Keeps apart the runs of one command that different `baton lead` processes start, as when one is
+ * restarted while its command is still stopping. Both runs would have the same epoch, so no fence
+ * could tell them apart. On one host they take turns, and among hosts the leader's reservations
+ * decide.
  */
 #ifndef BATON_CLIENT_CLI_TURN_H
 #define BATON_CLIENT_CLI_TURN_H
 
 #include <sys/types.h>
 
+#include "common/reservation.h"
+
 struct turn {
     int locks; /* a descriptor */
     off_t place;
 };
 
-/* The same command is the same words, user, working folder and $BATON_HOSTS. */
+/* Its host is as much of this one as can take turns: a container counts as another. */
+struct reservation turn_reservation(char *const *words);
+
+/* Here the same command is the same words, user, working folder and $BATON_HOSTS. */
 void turn_open(struct turn *turn, char *const *words);
 
 /* Gives zero if the turn to run for `member` is now the caller's, or else who has it. */

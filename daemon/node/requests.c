@@ -54,6 +54,8 @@ static bool take_barrier(struct intake *intake)
     struct replica *replica = &intake->node->replica;
     if (!replica_established(replica))
         return false;
+    if (intake->request.argument == BARRIER_RESERVE)
+        return reservations_take(intake);
     struct pending *run = intake_add_pending(intake, REQUEST_BARRIER);
     run->value = barrier_value(intake->node, intake->request.argument);
     run->until = replica_begin_round(replica);

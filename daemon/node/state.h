@@ -10,6 +10,7 @@
 #include "daemon/node/node.h"
 #include "daemon/node/reads.h"
 #include "daemon/node/repair.h"
+#include "daemon/node/reservations.h"
 #include "daemon/node/session.h"
 #include "daemon/node/steer.h"
 #include "daemon/node/tunnel.h"
@@ -62,6 +63,7 @@ struct node {
     size_t turn;
     size_t session_count;
     struct node_session *sessions[NODE_MAX_SESSIONS];
+    struct reservations reservations;
 };
 
 static inline uint64_t node_now(const struct node *node)

@@ -155,6 +155,43 @@ static void try_reopening(void)
     EXPECT(count_resources() == before);
 }
 
+static enum baton_code append_fenced(struct baton *client, uint64_t flags, uint64_t epoch)
+{
+    struct baton_append_options fenced = {sizeof fenced, flags, epoch, 0};
+    return baton_append(client, "a", 1, &fenced, NULL);
+}
+
+static struct baton_leadership first_state_of(int node)
+{
+    struct baton_options pinned = options;
+    pinned.flags = BATON_OPEN_PINNED;
+    pinned.node = node;
+    struct baton_watcher *watcher;
+    const struct baton_leadership *now;
+    EXPECT(baton_watcher_open(&pinned, &watcher) == BATON_OK);
+    EXPECT(baton_watcher_next(watcher, BATON_FOREVER, &now) == BATON_OK);
+    struct baton_leadership state = *now;
+    baton_watcher_close(watcher);
+    return state;
+}
+
+/* Member 0 leads, 1 follows and 2 is down. */
+static void try_fences(void)
+{
+    struct baton *client = open_client();
+    struct baton_leadership standby = first_state_of(1);
+    struct baton_leadership none = first_state_of(2);
+    EXPECT(standby.leader == 0 && none.leader == BATON_NOBODY && none.epoch == 0);
+    EXPECT(append_fenced(client, BATON_APPEND_IF_EPOCH, none.epoch) == BATON_WRONG_EPOCH);
+    EXPECT(baton_latest_receipt(client)->epoch == standby.epoch);
+    for (uint64_t flags = 0; flags <= BATON_APPEND_IF_EPOCH; flags += BATON_APPEND_IF_EPOCH) {
+        EXPECT(append_fenced(client, flags, none.fence) == BATON_WRONG_EPOCH);
+        EXPECT(append_fenced(client, flags, standby.fence) == BATON_WRONG_EPOCH);
+        EXPECT(append_fenced(client, flags, first_state_of(0).fence) == BATON_OK);
+    }
+    baton_close(client);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -163,7 +200,7 @@ int main(int argc, char **argv)
     } trials[] = {
         {"sizes", try_sizes},         {"cluster-calls", try_cluster_calls},
         {"threads", try_threads},     {"following", try_following},
-        {"reopening", try_reopening},
+        {"reopening", try_reopening}, {"fences", try_fences},
     };
     for (size_t i = 0; argc == 2 && i < sizeof trials / sizeof *trials; i++) {
         if (strcmp(argv[1], trials[i].name) == 0) {

@@ -3,11 +3,14 @@
 import contextlib
 import os
 import signal
+import struct
 from pathlib import Path
 
 import pytest
 
+from islands import Islands
 from programs import BATON, PATIENCE
+from raw_session import request, session_with
 
 # It notes its start and end, and has a child. Every process ends by itself within ten minutes.
 POLITE = """
@@ -38,14 +41,15 @@ def has_ended(pid):
 
 
 class Lead:
-    def __init__(self, cluster, script, *options):
+    def __init__(self, cluster, script, *options, folder=None):
+        folder = folder or cluster.folder
         self._cluster = cluster
-        self._journal = cluster.folder / "journal"
+        self._journal = folder / "journal"
         self._journal.touch()
-        self._errors = cluster.folder / "lead.err"
+        self._errors = folder / "lead.err"
         with self._errors.open("w") as errors:
             self.process = cluster.spawn("lead", *options, "--", "sh", "-c", script,
-                                         cwd=cluster.folder, stderr=errors)
+                                         cwd=folder, stderr=errors)
 
     def journal(self):
         return [line.split() for line in self._journal.read_text().splitlines()]
@@ -69,8 +73,8 @@ def start_lead(make_cluster):
     """Lets the command finish with the cluster's folder before that is removed."""
     started = []
 
-    def start(*arguments):
-        started.append(Lead(*arguments))
+    def start(*arguments, **options):
+        started.append(Lead(*arguments, **options))
         return started[-1]
 
     yield start
@@ -166,6 +170,61 @@ def test_a_restarted_baton_waits_for_the_run_that_the_killed_one_left(alone, sta
     assert restarted.process.wait(PATIENCE) == 0
     assert [line[:2] for line in restarted.journal()[2:]] == [
         [verb, str(epoch)] for verb in ("stop", "start", "stop")]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGSTOP], ids=["stopped", "frozen"])
+def test_of_two_hosts_one_runs_it_and_the_other_takes_over_in_a_new_epoch(
+    make_cluster, start_lead, tmp_path, ending
+):
+    secret = tmp_path / "secret"
+    secret.touch(0o600)
+    secret.write_text(os.urandom(32).hex())
+    cluster = make_cluster(start=False, ring_size="2MiB", timeout="20s", secret_file=secret)
+    with contextlib.closing(Islands(cluster)) as islands:
+        own = cluster.wait_leader()
+
+        def start_on_new_host(script):
+            folder = tmp_path / str(len(islands.hosts))
+            folder.mkdir()
+            cluster.client_wrapper = islands.add_host(len(islands.hosts)).enter
+            lead = start_lead(cluster, script, "--network", "--node", own, folder=folder)
+            cluster.client_wrapper = islands.switch.enter
+            return lead
+
+        first = start_on_new_host(POLITE)
+        epoch = first.wait_line(1, "start")[0]
+        second = start_on_new_host(POLITE)
+        second.wait_said("another host runs the same command")
+        # This one outlasts the silence after which a reservation would lapse.
+        assert start_on_new_host("sleep 3; exit 7").process.wait(PATIENCE) == 7
+        assert second.journal() == [] and cluster.wait_status(own)["epoch"] == epoch
+
+        first.process.send_signal(ending)
+        next_epoch, leader = second.wait_line(1, "start")[:2]
+        assert next_epoch > epoch and leader == own
+        assert "wrong epoch" in cluster.baton("append", "--if-epoch", epoch, "x", status=1).stderr
+        if ending == signal.SIGSTOP:
+            first.process.send_signal(signal.SIGCONT)
+            first.wait_said("another host runs the same command")
+            assert ["start", str(next_epoch)] not in [line[:2] for line in first.journal()]
+        cluster.stop()
+
+
+def test_one_host_runs_the_same_words_in_two_folders(alone, start_lead, tmp_path):
+    leads = [start_lead(alone, POLITE, folder=folder) for folder in (alone.folder, tmp_path)]
+    assert len({lead.wait_line(1, "start")[0] for lead in leads}) == 1
+
+
+def test_a_leader_with_no_room_for_a_command_makes_some_in_a_new_epoch(alone, start_lead):
+    barrier, reserve, most, invalid = 2, 3, 1024, 4
+    epoch = alone.wait_status(0)["epoch"]
+    with session_with(alone.members[0]) as session:
+        session.publish(request(barrier, argument=reserve, if_epoch=epoch) + b"".join(
+            request(barrier, 16, argument=reserve, if_epoch=epoch) + struct.pack("<QQ", number, 1)
+            for number in range(most)))
+        alone.wait(lambda: len(session.statuses()) > most, "the answers")
+        assert session.statuses() == [invalid] + [0] * most
+    assert start_lead(alone, POLITE).wait_line(1, "start")[0] > epoch
 
 
 def test_the_whole_group_dies_with_the_process_that_keeps_it(alone, start_lead):

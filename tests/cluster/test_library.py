@@ -78,6 +78,15 @@ def test_a_program_that_checks_itself(cluster: Cluster, user: Path, trial: str) 
     assert result.stdout + result.stderr == ""
 
 
+def test_only_a_leaders_fence_lets_an_append_in(make_cluster, user: Path) -> None:
+    cluster = make_cluster(timeout="30s")
+    cluster.transfer(0)
+    cluster.members[2].stop()
+    cluster.wait_settled()
+    run(user, "fences", env=environment(cluster))
+    assert cluster.read() == ["a", "a"]
+
+
 def test_each_thread_is_a_producer_with_its_own_order(cluster: Cluster, user: Path) -> None:
     run(user, "threads", env=environment(cluster))
     by_producer = defaultdict(list)

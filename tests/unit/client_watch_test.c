@@ -36,6 +36,7 @@ static void expect_state(int leader, uint64_t epoch, uint64_t flags)
     ck_assert_int_eq(state->leader, leader);
     ck_assert_uint_eq(state->epoch, epoch);
     ck_assert_uint_eq(state->flags, flags);
+    ck_assert_uint_eq(state->fence, flags == BATON_LEADS_HERE ? epoch : BATON_NO_EPOCH);
 }
 
 static void confirm(uint64_t round)
