@@ -75,8 +75,10 @@ static void take_setback(struct pipeline *pipeline, struct link *link, const str
     if (reply->status == REPLY_UNKNOWN || reply->status == REPLY_OK)
         leave_in_doubt(slot, (struct failure){CAUSE_LEADER_LOST, link->member});
     /* The old one is not kept, since a recovery can lower the commit. */
-    if (slot_argument_may_move(slot))
+    if (slot_argument_may_move(slot)) {
         slot->value = reply->status == REPLY_FORGOTTEN ? reply->value : 0;
+        slot->since_epoch = (uint32_t)reply->epoch;
+    }
 
     enum cause cause = CAUSE_REFUSED;
     enum baton_code code = is_oldest ? judge(slot, reply, &cause) : BATON_AGAIN;

@@ -38,9 +38,11 @@ bool pipeline_can_write(const struct pipeline *pipeline, struct link *link, uint
 static inline void write_frame(struct pipeline *pipeline, struct link *link, struct slot *slot,
                                struct slice payload)
 {
-    if (slot_argument_may_move(slot))
-        slot->value =
-            max_u64(slot->value, atomic_load_explicit(&link->page->commit, memory_order_relaxed));
+    struct known_commit shown = page_commit(link->page);
+    if (slot_argument_may_move(slot) && shown.index >= slot->value) {
+        slot->value = shown.index;
+        slot->since_epoch = shown.epoch;
+    }
     struct request request = {
         .length = slot->length,
         .kind = slot->kind,
@@ -48,6 +50,7 @@ static inline void write_frame(struct pipeline *pipeline, struct link *link, str
         .producer = pipeline->producer,
         .sequence = slot->sequence,
         .argument = slot->value,
+        .since_epoch = slot->since_epoch,
         .if_epoch = slot->epoch,
         .count = slot->kind == REQUEST_APPEND ? (uint32_t)(pipeline->sent - pipeline->settled)
                                               : slot->entries,

@@ -34,6 +34,7 @@ struct slot {
     uint64_t queued_at; /* positions: of its frame in the request queue, */
     uint64_t held_at;   /* and of its payload in the held ring */
     uint32_t length;
+    uint32_t since_epoch; /* of an append's argument */
     uint16_t kind;
     uint16_t flags;
     enum baton_code code; /* BATON_AGAIN until it has an outcome */

@@ -74,7 +74,7 @@ struct network_notice {
     uint64_t received; /* of the request stream */
     uint64_t farewell; /* zero, or one more than the reply position from which it holds */
     uint32_t roster_version;
-    uint32_t reserved;
+    uint32_t commit_epoch;
 };
 
 struct network_offer {

@@ -50,6 +50,7 @@ struct session_page {
     _Atomic uint32_t farewell;
     /* The version of its committed list of members, which a status gives. A change rings. */
     _Atomic uint32_t roster_version;
+    _Atomic uint32_t commit_epoch; /* see struct known_commit */
     /*
      * For a client that must bound its memory: unless zero, the most payload in a read's reply.
      * A read whose first entry is larger waits, and the member shows the size in `read_wants` and
@@ -58,6 +59,25 @@ struct session_page {
     alignas(128) _Atomic uint64_t read_allowance;
     _Atomic uint64_t read_wants;
 };
+
+/* A recovery can give an index to another entry, so the epoch says in whose log it committed. */
+struct known_commit {
+    uint64_t index;
+    uint32_t epoch; /* its low bits */
+};
+
+/* In this order an index may be read with an older epoch, which is safe, but never with a newer. */
+static inline void page_show_commit(struct session_page *page, struct known_commit commit)
+{
+    atomic_store_explicit(&page->commit, commit.index, memory_order_relaxed);
+    atomic_store_explicit(&page->commit_epoch, commit.epoch, memory_order_release);
+}
+
+static inline struct known_commit page_commit(const struct session_page *page)
+{
+    uint32_t epoch = atomic_load_explicit(&page->commit_epoch, memory_order_acquire);
+    return (struct known_commit){atomic_load_explicit(&page->commit, memory_order_relaxed), epoch};
+}
 
 /*
  * Exactly once. An append may be sent again, to any member, with the same producer and sequence.
@@ -68,10 +88,10 @@ struct session_page {
  * the next after the producer's last in the log, or the answer is REPLY_RETRY. So an append that
  * was refused keeps out all that were in flight behind it, until they are sent with a new count.
  *
- * `argument` is an index that was committed before the first attempt was sent. Members forget idle
- * producers, and this tells whether an attempt could be among what was forgotten. If so the answer
- * is REPLY_FORGOTTEN. A client that has had no unknown outcome for that append sets `argument`
- * to the reply's value and tries again; for any other, the outcome stays unknown.
+ * `argument` and `since_epoch` are a known_commit from before the first attempt was sent. Members
+ * forget, and this tells whether an attempt could be among what was forgotten. If so the answer is
+ * REPLY_FORGOTTEN. A client that knows that no other attempt can have got in takes the reply's
+ * value and epoch instead, and tries again; for any other, the outcome stays unknown.
  */
 enum request_kind {
     /* Leader requests: any member takes them, and answers them in the order they were sent. */
@@ -161,8 +181,7 @@ enum request_flag {
     REQUEST_BATCH = 1 << 5,
     /*
      * `producer` and `sequence` are hashes of a Redis client's names for itself and the entry. They
-     * come in any order, `count` and `argument` play no part, and a forgotten one is appended
-     * again.
+     * come in any order, and `count` plays no part.
      */
     REQUEST_OPAQUE_ID = 1 << 6,
 };
@@ -182,9 +201,9 @@ struct request {
     uint64_t argument;
     uint64_t if_epoch; /* append: only in this epoch, unless zero */
     uint32_t count;
-    uint32_t reserved;
-    uint64_t epoch;  /* between members only: the epoch whose leader this is meant for */
-    uint64_t origin; /* between members only: which session asked */
+    uint32_t since_epoch; /* append: see above. With zero, `argument` is taken at its word */
+    uint64_t epoch;       /* between members only: the epoch whose leader this is meant for */
+    uint64_t origin;      /* between members only: which session asked */
 };
 
 enum reply_status {

@@ -22,7 +22,7 @@ void log_save_keep(struct log *log)
 static void advance_tail(struct log *log, const struct record *record)
 {
     if (record_has_entries(record)) {
-        producers_apply(&log->producers, record, log->tail.index + 1);
+        producers_apply(&log->producers, record, log->tail.index + 1, log->commit.index);
     } else {
         uint64_t payload_at = log->tail.position + sizeof *record;
         history_apply(&log->history, log->tail, record,

@@ -1,85 +1,66 @@
 /*
  * Where each producer's latest entries are in the log, so that a retry is not appended again.
  *
- * The table follows the log's tail: it takes in every entry, and is rolled back on a cut. It is
- * bounded, and knows how far back it is complete, so it can always say one of: here it is, it is
- * not in the log, or it may be among what was forgotten.
+ * What a table has forgotten cannot be had back on a cut. So there are two: one follows the log's
+ * tail and judges appends, and the other follows the commit, some way behind. A journal holds what
+ * lies between them. A cut, a restart or another member starts from the committed one, and so every
+ * member has the same table at the same point of the log.
  */
 #ifndef BATON_CONSENSUS_PRODUCERS_H
 #define BATON_CONSENSUS_PRODUCERS_H
 
-#include "consensus/record.h"
+#include "consensus/history.h"
+#include "consensus/producers_table.h"
 
-/* How many of its latest ids are remembered for a producer whose ids are opaque. */
-#define OPAQUE_ID_WINDOW 256
-
-/* The table has this many runs for each producer. Any may use more, until room runs out. */
-#define RUNS_PER_PRODUCER 16
-
-/* Entries whose sequences and indexes are both consecutive. Links are slots; zero is none. */
-struct run {
-    uint64_t sequence;
-    uint64_t index;
-    uint32_t count;
-    uint32_t older;
-    uint32_t newer;
+/* How a table began. Those of the same origin agree, and members take the best that any has. */
+struct table_origin {
+    uint64_t start;   /* the entry after which it began empty, or OLD_TABLE_ORIGIN and a checksum */
+    uint64_t partial; /* 1 until it is certain that no member has what came before */
 };
 
-struct producer {
-    uint64_t id;
-    uint64_t last_index;
-    uint64_t settled_sequence; /* its runs up to here were dropped, as it had all their answers */
-    uint64_t lost_index;       /* and up to this index for lack of room */
-    uint32_t oldest_run;
-    uint32_t found_run; /* where the latest search ended, as retries come in order */
-    uint32_t newest_run;
-    uint32_t run_count;
-    uint32_t idler; /* these two order the producers by their latest entries */
-    uint32_t busier;
-    uint32_t next_in_bucket;
-    bool opaque;
-};
+#define OLD_TABLE_ORIGIN ((uint64_t)1 << 63)
 
-/* Slots are taken from the front and reused, so memory is touched only as it is needed. */
-struct slots {
-    uint32_t capacity;
-    uint32_t touched;
-    uint32_t first_free;
-};
+static inline bool origin_is_better(struct table_origin a, struct table_origin b)
+{
+    return a.partial != b.partial ? a.partial < b.partial : a.start < b.start;
+}
 
 struct producers {
-    uint64_t horizon; /* an entry above this index has its producer in the table */
-    struct producer *table;
-    struct run *runs;
-    uint32_t *buckets;
-    struct slots producer_slots;
-    struct slots run_slots;
-    uint32_t idlest;
-    uint32_t busiest;
-    uint32_t thinned; /* no producer that is idler than this one has more than its share of runs */
-    uint64_t seed;
-    uint64_t steps; /* counts the runs that searches have looked at */
+    struct producers_table tail;
+    struct producers_table settled;
+    uint64_t settled_index;
+    uint64_t hold_index; /* `settled` goes no further by itself, as another is to replace it */
+    struct table_origin origin;
+
+    struct stretch *journal; /* the entries after `settled_index` */
+    size_t journal_count;
+    size_t journal_capacity;
+
+    uint64_t steps;        /* counts the runs that searches have looked at */
+    uint64_t opaque_index; /* no entry above it has an opaque id */
 };
 
 /* `capacity` is a power of two. Clients must not know `seed`. False without the memory. */
 bool producers_open(struct producers *producers, uint32_t capacity, uint64_t seed);
 void producers_close(struct producers *producers);
 
-/* Starts over after entry `horizon`, knowing nothing of what came before. */
-void producers_restart(struct producers *producers, uint64_t horizon);
+/* Starts over after entry `index`, knowing nothing of what came before. */
+void producers_restart(struct producers *producers, uint64_t index);
 
-/* Takes in an entry or batch whose first index is `index`. */
-void producers_apply(struct producers *producers, const struct record *record, uint64_t index);
+/* Takes in an entry or batch whose first index is `index`. Those up to `committed` are. */
+void producers_apply(struct producers *producers, const struct record *record, uint64_t index,
+                     uint64_t committed);
 
-/* Drops what was learnt from the entries after `index`. */
+/* Drops what was learnt from the entries after `index`. If that is committed, it may start over. */
 void producers_cut(struct producers *producers, uint64_t index);
 
 /* An append, as its producer describes it. common/session.h has the rules. */
 struct claim {
     uint64_t producer;
     uint64_t sequence;
-    uint64_t since;      /* any earlier attempt lies above this index */
-    uint32_t unanswered; /* earlier appends that are still in flight */
+    uint64_t since;       /* any other attempt lies above this index, */
+    uint32_t since_epoch; /* in the log of this epoch's leader: its low bits, or zero for any */
+    uint32_t unanswered;  /* earlier appends that are still in flight */
     bool opaque;
 };
 
@@ -90,23 +71,41 @@ enum novelty {
     CLAIM_FORGOTTEN,
 };
 
-enum novelty producers_judge(struct producers *producers, const struct claim *claim,
-                             uint64_t *index);
+enum novelty producers_judge(struct producers *producers, const struct history *history,
+                             const struct claim *claim, uint64_t *index);
 
 /* The flags by which the claim's record tells every member's table what to keep. */
-uint16_t claim_record_flags(const struct claim *claim);
+static inline uint16_t claim_record_flags(const struct claim *claim)
+{
+    if (claim->opaque)
+        return RECORD_OPAQUE_ID;
+    unsigned bits = claim->unanswered == 0 ? 0 : 32 - (unsigned)__builtin_clz(claim->unanswered);
+    return (uint16_t)min_u64((uint64_t)bits << RECORD_WINDOW_SHIFT, RECORD_WINDOW);
+}
 
-#define PRODUCERS_VERSION 1
+/* Brings `settled` up to entry `index`, which has committed. False if it is beyond that already. */
+bool producers_settle(struct producers *producers, uint64_t index);
 
-/* producers_saved.c: the table, tied to a committed point of its log. The caller frees it. */
-void *producers_encode(const struct producers *producers, struct log_point commit, size_t *length);
+/* `settled` has been replaced: makes `tail` anew from it and the journal. */
+void producers_rebuild(struct producers *producers);
 
-/* Gives the table as it was at that point. False, and an empty table, if it cannot be read. */
+#define PRODUCERS_VERSION 2
+
+/* producers_saved.c. The caller frees what these two give. NULL without the memory. */
+void *table_encode(const struct producers_table *table, struct table_origin origin,
+                   struct log_point at, size_t *length);
+
+/* The table as it was at a committed point. Also NULL if that lies before `settled_index`. */
+void *producers_encode(struct producers *producers, struct log_point commit, size_t *length);
+
+/* Starts over from a saved table, and gives its point. False, and empty, if it cannot be read. */
 bool producers_decode(struct producers *producers, struct log_point *commit, const void *bytes,
                       size_t length);
 
-/* For decoding. The first makes that producer the busiest, and the second adds to the busiest. */
-struct producer *producers_admit(struct producers *producers, uint64_t id, bool opaque);
-void producers_add_run(struct producers *producers, struct run run);
+/*
+ * Goes on from another member's table, of a committed point of this log at entry `index`. False,
+ * with nothing lost, if it cannot be read, or lies before `settled_index`.
+ */
+bool producers_adopt(struct producers *producers, uint64_t index, const void *bytes, size_t length);
 
 #endif

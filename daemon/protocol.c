@@ -35,6 +35,7 @@ struct protocol {
     struct region *region;
     struct store *store;
     struct board *board;
+    struct known_commit told_commit;
     pthread_t thread;
     struct waker waker;
     atomic_bool stop_wanted;
@@ -87,11 +88,23 @@ static void log_event(void *context, const char *line)
     log_line("%s", line);
 }
 
+/* An idle Redis port must wake to keep up with the commit, long before IDMP ids are forgotten. */
+#define NEWS_ENTRIES 128
+
 static void show_node(void *context, const struct node *node)
 {
-    struct board *board = ((struct protocol *)context)->board;
-    node_snapshot(node, board_draft(board));
-    board_publish(board);
+    struct protocol *protocol = context;
+    struct snapshot *snapshot = board_draft(protocol->board);
+    node_snapshot(node, snapshot);
+    struct known_commit told = protocol->told_commit;
+    struct known_commit known = snapshot->known_commit;
+    bool is_news = known.epoch != told.epoch || (snapshot->opaque_index > told.index &&
+                                                 known.index >= told.index + NEWS_ENTRIES);
+    board_publish(protocol->board);
+    if (is_news) {
+        protocol->told_commit = known;
+        protocol->outbox.notify(protocol->outbox.context);
+    }
 }
 
 static uint64_t draw_random(void *context)

@@ -67,8 +67,8 @@ static int open_client_port(struct server *server, struct error *error)
     server->bridge = bridge_open(&server->loop, place, &server->greeter, error);
     if (server->bridge == NULL)
         return -1;
-    struct redis_host host = {&server->loop, place, &server->directory, &server->greeter,
-                              server->bridge};
+    struct redis_host host = {&server->loop,    place,          &server->directory,
+                              &server->greeter, server->bridge, &server->board};
     server->redis = redis_open(&host, server->client_port, error);
     return server->redis == NULL ? -1 : 0;
 }

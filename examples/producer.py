@@ -6,6 +6,7 @@ Usage: python3 producer.py HOST:PORT...   (the members' client ports)
 import sys
 import time
 import uuid
+from typing import Any
 
 import redis
 
@@ -13,16 +14,14 @@ STREAM = "log"
 PATIENCE_SECONDS = 60
 
 
-def append(log: "redis.Redis[bytes]", producer: str, number: int, line: bytes) -> bytes:
+def insist(log: "redis.Redis[bytes]", *command: object) -> Any:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         try:
-            # With IDMP it is safe to try again: an entry that is already in the log keeps its id.
-            return bytes(log.execute_command("XADD", STREAM, "IDMP", producer, number,
-                                             "*", "data", line))
+            return log.execute_command(*command)
         except redis.RedisError as error:
             refused = isinstance(error, redis.ResponseError) and not str(error).startswith(
-                ("NOQUORUM", "UNCERTAIN"))
+                ("NOQUORUM", "UNCERTAIN", "UNAVAILABLE"))
             if refused or time.monotonic() > deadline:
                 raise
             log.connection_pool.disconnect()
@@ -36,8 +35,17 @@ def main() -> None:
     sentinel = redis.Sentinel(members, socket_timeout=10, sentinel_kwargs={"socket_timeout": 1})
     log = sentinel.master_for(STREAM)
     producer = str(uuid.uuid4())
+    last_id, stale_at = b"", 0.0
     for number, line in enumerate(sys.stdin.buffer):
-        print(append(log, producer, number, line.removesuffix(b"\n")).decode(), flush=True)
+        if time.monotonic() >= stale_at:
+            last_id = insist(log, "XINFO STREAM", STREAM)["last-generated-id"]
+        # With IDMP it is safe to try again: an entry that is already in the log keeps its id. SINCE
+        # says how far back that could be, so a cluster that has forgotten it says UNCERTAIN.
+        began = time.monotonic()
+        last_id = insist(log, "BATON.XADD", STREAM, "SINCE", last_id, "IDMP", producer, number,
+                         "*", "data", line.removesuffix(b"\n"))
+        stale_at = began + 0.1
+        print(last_id.decode(), flush=True)
 
 
 if __name__ == "__main__":

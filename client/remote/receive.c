@@ -48,7 +48,7 @@ static void take_notice(struct remote *remote, const struct network_notice *noti
     }
     remote->ping_unanswered = false;
     atomic_store(&page->pulse, notice->pulse);
-    atomic_store(&page->commit, notice->commit);
+    page_show_commit(page, (struct known_commit){notice->commit, notice->commit_epoch});
     atomic_store(&page->roster_version, notice->roster_version);
     atomic_store(&page->leader_epoch, notice->leader_epoch);
     outflow_acknowledge(&remote->outflow, notice->received, now_ns);

@@ -15,10 +15,12 @@ static void add_notice(struct visitor *visitor)
     const struct network_notice *last = &visitor->noticed;
     /* The farewell is read first, so that the position covers every reply made before it. */
     bool farewell = atomic_load(&inner->page->farewell) != 0;
+    struct known_commit commit = page_commit(inner->page);
     struct network_notice notice = {
         .leader_epoch = atomic_load(&inner->page->leader_epoch),
         .pulse = atomic_load(&inner->page->pulse),
-        .commit = atomic_load(&inner->page->commit),
+        .commit = commit.index,
+        .commit_epoch = commit.epoch,
         .received = inner->requests.position,
         .farewell = farewell ? produced(inner) + 1 : 0,
         .roster_version = atomic_load(&inner->page->roster_version),

@@ -70,14 +70,20 @@ bool appends_take(struct intake *intake)
     struct replica *replica = &intake->node->replica;
     struct log *log = &replica->log;
     const struct request *request = &intake->request;
-    struct claim claim = {request->producer, request->sequence, request->argument, request->count,
-                          (request->flags & REQUEST_OPAQUE_ID) != 0};
+    struct claim claim = {request->producer, request->sequence,
+                          request->argument, request->since_epoch,
+                          request->count,    (request->flags & REQUEST_OPAQUE_ID) != 0};
     uint64_t index = 0;
-    enum novelty novelty = producers_judge(&log->producers, &claim, &index);
+    enum novelty novelty = producers_judge(&log->producers, &log->history, &claim, &index);
     if (novelty == CLAIM_REPEATED)
         return await_commit(intake, index);
     if (novelty == CLAIM_OUT_OF_ORDER)
         return intake_answer_in_turn(intake, REPLY_RETRY, 0);
+    if (novelty == CLAIM_FORGOTTEN && producer_sync_is_awaited(intake->node))
+        return false;
+    /* Only a sequence's producer knows if it has tried before, and so what a refusal is worth. */
+    if (novelty == CLAIM_FORGOTTEN && claim.opaque)
+        return intake_answer_in_turn(intake, REPLY_FORGOTTEN, log->commit.index);
     if (request->if_epoch != 0 && request->if_epoch != replica_promise(replica))
         return refuse(intake, REPLY_WRONG_EPOCH, request->if_epoch, replica_promise(replica));
     if ((request->flags & REQUEST_IF_LAST) != 0 && request->argument != log->tail.index)

@@ -119,7 +119,11 @@ static void answer_head(struct node *node, struct node_session *session, struct 
 {
     struct backup_head head = make_head(node, &session->backup.order, first);
     size_t length = 0;
-    void *table = producers_encode(&node->replica.log.producers, point_in(head.end), &length);
+    struct log *log = &node->replica.log;
+    void *table =
+        head.end.index == log->tail.index
+            ? table_encode(&log->producers.tail, log->producers.origin, point_in(head.end), &length)
+            : producers_encode(&log->producers, point_in(head.end), &length);
     uint8_t *payload = table != NULL ? malloc(sizeof head + length) : NULL;
     if (payload != NULL) {
         head.producers_bytes = length;

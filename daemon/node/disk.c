@@ -101,6 +101,7 @@ static void copy_done(struct node *node, struct disk_job *job)
         disk->saved_history = disk->copy_history;
     if (copy->producers_saved)
         disk->producers_from = copy->producers_at;
+    disk->producers_owed |= copy->producers != NULL && !copy->producers_saved;
     bool is_void = log_copy_is_void(log);
     log->copying = false;
     if (job->result == STORE_OK && !is_void) {
@@ -146,6 +147,8 @@ static bool copy_is_due(const struct node *node)
         return node_now(node) - disk->copied_ns >= node->settings.timeout_ns;
     return log->keep.base_owed || waiting >= log->ring.size / 16 || (waiting > 0 && rested) ||
            syncs_due(node) > 0 ||
+           (disk->producers_owed &&
+            node_now(node) - disk->copied_ns >= node->settings.timeout_ns) ||
            (rested && log_oldest_index(log) != disk->saved_history.oldest_index) ||
            (rested && disk->trim_held && backup_hold(node) >= log_oldest_index(log));
 }
@@ -194,17 +197,22 @@ static bool history_is_due(const struct disk *disk)
 static void add_producers_if_due(struct node *node, struct copy_order *copy)
 {
     struct disk *disk = &node->disk;
-    const struct log *log = &node->replica.log;
+    struct log *log = &node->replica.log;
     if (copy->restart)
         disk->producers_from = copy->from;
     struct log_point from = disk->producers_from;
     /* Records that take no index may follow that point, and be trimmed with it. */
     bool trimmed = copy->trim_index > max_u64(from.index, log->first.index + 1);
     bool far = log->commit.position >= from.position + min_u64(log->ring.size, PRODUCERS_GAP);
-    if (disk->full || log->commit.position <= from.position ||
-        !(trimmed || (far && copy->syncs > 0)))
+    bool due = disk->producers_owed || (trimmed && log->commit.position > from.position) ||
+               (far && copy->syncs > 0 && !disk->full);
+    /* Saving a partial table would move it past the point of the one that is on its way. */
+    if (!due || (log->producers.origin.partial && node->producer_sync.fetching))
         return;
     copy->producers = producers_encode(&log->producers, log->commit, &copy->producers_length);
+    if (copy->producers == NULL)
+        return;
+    disk->producers_owed = false;
     copy->syncs += copy->syncs == 0;
     copy->producers_at = log->commit;
     copy->trim_last = trimmed;

@@ -92,6 +92,7 @@ struct disk {
     struct history_stamp copy_history;
     struct history_stamp saved_history;
     struct log_point producers_from; /* a restart would read on from here to rebuild the table */
+    bool producers_owed;             /* but would not get the one in use */
     uint64_t marked;                 /* the store's mark is at least here */
     uint64_t copied_ns;
     uint64_t synced_ns;

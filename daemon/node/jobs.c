@@ -51,7 +51,7 @@ static enum store_result append(struct store *store, const struct copy_order *co
     return sync_times(store, 2) == STORE_OK ? STORE_FULL : STORE_FAILED;
 }
 
-/* With no room for the table, a restart only remembers fewer producers. */
+/* With no room for the table, a later copy saves it. */
 static enum store_result append_and_save(struct store *store, struct copy_order *copy)
 {
     enum store_result result = append(store, copy);

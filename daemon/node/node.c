@@ -101,6 +101,10 @@ static void receive_for_log(struct node *node, int peer, uint32_t kind, const vo
     case MESSAGE_REPAIR_REPLY:
         repair_receive_reply(node, peer, bytes, length);
         break;
+    case MESSAGE_PRODUCERS_REQUEST:
+    case MESSAGE_PRODUCERS_REPLY:
+        producer_sync_receive(node, peer, bytes, length);
+        break;
     case MESSAGE_VERIFY_REQUEST:
     case MESSAGE_VERIFY_REPLY:
         verify_receive(node, peer, bytes, length);

@@ -153,6 +153,7 @@ void node_close(struct node *node)
     for (int peer = 0; peer < MAX_MEMBERS; peer++)
         free(node->tunnels[peer]);
     history_free(&node->replica.log.history);
+    producer_sync_close(node);
     producers_close(&node->replica.log.producers);
     free(node->disk.copy_job.copy.history);
     free(node->disk.copy_job.copy.producers);

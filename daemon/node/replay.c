@@ -47,7 +47,7 @@ static void apply_to_producers(struct log *log, struct log_point at, const struc
 {
     (void)payload;
     if (record_has_entries(record))
-        producers_apply(&log->producers, record, at.index + 1);
+        producers_apply(&log->producers, record, at.index + 1, log->commit.index);
 }
 
 /* Only a log that passes through `from` can be read on from it, as the checksums are chained. */
@@ -103,7 +103,7 @@ struct log_point replay_producers(struct log *log, struct store *store, uint8_t 
             return saved;
     }
 
-    /* Without that, the table begins further on, and says so when it is asked about less. */
+    /* Without that, the table begins further on, and is partial until a peer supplies one. */
     const struct log_point starts[] = {store_segment_before(store, REACH_BYTES), found->mark,
                                        log_stored(log)};
     for (const struct log_point *start = starts;; start++) {

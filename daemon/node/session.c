@@ -20,8 +20,7 @@ static void ring_if_asleep(struct node *node, struct node_session *session)
 static void show_leader(const struct node *node, struct node_session *session)
 {
     enum stop_stage stop = node->steering.stop;
-    atomic_store_explicit(&session->page->commit, node->replica.log.commit.index,
-                          memory_order_relaxed);
+    page_show_commit(session->page, node_known_commit(node));
     atomic_store_explicit(&session->page->leader_epoch,
                           stop == STOP_NOT_ASKED ? node->steering.leader_epoch : 0,
                           memory_order_release);

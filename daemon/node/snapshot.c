@@ -30,6 +30,8 @@ void node_snapshot(const struct node *node, struct snapshot *snapshot)
     snapshot->damaged = node->repair.damaged;
     snapshot->commit_index = log->commit.index;
     snapshot->last_index = log->tail.index;
+    snapshot->opaque_index = log->producers.opaque_index;
+    snapshot->known_commit = node_known_commit(node);
     snapshot->synced_index = log->synced_index;
     snapshot->log_bytes = log->tail.position - log->first.position;
     snapshot->ring_bytes = log->ring.size;

@@ -22,11 +22,13 @@ struct snapshot {
     bool damaged;
     uint64_t commit_index; /* this member's own, as are the next */
     uint64_t last_index;
+    uint64_t opaque_index; /* no entry above it has an IDMP id */
     uint64_t synced_index;
     uint64_t log_bytes;
     uint64_t ring_bytes;
     uint64_t unstored_bytes;
     uint64_t sessions;
+    struct known_commit known_commit;
     struct counts counts;
 };
 

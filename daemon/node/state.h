@@ -8,6 +8,7 @@
 #include "daemon/node/members.h"
 #include "daemon/node/meter.h"
 #include "daemon/node/node.h"
+#include "daemon/node/producer_sync.h"
 #include "daemon/node/reads.h"
 #include "daemon/node/repair.h"
 #include "daemon/node/reservations.h"
@@ -29,6 +30,8 @@ enum node_message_kind {
     MESSAGE_VERIFY_REPLY = 70,
     MESSAGE_RECOVER = 71,
     MESSAGE_ROSTER = 72,
+    MESSAGE_PRODUCERS_REQUEST = 80,
+    MESSAGE_PRODUCERS_REPLY = 81,
 };
 
 struct node {
@@ -42,6 +45,7 @@ struct node {
     struct reader reader;
     struct exporter exporter;
     struct repair repair;
+    struct producer_sync producer_sync;
     struct scrub scrub;
     struct verification verification;
     struct generation generation;
@@ -74,6 +78,13 @@ static inline uint64_t node_now(const struct node *node)
 static inline const struct membership *node_membership(const struct node *node)
 {
     return &node->replica.log.history.membership;
+}
+
+static inline struct known_commit node_known_commit(const struct node *node)
+{
+    const struct log *log = &node->replica.log;
+    uint64_t epoch = history_span_before(&log->history, log->commit.position).epoch;
+    return (struct known_commit){log->commit.index, (uint32_t)epoch};
 }
 
 static inline bool node_send(struct node *node, int peer, const void *bytes, size_t length)

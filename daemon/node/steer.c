@@ -275,6 +275,7 @@ static void take_part(struct node *node)
     members_spread(node);
     replica_tend(&node->replica);
     repair_tend(node);
+    producer_sync_tend(node);
     verify_tend(node);
 }
 

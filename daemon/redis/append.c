@@ -60,6 +60,19 @@ static const char *parse_condition(struct terms *terms, const struct words *word
     return NULL;
 }
 
+static const char *parse_since(struct terms *terms, const struct words *words, size_t *at)
+{
+    if (!word_is(words->at[*at], "since") || *at + 1 == words->count)
+        return NULL;
+    struct stream_id id;
+    if (!id_parse(words->at[*at + 1], 0, &id) || id.sequence != 0)
+        return "ERR SINCE takes the id of an entry that was in the log before the first attempt";
+    *at += 2;
+    terms->has_since = true;
+    terms->since = (struct known_commit){.index = id.index};
+    return NULL;
+}
+
 /* Leaves `*at` alone if the word there is no option. */
 static const char *parse_option(struct terms *terms, const struct words *words, size_t *at)
 {
@@ -74,6 +87,8 @@ static const char *parse_option(struct terms *terms, const struct words *words, 
         error = parse_idempotence(terms, words, at);
     if (error == NULL && *at == start && word_is(words->at[0], "baton.xadd"))
         error = parse_condition(terms, words, at);
+    if (error == NULL && *at == start && word_is(words->at[0], "baton.xadd"))
+        error = parse_since(terms, words, at);
     return error;
 }
 
@@ -116,6 +131,8 @@ const char *append_parse(const struct words *words, struct append *append)
         error = trim_rule_check(&terms->trim);
     if (error != NULL)
         return error;
+    if (terms->has_since && terms->producer == 0)
+        return "ERR syntax error, SINCE needs IDMP or IDMPAUTO";
     append->fields = (struct fields){words->at + at, words->count - at};
     if (append->fields.count == 0 || append->fields.count % 2 != 0)
         return "ERR wrong number of arguments for 'xadd' command";

@@ -2,6 +2,7 @@
 #ifndef BATON_DAEMON_REDIS_APPEND_H
 #define BATON_DAEMON_REDIS_APPEND_H
 
+#include "common/session.h"
 #include "daemon/redis/entry.h"
 #include "daemon/redis/trim_rule.h"
 
@@ -13,6 +14,9 @@ struct terms {
     bool sync;
     uint64_t producer; /* hashes of the IDMP names, or zero */
     uint64_t id;
+    bool has_since;
+    struct known_commit
+        since; /* the client's word that it was committed before the first attempt */
     struct trim_rule trim;
 };
 

@@ -115,6 +115,7 @@ void connection_open(struct redis *redis, int fd)
     connection->references = 1;
     connection->fd = fd;
     connection->wants_input = true;
+    connection->backlog = redis->arrivals.listener;
     connection->input.total = &redis->buffered_bytes;
     connection->transaction.items.total = &redis->buffered_bytes;
     connection->subscriptions.total = &redis->buffered_bytes;

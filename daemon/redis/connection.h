@@ -8,6 +8,7 @@
 #include <sys/queue.h>
 #include <uv.h>
 
+#include "daemon/redis/arrivals.h"
 #include "daemon/redis/task.h"
 #include "daemon/redis/transaction.h"
 #include "daemon/redis/writes.h"
@@ -40,6 +41,8 @@ struct connection {
     struct connection_list *waiting_in; /* or NULL */
 
     struct buffer input;
+    struct known_commit input_after; /* this had committed before any of that arrived */
+    struct backlog_mark backlog;
     struct parser parser;
     bool wants_input; /* no whole request is waiting */
     struct resp out;

@@ -4,7 +4,7 @@
 
 #include "daemon/redis/state.h"
 
-/* The node remembers this many ids of a producer, and a retry must find every one in flight. */
+/* The node is sure of this many ids of a producer, and a retry must find every one in flight. */
 #define MAX_FLYING_OPAQUE 256
 
 /* What an errand costs beside its payload, roughly. */
@@ -26,7 +26,7 @@ static void end(struct errand *errand, struct outcome outcome)
     if (errand->ended)
         return;
     errand->ended = true;
-    if (errand->uncertain && outcome.status != REPLY_OK)
+    if (errand->uncertain && outcome.status != REPLY_OK && outcome.status != REPLY_FORGOTTEN)
         outcome.status = REPLY_UNKNOWN;
     errand->done(errand, outcome);
 }
@@ -60,15 +60,16 @@ static void bounce(struct courier *courier, struct errand *errand, bool may_be_d
 static void settle(struct courier *courier, struct outcome outcome)
 {
     struct errand *errand = land(courier);
-    if (outcome.status == REPLY_FORGOTTEN && !errand->uncertain) {
-        courier->known_commit = outcome.value;
+    /* An opaque id is its client's, which may have sent it through another member too. */
+    if (outcome.status == REPLY_FORGOTTEN && !errand->uncertain && !is_opaque(errand)) {
+        courier->told_commit = (struct known_commit){outcome.value, (uint32_t)outcome.epoch};
         /* An index so old is not the last. Any other append can go again with a newer one. */
         bool conditional = (errand->request.flags & REQUEST_IF_LAST) != 0;
         outcome.status = conditional ? REPLY_WRONG_LAST : REPLY_RETRY;
     }
     /* The attempt that got no answer may be why there is nobody left to remove. */
     if (errand->uncertain && outcome.status == REPLY_REFUSED && outcome.value == CHANGE_NOT_LISTED)
-        outcome = (struct outcome){REPLY_OK, errand->request.argument};
+        outcome = (struct outcome){REPLY_OK, errand->request.argument, outcome.epoch};
     /* After a failure even a success goes again, and is recognised: that keeps the order. */
     if (courier->spoiled || outcome.status == REPLY_RETRY || outcome.status == REPLY_UNKNOWN) {
         bounce(courier, errand, outcome.status == REPLY_OK || outcome.status == REPLY_UNKNOWN);
@@ -88,7 +89,7 @@ static void take_reply(void *context, const struct reply *reply, struct slice pa
     struct courier *courier = context;
     for (uint64_t i = 0; i < reply->count && courier->flying_count > 0; i++) {
         uint64_t value = reply->value + (reply->status == REPLY_OK ? i : 0);
-        settle(courier, (struct outcome){reply->status, value});
+        settle(courier, (struct outcome){reply->status, value, reply->epoch});
     }
 }
 
@@ -145,18 +146,32 @@ static bool start_over(struct courier *courier)
     return true;
 }
 
+/* For an append of which the courier has made no attempt that could be in the log. */
+static void renew_since(const struct courier *courier, struct errand *errand)
+{
+    struct request *request = &errand->request;
+    struct known_commit since = {request->argument, request->since_epoch};
+    struct known_commit other = errand->floor != NULL ? *errand->floor : since;
+    if (is_sequenced(errand)) {
+        since = page_commit(courier->channel.inner->page);
+        other = courier->told_commit;
+    }
+    if (other.index > since.index)
+        since = other;
+    request->argument = since.index;
+    request->since_epoch = since.epoch;
+}
+
 static bool launch(struct courier *courier, struct errand *errand)
 {
     if (courier->flying_count >= courier->window ||
         (is_opaque(errand) && courier->flying_opaque == MAX_FLYING_OPAQUE))
         return false;
-    if (is_sequenced(errand)) {
-        const struct session_page *page = courier->channel.inner->page;
+    if (is_sequenced(errand))
         errand->request.count = courier->flying_sequenced;
-        if (!errand->uncertain && (errand->request.flags & REQUEST_IF_LAST) == 0)
-            errand->request.argument = max_u64(
-                courier->known_commit, atomic_load_explicit(&page->commit, memory_order_relaxed));
-    }
+    if (errand->request.kind == REQUEST_APPEND && !errand->uncertain &&
+        (errand->request.flags & REQUEST_IF_LAST) == 0)
+        renew_since(courier, errand);
     struct request request = errand->request;
     if (courier->resuming)
         request.flags |= REQUEST_RESUME;
@@ -179,7 +194,7 @@ static bool refuse_fenced(struct courier *courier, struct errand *errand)
         if_epoch >= courier->epoch)
         return false;
     TAILQ_REMOVE(&courier->waiting, errand, siblings);
-    end(errand, (struct outcome){REPLY_WRONG_EPOCH, courier->epoch});
+    end(errand, (struct outcome){REPLY_WRONG_EPOCH, courier->epoch, courier->epoch});
     discard(courier, errand);
     return true;
 }
@@ -190,7 +205,7 @@ void courier_send(struct courier *courier)
         return;
     uint64_t epoch = channel_leader_epoch(&courier->channel);
     if (epoch != courier->epoch)
-        courier->pause_until_ms = courier->known_commit = 0;
+        courier->pause_until_ms = courier->told_commit.index = 0;
     courier->epoch = epoch;
     if (epoch == 0 || (courier->spoiled && !start_over(courier)))
         return;

@@ -10,10 +10,14 @@
 
 #include "daemon/redis/channel.h"
 
-/* REPLY_RETRY means that time ran out and it was not done, REPLY_UNKNOWN that it may have been. */
+/*
+ * REPLY_RETRY means that time ran out and it was not done, REPLY_UNKNOWN that it may have been, and
+ * REPLY_FORGOTTEN that the members can no longer tell.
+ */
 struct outcome {
     enum reply_status status;
     uint64_t value;
+    uint64_t epoch; /* of the leader that answered */
 };
 
 /* The start of a block from malloc(), which the courier frees. */
@@ -21,6 +25,8 @@ struct errand {
     struct request request;
     const void *payload;
     void (*done)(struct errand *errand, struct outcome outcome);
+    /* With an opaque id, or NULL: no attempt lies at or below this, whatever the request says. */
+    const struct known_commit *floor;
 
     uint64_t deadline_ms;
     bool uncertain; /* an attempt may have been done */
@@ -49,12 +55,12 @@ struct courier {
     bool resuming;
     uint64_t epoch; /* that of the latest attempt, to which the next two belong */
     uint64_t pause_until_ms;
-    uint64_t known_commit;
+    struct known_commit told_commit;
 };
 
 void courier_init(struct courier *courier, struct redis *redis);
 
-/* The caller has filled in the first three fields, and zeroed the others. */
+/* The caller has filled in the first four fields, and zeroed the others. */
 void courier_submit(struct courier *courier, struct errand *errand);
 
 void courier_send(struct courier *courier);

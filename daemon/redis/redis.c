@@ -75,6 +75,7 @@ static void on_tick(uv_timer_t *tick)
 static void on_accepted(void *context, int fd, const struct sockaddr *from)
 {
     struct redis *redis = context;
+    arrivals_date(&redis->arrivals, &redis->arrivals.listener);
     admission_decide(redis, fd, from);
     if (!uv_is_active((uv_handle_t *)&redis->tick))
         uv_timer_start(&redis->tick, on_tick, TICK_MS, TICK_MS);
@@ -113,6 +114,7 @@ struct redis *redis_open(const struct redis_host *host, int fd, struct error *er
     uv_timer_init(host->loop, &redis->soon);
     uv_idle_init(host->loop, &redis->turn);
     uv_timer_init(host->loop, &redis->tick);
+    arrivals_start(redis);
     redis->turn.data = redis->soon.data = redis->tick.data = redis;
     return redis;
 }
@@ -131,6 +133,7 @@ void redis_close(struct redis *redis)
         traffic_flush(connection);
         connection_close(connection);
     }
+    uv_close((uv_handle_t *)&redis->arrivals.prepare, NULL);
     uv_close((uv_handle_t *)&redis->soon, NULL);
     uv_close((uv_handle_t *)&redis->turn, NULL);
     uv_close((uv_handle_t *)&redis->tick, NULL);

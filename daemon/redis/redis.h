@@ -4,6 +4,7 @@
 
 #include "daemon/bridge/bridge.h"
 #include "daemon/directory.h"
+#include "daemon/monitor/board.h"
 
 struct redis_host {
     uv_loop_t *loop;
@@ -11,6 +12,7 @@ struct redis_host {
     struct directory *directory;
     struct greeter *greeter;
     struct bridge *bridge;
+    struct board *board;
 };
 
 struct redis;

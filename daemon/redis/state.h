@@ -15,6 +15,7 @@
 struct redis {
     struct redis_host host;
     struct listener listener;
+    struct arrivals arrivals;
     uv_idle_t turn; /* active while there is work, so that one turn's requests share a batch */
     uv_timer_t soon;
     uv_timer_t tick;

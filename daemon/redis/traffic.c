@@ -37,6 +37,7 @@ static size_t input_room(struct connection *connection)
 static void receive(struct connection *connection)
 {
     struct redis *redis = connection->redis;
+    struct known_commit after = arrivals_date(&redis->arrivals, &connection->backlog);
     size_t room = input_room(connection);
     if (room == 0)
         return;
@@ -47,8 +48,12 @@ static void receive(struct connection *connection)
         connection->input_ended = connection->hung_up = true;
     if (length <= 0 || connection->stage != CONNECTION_OPEN)
         return;
-    if (connection->input.length == 0)
+    if ((size_t)length < room)
+        arrivals_drained(&redis->arrivals, &connection->backlog);
+    if (connection->input.length == 0) {
         connection->input_since_ms = redis_now_ms(redis);
+        connection->input_after = after;
+    }
     buffer_add(&connection->input, redis->received, (size_t)length);
 }
 
@@ -69,6 +74,8 @@ static void watch(struct connection *connection)
     int events = (input_room(connection) > 0 ? UV_READABLE : 0) |
                  (connection->out.buffer.length > 0 ? UV_WRITABLE : 0) |
                  (connection->hung_up ? 0 : UV_DISCONNECT);
+    if ((events & ~connection->events & UV_READABLE) != 0)
+        arrivals_watch(&connection->redis->arrivals, &connection->backlog);
     if (events != connection->events)
         uv_poll_start(&connection->poll, events, on_events);
     connection->events = events;

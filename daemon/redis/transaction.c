@@ -39,6 +39,8 @@ static const char *merge_terms(struct terms *all, const struct terms *one, size_
     all->sync |= one->sync;
     all->producer = one->producer;
     all->id = one->id;
+    all->has_since = one->has_since;
+    all->since = one->since;
     return NULL;
 }
 

@@ -127,6 +127,9 @@ static void write_refusal(const struct write *write, struct outcome outcome)
     if (outcome.status == REPLY_UNKNOWN)
         resp_error(out, "UNCERTAIN outcome unknown: the leader was lost or did not answer in time, "
                         "and the entry may be in the log");
+    else if (outcome.status == REPLY_FORGOTTEN)
+        resp_error(out, "UNCERTAIN outcome unknown: the entry may be in the log among those that "
+                        "the leader does not remember, so look before sending it again");
     else if (outcome.status == REPLY_RETRY)
         resp_error(out, "NOQUORUM not appended: this member found no leader to take it in time");
     else if (outcome.status == REPLY_WRONG_EPOCH)
@@ -160,6 +163,10 @@ static void answer_append(struct write *write, struct outcome outcome)
         write_refusal(write, outcome);
         return;
     }
+    struct known_commit commit = {outcome.value, (uint32_t)outcome.epoch};
+    arrivals_learn(&connection->redis->arrivals, commit);
+    if ((write->errand.request.flags & REQUEST_OPAQUE_ID) != 0)
+        connection->writing.answered = commit;
     if (write->count > 0)
         resp_array(&connection->out, write->count);
     uint64_t last = outcome.value + max_u64(write->count, 1) - 1;
@@ -187,12 +194,18 @@ static struct write *submit_append(struct connection *connection, const struct t
         .argument = terms->if_last,
         .if_epoch = terms->if_epoch,
     };
+    if (terms->producer != 0 && !terms->has_if_last) {
+        struct known_commit since = terms->has_since ? terms->since : connection->input_after;
+        request.argument = since.index;
+        request.since_epoch = since.epoch;
+    }
     struct writing *writing = &connection->writing;
     writing->opaque = terms->producer != 0;
     writing->conditional += is_conditional(&request);
     writing->if_last = max_u64(writing->if_last, terms->if_last);
     struct write *write = submit(connection, request, answer_append);
     if (write != NULL) {
+        write->errand.floor = terms->producer != 0 && !terms->has_since ? &writing->answered : NULL;
         write->trim = terms->trim;
         write->names_id = terms->names_id;
     }

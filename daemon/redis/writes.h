@@ -22,6 +22,11 @@ struct writing {
     uint64_t if_last;      /* the highest that those in flight require */
     uint64_t trim_wanted;  /* by the options of its appends */
     uint64_t trim_sent;
+    /*
+     * Its latest IDMP append to be answered. A client sends again in order, so no later one is in
+     * the log below that. Without this, a long pipeline would outrun the table of producers.
+     */
+    struct known_commit answered;
 };
 
 /* Whether an append may follow those in flight now. If not, the connection is woken later. */

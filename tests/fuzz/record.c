@@ -3,7 +3,7 @@
  * tables of producers. An input's first byte picks which, and its second where the ring wraps.
  *
  * Sources: consensus/record.c consensus/history.c consensus/membership.c common/roster.c
- * Sources: consensus/producers.c consensus/producers_saved.c
+ * Sources: consensus/producers.c consensus/producers_saved.c consensus/producers_table.c
  */
 #include <stdlib.h>
 
@@ -74,7 +74,7 @@ static void apply(struct state *state, const struct record *record, const uint8_
     else
         fuzz_require(entries == (record->kind == RECORD_ENTRY));
     if (record_has_entries(record))
-        producers_apply(&state->producers, record, state->tail.index + 1);
+        producers_apply(&state->producers, record, state->tail.index + 1, state->tail.index / 2);
     else
         history_apply(&state->history, state->tail, record, slice_of(payload, record->length));
     state->tail = point_after(state->tail, record);
@@ -107,7 +107,7 @@ static void scan(struct state *state, uint8_t *bytes, size_t size, bool sealing,
     free(ring.bytes);
 }
 
-static void *save(const struct state *state, enum mode mode, size_t *length)
+static void *save(struct state *state, enum mode mode, size_t *length)
 {
     return mode == CHECKPOINT ? history_encode(&state->history, state->tail, length)
                               : producers_encode(&state->producers, state->tail, length);
@@ -119,7 +119,7 @@ static bool load(struct state *state, enum mode mode, const void *bytes, size_t 
                               : producers_decode(&state->producers, &state->tail, bytes, length);
 }
 
-static void check_reload(const struct state *state, enum mode mode)
+static void check_reload(struct state *state, enum mode mode)
 {
     struct state copy;
     state_open(&copy);
@@ -141,10 +141,10 @@ static void use(struct state *state)
     check_reload(state, PRODUCER_TABLE);
     for (uint64_t i = 1; i <= 2 * (uint64_t)PRODUCERS; i++) {
         uint64_t index = 0;
-        (void)producers_judge(&state->producers, &(struct claim){.producer = i, .sequence = i},
-                              &index);
+        (void)producers_judge(&state->producers, &state->history,
+                              &(struct claim){.producer = i, .sequence = i}, &index);
         producers_apply(&state->producers, &(struct record){.producer = i, .sequence = i},
-                        state->tail.index + i);
+                        state->tail.index + i, state->tail.index);
     }
     producers_cut(&state->producers, state->tail.index / 2);
     (void)history_span_before(&state->history, state->tail.position);

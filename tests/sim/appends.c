@@ -79,8 +79,21 @@ static void draw_condition(struct client *client, struct request *request)
         request->if_epoch = atomic_load(&client->page.leader_epoch);
     } else {
         request->flags |= REQUEST_IF_LAST;
+        request->since_epoch = 0;
         request->argument = world->ledger.tip->end.index + draw_below(&world->agenda, 3);
     }
+}
+
+static void date(struct request *request, struct known_commit since)
+{
+    request->argument = since.index;
+    request->since_epoch = since.epoch;
+}
+
+static struct attempt *attempt_of(struct client *client, const struct append *append)
+{
+    return ledger_attempt(&client->world->ledger, append->request.producer,
+                          append->request.sequence);
 }
 
 bool appends_draw(struct client *client)
@@ -101,14 +114,39 @@ bool appends_draw(struct client *client)
         .flags = one_in(agenda, 10) ? REQUEST_SYNC : 0,
         .producer = client->producer,
         .sequence = client->drawn,
-        .argument = atomic_load(&client->page.commit),
     };
-    if (world->opaque_ids && client->producer % 3 == 0)
+    date(&append->request, page_commit(&client->page));
+    if (client->producer % 3 == 0)
         append->request.flags |= REQUEST_OPAQUE_ID;
     if (one_in(agenda, 8))
         draw_batch(world, append);
     if (world->phase == PHASE_CHAOS && one_in(agenda, 16))
         draw_condition(client, &append->request);
+    return true;
+}
+
+/* A Redis client that tries again over a new connection relies on the table having room. */
+static void retry_undated(struct client *client, struct append *append)
+{
+    if ((append->request.flags & (REQUEST_OPAQUE_ID | REQUEST_IF_LAST)) != REQUEST_OPAQUE_ID ||
+        client->world->settings.max_producers != SIM_MANY_PRODUCERS)
+        return;
+    attempt_of(client, append)->undated = true;
+    date(&append->request, page_commit(&client->page));
+}
+
+bool appends_send_stray(struct client *client)
+{
+    if (client->stray_count == 0)
+        return false;
+    const struct append *stray =
+        &client
+             ->strays[draw_below(&client->world->agenda, min_u64(client->stray_count, SIM_STRAYS))];
+    uint8_t payload[MAX_SIM_ENTRY];
+    fill_payload(client->world, stray, payload);
+    if (!client_send_operation(client, stray->request, payload))
+        return false;
+    client->operations[(client->sent - 1) % SIM_IN_FLIGHT].stray = true;
     return true;
 }
 
@@ -121,16 +159,12 @@ bool appends_send_next(struct client *client)
         uint8_t payload[MAX_SIM_ENTRY];
         fill_payload(client->world, append, payload);
         append->request.count = (uint32_t)(sequence - client->finished - 1);
+        if (append->doubted)
+            retry_undated(client, append);
         append->in_flight = client_send_operation(client, append->request, payload);
         return true;
     }
     return false;
-}
-
-static struct attempt *attempt_of(struct client *client, const struct append *append)
-{
-    return ledger_attempt(&client->world->ledger, append->request.producer,
-                          append->request.sequence);
 }
 
 static void finish(struct client *client, struct append *append)
@@ -154,6 +188,8 @@ void appends_doubt(struct client *client)
 {
     for (uint64_t sequence = client->finished + 1; sequence <= client->drawn; sequence++) {
         struct append *append = append_at(client, sequence);
+        if (append->in_flight && one_in(&client->world->agenda, 2))
+            client->strays[client->stray_count++ % SIM_STRAYS] = *append;
         append->doubted |= append->in_flight;
         append->in_flight = false;
     }
@@ -193,18 +229,21 @@ static void check_acknowledged(struct client *client, const struct append *appen
     world->tally.retried += append->doubted;
 }
 
-void appends_take_answer(struct client *client, uint64_t sequence, uint16_t status, uint64_t value)
+void appends_take_answer(struct client *client, uint64_t sequence, const struct reply *reply,
+                         uint64_t value)
 {
+    uint16_t status = reply->status;
     struct append *append = append_at(client, sequence);
     append->in_flight = false;
     append->doubted |= status == REPLY_UNKNOWN;
     if (status == REPLY_OK) {
         check_acknowledged(client, append, value);
         finish(client, append);
-    } else if (status == REPLY_FORGOTTEN && !append->doubted) {
+    } else if (status == REPLY_FORGOTTEN && !append->doubted &&
+               (append->request.flags & REQUEST_OPAQUE_ID) == 0) {
         client_require(client, (append->request.flags & REQUEST_IF_LAST) == 0,
                        "an append that names its place was called forgotten");
-        append->request.argument = value;
+        date(&append->request, (struct known_commit){value, (uint32_t)reply->epoch});
     } else if (status != REPLY_RETRY && status != REPLY_UNKNOWN) {
         client->world->tally.forgotten += status == REPLY_FORGOTTEN;
         give_up(client, append);

@@ -194,19 +194,6 @@ static void check_trim(const struct host *host)
                  "its next entry would be born trimmed");
 }
 
-static void check_memory(struct host *host)
-{
-    const struct world *world = host->world;
-    const struct log *log = &host->node->replica.log;
-    /* It never saw what lies before a checkpoint, and a full disk trims without saving. */
-    if (log->keep.base_owed || !world->roomy_disks)
-        host->may_forget = max_u64(host->may_forget, log->first.index);
-    host_require(host,
-                 log->producers.horizon <= host->may_forget || world->data_destroyed ||
-                     world->settings.max_producers != SIM_MANY_PRODUCERS,
-                 "with room for them all, it has forgotten producers");
-}
-
 /* If nobody else had joined the wiped member's generation, the one before it goes on. */
 void check_wipe(struct host *host)
 {
@@ -233,7 +220,7 @@ void check_host(struct host *host)
     check_leadership(host);
     check_log(host);
     check_trim(host);
-    check_memory(host);
+    check_producers(host);
     /* A restored or wiped member may claim an old generation's commits until it hears of the new.
      */
     if (replica->standing != STANDING_BLANK) {

@@ -48,8 +48,8 @@ bool client_send_operation(struct client *client, struct request request, const 
     if (client->sent == client->answered)
         client->heard_ns = client->world->agenda.now_ns;
     client->must_resume = false;
-    client->operations[client->sent++ % SIM_IN_FLIGHT] =
-        (struct operation){request.kind, request.sequence, client->world->ledger.tip->end.index};
+    client->operations[client->sent++ % SIM_IN_FLIGHT] = (struct operation){
+        request.kind, request.sequence, client->world->ledger.tip->end.index, false};
     return true;
 }
 
@@ -97,6 +97,8 @@ static void send_operation(struct client *client)
         client_ask_change(client, world->change);
         return;
     }
+    if (one_in(&world->agenda, 12) && appends_send_stray(client))
+        return;
     struct request request = draw_request(client);
     if (request.kind == REQUEST_APPEND) {
         /* Some of the ledger is held back, for showing progress after the chaos. */
@@ -116,10 +118,10 @@ static void take_leader_reply(struct client *client, const struct reply *reply)
                    "more answers than requests");
     for (uint64_t i = 0; i < reply->count; i++) {
         const struct operation *operation = &client->operations[client->answered++ % SIM_IN_FLIGHT];
-        if (!is_current(client))
+        if (!is_current(client) || operation->stray)
             continue;
         if (operation->kind == REQUEST_APPEND)
-            appends_take_answer(client, operation->sequence, reply->status, reply->value + i);
+            appends_take_answer(client, operation->sequence, reply, reply->value + i);
         if (operation->kind == REQUEST_BARRIER && reply->status == REPLY_OK) {
             client_require(client,
                            reply->value >= operation->floor &&

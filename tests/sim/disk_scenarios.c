@@ -91,7 +91,7 @@ static void a_full_member_returns_behind_the_trim(struct world *world)
 /* Flips a bit of the stored log within that range of positions. */
 static void damage(struct host *host, uint64_t from, uint64_t to)
 {
-    host->may_forget = UINT64_MAX;
+    host->may_forget = true;
     for (int tries = 0; tries < 100000; tries++) {
         struct sim_disk_bit bit;
         uint64_t lineage = 0;

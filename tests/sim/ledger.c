@@ -130,7 +130,7 @@ static const char *commit_entries(struct ledger *ledger, struct ledger_record *r
         ledger_attempt(ledger, record->header.producer, record->header.sequence);
     if (attempt->refused)
         return "an entry that was reported as not appended has committed";
-    if (attempt->committed)
+    if (attempt->committed && !(attempt->undated && ledger->table_lost))
         return "exactly once: an entry has committed twice";
     attempt->committed = true;
     for (uint64_t index = record->parent->end.index + 1; index <= record->end.index; index++) {

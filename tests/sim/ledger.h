@@ -26,6 +26,7 @@ struct attempt {
     bool committed;
     bool finished; /* its client has stopped trying */
     bool refused;  /* a client was told that it would never be */
+    bool undated;  /* its client sent it again as if for the first time */
 };
 
 struct ledger {
@@ -43,6 +44,7 @@ struct ledger {
     size_t list_count;
     const struct list *list; /* the newest committed one of this generation */
 
+    bool table_lost;    /* no member had the producers of some entries any more */
     uint64_t sequences; /* counts all clients' appends */
     struct attempt attempts[LEDGER_CLIENTS][LEDGER_ATTEMPTS + 1];
 };

@@ -37,6 +37,7 @@ class Mutation(NamedTuple):
 
 
 LOSS = "no acknowledged entry lost|committed prefixes differ|no majority of its voters holds"
+TABLE = "not what its log adds up to"
 STALE_LOG = "committed prefixes differ|not a prefix|no leader wrote there|not in its log"
 
 MUTATIONS = {
@@ -105,13 +106,42 @@ MUTATIONS = {
     "unsynced-counts-on-disk": Mutation(LOSS, [
         Edit("consensus/commit.c", "(replica, replica->durable || ", "(replica, "),
     ]),
-    "producers-survive-cut": Mutation("not committed|out of order|overtook", [
+    "producers-survive-cut": Mutation(TABLE, [
         Edit("consensus/log.c", "    producers_cut(&log->producers, to.index);\n", ""),
     ]),
     "forgotten-producer-is-new": Mutation("committed twice", [
-        Edit("consensus/producers.c", "claim->since >= producers->horizon", "true"),
+        Edit("consensus/producers.c", "claim, table->horizon[false])", "claim, 0)"),
     ]),
-    "restart-forgets-producers": Mutation("committed twice", [
+    "forgotten-opaque-producer-is-new": Mutation("committed twice", [
+        Edit("consensus/producers.c", ": table->horizon[true])", ": 0)"),
+    ]),
+    "forgotten-id-is-new": Mutation("committed twice", [
+        Edit("consensus/producers_table.c",
+             "max_u64(producer->lost_index, run->index + run->count - 1)", "producer->lost_index"),
+    ]),
+    "returning-producer-lost-nothing": Mutation("committed twice", [
+        Edit("consensus/producers_table.c", "opaque ? table->horizon[opaque] : 0", "0"),
+    ]),
+    "since-outlives-recovery": Mutation("committed twice", [
+        Edit("consensus/producers.c", "since_in(history, claim) >=", "claim->since >="),
+    ]),
+    "partial-table-knows-all": Mutation("committed twice", [
+        Edit("consensus/producers.c", "if (producers->origin.partial)", "if (false)"),
+    ]),
+    "uncommitted-entries-settle": Mutation("forgotten producers", [
+        Edit("consensus/producers.c", "min_u64(committed, last)", "last"),
+    ]),
+    "fetched-table-skips-journal": Mutation(TABLE, [
+        Edit("consensus/producers_saved.c", "    producers_rebuild(producers);\n", ""),
+    ]),
+    "table-given-up-too-soon": Mutation("all have forgotten producers", [
+        Edit("daemon/node/producer_sync.c", "(others & ~sync->no_better) == 0",
+             "untried_peers(node) == 0"),
+    ]),
+    "table-never-fetched": Mutation("tables of producers stay different", [
+        Edit("daemon/node/producer_sync.c", "        adopt(node);", "        ;"),
+    ]),
+    "restart-forgets-producers": Mutation(TABLE, [
         Edit("daemon/node/replay.c", "if (record_has_entries(record))", "if (false)"),
     ]),
     "trim-before-saving-producers": Mutation("forgotten producers", [

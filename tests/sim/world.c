@@ -77,7 +77,7 @@ static void draw_cluster(struct world *world)
     world->settings.timeout_ns = draw_between(agenda, 3, 6) * MILLISECOND;
     world->settings.max_entry_bytes = draw_scale(agenda, 16, 4);
     world->settings.max_producers =
-        one_in(agenda, 2) ? SIM_MANY_PRODUCERS : 2U << draw_below(agenda, 3);
+        one_in(agenda, 2) ? SIM_MANY_PRODUCERS : 1U << draw_below(agenda, 4);
     world->settings.retain_bytes = one_in(agenda, 3) ? draw_scale(agenda, 1000, 4) : 0;
     world->segment_bytes = draw_scale(agenda, 250, 7);
     world->disk_latency_ns = draw_scale(agenda, 20 * MICROSECOND, 7);
@@ -297,6 +297,7 @@ static void audit(struct world *world)
     world->phase = PHASE_AUDIT;
     client_detach(auditor);
     demand_catching_up(world);
+    world_demand(world, producers_agree, "the members' tables of producers stay different");
     world_demand(world, operator_sees_removed_stop, "a removed member does not stop");
     client_attach(auditor, &world->hosts[world_draw_host(world, world->ledger.list->members)]);
     auditor->read_from = 1;
@@ -360,10 +361,6 @@ void world_run(uint64_t seed, bool verbose, struct tally *tally, uint64_t *diges
     if (one_in(agenda, 2))
         draw_changes(world);
     world->roomy_disks = world->weights[FAULT_FULL_DISK] == 0;
-    /* An opaque id that was forgotten is appended twice by design. */
-    world->opaque_ids = world->settings.max_producers == SIM_MANY_PRODUCERS &&
-                        world->trim_odds == 0 && world->settings.retain_bytes == 0 &&
-                        world->weights[FAULT_FLIP] == 0;
     world_begin(world);
     agenda_run(agenda, draw_scale(agenda, 40 * MILLISECOND, one_in(agenda, 16) ? 4 : 2));
 

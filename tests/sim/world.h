@@ -13,6 +13,7 @@
 #define ALL_HOSTS ((uint16_t)((1U << SIM_HOSTS) - 1))
 #define SIM_QUEUE_BYTES 4096
 #define SIM_IN_FLIGHT 32
+#define SIM_STRAYS 8
 #define SIM_MANY_PRODUCERS 512 /* more than a run has */
 
 enum fault {
@@ -49,8 +50,10 @@ struct observed {
     struct log_point stored;
     uint64_t grant_id;
     uint64_t promise;
-    uint64_t leading; /* the latest epoch that this process has led, or zero */
-    uint64_t changes; /* to its history and its lists */
+    uint64_t leading;      /* the latest epoch that this process has led, or zero */
+    uint64_t changes;      /* to its history and its lists */
+    uint64_t table_upsets; /* changes with each cut, and each new origin of its producers */
+    uint64_t table_chain;
     bool appending;
     uint64_t last_led; /* this outlives even a wipe, as does the next */
     uint64_t last_led_generation;
@@ -102,13 +105,14 @@ struct host {
     uint64_t generation; /* when it last ran */
     uint32_t since;      /* the version that added it, as far as it knew */
     uint64_t wipes;
-    uint64_t may_forget; /* the producers of entries up to this one */
+    bool may_forget; /* a restart may leave it with a partial table of producers */
 };
 
 struct operation {
     enum request_kind kind;
     uint64_t sequence;
     uint64_t floor; /* the commit index when it was sent */
+    bool stray;     /* nobody waits for its answer */
 };
 
 struct append {
@@ -140,6 +144,9 @@ struct client {
     struct append appends[SIM_IN_FLIGHT]; /* by sequence. They outlive sessions */
     uint64_t finished;
     uint64_t drawn;
+    /* Attempts that were left with a member, which may have been frozen: they can come late. */
+    struct append strays[SIM_STRAYS];
+    uint64_t stray_count;
 
     bool reading;
     uint64_t read_from;
@@ -221,9 +228,8 @@ struct world {
     uint16_t healthy; /* the hosts whose faults still heal */
     bool verbose;
     bool roomy_disks;
-    bool opaque_ids; /* some producers name their entries as Redis clients do */
-    bool forgers;    /* clients fill entries with look-alike records */
-    bool reckless;   /* faults may leave no sound majority */
+    bool forgers;  /* clients fill entries with look-alike records */
+    bool reckless; /* faults may leave no sound majority */
     bool inner_pause;
     bool data_destroyed; /* a wipe, a flip or a hasty recovery: not even synced entries are safe */
     struct host hosts[SIM_HOSTS];
@@ -292,7 +298,9 @@ bool client_send_operation(struct client *client, struct request request, const 
 /* appends.c. The first two are false if there is no room for another, or none waits to be sent. */
 bool appends_draw(struct client *client);
 bool appends_send_next(struct client *client);
-void appends_take_answer(struct client *client, uint64_t sequence, uint16_t status, uint64_t value);
+bool appends_send_stray(struct client *client);
+void appends_take_answer(struct client *client, uint64_t sequence, const struct reply *reply,
+                         uint64_t value);
 void appends_doubt(struct client *client);
 void appends_give_up(struct client *client, bool knowing_nothing);
 bool appends_match(const struct world *world, uint64_t index, const struct entry_header *header,
@@ -300,6 +308,10 @@ bool appends_match(const struct world *world, uint64_t index, const struct entry
 
 /* checks.c */
 void check_host(struct host *host);
+
+/* producer_checks.c */
+void check_producers(struct host *host);
+bool producers_agree(struct world *world);
 void check_wipe(struct host *host);
 void host_require(const struct host *host, bool holds, const char *otherwise);
 

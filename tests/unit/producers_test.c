@@ -1,17 +1,22 @@
 #include <stdlib.h>
 
+#include "common/backup.h"
 #include "tests/unit/core_support.h"
 
 #define PRODUCERS 32
-#define RUNS ((uint64_t)PRODUCERS * RUNS_PER_PRODUCER)
+#define RUNS ((uint64_t)PRODUCERS * (RUNS_PER_PRODUCER + SPARE_RUNS_PER_PRODUCER))
+#define SPARE_RUNS ((uint64_t)PRODUCERS * SPARE_RUNS_PER_PRODUCER)
 
 static struct producers table;
+static struct history history;
 static uint64_t last_index;
+static uint64_t committed;
 
 static void setup(void)
 {
     ck_assert(producers_open(&table, PRODUCERS, 1));
-    last_index = 0;
+    last_index = committed = 0;
+    history = (struct history){0};
 }
 
 static void teardown(void)
@@ -22,14 +27,14 @@ static void teardown(void)
 static enum novelty judge(struct claim claim)
 {
     uint64_t index = 0;
-    return producers_judge(&table, &claim, &index);
+    return producers_judge(&table, &history, &claim, &index);
 }
 
 /* Zero unless the claim is a repeat. */
 static uint64_t index_of(struct claim claim)
 {
     uint64_t index = 0;
-    return producers_judge(&table, &claim, &index) == CLAIM_REPEATED ? index : 0;
+    return producers_judge(&table, &history, &claim, &index) == CLAIM_REPEATED ? index : 0;
 }
 
 static void apply(struct claim claim)
@@ -38,12 +43,12 @@ static void apply(struct claim claim)
                             .flags = claim_record_flags(&claim),
                             .producer = claim.producer,
                             .sequence = claim.sequence};
-    producers_apply(&table, &record, ++last_index);
+    producers_apply(&table, &record, ++last_index, committed);
 }
 
 static void add(uint64_t producer, uint64_t sequence, uint32_t unanswered)
 {
-    struct claim claim = {producer, sequence, last_index, unanswered, false};
+    struct claim claim = {producer, sequence, last_index, 0, unanswered, false};
     ck_assert_int_eq(judge(claim), CLAIM_NEW);
     apply(claim);
 }
@@ -100,8 +105,8 @@ START_TEST(producers_that_wait_for_each_answer_take_one_run_each)
         add(1, i, 0);
         add(2, i, 0);
     }
-    ck_assert_uint_eq(table.horizon, 0);
-    ck_assert_uint_eq(table.run_slots.touched, 2);
+    ck_assert_uint_eq(table.tail.horizon[false], 0);
+    ck_assert_uint_eq(table.tail.run_slots.touched, 2);
 }
 END_TEST
 
@@ -128,19 +133,6 @@ START_TEST(one_producer_that_overfills_the_table_is_never_appended_twice)
         ck_assert(index == 2 * i - 1 || judge(native(1, i, 0)) == CLAIM_FORGOTTEN);
     }
     ck_assert_uint_ne(index_of(native(1, 3 * RUNS, 0)), 0);
-}
-END_TEST
-
-START_TEST(a_cut_into_what_was_lost_for_room_leaves_it_forgotten)
-{
-    add(1, 1, 0);
-    for (uint32_t i = 0; i < 2 * RUNS; i++) {
-        last_index++;
-        add(1, i + 2, i);
-    }
-    cut(9);
-    ck_assert_int_eq(judge((struct claim){1, 5, .since = 1}), CLAIM_FORGOTTEN);
-    ck_assert_int_eq(judge(native(1, 7, 2)), CLAIM_OUT_OF_ORDER);
 }
 END_TEST
 
@@ -200,22 +192,194 @@ START_TEST(a_cut_lets_the_lost_entries_in_again)
     ck_assert_int_eq(judge(native(1, 3, 1)), CLAIM_NEW);
     ck_assert_int_eq(judge(native(3, 1, 0)), CLAIM_NEW);
     cut(2);
-    ck_assert_int_eq(judge(native(1, 1, 0)), CLAIM_FORGOTTEN);
+    ck_assert_uint_eq(index_of(native(1, 1, 0)), 1);
     ck_assert_int_eq(judge(native(1, 2, 0)), CLAIM_NEW);
     ck_assert_int_eq(judge(native(1, 3, 1)), CLAIM_OUT_OF_ORDER);
 }
 END_TEST
 
-START_TEST(opaque_ids_come_in_any_order_and_have_a_window)
+static struct claim dated(struct claim claim, uint64_t since)
 {
-    for (uint64_t id = OPAQUE_ID_WINDOW + 1; id > 0; id--) {
+    claim.since = since;
+    return claim;
+}
+
+static uint64_t digest(void)
+{
+    size_t length = 0;
+    void *bytes = table_encode(&table.tail, table.origin, (struct log_point){0}, &length);
+    uint64_t sum = checksum_of(bytes, length, 0);
+    free(bytes);
+    return sum;
+}
+
+/* Enough of both kinds that producers, runs and surplus ids are all forgotten. */
+static void crowd(uint64_t first_producer)
+{
+    for (uint64_t producer = first_producer; producer < first_producer + PRODUCERS + 5;
+         producer++) {
+        for (uint32_t i = 0; i < 30; i++, last_index++)
+            apply(producer % 2 == 0 ? opaque(producer, i) : native(producer, i + 1, i));
+    }
+}
+
+START_TEST(a_cut_brings_back_what_the_lost_entries_pushed_out)
+{
+    crowd(100);
+    add(1, 1, 0);
+    uint64_t before = digest();
+    committed = last_index;
+    add(1, 2, 1);
+    crowd(200);
+    ck_assert_uint_ne(digest(), before);
+    cut(committed);
+    ck_assert_uint_eq(digest(), before);
+}
+END_TEST
+
+START_TEST(the_journal_holds_little_more_than_what_is_uncommitted)
+{
+    crowd(100);
+    for (int i = 0; i < 3; i++) {
+        committed = UINT64_MAX;
+        crowd(200);
+    }
+    ck_assert_uint_le(table.journal_capacity, 32);
+}
+END_TEST
+
+START_TEST(a_cut_below_the_commit_leaves_a_partial_table_until_another_is_adopted)
+{
+    apply(opaque(1, 1));
+    crowd(100);
+    apply(opaque(1, 2));
+    struct log_point point = {.index = last_index};
+    size_t length = 0;
+    void *bytes = producers_encode(&table, point, &length);
+    apply(opaque(2, 1));
+    uint64_t whole = digest();
+
+    ck_assert(producers_settle(&table, last_index));
+    cut(point.index);
+    apply(opaque(2, 1));
+    ck_assert_int_eq(judge(dated(opaque(1, 2), last_index)), CLAIM_FORGOTTEN);
+    ck_assert_int_eq(judge(dated(native(3, 1, 0), last_index)), CLAIM_NEW);
+    uint64_t partial = digest();
+    ck_assert(!producers_adopt(&table, point.index, bytes, length - 1));
+    ck_assert_uint_eq(digest(), partial);
+    ck_assert(producers_adopt(&table, point.index, bytes, length));
+    ck_assert_uint_eq(digest(), whole);
+    ck_assert_uint_eq(index_of(opaque(1, 2)), point.index);
+    free(bytes);
+}
+END_TEST
+
+START_TEST(opaque_ids_come_in_any_order_and_the_lost_ones_are_not_called_new)
+{
+    uint64_t kept = table_window(&table.tail) + SPARE_RUNS;
+    for (uint64_t id = kept + 1; id > 0; id--) {
         ck_assert_int_eq(judge(opaque(7, id)), CLAIM_NEW);
         apply(opaque(7, id));
     }
-    ck_assert_int_eq(judge(opaque(7, OPAQUE_ID_WINDOW + 1)), CLAIM_NEW);
-    ck_assert_uint_eq(index_of(opaque(7, OPAQUE_ID_WINDOW)), 2);
+    ck_assert_int_eq(judge(opaque(7, kept + 1)), CLAIM_FORGOTTEN);
+    ck_assert_int_eq(judge(dated(opaque(7, kept + 2), 1)), CLAIM_NEW);
+    ck_assert_uint_eq(index_of(opaque(7, kept)), 2);
     ck_assert_uint_eq(index_of(opaque(7, 1)), last_index);
     ck_assert_int_eq(judge(opaque(8, 1)), CLAIM_NEW);
+}
+END_TEST
+
+START_TEST(an_opaque_producer_that_returns_may_have_lost_ids)
+{
+    for (uint64_t producer = 1; producer <= PRODUCERS + 1; producer++)
+        apply(opaque(producer, 1));
+    ck_assert_int_eq(judge(opaque(1, 1)), CLAIM_FORGOTTEN);
+    apply(opaque(1, 2));
+    ck_assert_int_eq(judge(opaque(1, 1)), CLAIM_FORGOTTEN);
+    ck_assert_int_eq(judge(dated(opaque(1, 3), 1)), CLAIM_NEW);
+}
+END_TEST
+
+START_TEST(a_new_producer_finds_room_in_a_full_table)
+{
+    for (uint64_t producer = 1; producer <= PRODUCERS + 4; producer++) {
+        for (uint64_t id = 1; id <= 30; id++)
+            apply(opaque(producer, id));
+    }
+    for (uint64_t id = 1; id <= SPARE_RUNS; id++)
+        apply(opaque(999, id));
+    ck_assert_uint_eq(index_of(opaque(999, 1)), last_index - SPARE_RUNS + 1);
+}
+END_TEST
+
+START_TEST(an_index_counts_only_as_far_as_its_epoch_goes_in_this_log)
+{
+    struct span spans[] = {{16, {.index = 0}}, {33, {.index = 1}}};
+    history = (struct history){.spans = spans, .count = 2};
+    for (uint64_t producer = 1; producer <= PRODUCERS + 2; producer++)
+        add(producer, 1, 0);
+    ck_assert_int_eq(judge((struct claim){2, 1, .since = 9, .since_epoch = 33}), CLAIM_NEW);
+    ck_assert_int_eq(judge((struct claim){2, 1, .since = 9, .since_epoch = 16}), CLAIM_FORGOTTEN);
+    ck_assert_int_eq(judge((struct claim){2, 1, .since = 9, .since_epoch = 18}), CLAIM_FORGOTTEN);
+}
+END_TEST
+
+START_TEST(a_table_of_version_1_opens_without_what_was_uncommitted)
+{
+    const uint64_t words[] = {
+        1 | (uint64_t)3 << 32,
+        800,
+        4,
+        5,
+        0, /* three producers, as of entry 4 */
+        9,
+        1,
+        0,
+        0,
+        1 | (uint64_t)1 << 32,
+        77,
+        1,
+        1, /* an opaque one */
+        2,
+        5,
+        0,
+        0,
+        1,
+        1,
+        3,
+        3, /* one with entries 3 to 5 */
+        3,
+        6,
+        0,
+        0,
+        1,
+        8,
+        6,
+        1, /* one with entry 6 alone */
+    };
+    struct log_point found = {0};
+    ck_assert(producers_decode(&table, &found, words, sizeof words));
+    ck_assert_uint_eq(found.index, 4);
+    ck_assert_uint_eq(index_of(opaque(9, 77)), 1);
+    ck_assert_int_eq(judge(opaque(9, 78)), CLAIM_NEW);
+    ck_assert_uint_eq(index_of(native(2, 2, 0)), 4);
+    ck_assert_int_eq(judge(native(2, 3, 2)), CLAIM_NEW);
+    ck_assert_ptr_null(table_find(&table.tail, 3, false));
+}
+END_TEST
+
+START_TEST(the_fullest_table_fits_the_first_reply_of_a_backup)
+{
+    producers_close(&table);
+    ck_assert(producers_open(&table, 4096, 1));
+    for (uint64_t producer = 1; producer <= 4096; producer++) {
+        for (uint64_t id = 1; id <= 30; id++)
+            apply(opaque(producer, id));
+    }
+    size_t length = 0;
+    free(producers_encode(&table, (struct log_point){.index = last_index}, &length));
+    ck_assert_uint_eq(table.settled.run_slots.touched, table.settled.run_slots.capacity);
+    ck_assert_uint_le(length, BACKUP_REPLY_BYTES - sizeof(struct backup_head));
 }
 END_TEST
 
@@ -233,7 +397,7 @@ START_TEST(a_saved_table_comes_back_as_it_was_at_the_commit)
     struct log_point found = {0};
     for (size_t shorter = 0; shorter < length; shorter++) {
         ck_assert(!producers_decode(&table, &found, bytes, shorter));
-        ck_assert_uint_eq(table.busiest, 0);
+        ck_assert_uint_eq(table.tail.busiest, 0);
     }
     ck_assert(producers_decode(&table, &found, bytes, length));
     free(bytes);
@@ -275,13 +439,20 @@ int main(void)
     tcase_add_test(cases, producers_that_wait_for_each_answer_take_one_run_each);
     tcase_add_test(cases, the_idlest_producer_is_forgotten_and_told_so);
     tcase_add_test(cases, one_producer_that_overfills_the_table_is_never_appended_twice);
-    tcase_add_test(cases, a_cut_into_what_was_lost_for_room_leaves_it_forgotten);
     tcase_add_test(cases, crowded_producers_all_keep_their_latest_entries);
     tcase_add_test(cases, an_idle_producer_gives_up_runs_before_a_busy_one);
     tcase_add_test(cases, retries_in_order_take_few_steps_each);
     tcase_add_test(cases, an_opaque_and_a_native_producer_may_share_an_id);
     tcase_add_test(cases, a_cut_lets_the_lost_entries_in_again);
-    tcase_add_test(cases, opaque_ids_come_in_any_order_and_have_a_window);
+    tcase_add_test(cases, a_cut_brings_back_what_the_lost_entries_pushed_out);
+    tcase_add_test(cases, the_journal_holds_little_more_than_what_is_uncommitted);
+    tcase_add_test(cases, a_cut_below_the_commit_leaves_a_partial_table_until_another_is_adopted);
+    tcase_add_test(cases, opaque_ids_come_in_any_order_and_the_lost_ones_are_not_called_new);
+    tcase_add_test(cases, an_opaque_producer_that_returns_may_have_lost_ids);
+    tcase_add_test(cases, a_new_producer_finds_room_in_a_full_table);
+    tcase_add_test(cases, an_index_counts_only_as_far_as_its_epoch_goes_in_this_log);
+    tcase_add_test(cases, a_table_of_version_1_opens_without_what_was_uncommitted);
+    tcase_add_test(cases, the_fullest_table_fits_the_first_reply_of_a_backup);
     tcase_add_test(cases, a_saved_table_comes_back_as_it_was_at_the_commit);
     tcase_add_test(cases, a_batch_is_counted_only_if_it_is_well_formed);
     return run_cases("producers", cases);

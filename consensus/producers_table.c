@@ -1,0 +1,334 @@
+#include "consensus/producers_table.h"
+
+#include <stdlib.h>
+
+#include "common/invariant.h"
+
+#define ID_BUCKETS_PER_PRODUCER 8
+
+static size_t id_bucket_count(const struct producers_table *table)
+{
+    return (size_t)ID_BUCKETS_PER_PRODUCER * table->producer_slots.capacity;
+}
+
+bool table_open(struct producers_table *table, uint32_t capacity, uint64_t seed)
+{
+    uint32_t run_capacity = (RUNS_PER_PRODUCER + SPARE_RUNS_PER_PRODUCER) * capacity;
+    assert(capacity > 0 && (capacity & (capacity - 1)) == 0);
+    *table = (struct producers_table){
+        .producers = calloc(capacity + 1, sizeof *table->producers),
+        .runs = calloc(run_capacity + 1, sizeof *table->runs),
+        .producer_buckets = calloc(capacity, sizeof *table->producer_buckets),
+        .producer_slots.capacity = capacity,
+        .run_slots.capacity = run_capacity,
+        .seed = seed,
+    };
+    table->id_buckets = calloc(id_bucket_count(table), sizeof *table->id_buckets);
+    return table->producers != NULL && table->runs != NULL && table->producer_buckets != NULL &&
+           table->id_buckets != NULL;
+}
+
+void table_close(struct producers_table *table)
+{
+    free(table->producers);
+    free(table->runs);
+    free(table->producer_buckets);
+    free(table->id_buckets);
+    *table = (struct producers_table){0};
+}
+
+void table_restart(struct producers_table *table, uint64_t horizon)
+{
+    uint32_t capacity = table->producer_slots.capacity;
+    if (table->producer_slots.touched > 0) {
+        memset(table->producer_buckets, 0, capacity * sizeof *table->producer_buckets);
+        memset(table->id_buckets, 0, id_bucket_count(table) * sizeof *table->id_buckets);
+    }
+    table->producer_slots = (struct slots){.capacity = capacity};
+    table->run_slots = (struct slots){.capacity = table->run_slots.capacity};
+    table->idlest = table->busiest = table->surplus = table->thinned = table->skimmed = 0;
+    table->horizon[false] = table->horizon[true] = horizon;
+}
+
+void table_copy(struct producers_table *to, const struct producers_table *from)
+{
+    struct producers_table own = *to;
+    *to = *from;
+    to->producers = memcpy(own.producers, from->producers,
+                           (from->producer_slots.touched + 1) * sizeof *from->producers);
+    to->runs = memcpy(own.runs, from->runs, (from->run_slots.touched + 1) * sizeof *from->runs);
+    to->producer_buckets = memcpy(own.producer_buckets, from->producer_buckets,
+                                  from->producer_slots.capacity * sizeof *from->producer_buckets);
+    to->id_buckets =
+        memcpy(own.id_buckets, from->id_buckets, id_bucket_count(from) * sizeof *from->id_buckets);
+}
+
+static bool is_full(const struct slots *slots)
+{
+    return slots->first_free == 0 && slots->touched == slots->capacity;
+}
+
+/* Cheaper than a checksum, which would show on the path of an append. */
+static uint64_t hash(const struct producers_table *table, uint64_t key)
+{
+    const uint64_t golden_ratio = 0x9e3779b97f4a7c15U;
+    uint64_t mixed = (key ^ table->seed) * golden_ratio;
+    return (mixed ^ mixed >> 32) * golden_ratio >> 32;
+}
+
+static bool is_named(const struct producer *producer, uint64_t id, bool opaque)
+{
+    return producer->id == id && producer->opaque == opaque;
+}
+
+/* The link that holds the producer's slot, or the zero at the end of its bucket. */
+static uint32_t *link_to(const struct producers_table *table, uint64_t id, bool opaque)
+{
+    uint32_t *link =
+        &table->producer_buckets[hash(table, id) & (table->producer_slots.capacity - 1)];
+    while (*link != 0 && !is_named(&table->producers[*link], id, opaque))
+        link = &table->producers[*link].next_in_bucket;
+    return link;
+}
+
+static uint32_t *bucket_of_id(const struct producers_table *table, const struct producer *producer,
+                              uint64_t id)
+{
+    return &table->id_buckets[hash(table, id + producer->id * (table->seed | 1)) &
+                              (id_bucket_count(table) - 1)];
+}
+
+static uint32_t find(const struct producers_table *table, uint64_t id, bool opaque)
+{
+    return table->busiest != 0 && is_named(&table->producers[table->busiest], id, opaque)
+               ? table->busiest
+               : *link_to(table, id, opaque);
+}
+
+struct producer *table_find(const struct producers_table *table, uint64_t id, bool opaque)
+{
+    uint32_t slot = find(table, id, opaque);
+    return slot != 0 ? &table->producers[slot] : NULL;
+}
+
+static inline void leave_order(struct producers_table *table, uint32_t slot)
+{
+    struct producer *producers = table->producers;
+    const struct producer *producer = &producers[slot];
+    if (slot == table->thinned)
+        table->thinned = producer->busier;
+    if (slot == table->skimmed)
+        table->skimmed = producer->busier;
+    *(producer->idler != 0 ? &producers[producer->idler].busier : &table->idlest) =
+        producer->busier;
+    *(producer->busier != 0 ? &producers[producer->busier].idler : &table->busiest) =
+        producer->idler;
+}
+
+static inline void become_busiest(struct producers_table *table, uint32_t slot)
+{
+    struct producer *producers = table->producers;
+    producers[slot].idler = table->busiest;
+    producers[slot].busier = 0;
+    *(table->busiest != 0 ? &producers[table->busiest].busier : &table->idlest) = slot;
+    table->busiest = slot;
+}
+
+static bool has_surplus(const struct producers_table *table, const struct producer *producer)
+{
+    return producer->opaque && producer->run_count > table_window(table);
+}
+
+static void drop_oldest_id(struct producers_table *table, const struct producer *producer)
+{
+    const struct run *run = &table->runs[producer->oldest_run];
+    uint32_t *link = bucket_of_id(table, producer, run->sequence);
+    while (*link != producer->oldest_run)
+        link = &table->runs[*link].next_in_bucket;
+    *link = run->next_in_bucket;
+    table->surplus -= has_surplus(table, producer);
+}
+
+static inline void drop_oldest_run(struct producers_table *table, struct producer *producer)
+{
+    uint32_t slot = producer->oldest_run;
+    struct run *run = &table->runs[slot];
+    if (producer->opaque)
+        drop_oldest_id(table, producer);
+    producer->oldest_run = run->newer;
+    *(run->newer != 0 ? &table->runs[run->newer].older : &producer->newest_run) = 0;
+    producer->run_count--;
+    if (producer->found_run == slot)
+        producer->found_run = 0;
+    run->newer = table->run_slots.first_free;
+    table->run_slots.first_free = slot;
+}
+
+void table_forget(struct producers_table *table, uint32_t slot, uint64_t last_index)
+{
+    struct producer *producer = &table->producers[slot];
+    uint64_t *horizon = &table->horizon[producer->opaque];
+    *horizon = max_u64(*horizon, last_index);
+    while (producer->oldest_run != 0)
+        drop_oldest_run(table, producer);
+    leave_order(table, slot);
+    *link_to(table, producer->id, producer->opaque) = producer->next_in_bucket;
+    producer->next_in_bucket = table->producer_slots.first_free;
+    table->producer_slots.first_free = slot;
+}
+
+static uint32_t admit_stranger(struct producers_table *table, uint64_t id, bool opaque)
+{
+    struct slots *slots = &table->producer_slots;
+    /* It may have been here before. A sequence says by itself that it follows all of that. */
+    uint64_t lost_index = opaque ? table->horizon[opaque] : 0;
+    if (is_full(slots))
+        table_forget(table, table->idlest, table->producers[table->idlest].last_index);
+    uint32_t slot = slots->first_free != 0 ? slots->first_free : ++slots->touched;
+    if (slot == slots->first_free)
+        slots->first_free = table->producers[slot].next_in_bucket;
+    table->producers[slot] =
+        (struct producer){.id = id, .lost_index = lost_index, .opaque = opaque};
+    *link_to(table, id, opaque) = slot;
+    return slot;
+}
+
+static inline struct producer *admit(struct producers_table *table, uint64_t id, bool opaque)
+{
+    uint32_t slot = find(table, id, opaque);
+    if (slot != 0 && slot == table->busiest)
+        return &table->producers[slot];
+    if (slot != 0)
+        leave_order(table, slot);
+    else
+        slot = admit_stranger(table, id, opaque);
+    become_busiest(table, slot);
+    return &table->producers[slot];
+}
+
+struct producer *table_admit(struct producers_table *table, uint64_t id, bool opaque)
+{
+    return admit(table, id, opaque);
+}
+
+static void lose_oldest_run(struct producers_table *table, struct producer *producer)
+{
+    const struct run *run = &table->runs[producer->oldest_run];
+    producer->lost_index = max_u64(producer->lost_index, run->index + run->count - 1);
+    drop_oldest_run(table, producer);
+}
+
+/* There are more runs than shares, so somebody has more than its share. */
+static void thin_out(struct producers_table *table)
+{
+    uint32_t slot = table->thinned != 0 ? table->thinned : table->idlest;
+    while (table->producers[slot].run_count <= RUNS_PER_PRODUCER)
+        slot = table->producers[slot].busier;
+    table->thinned = slot;
+    lose_oldest_run(table, &table->producers[slot]);
+}
+
+static void skim_surplus(struct producers_table *table)
+{
+    uint32_t slot = table->skimmed != 0 ? table->skimmed : table->idlest;
+    while (!has_surplus(table, &table->producers[slot]))
+        slot = table->producers[slot].busier;
+    table->skimmed = slot;
+    lose_oldest_run(table, &table->producers[slot]);
+}
+
+/* Ids beyond the windows share the spare runs, so that they take nothing from other producers. */
+static void add_newest_id(struct producers_table *table, const struct producer *producer)
+{
+    struct run *run = &table->runs[producer->newest_run];
+    uint32_t *bucket = bucket_of_id(table, producer, run->sequence);
+    run->owner = table->busiest;
+    run->next_in_bucket = *bucket;
+    *bucket = producer->newest_run;
+    table->surplus += has_surplus(table, producer);
+    if (table->surplus > SPARE_RUNS_PER_PRODUCER * table->producer_slots.capacity)
+        skim_surplus(table);
+}
+
+static inline void add_run(struct producers_table *table, struct producer *producer,
+                           uint64_t sequence, uint64_t index, uint32_t count)
+{
+    struct slots *slots = &table->run_slots;
+    if (is_full(slots))
+        thin_out(table);
+    uint32_t taken = slots->first_free != 0 ? slots->first_free : ++slots->touched;
+    if (taken == slots->first_free)
+        slots->first_free = table->runs[taken].newer;
+    uint32_t older = producer->newest_run;
+    table->runs[taken] = (struct run){sequence, index, count, .older = older};
+    *(older != 0 ? &table->runs[older].newer : &producer->oldest_run) = taken;
+    producer->newest_run = taken;
+    producer->run_count++;
+    if (producer->opaque)
+        add_newest_id(table, producer);
+}
+
+void table_add_run(struct producers_table *table, uint64_t sequence, uint64_t index, uint32_t count)
+{
+    add_run(table, &table->producers[table->busiest], sequence, index, count);
+}
+
+/* A producer never asks again about an append for which it has had its answer. */
+static void drop_settled_runs(struct producers_table *table, struct producer *producer,
+                              const struct stretch *stretch)
+{
+    uint64_t window = (uint64_t)1 << ((stretch->flags & RECORD_WINDOW) >> RECORD_WINDOW_SHIFT);
+    while (producer->oldest_run != 0) {
+        const struct run *run = &table->runs[producer->oldest_run];
+        uint64_t last = run->sequence + run->count - 1;
+        if (stretch->sequence - last < window)
+            return;
+        producer->settled_sequence = last;
+        drop_oldest_run(table, producer);
+    }
+}
+
+void table_apply(struct producers_table *table, const struct stretch *stretch)
+{
+    bool opaque = (stretch->flags & RECORD_OPAQUE_ID) != 0;
+    struct producer *producer = admit(table, stretch->producer, opaque);
+    struct run *run = &table->runs[producer->newest_run];
+    producer->last_index = stretch->index + stretch->count - 1;
+    if (!opaque && run->index + run->count == stretch->index &&
+        sequence_continues(run->sequence, run->count, stretch->sequence)) {
+        run->count += stretch->count;
+        return;
+    }
+    if (!opaque)
+        drop_settled_runs(table, producer, stretch);
+    add_run(table, producer, stretch->sequence, stretch->index, stretch->count);
+}
+
+/* A bucket has the newest first, should an id be in the log twice. */
+static uint64_t look_up_id(const struct producers_table *table, const struct producer *producer,
+                           uint64_t id)
+{
+    uint32_t at = *bucket_of_id(table, producer, id);
+    while (at != 0 &&
+           (table->runs[at].sequence != id || &table->producers[table->runs[at].owner] != producer))
+        at = table->runs[at].next_in_bucket;
+    return table->runs[at].index;
+}
+
+uint64_t table_look_up(struct producers_table *table, struct producer *producer, uint64_t sequence,
+                       uint64_t *steps)
+{
+    if (producer->opaque)
+        return look_up_id(table, producer, sequence);
+    const struct run *runs = table->runs;
+    bool onward = producer->found_run != 0 && runs[producer->found_run].sequence <= sequence;
+    for (uint32_t at = onward ? producer->found_run : producer->newest_run; at != 0;
+         at = onward ? runs[at].newer : runs[at].older) {
+        ++*steps;
+        if (sequence - runs[at].sequence < runs[at].count) {
+            producer->found_run = at;
+            return runs[at].index + (sequence - runs[at].sequence);
+        }
+    }
+    return 0;
+}

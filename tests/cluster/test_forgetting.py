@@ -1,0 +1,188 @@
+"""What the members forget about producers never causes a silent duplicate."""
+
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from disks import SMALL_RING
+from programs import PATIENCE, ROOT, tethered
+from resp import Client, client_port, encode, is_error, pairs, payloads
+
+MAX_PRODUCERS = 4096
+MAX_IDS = 256 + 16384  # of one producer
+LONG = f"--timeout={PATIENCE:g}s"
+
+
+def add(producer, name, *options, text=None):
+    return ["BATON.XADD", "log", *options, "IDMP", producer, name, "*", "data",
+            text or f"{producer} {name}"]
+
+
+def load(client, commands):
+    """One unbroken pipeline, so that the member never finds the socket empty. All must succeed."""
+    sender = threading.Thread(target=client.socket.sendall,
+                              args=[b"".join(encode(*command) for command in commands)])
+    sender.start()
+    replies = [client.receive() for _ in commands]
+    sender.join()
+    assert not [reply for reply in replies if not isinstance(reply, str)][:1]
+    return replies
+
+
+def more_ids(count):
+    return [add("p", name) for name in range(2, count + 2)]
+
+
+def other_producers(count, each=1):
+    return [add(f"other{number}", name) for number in range(count) for name in range(each)]
+
+
+def count_in_log(member, text):
+    return payloads(Client(member)("XRANGE", "log", "-", "+")).count(text)
+
+
+@pytest.mark.parametrize("crowd", [
+    pytest.param(lambda: other_producers(4100, 20), id="one after another"),
+    pytest.param(lambda: [add(number, name) for name in range(20) for number in range(4100)],
+                 id="in turns")])
+def test_a_pipeline_in_a_crowded_table_gets_through_a_failover_once(make_cluster, crowd):
+    cluster = make_cluster(5, durability="memory", timeout="30s")
+    leader = cluster.members[cluster.wait_leader()]
+    home, *others = cluster.followers()
+    observer = Client(leader)
+    before = len(load(observer, crowd()))
+    cluster.wait_commit(before)
+
+    # Frozen members' rings take the entries, but their disks do not: SYNC holds the answers.
+    for member in others:
+        member.freeze()
+    client = Client(home)
+    client.socket.sendall(b"".join(encode(*add("p", name, "SYNC")) for name in range(200)))
+    cluster.wait(lambda: pairs(observer("BATON.STATUS"))["commit"] == before + 200, "the commit")
+    leader.kill()
+    for member in others:
+        member.thaw()
+    assert [client.receive() for _ in range(200)] == [f"{before + 1 + n}-0" for n in range(200)]
+    assert client("XLEN", "log") == before + 200
+
+
+@pytest.mark.parametrize("connected", [True, False], ids=["in a socket", "in the backlog"])
+@pytest.mark.parametrize("traffic, remembered", [
+    pytest.param(lambda: more_ids(999), True, id="999 ids"),
+    pytest.param(lambda: more_ids(MAX_IDS), False, id="too many ids"),
+    pytest.param(lambda: other_producers(MAX_PRODUCERS), False, id="too many producers")])
+def test_a_command_that_waited_in_a_frozen_member_is_not_appended_again(
+        make_cluster, connected, traffic, remembered):
+    cluster = make_cluster(durability="memory", timeout="1s")
+    frozen, other = cluster.followers()
+    late = Client(frozen)
+    assert late(*add("p", 0)) == "1-0"
+    frozen.freeze()
+    late = late if connected else Client(frozen)
+    late.send(*add("p", 1))
+    load(Client(other), [add("p", 1), *traffic()])
+    frozen.thaw()
+    reply = late.receive()
+    assert reply == "2-0" if remembered else is_error(reply, "UNCERTAIN")
+    assert count_in_log(other, "p 1") == 1
+    assert isinstance(late(*add("p", "next")), str)
+
+
+def test_the_example_producer_through_a_frozen_leader(make_cluster):
+    pytest.importorskip("redis")
+    cluster = make_cluster(durability="memory")
+    leader = cluster.members[cluster.wait_leader()]
+    addresses = [f"127.0.0.1:{client_port(member)}" for member in cluster.members]
+    command = tethered([sys.executable, ROOT / "examples" / "producer.py", *addresses])
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
+        print(0, file=run.stdin, flush=True)
+        assert run.stdout.readline() == "1-0\n"
+        leader.freeze()
+        ids, _ = run.communicate("".join(f"{n}\n" for n in range(1, 1000)), timeout=PATIENCE)
+    assert ids.split() == [f"{index}-0" for index in range(2, 1001)]
+    leader.thaw()
+    # This goes behind whatever the thawed member still had for the leader.
+    cluster.wait(lambda: isinstance(Client(leader)(*add("last", 1)), str), "an append there")
+    assert cluster.read() == [*map(str, range(1000)), "last 1"]
+
+
+def test_a_long_pipeline_can_be_sent_again_over_a_new_connection(make_cluster):
+    first, second = make_cluster(durability="memory").followers()
+    assert load(Client(first), more_ids(5000)) == load(Client(second), more_ids(5000))
+
+
+def test_idle_connections_keep_up_with_what_is_forgotten(make_cluster):
+    cluster = make_cluster(durability="memory")
+    busy, quiet = cluster.followers()
+    idle = Client(quiet)
+    assert idle("XLEN", "log") == 0
+    cluster.wait_commit(len(load(Client(busy), other_producers(3 * MAX_PRODUCERS))))
+    assert isinstance(idle(*add("p", 1)), str) and isinstance(Client(quiet)(*add("q", 1)), str)
+
+
+def test_since_makes_a_retry_safe_however_late_it_comes(make_cluster):
+    member = make_cluster(1, durability="memory").members[0]
+    client = Client(member)
+    since = client(*add("p", 0))
+    assert client(*add("p", 1, "SINCE", since)) == Client(member)(*add("p", 1, "SINCE", since))
+    last = load(client, other_producers(MAX_PRODUCERS))[-1]
+    assert is_error(Client(member)(*add("p", 1, "SINCE", since)), "UNCERTAIN")
+    assert is_error(client(*add("p", 1, "IFLAST", since)), "UNCERTAIN")
+    assert isinstance(client(*add("p", 2, "SINCE", last)), str)
+    assert count_in_log(member, "p 1") == 1
+    assert is_error(client("BATON.XADD", "log", "SINCE", last, "*", "a", "b"), "ERR syntax")
+    assert is_error(client(*add("p", 3, "SINCE", "yesterday")), "ERR SINCE")
+
+
+def trim_behind(cluster, absent):
+    """Gives the id of an IDMP append that every other member has trimmed when `absent` returns."""
+    client = Client(cluster.members[cluster.wait_leader()])
+    first = client(*add("p", 1))
+    cluster.wait_commit(1)
+    absent.kill()
+    load(client, [add("bulk", name, text="x" * 10_000) for name in range(8000)])
+    cluster.wait(lambda: all(cluster.status(m.index)["oldest"] > 2 for m in cluster.awake()),
+                 "a trim")
+    return first
+
+
+def test_a_member_that_took_a_checkpoint_knows_the_trimmed_ids(make_cluster):
+    cluster = make_cluster(durability="memory", ring_size=SMALL_RING, retain="16MiB", timeout="1s")
+    absent = cluster.followers()[0]
+    first = trim_behind(cluster, absent)
+    cluster.start()
+    absent.wait_log("the leader has trimmed what this member lacks")
+    cluster.baton(LONG, "transfer", absent.index)
+    assert Client(absent)(*add("p", 1)) == first
+
+    # It has saved the table too.
+    for member in cluster.members:
+        member.stop()
+    for member in cluster.members:
+        if member is not absent:
+            (member.data_dir / "producers").unlink()
+    cluster.start()
+    for member in cluster.members:
+        cluster.baton(LONG, "transfer", member.index)
+        assert Client(member)(*add("p", 1)) == first
+
+
+def test_no_id_is_new_while_the_only_member_that_knows_is_away(make_cluster):
+    cluster = make_cluster(durability="memory", ring_size=SMALL_RING, retain="16MiB", timeout="1s")
+    holder = cluster.members[cluster.wait_leader()]
+    absent, other = cluster.followers()
+    first = trim_behind(cluster, absent)
+    cluster.start()
+    for member in cluster.members:
+        member.stop()
+    for member in (absent, other):
+        (member.data_dir / "producers").unlink(missing_ok=True)
+        member.start()
+    cluster.wait_leader()
+    assert is_error(Client(other)(*add("p", 1)), "UNCERTAIN")
+    assert isinstance(Client(other)("XADD", "log", "*", "data", "plain"), str)
+    holder.start()
+    cluster.wait(lambda: Client(other)(*add("p", 1)) == first, "the table to arrive")
+    assert count_in_log(other, "p 1") == 0
