@@ -5,8 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Either family in IPv6's form, so that one comparison serves both. */
-static bool as_ipv6(const struct sockaddr *address, struct sockaddr_in6 *ipv6)
+bool address_as_ipv6(const struct sockaddr *address, struct sockaddr_in6 *ipv6)
 {
     if (address->sa_family == AF_INET6) {
         memcpy(ipv6, address, sizeof *ipv6);
@@ -26,14 +25,14 @@ bool address_same_host(const struct sockaddr *a, const struct sockaddr *b)
 {
     struct sockaddr_in6 first;
     struct sockaddr_in6 second;
-    return as_ipv6(a, &first) && as_ipv6(b, &second) &&
+    return address_as_ipv6(a, &first) && address_as_ipv6(b, &second) &&
            IN6_ARE_ADDR_EQUAL(&first.sin6_addr, &second.sin6_addr);
 }
 
 bool address_is_loopback(const struct sockaddr *address)
 {
     struct sockaddr_in6 ipv6;
-    if (!as_ipv6(address, &ipv6))
+    if (!address_as_ipv6(address, &ipv6))
         return false;
     if (IN6_IS_ADDR_V4MAPPED(&ipv6.sin6_addr))
         return ipv6.sin6_addr.s6_addr[12] == IN_LOOPBACKNET;
@@ -43,7 +42,7 @@ bool address_is_loopback(const struct sockaddr *address)
 bool address_is_in(const struct sockaddr *address, const struct subnet *subnet)
 {
     struct sockaddr_in6 ipv6;
-    if (!as_ipv6(address, &ipv6))
+    if (!address_as_ipv6(address, &ipv6))
         return false;
     const uint8_t *bytes = ipv6.sin6_addr.s6_addr;
     unsigned whole = subnet->bits / 8;
@@ -55,13 +54,13 @@ bool address_is_in(const struct sockaddr *address, const struct subnet *subnet)
 uint16_t address_port(const struct sockaddr *address)
 {
     struct sockaddr_in6 ipv6;
-    return as_ipv6(address, &ipv6) ? ntohs(ipv6.sin6_port) : 0;
+    return address_as_ipv6(address, &ipv6) ? ntohs(ipv6.sin6_port) : 0;
 }
 
 void address_format(const struct sockaddr *address, char *text, size_t capacity)
 {
     struct sockaddr_in6 ipv6;
-    if (!as_ipv6(address, &ipv6)) {
+    if (!address_as_ipv6(address, &ipv6)) {
         (void)snprintf(text, capacity, "an address of family %d", address->sa_family);
         return;
     }

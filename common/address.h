@@ -2,6 +2,7 @@
 #ifndef BATON_COMMON_ADDRESS_H
 #define BATON_COMMON_ADDRESS_H
 
+#include <netinet/in.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/socket.h>
@@ -18,6 +19,9 @@
  */
 int address_resolve(const struct config_member *member, struct sockaddr_storage *addresses,
                     size_t capacity, struct error *error);
+
+/* Either family in IPv6's form, so that one comparison serves both. False for any other. */
+bool address_as_ipv6(const struct sockaddr *address, struct sockaddr_in6 *ipv6);
 
 /* Ignores ports. An IPv4-mapped IPv6 address equals its IPv4 address. */
 bool address_same_host(const struct sockaddr *a, const struct sockaddr *b);
@@ -37,6 +41,9 @@ void address_format(const struct sockaddr *address, char *text, size_t capacity)
  */
 int address_find_self(const struct config *config, int wanted_index,
                       struct sockaddr_storage *address, struct error *error);
+
+/* Whether it is loopback or on one of this host's interfaces, or those cannot be listed. */
+bool address_may_be_own(const struct sockaddr *address);
 
 /* Whether that would fail for want of an address, as it does at boot until the network is up. */
 bool address_is_awaited(const struct config *config, int wanted_index);

@@ -72,6 +72,16 @@ bool config_member_is_local(const struct config_member *member)
     return is_here(&location);
 }
 
+bool address_may_be_own(const struct sockaddr *address)
+{
+    struct ifaddrs *interfaces;
+    if (getifaddrs(&interfaces) < 0)
+        return true;
+    enum place place = place_of(address, interfaces);
+    freeifaddrs(interfaces);
+    return place != PLACE_ELSEWHERE;
+}
+
 static void list_add(char list[LIST_BYTES], const char *item)
 {
     static const char more[] = ", ...";

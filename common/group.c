@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <grp.h>
+#include <limits.h>
+#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -71,4 +73,29 @@ bool group_has_peer(const char *name, int socket)
         getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) != 0)
         return false;
     return peer.gid == group || is_supplementary(group, socket);
+}
+
+static bool is_listed(gid_t group, const struct passwd *user)
+{
+    int count = NGROUPS_MAX;
+    gid_t *groups = malloc((size_t)count * sizeof *groups);
+    bool found = false;
+    if (groups != NULL && getgrouplist(user->pw_name, user->pw_gid, groups, &count) >= 0) {
+        for (int i = 0; i < count; i++)
+            found = found || groups[i] == group;
+    }
+    free(groups);
+    return found;
+}
+
+bool group_has_user(const char *name, uid_t user)
+{
+    gid_t group;
+    struct error ignored;
+    struct passwd entry;
+    struct passwd *found = NULL;
+    char text[16 * KIB];
+    return group_find(name, &group, &ignored) == 0 && group != NO_GROUP &&
+           getpwuid_r(user, &entry, text, sizeof text, &found) == 0 && found != NULL &&
+           is_listed(group, found);
 }

@@ -15,4 +15,7 @@ int group_find(const char *name, gid_t *group, struct error *error);
 /* Whether the process at the other end of a Unix socket is in that group. */
 bool group_has_peer(const char *name, int socket);
 
+/* Whether the user database has that user in that group. May block on the name service. */
+bool group_has_user(const char *name, uid_t user);
+
 #endif

@@ -45,7 +45,7 @@ struct network_challenge {
     uint32_t magic;
     uint32_t version; /* the newest that the member speaks */
     uint32_t has_secret;
-    uint32_t reserved;
+    uint32_t knows_user; /* nonzero: the client is let in by its user id, and needs no secret */
     uint8_t nonce[SECRET_NONCE_BYTES];
 };
 

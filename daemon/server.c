@@ -208,8 +208,8 @@ int server_run(const struct place *place)
     premises_remove_ring(&server.premises);
     premises_close(&server.premises);
     log_last("stopped cleanly");
-    if (directory_is_busy(&server.directory)) {
-        /* A normal exit would wait for the resolver. */
+    if (directory_is_busy(&server.directory) || redis_is_busy(server.redis)) {
+        /* A normal exit would wait for the name service. */
         log_close();
         _exit(EXIT_SUCCESS);
     }

@@ -18,7 +18,7 @@ static bool take_challenge(struct remote *remote, const struct network_challenge
         return remote_fail(remote, "it is not a Baton member");
     if (challenge->version < NETWORK_VERSION)
         return remote_fail(remote, "it speaks another version of the network protocol");
-    if (challenge->has_secret != 0 && !remote->secret.set)
+    if (challenge->has_secret != 0 && challenge->knows_user == 0 && !remote->secret.set)
         return deny(remote,
                     "it wants the cluster's secret, and this hosts file has no secret_file");
     if (challenge->has_secret == 0 && remote->secret.set)

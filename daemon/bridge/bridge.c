@@ -128,7 +128,7 @@ static bool find_place(struct bridge *bridge, uint32_t *number)
     return true;
 }
 
-void bridge_adopt(struct bridge *bridge, int fd)
+void bridge_adopt(struct bridge *bridge, int fd, const struct caller *caller)
 {
     uint32_t number;
     if (!find_place(bridge, &number)) {
@@ -138,7 +138,7 @@ void bridge_adopt(struct bridge *bridge, int fd)
         close(fd);
         return;
     }
-    visitor_open(bridge, number, fd);
+    visitor_open(bridge, number, fd, caller);
     if (!uv_is_active((uv_handle_t *)&bridge->sweep))
         uv_timer_start(&bridge->sweep, on_sweep, SWEEP_MS, SWEEP_MS);
 }

@@ -7,6 +7,7 @@
 
 #include <uv.h>
 
+#include "daemon/caller.h"
 #include "daemon/greeter.h"
 #include "daemon/place.h"
 
@@ -21,8 +22,8 @@ void bridge_close(struct bridge *bridge);
 /*
  * Takes over `fd`, which does not block and which libuv no longer watches. The command has been
  * read and not answered, and the client sends no more until it is. The bridge asks for the secret
- * if there is one; if not, the caller has checked the address.
+ * if there is one and the client is not privileged. If there is none, it has been admitted.
  */
-void bridge_adopt(struct bridge *bridge, int fd);
+void bridge_adopt(struct bridge *bridge, int fd, const struct caller *caller);
 
 #endif

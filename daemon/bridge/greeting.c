@@ -1,5 +1,6 @@
 /* The member's part in the challenge and response. */
 #include <stdio.h>
+#include <string.h>
 
 #include "daemon/bridge/state.h"
 #include "daemon/log.h"
@@ -10,6 +11,7 @@ void visitor_challenge(struct visitor *visitor)
         .magic = NETWORK_MAGIC,
         .version = NETWORK_VERSION,
         .has_secret = visitor->bridge->place->secret.set,
+        .knows_user = visitor->caller.privileged,
     };
     secret_draw_nonce(visitor->challenge.nonce);
     network_output_message(&visitor->output, NETWORK_CHALLENGE, &visitor->challenge,
@@ -18,9 +20,25 @@ void visitor_challenge(struct visitor *visitor)
 
 static bool turn_away(struct visitor *visitor, bool denied, const char *why)
 {
-    log_nuisance("turned away the client at %s: %s", visitor->address, why);
+    log_nuisance("turned away %s: %s", caller_text(&visitor->caller).text, why);
     visitor_refuse(visitor->socket, denied, why);
     return false;
+}
+
+/* The secret that the client has proved, or NULL. A privileged user may do without one. */
+static const struct secret *find_proved(const struct visitor *visitor,
+                                        const struct network_transcript *transcript,
+                                        const struct network_proof *proof)
+{
+    static const struct secret none;
+    const struct secret *secret = &visitor->bridge->place->secret;
+    if (!secret->set ||
+        secret_checks(secret, NETWORK_CLIENT_PURPOSE, transcript, sizeof *transcript, proof->proof))
+        return secret;
+    uint8_t of_none[SECRET_PROOF_BYTES];
+    secret_prove(&none, NETWORK_CLIENT_PURPOSE, transcript, sizeof *transcript, of_none);
+    bool does_without = memcmp(proof->proof, of_none, sizeof of_none) == 0;
+    return does_without && visitor->caller.privileged ? &none : NULL;
 }
 
 bool visitor_take_proof(struct visitor *visitor, const struct network_proof *proof)
@@ -30,8 +48,8 @@ bool visitor_take_proof(struct visitor *visitor, const struct network_proof *pro
     struct network_transcript transcript = network_transcribe(&visitor->challenge, proof);
     if (proof->version != NETWORK_VERSION)
         return turn_away(visitor, false, "the two speak different versions of the protocol");
-    if (place->secret.set && !secret_checks(&place->secret, NETWORK_CLIENT_PURPOSE, &transcript,
-                                            sizeof transcript, proof->proof))
+    const struct secret *secret = find_proved(visitor, &transcript, proof);
+    if (secret == NULL)
         return turn_away(visitor, true, "the client's secret_file holds the wrong secret");
     if (proof->member != (uint32_t)place->self)
         return turn_away(visitor, false, "the client's hosts file has another member here");
@@ -42,11 +60,10 @@ bool visitor_take_proof(struct visitor *visitor, const struct network_proof *pro
         return turn_away(visitor, false, error.text);
     memory_settle(visitor, false);
     struct network_welcome welcome = {0};
-    secret_prove(&place->secret, NETWORK_MEMBER_PURPOSE, &transcript, sizeof transcript,
-                 welcome.proof);
+    secret_prove(secret, NETWORK_MEMBER_PURPOSE, &transcript, sizeof transcript, welcome.proof);
     (void)snprintf(welcome.cluster, sizeof welcome.cluster, "%s", place->config.name);
     network_output_message(&visitor->output, NETWORK_WELCOME, &welcome, sizeof welcome);
-    visitor->datagrams.key = network_datagram_key(&place->secret, &transcript);
+    visitor->datagrams.key = network_datagram_key(secret, &transcript);
     visitor->notice_owed = true;
     return true;
 }

@@ -8,8 +8,8 @@
 
 static bool garbled(const struct visitor *visitor)
 {
-    log_nuisance("closed the connection of the client at %s: it sent a garbled frame",
-                 visitor->address);
+    log_nuisance("closed the connection of %s: it sent a garbled frame",
+                 caller_text(&visitor->caller).text);
     return false;
 }
 

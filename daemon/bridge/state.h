@@ -4,7 +4,6 @@
 
 #include <sys/queue.h>
 
-#include "common/address.h"
 #include "common/datagram_port.h"
 #include "common/network_output.h"
 #include "daemon/bridge/backflow.h"
@@ -30,7 +29,7 @@ struct visitor_datagrams {
 struct visitor {
     struct bridge *bridge;
     uint32_t number; /* its place in the bridge's table */
-    char address[ADDRESS_TEXT_BYTES];
+    struct caller caller;
     int socket;
     uv_poll_t poll;
     int watched;
@@ -99,7 +98,7 @@ void bridge_handle_closed(uv_handle_t *handle);
 
 /* visitor.c. Each of these but the first may leave the visitor closed. */
 void visitor_refuse(int socket, bool denied, const char *why);
-void visitor_open(struct bridge *bridge, uint32_t number, int socket);
+void visitor_open(struct bridge *bridge, uint32_t number, int socket, const struct caller *caller);
 void visitor_serve(struct visitor *visitor, bool readable);
 void visitor_on_news(void *visitor);
 void visitor_close(struct visitor *visitor);

@@ -16,7 +16,7 @@ void visitor_refuse(int socket, bool denied, const char *why)
     (void)network_output_flush(&output, socket, NULL);
 }
 
-void visitor_open(struct bridge *bridge, uint32_t number, int socket)
+void visitor_open(struct bridge *bridge, uint32_t number, int socket, const struct caller *caller)
 {
     struct visitor *visitor = calloc(1, sizeof *visitor);
     if (visitor == NULL || uv_poll_init(bridge->loop, &visitor->poll, socket) != 0) {
@@ -28,15 +28,12 @@ void visitor_open(struct bridge *bridge, uint32_t number, int socket)
     visitor->bridge = bridge;
     visitor->number = number;
     visitor->socket = socket;
+    visitor->caller = *caller;
     visitor->poll.data = visitor;
     visitor->arrived_ns = clock_now_ns();
     bridge->visitors[number] = visitor;
     bridge->visitor_count++;
 
-    struct sockaddr_storage from = {0};
-    socklen_t size = sizeof from;
-    (void)getpeername(socket, (struct sockaddr *)&from, &size);
-    address_format((const struct sockaddr *)&from, visitor->address, sizeof visitor->address);
     network_tune_socket(socket);
     visitor_challenge(visitor);
     visitor_serve(visitor, false);
@@ -64,7 +61,7 @@ void visitor_close(struct visitor *visitor)
 
 void visitor_expel(struct visitor *visitor, const char *why)
 {
-    log_nuisance("closed the session of the client at %s: %s", visitor->address, why);
+    log_nuisance("closed the session of %s: %s", caller_text(&visitor->caller).text, why);
     visitor_close(visitor);
 }
 

@@ -48,13 +48,20 @@ void connection_close(struct connection *connection)
 void connection_hand_over(struct connection *connection)
 {
     dissolve(connection);
-    bridge_adopt(connection->redis->host.bridge, connection->fd);
+    bridge_adopt(connection->redis->host.bridge, connection->fd, &connection->caller);
 }
 
 void connection_leave(struct connection *connection)
 {
     if (connection->stage == CONNECTION_OPEN)
         connection->stage = CONNECTION_LEAVING;
+}
+
+void connection_distrust(struct connection *connection)
+{
+    connection->stranger = true;
+    connection->deadline_ms = redis_now_ms(connection->redis) + REDIS_STRANGER_MS;
+    connection->redis->stranger_count++;
 }
 
 void connection_trust(struct connection *connection)
@@ -101,13 +108,13 @@ size_t connection_count(const struct connection_list *waiting)
     return count;
 }
 
-void connection_open(struct redis *redis, int fd)
+struct connection *connection_open(struct redis *redis, int fd, const struct caller *caller)
 {
     struct connection *connection = calloc(1, sizeof *connection);
     if (connection == NULL || uv_poll_init(redis->host.loop, &connection->poll, fd) != 0) {
         free(connection);
         close(fd);
-        return;
+        return NULL;
     }
     connection->poll.data = connection;
     connection->redis = redis;
@@ -120,12 +127,9 @@ void connection_open(struct redis *redis, int fd)
     connection->transaction.items.total = &redis->buffered_bytes;
     connection->subscriptions.total = &redis->buffered_bytes;
     connection->out = (struct resp){.buffer.total = &redis->buffered_bytes, .version = 2};
-    if (redis->host.place->secret.set) {
-        connection->stranger = true;
-        connection->deadline_ms = redis_now_ms(redis) + REDIS_STRANGER_MS;
-        redis->stranger_count++;
-    }
+    connection->caller = *caller;
     TAILQ_INSERT_TAIL(&redis->connections, connection, siblings);
     redis->connection_count++;
     connection_wake(connection);
+    return connection;
 }

@@ -8,6 +8,7 @@
 #include <sys/queue.h>
 #include <uv.h>
 
+#include "daemon/caller.h"
 #include "daemon/redis/arrivals.h"
 #include "daemon/redis/task.h"
 #include "daemon/redis/transaction.h"
@@ -30,9 +31,11 @@ struct connection {
     uv_poll_t poll;
     int events;
     enum connection_stage stage;
+    struct caller caller;
     bool stranger;
-    bool hung_up;     /* the client will send nothing beyond what the socket holds */
-    bool input_ended; /* and that has been read */
+    bool awaits_lookup; /* of its user in the group */
+    bool hung_up;       /* the client will send nothing beyond what the socket holds */
+    bool input_ended;   /* and that has been read */
     bool ready;
     bool starved;
     TAILQ_ENTRY(connection) siblings;
@@ -58,8 +61,8 @@ struct connection {
     char name[128];
 };
 
-/* Takes over `fd`. */
-void connection_open(struct redis *redis, int fd);
+/* Takes over `fd`. NULL without memory. */
+struct connection *connection_open(struct redis *redis, int fd, const struct caller *caller);
 
 /* Both leave the structure valid until the current callback of the loop returns. */
 void connection_close(struct connection *connection);
@@ -68,6 +71,8 @@ void connection_hand_over(struct connection *connection);
 /* Closes once the replies so far have been sent. */
 void connection_leave(struct connection *connection);
 
+/* Makes a new connection a stranger, and the reverse. */
+void connection_distrust(struct connection *connection);
 void connection_trust(struct connection *connection);
 void connection_release(struct connection *connection);
 

@@ -11,7 +11,7 @@
 /* Well above the largest entry, so that one a little too large costs only an error. */
 #define REDIS_MAX_REQUEST_BYTES (2 * MIB)
 
-/* A stranger is a connection that has yet to give the secret. */
+/* A stranger is a connection that has yet to give the secret, or to be found in the group. */
 #define REDIS_MAX_STRANGERS 1024
 #define REDIS_STRANGER_REQUEST_BYTES (8 * KIB)
 #define REDIS_STRANGER_MS 10000

@@ -101,6 +101,7 @@ struct redis *redis_open(const struct redis_host *host, int fd, struct error *er
         .fd = fd, .whom = "network clients", .accepted = on_accepted, .context = redis};
     if (listener_start(&redis->listener, host->loop, error) != 0)
         return NULL;
+    admission_open(&redis->admission, fd);
     TAILQ_INIT(&redis->connections);
     TAILQ_INIT(&redis->ready);
     TAILQ_INIT(&redis->held_back);
@@ -139,4 +140,10 @@ void redis_close(struct redis *redis)
     uv_close((uv_handle_t *)&redis->tick, NULL);
     listener_stop(&redis->listener);
     close(redis->listener.fd);
+    admission_close(&redis->admission);
+}
+
+bool redis_is_busy(const struct redis *redis)
+{
+    return redis != NULL && redis->admission.looking;
 }

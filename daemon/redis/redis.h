@@ -26,4 +26,7 @@ struct redis *redis_open(const struct redis_host *host, int fd, struct error *er
 /* Call it before bridge_close(). Passes on the node's last replies, and ends all connections. */
 void redis_close(struct redis *redis);
 
+/* Whether a user is being looked up, which cannot be cancelled. Also once it has closed. */
+bool redis_is_busy(const struct redis *redis);
+
 #endif

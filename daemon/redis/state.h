@@ -3,6 +3,7 @@
 #define BATON_DAEMON_REDIS_STATE_H
 
 #include "daemon/listener.h"
+#include "daemon/redis/admission.h"
 #include "daemon/redis/fetch.h"
 #include "daemon/redis/redis.h"
 #include "daemon/redis/subscriptions.h"
@@ -16,6 +17,7 @@ struct redis {
     struct redis_host host;
     struct listener listener;
     struct arrivals arrivals;
+    struct admission admission;
     uv_idle_t turn; /* active while there is work, so that one turn's requests share a batch */
     uv_timer_t soon;
     uv_timer_t tick;

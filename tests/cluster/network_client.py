@@ -30,7 +30,7 @@ def frame(kind: int, body: bytes = b"", position: int = 0) -> bytes:
 
 def prove(secret: bytes, side: str, transcript: bytes) -> bytes:
     text = f"baton session: {side}\0".encode() + transcript
-    return hmac.digest(hashlib.sha256(secret).digest(), text, "sha256")
+    return hmac.digest(hashlib.sha256(secret).digest() if secret else bytes(32), text, "sha256")
 
 
 class NetworkClient:

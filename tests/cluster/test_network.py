@@ -153,7 +153,7 @@ def test_a_frozen_or_stopped_member_is_named(make_cluster):
     assert f"{where}: not running" in errors
 
 
-def test_a_wrong_or_missing_secret_is_refused_at_once(make_cluster, tmp_path):
+def test_a_wrong_or_unreadable_secret_is_refused_at_once(make_cluster, tmp_path):
     secret = write_secret(tmp_path / "secret", "the secret of this cluster")
     wrong = write_secret(tmp_path / "wrong", "the secret of another one")
     cluster = make_cluster(1, secret_file=secret)
@@ -167,7 +167,6 @@ def test_a_wrong_or_missing_secret_is_refused_at_once(make_cluster, tmp_path):
         return result.stderr
 
     assert "holds the wrong secret" in refusal("wrong", secret, wrong)
-    assert "wants the cluster's secret" in refusal("none", "secret_file", "# secret_file")
     assert "cannot open the secret_file" in refusal("absent", secret, tmp_path / "absent")
     assert "the cluster named log" in refusal("name", "[cluster]", "[cluster]\nname = other")
     assert "another member here" in refusal("index", "127.0.0.1", "[hosts]\n3 = 127.0.0.1")

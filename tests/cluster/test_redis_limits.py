@@ -12,6 +12,7 @@ import pytest
 from islands import Islands, address
 from programs import run
 from resp import OK, PONG, Client, Error, client_port, encode, is_error, pairs, payloads
+from users import STRANGER, acting_as, needs_root
 
 MIB = 1 << 20
 MAX_CONNECTIONS = 4096
@@ -49,8 +50,14 @@ def add(text):
     return ["XADD", "log", "*", "data", text]
 
 
+def outsider(member, **options):
+    with acting_as(STRANGER):
+        return Client(member, **options)
+
+
+@needs_root
 def test_the_secret_is_the_password(guarded):
-    client = Client(guarded)
+    client = outsider(guarded)
     for command in (add("x"), ["PING"], ["HELLO", 3], ["XLEN", "log"], ["BATON.TRANSFER", 0],
                     ["SENTINEL", "masters"], ["SUBSCRIBE", "x"], ["MULTI"], ["INFO"]):
         assert is_error(client(*command), "NOAUTH"), command
@@ -59,23 +66,25 @@ def test_the_secret_is_the_password(guarded):
         assert is_error(client(*command), "WRONGPASS"), command
         assert is_error(client("PING"), "NOAUTH")
     assert client.pipeline([["AUTH", SECRET], add("x" * 100_000)]) == [OK, "1-0"]
-    assert pairs(Client(guarded)("HELLO", 3, "AUTH", "default", SECRET))["proto"] == 3
-    assert Client(guarded)(*add("x" * 100_000)) == Error(
+    assert pairs(outsider(guarded)("HELLO", 3, "AUTH", "default", SECRET))["proto"] == 3
+    assert outsider(guarded)(*add("x" * 100_000)) == Error(
         "ERR Protocol error: the request is too large")
     assert SECRET not in guarded.log()
 
 
+@needs_root
 def test_strangers_cannot_keep_others_out(guarded, many_files):
-    trusted = Client(guarded)
+    trusted = outsider(guarded)
     assert trusted("AUTH", SECRET) == OK
-    strangers = [Client(guarded) for _ in range(MAX_STRANGERS + 1)]
-    assert Client(guarded).pipeline([["AUTH", SECRET], add("x")]) == [OK, "1-0"]
+    strangers = [outsider(guarded) for _ in range(MAX_STRANGERS + 1)]
+    assert outsider(guarded).pipeline([["AUTH", SECRET], add("x")]) == [OK, "1-0"]
     assert trusted.info("connected_clients") <= MAX_STRANGERS + 1
     assert strangers[0].is_closed()
 
 
+@needs_root
 def test_silent_strangers_and_deaf_senders_are_closed_in_time(guarded):
-    stranger, deaf, idle = (Client(guarded, receive_bytes=4096) for _ in range(3))
+    stranger, deaf, idle = (outsider(guarded, receive_bytes=4096) for _ in range(3))
     assert deaf("AUTH", SECRET) == idle("AUTH", SECRET) == OK
     with pytest.raises(ConnectionError):
         for _ in range(1000):
@@ -96,11 +105,11 @@ def test_a_client_port_in_use_is_named(make_cluster):
 def test_without_a_secret_only_listed_addresses_get_in(make_cluster):
     cluster = make_cluster(2, start=False)
     with contextlib.closing(Islands(cluster)) as islands:
-        outsider = islands.add_host(7)
+        elsewhere = islands.add_host(7)
         command = ["redis-cli", "-h", address(0), "-p", client_port(cluster.members[0]), "PING"]
         for host in islands.hosts[:2]:
             assert run(*host.enter, *command).stdout == "PONG\n"
-        assert "DENIED" in run(*outsider.enter, *command, status=None).stdout
+        assert "DENIED" in run(*elsewhere.enter, *command, status=None).stdout
         cluster.members[0].wait_log(f"refused the client at {address(7)}")
         cluster.stop()
 

@@ -1,9 +1,10 @@
 """Daemons and clients that run as other users than the test."""
 
+import contextlib
 import os
 import shutil
 import subprocess
-from typing import Optional, Sequence
+from typing import Iterator, Optional, Sequence
 
 import pytest
 
@@ -21,6 +22,16 @@ def as_user(user: int, *groups: int) -> list[str]:
     membership = f"--groups={','.join(map(str, groups))}" if groups else "--clear-groups"
     # A change of user clears the signal that ties a process to the test run.
     return ["setpriv", f"--reuid={user}", f"--regid={user}", membership, "--pdeathsig", "KILL"]
+
+
+@contextlib.contextmanager
+def acting_as(user: int) -> Iterator[None]:
+    """The sockets that the test makes in the block are that user's."""
+    os.seteuid(user)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
 
 
 def lend_to_daemon_user(cluster: Cluster) -> None:
