@@ -1,5 +1,6 @@
 """The lab's own promises: nothing is left running, and a missing prerequisite shows."""
 
+import dataclasses
 import os
 import subprocess
 import sys
@@ -7,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from lab import image
+from lab import clock, image
 from lab.errors import LabError
+from lab.guests import boot_guests
 from lab.host import wait_until
 from lab.machines import reach_machines
 
@@ -68,6 +70,20 @@ def test_a_missing_prerequisite_is_a_skip_but_fails_in_ci(tmp_path, ci, status, 
                             env={**os.environ, **settings}, capture_output=True, text=True)
     assert result.returncode == status
     assert verdict in result.stdout and "qemu-system-x86_64 is missing" in result.stdout
+
+
+def test_the_clocks_still_keep_time_long_after_the_boot(hosts):
+    for host in hosts:
+        clock.check(host)
+
+
+def test_a_guest_goes_by_the_rate_that_it_is_told_and_a_wrong_one_shows(guests, monkeypatch):
+    right = image.prepare()
+    wrong = dataclasses.replace(right, tsc_khz=right.tsc_khz // 25)
+    monkeypatch.setattr(image, "prepare", lambda: wrong)
+    with pytest.raises(LabError, match="the clock of 192.0.2.1 runs at the wrong rate"):
+        with boot_guests(1):
+            pass
 
 
 def test_the_switch_drops_what_it_is_told_to(guests, switch):

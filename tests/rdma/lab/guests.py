@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import build, image
+from . import build, clock, image
 from .errors import LabError
 from .host import PATIENCE_S, Host, wait_until
 from .shell import Shell
@@ -59,6 +59,7 @@ class Guest(Host):
         except TimeoutError:
             raise LabError(f"guest {self._index} does not boot:\n{self.console()}") from None
         self._idle = list(self._shells)
+        clock.check(self)
 
     def power_off(self) -> None:
         """Pulls the plug: nothing is synced, and no peer is told."""
@@ -102,11 +103,14 @@ class Guest(Host):
     def _arguments(self) -> list[str]:
         share = "security_model=none,readonly=on,multidevs=remap"
         mac = hardware_address(self._index).hex(":")
+        # Left to itself, the kernel counts ticks while it polls the PIT for 10 ms. If the host
+        # stalls QEMU until that time is up, it counts too few, and its clock runs fast for good.
+        rate = f"tsc_early_khz={self._boot.tsc_khz}"
         arguments = [
             "-accel", "tcg", "-cpu", PROCESSOR, "-smp", str(self._cpus), "-m", "512",
             "-no-reboot",
             "-kernel", str(self._boot.kernel), "-initrd", str(self._boot.initramfs),
-            "-append", f"{KERNEL_OPTIONS} address={self.address}",
+            "-append", f"{KERNEL_OPTIONS} {rate} address={self.address}",
             "-serial", "stdio",
             "-virtfs", f"local,path=/,mount_tag=host,{share}",
             "-virtfs", f"local,path=.,mount_tag=lab,{share}",

@@ -15,6 +15,7 @@ from pathlib import Path
 from .errors import Unavailable
 
 INIT = Path(__file__).with_name("init.sh")
+TSC_METER = Path(__file__).with_name("tsc_khz.c")
 KERNEL_METAPACKAGES = ["linux-image-amd64", "linux-image-generic"]  # Debian's, then Ubuntu's
 MODULES = ["virtio_pci", "virtio_net", "virtio_blk", "virtio_console", "9pnet_virtio", "9p",
            "crc32c_generic", "ext4", "veth", "crc32_generic", "ib_uverbs", "rdma_rxe", "rdma_ucm",
@@ -26,6 +27,7 @@ DECOMPRESSORS = {".ko": "cat", ".xz": "xzcat", ".zst": "zstdcat"}
 class Image:
     kernel: Path
     initramfs: Path
+    tsc_khz: int  # this host's, which an emulated processor passes on to its guest
 
 
 def tool(name: str) -> str:
@@ -43,14 +45,15 @@ def prepare() -> Image:
         tool(name)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "baton" / "rdma-lab"
     cache.mkdir(parents=True, exist_ok=True)
-    recipe = hashlib.sha256(INIT.read_bytes() + Path(__file__).read_bytes()).hexdigest()[:16]
+    sources = b"".join(path.read_bytes() for path in (INIT, TSC_METER, Path(__file__)))
+    recipe = hashlib.sha256(sources).hexdigest()[:16]
     folder = cache / recipe
     with open(cache / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
             with tempfile.TemporaryDirectory(dir=cache) as work:
                 _make(Path(work), cache).rename(folder)
-    return Image(folder / "kernel", folder / "initramfs")
+    return Image(folder / "kernel", folder / "initramfs", int(_run(str(folder / "tsc_khz"))))
 
 
 def _make(work: Path, cache: Path) -> Path:
@@ -61,6 +64,7 @@ def _make(work: Path, cache: Path) -> Path:
     result.mkdir()
     kernel = next(tree.glob("boot/vmlinuz-*"))
     (result / "kernel").write_bytes(_unpacked(kernel.read_bytes()))
+    _run("cc", "-O2", TSC_METER, "-o", result / "tsc_khz")
 
     root = work / "root"
     for name in ["bin", "dev", "guest", "host", "lab", "modules", "proc", "sys"]:
