@@ -15,8 +15,8 @@ NEVER = "1000s"
 def make_cluster(hosts):
     clusters = []
 
-    def make(timeout):
-        clusters.append(Cluster(hosts, timeout))
+    def make(timeout, **settings):
+        clusters.append(Cluster(hosts, timeout, **settings))
         return clusters[-1]
 
     yield make
@@ -41,6 +41,19 @@ def test_the_log_outlives_the_leaders_power(make_cluster):
     leader.regain_power()
     cluster.check_logs([leader])
     assert cluster.await_leader(cluster.members) is not leader
+
+
+def test_by_default_the_log_outlives_everybodys_power(make_cluster):
+    """Unlike a killed process, a guest also loses whatever it has not synced."""
+    cluster = make_cluster(timeout="4s", durability=None)
+    leader = cluster.start()
+    cluster.append_many(leader, 2000)
+    for member in cluster.members:
+        member.lose_power()
+    for member in cluster.members:
+        member.regain_power()
+    cluster.append(cluster.await_leader(cluster.members), "after")
+    cluster.check_logs(cluster.members)
 
 
 def test_commits_need_no_cpu_on_the_followers(make_cluster):

@@ -20,7 +20,10 @@ Status = dict[str, Any]
 
 def write_hosts_file(hosts: Sequence[Host], settings: Mapping[str, object],
                      devices: Sequence[str] = ()) -> tuple[str, str, str]:
-    """Gives the new folder that has hosts.conf on each host, the runtime folder, and the text."""
+    """Gives the new folder that has hosts.conf on each host, the runtime folder, and the text.
+
+    A setting of None is left out.
+    """
     name = f"baton-lab-{secrets.token_hex(4)}"
     folder, runtime = f"/var/tmp/{name}", f"/dev/shm/{name}"
     # Under `memory` a commit rests on the device's completions, which the lab is there to test.
@@ -28,7 +31,8 @@ def write_hosts_file(hosts: Sequence[Host], settings: Mapping[str, object],
                 "data_dir": f"{folder}/data", "runtime_dir": runtime}
     text = "\n".join([
         *(f"[{h.address}]:{PORT}" if ":" in h.address else f"{h.address}:{PORT}" for h in hosts),
-        "", "[cluster]", *(f"{key} = {value}" for key, value in settings.items()), *devices])
+        "", "[cluster]", *(f"{key} = {value}" for key, value in settings.items()
+                           if value is not None), *devices])
     for host in hosts:
         host.make_folder(folder)
         host.make_folder(runtime)
@@ -92,8 +96,8 @@ class Member:
 class Cluster:
     """Keeps a list of what was appended through it, which the members' logs must match."""
 
-    def __init__(self, hosts: Sequence[Host], timeout: str) -> None:
-        settings = {"heartbeat": "100ms", "timeout": timeout}
+    def __init__(self, hosts: Sequence[Host], timeout: str, **settings: object) -> None:
+        settings = {"heartbeat": "100ms", "timeout": timeout, **settings}
         self.folder, runtime, self.hosts_file = write_hosts_file(hosts, settings)
         self.members = [Member(i, host, self.folder, runtime) for i, host in enumerate(hosts)]
         self.entries: list[str] = []
