@@ -7,11 +7,14 @@
 
 #include <sys/queue.h>
 
+#include "daemon/audit.h"
 #include "daemon/node/node.h"
 
 struct client {
     int socket;
-    int pid;         /* for the log */
+    struct caller caller;
+    bool shared; /* by the Redis port's connections, which log their own requests */
+    struct trim_tally trims;
     uint8_t *memory; /* SESSION_BYTES */
     struct node_session *session;
     LIST_ENTRY(client) siblings; /* in one of the protocol thread's lists */

@@ -56,14 +56,6 @@ static int make_memory(struct client *client, struct error *error)
     return -1;
 }
 
-static int pid_behind(int fd)
-{
-    struct ucred credentials = {0};
-    socklen_t length = sizeof credentials;
-    (void)getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &length);
-    return credentials.pid;
-}
-
 static struct client *make_client(struct greeter *greeter, int *memory_fd, struct error *error)
 {
     if (greeter->count == NODE_MAX_SESSIONS) {
@@ -81,19 +73,21 @@ static struct client *make_client(struct greeter *greeter, int *memory_fd, struc
     return client;
 }
 
-void greeter_admit(struct greeter *greeter, int fd)
+void greeter_admit(struct greeter *greeter, int fd, const struct caller *caller)
 {
+    struct caller who = caller != NULL ? *caller : caller_at_socket(fd);
     int memory_fd = -1;
     struct error error;
     struct client *client = make_client(greeter, &memory_fd, &error);
     if (client == NULL) {
-        log_nuisance("turned away the client with pid %d: %s", pid_behind(fd), error.text);
+        log_nuisance("turned away %s: %s", caller_text(&who).text, error.text);
         (void)send_hello(greeter, fd, -1);
         close(fd);
         return;
     }
     client->socket = fd;
-    client->pid = pid_behind(fd);
+    client->caller = who;
+    client->shared = caller == NULL;
     bool greeted = send_hello(greeter, fd, memory_fd);
     close(memory_fd);
     if (!greeted ||

@@ -14,8 +14,11 @@ struct greeter {
     size_t count;
 };
 
-/* Greets the client on socket `fd` and passes it to the protocol thread, or turns it away. */
-void greeter_admit(struct greeter *greeter, int fd);
+/*
+ * Greets the client on socket `fd` and passes it to the protocol thread, or turns it away.
+ * `caller` is NULL for a session that many share.
+ */
+void greeter_admit(struct greeter *greeter, int fd, const struct caller *caller);
 
 /* For a client that the protocol thread has given back. */
 void greeter_release(struct greeter *greeter, struct client *client);

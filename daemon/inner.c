@@ -63,8 +63,8 @@ static void release(struct inner *inner)
     free(inner);
 }
 
-struct inner *inner_open(struct greeter *greeter, uv_loop_t *loop, void (*news)(void *context),
-                         void *context, struct error *error)
+struct inner *inner_open(struct greeter *greeter, const struct caller *caller, uv_loop_t *loop,
+                         void (*news)(void *context), void *context, struct error *error)
 {
     int ends[2];
     struct inner *inner = calloc(1, sizeof *inner);
@@ -75,7 +75,7 @@ struct inner *inner_open(struct greeter *greeter, uv_loop_t *loop, void (*news)(
         return NULL;
     }
     *inner = (struct inner){.news = news, .context = context, .socket = ends[0]};
-    greeter_admit(greeter, ends[1]);
+    greeter_admit(greeter, ends[1], caller);
     int result = map_memory(inner, error);
     if (result == 0 && uv_poll_init(loop, &inner->poll, inner->socket) != 0)
         result = error_set(error, "cannot watch a session's socket");

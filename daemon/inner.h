@@ -22,9 +22,12 @@ struct inner {
     uv_poll_t poll;
 };
 
-/* NULL if the member has all the sessions it can take. Its queues cost memory only once used. */
-struct inner *inner_open(struct greeter *greeter, uv_loop_t *loop, void (*news)(void *context),
-                         void *context, struct error *error);
+/*
+ * NULL if the member has all the sessions it can take. Its queues cost memory only once used.
+ * `caller` is as for greeter_admit().
+ */
+struct inner *inner_open(struct greeter *greeter, const struct caller *caller, uv_loop_t *loop,
+                         void (*news)(void *context), void *context, struct error *error);
 
 /* No news follows. */
 void inner_close(struct inner *inner);

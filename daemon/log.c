@@ -51,8 +51,8 @@ static struct line *claim_line(void)
     return &journal.lines[claimed % QUEUE_LINES];
 }
 
-__attribute__((format(printf, 2, 0))) static void enqueue(enum line_kind kind, const char *format,
-                                                          va_list arguments)
+__attribute__((format(printf, 3, 0))) static void enqueue(enum line_kind kind, uint64_t subject,
+                                                          const char *format, va_list arguments)
 {
     struct line *line = claim_line();
     if (line == NULL) {
@@ -64,6 +64,7 @@ __attribute__((format(printf, 2, 0))) static void enqueue(enum line_kind kind, c
     clock_gettime(CLOCK_REALTIME, &entry->time);
     (void)vsnprintf(entry->text, sizeof entry->text, format, arguments);
     line->kind = kind;
+    entry->subject = subject;
     const char *identity = kind == LINE_NUISANCE ? format : entry->text;
     entry->key = checksum_of(identity, strlen(identity), 0);
     atomic_store(&line->filled, true);
@@ -74,7 +75,15 @@ void log_line(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    enqueue(LINE_EVENT, format, arguments);
+    enqueue(LINE_EVENT, 0, format, arguments);
+    va_end(arguments);
+}
+
+void log_about(const void *subject, size_t length, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    enqueue(LINE_EVENT, checksum_of(subject, length, 0), format, arguments);
     va_end(arguments);
 }
 
@@ -82,7 +91,7 @@ void log_nuisance(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    enqueue(LINE_NUISANCE, format, arguments);
+    enqueue(LINE_NUISANCE, 0, format, arguments);
     va_end(arguments);
 }
 
@@ -90,7 +99,7 @@ void log_last(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    enqueue(LINE_LAST, format, arguments);
+    enqueue(LINE_LAST, 0, format, arguments);
     va_end(arguments);
 }
 

@@ -7,6 +7,7 @@
 #ifndef BATON_DAEMON_LOG_H
 #define BATON_DAEMON_LOG_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #include "common/error.h"
@@ -18,6 +19,10 @@ void log_close(void);
 
 /* Repeats are thinned out, as log_filter.h says. */
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* The same, but lines about different subjects are never alike. Any bytes can be a subject. */
+void log_about(const void *subject, size_t length, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 
 /* For what a stranger can cause at will: all lines with the same format count as repeats. */
 void log_nuisance(const char *format, ...) __attribute__((format(printf, 1, 2)));

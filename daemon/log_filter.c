@@ -51,7 +51,7 @@ bool log_filter_take(struct log_filter *filter, const struct log_entry *entry, u
         hold(filter, entry, entry->key, now_ns);
         return false;
     }
-    uint64_t alike_key = key_without_numbers(entry->text);
+    uint64_t alike_key = key_without_numbers(entry->text) ^ entry->subject;
     if (!repeats_admit(&filter->alike, alike_pace, alike_key, now_ns)) {
         hold(filter, entry, alike_key, now_ns);
         return false;

@@ -18,6 +18,7 @@
 struct log_entry {
     struct timespec time;
     uint64_t key;
+    uint64_t subject; /* lines are alike only if this is the same */
     char text[LOG_TEXT_BYTES];
 };
 

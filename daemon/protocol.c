@@ -82,6 +82,17 @@ static void drop_client(void *context, void *client, const char *why)
     sessions_expel(&((struct protocol *)context)->sessions, client, why);
 }
 
+static void note_request(void *context, void *client, const struct request *request,
+                         struct slice payload)
+{
+    sessions_note_request(&((struct protocol *)context)->sessions, client, request, payload);
+}
+
+static void note_trim(void *context, int via, uint64_t oldest_index)
+{
+    sessions_note_trim(&((struct protocol *)context)->sessions, via, oldest_index);
+}
+
 static void log_event(void *context, const char *line)
 {
     (void)context;
@@ -101,6 +112,7 @@ static void show_node(void *context, const struct node *node)
     bool is_news = known.epoch != told.epoch || (snapshot->opaque_index > told.index &&
                                                  known.index >= told.index + NEWS_ENTRIES);
     board_publish(protocol->board);
+    sessions_flush_tallies(&protocol->sessions, false);
     if (is_news) {
         protocol->told_commit = known;
         protocol->outbox.notify(protocol->outbox.context);
@@ -181,6 +193,8 @@ static int open_node(struct protocol *protocol, struct error *error)
         .drop_link = drop_link,
         .ring_doorbell = ring_doorbell,
         .drop_client = drop_client,
+        .note_request = note_request,
+        .note_trim = note_trim,
         .log = log_event,
         .show = show_node,
         .random = draw_random,

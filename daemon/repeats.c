@@ -2,6 +2,14 @@
 
 #include <stddef.h>
 
+bool pace_admit(struct pace pace, uint64_t *paid_ns, uint64_t now_ns)
+{
+    if (*paid_ns > now_ns + (pace.burst - 1) * pace.interval_ns)
+        return false;
+    *paid_ns = max_u64(*paid_ns, now_ns) + pace.interval_ns;
+    return true;
+}
+
 static struct repeat *find_event(struct repeats *repeats, uint64_t key)
 {
     struct repeat *oldest = &repeats->events[0];
@@ -20,10 +28,7 @@ bool repeats_admit(struct repeats *repeats, struct pace pace, uint64_t key, uint
 {
     struct repeat *event = find_event(repeats, key);
     event->seen_ns = now_ns;
-    if (event->paid_ns > now_ns + (pace.burst - 1) * pace.interval_ns)
-        return false;
-    event->paid_ns = max_u64(event->paid_ns, now_ns) + pace.interval_ns;
-    return true;
+    return pace_admit(pace, &event->paid_ns, now_ns);
 }
 
 void repeats_exhaust(struct repeats *repeats, struct pace pace, uint64_t key, uint64_t now_ns)

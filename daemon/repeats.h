@@ -14,6 +14,9 @@ struct pace {
     uint64_t interval_ns;
 };
 
+/* Whether an event gets a line now. `paid_ns` starts at zero, and is as in struct repeat. */
+bool pace_admit(struct pace pace, uint64_t *paid_ns, uint64_t now_ns);
+
 struct repeat {
     uint64_t key;
     uint64_t seen_ns;

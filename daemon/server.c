@@ -58,7 +58,8 @@ static void on_peer(void *context, int fd, const struct sockaddr *from)
 static void on_client(void *context, int fd, const struct sockaddr *from)
 {
     (void)from;
-    greeter_admit(context, fd);
+    struct caller caller = caller_at_socket(fd);
+    greeter_admit(context, fd, &caller);
 }
 
 static int open_client_port(struct server *server, struct error *error)

@@ -13,6 +13,7 @@
 static void retire(struct sessions *sessions, struct client *client)
 {
     poller_remove(sessions->poller, client->socket);
+    audit_flush_requests(&client->caller, &client->trims, true);
     client->session = NULL;
     LIST_REMOVE(client, siblings);
     LIST_INSERT_HEAD(&sessions->ended, client, siblings);
@@ -60,8 +61,41 @@ void sessions_ring(struct client *client)
 
 void sessions_expel(struct sessions *sessions, struct client *client, const char *why)
 {
-    log_nuisance("closed the session of the client with pid %d: %s", client->pid, why);
+    log_nuisance("closed the session of %s: %s", caller_text(&client->caller).text, why);
     retire(sessions, client);
+}
+
+void sessions_note_request(struct sessions *sessions, struct client *client,
+                           const struct request *request, struct slice payload)
+{
+    if (!client->shared)
+        audit_request(&client->caller, &client->trims, request, payload);
+    sessions->has_tallies |= client->trims.count > 0;
+}
+
+void sessions_note_trim(struct sessions *sessions, int via, uint64_t oldest_index)
+{
+    struct trim_tally *trims = &sessions->trims[via - NO_MEMBER];
+    audit_trim(via, trims, oldest_index);
+    sessions->has_tallies |= trims->count > 0;
+}
+
+void sessions_flush_tallies(struct sessions *sessions, bool last)
+{
+    if (!sessions->has_tallies)
+        return;
+    sessions->has_tallies = false;
+    struct client *client = NULL;
+    LIST_FOREACH(client, &sessions->attached, siblings)
+    {
+        audit_flush_requests(&client->caller, &client->trims, last);
+        sessions->has_tallies |= client->trims.count > 0;
+    }
+    for (int via = NO_MEMBER; via < MAX_MEMBERS; via++) {
+        struct trim_tally *trims = &sessions->trims[via - NO_MEMBER];
+        audit_flush_trims(via, trims, last);
+        sessions->has_tallies |= trims->count > 0;
+    }
 }
 
 void sessions_settle(struct sessions *sessions)
@@ -79,6 +113,7 @@ void sessions_settle(struct sessions *sessions)
 
 void sessions_end_all(struct sessions *sessions)
 {
+    sessions_flush_tallies(sessions, true);
     while (!LIST_EMPTY(&sessions->attached))
         detach(sessions, LIST_FIRST(&sessions->attached));
 }

@@ -55,7 +55,8 @@ bool visitor_take_proof(struct visitor *visitor, const struct network_proof *pro
         return turn_away(visitor, false, "the client's hosts file has another member here");
 
     struct error error;
-    visitor->inner = inner_open(bridge->greeter, bridge->loop, visitor_on_news, visitor, &error);
+    visitor->inner = inner_open(bridge->greeter, &visitor->caller, bridge->loop, visitor_on_news,
+                                visitor, &error);
     if (visitor->inner == NULL)
         return turn_away(visitor, false, error.text);
     memory_settle(visitor, false);

@@ -57,6 +57,9 @@ static bool propose(struct intake *intake, struct roster *roster, int member)
     struct replica *replica = &intake->node->replica;
     if (!replica_append_members(replica, roster))
         return put_off(intake);
+    node_note(intake->node, "%s member %d, as asked through member %d",
+              has_member(roster->members, member) ? "adding" : "removing", member,
+              intake->session->via);
     struct pending *run = intake_add_pending(intake, intake->request.kind);
     run->value = (uint64_t)member;
     run->until = roster->version;

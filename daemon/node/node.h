@@ -53,6 +53,11 @@ struct node_host {
     void (*ring_doorbell)(void *context, void *client);
     /* The client broke the rules. The node has ended the session: do not detach it. */
     void (*drop_client)(void *context, void *client, const char *why);
+    /* A client asks for a trim, a change of members or a recovery. May be NULL, as may the next. */
+    void (*note_request)(void *context, void *client, const struct request *request,
+                         struct slice payload);
+    /* This leader has proposed a trim, as asked through member `via`, or NO_MEMBER for `retain`. */
+    void (*note_trim)(void *context, int via, uint64_t oldest_index);
     void (*log)(void *context, const char *line);
     uint64_t (*random)(void *context);
     /* Plans an injection for when the answer is out. False if faults are not allowed. May be NULL.

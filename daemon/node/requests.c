@@ -62,6 +62,15 @@ static bool take_barrier(struct intake *intake)
     return true;
 }
 
+bool requests_trim(struct node *node, int via, uint64_t oldest_index)
+{
+    if (!replica_append_trim(&node->replica, oldest_index))
+        return false;
+    if (node->host.note_trim != NULL)
+        node->host.note_trim(node->host.context, via, oldest_index);
+    return true;
+}
+
 static bool take_trim(struct intake *intake)
 {
     struct replica *replica = &intake->node->replica;
@@ -69,7 +78,7 @@ static bool take_trim(struct intake *intake)
         return false;
     if (intake->request.argument > replica->log.commit.index + 1)
         return intake_answer_in_turn(intake, REPLY_INVALID, replica->log.commit.index + 1);
-    if (!replica_append_trim(replica, intake->request.argument))
+    if (!requests_trim(intake->node, intake->session->via, intake->request.argument))
         return false;
     intake_add_pending(intake, REQUEST_TRIM)->until = replica->log.tail.position;
     return true;
@@ -194,6 +203,20 @@ static void answer_fault(struct intake *intake)
     session_reply(intake->session, &reply, NULL);
 }
 
+/* Before it has any effect, and once, however long it stays in the queue. */
+static void note_request(const struct intake *intake, uint64_t end)
+{
+    const struct node_host *host = &intake->node->host;
+    struct node_session *session = intake->session;
+    uint16_t kind = intake->request.kind;
+    bool is_grave = kind == REQUEST_TRIM || kind == REQUEST_ADD_MEMBER ||
+                    kind == REQUEST_REMOVE_MEMBER || kind == REQUEST_RECOVER;
+    if (!is_grave || session->page == NULL || session->noted == end || host->note_request == NULL)
+        return;
+    session->noted = end;
+    host->note_request(host->context, session->client, &intake->request, intake->payload);
+}
+
 /* False if the request has to stay in the queue for now. */
 static bool take_request(struct intake *intake)
 {
@@ -247,6 +270,8 @@ bool requests_take(struct node *node, struct node_session *session)
             break;
         intake.payload = ring_slice(&queue->ring, queue->position + sizeof intake.request,
                                     intake.request.length);
+        if (intake.request.kind != REQUEST_APPEND)
+            note_request(&intake, queue->position + size);
         if (!take_request(&intake))
             break;
         queue->position += size;

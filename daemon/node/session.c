@@ -43,6 +43,7 @@ struct node_session *node_attach(struct node *node, struct session_page *page, u
     session->replies = queue_end(&page->replies, queues + queue_bytes, queue_bytes);
     session->page = page;
     session->client = client;
+    session->via = node->settings.self;
     session->origin = ++node->origins;
     show_leader(node, session);
     node->sessions[node->session_count++] = session;

@@ -28,6 +28,8 @@ struct node_session {
     struct queue replies;
     struct session_page *page; /* NULL in a peer's session */
     void *client;
+    int via;            /* the member whose clients ask through it */
+    uint64_t noted;     /* the end of the last request that the host was told of */
     uint64_t seen;      /* how far the requests had been published when last looked at */
     bool unpublished;   /* there are new replies */
     bool refusing;      /* see REQUEST_RESUME */
@@ -73,6 +75,9 @@ void session_answer(struct node_session *session, const struct reply *reply);
 
 /* requests.c */
 bool requests_take(struct node *node, struct node_session *session);
+
+/* Proposes a trim, and tells the host. False if there is no room for it. */
+bool requests_trim(struct node *node, int via, uint64_t oldest_index);
 
 /* pending.c */
 bool pending_settle(struct node *node, struct node_session *session);

@@ -187,7 +187,7 @@ static void apply_retention(struct node *node)
         from.position > log->first.position && from.position <= log->commit.position &&
         from.index + 1 > max_u64(log->history.proposed_oldest_index, 1)) {
         disk_ask_trim(node, from.index + 1);
-        replica_append_trim(&node->replica, from.index + 1);
+        requests_trim(node, NO_MEMBER, from.index + 1);
     }
 }
 

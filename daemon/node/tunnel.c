@@ -51,6 +51,7 @@ bool tunnel_open(struct node *node, int peer)
     lane_init(&tunnel->replies, bytes, REPLY_QUEUE_BYTES);
     tunnel->session.requests = tunnel->inbound.out;
     tunnel->session.replies = tunnel->replies.in;
+    tunnel->session.via = peer;
     node->tunnels[peer] = tunnel;
     return true;
 }

@@ -49,7 +49,8 @@ bool channel_open(struct channel *channel)
     if (channel->inner != NULL || redis_now_ms(redis) < channel->reopen_ms)
         return channel->inner != NULL;
     struct error error;
-    channel->inner = inner_open(redis->host.greeter, redis->host.loop, on_news, channel, &error);
+    channel->inner =
+        inner_open(redis->host.greeter, NULL, redis->host.loop, on_news, channel, &error);
     if (channel->inner == NULL) {
         log_line("cannot serve Redis clients for now: %s", error.text);
         channel->reopen_ms = redis_now_ms(redis) + REOPEN_MS;

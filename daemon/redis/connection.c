@@ -10,8 +10,10 @@ void connection_release(struct connection *connection)
     /* Replies to its errands may have been written since it closed. */
     if (connection->stage == CONNECTION_CLOSED)
         buffer_clear(&connection->out.buffer);
-    if (--connection->references == 0)
-        free(connection);
+    if (--connection->references > 0)
+        return;
+    audit_flush_requests(&connection->caller, &connection->trims, true);
+    free(connection);
 }
 
 static void on_closed(uv_handle_t *poll)

@@ -8,7 +8,7 @@
 #include <sys/queue.h>
 #include <uv.h>
 
-#include "daemon/caller.h"
+#include "daemon/audit.h"
 #include "daemon/redis/arrivals.h"
 #include "daemon/redis/task.h"
 #include "daemon/redis/transaction.h"
@@ -32,6 +32,7 @@ struct connection {
     int events;
     enum connection_stage stage;
     struct caller caller;
+    struct trim_tally trims;
     bool stranger;
     bool awaits_lookup; /* of its user in the group */
     bool hung_up;       /* the client will send nothing beyond what the socket holds */

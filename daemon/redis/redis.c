@@ -64,7 +64,10 @@ static void on_tick(uv_timer_t *tick)
     courier_expire(&redis->viewer.courier, redis_now_ms(redis));
     struct connection *connection = NULL;
     TAILQ_FOREACH(connection, &redis->connections, siblings)
-    task_tick(connection);
+    {
+        task_tick(connection);
+        audit_flush_requests(&connection->caller, &connection->trims, false);
+    }
     fetch_tick(&redis->fetching);
     budget_tick(redis);
     redis_plan_turn(redis);

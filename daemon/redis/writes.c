@@ -45,6 +45,8 @@ static struct write *submit(struct connection *connection, struct request reques
         .connection = connection,
         .answer = answer,
     };
+    if (request.kind == REQUEST_TRIM)
+        audit_request(&connection->caller, &connection->trims, &request, (struct slice){0});
     connection->references++;
     connection->writing.errands++;
     connection->writing.bytes += request.length;
@@ -286,6 +288,8 @@ void writes_ask(struct connection *connection, struct request request, const voi
     if (write == NULL)
         return;
     write->answered = answered;
+    audit_request(&connection->caller, &connection->trims, &request,
+                  (struct slice){.part = {payload}, .length = {request.length}});
     if (request.length > 0)
         memcpy(write->payload, payload, request.length);
 }

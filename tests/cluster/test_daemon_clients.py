@@ -84,7 +84,7 @@ def test_a_broken_queue_ends_only_that_session(cluster: Cluster, role: str) -> N
                 session.ring()
                 session.wait_closed()
             load.wait_progress()
-    member.wait_log(f"closed the session of the client with pid {os.getpid()}")
+    member.wait_log(f"closed the session of user {os.geteuid()} (pid {os.getpid()})")
     assert not load.failures()
     wait_no_sessions(cluster)
     audit(cluster, [load])

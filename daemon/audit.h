@@ -1,0 +1,29 @@
+/*
+ * Logs who asks for a trim, a recovery or a change of members, and the trims that a leader makes.
+ * Trims can come with every append, so beyond a burst they are counted, and logged as one.
+ */
+#ifndef BATON_DAEMON_AUDIT_H
+#define BATON_DAEMON_AUDIT_H
+
+#include "common/session.h"
+#include "daemon/caller.h"
+
+/* The trims of one source that have yet to be logged. Starts out zeroed. */
+struct trim_tally {
+    uint64_t paid_ns;
+    uint64_t count;
+    uint64_t furthest;
+};
+
+/* Other kinds of request are passed over. `payload` is untrusted. */
+void audit_request(const struct caller *caller, struct trim_tally *trims,
+                   const struct request *request, struct slice payload);
+
+/* `via` is the member that was asked, or NO_MEMBER for the setting `retain`. */
+void audit_trim(int via, struct trim_tally *trims, uint64_t oldest_index);
+
+/* Each logs what has been counted, if its time has come or if this is the `last` chance. */
+void audit_flush_requests(const struct caller *caller, struct trim_tally *trims, bool last);
+void audit_flush_trims(int via, struct trim_tally *trims, bool last);
+
+#endif
