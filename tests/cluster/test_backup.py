@@ -241,6 +241,27 @@ def test_a_backup_replaces_nothing_else(make_cluster: MakeCluster, tmp_path: Pat
     assert cluster.hosts_text() == hosts and not list(tmp_path.iterdir())
 
 
+def test_a_backup_does_not_replace_one_that_holds_what_it_lacks(
+    cluster: Cluster, file: Path
+) -> None:
+    laggard = cluster.followers()[0]
+    cluster.wait_commit(cluster.append("a")[0])
+    laggard.stop()
+    cluster.append("b")
+    back_up(cluster, file)
+    earlier = file.read_bytes()
+    cluster.stop()
+    laggard.start()
+    cluster.wait_status(laggard.index)
+    assert "only to 1" in cluster.baton(LONG, "backup", "--stale", file, status=1).stderr
+
+    wipe(*cluster.members)
+    cluster.start()
+    cluster.append("c", "d", "e")
+    assert "another cluster" in cluster.baton(LONG, "backup", file, status=1).stderr
+    assert file.read_bytes() == earlier and not drafts(file)
+
+
 def test_a_member_refuses_points_that_are_not_in_its_log(cluster: Cluster) -> None:
     backup, records, invalid, unavailable = 24, 3, 4, 5
     cluster.append("a" * 100, "b")

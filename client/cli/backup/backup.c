@@ -19,16 +19,37 @@
 struct job {
     struct source source;
     struct draft draft;
+    struct backup_head earlier; /* of the backup that is to be replaced, or zeros */
     struct error write_error;
 };
 
-/* BATON_END once the draft is whole. BATON_OK means that a write failed. */
+/* A nightly job must not put a wiped cluster's empty log in place of the only copy of the old. */
+static int check_supersedes(struct job *job)
+{
+    const struct backup_head *earlier = &job->earlier;
+    const struct backup_head *head = &job->source.head;
+    if (earlier->cluster_id != 0 && earlier->cluster_id != head->cluster_id)
+        return error_set(&job->write_error,
+                         "%s is a backup of another cluster, or of this one before all its members "
+                         "were wiped: move it away, or choose another name",
+                         job->draft.path);
+    if (job->source.stale && head->end.index < earlier->commit.index)
+        return error_set(&job->write_error,
+                         "%s reaches to entry %" PRIu64 ", and member %" PRIu64
+                         "'s copy only to %" PRIu64 ": choose another member or another name",
+                         job->draft.path, earlier->commit.index, head->member, head->end.index);
+    return 0;
+}
+
+/* BATON_END once the draft is whole. BATON_OK means that the file is the trouble. */
 static enum baton_code copy(struct job *job)
 {
     struct portion portion;
     if (draft_empty(&job->draft, &job->write_error) != 0)
         return BATON_OK;
     enum baton_code code = source_begin(&job->source, &portion);
+    if (code == BATON_OK && check_supersedes(job) != 0)
+        return BATON_OK;
     struct meter meter = meter_start("backing up", backup_file_bytes(&job->source.head));
     uint64_t done = 0;
     while (code == BATON_OK &&
@@ -84,7 +105,7 @@ static enum exit_status back_up(const struct invocation *invocation, struct job 
     return EXIT_DONE;
 }
 
-static int check_replaceable(const char *path, struct error *error)
+static int check_replaceable(const char *path, struct backup_head *head, struct error *error)
 {
     struct stat found;
     if (stat(path, &found) != 0)
@@ -94,8 +115,7 @@ static int check_replaceable(const char *path, struct error *error)
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return error_system(error, "cannot read %s", path);
-    struct backup_head head = {0};
-    bool replaceable = read(fd, &head, sizeof head) == 0 || head.magic == BACKUP_MAGIC;
+    bool replaceable = read(fd, head, sizeof *head) == 0 || head->magic == BACKUP_MAGIC;
     close(fd);
     if (replaceable)
         return 0;
@@ -113,7 +133,7 @@ static enum exit_status run_backup(const struct invocation *invocation)
     }
     struct job job = {
         .source = {.stale = flag_text(invocation, "--stale") != NULL, .buffer = buffer}};
-    if (check_replaceable(path, &job.write_error) != 0 ||
+    if (check_replaceable(path, &job.earlier, &job.write_error) != 0 ||
         draft_open(&job.draft, path, &job.write_error) != 0) {
         complain("%s", job.write_error.text);
         return EXIT_FAILED;
@@ -133,7 +153,7 @@ const struct command backup_command = {
     .summary = "copy the running cluster's log to a file",
     .details = "Writes every entry that was acknowledged before the command started, from the\n"
                "oldest kept. Appends, trims and failovers may go on meanwhile. FILE appears, or\n"
-               "replaces an earlier backup, only once it is whole and synced.\n"
+               "replaces an earlier backup of this cluster, only once it is whole and synced.\n"
                "--stale needs no majority. It takes one member's copy, which may lack the newest\n"
                "entries: choose the member with --node.",
     .flags =
