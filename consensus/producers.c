@@ -103,7 +103,12 @@ __attribute__((noinline)) static void begin_stretch(struct producers *producers,
     if (producers->journal_count == producers->journal_capacity)
         make_room(producers, index - 1, committed);
     struct stretch *stretch = &producers->journal[producers->journal_count++];
-    *stretch = (struct stretch){record->producer, record->sequence, index, 1, record->flags};
+    *stretch = (struct stretch){record->producer,
+                                record->sequence,
+                                index,
+                                1,
+                                record->flags,
+                                (uint16_t)producers->tail.found};
     if ((record->flags & RECORD_OPAQUE_ID) != 0)
         producers->opaque_index = index;
     table_apply(&producers->tail, stretch);
@@ -192,9 +197,9 @@ enum novelty producers_judge(struct producers *producers, const struct history *
     if (producer == NULL)
         return claim->unanswered > 0 ? CLAIM_OUT_OF_ORDER
                                      : judge_unseen(history, claim, table->horizon[false]);
-    const struct run *newest = &table->runs[producer->newest_run];
-    uint64_t last = producer->newest_run != 0 ? newest->sequence + newest->count - 1
-                                              : producer->settled_sequence;
+    uint64_t last = producer->newest_run != 0
+                        ? run_last_sequence(&table->runs[producer->newest_run])
+                        : producer->settled_sequence;
     if (claim->sequence > last)
         return claim->unanswered == 0 || claim->sequence - 1 == last ? CLAIM_NEW
                                                                      : CLAIM_OUT_OF_ORDER;

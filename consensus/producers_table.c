@@ -105,10 +105,10 @@ static uint32_t find(const struct producers_table *table, uint64_t id, bool opaq
                : *link_to(table, id, opaque);
 }
 
-struct producer *table_find(const struct producers_table *table, uint64_t id, bool opaque)
+struct producer *table_find(struct producers_table *table, uint64_t id, bool opaque)
 {
-    uint32_t slot = find(table, id, opaque);
-    return slot != 0 ? &table->producers[slot] : NULL;
+    table->found = find(table, id, opaque);
+    return table->found != 0 ? &table->producers[table->found] : NULL;
 }
 
 static inline void leave_order(struct producers_table *table, uint32_t slot)
@@ -132,6 +132,14 @@ static inline void become_busiest(struct producers_table *table, uint32_t slot)
     producers[slot].busier = 0;
     *(table->busiest != 0 ? &producers[table->busiest].busier : &table->idlest) = slot;
     table->busiest = slot;
+}
+
+static inline void move_to_front(struct producers_table *table, uint32_t slot)
+{
+    if (slot != table->busiest) {
+        leave_order(table, slot);
+        become_busiest(table, slot);
+    }
 }
 
 static bool has_surplus(const struct producers_table *table, const struct producer *producer)
@@ -193,22 +201,14 @@ static uint32_t admit_stranger(struct producers_table *table, uint64_t id, bool 
     return slot;
 }
 
-static inline struct producer *admit(struct producers_table *table, uint64_t id, bool opaque)
-{
-    uint32_t slot = find(table, id, opaque);
-    if (slot != 0 && slot == table->busiest)
-        return &table->producers[slot];
-    if (slot != 0)
-        leave_order(table, slot);
-    else
-        slot = admit_stranger(table, id, opaque);
-    become_busiest(table, slot);
-    return &table->producers[slot];
-}
-
 struct producer *table_admit(struct producers_table *table, uint64_t id, bool opaque)
 {
-    return admit(table, id, opaque);
+    uint32_t slot = find(table, id, opaque);
+    if (slot == 0)
+        become_busiest(table, admit_stranger(table, id, opaque));
+    else
+        move_to_front(table, slot);
+    return &table->producers[table->busiest];
 }
 
 static void lose_oldest_run(struct producers_table *table, struct producer *producer)
@@ -274,34 +274,55 @@ void table_add_run(struct producers_table *table, uint64_t sequence, uint64_t in
 }
 
 /* A producer never asks again about an append for which it has had its answer. */
-static void drop_settled_runs(struct producers_table *table, struct producer *producer,
-                              const struct stretch *stretch)
+static bool is_settled(const struct run *run, const struct stretch *stretch)
 {
-    uint64_t window = (uint64_t)1 << ((stretch->flags & RECORD_WINDOW) >> RECORD_WINDOW_SHIFT);
-    while (producer->oldest_run != 0) {
-        const struct run *run = &table->runs[producer->oldest_run];
-        uint64_t last = run->sequence + run->count - 1;
-        if (stretch->sequence - last < window)
-            return;
-        producer->settled_sequence = last;
-        drop_oldest_run(table, producer);
-    }
+    unsigned window_bits = (stretch->flags & RECORD_WINDOW) >> RECORD_WINDOW_SHIFT;
+    return (stretch->sequence - run_last_sequence(run)) >> window_bits != 0;
 }
 
-void table_apply(struct producers_table *table, const struct stretch *stretch)
+static bool continues(const struct run *run, const struct stretch *stretch)
+{
+    return run->index + run->count == stretch->index &&
+           sequence_continues(run->sequence, run->count, stretch->sequence);
+}
+
+/* Out of line, so that the common case saves no registers. */
+__attribute__((noinline)) static void apply_any(struct producers_table *table,
+                                                struct stretch *stretch)
 {
     bool opaque = (stretch->flags & RECORD_OPAQUE_ID) != 0;
-    struct producer *producer = admit(table, stretch->producer, opaque);
-    struct run *run = &table->runs[producer->newest_run];
+    struct producer *producer = table_admit(table, stretch->producer, opaque);
+    stretch->slot = (uint16_t)table->busiest;
     producer->last_index = stretch->index + stretch->count - 1;
-    if (!opaque && run->index + run->count == stretch->index &&
-        sequence_continues(run->sequence, run->count, stretch->sequence)) {
-        run->count += stretch->count;
+    if (!opaque && continues(&table->runs[producer->newest_run], stretch)) {
+        table->runs[producer->newest_run].count += stretch->count;
         return;
     }
-    if (!opaque)
-        drop_settled_runs(table, producer, stretch);
+    while (!opaque && producer->oldest_run != 0 &&
+           is_settled(&table->runs[producer->oldest_run], stretch)) {
+        producer->settled_sequence = run_last_sequence(&table->runs[producer->oldest_run]);
+        drop_oldest_run(table, producer);
+    }
     add_run(table, producer, stretch->sequence, stretch->index, stretch->count);
+}
+
+/* Producers that take turns, and wait for each answer, only need their one run replaced. */
+void table_apply(struct producers_table *table, struct stretch *stretch)
+{
+    struct producer *producer = &table->producers[stretch->slot];
+    struct run *run = &table->runs[producer->newest_run];
+    if (stretch->slot > table->producer_slots.touched || producer->run_count != 1 ||
+        (stretch->flags & RECORD_OPAQUE_ID) != 0 || !is_named(producer, stretch->producer, false) ||
+        continues(run, stretch) || !is_settled(run, stretch)) {
+        apply_any(table, stretch);
+        return;
+    }
+    producer->last_index = stretch->index + stretch->count - 1;
+    producer->settled_sequence = run_last_sequence(run);
+    run->sequence = stretch->sequence;
+    run->index = stretch->index;
+    run->count = stretch->count;
+    move_to_front(table, stretch->slot);
 }
 
 /* A bucket has the newest first, should an id be in the log twice. */

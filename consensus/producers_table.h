@@ -23,6 +23,7 @@ struct stretch {
     uint64_t index;
     uint32_t count;
     uint16_t flags; /* those of the first one's record */
+    uint16_t slot;  /* a guess at the producer's, which spares a search. Applying corrects it */
 };
 
 /* A stretch in a table. Links are slots; zero is none. */
@@ -71,6 +72,7 @@ struct producers_table {
     struct slots run_slots;
     uint32_t idlest;
     uint32_t busiest;
+    uint32_t found;   /* by the latest table_find() */
     uint32_t surplus; /* opaque ids beyond their producers' windows */
     /* No producer that is idler than these has more than its share of runs, or any surplus. */
     uint32_t thinned;
@@ -93,16 +95,21 @@ static inline uint32_t table_window(const struct producers_table *table)
     return (uint32_t)max_u64(table->producer_slots.capacity / RUNS_PER_PRODUCER, RUNS_PER_PRODUCER);
 }
 
+static inline uint64_t run_last_sequence(const struct run *run)
+{
+    return run->sequence + run->count - 1;
+}
+
 /* Whether an entry continues `count` before it. A run's length stays within 32 bits. */
 static inline bool sequence_continues(uint64_t first, uint64_t count, uint64_t sequence)
 {
     return first + count == sequence && (sequence & INT32_MAX) != 0;
 }
 
-void table_apply(struct producers_table *table, const struct stretch *stretch);
+void table_apply(struct producers_table *table, struct stretch *stretch);
 
 /* NULL if the table has no such producer. */
-struct producer *table_find(const struct producers_table *table, uint64_t id, bool opaque);
+struct producer *table_find(struct producers_table *table, uint64_t id, bool opaque);
 
 /* The index of that entry, or zero. Adds the runs that it has looked at to `steps`. */
 uint64_t table_look_up(struct producers_table *table, struct producer *producer, uint64_t sequence,
