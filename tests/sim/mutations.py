@@ -124,10 +124,10 @@ MUTATIONS = {
     ]),
     "since-outlives-recovery": Mutation("committed twice", [
         Edit("consensus/producers.c", "since_in(history, claim) >=", "claim->since >="),
-    ]),
+    ], "indexes-used-again"),
     "partial-table-knows-all": Mutation("committed twice", [
         Edit("consensus/producers.c", "if (producers->origin.partial)", "if (false)"),
-    ]),
+    ], "table-away"),
     "uncommitted-entries-settle": Mutation("forgotten producers", [
         Edit("consensus/producers.c", "min_u64(committed, last)", "last"),
     ]),
@@ -137,7 +137,7 @@ MUTATIONS = {
     "table-given-up-too-soon": Mutation("all have forgotten producers", [
         Edit("daemon/node/producer_sync.c", "(others & ~sync->no_better) == 0",
              "untried_peers(node) == 0"),
-    ]),
+    ], "table-away"),
     "table-never-fetched": Mutation("tables of producers stay different", [
         Edit("daemon/node/producer_sync.c", "        adopt(node);", "        ;"),
     ]),

@@ -15,6 +15,7 @@ struct scenario {
 /* Each ends with an empty one. */
 extern const struct scenario disk_scenarios[];
 extern const struct scenario member_scenarios[];
+extern const struct scenario producer_scenarios[];
 
 /* Runs the one with that name, or all if it is NULL. Gives their number. */
 size_t scenarios_run(const char *name, uint64_t seed, bool verbose);

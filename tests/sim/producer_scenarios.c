@@ -1,0 +1,68 @@
+/* Attempts that come again when the table of producers is at its weakest. */
+#include "tests/sim/script.h"
+
+/* No client gets as far as this producer or sequence. */
+#define PRODUCER ((uint64_t)1000 * LEDGER_CLIENTS + 1)
+#define SEQUENCE LEDGER_ATTEMPTS
+
+/* From now on, the first client sends this attempt every so often. */
+static void plant_stray(struct world *world, struct known_commit since)
+{
+    struct client *client = &world->clients[0];
+    client->stray_count = 1;
+    client->strays[0] = (struct append){.entries = 1};
+    client->strays[0].request = (struct request){
+        .kind = REQUEST_APPEND,
+        .flags = REQUEST_OPAQUE_ID,
+        .producer = PRODUCER,
+        .sequence = SEQUENCE,
+        .argument = since.index,
+        .since_epoch = since.epoch,
+    };
+}
+
+/* The attempt names entries that the next epoch's log never had, as it does after a recovery. */
+static void an_attempt_names_indexes_that_are_used_again(struct world *world)
+{
+    script_make_calm(world, 3);
+    world->settings.max_producers = 1;
+    world_begin(world);
+    struct host *leader = script_leader(world);
+    struct known_commit since = node_known_commit(leader->node);
+    since.index += LEDGER_RECORDS;
+    script_hold_down(leader);
+    script_leader(world);
+    plant_stray(world, since);
+    script_run_ms(world, 300);
+    world_heal(world, PHASE_HEALED, world->present);
+}
+
+static void only_an_absent_member_knows_an_id(struct world *world)
+{
+    script_make_calm(world, 3);
+    world->settings.max_producers = SIM_MANY_PRODUCERS;
+    world_begin(world);
+    script_leader(world);
+    plant_stray(world, (struct known_commit){0});
+    script_run_ms(world, 200);
+    script_hold_down(&world->hosts[0]);
+    /* As after a checkpoint. */
+    for (struct host *host = world->hosts + 1; host < world->hosts + world->size; host++) {
+        struct log *log = &host->node->replica.log;
+        producers_restart(&log->producers, log->tail.index);
+        host->may_forget = true;
+    }
+    script_run_ms(world, 50);
+    ledger_attempt(&world->ledger, PRODUCER, SEQUENCE)->undated = true;
+    plant_stray(world, node_known_commit(script_leader(world)->node));
+    script_run_ms(world, 200);
+    if (world->ledger.table_lost)
+        world_fail(world, "all have forgotten producers, without asking the one that knows");
+    world_heal(world, PHASE_HEALED, world->present);
+}
+
+const struct scenario producer_scenarios[] = {
+    {"indexes-used-again", an_attempt_names_indexes_that_are_used_again},
+    {"table-away", only_an_absent_member_knows_an_id},
+    {NULL, NULL},
+};
