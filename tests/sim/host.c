@@ -247,8 +247,13 @@ static bool open_node(struct host *host, struct error *error)
     struct node_settings settings = world->settings;
     settings.self = host->index;
     list_make_provisional(&settings.roster, host->file);
-    struct node_host calls = {host,        submit,   drop_link,  ring_doorbell,
-                              drop_client, log_line, random_bits};
+    struct node_host calls = {host,
+                              submit,
+                              drop_link,
+                              ring_doorbell,
+                              drop_client,
+                              .log = log_line,
+                              .random = random_bits};
     host->node =
         node_open(&settings, &host->memory, fabric, host->store, &calls, local_now_ns(host), error);
     return host->node != NULL;
