@@ -80,7 +80,13 @@ static void try_cluster_calls(void)
         EXPECT(baton_collect(client, 0, &receipt) == BATON_OK && receipt->index == index);
     }
     EXPECT(baton_barrier(client, &commit) == BATON_OK && commit == 100);
-    EXPECT(baton_get_status(client, &status) == BATON_OK);
+    /* The handle moves to the new leader once that has greeted it, which may be slow to come. */
+    for (int waited_ms = 0; waited_ms < PATIENCE_MS; waited_ms++) {
+        EXPECT(baton_get_status(client, &status) == BATON_OK);
+        if (status->node == next)
+            break;
+        poll(NULL, 0, 1);
+    }
     EXPECT(status->node == next && status->leader == next && status->epoch == epoch);
     EXPECT(baton_transfer(client, -1, NULL) == BATON_INVALID);
     baton_close(client);
