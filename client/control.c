@@ -22,9 +22,14 @@ enum baton_code baton_transfer(struct baton *client, int node, uint64_t *epoch)
 
 enum baton_code baton_trim(struct baton *client, uint64_t oldest)
 {
+    if (!handle_is_open(client))
+        return BATON_INVALID;
     struct request request = {.kind = REQUEST_TRIM, .argument = oldest};
-    enum baton_code code = requests_call(client, &request, NULL, NULL);
-    if (code == BATON_INVALID && handle_is_open(client))
-        return handle_fail(client, code, "index %" PRIu64 " is outside the log", oldest);
-    return code;
+    struct slot slot = requests_settle(client, &request, NULL);
+    if (slot.code != BATON_INVALID)
+        return requests_outcome(client, &slot);
+    return handle_fail(client, slot.code,
+                       "nothing was trimmed: %" PRIu64 " is outside the log, whose last index is "
+                       "%" PRIu64 ". Ids are indexes, not times",
+                       oldest, slot.value - 1);
 }

@@ -35,6 +35,8 @@ struct baton {
     uint64_t retry_at_ns; /* when it may be asked again, if it refused */
     uint8_t *batch;       /* where one is put together; NULL until the first */
     struct query query;
+    struct lineage lineage; /* that the latest reply to a leader request gave, as is the next */
+    uint64_t era;
     struct route route;
     struct status_view view;
     struct verification_view verdicts;

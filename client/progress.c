@@ -55,6 +55,8 @@ static bool take_reply(struct baton *client, struct link *link, uint64_t waiting
                                 ring_slice(&queue->ring, payload_at, reply.length));
     if (reply.status == REPLY_RETRY || reply.status == REPLY_UNKNOWN)
         client->retry_at_ns = clock_now_ns() + RETRY_PAUSE_NS;
+    client->lineage = reply.lineage;
+    client->era = reply.era;
     return pipeline_take_reply(&client->pipeline, link, &reply);
 }
 

@@ -1,10 +1,12 @@
 /*
  * A reader first learns how far the log reaches (its bound), then fetches batches by index.
- * Since it always names the next index it wants, any member can take over.
+ * Since it always names the next index it wants, any member can take over. It also names the last
+ * entry that it gave, and the lineage that came with the bound, so no member serves it another log.
  */
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "client/position.h"
 #include "client/progress.h"
 #include "common/clock.h"
 #include "common/member.h"
@@ -17,21 +19,22 @@ struct baton_reader {
     bool follows;
     bool stale;
     bool from_oldest; /* until the first entry, trimmed ones are skipped rather than an error */
+    bool has_begun;
     bool has_bound;
-    bool has_generation;
-    uint64_t generation;  /* of the log that the first entries came from */
-    uint64_t heard_epoch; /* what the member showed when it last named its generation */
+    bool has_position; /* `terms.after` was given to the caller, or by it */
+    bool confirmed;    /* a member has found it in the log that the bound belongs to */
+    struct read_terms terms;
     uint64_t bound;
     uint64_t next;
     uint64_t oldest;
-    uint64_t give_up_ns;  /* on the query in flight */
-    uint64_t check_at_ns; /* when to ask for the generation instead */
-    uint16_t damaged_at;  /* the members that could not serve the next entry */
+    uint64_t give_up_ns; /* on the query in flight */
+    uint16_t damaged_at; /* the members that could not serve the next entry */
 
     uint8_t *batch;
     uint64_t batch_offset;
     uint64_t batch_left;
     struct baton_entry entry;
+    char position[BATON_POSITION_BYTES];
 };
 
 static enum baton_code configure(struct baton_reader *reader,
@@ -79,6 +82,35 @@ const char *baton_reader_message(const struct baton_reader *reader)
     return baton_message(reader != NULL ? reader->client : NULL);
 }
 
+enum baton_code baton_reader_resume(struct baton_reader *reader, const char *position)
+{
+    if (reader == NULL || reader->batch == NULL)
+        return BATON_INVALID;
+    if (!reader->from_oldest || reader->has_begun)
+        return handle_fail(
+            reader->client, BATON_INVALID,
+            "a read starts from an index or after a position, not both, and only once");
+    struct entry_id after;
+    if (position == NULL || !position_parse(position, &after))
+        return handle_fail(reader->client, BATON_INVALID,
+                           "'%.*s' is not a position, as `baton read --json` and "
+                           "baton_reader_position() give them",
+                           BATON_POSITION_BYTES, position != NULL ? position : "");
+    reader->terms.after = after;
+    reader->has_position = true;
+    reader->from_oldest = false;
+    reader->next = after.index + 1;
+    return BATON_OK;
+}
+
+const char *baton_reader_position(struct baton_reader *reader)
+{
+    if (reader == NULL || !reader->has_position)
+        return NULL;
+    position_format(&reader->terms.after, reader->position);
+    return reader->position;
+}
+
 uint64_t baton_reader_oldest(const struct baton_reader *reader)
 {
     return reader != NULL ? reader->oldest : 0;
@@ -97,30 +129,6 @@ static bool has_reason_to_wait(const struct baton_reader *reader)
     return route_is_steady(route);
 }
 
-/* A recovery brings a new epoch, and may leave a log that is far from the index waited for. */
-static bool should_check_generation(const struct baton_reader *reader)
-{
-    const struct route *route = &reader->client->route;
-    return reader->has_generation && route_is_steady(route) &&
-           route->current->epoch != reader->heard_epoch;
-}
-
-/* Taking back a read that waits costs the session, so it first gets a while to be answered. */
-static void check_generation_if_idle(struct baton_reader *reader, uint64_t now_ns)
-{
-    struct baton *client = reader->client;
-    const struct request *request = &client->query.request;
-    if (!reader->follows || request->kind != REQUEST_READ || request->flags != 0 ||
-        !should_check_generation(reader)) {
-        reader->check_at_ns = BATON_FOREVER;
-    } else if (reader->check_at_ns == BATON_FOREVER) {
-        reader->check_at_ns = now_ns + PATIENCE_CHECK_NS;
-    } else if (now_ns >= reader->check_at_ns) {
-        progress_cancel_query(client);
-        query_start(&client->query, REQUEST_READ, REQUEST_NO_WAIT, reader->next, reader->batch);
-    }
-}
-
 /*
  * Starts a query unless one is in flight, and waits for its answer. An `open_ended` one may take
  * for ever, so its time runs only while the member is frozen, gone or without a needed leader.
@@ -133,7 +141,9 @@ static enum baton_code ask(struct baton_reader *reader, const struct request *re
     if (client->query.state == QUERY_NONE) {
         query_start(&client->query, request->kind, request->flags, request->argument,
                     reader->batch);
-        reader->give_up_ns = reader->check_at_ns = BATON_FOREVER;
+        if (request->kind == REQUEST_READ)
+            query_enclose(&client->query, &reader->terms, sizeof reader->terms);
+        reader->give_up_ns = BATON_FOREVER;
     }
     for (;;) {
         uint64_t wait_ns = time_left(min_u64(until_ns, reader->give_up_ns), now_ns);
@@ -142,7 +152,6 @@ static enum baton_code ask(struct baton_reader *reader, const struct request *re
             return BATON_OK;
         }
         now_ns = clock_now_ns();
-        check_generation_if_idle(reader, now_ns);
         if (open_ended && has_reason_to_wait(reader))
             reader->give_up_ns = BATON_FOREVER;
         else if (reader->give_up_ns == BATON_FOREVER)
@@ -158,6 +167,41 @@ static enum baton_code ask(struct baton_reader *reader, const struct request *re
     }
 }
 
+static enum baton_code fail_replaced(struct baton_reader *reader, struct lineage lineage)
+{
+    const struct entry_id *after = &reader->terms.after;
+    return handle_fail(reader->client, BATON_LOG_REPLACED,
+                       "entry %" PRIu64 " %s, so what was read may no longer hold: read the log "
+                       "again",
+                       after->index,
+                       lineage.cluster_id != after->cluster_id
+                           ? "came from another cluster than the one that answers now"
+                           : "was lost in a recovery or a restore");
+}
+
+/* The bound has just come from the leader, which has every committed entry. */
+static enum baton_code take_lineage(struct baton_reader *reader)
+{
+    struct lineage lineage = reader->client->lineage;
+    struct entry_id *after = &reader->terms.after;
+    if (after->index != 0 &&
+        (after->cluster_id != lineage.cluster_id || after->index > reader->bound))
+        return fail_replaced(reader, lineage);
+    if (!lineage_equals(lineage, reader->terms.lineage)) {
+        reader->terms.lineage = lineage;
+        reader->confirmed = false;
+        if (reader->from_oldest)
+            reader->next = 1;
+    }
+    /* One that starts at the end has taken the log so far as read. */
+    if (after->index == 0 && !reader->from_oldest && reader->next > reader->bound) {
+        *after = (struct entry_id){
+            .index = reader->bound, .era = reader->client->era, .cluster_id = lineage.cluster_id};
+        reader->confirmed = true;
+    }
+    return BATON_OK;
+}
+
 static enum baton_code bound_by_majority(struct baton_reader *reader, uint64_t until_ns)
 {
     struct baton *client = reader->client;
@@ -170,13 +214,14 @@ static enum baton_code bound_by_majority(struct baton_reader *reader, uint64_t u
     if (slot.code != BATON_OK)
         return handle_explain(client, slot.code, slot.failure);
     reader->bound = slot.value;
-    return BATON_OK;
+    return take_lineage(reader);
 }
 
 /* Without a bound, a stale read of a busy log might never end. */
 static enum baton_code bound_by_member(struct baton_reader *reader, uint64_t until_ns)
 {
     enum baton_code code = ask(reader, &(struct request){.kind = REQUEST_STATUS}, false, until_ns);
+    reader->confirmed = false;
     if (code == BATON_OK)
         memcpy(&reader->bound, reader->batch + offsetof(struct status_report, commit),
                sizeof reader->bound);
@@ -201,13 +246,12 @@ static enum baton_code take_batch(struct baton_reader *reader)
 {
     struct baton *client = reader->client;
     const struct reply *reply = &client->query.reply;
-    if (reader->has_generation && reply->epoch != reader->generation)
-        return handle_fail(client, BATON_LOG_REPLACED,
-                           "the cluster was recovered, so the entries before %" PRIu64
-                           " may no longer be those that were read: read the log again",
-                           reader->next);
-    if (client->route.current != NULL)
-        reader->heard_epoch = client->route.current->epoch;
+    if (reply->status == REPLY_REPLACED)
+        return fail_replaced(reader, reply->lineage);
+    if (reply->status == REPLY_OUTDATED) {
+        reader->has_bound = false;
+        return BATON_OK;
+    }
     if (reply->status == REPLY_DAMAGED)
         return take_damage(reader);
     reader->damaged_at = 0;
@@ -222,11 +266,8 @@ static enum baton_code take_batch(struct baton_reader *reader)
     }
     reader->batch_offset = 0;
     reader->batch_left = reply->count;
-    if (reply->count == 0)
-        return reader->follows ? BATON_OK : BATON_END;
-    reader->has_generation = true;
-    reader->generation = reply->epoch;
-    return BATON_OK;
+    reader->confirmed = true;
+    return reply->count == 0 ? BATON_END : BATON_OK;
 }
 
 static bool is_at_end(const struct baton_reader *reader)
@@ -239,7 +280,7 @@ static enum baton_code fetch(struct baton_reader *reader, uint64_t until_ns)
 {
     /* A log that was replaced by a shorter one must not pass for one with nothing new. */
     bool at_end = is_at_end(reader);
-    if (at_end && reader->client->query.state == QUERY_NONE && !should_check_generation(reader))
+    if (at_end && (reader->confirmed || reader->terms.after.index == 0))
         return BATON_END;
     if (!reader->has_bound) {
         enum baton_code code =
@@ -249,10 +290,9 @@ static enum baton_code fetch(struct baton_reader *reader, uint64_t until_ns)
     }
     /* An entry that was found damaged exists, so a member that lags must not end the read. */
     bool may_end = reader->stale && !reader->follows && reader->damaged_at == 0;
-    bool checks = at_end || (reader->follows && should_check_generation(reader));
     struct request read = {
         .kind = REQUEST_READ,
-        .flags = may_end || checks ? REQUEST_NO_WAIT : 0,
+        .flags = may_end || at_end ? REQUEST_NO_WAIT : 0,
         .argument = reader->next,
     };
     enum baton_code code = ask(reader, &read, !at_end && reader->next > reader->bound, until_ns);
@@ -278,6 +318,10 @@ static void take_entry(struct baton_reader *reader)
         .length = header.length,
         .flags = header.flags,
     };
+    const struct reply *reply = &reader->client->query.reply;
+    reader->terms.after =
+        (struct entry_id){reader->entry.index, reply->era, header.epoch, reply->lineage.cluster_id};
+    reader->has_position = true;
     reader->batch_offset += sizeof header + align8(header.length);
     reader->batch_left--;
     reader->from_oldest = false;
@@ -290,6 +334,7 @@ enum baton_code baton_reader_next(struct baton_reader *reader, uint64_t wait_ns,
         return BATON_INVALID;
     if (entry == NULL)
         return handle_fail(reader->client, BATON_INVALID, "there is nowhere to put the entry");
+    reader->has_begun = true;
     uint64_t until_ns = has_entry(reader) ? 0 : time_after(clock_now_ns(), wait_ns);
     while (!has_entry(reader)) {
         enum baton_code code = fetch(reader, until_ns);

@@ -15,7 +15,7 @@
 
 #define NETWORK_COMMAND "*1\r\n$13\r\nBATON.SESSION\r\n"
 #define NETWORK_MAGIC 0x4e4e5442u /* "BTNN" */
-#define NETWORK_VERSION 1
+#define NETWORK_VERSION 2
 
 #define NETWORK_MESSAGE_BYTES 256 /* the most in any frame but DATA */
 

@@ -15,6 +15,7 @@
 
 #include "common/batch.h"
 #include "common/bounds.h"
+#include "common/lineage.h"
 #include "common/queue.h"
 #include "common/roster.h"
 
@@ -115,7 +116,7 @@ enum request_kind {
      * least one, and waits until there is one. A newer read replaces a waiting one, which then
      * gets no reply. Reply payload: `count` times an entry_header and its bytes, padded to eight;
      * at most READ_REPLY_BYTES, and at most the request's `count` unless that is zero. Reply value:
-     * the index of the first.
+     * the index of the first. All have one era. The request's payload, if any, is a read_terms.
      */
     REQUEST_READ = 17,
     /*
@@ -145,6 +146,15 @@ enum request_kind {
 #define BARRIER_ROSTER 2
 /* Likewise: a verdict, on the reservation that it carries (common/reservation.h). */
 #define BARRIER_RESERVE 3
+/* Likewise: the first index in the era of the index in `sequence`, or zero for the oldest era. */
+#define BARRIER_ERA 4
+
+/* Which log a read is meant for. A member that is behind waits until it can tell. */
+struct read_terms {
+    /* Unless zero, what a barrier gave. With it, even REQUEST_NO_WAIT waits for a verdict. */
+    struct lineage lineage;
+    struct entry_id after; /* the last that the client has read */
+};
 
 #define ANY_INDEX MAX_MEMBERS
 
@@ -184,6 +194,8 @@ enum request_flag {
      * come in any order, and `count` plays no part.
      */
     REQUEST_OPAQUE_ID = 1 << 6,
+    /* `argument` means the entry with `if_era`. If another has that index, it says nothing. */
+    REQUEST_IF_ERA = 1 << 7,
 };
 
 /* The doorbell of a client on that processor, which its member then avoids. It is never zero. */
@@ -201,9 +213,12 @@ struct request {
     uint64_t argument;
     uint64_t if_epoch; /* append: only in this epoch, unless zero */
     uint32_t count;
-    uint32_t since_epoch; /* append: see above. With zero, `argument` is taken at its word */
-    uint64_t epoch;       /* between members only: the epoch whose leader this is meant for */
-    uint64_t origin;      /* between members only: which session asked */
+    union {
+        uint32_t since_epoch; /* append: see above. With zero, `argument` is taken at its word */
+        uint32_t if_era;      /* instead, with REQUEST_IF_ERA: an era's low half */
+    };
+    uint64_t epoch;  /* between members only: the epoch whose leader this is meant for */
+    uint64_t origin; /* between members only: which session asked */
 };
 
 enum reply_status {
@@ -219,6 +234,8 @@ enum reply_status {
     REPLY_WRONG_LAST = 9,  /* nor this. Value: the log's last index, committed or not */
     REPLY_FORGOTTEN = 10,  /* nor this, but an earlier one may have been. Value: the commit index */
     REPLY_REFUSED = 11,    /* a change: the value is a change_refusal. Recover: it is unlisted */
+    REPLY_REPLACED = 12,   /* read: the log does not have the entry in `after`, and never will */
+    REPLY_OUTDATED = 13,   /* read: the log has another lineage by now, so ask the leader again */
 };
 
 enum reply_kind {
@@ -239,8 +256,12 @@ struct reply {
     uint16_t status;
     uint64_t count;
     uint64_t value;
-    uint64_t epoch; /* leader replies: the epoch of the leader. Reads: the log's generation */
+    uint64_t epoch; /* leader replies: the epoch of the leader */
     uint64_t tag;   /* reads: the request's sequence. Between members: its origin */
+
+    /* In reads and in a leader's own replies. */
+    uint64_t era; /* of the entries that `value` names, if it is an index */
+    struct lineage lineage;
 };
 
 struct entry_header {

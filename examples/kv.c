@@ -8,7 +8,8 @@
  *     get KEY
  *
  * The log is the store: each change is an entry, and the table here is only what replaying them
- * gives. There is no code for failover, since the library appends each entry exactly once.
+ * gives. There is no code for failover, since the library appends each entry exactly once. If a
+ * recovery loses an entry that the table was made from, the reader fails and the store exits.
  *
  * Build it with: cc kv.c $(pkg-config --cflags --libs baton)
  */
@@ -92,8 +93,11 @@ static void apply(const struct baton_entry *entry)
     }
 }
 
-/* Up to index `last`, or else through all that anybody has had acknowledged. */
-static void catch_up(uint64_t last)
+/*
+ * Up to the entry of `own`, or else through all that anybody has had acknowledged. False if that
+ * entry is not there, since a recovery has lost it.
+ */
+static bool catch_up(const struct baton_receipt *own)
 {
     /* The reader may still be on an earlier pass, whose end is out of date. */
     for (int ends = at_end ? 1 : 2; ends > 0;) {
@@ -107,23 +111,26 @@ static void catch_up(uint64_t last)
         if (code != BATON_OK)
             fail(baton_reader_message(reader));
         apply(entry);
-        if (entry->index == last)
-            return;
+        if (own != NULL && entry->producer == own->producer && entry->sequence == own->sequence)
+            return true;
     }
+    return own == NULL;
 }
 
 static const char *serve(const char *line)
 {
     struct command command;
     int words = parse(line, &command);
-    uint64_t index = 0;
+    const struct baton_receipt *own = NULL;
     if (words == 3 && (strcmp(command.verb, "set") == 0 || strcmp(command.verb, "add") == 0)) {
-        if (baton_append(client, line, strcspn(line, "\n"), NULL, &index) != BATON_OK)
+        if (baton_append(client, line, strcspn(line, "\n"), NULL, NULL) != BATON_OK)
             return baton_message(client);
+        own = baton_latest_receipt(client);
     } else if (words != 2 || strcmp(command.verb, "get") != 0) {
         return "try: set KEY VALUE, add KEY NUMBER, or get KEY";
     }
-    catch_up(index);
+    if (!catch_up(own))
+        fail("log replaced: the change was lost in a recovery");
     const char *value = look_up(command.key);
     return value != NULL ? value : "(none)";
 }

@@ -243,7 +243,7 @@ BATON_API enum baton_code baton_barrier(struct baton *client, uint64_t *commit);
 /* Hands leadership to `node`, and gives the epoch in which it leads unless `epoch` is NULL. */
 BATON_API enum baton_code baton_transfer(struct baton *client, int node, uint64_t *epoch);
 
-/* Drops the entries before `oldest`, on every member. */
+/* Drops the entries before `oldest`, on every member. Beyond the next index it is BATON_INVALID. */
 BATON_API enum baton_code baton_trim(struct baton *client, uint64_t oldest);
 
 /*
@@ -375,8 +375,8 @@ BATON_API const char *baton_reader_message(const struct baton_reader *reader);
  * After BATON_END or a failure, another call starts afresh from the same index. It fails once it
  * has had no member for the timeout or, unless it is stale, no leader: even while it follows.
  *
- * BATON_LOG_REPLACED says that a recovery came between the entries given so far and the next, so
- * their indexes may now name other entries. Only a new reader gets past it.
+ * BATON_LOG_REPLACED says that the entry that it goes on from is no longer in the log: a recovery
+ * or a restore lost it, or the cluster is a new one. Only a new reader gets past it.
  */
 BATON_API enum baton_code baton_reader_next(struct baton_reader *reader, uint64_t wait_ns,
                                             const struct baton_entry **entry);
@@ -388,6 +388,17 @@ BATON_API enum baton_code baton_reader_next(struct baton_reader *reader, uint64_
  */
 BATON_API enum baton_code baton_entry_field(const struct baton_entry *entry, size_t *cursor,
                                             struct baton_item *name, struct baton_item *value);
+
+#define BATON_POSITION_BYTES 96 /* holds any position and its zero byte */
+
+/*
+ * Names the last entry given, or else the one that it resumes behind; NULL if there is neither.
+ * Store it with your results: unlike an index, it can never come to mean another entry.
+ */
+BATON_API const char *baton_reader_position(struct baton_reader *reader);
+
+/* Has a new reader, with no `from`, go on behind a position. Call it before the first read. */
+BATON_API enum baton_code baton_reader_resume(struct baton_reader *reader, const char *position);
 
 /* After BATON_TRIMMED: the oldest index that is still kept. */
 BATON_API uint64_t baton_reader_oldest(const struct baton_reader *reader);

@@ -71,14 +71,14 @@ static json_t *fields_json(const struct baton_entry *entry)
     return fields;
 }
 
-static json_t *entry_json(const struct baton_entry *entry)
+static json_t *entry_json(const struct baton_entry *entry, const char *position)
 {
     /* As a string, since many JSON readers would round a 64-bit number. */
     char producer[17];
     (void)snprintf(producer, sizeof producer, "%016" PRIx64, entry->producer);
-    json_t *object = json_pack("{sI sI ss sI}", "index", (json_int_t)entry->index, "epoch",
+    json_t *object = json_pack("{sI sI ss sI ss}", "index", (json_int_t)entry->index, "epoch",
                                (json_int_t)entry->epoch, "producer", producer, "sequence",
-                               (json_int_t)entry->sequence);
+                               (json_int_t)entry->sequence, "position", position);
     if (has_fields(entry))
         return with_member(object, "fields", fields_json(entry));
     return with_bytes(object, "data", (struct baton_item){entry->data, entry->length});
@@ -98,12 +98,8 @@ static void print_fields(const struct baton_entry *entry)
     }
 }
 
-static void print_entry(const struct baton_entry *entry, bool json)
+static void print_entry(const struct baton_entry *entry)
 {
-    if (json) {
-        print_json(entry_json(entry));
-        return;
-    }
     if (has_fields(entry))
         print_fields(entry);
     else
@@ -123,7 +119,10 @@ static enum baton_code copy_entries(struct baton_reader *reader, uint64_t count,
         }
         if (code != BATON_OK)
             return code;
-        print_entry(entry, json);
+        if (json)
+            print_json(entry_json(entry, baton_reader_position(reader)));
+        else
+            print_entry(entry);
     }
     return BATON_END;
 }
@@ -142,6 +141,9 @@ static enum exit_status run_read(const struct invocation *invocation)
 
     struct baton_reader *reader;
     enum baton_code code = baton_reader_open(&invocation->options, &options, &reader);
+    const char *after = flag_text(invocation, "--after");
+    if (code == BATON_OK && after != NULL)
+        code = baton_reader_resume(reader, after);
     if (code == BATON_OK)
         code = copy_entries(reader, count, invocation->json);
     enum exit_status status =
@@ -157,10 +159,13 @@ const struct command read_command = {
     .details = "Prints committed entries, each followed by a newline. They include every entry\n"
                "that was acknowledged before the command started. With --json a payload is\n"
                "`data` if it is UTF-8, and otherwise `data_base64`. An entry that came as a Redis\n"
-               "field list is shown as NAME=VALUE pairs, or as `fields`.",
+               "field list is shown as NAME=VALUE pairs, or as `fields`. To resume later, keep\n"
+               "the last entry's `position` for --after: a recovery can give an index to another\n"
+               "entry, but never a position.",
     .flags =
         (const struct flag[]){
             {"--from", "I", "start at index I (default: the oldest that is kept)"},
+            {"--after", "POSITION", "resume behind that entry, or fail if it was replaced"},
             {"--count", "K", "stop after K entries"},
             {"--follow", NULL, "wait for new entries at the end"},
             {"--stale", NULL, "read a member's own copy, which may lag, without a majority"},

@@ -32,6 +32,6 @@ const struct command trim_command = {
     .operand_count = 1,
     .summary = "drop the entries before index I",
     .details = "Drops the entries before index I on every member, for good. Later entries keep\n"
-               "their indexes.",
+               "their indexes. I is an index, not a time, and at most that of the next entry.",
     .run = run_trim,
 };

@@ -65,6 +65,12 @@ static bool refuse(struct intake *intake, enum reply_status status, uint64_t nam
     return true;
 }
 
+static bool names_lost_entry(const struct node *node, const struct request *request)
+{
+    return (request->flags & REQUEST_IF_ERA) != 0 &&
+           request->if_era != (uint32_t)lineage_era_of(node, request->argument);
+}
+
 bool appends_take(struct intake *intake)
 {
     struct replica *replica = &intake->node->replica;
@@ -73,6 +79,11 @@ bool appends_take(struct intake *intake)
     struct claim claim = {request->producer, request->sequence,
                           request->argument, request->since_epoch,
                           request->count,    (request->flags & REQUEST_OPAQUE_ID) != 0};
+    bool is_lost = names_lost_entry(intake->node, request);
+    if ((request->flags & REQUEST_IF_ERA) != 0) {
+        claim.since = is_lost ? 0 : request->argument;
+        claim.since_epoch = 0;
+    }
     uint64_t index = 0;
     enum novelty novelty = producers_judge(&log->producers, &log->history, &claim, &index);
     if (novelty == CLAIM_REPEATED)
@@ -86,7 +97,8 @@ bool appends_take(struct intake *intake)
         return intake_answer_in_turn(intake, REPLY_FORGOTTEN, log->commit.index);
     if (request->if_epoch != 0 && request->if_epoch != replica_promise(replica))
         return refuse(intake, REPLY_WRONG_EPOCH, request->if_epoch, replica_promise(replica));
-    if ((request->flags & REQUEST_IF_LAST) != 0 && request->argument != log->tail.index)
+    if ((request->flags & REQUEST_IF_LAST) != 0 &&
+        (is_lost || request->argument != log->tail.index))
         return refuse(intake, REPLY_WRONG_LAST, request->argument, log->tail.index);
     if (novelty == CLAIM_FORGOTTEN)
         return intake_answer_in_turn(intake, REPLY_FORGOTTEN, log->commit.index);

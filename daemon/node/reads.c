@@ -17,8 +17,12 @@ void reads_forget(struct node *node, const struct node_session *session)
 void reads_reset(struct node *node)
 {
     node->reader.is_filled = false;
-    for (size_t i = 0; i < node->session_count; i++)
-        node->sessions[i]->read.cursor = node->sessions[i]->read.split = (struct log_point){0};
+    node->reader.session = NULL;
+    for (size_t i = 0; i < node->session_count; i++) {
+        struct read_request *read = &node->sessions[i]->read;
+        read->cursor = read->split = (struct log_point){0};
+        read->terms_met = false;
+    }
 }
 
 static uint64_t allowance(const struct node_session *session)
@@ -41,7 +45,8 @@ static void show_wants(struct node_session *session, uint64_t bytes)
     session->unpublished = true;
 }
 
-void reads_begin(struct node *node, struct node_session *session, const struct request *request)
+void reads_begin(struct node *node, struct node_session *session, const struct request *request,
+                 struct slice payload)
 {
     reads_forget(node, session);
     show_wants(session, 0);
@@ -54,18 +59,27 @@ void reads_begin(struct node *node, struct node_session *session, const struct r
         .cursor = session->read.cursor,
         .split = session->read.split,
     };
+    if (slice_length(payload) == sizeof session->read.terms)
+        slice_copy(&session->read.terms, payload);
     node->reader.watch_until_ns = node_now(node) + WATCH_NS;
     replica_follow(&node->replica);
+}
+
+static struct reply begin_reply(const struct node *node, const struct read_request *read,
+                                uint64_t index)
+{
+    return (struct reply){.kind = REPLY_READ,
+                          .value = index,
+                          .tag = read->tag,
+                          .era = lineage_era_of(node, index),
+                          .lineage = lineage_of(node)};
 }
 
 static bool finish(const struct node *node, struct node_session *session, enum reply_status status,
                    uint64_t value)
 {
-    struct reply reply = {.kind = REPLY_READ,
-                          .status = status,
-                          .value = value,
-                          .epoch = node->replica.generation,
-                          .tag = session->read.tag};
+    struct reply reply = begin_reply(node, &session->read, value);
+    reply.status = status;
     session->read.waiting = false;
     show_wants(session, 0);
     session_reply(session, &reply, NULL);
@@ -133,10 +147,7 @@ static void reply_from(const struct node *node, struct node_session *session,
     struct queue *replies = &session->replies;
     struct draft draft = {
         .session = session,
-        .reply = {.kind = REPLY_READ,
-                  .value = read->from,
-                  .epoch = node->replica.generation,
-                  .tag = read->tag},
+        .reply = begin_reply(node, read, read->from),
         .limit = sizeof(struct entry_header) + align8(node->settings.max_entry_bytes),
         .allowance = allowance(session),
     };
@@ -148,8 +159,10 @@ static void reply_from(const struct node *node, struct node_session *session,
         struct record record;
         uint64_t position = read->cursor.position - origin;
         ring_read(source, position, &record, sizeof record);
-        if (!put_record(&draft, &record,
-                        ring_slice(source, position + sizeof record, record.length)))
+        bool ends_era = !record_has_entries(&record) && draft.reply.count > 0 &&
+                        lineage_era_of(node, read->cursor.index + 1) != draft.reply.era;
+        if (ends_era || !put_record(&draft, &record,
+                                    ring_slice(source, position + sizeof record, record.length)))
             break;
         read->cursor = point_after(read->cursor, &record);
     }
@@ -186,7 +199,7 @@ static void place_cursor(const struct log *log, struct read_request *read)
 static bool wants_disk(const struct node *node, const struct read_request *read)
 {
     const struct log *log = &node->replica.log;
-    return read->waiting && read->from >= log_oldest_index(log) &&
+    return read->waiting && read->terms_met && read->from >= log_oldest_index(log) &&
            read->from <= min_u64(log->commit.index, log_stored(log).index) &&
            node_now(node) >= read->retry_at_ns;
 }
@@ -205,12 +218,29 @@ static void reply_from_buffer(const struct node *node, struct node_session *sess
     reply_from(node, session, &source, order->from.position, order->end.position);
 }
 
+static enum reply_status check_terms(const struct node *node, struct read_request *read)
+{
+    struct lineage lineage = lineage_of(node);
+    if (read->terms_met && lineage_equals(lineage, read->met_in))
+        return REPLY_OK;
+    enum reply_status verdict = lineage_judge(node, &read->terms);
+    read->terms_met = verdict == REPLY_OK;
+    read->met_in = lineage;
+    return verdict;
+}
+
 bool reads_serve(struct node *node, struct node_session *session)
 {
     const struct log *log = &node->replica.log;
     struct read_request *read = &session->read;
     if (node->reader.session == session)
         return false;
+    enum reply_status verdict = check_terms(node, read);
+    if (verdict == REPLY_RETRY)
+        return read->no_wait && read->terms.lineage.cluster_id == 0 &&
+               finish(node, session, REPLY_OK, read->from);
+    if (verdict != REPLY_OK)
+        return finish(node, session, verdict, 0);
     if (read->from < log_oldest_index(log))
         return finish(node, session, REPLY_TRIMMED, log_oldest_index(log));
     if (read->from > log->commit.index)

@@ -2,11 +2,15 @@
 #ifndef BATON_DAEMON_NODE_READS_H
 #define BATON_DAEMON_NODE_READS_H
 
+#include "common/session.h"
 #include "daemon/node/disk.h"
 
 struct read_request {
     bool waiting;
     bool no_wait;
+    struct read_terms terms;
+    bool terms_met;
+    struct lineage met_in; /* they stay met for as long as the log has that */
     uint64_t from;
     uint64_t most; /* entries in the reply */
     uint64_t tag;
@@ -28,7 +32,8 @@ struct reader {
     uint64_t watch_until_ns; /* a follower looks at its ring often while somebody is reading */
 };
 
-void reads_begin(struct node *node, struct node_session *session, const struct request *request);
+void reads_begin(struct node *node, struct node_session *session, const struct request *request,
+                 struct slice payload);
 
 /* Answers the session's waiting read, if that can be done now. True if it got any further. */
 bool reads_serve(struct node *node, struct node_session *session);
@@ -36,7 +41,7 @@ bool reads_serve(struct node *node, struct node_session *session);
 /* Starts the disk on the next waiting read that needs it. */
 void reads_schedule(struct node *node);
 
-/* The log has been set aside: no cursor means anything any more. */
+/* Committed entries have been set aside: no cursor means anything any more. */
 void reads_reset(struct node *node);
 
 void reads_forget(struct node *node, const struct node_session *session);

@@ -6,7 +6,7 @@
 
 #define LEADER_REQUEST_FLAGS                                                            \
     (REQUEST_RESUME | REQUEST_SYNC | REQUEST_IF_LAST | REQUEST_FIELDS | REQUEST_BATCH | \
-     REQUEST_OPAQUE_ID)
+     REQUEST_OPAQUE_ID | REQUEST_IF_ERA)
 
 struct pending *intake_add_pending(struct intake *intake, uint16_t kind)
 {
@@ -38,10 +38,13 @@ bool intake_answer_in_turn(struct intake *intake, enum reply_status status, uint
     return true;
 }
 
-static uint64_t barrier_value(const struct node *node, uint64_t argument)
+static uint64_t barrier_value(const struct node *node, const struct request *request)
 {
+    uint64_t argument = request->argument;
     const struct log *log = &node->replica.log;
     const struct membership *membership = &log->history.membership;
+    if (argument == BARRIER_ERA)
+        return lineage_era_start(node, request->sequence);
     if (argument == BARRIER_ROSTER)
         return log->commit.position >= membership->end ? membership->latest.version
                                                        : membership->settled.version;
@@ -57,7 +60,7 @@ static bool take_barrier(struct intake *intake)
     if (intake->request.argument == BARRIER_RESERVE)
         return reservations_take(intake);
     struct pending *run = intake_add_pending(intake, REQUEST_BARRIER);
-    run->value = barrier_value(intake->node, intake->request.argument);
+    run->value = barrier_value(intake->node, &intake->request);
     run->until = replica_begin_round(replica);
     return true;
 }
@@ -223,7 +226,7 @@ static bool take_request(struct intake *intake)
     bool local = intake->session->page != NULL;
     switch (local ? intake->request.kind : REQUEST_APPEND) {
     case REQUEST_READ:
-        reads_begin(intake->node, intake->session, &intake->request);
+        reads_begin(intake->node, intake->session, &intake->request, intake->payload);
         return true;
     case REQUEST_STATUS:
         answer_status(intake);

@@ -5,6 +5,7 @@
 #include "consensus/replica.h"
 #include "daemon/node/disk.h"
 #include "daemon/node/generation.h"
+#include "daemon/node/lineage.h"
 #include "daemon/node/members.h"
 #include "daemon/node/meter.h"
 #include "daemon/node/node.h"

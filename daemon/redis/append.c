@@ -53,10 +53,12 @@ static const char *parse_condition(struct terms *terms, const struct words *word
                    ? NULL
                    : "ERR IFEPOCH takes a positive integer";
     struct stream_id id;
-    if (!id_parse(value, 0, &id) || id.sequence != 0)
+    if (!id_parse(value, 0, &id))
         return "ERR IFLAST takes an entry's id or index, or 0 for a log that has had none";
     terms->has_if_last = true;
     terms->if_last = id.index;
+    terms->has_if_era = id.whole;
+    terms->if_era = id.sequence;
     return NULL;
 }
 
@@ -65,11 +67,15 @@ static const char *parse_since(struct terms *terms, const struct words *words, s
     if (!word_is(words->at[*at], "since") || *at + 1 == words->count)
         return NULL;
     struct stream_id id;
-    if (!id_parse(words->at[*at + 1], 0, &id) || id.sequence != 0)
+    if (!id_parse(words->at[*at + 1], 0, &id))
         return "ERR SINCE takes the id of an entry that was in the log before the first attempt";
     *at += 2;
     terms->has_since = true;
     terms->since = (struct known_commit){.index = id.index};
+    if (!terms->has_if_last) {
+        terms->has_if_era = id.whole;
+        terms->if_era = id.sequence;
+    }
     return NULL;
 }
 
@@ -105,12 +111,14 @@ static const char *parse_id(struct terms *terms, struct word word)
         return INVALID_ID_ERROR;
     if (id.index == 0 && id.sequence == 0)
         return "ERR The ID specified in XADD must be greater than 0-0";
-    if (id.sequence != 0)
-        return "ERR not appended: every id ends in -0, and * gives the next one";
+    if (id.index == 0)
+        return ID_TOO_SMALL_ERROR;
     if (terms->producer != 0 || terms->has_if_last)
         return "ERR syntax error, IDMP, IDMPAUTO and IFLAST need the id *";
     terms->has_if_last = terms->names_id = true;
     terms->if_last = id.index - 1;
+    terms->has_if_era = id.whole;
+    terms->if_era = id.sequence;
     return NULL;
 }
 

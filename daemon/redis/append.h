@@ -9,7 +9,9 @@
 struct terms {
     uint64_t if_epoch; /* or zero */
     uint64_t if_last;
+    uint64_t if_era; /* of that entry, or else of the one in `since` */
     bool has_if_last;
+    bool has_if_era;
     bool names_id; /* `if_last` comes from an explicit id */
     bool sync;
     uint64_t producer; /* hashes of the IDMP names, or zero */

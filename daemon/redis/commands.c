@@ -63,6 +63,7 @@ static const struct command commands[] = {
     {"unsubscribe", NULL, -1, WHILE_LISTENING, run_unsubscribe},
     {"punsubscribe", NULL, -1, WHILE_LISTENING, run_unsubscribe},
     {"baton.status", NULL, 1, 0, run_baton_status},
+    {"baton.clusterid", NULL, 1, 0, run_baton_clusterid},
     {"baton.transfer", NULL, 2, 0, run_baton_transfer},
     {"baton.member", "list", 2, 0, run_member_list},
     {"baton.member", "add", 3, 0, run_member_add},

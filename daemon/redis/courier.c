@@ -69,7 +69,8 @@ static void settle(struct courier *courier, struct outcome outcome)
     }
     /* The attempt that got no answer may be why there is nobody left to remove. */
     if (errand->uncertain && outcome.status == REPLY_REFUSED && outcome.value == CHANGE_NOT_LISTED)
-        outcome = (struct outcome){REPLY_OK, errand->request.argument, outcome.epoch};
+        outcome = (struct outcome){
+            .status = REPLY_OK, .value = errand->request.argument, .epoch = outcome.epoch};
     /* After a failure even a success goes again, and is recognised: that keeps the order. */
     if (courier->spoiled || outcome.status == REPLY_RETRY || outcome.status == REPLY_UNKNOWN) {
         bounce(courier, errand, outcome.status == REPLY_OK || outcome.status == REPLY_UNKNOWN);
@@ -89,7 +90,8 @@ static void take_reply(void *context, const struct reply *reply, struct slice pa
     struct courier *courier = context;
     for (uint64_t i = 0; i < reply->count && courier->flying_count > 0; i++) {
         uint64_t value = reply->value + (reply->status == REPLY_OK ? i : 0);
-        settle(courier, (struct outcome){reply->status, value, reply->epoch});
+        settle(courier,
+               (struct outcome){reply->status, value, reply->epoch, reply->era, reply->lineage});
     }
 }
 
@@ -194,7 +196,8 @@ static bool refuse_fenced(struct courier *courier, struct errand *errand)
         if_epoch >= courier->epoch)
         return false;
     TAILQ_REMOVE(&courier->waiting, errand, siblings);
-    end(errand, (struct outcome){REPLY_WRONG_EPOCH, courier->epoch, courier->epoch});
+    end(errand, (struct outcome){
+                    .status = REPLY_WRONG_EPOCH, .value = courier->epoch, .epoch = courier->epoch});
     discard(courier, errand);
     return true;
 }

@@ -18,6 +18,8 @@ struct outcome {
     enum reply_status status;
     uint64_t value;
     uint64_t epoch; /* of the leader that answered */
+    uint64_t era;   /* these two as in a reply */
+    struct lineage lineage;
 };
 
 /* The start of a block from malloc(), which the courier frees. */

@@ -8,27 +8,6 @@
 #define PLAIN_FIELD "data"
 #define PREFIX_BYTES sizeof(uint32_t)
 
-bool id_parse(struct word word, uint64_t usual_sequence, struct stream_id *id)
-{
-    const uint8_t *dash = memchr(word.bytes, '-', word.length);
-    id->sequence = usual_sequence;
-    if (dash == NULL)
-        return word_to_unsigned(word, &id->index);
-    size_t before = (size_t)(dash - word.bytes);
-    return word_to_unsigned((struct word){word.bytes, before}, &id->index) &&
-           word_to_unsigned((struct word){dash + 1, word.length - before - 1}, &id->sequence);
-}
-
-uint64_t id_successor(struct stream_id id)
-{
-    return id.index + (id.index < UINT64_MAX);
-}
-
-uint64_t id_ceiling(struct stream_id id)
-{
-    return id.sequence == 0 ? id.index : id_successor(id);
-}
-
 uint32_t entry_flags(struct fields fields)
 {
     return fields.count == 2 && word_equals(fields.words[0], PLAIN_FIELD) ? 0 : ENTRY_FIELDS;
@@ -81,11 +60,11 @@ static size_t count_words(struct word rest)
     return rest.length == 0 && count % 2 == 0 ? count : 0;
 }
 
-void entry_write(struct resp *out, uint64_t index, uint32_t flags, struct word payload)
+void entry_write(struct resp *out, struct stream_id id, uint32_t flags, struct word payload)
 {
     size_t count = (flags & ENTRY_FIELDS) != 0 ? count_words(payload) : 0;
     resp_array(out, 2);
-    resp_id(out, index);
+    resp_id(out, id.index, id.sequence);
     if (count == 0) {
         resp_array(out, 2);
         resp_text(out, PLAIN_FIELD);

@@ -9,6 +9,7 @@ static void unpack(struct chunk *chunk, const struct reply *reply, struct slice 
 {
     slice_copy(chunk->bytes, payload);
     chunk->first = reply->value;
+    chunk->era = reply->era;
     chunk->count = reply->count;
     chunk->length = reply->length;
     uint64_t offset = 0;
@@ -27,11 +28,13 @@ static void pass_on(struct connection_list *readers, const struct reply *reply, 
     while (next != NULL) {
         struct connection *connection = next;
         next = TAILQ_NEXT(connection, waiting_siblings);
-        if (reply->status == REPLY_OK)
+        if (!reading_is_of(connection, reply->lineage))
+            reading_start_over(connection);
+        else if (reply->status == REPLY_OK)
             reading_offer(connection, &connection->redis->fetching.chunk);
         else if (reply->status == REPLY_TRIMMED)
             reading_take_trim(connection, reply->value);
-        else if (reading_wants(connection).first == from)
+        else if (reply->status == REPLY_DAMAGED && reading_wants(connection).first == from)
             task_fail(connection,
                       "DAMAGED this member's copy of entry %" PRIu64 " is damaged: try another",
                       reply->value);
@@ -92,14 +95,19 @@ void fetch_block(struct connection *connection)
 
 static void ask(struct fetcher *fetcher, struct span_wanted span)
 {
+    struct channel *channel = &fetcher->channel;
+    struct read_terms terms = {.lineage = channel->redis->viewer.eras.lineage};
     struct request request = {
+        .length = sizeof terms,
         .kind = REQUEST_READ,
         .argument = span.first,
         .count = (uint32_t)min_u64(span.count, MAX_CHUNK_ENTRIES),
         .sequence = ++fetcher->tag,
     };
-    if (channel_send(&fetcher->channel, &request))
-        fetcher->from = span.first;
+    if (!channel_open(channel) || !channel_put(channel, &request, &terms))
+        return;
+    inner_publish(channel->inner);
+    fetcher->from = span.first;
 }
 
 static struct fetcher *fetcher_at(struct fetching *fetching, uint64_t from)

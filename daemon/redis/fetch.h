@@ -14,6 +14,7 @@
 
 struct chunk {
     uint64_t first;
+    uint64_t era;
     uint64_t count;
     size_t length;
     uint32_t offsets[MAX_CHUNK_ENTRIES]; /* of each entry's header */

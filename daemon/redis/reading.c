@@ -16,6 +16,16 @@
 /* What an entry's id and framing add to it, roughly. */
 #define FRAMING_BYTES 64
 
+static const struct eras *eras(const struct connection *connection)
+{
+    return &connection->redis->viewer.eras;
+}
+
+static void write_id(struct connection *connection, uint64_t index)
+{
+    resp_id(&connection->out, index, eras_of(eras(connection), index));
+}
+
 static void write_stream_head(struct connection *connection)
 {
     struct resp *out = &connection->out;
@@ -29,20 +39,22 @@ static void write_stream_head(struct connection *connection)
 }
 
 /* Ends with the name of the first entry. The log has no radix tree, but clients expect one. */
-static void write_info_head(struct resp *out, struct view view)
+static void write_info_head(struct connection *connection)
 {
+    struct resp *out = &connection->out;
+    struct view view = connection->task.reading.view;
     uint64_t length = view.commit + 1 - view.oldest;
     resp_map(out, 10);
     resp_named_integer(out, "length", length);
     resp_named_integer(out, "radix-tree-keys", 0);
     resp_named_integer(out, "radix-tree-nodes", 0);
     resp_text(out, "last-generated-id");
-    resp_id(out, view.commit);
+    write_id(connection, view.commit);
     resp_text(out, "max-deleted-entry-id");
-    resp_id(out, 0);
+    write_id(connection, 0);
     resp_named_integer(out, "entries-added", view.commit);
     resp_text(out, "recorded-first-entry-id");
-    resp_id(out, length > 0 ? view.oldest : 0);
+    write_id(connection, length > 0 ? view.oldest : 0);
     resp_named_integer(out, "groups", 0);
     resp_text(out, "first-entry");
 }
@@ -55,7 +67,7 @@ static void write_head(struct connection *connection)
     if (reading->kind == READING_STREAM)
         write_stream_head(connection);
     if (reading->kind == READING_FIRST)
-        write_info_head(&connection->out, reading->view);
+        write_info_head(connection);
     else
         resp_array(&connection->out, reading->left);
 }
@@ -67,7 +79,7 @@ static void write_nothing(struct connection *connection)
     if (reading->kind == READING_STREAM) {
         resp_null_array(out);
     } else if (reading->kind == READING_FIRST) {
-        write_info_head(out, reading->view);
+        write_info_head(connection);
         resp_null(out);
         resp_text(out, "last-entry");
         resp_null(out);
@@ -79,8 +91,45 @@ static void write_nothing(struct connection *connection)
 
 static void fail_trimmed(struct connection *connection, uint64_t oldest)
 {
-    task_fail(connection, "TRIMMED entries that come next are gone: the oldest is %" PRIu64 "-0",
-              oldest);
+    task_fail(connection, "TRIMMED entries that come next are gone: the oldest is " ID_FORMAT,
+              oldest, eras_of(eras(connection), oldest));
+}
+
+/* The id that a client goes on from is one that it was given. The other may be any upper limit. */
+static bool is_replaced(const struct connection *connection, const struct bound *bound,
+                        struct view view)
+{
+    const struct reading *reading = &connection->task.reading;
+    const struct bound *start = reading->kind == READING_REVERSE ? &reading->high : &reading->low;
+    if (id_is_beyond(bound->id, view)) {
+        if (bound == start && bound->open)
+            return true;
+        if (bound == &reading->high)
+            return false;
+    }
+    return id_has_other_era(bound->id, view, eras(connection));
+}
+
+static bool fail_if_replaced(struct connection *connection, const struct bound *bound,
+                             struct view view)
+{
+    if (!is_replaced(connection, bound, view))
+        return false;
+    task_fail(connection, REPLACED_ERROR, bound->id.index, bound->id.sequence);
+    return true;
+}
+
+/* From now on it has an id to go on from, which a recovery meanwhile is held against. */
+static void block_before(struct connection *connection, uint64_t low)
+{
+    struct reading *reading = &connection->task.reading;
+    struct stream_id id = {.index = low - 1};
+    if (id.index <= reading->view.commit)
+        id = (struct stream_id){id.index, eras_of(eras(connection), id.index), true};
+    reading->low = (struct bound){id, true};
+    reading->from_end = false;
+    reading->resumes = true;
+    fetch_block(connection);
 }
 
 static void plan(struct connection *connection, struct view view)
@@ -88,25 +137,27 @@ static void plan(struct connection *connection, struct view view)
     struct reading *reading = &connection->task.reading;
     connection_stop_waiting(connection);
     reading->view = view;
-    uint64_t low = reading->low + (reading->from_end ? view.commit : 0);
-    if (reading->resumes && low < view.oldest && low <= reading->high) {
+    if (reading->from_end)
+        reading->low.id.index = view.commit;
+    if (fail_if_replaced(connection, &reading->low, view) ||
+        fail_if_replaced(connection, &reading->high, view))
+        return;
+    uint64_t low = id_ceiling(reading->low.id, reading->low.open, eras(connection));
+    uint64_t high = id_floor(reading->high.id, reading->high.open, eras(connection));
+    if (reading->resumes && low < view.oldest && low <= high) {
         fail_trimmed(connection, view.oldest);
         return;
     }
     low = max_u64(low, view.oldest);
-    uint64_t high = min_u64(reading->high, view.commit);
+    high = min_u64(high, view.commit);
     reading->left = low <= high ? min_u64(reading->limit, high - low + 1) : 0;
     reading->next = reading->kind == READING_REVERSE ? high : low;
-    if (reading->left > 0) {
+    if (reading->left > 0)
         reading_continue(connection);
-    } else if (reading->block_until_ms != 0) {
-        reading->low = low;
-        reading->from_end = false;
-        reading->resumes = true;
-        fetch_block(connection);
-    } else {
+    else if (reading->block_until_ms != 0)
+        block_before(connection, low);
+    else
         write_nothing(connection);
-    }
 }
 
 void reading_begin(struct connection *connection, const struct reading *reading)
@@ -138,11 +189,24 @@ struct span_wanted reading_wants(const struct connection *connection)
     return (struct span_wanted){reading->next + 1 - count, count};
 }
 
-void reading_unblock(struct connection *connection, uint64_t commit)
+void reading_unblock(struct connection *connection, struct view view)
 {
-    struct reading *reading = &connection->task.reading;
-    if (reading->next <= commit)
-        plan(connection, (struct view){reading->view.oldest, commit});
+    if (connection->task.reading.next <= view.commit || !reading_is_of(connection, view.lineage))
+        plan(connection, view);
+}
+
+bool reading_is_of(const struct connection *connection, struct lineage lineage)
+{
+    return lineage_equals(connection->task.reading.view.lineage, lineage) &&
+           lineage_equals(eras(connection)->lineage, lineage);
+}
+
+void reading_start_over(struct connection *connection)
+{
+    if (connection->task.reading.begun)
+        task_fail(connection, "REPLACED the cluster has been recovered");
+    else
+        viewer_await(connection, plan);
 }
 
 void reading_take_trim(struct connection *connection, uint64_t oldest)
@@ -191,7 +255,7 @@ static bool write_next(struct connection *connection, const struct chunk *chunk)
         return false;
     if (!reading->begun)
         write_head(connection);
-    entry_write(&connection->out, reading->next, header.flags,
+    entry_write(&connection->out, (struct stream_id){reading->next, chunk->era, true}, header.flags,
                 (struct word){at + sizeof header, header.length});
     reading->next = reading->kind == READING_REVERSE ? reading->next - 1 : reading->next + 1;
     reading->next_bytes = 0;
@@ -211,8 +275,11 @@ void reading_offer(struct connection *connection, const struct chunk *chunk)
     }
     if (own && chunk->length < SMALL_CHUNK_BYTES)
         reading->window = min_u64(2 * reading->window, MAX_CHUNK_ENTRIES);
-    if (reading->left == 0)
-        reading_unblock(connection, chunk->first + chunk->count - 1);
+    if (reading->left == 0) {
+        struct view view = reading->view;
+        view.commit = chunk->first + chunk->count - 1;
+        plan(connection, view);
+    }
     connection_stop_waiting(connection);
     connection_wake(connection);
     while (reading->left > 0 && holds(chunk, reading->next) && write_next(connection, chunk))

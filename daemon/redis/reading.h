@@ -22,6 +22,12 @@ void reading_continue(struct connection *connection);
 struct span_wanted reading_wants(const struct connection *connection);
 void reading_offer(struct connection *connection, const struct chunk *chunk);
 void reading_take_trim(struct connection *connection, uint64_t oldest);
-void reading_unblock(struct connection *connection, uint64_t commit);
+void reading_unblock(struct connection *connection, struct view view);
+
+/* Whether it was planned in that lineage, and no other has been seen since. */
+bool reading_is_of(const struct connection *connection, struct lineage lineage);
+
+/* A recovery has come between. */
+void reading_start_over(struct connection *connection);
 
 #endif

@@ -128,7 +128,7 @@ void redis_close(struct redis *redis)
     /* Blocked readers just lose their connections, which makes clients go to another member. */
     while (!TAILQ_EMPTY(&redis->fetching.blocked))
         connection_stop_waiting(TAILQ_FIRST(&redis->fetching.blocked));
-    courier_close(&redis->viewer.courier);
+    viewer_close(&redis->viewer);
     courier_close(&redis->writer);
     fetch_close(&redis->fetching);
     channel_close(&redis->surveyor.channel);

@@ -91,13 +91,13 @@ void resp_verbatim(struct resp *out, const char *text)
     add_text(out, "\r\n");
 }
 
-void resp_id(struct resp *out, uint64_t index)
+void resp_id(struct resp *out, uint64_t index, uint64_t era)
 {
-    char text[NUMBER_BYTES];
+    char text[2 * NUMBER_BYTES];
     char *end = text + sizeof text;
-    end[-2] = '-';
-    end[-1] = '0';
-    char *start = put_digits(end - 2, index);
+    char *dash = put_digits(end, era) - 1;
+    *dash = '-';
+    char *start = put_digits(dash, index);
     resp_bytes(out, start, (size_t)(end - start));
 }
 

@@ -21,7 +21,7 @@ void resp_number_as_text(struct resp *out, uint64_t number);
 void resp_verbatim(struct resp *out, const char *text);
 
 /* The stream id of an entry. */
-void resp_id(struct resp *out, uint64_t index);
+void resp_id(struct resp *out, uint64_t index, uint64_t era);
 
 void resp_null(struct resp *out);
 void resp_null_array(struct resp *out);

@@ -1,8 +1,12 @@
 #include "daemon/redis/streams.h"
 
+#include "common/text.h"
 #include "daemon/redis/commands.h"
 #include "daemon/redis/reading.h"
 #include "daemon/redis/state.h"
+#include "daemon/redis/trims.h"
+
+static const struct stream_id highest_id = {UINT64_MAX, UINT64_MAX, false};
 
 static bool is_the_log(const struct connection *connection, struct word key)
 {
@@ -27,8 +31,10 @@ bool run_xadd(struct connection *connection, const struct words *words)
         return transaction_add(connection, &append);
     if (!writes_have_room(connection, &append.terms))
         return false;
-    writes_append(connection, &append);
-    return true;
+    enum trim_verdict verdict = trims_vet(connection, &append.terms.trim, 1);
+    if (verdict == TRIM_ALLOWED)
+        writes_append(connection, &append);
+    return verdict != TRIM_UNDECIDED;
 }
 
 static bool begin_reading(struct connection *connection, struct word key, const char *error,
@@ -51,13 +57,13 @@ static const char *parse_position(struct word word, struct reading *reading)
     if (word_is(word, "$") || word_is(word, "+")) {
         reading->from_end = true;
         reading->resumes = word_is(word, "$");
-        reading->low = reading->resumes;
+        reading->low.open = reading->resumes;
         return NULL;
     }
     if (!id_parse(word, 0, &id))
         return word_is(word, ">") ? "ERR Baton has no consumer groups, so > means nothing"
                                   : INVALID_ID_ERROR;
-    reading->low = id_successor(id);
+    reading->low = (struct bound){id, true};
     reading->resumes = id.index > 0;
     return NULL;
 }
@@ -81,7 +87,7 @@ static const char *parse_read_option(const struct word *option, uint64_t now_ms,
 
 bool run_xread(struct connection *connection, const struct words *words)
 {
-    struct reading reading = {.kind = READING_STREAM, .high = UINT64_MAX, .limit = UINT64_MAX};
+    struct reading reading = {.kind = READING_STREAM, .high.id = highest_id, .limit = UINT64_MAX};
     const char *error = NULL;
     size_t at = 1;
     for (; error == NULL && at + 1 < words->count && !word_is(words->at[at], "streams"); at += 2)
@@ -99,30 +105,28 @@ bool run_xread(struct connection *connection, const struct words *words)
     return begin_reading(connection, words->at[at + 1], error, &reading);
 }
 
-static bool parse_bound(struct word word, uint64_t usual_sequence, struct stream_id *id, bool *open)
+static bool parse_bound(struct word word, uint64_t usual_sequence, struct bound *bound)
 {
-    *open = word.length > 1 && word.bytes[0] == '(';
-    if (*open)
-        return id_parse((struct word){word.bytes + 1, word.length - 1}, usual_sequence, id);
-    *id = word_is(word, "+") ? (struct stream_id){UINT64_MAX, UINT64_MAX} : (struct stream_id){0};
-    return word_is(word, "+") || word_is(word, "-") || id_parse(word, usual_sequence, id);
+    bound->open = word.length > 1 && word.bytes[0] == '(';
+    if (bound->open)
+        return id_parse((struct word){word.bytes + 1, word.length - 1}, usual_sequence, &bound->id);
+    bound->id = word_is(word, "+") ? highest_id : (struct stream_id){0};
+    return word_is(word, "+") || word_is(word, "-") || id_parse(word, usual_sequence, &bound->id);
 }
 
 static const char *parse_range(struct word start, struct word end, struct reading *reading)
 {
-    struct stream_id id;
-    bool open = false;
-    if (!parse_bound(start, 0, &id, &open))
+    const struct bound *low = &reading->low;
+    const struct bound *high = &reading->high;
+    if (!parse_bound(start, 0, &reading->low))
         return INVALID_ID_ERROR;
-    if (open && id.index == UINT64_MAX && id.sequence == UINT64_MAX)
+    if (low->open && low->id.index == UINT64_MAX && low->id.sequence == UINT64_MAX)
         return "ERR invalid start ID for the interval";
-    reading->low = open ? id_successor(id) : id_ceiling(id);
-    reading->resumes = open && id.index > 0 && reading->kind == READING_RANGE;
-    if (!parse_bound(end, UINT64_MAX, &id, &open))
+    reading->resumes = low->open && low->id.index > 0 && reading->kind == READING_RANGE;
+    if (!parse_bound(end, UINT64_MAX, &reading->high))
         return INVALID_ID_ERROR;
-    if (open && id.index == 0 && id.sequence == 0)
+    if (high->open && high->id.index == 0 && high->id.sequence == 0)
         return "ERR invalid end ID for the interval";
-    reading->high = id.index - (open && id.sequence == 0);
     return NULL;
 }
 
@@ -146,7 +150,7 @@ bool run_xrange(struct connection *connection, const struct words *words)
 
 bool run_xinfo_stream(struct connection *connection, const struct words *words)
 {
-    struct reading reading = {.kind = READING_FIRST, .high = UINT64_MAX, .limit = 1};
+    struct reading reading = {.kind = READING_FIRST, .high.id = highest_id, .limit = 1};
     const char *error = words->count > 3 ? "ERR XINFO STREAM takes no options here" : NULL;
     return begin_reading(connection, words->at[2], error, &reading);
 }
@@ -166,18 +170,20 @@ bool run_xlen(struct connection *connection, const struct words *words)
     return true;
 }
 
-static void trim(struct connection *connection, struct view view)
+static void write_cluster_id(struct connection *connection, struct view view)
 {
-    const struct trim_rule *rule = &connection->task.trim;
-    uint64_t oldest = trim_rule_oldest(rule, view.commit);
-    if (rule->limit != 0)
-        oldest = min_u64(oldest, view.oldest + rule->limit);
-    if (oldest > view.oldest) {
-        writes_trim(connection, oldest, oldest - view.oldest);
-        return;
-    }
-    resp_integer(&connection->out, 0);
+    char text[sizeof "0123456789abcdef"] = "";
+    text_append(text, sizeof text, "%016" PRIx64, view.lineage.cluster_id);
+    resp_text(&connection->out, text);
     task_end(connection);
+}
+
+bool run_baton_clusterid(struct connection *connection, const struct words *words)
+{
+    (void)words;
+    task_begin(connection);
+    viewer_await(connection, write_cluster_id);
+    return true;
 }
 
 bool run_xtrim(struct connection *connection, const struct words *words)
@@ -198,8 +204,6 @@ bool run_xtrim(struct connection *connection, const struct words *words)
         return command_refuse(connection, "%s", error);
     if (!is_the_log(connection, words->at[1]))
         return refuse_key(connection, words->at[1]);
-    task_begin(connection);
-    connection->task.trim = rule;
-    viewer_await(connection, trim);
+    trims_begin(connection, &rule);
     return true;
 }

@@ -10,5 +10,6 @@ bool run_xrange(struct connection *connection, const struct words *words); /* an
 bool run_xlen(struct connection *connection, const struct words *words);
 bool run_xtrim(struct connection *connection, const struct words *words);
 bool run_xinfo_stream(struct connection *connection, const struct words *words);
+bool run_baton_clusterid(struct connection *connection, const struct words *words);
 
 #endif

@@ -26,7 +26,7 @@ void task_fail(struct connection *connection, const char *format, ...)
     if (connection->task.reading.begun) {
         log_nuisance("closed a Redis client in the middle of a reply: %s", text);
         connection_leave(connection);
-    } else {
+    } else if (!connection->task.has_no_reply) {
         resp_error(&connection->out, "%s", text);
     }
     task_end(connection);

@@ -7,12 +7,6 @@
 
 struct connection;
 
-/* The log's extent at some moment after the command began. It is empty if `oldest` is higher. */
-struct view {
-    uint64_t oldest;
-    uint64_t commit;
-};
-
 enum reading_kind {
     READING_RANGE,
     READING_REVERSE,
@@ -21,13 +15,18 @@ enum reading_kind {
     READING_LAST,
 };
 
+struct bound {
+    struct stream_id id;
+    bool open; /* the entry with that id is left out */
+};
+
 struct reading {
     enum reading_kind kind;
-    uint64_t low;
-    uint64_t high;
+    struct bound low;
+    struct bound high;
     uint64_t limit;
-    bool resumes;  /* the client has seen the entry before `low`, so it must not miss `low` */
-    bool from_end; /* `low` is 1 for what follows the last entry, or 0 to include it */
+    bool resumes;  /* the client has seen all up to `low`, so it must not miss what follows */
+    bool from_end; /* `low` stands for the last entry */
     uint64_t block_until_ms;
 
     struct view view;
@@ -41,6 +40,7 @@ struct reading {
 
 struct task {
     bool active;
+    bool has_no_reply;    /* its command has not been taken yet, and is run again afterwards */
     uint64_t deadline_ms; /* while it is in a waiting list */
     uint64_t round;
     uint64_t roster_version; /* the oldest list of members that `surveyed` may be shown */

@@ -3,6 +3,7 @@
 #include "daemon/redis/budget.h"
 #include "daemon/redis/commands.h"
 #include "daemon/redis/state.h"
+#include "daemon/redis/trims.h"
 
 static void reset(struct transaction *transaction)
 {
@@ -12,7 +13,8 @@ static void reset(struct transaction *transaction)
 
 static bool same_trim(const struct trim_rule *a, const struct trim_rule *b)
 {
-    return a->kind == b->kind && a->threshold == b->threshold;
+    return a->kind == b->kind && a->threshold == b->threshold &&
+           a->min_id.index == b->min_id.index && a->min_id.sequence == b->min_id.sequence;
 }
 
 /* The batch has one fate, so its appends' terms become one. Gives an error reply, or NULL. */
@@ -32,6 +34,10 @@ static const char *merge_terms(struct terms *all, const struct terms *one, size_
         all->has_if_last = true;
         all->if_last = one->if_last - earlier;
         all->names_id = one->names_id;
+    }
+    if (one->has_if_era && !all->has_if_era) {
+        all->has_if_era = true;
+        all->if_era = one->if_era;
     }
     if (one->trim.kind != TRIM_NONE)
         all->trim = one->trim;
@@ -94,21 +100,31 @@ bool run_multi(struct connection *connection, const struct words *words)
     return true;
 }
 
+/* False if it has to wait. */
+static bool append_items(struct connection *connection)
+{
+    struct transaction *transaction = &connection->transaction;
+    const struct buffer *items = &transaction->items;
+    if (!writes_have_room(connection, &transaction->terms))
+        return false;
+    enum trim_verdict verdict = trims_vet(connection, &transaction->terms.trim, transaction->count);
+    if (verdict == TRIM_ALLOWED)
+        writes_append_all(connection, &transaction->terms,
+                          (struct word){buffer_bytes(items), items->length}, transaction->count);
+    return verdict != TRIM_UNDECIDED;
+}
+
 bool run_exec(struct connection *connection, const struct words *words)
 {
     (void)words;
     struct transaction *transaction = &connection->transaction;
-    const struct buffer *items = &transaction->items;
     if (!transaction->open)
         resp_error(&connection->out, "ERR EXEC without MULTI");
     else if (transaction->doomed)
         resp_error(&connection->out, "EXECABORT Transaction discarded because of previous errors.");
     else if (transaction->count == 0)
         resp_array(&connection->out, 0);
-    else if (writes_have_room(connection, &transaction->terms))
-        writes_append_all(connection, &transaction->terms,
-                          (struct word){buffer_bytes(items), items->length}, transaction->count);
-    else
+    else if (!append_items(connection))
         return false;
     reset(transaction);
     return true;

@@ -2,7 +2,8 @@
 #ifndef BATON_DAEMON_REDIS_TRIM_RULE_H
 #define BATON_DAEMON_REDIS_TRIM_RULE_H
 
-#include "daemon/redis/parser.h"
+#include "common/error.h"
+#include "daemon/redis/id.h"
 
 enum trim_kind {
     TRIM_NONE,
@@ -14,8 +15,10 @@ struct trim_rule {
     enum trim_kind kind;
     bool approximate;
     bool has_limit;
-    uint64_t threshold;
     uint64_t limit; /* zero for none */
+    struct stream_id min_id;
+    uint64_t threshold;     /* MAXLEN's count; or once it is resolved, MINID's index */
+    struct lineage lineage; /* in which that was */
 };
 
 /*
@@ -25,7 +28,14 @@ struct trim_rule {
 const char *trim_rule_parse(struct trim_rule *rule, const struct words *words, size_t *at);
 const char *trim_rule_check(const struct trim_rule *rule);
 
+/*
+ * Finds the index that MINID names, in a log that is about to get `count` more entries. Fails, with
+ * the text of an error reply, if that is beyond the end or belongs to another log.
+ */
+int trim_rule_resolve(struct trim_rule *rule, struct view view, const struct eras *eras,
+                      uint64_t count, struct error *error);
+
 /* The oldest index to keep in a log that ends with `last`; or less than 2 to keep all. */
-uint64_t trim_rule_oldest(const struct trim_rule *rule, uint64_t last);
+uint64_t trim_rule_oldest(const struct trim_rule *rule, uint64_t last, struct lineage lineage);
 
 #endif

@@ -19,6 +19,20 @@ void viewer_init(struct viewer *viewer, struct redis *redis)
     TAILQ_INIT(&viewer->waiting);
 }
 
+void viewer_close(struct viewer *viewer)
+{
+    courier_close(&viewer->courier);
+    eras_restart(&viewer->eras, (struct lineage){0});
+}
+
+void viewer_hear_of(struct viewer *viewer, uint64_t commit, struct lineage lineage)
+{
+    if (lineage_equals(lineage, viewer->latest.lineage))
+        viewer->latest.commit = max_u64(viewer->latest.commit, commit);
+    else
+        viewer->latest = (struct view){0};
+}
+
 void viewer_await(struct connection *connection,
                   void (*viewed)(struct connection *connection, struct view view))
 {
@@ -40,8 +54,26 @@ static void show_to_blocked(struct redis *redis, struct view view)
     while (next != NULL) {
         struct connection *connection = next;
         next = TAILQ_NEXT(connection, waiting_siblings);
-        reading_unblock(connection, view.commit);
+        reading_unblock(connection, view);
     }
+}
+
+static void take_era(struct errand *errand, struct outcome outcome)
+{
+    struct viewer *viewer = &((struct barrier *)errand)->redis->viewer;
+    if (outcome.status == REPLY_OK && lineage_equals(outcome.lineage, viewer->eras.lineage))
+        eras_learn(&viewer->eras, (struct era_span){outcome.value, outcome.era});
+}
+
+/* If not, the next round asks for one more. */
+static bool knows_eras(struct viewer *viewer, struct lineage lineage)
+{
+    if (!lineage_equals(lineage, viewer->eras.lineage)) {
+        eras_restart(&viewer->eras, lineage);
+        viewer->latest = (struct view){0};
+    }
+    uint64_t index = 0;
+    return !eras_lack(&viewer->eras, &index);
 }
 
 static void take_commit(struct errand *errand, struct outcome outcome)
@@ -54,7 +86,12 @@ static void take_commit(struct errand *errand, struct outcome outcome)
             task_fail_without_quorum(TAILQ_FIRST(&redis->fetching.blocked));
         return;
     }
-    struct view view = {min_u64(viewer->oldest.value, outcome.value + 1), outcome.value};
+    if (!knows_eras(viewer, outcome.lineage) ||
+        !lineage_equals(viewer->oldest.lineage, outcome.lineage))
+        return;
+    struct view view = {min_u64(viewer->oldest.value, outcome.value + 1), outcome.value,
+                        outcome.lineage};
+    viewer->latest = view;
     /* Usually the tail is quicker. This gives a deadline to those whose entries never arrive. */
     if (redis_now_ms(redis) - viewer->shown_ms >= RECHECK_MS) {
         viewer->shown_ms = redis_now_ms(redis);
@@ -68,24 +105,29 @@ static void take_commit(struct errand *errand, struct outcome outcome)
     }
 }
 
+/* False without memory. */
+static bool ask(struct redis *redis, uint64_t argument, uint64_t index,
+                void (*done)(struct errand *errand, struct outcome outcome))
+{
+    struct barrier *barrier = malloc(sizeof *barrier);
+    if (barrier == NULL)
+        return false;
+    struct request request = {.kind = REQUEST_BARRIER, .argument = argument, .sequence = index};
+    *barrier = (struct barrier){{.request = request, .done = done}, redis};
+    courier_submit(&redis->viewer.courier, &barrier->errand);
+    return true;
+}
+
 static void begin_round(struct redis *redis)
 {
     struct viewer *viewer = &redis->viewer;
-    struct barrier *oldest = malloc(sizeof *oldest);
-    struct barrier *commit = malloc(sizeof *commit);
-    if (oldest == NULL || commit == NULL) {
-        free(oldest);
-        free(commit);
+    if (!ask(redis, BARRIER_OLDEST, 0, take_oldest))
         return;
-    }
-    *oldest = (struct barrier){
-        {.request = {.kind = REQUEST_BARRIER, .argument = BARRIER_OLDEST}, .done = take_oldest},
-        redis};
-    *commit = (struct barrier){{.request.kind = REQUEST_BARRIER, .done = take_commit}, redis};
+    uint64_t index = 0;
+    if (eras_lack(&viewer->eras, &index))
+        ask(redis, BARRIER_ERA, index, take_era);
     viewer->round++;
-    viewer->asking = true;
-    courier_submit(&viewer->courier, &oldest->errand);
-    courier_submit(&viewer->courier, &commit->errand);
+    viewer->asking = ask(redis, 0, 0, take_commit);
 }
 
 void viewer_send(struct redis *redis)

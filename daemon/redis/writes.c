@@ -123,6 +123,20 @@ static void trim_as_wanted(struct connection *connection)
            after_trimming);
 }
 
+static void want_trim(struct connection *connection, const struct trim_rule *rule, uint64_t last,
+                      struct lineage lineage)
+{
+    struct writing *writing = &connection->writing;
+    uint64_t oldest = trim_rule_oldest(rule, last, lineage);
+    if (rule->approximate)
+        oldest -= oldest % APPROXIMATE_STEP;
+    if (writing->trim_era != lineage.era)
+        writing->trim_wanted = writing->trim_sent = 0;
+    writing->trim_era = lineage.era;
+    writing->trim_wanted = max_u64(writing->trim_wanted, oldest);
+    trim_as_wanted(connection);
+}
+
 static void write_refusal(const struct write *write, struct outcome outcome)
 {
     struct resp *out = &write->connection->out;
@@ -133,15 +147,20 @@ static void write_refusal(const struct write *write, struct outcome outcome)
         resp_error(out, "UNCERTAIN outcome unknown: the entry may be in the log among those that "
                         "the leader does not remember, so look before sending it again");
     else if (outcome.status == REPLY_RETRY)
-        resp_error(out, "NOQUORUM not appended: this member found no leader to take it in time");
+        resp_error(out, NOT_APPENDED_WITHOUT_QUORUM_ERROR);
     else if (outcome.status == REPLY_WRONG_EPOCH)
         resp_error(out, "WRONGEPOCH not appended: the epoch is %" PRIu64, outcome.value);
     else if (outcome.status != REPLY_WRONG_LAST)
         resp_error(out, "ERR not appended: the leader found the request invalid or too large");
     else if (write->names_id && outcome.value > write->errand.request.argument)
         resp_error(out, ID_TOO_SMALL_ERROR);
+    else if (write->names_id && outcome.value == write->errand.request.argument)
+        resp_error(out,
+                   "ERR not appended: an id must end as the last one does, which is " ID_FORMAT,
+                   outcome.value, outcome.era);
     else
-        resp_error(out, "WRONGLAST not appended: the last id is %" PRIu64 "-0", outcome.value);
+        resp_error(out, "WRONGLAST not appended: the last id is " ID_FORMAT, outcome.value,
+                   outcome.era);
 }
 
 static bool is_conditional(const struct request *request)
@@ -173,12 +192,10 @@ static void answer_append(struct write *write, struct outcome outcome)
         resp_array(&connection->out, write->count);
     uint64_t last = outcome.value + max_u64(write->count, 1) - 1;
     for (uint64_t index = outcome.value; index <= last; index++)
-        resp_id(&connection->out, index);
-    uint64_t oldest = trim_rule_oldest(&write->trim, last);
-    if (write->trim.approximate)
-        oldest -= oldest % APPROXIMATE_STEP;
-    connection->writing.trim_wanted = max_u64(connection->writing.trim_wanted, oldest);
-    trim_as_wanted(connection);
+        resp_id(&connection->out, index, outcome.era);
+    viewer_hear_of(&connection->redis->viewer, last, outcome.lineage);
+    if (write->trim.kind != TRIM_NONE)
+        want_trim(connection, &write->trim, last, outcome.lineage);
 }
 
 /* The caller fills in the payload, which is not sent before the end of the turn. */
@@ -186,6 +203,7 @@ static struct write *submit_append(struct connection *connection, const struct t
                                    unsigned flags, size_t length)
 {
     flags |= (terms->sync ? REQUEST_SYNC : 0) | (terms->has_if_last ? REQUEST_IF_LAST : 0) |
+             (terms->has_if_era ? REQUEST_IF_ERA : 0) |
              (terms->producer != 0 ? REQUEST_OPAQUE_ID : 0);
     struct request request = {
         .length = (uint32_t)length,
@@ -201,6 +219,8 @@ static struct write *submit_append(struct connection *connection, const struct t
         request.argument = since.index;
         request.since_epoch = since.epoch;
     }
+    if (terms->has_if_era)
+        request.if_era = (uint32_t)terms->if_era;
     struct writing *writing = &connection->writing;
     writing->opaque = terms->producer != 0;
     writing->conditional += is_conditional(&request);

@@ -10,6 +10,16 @@ struct redis;
 struct request;
 struct resp;
 
+#define NOT_APPENDED_WITHOUT_QUORUM_ERROR \
+    "NOQUORUM not appended: this member found no leader to take it in time"
+
+/* How far the next append has got with a fresh view of the log, which its trim needs. */
+enum look {
+    LOOK_NONE,
+    LOOK_ASKED, /* and stays so if none comes */
+    LOOK_DONE,
+};
+
 /* A connection's part. */
 struct writing {
     size_t errands;
@@ -22,6 +32,8 @@ struct writing {
     uint64_t if_last;      /* the highest that those in flight require */
     uint64_t trim_wanted;  /* by the options of its appends */
     uint64_t trim_sent;
+    uint64_t trim_era; /* of the log that those two are meant for */
+    enum look look;
     /*
      * Its latest IDMP append to be answered. A client sends again in order, so no later one is in
      * the log below that. Without this, a long pipeline would outrun the table of producers.

@@ -16,7 +16,7 @@ APPEND, READ = 1, 17
 
 HEADER = struct.Struct("<HHIQ")
 REQUEST = struct.Struct("<IHHQQQQIIQQ")
-REPLY = struct.Struct("<IHHQQQQ")
+REPLY = struct.Struct("<IHHQQQQ24x")
 
 
 def request(kind: int, payload: bytes = b"", argument: int = 0) -> bytes:
@@ -48,7 +48,7 @@ class NetworkClient:
         self.socket.sendall(COMMAND)
         self.first = self.take_frame()
 
-    def proof(self, secret: bytes = b"", version: int = 1) -> bytes:
+    def proof(self, secret: bytes = b"", version: int = 2) -> bytes:
         assert self.first is not None and self.first[0] == CHALLENGE, self.first
         own = struct.pack("<II", version, self.index) + os.urandom(32)
         return frame(PROOF, own + prove(secret, "client", self.first[1] + own))

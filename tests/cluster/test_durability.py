@@ -195,7 +195,7 @@ def test_recover_lets_the_members_meet_first(cluster: Cluster) -> None:
     assert (done["recovered"], done["last"], done["unreachable"]) == (True, 1, [])
 
 
-def test_a_following_reader_stops_at_a_recovery(cluster: Cluster) -> None:
+def test_a_following_reader_outlasts_a_recovery_that_keeps_its_entry(cluster: Cluster) -> None:
     cluster.baton(LONG, "append", "--sync", "a")
     printed = cluster.folder / "printed"
     with printed.open("w") as output:
@@ -207,8 +207,8 @@ def test_a_following_reader_stops_at_a_recovery(cluster: Cluster) -> None:
     restart_and_see_it_wait(cluster, 3)
     cluster.baton(LONG, "recover", "--yes")
     cluster.append("b")
-    assert "log replaced" in reader.communicate(timeout=PATIENCE)[1]
-    assert reader.returncode == 1 and printed.read_text() == "a\n"
+    assert reader.communicate(timeout=PATIENCE)[1] == ""
+    assert reader.returncode == 0 and printed.read_text() == "a\nb\n"
 
 
 def test_a_member_left_out_of_a_recovery_sets_its_log_aside(cluster: Cluster) -> None:

@@ -66,7 +66,7 @@ def test_nothing_is_served_before_the_proof_and_garbage_ends_a_connection(
     first.expect(WELCOME)
     second.socket.sendall(proof)
     assert b"wrong secret" in second.expect(REFUSAL)
-    third.socket.sendall(third.proof(SECRET, version=2))
+    third.socket.sendall(third.proof(SECRET, version=1))
     assert b"different versions" in third.expect(REFUSAL)
 
     for garbage in (frame(DATA, request(APPEND, b"beyond a gap"), position=8), frame(99),

@@ -1,12 +1,10 @@
-"""What readers make of field lists, of a member without a quorum, and of a recovery."""
+"""What readers make of field lists, and of a member without a quorum."""
 
 import json
-import os
 import struct
 import subprocess
 
-from disks import lose_power
-from programs import BUILD, PATIENCE, tethered
+from programs import PATIENCE
 from raw_session import APPEND, request, session_with
 
 LONG = f"--timeout={PATIENCE:g}s"
@@ -44,31 +42,3 @@ def test_only_a_stale_follower_outlasts_the_quorum(cluster):
         member.thaw()
     cluster.append("b")
     assert stale.communicate(timeout=PATIENCE) == ("b\n", "")
-
-
-def lose_power_and_recover(cluster):
-    lose_power(*cluster.members)
-    cluster.members[0].start()
-    cluster.wait(lambda: "recover" in (cluster.status() or {}).get("trouble", ""), "it to wait")
-    cluster.baton(LONG, "recover", "--yes")
-
-
-def test_a_waiting_follower_learns_of_a_recovery_with_no_new_entry(make_cluster):
-    cluster = make_cluster(1)
-    cluster.baton(LONG, "append", "--sync", "a")
-    reader = cluster.spawn(LONG, "read", "--follow", **PIPES)
-    assert reader.stdout.readline() == "a\n"
-    lose_power_and_recover(cluster)
-    assert "log replaced" in reader.communicate(timeout=PATIENCE)[1]
-
-
-def test_the_example_store_does_not_answer_from_a_replaced_log(make_cluster):
-    cluster = make_cluster(1)
-    environment = {**os.environ, "BATON_HOSTS": str(cluster.hosts_file)}
-    with subprocess.Popen(tethered([BUILD / "examples" / "kv"]), env=environment,
-                          stdin=subprocess.PIPE, **PIPES) as store:
-        print("set colour red", file=store.stdin, flush=True)
-        assert store.stdout.readline() == "red\n"
-        lose_power_and_recover(cluster)
-        output, errors = store.communicate("get colour\n", timeout=PATIENCE)
-    assert (store.returncode, output) == (1, "") and "log replaced" in errors

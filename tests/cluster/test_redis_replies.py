@@ -143,7 +143,7 @@ XRANGE log - +
 """
 
 EMPTYING = """
-XTRIM log MINID 99
+XTRIM log MINID 12
 XLEN log
 XRANGE log - +
 XREVRANGE log + -

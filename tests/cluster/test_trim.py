@@ -6,6 +6,7 @@ import pytest
 
 from disks import SEGMENT_BYTES, SMALL_RING, lose_power, segments, wait_verified
 from member import Member
+from resp import OK, PONG, QUEUED, Client, Error, is_error, payloads
 from scratch import Cluster
 from workload import fill
 
@@ -13,6 +14,7 @@ MakeCluster = Callable[..., Cluster]
 
 LONG = "--timeout=30s"
 PADDING = 40_000
+LAST_WEEK_MS = 1_790_000_000_000
 PER_SEGMENT = SEGMENT_BYTES // (PADDING // 2)
 
 
@@ -46,6 +48,53 @@ def test_a_trim_frees_the_disk_and_outlasts_a_power_loss(make_cluster: MakeClust
     cluster.start()
     expect_oldest(cluster, oldest, entries)
     wait_verified(cluster)
+
+
+def test_a_trim_beyond_the_end_is_refused_in_every_spelling(cluster: Cluster) -> None:
+    cluster.append("a", "b", "c")
+    client = Client(cluster.followers()[0])
+
+    def says_why(reply: object) -> bool:
+        return isinstance(reply, Error) and "ids are indexes" in reply.text
+
+    for beyond in (6, "6-0", "5-1", LAST_WEEK_MS, f"{LAST_WEEK_MS}-0", 2**64 - 1, 2**64, -1):
+        for rule in (["MINID", beyond], ["MINID", "=", beyond], ["MINID", "~", beyond],
+                     ["MINID", "~", beyond, "LIMIT", 1]):
+            assert says_why(client("XTRIM", "log", *rule)), rule
+            for name in ("XADD", "BATON.XADD"):
+                command = [name, "log", *rule, "*", "data", "never"]
+                assert says_why(client(*command)), command
+                _, queued, done = client.pipeline([["MULTI"], command, ["EXEC"]])
+                assert says_why(done if queued == QUEUED else queued), command
+                assert isinstance(done, Error)
+    assert says_why(client("XTRIM", "log", "MINID", 5))
+    for index in (5, LAST_WEEK_MS, 2**64 - 1):
+        refusal = cluster.baton("trim", index, status=2).stderr
+        assert "last index is 3" in refusal and "are indexes" in refusal
+    for bad in (0, -1, 2**64):
+        assert "whole number" in cluster.baton("trim", "--", bad, status=2).stderr
+    assert cluster.read() == ["a", "b", "c"]
+
+
+def test_an_append_may_trim_by_any_id_that_the_log_has_reached(cluster: Cluster) -> None:
+    member = cluster.followers()[0]
+    client = Client(member)
+
+    def add(text: str, oldest: int) -> list[object]:
+        return ["XADD", "log", "MINID", oldest, "*", "data", text]
+
+    replies = client.pipeline([add("a", 1), add("b", 2), add("never", 9), add("c", 2)])
+    assert replies[:2] + replies[3:] == ["1-0", "2-0", "3-0"] and is_error(replies[2], "ERR")
+    cluster.append("d", "e", "f")
+    assert client(*add("g", 6)) == "7-0"
+    assert payloads(client("XRANGE", "log", "-", "+")) == ["f", "g"]
+    assert client.pipeline([["MULTI"], add("h", 10), add("i", 10), ["EXEC"], ["XLEN", "log"]]) == [
+        OK, QUEUED, QUEUED, ["8-0", "9-0"], 0]
+    for other in cluster.members:
+        if other is not member:
+            other.kill()
+    refusal, pong = client.pipeline([add("never", 20), ["PING"]])
+    assert is_error(refusal, "NOQUORUM not appended") and pong == PONG
 
 
 def test_retain_trims_by_itself(make_cluster: MakeCluster) -> None:

@@ -3,6 +3,7 @@
  *
  * Sources: daemon/redis/parser.c daemon/redis/append.c daemon/redis/trim_rule.c
  * Sources: daemon/redis/entry.c daemon/redis/resp.c daemon/redis/buffer.c common/text.c
+ * Sources: daemon/redis/id.c daemon/redis/eras.c common/error.c
  * Libraries: libsodium
  */
 #include <stdlib.h>
@@ -34,7 +35,8 @@ static void require_round_trip(struct fields fields)
     entry_encode(fields, payload);
     size_t total = 0;
     struct resp out = {.buffer.total = &total, .version = 2};
-    entry_write(&out, 1, entry_flags(fields), (struct word){payload, length});
+    entry_write(&out, (struct stream_id){.index = 1}, entry_flags(fields),
+                (struct word){payload, length});
     buffer_consume(&out.buffer, strlen("*2\r\n$3\r\n1-0\r\n"));
 
     struct parser parser = {0};
@@ -79,7 +81,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     size_t total = 0;
     struct resp out = {.buffer.total = &total, .version = 3};
-    entry_write(&out, size, ENTRY_FIELDS, (struct word){data, size});
+    entry_write(&out, (struct stream_id){size, UINT64_MAX, true}, ENTRY_FIELDS,
+                (struct word){data, size});
     buffer_clear(&out.buffer);
 
     for (size_t length = 1; length > 0 && size > 0; data += length, size -= length)

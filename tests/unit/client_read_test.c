@@ -4,7 +4,8 @@
 #include "tests/unit/client_fake.h"
 
 static struct baton_reader *reader;
-static uint64_t generation; /* of the log that the members serve */
+static struct lineage lineage;  /* of the log that the members serve */
+static struct read_terms terms; /* of the latest read */
 static struct fake *const first = &fakes[0];
 static struct fake *const second = &fakes[1];
 
@@ -22,7 +23,7 @@ static void keep_waiting(void)
 static void open_reader(uint64_t from, uint64_t flags)
 {
     struct baton_read_options read_options = {sizeof read_options, from, flags};
-    generation = 0;
+    lineage = (struct lineage){.cluster_id = 0xc1};
     fake_start(first, reign(1, 0));
     ck_assert_int_eq(baton_reader_open(&options, &read_options, &reader), BATON_OK);
     fake_meanwhile = keep_waiting;
@@ -37,15 +38,21 @@ static void teardown(void)
 static void answer_barrier(uint64_t commit)
 {
     fake_take(first, REQUEST_BARRIER);
-    fake_answer(first, REPLY_OK, 1, commit);
+    struct reply reply = {.kind = REPLY_LEADER, .count = 1, .value = commit, .lineage = lineage};
+    fake_reply(first, reply, NULL);
 }
 
 static struct reply expect_read(struct fake *fake, uint64_t index)
 {
     struct request request = fake_take(fake, REQUEST_READ);
     ck_assert_uint_eq(request.argument, index);
-    return (struct reply){
-        .kind = REPLY_READ, .value = index, .epoch = generation, .tag = request.sequence};
+    ck_assert_uint_eq(request.length, sizeof terms);
+    memcpy(&terms, fake_payload, sizeof terms);
+    return (struct reply){.kind = REPLY_READ,
+                          .value = index,
+                          .tag = request.sequence,
+                          .era = lineage.era,
+                          .lineage = lineage};
 }
 
 struct digit_entry {
@@ -171,20 +178,24 @@ START_TEST(a_stale_follower_needs_only_its_member)
 }
 END_TEST
 
-START_TEST(a_waiting_follower_asks_for_the_generation_in_each_new_epoch)
+START_TEST(a_follower_asks_the_leader_again_when_its_member_has_another_lineage)
 {
     open_reader(0, BATON_READ_FOLLOW);
     answer_barrier(1);
     serve(first, 1, 1);
     expect_entries(1, 1);
-    for (size_t round = 2; round <= 3; round++) {
-        ck_assert_uint_eq(fake_take(first, REQUEST_READ).flags, 0);
-        fake_set_epoch(first, reign(round, 0));
-        fake_await_sessions(first, round);
-        generation = round == 3;
-        refuse(2, REPLY_OK, 2);
-    }
+
+    lineage.era = 7;
+    refuse(2, REPLY_OUTDATED, 0);
+    answer_barrier(1);
+    serve(first, 2, 1);
+    ck_assert(terms.lineage.era == 7 && terms.after.index == 1 && terms.after.era == 0);
+    expect_entries(2, 2);
+
+    refuse(3, REPLY_REPLACED, 0);
+    ck_assert(terms.after.index == 2 && terms.after.era == 7 && terms.after.epoch == 16);
     ck_assert_int_eq(next(PATIENCE_NS), BATON_LOG_REPLACED);
+    assert_mentions(baton_reader_message(reader), "entry 2 was lost");
 }
 END_TEST
 
@@ -236,28 +247,20 @@ START_TEST(trimmed_entries_are_skipped_only_before_the_first)
 }
 END_TEST
 
-START_TEST(a_recovery_stops_only_a_reader_that_has_had_entries)
+START_TEST(a_reader_that_has_had_no_entry_starts_again_in_a_new_log)
 {
     open_reader(0, BATON_READ_FOLLOW);
-    answer_barrier(3);
-    refuse(1, REPLY_TRIMMED, 2);
-    generation = reign(1, 0);
-    serve(first, 2, 1);
-    expect_entries(2, 2);
-    serve(first, 3, 1);
-    expect_entries(3, 3);
-
-    generation = reign(2, 0);
-    serve(first, 4, 1);
-    ck_assert_int_eq(next(PATIENCE_NS), BATON_LOG_REPLACED);
-    assert_mentions(baton_reader_message(reader), "before 4");
     answer_barrier(9);
-    refuse(4, REPLY_TRIMMED, 6);
-    ck_assert_int_eq(next(PATIENCE_NS), BATON_LOG_REPLACED);
+    refuse(1, REPLY_TRIMMED, 10);
+    lineage.cluster_id++;
+    refuse(10, REPLY_OUTDATED, 0);
+    answer_barrier(1);
+    serve(first, 1, 1);
+    expect_entries(1, 1);
 }
 END_TEST
 
-START_TEST(a_pass_with_nothing_new_asks_for_the_generation_in_each_new_epoch)
+START_TEST(the_leader_alone_shows_a_shorter_log_or_a_new_cluster)
 {
     open_reader(0, 0);
     answer_barrier(2);
@@ -265,20 +268,84 @@ START_TEST(a_pass_with_nothing_new_asks_for_the_generation_in_each_new_epoch)
     expect_entries(1, 2);
     ck_assert_int_eq(next(PATIENCE_NS), BATON_END);
 
-    fake_set_epoch(first, reign(2, 0));
+    lineage.cluster_id += (uint64_t)_i;
+    for (int pass = 0; pass < 2; pass++) {
+        answer_barrier(_i == 0 ? 1 : 5);
+        ck_assert_int_eq(next(PATIENCE_NS), BATON_LOG_REPLACED);
+        assert_mentions(baton_reader_message(reader), _i == 0 ? "was lost" : "another cluster");
+    }
+}
+END_TEST
+
+START_TEST(a_reader_that_starts_at_the_end_notices_a_shorter_log)
+{
+    open_reader(6, BATON_READ_FOLLOW);
+    answer_barrier(5);
+    ck_assert_ptr_null(baton_reader_position(reader));
+    lineage.era = 7;
+    refuse(6, REPLY_OUTDATED, 0);
+    answer_barrier(4);
+    ck_assert_int_eq(next(PATIENCE_NS), BATON_LOG_REPLACED);
+}
+END_TEST
+
+START_TEST(a_pass_with_nothing_new_checks_its_entry_once_in_each_lineage)
+{
+    open_reader(0, 0);
     answer_barrier(2);
-    serve(first, 3, 1);
+    serve(first, 1, 2);
+    expect_entries(1, 2);
+    ck_assert_int_eq(next(PATIENCE_NS), BATON_END);
+
+    lineage.era = 7;
+    answer_barrier(2);
+    refuse(3, REPLY_OK, 3);
     ck_assert_int_eq(next(PATIENCE_NS), BATON_END);
     answer_barrier(2);
     ck_assert_int_eq(next(PATIENCE_NS), BATON_END);
 
-    fake_set_epoch(first, reign(3, 0));
-    generation = 1;
+    lineage.era = 8;
     for (int pass = 0; pass < 2; pass++) {
-        answer_barrier(1);
-        refuse(3, REPLY_OK, 3);
+        answer_barrier(2);
+        refuse(3, REPLY_REPLACED, 0);
         ck_assert_int_eq(next(PATIENCE_NS), BATON_LOG_REPLACED);
     }
+}
+END_TEST
+
+START_TEST(a_position_resumes_behind_its_entry)
+{
+    open_reader(0, 0);
+    ck_assert_int_eq(baton_reader_resume(reader, "4-7-33-00000000000000c1"), BATON_OK);
+    ck_assert_str_eq(baton_reader_position(reader), "4-7-33-00000000000000c1");
+    lineage.era = 9;
+    answer_barrier(5);
+    serve(first, 5, 1);
+    ck_assert(terms.after.index == 4 && terms.after.era == 7 && terms.after.epoch == 33);
+    expect_entries(5, 5);
+    ck_assert_str_eq(baton_reader_position(reader), "5-9-16-00000000000000c1");
+}
+END_TEST
+
+START_TEST(only_a_whole_position_is_taken)
+{
+    static const char *const bad[] = {"",
+                                      "4",
+                                      "4-7",
+                                      "4-7-33-00000000000000c",
+                                      "4-7-33-00000000000000c1 ",
+                                      "-4-7-33-00000000000000c1",
+                                      "0-7-33-00000000000000c1",
+                                      "4-7-33-0000000000000000",
+                                      "99999999999999999999-7-33-00000000000000c1"};
+    open_reader(0, 0);
+    for (size_t i = 0; i < sizeof bad / sizeof *bad; i++) {
+        ck_assert_int_eq(baton_reader_resume(reader, bad[i]), BATON_INVALID);
+        assert_mentions(baton_reader_message(reader), "is not a position");
+    }
+    ck_assert_int_eq(baton_reader_resume(reader, NULL), BATON_INVALID);
+    keep_waiting();
+    ck_assert_int_eq(baton_reader_resume(reader, "4-7-33-00000000000000c1"), BATON_INVALID);
 }
 END_TEST
 
@@ -357,12 +424,16 @@ int main(void)
     tcase_add_loop_test(cases, a_follower_resumes_at_another_member, 0, 2);
     tcase_add_test(cases, a_follower_outwaits_the_timeout_only_while_there_is_a_leader);
     tcase_add_test(cases, a_stale_follower_needs_only_its_member);
-    tcase_add_test(cases, a_waiting_follower_asks_for_the_generation_in_each_new_epoch);
+    tcase_add_test(cases, a_follower_asks_the_leader_again_when_its_member_has_another_lineage);
     tcase_add_test(cases, fields_are_decoded_and_never_overrun);
     tcase_add_test(cases, a_member_that_never_serves_a_committed_entry_times_out);
     tcase_add_test(cases, trimmed_entries_are_skipped_only_before_the_first);
-    tcase_add_test(cases, a_recovery_stops_only_a_reader_that_has_had_entries);
-    tcase_add_test(cases, a_pass_with_nothing_new_asks_for_the_generation_in_each_new_epoch);
+    tcase_add_test(cases, a_reader_that_has_had_no_entry_starts_again_in_a_new_log);
+    tcase_add_loop_test(cases, the_leader_alone_shows_a_shorter_log_or_a_new_cluster, 0, 2);
+    tcase_add_test(cases, a_reader_that_starts_at_the_end_notices_a_shorter_log);
+    tcase_add_test(cases, a_pass_with_nothing_new_checks_its_entry_once_in_each_lineage);
+    tcase_add_test(cases, a_position_resumes_behind_its_entry);
+    tcase_add_test(cases, only_a_whole_position_is_taken);
     tcase_add_test(cases, damage_is_reported);
     tcase_add_test(cases, damage_sends_a_reader_to_each_other_member_once);
     tcase_add_loop_test(cases, a_garbled_batch_is_fetched_again, 0, 6);

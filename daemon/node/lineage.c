@@ -1,0 +1,95 @@
+#include "daemon/node/state.h"
+
+struct lineage lineage_of(const struct node *node)
+{
+    const struct log *log = &node->replica.log;
+    if (log->commit.position == 0)
+        return (struct lineage){0};
+    return (struct lineage){log->history.cluster_id, node->replica.generation};
+}
+
+uint64_t lineage_era_of(const struct node *node, uint64_t index)
+{
+    (void)node;
+    (void)index;
+    return 0;
+}
+
+uint64_t lineage_era_start(const struct node *node, uint64_t index)
+{
+    const struct log *log = &node->replica.log;
+    uint64_t outside = log->first.index;
+    uint64_t inside = max_u64(min_u64(index, log->tail.index + 1), outside);
+    uint64_t era = lineage_era_of(node, inside);
+    if (lineage_era_of(node, outside) == era)
+        return 0;
+    while (inside - outside > 1) {
+        uint64_t middle = outside + (inside - outside) / 2;
+        if (lineage_era_of(node, middle) == era)
+            inside = middle;
+        else
+            outside = middle;
+    }
+    return inside;
+}
+
+static uint64_t commit_epoch(const struct log *log)
+{
+    return history_span_before(&log->history, log->commit.position).epoch;
+}
+
+/* Only a member that has committed in its leader's epoch is sure to have heard of every recovery.
+ */
+static bool is_current(const struct node *node)
+{
+    uint64_t epoch = node->steering.leader_epoch;
+    return epoch != 0 && commit_epoch(&node->replica.log) == epoch;
+}
+
+/* Zero if that epoch has been trimmed away. */
+static uint64_t epoch_of(const struct history *history, uint64_t index)
+{
+    for (size_t i = history->count; i > 0; i--) {
+        if (history->spans[i - 1].start.index < index)
+            return history->spans[i - 1].epoch;
+    }
+    return 0;
+}
+
+/* Nothing is known of an entry that is long gone, but then its reader is told of the trim. */
+static bool contradicts(const struct node *node, const struct entry_id *id)
+{
+    const struct log *log = &node->replica.log;
+    if (id->index < log->first.index)
+        return false;
+    uint64_t epoch = epoch_of(&log->history, id->index);
+    return lineage_era_of(node, id->index) != id->era ||
+           (epoch != 0 && id->epoch != 0 && epoch != id->epoch);
+}
+
+/* For a reader that has asked no leader, so this member's log may be the one that was replaced. */
+static enum reply_status judge_alone(const struct node *node, const struct entry_id *id)
+{
+    const struct log *log = &node->replica.log;
+    struct lineage own = lineage_of(node);
+    if (own.cluster_id != id->cluster_id)
+        return own.cluster_id != 0 ? REPLY_REPLACED : REPLY_RETRY;
+    bool reached = id->index <= log->commit.index;
+    if (reached && !contradicts(node, id))
+        return REPLY_OK;
+    bool is_newer =
+        commit_epoch(log) > id->epoch || (is_current(node) && (reached || own.era != id->era));
+    return is_newer ? REPLY_REPLACED : REPLY_RETRY;
+}
+
+enum reply_status lineage_judge(const struct node *node, const struct read_terms *terms)
+{
+    const struct entry_id *after = &terms->after;
+    if (terms->lineage.cluster_id == 0)
+        return after->index == 0 ? REPLY_OK : judge_alone(node, after);
+    if (!lineage_equals(lineage_of(node), terms->lineage))
+        return is_current(node) ? REPLY_OUTDATED : REPLY_RETRY;
+    if (after->index > node->replica.log.commit.index)
+        return REPLY_RETRY;
+    return after->index != 0 && contradicts(node, after) ? REPLY_REPLACED : REPLY_OK;
+}
