@@ -38,7 +38,7 @@ static bool in_order(struct backup_point a, struct backup_point b)
 static bool makes_sense(const struct backup_head *head)
 {
     bool has_span = head->span_epoch != 0;
-    return head->version == BACKUP_VERSION && head->length == BODY_BYTES && head->cluster_id != 0 &&
+    return head->version != 0 && head->length == BODY_BYTES && head->cluster_id != 0 &&
            in_order(head->first, head->commit) && in_order(head->commit, head->end) &&
            has_span == (head->span_start.position < head->first.position) &&
            has_span == (head->first.position > 0) && head->oldest_index > head->first.index &&

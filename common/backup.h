@@ -13,13 +13,21 @@
 #include "common/error.h"
 
 #define BACKUP_MAGIC 0x4b425442U /* "BTBK" */
-#define BACKUP_VERSION 1
+#define BACKUP_VERSION 2
 
 /* A boundary between records, as in consensus/record.h. */
 struct backup_point {
     uint64_t position;
     uint64_t index;
     uint64_t chain;
+};
+
+struct backup_recovery {
+    uint64_t era;
+    uint64_t epoch;
+    uint64_t position;
+    uint64_t index;
+    uint64_t roster_version;
 };
 
 /* The first five fields are storage/format.h's envelope, and the same in every version. */
@@ -42,7 +50,11 @@ struct backup_head {
     uint64_t producers_checksum;
     uint64_t taken_at_s; /* since 1970, by the client's clock */
     uint64_t member;
-    uint64_t reserved[8];
+    /* These are zero in version 1. The first two go with the span, as in consensus/history.h. */
+    uint64_t span_stamp;
+    struct backup_recovery recovery;
+    uint64_t level;
+    uint64_t reserved;
 };
 _Static_assert(sizeof(struct backup_head) == 256, "a stored format");
 

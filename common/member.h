@@ -17,6 +17,7 @@ enum standing {
     STANDING_BLANK = 0,      /* may have forgotten its promises: grants nothing */
     STANDING_RECOVERING = 1, /* may have lost entries: takes writes, but has no vote */
     STANDING_SOUND = 2,
+    STANDING_FORKED = 3, /* the cluster contradicts what it knows to be committed: takes no part */
 };
 
 /* An epoch belongs to the member whose index is in its low bits. The value 15 is nobody's. */

@@ -22,7 +22,11 @@ size_t roster_encode(const struct roster *roster, uint8_t bytes[ROSTER_MAX_BYTES
         memcpy(bytes + length + sizeof head, seat->address, head.address_length);
         length += sizeof head + head.address_length;
     }
-    return length;
+    if (roster->era == 0)
+        return length;
+    memcpy(bytes + length, (const uint8_t *)roster + offsetof(struct roster, era),
+           ROSTER_ERA_BYTES);
+    return length + ROSTER_ERA_BYTES;
 }
 
 bool seat_address_is_valid(const char *address, size_t length)
@@ -58,6 +62,11 @@ bool roster_decode(struct roster *roster, const void *bytes, size_t length)
         memcpy(roster->seats[member].address, address, head.address_length);
         at += head.address_length;
     }
+    if (length - at >= ROSTER_ERA_BYTES)
+        memcpy((uint8_t *)roster + offsetof(struct roster, era), (const uint8_t *)bytes + at,
+               ROSTER_ERA_BYTES);
+    if (roster->era == 0)
+        roster->era_after = 0;
     return true;
 }
 
@@ -87,9 +96,11 @@ int roster_find(const struct roster *roster, const struct seat *seat)
     return NO_MEMBER;
 }
 
-void roster_advance(struct roster *roster, uint64_t generation)
+void roster_advance(struct roster *roster, uint64_t era)
 {
-    roster->generation = generation;
+    if (era != roster->era)
+        roster->era_after = era != 0 ? roster->version : 0;
+    roster->era = era;
     roster->version++;
     FOR_MEMBERS (member, roster->members) {
         if (roster->seats[member].since == 0)
@@ -97,24 +108,12 @@ void roster_advance(struct roster *roster, uint64_t generation)
     }
 }
 
-void roster_make_provisional(struct roster *roster, uint64_t generation)
-{
-    roster->generation = generation;
-    roster->version = 0;
-    roster->voters = roster->members;
-    FOR_MEMBERS (member, roster->members)
-        roster->seats[member].since = 0;
-}
-
 enum roster_verdict roster_meet(const struct roster *ours, int self, const struct roster *theirs,
                                 int peer)
 {
     bool acquainted = self != peer && roster_agrees_on(ours, theirs, self) &&
                       roster_agrees_on(ours, theirs, peer);
-    /* Rule 10 counts on a member seeing its peers' beats as a generation begins. */
-    if (ours->generation != theirs->generation)
-        return acquainted ? MEETING_LINK : MEETING_BEHIND;
-    if (ours->version != theirs->version)
+    if (ours->generation != theirs->generation || ours->version != theirs->version)
         return MEETING_BEHIND;
     FOR_MEMBERS (member, ours->members | theirs->members) {
         if (!roster_agrees_on(ours, theirs, member))

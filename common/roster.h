@@ -1,6 +1,6 @@
 /*
  * A list of members (rule 11). The committed ones of a generation form one sequence, each differing
- * from the one before in one member.
+ * from the one before in one member. A cluster that is restored from a backup begins a generation.
  */
 #ifndef BATON_COMMON_ROSTER_H
 #define BATON_COMMON_ROSTER_H
@@ -21,15 +21,21 @@ struct seat {
 
 struct roster {
     uint64_t generation;
-    uint32_t version; /* zero: provisional, which is the hosts file's or an older generation's */
+    uint32_t version; /* zero: provisional, which is the hosts file's */
     uint16_t members; /* a bit for each index, as is the next */
     uint16_t voters;  /* the rest are learners */
     struct seat seats[MAX_MEMBERS];
+    /* The era of the log in which it was made, and the last version before that era's first. */
+    uint64_t era;
+    uint64_t era_after;
 };
 
-/* Encoded: the first 16 bytes, then for each member 8 bytes and its address. */
+/* Encoded: the first 16 bytes; for each member 8 bytes and its address; the last 16, if not zero.
+ */
 #define ROSTER_HEAD_BYTES offsetof(struct roster, seats)
-#define ROSTER_MAX_BYTES (ROSTER_HEAD_BYTES + (size_t)MAX_MEMBERS * (8 + SEAT_ADDRESS_BYTES))
+#define ROSTER_ERA_BYTES (sizeof(struct roster) - offsetof(struct roster, era))
+#define ROSTER_MAX_BYTES \
+    (ROSTER_HEAD_BYTES + (size_t)MAX_MEMBERS * (8 + SEAT_ADDRESS_BYTES) + ROSTER_ERA_BYTES)
 
 static inline bool roster_is_newer(const struct roster *roster, const struct roster *other)
 {
@@ -54,11 +60,8 @@ bool roster_agrees_on(const struct roster *roster, const struct roster *other, i
 /* The member with that address and port, or NO_MEMBER. */
 int roster_find(const struct roster *roster, const struct seat *seat);
 
-/* Makes the list the next version, in `generation`. Seats that are new are stamped with it. */
-void roster_advance(struct roster *roster, uint64_t generation);
-
-/* Keeps the addresses, as a guess at whom to meet in `generation`. */
-void roster_make_provisional(struct roster *roster, uint64_t generation);
+/* Makes the list the next version, in `era`. Seats that are new are stamped with it. */
+void roster_advance(struct roster *roster, uint64_t era);
 
 enum roster_verdict {
     MEETING_LINK,

@@ -236,6 +236,7 @@ enum reply_status {
     REPLY_REFUSED = 11,    /* a change: the value is a change_refusal. Recover: it is unlisted */
     REPLY_REPLACED = 12,   /* read: the log does not have the entry in `after`, and never will */
     REPLY_OUTDATED = 13,   /* read: the log has another lineage by now, so ask the leader again */
+    REPLY_FORKED = 14, /* read, recover: this member's log and another's contradict each other */
 };
 
 enum reply_kind {
@@ -282,6 +283,7 @@ enum member_role {
     MEMBER_LEARNER = 4,
     MEMBER_RECOVERING = 5,
     MEMBER_BLANK = 6,
+    MEMBER_FORKED = 7,
 };
 
 /* A member as the answering member last saw it, at most a heartbeat or so ago. */
@@ -301,11 +303,11 @@ struct status_report {
     uint64_t commit; /* entry indexes, as the answering member knows them */
     uint64_t oldest;
     uint32_t member_count;
-    uint32_t reserved;
+    uint32_t level; /* the feature level in force */
     char fabric[16];
     char fabric_details[256]; /* its device and settings, for a person */
     char durability[16];
-    char trouble[256]; /* why there is no leader, or what ails this member; or empty */
+    char trouble[512]; /* why there is no leader, or what ails this member; or empty */
     struct member_report members[MAX_MEMBERS];
     struct roster roster; /* committed, with a row above for each of its members */
 };

@@ -6,7 +6,8 @@ bool replica_may_change_members(struct replica *replica)
 {
     struct log *log = &replica->log;
     const struct membership *membership = &log->history.membership;
-    if (!replica_established(replica) || membership_is_in_doubt(membership))
+    if (!replica_established(replica) || membership_is_in_doubt(membership) ||
+        membership->settled.version == 0)
         return false;
     /*
      * Majorities of lists that are two changes apart need not meet. So what one majority has
@@ -24,7 +25,7 @@ bool replica_append_members(struct replica *replica, struct roster *roster)
     assert(!membership_is_in_doubt(membership) && roster->version == latest->version);
     assert(__builtin_popcount((roster->members ^ latest->members) |
                               (roster->voters ^ latest->voters)) == 1);
-    roster_advance(roster, replica->generation);
+    roster_advance(roster, log_recovery(&replica->log).era);
     uint8_t bytes[ROSTER_MAX_BYTES];
     size_t length = roster_encode(roster, bytes);
     assert(record_size(length) <= replica->log.write_span);
@@ -35,7 +36,8 @@ bool replica_append_members(struct replica *replica, struct roster *roster)
     return true;
 }
 
-void replica_learn_members(struct replica *replica, const struct roster *roster)
+void replica_learn_members(struct replica *replica, const struct roster *roster,
+                           uint64_t cluster_id)
 {
     struct history *history = &replica->log.history;
     /* A leader knows of its own commits first, so this one is a later leader's. */
@@ -43,4 +45,6 @@ void replica_learn_members(struct replica *replica, const struct roster *roster)
         replica_withdraw(replica, "the list of members has changed");
     membership_reset(&history->membership, roster);
     history->changes++;
+    if (replica->claims.cluster_id == 0)
+        replica->claims.cluster_id = cluster_id;
 }

@@ -19,10 +19,11 @@ static uint64_t majority_position(const struct replica *replica, bool on_disk)
 {
     struct tally tally;
     tally.count = 0;
-    uint64_t own = on_disk ? replica->log.synced : replica->log.tail.position;
+    const struct log *log = &replica->log;
+    uint64_t own = !on_disk && replica_ring_counts(replica) ? log->tail.position : log->synced;
     FOR_MEMBERS (voter, replica_voters(replica)) {
         const struct follower *follower = &replica->followers[voter];
-        uint64_t position = on_disk ? follower->synced : follower->held;
+        uint64_t position = !on_disk && follower->ring_counts ? follower->held : follower->synced;
         tally_add(&tally, voter == replica->self ? own : position);
     }
     return tally.count > 0 ? tally.values[tally.count / 2] : 0;
@@ -34,19 +35,23 @@ uint64_t replica_majority_synced(const struct replica *replica)
 }
 
 /*
- * The one that goes stops for good once this commits. If a power loss then took the record from the
- * one that stays, it would have no majority of its old list, not even for a recovery.
+ * Rules 10 and 11: a recovery and a change of members commit only once a majority has synced them,
+ * since others act on them in ways that no power loss takes back. Gives the end of the later one.
  */
-static bool is_shrinking_to_one(const struct replica *replica)
+static uint64_t sync_needed(const struct replica *replica)
 {
-    uint16_t voters = replica_voters(replica);
-    return (voters & (voters - 1)) == 0 && voters != replica->log.history.membership.settled.voters;
+    const struct membership *membership = &replica->log.history.membership;
+    return max_u64(membership_is_in_doubt(membership) ? membership->end : 0, replica->entries_from);
 }
 
 void commit_advance(struct replica *replica)
 {
     struct log *log = &replica->log;
-    uint64_t held = majority_position(replica, replica->durable || is_shrinking_to_one(replica));
+    uint64_t held = majority_position(replica, false);
+    uint64_t needed = sync_needed(replica);
+    if (needed > log->commit.position &&
+        replica_majority_synced(replica) < max_u64(needed, replica->epoch_start.position + 1))
+        held = replica->entries_from > log->commit.position ? 0 : min_u64(held, needed - 1);
     /* A majority can hold an older epoch's record and still lose it, until one of ours follows. */
     if (held <= replica->epoch_start.position || held <= log->commit.position)
         return;

@@ -34,49 +34,34 @@ void follow_revoke(struct replica *replica)
     replica->grant = (struct open_grant){.writer = NO_MEMBER};
 }
 
-/* The point at which `epoch` ends in the leader's log, if the window has it. */
-static const struct span *span_after(const struct grant_request *request, uint64_t epoch)
+/* Rule 12. Only a leader that has committed is the cluster's word against this member's. */
+static bool accepts(struct replica *replica, int peer, const struct grant_request *request,
+                    const struct comparison *found)
 {
-    for (size_t i = 0; i < request->span_count; i++) {
-        if (request->spans[i].epoch == epoch)
-            return i + 1 < request->span_count ? &request->spans[i + 1] : &request->next;
-    }
-    return NULL;
+    bool established = (request->head.flags & GRANT_ESTABLISHED) != 0;
+    if (found->accord == ACCORD_NONE && established)
+        standing_fork(replica, peer, found->common.index);
+    else if (found->accord == ACCORD_NONE || (found->accord == ACCORD_RIVAL && !established))
+        replica->disputed |= member_bit(peer);
+    else
+        return true;
+    return false;
 }
 
-enum match {
-    MATCH_FOUND,
-    MATCH_NONE,
-    MATCH_OUT_OF_WINDOW
-};
-
-/*
- * Finds how much of our log the leader has too. An epoch is led once, so two logs that share one
- * agree up to where the shorter of them leaves it. With MATCH_OUT_OF_WINDOW, everything after
- * `*common` is known to differ, and the rest is still open.
- */
-static enum match find_common(const struct log *log, const struct grant_request *request,
-                              struct log_point *common)
+/* Rule 10. What a recovery has left out may have been acknowledged, so it is kept on disk. */
+static bool set_aside(struct replica *replica, const struct grant_request *request,
+                      const struct comparison *found)
 {
-    *common = log->tail;
-    for (size_t i = log->history.count; i > 0; i--) {
-        const struct span *own = &log->history.spans[i - 1];
-        if (request->next.epoch != 0 && own->epoch >= request->next.epoch)
-            return MATCH_OUT_OF_WINDOW;
-        if (own->epoch < request->spans[0].epoch)
-            return request->has_earlier ? MATCH_OUT_OF_WINDOW : MATCH_NONE;
-
-        const struct span *after = span_after(request, own->epoch);
-        if (after == NULL) {
-            *common = own->start;
-            continue;
-        }
-        /* The leader's own epoch has no end, so a late or repeated request never cuts it. */
-        if (after->epoch != 0 && after->start.position < common->position)
-            *common = after->start;
-        return MATCH_FOUND;
-    }
-    return MATCH_NONE;
+    struct log *log = &replica->log;
+    log->sync_wanted = log->tail.position;
+    if (!standing_admits_loss(replica) || log_stored(log).position < log->tail.position)
+        return false;
+    NOTE(replica,
+         "the cluster has been recovered without the end of this member's log, which reaches to "
+         "entry %ju: setting that aside in the files named old-%ju-*, which may be deleted",
+         (uintmax_t)log->tail.index, (uintmax_t)request->outline.recovery.epoch);
+    log_set_aside(log, found->differs_from, request->outline.recovery.epoch);
+    return true;
 }
 
 /* Makes our log a prefix of the leader's, from which it can go on. */
@@ -84,47 +69,60 @@ static enum grant_verdict match_leader(struct replica *replica, int peer,
                                        const struct grant_request *request)
 {
     struct log *log = &replica->log;
-    const struct log_base *base = &request->base;
-    struct log_point common = {0};
-    enum match match = log->history.cluster_id == base->cluster_id
-                           ? find_common(log, request, &common)
-                           : MATCH_NONE;
-    bool rebase =
-        match == MATCH_NONE || (match == MATCH_FOUND && common.position < base->first.position);
-
-    if ((rebase ? base->first : common).position < log->commit.position) {
-        NOTE(replica, "member %d leads with a log that lacks committed entries: not following it",
-             peer);
+    const struct log_base *base = &request->outline.base;
+    struct comparison found = outline_compare(&request->outline, log);
+    if (!accepts(replica, peer, request, &found))
         return GRANT_REFUSED;
-    }
     /* Rule 11: the records that are skipped may have changed the list of members. */
-    if (rebase && base->first.position > 0 && replica->saved_roster < request->roster_version)
+    if (found.match == MATCH_NONE && base->first.position > 0 &&
+        replica->saved_roster < request->roster_version)
         return GRANT_REFUSED;
-    if (rebase) {
+    uint64_t dropped_from =
+        found.match == MATCH_OUT_OF_WINDOW ? found.common.position : found.differs_from;
+    bool retracts = found.accord != ACCORD_WHOLE && dropped_from < log_rank(log).tail;
+    found.differs_from = dropped_from;
+    if (retracts && !set_aside(replica, request, &found))
+        return GRANT_REFUSED; /* the leader asks again in a heartbeat */
+
+    if (found.match == MATCH_NONE) {
         if (base->first.position > 0)
             NOTE(replica, "the leader has trimmed what this member lacks: going on from entry %ju",
                  (uintmax_t)base->first.index + 1);
         log_rebase(log, base);
+        history_raise_level(&log->history, request->level);
         return GRANT_GIVEN;
     }
-    if (common.position < log->tail.position)
+    if (retracts)
+        log_retract(log, found.common);
+    if (found.common.position < log->tail.position)
         NOTE(replica, "dropping %ju uncommitted entries that the leader does not have",
-             (uintmax_t)(log->tail.index - common.index));
-    log_cut(log, common);
-    return match == MATCH_FOUND ? GRANT_GIVEN : GRANT_NEEDS_SPANS;
+             (uintmax_t)(log->tail.index - found.common.index));
+    log_cut(log, found.common);
+    return found.match == MATCH_FOUND ? GRANT_GIVEN : GRANT_NEEDS_SPANS;
 }
 
 static bool may_grant(const struct replica *replica, int peer, const struct grant_request *request)
 {
     uint64_t epoch = request->head.epoch;
-    uint64_t bound = replica->bound_cluster_id;
+    uint64_t cluster_id = replica_identity(replica).cluster_id;
     /* Only a sound member's list is sure to be as new as its log. */
     bool knows_members =
         replica->standing == STANDING_SOUND || replica->saved_roster >= request->roster_version;
-    return replica->standing != STANDING_BLANK && knows_members && epoch_owner(epoch) == peer &&
+    /* Rule 10: an operator's order stands in for the promises that it may have forgotten. */
+    bool knows_promises = replica->standing != STANDING_BLANK || epoch == replica->recovery_epoch;
+    return knows_promises && knows_members && epoch_owner(epoch) == peer &&
            epoch >= replica_promise(replica) && epoch <= replica->ceiling &&
-           (bound == 0 || bound == request->base.cluster_id) && request->span_count > 0 &&
-           request->span_count <= GRANT_SPANS;
+           (cluster_id == 0 || cluster_id == request->outline.base.cluster_id) &&
+           request->proposed_level <= replica->highest_level && request->outline.span_count > 0 &&
+           request->outline.span_count <= OUTLINE_SPANS;
+}
+
+/* Rule 10: until a recovery has committed, it takes nothing from a log that is better than its. */
+static bool outranks_recovery(const struct log *log, const struct grant_request *request)
+{
+    return (request->head.flags & GRANT_FOR_RECOVERY) != 0 &&
+           log_last_epoch(log) != request->head.epoch &&
+           rank_is_ahead(log_rank(log), request->inherited);
 }
 
 static enum grant_verdict decide_grant(struct replica *replica, int peer,
@@ -133,6 +131,8 @@ static enum grant_verdict decide_grant(struct replica *replica, int peer,
     if (!may_grant(replica, peer, request))
         return GRANT_REFUSED;
     replica_withdraw(replica, "another member leads");
+    if (outranks_recovery(&replica->log, request))
+        return GRANT_AHEAD;
     replica_raise_promise(replica, request->head.epoch);
     replica->has_recovery_goal = false;
     replica->campaigns_lost = 0;
@@ -146,27 +146,26 @@ static enum grant_verdict decide_grant(struct replica *replica, int peer,
     log_wipe_beyond_tail(log);
     if (!replica->io.grant(replica->io.context, peer, &request->ticket, answer))
         return GRANT_REFUSED;
-    replica->grant = (struct open_grant){peer, request->head.epoch, request->id,
-                                         log_stored(log).position, log->synced};
-    /* Rule 8. Messages die with the process, so this request was sent after any loss. */
-    if (replica->standing == STANDING_RECOVERING) {
-        replica->has_recovery_goal = true;
-        replica->recovery_goal = log->sync_wanted = request->tail;
-    }
+    replica->grant = (struct open_grant){peer,        request->head.epoch,
+                                         request->id, log_stored(log).position,
+                                         log->synced, replica_ring_counts(replica)};
+    replica->disputed = 0;
+    standing_set_goal(replica, request->tail);
     return GRANT_GIVEN;
 }
 
 void follow_on_grant_request(struct replica *replica, int peer, const struct grant_request *request)
 {
     const struct log *log = &replica->log;
-    struct grant_reply reply = {
-        .head = replica_head(replica, MESSAGE_GRANT_REPLY, request->head.epoch), .id = request->id};
+    struct grant_reply reply = {.head = message_head(MESSAGE_GRANT_REPLY, request->head.epoch),
+                                .id = request->id};
     reply.verdict = decide_grant(replica, peer, request, &reply.ticket);
     reply.last_epoch = log_last_epoch(log);
     reply.tail = log->tail;
     reply.stored = log_stored(log).position;
     reply.synced = log->synced;
     reply.ring_bytes = log->ring.size;
+    reply.ring_counts = replica_ring_counts(replica);
     replica_send(replica, peer, &reply, sizeof reply);
     if (reply.verdict == GRANT_GIVEN)
         NOTE(replica,
@@ -186,16 +185,19 @@ void follow_report(struct replica *replica)
 {
     struct open_grant *grant = &replica->grant;
     struct report report = {
-        .head = replica_head(replica, MESSAGE_REPORT, grant->epoch),
+        .head = message_head(MESSAGE_REPORT, grant->epoch),
         .id = grant->id,
         .stored = log_stored(&replica->log).position,
         .synced = replica->log.synced,
+        .ring_counts = replica_ring_counts(replica),
     };
     if (grant->writer == NO_MEMBER ||
-        (report.stored == grant->reported_stored && report.synced == grant->reported_synced))
+        (report.stored == grant->reported_stored && report.synced == grant->reported_synced &&
+         report.ring_counts == grant->reported_ring_counts))
         return;
     if (replica_send(replica, grant->writer, &report, sizeof report)) {
         grant->reported_stored = report.stored;
         grant->reported_synced = report.synced;
+        grant->reported_ring_counts = report.ring_counts;
     }
 }

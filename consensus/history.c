@@ -4,7 +4,7 @@
 
 #include "common/invariant.h"
 
-/* Followed by `span_count` spans, and a members_section. Later versions add more after that. */
+/* Followed by `span_count` spans, and a members_section. */
 struct checkpoint {
     uint32_t version;
     uint32_t span_count;
@@ -13,8 +13,15 @@ struct checkpoint {
     uint64_t oldest_index;
     uint64_t proposed_oldest_index;
     uint64_t proposal_end;
+    uint64_t level;
+    uint64_t proposed_level;
+    uint64_t level_end;
 };
-_Static_assert(sizeof(struct checkpoint) == 64 && sizeof(struct span) == 32, "a stored format");
+_Static_assert(sizeof(struct checkpoint) == 88 && sizeof(struct span) == 80, "a stored format");
+
+/* Version 1 has only the beginning of each, and what it lacks is zero. */
+#define FIRST_CHECKPOINT_BYTES offsetof(struct checkpoint, level)
+#define FIRST_SPAN_BYTES offsetof(struct span, stamp)
 
 /* Followed by the two lists, encoded. */
 struct members_section {
@@ -48,18 +55,47 @@ void history_restart(struct history *history, uint64_t cluster_id, struct span s
     history->cluster_id = cluster_id;
     history->count = 0;
     history->oldest_index = history->proposed_oldest_index = oldest_index;
-    history->proposal_end = 0;
+    history->proposal_end = history->level_end = 0;
+    history->proposed_level = history->level;
     membership_reset(&history->membership, &history->membership.settled);
     history->changes++;
     if (span.epoch != 0)
         add_span(history, span);
 }
 
+static struct span span_from(const struct history *history, struct log_point at,
+                             const struct record *record, struct slice payload)
+{
+    struct span span = {record->epoch, at, record->sequence,
+                        history_span_before(history, at.position).recovery};
+    struct recovery_notice notice;
+    if (slice_length(payload) == sizeof notice) {
+        slice_copy(&notice, payload);
+        span.recovery = (struct recovery){notice.era, record->epoch, at.position, at.index,
+                                          notice.roster_version};
+    }
+    return span;
+}
+
+static void apply_level(struct history *history, struct slice payload, uint64_t end)
+{
+    uint64_t level = 0;
+    slice_copy(&level, payload);
+    if (level <= history->proposed_level)
+        return;
+    history->level = history->proposed_level;
+    history->proposed_level = level;
+    history->level_end = end;
+    history->changes++;
+}
+
 void history_apply(struct history *history, struct log_point at, const struct record *record,
                    struct slice payload)
 {
     if (record->kind == RECORD_EPOCH_START)
-        add_span(history, (struct span){record->epoch, at});
+        add_span(history, span_from(history, at, record, payload));
+    if (record->kind == RECORD_LEVEL && slice_length(payload) == sizeof(uint64_t))
+        apply_level(history, payload, point_after(at, record).position);
     if (record->kind == RECORD_MEMBERS) {
         membership_apply(&history->membership, payload, point_after(at, record).position);
         history->changes++;
@@ -81,6 +117,10 @@ void history_cut(struct history *history, uint64_t position)
     if (history->proposal_end > position) {
         history->proposed_oldest_index = history->oldest_index;
         history->proposal_end = 0;
+    }
+    if (history->level_end > position) {
+        history->proposed_level = history->level;
+        history->level_end = 0;
     }
     membership_cut(&history->membership, position);
     history->changes++;
@@ -127,6 +167,35 @@ uint64_t history_oldest_index(const struct history *history, uint64_t commit_pos
     return max_u64(settled ? history->proposed_oldest_index : history->oldest_index, 1);
 }
 
+uint64_t history_level(const struct history *history, uint64_t commit_position)
+{
+    bool settled = commit_position >= history->level_end;
+    return max_u64(settled ? history->proposed_level : history->level, FIRST_LEVEL);
+}
+
+void history_raise_level(struct history *history, uint64_t level)
+{
+    if (level <= history->level)
+        return;
+    history->level = level;
+    history->proposed_level = max_u64(history->proposed_level, level);
+    history->changes++;
+}
+
+uint64_t history_era_of(const struct history *history, uint64_t index)
+{
+    size_t i = history->count;
+    while (i > 0 && history->spans[i - 1].recovery.era != 0 &&
+           history->spans[i - 1].recovery.index >= index)
+        i--;
+    return i > 0 ? history->spans[i - 1].recovery.era : 0;
+}
+
+uint64_t history_era_at(const struct history *history, uint64_t position)
+{
+    return history_span_before(history, position).recovery.era;
+}
+
 static size_t encode_members(const struct membership *membership, uint8_t *bytes)
 {
     struct members_section section = {.end = membership->end};
@@ -162,6 +231,9 @@ void *history_encode(const struct history *history, struct log_point commit, siz
         .oldest_index = history_oldest_index(history, commit.position),
         .proposed_oldest_index = history->proposed_oldest_index,
         .proposal_end = history->proposal_end,
+        .level = history_level(history, commit.position),
+        .proposed_level = max_u64(history->proposed_level, FIRST_LEVEL),
+        .level_end = history->level_end,
     };
     size_t span_bytes = history->count * sizeof *history->spans;
     *length = sizeof head + span_bytes;
@@ -177,23 +249,29 @@ void *history_encode(const struct history *history, struct log_point commit, siz
 bool history_decode(struct history *history, struct log_point *commit, const void *bytes,
                     size_t length)
 {
-    struct checkpoint head;
-    if (length < sizeof head)
+    struct checkpoint head = {0};
+    memcpy(&head.version, bytes, min_u64(length, sizeof head.version));
+    size_t head_bytes = head.version == 1 ? FIRST_CHECKPOINT_BYTES : sizeof head;
+    size_t span_bytes = head.version == 1 ? FIRST_SPAN_BYTES : sizeof(struct span);
+    if (length < head_bytes || head.version == 0 || head.version > CHECKPOINT_VERSION)
         return false;
-    memcpy(&head, bytes, sizeof head);
-    size_t members_at = sizeof head + head.span_count * sizeof(struct span);
+    memcpy(&head, bytes, head_bytes);
+    size_t members_at = head_bytes + head.span_count * span_bytes;
     struct membership membership;
-    if (head.version != CHECKPOINT_VERSION || length < members_at ||
+    if (length < members_at ||
         !decode_members(&membership, (const uint8_t *)bytes + members_at, length - members_at))
         return false;
 
     history_restart(history, head.cluster_id, (struct span){0}, head.oldest_index);
     history->proposed_oldest_index = head.proposed_oldest_index;
     history->proposal_end = head.proposal_end;
+    history->level = head.level;
+    history->proposed_level = head.proposed_level;
+    history->level_end = head.level_end;
     history->membership = membership;
     for (size_t i = 0; i < head.span_count; i++) {
-        struct span span;
-        memcpy(&span, (const uint8_t *)bytes + sizeof head + i * sizeof span, sizeof span);
+        struct span span = {0};
+        memcpy(&span, (const uint8_t *)bytes + head_bytes + i * span_bytes, span_bytes);
         add_span(history, span);
     }
     *commit = head.commit;

@@ -6,12 +6,19 @@
 #define BATON_CONSENSUS_KEEP_H
 
 #include "consensus/history.h"
+#include "consensus/runs.h"
 
 /* Where a log begins: what a member needs in order to hold it without what came before. */
 struct log_base {
     uint64_t cluster_id;
     struct log_point first;
     struct span span; /* of the record before `first` */
+};
+
+/* Rule 10: records that have left the log, and that the disk is to put into files of their own. */
+struct aside {
+    uint64_t label; /* zero if there are none */
+    uint64_t position;
 };
 
 struct keep {
@@ -25,26 +32,44 @@ struct keep {
     uint64_t base_owed; /* nonzero: the segments are void, and are to start again at `base` */
     struct log_base base;
     uint64_t void_commit_index; /* how far the void segments were known to be committed */
+    struct aside aside;
+    uint64_t cluster_id; /* and the run, of the folder that last ran with this ring */
+    struct sighting last_run;
 };
 
-#define KEEP_VERSION 1
+#define KEEP_VERSION 2
 
-/* Two copies are written in turn, so that a kill in mid-write leaves the one before. */
-struct keep_copy {
+struct keep_head {
     uint64_t checksum;
     uint64_t version;
     uint64_t sequence;
+};
+
+/* Two copies are written in turn, so that a kill in mid-write leaves the one before. */
+struct keep_copy {
+    struct keep_head head;
     struct keep keep;
 };
 
+/* Version 1, whose keep ends after the start of the base's span, with `void_commit_index`. */
+#define FIRST_KEEP_BYTES offsetof(struct keep, base.span.stamp)
+
+struct first_keep_copy {
+    struct keep_head head;
+    uint8_t keep[FIRST_KEEP_BYTES];
+    uint64_t void_commit_index;
+};
+
+/* Each version has its own place, so that a kill during an upgrade leaves one of them whole. */
 struct keep_area {
+    struct first_keep_copy first_copies[2];
     struct keep_copy copies[2];
 };
 
 /* The highest version that a copy claims. Every version keeps the first copy's in this place. */
 uint64_t keep_version(const struct keep_area *area);
 
-/* False if the area holds no keep of this version. */
+/* False if the area holds no keep that this version can read. */
 bool keep_load(const struct keep_area *area, struct keep *keep);
 void keep_save(struct keep_area *area, const struct keep *keep);
 

@@ -5,31 +5,31 @@
 /* A write that takes this many timeouts is given up, so that it pins no buffer for long. */
 #define WRITE_PATIENCE 4
 
-static void fill_spans(const struct history *history, uint64_t around_epoch,
-                       struct grant_request *request)
+static void fill_request(const struct replica *replica, uint64_t around_epoch,
+                         struct grant_request *request)
 {
-    size_t end = history->count;
-    if (around_epoch != 0)
-        end = max_u64(history_count_through(history, around_epoch), 1);
-    size_t begin = end - min_u64(end, GRANT_SPANS);
-    request->span_count = end - begin;
-    memcpy(request->spans, history->spans + begin, (end - begin) * sizeof *history->spans);
-    request->has_earlier = begin > 0;
-    if (end < history->count)
-        request->next = history->spans[end];
+    const struct log *log = &replica->log;
+    request->head = message_head(MESSAGE_GRANT_REQUEST, replica_promise(replica));
+    request->tail = max_u64(log->tail.position, replica->entries_from);
+    request->inherited = replica->inherited;
+    request->roster_version = log->history.membership.settled.version;
+    request->level = history_level(&log->history, log->commit.position);
+    request->proposed_level = log->history.proposed_level;
+    outline_make(&request->outline, log, around_epoch);
+    if (replica_established(replica)) {
+        request->head.flags = GRANT_ESTABLISHED;
+    } else if (replica_is_recovering_cluster(replica)) {
+        request->head.flags = GRANT_FOR_RECOVERY;
+        request->outline.recovery =
+            history_span_before(&log->history, replica->epoch_start.position).recovery;
+    }
 }
 
 static void ask_for_grant(struct replica *replica, int peer)
 {
     struct follower *follower = &replica->followers[peer];
-    struct grant_request request = {
-        .head = replica_head(replica, MESSAGE_GRANT_REQUEST, replica_promise(replica)),
-        .id = ++replica->grant_ids,
-        .tail = replica->log.tail.position,
-        .base = log_base(&replica->log),
-        .roster_version = replica->log.history.membership.settled.version,
-    };
-    fill_spans(&replica->log.history, follower->window_epoch, &request);
+    struct grant_request request = {.id = ++replica->grant_ids};
+    fill_request(replica, follower->window_epoch, &request);
     bool asked = replica->io.ask(replica->io.context, peer, &request.ticket) &&
                  replica_send(replica, peer, &request, sizeof request);
     follower->state = asked ? FOLLOWER_ASKED : FOLLOWER_UNGRANTED;
@@ -57,25 +57,50 @@ void replica_write_failed(struct replica *replica, int peer)
         lead_drop_follower(replica, peer);
 }
 
+static void append_epoch_start(struct replica *replica)
+{
+    struct recovery_notice notice;
+    struct slice payload = slice_of(NULL, 0);
+    if (replica->recovery_epoch == replica_promise(replica)) {
+        recover_begin_epoch(replica, &notice);
+        payload = slice_of(&notice, sizeof notice);
+    }
+    struct record start = {.kind = RECORD_EPOCH_START,
+                           .sequence = replica->io.random(replica->io.context)};
+    bool appended = replica_append(replica, &start, payload);
+    assert(appended);
+}
+
+/* Rule 10: entries behind a recovery are the sign that it has committed, so they must wait. */
+static uint64_t find_entries_from(const struct log *log)
+{
+    struct recovery recovery = history_span_before(&log->history, log->tail.position).recovery;
+    uint64_t end = recovery_end(&recovery);
+    return end > max_u64(log->commit.position, log_used_recovery_end(log)) ? end : 0;
+}
+
 void lead_begin(struct replica *replica)
 {
     struct log *log = &replica->log;
     uint64_t epoch = replica_promise(replica);
     assert(replica->grant.writer == NO_MEMBER && epoch > log_last_epoch(log));
     if (log->tail.position == 0) {
-        uint64_t id = replica->io.random(replica->io.context) | 1;
+        uint64_t id = replica->claims.cluster_id != 0 ? replica->claims.cluster_id
+                                                      : replica->io.random(replica->io.context) | 1;
         log_rebase(log, &(struct log_base){.cluster_id = id, .first = {.chain = id}});
     }
     replica->role = ROLE_LEADER;
     replica->campaigns_lost = 0;
     replica->epoch_start = log->tail;
+    replica->inherited = log_rank(log);
     replica->ring_start = log_stored(log).position;
     replica->successor = NO_MEMBER;
     log->sync_wanted = 0;
 
-    struct record start = {.kind = RECORD_EPOCH_START};
-    bool appended = replica_append(replica, &start, slice_of(NULL, 0));
-    assert(appended);
+    append_epoch_start(replica);
+    replica->entries_from = find_entries_from(log);
+    if (replica->entries_from != 0 || membership_is_in_doubt(&log->history.membership))
+        log->sync_wanted = log->tail.position;
     FOR_MEMBERS (peer, replica_peers(replica))
         replica->followers[peer].ask_at_ns = 0;
     lead_tend(replica);
@@ -108,11 +133,15 @@ void lead_tend(struct replica *replica)
             NOTE(replica, "a write to member %d does not complete: giving up its grant", peer);
             lead_drop_follower(replica, peer);
         }
-        if (follower->state != FOLLOWER_GRANTED && has_member(replica->alive, peer) &&
+        if (follower->state != FOLLOWER_GRANTED &&
+            has_member(replica->alive & ~replica->forked, peer) &&
             replica->now_ns >= follower->ask_at_ns)
             ask_for_grant(replica, peer);
     }
     commit_advance(replica); /* our own disk may have caught up */
+    recover_tend(replica);
+    if (replica_established(replica))
+        replica->disputed = 0;
 }
 
 static bool reply_is_usable(const struct replica *replica, const struct grant_reply *reply)
@@ -134,6 +163,11 @@ void lead_on_grant_reply(struct replica *replica, int peer, const struct grant_r
         ask_for_grant(replica, peer);
         return;
     }
+    if (reply->verdict == GRANT_AHEAD &&
+        log_rank(&replica->log).tail < replica->log.tail.position) {
+        replica_withdraw(replica, "a member with a better log has returned");
+        return;
+    }
     if (!reply_is_usable(replica, reply) ||
         !replica->io.accept(replica->io.context, peer, &reply->ticket)) {
         lead_drop_follower(replica, peer);
@@ -142,6 +176,7 @@ void lead_on_grant_reply(struct replica *replica, int peer, const struct grant_r
     follower->state = FOLLOWER_GRANTED;
     follower->ask_at_ns = replica->now_ns + replica->heartbeat_ns;
     follower->ring_bytes = reply->ring_bytes;
+    follower->ring_counts = reply->ring_counts != 0;
     follower->sent = reply->tail;
     follower->held = reply->tail.position;
     follower->stored = follower->nudged = reply->stored;
@@ -159,5 +194,6 @@ void lead_on_report(struct replica *replica, int peer, const struct report *repo
         return;
     follower->stored = max_u64(follower->stored, report->stored);
     follower->synced = max_u64(follower->synced, report->synced);
+    follower->ring_counts = report->ring_counts != 0;
     commit_advance(replica);
 }

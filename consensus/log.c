@@ -13,6 +13,30 @@ struct log_point log_walk_short(const struct log *log, struct log_point from, ui
     }
 }
 
+struct log_rank log_rank(const struct log *log)
+{
+    struct span last = history_span_before(&log->history, log->tail.position);
+    if (last.recovery.epoch != last.epoch || log->tail.position >= recovery_end(&last.recovery))
+        return (struct log_rank){last.epoch, log->tail.position};
+    return (struct log_rank){history_span_before(&log->history, last.start.position).epoch,
+                             last.start.position};
+}
+
+struct recovery log_recovery(const struct log *log)
+{
+    return history_span_before(&log->history, log_rank(log).tail).recovery;
+}
+
+uint64_t log_used_recovery_end(const struct log *log)
+{
+    for (size_t i = log->history.count; i > 0; i--) {
+        const struct recovery *recovery = &log->history.spans[i - 1].recovery;
+        if (recovery->era == 0 || recovery->index < log->tail.index)
+            return recovery_end(recovery);
+    }
+    return 0;
+}
+
 void log_save_keep(struct log *log)
 {
     log->keep.commit = log->commit;
@@ -65,6 +89,15 @@ void log_cut(struct log *log, struct log_point to)
     log_save_keep(log);
 }
 
+void log_retract(struct log *log, struct log_point to)
+{
+    assert(to.position >= log->first.position);
+    if (to.position < log->commit.position)
+        log->commit = to;
+    history_limit_trim(&log->history, to.index + 1);
+    log_cut(log, to);
+}
+
 void log_begin_at(struct log *log, struct log_point first)
 {
     if (log->keep.base_owed || first.position <= log->first.position)
@@ -98,12 +131,13 @@ void log_rebase(struct log *log, const struct log_base *base)
     log_save_keep(log);
 }
 
-void log_abandon(struct log *log)
+void log_set_aside(struct log *log, uint64_t position, uint64_t label)
 {
-    log_rebase(log, &(struct log_base){0});
-    log->keep.base_owed = false;
-    log->keep.wipe_to = UINT64_MAX;
-    log_save_keep(log);
+    assert(!log->copying && log->keep.aside.label == 0);
+    /* Void segments hold nothing that is still this log's. */
+    if (!log->keep.base_owed && position < log_stored(log).position)
+        log->keep.aside = (struct aside){label, position};
+    log->retractions++;
 }
 
 /*
@@ -120,6 +154,12 @@ void log_wipe_beyond_tail(struct log *log)
         log->keep.wipe_to = 0;
         log_save_keep(log);
     }
+}
+
+void log_disk_set_aside(struct log *log)
+{
+    log->keep.aside = (struct aside){0};
+    log_save_keep(log);
 }
 
 void log_disk_advanced(struct log *log, struct log_point stored, bool synced)

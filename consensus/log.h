@@ -23,8 +23,9 @@ struct log {
     uint64_t synced_index; /* the same place, for monitoring */
     uint64_t sync_wanted;  /* somebody is waiting for `synced` to reach this */
 
-    uint64_t cuts; /* counts them: disk work that began before the latest one is void */
-    bool copying;  /* the disk is reading the ring, as it was after this many cuts: */
+    uint64_t cuts;        /* counts them: disk work that began before the latest one is void */
+    uint64_t retractions; /* counts those that took committed records, or may have */
+    bool copying;         /* the disk is reading the ring, as it was after this many cuts: */
     uint64_t copying_cuts;
 };
 
@@ -55,6 +56,25 @@ static inline uint64_t log_last_epoch(const struct log *log)
 {
     return history_last_epoch(&log->history);
 }
+
+/* What votes compare. A recovery's notice adds nothing to a log until it has been confirmed. */
+struct log_rank {
+    uint64_t last_epoch;
+    uint64_t tail;
+};
+
+struct log_rank log_rank(const struct log *log);
+
+static inline bool rank_is_ahead(struct log_rank rank, struct log_rank other)
+{
+    return log_is_ahead(rank.last_epoch, rank.tail, other.last_epoch, other.tail);
+}
+
+/* The latest that has been confirmed. */
+struct recovery log_recovery(const struct log *log);
+
+/* The end of the latest recovery that entries follow. That has committed, or none would. */
+uint64_t log_used_recovery_end(const struct log *log);
 
 static inline uint64_t log_oldest_index(const struct log *log)
 {
@@ -90,6 +110,9 @@ void log_append(struct log *log, struct record *record, struct slice payload);
 /* Drops everything after `to`, which must not lie before the commit point. */
 void log_cut(struct log *log, struct log_point to);
 
+/* The same after log_set_aside(), when it may. */
+void log_retract(struct log *log, struct log_point to);
+
 /* Forgets all before `first`, which has been trimmed. */
 void log_begin_at(struct log *log, struct log_point first);
 
@@ -98,11 +121,17 @@ struct log_base log_base(const struct log *log);
 /* Drops the whole log, and begins an empty one at `base`. */
 void log_rebase(struct log *log, const struct log_base *base);
 
-/* Rule 10: the segments have been set aside, and this member has no log at all. */
-void log_abandon(struct log *log);
+/*
+ * Rule 10: a retraction or a rebase follows at once, and may take committed records. Those on disk
+ * from `position` on will be kept in files with that label. No copy may be in flight.
+ */
+void log_set_aside(struct log *log, uint64_t position, uint64_t label);
 
 /* Rule 4: makes sure that nothing beyond the tail can later pass as a record. */
 void log_wipe_beyond_tail(struct log *log);
+
+/* The disk has done what log_set_aside() asked for. */
+void log_disk_set_aside(struct log *log);
 
 /* The disk has paid what it was owed, and holds the log up to `stored`. */
 void log_disk_advanced(struct log *log, struct log_point stored, bool synced);

@@ -3,7 +3,7 @@
 #define BATON_CONSENSUS_MESSAGE_H
 
 #include "common/remote.h"
-#include "consensus/keep.h"
+#include "consensus/outline.h"
 
 /* Unknown kinds are ignored, and so are bytes beyond a known layout. */
 enum message_kind {
@@ -14,49 +14,48 @@ enum message_kind {
     MESSAGE_REPORT = 5,
     MESSAGE_NUDGE = 6,
     MESSAGE_HANDOVER = 7, /* a bare head: the leader of `epoch` asks the receiver to campaign */
+    MESSAGE_SIGHTING = 8,
     MESSAGE_FIRST_FOREIGN = 64, /* kinds from here on belong to the node */
 };
 
 enum message_flag {
-    VOTE_FOR_HANDOVER = 1 << 0, /* request: the sitting leader asked for this campaign */
-    VOTE_GIVEN = 1 << 1,        /* reply */
+    VOTE_FOR_HANDOVER = 1 << 0,  /* request: the sitting leader asked for this campaign */
+    VOTE_GIVEN = 1 << 1,         /* reply */
+    VOTE_FOR_RECOVERY = 1 << 2,  /* request: an operator ordered this campaign */
+    VOTE_DISPUTED = 1 << 3,      /* reply: the candidate's log lacks what is committed here */
+    GRANT_ESTABLISHED = 1 << 4,  /* request: the leader has committed a record of its own */
+    GRANT_FOR_RECOVERY = 1 << 5, /* request: it has not, and that record names a recovery */
 };
 
 struct message_head {
     uint32_t kind;
     uint32_t flags;
     uint64_t epoch;
-    uint64_t generation; /* rule 10: members of different generations do not answer each other */
 };
 
 struct vote_request {
     struct message_head head;
-    uint64_t cluster_id;
-    uint64_t last_epoch;
-    uint64_t tail;
+    struct log_rank rank;
+    struct outline outline;
 };
-
-/* A request carries a window on the leader's epochs. A follower can ask for an earlier one. */
-#define GRANT_SPANS 16
 
 struct grant_request {
     struct message_head head;
     uint64_t id;
     uint64_t tail;
-    struct log_base base;
+    struct log_rank inherited; /* the log with which the leader was elected */
     struct ticket ticket;
-    uint64_t span_count;
-    struct span spans[GRANT_SPANS];
-    /* The span after the window. Its epoch is zero if the window ends with the leader's own. */
-    struct span next;
-    uint64_t has_earlier;
     uint64_t roster_version; /* of the leader's committed list of members */
+    uint64_t level;          /* in force */
+    uint64_t proposed_level;
+    struct outline outline;
 };
 
 enum grant_verdict {
     GRANT_GIVEN = 1,
     GRANT_REFUSED = 2,
     GRANT_NEEDS_SPANS = 3, /* ask again with a window around `last_epoch` */
+    GRANT_AHEAD = 4,       /* this log is better than the one that the recovery took */
 };
 
 struct grant_reply {
@@ -68,6 +67,7 @@ struct grant_reply {
     uint64_t stored;
     uint64_t synced;
     uint64_t ring_bytes;
+    uint64_t ring_counts;
     struct ticket ticket;
 };
 
@@ -77,6 +77,13 @@ struct report {
     uint64_t id;
     uint64_t stored;
     uint64_t synced;
+    uint64_t ring_counts;
+};
+
+/* Rule 13: the receiver's latest run that the sender knows of. Nothing else is heeded before it. */
+struct sighting_message {
+    struct message_head head;
+    struct sighting run;
 };
 
 /* Writes wake nobody. This asks a follower to look at its ring now, and to sync up to a point. */

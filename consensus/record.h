@@ -15,10 +15,19 @@
 
 enum record_kind {
     RECORD_ENTRY = 1,       /* takes an index */
-    RECORD_EPOCH_START = 2, /* no payload */
+    RECORD_EPOCH_START = 2, /* its sequence is random. Payload: none, or a recovery_notice */
     RECORD_TRIM = 3,        /* payload: the oldest index to keep, in eight bytes */
     RECORD_BATCH = 4,   /* payload: batch items, which take an index each. One checksum, one fate */
     RECORD_MEMBERS = 5, /* payload: an encoded roster */
+    RECORD_RECOVERED =
+        6,            /* no payload. Follows a recovery's notice once a majority has synced it */
+    RECORD_LEVEL = 7, /* payload: the feature level that is in force from here, in eight bytes */
+};
+
+/* Rule 10: names the recovery with which an epoch starts. */
+struct recovery_notice {
+    uint64_t era;
+    uint64_t roster_version; /* of the list by which its votes were counted */
 };
 
 /* A record's flags are these, and those of enum entry_flag. */

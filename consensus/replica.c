@@ -49,6 +49,8 @@ void replica_withdraw(struct replica *replica, const char *why)
 
 void replica_peer_lost(struct replica *replica, int peer)
 {
+    replica->sighted_by = without_member(replica->sighted_by, peer);
+    replica->disputed = without_member(replica->disputed, peer);
     if (replica->role == ROLE_LEADER)
         lead_drop_follower(replica, peer);
     if (replica->grant.writer == peer)
@@ -57,6 +59,7 @@ void replica_peer_lost(struct replica *replica, int peer)
 
 void replica_tend(struct replica *replica)
 {
+    standing_tend(replica);
     if (replica->role == ROLE_LEADER)
         lead_tend(replica);
     else if (replica->role == ROLE_FOLLOWER)
@@ -74,10 +77,14 @@ void replica_receive(struct replica *replica, int peer, const void *bytes, size_
         struct grant_reply grant_reply;
         struct report report;
         struct nudge nudge;
+        struct sighting_message sighting;
     } in;
     if (!has_member(replica_peers(replica), peer) ||
-        !message_take(&in, sizeof in.head, bytes, length) ||
-        in.head.generation != replica->generation)
+        !message_take(&in, sizeof in.head, bytes, length))
+        return;
+    if (in.head.kind == MESSAGE_SIGHTING && message_take(&in, sizeof in.sighting, bytes, length))
+        standing_on_sighting(replica, peer, in.sighting.run);
+    if (!has_member(replica->sighted_by, peer) || replica->standing == STANDING_FORKED)
         return;
 
     switch (in.head.kind) {

@@ -9,6 +9,7 @@
 #define BATON_CONSENSUS_REPLICA_H
 
 #include "common/member.h"
+#include "consensus/identity.h"
 #include "consensus/log.h"
 #include "consensus/message.h"
 
@@ -51,6 +52,7 @@ struct follower {
     uint64_t ask_at_ns;
     uint64_t window_epoch; /* around which to send spans; zero for the latest */
     uint64_t ring_bytes;
+    bool ring_counts; /* rule 5: a completed write counts, and not only a sync */
 
     struct log_point sent;
     uint64_t held; /* its completed writes reach this far */
@@ -92,6 +94,14 @@ struct open_grant {
     uint64_t id;
     uint64_t reported_stored;
     uint64_t reported_synced;
+    bool reported_ring_counts;
+};
+
+/* What the replica needs to have on disk. Claims rise only once it is there, and fall at once. */
+struct claims {
+    enum standing standing;
+    uint64_t cluster_id; /* zero until this member knows of something committed */
+    struct runs runs;
 };
 
 struct replica {
@@ -103,31 +113,43 @@ struct replica {
     const struct commit_slot *slot;
     struct log log;
 
+    uint32_t highest_level;
+
     /* The owner keeps these current. */
     uint64_t now_ns;
-    enum standing standing;
     uint32_t saved_roster; /* synced: the version of a committed list of members */
-    uint64_t generation;
-    uint64_t ceiling;          /* synced: no promise may exceed it */
-    uint64_t bound_cluster_id; /* zero until this member knows of a commit */
+    uint64_t ceiling;      /* synced: no promise may exceed it */
+    bool can_save_ring;    /* rule 8: a clean stop would, and a restart would notice its loss */
     uint16_t alive;
+    uint16_t forked;
     int backed; /* the live leader or candidate that this member stands by, or NO_MEMBER */
+
+    struct claims claims;
+    enum standing standing;       /* in force */
+    enum standing saved_standing; /* the most that a restart could find */
+    struct sighting saved_run;
+    uint16_t sighted_by; /* the peers that have said, on this link, which run they last saw */
+    uint16_t disputed;   /* those whose log and ours cannot both be right, while neither leads */
 
     enum role role;
     struct open_grant grant;
     bool has_recovery_goal; /* rule 8: the tail named in a grant request, to be synced */
     uint64_t recovery_goal;
+    uint64_t recovery_epoch; /* rule 10: the latest such campaign that had this member's vote */
 
     /* As a candidate. */
     uint16_t votes;
     uint16_t refusals;
+    uint16_t awaited; /* rule 10: the votes that are needed beside a majority */
     uint64_t campaign_ends_ns;
     uint64_t campaigns_lost; /* in a row, with no leader followed between */
 
     /* As a leader. */
     struct log_point epoch_start;
-    uint64_t ring_start; /* its own ring holds nothing before this */
-    uint64_t round;      /* counts linearizable reads */
+    struct log_rank inherited;
+    uint64_t entries_from; /* none is appended until the commit has reached this */
+    uint64_t ring_start;   /* its own ring holds nothing before this */
+    uint64_t round;        /* counts linearizable reads */
     uint64_t grant_ids;
     int successor; /* has been asked to campaign, or NO_MEMBER */
     int last_fed;
@@ -143,6 +165,20 @@ void replica_start(struct replica *replica, uint8_t *feed_area);
 static inline uint64_t replica_promise(const struct replica *replica)
 {
     return replica->log.keep.promise;
+}
+
+/* Rule 5: whether entries may be acknowledged that this member holds only in its ring. */
+static inline bool replica_ring_counts(const struct replica *replica)
+{
+    const struct keep *keep = &replica->log.keep;
+    return !replica->durable && replica->can_save_ring && !keep->base_owed &&
+           keep->aside.label == 0;
+}
+
+/* Rule 12: whether what this member holds as committed may be shown to readers. */
+static inline bool replica_may_serve(const struct replica *replica)
+{
+    return replica->standing != STANDING_FORKED && replica->disputed == 0;
 }
 
 /* Rule 11: those over whom majorities are counted. A leader need not be among them. */
@@ -194,14 +230,42 @@ bool replica_raise_promise(struct replica *replica, uint64_t epoch);
 /* Rule 1: campaigns in an epoch above `seen`, if this member may. */
 void replica_campaign(struct replica *replica, uint64_t seen, bool for_handover);
 
-/* Rule 10: leads without votes, as the first leader of a new generation. False if it cannot yet. */
-bool replica_seize(struct replica *replica, uint64_t epoch);
+/* Rule 10: the same by an operator's order, whatever this member and its voters may have lost. */
+void replica_recover(struct replica *replica, uint64_t seen);
+
+/* Whether this member campaigns or leads in a recovery that has yet to commit. */
+bool replica_is_recovering_cluster(const struct replica *replica);
 
 /* Leaves the member a follower whose ring nobody may write, and whose tail is the true one. */
 void replica_withdraw(struct replica *replica, const char *why);
 
-/* Rule 11: takes in a committed list that is newer than any this member knew to be committed. */
-void replica_learn_members(struct replica *replica, const struct roster *roster);
+struct identity replica_identity(const struct replica *replica);
+
+/* Rule 11: takes in a committed list that identity_judge_list() has let through. */
+void replica_learn_members(struct replica *replica, const struct roster *roster,
+                           uint64_t cluster_id);
+
+/* Rules 8, 9 and 13: gives up all but that much, if this member claims more. */
+void replica_lower_standing(struct replica *replica, enum standing standing);
+
+/* Rule 9: it has heard from everybody, and has taken the highest promise. */
+void replica_leave_blank(struct replica *replica, enum standing standing);
+
+/*
+ * Rule 8: makes this member recovering. Once that is on disk, it sets aside the records from `at`
+ * on, unless they are known to be committed, and gives true.
+ */
+bool replica_give_up_from(struct replica *replica, struct log_point at);
+
+/* The owner is about to save `claims`, and has saved those. */
+void replica_saving(struct replica *replica);
+void replica_saved(struct replica *replica, const struct claims *claims);
+
+/* Rule 13: tells a peer which of its runs this member saw last. */
+void replica_show_sighting(struct replica *replica, int peer);
+
+/* The peers whose sightings are accounted for on disk, and that may so note `saved_run`. */
+uint16_t replica_sightings_taken(const struct replica *replica);
 
 /* The rest are for a leader. Appends give false if the ring has no room now. */
 bool replica_append(struct replica *replica, struct record *record, struct slice payload);
@@ -214,6 +278,9 @@ bool replica_append_trim(struct replica *replica, uint64_t oldest_index);
  */
 bool replica_may_change_members(struct replica *replica);
 bool replica_append_members(struct replica *replica, struct roster *roster);
+
+/* Rule 14: proposes a level that every member knows, if it is above the one in force. */
+void replica_raise_level(struct replica *replica, uint64_t level);
 
 /* Posts whatever each follower lacks and can take. */
 void replica_flush(struct replica *replica);

@@ -17,7 +17,8 @@ static bool has_room(const struct replica *replica, const struct record *record,
     /* Running further ahead of the majority would gain nothing, and lap the slower followers. */
     return log->tail.position + size + spare <= log_window_end(log) &&
            uncommitted + size <= log->ring.size &&
-           (uncommitted <= log->ring.size / 4 || !record_has_entries(record));
+           (!record_has_entries(record) ||
+            (uncommitted <= log->ring.size / 4 && log->commit.position >= replica->entries_from));
 }
 
 bool replica_has_room(const struct replica *replica, uint64_t entry_bytes)
@@ -61,6 +62,17 @@ bool replica_append_trim(struct replica *replica, uint64_t oldest_index)
     assert(oldest_index <= log->commit.index + 1);
     struct record record = {.kind = RECORD_TRIM};
     return replica_append(replica, &record, slice_of(&oldest_index, sizeof oldest_index));
+}
+
+void replica_raise_level(struct replica *replica, uint64_t level)
+{
+    const struct log *log = &replica->log;
+    struct record record = {.kind = RECORD_LEVEL};
+    if (replica_established(replica) && log->commit.position >= log->history.level_end &&
+        level > history_level(&log->history, log->commit.position) &&
+        replica_append(replica, &record, slice_of(&level, sizeof level)))
+        NOTE(replica, "every member knows feature level %ju: raising the log to it",
+             (uintmax_t)level);
 }
 
 struct batch {
@@ -171,13 +183,14 @@ static void post_batch(struct replica *replica, int peer)
 static void nudge_if_needed(struct replica *replica, int peer)
 {
     struct follower *follower = &replica->followers[peer];
-    uint64_t sync_to = min_u64(replica->log.sync_wanted, follower->held);
+    uint64_t sync_to =
+        follower->ring_counts ? min_u64(replica->log.sync_wanted, follower->held) : follower->held;
     bool for_sync = sync_to > follower->synced && follower->asked_to_sync <= follower->synced;
     bool for_room =
         follower->held >= max_u64(follower->nudged, follower->stored) + follower->ring_bytes / 8;
     if (!for_sync && !for_room)
         return;
-    struct nudge nudge = {replica_head(replica, MESSAGE_NUDGE, replica_promise(replica)), sync_to};
+    struct nudge nudge = {message_head(MESSAGE_NUDGE, replica_promise(replica)), sync_to};
     if (replica_send(replica, peer, &nudge, sizeof nudge)) {
         follower->nudged = follower->held;
         follower->asked_to_sync = sync_to;
@@ -222,6 +235,6 @@ void replica_written(struct replica *replica, int peer, uint64_t token)
         feed_release(follower);
         replica->fed++;
     }
-    if (follower->held > replica->log.commit.position && !replica->durable)
+    if (follower->held > replica->log.commit.position && follower->ring_counts)
         commit_advance(replica);
 }

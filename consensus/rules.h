@@ -10,10 +10,9 @@ static inline uint16_t replica_peers(const struct replica *replica)
     return without_member(replica->log.history.membership.settled.members, replica->self);
 }
 
-static inline struct message_head replica_head(const struct replica *replica, uint32_t kind,
-                                               uint64_t epoch)
+static inline struct message_head message_head(uint32_t kind, uint64_t epoch)
 {
-    return (struct message_head){.kind = kind, .epoch = epoch, .generation = replica->generation};
+    return (struct message_head){.kind = kind, .epoch = epoch};
 }
 
 static inline bool replica_send(struct replica *replica, int peer, const void *message,
@@ -43,6 +42,17 @@ void lead_tend(struct replica *replica);
 void lead_drop_follower(struct replica *replica, int peer);
 void lead_on_grant_reply(struct replica *replica, int peer, const struct grant_reply *reply);
 void lead_on_report(struct replica *replica, int peer, const struct report *report);
+
+/* recover.c */
+void recover_begin_epoch(struct replica *replica, struct recovery_notice *notice);
+void recover_tend(struct replica *replica);
+
+/* standing.c */
+void standing_fork(struct replica *replica, int leader, uint64_t common_index);
+void standing_set_goal(struct replica *replica, uint64_t position);
+bool standing_admits_loss(struct replica *replica);
+void standing_on_sighting(struct replica *replica, int peer, struct sighting run);
+void standing_tend(struct replica *replica);
 
 /* commit.c */
 void commit_advance(struct replica *replica);

@@ -1,69 +1,97 @@
-/* Rules 1 to 3: campaigning, voting, and counting the votes. */
-#include "common/invariant.h"
+/* Rules 1 to 3, and rule 10's election: campaigning, voting, and counting the votes. */
 #include "consensus/rules.h"
 
-static bool has_room_to_lead(const struct log *log)
+static bool has_room_to_lead(const struct log *log, uint64_t bytes)
 {
-    return log->tail.position + record_size(0) <= log_window_end(log) && !log_copy_is_void(log);
+    return log->tail.position + bytes <= log_window_end(log) && !log_copy_is_void(log);
 }
 
 static void count_votes(struct replica *replica)
 {
     uint16_t voters = replica_voters(replica);
-    if (is_majority(replica->votes, voters))
+    if (is_majority(replica->votes, voters) && (replica->awaited & ~replica->votes) == 0)
         lead_begin(replica);
     else if (!is_majority(voters & ~replica->refusals, voters))
         replica_withdraw(replica, "a majority refused");
+    else if ((replica->awaited & replica->refusals) != 0)
+        replica_withdraw(replica, "a recovery needs the vote of every member that is alive");
 }
 
-void replica_campaign(struct replica *replica, uint64_t seen, bool for_handover)
+/* No epoch may follow the notice of a recovery that was cut short, or that would count after all.
+ */
+static void drop_unconfirmed_notice(struct log *log)
+{
+    if (log_rank(log).tail < log->tail.position)
+        log_cut(log, history_span_before(&log->history, log->tail.position).start);
+}
+
+static void ask_for_votes(struct replica *replica, uint32_t flags)
+{
+    struct vote_request request = {
+        .head = {MESSAGE_VOTE_REQUEST, flags, replica_promise(replica)},
+        .rank = log_rank(&replica->log),
+    };
+    outline_make(&request.outline, &replica->log, 0);
+    if (request.rank.tail == 0)
+        request.outline.base.cluster_id = replica->claims.cluster_id;
+    FOR_MEMBERS (peer, replica_peers(replica) & (replica_voters(replica) | replica->awaited)) {
+        if (!replica_send(replica, peer, &request, sizeof request))
+            replica->refusals |= member_bit(peer);
+    }
+}
+
+static void campaign(struct replica *replica, uint64_t seen, uint32_t flags)
 {
     struct log *log = &replica->log;
+    bool recovers = (flags & VOTE_FOR_RECOVERY) != 0;
+    uint64_t room = recovers ? RECOVERY_NOTICE_BYTES + record_size(0) : record_size(0);
     uint64_t epoch = epoch_above(max_u64(seen, replica_promise(replica)), replica->self);
-    if (replica->standing != STANDING_SOUND || epoch > replica->ceiling || !has_room_to_lead(log) ||
-        !replica_may_lead(replica))
+    if (epoch > replica->ceiling || !has_room_to_lead(log, room) ||
+        !(recovers || replica_may_lead(replica)))
         return;
     replica_withdraw(replica, "a member has promised a higher epoch");
-    if (!has_room_to_lead(log) || !replica_may_lead(replica) ||
+    drop_unconfirmed_notice(log);
+    if (!has_room_to_lead(log, room) || !(recovers || replica_may_lead(replica)) ||
         !replica_raise_promise(replica, epoch))
         return;
 
     replica->role = ROLE_CANDIDATE;
     replica->votes = member_bit(replica->self);
     replica->refusals = 0;
+    /* Any of them may hold a better log, so the operator loses only what all lack. */
+    replica->awaited = recovers ? replica_peers(replica) & replica->alive & ~replica->forked : 0;
+    replica->recovery_epoch = recovers ? epoch : 0;
     replica->campaign_ends_ns = replica->now_ns + replica->timeout_ns;
     NOTE(replica, "campaigning in epoch %ju%s", (uintmax_t)epoch,
-         for_handover ? ", as the leader asked" : "");
-
-    struct vote_request request = {
-        .head = replica_head(replica, MESSAGE_VOTE_REQUEST, epoch),
-        .cluster_id = log->history.cluster_id,
-        .last_epoch = log_last_epoch(log),
-        .tail = log->tail.position,
-    };
-    request.head.flags = for_handover ? VOTE_FOR_HANDOVER : 0;
-    FOR_MEMBERS (peer, replica_peers(replica) & replica_voters(replica)) {
-        if (!replica_send(replica, peer, &request, sizeof request))
-            replica->refusals |= member_bit(peer);
-    }
+         recovers     ? ", for a recovery"
+         : flags != 0 ? ", as the leader asked"
+                      : "");
+    ask_for_votes(replica, flags);
     count_votes(replica);
 }
 
-bool replica_seize(struct replica *replica, uint64_t epoch)
+void replica_campaign(struct replica *replica, uint64_t seen, bool for_handover)
 {
-    assert(replica->role == ROLE_FOLLOWER && epoch_owner(epoch) == replica->self);
-    if (epoch <= replica_promise(replica) || !has_room_to_lead(&replica->log) ||
-        !replica_raise_promise(replica, epoch))
-        return false;
-    replica->votes = member_bit(replica->self);
-    lead_begin(replica);
-    return true;
+    if (replica->standing == STANDING_SOUND)
+        campaign(replica, seen, for_handover ? VOTE_FOR_HANDOVER : 0);
+}
+
+void replica_recover(struct replica *replica, uint64_t seen)
+{
+    if (replica->standing != STANDING_FORKED)
+        campaign(replica, seen, VOTE_FOR_RECOVERY);
 }
 
 static bool is_ahead_of(const struct log *log, const struct vote_request *request)
 {
-    return log_is_ahead(log_last_epoch(log), log->tail.position, request->last_epoch,
-                        request->tail);
+    return rank_is_ahead(log_rank(log), request->rank);
+}
+
+/* Rule 12. A member that has lost its past can make such a log look like the better one. */
+static bool is_disputed(const struct log *log, const struct vote_request *request)
+{
+    enum accord accord = outline_compare(&request->outline, log).accord;
+    return accord == ACCORD_NONE || accord == ACCORD_RIVAL;
 }
 
 /* Whether a live leader keeps this member's loyalty. This is for calm, not for safety. */
@@ -81,13 +109,15 @@ static const char *decide_vote(struct replica *replica, int peer,
                                const struct vote_request *request)
 {
     uint64_t epoch = request->head.epoch;
-    if (replica->standing != STANDING_SOUND)
+    bool recovers = (request->head.flags & VOTE_FOR_RECOVERY) != 0;
+    uint64_t cluster_id = replica_identity(replica).cluster_id;
+    if (replica->standing != STANDING_SOUND && !recovers)
         return "this member is not sound";
     if (epoch <= replica_promise(replica) || epoch_owner(epoch) != peer)
         return "a higher epoch is promised";
     if (epoch > replica->ceiling)
         return "the epoch is above this member's ceiling";
-    if (replica->bound_cluster_id != 0 && request->cluster_id != replica->bound_cluster_id)
+    if (cluster_id != 0 && request->outline.base.cluster_id != cluster_id)
         return "its log lacks this cluster's commits";
     if (stands_by_another(replica, peer, request))
         return "the leader is alive";
@@ -97,16 +127,25 @@ static const char *decide_vote(struct replica *replica, int peer,
         replica_withdraw(replica, "another member is campaigning");
     if (is_ahead_of(&replica->log, request))
         return "its log is behind";
+    if (is_disputed(&replica->log, request)) {
+        replica->disputed |= member_bit(peer);
+        return "its log lacks what is committed here, so the two have forked";
+    }
     replica_raise_promise(replica, epoch);
+    replica->recovery_epoch = recovers ? epoch : 0;
     return NULL;
 }
 
 void vote_on_request(struct replica *replica, int peer, const struct vote_request *request)
 {
     uintmax_t epoch = request->head.epoch;
+    if (request->outline.span_count > OUTLINE_SPANS)
+        return;
     const char *refusal = decide_vote(replica, peer, request);
-    struct message_head reply = replica_head(replica, MESSAGE_VOTE_REPLY, epoch);
-    reply.flags = refusal == NULL ? VOTE_GIVEN : 0;
+    struct message_head reply = message_head(MESSAGE_VOTE_REPLY, epoch);
+    reply.flags = refusal == NULL                       ? VOTE_GIVEN
+                  : has_member(replica->disputed, peer) ? VOTE_DISPUTED
+                                                        : 0;
     replica_send(replica, peer, &reply, sizeof reply);
     if (refusal != NULL)
         NOTE(replica, "refused member %d a vote in epoch %ju: %s", peer, epoch, refusal);
@@ -122,6 +161,8 @@ void vote_on_reply(struct replica *replica, int peer, const struct message_head 
         replica->votes |= member_bit(peer);
     else
         replica->refusals |= member_bit(peer);
+    if ((reply->flags & VOTE_DISPUTED) != 0)
+        replica->disputed |= member_bit(peer);
     count_votes(replica);
 }
 
@@ -132,7 +173,7 @@ bool replica_hand_over(struct replica *replica, int peer)
         log->commit.position < log->tail.position ||
         replica_majority_synced(replica) < log->sync_wanted)
         return false;
-    struct message_head message = replica_head(replica, MESSAGE_HANDOVER, replica_promise(replica));
+    struct message_head message = message_head(MESSAGE_HANDOVER, replica_promise(replica));
     if (!replica_send(replica, peer, &message, sizeof message))
         return false;
     replica->successor = peer;

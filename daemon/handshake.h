@@ -59,7 +59,7 @@ enum handshake_result {
 
 struct handshake {
     const struct place *place;
-    const struct node_identity *identity;
+    const struct identity *identity;
     const struct roster *roster;
     bool dialed;
     int peer; /* a listener's is NO_MEMBER until a hello has come */

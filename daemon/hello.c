@@ -14,10 +14,9 @@ struct hello_header {
     uint32_t version;
     uint32_t sender;
     uint32_t receiver;
-    uint64_t cluster_id;
-    uint64_t generation;
+    struct identity identity;
 };
-_Static_assert(sizeof(struct hello_header) == 32, "the header is an exchanged format");
+_Static_assert(sizeof(struct hello_header) == 40, "the header is an exchanged format");
 
 struct field_header {
     uint16_t tag;
@@ -36,7 +35,7 @@ static void set_field(struct hello *hello, enum hello_field field, const char *t
 }
 
 void hello_make(struct hello *hello, const struct config *config, int sender, int receiver,
-                struct node_identity identity, const struct roster *roster)
+                struct identity identity, const struct roster *roster)
 {
     *hello = (struct hello){
         .version = HELLO_VERSION,
@@ -60,8 +59,7 @@ size_t hello_encode(const struct hello *hello, uint8_t bytes[HELLO_MAX_BYTES])
         .version = hello->version,
         .sender = (uint32_t)hello->sender,
         .receiver = (uint32_t)hello->receiver,
-        .cluster_id = hello->identity.cluster_id,
-        .generation = hello->identity.generation,
+        .identity = hello->identity,
     };
     memcpy(bytes, &header, sizeof header);
     size_t length = sizeof header;
@@ -116,7 +114,7 @@ bool hello_decode(struct hello *hello, const void *bytes, size_t length)
     if (length < sizeof header || header.receiver >= MAX_MEMBERS)
         return false;
     hello->receiver = (int)header.receiver;
-    hello->identity = (struct node_identity){header.cluster_id, header.generation};
+    hello->identity = header.identity;
     return decode_fields(hello, (const uint8_t *)bytes + sizeof header, length - sizeof header);
 }
 
@@ -150,16 +148,34 @@ static int compare_timing(const struct hello *beating, const struct hello *judgi
                      (double)timeout_ns / (double)MILLISECOND);
 }
 
+static int compare_levels(const struct hello *ours, const struct hello *theirs, struct error *error)
+{
+    if (levels_overlap(ours->identity.levels, theirs->identity.levels))
+        return 0;
+    bool is_older = ours->identity.levels.highest < theirs->identity.levels.lowest;
+    const struct hello *older = is_older ? ours : theirs;
+    const struct hello *newer = is_older ? theirs : ours;
+    return error_set(error,
+                     "member %d's log is at feature level %" PRIu32 ", and member %d knows only up "
+                     "to level %" PRIu32 "; run a newer Baton on member %d",
+                     newer->sender, newer->identity.levels.lowest, older->sender,
+                     older->identity.levels.highest, older->sender);
+}
+
 static int compare_all_but_lists(const struct hello *ours, const struct hello *theirs,
                                  struct error *error)
 {
+    if (theirs->version < ours->version)
+        return error_set(error, "it runs a Baton without feature levels, from which no upgrade "
+                                "rolls: stop every member cleanly, upgrade every host, and start "
+                                "them again");
     if (ours->version != theirs->version)
         return error_set(error,
                          "the peer protocol's version is %" PRIu32 " here but %" PRIu32
                          " there; run the same version of Baton on every host",
                          ours->version, theirs->version);
-    if (compare_fields(ours, theirs, error) != 0 || compare_timing(ours, theirs, error) != 0 ||
-        compare_timing(theirs, ours, error) != 0)
+    if (compare_levels(ours, theirs, error) != 0 || compare_fields(ours, theirs, error) != 0 ||
+        compare_timing(ours, theirs, error) != 0 || compare_timing(theirs, ours, error) != 0)
         return -1;
     if (theirs->sender != ours->receiver || theirs->receiver != ours->sender)
         return error_set(error,
@@ -208,10 +224,33 @@ static void explain_strangers(const struct hello *ours, const struct hello *thei
               ours->sender, theirs->sender);
 }
 
+/* Fails if `giver` has the newer list, and `taker` may not take it. */
+static int compare_lineage(const struct hello *taker, const struct hello *giver,
+                           struct error *error)
+{
+    switch (identity_judge_list(taker->identity, &taker->roster, giver->identity, &giver->roster)) {
+    case LIST_FOREIGN:
+        return error_set(error,
+                         "member %d has no log, but another list of members, so it may be another "
+                         "cluster's; stop it and move its data folder away",
+                         giver->sender);
+    case LIST_PARTED:
+        return error_set(
+            error,
+            "member %d has been through a recovery or restore that did not know member "
+            "%d's list of members, so their logs have forked; stop the members of the "
+            "side to give up, and move their data folders away",
+            giver->sender, taker->sender);
+    default:
+        return 0;
+    }
+}
+
 enum roster_verdict hello_compare(const struct hello *ours, const struct hello *theirs,
                                   struct error *error)
 {
-    if (compare_all_but_lists(ours, theirs, error) != 0)
+    if (compare_all_but_lists(ours, theirs, error) != 0 ||
+        compare_lineage(ours, theirs, error) != 0 || compare_lineage(theirs, ours, error) != 0)
         return MEETING_STRANGERS;
     enum roster_verdict verdict =
         roster_meet(&ours->roster, ours->sender, &theirs->roster, theirs->sender);

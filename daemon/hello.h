@@ -1,8 +1,9 @@
 /*
  * What two members tell each other when they meet, and whether they belong together.
  *
- * Little-endian: magic, version, sender and receiver in four bytes each, then cluster id and
- * generation in eight. Then come fields: two bytes of tag, two of length, and that many bytes.
+ * Little-endian: magic, version, sender and receiver in four bytes each, then the cluster id
+ * and whether the log has commits in eight, and the lowest and the highest feature level in four.
+ * Then come fields: two bytes of tag, two of length, and that many bytes.
  * Unknown tags are skipped. Every version begins with the same magic, version and sender.
  */
 #ifndef BATON_DAEMON_HELLO_H
@@ -12,7 +13,7 @@
 #include "daemon/node/node.h"
 
 #define HELLO_MAGIC 0x504e5442u /* "BTNP" */
-#define HELLO_VERSION 1
+#define HELLO_VERSION 2         /* later releases tell theirs by the levels */
 #define HELLO_TEXT_BYTES 256
 
 /* The tags. */
@@ -26,19 +27,19 @@ enum hello_field {
 };
 
 #define HELLO_TEXTS HELLO_ROSTER
-#define HELLO_MAX_BYTES (32 + HELLO_TEXTS * (4 + HELLO_TEXT_BYTES) + 4 + ROSTER_MAX_BYTES)
+#define HELLO_MAX_BYTES (40 + HELLO_TEXTS * (4 + HELLO_TEXT_BYTES) + 4 + ROSTER_MAX_BYTES)
 
 struct hello {
     uint32_t version;
     int sender;
     int receiver;
-    struct node_identity identity;
+    struct identity identity;
     char fields[HELLO_TEXTS][HELLO_TEXT_BYTES]; /* empty where absent */
     struct roster roster;
 };
 
 void hello_make(struct hello *hello, const struct config *config, int sender, int receiver,
-                struct node_identity identity, const struct roster *roster);
+                struct identity identity, const struct roster *roster);
 
 /* For a hello from hello_make(). Gives the length. */
 size_t hello_encode(const struct hello *hello, uint8_t bytes[HELLO_MAX_BYTES]);

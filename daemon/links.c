@@ -28,7 +28,7 @@ static void hear(struct links *links, const struct mail *mail)
 {
     struct roster theirs;
     mail_roster(mail, &theirs);
-    node_hear_of(links->node, &theirs);
+    node_hear_of(links->node, mail->identity, &theirs);
 }
 
 void links_receive(struct links *links, const struct mail *mail)
@@ -40,6 +40,10 @@ void links_receive(struct links *links, const struct mail *mail)
     }
     if (mail->kind == MAIL_HEARD) {
         hear(links, mail);
+        return;
+    }
+    if (mail->kind == MAIL_REFUSED) {
+        node_hear_refusal(links->node, peer, mail->bytes);
         return;
     }
     if (mail->session != links->sessions[peer])

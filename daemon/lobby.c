@@ -99,6 +99,8 @@ static void refuse(struct meeting *meeting, const char *why)
         log_line("refused a caller at %s: %s", host.text, why);
     else
         log_line("refused member %d at %s: %s", meeting->handshake.peer, host.text, why);
+    if (meeting->handshake.peer != NO_MEMBER)
+        meeting->lobby->refused(meeting->lobby->context, meeting->handshake.peer, why);
     fail(meeting, NULL);
 }
 

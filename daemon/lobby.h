@@ -14,13 +14,15 @@ struct lobby {
     uv_loop_t *loop;
     const struct place *place;
     struct directory *directory;
-    struct node_identity identity;
+    struct identity identity;
 
     void *context;
     /* Both welcomed the other, and `theirs` is the peer's list. The callee takes the wire over. */
     void (*met)(void *context, int peer, struct wire *wire, const struct roster *theirs);
     /* The same, but no session follows: one is behind, or the call came from the lower index. */
     void (*greeted)(void *context, const struct handshake *handshake);
+    /* The hellos showed a mismatch, which the lobby has logged. */
+    void (*refused)(void *context, int peer, const char *why);
     /* `why` is NULL if the peer answered and was refused, which the lobby has logged. */
     void (*dial_failed)(void *context, int peer, const char *why);
 

@@ -12,7 +12,8 @@ struct client;
 
 enum mail_kind {
     MAIL_MET,      /* to the protocol thread: a session begins with `peer`, who has this list */
-    MAIL_HEARD,    /* to the protocol thread: a peer has shown this list, which is newer */
+    MAIL_HEARD,    /* to the protocol thread: a peer with this identity has a newer list */
+    MAIL_REFUSED,  /* to the protocol thread: a meeting with `peer` failed, for the reason given */
     MAIL_SETUP,    /* either way: the fabric's set-up bytes */
     MAIL_PARTED,   /* either way: the session is over. Never refused on its way to the protocol */
     MAIL_CLIENT,   /* either way: `client` is now the receiver's, to attach or to free */
@@ -26,7 +27,7 @@ struct mail {
     int peer;
     uint64_t session; /* never zero, and never used twice, so that late mail can be told */
     struct client *client;
-    struct node_identity identity;
+    struct identity identity;
     uint64_t duration_ns;
     size_t length;
     const void *bytes; /* set-up or a list; once taken, good until the next mailbox_take() */

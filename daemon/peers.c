@@ -118,14 +118,6 @@ static void hurry(struct peer *peer)
         dial_later(peer, FRUITLESS_PAUSE_MS);
 }
 
-static bool may_be_foreign(const struct handshake *handshake)
-{
-    const struct hello *ours = &handshake->ours;
-    const struct hello *theirs = &handshake->theirs;
-    return list_may_be_foreign(ours->identity, &ours->roster, ours->sender, theirs->identity,
-                               &theirs->roster);
-}
-
 static void dial_again(struct peer *peer, const struct handshake *handshake)
 {
     bool behind = handshake->verdict == MEETING_BEHIND;
@@ -139,9 +131,6 @@ static void dial_again(struct peer *peer, const struct handshake *handshake)
     else if (roster_is_newer(&handshake->ours.roster, &handshake->theirs.roster))
         report_absence(peer,
                        "it has not taken in the list of members (if this lasts, see its log)");
-    else if (may_be_foreign(handshake))
-        report_absence(peer, "it has no log, and its list of members lacks this one: it may be "
-                             "another cluster's");
     dial_later(peer, FRUITLESS_PAUSE_MS);
 }
 
@@ -152,12 +141,22 @@ static void on_greeted(void *context, const struct handshake *handshake)
     const struct roster *theirs = &handshake->theirs.roster;
     /* If the mailbox is full, the next meeting brings the list again. */
     if (handshake->verdict == MEETING_BEHIND && roster_is_newer(theirs, roster_of(peers)) &&
-        !may_be_foreign(handshake) && !is_isolated(peers))
-        (void)mailbox_post_roster(peers->protocol, (struct mail){.kind = MAIL_HEARD}, theirs);
+        !is_isolated(peers))
+        (void)mailbox_post_roster(
+            peers->protocol,
+            (struct mail){.kind = MAIL_HEARD, .identity = handshake->theirs.identity}, theirs);
     if (handshake->dialed)
         dial_again(peer, handshake);
     else if (handshake->verdict == MEETING_LINK && uv_is_active((uv_handle_t *)&peer->timer))
         uv_timer_start(&peer->timer, on_dial_time, 0, 0); /* it is ready for a call */
+}
+
+static void on_refused(void *context, int index, const char *why)
+{
+    const struct peers *peers = context;
+    struct mail mail = {
+        .kind = MAIL_REFUSED, .peer = index, .length = strlen(why) + 1, .bytes = why};
+    (void)mailbox_post(peers->protocol, &mail); /* the next meeting brings it again */
 }
 
 static struct mail mail_about(const struct peer *peer, enum mail_kind kind)
@@ -309,6 +308,7 @@ void peers_start(struct peers *peers, struct directory *directory, const struct 
         .context = peers,
         .met = on_met,
         .greeted = on_greeted,
+        .refused = on_refused,
         .dial_failed = on_dial_failed,
     };
     lobby_open(&peers->lobby);

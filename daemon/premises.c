@@ -137,8 +137,9 @@ static int match_ring_to_store(struct premises *premises, struct error *error)
 {
     const struct config *config = &premises->place->config;
     struct region *region = &premises->region;
-    if (!node_ring_is_current(region->keep, premises->store))
-        return region_renew(region, config->ring_bytes, error);
+    int is_current = node_check_ring(region->keep, premises->store, error);
+    if (is_current <= 0)
+        return is_current < 0 ? -1 : region_renew(region, config->ring_bytes, error);
     /* It may hold acknowledged entries that are not on disk yet. */
     if (region->ring_bytes != config->ring_bytes)
         log_line("keeping the last run's ring of %" PRIu64 " KiB: ring_size = %" PRIu64

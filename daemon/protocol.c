@@ -50,7 +50,7 @@ struct protocol {
     struct sessions sessions;
     struct faults faults;
     bool announced;
-    struct node_identity identity; /* as last announced, as is the next */
+    struct identity identity; /* as last announced, as is the next */
     uint8_t roster_head[ROSTER_HEAD_BYTES];
     bool stopping;
     uint64_t next_look_ns;
@@ -223,10 +223,9 @@ static void read_mail(struct protocol *protocol, uint64_t now_ns)
 
 static void announce_identity(struct protocol *protocol)
 {
-    struct node_identity now = node_identity(protocol->node);
+    struct identity now = node_identity(protocol->node);
     const struct roster *roster = node_roster(protocol->node);
-    if (protocol->announced && now.cluster_id == protocol->identity.cluster_id &&
-        now.generation == protocol->identity.generation &&
+    if (protocol->announced && memcmp(&now, &protocol->identity, sizeof now) == 0 &&
         memcmp(roster, protocol->roster_head, ROSTER_HEAD_BYTES) == 0)
         return;
     if (mailbox_post_roster(&protocol->outbox,

@@ -23,7 +23,7 @@ static int check_layout(const char *what, struct store_history layout, uint32_t 
 
 int versions_check_store(const struct store_found *found, struct error *error)
 {
-    if (found->has_state && found->state.standing > STANDING_SOUND)
+    if (found->has_state && found->state.standing > STANDING_FORKED)
         return error_set(error, "its state was written by a newer version of Baton: run that one");
     if (check_layout("checkpoint", found->history, CHECKPOINT_VERSION, error) != 0)
         return -1;

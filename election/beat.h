@@ -6,8 +6,6 @@
 
 #include "common/member.h"
 
-#define BEAT_VERSION 1
-
 enum beat_flag {
     BEAT_UNFIT = 1 << 0,   /* would lead badly: others go first */
     BEAT_LEAVING = 1 << 1, /* is stopping, and will not lead */
@@ -17,18 +15,18 @@ enum beat_flag {
 struct beat {
     uint64_t checksum; /* of the rest, since a read can tear */
     uint64_t counter;
-    uint64_t generation;
+    uint64_t era; /* of its last committed record */
     uint64_t promise;
     uint64_t ceiling;
     uint64_t seen_promise; /* the highest in the beats that it has read */
-    uint64_t last_epoch;
+    uint64_t last_epoch;   /* with the next, its log's rank */
     uint64_t tail;
     uint64_t backs; /* the epoch of the leader or candidate that it stands by, or zero */
     uint64_t commit_index;
     uint64_t last_index;
     uint64_t oldest_index; /* entries before it are trimmed, or a user has asked for that */
     uint16_t hears;        /* a bit for each member that it holds to be alive */
-    uint8_t version;
+    uint8_t level;         /* the highest feature level that it knows */
     uint8_t standing;
     uint8_t role;
     uint8_t flags;
@@ -36,7 +34,10 @@ struct beat {
     uint32_t roster_version; /* of the list of members that it knows to be committed */
     uint16_t listed;         /* the members of the latest list in its log */
     uint16_t voters;         /* of that list */
-    uint16_t reserved[8];
+    uint64_t run_count;      /* with the next, its run: for those in `sighted_by` to note */
+    uint32_t run_id;
+    uint16_t sighted_by;
+    uint16_t heard; /* those that it has heard from since it started */
 };
 _Static_assert(sizeof(struct beat) == 128, "the beat is an exchanged format");
 

@@ -39,9 +39,9 @@ static bool promise_is_pursued(const struct liveness *view)
     if (!has_member(liveness_peers(view), owner))
         return false;
     const struct beat *beat = &view->beats[owner];
-    if (beat->standing != STANDING_SOUND || beat->promise > promise)
-        return false;
-    return beat->promise < promise || beat->role != ROLE_FOLLOWER;
+    if (beat->promise != promise)
+        return beat->promise < promise && beat->standing == STANDING_SOUND;
+    return beat->role != ROLE_FOLLOWER;
 }
 
 uint64_t election_backs(const struct election *election)
@@ -151,7 +151,7 @@ static enum advice advise_leader(const struct election *election)
     bool contested = false;
     FOR_MEMBERS (peer, liveness_peers(view)) {
         const struct beat *beat = &view->beats[peer];
-        if (beat->promise <= epoch)
+        if (beat->promise <= epoch || beat->standing == STANDING_FORKED)
             continue;
         if (beat->role == ROLE_LEADER)
             return ADVICE_STEP_DOWN;
@@ -161,7 +161,7 @@ static enum advice advise_leader(const struct election *election)
     /* Rule 7: a member whose promise jumped can only be won back in a higher epoch. */
     if (promised_higher != 0 && !contested && can_win_now(election))
         return ADVICE_CAMPAIGN;
-    uint16_t loyal = view->alive & ~promised_higher;
+    uint16_t loyal = view->alive & ~promised_higher & ~election_standing(election, STANDING_FORKED);
     return is_majority(loyal, view->voters) ? ADVICE_STAY : ADVICE_STEP_DOWN;
 }
 
@@ -198,7 +198,8 @@ uint16_t election_standing(const struct election *election, enum standing standi
     return set;
 }
 
-bool election_is_possible(const struct election *election)
+/* Whether the live members could elect one of them, each by its own list of voters. */
+static bool election_is_possible(const struct election *election)
 {
     const struct beat *beats = election->liveness.beats;
     uint16_t sound = election_standing(election, STANDING_SOUND);
@@ -216,17 +217,39 @@ bool election_is_possible(const struct election *election)
     return false;
 }
 
-int election_best_log(const struct election *election)
+/* Of equal logs, one whose member has its state goes first, and then the lowest index. */
+static bool is_better_source(const struct beat *beat, const struct beat *other)
+{
+    if (beat->last_epoch == other->last_epoch && beat->tail == other->tail)
+        return beat->standing != STANDING_BLANK && other->standing == STANDING_BLANK;
+    return log_is_ahead(beat->last_epoch, beat->tail, other->last_epoch, other->tail);
+}
+
+enum recovery_advice election_advise_recovery(const struct election *election, int *source)
 {
     const struct liveness *view = &election->liveness;
-    int best = next_member(view->alive, NO_MEMBER);
-    FOR_MEMBERS (member, view->alive) {
-        const struct beat *beat = &view->beats[member];
-        if (log_is_ahead(beat->last_epoch, beat->tail, view->beats[best].last_epoch,
-                         view->beats[best].tail))
-            best = member;
+    uint16_t able = view->alive & ~election_standing(election, STANDING_FORKED);
+    *source = next_member(able, NO_MEMBER);
+    FOR_MEMBERS (member, able) {
+        if (view->beats[member].backs != 0)
+            return RECOVERY_NOT_NEEDED;
+        if (is_better_source(&view->beats[member], &view->beats[*source]))
+            *source = member;
     }
-    return best;
+    if (election_is_possible(election))
+        return RECOVERY_NOT_NEEDED;
+    /* Each change of members was synced by a majority, so the best log has the list that counts. */
+    return *source != NO_MEMBER && is_majority(able, view->beats[*source].voters)
+               ? RECOVERY_POSSIBLE
+               : RECOVERY_NO_MAJORITY;
+}
+
+uint64_t election_highest_ceiling(const struct election *election)
+{
+    uint64_t highest = 0;
+    FOR_MEMBERS (member, election->liveness.members)
+        highest = max_u64(highest, election->liveness.beats[member].ceiling);
+    return highest;
 }
 
 /* Rule 9: a promise can only have gone to a member, so none may be unknown to this one. */
@@ -251,7 +274,7 @@ enum standing election_first_standing(const struct election *election)
         const struct beat *beat = &view->beats[member];
         /* A ring that somebody may write can hold entries that its owner has not seen yet. */
         if (beat->tail != 0 || beat->writer != NO_MEMBER || beat->standing == STANDING_RECOVERING ||
-            beat->roster_version > 1)
+            beat->standing == STANDING_FORKED || beat->roster_version > 1)
             return STANDING_RECOVERING;
     }
     /*

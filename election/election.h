@@ -46,11 +46,17 @@ int election_successor(const struct election *election, bool must_be_fit);
 /* The live members with that standing, this one included. */
 uint16_t election_standing(const struct election *election, enum standing standing);
 
-/* Rule 10: whether the live members could elect one of them, each by its own list of voters. */
-bool election_is_possible(const struct election *election);
+enum recovery_advice {
+    RECOVERY_POSSIBLE,
+    RECOVERY_NOT_NEEDED, /* there is a leader, or can be one without it */
+    RECOVERY_NO_MAJORITY,
+};
 
-/* Rule 10: the live member with the best log. Of equals, the lowest index. */
-int election_best_log(const struct election *election);
+/* Rule 10. `source` becomes the live member with the best log, which would be the candidate. */
+enum recovery_advice election_advise_recovery(const struct election *election, int *source);
+
+/* Above this lies no promise of a member whose beat has been seen, even one that it forgot. */
+uint64_t election_highest_ceiling(const struct election *election);
 
 /* Rule 9: what a blank member may become. It stays blank until it has heard from everybody. */
 enum standing election_first_standing(const struct election *election);

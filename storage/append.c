@@ -82,6 +82,47 @@ enum store_result store_append(struct store *store, struct slice records, struct
     return change_end(store, result);
 }
 
+/* A newest segment that is still empty is replaced, so the reserve has its header beforehand. */
+static enum store_result begin_segment_in_reserve(struct store *store)
+{
+    struct io *io = &store->io;
+    struct file_name name = segment_name(store->lineage, store->tail);
+    struct segment next = {.lineage = store->lineage, .start = store->tail};
+    bool replaces = store->newest.start.position == store->tail.position;
+    if (!catalog_reserve(&store->catalog))
+        return io_out_of_memory(io);
+    TRY(sync_newest(store));
+    store->has_reserve = false;
+    enum store_result result = io_open(io, &next.file, RESERVE_NAME);
+    if (result == STORE_OK)
+        result = segment_write_header(io, &next, store->mark);
+    if (result == STORE_OK)
+        result = io_size(io, &next.file, &store->newest_file_bytes);
+    if (result == STORE_OK)
+        result = io_sync(io, &next.file);
+    if (result == STORE_OK)
+        result = io_rename(io, RESERVE_NAME, name.text);
+    io_close(io, &store->newest.file);
+    store->newest = next;
+    store->newest.file.name = name;
+    TRY(must(result));
+    TRY(io_sync_folder(io));
+    if (replaces)
+        return STORE_OK;
+    catalog_add(&store->catalog, next.start);
+    return must(save_manifest(store, store->lineage, store_first(store), store->tail));
+}
+
+enum store_result store_append_reserved(struct store *store, struct slice records,
+                                        struct log_point end)
+{
+    enum store_result result = store_append(store, records, end);
+    if (result != STORE_FULL || !store->has_reserve)
+        return result;
+    TRY(change_end(store, begin_segment_in_reserve(store)));
+    return store_append(store, records, end);
+}
+
 /*
  * Syncing a file that has grown also commits the file system's journal, which costs more than a
  * small batch itself. So grow it seldom, by many zeros. Large batches would only be written twice.

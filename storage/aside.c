@@ -1,63 +1,64 @@
-/* Setting a whole log aside, for an operator to look at or delete. */
+/* Setting the log's end aside, for an operator to look at or delete. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "storage/internal.h"
 
-struct move {
-    struct store *store;
-    uint64_t label;
-    enum store_result result;
-};
+#define COPY_BYTES (64 * KIB)
 
-static enum store_result move_aside(const struct move *move, const char *name)
+/* What cannot be read is left out: the copy is the operator's last resort, and no more. */
+static enum store_result copy_bytes(struct store *store, size_t number, uint64_t from,
+                                    const struct file *copy)
 {
-    char aside[2 * FILE_NAME_BYTES];
-    (void)snprintf(aside, sizeof aside, "old-%" PRIu64 "-%s", move->label, name);
-    return io_rename(&move->store->io, name, aside);
-}
-
-static bool move_if_log_file(void *context, const char *name)
-{
-    struct move *move = context;
-    uint64_t lineage = 0;
-    struct log_point start;
-    if (parse_segment_name(name, &lineage, &start) || parse_history_name(name, &lineage))
-        move->result = move_aside(move, name);
-    return move->result == STORE_OK;
-}
-
-static void forget_log(struct store *store)
-{
-    twin_close(&store->io, &store->history);
-    twin_close(&store->io, &store->manifest);
-    io_close(&store->io, &store->newest.file);
-    io_close(&store->io, &store->older.file);
-    store->manifest = twin_named(MANIFEST_NAME, MANIFEST_MAGIC);
-    store->lineage = 0;
-    store->catalog.count = 0;
-    store->mark = store->promised = store->tail = (struct log_point){0};
-    store->found.lost = false;
-}
-
-/* The manifest goes first, so that a crash never leaves one that names missing files. */
-static enum store_result set_aside(struct store *store, uint64_t label)
-{
-    struct move move = {store, label, STORE_OK};
-    if (store->manifest.file.is_open) {
-        TRY(move_aside(&move, MANIFEST_NAME));
-        TRY(io_sync_folder(&store->io));
+    struct segment *segment = NULL;
+    enum store_result result = reach_segment(store, number, &segment);
+    uint8_t bytes[COPY_BYTES];
+    for (uint64_t at = from; result == STORE_OK && at < store->tail.position; at += sizeof bytes) {
+        size_t length = min_u64(store->tail.position - at, sizeof bytes);
+        result = io_read(&store->io, &segment->file, segment_offset(segment, at), bytes, &length);
+        if (result == STORE_OK && length > 0)
+            result = io_write(&store->io, copy, at - from, slice_of(bytes, length));
     }
-    forget_log(store);
-    TRY(io_list(&store->io, move_if_log_file, &move));
-    TRY(move.result);
-    TRY(io_sync_folder(&store->io));
-    /* A spare's records could chain from a point in the next log, which may start earlier. */
-    return remove_strays(store);
+    return result == STORE_DAMAGED ? STORE_OK : result;
 }
 
-enum store_result store_set_aside(struct store *store, uint64_t label)
+/* Copies from `from` to the tail, all of which lies in that segment. */
+static enum store_result copy_end(struct store *store, size_t number, uint64_t from, uint64_t label)
+{
+    struct file_name name;
+    (void)snprintf(name.text, sizeof name.text, "old-%" PRIu64 "-%016" PRIx64, label, from);
+    struct file copy = {0};
+    enum store_result result = io_create(&store->io, &copy, name.text);
+    if (result == STORE_OK)
+        result = copy_bytes(store, number, from, &copy);
+    if (result == STORE_OK)
+        result = io_sync(&store->io, &copy);
+    io_close(&store->io, &copy);
+    if (result == STORE_FULL)
+        TRY(io_remove(&store->io, name.text));
+    return result == STORE_OK ? io_sync_folder(&store->io) : result;
+}
+
+static enum store_result set_aside(struct store *store, uint64_t position, uint64_t label)
+{
+    position = max_u64(position, store_first(store).position);
+    while (store->tail.position > position) {
+        size_t number = catalog_find_position(&store->catalog, store->tail.position - 1);
+        struct log_point start = store->catalog.starts[number];
+        TRY(copy_end(store, number, max_u64(start.position, position), label));
+        if (start.position < position)
+            break;
+        TRY(must(cut_files(store, start)));
+    }
+    return STORE_OK;
+}
+
+enum store_result store_set_aside(struct store *store, uint64_t position, uint64_t label)
 {
     TRY(change_begin(store));
-    return change_end(store, must(set_aside(store, label)));
+    enum store_result result;
+    do
+        result = set_aside(store, position, label);
+    while (made_room(store, &result));
+    return change_end(store, result);
 }

@@ -4,7 +4,7 @@
 
 #include "storage/store.h"
 
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
 
 #define STATE_MAGIC 0x54535442U     /* "BTST" */
 #define MANIFEST_MAGIC 0x464d5442U  /* "BTMF" */
@@ -16,6 +16,7 @@
 #define MANIFEST_NAME "manifest"
 #define PRODUCERS_NAME "producers"
 #define DRAFT_NAME "draft"
+#define RESERVE_NAME "reserve"
 #define RESTORING_NAME "restoring"
 #define FILE_NAME_BYTES 80
 
@@ -40,8 +41,9 @@ struct envelope {
 
 /* Of `roster`, only as much is stored as the list takes. */
 struct stored_state {
-    uint8_t fields[offsetof(struct store_state, roster)];
+    uint8_t fields[offsetof(struct store_state, runs)];
     uint64_t reserved[8];
+    struct runs runs; /* not in version 1 */
     uint8_t roster[ROSTER_MAX_BYTES];
 };
 
@@ -67,8 +69,8 @@ struct mark_slot {
     uint8_t unused[DISK_SECTOR_BYTES - 2 * sizeof(struct stored_mark)];
 };
 
-_Static_assert(sizeof(struct envelope) == 32 && offsetof(struct store_state, roster) == 64 &&
-                   offsetof(struct stored_state, roster) == 128 && sizeof(struct manifest) == 128 &&
+_Static_assert(sizeof(struct envelope) == 32 && offsetof(struct store_state, runs) == 64 &&
+                   offsetof(struct stored_state, runs) == 128 && sizeof(struct manifest) == 128 &&
                    sizeof(struct stored_mark) == 128 && sizeof(struct mark_slot) == 512,
                "these are stored formats");
 

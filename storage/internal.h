@@ -34,6 +34,7 @@ struct store {
     struct catalog catalog;
     unsigned spares; /* numbered from zero */
     bool trims_steadily;
+    bool has_reserve;
 
     struct segment newest;
     uint64_t newest_file_bytes; /* may reach beyond the tail */

@@ -167,13 +167,19 @@ static enum store_result describe_log(struct store *store)
     return copy_out(store, &store->producers, &store->found_producers, &store->found.producers);
 }
 
+/* Version 1 has no runs. It has a generation in place of `has_log`, and an id only with a log. */
 static bool take_state(const struct twin *twin, struct store_state *state)
 {
-    size_t roster_at = offsetof(struct stored_state, roster);
+    bool is_first = twin->copy != NULL && twin->copy->version == 1;
+    size_t runs_at = offsetof(struct stored_state, runs);
+    size_t roster_at = is_first ? runs_at : offsetof(struct stored_state, roster);
     if (twin->copy == NULL || twin->copy->length < roster_at)
         return false;
     const uint8_t *body = (const uint8_t *)(twin->copy + 1);
-    memcpy(state, body, offsetof(struct store_state, roster));
+    memcpy(state, body, offsetof(struct store_state, runs));
+    memcpy(&state->runs, body + runs_at, roster_at - runs_at);
+    if (is_first)
+        state->has_log = state->cluster_id != 0;
     return roster_decode(&state->roster, body + roster_at, twin->copy->length - roster_at);
 }
 

@@ -2,6 +2,9 @@
  * Trimmed segments that are kept to become new ones. A spare's blocks are already allocated, which
  * makes it faster to fill. Its old records lie before the log's first point, so their checksums
  * cannot chain from any point to come.
+ *
+ * The reserve is a file of zeros that becomes a segment when it is needed. Deleting it would not
+ * do, since another program on the same disk could take the room.
  */
 #include "storage/internal.h"
 
@@ -48,4 +51,31 @@ enum store_result remove_spares(struct store *store)
     for (unsigned number = 0; number < MAX_SPARES; number++)
         TRY(io_remove(&store->io, spare_name(number).text));
     return STORE_OK;
+}
+
+static enum store_result fit_reserve(struct store *store, uint64_t bytes)
+{
+    struct file file = {0};
+    uint64_t size = 0;
+    enum store_result result = io_open(&store->io, &file, RESERVE_NAME);
+    if (result == STORE_DAMAGED)
+        result = io_create(&store->io, &file, RESERVE_NAME);
+    if (result == STORE_OK)
+        result = io_size(&store->io, &file, &size);
+    if (result == STORE_OK && size != bytes)
+        result = size > bytes ? io_truncate(&store->io, &file, bytes)
+                              : io_allocate(&store->io, &file, bytes);
+    io_close(&store->io, &file);
+    if (result == STORE_FULL)
+        TRY(io_remove(&store->io, RESERVE_NAME));
+    return result;
+}
+
+enum store_result store_reserve(struct store *store, uint64_t bytes)
+{
+    TRY(change_begin(store));
+    enum store_result result = bytes == 0 ? io_remove(&store->io, RESERVE_NAME)
+                                          : fit_reserve(store, SEGMENT_HEADER_BYTES + bytes);
+    store->has_reserve = bytes != 0 && result == STORE_OK;
+    return change_end(store, result);
 }

@@ -34,9 +34,13 @@ enum store_result store_save_state(struct store *store, const struct store_state
 {
     struct stored_state stored = {0};
     memcpy(stored.fields, state, sizeof stored.fields);
+    stored.runs = state->runs;
     size_t length =
         offsetof(struct stored_state, roster) + roster_encode(&state->roster, stored.roster);
-    return save_twin(store, &store->state, &stored, length);
+    TRY(save_twin(store, &store->state, &stored, length));
+    store->found.state = *state;
+    store->found.has_state = true;
+    return STORE_OK;
 }
 
 enum store_result store_save_history(struct store *store, struct store_history history)

@@ -11,6 +11,7 @@
 #include "common/error.h"
 #include "common/roster.h"
 #include "consensus/record.h"
+#include "consensus/runs.h"
 
 #define STORE_SEGMENT_BYTES (16 * MIB) /* outside tests */
 
@@ -29,7 +30,7 @@ enum store_result {
 struct store_state {
     uint64_t run;
     uint64_t cluster_id;
-    uint64_t generation;
+    uint64_t has_log;
     uint64_t ceiling;
     uint64_t promise;
     uint32_t member;
@@ -37,6 +38,7 @@ struct store_state {
     uint32_t clean;
     uint32_t ring_only;
     uint64_t removed;
+    struct runs runs;
     struct roster roster;
 };
 
@@ -82,7 +84,7 @@ void store_close(struct store *store);
 /* Why the latest call failed. */
 const char *store_error(const struct store *store);
 
-/* Durable on return. After the first time it needs no free space. */
+/* Durable on return, and store_found() then has it. After the first time it needs no free space. */
 enum store_result store_save_state(struct store *store, const struct store_state *state);
 
 /* Atomically and durably replaces the log, if any, with an empty one that begins at `first`. */
@@ -90,10 +92,14 @@ enum store_result store_restart(struct store *store, struct log_point first,
                                 struct store_history history);
 
 /*
- * Leaves the folder with no log, and the log's files under names that begin "old-LABEL-", which
- * the store never touches again. After a crash part-way the log is `lost`: repeat the call.
+ * Copies the log's bytes from `position` on into files whose names begin "old-LABEL-", which the
+ * store never touches again. It drops each later segment once that is copied, so it needs room for
+ * one. The caller cuts or restarts the log next. After a crash or STORE_FULL, repeat the call.
  */
-enum store_result store_set_aside(struct store *store, uint64_t label);
+enum store_result store_set_aside(struct store *store, uint64_t position, uint64_t label);
+
+/* Holds room for that many bytes of records, which only store_append_reserved() uses. */
+enum store_result store_reserve(struct store *store, uint64_t bytes);
 
 /* Atomic and durable. Must precede the sync of any records that it is needed to describe. */
 enum store_result store_save_history(struct store *store, struct store_history history);
@@ -105,6 +111,10 @@ enum store_result store_save_producers(struct store *store, struct store_history
  * Adds whole records at the tail, which becomes `end`. Does not sync or look at them.
  */
 enum store_result store_append(struct store *store, struct slice records, struct log_point end);
+
+/* The same, but on a full disk it turns the reserve into the next segment. */
+enum store_result store_append_reserved(struct store *store, struct slice records,
+                                        struct log_point end);
 
 /*
  * Makes everything up to the tail durable, and in the same sync moves the mark up to where the

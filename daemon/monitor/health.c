@@ -15,6 +15,7 @@ const char *health_role_name(enum member_role role)
         [MEMBER_LEARNER] = "learner",
         [MEMBER_RECOVERING] = "recovering",
         [MEMBER_BLANK] = "blank",
+        [MEMBER_FORKED] = "forked",
     };
     return (size_t)role < sizeof names / sizeof *names ? names[role] : "unknown";
 }

@@ -112,6 +112,10 @@ static struct backup_head make_head(const struct node *node, const struct backup
         .oldest_index = oldest_wanted(log, order),
         .ceiling = node->replica.ceiling,
         .member = (uint64_t)node->settings.self,
+        .span_stamp = span.stamp,
+        .recovery = {span.recovery.era, span.recovery.epoch, span.recovery.position,
+                     span.recovery.index, span.recovery.roster_version},
+        .level = history_level(&log->history, log->commit.position),
     };
 }
 
@@ -286,8 +290,7 @@ static void serve_records(struct node *node, struct node_session *session)
 void backup_serve(struct node *node, struct node_session *session)
 {
     if (node->exporter.job.busy || node_now(node) < session->backup.retry_at_ns ||
-        node->life != NODE_RUNNING || node->disk.sealing ||
-        node->generation.stage != GENERATION_SETTLED)
+        node->life != NODE_RUNNING || node->disk.sealing)
         return;
     if (session->backup.order.step == BACKUP_RECORDS)
         serve_records(node, session);

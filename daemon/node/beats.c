@@ -27,13 +27,14 @@ static uint8_t own_flags(const struct node *node)
 static void describe_self(struct node *node, struct beat *beat)
 {
     const struct replica *replica = &node->replica;
-    beat->version = BEAT_VERSION;
-    beat->generation = replica->generation;
+    struct log_rank rank = log_rank(&replica->log);
+    beat->level = (uint8_t)replica->highest_level;
+    beat->era = history_era_at(&replica->log.history, replica->log.commit.position);
     beat->promise = replica_promise(replica);
     beat->ceiling = replica->ceiling;
-    beat->seen_promise = election_highest_promise(&node->election);
-    beat->last_epoch = log_last_epoch(&replica->log);
-    beat->tail = replica->log.tail.position;
+    beat->seen_promise = max_u64(election_highest_promise(&node->election), node->recovery.above);
+    beat->last_epoch = rank.last_epoch;
+    beat->tail = rank.tail;
     beat->commit_index = replica->log.commit.index;
     beat->last_index = replica->log.tail.index;
     beat->oldest_index = disk_oldest_wanted(node);
@@ -45,7 +46,11 @@ static void describe_self(struct node *node, struct beat *beat)
     beat->role = (uint8_t)replica->role;
     beat->flags = own_flags(node);
     beat->writer = (int16_t)replica_writer(replica);
-    beat->backs = election_backs(&node->election);
+    beat->backs = replica->standing != STANDING_FORKED ? election_backs(&node->election) : 0;
+    beat->run_count = replica->saved_run.count;
+    beat->run_id = replica->saved_run.id;
+    beat->sighted_by = replica_sightings_taken(replica);
+    beat->heard = node->election.liveness.heard;
 }
 
 /* Under a leader the log moves all the time, and that can wait for a heartbeat. */
@@ -75,6 +80,7 @@ void beats_show(struct node *node, bool tick)
     node->election.has_failed = steer_has_failed_lately(node);
     describe_self(node, beat);
     node->replica.alive = beat->hears;
+    node->replica.forked = election_standing(&node->election, STANDING_FORKED);
     node->replica.backed = epoch_owner(beat->backs);
 
     bool news = is_news(beat, before);
@@ -92,15 +98,21 @@ static bool observe(struct node *node, int peer, const void *bytes, size_t lengt
     struct beat beat;
     if (!message_take(&beat, sizeof beat, bytes, length) || beat.checksum != beat_checksum(&beat))
         return false;
-    generation_see(node, peer, &beat);
+    if (has_member(beat.sighted_by, node->settings.self))
+        runs_see_peer(&node->replica.claims.runs, &node_membership(node)->settled, peer,
+                      (struct sighting){beat.run_count, beat.run_id, 0});
     liveness_observe(&node->election.liveness, peer, &beat);
     return true;
 }
 
 void beats_take(struct node *node, int peer, const void *bytes, size_t length)
 {
-    if (observe(node, peer, bytes, length))
-        liveness_count_read(&node->election.liveness, peer);
+    if (!observe(node, peer, bytes, length))
+        return;
+    liveness_count_read(&node->election.liveness, peer);
+    /* The link may have had no room for it. */
+    if (!has_member(node->election.liveness.beats[peer].sighted_by, node->settings.self))
+        replica_show_sighting(&node->replica, peer);
 }
 
 void beats_receive(struct node *node, int peer, const void *bytes, size_t length)

@@ -3,12 +3,13 @@
  *
  * The fields of the saved state:
  *   run         drawn at each start, and kept beside the ring too: it tells our ring from any other
- *   cluster_id  zero until the member knows of a commit
- *   generation  counts operator recoveries
+ *   cluster_id  zero until the member knows of something committed
+ *   has_log     the folder has held committed records, so a missing log is a lost one
  *   ceiling     no promise has exceeded it
  *   clean       the last run stopped with everything synced, and `promise` is exact
  *   ring_only   entries may have been acknowledged that only the ring held
  *   removed     the member knows that its removal has committed
+ *   runs        its own, and the latest that it has seen of each peer
  *   roster      a committed list of members, or a provisional one. The log may have a newer one
  */
 #include "daemon/node/replay.h"
@@ -21,9 +22,20 @@ static bool load_current_keep(const void *area, const struct store *store, struc
            (found->state.run == keep->run || found->state.run == keep->previous_run);
 }
 
-bool node_ring_is_current(const void *keep_area, const struct store *store)
+/* Rule 13. The ring is about to be cleared if it is not current, and its evidence with it. */
+int node_check_ring(const void *keep_area, struct store *store, struct error *error)
 {
+    const struct store_found *found = store_found(store);
+    struct store_state state = found->state;
     struct keep keep;
+    if (found->has_state && keep_load(keep_area, &keep) && keep.cluster_id != 0 &&
+        (state.cluster_id == 0 || state.cluster_id == keep.cluster_id) &&
+        !runs_recall(&state.runs, keep.last_run) && state.standing != STANDING_FORKED) {
+        state.standing = STANDING_BLANK;
+        runs_pass(&state.runs, keep.last_run.count, keep.run >> 1);
+        if (store_save_state(store, &state) != STORE_OK)
+            return error_set(error, "cannot save this member's state: %s", store_error(store));
+    }
     return load_current_keep(keep_area, store, &keep);
 }
 
@@ -33,12 +45,9 @@ static void load_members(struct node *node)
     const struct store_found *found = store_found(node->disk.store);
     struct membership *membership = &node->replica.log.history.membership;
     struct roster saved = found->has_state ? found->state.roster : (struct roster){0};
-    if (saved.version == 0) {
+    if (saved.version == 0)
         saved = node->settings.roster;
-        saved.generation = found->has_state ? found->state.generation : 0;
-    }
-    if (membership->settled.version == 0 || membership->settled.generation != saved.generation ||
-        membership->settled.version < saved.version)
+    if (membership->settled.version == 0 || roster_is_newer(&saved, &membership->settled))
         membership_reset(membership, &saved);
 }
 
@@ -99,6 +108,7 @@ static int load_log(struct node *node, const struct keep *kept, uint8_t *buffer,
     if (kept != NULL) {
         log_scan(log);
         log->keep.wipe_to = kept->wipe_to;
+        log->keep.aside = kept->aside;
         /* The segments came up short, so the ring's leftovers could lie anywhere. */
         if (kept->stored.position > log_stored(log).position)
             log->keep.wipe_to = UINT64_MAX;
@@ -114,7 +124,7 @@ static const char *find_loss(const struct node *node, const struct keep *kept)
     const struct store_found *found = store_found(node->disk.store);
     if (log->keep.base_owed)
         return NULL; /* the segments were void anyway */
-    if (found->lost || (!found->has_log && found->state.cluster_id != 0))
+    if (found->lost || (!found->has_log && found->state.has_log))
         return "the log's files are damaged or missing";
     if (kept != NULL && log->tail.position < kept->stored.position)
         return "the log on disk ends before what was copied to it";
@@ -139,6 +149,10 @@ static struct store_state next_state(struct node *node, const struct keep *kept)
         node_note(node, "%s: recovering from the other members before voting again", loss);
         state.standing = STANDING_RECOVERING;
     }
+    if (state.standing == STANDING_BLANK && log->tail.position > 0)
+        node_note(node, "this data folder was restored, or put back to an earlier copy: it is "
+                        "blank, and its log a head start");
+    runs_begin_next(&state.runs, node->host.random(node->host.context));
     state.ceiling = disk_ceiling_for(state.ceiling, log->keep.promise);
     state.ring_only = !node->settings.durable || (state.ring_only && !state.clean && kept != NULL);
     state.roster = node_membership(node)->settled;
@@ -167,8 +181,8 @@ static int begin_run(struct node *node, const struct keep *kept, struct error *e
     log_save_keep(log);
 
     node->disk.wanted = state;
+    node->replica.claims = disk_claims_in(&state);
     disk_take_state(node, &state);
-    node->replica.bound_cluster_id = state.cluster_id;
     return 0;
 }
 
@@ -189,7 +203,7 @@ static int check_state(const struct node_settings *settings, const struct store_
                          "this data folder belongs to member %u, but this is member %d: restore "
                          "the order of the hosts file, or fix indexes with \"N = address\"",
                          state->member, settings->self);
-    if (state->standing > STANDING_SOUND)
+    if (state->standing > STANDING_FORKED)
         return error_set(error, "this data folder was written by a newer version of Baton");
     return 0;
 }
@@ -215,6 +229,27 @@ static int check_own_seat(struct node *node, struct error *error)
     return 0;
 }
 
+/* Rule 14. What is only proposed may have committed without this member's knowing. */
+static int check_level(const struct node *node, struct error *error)
+{
+    uint64_t level = node->replica.log.history.proposed_level;
+    if (level <= node->replica.highest_level)
+        return 0;
+    return error_set(error,
+                     "the log is at feature level %ju, and this Baton knows only up to level %u: "
+                     "run a newer Baton",
+                     (uintmax_t)level, node->replica.highest_level);
+}
+
+static int take_reserve(struct node *node, struct error *error)
+{
+    enum store_result result = store_reserve(node->disk.store, disk_reserve_bytes(node));
+    if (result == STORE_FAILED)
+        return error_set(error, "%s", store_error(node->disk.store));
+    disk_take_reserve(node, result == STORE_OK);
+    return 0;
+}
+
 int boot_recover(struct node *node, const struct node_memory *memory, struct error *error)
 {
     const struct store_found *found = store_found(node->disk.store);
@@ -230,7 +265,9 @@ int boot_recover(struct node *node, const struct node_memory *memory, struct err
     struct keep keep;
     const struct keep *kept =
         load_current_keep(memory->keep, node->disk.store, &keep) ? &keep : NULL;
-    if (load_log(node, kept, memory->feed, error) < 0 || check_own_seat(node, error) < 0)
+    if (load_log(node, kept, memory->feed, error) < 0 || check_own_seat(node, error) < 0 ||
+        check_level(node, error) < 0)
         return -1;
-    return begin_run(node, kept, error);
+    /* The state comes first on a disk that has room for only one of them. */
+    return begin_run(node, kept, error) < 0 ? -1 : take_reserve(node, error);
 }

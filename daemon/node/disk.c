@@ -47,33 +47,80 @@ void node_job_done(struct node *node, struct disk_job *job)
         job->done(node, job);
 }
 
+struct claims disk_claims_in(const struct store_state *state)
+{
+    return (struct claims){state->standing, state->cluster_id, state->runs};
+}
+
+/* The state must say that the ring matters, from before it does until after it has ceased to. */
+static void review_ring(struct node *node)
+{
+    struct disk *disk = &node->disk;
+    node->replica.can_save_ring = disk->has_reserve && disk->saved.ring_only &&
+                                  (!disk->state_job.busy || disk->state_job.state.ring_only);
+}
+
 void disk_take_state(struct node *node, const struct store_state *state)
 {
+    struct claims claims = disk_claims_in(state);
     node->disk.saved = *state;
     node->replica.ceiling = state->ceiling;
-    /* A return to blank does not wait for the disk. */
-    node->replica.standing =
-        node->disk.wanted.standing == STANDING_BLANK ? STANDING_BLANK : state->standing;
-    node->replica.generation = state->generation;
+    replica_saved(&node->replica, &claims);
+    review_ring(node);
     node->replica.saved_roster = state->roster.version;
     if (roster_is_newer(&state->roster, &node_membership(node)->settled) &&
         state->roster.version != 0)
-        replica_learn_members(&node->replica, &state->roster);
+        replica_learn_members(&node->replica, &state->roster, state->cluster_id);
 }
 
 static void state_saved(struct node *node, struct disk_job *job)
 {
+    static const char *const names[] = {[STANDING_BLANK] = "blank",
+                                        [STANDING_RECOVERING] = "recovering",
+                                        [STANDING_SOUND] = "sound",
+                                        [STANDING_FORKED] = "forked"};
     if (job->result != STORE_OK) {
         node_fail(node, "cannot save this member's state", job->error.text);
         return;
     }
     if (job->state.standing != node->disk.saved.standing)
-        node_note(node, "this member is now %s",
-                  job->state.standing == STANDING_SOUND ? "sound"
-                  : job->state.standing == STANDING_BLANK
-                      ? "blank again: it has yet to hear from some new members"
-                      : "recovering");
+        node_note(node, "this member is now %s", names[job->state.standing]);
     disk_take_state(node, &job->state);
+}
+
+uint64_t disk_reserve_bytes(const struct node *node)
+{
+    return node->settings.durable ? 0 : node->replica.log.ring.size;
+}
+
+void disk_take_reserve(struct node *node, bool held)
+{
+    struct disk *disk = &node->disk;
+    if (node->settings.durable)
+        return;
+    if (held && disk->reserve_at_ns != 0)
+        node_note(node, "the disk has room again to save the ring at a stop");
+    if (!held && disk->reserve_at_ns == 0)
+        node_note(node, "the disk has no room to save the ring at a stop, so only what this "
+                        "member has synced counts: free some space, or trim the log");
+    disk->has_reserve = held;
+    disk->wanted.ring_only |= held;
+    disk->reserve_at_ns = node_now(node) + steer_patience_ns(node) / 2;
+    review_ring(node);
+}
+
+static void reserve_done(struct node *node, struct disk_job *job)
+{
+    disk_take_reserve(node, job->result == STORE_OK);
+}
+
+void disk_reset(struct node *node)
+{
+    struct disk *disk = &node->disk;
+    disk->retain_from = (struct log_point){0};
+    disk->asked_until_ns = 0;
+    if (disk->producers_from.position > node->replica.log.commit.position)
+        disk->producers_from = node->replica.log.first;
 }
 
 static void note_fullness(struct node *node, const struct disk_job *job)
@@ -84,6 +131,13 @@ static void note_fullness(struct node *node, const struct disk_job *job)
     if (!full && node->disk.full)
         node_note(node, "the disk has room again");
     node->disk.full = full;
+}
+
+static void aside_done(struct node *node, struct disk_job *job)
+{
+    note_fullness(node, job);
+    if (job->result == STORE_OK)
+        log_disk_set_aside(&node->replica.log);
 }
 
 static void copy_done(struct node *node, struct disk_job *job)
@@ -125,8 +179,8 @@ static unsigned syncs_due(const struct node *node)
     uint64_t tail = log->tail.position;
     if (disk->sealing)
         return disk->sealed ? 0 : 2;
-    if (log->synced < tail &&
-        (node->settings.durable || (log->synced < log->sync_wanted && log->sync_wanted <= tail)))
+    if (log->synced < tail && (!node->replica.can_save_ring ||
+                               (log->synced < log->sync_wanted && log->sync_wanted <= tail)))
         return 1;
     /* An idle log gets one more, which moves the mark over its last batch. */
     return disk->marked < tail &&
@@ -140,13 +194,12 @@ static bool copy_is_due(const struct node *node)
     const struct log *log = &node->replica.log;
     uint64_t waiting = log->tail.position - log_stored(log).position;
     bool rested = node_now(node) - disk->copied_ns >= node->settings.heartbeat_ns;
-    if (disk->copy_job.busy || log->history.cluster_id == 0 || disk->sealed ||
-        node->generation.stage == GENERATION_SETTING_ASIDE)
+    if (disk->copy_job.busy || log->history.cluster_id == 0 || disk->sealed || disk->aside_job.busy)
         return false;
-    if (disk->full)
+    if (disk->full && (!disk->sealing || disk->copy_job.copy.uses_reserve))
         return node_now(node) - disk->copied_ns >= node->settings.timeout_ns;
-    return log->keep.base_owed || waiting >= log->ring.size / 16 || (waiting > 0 && rested) ||
-           syncs_due(node) > 0 ||
+    return log->keep.base_owed || log->keep.aside.label != 0 || waiting >= log->ring.size / 16 ||
+           (waiting > 0 && rested) || syncs_due(node) > 0 ||
            (disk->producers_owed &&
             node_now(node) - disk->copied_ns >= node->settings.timeout_ns) ||
            (rested && log_oldest_index(log) != disk->saved_history.oldest_index) ||
@@ -176,7 +229,10 @@ static uint64_t trim_index(const struct node *node)
         return log->keep.void_commit_index;
     uint64_t index = log_oldest_index(log);
     FOR_MEMBERS (member, node->disk.full ? view->alive : 0) {
-        if (view->beats[member].generation == node->replica.generation)
+        /* In another era, or on another side of a fork, its indexes name other entries. */
+        if (view->beats[member].era == view->beats[view->self].era &&
+            view->beats[member].standing != STANDING_FORKED &&
+            node->replica.standing != STANDING_FORKED)
             index = max_u64(index, view->beats[member].oldest_index);
     }
     /* Uncommitted records that take no index may follow the last committed entry. */
@@ -235,6 +291,7 @@ static void submit_copy(struct node *node)
         .syncs = syncs_due(node),
         .retain_bytes = node->settings.retain_bytes,
         .was_full = disk->full,
+        .uses_reserve = disk->sealing,
     };
     uint64_t hold = copy->restart ? UINT64_MAX : backup_hold(node);
     disk->trim_held = hold < copy->trim_index;
@@ -256,20 +313,47 @@ static void submit_copy(struct node *node)
     job_submit(node, &disk->copy_job, JOB_COPY, copy_done);
 }
 
-/* Lists with the same generation and version have the same seats. */
-bool disk_state_is_saved(const struct disk *disk)
+static void submit_aside(struct node *node)
 {
-    return memcmp(&disk->wanted, &disk->saved, offsetof(struct store_state, roster.seats)) == 0;
+    node->disk.copied_ns = node_now(node);
+    node->disk.copy_job.copy.uses_reserve = node->disk.sealing;
+    node->disk.aside_job.aside = node->replica.log.keep.aside;
+    job_submit(node, &node->disk.aside_job, JOB_SET_ASIDE, aside_done);
+}
+
+void disk_schedule_state(struct node *node)
+{
+    struct disk *disk = &node->disk;
+    const struct claims *claims = &node->replica.claims;
+    disk->wanted.standing = claims->standing;
+    disk->wanted.cluster_id = claims->cluster_id;
+    disk->wanted.runs = claims->runs;
+    /* Lists with the same generation and version have the same seats. */
+    if (disk->state_job.busy ||
+        memcmp(&disk->wanted, &disk->saved, offsetof(struct store_state, roster.seats)) == 0)
+        return;
+    disk->state_job.state = disk->wanted;
+    replica_saving(&node->replica);
+    job_submit(node, &disk->state_job, JOB_STATE, state_saved);
+}
+
+void disk_schedule_reserve(struct node *node)
+{
+    struct disk *disk = &node->disk;
+    if (node->settings.durable || disk->has_reserve || disk->full || disk->reserve_job.busy ||
+        node_now(node) < disk->reserve_at_ns)
+        return;
+    disk->reserve_job.reserve_bytes = disk_reserve_bytes(node);
+    job_submit(node, &disk->reserve_job, JOB_RESERVE, reserve_done);
 }
 
 void disk_schedule(struct node *node)
 {
-    struct disk *disk = &node->disk;
-    if (!disk->state_job.busy && !disk_state_is_saved(disk)) {
-        disk->state_job.state = disk->wanted;
-        job_submit(node, &disk->state_job, JOB_STATE, state_saved);
-    }
-    if (copy_is_due(node))
+    if (!copy_is_due(node))
+        return;
+    if (node->replica.log.keep.aside.label != 0)
+        submit_aside(node);
+    else
         submit_copy(node);
 }
 

@@ -2,7 +2,7 @@
 #ifndef BATON_DAEMON_NODE_DISK_H
 #define BATON_DAEMON_NODE_DISK_H
 
-#include "consensus/log.h"
+#include "consensus/replica.h"
 #include "daemon/node/node.h"
 
 /* Brings the segments in line with the log. Its parts are done in this order. */
@@ -21,6 +21,7 @@ struct copy_order {
     bool trim_last; /* the trim would spoil the saved table, so the new one goes first */
     uint64_t retain_bytes;
     bool was_full;
+    bool uses_reserve;
 
     /* Results. */
     bool history_saved;
@@ -51,6 +52,7 @@ enum job_kind {
     JOB_READ,
     JOB_PATCH,
     JOB_SET_ASIDE,
+    JOB_RESERVE,
 };
 
 /* From submission until `done`, a job and all it points to belong to the disk thread. */
@@ -62,7 +64,8 @@ struct disk_job {
         struct store_state state;
         struct read_order read;
         struct patch_order patch;
-        uint64_t aside_label;
+        struct aside aside;
+        uint64_t reserve_bytes;
     };
     enum store_result result;
     struct error error;
@@ -103,6 +106,11 @@ struct disk {
     uint64_t asked_oldest_index; /* by a trim that may be unable to commit; for a while */
     uint64_t asked_until_ns;
 
+    struct disk_job aside_job;
+    struct disk_job reserve_job;
+    bool has_reserve;
+    uint64_t reserve_at_ns; /* when to try for it again */
+
     struct disk_job feed_jobs[NODE_FEED_BUFFERS];
 };
 
@@ -112,10 +120,19 @@ void job_submit(struct node *node, struct disk_job *job, enum job_kind kind,
 /* Puts a state into effect, now that it is durable. */
 void disk_take_state(struct node *node, const struct store_state *state);
 
-bool disk_state_is_saved(const struct disk *disk);
+struct claims disk_claims_in(const struct store_state *state);
 
-/* Submits whatever is due: the wanted state, and the ring's new records. */
+/* Rule 8: the room that a clean stop may need, and whether the store now holds it. */
+uint64_t disk_reserve_bytes(const struct node *node);
+void disk_take_reserve(struct node *node, bool held);
+
+/* Committed records have left the log. */
+void disk_reset(struct node *node);
+
+/* Each submits a job if one is due: for the ring's new records, the wanted state, the reserve. */
 void disk_schedule(struct node *node);
+void disk_schedule_state(struct node *node);
+void disk_schedule_reserve(struct node *node);
 
 /*
  * A trim needs a commit, and a commit needs room. So a trim is also shown in this member's beat as

@@ -44,7 +44,9 @@ static enum store_result trim(struct store *store, const struct copy_order *copy
 
 static enum store_result append(struct store *store, const struct copy_order *copy)
 {
-    enum store_result result = store_append(store, copy->records, copy->end);
+    enum store_result result = copy->uses_reserve
+                                   ? store_append_reserved(store, copy->records, copy->end)
+                                   : store_append(store, copy->records, copy->end);
     if (result != STORE_FULL)
         return result == STORE_OK ? sync_times(store, copy->syncs) : result;
     /* What did fit should be safe, and below the mark, where a trim can reach it. */
@@ -127,7 +129,10 @@ void disk_job_run(struct disk_job *job)
         job->result = store_patch(job->store, job->patch.at, job->patch.records, job->patch.length);
         break;
     case JOB_SET_ASIDE:
-        job->result = store_set_aside(job->store, job->aside_label);
+        job->result = store_set_aside(job->store, job->aside.position, job->aside.label);
+        break;
+    case JOB_RESERVE:
+        job->result = store_reserve(job->store, job->reserve_bytes);
         break;
     }
     if (job->result != STORE_OK)

@@ -5,14 +5,13 @@ struct lineage lineage_of(const struct node *node)
     const struct log *log = &node->replica.log;
     if (log->commit.position == 0)
         return (struct lineage){0};
-    return (struct lineage){log->history.cluster_id, node->replica.generation};
+    return (struct lineage){log->history.cluster_id,
+                            history_era_at(&log->history, log->commit.position)};
 }
 
 uint64_t lineage_era_of(const struct node *node, uint64_t index)
 {
-    (void)node;
-    (void)index;
-    return 0;
+    return history_era_of(&node->replica.log.history, index);
 }
 
 uint64_t lineage_era_start(const struct node *node, uint64_t index)

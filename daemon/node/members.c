@@ -2,6 +2,7 @@
 
 struct roster_message {
     struct message_head head;
+    uint64_t cluster_id;
     uint8_t roster[ROSTER_MAX_BYTES];
 };
 _Static_assert(sizeof(struct roster_message) <= MAX_MESSAGE_BYTES, "must fit a message");
@@ -10,8 +11,9 @@ static void tell(struct node *node, int peer)
 {
     const struct roster *roster = &node_membership(node)->settled;
     struct roster_message message;
-    message.head = (struct message_head){.kind = MESSAGE_ROSTER, .generation = roster->generation};
-    size_t length = sizeof message.head + roster_encode(roster, message.roster);
+    message.head = (struct message_head){.kind = MESSAGE_ROSTER};
+    message.cluster_id = node_identity(node).cluster_id;
+    size_t length = offsetof(struct roster_message, roster) + roster_encode(roster, message.roster);
     if (node_send(node, peer, &message, length))
         node->members.told[peer] = roster->version;
 }
@@ -21,7 +23,7 @@ void members_spread(struct node *node)
     const struct roster *roster = &node_membership(node)->settled;
     FOR_MEMBERS (peer, node->linked) {
         const struct beat *beat = &node->election.liveness.beats[peer];
-        if (beat->counter != 0 && beat->generation == roster->generation &&
+        if (beat->counter != 0 &&
             max_u64(beat->roster_version, node->members.told[peer]) < roster->version)
             tell(node, peer);
     }
@@ -56,7 +58,7 @@ static void note_unlisted(struct node *node, const struct roster *roster)
 /* It has heard from every member of one list, but no leader has written to it under that list. */
 static bool has_only_just_left_blank(const struct node *node)
 {
-    return node->disk.wanted.standing == STANDING_RECOVERING &&
+    return node->replica.claims.standing == STANDING_RECOVERING &&
            node->replica.log.history.cluster_id == 0 && node_membership(node)->settled.version != 0;
 }
 
@@ -64,8 +66,11 @@ static bool has_only_just_left_blank(const struct node *node)
 static void hear_newcomers_first(struct node *node, const struct roster *roster)
 {
     FOR_MEMBERS (member, has_only_just_left_blank(node) ? roster->members : 0) {
-        if (!roster_agrees_on(&node_membership(node)->settled, roster, member))
-            node->disk.wanted.standing = node->replica.standing = STANDING_BLANK;
+        if (roster_agrees_on(&node_membership(node)->settled, roster, member))
+            continue;
+        node_note(node, "this member has yet to hear from some new members");
+        replica_lower_standing(&node->replica, STANDING_BLANK);
+        return;
     }
 }
 
@@ -74,25 +79,24 @@ static bool keeps_own_seat(const struct node *node, const struct roster *roster)
 {
     const struct roster *own = &node_membership(node)->settled;
     int self = node->settings.self;
-    if (node->disk.wanted.standing != STANDING_BLANK)
+    if (node->replica.claims.standing != STANDING_BLANK)
         return roster_agrees_on(own, roster, self);
     return has_member(roster->members, self) &&
            seat_has_same_address(&own->seats[self], &roster->seats[self]);
 }
 
-static void learn(struct node *node, const struct roster *roster)
+void node_hear_of(struct node *node, struct identity peer, const struct roster *roster)
 {
     /* First, or a leader would take a list that it has just committed for a later leader's. */
     members_tend(node);
     const struct roster *own = &node_membership(node)->settled;
-    if (node->generation.stage != GENERATION_SETTLED || node->steering.stop == STOP_SEALING ||
-        node->disk.wanted.removed || roster->generation != own->generation ||
-        roster->version <= own->version)
+    if (node->steering.stop == STOP_SEALING || node->disk.wanted.removed ||
+        identity_judge_list(node_identity(node), own, peer, roster) != LIST_TAKEN)
         return;
     hear_newcomers_first(node, roster);
     if (keeps_own_seat(node, roster)) {
         node->members.unlisted = false;
-        replica_learn_members(&node->replica, roster);
+        replica_learn_members(&node->replica, roster, peer.cluster_id);
         members_tend(node);
     } else if (own->version != 0) {
         leave(node);
@@ -105,15 +109,11 @@ static void learn(struct node *node, const struct roster *roster)
 void members_receive(struct node *node, const void *bytes, size_t length)
 {
     size_t skip = offsetof(struct roster_message, roster);
+    struct roster_message message;
     struct roster roster;
-    if (roster_decode(&roster, (const uint8_t *)bytes + skip, length - skip))
-        learn(node, &roster);
-}
-
-void node_hear_of(struct node *node, const struct roster *roster)
-{
-    generation_hear_of(node, roster->generation);
-    learn(node, roster);
+    if (message_take(&message, skip, bytes, length) &&
+        roster_decode(&roster, (const uint8_t *)bytes + skip, length - skip))
+        node_hear_of(node, (struct identity){.cluster_id = message.cluster_id}, &roster);
 }
 
 const struct roster *node_roster(const struct node *node)
@@ -127,7 +127,6 @@ static void part_from(struct node *node, int peer)
         tell(node, peer);
     node_end_link(node, peer);
     liveness_forget(&node->election.liveness, peer);
-    node->generation.seen = without_member(node->generation.seen, peer);
 }
 
 static void note_changes(struct node *node, const struct roster *old, const struct roster *new)

@@ -86,7 +86,15 @@ static void gain_peer(struct node *node, int peer)
     node->drops[peer] = 0;
     node->members.told[peer] = 0;
     node->meter.counts.peers[peer].links++;
+    replica_show_sighting(&node->replica, peer);
     node->fabric->ops->read_beat(node->fabric, peer);
+}
+
+/* Rule 10: nothing that was worked out from committed records can be relied on any more. */
+static void take_retraction(struct node *node)
+{
+    reads_reset(node);
+    disk_reset(node);
 }
 
 static void receive_for_log(struct node *node, int peer, uint32_t kind, const void *bytes,
@@ -94,6 +102,7 @@ static void receive_for_log(struct node *node, int peer, uint32_t kind, const vo
 {
     /* Whom this member stands by may have changed with the beat just before. */
     beats_show(node, false);
+    uint64_t retractions = node->replica.log.retractions;
     switch (kind) {
     case MESSAGE_REPAIR_REQUEST:
         repair_receive_request(node, peer, bytes, length);
@@ -110,13 +119,15 @@ static void receive_for_log(struct node *node, int peer, uint32_t kind, const vo
         verify_receive(node, peer, bytes, length);
         break;
     case MESSAGE_RECOVER:
-        generation_receive(node, bytes, length);
+        recovery_receive(node, bytes, length);
         break;
     case MESSAGE_ROSTER:
         members_receive(node, bytes, length);
         break;
     default:
         replica_receive(&node->replica, peer, bytes, length);
+        if (node->replica.log.retractions != retractions)
+            take_retraction(node);
         /* At once, so that no vote is counted from one whose index has gone to another. */
         members_tend(node);
         break;
@@ -140,7 +151,7 @@ static bool receive(struct node *node, int peer, const void *bytes, size_t lengt
         beats_receive(node, peer, bytes, length);
         return false;
     default:
-        if (node->steering.stop != STOP_SEALING && node->generation.stage == GENERATION_SETTLED)
+        if (node->steering.stop != STOP_SEALING)
             receive_for_log(node, peer, head.kind, bytes, length);
         return false;
     }
@@ -266,9 +277,9 @@ void node_wake(struct node *node)
     sessions_wake(node);
 }
 
-struct node_identity node_identity(const struct node *node)
+struct identity node_identity(const struct node *node)
 {
-    return (struct node_identity){node->replica.bound_cluster_id, node->replica.generation};
+    return replica_identity(&node->replica);
 }
 
 enum node_life node_life(const struct node *node)

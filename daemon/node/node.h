@@ -9,6 +9,7 @@
 
 #include "common/error.h"
 #include "common/session.h"
+#include "consensus/identity.h"
 #include "fabric/fabric.h"
 #include "storage/store.h"
 
@@ -34,6 +35,7 @@ struct node_settings {
     uint64_t retain_bytes; /* zero keeps everything */
     uint64_t max_entry_bytes;
     uint32_t max_producers; /* that are remembered; a power of two, or zero for the default */
+    uint32_t highest_level; /* zero for this release's; the simulator plays later ones */
 };
 
 struct node_memory {
@@ -67,30 +69,16 @@ struct node_host {
     void (*show)(void *context, const struct node *node);
 };
 
-/* What peers compare when they meet. A cluster id of zero is not yet bound, and matches any. */
-struct node_identity {
-    uint64_t cluster_id;
-    uint64_t generation;
-};
-
-/*
- * A mistyped address can lead to a member of another cluster that is not yet bound. Its word alone
- * must not remove a member, or make one set its log aside.
- */
-static inline bool list_may_be_foreign(struct node_identity own, const struct roster *ours,
-                                       int self, struct node_identity peer,
-                                       const struct roster *theirs)
-{
-    return own.cluster_id != 0 && peer.cluster_id == 0 && !roster_agrees_on(ours, theirs, self);
-}
-
 size_t node_feed_bytes(const struct node_settings *settings);
 
 /* Fails, as node_open() would, if the data folder is that of a member that was removed. */
 int node_check_not_removed(const struct store *store, struct error *error);
 
-/* Whether the ring beside `keep` is the one that this data folder last ran with. */
-bool node_ring_is_current(const void *keep, const struct store *store);
+/*
+ * Gives 1 if the ring beside `keep` is the one that this data folder last ran with, and else 0.
+ * If that ring shows that the folder has been put back to an earlier copy, it saves that first.
+ */
+int node_check_ring(const void *keep, struct store *store, struct error *error);
 
 /*
  * Recovers the member, blocking on the store. A ring that is not current must be all zeros.
@@ -126,7 +114,7 @@ void node_job_done(struct node *node, struct disk_job *job);
 /* The TCP session with a peer has ended. Disconnects the fabric. Fine if there was none. */
 void node_link_lost(struct node *node, int peer);
 
-struct node_identity node_identity(const struct node *node);
+struct identity node_identity(const struct node *node);
 
 /*
  * The committed list of members, or a provisional one. Peers show each other theirs as they meet,
@@ -135,8 +123,11 @@ struct node_identity node_identity(const struct node *node);
  */
 const struct roster *node_roster(const struct node *node);
 
-/* Takes in the list that a peer of the same cluster has shown, after MEETING_BEHIND. */
-void node_hear_of(struct node *node, const struct roster *roster);
+/* Takes in the list that a peer has shown, after MEETING_BEHIND. */
+void node_hear_of(struct node *node, struct identity peer, const struct roster *roster);
+
+/* A meeting with that peer has ended in a refusal. The status says why, for as long as they do. */
+void node_hear_refusal(struct node *node, int peer, const char *why);
 
 /*
  * Starts serving a client through a zeroed page and two queues of `queue_bytes` each, requests

@@ -66,7 +66,7 @@ static uint64_t io_random(void *context)
 void node_note(void *context, const char *format, ...)
 {
     const struct node_host *host = &((struct node *)context)->host;
-    char line[512];
+    char line[640];
     line[0] = '\0';
     va_list arguments;
     va_start(arguments, format);
@@ -89,6 +89,7 @@ static void configure(struct node *node, const struct node_memory *memory, uint6
                             io_abandon, io_write, disk_fetch, io_random, node_note};
     replica->self = settings->self;
     replica->durable = settings->durable;
+    replica->highest_level = settings->highest_level != 0 ? settings->highest_level : HIGHEST_LEVEL;
     replica->heartbeat_ns = settings->heartbeat_ns;
     replica->timeout_ns = settings->timeout_ns;
     replica->slot = (const struct commit_slot *)memory->granted;

@@ -235,6 +235,8 @@ bool reads_serve(struct node *node, struct node_session *session)
     struct read_request *read = &session->read;
     if (node->reader.session == session)
         return false;
+    if (!replica_may_serve(&node->replica))
+        return finish(node, session, REPLY_FORKED, 0);
     enum reply_status verdict = check_terms(node, read);
     if (verdict == REPLY_RETRY)
         return read->no_wait && read->terms.lineage.cluster_id == 0 &&
@@ -308,7 +310,7 @@ void reads_schedule(struct node *node)
     const struct log *log = &node->replica.log;
     reader->wanted = false;
     struct node_session *session = reader->job.busy ? NULL : next_in_turn(node);
-    if (session == NULL || node->disk.sealing || node->generation.stage != GENERATION_SETTLED)
+    if (session == NULL || node->disk.sealing)
         return;
     struct read_request *read = &session->read;
     place_cursor(log, read);

@@ -12,6 +12,7 @@ struct repair_message {
     uint64_t offset;
     uint64_t total;
     struct log_point first; /* where the replying member's log begins */
+    struct span span;       /* of the record before that */
 };
 
 #define CHUNK_BYTES (MAX_MESSAGE_BYTES - sizeof(struct repair_message))
@@ -69,18 +70,15 @@ static void cut_if_hopeless(struct node *node)
         repair->refusals < HOPELESS_REFUSALS ||
         node_now(node) - repair->since_ns < steer_patience_ns(node) ||
         !is_majority(replica->alive, replica_voters(replica)) ||
-        replica->standing == STANDING_BLANK)
+        replica->standing == STANDING_FORKED ||
+        (replica->standing == STANDING_BLANK && replica->role == ROLE_FOLLOWER))
         return;
-    replica->has_recovery_goal = false;
-    node->disk.wanted.standing = STANDING_RECOVERING;
-    if (node->disk.state_job.busy || replica->standing != STANDING_RECOVERING)
-        return;
-    replica_withdraw(replica, "its log is damaged");
-    if (repair->at.position < replica->log.commit.position)
-        return;
-    node_note(node, "no member has a good copy: dropping the %ju entries from the damage on",
-              (uintmax_t)(replica->log.tail.index - repair->at.index));
-    log_cut(&replica->log, repair->at);
+    uint64_t last = replica->log.tail.index;
+    if (replica_give_up_from(replica, repair->at))
+        node_note(node,
+                  "no member has a good copy: setting the %ju entries from the damage on aside, in "
+                  "the files named old-*",
+                  (uintmax_t)(last - repair->at.index));
 }
 
 void repair_tend(struct node *node)
@@ -142,8 +140,8 @@ void repair_receive_reply(struct node *node, int peer, const void *bytes, size_t
         return;
     /* Damage that a peer has already trimmed away need not be mended, only stepped over. */
     struct log *log = &node->replica.log;
-    if (reply.head.generation == node->replica.generation &&
-        reply.first.position > repair->at.position &&
+    struct span own = history_span_before(&log->history, reply.first.position);
+    if (span_is_same(&own, &reply.span) && reply.first.position > repair->at.position &&
         reply.first.position <= min_u64(log->commit.position, log_stored(log).position)) {
         /* The history stays whole, since the segments still begin earlier after a restart. */
         log->first = reply.first;
@@ -173,11 +171,8 @@ static void lend(struct node *node, int peer, struct log_point at, uint64_t offs
         uint8_t bytes[CHUNK_BYTES];
     } message;
     message.reply = (struct repair_message){
-        {.kind = MESSAGE_REPAIR_REPLY, .generation = node->replica.generation},
-        at,
-        offset,
-        total,
-        node->replica.log.first};
+        {.kind = MESSAGE_REPAIR_REPLY},   at, offset, total, node->replica.log.first,
+        log_base(&node->replica.log).span};
     size_t chunk = offset < total ? min_u64(total - offset, CHUNK_BYTES) : 0;
     if (chunk > 0)
         memcpy(message.bytes, node->repair.lend_job.read.buffer + offset, chunk);

@@ -190,8 +190,7 @@ static void answer_status(struct intake *intake)
 static void answer_recover(struct intake *intake)
 {
     int best = NO_MEMBER;
-    enum reply_status status =
-        generation_request(intake->node, intake->request.argument == 1, &best);
+    enum reply_status status = recovery_request(intake->node, intake->request.argument == 1, &best);
     struct reply reply = {.kind = REPLY_RECOVER, .status = status, .value = (uint64_t)best};
     session_reply(intake->session, &reply, NULL);
 }

@@ -24,8 +24,7 @@ void node_snapshot(const struct node *node, struct snapshot *snapshot)
     snapshot->paused = node_now(node) < node->witness.paused_until_ns;
     snapshot->following = leader != NO_MEMBER && replica->grant.writer == leader;
     snapshot->caught_up = node_now(node) < node->witness.caught_up_until_ns;
-    snapshot->troubled = leader == NO_MEMBER || node->members.unlisted || node->disk.full ||
-                         node->repair.damaged || node->disk.stuck_ns >= steer_patience_ns(node) / 2;
+    snapshot->troubled = status_is_troubled(node);
     snapshot->disk_full = node->disk.full;
     snapshot->damaged = node->repair.damaged;
     snapshot->commit_index = log->commit.index;

@@ -4,13 +4,13 @@
 
 #include "consensus/replica.h"
 #include "daemon/node/disk.h"
-#include "daemon/node/generation.h"
 #include "daemon/node/lineage.h"
 #include "daemon/node/members.h"
 #include "daemon/node/meter.h"
 #include "daemon/node/node.h"
 #include "daemon/node/producer_sync.h"
 #include "daemon/node/reads.h"
+#include "daemon/node/recovery.h"
 #include "daemon/node/repair.h"
 #include "daemon/node/reservations.h"
 #include "daemon/node/session.h"
@@ -35,6 +35,13 @@ enum node_message_kind {
     MESSAGE_PRODUCERS_REPLY = 81,
 };
 
+/* The latest meeting with a peer that ended in a refusal. */
+struct refusal_note {
+    int peer;
+    uint64_t until_ns;
+    struct error why;
+};
+
 struct node {
     struct node_settings settings;
     struct node_host host;
@@ -49,7 +56,7 @@ struct node {
     struct producer_sync producer_sync;
     struct scrub scrub;
     struct verification verification;
-    struct generation generation;
+    struct recovery_order recovery;
     struct members members;
     struct witness witness;
     struct meter meter;
@@ -57,7 +64,8 @@ struct node {
 
     uint16_t linked;
     uint32_t drops[MAX_MEMBERS]; /* of each peer's link, since it was last up */
-    bool stirred;                /* something has happened that the chores should look at */
+    struct refusal_note refusal;
+    bool stirred; /* something has happened that the chores should look at */
     enum node_life life;
     struct error failure;
 
@@ -109,6 +117,11 @@ int boot_recover(struct node *node, const struct node_memory *memory, struct err
 
 /* status.c */
 void status_fill(const struct node *node, struct status_report *report);
-const char *status_why_no_leader(const struct node *node);
+
+/* Whether the status's trouble is this member's own, and not a peer's. */
+bool status_is_troubled(const struct node *node);
+
+/* Adds to `text` why there is no leader, or what ails this member or a peer. */
+void status_tell_trouble(const struct node *node, char *text, size_t capacity);
 
 #endif

@@ -3,6 +3,9 @@
 /* After a stall or lost campaigns, a member lets others go first this many times as long. */
 #define UNFIT_PATIENCES 5
 
+/* A minute, by default. */
+#define TIMEOUTS_PER_RUN 1200
+
 /* One can be lost to a rival. More suggest that this member cannot hear the votes. */
 #define LOST_CAMPAIGNS_UNFIT 2
 
@@ -36,36 +39,56 @@ static void note_liveness(struct node *node)
 static void take_first_standing(struct node *node, enum standing standing)
 {
     struct store_state *wanted = &node->disk.wanted;
-    wanted->standing = standing;
+    replica_leave_blank(&node->replica, standing);
     if (standing == STANDING_SOUND && node_membership(node)->settled.version == 0) {
         wanted->roster = node_membership(node)->settled;
-        roster_advance(&wanted->roster, node->replica.generation);
+        roster_advance(&wanted->roster, 0);
     }
+}
+
+/* Rule 13: a copy that is taken while the member runs must fall behind in the count as well. */
+static void count_run_anew(struct node *node)
+{
+    struct steering *steering = &node->steering;
+    uint64_t synced = node->replica.log.synced;
+    if (node_now(node) < steering->run_ends_ns || synced == steering->run_synced)
+        return;
+    if (steering->run_ends_ns != 0)
+        runs_begin_next(&node->replica.claims.runs, node->host.random(node->host.context));
+    steering->run_ends_ns = node_now(node) + TIMEOUTS_PER_RUN * node->settings.timeout_ns;
+    steering->run_synced = synced;
 }
 
 /* Every change here takes effect only once the state job has made it durable. */
 static void want_state(struct node *node)
 {
     struct replica *replica = &node->replica;
+    const struct log *log = &replica->log;
     struct store_state *wanted = &node->disk.wanted;
     uint64_t highest = election_highest_promise(&node->election);
     wanted->ceiling = disk_ceiling_for(wanted->ceiling, election_highest_rumour(&node->election));
-    if (replica->log.commit.position > 0)
-        replica->bound_cluster_id = replica->log.history.cluster_id;
-    /* On disk it also says that there is a log, so that a missing one is seen to be lost. */
-    if (!replica->log.keep.base_owed)
-        wanted->cluster_id = replica->bound_cluster_id;
-    if (replica->durable && replica->log.synced == replica->log.tail.position)
+    wanted->has_log |= log->commit.position > 0 && !log->keep.base_owed;
+    if (!node->disk.has_reserve && log->synced == log->tail.position)
         wanted->ring_only = false;
+    count_run_anew(node);
 
-    if (wanted->standing == STANDING_BLANK) {
+    if (replica->claims.standing == STANDING_BLANK && replica_writer(replica) == NO_MEMBER &&
+        replica->role == ROLE_FOLLOWER) {
         enum standing standing = election_first_standing(&node->election);
         if (standing != STANDING_BLANK && replica_raise_promise(replica, highest))
             take_first_standing(node, standing);
-    } else if (replica->has_recovery_goal && replica->log.synced >= replica->recovery_goal) {
-        replica->has_recovery_goal = false;
-        wanted->standing = STANDING_SOUND;
     }
+}
+
+/* Rule 14. A member that is down may come back with an older release, so all must be alive. */
+static void raise_level(struct node *node)
+{
+    const struct liveness *view = &node->election.liveness;
+    uint64_t level = node->replica.highest_level;
+    FOR_MEMBERS (member, node_membership(node)->latest.members | view->members)
+        level = has_member(view->alive, member) ? min_u64(level, view->beats[member].level) : 0;
+    if (!node->steering.draining)
+        replica_raise_level(&node->replica, level);
 }
 
 static void follow_advice(struct node *node)
@@ -164,7 +187,10 @@ static void look_for_relief(struct node *node)
     uint64_t patience_ns = steer_patience_ns(node);
     bool leaving = steering->stop == STOP_LEAVING;
     bool stalled = steering->stalled_ns >= patience_ns;
-    if (!leaving && !stalled && !node->disk.full && node->disk.stuck_ns < patience_ns)
+    /* A learner leads if a recovery has taken its log. */
+    bool is_learner = !replica_may_lead(&node->replica) && replica_established(&node->replica);
+    if (!leaving && !stalled && !is_learner && !node->disk.full &&
+        node->disk.stuck_ns < patience_ns)
         return;
     int successor = election_successor(&node->election, !leaving);
     if (successor == NO_MEMBER)
@@ -220,8 +246,6 @@ static bool is_needed(const struct node *node)
 static void advance_leaving(struct node *node)
 {
     struct steering *steering = &node->steering;
-    if (node->generation.aside_job.busy)
-        return;
     if (is_needed(node))
         steering->quiet_since_ns = node_now(node);
     if (node_now(node) - steering->quiet_since_ns < node->settings.heartbeat_ns &&
@@ -229,7 +253,6 @@ static void advance_leaving(struct node *node)
         return;
     replica_withdraw(&node->replica, "stopping");
     end_handover(node);
-    node->generation.stage = GENERATION_SETTLED;
     steering->stop = STOP_SEALING;
     node->disk.sealing = true;
 }
@@ -244,7 +267,8 @@ static void advance_sealing(struct node *node)
         disk->wanted.clean = true;
         disk->wanted.promise = replica_promise(&node->replica);
     }
-    if ((disk->full && !disk->copy_job.busy) || disk->stuck_ns >= 10 * steer_patience_ns(node))
+    bool has_tried = disk->copy_job.copy.uses_reserve && disk->outstanding == 0;
+    if ((disk->full && has_tried) || disk->stuck_ns >= 10 * steer_patience_ns(node))
         node_fail(node, "cannot stop cleanly",
                   disk->full ? "the disk is full" : "the disk does not answer");
 }
@@ -264,6 +288,7 @@ static void take_part(struct node *node)
 {
     want_state(node);
     follow_advice(node);
+    recovery_tend(node);
     if (node->replica.role == ROLE_LEADER)
         look_for_relief(node);
     if (node->steering.successor != NO_MEMBER)
@@ -271,12 +296,14 @@ static void take_part(struct node *node)
     if (node->replica.role == ROLE_LEADER) {
         apply_retention(node);
         changes_promote(node);
+        raise_level(node);
     }
     members_spread(node);
     replica_tend(&node->replica);
     repair_tend(node);
     producer_sync_tend(node);
     verify_tend(node);
+    disk_schedule_reserve(node);
 }
 
 void steer(struct node *node, bool tick)
@@ -285,17 +312,17 @@ void steer(struct node *node, bool tick)
         count_stalls(node);
     members_tend(node);
     note_liveness(node);
-    bool sealing = node->steering.stop == STOP_SEALING;
-    bool changing_generation = !sealing && generation_tend(node);
     beats_show(node, tick);
-    if (sealing)
+    if (node->steering.stop == STOP_SEALING)
         advance_sealing(node);
-    else if (!changing_generation)
+    else
         take_part(node);
     if (node->steering.stop == STOP_LEAVING)
         advance_leaving(node);
     members_tend(node);
     beats_show(node, false);
+    if (node->life == NODE_RUNNING)
+        disk_schedule_state(node);
 
     uint64_t leader_epoch = reachable_leader_epoch(node);
     bool changed = leader_epoch != node->steering.leader_epoch;

@@ -34,6 +34,9 @@ struct steering {
     uint64_t stalled_ns;
     uint64_t unfit_until_ns;
 
+    uint64_t run_ends_ns;
+    uint64_t run_synced; /* how far the log was synced when this run was counted */
+
     enum stop_stage stop;
     uint64_t leave_by_ns;
     uint64_t quiet_since_ns;

@@ -82,8 +82,9 @@ static void advance_scrub(struct node *node)
                          ? min_u64(stored, scrub->end)
                          : min_u64(min_u64(stored, scrub->goal.position), log->commit.position);
 
-    if (scrub->cursor.position == scrub->goal.position && scrub->goal.position > 0 &&
-        scrub->cursor.chain != scrub->goal.chain) {
+    if ((scrub->asker != NO_MEMBER && !replica_may_serve(&node->replica)) ||
+        (scrub->cursor.position == scrub->goal.position && scrub->goal.position > 0 &&
+         scrub->cursor.chain != scrub->goal.chain)) {
         conclude(node, VERIFY_DIFFERS);
     } else if (past_goal && scrub->cursor.position >= limit) {
         conclude(node, VERIFY_GOOD);

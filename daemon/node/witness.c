@@ -39,7 +39,7 @@ static bool review_leader(struct node *node)
     if (had_one)
         witness->leader_lost_ns = node_now(node);
     witness->leader_epoch = epoch;
-    witness->trouble = NULL;
+    witness->trouble = 0;
     if (epoch == 0)
         return true;
     node->meter.counts.leader_changes += epoch != witness->latest_epoch;
@@ -61,10 +61,12 @@ static void explain_no_leader(struct node *node)
         node_now(node) - witness->leader_lost_ns <
             TIMEOUTS_BEFORE_EXPLAINING * node->settings.timeout_ns)
         return;
-    const char *trouble = status_why_no_leader(node);
+    char text[sizeof(struct status_report){0}.trouble] = "";
+    status_tell_trouble(node, text, sizeof text);
+    uint64_t trouble = checksum_of(text, strlen(text), 0);
     if (trouble != witness->trouble)
         node_note(node, "no leader, with %s alive: %s",
-                  members_text(node->election.liveness.alive).text, trouble);
+                  members_text(node->election.liveness.alive).text, text);
     witness->trouble = trouble;
 }
 

@@ -9,7 +9,7 @@ struct witness {
     uint64_t leader_epoch;
     uint64_t latest_epoch; /* the same, but never back at zero */
     uint64_t leader_lost_ns;
-    const char *trouble; /* the reason for having no leader that was last logged */
+    uint64_t trouble; /* a checksum of the reason for having no leader that was last logged */
     int writer;
     uint16_t granted;
     bool established;

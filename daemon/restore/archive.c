@@ -121,7 +121,7 @@ static int add_to_history(void *context, const uint8_t *records, struct log_poin
     while (at.position < end.position) {
         struct record record;
         memcpy(&record, records, sizeof record);
-        if (record.kind == RECORD_EPOCH_START || record.kind == RECORD_TRIM)
+        if (record.kind != RECORD_MEMBERS && !record_has_entries(&record))
             history_apply(context, at, &record, slice_of(records + sizeof record, record.length));
         at = point_after(at, &record);
         records += record_size(record.length);
@@ -132,7 +132,21 @@ static int add_to_history(void *context, const uint8_t *records, struct log_poin
 int archive_check(struct archive *archive, struct history *history, struct error *error)
 {
     const struct backup_head *head = &archive->head;
-    struct span span = {head->span_epoch, archive_point(head->span_start)};
+    const struct backup_recovery *recovery = &head->recovery;
+    struct span span = {head->span_epoch,
+                        archive_point(head->span_start),
+                        head->span_stamp,
+                        {recovery->era, recovery->epoch, recovery->position, recovery->index,
+                         recovery->roster_version}};
     history_restart(history, head->cluster_id, span, head->oldest_index);
-    return archive_walk(archive, "checking", add_to_history, history, error);
+    history_raise_level(history, head->level);
+    if (archive_walk(archive, "checking", add_to_history, history, error) != 0)
+        return -1;
+    if (history->proposed_level <= HIGHEST_LEVEL)
+        return 0;
+    return error_set(error,
+                     "%s is at feature level %" PRIu64
+                     ", and this Baton knows only up to level %d: "
+                     "run a newer Baton",
+                     archive->path, history->proposed_level, HIGHEST_LEVEL);
 }

@@ -34,10 +34,7 @@ static uint64_t restored_ceiling(const struct backup_head *head)
     return max_u64(head->ceiling, now_us) | EPOCH_OWNER_MASK;
 }
 
-/*
- * Rule 9: blank. It has no generation, since a higher one than a running cluster's would make that
- * set its logs aside. It counts as stopped cleanly, or the ceiling would become its promise.
- */
+/* Rule 9: blank. It counts as stopped cleanly, or the ceiling would become its promise. */
 static int save_state(struct store *store, const struct backup_head *head, int member,
                       struct error *error)
 {

@@ -24,10 +24,10 @@ def roster(cluster: Cluster) -> bytes:
     return encoded
 
 
-def hello(cluster: Cluster, sender: int, receiver: int, version: int = 1) -> bytes:
+def hello(cluster: Cluster, sender: int, receiver: int, version: int = 2) -> bytes:
     """From a member with no past, whose list is the hosts file's."""
     fields = [b"log", b"shm", b"memory", b"5000000", b"500000000", roster(cluster)]
-    payload = b"BTNP" + struct.pack("<IIIQQ", version, sender, receiver, 0, 0)
+    payload = b"BTNP" + struct.pack("<IIIQQII", version, sender, receiver, 0, 0, 1, 1)
     for tag, value in enumerate(fields):
         payload += struct.pack("<HH", tag, len(value)) + value
     return frame(HELLO, payload)

@@ -68,7 +68,7 @@ static int check_caller(void *context, struct error *error)
 
 static void begin(struct side *side, int mode)
 {
-    static const struct node_identity identity = {0xabc, 1};
+    static const struct identity identity = {0xabc, 1};
     static const struct roster roster = {
         .generation = 1,
         .version = 2,

@@ -39,40 +39,24 @@ static void check_promise(struct host *host)
     host->observed.promise = promise;
 }
 
-static void begin_generation(struct host *host, const struct ledger_record *end)
+static void check_new_leader(struct host *host, uint64_t epoch)
 {
     struct world *world = host->world;
     struct ledger *ledger = &world->ledger;
-    if (!world->data_destroyed && ledger->synced_index > 0)
-        host_require(
-            host, ledger_leads_to(ledger->entries[ledger->synced_index], end),
-            "a recovery with every disk present lost an entry that was acknowledged as synced");
-    struct list first = list_of(&host->node->disk.saved.roster);
-    first.committed = true;
-    ledger_add_list(ledger, &first);
-    ledger_begin_generation(ledger, host->node->replica.generation, end);
-    host->observed.commit = (struct log_point){0}; /* what it knew as committed is so again */
-    world->tally.recoveries++;
-}
-
-static void check_new_leader(struct host *host, uint64_t epoch)
-{
-    struct ledger *ledger = &host->world->ledger;
     const struct replica *replica = &host->node->replica;
-    const struct ledger_record *inherited = known(host, replica->epoch_start);
-    if (replica->generation > ledger->generation)
-        begin_generation(host, inherited);
-    else if (replica->generation == inherited->list->generation)
+    struct ledger_record *inherited = known(host, replica->epoch_start);
+    bool recovers = replica->recovery_epoch == epoch;
+    bool is_sure = !world->may_fork && !world->is_split && !(recovers && host->wiped);
+    if (is_sure && !recovers)
         check_vote_majority(host, inherited->list, epoch);
-    host_require(host,
-                 epoch > host->observed.last_led ||
-                     replica->generation != host->observed.last_led_generation,
+    host_require(host, epoch > host->observed.last_led || !is_sure,
                  "one leader per epoch: an epoch is led a second time, or out of order");
-    if (replica->generation == ledger->generation && epoch > ledger->tip_epoch)
+    /* A recovery that its log has confirmed commits with this epoch's start. */
+    if (is_sure && !recovers && epoch > ledger->tip_epoch &&
+        (inherited->era == ledger_fork_of(inherited)->era || inherited->era == 0))
         host_require(host, ledger_leads_to(ledger->tip, inherited),
                      "no acknowledged entry lost: it leads without a committed record");
     host->observed.last_led = epoch;
-    host->observed.last_led_generation = replica->generation;
     host->observed.tail = replica->epoch_start;
     host->world->tally.epochs++;
 }
@@ -87,10 +71,10 @@ static void record_appends(struct host *host)
         if (header.epoch != host->observed.leading)
             break;
         record = ledger_add(&host->world->ledger, record, &header);
-        struct list *first = ledger_first_list(&host->world->ledger, host->generation);
-        if (record->list->generation != host->generation && first != NULL)
-            record->list = first;
-        if (header.kind == RECORD_MEMBERS)
+        check_recovery_record(host, record);
+        if (header.kind == RECORD_LEVEL)
+            check_level_record(host, record);
+        if (header.kind == RECORD_MEMBERS && !host->world->is_split)
             check_proposal(host, record);
     }
     host->observed.tail = record->end;
@@ -135,8 +119,7 @@ static void check_log(struct host *host)
     if (tail.chain == observed->tail.chain && replica->grant.id == observed->grant_id)
         return;
     const struct ledger_record *end = known(host, tail);
-    if (replica->grant.writer != NO_MEMBER &&
-        replica->generation == host->world->ledger.generation) {
+    if (replica->grant.writer != NO_MEMBER && !host->world->may_fork && !host->world->is_split) {
         const struct ledger_record *leaders =
             ledger_latest_of(&host->world->ledger, replica->grant.epoch);
         host_require(host, leaders != NULL && ledger_leads_to(end, leaders),
@@ -154,11 +137,15 @@ static void check_commit(struct host *host, uint64_t led_at_last_look)
     struct ledger *ledger = &host->world->ledger;
     const struct replica *replica = &host->node->replica;
     struct log_point commit = replica->log.commit;
-    if (commit.chain == host->observed.commit.chain || replica->generation != ledger->generation)
+    if (commit.chain == host->observed.commit.chain || host->world->is_split)
         return;
     struct ledger_record *end = known(host, commit);
+    host->observed.commit = commit;
     host_require(host, ledger_leads_to(end, known(host, replica->log.tail)),
                  "its commit point is not in its log");
+    if (!end->committed && (end->era != ledger->era || !ledger_leads_to(ledger->tip, end)) &&
+        !check_other_lineage(host, end))
+        return;
     if (!end->committed) {
         ledger->tip_epoch = max_u64(ledger->tip_epoch, replica_promise(replica));
         /* A lone voter can commit, and win its next epoch, between two looks. */
@@ -168,17 +155,29 @@ static void check_commit(struct host *host, uint64_t led_at_last_look)
             !in_last_epoch)
             check_commit_majority(host, end);
     }
+    if (!end->committed)
+        ledger->cluster_id = replica->log.history.cluster_id;
     const char *wrong = ledger_commit(ledger, end);
     host_require(host, wrong == NULL, wrong);
-    host->observed.commit = commit;
+}
+
+static void note_synced(const struct host *leader)
+{
+    struct ledger *ledger = &leader->world->ledger;
+    const struct replica *replica = &leader->node->replica;
+    uint64_t synced = replica_majority_synced(replica);
+    const struct ledger_record *commit = known(leader, replica->log.commit);
+    while (commit->committed && synced > replica->epoch_start.position &&
+           ledger->synced_index < commit->end.index &&
+           ledger->entries[ledger->synced_index + 1]->end.position <= synced)
+        ledger->synced_index++;
 }
 
 static void check_stored(struct host *host)
 {
     const struct replica *replica = &host->node->replica;
     struct log_point stored = log_stored(&replica->log);
-    if (stored.chain == host->observed.stored.chain ||
-        replica->generation != host->world->ledger.generation)
+    if (stored.chain == host->observed.stored.chain)
         return;
     host_require(host, ledger_leads_to(known(host, stored), known(host, replica->log.tail)),
                  "its stored point is not in its log");
@@ -194,41 +193,37 @@ static void check_trim(const struct host *host)
                  "its next entry would be born trimmed");
 }
 
-/* If nobody else had joined the wiped member's generation, the one before it goes on. */
 void check_wipe(struct host *host)
 {
-    struct world *world = host->world;
-    host->observed.promise = host->generation = 0;
+    host->observed.promise = 0;
+    host->rolled_back_to = 0;
+    host->foreign = false;
     host->wipes++;
-    uint64_t newest = 0;
-    FOR_MEMBERS (i, world->present)
-        newest = max_u64(newest, world->hosts[i].generation);
-    if (newest >= world->ledger.generation)
-        return;
-    ledger_begin_generation(&world->ledger, newest, world->ledger.records);
-    FOR_MEMBERS (i, world->present)
-        world->hosts[i].observed.commit = (struct log_point){0};
 }
 
 void check_host(struct host *host)
 {
     const struct replica *replica = &host->node->replica;
     uint64_t led_at_last_look = host->observed.appending ? host->observed.leading : 0;
-    host->generation = replica->generation;
+    if (host->foreign)
+        return;
+    check_recovery_campaign(host);
     check_one_writer(host);
     check_promise(host);
     check_leadership(host);
     check_log(host);
     check_trim(host);
     check_producers(host);
-    /* A restored or wiped member may claim an old generation's commits until it hears of the new.
-     */
-    if (replica->standing != STANDING_BLANK) {
-        check_commit(host, led_at_last_look);
-        check_stored(host);
-    }
+    check_commit(host, led_at_last_look);
+    if (replica_established(replica) && !host->world->is_split)
+        note_synced(host);
+    check_stored(host);
+    check_retention(host);
+    check_level(host);
     check_members(host);
-    host->lossy =
-        replica->standing != STANDING_SOUND || host->flipped || host->doom >= ENDING_POWER_LOSS;
-    host->wiped &= replica->standing != STANDING_SOUND;
+    if (replica->saved_standing == STANDING_BLANK)
+        host->rolled_back_to = 0;
+    bool is_sound = replica->standing == STANDING_SOUND && host->rolled_back_to == 0;
+    host->lossy = !is_sound || host->flipped || host->doom >= ENDING_POWER_LOSS;
+    host->wiped &= !is_sound;
 }

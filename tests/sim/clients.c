@@ -13,8 +13,8 @@ void client_require(const struct client *client, bool holds, const char *otherwi
 /* A recovery may give up anything, so what straddles one proves nothing. */
 static bool is_current(const struct client *client)
 {
-    return client->generation == client->world->ledger.generation &&
-           client->generation == client->host->node->replica.generation;
+    return !client->world->is_split && client->era == client->world->ledger.era &&
+           client->era == host_era(client->host);
 }
 
 static bool send_request(struct client *client, const struct request *request, const void *payload)
@@ -201,7 +201,8 @@ static void take_replies(struct client *client)
 
 void client_attach(struct client *client, struct host *host)
 {
-    if (host->node == NULL || host->stepping || host->paused_until_ns > host->world->agenda.now_ns)
+    if (host->node == NULL || host->foreign || host->stepping ||
+        host->paused_until_ns > host->world->agenda.now_ns)
         return;
     memset(&client->page, 0, sizeof client->page);
     client->requests = queue_end(&client->page.requests, client->queues, SIM_QUEUE_BYTES);
@@ -209,9 +210,9 @@ void client_attach(struct client *client, struct host *host)
         queue_end(&client->page.replies, client->queues + SIM_QUEUE_BYTES, SIM_QUEUE_BYTES);
     client->host = host;
     appends_doubt(client);
-    if (client->generation != host->node->replica.generation || !is_current(client))
+    if (client->era != host_era(host) || !is_current(client))
         appends_give_up(client, true);
-    client->generation = host->node->replica.generation;
+    client->era = host_era(host);
     client->session =
         node_attach(host->node, &client->page, client->queues, SIM_QUEUE_BYTES, client);
     client->answered = client->sent;
@@ -247,8 +248,7 @@ static void work(struct client *client)
     bool chaos = world->phase == PHASE_CHAOS;
     bool waited_long = client->sent > client->answered &&
                        agenda->now_ns - client->heard_ns > 12 * world->settings.timeout_ns;
-    if (waited_long || one_in(agenda, chaos ? 200 : 20) ||
-        client->generation != client->host->node->replica.generation) {
+    if (waited_long || one_in(agenda, chaos ? 200 : 20) || client->era != host_era(client->host)) {
         client_detach(client);
         return;
     }

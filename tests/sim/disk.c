@@ -419,3 +419,20 @@ bool sim_disk_flip(struct sim_disk *disk, const struct sim_disk_bit *bit)
         inode->file.durable.bytes[bit->offset] ^= mask;
     return true;
 }
+
+void sim_disk_copy(struct sim_disk *to, const struct sim_disk *from)
+{
+    sim_disk_wipe(to);
+    sim_disk_resume(to);
+    for (const struct inode *source = from->inodes; source != NULL; source = source->next) {
+        if (source->name.text[0] == '\0')
+            continue;
+        struct inode *inode = calloc(1, sizeof *inode);
+        assert(inode != NULL);
+        *inode = (struct inode){to->inodes, .name = source->name, .durable_name = source->name};
+        to->inodes = inode;
+        if (source->file.cached.size > 0)
+            disk_file_write(&inode->file, 0, source->file.cached.bytes, source->file.cached.size);
+        disk_file_sync(&inode->file);
+    }
+}

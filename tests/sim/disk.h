@@ -47,6 +47,8 @@ enum sim_disk_operation {
 /* Aborts if memory runs out, as do all that follow. */
 struct sim_disk *sim_disk_new(uint64_t seed);
 void sim_disk_free(struct sim_disk *disk);
+/* Gives `to` the files that `from` shows, all durable. `to` must have none open. */
+void sim_disk_copy(struct sim_disk *to, const struct sim_disk *from);
 struct files *sim_disk_files(struct sim_disk *disk);
 
 /*

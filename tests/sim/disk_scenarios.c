@@ -143,7 +143,7 @@ static void a_wiped_founder_does_not_stand_for_everybody(struct world *world)
     world->phase = PHASE_AUDIT;
     world_demand(world, world_all_caught_up, "a recovered cluster does not catch up");
 
-    int founder = epoch_owner(world->ledger.generation);
+    int founder = script_leader(world)->index;
     int other = (founder + 1) % world->size;
     uint16_t rest = without_member(without_member(world->present, founder), other);
     script_cut(world, founder, rest, ALL_LANES);
@@ -155,38 +155,6 @@ static void a_wiped_founder_does_not_stand_for_everybody(struct world *world)
     script_run_ms(world, 100);
     if (world->hosts[other].node->replica.standing != STANDING_BLANK)
         world_fail(world, "a wiped member is no longer blank, though it has heard only one peer");
-    world_heal(world, PHASE_HEALED, world->present);
-}
-
-static bool founder_has_saved(struct world *world)
-{
-    const struct host *host = &world->hosts[world->size - 1];
-    return host->node != NULL && host->node->disk.wanted.generation != 0;
-}
-
-/* It has the highest index, so that its generation would win any tie with the later one. */
-static void a_founder_that_vanished_does_not_overrule_the_next(struct world *world)
-{
-    world->settings.durable = false;
-    world->reckless = world->data_destroyed = true;
-    begin_calm(world, 3);
-    struct host *founder = &world->hosts[2];
-    end_all(world, ENDING_POWER_LOSS);
-    script_run_ms(world, 100);
-    struct message_head order = {.kind = MESSAGE_RECOVER};
-    generation_receive(founder->node, &order, sizeof order);
-    host_poke(founder);
-    for (int i = 0; i < 100000 && !founder_has_saved(world); i++)
-        agenda_run(&world->agenda, MICROSECOND);
-    script_cut(world, founder->index, world->present, ALL_LANES);
-    script_run_ms(world, 20);
-    script_hold_down(founder);
-
-    uint64_t vanished = world->ledger.generation;
-    world_heal(world, PHASE_HEALED, world->healthy);
-    world_recover_if_stuck(world);
-    if (vanished == 0 || world->ledger.generation <= vanished)
-        world_fail(world, "a later recovery does not outrank an earlier one");
     world_heal(world, PHASE_HEALED, world->present);
 }
 
@@ -242,7 +210,6 @@ const struct scenario disk_scenarios[] = {
     {"all-damaged", every_member_is_damaged_somewhere_else},
     {"only-copy-damaged", the_only_copy_of_an_uncommitted_record_is_damaged},
     {"wiped-founder", a_wiped_founder_does_not_stand_for_everybody},
-    {"vanished-founder", a_founder_that_vanished_does_not_overrule_the_next},
     {"killed-saving-producers", a_member_dies_as_it_saves_its_producers},
     {"killed-trimming", a_member_dies_again_and_again_as_it_trims},
     {NULL, NULL},

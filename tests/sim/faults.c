@@ -32,7 +32,7 @@ static bool leaves_sound_majority(const struct host *victim)
 }
 
 /* If a whole majority is wiped, nothing is left to tell that there ever was a log. */
-static bool may_wipe(const struct host *victim)
+bool faults_may_wipe(const struct host *victim)
 {
     const struct world *world = victim->world;
     uint16_t wiped = member_bit(victim->number);
@@ -68,12 +68,18 @@ static bool end_soon(struct host *host, enum ending ending)
     return true;
 }
 
+void faults_wipe(struct host *host)
+{
+    host->lossy = host->wiped = host->world->data_destroyed = true;
+    host_end(host, ENDING_WIPE);
+    operator_write_hosts_file(host);
+}
+
 static bool wipe(struct host *host)
 {
-    if (!may_wipe(host) || host->stepping || !end_soon(host, ENDING_WIPE))
+    if (!faults_may_wipe(host) || host->stepping || host->doom != ENDING_NONE)
         return false;
-    host->wiped = host->world->data_destroyed = true;
-    operator_write_hosts_file(host);
+    faults_wipe(host);
     return true;
 }
 
@@ -180,16 +186,6 @@ static bool fill_disk(struct host *host)
     return true;
 }
 
-static bool recover_hastily(struct world *world)
-{
-    struct client *client = &world->clients[draw_below(&world->agenda, SIM_CLIENTS)];
-    if (!world->reckless || client->host == NULL)
-        return false;
-    world->data_destroyed = true;
-    client_ask(client, REQUEST_RECOVER, 1);
-    return true;
-}
-
 static bool strike(struct world *world, enum fault fault, struct host *host)
 {
     struct agenda *agenda = &world->agenda;
@@ -230,8 +226,14 @@ static bool strike(struct world *world, enum fault fault, struct host *host)
     case FAULT_DISK_ERROR:
         sim_disk_fail_next(host->disk, one_in(agenda, 2) ? SIM_DISK_SYNC : SIM_DISK_WRITE);
         return true;
+    case FAULT_RECOVER:
+        return careless_recover(&world->hosts[other]);
+    case FAULT_COPY_FOLDER:
+        return careless_put_folder_back(&world->hosts[other]) || careless_copy_folder(host);
+    case FAULT_FOREIGN_FOLDER:
+        return careless_swap_folder(host);
     default:
-        return recover_hastily(world);
+        return careless_change_release(host);
     }
 }
 
@@ -283,6 +285,12 @@ void faults_heal(struct world *world, uint16_t hosts)
             continue;
         }
         host->doom = ENDING_NONE;
+        if (world->weights[FAULT_OTHER_RELEASE] != 0 && host->level < SIM_HIGHEST_LEVEL) {
+            host->level = SIM_HIGHEST_LEVEL;
+            host_end(host, ENDING_KILL);
+        }
+        if (host->foreign)
+            faults_wipe(host);
         host->paused_until_ns = host->disk_stalled_until_ns = 0;
         sim_disk_set_limit(host->disk, SIM_DISK_UNLIMITED);
         FOR_MEMBERS (peer, hosts)

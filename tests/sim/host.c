@@ -62,8 +62,12 @@ static void take_mail(struct host *host)
     FOR_MEMBERS (peer, lost)
         node_link_lost(host->node, peer);
     if (host->has_heard)
-        node_hear_of(host->node, &host->heard);
+        node_hear_of(host->node, host->heard_from, &host->heard);
     host->has_heard = false;
+    int source = NO_MEMBER;
+    if (host->recovery_asked)
+        recovery_request(host->node, true, &source);
+    host->recovery_asked = false;
     if (host->stop_asked)
         node_stop(host->node);
 }
@@ -75,6 +79,8 @@ static void run_node(struct host *host)
     do {
         activity = node_step(host->node, local_now_ns(host));
         host->world->tally.steps++;
+        if (host->node->steering.stop != STOP_SEALING)
+            host->had_reserve = replica_ring_counts(&host->node->replica);
         check_host(host);
     } while (activity != NODE_IDLE && host->links_lost == 0 && !one_in(agenda_of(host), 4));
 
@@ -110,6 +116,10 @@ static void step(void *subject, uint64_t life)
         bool clean = node_life(host->node) == NODE_STOPPED;
         world_trace(host->world, "[%d] %s", host->number,
                     clean ? "stopped" : node_failure(host->node));
+        host_require(host,
+                     clean || !host->had_reserve ||
+                         strstr(node_failure(host->node), "cleanly: the disk is full") == NULL,
+                     "it has acknowledged more than it can save at a stop");
         host_end(host, ENDING_KILL);
         if (clean)
             lose_ring(host);
@@ -225,6 +235,7 @@ static void log_line(void *context, const char *line)
     world->digest = checksum_of(line, strlen(line), world->digest + world->agenda.now_ns);
     world->tally.cuts += strncmp(line, "dropping ", 9) == 0 && strstr(line, "uncommitted") != NULL;
     world->tally.rebases += strncmp(line, "the leader has trimmed", 22) == 0;
+    world->tally.forks += strncmp(line, "this member's log has forked", 28) == 0;
     world->tally.repairs += strncmp(line, "mended", 6) == 0;
     world_trace(world, "[%d] %s", host->number, line);
 }
@@ -240,12 +251,16 @@ static bool open_node(struct host *host, struct error *error)
     host->store = store_open(sim_disk_files(host->disk), world->segment_bytes, error);
     if (host->store == NULL)
         return false;
-    if (!node_ring_is_current(&host->keep, host->store))
+    int is_current = node_check_ring(&host->keep, host->store, error);
+    if (is_current < 0)
+        return false;
+    if (!is_current)
         lose_ring(host);
     struct fabric *fabric =
         network_open(&world->network, host->number, host->memory.granted, granted_bytes(host));
     struct node_settings settings = world->settings;
     settings.self = host->index;
+    settings.highest_level = host->level;
     list_make_provisional(&settings.roster, host->file);
     struct node_host calls = {host,
                               submit,
@@ -270,11 +285,12 @@ void host_start(void *subject, uint64_t unused)
     host->step_at_ns = NEVER;
     host->paused_until_ns = 0;
     host->resting = host->stop_asked = host->disk_busy = host->has_heard = false;
+    host->recovery_asked = false;
     host->links_lost = 0;
     host->jobs_submitted = host->jobs_run = host->jobs_returned = 0;
-    host->observed = (struct observed){.promise = host->observed.promise,
-                                       .last_led = host->observed.last_led,
-                                       .last_led_generation = host->observed.last_led_generation};
+    host->observed =
+        (struct observed){.promise = host->observed.promise, .last_led = host->observed.last_led};
+    host->highest_level_run = max_u64(host->highest_level_run, host->level);
 
     struct error error;
     if (!open_node(host, &error) || host->struck != ENDING_NONE) {
@@ -351,6 +367,10 @@ void host_init(struct host *host, struct world *world, int number)
         .clock_rate = draw_between(agenda, 800, 1300),
         .clock_base_ns = draw_below(agenda, SECOND),
         .lossy = true,
+        .level = world->weights[FAULT_OTHER_RELEASE] != 0 && world->phase == PHASE_CHAOS
+                     ? (uint32_t)draw_between(agenda, FIRST_LEVEL, SIM_HIGHEST_LEVEL)
+                 : world->weights[FAULT_OTHER_RELEASE] != 0 ? SIM_HIGHEST_LEVEL
+                                                            : FIRST_LEVEL,
     };
     world->present |= member_bit(number);
     sim_disk_set_hook(host->disk, on_disk_operation, host);
@@ -361,6 +381,8 @@ void host_free(struct host *host)
     close_process(host);
     assert(sim_disk_open_handles(host->disk) == 0);
     sim_disk_free(host->disk);
+    if (host->copy != NULL)
+        sim_disk_free(host->copy);
     free(host->memory.granted);
     free(host->memory.feed);
 }

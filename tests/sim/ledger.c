@@ -9,7 +9,7 @@ void ledger_init(struct ledger *ledger, uint16_t hosts)
         first.since[host] = 1;
     ledger->count = 1;
     ledger->tip = &ledger->records[0];
-    ledger->tip->committed = true;
+    ledger->tip->committed = ledger->tip->was_committed = true;
     ledger->list = ledger->tip->list = ledger_add_list(ledger, &first);
 }
 
@@ -29,11 +29,11 @@ bool ledger_has_committed(const struct ledger *ledger, const struct list *list)
     return false;
 }
 
-struct list *ledger_first_list(struct ledger *ledger, uint64_t generation)
+struct list *ledger_find_list(struct ledger *ledger, const struct list *list)
 {
-    for (size_t i = 0; i < ledger->list_count; i++) {
-        if (ledger->lists[i].generation == generation)
-            return &ledger->lists[i];
+    for (size_t i = ledger->list_count; i > 0; i--) {
+        if (list_equals(&ledger->lists[i - 1], list))
+            return &ledger->lists[i - 1];
     }
     return NULL;
 }
@@ -80,8 +80,11 @@ struct ledger_record *ledger_add(struct ledger *ledger, struct ledger_record *pa
 {
     assert(ledger->count < LEDGER_RECORDS);
     struct ledger_record *record = &ledger->records[ledger->count];
-    *record = (struct ledger_record){point_after(parent->end, header), parent, *header,
-                                     parent->list, false};
+    *record = (struct ledger_record){.end = point_after(parent->end, header),
+                                     .parent = parent,
+                                     .header = *header,
+                                     .list = parent->list,
+                                     .era = parent->era};
     *slot_for(ledger, record->end) = (uint16_t)ledger->count++;
     return record;
 }
@@ -147,39 +150,38 @@ const char *ledger_commit(struct ledger *ledger, struct ledger_record *end)
     if (!ledger_leads_to(ledger->tip, end))
         return "committed prefixes differ";
     for (struct ledger_record *record = end; record != ledger->tip; record = record->parent) {
-        record->committed = record->list->committed = true;
+        record->committed = record->was_committed = record->list->committed = true;
         const char *wrong =
             record_has_entries(&record->header) ? commit_entries(ledger, record) : NULL;
         if (wrong != NULL)
             return wrong;
     }
     ledger->tip = end;
+    ledger->era = end->era;
     if (ledger_is_in_force(ledger, end->list))
         ledger->list = end->list;
     return NULL;
 }
 
-void ledger_begin_generation(struct ledger *ledger, uint64_t generation,
-                             const struct ledger_record *end)
+struct ledger_record *ledger_fork_of(struct ledger_record *end)
 {
     while (!end->committed)
         end = end->parent;
-    for (; ledger->tip != end; ledger->tip = ledger->tip->parent) {
+    return end;
+}
+
+void ledger_retract(struct ledger *ledger, const struct ledger_record *fork)
+{
+    for (; ledger->tip != fork; ledger->tip = ledger->tip->parent) {
         ledger->tip->committed = false;
         const struct record *header = &ledger->tip->header;
-        ledger_attempt(ledger, header->producer, header->sequence)->committed = false;
+        if (record_has_entries(header))
+            ledger_attempt(ledger, header->producer, header->sequence)->committed = false;
     }
     for (uint64_t client = 0; client < LEDGER_CLIENTS; client++) {
         for (uint64_t i = 0; i <= min_u64(ledger->sequences, LEDGER_ATTEMPTS); i++)
             ledger_attempt(ledger, client, i)->refused = false;
     }
-    for (size_t i = 0; i < ledger->list_count; i++) {
-        if (ledger->lists[i].committed && ledger->lists[i].generation == generation &&
-            (ledger->list->generation != generation ||
-             ledger_is_in_force(ledger, &ledger->lists[i])))
-            ledger->list = &ledger->lists[i];
-    }
-    ledger->generation = generation;
     ledger->tip_epoch = 0;
-    ledger->synced_index = 0;
+    ledger->synced_index = min_u64(ledger->synced_index, fork->end.index);
 }

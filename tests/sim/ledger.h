@@ -11,15 +11,27 @@
 
 #define LEDGER_RECORDS 8192
 #define LEDGER_LISTS 512
+#define LEDGER_RECOVERIES 256
 #define LEDGER_CLIENTS 4
 #define LEDGER_ATTEMPTS 8000 /* for each client */
+
+/* A recovery whose candidate has won. */
+struct ledger_recovery {
+    uint64_t era;
+    uint64_t epoch;
+    bool is_stale; /* its votes were counted by a list that had been replaced */
+    const struct ledger_record *held[SIM_HOSTS]; /* the tails of the members that it could reach */
+};
 
 struct ledger_record {
     struct log_point end;
     struct ledger_record *parent;
     struct record header;
-    struct list *list; /* the latest in a log that ends here */
+    struct list *list;                      /* the latest in a log that ends here */
+    const struct ledger_recovery *recovery; /* the one that this record names, or confirms */
+    uint64_t era;                           /* of the latest that is confirmed up to here */
     bool committed;
+    bool was_committed; /* even if a recovery has left it out since */
 };
 
 struct attempt {
@@ -34,15 +46,19 @@ struct ledger {
     size_t count;
     uint16_t slots[2 * LEDGER_RECORDS];
 
-    uint64_t generation;
+    struct ledger_recovery recoveries[LEDGER_RECOVERIES];
+    size_t recovery_count;
+
+    uint64_t era; /* the tip's, as is the next */
+    uint64_t cluster_id;
     struct ledger_record *tip; /* of what is committed */
     uint64_t tip_epoch;        /* the highest in which the tip has advanced */
-    uint64_t synced_index;     /* the highest acknowledged as synced */
+    uint64_t synced_index;     /* the highest that a leader knew a majority to have synced */
     struct ledger_record *entries[LEDGER_RECORDS];
 
-    struct list lists[LEDGER_LISTS]; /* all that were proposed, or that a generation began with */
+    struct list lists[LEDGER_LISTS]; /* all that were proposed */
     size_t list_count;
-    const struct list *list; /* the newest committed one of this generation */
+    const struct list *list; /* the newest committed one */
 
     bool table_lost;    /* no member had the producers of some entries any more */
     uint64_t sequences; /* counts all clients' appends */
@@ -61,14 +77,13 @@ void ledger_init(struct ledger *ledger, uint16_t hosts);
 struct list *ledger_add_list(struct ledger *ledger, const struct list *list);
 bool ledger_has_committed(const struct ledger *ledger, const struct list *list);
 
-/* The list that a generation began with, or NULL. */
-struct list *ledger_first_list(struct ledger *ledger, uint64_t generation);
+/* The latest that equals it, or NULL. */
+struct list *ledger_find_list(struct ledger *ledger, const struct list *list);
 
 /* Whether majorities may yet be counted by it: it is the committed one, or a change to that. */
 static inline bool ledger_is_in_force(const struct ledger *ledger, const struct list *list)
 {
-    return list == ledger->list ||
-           (list->generation == ledger->list->generation && list->version > ledger->list->version);
+    return list == ledger->list || list->version > ledger->list->version;
 }
 
 /* Whether the hosts are a majority of every list in force, or of any. */
@@ -89,8 +104,10 @@ const struct ledger_record *ledger_latest_of(const struct ledger *ledger, uint64
 /* Commits up to `end`. Gives what is wrong with that, or NULL. */
 const char *ledger_commit(struct ledger *ledger, struct ledger_record *end);
 
-/* A recovery has taken the log that ends at `end`: whatever it lacks is given up. */
-void ledger_begin_generation(struct ledger *ledger, uint64_t generation,
-                             const struct ledger_record *end);
+/* The last committed record on the path to `end`. */
+struct ledger_record *ledger_fork_of(struct ledger_record *end);
+
+/* A recovery has committed: what was committed after `fork` is given up. */
+void ledger_retract(struct ledger *ledger, const struct ledger_record *fork);
 
 #endif

@@ -49,28 +49,37 @@ static bool looks_for(const struct host *host, const struct host *peer)
            host_at(roster, peer->index) == peer->number;
 }
 
-static bool are_of_one_cluster(const struct host *a, const struct host *b)
+static bool may_compare_lists(const struct host *a, const struct host *b)
 {
-    struct node_identity one = node_identity(a->node);
-    struct node_identity other = node_identity(b->node);
-    return one.generation != other.generation || one.cluster_id == 0 || other.cluster_id == 0 ||
-           one.cluster_id == other.cluster_id;
+    struct identity one = node_identity(a->node);
+    struct identity other = node_identity(b->node);
+    /* Nothing tells a member that has no id yet which of two clusters is its own. */
+    if ((a->foreign && other.cluster_id == 0) || (b->foreign && one.cluster_id == 0))
+        return false;
+    return levels_overlap(one.levels, other.levels);
+}
+
+static bool have_other_ids(const struct host *a, const struct host *b)
+{
+    uint64_t one = node_identity(a->node).cluster_id;
+    uint64_t other = node_identity(b->node).cluster_id;
+    return one != 0 && other != 0 && one != other;
 }
 
 static void connect_to(struct host *host, const struct host *peer, uint64_t meeting)
 {
     struct fabric *fabric = &host->world->network.ports[host->number].fabric;
     host->meetings[peer->index] = meeting;
+    careless_note_link(host, peer);
     fabric->ops->connect(fabric, peer->index);
 }
 
 /* The list reaches the protocol thread a little later, as mail. */
 static void show_list(struct host *host, const struct host *peer)
 {
-    if ((host->has_heard && !roster_is_newer(node_roster(peer->node), &host->heard)) ||
-        list_may_be_foreign(node_identity(host->node), node_roster(host->node), host->index,
-                            node_identity(peer->node), node_roster(peer->node)))
+    if (host->has_heard && !roster_is_newer(node_roster(peer->node), &host->heard))
         return;
+    host->heard_from = node_identity(peer->node);
     host->heard = *node_roster(peer->node);
     host->has_heard = true;
     host_poke(host);
@@ -84,10 +93,12 @@ static void meet(struct host *a, struct host *b)
     enum roster_verdict verdict = roster_meet(ours, a->index, theirs, b->index);
     if (verdict != roster_meet(theirs, b->index, ours, a->index))
         world_fail(world, "hosts %d and %d disagree on their meeting", a->number, b->number);
+    /* The daemon would not even pass such a list on, but the rule must hold without that. */
     if (verdict == MEETING_BEHIND) {
         show_list(a, b);
         show_list(b, a);
-    } else if (verdict == MEETING_LINK && has_no_link(a, b->index) && has_no_link(b, a->index)) {
+    } else if (verdict == MEETING_LINK && !have_other_ids(a, b) && has_no_link(a, b->index) &&
+               has_no_link(b, a->index)) {
         end_of(a, b->index)->far_host = b->number;
         end_of(b, a->index)->far_host = a->number;
         uint64_t meeting = ++world->network.serial;
@@ -100,7 +111,7 @@ static bool can_meet(const struct host *a, const struct host *b)
 {
     return is_awake(a) && is_awake(b) && (looks_for(a, b) || looks_for(b, a)) &&
            end_of(a, b->index)->cut != ALL_LANES && end_of(b, a->index)->cut != ALL_LANES &&
-           are_of_one_cluster(a, b);
+           may_compare_lists(a, b);
 }
 
 void links_meet(void *subject, uint64_t unused)

@@ -45,9 +45,24 @@ static void add_tally(struct tally *total, const struct tally *tally)
 static void print_tally(const struct tally *total)
 {
     static const char *const names[FAULTS] = {
-        "kills",     "clean stops", "power losses", "blackouts",   "wipes",
-        "pauses",    "cut links",   "isolations",   "splits",      "broken links",
-        "bit flips", "full disks",  "slow disks",   "disk errors", "hasty recoveries",
+        "kills",
+        "clean stops",
+        "power losses",
+        "blackouts",
+        "wipes",
+        "pauses",
+        "cut links",
+        "isolations",
+        "splits",
+        "broken links",
+        "bit flips",
+        "full disks",
+        "slow disks",
+        "disk errors",
+        "hasty recoveries",
+        "folders copied or put back",
+        "foreign folders",
+        "changes of release",
     };
     printf("%" PRIu64 " steps, %" PRIu64 " epochs, %" PRIu64 " entries acknowledged, %" PRIu64
            " outcomes unknown, %" PRIu64 " linearizable reads, %" PRIu64 " entries read\n",
@@ -56,8 +71,13 @@ static void print_tally(const struct tally *total)
     printf("%" PRIu64 " acknowledged on a retry after an unknown outcome, %" PRIu64 " forgotten\n",
            total->retried, total->forgotten);
     printf("%" PRIu64 " logs cut, %" PRIu64 " checkpoints installed, %" PRIu64
-           " places mended, %" PRIu64 " generations founded\n",
-           total->cuts, total->rebases, total->repairs, total->recoveries);
+           " places mended, %" PRIu64 " feature levels raised\n",
+           total->cuts, total->rebases, total->repairs, total->levels_raised);
+    printf("%" PRIu64 " recoveries begun, %" PRIu64 " committed, %" PRIu64
+           " committed ends set aside, %" PRIu64 " folders put back, %" PRIu64
+           " members forked, %" PRIu64 " runs split for good\n",
+           total->recoveries_begun, total->recoveries, total->set_aside, total->rollbacks,
+           total->forks, total->split_runs);
     printf("%" PRIu64 " members added, %" PRIu64 " promoted, %" PRIu64 " removed, %" PRIu64
            " changes dropped\n",
            total->additions, total->promotions, total->removals, total->changes_dropped);

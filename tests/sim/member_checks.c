@@ -13,12 +13,12 @@ static bool holds(const struct host *host, const struct ledger_record *record)
 }
 
 /* What a member said a while ago cannot be told if it has since lost its state or moved on. */
-static bool is_beyond_telling(const struct host *host, const struct replica *leader)
+static bool is_beyond_telling(const struct host *host)
 {
-    if (host->node == NULL)
+    if (host->node == NULL || host->wiped)
         return true;
     const struct replica *replica = &host->node->replica;
-    return replica->standing != STANDING_SOUND || replica->generation != leader->generation ||
+    return replica->standing != STANDING_SOUND ||
            replica_promise(replica) > host->world->ledger.tip_epoch;
 }
 
@@ -27,14 +27,12 @@ void check_commit_majority(const struct host *leader, const struct ledger_record
     struct world *world = leader->world;
     const struct replica *replica = &leader->node->replica;
     const struct list *latest = ledger_find(&world->ledger, replica->log.tail)->list;
-    /* A recovery has the ledger commit old records a second time. */
-    host_require(leader,
-                 end->header.epoch == replica_promise(replica) || world->tally.recoveries > 0,
+    host_require(leader, end->header.epoch == replica_promise(replica),
                  "it has committed an older epoch's record before one of its own");
     uint16_t holders = 0;
     FOR_MEMBERS (number, latest->voters | end->list->voters) {
         const struct host *host = &world->hosts[number];
-        if (is_beyond_telling(host, replica) || holds(host, end))
+        if (is_beyond_telling(host) || holds(host, end))
             holders |= member_bit(number);
     }
     /* It may have appended the latest list since. */
@@ -78,7 +76,7 @@ static void check_lists(struct host *host, const struct list *in_log)
     struct list latest = list_of(&membership->latest);
     host_require(host, ledger_has_committed(&host->world->ledger, &settled),
                  "it takes a list of members for committed that is not");
-    bool is_ahead = in_log->generation == settled.generation && in_log->version > settled.version;
+    bool is_ahead = in_log->version > settled.version;
     host_require(host, list_equals(&latest, is_ahead ? in_log : &settled),
                  "it counts by another list of members than the latest in its log");
     if (has_member(settled.members, host->number))
@@ -91,7 +89,7 @@ static void check_saved_list(const struct host *host)
     const struct replica *replica = &host->node->replica;
     const struct list *skipped = ledger_find(&host->world->ledger, replica->log.first)->list;
     host_require(host,
-                 skipped->generation != replica->generation || replica->log.first.position == 0 ||
+                 replica->log.first.position == 0 ||
                      skipped->version <= host->node->disk.saved.roster.version,
                  "it has taken a checkpoint, but not saved the list of members that goes with it");
 }
@@ -102,8 +100,7 @@ void check_members(struct host *host)
     const struct ledger *ledger = &host->world->ledger;
     const struct membership *membership = node_membership(node);
     struct observed *observed = &host->observed;
-    if (node->replica.generation != ledger->generation ||
-        node->disk.wanted.generation != ledger->generation || membership->settled.version == 0)
+    if (host->world->is_split || membership->settled.version == 0)
         return;
     uint64_t changes = node->replica.log.history.changes + membership->settled.version;
     if (changes != observed->changes)

@@ -33,14 +33,14 @@ static void describe_host(const struct host *host)
     const struct replica *replica = &host->node->replica;
     const struct log *log = &replica->log;
     const struct membership *lists = node_membership(host->node);
-    printf("  host %d: lists %u %#x, %u %#x, voters %#x; role %d, standing %d, generation %" PRIu64
+    printf("  host %d: lists %u %#x, %u %#x, voters %#x; role %d, standing %d, era %" PRIu64
            ", promise %" PRIu64 ", backs %d, writer %d, hears %#x; first %" PRIu64
            ", commit %" PRIu64 ", synced %" PRIu64 ", stored %" PRIu64 ", tail %" PRIu64
            " in epoch %" PRIu64 "\n",
            host->number, lists->settled.version, hosts_of(&lists->settled, lists->settled.members),
            lists->latest.version, hosts_of(&lists->latest, lists->latest.members),
            hosts_of(&lists->latest, lists->latest.voters), replica->role, replica->standing,
-           replica->generation, replica_promise(replica), replica->backed, replica_writer(replica),
+           host_era(host), replica_promise(replica), replica->backed, replica_writer(replica),
            replica->alive, log->first.position, log->commit.position, log->synced,
            log_stored(log).position, log->tail.position, log_last_epoch(log));
 }
@@ -91,12 +91,15 @@ static void draw_cluster(struct world *world)
 static struct weather draw_faults(struct world *world)
 {
     struct agenda *agenda = &world->agenda;
-    world->reckless = one_in(agenda, 4);
+    world->reckless = one_in(agenda, 3);
     world->fault_gap_ns = draw_scale(agenda, MILLISECOND, 4);
     world->inner_pause_odds = draw_odds(agenda, 30);
     for (enum fault fault = 0; fault < FAULTS; fault++)
         world->weights[fault] = one_in(agenda, 2) ? 0 : draw_scale(agenda, 2, 3);
-    world->weights[FAULT_BLACKOUT] /= 3;
+    world->weights[FAULT_BLACKOUT] /= world->reckless ? 1 : 3;
+    world->weights[FAULT_FOREIGN_FOLDER] /= 3;
+    if (world->reckless)
+        world->weights[FAULT_RECOVER] = draw_scale(agenda, 8, 3);
 
     struct weather weather = {.latency_ns = draw_scale(agenda, 5 * MICROSECOND, 6)};
     weather.late_odds = draw_odds(agenda, 10);
@@ -148,7 +151,7 @@ void world_begin(struct world *world)
 static bool run_until(struct world *world, bool (*holds)(struct world *world), uint64_t timeouts)
 {
     uint64_t deadline_ns = world->agenda.now_ns + timeouts * world->settings.timeout_ns;
-    while (!holds(world)) {
+    while (!holds(world) && !world->is_split) {
         if (world->agenda.now_ns >= deadline_ns)
             return false;
         agenda_run(&world->agenda, MILLISECOND);
@@ -230,7 +233,7 @@ bool world_all_caught_up(struct world *world)
     FOR_MEMBERS (number, ledger->list->members) {
         const struct node *node = world->hosts[number].node;
         if (node == NULL || node->replica.standing != STANDING_SOUND ||
-            node->replica.generation != ledger->generation || world->hosts[number].stop_asked ||
+            world->hosts[number].stop_asked ||
             node_roster(node)->version != ledger->list->version ||
             node->replica.log.commit.chain != ledger->tip->end.chain ||
             node->replica.log.tail.chain != ledger->tip->end.chain)
@@ -242,10 +245,9 @@ bool world_all_caught_up(struct world *world)
 /* The operator steps in only where faults were allowed to leave no sound majority. */
 void world_recover_if_stuck(struct world *world)
 {
-    for (int tries = 0; tries < 10 && !run_until(world, world_serves_clients, 25); tries++) {
-        struct client *client = &world->clients[0];
-        if (client->host != NULL)
-            client_ask(client, REQUEST_RECOVER, 1);
+    for (int tries = 0; tries < 20 && !run_until(world, world_serves_clients, 25); tries++) {
+        careless_tidy_up(world);
+        careless_recover(&world->hosts[world_draw_host(world, world->ledger.list->members)]);
     }
 }
 
@@ -282,6 +284,11 @@ static void demand_catching_up(struct world *world)
 {
     uint64_t goal = world->ledger.tip->end.position;
     uint64_t before = bytes_held(world, goal);
+    for (int tries = 0; world->may_fork && tries < 10 && !run_until(world, world_all_caught_up, 25);
+         tries++) {
+        careless_tidy_up(world);
+        careless_recover(&world->hosts[world_draw_host(world, world->ledger.list->members)]);
+    }
     while (!run_until(world, world_all_caught_up, DEADLINE_TIMEOUTS)) {
         uint64_t held = bytes_held(world, goal);
         if (held <= before)
@@ -303,7 +310,8 @@ static void audit(struct world *world)
     auditor->read_from = 1;
     auditor->verified = false;
     /* Each read has its own deadline, since a long log on a slow disk may outlast one. */
-    while (auditor->host != NULL && auditor->read_from <= world->ledger.tip->end.index) {
+    while (!world->is_split && auditor->host != NULL &&
+           auditor->read_from <= world->ledger.tip->end.index) {
         world->audited = auditor->read_from;
         world_demand(world, auditor_has_read_on, "the log cannot be read back");
     }
@@ -314,6 +322,10 @@ void world_finish(struct world *world)
 {
     world_demand(world, world_serves_clients, "a healed cluster does not append and read");
     audit(world);
+    /* No progress can be demanded then, but each member must go on keeping what it has. */
+    if (world->is_split)
+        agenda_run(&world->agenda, 50 * world->settings.timeout_ns);
+    world->tally.split_runs += world->is_split;
     FOR_MEMBERS (i, world->present)
         host_free(&world->hosts[i]);
     network_free(&world->network);

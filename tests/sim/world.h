@@ -14,6 +14,7 @@
 #define SIM_QUEUE_BYTES 4096
 #define SIM_IN_FLIGHT 32
 #define SIM_STRAYS 8
+#define SIM_HIGHEST_LEVEL 3
 #define SIM_MANY_PRODUCERS 512 /* more than a run has */
 
 enum fault {
@@ -32,6 +33,9 @@ enum fault {
     FAULT_SLOW_DISK,
     FAULT_DISK_ERROR,
     FAULT_RECOVER,
+    FAULT_COPY_FOLDER,
+    FAULT_FOREIGN_FOLDER,
+    FAULT_OTHER_RELEASE,
     FAULTS
 };
 
@@ -55,8 +59,10 @@ struct observed {
     uint64_t table_upsets; /* changes with each cut, and each new origin of its producers */
     uint64_t table_chain;
     bool appending;
-    uint64_t last_led; /* this outlives even a wipe, as does the next */
-    uint64_t last_led_generation;
+    uint64_t last_led; /* this outlives even a wipe */
+    uint64_t recovery; /* the latest that it has campaigned in, and whom it could reach then */
+    uint16_t reachable;
+    struct ledger_record *known_commit;
 };
 
 struct host {
@@ -78,9 +84,12 @@ struct host {
     bool resting;
     bool stepping;
     bool stop_asked;
+    bool recovery_asked;
+    bool had_reserve; /* when it began to sync for a stop */
     uint16_t links_lost;
     uint64_t meetings[SIM_MEMBERS]; /* tells the open session with each peer, or is zero */
     bool has_heard;
+    struct identity heard_from;
     struct roster heard; /* at a meeting */
     jmp_buf sudden_end;
 
@@ -100,10 +109,16 @@ struct host {
     bool lossy; /* is not sound, or will not be when it next starts */
     bool wiped; /* and not yet sound again */
     bool flipped;
+    bool foreign;          /* its data folder is another cluster's */
+    struct sim_disk *copy; /* of its data folder, as it once was */
+    uint64_t copied_run;   /* the count of the run in which that was taken */
+    uint64_t copied_wipes;
+    uint64_t rolled_back_to;    /* the same, once that is put back and until it is blank */
+    uint32_t level;             /* the highest that its release knows */
+    uint32_t highest_level_run; /* by any release that it has run */
 
     struct observed observed;
-    uint64_t generation; /* when it last ran */
-    uint32_t since;      /* the version that added it, as far as it knew */
+    uint32_t since; /* the version that added it, as far as it knew */
     uint64_t wipes;
     bool may_forget; /* a restart may leave it with a partial table of producers */
 };
@@ -131,7 +146,7 @@ struct client {
     uint64_t producer;
     struct host *host; /* NULL between sessions */
     struct node_session *session;
-    uint64_t generation; /* its member's, when the session began */
+    uint64_t era; /* its member's, when the session began */
     struct queue requests;
     struct queue replies;
     uint64_t heard_ns;
@@ -182,6 +197,12 @@ struct tally {
     uint64_t rebases;
     uint64_t repairs;
     uint64_t recoveries;
+    uint64_t recoveries_begun;
+    uint64_t set_aside;
+    uint64_t rollbacks;
+    uint64_t forks;
+    uint64_t split_runs;
+    uint64_t levels_raised;
     uint64_t additions;
     uint64_t promotions;
     uint64_t removals;
@@ -231,7 +252,9 @@ struct world {
     bool forgers;  /* clients fill entries with look-alike records */
     bool reckless; /* faults may leave no sound majority */
     bool inner_pause;
-    bool data_destroyed; /* a wipe, a flip or a hasty recovery: not even synced entries are safe */
+    bool data_destroyed; /* by a wipe, a flip or a recovery */
+    bool may_fork;       /* a majority has counted a member that had lost its past */
+    bool is_split;       /* and two logs have gone on, so that there is no one truth any more */
     struct host hosts[SIM_HOSTS];
 };
 
@@ -273,7 +296,20 @@ void links_close(struct host *host, int peer, bool peer_notices);
 /* faults.c */
 void faults_inject(void *subject, uint64_t unused);
 void faults_strike(void *subject, uint64_t unused); /* one, at that host */
+bool faults_may_wipe(const struct host *victim);
+void faults_wipe(struct host *host);
 void faults_heal(struct world *world, uint16_t hosts);
+
+/* careless.c: what a careless operator does. Each is false if it cannot be done now. */
+bool careless_recover(struct host *host);
+bool careless_copy_folder(struct host *host);
+bool careless_put_folder_back(struct host *host);
+bool careless_swap_folder(struct host *host);
+bool careless_change_release(struct host *host);
+void careless_note_link(struct host *host, const struct host *peer);
+
+/* Moves away the folders that the members' messages say to. */
+void careless_tidy_up(struct world *world);
 
 /* operator.c. Clients keep asking for the change that is wanted, until it has committed. */
 void operator_turn(void *subject, uint64_t unused);
@@ -314,6 +350,17 @@ void check_producers(struct host *host);
 bool producers_agree(struct world *world);
 void check_wipe(struct host *host);
 void host_require(const struct host *host, bool holds, const char *otherwise);
+
+/* recovery_checks.c */
+uint64_t host_era(const struct host *host);
+void check_recovery_campaign(struct host *host);
+void check_recovery_record(struct host *leader, struct ledger_record *record);
+void check_retention(struct host *host);
+void check_level(struct host *host);
+void check_level_record(struct host *leader, const struct ledger_record *record);
+
+/* Whether `end`, which does not go on from the tip in its era, is to be committed all the same. */
+bool check_other_lineage(struct host *host, struct ledger_record *end);
 
 /* member_checks.c */
 void check_members(struct host *host);

@@ -19,11 +19,11 @@ static void set_up(void)
         .name = "log",
     };
     config_roster(&config, &roster);
-    hello_make(&ours, &config, 0, 4, (struct node_identity){0xabc, 1}, &roster);
+    hello_make(&ours, &config, 0, 4, (struct identity){0xabc, 1}, &roster);
 }
 
 /* Member 4's hello from `config` and `roster` as they are now, after a trip through the wire. */
-static size_t receive(struct node_identity identity)
+static size_t receive(struct identity identity)
 {
     hello_make(&theirs, &config, 4, 0, identity, &roster);
     size_t length = hello_encode(&theirs, bytes);
@@ -54,8 +54,8 @@ static void expect_behind(void)
 
 START_TEST(layout_is_fixed)
 {
-    static const char expected[] = "BTNP\1\0\0\0\4\0\0\0\0\0\0\0"
-                                   "\2\1\0\0\0\0\0\0\7\0\0\0\0\0\0\0"
+    static const char expected[] = "BTNP\2\0\0\0\4\0\0\0\0\0\0\0"
+                                   "\2\1\0\0\0\0\0\0\1\0\0\0\0\0\0\0\2\0\0\0\3\0\0\0"
                                    "\0\0\3\0log\1\0\5\0verbs\2\0\6\0memory"
                                    "\3\0\1\0"
                                    "0\4\0\1\0"
@@ -63,9 +63,9 @@ START_TEST(layout_is_fixed)
                                    "\0\0\0\0\0\0\0\0\0\0\0\0\23\0\23\0"
                                    "\0\0\0\0\x2e\x1d\0\10"
                                    "10.0.0.1";
-    receive((struct node_identity){0x102, 7});
+    receive((struct identity){0x102, 1, {2, 3}});
     ck_assert_mem_eq(bytes, expected, sizeof expected - 1);
-    ck_assert_uint_eq(theirs.identity.generation, 7);
+    ck_assert_uint_eq(theirs.identity.levels.highest, 3);
     ck_assert_str_eq(theirs.roster.seats[4].address, "fd00::5");
 }
 END_TEST
@@ -75,16 +75,16 @@ START_TEST(local_settings_and_letter_case_may_differ)
     config.ring_bytes = MIB;
     config.poll = POLL_BUSY;
     roster.seats[1].address[0] = 'b';
-    receive((struct node_identity){0xabc, 2});
+    receive((struct identity){0xabc, 2});
     expect_welcome();
 }
 END_TEST
 
 START_TEST(cluster_ids_must_match_once_bound)
 {
-    receive((struct node_identity){0});
+    receive((struct identity){0});
     expect_welcome();
-    receive((struct node_identity){0xdef, 1});
+    receive((struct identity){0xdef, 1});
     expect_refusal("0000000000000abc here but 0000000000000def there");
     ours.identity.cluster_id = 0;
     expect_welcome();
@@ -145,7 +145,7 @@ END_TEST
 START_TEST(a_newer_list_from_another_cluster_is_not_heard)
 {
     roster_advance(&roster, 0);
-    receive((struct node_identity){0xdef, 1});
+    receive((struct identity){0xdef, 1});
     expect_refusal("the cluster id is");
     config.name[0] = 'f';
     receive(ours.identity);

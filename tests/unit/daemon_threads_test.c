@@ -38,11 +38,18 @@ const struct roster *node_roster(const struct node *node)
     return &node_list;
 }
 
-void node_hear_of(struct node *node, const struct roster *roster)
+void node_hear_of(struct node *node, struct identity peer, const struct roster *roster)
 {
+    (void)peer;
     ck_assert(node == links.node);
     ck_assert_mem_eq(roster, &peer_list, sizeof *roster);
     record_call('h');
+}
+
+void node_hear_refusal(struct node *node, int peer, const char *why)
+{
+    ck_assert(node == links.node && peer == PEER && why != NULL);
+    record_call('r');
 }
 
 static void on_connect(struct fabric *fabric, int peer)

@@ -278,15 +278,22 @@ START_TEST(the_first_election_gives_live_blank_members_a_turn)
 }
 END_TEST
 
+static int source_of(const struct election *election)
+{
+    int source = NO_MEMBER;
+    election_advise_recovery(election, &source);
+    return source;
+}
+
 START_TEST(the_best_log_is_chosen_among_the_live)
 {
-    ck_assert_int_eq(election_best_log(view_of(2)), 0);
+    ck_assert_int_eq(source_of(view_of(2)), 0);
     beats[1].tail++;
-    ck_assert_int_eq(election_best_log(view_of(0)), 1);
+    ck_assert_int_eq(source_of(view_of(0)), 1);
     beats[2].last_epoch = 0x32;
-    ck_assert_int_eq(election_best_log(view_of(0)), 2);
+    ck_assert_int_eq(source_of(view_of(0)), 2);
     isolate(2);
-    ck_assert_int_eq(election_best_log(view_of(0)), 1);
+    ck_assert_int_eq(source_of(view_of(0)), 1);
 }
 END_TEST
 

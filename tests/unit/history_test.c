@@ -156,21 +156,58 @@ END_TEST
 
 START_TEST(the_checkpoint_encoding_is_fixed)
 {
-    history_restart(&history, 0xc1, (struct span){0x21, {48, 2, 0xaa}}, 3);
+    history_restart(&history, 0xc1, (struct span){0x21, {48, 2, 0xaa}, 6, {9, 0x21, 48, 2, 1}}, 3);
     trim(5, 1000);
     struct roster roster = {.generation = 7, .version = 2, .members = 4, .voters = 4};
     roster.seats[2] = (struct seat){.since = 1, .port = 9, .address = "abcdefgh"};
     membership_reset(&history.membership, &roster);
     history.membership.end = 96;
 #define LIST 7, 0x0004000400000002, 0x0800000900000001, 0x6867666564636261
-    static const uint64_t words[] = {
-        1 | (uint64_t)1 << 32,   0xc1, 900, 8, 0xbb, 3, 5, 1056, 0x21, 48, 2, 0xaa, 96,
-        32 | (uint64_t)32 << 32, LIST, LIST};
+    static const uint64_t words[] = {2 | (uint64_t)1 << 32,
+                                     0xc1,
+                                     900,
+                                     8,
+                                     0xbb,
+                                     3,
+                                     5,
+                                     1056,
+                                     1,
+                                     1,
+                                     0,
+                                     0x21,
+                                     48,
+                                     2,
+                                     0xaa,
+                                     6,
+                                     9,
+                                     0x21,
+                                     48,
+                                     2,
+                                     1,
+                                     96,
+                                     32 | (uint64_t)32 << 32,
+                                     LIST,
+                                     LIST};
     size_t length;
     void *bytes = history_encode(&history, (struct log_point){900, 8, 0xbb}, &length);
     ck_assert_uint_eq(length, sizeof words);
     ck_assert_mem_eq(bytes, words, sizeof words);
     free(bytes);
+}
+END_TEST
+
+START_TEST(a_checkpoint_of_the_first_version_is_read)
+{
+    static const uint64_t words[] = {
+        1 | (uint64_t)1 << 32,   0xc1, 900, 8, 0xbb, 3, 5, 1056, 0x21, 48, 2, 0xaa, 96,
+        32 | (uint64_t)32 << 32, LIST, LIST};
+    struct log_point commit;
+    ck_assert(history_decode(&history, &commit, words, sizeof words));
+    struct span expected = {.epoch = 0x21, .start = {48, 2, 0xaa}};
+    ck_assert(history.count == 1 && commit.chain == 0xbb && history.proposal_end == 1056);
+    assert_same(history.spans[0], expected);
+    ck_assert_uint_eq(history.membership.latest.generation, 7);
+    ck_assert_uint_eq(history_level(&history, commit.position), FIRST_LEVEL);
 }
 END_TEST
 
@@ -231,6 +268,7 @@ int main(void)
     tcase_add_test(cases, a_restart_begins_inside_an_epoch);
     tcase_add_test(cases, a_checkpoint_keeps_many_epochs_and_a_trim_in_doubt);
     tcase_add_test(cases, the_checkpoint_encoding_is_fixed);
+    tcase_add_test(cases, a_checkpoint_of_the_first_version_is_read);
     tcase_add_test(cases, a_short_or_newer_checkpoint_is_refused);
     tcase_add_test(cases, every_change_makes_a_saved_copy_stale);
     tcase_add_test(cases, a_log_without_an_epoch_has_a_checkpoint_too);

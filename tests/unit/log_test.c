@@ -188,14 +188,21 @@ START_TEST(a_rebase_starts_an_empty_log_that_the_disk_is_owed)
 }
 END_TEST
 
-START_TEST(an_abandoned_log_leaves_nothing_to_the_next)
+START_TEST(a_retraction_takes_committed_records_and_owes_the_disk_a_copy)
 {
-    add_entries(&own, EPOCH, 20);
-    log_abandon(&own);
-    ck_assert(own.tail.position == 0 && !saved_keep(&own).base_owed);
-    log_rebase(&own, &(struct log_base){.cluster_id = CLUSTER_ID, .first = {.chain = CLUSTER_ID}});
-    log_wipe_beyond_tail(&own);
-    ck_assert(is_zero(&own.ring, 0, RING_BYTES));
+    add_entries(&own, EPOCH, 5);
+    struct log_point kept = own.tail;
+    add_entries(&own, EPOCH, 5);
+    own.commit = own.tail;
+    log_disk_advanced(&own, own.tail, true);
+    log_set_aside(&own, kept.position, 33);
+    log_retract(&own, kept);
+    assert_same(own.commit, kept);
+    struct keep keep = saved_keep(&own);
+    assert_same(keep.commit, kept);
+    ck_assert(keep.aside.label == 33 && keep.aside.position == kept.position);
+    log_disk_set_aside(&own);
+    ck_assert_uint_eq(saved_keep(&own).aside.label, 0);
 }
 END_TEST
 
@@ -215,6 +222,6 @@ int main(void)
     tcase_add_test(cases, a_wipe_covers_what_was_cut_and_a_write_span_more);
     tcase_add_loop_test(cases, a_wipe_spares_what_the_disk_still_lacks, 0, 2);
     tcase_add_test(cases, a_rebase_starts_an_empty_log_that_the_disk_is_owed);
-    tcase_add_test(cases, an_abandoned_log_leaves_nothing_to_the_next);
+    tcase_add_test(cases, a_retraction_takes_committed_records_and_owes_the_disk_a_copy);
     return run_cases("log", cases);
 }

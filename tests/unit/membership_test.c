@@ -113,7 +113,7 @@ START_TEST(a_leader_changes_nothing_until_its_epoch_start_commits)
 }
 END_TEST
 
-START_TEST(the_next_change_waits_for_the_commit_and_for_a_majority_of_syncs)
+START_TEST(a_change_commits_and_the_next_may_follow_once_a_majority_has_synced_it)
 {
     start(0x7);
     establish();
@@ -121,10 +121,12 @@ START_TEST(the_next_change_waits_for_the_commit_and_for_a_majority_of_syncs)
     ck_assert(!replica_may_change_members(leader));
     replicate(&rigs[0], &rigs[1]);
     membership_settle(lists_of(0), leader->log.commit.position);
-    assert_versions(*lists_of(0), 2, 2);
+    assert_versions(*lists_of(0), 1, 2);
     store(&rigs[0], true);
     ck_assert(!replica_may_change_members(leader));
     store_and_report(&rigs[1], &rigs[0], true);
+    membership_settle(lists_of(0), leader->log.commit.position);
+    assert_versions(*lists_of(0), 2, 2);
     ck_assert(replica_may_change_members(leader));
     ck_assert_uint_eq(lists_of(1)->latest.members, 0xf);
 }
@@ -139,9 +141,12 @@ START_TEST(only_the_voters_of_the_latest_list_commit)
         propose(0x3, 0x3);
     append_entries(&rigs[0], 1);
     uint64_t before = leader->log.commit.position;
+    store(&rigs[0], true);
     replicate(&rigs[0], &rigs[2]);
+    store_and_report(&rigs[2], &rigs[0], true);
     ck_assert_uint_eq(leader->log.commit.position, before);
     replicate(&rigs[0], &rigs[1]);
+    store_and_report(&rigs[1], &rigs[0], true);
     ck_assert_uint_eq(leader->log.commit.position, leader->log.tail.position);
 }
 END_TEST
@@ -160,7 +165,7 @@ START_TEST(a_leader_that_hears_of_a_later_list_steps_down_and_drops_its_own)
     establish();
     propose(0xf, 0x7);
     struct roster committed = roster_of(2, 0x3, 0x3);
-    replica_learn_members(leader, &committed);
+    replica_learn_members(leader, &committed, CLUSTER_ID);
     ck_assert_int_eq(leader->role, ROLE_FOLLOWER);
     assert_same(lists_of(0)->latest, committed);
     assert_same(lists_of(0)->settled, committed);
@@ -175,7 +180,7 @@ int main(void)
     tcase_add_test(cases, old_lists_and_garbage_change_nothing);
     tcase_add_test(cases, a_provisional_list_outlasts_the_records_of_a_restored_log);
     tcase_add_test(cases, a_leader_changes_nothing_until_its_epoch_start_commits);
-    tcase_add_test(cases, the_next_change_waits_for_the_commit_and_for_a_majority_of_syncs);
+    tcase_add_test(cases, a_change_commits_and_the_next_may_follow_once_a_majority_has_synced_it);
     tcase_add_loop_test(cases, only_the_voters_of_the_latest_list_commit, 0, 2);
     tcase_add_test(cases, a_learner_does_not_campaign);
     tcase_add_test(cases, a_leader_that_hears_of_a_later_list_steps_down_and_drops_its_own);

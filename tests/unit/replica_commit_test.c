@@ -259,6 +259,7 @@ static void grant_by_script(int peer)
         .verdict = GRANT_GIVEN,
         .tail = leader_log->first,
         .ring_bytes = RING_BYTES,
+        .ring_counts = true,
         .ticket = {{'A'}},
     };
     replica_receive(replica, peer, &reply, sizeof reply);

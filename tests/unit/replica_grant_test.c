@@ -156,16 +156,16 @@ START_TEST(a_request_that_may_not_be_granted_changes_nothing)
         follower->replica.ceiling = 0x1f;
         break;
     case 3:
-        follower->replica.bound_cluster_id = CLUSTER_ID + 2;
+        follower->replica.claims.cluster_id = CLUSTER_ID + 2;
         break;
     case 4:
         request->head.epoch = 0x22;
         break;
     case 5:
-        request->span_count = 0;
+        request->outline.span_count = 0;
         break;
     default:
-        request->span_count = GRANT_SPANS + 1;
+        request->outline.span_count = OUTLINE_SPANS + 1;
     }
     struct keep before = saved_keep(follower_log);
     ck_assert_uint_eq(verdict_on(&letter), GRANT_REFUSED);
@@ -223,8 +223,8 @@ static const struct {
     uint64_t leaders;
     uint64_t followers;
     int requests;
-} detours[] = {{GRANT_SPANS - 2, 0, 1},
-               {GRANT_SPANS - 1, 0, 2},
+} detours[] = {{OUTLINE_SPANS - 2, 0, 1},
+               {OUTLINE_SPANS - 1, 0, 2},
                {40, 0, 2},
                {40, 1, 2},
                {40, 40, 3},
@@ -303,12 +303,15 @@ END_TEST
 
 START_TEST(a_recovering_member_aims_at_the_tail_in_its_latest_grant)
 {
-    follower->replica.standing = STANDING_RECOVERING;
+    replica_lower_standing(&follower->replica, STANDING_RECOVERING);
     give_epoch(leader, 0x12, 5);
     elect(leader, 0);
     exchange_grant(leader, follower);
     ck_assert(follower->replica.has_recovery_goal);
     ck_assert_uint_eq(follower->replica.recovery_goal, leader_log->tail.position);
+    replicate(leader, follower);
+    replica_follow(&follower->replica);
+    replica_tend(&follower->replica);
     ck_assert_uint_eq(follower_log->sync_wanted, leader_log->tail.position);
 
     /* That position means nothing in another leader's log. */

@@ -68,10 +68,10 @@ START_TEST(only_a_whole_message_from_a_peer_has_an_effect)
         ck_assert(!has_effect(to, strangers[i], letter, letter->length));
 
     struct letter other = *letter;
-    other.message.head.generation++;
+    to->replica.sighted_by = 0;
     ck_assert(!has_effect(to, sender, &other, other.length));
-    other = *letter;
-    other.message.head.kind += MESSAGE_HANDOVER;
+    to->replica.sighted_by = member_bit(sender);
+    other.message.head.kind += MESSAGE_SIGHTING;
     ck_assert(!has_effect(to, sender, &other, other.length));
 
     /* A later version may add fields. */
@@ -112,7 +112,6 @@ START_TEST(random_bytes_of_every_kind_change_no_log_and_no_promise)
         struct letter letter = {.length = sizeof words};
         memcpy(&letter.message, words, sizeof words);
         letter.message.head.kind = seed % (MESSAGE_HANDOVER + 1);
-        letter.message.head.generation = 0;
         receive(rig, 1 - _i, &letter);
     }
     struct keep after = saved_keep(&rig->replica.log);

@@ -143,7 +143,12 @@ void start_rigs(int members)
             .timeout_ns = TIMEOUT,
             .slot = &rig->memory.slot,
             .now_ns = SECOND,
+            .claims.standing = STANDING_SOUND,
             .standing = STANDING_SOUND,
+            .saved_standing = STANDING_SOUND,
+            .sighted_by = member_bit(members) - 1,
+            .can_save_ring = true,
+            .highest_level = HIGHEST_LEVEL,
             .ceiling = CEILING,
         };
         setup_log(&rig->replica.log, &rig->memory, RING_BYTES);
@@ -185,6 +190,7 @@ void elect(struct rig *rig, uint64_t seen)
     FOR_MEMBERS (peer, replica_voters(replica))
         replica_receive(replica, peer, &vote, sizeof vote);
     ck_assert_int_eq(replica->role, ROLE_LEADER);
+    replica->log.keep.base_owed = false;
     forget_calls(rig);
 }
 
@@ -192,6 +198,10 @@ uint64_t exchange_grant(struct rig *leader, struct rig *follower)
 {
     ck_assert_uint_eq(sent_to(leader, follower->replica.self)->head.kind, MESSAGE_GRANT_REQUEST);
     deliver(leader, follower);
+    /* As if the follower's disk were quick to begin a log at the origin. */
+    follower->replica.log.keep.base_owed &= follower->replica.log.first.position > 0;
+    follower->letters[leader->replica.self].message.grant_reply.ring_counts =
+        replica_ring_counts(&follower->replica);
     deliver(follower, leader);
     return sent_to(follower, leader->replica.self)->grant_reply.verdict;
 }

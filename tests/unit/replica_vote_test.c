@@ -38,8 +38,8 @@ START_TEST(a_campaign_revokes_then_scans_then_promises_then_asks)
 
     const struct vote_request *request = &sent_to(candidate, 2)->vote_request;
     ck_assert_uint_eq(request->head.epoch, 0x51);
-    ck_assert_uint_eq(request->last_epoch, OLD_EPOCH);
-    ck_assert_uint_eq(request->tail, START_BYTES + ENTRY_BYTES);
+    ck_assert_uint_eq(request->rank.last_epoch, OLD_EPOCH);
+    ck_assert_uint_eq(request->rank.tail, START_BYTES + ENTRY_BYTES);
     ck_assert_int_eq(replica_writer(&candidate->replica), NO_MEMBER);
 }
 END_TEST
@@ -130,7 +130,7 @@ START_TEST(a_plain_refusal_spares_the_grant_and_the_promise)
         replica->ceiling = 0x20;
         break;
     case 4:
-        replica->bound_cluster_id = CLUSTER_ID + 2;
+        replica->claims.cluster_id = CLUSTER_ID + 2;
         break;
     case 5:
         replica->backed = 0;

@@ -36,6 +36,8 @@ static void commit_without_slow(int entries)
 
 static void regrant_slow(void)
 {
+    replica_show_sighting(&slow->replica, 0);
+    deliver(slow, leader);
     replica->now_ns += HEARTBEAT;
     replica_tend(replica);
     ck_assert_uint_eq(exchange_grant(leader, slow), GRANT_GIVEN);
@@ -225,6 +227,8 @@ START_TEST(a_new_leader_feeds_what_was_stored_before_it_led)
     commit_without_slow(3);
     replica_withdraw(replica, "a test");
     memset(leader->memory.ring, 0, RING_BYTES); /* as after a reboot */
+    replica_show_sighting(&slow->replica, 0);
+    deliver(slow, leader);
     elect(leader, 0);
     exchange_grant(leader, slow);
     assert_slow_catches_up();

@@ -98,14 +98,14 @@ START_TEST(a_seat_keeps_the_version_that_added_it)
     roster.members |= 0x4;
     roster.seats[2] = provisional(0x4).seats[2];
     roster_advance(&roster, 17);
-    ck_assert(roster.generation == 17 && roster.version == 2);
+    ck_assert(roster.era == 17 && roster.era_after == 1 && roster.version == 2);
     ck_assert(roster.seats[1].since == 1 && roster.seats[2].since == 2);
+    roster_advance(&roster, 17);
+    ck_assert(roster.era_after == 1 && roster.version == 3);
 
-    struct roster expected = provisional(0x7);
-    expected.generation = 33;
-    ck_assert(roster_is_newer(&expected, &roster) && !roster_is_newer(&roster, &roster));
-    roster_make_provisional(&roster, 33);
-    assert_same(roster, expected);
+    struct roster restored = first_version(0x7);
+    restored.generation = 33;
+    ck_assert(roster_is_newer(&restored, &roster) && !roster_is_newer(&roster, &roster));
 }
 END_TEST
 
@@ -137,7 +137,7 @@ static void assert_meeting(struct roster ours, struct roster theirs, int peer,
     ck_assert_int_eq(roster_meet(&theirs, peer, &ours, 0), expected);
 }
 
-START_TEST(members_link_by_one_list_or_across_a_recovery)
+START_TEST(members_link_by_one_list_alone)
 {
     assert_meeting(provisional(0x7), provisional(0x7), 1, MEETING_LINK);
     assert_meeting(provisional(0x7), provisional(0x3), 1, MEETING_STRANGERS);
@@ -145,10 +145,9 @@ START_TEST(members_link_by_one_list_or_across_a_recovery)
     assert_meeting(first_version(0x3), first_version(0x3), 0, MEETING_STRANGERS);
     assert_meeting(provisional(0x3), provisional(0x3), 2, MEETING_STRANGERS);
 
-    struct roster recovered = first_version(0x3);
-    roster_advance(&recovered, 17);
-    assert_meeting(recovered, first_version(0x7), 1, MEETING_LINK);
-    assert_meeting(recovered, first_version(0x7), 2, MEETING_BEHIND);
+    struct roster restored = first_version(0x7);
+    restored.generation = 17;
+    assert_meeting(restored, first_version(0x7), 1, MEETING_BEHIND);
 }
 END_TEST
 
@@ -169,7 +168,7 @@ int main(void)
     tcase_add_test(cases, a_seat_keeps_the_version_that_added_it);
     tcase_add_test(cases, an_address_is_found_in_any_case_but_only_at_its_port);
     tcase_add_test(cases, a_later_holder_of_an_index_is_another_member);
-    tcase_add_test(cases, members_link_by_one_list_or_across_a_recovery);
+    tcase_add_test(cases, members_link_by_one_list_alone);
     tcase_add_test(cases, a_member_that_knows_of_its_removal_is_no_stranger);
     return run_cases("roster", cases);
 }

@@ -1,0 +1,19 @@
+#include "consensus/identity.h"
+
+/* Members that were removed can recover among themselves, and then count versions of their own. */
+static bool follows_from(const struct roster *theirs, const struct roster *ours)
+{
+    return theirs->generation == ours->generation &&
+           (theirs->era == ours->era || theirs->era_after >= ours->version);
+}
+
+enum list_verdict identity_judge_list(struct identity own, const struct roster *ours,
+                                      struct identity peer, const struct roster *theirs)
+{
+    if (theirs->version == 0 || !roster_is_newer(theirs, ours))
+        return LIST_OLD;
+    if (own.cluster_id != 0 && peer.cluster_id != own.cluster_id)
+        return LIST_FOREIGN;
+    return own.has_commits && ours->version != 0 && !follows_from(theirs, ours) ? LIST_PARTED
+                                                                                : LIST_TAKEN;
+}

@@ -1,0 +1,108 @@
+#include "consensus/outline.h"
+
+void outline_make(struct outline *outline, const struct log *log, uint64_t around_epoch)
+{
+    const struct history *history = &log->history;
+    size_t end = history->count;
+    if (around_epoch != 0)
+        end = min_u64(max_u64(history_count_through(history, around_epoch), 1), end);
+    size_t begin = end - min_u64(end, OUTLINE_SPANS);
+    *outline = (struct outline){
+        .base = log_base(log),
+        .recovery = log_recovery(log),
+        .span_count = end - begin,
+        .has_earlier = begin > 0,
+    };
+    for (size_t i = begin; i < end; i++)
+        outline->spans[i - begin] = history->spans[i];
+    if (end < history->count)
+        outline->next = history->spans[end];
+}
+
+/* What follows that span in their log, if the window has it. */
+static const struct span *span_after(const struct outline *theirs, const struct span *span)
+{
+    for (size_t i = 0; i < theirs->span_count; i++) {
+        if (span_is_same(&theirs->spans[i], span))
+            return i + 1 < theirs->span_count ? &theirs->spans[i + 1] : &theirs->next;
+    }
+    return NULL;
+}
+
+/* Two logs that share a span agree up to where the shorter of them leaves it. */
+static enum match find_common(const struct outline *theirs, const struct log *log,
+                              struct log_point *common)
+{
+    *common = log->tail;
+    for (size_t i = log->history.count; i > 0; i--) {
+        const struct span *own = &log->history.spans[i - 1];
+        if (theirs->next.epoch != 0 && own->epoch >= theirs->next.epoch)
+            return MATCH_OUT_OF_WINDOW;
+        if (own->epoch < theirs->spans[0].epoch)
+            return theirs->has_earlier ? MATCH_OUT_OF_WINDOW : MATCH_NONE;
+
+        const struct span *after = span_after(theirs, own);
+        if (after == NULL) {
+            *common = own->start;
+            continue;
+        }
+        /* The leader's own epoch has no end, so a late or repeated request never cuts it. */
+        if (after->epoch != 0 && after->start.position < common->position)
+            *common = after->start;
+        return MATCH_FOUND;
+    }
+    return MATCH_NONE;
+}
+
+/* One that this log has been through and has since trimmed away is older than all that it has. */
+static bool is_new_to(const struct log *log, const struct recovery *recovery)
+{
+    const struct history *history = &log->history;
+    uint64_t confirmed = log_rank(log).tail;
+    for (size_t i = 0; i < history->count && history->spans[i].start.position < confirmed; i++) {
+        const struct recovery *own = &history->spans[i].recovery;
+        if (own->era == recovery->era || (i == 0 && own->epoch >= recovery->epoch))
+            return false;
+    }
+    return recovery->era != 0;
+}
+
+/* Rule 12: its votes were counted by a list that had been replaced, so it speaks for nobody. */
+static bool is_stale(const struct log *log, const struct recovery *recovery)
+{
+    const struct roster *roster = &log->history.membership.settled;
+    return recovery->roster_version < roster->version && recovery->era != roster->era;
+}
+
+static enum accord find_accord(const struct outline *theirs, const struct log *log,
+                               const struct comparison *found)
+{
+    uint64_t used = log_used_recovery_end(log);
+    uint64_t firm = max_u64(log->commit.position, used);
+    bool lacks = found->differs_from < firm;
+    if (!is_new_to(log, &theirs->recovery))
+        return lacks ? ACCORD_NONE : ACCORD_WHOLE;
+    bool may_lack = lacks || (found->match == MATCH_NONE && firm > 0);
+    if (may_lack && is_stale(log, &theirs->recovery))
+        return ACCORD_NONE;
+    return found->differs_from < used ? ACCORD_RIVAL : ACCORD_RECOVERED;
+}
+
+struct comparison outline_compare(const struct outline *theirs, const struct log *log)
+{
+    struct comparison found = {.match = MATCH_NONE};
+    if (log->history.cluster_id == theirs->base.cluster_id)
+        found.match = find_common(theirs, log, &found.common);
+    found.differs_from = found.common.position;
+    /* What lies before their base cannot be compared, unless their recovery cut it off. */
+    if (found.match == MATCH_NONE)
+        found.differs_from = min_u64(found.differs_from, theirs->base.first.position);
+    if (found.match != MATCH_FOUND && is_new_to(log, &theirs->recovery))
+        found.differs_from = min_u64(found.differs_from, theirs->recovery.position);
+    found.accord = find_accord(theirs, log, &found);
+
+    if (found.common.position < log->first.position ||
+        (found.match == MATCH_FOUND && found.common.position < theirs->base.first.position))
+        found.match = MATCH_NONE;
+    return found;
+}

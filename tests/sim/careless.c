@@ -1,0 +1,145 @@
+/* An operator who recovers on a whim, mixes up data folders, and runs any release anywhere. */
+#include "tests/sim/world.h"
+
+/* On any host that runs, though it may have been removed long ago. */
+bool careless_recover(struct host *host)
+{
+    if (!host->world->reckless || host->node == NULL || host->foreign)
+        return false;
+    host->recovery_asked = true;
+    host_poke(host);
+    return true;
+}
+
+bool careless_copy_folder(struct host *host)
+{
+    if (host->node == NULL || host->foreign || host->flipped || host->rolled_back_to != 0 ||
+        sim_disk_is_down(host->disk))
+        return false;
+    if (host->copy == NULL)
+        host->copy = sim_disk_new(0);
+    sim_disk_copy(host->copy, host->disk);
+    host->copied_run = store_found(host->store)->state.runs.count;
+    host->copied_wipes = host->wipes;
+    host->stop_asked = !one_in(&host->world->agenda, 4);
+    host_poke(host);
+    return true;
+}
+
+static bool has_seen_later_run(const struct host *peer, const struct host *host, uint64_t count)
+{
+    return peer->node != NULL && !peer->foreign &&
+           runs_of_peer(&peer->node->replica.claims.runs, node_roster(peer->node), host->index)
+                   .count > count;
+}
+
+static bool all_have_seen_later_run(const struct host *host)
+{
+    const struct world *world = host->world;
+    FOR_MEMBERS (number,
+                 without_member(world->ledger.list->members & world->present, host->number)) {
+        if (!has_seen_later_run(&world->hosts[number], host, host->copied_run))
+            return false;
+    }
+    return true;
+}
+
+/* Mostly when that can be noticed. If it cannot, nothing is left but never to serve the fork. */
+bool careless_put_folder_back(struct host *host)
+{
+    struct world *world = host->world;
+    if (host->copy == NULL || host->copied_wipes != host->wipes || host->stepping ||
+        host->removed || host->doom != ENDING_NONE || !faults_may_wipe(host) ||
+        (!all_have_seen_later_run(host) && !(world->reckless && one_in(&world->agenda, 4))))
+        return false;
+    world_trace(world, "[%d] gets its folder of run %ju back", host->number,
+                (uintmax_t)host->copied_run);
+    host_end(host, one_in(&world->agenda, 2) ? ENDING_KILL : ENDING_POWER_LOSS);
+    sim_disk_copy(host->disk, host->copy);
+    check_wipe(host);
+    host->rolled_back_to = host->copied_run;
+    host->lossy = host->wiped = world->data_destroyed = true;
+    world->tally.rollbacks++;
+    return true;
+}
+
+void careless_note_link(struct host *host, const struct host *peer)
+{
+    struct world *world = host->world;
+    if (host->rolled_back_to != 0 && !has_seen_later_run(peer, host, host->rolled_back_to))
+        world->may_fork = world->reckless = true;
+}
+
+/* It has no log, but a list that outranks any of ours, and perhaps no id to give it away. */
+static struct store_state foreign_state(struct host *host)
+{
+    struct agenda *agenda = &host->world->agenda;
+    struct store_state state = {
+        .cluster_id = one_in(agenda, 2) ? draw_bits(agenda) | 1 : 0,
+        .ceiling = (uint64_t)1 << 40 | EPOCH_OWNER_MASK,
+        .member = (uint32_t)host->index,
+        .standing = (uint32_t)draw_between(agenda, STANDING_BLANK, STANDING_SOUND),
+    };
+    uint16_t others = (uint16_t)draw_bits(agenda) & host->world->ledger.list->members;
+    list_make_provisional(&state.roster, others);
+    state.roster.members |= member_bit(host->index);
+    state.roster.voters = state.roster.members;
+    state.roster.seats[host->index] = seat_of(host->number);
+    state.roster.generation = draw_below(agenda, 2) << 40;
+    state.roster.version = 1000;
+    roster_advance(&state.roster, 0);
+    return state;
+}
+
+bool careless_swap_folder(struct host *host)
+{
+    if (host->stepping || host->doom != ENDING_NONE || host->removed || host->file == 0 ||
+        !faults_may_wipe(host))
+        return false;
+    FOR_MEMBERS (number, host->world->present) {
+        if (host->world->hosts[number].foreign)
+            return false;
+    }
+    faults_wipe(host);
+    struct error error;
+    struct store_state state = foreign_state(host);
+    struct store *store =
+        store_open(sim_disk_files(host->disk), host->world->segment_bytes, &error);
+    host->foreign = store != NULL && store_save_state(store, &state) == STORE_OK;
+    store_close(store);
+    if (!host->foreign)
+        faults_wipe(host);
+    return host->foreign;
+}
+
+bool careless_change_release(struct host *host)
+{
+    struct agenda *agenda = &host->world->agenda;
+    if (host->stepping)
+        return false;
+    host_end(host, ENDING_KILL);
+    host->level = one_in(agenda, 4) ? (uint32_t)draw_between(agenda, FIRST_LEVEL, SIM_HIGHEST_LEVEL)
+                                    : (uint32_t)min_u64(host->level + 1, SIM_HIGHEST_LEVEL);
+    return true;
+}
+
+static bool has_gone_astray(struct host *host)
+{
+    struct ledger *ledger = &host->world->ledger;
+    const struct replica *replica = &host->node->replica;
+    if (replica->standing == STANDING_FORKED)
+        return true;
+    struct ledger_record *tail = ledger_find(ledger, replica->log.tail);
+    uint64_t cluster_id = node_identity(host->node).cluster_id;
+    return (replica->disputed != 0 && !ledger_leads_to(ledger->tip, tail)) ||
+           (cluster_id != 0 && ledger->cluster_id != 0 && cluster_id != ledger->cluster_id);
+}
+
+void careless_tidy_up(struct world *world)
+{
+    FOR_MEMBERS (number, world->may_fork ? world->present : 0) {
+        struct host *host = &world->hosts[number];
+        if (host->node != NULL && !host->stepping && has_gone_astray(host))
+            faults_wipe(host);
+    }
+}
