@@ -60,15 +60,13 @@ bool producers_settle(struct producers *producers, uint64_t index)
     return true;
 }
 
-/* Settles only when the journal is full, which then ends up between an eighth and half full. */
+/* Settles only when the journal is full, which then is half full at most. */
 static void make_room(struct producers *producers, uint64_t last, uint64_t committed)
 {
     producers_settle(producers, min_u64(min_u64(committed, last), producers->hold_index));
-    size_t capacity = producers->journal_capacity;
-    if (producers->journal_count > capacity / 2)
-        capacity *= 2;
-    while (producers->journal_count < capacity / 8 && capacity > LEAST_JOURNAL)
-        capacity /= 2;
+    size_t capacity = max_u64(2 * producers->journal_count, LEAST_JOURNAL);
+    if (capacity <= producers->journal_capacity && 4 * capacity > producers->journal_capacity)
+        return;
     struct stretch *journal = realloc(producers->journal, capacity * sizeof *journal);
     if (journal != NULL) {
         producers->journal = journal;

@@ -138,6 +138,9 @@ MUTATIONS = {
         Edit("daemon/node/producer_sync.c", "(others & ~sync->no_better) == 0",
              "untried_peers(node) == 0"),
     ], "table-away"),
+    "full-disk-drops-table": Mutation("forgotten producers", [
+        Edit("daemon/node/disk.c", "    if (!due || ", "    if (!due || disk->full || "),
+    ], "full-disk-producers"),
     "table-never-fetched": Mutation("tables of producers stay different", [
         Edit("daemon/node/producer_sync.c", "        adopt(node);", "        ;"),
     ]),

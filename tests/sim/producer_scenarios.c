@@ -61,8 +61,41 @@ static void only_an_absent_member_knows_an_id(struct world *world)
     world_heal(world, PHASE_HEALED, world->present);
 }
 
+static bool has_long_log(struct world *world)
+{
+    const struct node *node = world->hosts[0].node;
+    return node != NULL && min_u64(node->disk.marked, node->replica.log.commit.position) > 20 * KIB;
+}
+
+static bool has_trimmed(struct world *world)
+{
+    const struct node *node = world->hosts[0].node;
+    return node->replica.log.first.index > 0 && !node->disk.full && !node->disk.producers_owed &&
+           !node->disk.copy_job.busy;
+}
+
+/* It has no peer to fetch the table from. */
+static void a_lone_member_trims_a_full_disk_and_dies(struct world *world)
+{
+    script_make_calm(world, 1);
+    world_begin(world);
+    world_demand(world, has_long_log, "a calm cluster does not append");
+    struct host *host = &world->hosts[0];
+    sim_disk_set_limit(host->disk, sim_disk_used(host->disk));
+    script_run_ms(world, 100);
+    world->wanted_trim = host->node->replica.log.commit.index + 1;
+    world_demand(world, has_trimmed, "a trim frees no space");
+    world->wanted_trim = 0;
+    host_end(host, ENDING_KILL);
+    world_heal(world, PHASE_HEALED, world->present);
+    script_leader(world);
+    host_require(host, host->node->replica.log.producers.origin.start == 0,
+                 "it has forgotten producers for a full disk");
+}
+
 const struct scenario producer_scenarios[] = {
     {"indexes-used-again", an_attempt_names_indexes_that_are_used_again},
     {"table-away", only_an_absent_member_knows_an_id},
+    {"full-disk-producers", a_lone_member_trims_a_full_disk_and_dies},
     {NULL, NULL},
 };

@@ -244,7 +244,7 @@ START_TEST(the_journal_holds_little_more_than_what_is_uncommitted)
         committed = UINT64_MAX;
         crowd(200);
     }
-    ck_assert_uint_le(table.journal_capacity, 32);
+    ck_assert_uint_le(table.journal_capacity, 128);
 }
 END_TEST
 
