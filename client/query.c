@@ -114,7 +114,7 @@ static bool take_entries(struct query *query, const struct reply *reply, struct 
         return reply->value > request->argument;
     if (reply->status != REPLY_OK)
         return reply->status == REPLY_DAMAGED || reply->status == REPLY_REPLACED ||
-               reply->status == REPLY_OUTDATED;
+               reply->status == REPLY_OUTDATED || reply->status == REPLY_FORKED;
     if (reply->count == 0)
         return (request->flags & REQUEST_NO_WAIT) != 0;
     if (reply->value != request->argument || reply->length > READ_REPLY_BYTES)

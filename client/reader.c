@@ -238,6 +238,11 @@ static enum baton_code take_damage(struct baton_reader *reader)
     route_rank(route, clock_now_ns());
     if (route->best != NULL && !has_member(reader->damaged_at, route->best->member))
         return BATON_OK;
+    if (client->query.reply.status == REPLY_FORKED)
+        return handle_fail(client, BATON_FORKED,
+                           "member %d's log and the cluster's contradict each other: see `baton "
+                           "status --node %d`",
+                           client->query.member, client->query.member);
     return handle_fail(client, BATON_DAMAGED, "member %d has a bad copy of entry %" PRIu64,
                        client->query.member, client->query.reply.value);
 }
@@ -252,7 +257,7 @@ static enum baton_code take_batch(struct baton_reader *reader)
         reader->has_bound = false;
         return BATON_OK;
     }
-    if (reply->status == REPLY_DAMAGED)
+    if (reply->status == REPLY_DAMAGED || reply->status == REPLY_FORKED)
         return take_damage(reader);
     reader->damaged_at = 0;
     if (reply->status == REPLY_TRIMMED) {

@@ -7,7 +7,7 @@ _Static_assert((int)BATON_ROLE_UNREACHABLE == MEMBER_UNREACHABLE &&
                    (int)BATON_ROLE_CANDIDATE == MEMBER_CANDIDATE &&
                    (int)BATON_ROLE_LEARNER == MEMBER_LEARNER &&
                    (int)BATON_ROLE_RECOVERING == MEMBER_RECOVERING &&
-                   (int)BATON_ROLE_BLANK == MEMBER_BLANK,
+                   (int)BATON_ROLE_BLANK == MEMBER_BLANK && (int)BATON_ROLE_FORKED == MEMBER_FORKED,
                "roles pass through unchanged");
 
 const char *baton_role_text(enum baton_role role)
@@ -20,6 +20,7 @@ const char *baton_role_text(enum baton_role role)
         [BATON_ROLE_LEARNER] = "learner",
         [BATON_ROLE_RECOVERING] = "recovering",
         [BATON_ROLE_BLANK] = "blank",
+        [BATON_ROLE_FORKED] = "forked",
     };
     return (size_t)role < sizeof texts / sizeof *texts ? texts[role] : "unrecognised";
 }
@@ -60,6 +61,7 @@ static void present(struct status_view *view)
         .member_count = report->member_count,
         .members = view->member_list,
         .fabric_details = report->fabric_details,
+        .level = report->level,
     };
 }
 

@@ -58,7 +58,8 @@ extern "C" {
     X(BATON_WRONG_EPOCH, 18, "wrong epoch")                   \
     X(BATON_WRONG_LAST, 19, "wrong last index")               \
     X(BATON_DENIED, 20, "access denied")                      \
-    X(BATON_REFUSED, 21, "change refused")
+    X(BATON_REFUSED, 21, "change refused")                    \
+    X(BATON_FORKED, 22, "log forked")
 
 enum baton_code {
 #define BATON_CODE_VALUE(name, value, text) name = (value),
@@ -204,6 +205,7 @@ enum baton_role {
     BATON_ROLE_LEARNER = 4,
     BATON_ROLE_RECOVERING = 5,
     BATON_ROLE_BLANK = 6,
+    BATON_ROLE_FORKED = 7, /* the cluster contradicts its log, so it serves nothing */
 };
 
 struct baton_member {
@@ -229,6 +231,7 @@ struct baton_status {
     size_t member_count;
     const struct baton_member *const *members;
     const char *fabric_details; /* this member's device and its settings, for a person */
+    uint32_t level;             /* the feature level in force */
 };
 
 BATON_API const char *baton_role_text(enum baton_role role);
@@ -305,8 +308,8 @@ BATON_API enum baton_code baton_verify(struct baton *client, uint64_t wait_ns,
 
 /*
  * Changes nothing, and gives the member whose log baton_recover() would take, unless `source` is
- * NULL. Both fail with BATON_NOT_NEEDED if the cluster has a leader or can elect one, and with
- * BATON_NO_MAJORITY if too few members are reachable.
+ * NULL. Both fail with BATON_NOT_NEEDED if the cluster has a leader or can elect one, with
+ * BATON_NO_MAJORITY if too few members are reachable, and with BATON_FORKED if their logs have.
  */
 BATON_API enum baton_code baton_plan_recovery(struct baton *client, int *source);
 

@@ -101,6 +101,26 @@ static bool is_voter(struct baton *client, int index)
     return false;
 }
 
+/* A new member must hear from every other one before it takes the log. */
+static json_t *warn_of_awaited(struct baton *client, int index)
+{
+    json_t *awaited = json_array();
+    const struct baton_status *status;
+    if (baton_get_status(client, &status) != BATON_OK)
+        return awaited;
+    for (size_t i = 0; i < status->member_count; i++) {
+        const struct baton_member *member = status->members[i];
+        char text[MEMBER_TEXT_BYTES];
+        if (member->index == index || member->role != BATON_ROLE_UNREACHABLE)
+            continue;
+        json_array_append_new(awaited, json_integer(member->index));
+        complain("member %d (%s) is unreachable, and member %d will wait for it: start it, or "
+                 "use `baton member remove %d`",
+                 member->index, address_of(member, text), index, member->index);
+    }
+    return awaited;
+}
+
 static enum baton_code add(const struct invocation *invocation, struct baton *client,
                            const struct config_member *joiner)
 {
@@ -111,11 +131,13 @@ static enum baton_code add(const struct invocation *invocation, struct baton *cl
     if (code != BATON_OK)
         return code;
     bool voter = is_voter(client, index);
+    json_t *awaited = voter ? json_array() : warn_of_awaited(client, index);
     char line[MEMBER_TEXT_BYTES + 16];
     (void)snprintf(line, sizeof line, "%d = %s", index, address);
     if (invocation->json)
-        print_json(json_pack("{si ss si sb ss}", "index", index, "address", joiner->address, "port",
-                             joiner->port, "voter", voter, "line", line));
+        print_json(json_pack("{si ss si sb ss sO}", "index", index, "address", joiner->address,
+                             "port", joiner->port, "voter", voter, "line", line, "awaits",
+                             awaited));
     else if (voter)
         printf("member %d (%s) is a voter already\n", index, address);
     else
@@ -126,6 +148,7 @@ static enum baton_code add(const struct invocation *invocation, struct baton *cl
             "Then start it on its host, with no data folder of an earlier member %d:\n"
             "`baton local up --node %d`, or `batond`. `baton member list` shows when it votes.\n",
             index, address, line, index, index);
+    json_decref(awaited);
     return BATON_OK;
 }
 

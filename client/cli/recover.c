@@ -15,7 +15,9 @@ struct plan {
     uint64_t commit; /* the newest entry that a reachable member knows to be committed */
     uint16_t reachable;
     uint16_t unreachable;
+    uint16_t forked;
     uint64_t lasts[MAX_MEMBERS];
+    uint64_t commits[MAX_MEMBERS];
 };
 
 static void survey(const struct baton_status *status, struct plan *plan)
@@ -28,7 +30,12 @@ static void survey(const struct baton_status *status, struct plan *plan)
             plan->unreachable |= member_bit(member->index);
             continue;
         }
+        if (member->role == BATON_ROLE_FORKED) {
+            plan->forked |= member_bit(member->index);
+            continue;
+        }
         plan->reachable |= member_bit(member->index);
+        plan->commits[member->index] = member->commit;
         plan->lasts[member->index] = member->last;
         plan->commit = max_u64(plan->commit, member->commit);
     }
@@ -40,7 +47,7 @@ static bool is_accounted_for(const struct baton_status *status, const struct bat
     return member->role != BATON_ROLE_UNREACHABLE || status->leader != BATON_NOBODY;
 }
 
-/* The survey comes first: once a recovery has begun, the logs that it describes are gone. */
+/* The survey comes first: once a recovery has begun, the logs that it describes change. */
 static enum baton_code begin(struct baton *client, bool act, struct plan *plan)
 {
     const struct baton_status *status;
@@ -64,13 +71,15 @@ static void print_plan(const struct plan *plan, bool act)
         else
             printf("  member %d has entries up to %" PRIu64 "\n", member, plan->lasts[member]);
     }
+    FOR_MEMBERS (member, plan->forked)
+        printf("  member %d has forked, and takes no part\n", member);
     printf("\nAny entry after %" PRIu64 " is lost, even if it was acknowledged, and its index is "
            "used again.\n",
            plan->last);
     if (plan->commit > plan->last)
         printf("Entries up to %" PRIu64 " are known to have been committed.\n", plan->commit);
-    puts("Every other member sets its log aside, as old-* files in its data folder, and copies "
-         "this one.");
+    puts("Every other member keeps what matches this log, and sets the rest aside as old-* files "
+         "in its data folder.");
     if (plan->unreachable != 0)
         printf("An unreachable member does so when it returns.%s\n",
                act ? "" : " Start it first if you can.");
@@ -84,12 +93,20 @@ static json_t *members_json(uint16_t members)
     return list;
 }
 
+/* Those that know of committed entries beyond the source's end. */
+static uint16_t find_losers(const struct plan *plan)
+{
+    uint16_t losers = 0;
+    FOR_MEMBERS (member, plan->reachable)
+        losers |= plan->commits[member] > plan->last ? member_bit(member) : 0;
+    return losers;
+}
+
 static json_t *plan_json(const struct plan *plan, bool recovered)
 {
     return json_pack("{sb si sI so so}", "recovered", recovered, "source", plan->source, "last",
-                     (json_int_t)plan->last, "set_aside",
-                     members_json(without_member(plan->reachable, plan->source)), "unreachable",
-                     members_json(plan->unreachable));
+                     (json_int_t)plan->last, "set_aside", members_json(find_losers(plan)),
+                     "unreachable", members_json(plan->unreachable));
 }
 
 static bool is_recovered(const struct baton_status *status)
@@ -106,13 +123,14 @@ static uint64_t entries_held(const struct baton_status *status)
 {
     uint64_t sum = 0;
     for (size_t i = 0; i < status->member_count; i++) {
-        if (status->members[i]->role == BATON_ROLE_RECOVERING)
+        if (status->members[i]->role == BATON_ROLE_RECOVERING ||
+            status->members[i]->role == BATON_ROLE_BLANK)
             sum += status->members[i]->last;
     }
     return sum;
 }
 
-/* Copying a long log takes long, so the default timeout counts only from the latest progress. */
+/* Catching up can take long, so the default timeout counts only from the latest progress. */
 static enum exit_status await_recovery(const struct invocation *invocation, struct baton *client)
 {
     uint64_t deadline_ns = deadline_of(invocation);

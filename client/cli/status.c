@@ -41,6 +41,7 @@ static json_t *status_json(const struct baton_status *status)
                   (json_int_t)status->oldest, "fabric", status->fabric, "durability",
                   status->durability, "node", status->node, "members", members);
     json_object_set_new(object, "fabric_details", json_string(status->fabric_details));
+    json_object_set_new(object, "level", json_integer(status->level));
     if (status->trouble[0] != '\0')
         json_object_set_new(object, "trouble", json_string(status->trouble));
     return object;

@@ -107,6 +107,14 @@ static enum baton_code verify(const struct invocation *invocation, struct baton 
     return baton_verify(client, invocation->has_timeout ? left_ns : BATON_FOREVER, verification);
 }
 
+/* Only the status knows of a fork, or why a member that runs cannot be reached. */
+static void tell_trouble(struct baton *client)
+{
+    const struct baton_status *status;
+    if (baton_get_status(client, &status) == BATON_OK && status->trouble[0] != '\0')
+        complain("as member %d sees it, %s", status->node, status->trouble);
+}
+
 static enum exit_status run_verify(const struct invocation *invocation)
 {
     struct baton *client;
@@ -117,6 +125,8 @@ static enum exit_status run_verify(const struct invocation *invocation)
     enum baton_code code = verify(invocation, client, &verification);
     status = code == BATON_OK ? show(verification, invocation->json)
                               : report_failure(code, baton_message(client));
+    if (code == BATON_OK && status != EXIT_DONE)
+        tell_trouble(client);
     baton_close(client);
     return status;
 }

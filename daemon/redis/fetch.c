@@ -28,7 +28,10 @@ static void pass_on(struct connection_list *readers, const struct reply *reply, 
     while (next != NULL) {
         struct connection *connection = next;
         next = TAILQ_NEXT(connection, waiting_siblings);
-        if (!reading_is_of(connection, reply->lineage))
+        if (reply->status == REPLY_FORKED)
+            task_fail(connection, "FORKED this member's log and the cluster's contradict each "
+                                  "other: try another, and see `baton status`");
+        else if (!reading_is_of(connection, reply->lineage))
             reading_start_over(connection);
         else if (reply->status == REPLY_OK)
             reading_offer(connection, &connection->redis->fetching.chunk);

@@ -83,7 +83,7 @@ static void write_others(struct connection *connection, const struct status_repo
         if (row->index == left_out)
             continue;
         const struct seat *member = &report->roster.seats[row->index];
-        bool up = row->role != MEMBER_UNREACHABLE;
+        bool up = row->role != MEMBER_UNREACHABLE && row->role != MEMBER_FORKED;
         char name[sizeof member->address + 8] = "";
         char flags[32] = "";
         text_append(name, sizeof name, "%s:%u", member->address, client_port(member));

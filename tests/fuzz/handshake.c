@@ -4,7 +4,7 @@
  *
  * Sources: daemon/handshake.c daemon/hello.c daemon/wire.c daemon/listener.c
  * Sources: common/address.c common/error.c common/roster.c common/secret.c
- * Sources: tests/fuzz/support/quiet_log.c
+ * Sources: consensus/identity.c tests/fuzz/support/quiet_log.c
  * Libraries: libsodium libuv
  */
 #include <stdlib.h>

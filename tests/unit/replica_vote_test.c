@@ -240,16 +240,26 @@ START_TEST(only_the_present_writer_can_ask_for_a_campaign)
 }
 END_TEST
 
-START_TEST(an_operators_recovery_leads_without_votes_but_within_rule_7)
+START_TEST(a_recovery_needs_the_vote_of_every_member_that_is_alive)
 {
-    start_rigs(3);
-    give_epoch(candidate, 0x21, 1);
-    ck_assert(!replica_seize(&candidate->replica, 0x21));
-    ck_assert(!replica_seize(&candidate->replica, epoch_above(CEILING, 1)));
+    struct replica *replica = &candidate->replica;
+    replica_lower_standing(replica, STANDING_RECOVERING);
+    replica_recover(replica, CEILING);
     assert_calls(candidate, "");
-    ck_assert(replica_seize(&candidate->replica, 0x31));
-    assert_calls(candidate, "ask:0 send:0 ask:2 send:2");
-    ck_assert_uint_eq(candidate->letters[0].keep.promise, 0x31);
+
+    replica_recover(replica, 0);
+    answer(0, 0x21, VOTE_GIVEN);
+    ck_assert_int_eq(replica->role, ROLE_CANDIDATE);
+    answer(2, 0x21, 0);
+    ck_assert_int_eq(replica->role, ROLE_FOLLOWER);
+
+    replica->alive = without_member(replica->alive, 2);
+    struct log_rank rank = log_rank(&replica->log);
+    replica_recover(replica, 0);
+    answer(0, 0x31, VOTE_GIVEN);
+    ck_assert(replica->role == ROLE_LEADER && replica->log.tail.position > rank.tail);
+    struct log_rank with_notice = log_rank(&replica->log);
+    assert_same(with_notice, rank);
 }
 END_TEST
 
@@ -295,7 +305,7 @@ int main(void)
     tcase_add_test(cases, a_leader_votes_only_for_its_successor);
     tcase_add_test(cases, a_handover_waits_for_the_successor_to_catch_up);
     tcase_add_test(cases, only_the_present_writer_can_ask_for_a_campaign);
-    tcase_add_test(cases, an_operators_recovery_leads_without_votes_but_within_rule_7);
+    tcase_add_test(cases, a_recovery_needs_the_vote_of_every_member_that_is_alive);
     tcase_add_test(cases, each_campaign_has_its_own_refusals_and_its_own_time);
     tcase_add_test(cases, a_successor_is_one_for_a_single_epoch);
     return run_cases("replica_vote", cases);
