@@ -17,6 +17,9 @@
 
 #define MAX_READ_BYTES (256 * KIB)
 
+/* An appender that keeps the limits of common/session.h never has this much unsent. */
+#define BACKLOG_BYTES (SESSION_QUEUE_BYTES / 4 * 3)
+
 #define REQUEST_STALL_NS (2 * SECOND)
 #define REPLY_STALL_NS (200 * MILLISECOND)
 #define ENDED_STALL_NS (2 * SECOND)
@@ -156,6 +159,10 @@ const char *memory_objection(const struct visitor *visitor, uint64_t now_ns)
     if (bridge->short_of_room && visitor->request_bytes > NETWORK_ASSURED_BYTES &&
         now_ns >= visitor->requests_moved_ns + REQUEST_STALL_NS && owes_bytes(visitor))
         return "it does not finish its request, and others need the room";
+    /* Its requests are whole, but the node takes none while there is no room for their replies. */
+    if (bridge->short_of_room && visitor->request_bytes > NETWORK_ASSURED_BYTES &&
+        visitor->unsent_bytes > BACKLOG_BYTES)
+        return "it does not read its replies, and others need the room of its requests";
     bool replies_press = bridge->short_of_reply_room || bridge->reply_bytes > SHARED_REPLY_BYTES;
     if (replies_press && visitor->unsent_bytes > NETWORK_ASSURED_BYTES &&
         now_ns >= visitor->replies_moved_ns + REPLY_STALL_NS)
