@@ -146,7 +146,7 @@ enum request_kind {
 #define BARRIER_ROSTER 2
 /* Likewise: a verdict, on the reservation that it carries (common/reservation.h). */
 #define BARRIER_RESERVE 3
-/* Likewise: the first index in the era of the index in `sequence`, or zero for the oldest era. */
+/* Likewise: the first index in the era of the index in `sequence`, or zero for era zero. */
 #define BARRIER_ERA 4
 
 /* Which log a read is meant for. A member that is behind waits until it can tell. */

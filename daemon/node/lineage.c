@@ -16,20 +16,13 @@ uint64_t lineage_era_of(const struct node *node, uint64_t index)
 
 uint64_t lineage_era_start(const struct node *node, uint64_t index)
 {
-    const struct log *log = &node->replica.log;
-    uint64_t outside = log->first.index;
-    uint64_t inside = max_u64(min_u64(index, log->tail.index + 1), outside);
-    uint64_t era = lineage_era_of(node, inside);
-    if (lineage_era_of(node, outside) == era)
-        return 0;
-    while (inside - outside > 1) {
-        uint64_t middle = outside + (inside - outside) / 2;
-        if (lineage_era_of(node, middle) == era)
-            inside = middle;
-        else
-            outside = middle;
+    const struct history *history = &node->replica.log.history;
+    for (size_t i = history->count; i > 0; i--) {
+        const struct recovery *recovery = &history->spans[i - 1].recovery;
+        if (recovery->era != 0 && recovery->index < index)
+            return recovery->index + 1;
     }
-    return inside;
+    return 0;
 }
 
 static uint64_t commit_epoch(const struct log *log)

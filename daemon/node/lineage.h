@@ -10,7 +10,7 @@ struct lineage lineage_of(const struct node *node);
 
 uint64_t lineage_era_of(const struct node *node, uint64_t index);
 
-/* The first index in the era of `index`; or zero if no stored entry has an earlier era. */
+/* The first index in the era of `index`; or zero if no recovery before it is known. */
 uint64_t lineage_era_start(const struct node *node, uint64_t index);
 
 /*
