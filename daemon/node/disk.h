@@ -95,12 +95,12 @@ struct disk {
     struct history_stamp copy_history;
     struct history_stamp saved_history;
     struct log_point producers_from; /* a restart would read on from here to rebuild the table */
-    bool producers_owed;             /* but would not get the one in use */
     uint64_t marked;                 /* the store's mark is at least here */
     uint64_t copied_ns;
     uint64_t synced_ns;
     bool sealing; /* a clean stop: sync everything, and leave the mark at the tail */
     bool sealed;
+    bool producers_owed; /* a restart would not get the table that is in use */
     struct log_point retain_from;
     bool trim_held;              /* a backup stopped the latest trim short */
     uint64_t asked_oldest_index; /* by a trim that may be unable to commit; for a while */

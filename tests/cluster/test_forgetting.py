@@ -6,13 +6,13 @@ import threading
 
 import pytest
 
+from backups import LONG, back_up, recover, wipe
 from disks import SMALL_RING
 from programs import PATIENCE, ROOT, tethered
 from resp import Client, client_port, encode, is_error, pairs, payloads
 
 MAX_PRODUCERS = 4096
 MAX_IDS = 256 + 16384  # of one producer
-LONG = f"--timeout={PATIENCE:g}s"
 
 
 def add(producer, name, *options, text=None):
@@ -134,6 +134,25 @@ def test_since_makes_a_retry_safe_however_late_it_comes(make_cluster):
     assert count_in_log(member, "p 1") == 1
     assert is_error(client("BATON.XADD", "log", "SINCE", last, "*", "a", "b"), "ERR syntax")
     assert is_error(client(*add("p", 3, "SINCE", "yesterday")), "ERR SINCE")
+
+
+def test_since_from_before_a_restore_vouches_for_nothing(make_cluster):
+    cluster = make_cluster(1, durability="memory")
+    member = cluster.members[0]
+    kept = Client(member)(*add("p", 0))
+    back_up(cluster, cluster.folder / "backup")
+    since = load(Client(member), more_ids(100))[-1]
+    wipe(member)
+    cluster.baton("restore", cluster.folder / "backup")
+    recover(cluster)
+
+    # The entry gets an index below the one that it names, and is then forgotten.
+    client = Client(member)
+    assert client(*add("p", 0)) == kept
+    assert client(*add("p", 1, "SINCE", since)).startswith("2-")
+    load(client, other_producers(MAX_PRODUCERS))
+    assert is_error(client(*add("p", 1, "SINCE", since)), "UNCERTAIN")
+    assert count_in_log(member, "p 1") == 1
 
 
 def trim_behind(cluster, absent):

@@ -109,6 +109,7 @@ struct host {
     bool lossy; /* is not sound, or will not be when it next starts */
     bool wiped; /* and not yet sound again */
     bool flipped;
+    bool may_forget;       /* a restart may leave it with a partial table of producers */
     bool foreign;          /* its data folder is another cluster's */
     struct sim_disk *copy; /* of its data folder, as it once was */
     uint64_t copied_run;   /* the count of the run in which that was taken */
@@ -120,7 +121,6 @@ struct host {
     struct observed observed;
     uint32_t since; /* the version that added it, as far as it knew */
     uint64_t wipes;
-    bool may_forget; /* a restart may leave it with a partial table of producers */
 };
 
 struct operation {
