@@ -40,14 +40,12 @@ void directory_reread(struct directory *directory, const char *path)
     struct roster filed = directory->filed;
     load_members(&filed, path);
     uint16_t members = directory->listed.members | filed.members;
-    bool edited = false;
+    bool changed = members != directory->members;
     FOR_MEMBERS (member, filed.members | directory->filed.members)
-        edited |= !roster_agrees_on(&filed, &directory->filed, member);
-    if (edited)
-        directory->kin = 0;
-    directory->revision += edited || members != directory->members;
+        changed |= !roster_agrees_on(&filed, &directory->filed, member);
     directory->filed = filed;
     directory->members = members;
+    directory->revision += changed;
 }
 
 /*

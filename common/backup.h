@@ -28,6 +28,7 @@ struct backup_recovery {
     uint64_t position;
     uint64_t index;
     uint64_t roster_version;
+    uint64_t previous_era;
 };
 
 /* The first five fields are storage/format.h's envelope, and the same in every version. */
@@ -54,7 +55,6 @@ struct backup_head {
     uint64_t span_stamp;
     struct backup_recovery recovery;
     uint64_t level;
-    uint64_t reserved;
 };
 _Static_assert(sizeof(struct backup_head) == 256, "a stored format");
 

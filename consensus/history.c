@@ -17,7 +17,7 @@ struct checkpoint {
     uint64_t proposed_level;
     uint64_t level_end;
 };
-_Static_assert(sizeof(struct checkpoint) == 88 && sizeof(struct span) == 80, "a stored format");
+_Static_assert(sizeof(struct checkpoint) == 88 && sizeof(struct span) == 88, "a stored format");
 
 /* Version 1 has only the beginning of each, and what it lacks is zero. */
 #define FIRST_CHECKPOINT_BYTES offsetof(struct checkpoint, level)
@@ -71,8 +71,9 @@ static struct span span_from(const struct history *history, struct log_point at,
     struct recovery_notice notice;
     if (slice_length(payload) == sizeof notice) {
         slice_copy(&notice, payload);
-        span.recovery = (struct recovery){notice.era, record->epoch, at.position, at.index,
-                                          notice.roster_version};
+        span.recovery =
+            (struct recovery){notice.era, record->epoch,         at.position,
+                              at.index,   notice.roster_version, history_era_of(history, at.index)};
     }
     return span;
 }
@@ -184,11 +185,12 @@ void history_raise_level(struct history *history, uint64_t level)
 
 uint64_t history_era_of(const struct history *history, uint64_t index)
 {
-    size_t i = history->count;
-    while (i > 0 && history->spans[i - 1].recovery.era != 0 &&
-           history->spans[i - 1].recovery.index >= index)
-        i--;
-    return i > 0 ? history->spans[i - 1].recovery.era : 0;
+    for (size_t i = history->count; i > 0; i--) {
+        const struct recovery *recovery = &history->spans[i - 1].recovery;
+        if (recovery->era == 0 || recovery->index < index)
+            return recovery->era;
+    }
+    return history->count > 0 ? history->spans[0].recovery.previous_era : 0;
 }
 
 uint64_t history_era_at(const struct history *history, uint64_t position)

@@ -17,6 +17,7 @@ struct recovery {
     uint64_t position; /* where that epoch starts */
     uint64_t index;    /* the entries before it */
     uint64_t roster_version;
+    uint64_t previous_era; /* that of those entries' last */
 };
 
 #define RECOVERY_NOTICE_BYTES record_size(sizeof(struct recovery_notice))

@@ -114,7 +114,7 @@ static struct backup_head make_head(const struct node *node, const struct backup
         .member = (uint64_t)node->settings.self,
         .span_stamp = span.stamp,
         .recovery = {span.recovery.era, span.recovery.epoch, span.recovery.position,
-                     span.recovery.index, span.recovery.roster_version},
+                     span.recovery.index, span.recovery.roster_version, span.recovery.previous_era},
         .level = history_level(&log->history, log->commit.position),
     };
 }

@@ -182,6 +182,10 @@ static unsigned syncs_due(const struct node *node)
     if (log->synced < tail && (!node->replica.can_save_ring ||
                                (log->synced < log->sync_wanted && log->sync_wanted <= tail)))
         return 1;
+    /* Until a new epoch is on disk, a recovery could bring back what that epoch has replaced. */
+    if (log->history.count > 0 &&
+        log->synced <= log->history.spans[log->history.count - 1].start.position)
+        return log->synced < tail;
     /* An idle log gets one more, which moves the mark over its last batch. */
     return disk->marked < tail &&
            node_now(node) - disk->synced_ns >= TIMEOUTS_PER_SYNC * node->settings.timeout_ns;

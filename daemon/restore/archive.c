@@ -137,7 +137,7 @@ int archive_check(struct archive *archive, struct history *history, struct error
                         archive_point(head->span_start),
                         head->span_stamp,
                         {recovery->era, recovery->epoch, recovery->position, recovery->index,
-                         recovery->roster_version}};
+                         recovery->roster_version, recovery->previous_era}};
     history_restart(history, head->cluster_id, span, head->oldest_index);
     history_raise_level(history, head->level);
     if (archive_walk(archive, "checking", add_to_history, history, error) != 0)

@@ -1,13 +1,50 @@
 /* An operator who recovers on a whim, mixes up data folders, and runs any release anywhere. */
 #include "tests/sim/world.h"
 
+static void order_recovery(struct host *host)
+{
+    int source = NO_MEMBER;
+    recovery_request(host->node, true, &source);
+}
+
 /* On any host that runs, though it may have been removed long ago. */
 bool careless_recover(struct host *host)
 {
     if (!host->world->reckless || host->node == NULL || host->foreign)
         return false;
-    host->recovery_asked = true;
+    host->order = order_recovery;
     host_poke(host);
+    return true;
+}
+
+static void recover_later(void *subject, uint64_t unused)
+{
+    (void)unused;
+    struct world *world = subject;
+    if (world->phase == PHASE_CHAOS)
+        careless_recover(&world->hosts[world_draw_host(world, world->present)]);
+}
+
+/* The rest lose what they can, and are recovered without waiting for the one with the best log. */
+bool careless_recover_without(struct host *absent)
+{
+    struct world *world = absent->world;
+    struct agenda *agenda = &world->agenda;
+    if (!world->reckless || absent->node == NULL)
+        return false;
+    uint64_t away_ns = draw_between(agenda, 10, 60) * MILLISECOND;
+    absent->paused_until_ns = agenda->now_ns + away_ns;
+    FOR_MEMBERS (number, without_member(world->present, absent->number)) {
+        struct host *host = &world->hosts[number];
+        host->lossy |= !world->settings.durable;
+        if (!host->stepping && !host->removed && faults_may_wipe(host) && one_in(agenda, 3))
+            faults_wipe(host);
+        else
+            host_end(host, ENDING_POWER_LOSS);
+        agenda_add(agenda, draw_below(agenda, 3 * MILLISECOND), host_start, host, 0);
+    }
+    for (int i = 0; i < 6; i++)
+        agenda_add(agenda, draw_below(agenda, away_ns), recover_later, world, 0);
     return true;
 }
 

@@ -227,7 +227,8 @@ static bool strike(struct world *world, enum fault fault, struct host *host)
         sim_disk_fail_next(host->disk, one_in(agenda, 2) ? SIM_DISK_SYNC : SIM_DISK_WRITE);
         return true;
     case FAULT_RECOVER:
-        return careless_recover(&world->hosts[other]);
+        return one_in(agenda, 6) ? careless_recover_without(host)
+                                 : careless_recover(&world->hosts[other]);
     case FAULT_COPY_FOLDER:
         return careless_put_folder_back(&world->hosts[other]) || careless_copy_folder(host);
     case FAULT_FOREIGN_FOLDER:

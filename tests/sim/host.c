@@ -64,10 +64,9 @@ static void take_mail(struct host *host)
     if (host->has_heard)
         node_hear_of(host->node, host->heard_from, &host->heard);
     host->has_heard = false;
-    int source = NO_MEMBER;
-    if (host->recovery_asked)
-        recovery_request(host->node, true, &source);
-    host->recovery_asked = false;
+    if (host->order != NULL)
+        host->order(host);
+    host->order = NULL;
     if (host->stop_asked)
         node_stop(host->node);
 }
@@ -285,7 +284,7 @@ void host_start(void *subject, uint64_t unused)
     host->step_at_ns = NEVER;
     host->paused_until_ns = 0;
     host->resting = host->stop_asked = host->disk_busy = host->has_heard = false;
-    host->recovery_asked = false;
+    host->order = NULL;
     host->links_lost = 0;
     host->jobs_submitted = host->jobs_run = host->jobs_returned = 0;
     host->observed =

@@ -1,30 +1,6 @@
 /* The known traps of changing members, and of changing leaders. */
 #include "tests/sim/script.h"
 
-static void heal(struct world *world)
-{
-    world_heal(world, PHASE_HEALED, ALL_HOSTS);
-}
-
-/* Leaves all logs equal and synced, and the clients silent. Gives the leader. */
-static struct host *settle(struct world *world)
-{
-    world->phase = PHASE_AUDIT;
-    world_demand(world, world_all_caught_up, "a calm cluster does not catch up");
-    script_run_ms(world, 30);
-    return script_leader(world);
-}
-
-static struct host *begin(struct world *world, int size)
-{
-    script_make_calm(world, size);
-    world->segment_bytes = 500;
-    world_begin(world);
-    heal(world);
-    world_demand(world, world_serves_clients, "a calm cluster does not append");
-    return settle(world);
-}
-
 /* The peer of that rank, by index. */
 static struct host *peer_of(const struct host *host, int rank)
 {
@@ -52,14 +28,6 @@ static void propose(struct host *leader, enum request_kind kind, int number)
     host_require(leader, ask(leader, kind, number), "no progress: it does not propose a change");
 }
 
-static void change(struct world *world, enum request_kind kind, int number)
-{
-    world->phase = PHASE_HEALED;
-    world->change = (struct change){kind, number};
-    world_demand(world, operator_is_content, "a calm cluster does not change its members");
-    world->change.kind = 0;
-}
-
 static bool all_vote(struct world *world)
 {
     return world->ledger.list->voters == world->ledger.list->members;
@@ -68,15 +36,15 @@ static bool all_vote(struct world *world)
 /* A follower can pass a committed list back to the leader before the leader's chores have run. */
 static void changes_keep_the_leader(struct world *world)
 {
-    struct host *leader = begin(world, 3);
+    struct host *leader = script_begin(world, 3);
     uint64_t epoch = replica_promise(&leader->node->replica);
     for (int number = 3; number < SIM_MEMBERS; number++) {
-        change(world, REQUEST_ADD_MEMBER, number);
+        script_change(world, REQUEST_ADD_MEMBER, number);
         world_demand(world, all_vote, "a calm cluster does not promote a learner");
     }
     host_require(leader, replica_promise(&leader->node->replica) == epoch,
                  "a change of members has ended its epoch");
-    heal(world);
+    script_heal(world);
 }
 
 /*
@@ -85,7 +53,7 @@ static void changes_keep_the_leader(struct world *world)
  */
 static void two_leaders_propose_different_changes(struct world *world)
 {
-    struct host *first = begin(world, 4);
+    struct host *first = script_begin(world, 4);
     struct host *second = peer_of(first, 0);
     struct host *its_follower = peer_of(first, 1);
     struct host *bystander = peer_of(first, 2);
@@ -105,13 +73,13 @@ static void two_leaders_propose_different_changes(struct world *world)
     script_cut(world, first->number, world->present, 0);
     script_release(first);
     host_require(first, script_leader(world) == first, "it should have won by its own list");
-    heal(world);
+    script_heal(world);
 }
 
 /* The others need its vote by their list, and it refuses them. By its own, it has none. */
 static void a_removed_member_holds_the_only_best_log(struct world *world)
 {
-    struct host *leader = begin(world, 4);
+    struct host *leader = script_begin(world, 4);
     struct host *removed = peer_of(leader, (int)draw_below(&world->agenda, 3));
     script_cut(world, leader->number, without_member(world->present, removed->number),
                1U << LANE_WRITES);
@@ -121,7 +89,7 @@ static void a_removed_member_holds_the_only_best_log(struct world *world)
     world_demand(world, world_serves_clients, "nobody leads if a removed member has the best log");
     host_require(removed, !has_member(world->ledger.list->members, removed->number),
                  "its removal should have committed");
-    heal(world);
+    script_heal(world);
 }
 
 static void require_blank(const struct host *host)
@@ -140,25 +108,25 @@ static void wipe(struct host *host)
 /* For all that it can tell, the addition has committed, and the newcomer has had its promise. */
 static void a_member_is_wiped_with_a_change_in_doubt(struct world *world)
 {
-    struct host *leader = begin(world, 3);
+    struct host *leader = script_begin(world, 3);
     script_cut(world, leader->number, world->present, 1U << LANE_WRITES);
     propose(leader, REQUEST_ADD_MEMBER, 3);
     wipe(peer_of(leader, 0));
     script_run_ms(world, 20);
     require_blank(peer_of(leader, 0));
-    heal(world);
+    script_heal(world);
 }
 
 /* By the list that the removed one still has, the two have heard from everybody. */
 static void a_wiped_member_first_meets_a_removed_one(struct world *world)
 {
-    struct host *wiped = begin(world, 2);
+    struct host *wiped = script_begin(world, 2);
     struct host *removed = peer_of(wiped, 0);
     script_hold_down(removed);
     propose(wiped, REQUEST_REMOVE_MEMBER, removed->number);
-    change(world, REQUEST_ADD_MEMBER, 2);
-    change(world, REQUEST_ADD_MEMBER, 3);
-    settle(world);
+    script_change(world, REQUEST_ADD_MEMBER, 2);
+    script_change(world, REQUEST_ADD_MEMBER, 3);
+    script_settle(world);
 
     uint16_t newcomers = member_bit(2) | member_bit(3);
     script_cut(world, wiped->number, newcomers, ALL_LANES);
@@ -168,7 +136,7 @@ static void a_wiped_member_first_meets_a_removed_one(struct world *world)
     script_cut(world, wiped->number, member_bit(2), 0);
     script_run_ms(world, 30);
     require_blank(wiped);
-    heal(world);
+    script_heal(world);
 }
 
 /* The two sound members are a majority of the list that only the best log has, but not of theirs.
@@ -177,14 +145,14 @@ static void a_recovery_is_needed_with_a_change_in_doubt(struct world *world)
 {
     world->settings.durable = false;
     world->reckless = true;
-    struct host *leader = begin(world, 4);
+    struct host *leader = script_begin(world, 4);
     struct host *removed = peer_of(leader, 0);
     script_cut(world, leader->number, world->present, 1U << LANE_WRITES);
     propose(leader, REQUEST_REMOVE_MEMBER, removed->number);
     script_run_ms(world, 3);
     host_end(leader, ENDING_POWER_LOSS);
     host_end(removed, ENDING_POWER_LOSS);
-    heal(world);
+    script_heal(world);
     world_recover_if_stuck(world);
 }
 
@@ -193,12 +161,12 @@ static void the_last_voter_loses_power_after_a_removal(struct world *world)
 {
     world->settings.durable = false;
     world->reckless = true;
-    struct host *leader = begin(world, 2);
+    struct host *leader = script_begin(world, 2);
     leader->disk_stalled_until_ns = world->agenda.now_ns + SECOND;
     propose(leader, REQUEST_REMOVE_MEMBER, peer_of(leader, 0)->number);
     script_run_ms(world, 20);
     host_end(leader, ENDING_POWER_LOSS);
-    heal(world);
+    script_heal(world);
     world_recover_if_stuck(world);
 }
 
@@ -215,9 +183,9 @@ static bool all_have_trimmed_the_change(struct world *world)
 
 static void a_checkpoint_skips_a_change(struct world *world)
 {
-    struct host *absent = peer_of(begin(world, 3), 0);
+    struct host *absent = peer_of(script_begin(world, 3), 0);
     script_hold_down(absent);
-    change(world, REQUEST_ADD_MEMBER, 3);
+    script_change(world, REQUEST_ADD_MEMBER, 3);
     world_heal(world, PHASE_CHAOS, world->healthy); /* for the clients to append again */
     world_demand(world, all_have_trimmed_the_change, "a calm cluster does not trim");
     world->wanted_trim = 0;
@@ -225,18 +193,18 @@ static void a_checkpoint_skips_a_change(struct world *world)
     script_release(absent);
     script_run_ms(world, 20);
     host_end(absent, ENDING_KILL);
-    heal(world);
+    script_heal(world);
 }
 
 /* Its old holder slept through its removal, and wakes among members that list its index. */
 static void an_index_goes_to_another_host(struct world *world)
 {
-    begin(world, 3);
+    script_begin(world, 3);
     struct host *old = &world->hosts[draw_below(&world->agenda, 3)];
     old->paused_until_ns = world->agenda.now_ns + 1000 * SECOND;
-    change(world, REQUEST_REMOVE_MEMBER, old->number);
-    change(world, REQUEST_ADD_MEMBER, old->number + SIM_MEMBERS);
-    heal(world);
+    script_change(world, REQUEST_REMOVE_MEMBER, old->number);
+    script_change(world, REQUEST_ADD_MEMBER, old->number + SIM_MEMBERS);
+    script_heal(world);
 }
 
 static bool one_cannot_keep_up(struct world *world)
@@ -250,7 +218,7 @@ static bool one_cannot_keep_up(struct world *world)
 /* It is alive, sound and open to the leader, yet every commit would have to wait for it. */
 static void a_removal_would_leave_a_laggard_needed(struct world *world)
 {
-    begin(world, 3);
+    script_begin(world, 3);
     struct host *laggard = &world->hosts[2];
     world_heal(world, PHASE_CHAOS, world->healthy); /* for the clients to append again */
     if (one_in(&world->agenda, 2))
@@ -263,12 +231,12 @@ static void a_removal_would_leave_a_laggard_needed(struct world *world)
     struct host *leader = script_leader(world);
     host_require(leader, !ask(leader, REQUEST_REMOVE_MEMBER, peer_of(leader, 0)->number),
                  "it has proposed a list under which it cannot commit");
-    heal(world);
+    script_heal(world);
 }
 
 static void a_deposed_leader_is_asked_to_read(struct world *world)
 {
-    struct host *leader = begin(world, 3);
+    struct host *leader = script_begin(world, 3);
     struct client *client = &world->clients[0];
     leader->paused_until_ns = world->agenda.now_ns + 1000 * SECOND;
     script_cut(world, leader->number, world->present, ALL_LANES);
@@ -280,7 +248,7 @@ static void a_deposed_leader_is_asked_to_read(struct world *world)
     client_attach(client, leader);
     client_send_operation(client, (struct request){.kind = REQUEST_BARRIER}, NULL);
     script_run_ms(world, 5);
-    heal(world);
+    script_heal(world);
 }
 
 static bool somebody_keeps_losing(struct world *world)
@@ -304,10 +272,10 @@ static bool somebody_has_stalled(struct world *world)
 /* Two unfit members, which cannot hear each other, want the vote of one with a poor log. */
 static void a_stalled_leader_lets_one_that_once_lost_go_first(struct world *world)
 {
-    struct host *staller = begin(world, 3);
+    struct host *staller = script_begin(world, 3);
     int loser = peer_of(staller, 0)->number;
     int voter = peer_of(staller, 1)->number;
-    heal(world);
+    script_heal(world);
     script_cut(world, voter, world->present, 1U << LANE_WRITES);
     world_demand(world, world_serves_clients, "two of three do not append");
     script_hold_down(staller);
@@ -321,7 +289,7 @@ static void a_stalled_leader_lets_one_that_once_lost_go_first(struct world *worl
     script_cut(world, loser, member_bit(voter), 0);
     world_demand(world, somebody_has_stalled, "a leader that cannot write does not make way");
     script_leader(world);
-    heal(world);
+    script_heal(world);
 }
 
 const struct scenario member_scenarios[] = {

@@ -38,6 +38,7 @@ class Mutation(NamedTuple):
 
 LOSS = "no acknowledged entry lost|committed prefixes differ|no majority of its voters holds"
 TABLE = "not what its log adds up to"
+REACHABLE = "though a recovery could reach it"
 STALE_LOG = "committed prefixes differ|not a prefix|no leader wrote there|not in its log"
 
 MUTATIONS = {
@@ -52,8 +53,8 @@ MUTATIONS = {
     ]),
     "recovering-member-votes": Mutation(LOSS, [
         Edit("consensus/vote.c",
-             "    if (replica->standing != STANDING_SOUND)\n",
-             "    if (replica->standing == STANDING_BLANK)\n"),
+             "replica->standing != STANDING_SOUND && !recovers",
+             "replica->standing == STANDING_BLANK && !recovers"),
         Edit("election/election.c",
              "voter->standing == STANDING_SOUND", "voter->standing != STANDING_BLANK"),
     ]),
@@ -104,7 +105,7 @@ MUTATIONS = {
              "            return STANDING_SOUND;"),
     ]),
     "unsynced-counts-on-disk": Mutation(LOSS, [
-        Edit("consensus/commit.c", "(replica, replica->durable || ", "(replica, "),
+        Edit("consensus/replica.h", "!replica->durable && replica->can_save_ring &&", ""),
     ]),
     "producers-survive-cut": Mutation(TABLE, [
         Edit("consensus/log.c", "    producers_cut(&log->producers, to.index);\n", ""),
@@ -161,7 +162,8 @@ MUTATIONS = {
              "replica->role != ROLE_LEADER ||"),
     ], "two-leaders"),
     "two-changes-in-doubt": Mutation("for committed that is not", [
-        Edit("consensus/change.c", " || membership_is_in_doubt(membership))", ")"),
+        Edit("consensus/change.c", " membership_is_in_doubt(membership) ||", ""),
+        Edit("consensus/commit.c", "membership_is_in_doubt(membership) ?", "false ?"),
         Edit("consensus/change.c", "max_u64(membership->end, ", "max_u64(0, "),
         Edit("consensus/change.c", "!membership_is_in_doubt(membership) && ", ""),
     ]),
@@ -175,7 +177,7 @@ MUTATIONS = {
         Edit("consensus/history.c", "    membership_cut(&history->membership, position);\n", ""),
     ]),
     "checkpoint-without-list": Mutation("not saved the list", [
-        Edit("consensus/follow.c", "rebase && base->first.position > 0 && ", "false && "),
+        Edit("consensus/follow.c", "MATCH_NONE && base->first.position > 0", "MATCH_NONE && false"),
     ], "checkpoint-skips-change"),
     "blank-ignores-unknown-members": Mutation("no longer blank", [
         Edit("election/election.c", " || !knows_every_member(view)", ""),
@@ -188,18 +190,100 @@ MUTATIONS = {
              "(sound, election->liveness.voters)"),
     ], "recovery-in-doubt"),
     "removed-member-never-leads": Mutation("removed member has the best log", [
-        Edit("consensus/vote.c", "        !replica_may_lead(replica))",
+        Edit("consensus/vote.c", "        !(recovers || replica_may_lead(replica)))",
              "        !has_member(replica_voters(replica), replica->self))"),
     ], "removed-best-log"),
     "own-list-deposes-leader": Mutation("has ended its epoch", [
         Edit("daemon/node/members.c", "leader's. */\n    members_tend(node);", "leader's. */"),
+        Edit("daemon/node/node.c", "another. */\n        members_tend(node);", "another. */"),
     ], "calm-changes"),
     "laggard-counted-for-removal": Mutation("under which it cannot commit", [
         Edit("daemon/node/changes.c", "!majority_keeps_up(", "!has_live_majority("),
     ], "laggard-needed"),
     "last-voter-unsynced": Mutation("healed cluster does not append", [
-        Edit("consensus/commit.c", " || is_shrinking_to_one(replica)", ""),
+        Edit("consensus/commit.c", "membership_is_in_doubt(membership) ?", "false ?"),
     ], "last-voter-loses-power"),
+    "removal-unsynced": Mutation("majority of the new list cannot recover", [
+        Edit("consensus/commit.c", "membership_is_in_doubt(membership) ?", "false ?"),
+    ], "removal-then-blackout"),
+
+    "recovery-by-bare-majority": Mutation(REACHABLE, [
+        Edit("consensus/vote.c", "replica->awaited = recovers ?", "replica->awaited = false ?"),
+    ], "poor-log-stands"),
+    "notice-has-rank": Mutation(REACHABLE + "|recovery that has not committed", [
+        Edit("consensus/log.c", "last.recovery.epoch != last.epoch ||", "true ||"),
+    ], "recovery-cut-short"),
+    "epoch-follows-notice": Mutation("recovery that has not committed", [
+        Edit("consensus/vote.c", "    drop_unconfirmed_notice(log);\n", ""),
+    ]),
+    "recovery-confirmed-unsynced": Mutation("no majority has synced", [
+        Edit("consensus/recover.c", "replica_majority_synced(replica) < log->tail.position",
+             "false"),
+    ]),
+    "entries-before-recovery-commits": Mutation("recovery (that has not|has) committed", [
+        Edit("consensus/replicate.c", "log->commit.position >= replica->entries_from", "true"),
+    ]),
+    "uncommitted-recovery-cuts": Mutation(REACHABLE + "|takes its log for forked", [
+        Edit("consensus/follow.c", "if (outranks_recovery(&replica->log, request))", "if (false)"),
+    ], "better-log-returns"),
+    "set-aside-while-sound": Mutation("is still sound", [
+        Edit("consensus/follow.c", "!standing_admits_loss(replica)", "log->copying"),
+    ], "left-out"),
+    "end-is-deleted": Mutation("not set aside just", [
+        Edit("consensus/log.c", "!log->keep.base_owed && position <", "false && position <"),
+    ], "left-out"),
+    "whole-log-set-aside": Mutation("not set aside just", [
+        Edit("consensus/follow.c", "log_set_aside(log, found->differs_from,",
+             "found->match = MATCH_NONE, log_set_aside(log, 0,"),
+        Edit("consensus/follow.c", "const struct comparison *found)\n{\n    struct log *log",
+             "struct comparison *found)\n{\n    struct log *log"),
+    ], "left-out"),
+    "stale-recovery-counts": Mutation("given way|no recovery explains", [
+        Edit("consensus/outline.c", "may_lack && is_stale(log, &theirs->recovery)", "false"),
+    ], "removed-recover"),
+    "vote-ignores-commits": Mutation("given way", [
+        Edit("consensus/vote.c", "if (is_disputed(&replica->log, request))", "if (false)"),
+    ], "removed-recover"),
+    "list-from-stale-recovery": Mutation("given way|no recovery explains", [
+        Edit("consensus/identity.c", "theirs->era_after >= ours->version", "true"),
+    ], "removed-count-on"),
+    "list-from-another-cluster": Mutation("for committed that is not|stops as removed", [
+        Edit("consensus/identity.c", "peer.cluster_id != own.cluster_id",
+             "peer.cluster_id != own.cluster_id && peer.cluster_id == 0"),
+    ]),
+    "list-from-peer-without-id": Mutation("for committed that is not|stops as removed", [
+        Edit("consensus/identity.c", "peer.cluster_id != own.cluster_id",
+             "peer.cluster_id != own.cluster_id && peer.cluster_id != 0"),
+    ]),
+    "fork-is-served": Mutation("goes on serving", [
+        Edit("consensus/follow.c", "standing_fork(replica, peer, found->common.index);", ";"),
+    ], "put-back-unseen"),
+    "fork-is-overwritten": Mutation("given up what it knew", [
+        Edit("consensus/outline.c", "lacks ? ACCORD_NONE", "lacks ? ACCORD_RECOVERED"),
+    ], "put-back-unseen"),
+    "peers-forget-runs": Mutation("it is not blank|" + LOSS, [
+        Edit("consensus/runs.c", "if (run.since != 0 &&", "if (false &&"),
+    ], "put-back-peer"),
+    "runs-have-no-ids": Mutation("it is not blank|" + LOSS, [
+        Edit("consensus/runs.c", "id == sighting.id", "true"),
+    ], "put-back-peer"),
+    "ring-forgets-runs": Mutation("it is not blank|" + LOSS, [
+        Edit("consensus/standing.c", "    keep->last_run = replica->saved_run;\n", ""),
+    ], "put-back-ring"),
+    "no-reserve": Mutation("more than it can save", [
+        Edit("daemon/node/disk.c", ".uses_reserve = disk->sealing,", ""),
+        Edit("daemon/node/steer.c", "disk->copy_job.copy.uses_reserve && ", ""),
+    ], "full-stop"),
+    "ring-counts-without-reserve": Mutation("more than it can save", [
+        Edit("daemon/node/disk.c", "disk->has_reserve && disk->saved.ring_only &&", ""),
+    ], "full-stop"),
+    "level-raised-by-majority": Mutation("feature level", [
+        Edit("daemon/node/steer.c", "view->beats[member].level) : 0",
+             "view->beats[member].level) : level"),
+    ]),
+    "old-release-opens-log": Mutation("feature level that it does not know", [
+        Edit("daemon/node/boot.c", "level <= node->replica.highest_level", "true"),
+    ]),
 }
 
 
@@ -241,7 +325,9 @@ def is_caught(base: Path, name: str) -> bool:
     mutation = MUTATIONS[name]
     tree = base.with_name(name)
     shutil.copytree(base, tree)
-    build_simulator(tree, list({apply(tree, edit) for edit in mutation.edits}))
+    edited = {apply(tree, edit) for edit in mutation.edits}
+    has_header = any(path.suffix == ".h" for path in edited)
+    build_simulator(tree, list(tree.glob("consensus/*.c") if has_header else edited))
     seed = 0
     passed_over: list[str] = []
     while len(passed_over) < MAX_PASSED_OVER:

@@ -38,6 +38,37 @@ struct host *script_leader(struct world *world)
     return find_leader(world);
 }
 
+void script_heal(struct world *world)
+{
+    world_heal(world, PHASE_HEALED, ALL_HOSTS);
+}
+
+struct host *script_settle(struct world *world)
+{
+    world->phase = PHASE_AUDIT;
+    world_demand(world, world_all_caught_up, "a calm cluster does not catch up");
+    script_run_ms(world, 30);
+    return script_leader(world);
+}
+
+struct host *script_begin(struct world *world, int size)
+{
+    script_make_calm(world, size);
+    world->segment_bytes = 500;
+    world_begin(world);
+    script_heal(world);
+    world_demand(world, world_serves_clients, "a calm cluster does not append");
+    return script_settle(world);
+}
+
+void script_change(struct world *world, enum request_kind kind, int number)
+{
+    world->phase = PHASE_HEALED;
+    world->change = (struct change){kind, number};
+    world_demand(world, operator_is_content, "a calm cluster does not change its members");
+    world->change.kind = 0;
+}
+
 void script_cut(struct world *world, int number, uint16_t others, unsigned lanes)
 {
     FOR_MEMBERS (other, without_member(others, number)) {
@@ -78,5 +109,6 @@ size_t scenarios_run(const char *name, uint64_t seed, bool verbose)
 {
     return run_some(disk_scenarios, name, seed, verbose) +
            run_some(producer_scenarios, name, seed, verbose) +
-           run_some(member_scenarios, name, seed, verbose);
+           run_some(member_scenarios, name, seed, verbose) +
+           run_some(recovery_scenarios, name, seed, verbose);
 }

@@ -15,6 +15,7 @@ struct scenario {
 /* Each ends with an empty one. */
 extern const struct scenario disk_scenarios[];
 extern const struct scenario member_scenarios[];
+extern const struct scenario recovery_scenarios[];
 extern const struct scenario producer_scenarios[];
 
 /* Runs the one with that name, or all if it is NULL. Gives their number. */
@@ -27,6 +28,17 @@ void script_run_ms(struct world *world, uint64_t milliseconds);
 
 /* Waits for an established leader. */
 struct host *script_leader(struct world *world);
+
+void script_heal(struct world *world);
+
+/* Leaves all logs equal and synced, and the clients silent. Gives the leader, as does the next. */
+struct host *script_settle(struct world *world);
+
+/* Starts a calm cluster, and settles it once it has some entries. */
+struct host *script_begin(struct world *world, int size);
+
+/* Has the clients ask for a change of members, until it has committed. */
+void script_change(struct world *world, enum request_kind kind, int number);
 
 void script_cut(struct world *world, int number, uint16_t others, unsigned lanes);
 

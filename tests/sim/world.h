@@ -84,8 +84,8 @@ struct host {
     bool resting;
     bool stepping;
     bool stop_asked;
-    bool recovery_asked;
-    bool had_reserve; /* when it began to sync for a stop */
+    void (*order)(struct host *host); /* an operator's, for its next step */
+    bool had_reserve;                 /* when it began to sync for a stop */
     uint16_t links_lost;
     uint64_t meetings[SIM_MEMBERS]; /* tells the open session with each peer, or is zero */
     bool has_heard;
@@ -302,6 +302,7 @@ void faults_heal(struct world *world, uint16_t hosts);
 
 /* careless.c: what a careless operator does. Each is false if it cannot be done now. */
 bool careless_recover(struct host *host);
+bool careless_recover_without(struct host *absent);
 bool careless_copy_folder(struct host *host);
 bool careless_put_folder_back(struct host *host);
 bool careless_swap_folder(struct host *host);

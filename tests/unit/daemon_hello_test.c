@@ -181,8 +181,22 @@ END_TEST
 
 START_TEST(another_version_is_refused_by_name_whatever_follows)
 {
-    ck_assert(hello_decode(&theirs, "BTNP\2\0\0\0\4\0\0\0\xff", 13));
-    expect_refusal("version is 1 here but 2 there");
+    ck_assert(hello_decode(&theirs, "BTNP\3\0\0\0\4\0\0\0\xff", 13));
+    expect_refusal("version is 2 here but 3 there");
+    ck_assert(hello_decode(&theirs, "BTNP\1\0\0\0\4\0\0\0\xff", 13));
+    expect_refusal("stop every member cleanly, upgrade every host, and start them again");
+}
+END_TEST
+
+START_TEST(members_link_while_they_have_a_feature_level_in_common)
+{
+    ours.identity.levels = (struct levels){2, 3};
+    receive((struct identity){.levels = {1, 2}});
+    expect_welcome();
+    receive((struct identity){.levels = {1, 1}});
+    expect_refusal("level 2, and member 4 knows only up to level 1; run a newer Baton on member 4");
+    receive((struct identity){.levels = {4, 4}});
+    expect_refusal("level 4, and member 0 knows only up to level 3; run a newer Baton on member 0");
 }
 END_TEST
 
@@ -255,6 +269,7 @@ int main(void)
     tcase_add_test(tests, a_member_does_not_link_with_its_double);
     tcase_add_test(tests, a_hello_for_someone_else_is_refused);
     tcase_add_test(tests, another_version_is_refused_by_name_whatever_follows);
+    tcase_add_test(tests, members_link_while_they_have_a_feature_level_in_common);
     tcase_add_test(tests, unknown_fields_are_skipped);
     tcase_add_test(tests, a_cut_hello_is_garbage);
     tcase_add_test(tests, values_out_of_range_are_garbage);

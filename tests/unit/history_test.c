@@ -156,7 +156,8 @@ END_TEST
 
 START_TEST(the_checkpoint_encoding_is_fixed)
 {
-    history_restart(&history, 0xc1, (struct span){0x21, {48, 2, 0xaa}, 6, {9, 0x21, 48, 2, 1}}, 3);
+    history_restart(&history, 0xc1, (struct span){0x21, {48, 2, 0xaa}, 6, {9, 0x21, 48, 2, 1, 4}},
+                    3);
     trim(5, 1000);
     struct roster roster = {.generation = 7, .version = 2, .members = 4, .voters = 4};
     roster.seats[2] = (struct seat){.since = 1, .port = 9, .address = "abcdefgh"};
@@ -184,6 +185,7 @@ START_TEST(the_checkpoint_encoding_is_fixed)
                                      48,
                                      2,
                                      1,
+                                     4,
                                      96,
                                      32 | (uint64_t)32 << 32,
                                      LIST,
@@ -193,6 +195,25 @@ START_TEST(the_checkpoint_encoding_is_fixed)
     ck_assert_uint_eq(length, sizeof words);
     ck_assert_mem_eq(bytes, words, sizeof words);
     free(bytes);
+}
+END_TEST
+
+static void recover(uint64_t epoch, struct log_point at, uint64_t era)
+{
+    struct recovery_notice notice = {.era = era};
+    struct record record = {.kind = RECORD_EPOCH_START, .epoch = epoch};
+    history_apply(&history, at, &record, slice_of(&notice, sizeof notice));
+}
+
+START_TEST(an_entry_keeps_its_era_when_the_recovery_before_it_is_trimmed)
+{
+    history_restart(&history, 0xc1, (struct span){.epoch = 0x10}, 1);
+    recover(0x20, (struct log_point){1000, 5, 0}, 7);
+    recover(0x30, (struct log_point){2000, 9, 0}, 8);
+    ck_assert(history_era_of(&history, 5) == 0 && history_era_of(&history, 6) == 7);
+    history_forget(&history, 2200);
+    ck_assert_uint_eq(history.count, 1);
+    ck_assert(history_era_of(&history, 9) == 7 && history_era_of(&history, 10) == 8);
 }
 END_TEST
 
@@ -268,6 +289,7 @@ int main(void)
     tcase_add_test(cases, a_restart_begins_inside_an_epoch);
     tcase_add_test(cases, a_checkpoint_keeps_many_epochs_and_a_trim_in_doubt);
     tcase_add_test(cases, the_checkpoint_encoding_is_fixed);
+    tcase_add_test(cases, an_entry_keeps_its_era_when_the_recovery_before_it_is_trimmed);
     tcase_add_test(cases, a_checkpoint_of_the_first_version_is_read);
     tcase_add_test(cases, a_short_or_newer_checkpoint_is_refused);
     tcase_add_test(cases, every_change_makes_a_saved_copy_stale);

@@ -195,6 +195,8 @@ START_TEST(the_first_leader_draws_the_cluster_id)
     start_rigs(1);
     log_rebase(&leader->replica.log, &(struct log_base){0});
     replica_campaign(&leader->replica, 0, false);
+    store(leader, false);
+    replica_tend(&leader->replica);
     ck_assert(replica_established(&leader->replica));
     ck_assert_uint_eq(leader->replica.log.history.cluster_id, CLUSTER_ID);
     ck_assert_uint_eq(leader->replica.log.first.chain, CLUSTER_ID);
@@ -244,6 +246,7 @@ START_TEST(a_recovery_needs_the_vote_of_every_member_that_is_alive)
 {
     struct replica *replica = &candidate->replica;
     replica_lower_standing(replica, STANDING_RECOVERING);
+    forget_calls(candidate);
     replica_recover(replica, CEILING);
     assert_calls(candidate, "");
 
