@@ -28,8 +28,8 @@ struct visitor_datagrams {
 
 struct visitor {
     struct bridge *bridge;
-    uint32_t number; /* its place in the bridge's table */
     struct caller caller;
+    uint32_t number; /* its place in the bridge's table */
     int socket;
     uv_poll_t poll;
     int watched;

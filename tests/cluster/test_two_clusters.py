@@ -1,4 +1,4 @@
-"""Two hosts files whose folders coincide, and a hosts file that somebody else has put in the way."""
+"""Two hosts files whose folders coincide, and one that somebody else has put in the way."""
 
 import contextlib
 import json

@@ -26,8 +26,8 @@ struct fake_session {
 
 /* Set `hello`, `memory_bytes` and `seals` before fake_start(), to spoil the greeting. */
 struct fake {
-    int index;
     struct session_hello hello;
+    int index;
     int seals;
     uint64_t memory_bytes;
     uint64_t commit; /* that a new session's page shows */
