@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 
+#include "client/kinship.h"
 #include "common/clock.h"
 
 #define DIAL_EVERY_NS (100 * MILLISECOND)
@@ -21,6 +22,19 @@ void dial_hang_up(struct route *route, struct link *link, const char *why)
     if (route->epoll >= 0)
         epoll_ctl(route->epoll, EPOLL_CTL_DEL, link->socket, NULL);
     link_close(link, why);
+}
+
+void dial_drop_rivals(struct route *route, const struct link *greeted)
+{
+    kinship_weigh(&route->directory, &greeted->members, route->opening);
+    for (size_t i = 0; i < route->link_count; i++) {
+        struct link *link = &route->links[i];
+        if (link->state == LINK_UP && link != route->current &&
+            kinship_is_rival(&route->directory, &link->members)) {
+            dial_hang_up(route, link, "it is now a member of another cluster");
+            link_shun(link);
+        }
+    }
 }
 
 static void watch_new(const struct route *route, struct link *link)

@@ -9,6 +9,9 @@
 int dial_watch(const struct route *route, int descriptor);
 void dial_hang_up(struct route *route, struct link *link, const char *why);
 
+/* Call it when a link has come up. Hangs up that one, or others, if they are of two clusters. */
+void dial_drop_rivals(struct route *route, const struct link *greeted);
+
 /* Takes the member's Unix socket if it answers. If not, the link stays down, or on the network. */
 void dial_locally(struct route *route, struct link *link);
 

@@ -40,12 +40,14 @@ void directory_reread(struct directory *directory, const char *path)
     struct roster filed = directory->filed;
     load_members(&filed, path);
     uint16_t members = directory->listed.members | filed.members;
-    bool changed = members != directory->members;
+    bool edited = false;
     FOR_MEMBERS (member, filed.members | directory->filed.members)
-        changed |= !roster_agrees_on(&filed, &directory->filed, member);
+        edited |= !roster_agrees_on(&filed, &directory->filed, member);
+    if (edited)
+        directory->kin = 0;
+    directory->revision += edited || members != directory->members;
     directory->filed = filed;
     directory->members = members;
-    directory->revision += changed;
 }
 
 /*

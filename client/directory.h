@@ -12,8 +12,9 @@
 struct directory {
     struct roster listed; /* the cluster's, or empty */
     struct roster filed;
-    uint32_t version;  /* of `listed`, or zero if any list is to be believed over it */
-    uint16_t members;  /* to be dialled */
+    uint32_t version; /* of `listed`, or zero if any list is to be believed over it */
+    uint16_t members; /* to be dialled */
+    uint16_t kin;     /* those of `filed` that the handle's own cluster has listed: see kinship.h */
     uint32_t revision; /* advances when those or their addresses may have changed */
 };
 

@@ -1,18 +1,7 @@
 #include "client/kinship.h"
 
-#include <string.h>
-
 #include "common/clock.h"
 #include "common/text.h"
-
-static bool share_a_member(const struct roster *ours, const struct roster *theirs)
-{
-    FOR_MEMBERS (member, ours->members) {
-        if (roster_find(theirs, &ours->seats[member]) != NO_MEMBER)
-            return true;
-    }
-    return false;
-}
 
 /* One file may have a name where the other has a number. */
 static bool resolves_to(struct whereabouts *whereabouts, const struct sockaddr *address)
@@ -29,24 +18,40 @@ static bool resolves_to(struct whereabouts *whereabouts, const struct sockaddr *
     return false;
 }
 
-static void end_texts(struct session_hello *hello)
-{
-    hello->roster.members = without_member(hello->roster.members, NO_MEMBER);
-    for (size_t i = 0; i < MAX_MEMBERS; i++)
-        hello->roster.seats[i].address[SEAT_ADDRESS_BYTES - 1] = '\0';
-    hello->hosts_file[sizeof hello->hosts_file - 1] = '\0';
-    text_mend_utf8(hello->hosts_file);
-}
-
 int kinship_check(struct session_hello *hello, const struct directory *directory,
                   struct whereabouts *whereabouts, struct error *error)
 {
     const struct sockaddr *address = (const struct sockaddr *)&hello->address;
-    end_texts(hello);
-    if (share_a_member(&directory->filed, &hello->roster) ||
-        share_a_member(&directory->listed, &hello->roster) || resolves_to(whereabouts, address))
+    if (roster_digest_shared(&hello->members, &directory->filed) != 0 ||
+        roster_digest_shared(&hello->members, &directory->listed) != 0 ||
+        resolves_to(whereabouts, address))
         return 0;
     char text[ADDRESS_TEXT_BYTES];
     address_format(address, text, sizeof text);
+    hello->hosts_file[sizeof hello->hosts_file - 1] = '\0';
+    text_mend_utf8(hello->hosts_file);
     return error_set(error, "it is another cluster's member, at %s in %s", text, hello->hosts_file);
+}
+
+void kinship_weigh(struct directory *directory, const struct roster_digest *members, bool opening)
+{
+    uint16_t shared = roster_digest_shared(members, &directory->filed);
+    bool is_same =
+        (shared & directory->kin) != 0 || roster_digest_shared(members, &directory->listed) != 0;
+    if (is_same)
+        directory->kin |= shared;
+    else if (directory->kin == 0 ||
+             (opening && __builtin_popcount(shared) > __builtin_popcount(directory->kin)))
+        directory->kin = shared;
+}
+
+bool kinship_is_rival(const struct directory *directory, const struct roster_digest *members)
+{
+    uint16_t shared = roster_digest_shared(members, &directory->filed);
+    return shared != 0 && (shared & directory->kin) == 0;
+}
+
+bool kinship_is_sure(const struct directory *directory)
+{
+    return is_majority(directory->kin, directory->filed.members);
 }

@@ -115,6 +115,7 @@ static void follow_remote(struct link *link)
     } else if (remote->stage == REMOTE_OVER) {
         link->state = LINK_ENDED;
     } else if (remote->stage == REMOTE_OPEN && link->state == LINK_GREETING) {
+        link->members = remote->members;
         link->page = remote->page;
         link_queue_ends(link->page, &link->requests, &link->replies);
         link->state = LINK_UP;
@@ -213,12 +214,16 @@ static void map_session(struct link *link, int memory)
     link->state = LINK_UP;
 }
 
-/* The member that was wanted may be on another host, so the network is still to be tried. */
-static void leave_foreigner(struct link *link, const char *why)
+void link_shun(struct link *link)
 {
+    uint64_t until_ns = clock_now_ns() + FOREIGN_PAUSE_NS;
+    if (link->tried_network) {
+        link->whereabouts.dial_at_ns = until_ns;
+        return;
+    }
+    /* The member that was wanted may be on another host, so the network is still to be tried. */
     link->whereabouts.here = false;
-    link->whereabouts.foreign_until_ns = clock_now_ns() + FOREIGN_PAUSE_NS;
-    link_close(link, why);
+    link->whereabouts.foreign_until_ns = until_ns;
     link->foreign = true;
 }
 
@@ -234,12 +239,15 @@ static void take_hello(struct link *link, const struct directory *directory)
         return;
     }
     const char *fault = hello_fault(link, &hello, (size_t)length, memory);
-    if (fault != NULL)
+    if (fault != NULL) {
         link_close(link, fault);
-    else if (kinship_check(&hello, directory, &link->whereabouts, &error) != 0)
-        leave_foreigner(link, error.text);
-    else
+    } else if (kinship_check(&hello, directory, &link->whereabouts, &error) != 0) {
+        link_close(link, error.text);
+        link_shun(link);
+    } else {
+        link->members = hello.members;
         map_session(link, memory);
+    }
     if (memory >= 0)
         close(memory);
 }

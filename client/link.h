@@ -7,6 +7,7 @@
 
 #include "client/remote/whereabouts.h"
 #include "common/config.h"
+#include "common/roster_digest.h"
 #include "common/session.h"
 
 enum link_state {
@@ -19,10 +20,11 @@ enum link_state {
 struct link {
     enum link_state state;
     int member;
-    int socket;            /* or whatever else turns readable when there is news */
-    struct remote *remote; /* NULL unless the session runs over the network */
-    bool denied;           /* it is down because this client is not let in */
-    bool foreign;          /* or because its socket is another cluster's */
+    int socket;                   /* or whatever else turns readable when there is news */
+    struct remote *remote;        /* NULL unless the session runs over the network */
+    bool denied;                  /* it is down because this client is not let in */
+    bool foreign;                 /* or because its socket is another cluster's */
+    struct roster_digest members; /* as its member showed them when it greeted */
     struct session_page *page;
     struct queue requests;
     struct queue replies;
@@ -55,6 +57,9 @@ void link_tend(struct link *link, uint64_t now_ns, bool watched);
 void link_listen(struct link *link, const struct directory *directory, bool hung_up);
 
 void link_close(struct link *link, const char *why);
+
+/* For a link that was just closed, since it led to another cluster: leaves it alone for a while. */
+void link_shun(struct link *link);
 
 /* Samples an open session's epoch and pulse. It is silent once the pulse has stood that long. */
 void link_observe(struct link *link, uint64_t now_ns, uint64_t silence_ns);

@@ -7,6 +7,7 @@
 
 #include "client/dial.h"
 #include "client/follow.h"
+#include "client/kinship.h"
 #include "common/clock.h"
 #include "common/member.h"
 #include "common/text.h"
@@ -95,6 +96,8 @@ static void serve_sockets(struct route *route, uint64_t wait_ns)
         bool was_greeting = link->state == LINK_GREETING;
         if (sockets[i].revents != 0)
             link_listen(link, &route->directory, (sockets[i].revents & POLLHUP) != 0);
+        if (was_greeting && link->state == LINK_UP)
+            dial_drop_rivals(route, link);
         /* A member on this host may have started between the two dials. */
         if (was_greeting && link->state == LINK_UP && link->remote != NULL && !route->network_only)
             dial_locally(route, link);
@@ -146,6 +149,7 @@ bool route_connect(struct route *route, uint64_t deadline_ns)
 {
     uint64_t now_ns = clock_now_ns();
     bool networked = false;
+    route->opening = true;
     dial_sockets(route, now_ns);
     for (;;) {
         /* Each member is dialled once, so that this fails at once if none runs. */
@@ -159,11 +163,12 @@ bool route_connect(struct route *route, uint64_t deadline_ns)
         now_ns = clock_now_ns();
         dial_tend_greetings(route, now_ns);
         route_rank(route, now_ns);
-        if (route->best != NULL && leads(route->best))
+        if (route->best != NULL && leads(route->best) && kinship_is_sure(&route->directory))
             break;
         if (route->best != NULL || route_was_denied(route))
             deadline_ns = min_u64(deadline_ns, now_ns + GREETING_GRACE_NS);
     }
+    route->opening = false;
     route->current = route->best;
     return route->current != NULL;
 }

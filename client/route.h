@@ -14,6 +14,7 @@
 struct route {
     const struct config *config;
     int pinned;        /* or NO_MEMBER */
+    bool opening;      /* inside route_connect() */
     bool network_only; /* may be set before route_connect() */
     struct link links[MAX_MEMBERS];
     size_t link_count;

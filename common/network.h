@@ -10,6 +10,7 @@
 #define BATON_COMMON_NETWORK_H
 
 #include "common/datagram.h"
+#include "common/roster_digest.h"
 #include "common/secret.h"
 #include "common/session.h"
 
@@ -59,6 +60,7 @@ struct network_proof {
 struct network_welcome {
     uint8_t proof[SECRET_PROOF_BYTES];
     char cluster[64];
+    struct roster_digest members;
 };
 
 struct network_refusal {

@@ -4,6 +4,7 @@
 
 #include <sys/socket.h>
 
+#include "common/roster_digest.h"
 #include "common/session.h"
 
 struct session_hello {
@@ -14,7 +15,7 @@ struct session_hello {
 
     /* Two clusters can have one runtime_dir, so the client must make sure that this is its own. */
     struct sockaddr_storage address; /* with the port for peers */
-    struct roster roster;            /* committed, or provisional */
+    struct roster_digest members;    /* of its committed list, or a provisional one */
     char hosts_file[256];            /* for a message */
 };
 

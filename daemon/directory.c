@@ -114,6 +114,11 @@ void directory_follow(struct directory *directory, const struct roster *roster)
         directory_refresh(directory, member);
 }
 
+struct roster_digest directory_digest(const struct directory *directory)
+{
+    return roster_digest_of(directory->roster.members != 0 ? &directory->roster : &directory->file);
+}
+
 void directory_refresh(struct directory *directory, int member)
 {
     if (has_member(directory->roster.members, member))

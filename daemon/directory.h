@@ -8,6 +8,7 @@
 
 #include <uv.h>
 
+#include "common/roster_digest.h"
 #include "daemon/place.h"
 
 #define DIRECTORY_ADDRESSES 8
@@ -48,6 +49,9 @@ void directory_open(struct directory *directory, uv_loop_t *loop, const struct p
 
 /* Takes the node's new list, and looks up those who are new in it. */
 void directory_follow(struct directory *directory, const struct roster *roster);
+
+/* What clients are shown of the list, or of the file until there is one. */
+struct roster_digest directory_digest(const struct directory *directory);
 
 /* Looks the member up again in the background, unless that was done within the last second. */
 void directory_refresh(struct directory *directory, int member);

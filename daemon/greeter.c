@@ -14,14 +14,13 @@
 static bool send_hello(const struct greeter *greeter, int fd, int memory_fd)
 {
     const struct place *place = greeter->place;
-    const struct directory *directory = greeter->directory;
     struct session_hello hello = {
         .magic = SESSION_MAGIC,
         .version = SESSION_VERSION,
         .member = (uint32_t)place->self,
         .busy = memory_fd < 0,
         .address = place->address,
-        .roster = directory->roster.members != 0 ? directory->roster : directory->file,
+        .members = directory_digest(greeter->directory),
     };
     text_append(hello.hosts_file, sizeof hello.hosts_file, "%s", place->config.path);
     struct iovec part = {.iov_base = &hello, .iov_len = sizeof hello};

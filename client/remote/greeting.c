@@ -59,6 +59,7 @@ static bool take_welcome(struct remote *remote, struct network_welcome *welcome)
     if (strcmp(cluster, remote->config->name) != 0)
         return remote_fail(remote, "it belongs to the cluster named %s", cluster);
 
+    remote->members = welcome->members;
     remote->key = network_datagram_key(&remote->secret, &remote->transcript);
     secret_forget(&remote->secret);
     remote->pulse_ns = clock_now_ns();

@@ -42,6 +42,7 @@ struct remote {
     struct network_output output;
     struct secret secret; /* only while greeting */
     struct network_transcript transcript;
+    struct roster_digest members; /* as it showed them in its welcome */
 
     struct session_page *page; /* the start of SESSION_BYTES */
     struct queue requests;     /* the member's ends of the queues */

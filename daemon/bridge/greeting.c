@@ -60,7 +60,7 @@ bool visitor_take_proof(struct visitor *visitor, const struct network_proof *pro
     if (visitor->inner == NULL)
         return turn_away(visitor, false, error.text);
     memory_settle(visitor, false);
-    struct network_welcome welcome = {0};
+    struct network_welcome welcome = {.members = directory_digest(bridge->greeter->directory)};
     secret_prove(secret, NETWORK_MEMBER_PURPOSE, &transcript, sizeof transcript, welcome.proof);
     (void)snprintf(welcome.cluster, sizeof welcome.cluster, "%s", place->config.name);
     network_output_message(&visitor->output, NETWORK_WELCOME, &welcome, sizeof welcome);

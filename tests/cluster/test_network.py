@@ -108,7 +108,7 @@ def test_an_application_with_an_event_loop_outlives_its_member(cluster, tmp_path
     (b"-ERR max number of clients reached\r\n", ": max number of clients reached"),
     (frame(DATA, bytes(40)), "it is not a Baton member"),
     (frame(CHALLENGE, b"BTNN" + struct.pack("<II36x", 2, 1))
-     + frame(WELCOME, bytes(32) + b"log".ljust(64, b"\0")), "it does not know the secret"),
+     + frame(WELCOME, bytes(32) + b"log".ljust(64 + 120, b"\0")), "it does not know the secret"),
 ], ids=["web server", "busy", "data first", "impostor"])
 def test_whatever_else_answers_gets_no_request(make_cluster, tmp_path, speech, complaint):
     secret = write_secret(tmp_path / "secret", "the secret of this cluster")

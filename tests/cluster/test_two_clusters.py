@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -79,6 +80,27 @@ def test_one_present_member_in_the_file_is_enough_and_a_former_one_is_not(make_c
     assert run(BATON, "-c", hosts, "--node", 1, "append", "a").stdout == "1\n"
     hosts.write_text(f"{former.address}\n{settings}")
     assert "another cluster" in run(BATON, "-c", hosts, "append", "b", status=2).stderr
+
+
+def test_an_old_file_does_not_lead_into_the_cluster_that_a_removed_host_has_joined(make_cluster):
+    cluster, other = make_cluster(), make_cluster(1, start=False)
+    old = cluster.folder / "old.conf"
+    old.write_text(cluster.hosts_text())
+    cluster.remove_member(2)
+    heir = other.members[0]
+    heir.index, heir.address = 2, f"2 = {cluster.members[2].address}"
+    other.configure()
+    other.start()
+    for _ in range(10):
+        run(BATON, "-c", old, "--network", "--timeout", "30s", "append", "fresh")
+
+    appender = cluster.spawn("-c", old, "--network", "--timeout", "2s", "append",
+                             stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    appender.stdin.write(b"before\n")
+    assert appender.stdout.readline() == b"11\n"
+    cluster.stop()
+    appender.communicate(b"astray\n", cluster.patience)
+    assert appender.returncode != 0 and other.read() == []
 
 
 def test_a_crashed_members_ring_is_not_taken_by_another_cluster(make_cluster):
