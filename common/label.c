@@ -65,7 +65,8 @@ int label_check(const struct label *label, const struct config *config, const ch
     return error_set(error,
                      "%s/node-%d belongs to another cluster: to the member at %s%s%s, and not to "
                      "the one at %s in %s. For folders of its own, give this cluster another name "
-                     "under [cluster], or another data_dir and runtime_dir",
+                     "under [cluster], or another data_dir and runtime_dir. If the other is "
+                     "stopped and no longer wanted, move that folder away",
                      parent, member, label->address, label->hosts_file[0] != '\0' ? " in " : "",
                      label->hosts_file, address, config->path);
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/address.h"
+#include "common/label.h"
 #include "common/text.h"
 #include "daemon/doctor/checks.h"
 #include "daemon/folder.h"
@@ -74,6 +75,12 @@ static void admit(struct visit *visit, int wanted)
                        error.text);
         return;
     }
+    if (config->data_dir_is_default &&
+        label_check_folder(config, config->data_dir, index, &error) != 0) {
+        report_failure(topic_of(visit, "member", index), "give this cluster folders of its own",
+                       "%s", error.text);
+        return;
+    }
     patient->index = index;
     patient->presence = presence_of(config, index);
     visit->patient_count++;
@@ -101,7 +108,8 @@ void check_secret(struct visit *visit)
     struct secret secret;
     struct error error;
     if (path[0] == '\0')
-        report_ok(topic, "no secret_file, so peers and clients are known by address alone");
+        report_ok(topic,
+                  "no secret_file, so peers and other hosts' clients are known by address alone");
     else if (secret_load(&secret, path, &error) == 0)
         report_ok(topic, "%s is usable", path);
     else

@@ -190,6 +190,8 @@ def test_a_daemon_does_not_open_another_clusters_default_folder(host, labelled):
     finally:
         host.baton(host.second, "local", "down")
     assert "belongs to another cluster" in errors
+    if labelled:
+        assert "another cluster" in host.baton(host.second, "--json", "doctor", status=1).stdout
     assert all(path.read_text().strip() in errors for path in (host.trial, host.second))
     with host.running(host.trial):
         assert host.baton(host.trial, "read").stdout == "a\n"
