@@ -59,8 +59,8 @@ static bool set_aside(struct replica *replica, const struct grant_request *reque
     NOTE(replica,
          "the cluster has been recovered without the end of this member's log, which reaches to "
          "entry %ju: setting that aside in the files named old-%ju-*, which may be deleted",
-         (uintmax_t)log->tail.index, (uintmax_t)request->outline.recovery.epoch);
-    log_set_aside(log, found->differs_from, request->outline.recovery.epoch);
+         (uintmax_t)log->tail.index, (uintmax_t)request->head.epoch);
+    log_set_aside(log, found->differs_from, request->head.epoch);
     return true;
 }
 

@@ -3,8 +3,10 @@
 /* Members that were removed can recover among themselves, and then count versions of their own. */
 static bool follows_from(const struct roster *theirs, const struct roster *ours)
 {
-    return theirs->generation == ours->generation &&
-           (theirs->era == ours->era || theirs->era_after >= ours->version);
+    if (theirs->generation == ours->generation)
+        return theirs->era == ours->era || theirs->era_after >= ours->version;
+    /* In format 1 a recovery began a generation, had no era, and went on counting versions. */
+    return theirs->era == 0 && theirs->version > ours->version;
 }
 
 enum list_verdict identity_judge_list(struct identity own, const struct roster *ours,

@@ -80,6 +80,9 @@ static enum accord find_accord(const struct outline *theirs, const struct log *l
     uint64_t used = log_used_recovery_end(log);
     uint64_t firm = max_u64(log->commit.position, used);
     bool lacks = found->differs_from < firm;
+    /* All that a recovery of format 1 has left is a generation above the epochs before it. */
+    if (log_last_epoch(log) < log->history.membership.settled.generation)
+        return ACCORD_RECOVERED;
     if (!is_new_to(log, &theirs->recovery))
         return lacks ? ACCORD_NONE : ACCORD_WHOLE;
     bool may_lack = lacks || (found->match == MATCH_NONE && firm > 0);

@@ -248,8 +248,8 @@ void replica_learn_members(struct replica *replica, const struct roster *roster,
 /* Rules 8, 9 and 13: gives up all but that much, if this member claims more. */
 void replica_lower_standing(struct replica *replica, enum standing standing);
 
-/* Rule 9: it has heard from everybody, and has taken the highest promise. */
-void replica_leave_blank(struct replica *replica, enum standing standing);
+/* Rule 9: it has heard from everybody, and takes their highest promise. False if it cannot yet. */
+bool replica_leave_blank(struct replica *replica, enum standing standing, uint64_t promise);
 
 /*
  * Rule 8: makes this member recovering. Once that is on disk, it sets aside the records from `at`

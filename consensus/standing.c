@@ -38,9 +38,15 @@ void replica_lower_standing(struct replica *replica, enum standing standing)
     replica_withdraw(replica, "it may have lost what it acknowledged");
 }
 
-void replica_leave_blank(struct replica *replica, enum standing standing)
+bool replica_leave_blank(struct replica *replica, enum standing standing, uint64_t promise)
 {
+    if (promise > replica->ceiling)
+        return false;
+    replica_withdraw(replica, "it has heard from everybody");
+    replica_raise_promise(replica, promise);
+    replica->has_recovery_goal = false;
     replica->claims.standing = standing;
+    return true;
 }
 
 /* Nothing that a sound member has acknowledged may go before its disk says that it is not sound. */

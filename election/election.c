@@ -39,8 +39,10 @@ static bool promise_is_pursued(const struct liveness *view)
     if (!has_member(liveness_peers(view), owner))
         return false;
     const struct beat *beat = &view->beats[owner];
+    /* One that has seen it and still shows less has forgotten it, with its state. */
     if (beat->promise != promise)
-        return beat->promise < promise && beat->standing == STANDING_SOUND;
+        return max_u64(beat->promise, beat->seen_promise) < promise &&
+               beat->standing == STANDING_SOUND;
     return beat->role != ROLE_FOLLOWER;
 }
 

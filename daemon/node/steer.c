@@ -35,11 +35,22 @@ static void note_liveness(struct node *node)
     node->steering.was_alive = alive;
 }
 
+/* A blank member that takes part in a recovery needs to hear nobody else. */
+static bool is_in_recovery(const struct node *node)
+{
+    const struct replica *replica = &node->replica;
+    return replica->role != ROLE_FOLLOWER ||
+           (replica->grant.writer != NO_MEMBER && replica->grant.epoch == node->steering.leader_epoch);
+}
+
 /* At a first start, everybody has shown the same list. That is the first version. */
-static void take_first_standing(struct node *node, enum standing standing)
+static void take_first_standing(struct node *node)
 {
     struct store_state *wanted = &node->disk.wanted;
-    replica_leave_blank(&node->replica, standing);
+    enum standing standing = election_first_standing(&node->election);
+    if (standing == STANDING_BLANK ||
+        !replica_leave_blank(&node->replica, standing, election_highest_promise(&node->election)))
+        return;
     if (standing == STANDING_SOUND && node_membership(node)->settled.version == 0) {
         wanted->roster = node_membership(node)->settled;
         roster_advance(&wanted->roster, 0);
@@ -65,19 +76,13 @@ static void want_state(struct node *node)
     struct replica *replica = &node->replica;
     const struct log *log = &replica->log;
     struct store_state *wanted = &node->disk.wanted;
-    uint64_t highest = election_highest_promise(&node->election);
     wanted->ceiling = disk_ceiling_for(wanted->ceiling, election_highest_rumour(&node->election));
     wanted->has_log |= log->commit.position > 0 && !log->keep.base_owed;
     if (!node->disk.has_reserve && log->synced == log->tail.position)
         wanted->ring_only = false;
     count_run_anew(node);
-
-    if (replica->claims.standing == STANDING_BLANK && replica_writer(replica) == NO_MEMBER &&
-        replica->role == ROLE_FOLLOWER) {
-        enum standing standing = election_first_standing(&node->election);
-        if (standing != STANDING_BLANK && replica_raise_promise(replica, highest))
-            take_first_standing(node, standing);
-    }
+    if (replica->claims.standing == STANDING_BLANK && !is_in_recovery(node))
+        take_first_standing(node);
 }
 
 /* Rule 14. A member that is down may come back with an older release, so all must be alive. */

@@ -78,7 +78,7 @@ static void run_node(struct host *host)
     do {
         activity = node_step(host->node, local_now_ns(host));
         host->world->tally.steps++;
-        if (host->node->steering.stop != STOP_SEALING)
+        if (host->node->steering.stop != STOP_SEALING || host->node->replica.log.keep.base_owed)
             host->had_reserve = replica_ring_counts(&host->node->replica);
         check_host(host);
     } while (activity != NODE_IDLE && host->links_lost == 0 && !one_in(agenda_of(host), 4));

@@ -210,15 +210,15 @@ static void require_untouched(struct world *world, const struct ledger_record *t
                               uint32_t version)
 {
     /* At first they hear only the others, so that host 2 alone can gather votes. */
-    uint64_t led = world->hosts[2].observed.last_led;
+    uint64_t promise = world->hosts[3].observed.promise;
     FOR_MEMBERS (number, 0x19) {
         host_end(&world->hosts[number], ENDING_KILL);
         script_cut(world, number, 0x19, ALL_LANES);
         script_cut(world, number, 0x6, 0);
     }
     script_run_ms(world, 200);
-    host_require(&world->hosts[2], world->hosts[2].observed.last_led == led,
-                 "the others have given way to members that were removed");
+    host_require(&world->hosts[3], world->hosts[3].observed.promise == promise,
+                 "it has given way to members that were removed");
     FOR_MEMBERS (number, 0x19)
         script_cut(world, number, 0x19, 0);
     script_run_ms(world, 400);
