@@ -62,6 +62,16 @@ static inline bool is_majority(uint16_t set, uint16_t members)
     return 2 * __builtin_popcount(set & members) > __builtin_popcount(members);
 }
 
+/*
+ * Rule 8: whether these votes elect. A member that is in doubt may have lost the end of its log, so
+ * its vote counts only if every other voter, and so whoever else holds that end, has voted too.
+ */
+static inline bool is_quorum(uint16_t votes, uint16_t in_doubt, uint16_t voters)
+{
+    return is_majority(votes & ~in_doubt, voters) ||
+           ((voters & ~votes) == 0 && __builtin_popcount(voters) > 1);
+}
+
 /* The lowest member of the set with an index above `after`, or NO_MEMBER. */
 static inline int next_member(uint16_t set, int after)
 {

@@ -44,14 +44,21 @@ static uint64_t sync_needed(const struct replica *replica)
     return max_u64(membership_is_in_doubt(membership) ? membership->end : 0, replica->entries_from);
 }
 
+static uint64_t limit_to_syncs(const struct replica *replica, uint64_t held, uint64_t needed)
+{
+    uint64_t synced = replica_majority_synced(replica);
+    if (synced >= needed && synced > replica->epoch_start.position)
+        return max_u64(held, synced); /* a report can overtake the completion of its write */
+    return replica->entries_from > replica->log.commit.position ? 0 : min_u64(held, needed - 1);
+}
+
 void commit_advance(struct replica *replica)
 {
     struct log *log = &replica->log;
     uint64_t held = majority_position(replica, false);
     uint64_t needed = sync_needed(replica);
-    if (needed > log->commit.position &&
-        replica_majority_synced(replica) < max_u64(needed, replica->epoch_start.position + 1))
-        held = replica->entries_from > log->commit.position ? 0 : min_u64(held, needed - 1);
+    if (needed > log->commit.position)
+        held = limit_to_syncs(replica, held, needed);
     /* A majority can hold an older epoch's record and still lose it, until one of ours follows. */
     if (held <= replica->epoch_start.position || held <= log->commit.position)
         return;

@@ -99,6 +99,7 @@ void lead_begin(struct replica *replica)
 
     append_epoch_start(replica);
     replica->entries_from = find_entries_from(log);
+    standing_set_goal(replica, max_u64(log->tail.position, replica->entries_from));
     if (replica->entries_from != 0 || membership_is_in_doubt(&log->history.membership))
         log->sync_wanted = log->tail.position;
     FOR_MEMBERS (peer, replica_peers(replica))

@@ -23,8 +23,9 @@ enum message_flag {
     VOTE_GIVEN = 1 << 1,         /* reply */
     VOTE_FOR_RECOVERY = 1 << 2,  /* request: an operator ordered this campaign */
     VOTE_DISPUTED = 1 << 3,      /* reply: the candidate's log lacks what is committed here */
-    GRANT_ESTABLISHED = 1 << 4,  /* request: the leader has committed a record of its own */
-    GRANT_FOR_RECOVERY = 1 << 5, /* request: it has not, and that record names a recovery */
+    VOTE_IN_DOUBT = 1 << 4,      /* reply: see is_quorum() */
+    GRANT_ESTABLISHED = 1 << 5,  /* request: the leader has committed a record of its own */
+    GRANT_FOR_RECOVERY = 1 << 6, /* request: it has not, and that record names a recovery */
 };
 
 struct message_head {

@@ -52,8 +52,7 @@ static uint64_t count_entries(const struct record *record, struct slice payload)
     return record->kind == RECORD_BATCH ? batch_count(payload) : record->kind == RECORD_ENTRY;
 }
 
-/* A first, cheap look, which spares most stale bytes a checksum. */
-static bool index_may_fit(const struct record *record, struct log_point at)
+bool record_index_may_fit(const struct record *record, struct log_point at)
 {
     uint64_t entries = record->index - at.index;
     if (record->kind == RECORD_BATCH)
@@ -107,8 +106,8 @@ bool record_check(const struct ring *ring, struct log_point at, uint64_t room,
     struct record first_look;
     ring_read(ring, at.position, &first_look, sizeof first_look);
     uint64_t size = record_size(first_look.length);
-    if (first_look.length > MAX_ENTRY_BYTES || size > room || !index_may_fit(&first_look, at) ||
-        first_look.kind == 0)
+    if (first_look.length > MAX_ENTRY_BYTES || size > room ||
+        !record_index_may_fit(&first_look, at) || first_look.kind == 0)
         return false;
     if (record_checksum(ring, at, size) != first_look.checksum)
         return false;

@@ -77,6 +77,9 @@ static inline struct log_point point_after(struct log_point point, const struct 
                               record->checksum};
 }
 
+/* A first, cheap look, which spares most stale bytes a checksum. */
+bool record_index_may_fit(const struct record *record, struct log_point at);
+
 /* The checksum that every stored or exchanged layout uses. */
 uint64_t checksum_of(const void *bytes, size_t length, uint64_t seed);
 

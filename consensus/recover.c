@@ -19,7 +19,6 @@ void recover_begin_epoch(struct replica *replica, struct recovery_notice *notice
     uint64_t random = replica->io.random(replica->io.context);
     *notice = (struct recovery_notice){max_u64(random >> (64 - ERA_BITS), 1),
                                        replica->log.history.membership.latest.version};
-    standing_set_goal(replica, replica->log.tail.position + RECOVERY_NOTICE_BYTES + record_size(0));
 }
 
 static void confirm(struct replica *replica)

@@ -100,6 +100,7 @@ struct open_grant {
 /* What the replica needs to have on disk. Claims rise only once it is there, and fall at once. */
 struct claims {
     enum standing standing;
+    bool in_doubt;       /* rule 8: of whether the damaged end of its log had been acknowledged */
     uint64_t cluster_id; /* zero until this member knows of something committed */
     struct runs runs;
 };
@@ -140,6 +141,7 @@ struct replica {
     /* As a candidate. */
     uint16_t votes;
     uint16_t refusals;
+    uint16_t doubters;
     uint16_t awaited; /* rule 10: the votes that are needed beside a majority */
     uint64_t campaign_ends_ns;
     uint64_t campaigns_lost; /* in a row, with no leader followed between */

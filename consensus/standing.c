@@ -85,7 +85,7 @@ void standing_fork(struct replica *replica, int leader, uint64_t common_index)
 /* Messages die with the process, so the one that named this position was sent after any loss. */
 void standing_set_goal(struct replica *replica, uint64_t position)
 {
-    if (replica->claims.standing == STANDING_SOUND)
+    if (replica->claims.standing == STANDING_SOUND && !replica->claims.in_doubt)
         return;
     replica->has_recovery_goal = true;
     replica->recovery_goal = position;
@@ -99,6 +99,7 @@ static void become_sound(struct replica *replica)
                   replica->io.random(replica->io.context));
     replica->has_recovery_goal = false;
     replica->claims.standing = STANDING_SOUND;
+    replica->claims.in_doubt = false;
 }
 
 void standing_tend(struct replica *replica)

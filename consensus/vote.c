@@ -9,7 +9,8 @@ static bool has_room_to_lead(const struct log *log, uint64_t bytes)
 static void count_votes(struct replica *replica)
 {
     uint16_t voters = replica_voters(replica);
-    if (is_majority(replica->votes, voters) && (replica->awaited & ~replica->votes) == 0)
+    uint16_t in_doubt = replica->recovery_epoch == replica_promise(replica) ? 0 : replica->doubters;
+    if (is_quorum(replica->votes, in_doubt, voters) && (replica->awaited & ~replica->votes) == 0)
         lead_begin(replica);
     else if (!is_majority(voters & ~replica->refusals, voters))
         replica_withdraw(replica, "a majority refused");
@@ -58,6 +59,7 @@ static void campaign(struct replica *replica, uint64_t seen, uint32_t flags)
     replica->role = ROLE_CANDIDATE;
     replica->votes = member_bit(replica->self);
     replica->refusals = 0;
+    replica->doubters = replica->claims.in_doubt ? member_bit(replica->self) : 0;
     /* Any of them may hold a better log, so the operator loses only what all lack. */
     replica->awaited = recovers ? replica_peers(replica) & replica->alive & ~replica->forked : 0;
     replica->recovery_epoch = recovers ? epoch : 0;
@@ -117,10 +119,13 @@ static const char *decide_vote(struct replica *replica, int peer,
         return "a higher epoch is promised";
     if (epoch > replica->ceiling)
         return "the epoch is above this member's ceiling";
-    if (cluster_id != 0 && request->outline.base.cluster_id != cluster_id)
-        return "its log lacks this cluster's commits";
     if (stands_by_another(replica, peer, request))
         return "the leader is alive";
+    if (cluster_id != 0 && request->outline.base.cluster_id != cluster_id) {
+        replica->disputed |=
+            is_ahead_of(&replica->log, request) || request->rank.tail == 0 ? 0 : member_bit(peer);
+        return "its log lacks this cluster's commits";
+    }
 
     /* The first look spares a working grant when the answer is plain without revoking it. */
     if (!is_ahead_of(&replica->log, request))
@@ -146,6 +151,7 @@ void vote_on_request(struct replica *replica, int peer, const struct vote_reques
     reply.flags = refusal == NULL                       ? VOTE_GIVEN
                   : has_member(replica->disputed, peer) ? VOTE_DISPUTED
                                                         : 0;
+    reply.flags |= replica->claims.in_doubt ? VOTE_IN_DOUBT : 0;
     replica_send(replica, peer, &reply, sizeof reply);
     if (refusal != NULL)
         NOTE(replica, "refused member %d a vote in epoch %ju: %s", peer, epoch, refusal);
@@ -161,6 +167,8 @@ void vote_on_reply(struct replica *replica, int peer, const struct message_head 
         replica->votes |= member_bit(peer);
     else
         replica->refusals |= member_bit(peer);
+    if ((reply->flags & VOTE_IN_DOUBT) != 0)
+        replica->doubters |= member_bit(peer);
     if ((reply->flags & VOTE_DISPUTED) != 0)
         replica->disputed |= member_bit(peer);
     count_votes(replica);

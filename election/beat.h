@@ -7,9 +7,10 @@
 #include "common/member.h"
 
 enum beat_flag {
-    BEAT_UNFIT = 1 << 0,   /* would lead badly: others go first */
-    BEAT_LEAVING = 1 << 1, /* is stopping, and will not lead */
-    BEAT_LEARNER = 1 << 2, /* may not lead */
+    BEAT_UNFIT = 1 << 0,    /* would lead badly: others go first */
+    BEAT_LEAVING = 1 << 1,  /* is stopping, and will not lead */
+    BEAT_LEARNER = 1 << 2,  /* may not lead */
+    BEAT_IN_DOUBT = 1 << 3, /* see is_quorum() */
 };
 
 struct beat {

@@ -100,7 +100,7 @@ static bool can_win_now(const struct election *election)
         if (beat->backs != 0 && epoch_owner(beat->backs) != view->self)
             voters = without_member(voters, voter);
     }
-    return is_majority(voters, view->voters);
+    return is_quorum(voters, election_in_doubt(election), view->voters);
 }
 
 /* Fit members go by index, and then the unfit ones. */
@@ -200,6 +200,16 @@ uint16_t election_standing(const struct election *election, enum standing standi
     return set;
 }
 
+uint16_t election_in_doubt(const struct election *election)
+{
+    uint16_t set = 0;
+    FOR_MEMBERS (member, election->liveness.alive) {
+        if ((election->liveness.beats[member].flags & BEAT_IN_DOUBT) != 0)
+            set |= member_bit(member);
+    }
+    return set;
+}
+
 /* Whether the live members could elect one of them, each by its own list of voters. */
 static bool election_is_possible(const struct election *election)
 {
@@ -213,7 +223,8 @@ static bool election_is_possible(const struct election *election)
                               candidate->tail))
                 votes |= member_bit(voter);
         }
-        if ((candidate->flags & BEAT_LEARNER) == 0 && is_majority(votes, candidate->voters))
+        if ((candidate->flags & BEAT_LEARNER) == 0 &&
+            is_quorum(votes, election_in_doubt(election), candidate->voters))
             return true;
     }
     return false;

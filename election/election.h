@@ -46,6 +46,9 @@ int election_successor(const struct election *election, bool must_be_fit);
 /* The live members with that standing, this one included. */
 uint16_t election_standing(const struct election *election, enum standing standing);
 
+/* Rule 8: the live members whose logs ended in a damaged write. */
+uint16_t election_in_doubt(const struct election *election);
+
 enum recovery_advice {
     RECOVERY_POSSIBLE,
     RECOVERY_NOT_NEEDED, /* there is a leader, or can be one without it */

@@ -81,6 +81,9 @@ enum store_result report_trimmed(struct store *store);
 enum store_result read_to_scratch(struct store *store, struct log_point from, struct log_point *end,
                                   bool *unreadable);
 
+/* tear.c. Whether the bad record at `tail`, after the mark, may once have been whole. */
+enum store_result tail_looks_damaged(struct store *store, struct log_point tail, bool *damaged);
+
 /* drop.c. Does store_cut()'s work, even if `to` is the tail. */
 enum store_result cut_files(struct store *store, struct log_point to);
 

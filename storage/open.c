@@ -117,10 +117,22 @@ static enum store_result find_and_rewrite_tail(struct store *store, struct log_p
     return STORE_OK;
 }
 
+/* Before the cut takes the evidence. */
+static enum store_result note_doubt(struct store *store, struct log_point tail)
+{
+    struct store_state state = store->found.state;
+    bool damaged = false;
+    if (store->found.has_state && tail.position < store->tail.position)
+        TRY(tail_looks_damaged(store, tail, &damaged));
+    state.doubts |= DOUBT_FOUND;
+    return damaged ? must(store_save_state(store, &state)) : STORE_OK;
+}
+
 static enum store_result mend_tail(struct store *store, struct log_point stored_mark)
 {
     struct log_point tail;
     TRY(find_and_rewrite_tail(store, &tail));
+    TRY(note_doubt(store, tail));
     TRY(segment_rewrite_mark(&store->io, &store->newest, stored_mark));
     TRY(io_sync(&store->io, &store->newest.file));
     /* The other slot may be torn, or still hold a mark that an unfinished cut was lowering. */

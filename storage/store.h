@@ -26,6 +26,11 @@ enum store_result {
     STORE_FAILED,  /* a write or sync failed. Every later change fails too, until reopened */
 };
 
+enum doubt {
+    DOUBT_FOUND = 1 << 0, /* it has cut off a record that looked damaged, and not torn */
+    DOUBT_KEPT = 1 << 1,
+};
+
 /* The store only keeps these; daemon/node/boot.c says what they mean. */
 struct store_state {
     uint64_t run;
@@ -37,7 +42,8 @@ struct store_state {
     uint32_t standing;
     uint32_t clean;
     uint32_t ring_only;
-    uint64_t removed;
+    uint32_t removed;
+    uint32_t doubts; /* the store adds DOUBT_FOUND to these */
     struct runs runs;
     struct roster roster;
 };

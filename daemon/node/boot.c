@@ -9,6 +9,7 @@
  *   clean       the last run stopped with everything synced, and `promise` is exact
  *   ring_only   entries may have been acknowledged that only the ring held
  *   removed     the member knows that its removal has committed
+ *   doubts      the end of the log, which may have been acknowledged, has been cut off as damaged
  *   runs        its own, and the latest that it has seen of each peer
  *   roster      a committed list of members, or a provisional one. The log may have a newer one
  */
@@ -149,6 +150,14 @@ static struct store_state next_state(struct node *node, const struct keep *kept)
         node_note(node, "%s: recovering from the other members before voting again", loss);
         state.standing = STANDING_RECOVERING;
     }
+    /* With the ring, or after a clean stop, the log's true end is known. */
+    bool is_new_doubt = (state.doubts & DOUBT_FOUND) != 0 && kept == NULL && !state.clean;
+    if (is_new_doubt)
+        node_note(node,
+                  "the log's last write, after entry %ju, is damaged, and may have been "
+                  "acknowledged: this member's vote counts only beside all the others'",
+                  (uintmax_t)log->tail.index);
+    state.doubts = is_new_doubt ? DOUBT_KEPT : state.doubts & DOUBT_KEPT;
     if (state.standing == STANDING_BLANK && log->tail.position > 0)
         node_note(node, "this data folder was restored, or put back to an earlier copy: it is "
                         "blank, and its log a head start");

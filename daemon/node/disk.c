@@ -49,7 +49,7 @@ void node_job_done(struct node *node, struct disk_job *job)
 
 struct claims disk_claims_in(const struct store_state *state)
 {
-    return (struct claims){state->standing, state->cluster_id, state->runs};
+    return (struct claims){state->standing, state->doubts != 0, state->cluster_id, state->runs};
 }
 
 /* The state must say that the ring matters, from before it does until after it has ceased to. */
@@ -331,6 +331,7 @@ void disk_schedule_state(struct node *node)
     const struct claims *claims = &node->replica.claims;
     disk->wanted.standing = claims->standing;
     disk->wanted.cluster_id = claims->cluster_id;
+    disk->wanted.doubts = claims->in_doubt ? DOUBT_KEPT : 0;
     disk->wanted.runs = claims->runs;
     /* Lists with the same generation and version have the same seats. */
     if (disk->state_job.busy ||

@@ -114,8 +114,15 @@ static bool tell_why_no_leader(const struct teller *teller)
     if (peers_back_an_unreachable_member(view))
         return TELL(teller, "other members follow a leader that this one cannot reach: check the "
                             "link to it");
-    if (is_majority(election_standing(election, STANDING_SOUND), view->voters))
+    uint16_t sound = election_standing(election, STANDING_SOUND);
+    uint16_t in_doubt = election_in_doubt(election);
+    if (is_quorum(sound, in_doubt, view->voters))
         return TELL(teller, "an election is under way");
+    if (is_majority(sound, view->voters))
+        return TELL(teller,
+                    "the last write of %s is damaged, and may have been acknowledged. Start any "
+                    "members that are unreachable, or accept the loss with `baton recover`",
+                    members_text(in_doubt).text);
     if (tell_refusal(teller) || tell_peer_fork(teller) || tell_awaited(teller, view->members))
         return true;
     if (election_standing(election, STANDING_BLANK) != 0)

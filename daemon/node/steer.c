@@ -39,8 +39,8 @@ static void note_liveness(struct node *node)
 static bool is_in_recovery(const struct node *node)
 {
     const struct replica *replica = &node->replica;
-    return replica->role != ROLE_FOLLOWER ||
-           (replica->grant.writer != NO_MEMBER && replica->grant.epoch == node->steering.leader_epoch);
+    return replica->role != ROLE_FOLLOWER || (replica->grant.writer != NO_MEMBER &&
+                                              replica->grant.epoch == node->steering.leader_epoch);
 }
 
 /* At a first start, everybody has shown the same list. That is the first version. */

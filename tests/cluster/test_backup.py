@@ -10,7 +10,7 @@ import pytest
 from backups import LONG, QUICK, back_up, drafts, full_log, held_backup, recover, wipe, xadd_once
 from disks import SEGMENT_BYTES, SMALL_RING, Spot, lose_power, segments, wait_verified
 from programs import BATON, run
-from raw_session import PAGE_BYTES, QUEUE_BYTES, REPLIES_PRODUCED, request, session_with
+from raw_session import PAGE_BYTES, QUEUE_BYTES, REPLIES_PRODUCED, REPLY_BYTES, request, session_with
 from scratch import SCRATCH_SETTINGS, Cluster
 from workload import fill, under_load
 
@@ -277,7 +277,8 @@ def test_a_member_refuses_points_that_are_not_in_its_log(cluster: Cluster) -> No
         with session_with(member) as session:
             for number, (frame, status) in enumerate(cases):
                 session.publish(frame)
-                cluster.wait(lambda: session.get(REPLIES_PRODUCED) == 40 * (number + 1), "a reply")
-                at = PAGE_BYTES + QUEUE_BYTES + 40 * number
+                answered = REPLY_BYTES * (number + 1)
+                cluster.wait(lambda: session.get(REPLIES_PRODUCED) == answered, "a reply")
+                at = PAGE_BYTES + QUEUE_BYTES + REPLY_BYTES * number
                 assert struct.unpack_from("<IHH", session.memory, at) == (0, 12, status)
         assert "damaged" not in member.log()

@@ -227,7 +227,7 @@ def test_any_bytes_come_back(cluster: Cluster) -> None:
     assert [entry["data"].encode() for entry in entries[:3]] == texts
     assert [base64.b64decode(entry["data_base64"]) for entry in entries[3:]] == binaries
     assert [(e["index"], e["sequence"], len(e)) for e in entries] == [
-        (i, i, 5) for i in range(1, 8)
+        (i, i, 6) for i in range(1, 8)
     ]
     (producer,) = {entry["producer"] for entry in entries}
     assert re.fullmatch("[0-9a-f]{16}", producer)
@@ -359,7 +359,7 @@ def test_trim(cluster: Cluster) -> None:
     cluster.wait(lambda: cluster.baton_json("status")["oldest"] == 3, "the trim to act")
     assert cluster.read() == ["c", "d", "e"]
     assert "oldest kept is 3" in cluster.baton("read", "--from", 2, status=1).stderr
-    assert "index 7" in cluster.baton("trim", 7, status=2).stderr
+    assert "7 is outside the log" in cluster.baton("trim", 7, status=2).stderr
     assert cluster.append("f") == [6]
 
 

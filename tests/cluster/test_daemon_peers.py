@@ -102,7 +102,8 @@ def test_no_setup_is_sent_to_a_refused_peer(make_cluster: MakeCluster) -> None:
     member.wait_log("still waiting")
 
     for source, greeting, answer, message in [
-        ("127.0.0.1", hello(cluster, 1, 0, version=9), [HELLO], "version is 1 here but 9 there"),
+        ("127.0.0.1", hello(cluster, 1, 0, version=9), [HELLO], "version is 2 here but 9 there"),
+        ("127.0.0.1", hello(cluster, 1, 0, version=1), [HELLO], "stop every member cleanly, upgr"),
         ("127.0.0.1", hello(cluster, 2, 0), [HELLO], "that is not the address which"),
         ("127.0.0.1", hello(cluster, 0, 0), [HELLO], "refused member 0"),
         ("127.0.0.1", hello(cluster, 1, 2), [HELLO], "that is member 1 expecting member 2"),

@@ -178,8 +178,7 @@ def test_recover_takes_the_best_log_whoever_is_asked(cluster: Cluster) -> None:
     lasts = [row["last"] for row in cluster.baton_json("status", "--node", 0)["members"]]
     assert lasts[0] <= 1 and lasts[1:] == [3, 3]
 
-    others = [index for index in range(3) if index != plan["source"]]
-    assert plan["source"] != 0 and plan["set_aside"] == others
+    assert plan["source"] != 0 and plan["set_aside"] == []
     assert (plan["recovered"], plan["last"], plan["unreachable"]) == (False, 3, [])
     done = cluster.baton(LONG, "--json", "recover", "--yes", "--node", 0)
     assert json.loads(done.stdout) == {**plan, "recovered": True}
@@ -211,7 +210,7 @@ def test_a_following_reader_outlasts_a_recovery_that_keeps_its_entry(cluster: Cl
     assert reader.returncode == 0 and printed.read_text() == "a\nb\n"
 
 
-def test_a_member_left_out_of_a_recovery_sets_its_log_aside(cluster: Cluster) -> None:
+def test_a_member_left_out_of_a_recovery_keeps_what_matches(cluster: Cluster) -> None:
     absent = cluster.members[2]
     cluster.append("a")
     cluster.wait_commit(1)
@@ -225,7 +224,8 @@ def test_a_member_left_out_of_a_recovery_sets_its_log_aside(cluster: Cluster) ->
 
     leader = cluster.wait_leader()
     assert cluster.start() == leader
-    assert absent.index in old_logs(cluster)
+    assert not old_logs(cluster)
+    absent.wait_log("from entry 2;")
     assert common_log(cluster) == ["a", "b", "c"]
 
 

@@ -257,14 +257,14 @@ def test_an_unlisted_daemon_on_a_new_host_is_kept_out_until_it_is_added(make_spr
 
 
 def test_a_mistyped_address_leads_to_another_clusters_newcomer(make_cluster):
-    """Having no log yet, it shows no cluster id, but it does have a list with a higher version."""
+    """It has no log yet, but it does have a list with a higher version."""
     cluster, other = make_cluster(1), make_cluster(1)
     newcomer = other.add_member(start=False)
     other.add_member(start=False)
     newcomer.start()
     newcomer.wait_log("met member 0")
     cluster.baton("member", "add", newcomer.address)
-    cluster.members[0].wait_log("it may be another cluster's")
+    cluster.members[0].wait_log("from another cluster")
     cluster.baton("member", "remove", 1)
     assert cluster.append("a") == [1]
 

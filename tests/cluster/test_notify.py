@@ -47,7 +47,7 @@ def test_ready_comes_before_any_quorum_and_the_status_follows_the_role(make_clus
     manager.start(member)
     manager.wait("READY=1")
     assert cluster.status(0)["leader"] is None
-    manager.wait("STATUS=blank with no leader: a member with no data")
+    manager.wait("STATUS=blank with no leader: member 0 has no data")
     cluster.start()
     cluster.transfer(0)
     manager.wait("STATUS=leader in epoch")

@@ -227,6 +227,7 @@ void check_host(struct host *host)
     if (replica->saved_standing == STANDING_BLANK)
         host->rolled_back_to = 0;
     bool is_sound = replica->standing == STANDING_SOUND && host->rolled_back_to == 0;
-    host->lossy = !is_sound || host->flipped || host->doom >= ENDING_POWER_LOSS;
+    host->lossy =
+        !is_sound || replica->claims.in_doubt || host->flipped || host->doom >= ENDING_POWER_LOSS;
     host->wiped &= !is_sound;
 }

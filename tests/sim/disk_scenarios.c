@@ -132,6 +132,26 @@ static void the_only_copy_of_an_uncommitted_record_is_damaged(struct world *worl
     world_recover_if_stuck(world);
 }
 
+/* It and the leader have synced a record that the third lacks, and the leader stays down. */
+static void the_last_write_is_damaged_in_a_power_loss(struct world *world)
+{
+    world->settings.durable = true;
+    begin_calm(world, 3);
+    struct host *leader = script_leader(world);
+    struct host *victim = &world->hosts[(leader->number + 1) % 3];
+    script_hold_down(&world->hosts[(leader->number + 2) % 3]);
+    script_run_ms(world, 20);
+    const struct ledger *ledger = &world->ledger;
+    for (uint64_t index = ledger->tip->end.index; ledger->tip->end.index == index;)
+        agenda_run(&world->agenda, 10 * MICROSECOND);
+    damage(victim, ledger->tip->parent->end.position, ledger->tip->end.position);
+    world->data_destroyed = true;
+    world->healthy = without_member(ALL_HOSTS, leader->number);
+    end_all(world, ENDING_POWER_LOSS);
+    script_run_ms(world, 150);
+    script_heal(world);
+}
+
 static void a_wiped_founder_does_not_stand_for_everybody(struct world *world)
 {
     world->settings.durable = false;
@@ -209,6 +229,7 @@ const struct scenario disk_scenarios[] = {
     {"full-behind-trim", a_full_member_returns_behind_the_trim},
     {"all-damaged", every_member_is_damaged_somewhere_else},
     {"only-copy-damaged", the_only_copy_of_an_uncommitted_record_is_damaged},
+    {"last-write-damaged", the_last_write_is_damaged_in_a_power_loss},
     {"wiped-founder", a_wiped_founder_does_not_stand_for_everybody},
     {"killed-saving-producers", a_member_dies_as_it_saves_its_producers},
     {"killed-trimming", a_member_dies_again_and_again_as_it_trims},

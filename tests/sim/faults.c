@@ -142,15 +142,14 @@ static bool separate(struct world *world, uint16_t side, uint16_t others)
     return side != 0 && others != 0;
 }
 
-/* Damage in the very last batch cannot be told from a tear, so it must lie before the mark. */
-static bool is_detectable(const struct node *node, const struct sim_disk_bit *bit)
+/* A bit that flips among unsynced bytes is only a tear. */
+static bool is_synced(const struct node *node, const struct sim_disk_bit *bit)
 {
     uint64_t lineage = 0;
     struct log_point start;
     if (!parse_segment_name(bit->name, &lineage, &start) || bit->offset < SEGMENT_HEADER_BYTES)
         return true;
-    return start.position + bit->offset - SEGMENT_HEADER_BYTES <
-           min_u64(node->disk.marked, node->replica.log.synced);
+    return start.position + bit->offset - SEGMENT_HEADER_BYTES < node->replica.log.synced;
 }
 
 static bool flip(struct host *host)
@@ -162,7 +161,7 @@ static bool flip(struct host *host)
         !leaves_sound_majority(host) ||
         !sim_disk_pick_bit(host->disk, in_records ? "segment" : "",
                            in_records ? SEGMENT_HEADER_BYTES : 0, &bit) ||
-        !is_detectable(host->node, &bit))
+        !is_synced(host->node, &bit))
         return false;
     world_trace(host->world, "[%d] a bit flips in %s at %ju", host->number, bit.name,
                 (uintmax_t)bit.offset);

@@ -186,8 +186,8 @@ MUTATIONS = {
         Edit("daemon/node/members.c", "    hear_newcomers_first(node, roster);\n", ""),
     ], "wiped-meets-removed"),
     "recovery-judged-by-own-list": Mutation("healed cluster does not append", [
-        Edit("election/election.c", "(votes, candidate->voters)",
-             "(sound, election->liveness.voters)"),
+        Edit("election/election.c", "(votes, election_in_doubt(election), candidate->voters)",
+             "(sound, 0, election->liveness.voters)"),
     ], "recovery-in-doubt"),
     "removed-member-never-leads": Mutation("removed member has the best log", [
         Edit("consensus/vote.c", "        !(recovers || replica_may_lead(replica)))",
@@ -270,6 +270,14 @@ MUTATIONS = {
     "ring-forgets-runs": Mutation("it is not blank|" + LOSS, [
         Edit("consensus/standing.c", "    keep->last_run = replica->saved_run;\n", ""),
     ], "put-back-ring"),
+    "damage-is-a-tear": Mutation(LOSS, [
+        Edit("storage/open.c", "    TRY(note_doubt(store, tail));\n", ""),
+    ], "last-write-damaged"),
+    "vote-in-doubt-counts": Mutation(LOSS, [
+        Edit("consensus/vote.c", "is_quorum(replica->votes, in_doubt,", "is_quorum(replica->votes, 0,"),
+        Edit("election/election.c", "is_quorum(voters, election_in_doubt(election),",
+             "is_quorum(voters, 0,"),
+    ], "last-write-damaged"),
     "no-reserve": Mutation("more than it can save", [
         Edit("daemon/node/disk.c", ".uses_reserve = disk->sealing,", ""),
         Edit("daemon/node/steer.c", "disk->copy_job.copy.uses_reserve && ", ""),

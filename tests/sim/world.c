@@ -223,8 +223,14 @@ static uint16_t draw_sound_majority(struct world *world)
 /* A change that was on its way may bring in a list of which they are no majority. */
 static bool healed_majority_serves(struct world *world)
 {
-    return world_serves_clients(world) ||
-           !ledger_is_majority_of_all(&world->ledger, world->healthy);
+    uint16_t able = world->healthy;
+    /* So may a start, that finds a write which is torn within a sector. */
+    FOR_MEMBERS (number, world->healthy & world->present) {
+        const struct node *node = world->hosts[number].node;
+        if (node != NULL && node->replica.claims.in_doubt)
+            able = without_member(able, number);
+    }
+    return world_serves_clients(world) || !ledger_is_majority_of_all(&world->ledger, able);
 }
 
 bool world_all_caught_up(struct world *world)
@@ -242,13 +248,18 @@ bool world_all_caught_up(struct world *world)
     return ledger->list->voters == ledger->list->members;
 }
 
-/* The operator steps in only where faults were allowed to leave no sound majority. */
-void world_recover_if_stuck(struct world *world)
+static void step_in_until(struct world *world, bool (*holds)(struct world *world))
 {
-    for (int tries = 0; tries < 20 && !run_until(world, world_serves_clients, 25); tries++) {
+    for (int tries = 0; tries < 20 && !run_until(world, holds, 25); tries++) {
         careless_tidy_up(world);
         careless_recover(&world->hosts[world_draw_host(world, world->ledger.list->members)]);
     }
+}
+
+/* The operator steps in only where faults were allowed to leave no sound majority. */
+void world_recover_if_stuck(struct world *world)
+{
+    step_in_until(world, world_serves_clients);
 }
 
 static bool auditor_has_read_on(struct world *world)
@@ -284,11 +295,8 @@ static void demand_catching_up(struct world *world)
 {
     uint64_t goal = world->ledger.tip->end.position;
     uint64_t before = bytes_held(world, goal);
-    for (int tries = 0; world->may_fork && tries < 10 && !run_until(world, world_all_caught_up, 25);
-         tries++) {
-        careless_tidy_up(world);
-        careless_recover(&world->hosts[world_draw_host(world, world->ledger.list->members)]);
-    }
+    if (world->may_fork)
+        step_in_until(world, world_all_caught_up);
     while (!run_until(world, world_all_caught_up, DEADLINE_TIMEOUTS)) {
         uint64_t held = bytes_held(world, goal);
         if (held <= before)
@@ -346,9 +354,28 @@ static void draw_changes(struct world *world)
 static void demand_a_change(struct world *world)
 {
     world_demand(world, world_serves_clients, "a healed cluster does not append and read");
+    if (world->may_fork) {
+        agenda_run(&world->agenda, 25 * world->settings.timeout_ns);
+        careless_tidy_up(world);
+    }
     operator_draw_change(world);
     world_demand(world, operator_is_content, "a healed cluster does not change its members");
     world->change.kind = 0;
+}
+
+/* A vote that is in doubt needs those of all the other voters, so these must exist and be sound. */
+static bool doubt_needs_operator(const struct world *world)
+{
+    bool lacks_a_vote = false;
+    FOR_MEMBERS (number, world->present) {
+        const struct node *node = world->hosts[number].node;
+        if (node == NULL || !node->replica.claims.in_doubt)
+            continue;
+        uint16_t voters = replica_voters(&node->replica);
+        lacks_a_vote |= __builtin_popcount(voters) == 1 ||
+                        (voters & ~election_standing(&node->election, STANDING_SOUND)) != 0;
+    }
+    return lacks_a_vote;
 }
 
 static void count_changes(struct world *world)
@@ -382,6 +409,8 @@ void world_run(uint64_t seed, bool verbose, struct tally *tally, uint64_t *diges
         world_demand(world, healed_majority_serves, "a healed majority does not append and read");
     }
     world_heal(world, PHASE_HEALED, ALL_HOSTS);
+    if (!world->reckless && !run_until(world, world_serves_clients, 25))
+        world->reckless = doubt_needs_operator(world);
     if (world->reckless)
         world_recover_if_stuck(world);
     if (world->change_gap_ns != 0)
