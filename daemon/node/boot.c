@@ -154,7 +154,7 @@ static struct store_state next_state(struct node *node, const struct keep *kept)
     bool is_new_doubt = (state.doubts & DOUBT_FOUND) != 0 && kept == NULL && !state.clean;
     if (is_new_doubt)
         node_note(node,
-                  "the log's last write, after entry %ju, is damaged, and may have been "
+                  "the log's last write, after entry %ju, fails its checksum but may have been "
                   "acknowledged: this member's vote counts only beside all the others'",
                   (uintmax_t)log->tail.index);
     state.doubts = is_new_doubt ? DOUBT_KEPT : state.doubts & DOUBT_KEPT;

@@ -119,7 +119,7 @@ static void receive_for_log(struct node *node, int peer, uint32_t kind, const vo
         verify_receive(node, peer, bytes, length);
         break;
     case MESSAGE_RECOVER:
-        recovery_receive(node, bytes, length);
+        recovery_receive(node, peer, bytes, length);
         break;
     case MESSAGE_ROSTER:
         members_receive(node, bytes, length);

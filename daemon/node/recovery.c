@@ -13,11 +13,13 @@ static enum reply_status judge(const struct node *node, int *source)
                                            : REPLY_UNAVAILABLE;
 }
 
-static void take_order(struct node *node, uint32_t hops)
+static void take_order(struct node *node, int asker, uint32_t hops)
 {
     struct recovery_order *order = &node->recovery;
-    if (order->until_ns == 0)
+    if (order->until_ns == 0) {
         *order = (struct recovery_order){.above = election_highest_ceiling(&node->election)};
+        node_note(node, "recovering the cluster, as asked through member %d", asker);
+    }
     order->until_ns = node_now(node) + steer_patience_ns(node);
     order->hops = hops;
     node->stirred = true;
@@ -36,16 +38,16 @@ enum reply_status recovery_request(struct node *node, bool act, int *source)
         return status;
     if (*source != node->settings.self)
         return pass_on(node, *source, MAX_MEMBERS) ? REPLY_OK : REPLY_UNAVAILABLE;
-    take_order(node, MAX_MEMBERS);
+    take_order(node, node->settings.self, MAX_MEMBERS);
     return REPLY_OK;
 }
 
-void recovery_receive(struct node *node, const void *bytes, size_t length)
+void recovery_receive(struct node *node, int peer, const void *bytes, size_t length)
 {
     struct message_head message;
     int source = NO_MEMBER;
     if (message_take(&message, sizeof message, bytes, length) && judge(node, &source) == REPLY_OK)
-        take_order(node, message.flags);
+        take_order(node, peer, message.flags);
 }
 
 static bool ceilings_are_raised(const struct node *node, uint64_t seen)

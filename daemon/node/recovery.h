@@ -14,7 +14,7 @@ struct recovery_order {
 /* Says whether a recovery is needed and possible, and whose log it takes. `act` starts it. */
 enum reply_status recovery_request(struct node *node, bool act, int *source);
 
-void recovery_receive(struct node *node, const void *bytes, size_t length);
+void recovery_receive(struct node *node, int peer, const void *bytes, size_t length);
 void recovery_tend(struct node *node);
 
 #endif

@@ -110,7 +110,8 @@ static void expect_flip_handled(size_t bad)
     reopen();
     expect_nothing_older();
     if (bad >= MARK) {
-        model.count = bad; /* in the last batch, damage looks like a tear */
+        model.count = bad; /* in the last batch, damage is cut off like a tear, but noted */
+        EXPECT(store_found(store)->state.doubts == (bad < TAIL ? DOUBT_FOUND : 0));
     } else {
         EXPECT(read_back(store, &model, 0) == bad && read_back(store, &model, bad + 1) == TAIL);
         EXPECT_OK(patch(bad, bad + 1));

@@ -115,8 +115,17 @@ void expect_whole(struct store *store, const struct reference *log)
 struct store_state state_version(uint64_t version)
 {
     uint32_t low = (uint32_t)version;
-    return (struct store_state){version, version + 1, version + 2, version + 3, version + 4,
-                                low + 5, low + 6,     low + 7,     low + 8,     version + 9};
+    return (struct store_state){version,
+                                version + 1,
+                                version + 2,
+                                version + 3,
+                                version + 4,
+                                low + 5,
+                                low + 6,
+                                low + 7,
+                                low + 8,
+                                low + 9,
+                                .runs = {.count = version + 10, .peers[MAX_MEMBERS - 1].id = low}};
 }
 
 struct store_history history_version(uint64_t version, size_t length)
@@ -132,6 +141,7 @@ bool found_state(const struct store *store, uint64_t version)
 {
     struct store_state expected = state_version(version);
     const struct store_found *found = store_found(store);
+    expected.doubts = found->state.doubts & DOUBT_FOUND;
     return found->has_state && memcmp(&found->state, &expected, sizeof expected) == 0;
 }
 
