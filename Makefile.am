@@ -16,7 +16,7 @@ lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 check_PROGRAMS =
 TESTS =
-EXTRA_DIST = .ci .clang-format .clang-tidy .flake8 docs mypy.ini pytest.ini scripts \
+EXTRA_DIST = .ci .clang-format .clang-tidy .flake8 CHANGELOG.md docs mypy.ini pytest.ini scripts \
     tests/bench tests/cluster tests/conftest.py tests/install tests/rdma
 pkgconfig_DATA = baton.pc
 

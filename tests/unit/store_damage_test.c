@@ -276,7 +276,7 @@ static void count_operations(void *context, enum sim_disk_operation operation)
 
 static void raise_version(const char *name)
 {
-    uint64_t words[64];
+    uint64_t words[128];
     struct envelope envelope;
     int handle = files->open(files, name);
     EXPECT(files->read(files, handle, 0, words, sizeof words) == sizeof words);
@@ -298,7 +298,7 @@ START_TEST(a_newer_format_is_refused_untouched)
     struct error error;
     store = store_open(files, SEGMENT, &error);
     ck_assert_ptr_null(store);
-    ck_assert(strstr(error.text, names[_i].text) && strstr(error.text, "format 2"));
+    ck_assert(strstr(error.text, names[_i].text) && strstr(error.text, "format 3"));
     counts[SIM_DISK_OPEN] = counts[SIM_DISK_SIZE] = 0;
     counts[SIM_DISK_READ] = counts[SIM_DISK_LIST] = 0;
     for (int operation = 0; operation < SIM_DISK_OPERATIONS; operation++)
