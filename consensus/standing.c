@@ -102,10 +102,23 @@ static void become_sound(struct replica *replica)
     replica->claims.in_doubt = false;
 }
 
+/* A first leader that never committed has left it, under an id that the cluster did not take. */
+static void drop_stillborn_log(struct replica *replica)
+{
+    struct log *log = &replica->log;
+    uint64_t cluster_id = replica->claims.cluster_id;
+    if (cluster_id == 0 || cluster_id == log->history.cluster_id || log->tail.position == 0)
+        return;
+    replica_withdraw(replica, "the cluster has another id");
+    if (log->commit.position == 0)
+        log_cut(log, log->first);
+}
+
 void standing_tend(struct replica *replica)
 {
     struct log *log = &replica->log;
     replica->claims.cluster_id = replica_identity(replica).cluster_id;
+    drop_stillborn_log(replica);
     if (!replica->has_recovery_goal || log->tail.position < replica->recovery_goal)
         return;
     log->sync_wanted = max_u64(log->sync_wanted, replica->recovery_goal);

@@ -163,6 +163,8 @@ static enum advice advise_leader(const struct election *election)
     /* Rule 7: a member whose promise jumped can only be won back in a higher epoch. */
     if (promised_higher != 0 && !contested && can_win_now(election))
         return ADVICE_CAMPAIGN;
+    if (promised_higher != 0 && (own_beat(view)->flags & BEAT_LEARNER) != 0)
+        return ADVICE_STEP_DOWN; /* it leads by a recovery, and can win nobody back */
     uint16_t loyal = view->alive & ~promised_higher & ~election_standing(election, STANDING_FORKED);
     return is_majority(loyal, view->voters) ? ADVICE_STAY : ADVICE_STEP_DOWN;
 }

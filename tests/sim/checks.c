@@ -208,8 +208,10 @@ void check_host(struct host *host)
     if (host->foreign)
         return;
     /* With a folder from when it was the only voter, it needs nobody who could tell it. */
-    if (host->rolled_back_to != 0 && replica_voters(replica) == member_bit(host->index))
+    if (host->rolled_back_to != 0 && replica_voters(replica) == member_bit(host->index)) {
         host->world->may_fork = host->world->reckless = true;
+        host->rolled_back_to = 0;
+    }
     check_recovery_campaign(host);
     check_one_writer(host);
     check_promise(host);
