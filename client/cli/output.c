@@ -42,6 +42,10 @@ void complain(const char *format, ...)
 
 static const char *remedy_for_unreachable(const char *message)
 {
+    /* Over the network the words can be the member's, so only this much of them is sure. */
+    if (strstr(message, "another version") != NULL || strstr(message, "different versions") != NULL)
+        return "This command and that member are of different releases. Upgrade the older, or "
+               "restart a member that has run since before the upgrade: see CHANGELOG.md.";
     if (strstr(message, ": " SILENT_SOCKET_TEXT) != NULL)
         return "A member that gives no answer is running, but is suspended, stuck or still "
                "starting. See its log, or restart it with `baton local down` and `baton local up`.";

@@ -8,7 +8,9 @@ import re
 import shutil
 import signal
 import socket
+import struct
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Callable
 
@@ -129,6 +131,25 @@ def test_a_frozen_daemon_is_not_taken_for_a_stopped_one(make_cluster: MakeCluste
     cluster.members[0].freeze()
     errors = cluster.baton("--timeout=100ms", "status", status=1).stderr
     assert "is running" in errors and "Start this host's members" not in errors
+
+
+def test_nor_is_one_of_an_earlier_release(make_cluster: MakeCluster) -> None:
+    cluster = make_cluster(1, start=False)
+    folder = cluster.members[0].runtime_dir
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(folder / "socket"))
+        listener.listen()
+        listener.settimeout(PATIENCE)
+
+        def greet() -> None:
+            with listener.accept()[0] as session:
+                session.sendall(b"BTNS" + struct.pack("<III", 1, 0, 0))
+
+        with ThreadPoolExecutor() as pool:
+            pool.submit(greet)
+            errors = cluster.baton("status", status=1).stderr
+    assert "different releases" in errors and "Start this host's members" not in errors
 
 
 def test_the_example_in_the_manual_works(make_cluster: MakeCluster) -> None:
