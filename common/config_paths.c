@@ -19,6 +19,7 @@
 #define SYSTEM_DATA "/var/lib/baton"
 #define SERVICE_RUNTIME "/run/baton"
 #define ROOT_DATA "/var/lib/baton-0"
+#define SYSTEM_RUNTIME "/dev/shm/baton-system"
 
 __attribute__((format(printf, 3, 4))) static int
 format_path(char path[PATH_MAX], struct error *error, const char *format, ...)
@@ -159,6 +160,12 @@ static bool belongs_to_service(const struct config *config)
     return is_system_file(config->path) && group_find(SERVICE_GROUP, &group, &ignored) == 0;
 }
 
+/* Root can run the system's cluster without the group, and no trial may share its folders. */
+static bool is_roots_system_file(const struct config *config)
+{
+    return geteuid() == 0 && is_system_file(config->path);
+}
+
 static bool root_has_folder(const char *parent, const char *name)
 {
     char path[PATH_MAX];
@@ -196,7 +203,7 @@ static int set_roots_data_dir(struct config *config, struct error *error)
 static int set_default_data_dir(struct config *config, bool service, struct error *error)
 {
     config->data_dir_is_default = true;
-    if (service || (geteuid() == 0 && is_system_file(config->path)))
+    if (service || is_roots_system_file(config))
         return format_path(config->data_dir, error, SYSTEM_DATA "/%s", config->name);
     if (geteuid() == 0)
         return set_roots_data_dir(config, error);
@@ -228,6 +235,8 @@ int config_paths_set_defaults(struct config *config, bool group_chosen, struct e
     if (config->group[0] != '\0')
         return error_set(error, "group needs runtime_dir, since its default differs for each user: "
                                 "set it, as to /run/baton");
+    if (is_roots_system_file(config))
+        return format_path(config->runtime_dir, error, SYSTEM_RUNTIME "/%s", config->name);
     return format_path(config->runtime_dir, error, "/dev/shm/baton-%u/%s", (unsigned)geteuid(),
                        config->name);
 }

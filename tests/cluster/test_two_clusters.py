@@ -178,6 +178,16 @@ def test_roots_trial_shares_nothing_with_the_service(host):
     assert host.data_dir(host.trial) == "/var/lib/baton-0/log"
 
 
+def test_nor_with_the_systems_file_on_a_host_without_the_services_group(host):
+    (host.root / "etc" / "group").write_text("root:x:0:\n")
+    shutil.copy(host.service, host.trial)
+    with host.running(host.service):
+        host.baton(host.service, "append", "real")
+        host.baton(host.trial, "trim", "2", status=1)
+        assert "not running" in host.baton(host.trial, "local", "down").stdout
+        assert host.baton(host.service, "read").stdout == "real\n"
+
+
 @pytest.mark.parametrize("labelled", [True, False])
 def test_a_daemon_does_not_open_another_clusters_default_folder(host, labelled):
     with host.running(host.trial):
