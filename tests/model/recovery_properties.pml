@@ -9,12 +9,16 @@ hidden byte removal_stalls_nothing;
 
 #define CHECK(property, condition) if :: !(condition) -> assert(property) :: else fi
 
-/* That log may lack those records only if it has a committed recovery that could not reach them. */
+/*
+ * That log may lack those records only if it has a committed recovery that could not reach them.
+ * After a fork, any committed recovery may overrule its rival.
+ */
+#define EXCUSED_BY(notice) (may_fork -> -1 : out_of_reach[notice])
 inline check_loss(records, successor)
 {
     lost = records & acknowledged & ~path[successor];
     for (j : FIRST .. newest) {
-        lost = (HAS(path[successor] & recovered, j) -> lost & ~out_of_reach[j] : lost)
+        lost = (HAS(path[successor] & recovered, j) -> lost & ~EXCUSED_BY(j) : lost)
     }
     CHECK(lost_only_by_recovery, lost == 0)
 }
@@ -69,14 +73,16 @@ inline note_majority_sync(record)
 
 /*
  * A wiped member can give a recovery its majority below an epoch that it once promised. Both may
- * then go on, and what the recovery could not reach is not safe even in the other.
+ * then go on, and what the recovery could not reach is not safe even in the other. Or the
+ * recovery may never hear of an earlier one, whose members then dispute it as a rival.
  */
+#define NEEDS_WIPED_VOTER(m) (recovers && !IS_MAJORITY(ayes & ~pastless, voters[log[m]]))
 inline note_election(m)
 {
     if
-    :: led >= BIT(epoch) && recovers && !IS_MAJORITY(ayes & ~pastless, voters[log[m]]) ->
+    :: NEEDS_WIPED_VOTER(m) && led >= BIT(epoch) ->
         may_fork = true;
         acknowledged = acknowledged & in_reach
-    :: else
+    :: else -> may_fork = may_fork || NEEDS_WIPED_VOTER(m) && (recovered & ~path[theirs]) != 0
     fi
 }

@@ -78,7 +78,7 @@ short recovered;           /* the notices that a majority has synced while their
 short out_of_reach[TREE];  /* of a notice: what was acknowledged, and no reachable member had */
 byte committed_list;       /* the latest removal to have committed */
 byte pastless;             /* those that were wiped, and have not been sound since */
-bool may_fork;             /* a recovery has needed one's vote, below an epoch that was led */
+bool may_fork;             /* a recovery has needed one's vote, and missed what it forgot */
 byte entries, removals, power_losses, wipes;
 
 hidden byte i, j, k, common, epoch, ayes, theirs, recovers, synced; /* scratch, within one step */
