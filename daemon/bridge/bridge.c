@@ -53,16 +53,22 @@ void bridge_close(struct bridge *bridge)
     uv_close((uv_handle_t *)&bridge->tick, bridge_handle_closed);
 }
 
+/*
+ * A client that will stall cannot be told from another before it has had its room. So the line is
+ * served from both ends, and a newcomer does not wait for a crowd of them to be found out.
+ */
 static void on_tick(uv_timer_t *timer)
 {
     struct bridge *bridge = timer->data;
     bridge->short_of_room = bridge->short_of_reply_room = false;
-    struct visitor *next = TAILQ_FIRST(&bridge->pending);
-    for (size_t left = bridge->pending_count; left > 0 && next != NULL; left--) {
-        struct visitor *visitor = next;
-        next = TAILQ_NEXT(visitor, pending_next);
-        visitor_serve(visitor, false);
-    }
+    struct visitor *line[BRIDGE_MAX_VISITORS];
+    size_t end = 0;
+    struct visitor *visitor = NULL;
+    TAILQ_FOREACH(visitor, &bridge->pending, pending_next)
+    line[end++] = visitor;
+    bool newest = bridge->newest_first = !bridge->newest_first;
+    for (size_t start = 0; start < end; newest = !newest)
+        visitor_serve(newest ? line[--end] : line[start++], false);
     if (bridge->pending_count == 0)
         uv_timer_stop(timer);
 }

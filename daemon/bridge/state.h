@@ -76,6 +76,7 @@ struct bridge {
     /* Visitors that wait for something that brings no event: room, a send credit or a deadline. */
     TAILQ_HEAD(, visitor) pending;
     size_t pending_count;
+    bool newest_first; /* in the latest tick */
     uv_timer_t tick;
 
     uint64_t request_bytes;

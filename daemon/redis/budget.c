@@ -32,21 +32,59 @@ bool budget_allows(struct connection *connection, const struct buffer *buffer, s
         return true;
     connection->starved = true;
     redis->starving = true;
+    if (!connection->in_line)
+        TAILQ_INSERT_TAIL(&redis->line, connection, line_siblings);
+    connection->in_line = true;
     return false;
 }
 
+void budget_leave_line(struct connection *connection)
+{
+    if (connection->in_line)
+        TAILQ_REMOVE(&connection->redis->line, connection, line_siblings);
+    connection->in_line = false;
+}
+
+static bool has_unread_replies(const struct connection *connection)
+{
+    return connection->out.buffer.length > 0;
+}
+
+/*
+ * A client that will stall cannot be told from another before it has had its memory. In the order
+ * of arrival, a request would wait for every such client to be found out, a budget's worth each
+ * second. So the line is served from both ends, and those with unread replies come last.
+ */
 void budget_share(struct redis *redis)
 {
     if (!redis->starving || is_spent(redis))
         return;
     redis->starving = false;
+    struct connection *newer = TAILQ_LAST(&redis->line, connection_list);
     struct connection *connection = NULL;
-    TAILQ_FOREACH(connection, &redis->connections, siblings)
+    TAILQ_FOREACH(connection, &redis->line, line_siblings)
     {
-        if (connection->starved)
-            connection_wake(connection);
-        connection->starved = false;
+        if (has_unread_replies(connection))
+            continue;
+        while (has_unread_replies(newer))
+            newer = TAILQ_PREV(newer, connection_list, line_siblings);
+        connection_wake(newer);
+        connection_wake(connection);
+        newer = TAILQ_PREV(newer, connection_list, line_siblings);
     }
+    TAILQ_FOREACH(connection, &redis->line, line_siblings)
+    connection_wake(connection);
+}
+
+/* Those that hold part of what they need may be waiting only for each other. */
+static uint64_t grace_ms_of(const struct connection *connection)
+{
+    const struct redis *redis = connection->redis;
+    if (connection->writing.errands > 0 || connection->waiting_in == &redis->held_back)
+        return GRACE_MS;
+    if (!connection->in_line)
+        return 0;
+    return TAILQ_EMPTY(&redis->held_back) ? REDIS_HOARDING_MS : GRACE_MS;
 }
 
 static uint64_t held_since(const struct buffer *buffer, uint64_t since_ms)
@@ -57,9 +95,7 @@ static uint64_t held_since(const struct buffer *buffer, uint64_t since_ms)
 static uint64_t hoarding_since(const struct connection *connection)
 {
     const struct transaction *transaction = &connection->transaction;
-    bool held_up = connection->starved || connection->writing.errands > 0 ||
-                   connection->waiting_in == &connection->redis->held_back;
-    uint64_t grace_ms = held_up ? GRACE_MS : 0;
+    uint64_t grace_ms = grace_ms_of(connection);
     uint64_t request_ms =
         min_u64(held_since(&connection->input, connection->input_since_ms + grace_ms),
                 held_since(&transaction->items, transaction->since_ms + grace_ms));

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/redis/budget.h"
 #include "daemon/redis/state.h"
 
 void connection_release(struct connection *connection)
@@ -31,6 +32,7 @@ static void dissolve(struct connection *connection)
     if (connection->ready)
         TAILQ_REMOVE(&redis->ready, connection, ready_siblings);
     connection_stop_waiting(connection);
+    budget_leave_line(connection);
     redis->connection_count--;
     buffer_clear(&connection->transaction.items);
     buffer_clear(&connection->subscriptions);

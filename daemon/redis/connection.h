@@ -38,9 +38,11 @@ struct connection {
     bool hung_up;       /* the client will send nothing beyond what the socket holds */
     bool input_ended;   /* and that has been read */
     bool ready;
-    bool starved;
+    bool starved; /* it has been refused memory since its latest turn began */
+    bool in_line; /* among those that wait for memory */
     TAILQ_ENTRY(connection) siblings;
     TAILQ_ENTRY(connection) ready_siblings;
+    TAILQ_ENTRY(connection) line_siblings;
     TAILQ_ENTRY(connection) waiting_siblings;
     struct connection_list *waiting_in; /* or NULL */
 

@@ -172,11 +172,14 @@ void reading_begin(struct connection *connection, const struct reading *reading)
 void reading_continue(struct connection *connection)
 {
     const struct reading *reading = &connection->task.reading;
-    const struct buffer *output = &connection->out.buffer;
+    struct buffer *output = &connection->out.buffer;
     if (reading->left == 0 || connection->waiting_in != NULL ||
         (reading->begun && output->length > LOW_WATER_BYTES) ||
         !budget_allows(connection, output, output->length + reading->next_bytes))
         return;
+    /* It has waited for this room, which others would take again before the entry arrives. */
+    if (reading->next_bytes > 0)
+        buffer_reserve(output, output->length + reading->next_bytes);
     connection_wait_in(connection, &connection->redis->fetching.wanting);
 }
 

@@ -107,6 +107,7 @@ struct redis *redis_open(const struct redis_host *host, int fd, struct error *er
     admission_open(&redis->admission, fd);
     TAILQ_INIT(&redis->connections);
     TAILQ_INIT(&redis->ready);
+    TAILQ_INIT(&redis->line);
     TAILQ_INIT(&redis->held_back);
     redis->patience_ms =
         max_u64(LEAST_PATIENCE_NS, PATIENCE_TIMEOUTS * host->place->config.timeout_ns) /

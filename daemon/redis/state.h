@@ -29,7 +29,8 @@ struct redis {
     size_t stranger_count;
     uint64_t last_id;
     size_t buffered_bytes;
-    bool starving; /* a connection waits for buffer memory */
+    struct connection_list line; /* those that wait for buffer memory, the longest first */
+    bool starving;               /* one of them has been refused since they were last woken */
 
     struct courier writer;
     struct connection_list held_back; /* until the writer has room */

@@ -164,6 +164,7 @@ static bool is_finished(const struct connection *connection)
 
 void traffic_serve(struct connection *connection)
 {
+    connection->starved = false;
     if (connection->stage == CONNECTION_OPEN)
         run_commands(connection);
     size_t unsent = connection->out.buffer.length;
@@ -180,6 +181,8 @@ void traffic_serve(struct connection *connection)
         shutdown(connection->fd, SHUT_WR);
     }
     watch(connection);
+    if (!connection->starved)
+        budget_leave_line(connection);
     if (is_finished(connection))
         connection_close(connection);
 }
