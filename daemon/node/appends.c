@@ -71,6 +71,18 @@ static bool names_lost_entry(const struct node *node, const struct request *requ
            request->if_era != (uint32_t)lineage_era_of(node, request->argument);
 }
 
+/*
+ * The entry would land at or below the index that all its attempts are said to lie above, and once
+ * it was forgotten a retry would pass for new. Such an index comes from another cluster, or from
+ * beyond a backup. One of an earlier epoch does no harm: it counts only as far as that went here.
+ */
+static bool is_dated_ahead(const struct replica *replica, const struct claim *claim)
+{
+    return claim->since > replica->log.tail.index && claim->producer != 0 &&
+           (claim->since_epoch == 0 ||
+            (int32_t)(claim->since_epoch - (uint32_t)replica_promise(replica)) >= 0);
+}
+
 bool appends_take(struct intake *intake)
 {
     struct replica *replica = &intake->node->replica;
@@ -102,5 +114,7 @@ bool appends_take(struct intake *intake)
         return refuse(intake, REPLY_WRONG_LAST, request->argument, log->tail.index);
     if (novelty == CLAIM_FORGOTTEN)
         return intake_answer_in_turn(intake, REPLY_FORGOTTEN, log->commit.index);
+    if (is_dated_ahead(replica, &claim))
+        return refuse(intake, REPLY_FORGOTTEN, claim.since, log->commit.index);
     return add_to_log(intake, &claim);
 }

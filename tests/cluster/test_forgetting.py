@@ -155,6 +155,36 @@ def test_since_from_before_a_restore_vouches_for_nothing(make_cluster):
     assert count_in_log(member, "p 1") == 1
 
 
+def test_since_from_an_earlier_cluster_vouches_for_nothing(make_cluster):
+    cluster = make_cluster(1, durability="memory")
+    member = cluster.members[0]
+    since = load(Client(member), more_ids(100))[-1]
+    wipe(member)
+    cluster.start()
+
+    client = Client(member)
+    assert is_error(client(*add("p", 1, "SINCE", since)), "UNCERTAIN")
+    load(client, other_producers(MAX_PRODUCERS + 1))
+    for _ in range(2):
+        client(*add("p", 1, "SINCE", since))
+    assert count_in_log(member, "p 1") == 1
+
+
+def test_more_producers_at_once_than_are_remembered_get_a_true_answer(make_cluster):
+    member = make_cluster(1, durability="memory").members[0]
+    clients = [Client(member) for _ in range(12)]
+    names = [[f"{number} {each}" for each in range(600)] for number in range(len(clients))]
+    member.freeze()
+    for client, own in zip(clients, names):
+        client.socket.sendall(b"".join(encode(*add(name, 1, text=name)) for name in own))
+    member.thaw()
+    replies = {name: client.receive() for client, own in zip(clients, names) for name in own}
+    refused = {name for name, reply in replies.items() if is_error(reply, "UNCERTAIN")}
+    log = [(fields[1], entry_id) for entry_id, fields in clients[0]("XRANGE", "log", "-", "+")]
+    assert len(log) >= MAX_PRODUCERS
+    assert sorted(log) == sorted(pair for pair in replies.items() if pair[0] not in refused)
+
+
 def trim_behind(cluster, absent):
     """Gives the id of an IDMP append that every other member has trimmed when `absent` returns."""
     client = Client(cluster.members[cluster.wait_leader()])
