@@ -14,6 +14,7 @@
  * Build it with: cc kv.c $(pkg-config --cflags --libs baton)
  */
 #include <baton.h>
+#include <errno.h>
 #include <search.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -32,6 +33,7 @@ struct command {
 static struct baton *client;
 static struct baton_reader *reader;
 static bool at_end = true; /* the reader's next call starts a fresh pass */
+static bool ignored;       /* the latest entry was no change that could be made */
 static void *table;        /* a tree of strings "KEY VALUE", in the order of their keys */
 
 static _Noreturn void fail(const char *message)
@@ -74,23 +76,35 @@ static int parse(const char *line, struct command *command)
     return sscanf(line, "%7s %1023s %1023[^\n]", command->verb, command->key, command->value);
 }
 
+static bool to_number(const char *text, long long *number)
+{
+    char *end;
+    errno = 0;
+    *number = strtoll(text, &end, 10);
+    return errno == 0 && end != text && *end == '\0';
+}
+
 /* Every replica runs this on the same entries in the same order, and so gets the same table. */
-static void apply(const struct baton_entry *entry)
+static bool apply(const struct baton_entry *entry)
 {
     char line[LINE_BYTES];
     struct command command;
     (void)snprintf(line, sizeof line, "%.*s", (int)entry->length, (const char *)entry->data);
-    if (parse(line, &command) != 3)
-        return;
-    if (strcmp(command.verb, "set") == 0) {
-        store(command.key, command.value);
-    } else if (strcmp(command.verb, "add") == 0) {
+    if (strlen(line) != entry->length || parse(line, &command) != 3)
+        return false;
+    if (strcmp(command.verb, "add") == 0) {
         const char *old = look_up(command.key);
-        unsigned long long sum = strtoull(old != NULL ? old : "0", NULL, 10);
-        sum += strtoull(command.value, NULL, 10);
-        (void)snprintf(command.value, sizeof command.value, "%lld", (long long)sum);
-        store(command.key, command.value);
+        long long sum;
+        long long term;
+        if (!to_number(old != NULL ? old : "0", &sum) || !to_number(command.value, &term) ||
+            __builtin_add_overflow(sum, term, &sum))
+            return false;
+        (void)snprintf(command.value, sizeof command.value, "%lld", sum);
+    } else if (strcmp(command.verb, "set") != 0) {
+        return false;
     }
+    store(command.key, command.value);
+    return true;
 }
 
 /*
@@ -110,7 +124,7 @@ static bool catch_up(const struct baton_receipt *own)
         }
         if (code != BATON_OK)
             fail(baton_reader_message(reader));
-        apply(entry);
+        ignored = !apply(entry);
         if (own != NULL && entry->producer == own->producer && entry->sequence == own->sequence)
             return true;
     }
@@ -131,6 +145,8 @@ static const char *serve(const char *line)
     }
     if (!catch_up(own))
         fail("log replaced: the change was lost in a recovery");
+    if (own != NULL && ignored)
+        return "not added: it takes two whole numbers whose sum fits 64 bits";
     const char *value = look_up(command.key);
     return value != NULL ? value : "(none)";
 }

@@ -151,6 +151,10 @@ def test_the_example_store_counts_exactly_through_failovers(cluster):
         assert answer(stores[1], "set colour sky blue") == "sky blue"
         assert answer(stores[0], "get colour") == "sky blue"
         assert answer(stores[0], "paint it").startswith("try:")
+        assert answer(stores[0], "set big 9223372036854775807") == "9223372036854775807"
+        for mistake in ("add colour 1", "add n one", "add big 1"):
+            assert answer(stores[0], mistake).startswith("not added")
+        assert answer(stores[1], "get colour") == "sky blue"
 
         sums = []
         for _ in range(3):
