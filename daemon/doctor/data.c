@@ -12,6 +12,7 @@
 #include "daemon/doctor/checks.h"
 #include "daemon/doctor/site.h"
 #include "daemon/node/node.h"
+#include "storage/format.h"
 
 #define LEAST_ROOM_BYTES (32 * MIB) /* two segments */
 #define MAX_SYNCS 9
@@ -23,20 +24,29 @@ struct sync_times {
     size_t count;
 };
 
-static uint64_t bytes_held(const struct site *site)
+struct holdings {
+    uint64_t log_bytes;
+    uint64_t reserve_bytes;
+};
+
+static struct holdings holdings_of(const struct site *site)
 {
+    struct holdings held = {0};
     DIR *folder = site->exists ? opendir(site->nearest) : NULL;
     if (folder == NULL)
-        return 0;
-    uint64_t bytes = 0;
+        return held;
     const struct dirent *entry;
     while ((entry = readdir(folder)) != NULL) {
         struct stat found;
-        if (fstatat(dirfd(folder), entry->d_name, &found, 0) == 0 && S_ISREG(found.st_mode))
-            bytes += (uint64_t)found.st_size;
+        if (fstatat(dirfd(folder), entry->d_name, &found, 0) != 0 || !S_ISREG(found.st_mode))
+            continue;
+        if (strcmp(entry->d_name, RESERVE_NAME) == 0)
+            held.reserve_bytes = (uint64_t)found.st_size;
+        else
+            held.log_bytes += (uint64_t)found.st_size;
     }
     closedir(folder);
-    return bytes;
+    return held;
 }
 
 static void check_room(struct visit *visit, const struct patient *patient, const struct site *site)
@@ -44,15 +54,25 @@ static void check_room(struct visit *visit, const struct patient *patient, const
     struct topic topic = topic_of(visit, "data", patient->index);
     const char *folder = patient->data_folder;
     uint64_t retain = visit->config.retain_bytes;
-    uint64_t growth = retain - min_u64(retain, bytes_held(site));
+    struct holdings held = holdings_of(site);
+    uint64_t growth = retain - min_u64(retain, held.log_bytes);
+    uint64_t reserve = visit->config.durability == DURABILITY_DISK ? 0 : visit->config.ring_bytes;
+    reserve -= min_u64(reserve, held.reserve_bytes);
     struct amount room = amount_of_bytes(site->free_bytes);
     if (site->free_bytes < LEAST_ROOM_BYTES)
         report_failure(topic, "make room there, run `baton trim`, or choose another data_dir",
                        "%s has only %s free, and the log needs %s to grow", folder, room.text,
                        amount_of_bytes(LEAST_ROOM_BYTES).text);
-    else if (site->free_bytes < growth)
+    else if (site->free_bytes < LEAST_ROOM_BYTES + reserve)
+        report_failure(topic, "make room there, lower ring_size, or choose another data_dir",
+                       "%s has only %s free, and needs %s for the log and a reserve of %s to save "
+                       "the ring at a stop",
+                       folder, room.text, amount_of_bytes(LEAST_ROOM_BYTES).text,
+                       amount_of_bytes(reserve).text);
+    else if (site->free_bytes - reserve < growth)
         report_warning(topic, "make room there, or lower retain",
-                       "%s has %s free, and retain lets the log grow by %s", folder, room.text,
+                       "%s has %s free for the log, and retain lets it grow by %s", folder,
+                       amount_of_bytes(site->free_bytes - reserve).text,
                        amount_of_bytes(growth).text);
     else if (!site->in_memory)
         report_ok(topic, "%s%s has %s free", folder, site->exists ? "" : ", yet to be made,",

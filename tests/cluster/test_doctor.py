@@ -217,6 +217,12 @@ def test_data_needs_room_and_a_disk(lone, confined):
     assert "is in memory" in said(larger, "data", "failure")
 
 
+def test_data_needs_room_for_the_reserve_under_memory(lone, confined):
+    lone.configure(durability="memory", ring_size="8MiB")
+    findings = doctor(lone, status=1, wrapper=confined(tmpfs(lone.data_dir, 36 * MIB)))
+    assert "a reserve of 8.0 MiB" in said(findings, "data", "failure")
+
+
 def test_a_failing_or_slow_disk_is_found_and_a_signal_ends_the_run(lone, tmp_path):
     lone.configure(heartbeat="1ms", timeout="5ms")
     options = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
