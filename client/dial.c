@@ -87,7 +87,8 @@ bool dial_needs_network(struct route *route, uint64_t now_ns)
             route->unserved_ns = 0;
             return false;
         }
-        hope |= link->state == LINK_GREETING || (link->state == LINK_UP && !link->silent);
+        hope |= link->state == LINK_GREETING ||
+                (link->state == LINK_UP && !link->silent && !link_is_forked(link));
     }
     if (route->unserved_ns == 0)
         route->unserved_ns = now_ns;

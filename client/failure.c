@@ -19,6 +19,8 @@ enum baton_code failure_code(struct failure failure)
         return BATON_UNREACHABLE;
     case CAUSE_NO_LEADER:
         return BATON_NO_LEADER;
+    case CAUSE_FORKED:
+        return BATON_FORKED;
     default:
         return BATON_TIMED_OUT;
     }
@@ -38,6 +40,7 @@ const char *cause_text(enum cause cause)
         [CAUSE_REFUSED] = "refused the request",
         [CAUSE_CONDITION] = "found that the append's condition does not hold",
         [CAUSE_FORGOTTEN] = "could no longer tell whether the entry is in the log",
+        [CAUSE_FORKED] = "cannot serve, since logs have forked; `baton status` says what to do",
         [CAUSE_BUG] = "libbaton lost track of the request, which is a bug: close this handle",
     };
     return texts[cause];

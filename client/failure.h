@@ -16,6 +16,7 @@ enum cause {
     CAUSE_REFUSED,
     CAUSE_CONDITION,
     CAUSE_FORGOTTEN,
+    CAUSE_FORKED,
     CAUSE_BUG, /* where a program would assert, but a library must not end its caller */
 };
 

@@ -17,7 +17,7 @@ static inline bool follow_wants_list(const struct route *route, const struct lin
 {
     uint32_t shown = link_roster_version(link);
     return shown != route->directory.version && shown != link->asked_version && shown != 0 &&
-           !link->owes_list && route->pinned == NO_MEMBER;
+           !link->owes_list && !link_is_forked(link) && route->pinned == NO_MEMBER;
 }
 
 /* The caller has made sure that there is room, and that no other status is awaited. */

@@ -33,6 +33,7 @@ struct baton {
     struct spin spin;
     uint64_t asked_epoch; /* whose leader the latest requests went to */
     uint64_t retry_at_ns; /* when it may be asked again, if it refused */
+    uint64_t stranded_ns; /* since when requests have waited with only a forked member, or zero */
     uint8_t *batch;       /* where one is put together; NULL until the first */
     struct query query;
     struct lineage lineage; /* that the latest reply to a leader request gave, as is the next */

@@ -97,6 +97,13 @@ static inline uint32_t link_roster_version(const struct link *link)
     return atomic_load_explicit(&link->page->roster_version, memory_order_relaxed);
 }
 
+/* Whether a fork halts its member. The page shows that before the first reply. */
+static inline bool link_is_forked(const struct link *link)
+{
+    return link->state == LINK_UP &&
+           atomic_load_explicit(&link->page->forked, memory_order_relaxed) != 0;
+}
+
 /* Whether it has lately failed as a way to the leader that it shows. A new one clears it. */
 static inline bool link_is_distrusted(const struct link *link)
 {

@@ -145,7 +145,7 @@ void pipeline_give_up(struct pipeline *pipeline, struct failure failure)
         leave_in_doubt(pipeline_slot(pipeline, number), (struct failure){CAUSE_BUG, NO_MEMBER});
     struct slot *slot = pipeline_slot(pipeline, pipeline->settled);
     if (slot->kind == REQUEST_APPEND) {
-        fail(slot, BATON_NOT_APPENDED, failure);
+        fail(slot, failure.cause == CAUSE_FORKED ? BATON_FORKED : BATON_NOT_APPENDED, failure);
         pipeline->failed_end = pipeline->settled + 1;
     } else if (slot->maybe_done && slot->kind != REQUEST_BARRIER) {
         fail(slot, BATON_OUTCOME_UNKNOWN, failure);

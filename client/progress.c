@@ -9,6 +9,7 @@
 #define TICK_NS (5 * MILLISECOND)
 #define SLOW_TICK_NS (50 * MILLISECOND) /* while only waiting for new entries */
 #define RETRY_PAUSE_NS MILLISECOND
+#define FORK_GRACE_NS (500 * MILLISECOND) /* to reach a member that has not forked */
 #define SPINS_PER_CLOCK_READ 64
 
 static void end_session(struct baton *client, enum cause cause)
@@ -126,6 +127,25 @@ static void expire(struct baton *client, uint64_t now_ns)
         pipeline_give_up(pipeline, failure);
 }
 
+/* A fork lasts until an operator acts, so requests do not wait out their time for it. */
+static void fail_if_stranded(struct baton *client, uint64_t now_ns)
+{
+    struct pipeline *pipeline = &client->pipeline;
+    const struct route *route = &client->route;
+    if (!route_is_forked(route) || pipeline_is_settled(pipeline) ||
+        pipeline_awaits_answers(pipeline)) {
+        client->stranded_ns = 0;
+        return;
+    }
+    if (client->stranded_ns == 0)
+        client->stranded_ns = now_ns;
+    if (route->pinned == NO_MEMBER && now_ns < client->stranded_ns + FORK_GRACE_NS)
+        return;
+    client->stranded_ns = 0;
+    while (!pipeline_is_settled(pipeline))
+        pipeline_give_up(pipeline, route_obstacle(route));
+}
+
 /* Full disks can leave a cluster with no leader, and a trim frees them even without one. */
 static bool may_send(const struct baton *client)
 {
@@ -133,7 +153,7 @@ static bool may_send(const struct baton *client)
     return route_is_steady(route) ||
            (pipeline_slot(&client->pipeline, client->pipeline.sent)->kind == REQUEST_TRIM &&
             route->current == route->best && route->current->state == LINK_UP &&
-            !route->current->silent);
+            !route->current->silent && !link_is_forked(route->current));
 }
 
 static void send_waiting(struct baton *client, uint64_t now_ns)
@@ -176,6 +196,7 @@ static void advance(struct baton *client, uint64_t now_ns)
     route_rank(route, now_ns);
     move_to_best(client);
     expire(client, now_ns);
+    fail_if_stranded(client, now_ns);
     send_waiting(client, now_ns);
     ask_for_list(client);
 }

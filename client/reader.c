@@ -283,9 +283,11 @@ static bool is_at_end(const struct baton_reader *reader)
 /* Takes one step towards having an entry at hand. */
 static enum baton_code fetch(struct baton_reader *reader, uint64_t until_ns)
 {
-    /* A log that was replaced by a shorter one must not pass for one with nothing new. */
+    /* A log that was replaced by a shorter one, or has forked, must not pass for one with nothing
+     * new. */
     bool at_end = is_at_end(reader);
-    if (at_end && (reader->confirmed || reader->terms.after.index == 0))
+    if (at_end && (reader->confirmed || reader->terms.after.index == 0) &&
+        !route_is_forked(&reader->client->route))
         return BATON_END;
     if (!reader->has_bound) {
         enum baton_code code =

@@ -55,6 +55,8 @@ static bool outranks(const struct route *route, const struct link *link, const s
 {
     if (link->silent != other->silent)
         return other->silent;
+    if (link_is_forked(link) != link_is_forked(other))
+        return link_is_forked(other);
     if (link->remote == NULL && other->remote != NULL)
         return route_serves_well(route, link) || !route_serves_well(route, other);
     if (link->remote != NULL && other->remote == NULL)
@@ -153,7 +155,8 @@ bool route_connect(struct route *route, uint64_t deadline_ns)
     dial_sockets(route, now_ns);
     for (;;) {
         /* Each member is dialled once, so that this fails at once if none runs. */
-        if (!networked && route->best == NULL && dial_needs_network(route, now_ns)) {
+        if (!networked && (route->best == NULL || link_is_forked(route->best)) &&
+            dial_needs_network(route, now_ns)) {
             dial_network(route, now_ns);
             networked = true;
         }
@@ -246,6 +249,8 @@ struct failure route_obstacle(const struct route *route)
         return (struct failure){CAUSE_NO_MEMBER, NO_MEMBER};
     if (link->silent)
         return (struct failure){CAUSE_FROZEN, link->member};
+    if (link_is_forked(link))
+        return (struct failure){CAUSE_FORKED, link->member};
     return (struct failure){link->epoch == 0 ? CAUSE_NO_LEADER : CAUSE_NO_ANSWER, link->member};
 }
 

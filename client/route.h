@@ -72,6 +72,13 @@ struct failure route_obstacle(const struct route *route);
 /* Adds a line to `error` for each socket, saying what was found there. */
 void route_list_sockets(const struct route *route, struct error *error);
 
+/* Whether the best member that it has is halted by a fork. */
+static inline bool route_is_forked(const struct route *route)
+{
+    const struct link *link = route->current;
+    return link != NULL && link == route->best && link_is_forked(link) && !link->silent;
+}
+
 /* Whether leader requests should be sent now. */
 static inline bool route_is_steady(const struct route *route)
 {

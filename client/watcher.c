@@ -120,7 +120,7 @@ static bool is_unheard_of(const struct route *route, int leader)
 static struct baton_leadership look(const struct baton_watcher *watcher)
 {
     const struct link *link = watcher->client.route.best;
-    if (link == NULL || link->state != LINK_UP || link->silent)
+    if (link == NULL || link->state != LINK_UP || link->silent || link_is_forked(link))
         return (struct baton_leadership){.leader = BATON_NOBODY, .flags = BATON_NO_CONTACT};
     int leader = epoch_owner(link->epoch);
     bool is_own = has_member(watcher->own_members, leader);
@@ -224,7 +224,8 @@ enum baton_code baton_watcher_next(struct baton_watcher *watcher, uint64_t wait_
     watcher->given.fence =
         watcher->given.flags == BATON_LEADS_HERE ? watcher->given.epoch : BATON_NO_EPOCH;
     if (watcher->given.flags == BATON_NO_CONTACT)
-        handle_explain(client, BATON_UNREACHABLE, route_obstacle(&client->route));
+        handle_explain(client, route_is_forked(&client->route) ? BATON_FORKED : BATON_UNREACHABLE,
+                       route_obstacle(&client->route));
     *leadership = &watcher->given;
     return BATON_OK;
 }

@@ -77,6 +77,8 @@ struct network_notice {
     uint64_t farewell; /* zero, or one more than the reply position from which it holds */
     uint32_t roster_version;
     uint32_t commit_epoch;
+    uint32_t forked;
+    uint32_t reserved;
 };
 
 struct network_offer {

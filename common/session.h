@@ -52,6 +52,8 @@ struct session_page {
     /* The version of its committed list of members, which a status gives. A change rings. */
     _Atomic uint32_t roster_version;
     _Atomic uint32_t commit_epoch; /* see struct known_commit */
+    /* It shows no leader because logs have forked, which lasts until an operator acts. */
+    _Atomic uint32_t forked;
     /*
      * For a client that must bound its memory: unless zero, the most payload in a read's reply.
      * A read whose first entry is larger waits, and the member shows the size in `read_wants` and
@@ -92,14 +94,15 @@ static inline struct known_commit page_commit(const struct session_page *page)
  * `argument` and `since_epoch` are a known_commit from before the first attempt was sent. Members
  * forget, and this tells whether an attempt could be among what was forgotten. If so the answer is
  * REPLY_FORGOTTEN. A client that knows that no other attempt can have got in takes the reply's
- * value and epoch instead, and tries again; for any other, the outcome stays unknown.
+ * value and epoch instead, and tries again; for any other, the outcome stays unknown. The same goes
+ * for a known_commit that this log has yet to reach, such as one of an earlier cluster.
  */
 enum request_kind {
     /* Leader requests: any member takes them, and answers them in the order they were sent. */
     REQUEST_APPEND = 1,   /* payload: the entry. Reply value: its index, or a batch's first */
     REQUEST_BARRIER = 2,  /* reply value: the commit index, confirmed by a majority */
     REQUEST_TRANSFER = 3, /* argument: a member. Reply value: the epoch in which it leads */
-    REQUEST_TRIM = 4,     /* argument: the oldest index to keep */
+    REQUEST_TRIM = 4,     /* argument: the oldest index to keep. Reply value: the oldest before */
     /*
      * Payload: an address. `count`: its port. `argument`: the index that it is to have, or
      * ANY_INDEX. Reply value: its index, once it is a learner in a committed list. One that is

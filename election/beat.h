@@ -11,6 +11,7 @@ enum beat_flag {
     BEAT_LEAVING = 1 << 1,  /* is stopping, and will not lead */
     BEAT_LEARNER = 1 << 2,  /* may not lead */
     BEAT_IN_DOUBT = 1 << 3, /* see is_quorum() */
+    BEAT_DISPUTES = 1 << 4, /* its log and another's cannot both be right */
 };
 
 struct beat {

@@ -21,7 +21,7 @@ def insist(log: "redis.Redis[bytes]", *command: object) -> Any:
             return log.execute_command(*command)
         except redis.RedisError as error:
             refused = isinstance(error, redis.ResponseError) and not str(error).startswith(
-                ("NOQUORUM", "UNCERTAIN", "UNAVAILABLE"))
+                ("NOQUORUM", "UNCERTAIN", "UNAVAILABLE", "FORKED"))
             if refused or time.monotonic() > deadline:
                 raise
             log.connection_pool.disconnect()

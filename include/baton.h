@@ -34,7 +34,8 @@ extern "C" {
 
 /*
  * BATON_OUTCOME_UNKNOWN is the only failure after which an entry may be in the log, or may still
- * get there. After any other, it is not and never will be.
+ * get there. After any other, it is not and never will be. BATON_FORKED comes without waiting for
+ * the timeout, if the only members that the handle can use have forked.
  */
 #define BATON_CODES(X)                                        \
     X(BATON_OK, 0, "done")                                    \
@@ -415,7 +416,7 @@ struct baton_watcher;
 
 /* The leader is the pinned member or, without one, is on this host. A majority has confirmed it. */
 #define BATON_LEADS_HERE 1U
-/* No member answers: each is dead, or has been silent for the hosts file's `timeout`. */
+/* No member serves: each is dead or forked, or has been silent for the hosts file's `timeout`. */
 #define BATON_NO_CONTACT 2U
 
 struct baton_leadership {

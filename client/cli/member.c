@@ -64,7 +64,8 @@ static enum baton_code list(const struct invocation *invocation, struct baton *c
     else
         print_list(status);
     if (!confirmed)
-        complain("there is no leader, so this is member %d's list, and may be out of date",
+        complain("%s, so this is member %d's list, and may be out of date",
+                 status_is_of_a_fork(status) ? "its log has forked" : "there is no leader",
                  status->node);
     return BATON_OK;
 }

@@ -181,9 +181,12 @@ static enum exit_status report(const struct invocation *invocation, struct baton
             return report_failure(code, baton_message(client));
         if (!wants_leader || status->leader != BATON_NOBODY)
             break;
-        if (clock_now_ns() >= deadline_ns) {
+        bool forked = status_is_of_a_fork(status);
+        bool pinned = (invocation->options.flags & BATON_OPEN_PINNED) != 0;
+        if ((forked && pinned) || clock_now_ns() >= deadline_ns) {
             show(invocation, status);
-            complain("no leader was elected in time");
+            complain("%s", forked ? "this member's log has forked, so it follows no leader"
+                                  : "no leader was elected in time");
             return EXIT_FAILED;
         }
         pause_for(WAIT_POLL_NS);

@@ -3,6 +3,15 @@
 #define MEETING_NS (2 * SECOND)
 #define MEETING_POLL_NS (5 * MILLISECOND)
 
+bool status_is_of_a_fork(const struct baton_status *status)
+{
+    for (size_t i = 0; i < status->member_count; i++) {
+        if (status->members[i]->index == status->node)
+            return status->members[i]->role == BATON_ROLE_FORKED;
+    }
+    return false;
+}
+
 enum baton_code await_members(const struct invocation *invocation, struct baton *client,
                               member_test *is_ready, int only)
 {
@@ -19,7 +28,7 @@ enum baton_code await_members(const struct invocation *invocation, struct baton 
             if (only == EVERY_MEMBER || only == member->index)
                 ready = is_ready(status, member);
         }
-        if (ready || clock_now_ns() >= deadline_ns)
+        if (ready || status_is_of_a_fork(status) || clock_now_ns() >= deadline_ns)
             return BATON_OK;
         pause_for(MEETING_POLL_NS);
     }

@@ -29,4 +29,7 @@ typedef bool member_test(const struct baton_status *status, const struct baton_m
 enum baton_code await_members(const struct invocation *invocation, struct baton *client,
                               member_test *is_ready, int only);
 
+/* Whether it comes from a member whose log has forked, for which no waiting helps. */
+bool status_is_of_a_fork(const struct baton_status *status);
+
 #endif

@@ -50,6 +50,7 @@ static void take_notice(struct remote *remote, const struct network_notice *noti
     atomic_store(&page->pulse, notice->pulse);
     page_show_commit(page, (struct known_commit){notice->commit, notice->commit_epoch});
     atomic_store(&page->roster_version, notice->roster_version);
+    atomic_store(&page->forked, notice->forked);
     atomic_store(&page->leader_epoch, notice->leader_epoch);
     outflow_acknowledge(&remote->outflow, notice->received, now_ns);
     remote->farewell = notice->farewell;

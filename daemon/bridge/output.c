@@ -24,10 +24,11 @@ static void add_notice(struct visitor *visitor)
         .received = inner->requests.position,
         .farewell = farewell ? produced(inner) + 1 : 0,
         .roster_version = atomic_load(&inner->page->roster_version),
+        .forked = atomic_load(&inner->page->forked),
     };
     if (visitor->notice_owed || notice.leader_epoch != last->leader_epoch ||
         notice.farewell != last->farewell || notice.roster_version != last->roster_version ||
-        (visitor->pulse_owed && notice.pulse != last->pulse)) {
+        notice.forked != last->forked || (visitor->pulse_owed && notice.pulse != last->pulse)) {
         network_output_message(&visitor->output, NETWORK_NOTICE, &notice, sizeof notice);
         visitor->noticed = notice;
     }

@@ -22,6 +22,7 @@ static uint8_t own_flags(const struct node *node)
     return (uint8_t)((unfit ? BEAT_UNFIT : 0) |
                      (replica_may_lead(&node->replica) ? 0 : BEAT_LEARNER) |
                      (node->replica.claims.in_doubt ? BEAT_IN_DOUBT : 0) |
+                     (node->replica.disputed != 0 ? BEAT_DISPUTES : 0) |
                      (node->steering.stop != STOP_NOT_ASKED ? BEAT_LEAVING : 0));
 }
 

@@ -81,9 +81,12 @@ static bool take_trim(struct intake *intake)
         return false;
     if (intake->request.argument > replica->log.commit.index + 1)
         return intake_answer_in_turn(intake, REPLY_INVALID, replica->log.commit.index + 1);
+    uint64_t oldest_index = log_oldest_index(&replica->log);
     if (!requests_trim(intake->node, intake->session->via, intake->request.argument))
         return false;
-    intake_add_pending(intake, REQUEST_TRIM)->until = replica->log.tail.position;
+    struct pending *run = intake_add_pending(intake, REQUEST_TRIM);
+    run->until = replica->log.tail.position;
+    run->value = oldest_index;
     return true;
 }
 
@@ -166,7 +169,8 @@ static bool take_leader_request(struct intake *intake)
         session->refusing = false;
     }
     enum reply_status fault = check_request(intake);
-    if (fault == REPLY_OK && intake->request.kind == REQUEST_TRIM)
+    if (fault == REPLY_OK && intake->request.kind == REQUEST_TRIM &&
+        replica_may_serve(&node->replica))
         disk_ask_trim(node, intake->request.argument);
     uint64_t epoch = fault == REPLY_OK ? choose_epoch(intake) : 0;
     if (epoch != 0 && epoch_owner(epoch) != node->settings.self)

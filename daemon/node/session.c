@@ -21,6 +21,8 @@ static void show_leader(const struct node *node, struct node_session *session)
 {
     enum stop_stage stop = node->steering.stop;
     page_show_commit(session->page, node_known_commit(node));
+    atomic_store_explicit(&session->page->forked, status_is_halted_by_fork(node),
+                          memory_order_relaxed);
     atomic_store_explicit(&session->page->leader_epoch,
                           stop == STOP_NOT_ASKED ? node->steering.leader_epoch : 0,
                           memory_order_release);

@@ -121,6 +121,9 @@ void status_fill(const struct node *node, struct status_report *report);
 /* Whether the status's trouble is this member's own, and not a peer's. */
 bool status_is_troubled(const struct node *node);
 
+/* Whether it has no leader because logs have forked: its own, or those that an election needs. */
+bool status_is_halted_by_fork(const struct node *node);
+
 /* Adds to `text` why there is no leader, or what ails this member or a peer. */
 void status_tell_trouble(const struct node *node, char *text, size_t capacity);
 

@@ -77,6 +77,23 @@ static bool tell_own_fork(const struct teller *teller)
                 members_text(replica->disputed).text);
 }
 
+/* The members whose logs contradict each other, if the rest cannot elect a leader without them. */
+static uint16_t find_deadlock(const struct node *node)
+{
+    const struct liveness *view = &node->election.liveness;
+    uint16_t disputing = 0;
+    FOR_MEMBERS (peer, liveness_peers(view))
+        disputing |= (view->beats[peer].flags & BEAT_DISPUTES) != 0 ? member_bit(peer) : 0;
+    uint16_t rest = election_standing(&node->election, STANDING_SOUND) & ~disputing;
+    return is_majority(rest, view->voters) ? 0 : disputing;
+}
+
+bool status_is_halted_by_fork(const struct node *node)
+{
+    return node->steering.leader_epoch == 0 &&
+           (!replica_may_serve(&node->replica) || find_deadlock(node) != 0);
+}
+
 static bool tell_peer_fork(const struct teller *teller)
 {
     uint16_t forked = teller->node->replica.forked;
@@ -111,6 +128,12 @@ static bool tell_why_no_leader(const struct teller *teller)
 {
     const struct election *election = &teller->node->election;
     const struct liveness *view = &election->liveness;
+    uint16_t disputing = find_deadlock(teller->node);
+    if (disputing != 0)
+        return TELL(teller,
+                    "the logs of %s have forked, so none is served. Start every member, or choose "
+                    "the one to give up. " FORK_REMEDY,
+                    members_text(disputing).text);
     if (peers_back_an_unreachable_member(view))
         return TELL(teller, "other members follow a leader that this one cannot reach: check the "
                             "link to it");

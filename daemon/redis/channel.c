@@ -67,6 +67,12 @@ uint64_t channel_leader_epoch(const struct channel *channel)
     return atomic_load_explicit(&channel->inner->page->leader_epoch, memory_order_acquire);
 }
 
+bool channel_is_forked(const struct channel *channel)
+{
+    return channel->inner != NULL &&
+           atomic_load_explicit(&channel->inner->page->forked, memory_order_relaxed) != 0;
+}
+
 bool channel_put(struct channel *channel, const struct request *request, const void *payload)
 {
     struct queue *requests = &channel->inner->requests;

@@ -25,6 +25,7 @@ void channel_close(struct channel *channel);
 
 /* Zero unless the channel is open and knows a leader. A change causes a turn. */
 uint64_t channel_leader_epoch(const struct channel *channel);
+bool channel_is_forked(const struct channel *channel);
 
 /* False if there is no room. The node sees the request after inner_publish(). */
 bool channel_put(struct channel *channel, const struct request *request, const void *payload);

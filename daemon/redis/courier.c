@@ -202,6 +202,19 @@ static bool refuse_fenced(struct courier *courier, struct errand *errand)
     return true;
 }
 
+static void end_unsent(struct courier *courier, struct errand_list *list, uint64_t now_ms,
+                       enum reply_status status)
+{
+    struct errand *next = TAILQ_FIRST(list);
+    while (next != NULL && next->deadline_ms <= now_ms) {
+        struct errand *errand = next;
+        next = TAILQ_NEXT(errand, siblings);
+        TAILQ_REMOVE(list, errand, siblings);
+        end(errand, (struct outcome){.status = status});
+        discard(courier, errand);
+    }
+}
+
 void courier_send(struct courier *courier)
 {
     if (courier->bytes == 0 || !channel_open(&courier->channel))
@@ -210,6 +223,10 @@ void courier_send(struct courier *courier)
     if (epoch != courier->epoch)
         courier->pause_until_ms = courier->told_commit.index = 0;
     courier->epoch = epoch;
+    if (epoch == 0 && courier->flying_count == 0 && channel_is_forked(&courier->channel)) {
+        end_unsent(courier, &courier->bounced, UINT64_MAX, REPLY_FORKED);
+        end_unsent(courier, &courier->waiting, UINT64_MAX, REPLY_FORKED);
+    }
     if (epoch == 0 || (courier->spoiled && !start_over(courier)))
         return;
     uint32_t before = courier->flying_count;
@@ -227,25 +244,13 @@ void courier_send(struct courier *courier)
         redis_plan_turn_soon(courier->channel.redis);
 }
 
-static void expire_unsent(struct courier *courier, struct errand_list *list, uint64_t now_ms)
-{
-    struct errand *next = TAILQ_FIRST(list);
-    while (next != NULL && next->deadline_ms <= now_ms) {
-        struct errand *errand = next;
-        next = TAILQ_NEXT(errand, siblings);
-        TAILQ_REMOVE(list, errand, siblings);
-        end(errand, (struct outcome){.status = REPLY_RETRY});
-        discard(courier, errand);
-    }
-}
-
 void courier_expire(struct courier *courier, uint64_t now_ms)
 {
-    expire_unsent(courier, &courier->bounced, now_ms);
+    end_unsent(courier, &courier->bounced, now_ms, REPLY_RETRY);
     for (struct errand *errand = TAILQ_FIRST(&courier->flying);
          errand != NULL && errand->deadline_ms <= now_ms; errand = TAILQ_NEXT(errand, siblings))
         end(errand, (struct outcome){.status = REPLY_UNKNOWN});
-    expire_unsent(courier, &courier->waiting, now_ms);
+    end_unsent(courier, &courier->waiting, now_ms, REPLY_RETRY);
 }
 
 void courier_close(struct courier *courier)

@@ -12,7 +12,7 @@
 
 /*
  * REPLY_RETRY means that time ran out and it was not done, REPLY_UNKNOWN that it may have been, and
- * REPLY_FORGOTTEN that the members can no longer tell.
+ * REPLY_FORGOTTEN that the members can no longer tell. After REPLY_FORKED it was not done.
  */
 struct outcome {
     enum reply_status status;

@@ -29,8 +29,7 @@ static void pass_on(struct connection_list *readers, const struct reply *reply, 
         struct connection *connection = next;
         next = TAILQ_NEXT(connection, waiting_siblings);
         if (reply->status == REPLY_FORKED)
-            task_fail(connection, "FORKED this member's log and the cluster's contradict each "
-                                  "other: try another, and see `baton status`");
+            task_fail(connection, FORKED_ERROR);
         else if (!reading_is_of(connection, reply->lineage))
             reading_start_over(connection);
         else if (reply->status == REPLY_OK)

@@ -28,7 +28,7 @@ void write_members(struct connection *connection, const struct status_report *re
 static void list_from_version(struct connection *connection, struct outcome outcome)
 {
     if (outcome.status != REPLY_OK || connection->stage != CONNECTION_OPEN) {
-        task_fail_without_quorum(connection);
+        task_fail_without_leader(connection, outcome.status);
         return;
     }
     surveyor_await(connection, write_members);

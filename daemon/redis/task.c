@@ -32,9 +32,12 @@ void task_fail(struct connection *connection, const char *format, ...)
     task_end(connection);
 }
 
-void task_fail_without_quorum(struct connection *connection)
+void task_fail_without_leader(struct connection *connection, enum reply_status status)
 {
-    task_fail(connection, "NOQUORUM this member cannot reach a leader that has a majority");
+    if (status == REPLY_FORKED)
+        task_fail(connection, FORKED_ERROR);
+    else
+        task_fail(connection, "NOQUORUM this member cannot reach a leader that has a majority");
 }
 
 void task_tick(struct connection *connection)
@@ -48,7 +51,7 @@ void task_tick(struct connection *connection)
         resp_null_array(&connection->out);
         task_end(connection);
     } else if (list == &redis->viewer.waiting) {
-        task_fail_without_quorum(connection);
+        task_fail_without_leader(connection, REPLY_RETRY);
     } else {
         task_fail(connection, "UNAVAILABLE this member is behind or overloaded: try another");
     }

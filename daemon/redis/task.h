@@ -5,6 +5,9 @@
 #include "common/session.h"
 #include "daemon/redis/trim_rule.h"
 
+#define FORKED_ERROR \
+    "FORKED not done: members' logs have forked, so try another member, and see `baton status`"
+
 struct connection;
 
 enum reading_kind {
@@ -57,7 +60,8 @@ void task_end(struct connection *connection);
 void task_fail(struct connection *connection, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-void task_fail_without_quorum(struct connection *connection);
+/* For one whose request found no leader, and ended with `status`. */
+void task_fail_without_leader(struct connection *connection, enum reply_status status);
 
 /* Ends the tasks whose time is up. */
 void task_tick(struct connection *connection);

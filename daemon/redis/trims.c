@@ -23,7 +23,9 @@ enum trim_verdict trims_vet(struct connection *connection, struct trim_rule *rul
     if (has_view && trim_rule_resolve(rule, viewer->latest, &viewer->eras, count, &error) == 0)
         return TRIM_ALLOWED;
     if (look == LOOK_ASKED) {
-        resp_error(&connection->out, NOT_APPENDED_WITHOUT_QUORUM_ERROR);
+        resp_error(&connection->out, "%s",
+                   channel_is_forked(&viewer->courier.channel) ? FORKED_ERROR
+                                                               : NOT_APPENDED_WITHOUT_QUORUM_ERROR);
         return TRIM_REFUSED;
     }
     if (look == LOOK_DONE && has_view) {

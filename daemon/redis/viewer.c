@@ -83,7 +83,9 @@ static void take_commit(struct errand *errand, struct outcome outcome)
     viewer->asking = false;
     if (outcome.status != REPLY_OK || viewer->oldest.status != REPLY_OK) {
         while (outcome.status != REPLY_OK && !TAILQ_EMPTY(&redis->fetching.blocked))
-            task_fail_without_quorum(TAILQ_FIRST(&redis->fetching.blocked));
+            task_fail_without_leader(TAILQ_FIRST(&redis->fetching.blocked), outcome.status);
+        while (outcome.status == REPLY_FORKED && !TAILQ_EMPTY(&viewer->waiting))
+            task_fail_without_leader(TAILQ_FIRST(&viewer->waiting), outcome.status);
         return;
     }
     if (!knows_eras(viewer, outcome.lineage) ||

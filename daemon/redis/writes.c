@@ -148,6 +148,8 @@ static void write_refusal(const struct write *write, struct outcome outcome)
                         "the leader does not remember, so look before sending it again");
     else if (outcome.status == REPLY_RETRY)
         resp_error(out, NOT_APPENDED_WITHOUT_QUORUM_ERROR);
+    else if (outcome.status == REPLY_FORKED)
+        resp_error(out, FORKED_ERROR);
     else if (outcome.status == REPLY_WRONG_EPOCH)
         resp_error(out, "WRONGEPOCH not appended: the epoch is %" PRIu64, outcome.value);
     else if (outcome.status != REPLY_WRONG_LAST)
@@ -272,16 +274,25 @@ void writes_explain(struct resp *out, struct outcome outcome)
         resp_error(out, "UNCERTAIN outcome unknown: the leader was lost or did not answer in time");
     else if (outcome.status == REPLY_RETRY)
         resp_error(out, "NOQUORUM not done: this member found no leader to take it in time");
+    else if (outcome.status == REPLY_FORKED)
+        resp_error(out, FORKED_ERROR);
     else if (outcome.status == REPLY_UNAVAILABLE)
         resp_error(out, "UNAVAILABLE that member is down or behind, or did not take over in time");
     else
         resp_error(out, "ERR not done: the leader found the request invalid");
 }
 
+/* Another trim may have come first. After an attempt with no answer, that may be this very one. */
+static uint64_t count_dropped(const struct write *write, uint64_t oldest_before)
+{
+    uint64_t oldest = write->errand.request.argument;
+    return write->errand.uncertain ? write->count : oldest - min_u64(oldest, oldest_before);
+}
+
 static void answer_trim(struct write *write, struct outcome outcome)
 {
     if (outcome.status == REPLY_OK)
-        resp_integer(&write->connection->out, write->count);
+        resp_integer(&write->connection->out, count_dropped(write, outcome.value));
     else
         writes_explain(&write->connection->out, outcome);
     task_end(write->connection);

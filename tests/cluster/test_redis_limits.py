@@ -224,3 +224,14 @@ def test_a_thousand_connections_with_stalled_readers(make_cluster, many_files, s
     assert writer.pipeline([add(b"y" * size)] * count)[-1] == f"{2 * count + 3}-0"
     assert is_sanitized(member) or peak_bytes(member) - 4 * MIB < 128 * MIB
     print(f"peak beside the ring: {peak_bytes(member) / MIB - 4:.0f} MiB")
+
+
+def test_trims_that_run_at_once_count_each_entry_once(member):
+    clients = [Client(member) for _ in range(8)]
+    clients[0].pipeline([add("x")] * 100)
+    assert [client("PING") for client in clients] == [PONG] * len(clients)
+    member.freeze()
+    for client in clients:
+        client.send("XTRIM", "log", "MAXLEN", 10)
+    member.thaw()
+    assert sum(client.receive() for client in clients) == 90

@@ -110,6 +110,28 @@ static enum baton_code find_bounds(struct baton *client, struct backup_order *or
     return code == BATON_OK ? baton_barrier(client, &order->end.index) : code;
 }
 
+static bool has_met_fork(const struct route *route)
+{
+    return route->pinned == NO_MEMBER && route->current != NULL && link_is_forked(route->current);
+}
+
+/* A forked copy is worth saving, but must not pass for the cluster's. */
+static enum baton_code describe(struct source *source, const struct backup_order *order)
+{
+    struct baton *client = source->client;
+    enum baton_code code = ask(source, order);
+    /* The handle may have asked before it saw that, and has turned to any other member by now. */
+    if (code == BATON_OK && has_met_fork(&client->route)) {
+        source->member = NO_MEMBER;
+        code = ask(source, order);
+    }
+    if (code == BATON_OK && has_met_fork(&client->route))
+        return handle_fail(client, BATON_FORKED,
+                           "logs have forked: to save member %d's, give --node %d", source->member,
+                           source->member);
+    return code;
+}
+
 enum baton_code source_begin(struct source *source, struct portion *portion)
 {
     struct baton *client = source->client;
@@ -117,7 +139,7 @@ enum baton_code source_begin(struct source *source, struct portion *portion)
     source->member = NO_MEMBER;
     enum baton_code code = source->stale ? BATON_OK : find_bounds(client, &order);
     if (code == BATON_OK)
-        code = ask(source, &order);
+        code = describe(source, &order);
     if (code != BATON_OK)
         return code;
 
