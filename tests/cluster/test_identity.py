@@ -176,6 +176,9 @@ def test_a_fork_that_nothing_could_prevent_is_not_served(make_cluster, tmp_path)
     uninformed.start()
     cluster.wait_leader()
     assert cluster.append("other") == [2]
+    # With a later epoch than theirs, the payer would unseat their leader and leave none.
+    for successor in [member, uninformed] * 5:
+        cluster.transfer(successor.index)
 
     for _ in range(2):
         payer.start()
