@@ -168,11 +168,6 @@ static enum baton_code request_recovery(struct baton *client, bool act, int *sou
         return handle_fail(client, BATON_NO_MAJORITY,
                            "the cluster does not list member %d: recover on one that it lists",
                            client->query.member);
-    if (reply->status == REPLY_FORKED)
-        return handle_fail(client, BATON_FORKED,
-                           "the members' logs contradict each other, and a recovery cannot choose "
-                           "between them: see `baton status --node %d`",
-                           client->query.member);
     if (source != NULL)
         *source = (int)reply->value;
     return BATON_OK;

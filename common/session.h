@@ -239,7 +239,7 @@ enum reply_status {
     REPLY_REFUSED = 11,    /* a change: the value is a change_refusal. Recover: it is unlisted */
     REPLY_REPLACED = 12,   /* read: the log does not have the entry in `after`, and never will */
     REPLY_OUTDATED = 13,   /* read: the log has another lineage by now, so ask the leader again */
-    REPLY_FORKED = 14, /* read, recover: this member's log and another's contradict each other */
+    REPLY_FORKED = 14,     /* read: this member's log and another's contradict each other */
 };
 
 enum reply_kind {

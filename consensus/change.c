@@ -43,6 +43,9 @@ void replica_learn_members(struct replica *replica, const struct roster *roster,
     /* A leader knows of its own commits first, so this one is a later leader's. */
     if (replica->role != ROLE_FOLLOWER)
         replica_withdraw(replica, "the list of members has changed");
+    /* A restored cluster's members count their runs anew. */
+    if (roster->generation != history->membership.settled.generation)
+        memset(replica->claims.runs.peers, 0, sizeof replica->claims.runs.peers);
     membership_reset(&history->membership, roster);
     history->changes++;
     if (replica->claims.cluster_id == 0)

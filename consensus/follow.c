@@ -7,7 +7,7 @@ static bool believe_slot(struct replica *replica, const struct commit_slot *slot
     struct log *log = &replica->log;
     if (slot->epoch != replica->grant.epoch || slot->checksum != commit_slot_checksum(slot))
         return false;
-    struct log_point commit = slot->commit.position < log->tail.position ? slot->commit : log->tail;
+    struct log_point commit = log_clamp_commit(log, slot->commit);
     if (commit.position <= log->commit.position)
         return false;
     log->commit = commit;
@@ -83,6 +83,10 @@ static enum grant_verdict match_leader(struct replica *replica, int peer,
     found.differs_from = dropped_from;
     if (retracts && !set_aside(replica, request, &found))
         return GRANT_REFUSED; /* the leader asks again in a heartbeat */
+    /* Rule 8: this member may be sound only by a recovery that the leader's log is without. */
+    struct recovery own = log_recovery(log);
+    if (!retracts && dropped_from < recovery_end(&own) && !standing_admits_loss(replica))
+        return GRANT_REFUSED;
 
     if (found.match == MATCH_NONE) {
         if (base->first.position > 0)
@@ -122,7 +126,7 @@ static bool outranks_recovery(const struct log *log, const struct grant_request 
 {
     return (request->head.flags & GRANT_FOR_RECOVERY) != 0 &&
            log_last_epoch(log) != request->head.epoch &&
-           rank_is_ahead(log_rank(log), request->inherited);
+           outline_is_outranked(&request->outline, request->inherited, log);
 }
 
 static enum grant_verdict decide_grant(struct replica *replica, int peer,

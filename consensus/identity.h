@@ -8,7 +8,7 @@
 /* What peers compare when they meet, beside their lists of members. */
 struct identity {
     uint64_t cluster_id;  /* zero until the member knows of something committed */
-    uint64_t has_commits; /* in its own log */
+    uint64_t has_commits; /* its own log may have some */
     struct levels levels;
 };
 

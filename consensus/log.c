@@ -22,6 +22,15 @@ struct log_rank log_rank(const struct log *log)
                              last.start.position};
 }
 
+struct log_point log_clamp_commit(const struct log *log, struct log_point commit)
+{
+    uint64_t end = log_rank(log).tail;
+    if (commit.position < end)
+        return commit;
+    return end == log->tail.position ? log->tail
+                                     : history_span_before(&log->history, log->tail.position).start;
+}
+
 struct recovery log_recovery(const struct log *log)
 {
     return history_span_before(&log->history, log_rank(log).tail).recovery;

@@ -70,6 +70,9 @@ static inline bool rank_is_ahead(struct log_rank rank, struct log_rank other)
     return log_is_ahead(rank.last_epoch, rank.tail, other.last_epoch, other.tail);
 }
 
+/* How much of this log a commit in a longer one covers. That is never a notice alone. */
+struct log_point log_clamp_commit(const struct log *log, struct log_point commit);
+
 /* The latest that has been confirmed. */
 struct recovery log_recovery(const struct log *log);
 

@@ -9,6 +9,7 @@ void outline_make(struct outline *outline, const struct log *log, uint64_t aroun
     size_t begin = end - min_u64(end, OUTLINE_SPANS);
     *outline = (struct outline){
         .base = log_base(log),
+        .commit = log->commit.position,
         .recovery = log_recovery(log),
         .span_count = end - begin,
         .has_earlier = begin > 0,
@@ -108,4 +109,18 @@ struct comparison outline_compare(const struct outline *theirs, const struct log
         (found.match == MATCH_FOUND && found.common.position < theirs->base.first.position))
         found.match = MATCH_NONE;
     return found;
+}
+
+bool outline_is_outranked(const struct outline *theirs, struct log_rank rank, const struct log *log)
+{
+    if (!rank_is_ahead(log_rank(log), rank))
+        return false;
+    struct comparison found = outline_compare(theirs, log);
+    struct recovery own = log_recovery(log);
+    /* Our end lies where they have other records that are committed, and no recovery put it there.
+     */
+    return found.match != MATCH_FOUND || found.differs_from >= theirs->commit ||
+           found.differs_from < recovery_end(&own) || found.accord != ACCORD_WHOLE ||
+           history_span_before(&log->history, found.differs_from + 1).start.position !=
+               found.differs_from;
 }

@@ -12,6 +12,7 @@
 
 struct outline {
     struct log_base base;
+    uint64_t commit;
     struct recovery recovery; /* the latest that may have cost other members their entries */
     uint64_t span_count;
     struct span spans[OUTLINE_SPANS];
@@ -45,5 +46,12 @@ struct comparison {
 
 /* Takes an untrusted outline, whose `span_count` is within bounds. */
 struct comparison outline_compare(const struct outline *theirs, const struct log *log);
+
+/*
+ * Rule 10: whether a recovery must not take their log, of that rank, over ours. A member can keep
+ * an entry and lose the later epoch that committed it, so a known commit outweighs the ranks.
+ */
+bool outline_is_outranked(const struct outline *theirs, struct log_rank rank,
+                          const struct log *log);
 
 #endif

@@ -255,9 +255,9 @@ bool replica_leave_blank(struct replica *replica, enum standing standing, uint64
 
 /*
  * Rule 8: makes this member recovering. Once that is on disk, it sets aside the records from `at`
- * on, unless they are known to be committed, and gives true.
+ * on, and gives true. Only an operator may have it do so `even_committed`.
  */
-bool replica_give_up_from(struct replica *replica, struct log_point at);
+bool replica_give_up_from(struct replica *replica, struct log_point at, bool even_committed);
 
 /* The owner is about to save `claims`, and has saved those. */
 void replica_saving(struct replica *replica);

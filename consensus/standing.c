@@ -57,16 +57,16 @@ bool standing_admits_loss(struct replica *replica)
     return replica->saved_standing < STANDING_SOUND && !log->copying && log->keep.aside.label == 0;
 }
 
-bool replica_give_up_from(struct replica *replica, struct log_point at)
+bool replica_give_up_from(struct replica *replica, struct log_point at, bool even_committed)
 {
     struct log *log = &replica->log;
     if (!standing_admits_loss(replica))
         return false;
     replica_withdraw(replica, "its log is damaged");
-    if (at.position < log->commit.position)
+    if (at.position < log->commit.position && !even_committed)
         return false;
     log_set_aside(log, at.position, replica_promise(replica));
-    log_cut(log, at);
+    log_retract(log, at);
     return true;
 }
 
@@ -129,10 +129,11 @@ void standing_tend(struct replica *replica)
 struct identity replica_identity(const struct replica *replica)
 {
     const struct log *log = &replica->log;
+    bool is_bound = log->tail.position > 0 && replica->claims.cluster_id == log->history.cluster_id;
     return (struct identity){
         .cluster_id =
             log->commit.position > 0 ? log->history.cluster_id : replica->claims.cluster_id,
-        .has_commits = log->commit.position > 0,
+        .has_commits = log->commit.position > 0 || is_bound,
         .levels = {(uint32_t)history_level(&log->history, log->commit.position),
                    replica->highest_level},
     };

@@ -86,7 +86,9 @@ void replica_recover(struct replica *replica, uint64_t seen)
 
 static bool is_ahead_of(const struct log *log, const struct vote_request *request)
 {
-    return rank_is_ahead(log_rank(log), request->rank);
+    return (request->head.flags & VOTE_FOR_RECOVERY) != 0
+               ? outline_is_outranked(&request->outline, request->rank, log)
+               : rank_is_ahead(log_rank(log), request->rank);
 }
 
 /* Rule 12. A member that has lost its past can make such a log look like the better one. */

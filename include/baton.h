@@ -309,8 +309,8 @@ BATON_API enum baton_code baton_verify(struct baton *client, uint64_t wait_ns,
 
 /*
  * Changes nothing, and gives the member whose log baton_recover() would take, unless `source` is
- * NULL. Both fail with BATON_NOT_NEEDED if the cluster has a leader or can elect one, with
- * BATON_NO_MAJORITY if too few members are reachable, and with BATON_FORKED if their logs have.
+ * NULL. Both fail with BATON_NOT_NEEDED if the cluster has a leader or can elect one, and with
+ * BATON_NO_MAJORITY if too few members are reachable.
  */
 BATON_API enum baton_code baton_plan_recovery(struct baton *client, int *source);
 

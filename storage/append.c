@@ -17,6 +17,7 @@ static enum store_result prepare_next(struct store *store, struct segment *next,
                                       uint64_t *file_bytes)
 {
     TRY(obtain_segment(store, next, name));
+    next->commit = store->newest.commit;
     TRY(segment_write_header(&store->io, next, store->mark));
     TRY(io_size(&store->io, &next->file, file_bytes));
     TRY(io_sync(&store->io, &next->file));
@@ -87,7 +88,8 @@ static enum store_result begin_segment_in_reserve(struct store *store)
 {
     struct io *io = &store->io;
     struct file_name name = segment_name(store->lineage, store->tail);
-    struct segment next = {.lineage = store->lineage, .start = store->tail};
+    struct segment next = {
+        .lineage = store->lineage, .start = store->tail, .commit = store->newest.commit};
     bool replaces = store->newest.start.position == store->tail.position;
     if (!catalog_reserve(&store->catalog))
         return io_out_of_memory(io);
@@ -160,6 +162,11 @@ static enum store_result sync_log(struct store *store)
     store->mark = store->promised;
     store->promised = store->tail;
     return STORE_OK;
+}
+
+void store_note_commit(struct store *store, struct log_point commit)
+{
+    store->newest.commit = commit;
 }
 
 enum store_result store_sync(struct store *store)

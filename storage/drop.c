@@ -12,6 +12,7 @@ static enum store_result fall_back_to(struct store *store, size_t number, struct
 {
     struct segment *segment = NULL;
     TRY(reach_or_remake_segment(store, number, &segment));
+    segment->commit = store->newest.commit;
     TRY(segment_write_header(&store->io, segment, mark));
     TRY(io_sync(&store->io, &segment->file));
     TRY(save_manifest(store, store->lineage, store_first(store), segment->start));
@@ -41,6 +42,8 @@ enum store_result cut_files(struct store *store, struct log_point to)
     bool lowers_mark = to.position < store->mark.position;
     struct log_point mark = lowers_mark ? to : store->mark;
     size_t number = catalog_find_position(&store->catalog, to.position);
+    if (to.position < store->newest.commit.position)
+        store->newest.commit = to;
     if (number + 1 < store->catalog.count)
         TRY(fall_back_to(store, number, mark));
     else if (lowers_mark)

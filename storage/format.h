@@ -61,7 +61,8 @@ struct stored_mark {
     uint64_t lineage;
     struct log_point start;
     struct log_point mark;
-    uint64_t reserved[5];
+    struct log_point commit; /* not beyond the mark; zeros in version 1 */
+    uint64_t reserved[2];
 };
 
 struct mark_slot {

@@ -175,6 +175,7 @@ static enum store_result describe_log(struct store *store)
     store->found.first = store_first(store);
     store->found.mark = store->mark;
     store->found.tail = store->tail;
+    store->found.commit = store->newest.commit;
     TRY(copy_out(store, &store->history, &store->found_history, &store->found.history));
     return copy_out(store, &store->producers, &store->found_producers, &store->found.producers);
 }

@@ -7,6 +7,7 @@ enum store_result segment_open(struct io *io, struct segment *segment, uint64_t 
 {
     segment->lineage = lineage;
     segment->start = start;
+    segment->commit = (struct log_point){0};
     return io_open(io, &segment->file, segment_name(lineage, start).text);
 }
 
@@ -15,6 +16,7 @@ enum store_result segment_create(struct io *io, struct segment *segment, uint64_
 {
     segment->lineage = lineage;
     segment->start = start;
+    segment->commit = (struct log_point){0};
     return io_create(io, &segment->file, segment_name(lineage, start).text);
 }
 
@@ -22,7 +24,10 @@ static void fill_slot(struct mark_slot *slot, const struct segment *segment, str
                       uint64_t sequence)
 {
     struct stored_mark stored = {
-        .lineage = segment->lineage, .start = segment->start, .mark = mark};
+        .lineage = segment->lineage,
+        .start = segment->start,
+        .mark = mark,
+        .commit = segment->commit.position < mark.position ? segment->commit : mark};
     envelope_seal(&stored.envelope, MARK_MAGIC, MARK_BODY_BYTES, sequence);
     *slot = (struct mark_slot){.copies = {stored, stored}};
 }
@@ -65,6 +70,7 @@ enum store_result segment_read_mark(struct io *io, struct segment *segment, stru
         return STORE_DAMAGED;
     }
     segment->mark_sequence = newest->envelope.sequence;
+    segment->commit = newest->commit;
     *mark = newest->mark;
     return STORE_OK;
 }

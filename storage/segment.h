@@ -8,7 +8,8 @@ struct segment {
     struct file file;
     uint64_t lineage;
     struct log_point start;
-    uint64_t mark_sequence; /* of the mark last read or written; its low bit is the slot */
+    struct log_point commit; /* a committed point of the log, to go with the next mark */
+    uint64_t mark_sequence;  /* of the mark last read or written; its low bit is the slot */
 };
 
 static inline uint64_t segment_offset(const struct segment *segment, uint64_t position)

@@ -66,8 +66,9 @@ struct store_found {
      */
     bool lost;
     struct log_point first;
-    struct log_point mark; /* recorded as synced: a bad record before it is damage, not a tear */
-    struct log_point tail; /* the end of the valid records that follow the mark; all synced */
+    struct log_point mark;   /* recorded as synced: a bad record before it is damage, not a tear */
+    struct log_point tail;   /* the end of the valid records that follow the mark; all synced */
+    struct log_point commit; /* from store_note_commit(), as of the mark; or zeros */
     struct store_history history;   /* the latest saved, right for all before the mark */
     struct store_history producers; /* the latest saved, perhaps for another log; or empty */
 };
@@ -128,6 +129,9 @@ enum store_result store_append_reserved(struct store *store, struct slice record
  * previous one that ended at the tail it found.
  */
 enum store_result store_sync(struct store *store);
+
+/* Names a point of this log that is committed. The marks that follow keep it, at no cost. */
+void store_note_commit(struct store *store, struct log_point commit);
 
 /* Durably drops all after `to`, which lies from the first point to the tail. Needs no space. */
 enum store_result store_cut(struct store *store, struct log_point to);

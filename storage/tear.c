@@ -6,7 +6,7 @@
 
 #include "storage/internal.h"
 
-/* In a record up to this size every bit is tried, and in a larger one those of the header. */
+/* In a record up to this size every bit is tried. A larger one's zeros may be its own. */
 #define SEARCH_BYTES (4 * KIB)
 
 /* Fewer zeros than this at a record's edge may well be its own. */
@@ -45,7 +45,7 @@ static bool looks_damaged(uint8_t *bytes, size_t length, struct log_point at, ui
     uint64_t size = record_size(header.length);
     bool was_begun = header.kind != 0 && header.epoch != 0 && record_index_may_fit(&header, at);
     return is_one_bit_off(bytes, length, at, was_begun ? size : sizeof header) ||
-           (was_begun && size <= length && !has_hole(bytes, size, offset));
+           (was_begun && size <= length && (size > SEARCH_BYTES || !has_hole(bytes, size, offset)));
 }
 
 enum store_result tail_looks_damaged(struct store *store, struct log_point tail, bool *damaged)

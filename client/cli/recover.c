@@ -130,8 +130,26 @@ static uint64_t entries_held(const struct baton_status *status)
     return sum;
 }
 
+/* The source has found damage that nobody can mend, and has given the recovery up. */
+static bool has_shrunk(const struct baton_status *status, const struct plan *plan)
+{
+    for (size_t i = 0; i < status->member_count && status->leader == BATON_NOBODY; i++) {
+        const struct baton_member *member = status->members[i];
+        if (member->index != plan->source || member->role == BATON_ROLE_UNREACHABLE ||
+            member->last >= plan->last)
+            continue;
+        complain("not recovered: member %d's log is damaged after entry %" PRIu64 ", and no "
+                 "reachable member has a good copy. Start the others, or recover again to give up "
+                 "the rest",
+                 member->index, member->last);
+        return true;
+    }
+    return false;
+}
+
 /* Catching up can take long, so the default timeout counts only from the latest progress. */
-static enum exit_status await_recovery(const struct invocation *invocation, struct baton *client)
+static enum exit_status await_recovery(const struct invocation *invocation, struct baton *client,
+                                       const struct plan *plan)
 {
     uint64_t deadline_ns = deadline_of(invocation);
     uint64_t held = 0;
@@ -142,11 +160,15 @@ static enum exit_status await_recovery(const struct invocation *invocation, stru
                 printf("\nRecovered: member %d leads.\n", status->leader);
             return EXIT_DONE;
         }
+        if (has_shrunk(status, plan))
+            return EXIT_FAILED;
         if (!invocation->has_timeout && entries_held(status) != held)
             deadline_ns = deadline_of(invocation);
         held = entries_held(status);
         if (clock_now_ns() >= deadline_ns) {
             complain("the recovery did not finish in time, and may yet: see `baton status`");
+            if (status->trouble[0] != '\0')
+                complain("as member %d sees it, %s", status->node, status->trouble);
             return EXIT_UNKNOWN;
         }
         pause_for(POLL_NS);
@@ -167,7 +189,7 @@ static enum exit_status recover(const struct invocation *invocation, struct bato
         print_plan(&plan, act);
     (void)output_flush();
 
-    enum exit_status status = act ? await_recovery(invocation, client) : EXIT_FAILED;
+    enum exit_status status = act ? await_recovery(invocation, client, &plan) : EXIT_FAILED;
     if (invocation->json)
         print_json(plan_json(&plan, status == EXIT_DONE));
     if (!act)

@@ -38,7 +38,8 @@ static void describe_self(struct node *node, struct beat *beat)
     beat->last_epoch = rank.last_epoch;
     beat->tail = rank.tail;
     beat->commit_index = replica->log.commit.index;
-    beat->last_index = replica->log.tail.index;
+    /* It is what a recovery is announced to keep. */
+    beat->last_index = repair_is_hopeless(node) ? node->repair.at.index : replica->log.tail.index;
     beat->oldest_index = disk_oldest_wanted(node);
     beat->roster_version = node_membership(node)->settled.version;
     beat->listed = node_membership(node)->latest.members;

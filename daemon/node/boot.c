@@ -65,6 +65,11 @@ static int load_segments(struct node *node, const struct keep *kept, uint8_t *bu
     if (kept != NULL && kept->stored.position < stored.position &&
         kept->stored.position >= found->first.position)
         stored = kept->stored;
+    if (found->commit.position > log->commit.position)
+        log->commit = found->commit;
+    /* The segments may still be owed a cut that took committed records. */
+    if (kept != NULL && log->commit.position > kept->stored.position)
+        log->commit = kept->commit;
     log->first = found->first;
     log->keep.stored = stored;
     node->disk.producers_from = replay_producers(log, node->disk.store, buffer);
@@ -91,8 +96,7 @@ static void settle_commit(struct log *log, const struct keep *kept)
         log->commit = kept->commit;
     if (log->commit.position <= log->first.position)
         log->commit = log->first;
-    if (log->commit.position > log->tail.position)
-        log->commit = log->tail;
+    log->commit = log_clamp_commit(log, log->commit);
 }
 
 static int load_log(struct node *node, const struct keep *kept, uint8_t *buffer,

@@ -292,6 +292,7 @@ static void submit_copy(struct node *node)
         .trim_index = trim_index(node),
         .records = ring_slice(&log->ring, from.position, log->tail.position - from.position),
         .end = log->tail,
+        .commit = log->commit,
         .syncs = syncs_due(node),
         .retain_bytes = node->settings.retain_bytes,
         .was_full = disk->full,

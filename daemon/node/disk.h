@@ -14,6 +14,7 @@ struct copy_order {
     uint64_t trim_index;
     struct slice records;
     struct log_point end;
+    struct log_point commit;
     unsigned syncs;
     void *producers; /* NULL unless the table is to be saved */
     size_t producers_length;

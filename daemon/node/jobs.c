@@ -82,8 +82,10 @@ static enum store_result run_copy(struct store *store, struct copy_order *copy)
     store_expect_trims(store, copy->retain_bytes != 0 && !copy->was_full);
     enum store_result result = copy->restart ? restart(store, copy) : align_with_log(store, copy);
     copy->history_saved = result == STORE_OK && copy->history != NULL;
-    if (result == STORE_OK)
+    if (result == STORE_OK) {
+        store_note_commit(store, copy->commit);
         result = append_and_trim(store, copy);
+    }
 
     copy->first = store_first(store);
     copy->retain_from = copy->first;

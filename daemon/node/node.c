@@ -90,9 +90,11 @@ static void gain_peer(struct node *node, int peer)
     node->fabric->ops->read_beat(node->fabric, peer);
 }
 
-/* Rule 10: nothing that was worked out from committed records can be relied on any more. */
-static void take_retraction(struct node *node)
+void node_notice_retraction(struct node *node)
 {
+    if (node->retractions == node->replica.log.retractions)
+        return;
+    node->retractions = node->replica.log.retractions;
     reads_reset(node);
     disk_reset(node);
 }
@@ -102,7 +104,6 @@ static void receive_for_log(struct node *node, int peer, uint32_t kind, const vo
 {
     /* Whom this member stands by may have changed with the beat just before. */
     beats_show(node, false);
-    uint64_t retractions = node->replica.log.retractions;
     switch (kind) {
     case MESSAGE_REPAIR_REQUEST:
         repair_receive_request(node, peer, bytes, length);
@@ -126,8 +127,7 @@ static void receive_for_log(struct node *node, int peer, uint32_t kind, const vo
         break;
     default:
         replica_receive(&node->replica, peer, bytes, length);
-        if (node->replica.log.retractions != retractions)
-            take_retraction(node);
+        node_notice_retraction(node);
         /* At once, so that no vote is counted from one whose index has gone to another. */
         members_tend(node);
         break;

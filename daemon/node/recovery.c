@@ -1,33 +1,36 @@
 #include "daemon/node/state.h"
 
+/* In a message's flags, above the count of hops. */
+#define ORDER_NAMES_SOURCE 0x100U
+
 static enum reply_status judge(const struct node *node, int *source)
 {
     enum recovery_advice advice = election_advise_recovery(&node->election, source);
     /* Its majority would be one of a list that it knows to be stale. */
     if (node->members.unlisted)
         return REPLY_REFUSED;
-    if (node->replica.disputed != 0)
-        return REPLY_FORKED;
     return advice == RECOVERY_POSSIBLE     ? REPLY_OK
            : advice == RECOVERY_NOT_NEEDED ? REPLY_INVALID
                                            : REPLY_UNAVAILABLE;
 }
 
-static void take_order(struct node *node, int asker, uint32_t hops)
+static void take_order(struct node *node, int asker, uint32_t flags)
 {
     struct recovery_order *order = &node->recovery;
     if (order->until_ns == 0) {
-        *order = (struct recovery_order){.above = election_highest_ceiling(&node->election)};
+        *order = (struct recovery_order){.above = election_highest_ceiling(&node->election),
+                                         .accepts_damage = repair_is_hopeless(node)};
         node_note(node, "recovering the cluster, as asked through member %d", asker);
     }
     order->until_ns = node_now(node) + steer_patience_ns(node);
-    order->hops = hops;
+    order->hops = flags & ~ORDER_NAMES_SOURCE;
+    order->is_source = (flags & ORDER_NAMES_SOURCE) != 0;
     node->stirred = true;
 }
 
-static bool pass_on(struct node *node, int source, uint32_t hops)
+static bool pass_on(struct node *node, int source, uint32_t flags)
 {
-    struct message_head message = {.kind = MESSAGE_RECOVER, .flags = hops};
+    struct message_head message = {.kind = MESSAGE_RECOVER, .flags = flags};
     return node_send(node, source, &message, sizeof message);
 }
 
@@ -67,13 +70,33 @@ static void try_campaign(struct node *node)
     uint64_t seen = max_u64(order->above, election_highest_promise(&node->election));
     if (node_now(node) < order->retry_at_ns || judge(node, &source) != REPLY_OK)
         return;
-    if (source != node->settings.self) {
+    int disputant = next_member(node->replica.disputed & node->replica.refusals, NO_MEMBER);
+    if (order->is_source)
+        source = node->settings.self;
+    if (source == node->settings.self && order->retry_at_ns != 0 && disputant != NO_MEMBER) {
+        bool passed = !order->is_source && pass_on(node, disputant, ORDER_NAMES_SOURCE);
+        order->until_ns = passed || order->is_source ? 0 : order->until_ns;
+    } else if (source != node->settings.self) {
         if (order->hops > 0 && pass_on(node, source, order->hops - 1))
             order->until_ns = 0;
     } else if (ceilings_are_raised(node, seen)) {
         order->retry_at_ns = node_now(node) + node->settings.timeout_ns;
         replica_recover(&node->replica, seen);
     }
+}
+
+/* The operator has agreed to this log as it was shown, and to no shorter one. */
+static void meet_damage(struct node *node)
+{
+    if (node->recovery.accepts_damage) {
+        repair_give_up(node, true);
+        node->recovery.accepts_damage = repair_is_hopeless(node);
+        return;
+    }
+    node_note(node, "giving up the recovery: this member's log is damaged after entry %ju",
+              (uintmax_t)node->repair.at.index);
+    replica_withdraw(&node->replica, "its log is damaged");
+    node->recovery.until_ns = 0;
 }
 
 /* The operator has accepted a loss as things stood, so the order lapses once there is a leader. */
@@ -83,7 +106,10 @@ void recovery_tend(struct node *node)
     const struct replica *replica = &node->replica;
     if (order->until_ns == 0)
         return;
-    if (replica_is_recovering_cluster(replica)) {
+    if (repair_is_hopeless(node) && !replica_established(replica) &&
+        node_now(node) < order->until_ns) {
+        meet_damage(node);
+    } else if (replica_is_recovering_cluster(replica)) {
         if (replica->role == ROLE_LEADER)
             order->until_ns = node_now(node) + steer_patience_ns(node);
     } else if (node->steering.stop != STOP_NOT_ASKED || replica_established(replica) ||

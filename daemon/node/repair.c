@@ -58,35 +58,40 @@ static void ask(struct node *node)
     repair->ask_at_ns = node_now(node) + 4 * node->settings.timeout_ns;
 }
 
-/*
- * Rule 8. A record that no peer has is most likely uncommitted, yet it can make ours the best log,
- * which nobody can be fed from. So it is cut away after all, once `recovering` is on disk.
- */
-static void cut_if_hopeless(struct node *node)
+bool repair_is_hopeless(const struct node *node)
 {
-    struct repair *repair = &node->repair;
-    struct replica *replica = &node->replica;
-    if (repair->at.position < replica->log.commit.position ||
-        repair->refusals < HOPELESS_REFUSALS ||
-        node_now(node) - repair->since_ns < steer_patience_ns(node) ||
-        !is_majority(replica->alive, replica_voters(replica)) ||
-        replica->standing == STANDING_FORKED ||
-        (replica->standing == STANDING_BLANK && replica->role == ROLE_FOLLOWER))
-        return;
-    uint64_t last = replica->log.tail.index;
-    if (replica_give_up_from(replica, repair->at))
+    const struct repair *repair = &node->repair;
+    const struct replica *replica = &node->replica;
+    return repair->damaged && repair->cuts == replica->log.cuts &&
+           is_stored(&replica->log, repair->at) && repair->refusals >= HOPELESS_REFUSALS &&
+           node_now(node) - repair->since_ns >= steer_patience_ns(node) &&
+           is_majority(replica->alive, replica_voters(replica));
+}
+
+void repair_give_up(struct node *node, bool even_committed)
+{
+    uint64_t count = node->replica.log.tail.index - node->repair.at.index;
+    if (replica_give_up_from(&node->replica, node->repair.at, even_committed))
         node_note(node,
                   "no member has a good copy: setting the %ju entries from the damage on aside, in "
                   "the files named old-*",
-                  (uintmax_t)(last - repair->at.index));
+                  (uintmax_t)count);
+}
+
+/* Rule 8. A record that no peer has can make ours the best log, which nobody can be fed from. */
+static bool may_be_uncommitted(const struct node *node)
+{
+    const struct replica *replica = &node->replica;
+    return node->repair.at.position >= replica->log.commit.position &&
+           (replica->standing == STANDING_SOUND || replica->standing == STANDING_RECOVERING);
 }
 
 void repair_tend(struct node *node)
 {
     struct repair *repair = &node->repair;
     const struct log *log = &node->replica.log;
-    if (repair->damaged && repair->cuts == log->cuts && is_stored(log, repair->at))
-        cut_if_hopeless(node);
+    if (repair_is_hopeless(node) && may_be_uncommitted(node))
+        repair_give_up(node, false);
     if (repair->damaged && (repair->cuts != log->cuts || !is_stored(log, repair->at)))
         repair->damaged = false;
     uint16_t peers = liveness_peers(&node->election.liveness);

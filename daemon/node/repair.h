@@ -30,6 +30,12 @@ struct repair {
 /* Notes that the stored record at `at` is bad. Whoever found it should read it again later. */
 void repair_damage_at(struct node *node, struct log_point at);
 
+/* Whether a majority is alive, and none of it has had a good copy for long. */
+bool repair_is_hopeless(const struct node *node);
+
+/* Sets the log aside from the damage on, once the disk allows that. Call it until it has. */
+void repair_give_up(struct node *node, bool even_committed);
+
 void repair_tend(struct node *node);
 void repair_receive_request(struct node *node, int peer, const void *bytes, size_t length);
 void repair_receive_reply(struct node *node, int peer, const void *bytes, size_t length);

@@ -72,6 +72,7 @@ struct node {
     struct tunnel *tunnels[MAX_MEMBERS];
     uint16_t tunnels_busy; /* those with something to send or to serve */
     bool congested;        /* a tunnel found its link full, and nothing will say when it is not */
+    uint64_t retractions;  /* the log's count, when last noticed */
     uint64_t origins;
     size_t turn;
     size_t session_count;
@@ -106,6 +107,9 @@ void node_note(void *context, const char *format, ...) __attribute__((format(pri
 
 /* Ends the node for good: it takes no further part, and keeps its ring for the next run. */
 void node_fail(struct node *node, const char *what, const char *why);
+
+/* Rule 10: once committed records have left the log, drops all that was worked out from them. */
+void node_notice_retraction(struct node *node);
 
 void node_drop_link(struct node *node, int peer, const char *why);
 

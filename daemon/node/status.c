@@ -165,6 +165,11 @@ static bool tell_own_trouble(const struct teller *teller)
                     "the cluster does not list this member: add it with `baton member add`");
     if (tell_own_fork(teller))
         return true;
+    if (node->steering.leader_epoch == 0 && repair_is_hopeless(node))
+        return TELL(teller,
+                    "this member's log is damaged after entry %ju, and no reachable member has a "
+                    "good copy. Start the others, or give up the rest with `baton recover`",
+                    (uintmax_t)node->repair.at.index);
     if (node->steering.leader_epoch == 0)
         return tell_why_no_leader(teller);
     if (node->disk.full)
@@ -222,7 +227,8 @@ void status_fill(const struct node *node, struct status_report *report)
         row->role = (int32_t)role_of(node, member);
         row->writer = row->role == MEMBER_UNREACHABLE ? NO_MEMBER : beat->writer;
         row->commit = member == view->self ? log->commit.index : beat->commit_index;
-        row->last = member == view->self ? log->tail.index : beat->last_index;
+        row->last =
+            member == view->self && !node->repair.damaged ? log->tail.index : beat->last_index;
         if (member == view->self || (row->role != MEMBER_FORKED && beat->era == era))
             report->commit = max_u64(report->commit, row->commit);
     }

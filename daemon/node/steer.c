@@ -306,6 +306,7 @@ static void take_part(struct node *node)
     members_spread(node);
     replica_tend(&node->replica);
     repair_tend(node);
+    node_notice_retraction(node);
     producer_sync_tend(node);
     verify_tend(node);
     disk_schedule_reserve(node);

@@ -112,6 +112,26 @@ def test_removed_members_that_are_recovered_do_not_overrule_the_cluster(make_clu
     assert common_log(cluster) == ["a", "b", "c"]
 
 
+def test_a_restored_cluster_refuses_a_member_of_the_old_one(make_cluster, tmp_path):
+    cluster = make_cluster(durability="disk", **QUICK)
+    cluster.append("a")
+    back_up(cluster, tmp_path / "backup")
+    cluster.append("left behind")
+    cluster.wait_commit(2)
+    leftover = cluster.members[2]
+    lose_power(*cluster.members)
+    copy = copy_folder(leftover)
+    wipe(*cluster.members)
+    cluster.baton("restore", tmp_path / "backup", "--node", 0)
+    recover(cluster)
+    leftover.stop()
+    put_back(leftover, copy)
+    leftover.start()
+    wait_answer(leftover, "/ready", 503, "their logs have forked")
+    assert cluster.append("b", node=0) == [2] and roles(cluster, 0)[2] == "unreachable"
+    assert any(b"left behind" in data for data in snapshot(leftover.data_dir).values())
+
+
 def pay_without(cluster, absent):
     absent.stop()
     assert cluster.append("paid") == [2]

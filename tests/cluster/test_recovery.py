@@ -75,6 +75,23 @@ def test_damage_in_the_source_is_mended_from_the_others(make_cluster):
     assert common_log(cluster) == [*entries, "synced", "again"]
 
 
+def test_damage_that_nobody_can_mend_is_given_up_only_once_the_operator_knows(make_cluster):
+    cluster = make_cluster(timeout="50ms", ring_size="2MiB")
+    synced_log(cluster)
+    cluster.baton(LONG, "append", "--sync", "again")
+    wait_verified(cluster)
+    source, wiped, _ = cluster.members
+    lose_power(*cluster.members)
+    wipe(wiped)
+    Spot(source, "a-60-").damage()
+    start_and_see_them_wait(cluster, [source, wiped], "waits for member 2")
+    refusal = cluster.baton(LONG, "recover", "--yes", status=1)
+    assert "up to entry 602" in refusal.stdout and "damaged after entry 60," in refusal.stderr
+    assert not old_files(source) and cluster.status(0)["leader"] is None
+    assert "up to entry 60." in cluster.baton(LONG, "recover", "--yes").stdout
+    assert cluster.append("after") == [61] and old_files(source)
+
+
 def test_a_source_that_dies_costs_nothing(make_cluster):
     cluster = make_cluster(**QUICK)
     synced_log(cluster)
@@ -131,20 +148,22 @@ def test_a_member_that_was_left_out_sets_only_its_end_aside(make_cluster, durabi
     assert not old_files(behind)
 
 
-def test_damage_in_the_last_write_is_not_taken_for_a_tear(make_cluster):
+@pytest.mark.parametrize("zeros", [0, 1000, 8000])
+def test_damage_in_the_last_write_is_not_taken_for_a_tear(make_cluster, zeros):
     """The long timeout keeps the members from syncing once more, which would move the mark."""
     cluster = make_cluster(durability="disk", timeout="2s")
     holder, damaged, behind = cluster.members
     cluster.append("a")
     behind.stop()
-    assert cluster.append("the last write") == [2]
+    entry = "the last write" + "\0" * zeros
+    assert cluster.append(entry) == [2]
     lose_power(holder, damaged)
     Spot(damaged, "the last write").damage()
     for _ in range(2):
         start_and_see_them_wait(cluster, [damaged, behind], "last write of member 1 is damaged")
         cluster.stop()
     cluster.start()
-    assert common_log(cluster) == ["a", "the last write"]
+    assert common_log(cluster) == ["a", entry]
 
 
 def test_a_removal_is_synced_before_it_is_acknowledged(make_cluster, tmp_path):

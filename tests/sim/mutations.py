@@ -227,8 +227,18 @@ MUTATIONS = {
         Edit("consensus/follow.c", "if (outranks_recovery(&replica->log, request))", "if (false)"),
     ], "better-log-returns"),
     "set-aside-while-sound": Mutation("is still sound", [
-        Edit("consensus/follow.c", "!standing_admits_loss(replica)", "log->copying"),
+        Edit("consensus/follow.c", "!standing_admits_loss(replica) ||", "log->copying ||"),
     ], "left-out"),
+    "undone-recovery-leaves-sound": Mutation("is still sound", [
+        Edit("consensus/follow.c", "!retracts && dropped_from < recovery_end(&own)", "false"),
+    ], "recovery-undone"),
+    "commit-rests-on-notice": Mutation("rests on the notice", [
+        Edit("consensus/log.c", "uint64_t end = log_rank(log).tail;",
+             "uint64_t end = log->tail.position;"),
+    ]),
+    "power-loss-forgets-commit": Mutation("given up what it knew", [
+        Edit("daemon/node/jobs.c", "        store_note_commit(store, copy->commit);\n", ""),
+    ], "put-back-unseen"),
     "end-is-deleted": Mutation("not set aside just", [
         Edit("consensus/log.c", "!log->keep.base_owed && position <", "false && position <"),
     ], "left-out"),

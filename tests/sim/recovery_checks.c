@@ -201,6 +201,8 @@ void check_retention(struct host *host)
     const struct ledger_record *known = observed->known_commit;
     host_require(host, world->may_fork || world->is_split || replica_may_serve(replica),
                  "it takes its log for forked, though nothing can have forked it");
+    host_require(host, replica->log.commit.position <= log_rank(&replica->log).tail,
+                 "its commit rests on the notice of a recovery");
     if (known != NULL && known->end.chain == replica->log.commit.chain)
         return;
     struct ledger_record *commit = ledger_find(&world->ledger, replica->log.commit);

@@ -167,6 +167,47 @@ static void a_poor_log_stands_for_a_recovery(struct world *world)
     require_kept(world, synced);
 }
 
+static void run_until_confirmed(struct host *host)
+{
+    for (int i = 0; log_recovery(&host->node->replica.log).era == 0; i++) {
+        host_require(host, i < 200000, "no progress: it does not confirm its recovery");
+        agenda_run(&host->world->agenda, MICROSECOND);
+    }
+}
+
+/* Host 0 is sound by a confirmation that only it has. An election then brings back what it lost. */
+static void an_election_undoes_a_recovery(struct world *world)
+{
+    begin(world, 3, false);
+    struct host *source = &world->hosts[0];
+    struct host *holder = &world->hosts[1];
+    script_hold_down(&world->hosts[2]);
+    source->disk_stalled_until_ns = world->agenda.now_ns + SECOND;
+    world_heal(world, PHASE_MAJORITY, member_bit(1));
+    script_run_ms(world, 10);
+    world->phase = PHASE_AUDIT;
+    script_hold_down(holder);
+    power_off(source);
+    source->disk_stalled_until_ns = 0;
+    script_release(source);
+    script_release(&world->hosts[2]);
+    recover_on(source);
+    run_until_confirmed(source);
+    script_cut(world, 0, world->present, ALL_LANES);
+    script_release(holder);
+    script_run_ms(world, 60);
+    script_cut(world, 0, world->present, 1U << LANE_WRITES);
+    script_run_ms(world, 20);
+    script_hold_down(holder);
+    script_hold_down(&world->hosts[2]);
+    const struct log *log = &source->node->replica.log;
+    host_require(source,
+                 source->node->replica.standing != STANDING_SOUND || log_recovery(log).era != 0 ||
+                     log->tail.position >= world->ledger.tip->end.position,
+                 "it has given up the recovery that made it sound, and is still sound");
+    heal_and_recover(world);
+}
+
 static void a_majority_recovers_after_a_removal(struct world *world)
 {
     begin(world, 4, false);
@@ -310,6 +351,7 @@ static void a_fork_that_nothing_could_prevent_is_not_served(struct world *world)
 {
     put_back_after_appends(world, false);
     host_end(&world->hosts[2], ENDING_POWER_LOSS);
+    host_end(&world->hosts[0], ENDING_POWER_LOSS);
     world->may_fork = true;
     script_release(&world->hosts[1]);
     script_release(&world->hosts[2]);
@@ -351,6 +393,7 @@ const struct scenario recovery_scenarios[] = {
     {"recovery-cut-short", a_recovery_is_cut_short_and_made_again_with_everybody},
     {"better-log-returns", a_better_log_returns_in_the_middle_of_a_recovery},
     {"poor-log-stands", a_poor_log_stands_for_a_recovery},
+    {"recovery-undone", an_election_undoes_a_recovery},
     {"removal-then-blackout", a_majority_recovers_after_a_removal},
     {"removed-recover", removed_members_are_recovered},
     {"removed-count-on", removed_members_are_recovered_and_count_past_the_list},
