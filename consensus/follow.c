@@ -79,6 +79,8 @@ static enum grant_verdict match_leader(struct replica *replica, int peer,
         return GRANT_REFUSED;
     uint64_t dropped_from =
         found.match == MATCH_OUT_OF_WINDOW ? found.common.position : found.differs_from;
+    if (found.match == MATCH_NONE && outline_hides_a_cut(&request->outline, log))
+        dropped_from = log->first.position;
     bool retracts = found.accord != ACCORD_WHOLE && dropped_from < log_rank(log).tail;
     found.differs_from = dropped_from;
     if (retracts && !set_aside(replica, request, &found))

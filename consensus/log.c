@@ -16,7 +16,9 @@ struct log_point log_walk_short(const struct log *log, struct log_point from, ui
 struct log_rank log_rank(const struct log *log)
 {
     struct span last = history_span_before(&log->history, log->tail.position);
-    if (last.recovery.epoch != last.epoch || log->tail.position >= recovery_end(&last.recovery))
+    /* A notice that has been trimmed was committed, and what it was preceded by is gone. */
+    if (last.recovery.epoch != last.epoch || log->tail.position >= recovery_end(&last.recovery) ||
+        log->first.position > last.start.position)
         return (struct log_rank){last.epoch, log->tail.position};
     return (struct log_rank){history_span_before(&log->history, last.start.position).epoch,
                              last.start.position};
@@ -105,6 +107,8 @@ void log_retract(struct log *log, struct log_point to)
         log->commit = to;
     history_limit_trim(&log->history, to.index + 1);
     log_cut(log, to);
+    log->commit = log_clamp_commit(log, log->commit);
+    log_save_keep(log);
 }
 
 void log_begin_at(struct log *log, struct log_point first)

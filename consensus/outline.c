@@ -55,6 +55,16 @@ static enum match find_common(const struct outline *theirs, const struct log *lo
     return MATCH_NONE;
 }
 
+static bool has_era(const struct log *log, uint64_t era)
+{
+    for (size_t i = 0; i < log->history.count; i++) {
+        const struct recovery *own = &log->history.spans[i].recovery;
+        if (own->era == era || own->previous_era == era)
+            return true;
+    }
+    return false;
+}
+
 /* One that this log has been through and has since trimmed away is older than all that it has. */
 static bool is_new_to(const struct log *log, const struct recovery *recovery)
 {
@@ -111,14 +121,21 @@ struct comparison outline_compare(const struct outline *theirs, const struct log
     return found;
 }
 
+bool outline_hides_a_cut(const struct outline *theirs, const struct log *log)
+{
+    const struct recovery *trimmed = &theirs->base.span.recovery;
+    return is_new_to(log, trimmed) &&
+           (trimmed->index < log->tail.index ||
+            (trimmed->previous_era != 0 && !has_era(log, trimmed->previous_era)));
+}
+
 bool outline_is_outranked(const struct outline *theirs, struct log_rank rank, const struct log *log)
 {
     if (!rank_is_ahead(log_rank(log), rank))
         return false;
     struct comparison found = outline_compare(theirs, log);
     struct recovery own = log_recovery(log);
-    /* Our end lies where they have other records that are committed, and no recovery put it there.
-     */
+    /* Unless they have committed other records where our end lies, and no recovery put it there. */
     return found.match != MATCH_FOUND || found.differs_from >= theirs->commit ||
            found.differs_from < recovery_end(&own) || found.accord != ACCORD_WHOLE ||
            history_span_before(&log->history, found.differs_from + 1).start.position !=

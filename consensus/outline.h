@@ -54,4 +54,7 @@ struct comparison outline_compare(const struct outline *theirs, const struct log
 bool outline_is_outranked(const struct outline *theirs, struct log_rank rank,
                           const struct log *log);
 
+/* Whether recoveries that they have trimmed may have left out entries of ours, anywhere. */
+bool outline_hides_a_cut(const struct outline *theirs, const struct log *log);
+
 #endif

@@ -246,6 +246,17 @@ static int compare_lineage(const struct hello *taker, const struct hello *giver,
     }
 }
 
+static bool has_parted_from(const struct hello *taker, const struct hello *giver)
+{
+    return identity_judge_list(taker->identity, &taker->roster, giver->identity, &giver->roster) ==
+           LIST_PARTED;
+}
+
+bool hello_shows_fork(const struct hello *ours, const struct hello *theirs)
+{
+    return has_parted_from(ours, theirs) || has_parted_from(theirs, ours);
+}
+
 enum roster_verdict hello_compare(const struct hello *ours, const struct hello *theirs,
                                   struct error *error)
 {

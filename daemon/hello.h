@@ -47,6 +47,9 @@ size_t hello_encode(const struct hello *hello, uint8_t bytes[HELLO_MAX_BYTES]);
 /* False for garbage. Of a hello in another version, only the version and sender are read. */
 bool hello_decode(struct hello *hello, const void *bytes, size_t length);
 
+/* Whether they are of one cluster, and their lists show that their logs have forked. */
+bool hello_shows_fork(const struct hello *ours, const struct hello *theirs);
+
 /* MEETING_STRANGERS stands for any mismatch, and the error then gives both values and the remedy.
  */
 enum roster_verdict hello_compare(const struct hello *ours, const struct hello *theirs,

@@ -42,8 +42,8 @@ void links_receive(struct links *links, const struct mail *mail)
         hear(links, mail);
         return;
     }
-    if (mail->kind == MAIL_REFUSED) {
-        node_hear_refusal(links->node, peer, mail->bytes);
+    if (mail->kind == MAIL_REFUSED || mail->kind == MAIL_FORKED) {
+        node_hear_refusal(links->node, peer, mail->kind == MAIL_FORKED, mail->bytes);
         return;
     }
     if (mail->session != links->sessions[peer])

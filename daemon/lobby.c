@@ -100,7 +100,7 @@ static void refuse(struct meeting *meeting, const char *why)
     else
         log_line("refused member %d at %s: %s", meeting->handshake.peer, host.text, why);
     if (meeting->handshake.peer != NO_MEMBER)
-        meeting->lobby->refused(meeting->lobby->context, meeting->handshake.peer, why);
+        meeting->lobby->refused(meeting->lobby->context, &meeting->handshake, why);
     fail(meeting, NULL);
 }
 

@@ -22,7 +22,7 @@ struct lobby {
     /* The same, but no session follows: one is behind, or the call came from the lower index. */
     void (*greeted)(void *context, const struct handshake *handshake);
     /* The hellos showed a mismatch, which the lobby has logged. */
-    void (*refused)(void *context, int peer, const char *why);
+    void (*refused)(void *context, const struct handshake *handshake, const char *why);
     /* `why` is NULL if the peer answered and was refused, which the lobby has logged. */
     void (*dial_failed)(void *context, int peer, const char *why);
 

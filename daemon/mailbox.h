@@ -14,6 +14,7 @@ enum mail_kind {
     MAIL_MET,      /* to the protocol thread: a session begins with `peer`, who has this list */
     MAIL_HEARD,    /* to the protocol thread: a peer with this identity has a newer list */
     MAIL_REFUSED,  /* to the protocol thread: a meeting with `peer` failed, for the reason given */
+    MAIL_FORKED,   /* the same, where the reason is that their logs have forked */
     MAIL_SETUP,    /* either way: the fabric's set-up bytes */
     MAIL_PARTED,   /* either way: the session is over. Never refused on its way to the protocol */
     MAIL_CLIENT,   /* either way: `client` is now the receiver's, to attach or to free */

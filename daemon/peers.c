@@ -151,11 +151,15 @@ static void on_greeted(void *context, const struct handshake *handshake)
         uv_timer_start(&peer->timer, on_dial_time, 0, 0); /* it is ready for a call */
 }
 
-static void on_refused(void *context, int index, const char *why)
+static void on_refused(void *context, const struct handshake *handshake, const char *why)
 {
     const struct peers *peers = context;
     struct mail mail = {
-        .kind = MAIL_REFUSED, .peer = index, .length = strlen(why) + 1, .bytes = why};
+        .kind = hello_shows_fork(&handshake->ours, &handshake->theirs) ? MAIL_FORKED : MAIL_REFUSED,
+        .peer = handshake->peer,
+        .length = strlen(why) + 1,
+        .bytes = why,
+    };
     (void)mailbox_post(peers->protocol, &mail); /* the next meeting brings it again */
 }
 

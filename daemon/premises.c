@@ -5,6 +5,7 @@
 
 #include "common/label.h"
 #include "daemon/folder.h"
+#include "daemon/last_run.h"
 #include "daemon/listener.h"
 #include "daemon/log.h"
 #include "daemon/node/node.h"
@@ -170,7 +171,9 @@ int premises_open(struct premises *premises, const struct place *place, struct e
         refuse_others_folders(premises, error) == 0 && take_folders(premises, group, error) == 0 &&
         bind_sockets(premises, group, error) == 0 && open_ring(premises, error) == 0 &&
         open_store(premises, error) == 0 && refuse_others_log(premises, error) == 0 &&
-        refuse_if_removed(premises, error) == 0 && match_ring_to_store(premises, error) == 0) {
+        refuse_if_removed(premises, error) == 0 &&
+        last_run_check(place, premises->store, error) == 0 &&
+        match_ring_to_store(premises, error) == 0) {
         try_huge_pages(premises);
         return 0;
     }

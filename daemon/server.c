@@ -8,6 +8,7 @@
 #include "daemon/doctor/watch.h"
 #include "daemon/greeter.h"
 #include "daemon/http/http.h"
+#include "daemon/last_run.h"
 #include "daemon/listener.h"
 #include "daemon/log.h"
 #include "daemon/monitor/notifier.h"
@@ -206,6 +207,8 @@ int server_run(const struct place *place)
         abandon(&server, &error);
     uv_run(&server.loop, UV_RUN_DEFAULT);
 
+    if (last_run_leave(place, server.premises.region.keep, &error) != 0)
+        log_line("warning: %s", error.text);
     premises_remove_ring(&server.premises);
     premises_close(&server.premises);
     log_last("stopped cleanly");

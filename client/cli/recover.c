@@ -147,6 +147,21 @@ static bool has_shrunk(const struct baton_status *status, const struct plan *pla
     return false;
 }
 
+/* Somebody else's order came in between, or the leader was elected without one. */
+static bool ends_short(const struct baton_status *status, const struct plan *plan)
+{
+    for (size_t i = 0; i < status->member_count; i++) {
+        const struct baton_member *member = status->members[i];
+        if (member->index != status->leader || member->last >= plan->last)
+            continue;
+        complain("member %d leads, but its log ends at entry %" PRIu64 ": look in the members' "
+                 "logs for the cause, and in their old-* files for the rest",
+                 member->index, member->last);
+        return true;
+    }
+    return false;
+}
+
 /* Catching up can take long, so the default timeout counts only from the latest progress. */
 static enum exit_status await_recovery(const struct invocation *invocation, struct baton *client,
                                        const struct plan *plan)
@@ -155,6 +170,8 @@ static enum exit_status await_recovery(const struct invocation *invocation, stru
     uint64_t held = 0;
     const struct baton_status *status;
     while (baton_get_status(client, &status) == BATON_OK) {
+        if (is_recovered(status) && ends_short(status, plan))
+            return EXIT_FAILED;
         if (is_recovered(status)) {
             if (!invocation->json)
                 printf("\nRecovered: member %d leads.\n", status->leader);

@@ -150,8 +150,10 @@ static void show_settled(struct node *node, const struct roster *settled)
 {
     struct roster *shown = &node->members.shown;
     note_changes(node, shown, settled);
+    /* Its peers were judged by the old list, and may belong to another restore than the new. */
+    bool has_changed_sides = shown->version != 0 && settled->generation != shown->generation;
     FOR_MEMBERS (peer, without_member(shown->members, node->settings.self)) {
-        if (!roster_agrees_on(shown, settled, peer))
+        if (has_changed_sides || !roster_agrees_on(shown, settled, peer))
             part_from(node, peer);
     }
     if (settled->generation != shown->generation)

@@ -127,7 +127,7 @@ const struct roster *node_roster(const struct node *node);
 void node_hear_of(struct node *node, struct identity peer, const struct roster *roster);
 
 /* A meeting with that peer has ended in a refusal. The status says why, for as long as they do. */
-void node_hear_refusal(struct node *node, int peer, const char *why);
+void node_hear_refusal(struct node *node, int peer, bool is_fork, const char *why);
 
 /*
  * Starts serving a client through a zeroed page and two queues of `queue_bytes` each, requests

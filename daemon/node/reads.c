@@ -235,7 +235,7 @@ bool reads_serve(struct node *node, struct node_session *session)
     struct read_request *read = &session->read;
     if (node->reader.session == session)
         return false;
-    if (!replica_may_serve(&node->replica))
+    if (!replica_may_serve(&node->replica) || status_is_halted_by_fork(node))
         return finish(node, session, REPLY_FORKED, 0);
     enum reply_status verdict = check_terms(node, read);
     if (verdict == REPLY_RETRY)

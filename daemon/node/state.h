@@ -39,6 +39,7 @@ enum node_message_kind {
 struct refusal_note {
     int peer;
     uint64_t until_ns;
+    uint64_t fork_until_ns; /* of the latest that was for a fork */
     struct error why;
 };
 

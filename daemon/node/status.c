@@ -38,10 +38,12 @@ static bool peers_back_an_unreachable_member(const struct liveness *view)
     "Save its entries with `baton backup --stale --node N`; then stop it, move its data folder " \
     "away, and start it again"
 
-void node_hear_refusal(struct node *node, int peer, const char *why)
+void node_hear_refusal(struct node *node, int peer, bool is_fork, const char *why)
 {
     node->refusal.peer = peer;
     node->refusal.until_ns = node_now(node) + REFUSAL_NS;
+    if (is_fork)
+        node->refusal.fork_until_ns = node->refusal.until_ns;
     error_set(&node->refusal.why, "%s", why);
 }
 
@@ -88,10 +90,17 @@ static uint16_t find_deadlock(const struct node *node)
     return is_majority(rest, view->voters) ? 0 : disputing;
 }
 
+/* The other side refuses to link, and this one is too small to elect a leader. */
+static bool is_shut_out(const struct node *node)
+{
+    const struct liveness *view = &node->election.liveness;
+    return node_now(node) < node->refusal.fork_until_ns && !is_majority(view->alive, view->voters);
+}
+
 bool status_is_halted_by_fork(const struct node *node)
 {
     return node->steering.leader_epoch == 0 &&
-           (!replica_may_serve(&node->replica) || find_deadlock(node) != 0);
+           (!replica_may_serve(&node->replica) || find_deadlock(node) != 0 || is_shut_out(node));
 }
 
 static bool tell_peer_fork(const struct teller *teller)

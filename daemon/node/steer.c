@@ -284,6 +284,8 @@ void node_stop(struct node *node)
     if (steering->stop != STOP_NOT_ASKED)
         return;
     steering->stop = STOP_LEAVING;
+    /* Rule 13: so that any copy that was taken while it ran is behind. */
+    runs_begin_next(&node->replica.claims.runs, node->host.random(node->host.context));
     steering->quiet_since_ns = node_now(node);
     steering->leave_by_ns = node_now(node) + steer_patience_ns(node);
     node->stirred = true;

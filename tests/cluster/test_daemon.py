@@ -162,7 +162,7 @@ def test_a_clean_stop_keeps_the_log_and_needs_no_ring(cluster: Cluster) -> None:
     assert cluster.members[0].wait_exit() == 0
     cluster.stop()
     for member in cluster.members:
-        assert [path.name for path in member.runtime_dir.iterdir()] == ["lock"]
+        assert sorted(path.name for path in member.runtime_dir.iterdir()) == ["last-run", "lock"]
         assert member.log().endswith("stopped cleanly\n")
     cluster.start()
     loads.append(fill(cluster, "after", 10, 100))

@@ -128,6 +128,7 @@ def test_a_restored_cluster_refuses_a_member_of_the_old_one(make_cluster, tmp_pa
     put_back(leftover, copy)
     leftover.start()
     wait_answer(leftover, "/ready", 503, "their logs have forked")
+    assert "forked" in cluster.baton("read", "--stale", "--node", 2, status=1).stderr
     assert cluster.append("b", node=0) == [2] and roles(cluster, 0)[2] == "unreachable"
     assert any(b"left behind" in data for data in snapshot(leftover.data_dir).values())
 
@@ -149,6 +150,7 @@ def test_a_folder_that_was_put_back_has_no_vote(make_cluster):
     cluster.transfer(2)
     pay_without(cluster, witness)
     put_back(member, copy)
+    shutil.rmtree(member.runtime_dir)
     witness.start()
     member.start()
     member.wait_log("put back to an earlier copy")
@@ -158,7 +160,8 @@ def test_a_folder_that_was_put_back_has_no_vote(make_cluster):
     assert common_log(cluster) == ["a", "paid"]
 
 
-def test_the_ring_notices_a_folder_that_was_put_back(make_cluster):
+@pytest.mark.parametrize("end", ["kill", "stop"])
+def test_its_host_notices_a_folder_that_was_put_back(make_cluster, end):
     cluster = make_cluster(durability="disk", **QUICK)
     payer, uninformed, member = cluster.members
     cluster.append("a")
@@ -168,14 +171,29 @@ def test_the_ring_notices_a_folder_that_was_put_back(make_cluster):
     member.start()
     cluster.wait_leader()
     assert cluster.append("paid") == [2]
-    member.kill()
     payer.kill()
+    getattr(member, end)()
     put_back(member, copy)
     member.start()
     uninformed.start()
     wait_trouble(cluster, uninformed, "waits for member 0")
     cluster.start()
     assert common_log(cluster) == ["a", "paid"]
+
+
+def test_a_copy_of_a_running_member_is_behind_once_it_has_stopped(make_cluster):
+    cluster = make_cluster(1, durability="disk")
+    member, = cluster.members
+    cluster.append("a")
+    member.freeze()
+    copy = copy_folder(member)
+    member.thaw()
+    assert cluster.append("paid") == [2]
+    member.stop()
+    put_back(member, copy)
+    member.start()
+    member.wait_log("put back to an earlier copy")
+    wait_trouble(cluster, member, "`baton recover`")
 
 
 def test_a_fork_that_nothing_could_prevent_is_not_served(make_cluster, tmp_path):
@@ -192,6 +210,7 @@ def test_a_fork_that_nothing_could_prevent_is_not_served(make_cluster, tmp_path)
     cluster.wait_commit(2)
     cluster.stop()
     put_back(member, copy)
+    shutil.rmtree(member.runtime_dir)
     member.start()
     uninformed.start()
     cluster.wait_leader()

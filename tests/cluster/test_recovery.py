@@ -77,7 +77,7 @@ def test_damage_in_the_source_is_mended_from_the_others(make_cluster):
 
 def test_damage_that_nobody_can_mend_is_given_up_only_once_the_operator_knows(make_cluster):
     cluster = make_cluster(timeout="50ms", ring_size="2MiB")
-    synced_log(cluster)
+    synced_log(cluster, 1000)  # a start reads only the newest segment
     cluster.baton(LONG, "append", "--sync", "again")
     wait_verified(cluster)
     source, wiped, _ = cluster.members
@@ -86,10 +86,37 @@ def test_damage_that_nobody_can_mend_is_given_up_only_once_the_operator_knows(ma
     Spot(source, "a-60-").damage()
     start_and_see_them_wait(cluster, [source, wiped], "waits for member 2")
     refusal = cluster.baton(LONG, "recover", "--yes", status=1)
-    assert "up to entry 602" in refusal.stdout and "damaged after entry 60," in refusal.stderr
+    assert "up to entry 1002" in refusal.stdout and "damaged after entry 60," in refusal.stderr
     assert not old_files(source) and cluster.status(0)["leader"] is None
     assert "up to entry 60." in cluster.baton(LONG, "recover", "--yes").stdout
     assert cluster.append("after") == [61] and old_files(source)
+
+
+def test_entries_that_trimmed_recoveries_left_out_are_set_aside(make_cluster):
+    cluster = make_cluster(**QUICK)
+    *others, absent = cluster.members
+    cluster.baton(LONG, "append", "--sync", "a")
+    wait_verified(cluster)
+    lose_power(others[1])
+    cluster.wait_leader()
+    cluster.baton(LONG, "append", "--sync", "left out")
+    absent.stop()
+    lose_power(others[0])
+    wipe(others[0])
+    start_and_see_them_wait(cluster, others, "waits for member 2")
+    cluster.baton(LONG, "recover", "--yes")
+    cluster.baton(LONG, "append", "--sync", *["b"] * 20)
+    lose_power(*others)
+    start_and_see_them_wait(cluster, others, "`baton recover`")
+    cluster.baton(LONG, "recover", "--yes")
+    fill(cluster, "c", 1000, 40_000)
+    cluster.baton(LONG, "trim", 1000)
+    cluster.wait(lambda: not any(any(member.data_dir.glob(f"segment-*-{0:016x}-*-*"))
+                                 for member in others), "the first segments to go")
+    absent.start()
+    absent.wait_log("the leader has trimmed what this member lacks")
+    cluster.wait(lambda: any(b"left out" in path.read_bytes() for path in old_files(absent)),
+                 "the entry to be set aside")
 
 
 def test_a_source_that_dies_costs_nothing(make_cluster):

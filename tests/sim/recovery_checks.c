@@ -101,7 +101,9 @@ void check_recovery_record(struct host *leader, struct ledger_record *record)
     if (record->header.kind == RECORD_EPOCH_START && record->header.length > 0)
         note_notice(leader, record);
     if (record->header.kind != RECORD_RECOVERED) {
-        host_require(leader, notice->recovery == NULL || notice->header.kind == RECORD_RECOVERED,
+        host_require(leader,
+                     notice->recovery == NULL || notice->header.kind == RECORD_RECOVERED ||
+                         notice->committed,
                      "its log goes on from the notice of a recovery that has not committed");
         host_require(leader, !record_has_entries(&record->header) || !is_recovering(leader, record),
                      "it takes entries before its log's recovery has committed");

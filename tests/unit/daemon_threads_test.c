@@ -46,9 +46,9 @@ void node_hear_of(struct node *node, struct identity peer, const struct roster *
     record_call('h');
 }
 
-void node_hear_refusal(struct node *node, int peer, const char *why)
+void node_hear_refusal(struct node *node, int peer, bool is_fork, const char *why)
 {
-    ck_assert(node == links.node && peer == PEER && why != NULL);
+    ck_assert(node == links.node && peer == PEER && !is_fork && why != NULL);
     record_call('r');
 }
 
