@@ -15,6 +15,7 @@
 
 #include "common/batch.h"
 #include "common/bounds.h"
+#include "common/gaps.h"
 #include "common/lineage.h"
 #include "common/queue.h"
 #include "common/roster.h"
@@ -258,7 +259,8 @@ struct reply {
     uint32_t length;
     uint16_t kind;
     uint16_t status;
-    uint64_t count;
+    uint32_t count;
+    struct gaps gaps; /* of each append that succeeded with REQUEST_OPAQUE_ID; otherwise zero */
     uint64_t value;
     uint64_t epoch; /* leader replies: the epoch of the leader */
     uint64_t tag;   /* reads: the request's sequence. Between members: its origin */

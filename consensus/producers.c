@@ -204,3 +204,22 @@ enum novelty producers_judge(struct producers *producers, const struct history *
     *index = table_look_up(table, producer, claim->sequence, &producers->steps);
     return *index != 0 ? CLAIM_REPEATED : CLAIM_FORGOTTEN;
 }
+
+/* After a cut, `previous` may be only a bound, and even lie ahead. */
+static uint16_t gap_between(uint64_t previous, uint64_t index, uint64_t since)
+{
+    if (previous <= since)
+        return GAP_TO_DATE;
+    return previous < index ? (uint16_t)min_u64(index - previous, GAP_TO_DATE - 1) : 1;
+}
+
+struct gaps producers_gaps(struct producers *producers, const struct history *history,
+                           const struct claim *claim, uint64_t index)
+{
+    struct producers_table *table = &producers->tail;
+    const struct producer *producer = table_find(table, claim->producer, true);
+    uint64_t previous = producer != NULL ? producer->last_index : table->horizon[true];
+    uint64_t since = since_in(history, claim);
+    return (struct gaps){gap_between(producers->opaque_index, index, since),
+                         gap_between(previous, index, since)};
+}

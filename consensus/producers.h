@@ -9,6 +9,7 @@
 #ifndef BATON_CONSENSUS_PRODUCERS_H
 #define BATON_CONSENSUS_PRODUCERS_H
 
+#include "common/gaps.h"
 #include "consensus/history.h"
 #include "consensus/producers_table.h"
 
@@ -73,6 +74,10 @@ enum novelty {
 
 enum novelty producers_judge(struct producers *producers, const struct history *history,
                              const struct claim *claim, uint64_t *index);
+
+/* For a new claim with an opaque id, which is about to become entry `index`. */
+struct gaps producers_gaps(struct producers *producers, const struct history *history,
+                           const struct claim *claim, uint64_t index);
 
 /* The flags by which the claim's record tells every member's table what to keep. */
 static inline uint16_t claim_record_flags(const struct claim *claim)

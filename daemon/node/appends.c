@@ -2,17 +2,19 @@
 #include "daemon/node/intake.h"
 
 /* Answers with `index` once all that is in the log now has committed. */
-static bool await_commit(struct intake *intake, uint64_t index)
+static bool await_commit(struct intake *intake, uint64_t index, struct gaps gaps)
 {
     struct log *log = &intake->node->replica.log;
     const struct request *request = &intake->request;
     struct pending *run = intake->run;
     if (run != NULL && run->kind == REQUEST_APPEND && run->origin == request->origin &&
-        run->flags == (request->flags & REQUEST_SYNC) && run->value + run->count == index) {
+        run->flags == (request->flags & REQUEST_SYNC) && run->value + run->count == index &&
+        memcmp(&run->gaps, &gaps, sizeof gaps) == 0) {
         run->count++;
     } else {
         run = intake_add_pending(intake, REQUEST_APPEND);
         run->value = index;
+        run->gaps = gaps;
     }
     run->until = log->tail.position;
     if (run->flags != 0)
@@ -48,8 +50,12 @@ static bool add_to_log(struct intake *intake, const struct claim *claim)
     } else if ((intake->request.flags & REQUEST_FIELDS) != 0) {
         record.flags |= ENTRY_FIELDS;
     }
-    uint64_t index = node->replica.log.tail.index + 1;
-    return replica_append(&node->replica, &record, payload) ? await_commit(intake, index)
+    struct log *log = &node->replica.log;
+    uint64_t index = log->tail.index + 1;
+    struct gaps gaps = {GAP_UNKNOWN, GAP_UNKNOWN};
+    if (claim->opaque)
+        gaps = producers_gaps(&log->producers, &log->history, claim, index);
+    return replica_append(&node->replica, &record, payload) ? await_commit(intake, index, gaps)
                                                             : wait_for_room(node);
 }
 
@@ -99,7 +105,7 @@ bool appends_take(struct intake *intake)
     uint64_t index = 0;
     enum novelty novelty = producers_judge(&log->producers, &log->history, &claim, &index);
     if (novelty == CLAIM_REPEATED)
-        return await_commit(intake, index);
+        return await_commit(intake, index, (struct gaps){GAP_UNKNOWN, GAP_UNKNOWN});
     if (novelty == CLAIM_OUT_OF_ORDER)
         return intake_answer_in_turn(intake, REPLY_RETRY, 0);
     if (novelty == CLAIM_FORGOTTEN && producer_sync_is_awaited(intake->node))

@@ -39,7 +39,7 @@ static bool settle_old_append(struct node *node, struct pending *run, struct rep
     uint64_t kept = 0;
     bool closed = find_fate(&node->replica.log, run->epoch, &kept);
     if (run->value <= kept) {
-        reply->count = min_u64(run->count, kept - run->value + 1);
+        reply->count = (uint32_t)min_u64(run->count, kept - run->value + 1);
         /* Committed, but nobody can say any more whether a majority has synced it. */
         return conclude(reply,
                         run->flags == 0 || node->settings.durable ? REPLY_OK : REPLY_UNKNOWN);
@@ -116,6 +116,7 @@ bool pending_settle(struct node *node, struct node_session *session)
             .kind = REPLY_LEADER,
             .status = run->status,
             .count = run->count,
+            .gaps = run->gaps,
             .value = run->value,
             .epoch = run->epoch,
             .tag = run->origin,
@@ -126,7 +127,7 @@ bool pending_settle(struct node *node, struct node_session *session)
         session_answer(session, &reply);
         settled = true;
         run->value += reply.count;
-        run->count -= (uint32_t)reply.count;
+        run->count -= reply.count;
         if (run->count > 0)
             continue;
         /* The runs behind it have waited as long, so they share its deadline. */

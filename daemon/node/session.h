@@ -16,6 +16,7 @@ struct pending {
     uint16_t status; /* of that answer */
     uint16_t flags;
     uint32_t count;
+    struct gaps gaps;
     uint64_t origin;
     uint64_t epoch;
     uint64_t value;       /* the first index, or the successor in a transfer */

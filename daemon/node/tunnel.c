@@ -64,7 +64,7 @@ void tunnel_give_up(struct node *node, int peer)
             continue;
         session_answer(session, &(struct reply){.kind = REPLY_LEADER,
                                                 .status = REPLY_UNKNOWN,
-                                                .count = session->forwarded});
+                                                .count = (uint32_t)session->forwarded});
         session->forwarded = 0;
         session->origin = ++node->origins; /* so that late answers find nobody */
     }

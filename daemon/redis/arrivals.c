@@ -25,9 +25,10 @@ static void before_poll(uv_prepare_t *prepare)
     if (!uv_is_active((uv_handle_t *)&redis->listener.poll))
         arrivals_watch(arrivals, &arrivals->listener);
     /* With a turn planned this poll does not sleep, so it dates the sockets that are empty now. */
-    if (arrivals->known.epoch != arrivals->before_last_round.epoch ||
+    if (arrivals->hurried || arrivals->known.epoch != arrivals->before_last_round.epoch ||
         arrivals->known.index > arrivals->before_last_round.index + MAX_LAG)
         redis_plan_turn(redis);
+    arrivals->hurried = false;
 }
 
 void arrivals_start(struct redis *redis)

@@ -28,12 +28,19 @@ struct arrivals {
     struct known_commit before_round; /* as it was before this round's poll, and the one before */
     struct known_commit before_last_round;
     struct backlog_mark listener;
+    bool hurried;
 };
 
 void arrivals_start(struct redis *redis);
 
 /* The leader has named a committed index. */
 void arrivals_learn(struct arrivals *arrivals, struct known_commit commit);
+
+/* Has idle sockets dated with all that is known now, before the loop sleeps. */
+static inline void arrivals_hurry(struct arrivals *arrivals)
+{
+    arrivals->hurried = true;
+}
 
 /* The loop has reported the socket. Gives what had committed before its oldest byte arrived. */
 struct known_commit arrivals_date(const struct arrivals *arrivals, struct backlog_mark *mark);

@@ -90,8 +90,8 @@ static void take_reply(void *context, const struct reply *reply, struct slice pa
     struct courier *courier = context;
     for (uint64_t i = 0; i < reply->count && courier->flying_count > 0; i++) {
         uint64_t value = reply->value + (reply->status == REPLY_OK ? i : 0);
-        settle(courier,
-               (struct outcome){reply->status, value, reply->epoch, reply->era, reply->lineage});
+        settle(courier, (struct outcome){reply->status, value, reply->epoch, reply->era,
+                                         reply->lineage, reply->gaps});
     }
 }
 
@@ -151,17 +151,15 @@ static bool start_over(struct courier *courier)
 /* For an append of which the courier has made no attempt that could be in the log. */
 static void renew_since(const struct courier *courier, struct errand *errand)
 {
-    struct request *request = &errand->request;
-    struct known_commit since = {request->argument, request->since_epoch};
-    struct known_commit other = errand->floor != NULL ? *errand->floor : since;
-    if (is_sequenced(errand)) {
-        since = page_commit(courier->channel.inner->page);
-        other = courier->told_commit;
-    }
-    if (other.index > since.index)
-        since = other;
-    request->argument = since.index;
-    request->since_epoch = since.epoch;
+    if (errand->redate != NULL)
+        errand->redate(errand);
+    if (!is_sequenced(errand))
+        return;
+    struct known_commit since = page_commit(courier->channel.inner->page);
+    if (courier->told_commit.index > since.index)
+        since = courier->told_commit;
+    errand->request.argument = since.index;
+    errand->request.since_epoch = since.epoch;
 }
 
 static bool launch(struct courier *courier, struct errand *errand)

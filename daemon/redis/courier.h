@@ -18,8 +18,9 @@ struct outcome {
     enum reply_status status;
     uint64_t value;
     uint64_t epoch; /* of the leader that answered */
-    uint64_t era;   /* these two as in a reply */
+    uint64_t era;   /* these three as in a reply */
     struct lineage lineage;
+    struct gaps gaps;
 };
 
 /* The start of a block from malloc(), which the courier frees. */
@@ -27,8 +28,8 @@ struct errand {
     struct request request;
     const void *payload;
     void (*done)(struct errand *errand, struct outcome outcome);
-    /* With an opaque id, or NULL: no attempt lies at or below this, whatever the request says. */
-    const struct known_commit *floor;
+    /* Or NULL. May raise the date of an opaque id, while no attempt from here can be in the log. */
+    void (*redate)(struct errand *errand);
 
     uint64_t deadline_ms;
     bool uncertain; /* an attempt may have been done */

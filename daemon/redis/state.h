@@ -33,6 +33,7 @@ struct redis {
     bool starving;               /* one of them has been refused since they were last woken */
 
     struct courier writer;
+    struct floors floors;
     struct connection_list held_back; /* until the writer has room */
     struct viewer viewer;
     struct surveyor surveyor;

@@ -16,6 +16,8 @@ struct write {
     void (*answered)(struct connection *connection, struct outcome outcome); /* writes_ask()'s */
     struct trim_rule trim;
     uint64_t count; /* the entries in an EXEC, or those that a trim drops */
+    struct known_commit arrived_after;
+    enum date_scope scope; /* of the date in its latest attempt */
     bool names_id;
     uint8_t payload[];
 };
@@ -188,8 +190,10 @@ static void answer_append(struct write *write, struct outcome outcome)
     }
     struct known_commit commit = {outcome.value, (uint32_t)outcome.epoch};
     arrivals_learn(&connection->redis->arrivals, commit);
-    if ((write->errand.request.flags & REQUEST_OPAQUE_ID) != 0)
-        connection->writing.answered = commit;
+    if ((write->errand.request.flags & REQUEST_OPAQUE_ID) != 0) {
+        floors_learn(connection, write->errand.request.producer, write->scope, &outcome);
+        arrivals_hurry(&connection->redis->arrivals);
+    }
     if (write->count > 0)
         resp_array(&connection->out, write->count);
     uint64_t last = outcome.value + max_u64(write->count, 1) - 1;
@@ -198,6 +202,15 @@ static void answer_append(struct write *write, struct outcome outcome)
     viewer_hear_of(&connection->redis->viewer, last, outcome.lineage);
     if (write->trim.kind != TRIM_NONE)
         want_trim(connection, &write->trim, last, outcome.lineage);
+}
+
+static void redate(struct errand *errand)
+{
+    struct write *write = (struct write *)errand;
+    struct known_commit date = write->arrived_after;
+    write->scope = floors_raise(write->connection, errand->request.producer, &date);
+    errand->request.argument = date.index;
+    errand->request.since_epoch = date.epoch;
 }
 
 /* The caller fills in the payload, which is not sent before the end of the turn. */
@@ -216,10 +229,9 @@ static struct write *submit_append(struct connection *connection, const struct t
         .argument = terms->if_last,
         .if_epoch = terms->if_epoch,
     };
-    if (terms->producer != 0 && !terms->has_if_last) {
-        struct known_commit since = terms->has_since ? terms->since : connection->input_after;
-        request.argument = since.index;
-        request.since_epoch = since.epoch;
+    if (terms->has_since && !terms->has_if_last) {
+        request.argument = terms->since.index;
+        request.since_epoch = terms->since.epoch;
     }
     if (terms->has_if_era)
         request.if_era = (uint32_t)terms->if_era;
@@ -229,7 +241,8 @@ static struct write *submit_append(struct connection *connection, const struct t
     writing->if_last = max_u64(writing->if_last, terms->if_last);
     struct write *write = submit(connection, request, answer_append);
     if (write != NULL) {
-        write->errand.floor = terms->producer != 0 && !terms->has_since ? &writing->answered : NULL;
+        write->errand.redate = terms->producer != 0 && !terms->has_since ? redate : NULL;
+        write->arrived_after = connection->input_after;
         write->trim = terms->trim;
         write->names_id = terms->names_id;
     }

@@ -3,11 +3,10 @@
 #define BATON_DAEMON_REDIS_WRITES_H
 
 #include "daemon/redis/append.h"
+#include "daemon/redis/floors.h"
 
 struct connection;
-struct outcome;
 struct redis;
-struct request;
 struct resp;
 
 #define NOT_APPENDED_WITHOUT_QUORUM_ERROR \
@@ -34,11 +33,7 @@ struct writing {
     uint64_t trim_sent;
     uint64_t trim_era; /* of the log that those two are meant for */
     enum look look;
-    /*
-     * Its latest IDMP append to be answered. A client sends again in order, so no later one is in
-     * the log below that. Without this, a long pipeline would outrun the table of producers.
-     */
-    struct known_commit answered;
+    struct floor floor;
 };
 
 /* Whether an append may follow those in flight now. If not, the connection is woken later. */

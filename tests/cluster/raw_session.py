@@ -74,7 +74,7 @@ class Session:
         """One for each answer so far, in a session that has sent only leader requests."""
         start = PAGE_BYTES + QUEUE_BYTES
         replies = self.memory[start:start + self.get(REPLIES_PRODUCED)]
-        return [status for status, count in struct.iter_unpack("<6xHQ48x", replies)
+        return [status for status, count in struct.iter_unpack("<6xHI52x", replies)
                 for _ in range(count)]
 
     def wait_closed(self) -> None:

@@ -1,5 +1,7 @@
 """What the members forget about producers never causes a silent duplicate."""
 
+import concurrent.futures
+import contextlib
 import subprocess
 import sys
 import threading
@@ -13,6 +15,7 @@ from resp import Client, client_port, encode, is_error, pairs, payloads
 
 MAX_PRODUCERS = 4096
 MAX_IDS = 256 + 16384  # of one producer
+LONG_PIPELINE = 50_000
 
 
 def add(producer, name, *options, text=None):
@@ -20,11 +23,16 @@ def add(producer, name, *options, text=None):
             text or f"{producer} {name}"]
 
 
-def load(client, commands):
-    """One unbroken pipeline, so that the member never finds the socket empty. All must succeed."""
+def send_behind(client, commands):
     sender = threading.Thread(target=client.socket.sendall,
                               args=[b"".join(encode(*command) for command in commands)])
     sender.start()
+    return sender
+
+
+def load(client, commands):
+    """One unbroken pipeline, so that the member never finds the socket empty. All must succeed."""
+    sender = send_behind(client, commands)
     replies = [client.receive() for _ in commands]
     sender.join()
     assert not [reply for reply in replies if not isinstance(reply, str)][:1]
@@ -82,12 +90,100 @@ def test_a_command_that_waited_in_a_frozen_member_is_not_appended_again(
     frozen.freeze()
     late = late if connected else Client(frozen)
     late.send(*add("p", 1))
-    load(Client(other), [add("p", 1), *traffic()])
+    client, commands = Client(other), [add("p", 1), *traffic()]
+    # In parts, since that member may not yet know that this producer's first entry has committed.
+    for first in range(0, len(commands), 1000):
+        load(client, commands[first:first + 1000])
     frozen.thaw()
     reply = late.receive()
     assert reply == "2-0" if remembered else is_error(reply, "UNCERTAIN")
     assert count_in_log(other, "p 1") == 1
     assert isinstance(late(*add("p", "next")), str)
+
+
+def named(producer, first, end):
+    return [add(producer, name) for name in range(first, end)]
+
+
+BETWEEN = [["XLEN", "log"]]  # so that what follows is sent only after the answers so far
+
+
+@pytest.mark.parametrize("stuck, elsewhere", [
+    pytest.param(lambda: named("a", 0, 1) + BETWEEN + named("p", 0, 1),
+                 lambda: named("p", 0, MAX_IDS + 1), id="behind another producer"),
+    pytest.param(lambda: named("a", 0, 300) + named("p", 0, 100),
+                 lambda: named("p", 0, MAX_IDS + 100), id="behind a pipeline"),
+    pytest.param(lambda: named("a", 0, 1) + BETWEEN + named("p", 0, 1),
+                 lambda: named("p", 0, MAX_IDS + 1) + named("a", 0, 1), id="behind a repeat"),
+    pytest.param(lambda: [add("p", "first")] + BETWEEN + named("p", 0, 1),
+                 lambda: named("p", 0, MAX_IDS + 1) + [add("p", "first")], id="out of order"),
+    pytest.param(lambda: named("p", 1, MAX_IDS + 300) + named("p", 0, 1),
+                 lambda: named("p", 0, 1), id="pushed out by its own ids"),
+    pytest.param(lambda: other_producers(MAX_PRODUCERS + 300) + named("p", 0, 1),
+                 lambda: named("p", 0, 1), id="pushed out by its own producers")])
+def test_no_answer_vouches_for_the_commands_that_waited_behind_it(make_cluster, stuck, elsewhere):
+    cluster = make_cluster(durability="memory", timeout="1s")
+    frozen, other = cluster.followers()
+    late = Client(frozen)
+    assert late(*add("before", 0)) == "1-0"
+    frozen.freeze()
+    commands = stuck()
+    sender = send_behind(late, commands)
+    load(Client(other), elsewhere())
+    frozen.thaw()
+    replies = [late.receive() for _ in commands]
+    sender.join()
+    log = payloads(Client(other)("XRANGE", "log", "-", "+"))
+    assert len(log) == len(set(log))
+    assert is_error(replies[-1], "UNCERTAIN")
+    assert isinstance(late(*add("p", "next")), str)
+
+
+@contextlib.contextmanager
+def writing_beside(member, command):
+    """Another client appends `command(number)` without a pause."""
+    client = Client(member)
+    done = threading.Event()
+
+    def write():
+        for number in range(0, 1_000_000, 10):
+            if done.is_set():
+                break
+            load(client, [command(number + each) for each in range(10)])
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(write)
+        try:
+            yield
+        finally:
+            done.set()
+        writer.result()
+
+
+def plain(number):
+    return ["XADD", "log", "*", "data", number]
+
+
+@pytest.mark.parametrize("producers, neighbour", [
+    pytest.param(1, None, id="one producer alone"),
+    pytest.param(LONG_PIPELINE, None, id="all new producers alone"),
+    pytest.param(LONG_PIPELINE, plain, id="all new producers beside XADD"),
+    pytest.param(1, lambda number: add("beside", number), id="one producer beside IDMP"),
+    pytest.param(50, lambda number: add("beside", number), id="50 producers beside IDMP")])
+def test_a_long_pipeline_does_not_outrun_the_table(make_cluster, producers, neighbour):
+    home, other = make_cluster(durability="memory", timeout="5s").followers()
+    commands = [add(number % producers, number) for number in range(LONG_PIPELINE)]
+    with writing_beside(other, neighbour) if neighbour else contextlib.nullcontext():
+        replies = load(Client(home), commands)
+    first, last = (int(reply.split("-")[0]) for reply in (replies[0], replies[-1]))
+    assert len(set(replies)) == LONG_PIPELINE
+    assert (last - first >= LONG_PIPELINE) == bool(neighbour)
+
+
+def test_a_long_pipeline_can_follow_its_producers_last_append_at_once(make_cluster):
+    home = make_cluster(durability="memory", timeout="5s").followers()[0]
+    assert Client(home)(*add("p", 1)) == "1-0"
+    assert load(Client(home), more_ids(2 * MAX_IDS))[-1] == f"{2 * MAX_IDS + 1}-0"
 
 
 def test_the_example_producer_through_a_frozen_leader(make_cluster):

@@ -245,7 +245,12 @@ void fake_reply(struct fake *fake, struct reply reply, const void *payload)
 
 void fake_answer(struct fake *fake, enum reply_status status, uint64_t count, uint64_t value)
 {
-    fake_reply(fake, (struct reply){0, REPLY_LEADER, status, count, value, fake->epoch, 0}, NULL);
+    struct reply reply = {.kind = REPLY_LEADER,
+                          .status = status,
+                          .count = (uint32_t)count,
+                          .value = value,
+                          .epoch = fake->epoch};
+    fake_reply(fake, reply, NULL);
 }
 
 int fakes_run(const char *name, TCase *cases)
