@@ -71,12 +71,6 @@ static bool refuse(struct intake *intake, enum reply_status status, uint64_t nam
     return true;
 }
 
-static bool names_lost_entry(const struct node *node, const struct request *request)
-{
-    return (request->flags & REQUEST_IF_ERA) != 0 &&
-           request->if_era != (uint32_t)lineage_era_of(node, request->argument);
-}
-
 /*
  * The entry would land at or below the index that all its attempts are said to lie above, and once
  * it was forgotten a retry would pass for new. Such an index comes from another cluster, or from
@@ -97,7 +91,7 @@ bool appends_take(struct intake *intake)
     struct claim claim = {request->producer, request->sequence,
                           request->argument, request->since_epoch,
                           request->count,    (request->flags & REQUEST_OPAQUE_ID) != 0};
-    bool is_lost = names_lost_entry(intake->node, request);
+    bool is_lost = lineage_names_lost_entry(log, request);
     if ((request->flags & REQUEST_IF_ERA) != 0) {
         claim.since = is_lost ? 0 : request->argument;
         claim.since_epoch = 0;

@@ -95,14 +95,14 @@ static bool settle(struct node *node, struct pending *run, struct reply *reply)
 }
 
 /* Retries can make one run of entries from both sides of a recovery. Those are answered singly. */
-static void name_era(const struct node *node, struct reply *reply)
+static void name_era(const struct log *log, struct reply *reply)
 {
-    reply->lineage = lineage_of(node);
+    reply->lineage = lineage_of(log);
     if (reply->lineage.era == 0)
         return;
-    reply->era = lineage_era_of(node, reply->value);
+    reply->era = lineage_era_of(log, reply->value);
     if (reply->status == REPLY_OK &&
-        reply->era != lineage_era_of(node, reply->value + reply->count - 1))
+        reply->era != lineage_era_of(log, reply->value + reply->count - 1))
         reply->count = 1;
 }
 
@@ -123,7 +123,7 @@ bool pending_settle(struct node *node, struct node_session *session)
         };
         if (!settle(node, run, &reply))
             break;
-        name_era(node, &reply);
+        name_era(&node->replica.log, &reply);
         session_answer(session, &reply);
         settled = true;
         run->value += reply.count;

@@ -71,8 +71,8 @@ static struct reply begin_reply(const struct node *node, const struct read_reque
     return (struct reply){.kind = REPLY_READ,
                           .value = index,
                           .tag = read->tag,
-                          .era = lineage_era_of(node, index),
-                          .lineage = lineage_of(node)};
+                          .era = lineage_era_of(&node->replica.log, index),
+                          .lineage = lineage_of(&node->replica.log)};
 }
 
 static bool finish(const struct node *node, struct node_session *session, enum reply_status status,
@@ -159,8 +159,9 @@ static void reply_from(const struct node *node, struct node_session *session,
         struct record record;
         uint64_t position = read->cursor.position - origin;
         ring_read(source, position, &record, sizeof record);
-        bool ends_era = !record_has_entries(&record) && draft.reply.count > 0 &&
-                        lineage_era_of(node, read->cursor.index + 1) != draft.reply.era;
+        bool ends_era =
+            !record_has_entries(&record) && draft.reply.count > 0 &&
+            lineage_era_of(&node->replica.log, read->cursor.index + 1) != draft.reply.era;
         if (ends_era || !put_record(&draft, &record,
                                     ring_slice(source, position + sizeof record, record.length)))
             break;
@@ -220,10 +221,11 @@ static void reply_from_buffer(const struct node *node, struct node_session *sess
 
 static enum reply_status check_terms(const struct node *node, struct read_request *read)
 {
-    struct lineage lineage = lineage_of(node);
+    struct lineage lineage = lineage_of(&node->replica.log);
     if (read->terms_met && lineage_equals(lineage, read->met_in))
         return REPLY_OK;
-    enum reply_status verdict = lineage_judge(node, &read->terms);
+    enum reply_status verdict =
+        lineage_judge(&node->replica.log, node->steering.leader_epoch, &read->terms);
     read->terms_met = verdict == REPLY_OK;
     read->met_in = lineage;
     return verdict;

@@ -44,7 +44,7 @@ static uint64_t barrier_value(const struct node *node, const struct request *req
     const struct log *log = &node->replica.log;
     const struct membership *membership = &log->history.membership;
     if (argument == BARRIER_ERA)
-        return lineage_era_start(node, request->sequence);
+        return lineage_era_start(log, request->sequence);
     if (argument == BARRIER_ROSTER)
         return log->commit.position >= membership->end ? membership->latest.version
                                                        : membership->settled.version;

@@ -2,9 +2,9 @@
 #ifndef BATON_DAEMON_NODE_STATE_H
 #define BATON_DAEMON_NODE_STATE_H
 
+#include "consensus/lineage.h"
 #include "consensus/replica.h"
 #include "daemon/node/disk.h"
-#include "daemon/node/lineage.h"
 #include "daemon/node/members.h"
 #include "daemon/node/meter.h"
 #include "daemon/node/node.h"
