@@ -84,7 +84,9 @@ def feed_through_leader_kills(cluster, producer, followed, earlier=()):
 
 
 @needs_redis_py
-def test_the_python_examples(cluster, tmp_path):
+@pytest.mark.parametrize("durability", ["memory", None], ids=["memory", "default"])
+def test_the_python_examples(make_cluster, tmp_path, durability):
+    cluster = make_cluster(durability=durability)
     addresses = [f"127.0.0.1:{client_port(member)}" for member in cluster.members]
     consumer, producer = ([sys.executable, ROOT / "examples" / name, *addresses]
                           for name in ("consumer.py", "producer.py"))
