@@ -273,8 +273,11 @@ static bool knows_every_member(const struct liveness *view)
     uint32_t version = own_beat(view)->roster_version;
     FOR_MEMBERS (member, view->members) {
         const struct beat *beat = &view->beats[member];
+        /* No leader can cut a change that was dropped from a blank member's log. It counts as
+         * empty. */
+        uint16_t listed = beat->standing == STANDING_BLANK ? 0 : beat->listed;
         if (beat->roster_version > version ||
-            (beat->roster_version == version && (beat->listed & ~view->members) != 0))
+            (beat->roster_version == version && (listed & ~view->members) != 0))
             return false;
     }
     return true;
