@@ -36,21 +36,20 @@ def fork(cluster, later):
     cluster.stop()
     shutil.rmtree(member.data_dir)
     copy.rename(member.data_dir)
+    shutil.rmtree(member.runtime_dir)
     member.start()
     uninformed.start()
     cluster.wait_leader()
     assert cluster.append("other") == [2]
     if later == "other":
         change_leaders(cluster, [member, uninformed])
-    else:
-        cluster.transfer(uninformed.index)
-    payer.start()
 
 
 @pytest.fixture
 def forked(make_cluster):
     cluster = make_cluster(durability="disk", **QUICK)
     fork(cluster, later="other")
+    cluster.members[0].start()
     wait_answer(cluster.members[0], "/ready", 503, "this member's log has forked")
     wait_answer(cluster.members[2], "/ready", 200, "")
     return cluster
@@ -106,6 +105,14 @@ def test_every_redis_command_names_the_fork(forked):
 def test_a_fork_that_leaves_no_leader_is_named_on_every_member(make_cluster):
     cluster = make_cluster(durability="disk", **QUICK)
     fork(cluster, later="paid")
+    payer, uninformed, put_back = cluster.members
+    cluster.wait_commit(2)
+    cluster.stop()
+    # Only once this member knows that it has no vote, or it would give one side a majority.
+    payer.start()
+    put_back.start()
+    put_back.wait_log("put back to an earlier copy")
+    uninformed.start()
     for member in cluster.members:
         wait_answer(member, "/ready", 503, "have forked")
     for member in cluster.members:
