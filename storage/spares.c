@@ -8,6 +8,8 @@
  */
 #include "storage/internal.h"
 
+#define HISTORY_HEADROOM_BYTES (16 * KIB)
+
 void store_expect_trims(struct store *store, bool steadily)
 {
     store->trims_steadily = steadily;
@@ -77,5 +79,22 @@ enum store_result store_reserve(struct store *store, uint64_t bytes)
     enum store_result result = bytes == 0 ? io_remove(&store->io, RESERVE_NAME)
                                           : fit_reserve(store, SEGMENT_HEADER_BYTES + bytes);
     store->has_reserve = bytes != 0 && result == STORE_OK;
+    return change_end(store, result);
+}
+
+enum store_result store_shrink_reserve(struct store *store, uint64_t bytes)
+{
+    return store->has_reserve ? store_reserve(store, bytes) : STORE_OK;
+}
+
+enum store_result store_reserve_history(struct store *store, size_t length)
+{
+    TRY(change_begin(store));
+    if (!has_log(store))
+        return STORE_OK;
+    enum store_result result;
+    do
+        result = twin_make_room(&store->io, &store->history, length + HISTORY_HEADROOM_BYTES);
+    while (made_room(store, &result));
     return change_end(store, result);
 }

@@ -108,6 +108,12 @@ enum store_result store_set_aside(struct store *store, uint64_t position, uint64
 /* Holds room for that many bytes of records, which only store_append_reserved() uses. */
 enum store_result store_reserve(struct store *store, uint64_t bytes);
 
+/* Gives back all of the reserve, if there is one, that is not needed for that many bytes. */
+enum store_result store_shrink_reserve(struct store *store, uint64_t bytes);
+
+/* Holds room for a history of `length` bytes, and for it to grow by some 180 epochs. */
+enum store_result store_reserve_history(struct store *store, size_t length);
+
 /* Atomic and durable. Must precede the sync of any records that it is needed to describe. */
 enum store_result store_save_history(struct store *store, struct store_history history);
 

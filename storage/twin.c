@@ -96,10 +96,10 @@ static enum store_result write_draft(struct io *io, struct twin *draft)
     return io_sync(io, &draft->file);
 }
 
-/* Puts a new file in place, with room for the value to double and more. */
-static enum store_result replace(struct io *io, struct twin *twin)
+/* Puts a new file in place, with room for a copy of `bytes` to double and more. */
+static enum store_result replace(struct io *io, struct twin *twin, size_t bytes)
 {
-    uint64_t blocks = (2 * copy_bytes(twin) + DISK_BLOCK_BYTES - 1) / DISK_BLOCK_BYTES + 1;
+    uint64_t blocks = (2 * bytes + DISK_BLOCK_BYTES - 1) / DISK_BLOCK_BYTES + 1;
     struct twin draft = {.copy = twin->copy, .half_bytes = blocks * DISK_BLOCK_BYTES};
     enum store_result result = write_draft(io, &draft);
     if (result == STORE_OK)
@@ -127,7 +127,7 @@ enum store_result twin_mend(struct io *io, struct twin *twin)
     if (twin->half_bytes > 0)
         return must(overwrite(io, twin, twin->loaded_half));
     /* The file has lost its shape. Without room for another, one copy must do until a save. */
-    return replace(io, twin) == STORE_FAILED ? STORE_FAILED : STORE_OK;
+    return replace(io, twin, copy_bytes(twin)) == STORE_FAILED ? STORE_FAILED : STORE_OK;
 }
 
 enum store_result twin_save(struct io *io, struct twin *twin, const void *body, size_t length)
@@ -138,9 +138,21 @@ enum store_result twin_save(struct io *io, struct twin *twin, const void *body, 
     if (length > 0)
         memcpy(copy + 1, body, length);
     envelope_seal(copy, twin->magic, length, twin->copy == NULL ? 1 : twin->copy->sequence + 1);
-    free(twin->copy);
+    struct envelope *previous = twin->copy;
     twin->copy = copy;
-    return copy_bytes(twin) <= twin->half_bytes ? overwrite(io, twin, 0) : replace(io, twin);
+    enum store_result result = copy_bytes(twin) <= twin->half_bytes
+                                   ? overwrite(io, twin, 0)
+                                   : replace(io, twin, copy_bytes(twin));
+    /* A refused value must not reach the disk later, by way of twin_make_room(). */
+    twin->copy = result == STORE_FULL ? previous : copy;
+    free(result == STORE_FULL ? copy : previous);
+    return result;
+}
+
+enum store_result twin_make_room(struct io *io, struct twin *twin, size_t length)
+{
+    size_t bytes = max_u64(sizeof *twin->copy + length, copy_bytes(twin));
+    return bytes <= twin->half_bytes ? STORE_OK : replace(io, twin, bytes);
 }
 
 bool twin_get(const struct twin *twin, void *body, size_t length)

@@ -30,6 +30,9 @@ enum store_result twin_mend(struct io *io, struct twin *twin);
 /* Atomic and durable. Needs space only for a new file, or a value that has outgrown its half. */
 enum store_result twin_save(struct io *io, struct twin *twin, const void *body, size_t length);
 
+/* Sees to it that saving a body of `length` will need no space. The twin must have a value. */
+enum store_result twin_make_room(struct io *io, struct twin *twin, size_t length);
+
 /* Copies out the loaded body, if there is one and it has exactly this length. */
 bool twin_get(const struct twin *twin, void *body, size_t length);
 

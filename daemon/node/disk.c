@@ -57,6 +57,7 @@ static void review_ring(struct node *node)
 {
     struct disk *disk = &node->disk;
     node->replica.can_save_ring = disk->has_reserve && disk->saved.ring_only &&
+                                  disk->knows_headroom &&
                                   (!disk->state_job.busy || disk->state_job.state.ring_only);
 }
 
@@ -100,7 +101,7 @@ void disk_take_reserve(struct node *node, bool held)
         return;
     if (held && disk->reserve_at_ns != 0)
         node_note(node, "the disk has room again to save the ring at a stop");
-    if (!held && disk->reserve_at_ns == 0)
+    if (!held && (disk->has_reserve || disk->reserve_at_ns == 0))
         node_note(node, "the disk has no room to save the ring at a stop, so only what this "
                         "member has synced counts: free some space, or trim the log");
     disk->has_reserve = held;
@@ -112,6 +113,15 @@ void disk_take_reserve(struct node *node, bool held)
 static void reserve_done(struct node *node, struct disk_job *job)
 {
     disk_take_reserve(node, job->result == STORE_OK);
+}
+
+/* Elections make the history grow. So the ring is saved now, while the history still fits. */
+static void take_headroom(struct node *node, bool held)
+{
+    node->disk.knows_headroom = true;
+    if (!held && node->disk.has_reserve)
+        disk_take_reserve(node, false);
+    review_ring(node);
 }
 
 void disk_reset(struct node *node)
@@ -151,6 +161,8 @@ static void copy_done(struct node *node, struct disk_job *job)
 
     if (job->result == STORE_OK && copy->syncs > 0)
         meter_sync_ended(&node->meter, disk->synced_ns);
+    if (copy->history != NULL && (copy->history_saved || !copy->restart))
+        take_headroom(node, copy->has_headroom);
     if (copy->history_saved)
         disk->saved_history = disk->copy_history;
     if (copy->producers_saved)
@@ -297,6 +309,8 @@ static void submit_copy(struct node *node)
         .retain_bytes = node->settings.retain_bytes,
         .was_full = disk->full,
         .uses_reserve = disk->sealing,
+        .reserve_is_free = !disk->has_reserve && !disk->reserve_job.busy,
+        .wants_headroom = !node->settings.durable,
     };
     uint64_t hold = copy->restart ? UINT64_MAX : backup_hold(node);
     disk->trim_held = hold < copy->trim_index;
@@ -306,8 +320,10 @@ static void submit_copy(struct node *node)
     add_producers_if_due(node, copy);
     disk->copy_history =
         (struct history_stamp){log->history.changes, log_oldest_index(log), log->commit.position};
-    if (copy->restart || history_is_due(disk))
+    if (copy->restart || history_is_due(disk)) {
         copy->history = history_encode(&log->history, log->commit, &copy->history_length);
+        disk->history_length = copy->history_length;
+    }
 
     disk->marked = min_u64(disk->marked, log->synced); /* a cut lowers the mark */
     log->copying = true;
@@ -349,7 +365,8 @@ void disk_schedule_reserve(struct node *node)
     if (node->settings.durable || disk->has_reserve || disk->full || disk->reserve_job.busy ||
         node_now(node) < disk->reserve_at_ns)
         return;
-    disk->reserve_job.reserve_bytes = disk_reserve_bytes(node);
+    disk->reserve_job.reserve =
+        (struct reserve_order){disk_reserve_bytes(node), disk->history_length};
     job_submit(node, &disk->reserve_job, JOB_RESERVE, reserve_done);
 }
 

@@ -23,9 +23,12 @@ struct copy_order {
     uint64_t retain_bytes;
     bool was_full;
     bool uses_reserve;
+    bool reserve_is_free; /* the ring no longer counts on it, so the records may take it now */
+    bool wants_headroom;  /* for the history, without which no record can be saved */
 
     /* Results. */
     bool history_saved;
+    bool has_headroom;
     bool producers_saved;
     struct log_point first;
     struct log_point retain_from;
@@ -47,6 +50,11 @@ struct patch_order {
     size_t length;
 };
 
+struct reserve_order {
+    uint64_t bytes;
+    size_t history_length;
+};
+
 enum job_kind {
     JOB_COPY,
     JOB_STATE,
@@ -66,7 +74,7 @@ struct disk_job {
         struct read_order read;
         struct patch_order patch;
         struct aside aside;
-        uint64_t reserve_bytes;
+        struct reserve_order reserve;
     };
     enum store_result result;
     struct error error;
@@ -110,6 +118,8 @@ struct disk {
     struct disk_job aside_job;
     struct disk_job reserve_job;
     bool has_reserve;
+    bool knows_headroom;    /* a copy has looked whether the history has room to grow */
+    size_t history_length;  /* in the latest copy that had one */
     uint64_t reserve_at_ns; /* when to try for it again */
 
     struct disk_job feed_jobs[NODE_FEED_BUFFERS];

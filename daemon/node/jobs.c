@@ -21,16 +21,39 @@ static enum store_result restart(struct store *store, const struct copy_order *c
     return result == STORE_OK ? store_restart(store, copy->from, history) : result;
 }
 
+/*
+ * A history that has outgrown its file on a full disk must not stand in the way of the trim that
+ * makes room. The saved one is right for all before the mark, so the mark stays where it is.
+ */
+static enum store_result save_history(struct store *store, const struct copy_order *copy)
+{
+    struct store_history history = {copy->history, copy->history_length};
+    enum store_result result = store_save_history(store, history);
+    if (result != STORE_FULL)
+        return result;
+    result = store_trim(store, copy->trim_index);
+    /* At a stop no more records will come, so the rest of the reserve can go too. */
+    if (result == STORE_OK && copy->uses_reserve)
+        result = store_shrink_reserve(store, slice_length(copy->records));
+    return result == STORE_OK ? store_save_history(store, history) : result;
+}
+
 /* The cut goes first: the new history must never be read as describing the old records. */
 static enum store_result align_with_log(struct store *store, const struct copy_order *copy)
 {
     enum store_result result = STORE_OK;
     if (store_tail(store).position > copy->from.position)
         result = store_cut(store, copy->from);
-    if (result == STORE_OK && copy->history != NULL)
-        result =
-            store_save_history(store, (struct store_history){copy->history, copy->history_length});
-    return result;
+    return result == STORE_OK && copy->history != NULL ? save_history(store, copy) : result;
+}
+
+static enum store_result keep_headroom(struct store *store, struct copy_order *copy)
+{
+    if (copy->history == NULL || !copy->wants_headroom)
+        return STORE_OK;
+    enum store_result result = store_reserve_history(store, copy->history_length);
+    copy->has_headroom = result == STORE_OK;
+    return result == STORE_FULL ? STORE_OK : result;
 }
 
 static enum store_result trim(struct store *store, const struct copy_order *copy)
@@ -44,7 +67,7 @@ static enum store_result trim(struct store *store, const struct copy_order *copy
 
 static enum store_result append(struct store *store, const struct copy_order *copy)
 {
-    enum store_result result = copy->uses_reserve
+    enum store_result result = copy->uses_reserve || copy->reserve_is_free
                                    ? store_append_reserved(store, copy->records, copy->end)
                                    : store_append(store, copy->records, copy->end);
     if (result != STORE_FULL)
@@ -82,6 +105,8 @@ static enum store_result run_copy(struct store *store, struct copy_order *copy)
     store_expect_trims(store, copy->retain_bytes != 0 && !copy->was_full);
     enum store_result result = copy->restart ? restart(store, copy) : align_with_log(store, copy);
     copy->history_saved = result == STORE_OK && copy->history != NULL;
+    if (result == STORE_OK)
+        result = keep_headroom(store, copy);
     if (result == STORE_OK) {
         store_note_commit(store, copy->commit);
         result = append_and_trim(store, copy);
@@ -115,6 +140,12 @@ static enum store_result run_read(struct store *store, struct read_order *read)
     return store_read(store, read->from, read->limit, read->buffer, read->capacity, &read->end);
 }
 
+static enum store_result run_reserve(struct store *store, const struct reserve_order *reserve)
+{
+    enum store_result result = store_reserve_history(store, reserve->history_length);
+    return result == STORE_OK ? store_reserve(store, reserve->bytes) : result;
+}
+
 void disk_job_run(struct disk_job *job)
 {
     switch (job->kind) {
@@ -134,7 +165,7 @@ void disk_job_run(struct disk_job *job)
         job->result = store_set_aside(job->store, job->aside.position, job->aside.label);
         break;
     case JOB_RESERVE:
-        job->result = store_reserve(job->store, job->reserve_bytes);
+        job->result = run_reserve(job->store, &job->reserve);
         break;
     }
     if (job->result != STORE_OK)

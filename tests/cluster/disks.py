@@ -142,6 +142,12 @@ class SmallDisks:
     def start(self, member: Member) -> None:
         member.start(self.enter)
 
+    def fill_up(self, member: Member) -> None:
+        """Another program takes all the room that is left."""
+        script = 'exec cat /dev/zero >> "$0"'
+        result = run(*self.enter, "sh", "-c", script, member.data_dir / "filler", status=1)
+        assert "No space" in result.stderr
+
     def resize(self, member: Member, size: int) -> None:
         run(*self.enter, "mount", "--options-mode=ignore", "-o", f"remount,size={size}",
             member.data_dir)

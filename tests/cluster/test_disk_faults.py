@@ -179,3 +179,51 @@ def test_full_disks_everywhere_can_be_trimmed(
         kept = [outcome for outcome in load.outcomes if outcome.at >= oldest]
         assert kept and all(log[outcome.at] == outcome.entry for outcome in kept)
         wait_verified(cluster)
+
+
+def begin_epochs(cluster: Cluster, disks: SmallDisks, count: int) -> None:
+    """A member that is alone elects itself at each start, which adds an epoch to its history."""
+    (member,) = cluster.members
+    for _ in range(count):
+        member.kill()
+        disks.start(member)
+        cluster.wait(lambda: (cluster.status(0) or {}).get("leader") == 0, "the member to lead")
+
+
+@pytest.mark.parametrize("elections", [100, 450])
+def test_elections_on_a_full_disk_do_not_keep_the_ring_from_being_saved(
+    make_cluster: MakeCluster, elections: int
+) -> None:
+    """The history outgrows a file of the least size, or even the headroom that it was given."""
+    cluster = make_cluster(1, start=False, ring_size=SMALL_RING)
+    (member,) = cluster.members
+    with contextlib.closing(SmallDisks(cluster, [member], 8 << 20)) as disks:
+        disks.fill_up(member)
+        load = fill(cluster, "a", 20, 2 * PADDING)
+        wait_trouble(cluster, member, "disk is full")
+        disks.fill_up(member)
+        begin_epochs(cluster, disks, elections)
+        member.stop()
+        (member.runtime_dir / "ring").unlink(missing_ok=True)
+        disks.resize(member, 32 << 20)
+        disks.start(member)
+        cluster.wait_settled()
+        audit(cluster, [load])
+        cluster.stop()
+
+
+def test_a_history_that_has_outgrown_a_full_disk_does_not_block_a_trim(
+    make_cluster: MakeCluster,
+) -> None:
+    cluster = make_cluster(1, start=False, durability="disk", ring_size=SMALL_RING)
+    (member,) = cluster.members
+    with contextlib.closing(SmallDisks(cluster, [member], SMALL_DISK)) as disks:
+        fill(cluster, "a", 900, PADDING)
+        # This covers the zeros that were written ahead, whose room a restart would free.
+        last = int(cluster.baton(LONG, "append", input="." * 600_000 + "\n").stdout)
+        disks.fill_up(member)
+        begin_epochs(cluster, disks, 100)
+        wait_trouble(cluster, member, "disk is full")
+        cluster.baton("--timeout=10s", "trim", last)
+        assert cluster.append("resumed") == [last + 1]
+        cluster.stop()
