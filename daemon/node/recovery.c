@@ -53,21 +53,28 @@ void recovery_receive(struct node *node, int peer, const void *bytes, size_t len
         take_order(node, peer, message.flags);
 }
 
-static bool ceilings_are_raised(const struct node *node, uint64_t seen)
+static uint64_t highest_seen(const struct node *node)
+{
+    return max_u64(node->recovery.above, election_highest_promise(&node->election));
+}
+
+/* The members that have yet to save a ceiling that lets them vote above `seen`. */
+static uint16_t low_ceilings(const struct node *node, uint64_t seen)
 {
     const struct liveness *view = &node->election.liveness;
+    uint16_t low = 0;
     FOR_MEMBERS (member, view->alive & ~node->replica.forked) {
         if (view->beats[member].ceiling < epoch_above(seen, view->self))
-            return false;
+            low |= member_bit(member);
     }
-    return true;
+    return low;
 }
 
 static void try_campaign(struct node *node)
 {
     struct recovery_order *order = &node->recovery;
     int source = NO_MEMBER;
-    uint64_t seen = max_u64(order->above, election_highest_promise(&node->election));
+    uint64_t seen = highest_seen(node);
     if (node_now(node) < order->retry_at_ns || judge(node, &source) != REPLY_OK)
         return;
     int disputant = next_member(node->replica.disputed & node->replica.refusals, NO_MEMBER);
@@ -79,7 +86,7 @@ static void try_campaign(struct node *node)
     } else if (source != node->settings.self) {
         if (order->hops > 0 && pass_on(node, source, order->hops - 1))
             order->until_ns = 0;
-    } else if (ceilings_are_raised(node, seen)) {
+    } else if (low_ceilings(node, seen) == 0) {
         order->retry_at_ns = node_now(node) + node->settings.timeout_ns;
         replica_recover(&node->replica, seen);
     }
@@ -96,6 +103,32 @@ static void meet_damage(struct node *node)
     node_note(node, "giving up the recovery: this member's log is damaged after entry %ju",
               (uintmax_t)node->repair.at.index);
     replica_withdraw(&node->replica, "its log is damaged");
+    node->recovery.until_ns = 0;
+}
+
+/* Members that are alive, and so must take part, but do not. A refusal is an answer. */
+static uint16_t holdouts(const struct node *node)
+{
+    const struct replica *replica = &node->replica;
+    int source = NO_MEMBER;
+    if (judge(node, &source) != REPLY_OK)
+        return 0;
+    uint16_t low = low_ceilings(node, highest_seen(node));
+    if (low != 0 || node->recovery.retry_at_ns == 0 || replica->refusals != 0)
+        return low;
+    return replica->awaited & ~replica->votes & node->election.liveness.alive;
+}
+
+static void give_up(struct node *node)
+{
+    uint16_t late = holdouts(node);
+    if (late != 0)
+        node_note(node,
+                  "giving up the recovery: it has waited in vain for %s, where a disk may hang. "
+                  "Stop batond there, and run `baton recover` again",
+                  members_text(late).text);
+    else
+        node_note(node, "giving up the recovery: it is not needed, or too few members take part");
     node->recovery.until_ns = 0;
 }
 
@@ -117,8 +150,7 @@ void recovery_tend(struct node *node)
                 epoch_owner(node->steering.leader_epoch) != replica->self)) {
         order->until_ns = 0;
     } else if (node_now(node) >= order->until_ns) {
-        node_note(node, "giving up the recovery: it is not needed, or too few members take part");
-        order->until_ns = 0;
+        give_up(node);
     } else {
         try_campaign(node);
     }
