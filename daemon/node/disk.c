@@ -145,9 +145,13 @@ static void note_fullness(struct node *node, const struct disk_job *job)
 
 static void aside_done(struct node *node, struct disk_job *job)
 {
+    struct log *log = &node->replica.log;
     note_fullness(node, job);
+    /* A trim may have taken the point that the saved table is tied to. */
+    node->disk.producers_owed |= job->aside.first.position > node->disk.producers_from.position;
+    log_begin_at(log, job->aside.first);
     if (job->result == STORE_OK)
-        log_disk_set_aside(&node->replica.log);
+        log_disk_set_aside(log);
 }
 
 static void copy_done(struct node *node, struct disk_job *job)
@@ -336,9 +340,13 @@ static void submit_copy(struct node *node)
 
 static void submit_aside(struct node *node)
 {
+    const struct log *log = &node->replica.log;
+    /* The segments still reach beyond the log's stored part, and no trim may touch that end. */
+    uint64_t limit = log->keep.base_owed ? 0 : min_u64(log_stored(log).index, backup_hold(node));
     node->disk.copied_ns = node_now(node);
     node->disk.copy_job.copy.uses_reserve = node->disk.sealing;
-    node->disk.aside_job.aside = node->replica.log.keep.aside;
+    node->disk.aside_job.aside = (struct aside_order){
+        .what = log->keep.aside, .trim_index = min_u64(trim_index(node), limit)};
     job_submit(node, &node->disk.aside_job, JOB_SET_ASIDE, aside_done);
 }
 

@@ -50,6 +50,12 @@ struct patch_order {
     size_t length;
 };
 
+struct aside_order {
+    struct aside what;
+    uint64_t trim_index;    /* for when there is no room without it */
+    struct log_point first; /* result */
+};
+
 struct reserve_order {
     uint64_t bytes;
     size_t history_length;
@@ -73,7 +79,7 @@ struct disk_job {
         struct store_state state;
         struct read_order read;
         struct patch_order patch;
-        struct aside aside;
+        struct aside_order aside;
         struct reserve_order reserve;
     };
     enum store_result result;

@@ -140,6 +140,18 @@ static enum store_result run_read(struct store *store, struct read_order *read)
     return store_read(store, read->from, read->limit, read->buffer, read->capacity, &read->end);
 }
 
+static enum store_result run_aside(struct store *store, struct aside_order *aside)
+{
+    enum store_result result = store_set_aside(store, aside->what.position, aside->what.label);
+    if (result == STORE_FULL && aside->trim_index > store_first(store).index + 1) {
+        result = store_trim(store, aside->trim_index);
+        if (result == STORE_OK)
+            result = store_set_aside(store, aside->what.position, aside->what.label);
+    }
+    aside->first = store_first(store);
+    return result;
+}
+
 static enum store_result run_reserve(struct store *store, const struct reserve_order *reserve)
 {
     enum store_result result = store_reserve_history(store, reserve->history_length);
@@ -162,7 +174,7 @@ void disk_job_run(struct disk_job *job)
         job->result = store_patch(job->store, job->patch.at, job->patch.records, job->patch.length);
         break;
     case JOB_SET_ASIDE:
-        job->result = store_set_aside(job->store, job->aside.position, job->aside.label);
+        job->result = run_aside(job->store, &job->aside);
         break;
     case JOB_RESERVE:
         job->result = run_reserve(job->store, &job->reserve);

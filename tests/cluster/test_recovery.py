@@ -175,6 +175,49 @@ def test_a_member_that_was_left_out_sets_only_its_end_aside(make_cluster, durabi
     assert not old_files(behind)
 
 
+def test_a_trim_makes_room_to_set_an_end_aside(make_cluster):
+    cluster = make_cluster(start=False, durability="disk", **QUICK)
+    behind, wiped, absent = cluster.members
+    with contextlib.closing(SmallDisks(cluster, [absent], 32 << 20)) as disks:
+        fill(cluster, "a", 900, 40_000)
+        kept = cluster.append("kept")[0]
+        wait_verified(cluster)
+        behind.stop()
+        fill(cluster, "given-up", 50, 40_000)
+        cluster.wait_commit(kept + 50)
+        absent.stop()
+        disks.fill_up(absent)
+        wipe(wiped)
+        start_and_see_them_wait(cluster, [behind, wiped], "waits for member 2")
+        cluster.baton(LONG, "recover", "--yes")
+        disks.start(absent)
+        wait_trouble(cluster, absent, "disk is full")
+
+        cluster.baton(LONG, "trim", kept)
+        assert cluster.append("in its place") == [kept + 1]
+        cluster.wait_settled()
+        assert common_log(cluster) == ["kept", "in its place"]
+        cluster.stop()
+
+
+def test_a_recovery_names_the_member_whose_disk_holds_it_up(make_cluster):
+    cluster = make_cluster(**QUICK)
+    source, other, hung = cluster.members
+    cluster.baton(LONG, "append", "--sync", "a")
+    wait_verified(cluster)
+    lose_power(*cluster.members)
+    disk = FaultyDisk(cluster, hung, build_shim(cluster.folder))
+    start_and_see_them_wait(cluster, [source, other])
+    wait_trouble(cluster, hung, "`baton recover`")
+    with disk.holding("syncs"):
+        assert cluster.baton("--timeout=1s", "recover", "--yes", status=None).returncode != 0
+        source.wait_log("waited in vain for member 2")
+        hung.kill()
+    cluster.wait(lambda: cluster.status(0)["members"][2]["role"] == "unreachable", "its absence")
+    cluster.baton(LONG, "recover", "--yes", "--node", 0)
+    assert cluster.append("b") == [2]
+
+
 @pytest.mark.parametrize("zeros", [0, 1000, 8000])
 def test_damage_in_the_last_write_is_not_taken_for_a_tear(make_cluster, zeros):
     """The long timeout keeps the members from syncing once more, which would move the mark."""
