@@ -304,7 +304,8 @@ def test_a_newcomer_names_the_dead_member_that_it_waits_for(cluster):
     warning = cluster.baton(LONG, "member", "add", newcomer.address).stderr
     assert f"member {dead.index} ({dead.address}) is unreachable" in warning
     newcomer.start()
-    wait_answer(newcomer, "/ready", 503, f"waits for member {dead.index} (127.0.0.1, port {dead.port}")
+    wait_answer(newcomer, "/ready", 503,
+                f"waits for member {dead.index} (127.0.0.1, port {dead.port}")
 
 
 def test_a_wiped_voter_names_the_mistyped_learner_that_it_waits_for(cluster):
