@@ -16,6 +16,8 @@
 #include "daemon/node/replay.h"
 #include "daemon/node/state.h"
 
+#define NO_RING 2 /* the ids that are drawn are odd */
+
 static bool load_current_keep(const void *area, const struct store *store, struct keep *keep)
 {
     const struct store_found *found = store_found(store);
@@ -34,6 +36,7 @@ int node_check_ring(const void *keep_area, struct store *store, struct error *er
         !runs_recall(&state.runs, keep.last_run) && state.standing != STANDING_FORKED) {
         state.standing = STANDING_BLANK;
         runs_pass(&state.runs, keep.last_run.count, keep.run >> 1);
+        state.run = NO_RING; /* this one goes with later segments, even if it has that id */
         if (store_save_state(store, &state) != STORE_OK)
             return error_set(error, "cannot save this member's state: %s", store_error(store));
     }

@@ -186,6 +186,13 @@ static void count_stalls(struct node *node)
         node->disk.stuck_ns += node->settings.heartbeat_ns;
 }
 
+/* One may wait for ever to hear from a member that the leader has begun to add. */
+static bool needs_a_blank_member(const struct election *election)
+{
+    uint16_t voters = election->liveness.voters;
+    return !is_majority(voters & ~election_standing(election, STANDING_BLANK), voters);
+}
+
 static void look_for_relief(struct node *node)
 {
     struct steering *steering = &node->steering;
@@ -198,7 +205,9 @@ static void look_for_relief(struct node *node)
         node->disk.stuck_ns < patience_ns)
         return;
     int successor = election_successor(&node->election, !leaving);
-    if (successor == NO_MEMBER)
+    if (stalled && needs_a_blank_member(&node->election))
+        replica_withdraw(&node->replica, "too many members are blank, so it takes a recovery");
+    if (successor == NO_MEMBER || node->replica.role != ROLE_LEADER)
         return;
     if (stalled) {
         /* A handover needs commits, so all that is left is to make way. */

@@ -117,6 +117,19 @@ static void a_member_is_wiped_with_a_change_in_doubt(struct world *world)
     script_heal(world);
 }
 
+/* They wait to hear from the newcomer, who waits to be added. The leader must allow a recovery. */
+static void a_majority_is_wiped_with_a_change_in_doubt(struct world *world)
+{
+    world->reckless = true;
+    struct host *leader = script_begin(world, 3);
+    script_cut(world, leader->number, world->present, 1U << LANE_WRITES);
+    propose(leader, REQUEST_ADD_MEMBER, 3);
+    wipe(peer_of(leader, 0));
+    wipe(peer_of(leader, 1));
+    script_heal(world);
+    world_recover_if_stuck(world);
+}
+
 /* By the list that the removed one still has, the two have heard from everybody. */
 static void a_wiped_member_first_meets_a_removed_one(struct world *world)
 {
@@ -297,6 +310,7 @@ const struct scenario member_scenarios[] = {
     {"two-leaders", two_leaders_propose_different_changes},
     {"removed-best-log", a_removed_member_holds_the_only_best_log},
     {"wiped-in-doubt", a_member_is_wiped_with_a_change_in_doubt},
+    {"most-wiped-in-doubt", a_majority_is_wiped_with_a_change_in_doubt},
     {"wiped-meets-removed", a_wiped_member_first_meets_a_removed_one},
     {"recovery-in-doubt", a_recovery_is_needed_with_a_change_in_doubt},
     {"last-voter-loses-power", the_last_voter_loses_power_after_a_removal},

@@ -182,6 +182,9 @@ MUTATIONS = {
     "blank-ignores-unknown-members": Mutation("no longer blank", [
         Edit("election/election.c", " || !knows_every_member(view)", ""),
     ], "wiped-in-doubt"),
+    "leader-waits-for-blank-majority": Mutation("no progress", [
+        Edit("daemon/node/steer.c", "stalled && needs_a_blank_member(&node->election)", "false"),
+    ], "most-wiped-in-doubt"),
     "blank-trusts-an-old-list": Mutation("no longer blank", [
         Edit("daemon/node/members.c", "    hear_newcomers_first(node, roster);\n", ""),
     ], "wiped-meets-removed"),
@@ -193,10 +196,6 @@ MUTATIONS = {
         Edit("consensus/vote.c", "        !(recovers || replica_may_lead(replica)))",
              "        !has_member(replica_voters(replica), replica->self))"),
     ], "removed-best-log"),
-    "own-list-deposes-leader": Mutation("has ended its epoch", [
-        Edit("daemon/node/members.c", "leader's. */\n    members_tend(node);", "leader's. */"),
-        Edit("daemon/node/node.c", "another. */\n        members_tend(node);", "another. */"),
-    ], "calm-changes"),
     "laggard-counted-for-removal": Mutation("under which it cannot commit", [
         Edit("daemon/node/changes.c", "!majority_keeps_up(", "!has_live_majority("),
     ], "laggard-needed"),

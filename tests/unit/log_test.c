@@ -1,4 +1,5 @@
 /* One member's log: scanning, cutting, wiping and rebasing, and what each leaves in the keep. */
+#include "consensus/outline.h"
 #include "tests/unit/core_support.h"
 
 #define EPOCH 0x10
@@ -206,6 +207,24 @@ START_TEST(a_retraction_takes_committed_records_and_owes_the_disk_a_copy)
 }
 END_TEST
 
+/* Our later epoch began before their last entries, and died. A power loss kept it from being cut.
+ */
+START_TEST(in_a_recovery_a_known_commit_outweighs_a_dead_epoch)
+{
+    static struct log_memory their_memory;
+    static struct log theirs;
+    setup_log(&theirs, &their_memory, RING_BYTES);
+    add_epoch(&theirs, EPOCH, 4);
+    add_epoch(&own, 0x21, 1);
+    struct outline outline;
+    outline_make(&outline, &theirs, 0);
+    ck_assert(outline_is_outranked(&outline, log_rank(&theirs), &own));
+    theirs.commit = theirs.tail;
+    outline_make(&outline, &theirs, 0);
+    ck_assert(!outline_is_outranked(&outline, log_rank(&theirs), &own));
+}
+END_TEST
+
 int main(void)
 {
     TCase *cases = tcase_create("log");
@@ -223,5 +242,6 @@ int main(void)
     tcase_add_loop_test(cases, a_wipe_spares_what_the_disk_still_lacks, 0, 2);
     tcase_add_test(cases, a_rebase_starts_an_empty_log_that_the_disk_is_owed);
     tcase_add_test(cases, a_retraction_takes_committed_records_and_owes_the_disk_a_copy);
+    tcase_add_test(cases, in_a_recovery_a_known_commit_outweighs_a_dead_epoch);
     return run_cases("log", cases);
 }
