@@ -124,9 +124,10 @@ static const char *decide_vote(struct replica *replica, int peer,
     if (stands_by_another(replica, peer, request))
         return "the leader is alive";
     if (cluster_id != 0 && request->outline.base.cluster_id != cluster_id) {
-        /* A log with no commit may be from a first epoch that died, and contradicts nothing. */
-        bool is_fork = request->outline.commit > 0 && !is_ahead_of(&replica->log, request);
-        replica->disputed |= is_fork ? member_bit(peer) : 0;
+        /* Even with an empty log: the dispute is what passes a recovery's order on to this member.
+         */
+        replica->disputed |=
+            is_ahead_of(&replica->log, request) || request->rank.tail == 0 ? 0 : member_bit(peer);
         return "its log lacks this cluster's commits";
     }
 

@@ -10,7 +10,8 @@ import pytest
 from backups import LONG, QUICK, back_up, drafts, full_log, held_backup, recover, wipe, xadd_once
 from disks import SEGMENT_BYTES, SMALL_RING, Spot, lose_power, segments, wait_verified
 from programs import BATON, run
-from raw_session import PAGE_BYTES, QUEUE_BYTES, REPLIES_PRODUCED, REPLY_BYTES, request, session_with
+from raw_session import (PAGE_BYTES, QUEUE_BYTES, REPLIES_PRODUCED, REPLY_BYTES, request,
+                         session_with)
 from scratch import SCRATCH_SETTINGS, Cluster
 from workload import fill, under_load
 

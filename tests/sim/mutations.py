@@ -283,7 +283,8 @@ MUTATIONS = {
         Edit("storage/open.c", "    TRY(note_doubt(store, tail));\n", ""),
     ], "last-write-damaged"),
     "vote-in-doubt-counts": Mutation(LOSS, [
-        Edit("consensus/vote.c", "is_quorum(replica->votes, in_doubt,", "is_quorum(replica->votes, 0,"),
+        Edit("consensus/vote.c", "is_quorum(replica->votes, in_doubt,",
+             "is_quorum(replica->votes, 0,"),
         Edit("election/election.c", "is_quorum(voters, election_in_doubt(election),",
              "is_quorum(voters, 0,"),
     ], "last-write-damaged"),

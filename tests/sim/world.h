@@ -84,11 +84,11 @@ struct host {
     bool resting;
     bool stepping;
     bool stop_asked;
-    void (*order)(struct host *host); /* an operator's, for its next step */
-    bool had_reserve;                 /* when it began to sync for a stop */
+    bool had_reserve; /* when it began to sync for a stop */
     uint16_t links_lost;
-    uint64_t meetings[SIM_MEMBERS]; /* tells the open session with each peer, or is zero */
     bool has_heard;
+    void (*order)(struct host *host); /* an operator's, for its next step */
+    uint64_t meetings[SIM_MEMBERS];   /* tells the open session with each peer, or is zero */
     struct identity heard_from;
     struct roster heard; /* at a meeting */
     jmp_buf sudden_end;

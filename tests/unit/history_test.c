@@ -224,7 +224,7 @@ START_TEST(a_checkpoint_of_the_first_version_is_read)
         32 | (uint64_t)32 << 32, LIST, LIST};
     struct log_point commit;
     ck_assert(history_decode(&history, &commit, words, sizeof words));
-    struct span expected = {.epoch = 0x21, .start = {48, 2, 0xaa}};
+    static const struct span expected = {.epoch = 0x21, .start = {48, 2, 0xaa}};
     ck_assert(history.count == 1 && commit.chain == 0xbb && history.proposal_end == 1056);
     assert_same(history.spans[0], expected);
     ck_assert_uint_eq(history.membership.latest.generation, 7);
