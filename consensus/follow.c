@@ -124,9 +124,11 @@ static bool may_grant(const struct replica *replica, int peer, const struct gran
 }
 
 /* Rule 10: until a recovery has committed, it takes nothing from a log that is better than its. */
-static bool outranks_recovery(const struct log *log, const struct grant_request *request)
+static bool outranks_recovery(const struct replica *replica, const struct grant_request *request)
 {
-    return (request->head.flags & GRANT_FOR_RECOVERY) != 0 &&
+    const struct log *log = &replica->log;
+    bool has_voted = replica->recovery_epoch == request->head.epoch;
+    return (request->head.flags & GRANT_FOR_RECOVERY) != 0 && !has_voted &&
            log_last_epoch(log) != request->head.epoch &&
            outline_is_outranked(&request->outline, request->inherited, log);
 }
@@ -137,7 +139,7 @@ static enum grant_verdict decide_grant(struct replica *replica, int peer,
     if (!may_grant(replica, peer, request))
         return GRANT_REFUSED;
     replica_withdraw(replica, "another member leads");
-    if (outranks_recovery(&replica->log, request))
+    if (outranks_recovery(replica, request))
         return GRANT_AHEAD;
     replica_raise_promise(replica, request->head.epoch);
     replica->has_recovery_goal = false;

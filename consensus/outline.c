@@ -137,7 +137,5 @@ bool outline_is_outranked(const struct outline *theirs, struct log_rank rank, co
     struct recovery own = log_recovery(log);
     /* Unless they have committed other records where our end lies, and no recovery put it there. */
     return found.match != MATCH_FOUND || found.differs_from >= theirs->commit ||
-           found.differs_from < recovery_end(&own) || found.accord != ACCORD_WHOLE ||
-           history_span_before(&log->history, found.differs_from + 1).start.position !=
-               found.differs_from;
+           found.differs_from < recovery_end(&own) || found.accord != ACCORD_WHOLE;
 }

@@ -223,7 +223,7 @@ MUTATIONS = {
         Edit("consensus/replicate.c", "log->commit.position >= replica->entries_from", "true"),
     ]),
     "uncommitted-recovery-cuts": Mutation(REACHABLE + "|takes its log for forked", [
-        Edit("consensus/follow.c", "if (outranks_recovery(&replica->log, request))", "if (false)"),
+        Edit("consensus/follow.c", "if (outranks_recovery(replica, request))", "if (false)"),
     ], "better-log-returns"),
     "set-aside-while-sound": Mutation("is still sound", [
         Edit("consensus/follow.c", "!standing_admits_loss(replica) ||", "log->copying ||"),
