@@ -84,27 +84,34 @@ active [MEMBERS * (MEMBERS - 1)] proctype link()
 #define MUST_BE_ABLE_TO_RECOVER(set)                                                               \
     (IS_MAJORITY((set) & ~pastless, voters[committed_list]) &&                                     \
      ((set) & THOSE(KNOWS_NEWER_LIST, set)) == 0)
+/* A voter that then withheld its grant would end the recovery, each time that it was tried. */
+#define WOULD_END_IT(m, candidate) (HAS(ayes, m) && WITHHOLDS_GRANT(m, theirs, commit[candidate]))
+inline find_candidate(set)
+{
+    i = 0;
+    do
+    :: i == MEMBERS ->
+        printf("the set %d cannot recover\n", set);
+        assert(a_majority_can_recover);
+        break
+    :: i < MEMBERS && !HAS(set, i) -> i++
+    :: else ->
+        count_votes(i, set);
+        if
+        :: WINS(i, set) && THOSE(WOULD_END_IT, i) == 0 -> break
+        :: else -> i++
+        fi
+    od
+}
+
 inline check_recoverable()
 {
     recovers = true;
     for (k : 1 .. EVERYBODY) {
-        i = 0;
-        do
-        :: !MUST_BE_ABLE_TO_RECOVER(k) -> break
-        :: else ->
-            if
-            :: i == MEMBERS ->
-                printf("the set %d cannot recover\n", k);
-                assert(a_majority_can_recover);
-                break
-            :: else
-            fi;
-            count_votes(i, k);
-            if
-            :: WINS(i, k) -> break
-            :: else -> i++
-            fi
-        od
+        if
+        :: MUST_BE_ABLE_TO_RECOVER(k) -> find_candidate(k)
+        :: else
+        fi
     }
 }
 

@@ -55,15 +55,27 @@ inline set_goal(m)
 #define CONTRADICTS(m)                                                                             \
     (!(EXTENDS(theirs, commit[m]) && EXTENDS(theirs, last_used[log[m]])) && !IS_NEW_TO(m))
 
-/* A power loss can leave a commit behind a better log. Only a recovery can have made a fork. */
-#if defined(BREAK_VOTE_AGAINST_COMMIT)
+#ifdef BREAK_VOTE_AGAINST_COMMIT
 #define DISPUTES(m) false
-#elif defined(BREAK_RECOVERY_DISPUTES_ANY_COMMIT)
-#define DISPUTES(m) (IS_RIVAL_OF(m) || CONTRADICTS(m))
 #else
-#define DISPUTES(m)                                                                                \
-    (IS_RIVAL_OF(m) || CONTRADICTS(m) && !(recovers && EXTENDS(theirs, CONFIRMED_NOTICE(m))))
+#define DISPUTES(m) (IS_RIVAL_OF(m) || CONTRADICTS(m))
 #endif
+
+/*
+ * Rule 10. A member can keep a committed record and lose the later epoch that committed it. So a
+ * candidate with the log `base` and the commit `point` outweighs the rank of a log that lacks that
+ * commit, if it has the same recoveries and all that m knows to be committed.
+ */
+#ifdef BREAK_RANK_ALONE_DECIDES
+#define IS_OUTWEIGHED(m, base, point) false
+#else
+#define IS_OUTWEIGHED(m, base, point)                                                              \
+    (!EXTENDS(log[m], point) && CONFIRMED_NOTICE(m) == last_notice[base] &&                        \
+     EXTENDS(base, commit[m]) && EXTENDS(base, last_used[log[m]]))
+#endif
+#define OUTRANKS(m, base, point) (RANK(log[m]) > RANK(base) && !IS_OUTWEIGHED(m, base, point))
+#define IS_AHEAD_OF(m, candidate)                                                                  \
+    (recovers -> OUTRANKS(m, theirs, commit[candidate]) : RANK(log[m]) > RANK(theirs))
 
 /* Rules 1, 2 and 10: leaves in `ayes` those of the set that would vote for m. */
 inline count_votes(m, set)
@@ -77,7 +89,7 @@ inline count_votes(m, set)
     for (j : 0 .. MEMBERS - 1) {
         if
         :: HAS(set, j) && (standing[j] == SOUND || recovers && standing[j] != FORKED) &&
-           (j == m || RANK(log[j]) <= RANK(theirs) && !DISPUTES(j)) -> ayes = ayes | BIT(j)
+           (j == m || !IS_AHEAD_OF(j, m) && !DISPUTES(j)) -> ayes = ayes | BIT(j)
         :: else
         fi
     }
@@ -179,12 +191,18 @@ inline read_commit_slot(m, leader)
 #define KNOWS_PROMISES(m, leader)                                                                  \
     (standing[m] != BLANK || invited[m] && promise[m] == promise[leader])
 #endif
+#ifdef BREAK_RANK_ALONE_GRANTS
+#define WITHHOLDS_GRANT(m, base, point) (RANK(log[m]) > RANK(base))
+#else
+#define WITHHOLDS_GRANT(m, base, point) OUTRANKS(m, base, point)
+#endif
+#define INHERITED(leader) parent[last_notice[log[leader]]]
 #ifdef BREAK_BETTER_LOG_GRANTS
 #define OUTRANKS_RECOVERY(m, leader) false
 #else
 #define OUTRANKS_RECOVERY(m, leader)                                                               \
     (epoch_of[last_notice[log[leader]]] == promise[leader] && !IS_ESTABLISHED(leader) &&           \
-     epoch_of[log[m]] != promise[leader] && RANK(log[m]) > RANK(parent[last_notice[log[leader]]]))
+     epoch_of[log[m]] != promise[leader] && WITHHOLDS_GRANT(m, INHERITED(leader), commit[leader]))
 #endif
 #define MAY_GRANT(m, leader)                                                                       \
     (role[leader] == LEADER && !WRITES_TO(leader, m) && promise[m] <= promise[leader] &&           \
