@@ -126,8 +126,8 @@ static const char *decide_vote(struct replica *replica, int peer,
     if (cluster_id != 0 && request->outline.base.cluster_id != cluster_id) {
         /* Even with an empty log: the dispute is what passes a recovery's order on to this member.
          */
-        replica->disputed |=
-            is_ahead_of(&replica->log, request) || request->rank.tail == 0 ? 0 : member_bit(peer);
+        if (!is_ahead_of(&replica->log, request) && (request->rank.tail > 0 || recovers))
+            replica->disputed |= member_bit(peer);
         return "its log lacks this cluster's commits";
     }
 

@@ -95,7 +95,9 @@ static void resume_rebase(struct log *log, const struct keep *kept)
 
 static void settle_commit(struct log *log, const struct keep *kept)
 {
-    if (kept != NULL && kept->commit.position > log->commit.position)
+    /* Segments that have come up short may be an earlier copy, whose end has since been cut. */
+    if (kept != NULL && kept->commit.position > log->commit.position &&
+        log->tail.position >= kept->stored.position)
         log->commit = kept->commit;
     if (log->commit.position <= log->first.position)
         log->commit = log->first;

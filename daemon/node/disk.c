@@ -327,6 +327,7 @@ static void submit_copy(struct node *node)
     if (copy->restart || history_is_due(disk)) {
         copy->history = history_encode(&log->history, log->commit, &copy->history_length);
         disk->history_length = copy->history_length;
+        log_save_keep(log); /* its commit overrules the history's, so it must not be older */
     }
 
     disk->marked = min_u64(disk->marked, log->synced); /* a cut lowers the mark */

@@ -5,6 +5,7 @@
  * Sources: common/config.c common/config_devices.c common/config_members.c common/config_paths.c
  * Sources: common/config_settings.c common/config_text.c common/config_units.c
  * Sources: common/config_http.c common/config_words.c common/error.c common/group.c common/text.c
+ * Sources: common/label.c
  * Libraries: inih
  * Runs: 5000
  */
