@@ -224,6 +224,8 @@ MUTATIONS = {
     ]),
     "uncommitted-recovery-cuts": Mutation(REACHABLE + "|takes its log for forked", [
         Edit("consensus/follow.c", "if (outranks_recovery(replica, request))", "if (false)"),
+        # Or the commit that it knows of would protect it.
+        Edit("daemon/node/jobs.c", "        store_note_commit(store, copy->commit);\n", ""),
     ], "better-log-returns"),
     "set-aside-while-sound": Mutation("is still sound", [
         Edit("consensus/follow.c", "!standing_admits_loss(replica) ||", "log->copying ||"),

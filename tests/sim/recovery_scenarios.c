@@ -125,7 +125,7 @@ static void a_recovery_is_cut_short_and_made_again_with_everybody(struct world *
     require_kept(world, synced);
 }
 
-/* It has no proof that its last entries committed, and the recovery never does. */
+/* The recovery never commits, so it must take nothing from that log. */
 static void a_better_log_returns_in_the_middle_of_a_recovery(struct world *world)
 {
     leave_entries_with_one(world);
