@@ -186,11 +186,19 @@ static void count_stalls(struct node *node)
         node->disk.stuck_ns += node->settings.heartbeat_ns;
 }
 
-/* One may wait for ever to hear from a member that the leader has begun to add. */
-static bool needs_a_blank_member(const struct election *election)
+/*
+ * Too many voters may never grant: those that have promised more, and blank ones, which can be
+ * waiting to hear from a member that this leader has begun to add.
+ */
+static bool is_denied_a_majority(const struct node *node)
 {
-    uint16_t voters = election->liveness.voters;
-    return !is_majority(voters & ~election_standing(election, STANDING_BLANK), voters);
+    const struct liveness *view = &node->election.liveness;
+    uint16_t willing = view->voters & ~election_standing(&node->election, STANDING_BLANK);
+    FOR_MEMBERS (peer, liveness_peers(view)) {
+        if (view->beats[peer].promise > replica_promise(&node->replica))
+            willing = without_member(willing, peer);
+    }
+    return !is_majority(willing, view->voters);
 }
 
 static void look_for_relief(struct node *node)
@@ -205,8 +213,8 @@ static void look_for_relief(struct node *node)
         node->disk.stuck_ns < patience_ns)
         return;
     int successor = election_successor(&node->election, !leaving);
-    if (stalled && needs_a_blank_member(&node->election))
-        replica_withdraw(&node->replica, "too many members are blank, so it takes a recovery");
+    if (stalled && is_denied_a_majority(node))
+        replica_withdraw(&node->replica, "too many members are blank, or have promised more");
     if (successor == NO_MEMBER || node->replica.role != ROLE_LEADER)
         return;
     if (stalled) {

@@ -183,7 +183,7 @@ MUTATIONS = {
         Edit("election/election.c", " || !knows_every_member(view)", ""),
     ], "wiped-in-doubt"),
     "leader-waits-for-blank-majority": Mutation("no progress", [
-        Edit("daemon/node/steer.c", "stalled && needs_a_blank_member(&node->election)", "false"),
+        Edit("daemon/node/steer.c", "stalled && is_denied_a_majority(node)", "false"),
     ], "most-wiped-in-doubt"),
     "blank-trusts-an-old-list": Mutation("no longer blank", [
         Edit("daemon/node/members.c", "    hear_newcomers_first(node, roster);\n", ""),
