@@ -203,12 +203,12 @@ void check_retention(struct host *host)
     struct observed *observed = &host->observed;
     const struct replica *replica = &host->node->replica;
     const struct ledger_record *known = observed->known_commit;
-    /* A wiped member can learn the cluster's id, and then meet a first epoch that died. */
-    bool knows_only_the_id =
-        replica->standing != STANDING_FORKED && replica->log.commit.position == 0;
-    host_require(
-        host, world->may_fork || world->is_split || knows_only_the_id || replica_may_serve(replica),
-        "it takes its log for forked, though nothing can have forked it");
+    /* Members with no commits dispute over which of them knows the cluster's id, until a grant. */
+    bool has_no_commits = replica->standing != STANDING_FORKED &&
+                          replica->log.commit.position == replica->log.first.position;
+    host_require(host,
+                 world->may_fork || world->is_split || has_no_commits || replica_may_serve(replica),
+                 "it takes its log for forked, though nothing can have forked it");
     host_require(host, replica->log.commit.position <= log_rank(&replica->log).tail,
                  "its commit rests on the notice of a recovery");
     if (known != NULL && known->end.chain == replica->log.commit.chain)
