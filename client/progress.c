@@ -231,8 +231,10 @@ void progress_flush(struct baton *client)
 static void spin_briefly(struct baton *client)
 {
     const struct queue *replies = &client->route.current->replies;
-    for (int i = 0; i < SPINS_PER_CLOCK_READ && queue_waiting(replies) == 0; i++)
+    for (int i = 0; i < SPINS_PER_CLOCK_READ && queue_waiting(replies) == 0; i++) {
         cpu_relax();
+        queue_prefetch(replies, 0);
+    }
 }
 
 static bool expects_reply(const struct baton *client)

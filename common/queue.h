@@ -67,6 +67,16 @@ static inline uint64_t queue_waiting(const struct queue *queue)
     return atomic_load_explicit(&queue->counters->produced, memory_order_acquire) - queue->position;
 }
 
+/*
+ * Consumer: starts to fetch the bytes `ahead` of its position, so that two cache misses overlap.
+ * Unless this is inlined early, gcc sees no effect in it and drops the call.
+ */
+__attribute__((always_inline)) static inline void queue_prefetch(const struct queue *queue,
+                                                                 uint64_t ahead)
+{
+    __builtin_prefetch(queue->ring.bytes + ring_offset(&queue->ring, queue->position + ahead));
+}
+
 /* Consumer: gives back everything before its position. */
 static inline void queue_release(struct queue *queue)
 {

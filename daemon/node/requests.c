@@ -254,6 +254,9 @@ static bool take_request(struct intake *intake)
 bool requests_take(struct node *node, struct node_session *session)
 {
     struct queue *queue = &session->requests;
+    /* The latest sender is the likeliest next one. For idle sessions it would only cost. */
+    if (session->origin == node->latest_sender)
+        queue_prefetch(queue, 0);
     uint64_t waiting = queue_waiting(queue);
     uint64_t start = queue->position;
     session->seen = start + waiting;
@@ -262,6 +265,8 @@ bool requests_take(struct node *node, struct node_session *session)
     if (waiting > queue->ring.size)
         session->broken = "its request queue is garbled";
 
+    node->latest_sender = session->origin;
+    queue_prefetch(queue, sizeof(struct request));
     struct intake intake = {.node = node, .session = session};
     /* Searching the table of producers uses up the share too: a byte for each step. */
     const uint64_t *steps = &node->replica.log.producers.steps;

@@ -75,6 +75,7 @@ struct node {
     bool congested;        /* a tunnel found its link full, and nothing will say when it is not */
     uint64_t retractions;  /* the log's count, when last noticed */
     uint64_t origins;
+    uint64_t latest_sender; /* the origin of the session that last had requests waiting */
     size_t turn;
     size_t session_count;
     struct node_session *sessions[NODE_MAX_SESSIONS];
