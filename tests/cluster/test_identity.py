@@ -23,13 +23,23 @@ def put_back(member, copy):
     copy.rename(member.data_dir)
 
 
+def secret_file(folder, name):
+    path = folder / name
+    path.touch(0o600)
+    path.write_text(f"the secret that only {name} members know\n")
+    return path
+
+
 def roles(cluster, node):
     return [row["role"] for row in cluster.wait_status(node)["members"]]
 
 
-@pytest.mark.parametrize("durability", ["memory", "disk"])
-def test_a_stray_member_of_a_restored_cluster_changes_nothing(make_cluster, tmp_path, durability):
-    other = make_cluster(durability=durability, **QUICK)
+@pytest.mark.parametrize("durability, secrets", [("memory", False), ("disk", True)])
+def test_a_stray_member_of_a_restored_cluster_changes_nothing(
+        make_cluster, tmp_path, durability, secrets):
+    theirs, ours = ({"secret_file": secret_file(tmp_path, name)} if secrets else {}
+                    for name in ("their", "our"))
+    other = make_cluster(durability=durability, **theirs, **QUICK)
     other.append("theirs")
     back_up(other, tmp_path / "backup")
     wipe(*other.members)
@@ -44,7 +54,7 @@ def test_a_stray_member_of_a_restored_cluster_changes_nothing(make_cluster, tmp_
     stray.wait_log("waiting for `baton member add`")
     other.stop()
 
-    cluster = make_cluster(2, durability=durability, **QUICK)
+    cluster = make_cluster(2, durability=durability, **ours, **QUICK)
     cluster.baton(LONG, "append", "--sync", "ours")
     newcomer = cluster.add_member(start=False)
     stray.data_dir.rename(newcomer.data_dir)
