@@ -13,7 +13,7 @@ import pytest
 
 from backups import QUICK, full_log, recover, snapshot, xadd_once
 from disks import SMALL_RING, wait_verified
-from programs import BATOND, exported_symbols, run
+from programs import BATOND, ROOT, exported_symbols, run
 from scratch import Cluster
 from stored import COMPAT
 from test_library import compile_program, environment
@@ -71,6 +71,13 @@ def test_the_exported_symbols_only_grow() -> None:
     listed, exported = set((COMPAT / "symbols.txt").read_text().split()), exported_symbols()
     assert not listed - exported, "programs that use these would no longer start"
     assert not exported - listed, "add these to tests/compat/symbols.txt"
+
+
+def test_the_debian_package_knows_which_release_brought_each_symbol() -> None:
+    listing = (ROOT / "packaging" / "debian" / "libbaton0.symbols").read_text()
+    releases = dict(re.findall(r"\(symver\)(\S+) (\S+)", listing))
+    assert set(releases) == {symbol.partition("@")[2] for symbol in exported_symbols()}
+    assert len(set(releases.values())) == len(releases), "new symbols need a new version"
 
 
 @pytest.mark.parametrize("header", ["its own", "today's"])
