@@ -32,6 +32,13 @@ LOAD = BUILD / "tests" / "cluster" / "load"
 SCRATCH_SETTINGS = {"durability": "memory", "retain": "256MiB", "timeout": "500ms"}
 
 
+def write_secret(path: Path, text: str) -> Path:
+    """Private, since Baton refuses a secret that others can read."""
+    path.touch(mode=0o600)
+    path.write_text(text)
+    return path
+
+
 class _LocalJob:
     def __init__(self, command: Sequence[object], path: Path) -> None:
         with path.open("w") as output:

@@ -14,6 +14,7 @@ import leaks
 import soak_failover
 from islands import Islands
 from programs import BATON, PATIENCE, run, wait_until
+from scratch import write_secret
 
 LIVE = ["failover-test", "--live", "--json", "--pause", "10ms", "--rate", "2000"]
 VIOLATIONS = ["lost", "duplicated", "reordered", "phantom", "unchecked"]
@@ -85,10 +86,8 @@ def test_one_member_that_refuses_faults_or_is_down_keeps_the_log_untouched(willi
 
 
 def test_from_another_host_it_needs_the_secret_and_every_members_leave(make_cluster, tmp_path):
-    secret, wrong = tmp_path / "secret", tmp_path / "wrong"
-    for file in (secret, wrong):
-        file.touch(0o600)
-        file.write_text(os.urandom(32).hex())
+    secret = write_secret(tmp_path / "secret", os.urandom(32).hex())
+    wrong = write_secret(tmp_path / "wrong", os.urandom(32).hex())
     cluster = make_cluster(start=False, allow_faults="yes", timeout="200ms", ring_size="2MiB",
                            secret_file=secret)
     with contextlib.closing(Islands(cluster)) as islands:

@@ -9,6 +9,7 @@ from backups import LONG, QUICK, back_up, recover, snapshot, wipe
 from disks import findings, lose_power, wait_trouble, wait_verified
 from monitoring import wait_answer
 from resp import Client
+from scratch import write_secret
 from workload import common_log
 
 
@@ -23,23 +24,17 @@ def put_back(member, copy):
     copy.rename(member.data_dir)
 
 
-def secret_file(folder, name):
-    path = folder / name
-    path.touch(0o600)
-    path.write_text(f"the secret that only {name} members know\n")
-    return path
-
-
 def roles(cluster, node):
     return [row["role"] for row in cluster.wait_status(node)["members"]]
 
 
-@pytest.mark.parametrize("durability, secrets", [("memory", False), ("disk", True)])
+@pytest.mark.parametrize(
+    "durability, secrets", [("memory", False), ("disk", False), ("disk", True)])
 def test_a_stray_member_of_a_restored_cluster_changes_nothing(
         make_cluster, tmp_path, durability, secrets):
-    theirs, ours = ({"secret_file": secret_file(tmp_path, name)} if secrets else {}
-                    for name in ("their", "our"))
-    other = make_cluster(durability=durability, **theirs, **QUICK)
+    theirs = write_secret(tmp_path / "theirs", "the secret of another one") if secrets else None
+    ours = write_secret(tmp_path / "ours", "the secret of this cluster") if secrets else None
+    other = make_cluster(durability=durability, secret_file=theirs, **QUICK)
     other.append("theirs")
     back_up(other, tmp_path / "backup")
     wipe(*other.members)
@@ -54,7 +49,7 @@ def test_a_stray_member_of_a_restored_cluster_changes_nothing(
     stray.wait_log("waiting for `baton member add`")
     other.stop()
 
-    cluster = make_cluster(2, durability=durability, **ours, **QUICK)
+    cluster = make_cluster(2, durability=durability, secret_file=ours, **QUICK)
     cluster.baton(LONG, "append", "--sync", "ours")
     newcomer = cluster.add_member(start=False)
     stray.data_dir.rename(newcomer.data_dir)

@@ -11,6 +11,7 @@ import pytest
 from islands import Islands
 from programs import BATON, PATIENCE
 from raw_session import request, session_with
+from scratch import write_secret
 
 # It notes its start and end, and has a child. Every process ends by itself within ten minutes.
 POLITE = """
@@ -176,9 +177,7 @@ def test_a_restarted_baton_waits_for_the_run_that_the_killed_one_left(alone, sta
 def test_of_two_hosts_one_runs_it_and_the_other_takes_over_in_a_new_epoch(
     make_cluster, start_lead, tmp_path, ending
 ):
-    secret = tmp_path / "secret"
-    secret.touch(0o600)
-    secret.write_text(os.urandom(32).hex())
+    secret = write_secret(tmp_path / "secret", os.urandom(32).hex())
     cluster = make_cluster(start=False, ring_size="2MiB", timeout="20s", secret_file=secret)
     with contextlib.closing(Islands(cluster)) as islands:
         own = cluster.wait_leader()

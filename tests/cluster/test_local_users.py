@@ -12,6 +12,7 @@ from islands import Islands, address
 from network_client import REFUSAL, NetworkClient
 from programs import PATIENCE, run
 from resp import OK, PONG, Client, client_port, encode, is_error
+from scratch import write_secret
 from users import (CLIENT, DAEMON, GROUP, STRANGER, acting_as, as_user, baton_as,
                    lend_to_daemon_user, needs_root, start_as_daemon_user)
 
@@ -25,9 +26,7 @@ def client_of(user, member):
 
 
 def give_secret(cluster):
-    path = cluster.folder / "secret"
-    path.touch(0o600)
-    path.write_text(SECRET)
+    path = write_secret(cluster.folder / "secret", SECRET)
     cluster.configure(secret_file=path)
     return path
 

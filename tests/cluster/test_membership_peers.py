@@ -12,6 +12,7 @@ from islands import ENVIRONMENT, NEW_NETWORK
 from member import Member
 from peer_port import HELLO, WELCOME, call, frame, frames_until_closed, hello, start_alone
 from programs import BATOND, run
+from scratch import write_secret
 
 SECRET = "the secret of these tests"
 STRANGER = "no member has that address"
@@ -32,10 +33,7 @@ def make_spread(make_cluster):
     def make(size=3, fabric="shm", secret=False):
         cluster = make_cluster(size, start=False, fabric=fabric, ring_size="2MiB", heartbeat="20ms")
         if secret:
-            path = cluster.folder / "secret"
-            path.touch(0o600)
-            path.write_text(SECRET)
-            cluster.configure(secret_file=path)
+            cluster.configure(secret_file=write_secret(cluster.folder / "secret", SECRET))
         for member in cluster.members:
             give_address(cluster, member)
         cluster.start()

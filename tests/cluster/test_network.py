@@ -14,6 +14,7 @@ import pytest
 from islands import ENVIRONMENT, Islands, address
 from network_client import CHALLENGE, COMMAND, DATA, WELCOME, frame
 from programs import BATON, PATIENCE, run, tethered
+from scratch import write_secret
 from test_library import compile_program, environment
 
 MIB = 1 << 20
@@ -29,12 +30,6 @@ def hosts_elsewhere(cluster, name, local=(), replace=("", "")):
     text = cluster.hosts_file.read_text().replace(str(cluster.runtime_dir), str(runtime))
     path = cluster.folder / f"{name}.conf"
     path.write_text(text.replace(*replace))
-    return path
-
-
-def write_secret(path, text):
-    path.touch(mode=0o600)
-    path.write_text(text)
     return path
 
 

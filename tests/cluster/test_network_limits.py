@@ -10,6 +10,7 @@ import pytest
 
 from network_client import (APPEND, CHALLENGE, DATA, HEADER, NOTICE, PING, READ, REFUSAL, WELCOME,
                             NetworkClient, frame, request)
+from scratch import write_secret
 
 KIB, MIB = 1 << 10, 1 << 20
 MAX_CLIENTS = 1008
@@ -50,9 +51,7 @@ def bytes_beside_ring(member):
 def test_nothing_is_served_before_the_proof_and_garbage_ends_a_connection(
     make_cluster, connect, tmp_path
 ):
-    (tmp_path / "secret").touch(mode=0o600)
-    (tmp_path / "secret").write_bytes(SECRET)
-    cluster = make_cluster(1, secret_file=tmp_path / "secret")
+    cluster = make_cluster(1, secret_file=write_secret(tmp_path / "secret", SECRET.decode()))
     member = cluster.members[0]
     silent = connect(member)
 

@@ -5,7 +5,8 @@ import subprocess
 
 from islands import ENVIRONMENT, Islands
 from programs import BATON, run, tethered
-from test_network import append_line, hosts_elsewhere, write_secret
+from scratch import write_secret
+from test_network import append_line, hosts_elsewhere
 from test_partitions import SMALL_PACKET_BYTES, wait_whole
 
 KIB = 1 << 10

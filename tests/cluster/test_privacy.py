@@ -7,6 +7,7 @@ import stat
 from disks import wait_verified
 from peer_port import start_alone
 from programs import run
+from scratch import write_secret
 from users import (CLIENT, DAEMON, GROUP, STRANGER, as_user, baton_as, lend_to_daemon_user,
                    needs_root, start_as_daemon_user)
 
@@ -84,9 +85,7 @@ def test_a_group_that_cannot_work_is_named(make_cluster):
 @needs_root
 def test_the_group_reaches_the_socket_and_nothing_else(make_cluster):
     cluster = make_cluster(2, start=False, group=GROUP)
-    secret = cluster.folder / "secret"
-    secret.touch(0o600)
-    secret.write_text("what local clients need not know")
+    secret = write_secret(cluster.folder / "secret", "what local clients need not know")
     os.chown(secret, DAEMON, DAEMON)
     cluster.configure(secret_file=secret)
     lend_to_daemon_user(cluster)

@@ -12,6 +12,7 @@ import pytest
 from islands import Islands, address
 from programs import run
 from resp import OK, PONG, Client, Error, client_port, encode, is_error, pairs, payloads
+from scratch import write_secret
 from users import STRANGER, acting_as, needs_root
 
 MIB = 1 << 20
@@ -38,10 +39,7 @@ def member(make_cluster):
 @pytest.fixture
 def guarded(make_cluster):
     cluster = make_cluster(1, start=False)
-    path = cluster.folder / "secret"
-    path.touch(0o600)
-    path.write_text(SECRET + "\n")
-    cluster.configure(secret_file=path)
+    cluster.configure(secret_file=write_secret(cluster.folder / "secret", SECRET + "\n"))
     cluster.start()
     return cluster.members[0]
 

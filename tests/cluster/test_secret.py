@@ -14,15 +14,14 @@ from peer_port import (
     call, frame, frames_until_closed, hello, next_frame, read_frame, start_alone,
 )
 from programs import PATIENCE, wait_until
+from scratch import write_secret
 
 SECRET = "the secret of these tests"
 OTHER = "the secret of somebody else"
 
 
 def set_secret(cluster, text):
-    path = cluster.folder / "secret"
-    path.touch(0o600)
-    path.write_text(f"{text}\n")
+    path = write_secret(cluster.folder / "secret", f"{text}\n")
     cluster.configure(secret_file=path if text else None)
 
 
