@@ -7,45 +7,51 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/include \
 BASE_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fstack-protector-strong $(SANITIZE)
 STRICT_WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wformat=2 -Wundef -Wvla \
     -Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings
-AM_CFLAGS = $(BASE_CFLAGS) $(STRICT_WARNINGS) $(WERROR)
+AM_CFLAGS = $(BASE_CFLAGS) $(WARNINGS)
 AM_LDFLAGS = -pthread $(SANITIZE)
-TEST_CFLAGS = $(BASE_CFLAGS) -Wall $(CHECK_CFLAGS)
+WARNINGS = $(if $(filter tests/%,$@),-Wall $(CHECK_CFLAGS),$(STRICT_WARNINGS) $(WERROR))
+
+# One library for each folder, in the order of their floors (docs/architecture.md).
+LOWER_FLOORS = libmember.a libconsensus.a libelection.a libstorage.a libfabric.a libdatagram.la \
+    libnet.a libprograms.a libcommon.la $(UV_LIBS) -ldl
+LDADD = libunit.a libcli.a libdaemon.a libports.a ./libdaemon.a libclient.la $(LOWER_FLOORS) $(MHD_LIBS) \
+    $(JANSSON_LIBS) $(XXHASH_LIBS) $(CHECK_LIBS) -lm
 
 bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
 lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
-check_PROGRAMS =
+noinst_LIBRARIES =
+check_LIBRARIES =
 TESTS =
-EXTRA_DIST = .ci .clang-format .clang-tidy .flake8 CHANGELOG.md docs mypy.ini pytest.ini scripts \
-    tests/bench tests/cluster tests/conftest.py tests/install tests/rdma
 pkgconfig_DATA = baton.pc
 
+# Whole folders, so that the lists of sources need not name their headers.
+EXTRA_DIST = .ci .clang-format .clang-tidy .flake8 CHANGELOG.md hosts.conf mypy.ini pytest.ini \
+    cli client common consensus daemon docs election examples fabric member net ports scripts \
+    storage tests
+
 include common/local.am
-include election/local.am
 include consensus/local.am
-include storage/local.am
+include election/local.am
 include fabric/local.am
-include fabric/ofi/local.am
-include fabric/verbs/local.am
-include daemon/node/local.am
-include daemon/local.am
+include net/local.am
+include storage/local.am
+include member/local.am
 include client/local.am
-include daemon/doctor/local.am
-include daemon/restore/local.am
-include daemon/redis/local.am
-include daemon/bridge/local.am
-include daemon/http/local.am
-include daemon/monitor/local.am
-include client/remote/local.am
-include client/cli/failover/local.am
+include ports/local.am
+include cli/local.am
+include daemon/local.am
 include examples/local.am
 include man/local.am
 include packaging/local.am
 include tests/bench/local.am
-include tests/fuzz/local.am
+include tests/cluster/local.am
+include tests/fabric/local.am
 include tests/rdma/local.am
 include tests/sim/local.am
-include tests/unit/core.am
+include tests/unit/local.am
 
 install-data-local: install-manual install-packaging
 uninstall-local: uninstall-manual uninstall-packaging
@@ -63,4 +69,5 @@ refresh-loader:
 dist-hook:
 	cd '$(distdir)' && rm -f $(noinst_PROGRAMS) $(check_PROGRAMS)
 	cd '$(distdir)' && find . \( -name __pycache__ -o -name .deps -o -name .libs -o \
-	    -name .dirstamp -o -name '*.o' \) -prune -exec rm -rf {} +
+	    -name .dirstamp -o -name '*.o' -o -name '*.l[ao]' -o -name '*.log' -o -name '*.trs' \) \
+	    -prune -exec rm -rf {} +

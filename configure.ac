@@ -1,9 +1,9 @@
 AC_PREREQ([2.69])
 AC_INIT([baton], [0.2.0])
-AC_CONFIG_SRCDIR([consensus/record.h])
+AC_CONFIG_SRCDIR([common/wire/record.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIR([m4])
-AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC

@@ -2,23 +2,23 @@
 #include <stdio.h>
 
 #include "client/requests.h"
-#include "common/clock.h"
-#include "common/config_members.h"
-#include "common/member.h"
-#include "common/text.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/config/members.h"
+#include "common/wire/member.h"
 
 #define LIST_POLL_NS MILLISECOND
 
 enum baton_code baton_list_members(struct baton *client, const struct baton_status **status)
 {
     uint64_t version;
-    struct request request = {.kind = REQUEST_BARRIER, .argument = BARRIER_ROSTER};
+    struct request request = {.kind = REQUEST_BARRIER, .argument = BARRIER_CONFIGURATION};
     enum baton_code code = requests_call(client, &request, NULL, &version);
     if (code != BATON_OK)
         return code;
     uint64_t until_ns = time_after(clock_now_ns(), client->timeout_ns);
     while ((code = baton_get_status(client, status)) == BATON_OK &&
-           client->view.report.roster.version < version) {
+           client->view.report.configuration.version < version) {
         if (clock_now_ns() >= until_ns)
             return handle_fail(client, BATON_TIMED_OUT,
                                "member %d has not heard of the latest change: ask another member",

@@ -3,7 +3,7 @@
 #include <sys/epoll.h>
 
 #include "client/kinship.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 #define DIAL_EVERY_NS (100 * MILLISECOND)
 #define DIAL_URGENTLY_EVERY_NS (5 * MILLISECOND)

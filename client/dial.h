@@ -3,7 +3,7 @@
 #define BATON_CLIENT_DIAL_H
 
 #include "client/route.h"
-#include "common/member.h"
+#include "common/wire/member.h"
 
 /* Adds to the route's event descriptor. */
 int dial_watch(const struct route *route, int descriptor);

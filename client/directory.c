@@ -7,23 +7,23 @@
 void directory_init(struct directory *directory, const struct config *config)
 {
     *directory = (struct directory){.revision = 1};
-    config_roster(config, &directory->filed);
+    config_configuration(config, &directory->filed);
     directory->members = directory->filed.members;
 }
 
-void directory_learn(struct directory *directory, const struct roster *roster)
+void directory_learn(struct directory *directory, const struct configuration *configuration)
 {
-    if (roster->version == 0 ||
-        (directory->version != 0 && !roster_is_newer(roster, &directory->listed)))
+    if (configuration->version == 0 ||
+        (directory->version != 0 && !configuration_is_newer(configuration, &directory->listed)))
         return;
-    directory->listed = *roster;
-    directory->version = roster->version;
-    directory->members = roster->members;
+    directory->listed = *configuration;
+    directory->version = configuration->version;
+    directory->members = configuration->members;
     directory->revision++;
 }
 
 /* A pipe has been read already, and opening it again could block. */
-static void load_members(struct roster *roster, const char *path)
+static void load_members(struct configuration *configuration, const char *path)
 {
     struct stat file;
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
@@ -31,18 +31,18 @@ static void load_members(struct roster *roster, const char *path)
     struct config *config = malloc(sizeof *config);
     struct error error;
     if (config != NULL && config_load(config, path, &error) == 0)
-        config_roster(config, roster);
+        config_configuration(config, configuration);
     free(config);
 }
 
 void directory_reread(struct directory *directory, const char *path)
 {
-    struct roster filed = directory->filed;
+    struct configuration filed = directory->filed;
     load_members(&filed, path);
     uint16_t members = directory->listed.members | filed.members;
     bool edited = false;
     FOR_MEMBERS (member, filed.members | directory->filed.members)
-        edited |= !roster_agrees_on(&filed, &directory->filed, member);
+        edited |= !configuration_agrees_on(&filed, &directory->filed, member);
     if (edited)
         directory->kin = 0;
     directory->revision += edited || members != directory->members;
@@ -58,7 +58,7 @@ size_t directory_places(const struct directory *directory, int member,
                         struct config_member places[MEMBER_PLACES])
 {
     bool is_founder = directory->listed.seats[member].since <= 1;
-    const struct roster *sources[MEMBER_PLACES] = {
+    const struct configuration *sources[MEMBER_PLACES] = {
         is_founder ? &directory->filed : &directory->listed,
         is_founder ? &directory->listed : &directory->filed,
     };
@@ -66,7 +66,7 @@ size_t directory_places(const struct directory *directory, int member,
     if (has_member(sources[0]->members, member))
         places[count++] = config_member_of(sources[0], member);
     if (has_member(sources[1]->members, member) &&
-        !roster_agrees_on(sources[0], sources[1], member))
+        !configuration_agrees_on(sources[0], sources[1], member))
         places[count++] = config_member_of(sources[1], member);
     return count;
 }

@@ -5,13 +5,13 @@
 #ifndef BATON_CLIENT_DIRECTORY_H
 #define BATON_CLIENT_DIRECTORY_H
 
-#include "common/config.h"
+#include "common/config/config.h"
 
 #define MEMBER_PLACES 2
 
 struct directory {
-    struct roster listed; /* the cluster's, or empty */
-    struct roster filed;
+    struct configuration listed; /* the cluster's, or empty */
+    struct configuration filed;
     uint32_t version; /* of `listed`, or zero if any list is to be believed over it */
     uint16_t members; /* to be dialled */
     uint16_t kin;     /* those of `filed` that the handle's own cluster has listed: see kinship.h */
@@ -21,7 +21,7 @@ struct directory {
 void directory_init(struct directory *directory, const struct config *config);
 
 /* Takes a member's list, if that is committed and is news. */
-void directory_learn(struct directory *directory, const struct roster *roster);
+void directory_learn(struct directory *directory, const struct configuration *configuration);
 
 /* Adds the members that the file has now. One that cannot be read adds those that it had. */
 void directory_reread(struct directory *directory, const char *path);

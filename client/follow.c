@@ -33,9 +33,9 @@ void follow_directory(struct route *route)
     route->dialled_ns = route->next_look_ns = 0;
 }
 
-void follow_list(struct route *route, const struct roster *roster)
+void follow_list(struct route *route, const struct configuration *configuration)
 {
-    directory_learn(&route->directory, roster);
+    directory_learn(&route->directory, configuration);
     follow_directory(route);
 }
 
@@ -58,7 +58,7 @@ void follow_file(struct route *route, uint64_t now_ns)
 void follow_ask(struct link *link)
 {
     struct request request = {.kind = REQUEST_STATUS};
-    link->asked_version = link_roster_version(link);
+    link->asked_version = link_configuration_version(link);
     link->owes_list = true;
     queue_put(&link->requests, &request, sizeof request);
     link_publish(link);
@@ -71,6 +71,6 @@ bool follow_take_reply(struct route *route, struct link *link, const struct repl
     link->owes_list = false;
     if (!query_read_status(&report, reply, payload))
         return false;
-    follow_list(route, &report.roster);
+    follow_list(route, &report.configuration);
     return true;
 }

@@ -7,7 +7,7 @@
 /* Gives each member in the directory a link that knows where it is. */
 void follow_directory(struct route *route);
 
-void follow_list(struct route *route, const struct roster *roster);
+void follow_list(struct route *route, const struct configuration *configuration);
 
 /* Reads the hosts file again, now and then, for as long as no member leads to a leader. */
 void follow_file(struct route *route, uint64_t now_ns);
@@ -15,7 +15,7 @@ void follow_file(struct route *route, uint64_t now_ns);
 /* Whether the link's member has a list that it should be asked for. A pinned route needs none. */
 static inline bool follow_wants_list(const struct route *route, const struct link *link)
 {
-    uint32_t shown = link_roster_version(link);
+    uint32_t shown = link_configuration_version(link);
     return shown != route->directory.version && shown != link->asked_version && shown != 0 &&
            !link->owes_list && !link_is_forked(link) && route->pinned == NO_MEMBER;
 }

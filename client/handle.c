@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "client/follow.h"
-#include "common/clock.h"
-#include "common/text.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
 
 #define OPEN_FLAGS (BATON_OPEN_PINNED | BATON_OPEN_NETWORK)
 #define DEFAULT_TIMEOUT_NS (5 * SECOND)
@@ -78,7 +78,7 @@ static bool scout(struct baton *client, uint64_t deadline_ns)
     other->timeout_ns = time_left(deadline_ns, clock_now_ns());
     const struct baton_status *status;
     if (baton_get_status(other, &status) == BATON_OK)
-        follow_list(&client->route, &other->view.report.roster);
+        follow_list(&client->route, &other->view.report.configuration);
     if (!other->open)
         route_close(&other->route);
     baton_close(other);
@@ -97,7 +97,7 @@ static bool find_pinned(struct baton *client, uint64_t deadline_ns)
     const struct directory *directory = &route->directory;
     return scout(client, is_filed ? min_u64(deadline_ns, now_ns + SCOUT_NS) : deadline_ns) &&
            has_member(directory->listed.members, route->pinned) &&
-           !roster_agrees_on(&directory->listed, &directory->filed, route->pinned) &&
+           !configuration_agrees_on(&directory->listed, &directory->filed, route->pinned) &&
            route_connect(route, deadline_ns);
 }
 

@@ -7,7 +7,7 @@
 #include "client/pipeline.h"
 #include "client/query.h"
 #include "client/route.h"
-#include "common/spin.h"
+#include "common/base/spin.h"
 
 struct status_view {
     struct status_report report;

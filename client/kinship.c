@@ -1,7 +1,7 @@
 #include "client/kinship.h"
 
-#include "common/clock.h"
-#include "common/text.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
 
 /* One file may have a name where the other has a number. */
 static bool resolves_to(struct whereabouts *whereabouts, const struct sockaddr *address)
@@ -22,8 +22,8 @@ int kinship_check(struct session_hello *hello, const struct directory *directory
                   struct whereabouts *whereabouts, struct error *error)
 {
     const struct sockaddr *address = (const struct sockaddr *)&hello->address;
-    if (roster_digest_shared(&hello->members, &directory->filed) != 0 ||
-        roster_digest_shared(&hello->members, &directory->listed) != 0 ||
+    if (configuration_digest_shared(&hello->members, &directory->filed) != 0 ||
+        configuration_digest_shared(&hello->members, &directory->listed) != 0 ||
         resolves_to(whereabouts, address))
         return 0;
     char text[ADDRESS_TEXT_BYTES];
@@ -33,11 +33,12 @@ int kinship_check(struct session_hello *hello, const struct directory *directory
     return error_set(error, "it is another cluster's member, at %s in %s", text, hello->hosts_file);
 }
 
-void kinship_weigh(struct directory *directory, const struct roster_digest *members, bool opening)
+void kinship_weigh(struct directory *directory, const struct configuration_digest *members,
+                   bool opening)
 {
-    uint16_t shared = roster_digest_shared(members, &directory->filed);
-    bool is_same =
-        (shared & directory->kin) != 0 || roster_digest_shared(members, &directory->listed) != 0;
+    uint16_t shared = configuration_digest_shared(members, &directory->filed);
+    bool is_same = (shared & directory->kin) != 0 ||
+                   configuration_digest_shared(members, &directory->listed) != 0;
     if (is_same)
         directory->kin |= shared;
     else if (directory->kin == 0 ||
@@ -45,9 +46,9 @@ void kinship_weigh(struct directory *directory, const struct roster_digest *memb
         directory->kin = shared;
 }
 
-bool kinship_is_rival(const struct directory *directory, const struct roster_digest *members)
+bool kinship_is_rival(const struct directory *directory, const struct configuration_digest *members)
 {
-    uint16_t shared = roster_digest_shared(members, &directory->filed);
+    uint16_t shared = configuration_digest_shared(members, &directory->filed);
     return shared != 0 && (shared & directory->kin) == 0;
 }
 

@@ -6,7 +6,7 @@
 #define BATON_CLIENT_KINSHIP_H
 
 #include "client/remote/whereabouts.h"
-#include "common/session_hello.h"
+#include "common/wire/session_hello.h"
 
 /*
  * At a Unix socket, which no address has led to. Failure names the member's address and its hosts
@@ -19,10 +19,12 @@ int kinship_check(struct session_hello *hello, const struct directory *directory
  * A removed member's host may have joined another cluster, and then an old file leads to two. Of
  * those that answer while the handle opens, its own is the one with the most of the file's members.
  */
-void kinship_weigh(struct directory *directory, const struct roster_digest *members, bool opening);
+void kinship_weigh(struct directory *directory, const struct configuration_digest *members,
+                   bool opening);
 
 /* Whether a member with that list is of another cluster than the one that was chosen. */
-bool kinship_is_rival(const struct directory *directory, const struct roster_digest *members);
+bool kinship_is_rival(const struct directory *directory,
+                      const struct configuration_digest *members);
 
 /* Whether no cluster that has yet to answer can have more of the file's members. */
 bool kinship_is_sure(const struct directory *directory);

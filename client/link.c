@@ -12,8 +12,8 @@
 
 #include "client/kinship.h"
 #include "client/remote/remote.h"
-#include "common/clock.h"
-#include "common/group.h"
+#include "common/base/clock.h"
+#include "common/config/group.h"
 
 #define DENIED_PAUSE_NS SECOND
 #define FOREIGN_PAUSE_NS SECOND

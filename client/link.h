@@ -1,14 +1,14 @@
 /*
- * One session with one member: the client's side of common/session.h. For a member on another host,
- * client/remote/ plays the member's side.
+ * One session with one member: the client's side of common/wire/session.h. For a member on another
+ * host, client/remote/ plays the member's side.
  */
 #ifndef BATON_CLIENT_LINK_H
 #define BATON_CLIENT_LINK_H
 
 #include "client/remote/whereabouts.h"
-#include "common/config.h"
-#include "common/roster_digest.h"
-#include "common/session.h"
+#include "common/config/config.h"
+#include "common/wire/configuration_digest.h"
+#include "common/wire/session.h"
 
 enum link_state {
     LINK_DOWN,
@@ -20,11 +20,11 @@ enum link_state {
 struct link {
     enum link_state state;
     int member;
-    int socket;                   /* or whatever else turns readable when there is news */
-    struct remote *remote;        /* NULL unless the session runs over the network */
-    bool denied;                  /* it is down because this client is not let in */
-    bool foreign;                 /* or because its socket is another cluster's */
-    struct roster_digest members; /* as its member showed them when it greeted */
+    int socket;                          /* or whatever else turns readable when there is news */
+    struct remote *remote;               /* NULL unless the session runs over the network */
+    bool denied;                         /* it is down because this client is not let in */
+    bool foreign;                        /* or because its socket is another cluster's */
+    struct configuration_digest members; /* as its member showed them when it greeted */
     struct session_page *page;
     struct queue requests;
     struct queue replies;
@@ -92,9 +92,9 @@ static inline uint64_t link_leader_epoch(const struct link *link)
     return atomic_load_explicit(&link->page->leader_epoch, memory_order_acquire);
 }
 
-static inline uint32_t link_roster_version(const struct link *link)
+static inline uint32_t link_configuration_version(const struct link *link)
 {
-    return atomic_load_explicit(&link->page->roster_version, memory_order_relaxed);
+    return atomic_load_explicit(&link->page->configuration_version, memory_order_relaxed);
 }
 
 /* Whether a fork halts its member. The page shows that before the first reply. */

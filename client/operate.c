@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "client/progress.h"
-#include "common/clock.h"
-#include "common/fault.h"
+#include "common/base/clock.h"
+#include "common/wire/fault.h"
 
 #define PULSE_CHECK_NS (100 * MILLISECOND)
 #define CATCH_UP_POLL_NS (2 * MILLISECOND)

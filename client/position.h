@@ -4,7 +4,7 @@
 
 #include <baton.h>
 
-#include "common/lineage.h"
+#include "common/wire/lineage.h"
 
 void position_format(const struct entry_id *id, char text[BATON_POSITION_BYTES]);
 

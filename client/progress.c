@@ -1,8 +1,8 @@
 #include "client/progress.h"
 
 #include "client/follow.h"
-#include "common/clock.h"
-#include "common/member.h"
+#include "common/base/clock.h"
+#include "common/wire/member.h"
 
 /* A frozen member rings no doorbell, so a sleeper looks at its pulse, and at deadlines, in ticks.
  */
@@ -33,7 +33,8 @@ static bool take_local_reply(struct baton *client, struct link *link, const stru
     if (!query_take_reply(&client->query, link, reply, payload))
         return false;
     if (reply->kind == REPLY_STATUS)
-        follow_list(&client->route, &((const struct status_report *)client->query.payload)->roster);
+        follow_list(&client->route,
+                    &((const struct status_report *)client->query.payload)->configuration);
     return true;
 }
 

@@ -1,6 +1,6 @@
 #include "client/query.h"
 
-#include "common/backup.h"
+#include "common/wire/backup.h"
 
 void query_start(struct query *query, enum request_kind kind, uint16_t flags, uint64_t argument,
                  void *payload)
@@ -86,8 +86,9 @@ bool query_read_status(struct status_report *report, const struct reply *reply,
     report->fabric_details[sizeof report->fabric_details - 1] = '\0';
     report->trouble[sizeof report->trouble - 1] = '\0';
     for (int i = 0; i < MAX_MEMBERS; i++)
-        report->roster.seats[i].address[SEAT_ADDRESS_BYTES - 1] = '\0';
-    return report->member_count <= MAX_MEMBERS && report->roster.members < member_bit(MAX_MEMBERS);
+        report->configuration.seats[i].address[SEAT_ADDRESS_BYTES - 1] = '\0';
+    return report->member_count <= MAX_MEMBERS &&
+           report->configuration.members < member_bit(MAX_MEMBERS);
 }
 
 static bool entries_are_whole(const uint8_t *bytes, uint64_t length, uint64_t count)

@@ -8,8 +8,8 @@
 
 #include "client/position.h"
 #include "client/progress.h"
-#include "common/clock.h"
-#include "common/member.h"
+#include "common/base/clock.h"
+#include "common/wire/member.h"
 
 #define READ_FLAGS (BATON_READ_FOLLOW | BATON_READ_STALE)
 #define PATIENCE_CHECK_NS (100 * MILLISECOND)

@@ -8,9 +8,9 @@
 #include "client/dial.h"
 #include "client/follow.h"
 #include "client/kinship.h"
-#include "common/clock.h"
-#include "common/member.h"
-#include "common/text.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/wire/member.h"
 
 #define LOOK_EVERY_NS MILLISECOND
 #define CONNECT_TICK_NS (20 * MILLISECOND)

@@ -26,10 +26,11 @@ const char *baton_role_text(enum baton_role role)
 }
 
 static struct baton_member present_member(const struct member_report *report,
-                                          const struct roster *roster)
+                                          const struct configuration *configuration)
 {
-    const struct seat *listed =
-        has_member(roster->members, report->index) ? &roster->seats[report->index] : NULL;
+    const struct seat *listed = has_member(configuration->members, report->index)
+                                    ? &configuration->seats[report->index]
+                                    : NULL;
     return (struct baton_member){
         .index = report->index,
         .address = listed != NULL ? listed->address : "",
@@ -38,7 +39,7 @@ static struct baton_member present_member(const struct member_report *report,
         .writer = report->writer,
         .commit = report->commit,
         .last = report->last,
-        .voter = has_member(roster->voters, report->index),
+        .voter = has_member(configuration->voters, report->index),
     };
 }
 
@@ -46,7 +47,7 @@ static void present(struct status_view *view)
 {
     const struct status_report *report = &view->report;
     for (size_t i = 0; i < report->member_count; i++) {
-        view->members[i] = present_member(&report->members[i], &report->roster);
+        view->members[i] = present_member(&report->members[i], &report->configuration);
         view->member_list[i] = &view->members[i];
     }
     view->status = (struct baton_status){

@@ -10,8 +10,8 @@
 
 #include "client/follow.h"
 #include "client/progress.h"
-#include "common/clock.h"
-#include "common/member.h"
+#include "common/base/clock.h"
+#include "common/wire/member.h"
 
 #define NOT_SHOWN_YET ((uint64_t)1 << 63) /* a flag that is never given out */
 

@@ -4,7 +4,7 @@
 
 #include <baton.h>
 
-#include "common/reservation.h"
+#include "common/wire/reservation.h"
 
 /*
  * For a watcher that has given no state yet. It will say BATON_LEADS_HERE only in an epoch in which

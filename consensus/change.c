@@ -1,5 +1,5 @@
 /* Rule 11: proposing a list of members, and taking in one that is known to be committed. */
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 #include "consensus/rules.h"
 
 bool replica_may_change_members(struct replica *replica)
@@ -18,16 +18,16 @@ bool replica_may_change_members(struct replica *replica)
     return replica_majority_synced(replica) >= goal;
 }
 
-bool replica_append_members(struct replica *replica, struct roster *roster)
+bool replica_append_members(struct replica *replica, struct configuration *configuration)
 {
     const struct membership *membership = &replica->log.history.membership;
-    const struct roster *latest = &membership->latest;
-    assert(!membership_is_in_doubt(membership) && roster->version == latest->version);
-    assert(__builtin_popcount((roster->members ^ latest->members) |
-                              (roster->voters ^ latest->voters)) == 1);
-    roster_advance(roster, log_recovery(&replica->log).era);
-    uint8_t bytes[ROSTER_MAX_BYTES];
-    size_t length = roster_encode(roster, bytes);
+    const struct configuration *latest = &membership->latest;
+    assert(!membership_is_in_doubt(membership) && configuration->version == latest->version);
+    assert(__builtin_popcount((configuration->members ^ latest->members) |
+                              (configuration->voters ^ latest->voters)) == 1);
+    configuration_advance(configuration, log_recovery(&replica->log).era);
+    uint8_t bytes[CONFIGURATION_MAX_BYTES];
+    size_t length = configuration_encode(configuration, bytes);
     assert(record_size(length) <= replica->log.write_span);
     struct record record = {.kind = RECORD_MEMBERS};
     if (!replica_append(replica, &record, slice_of(bytes, length)))
@@ -36,7 +36,7 @@ bool replica_append_members(struct replica *replica, struct roster *roster)
     return true;
 }
 
-void replica_learn_members(struct replica *replica, const struct roster *roster,
+void replica_learn_members(struct replica *replica, const struct configuration *configuration,
                            uint64_t cluster_id)
 {
     struct history *history = &replica->log.history;
@@ -44,9 +44,9 @@ void replica_learn_members(struct replica *replica, const struct roster *roster,
     if (replica->role != ROLE_FOLLOWER)
         replica_withdraw(replica, "the list of members has changed");
     /* A restored cluster's members count their runs anew. */
-    if (roster->generation != history->membership.settled.generation)
+    if (configuration->generation != history->membership.settled.generation)
         memset(replica->claims.runs.peers, 0, sizeof replica->claims.runs.peers);
-    membership_reset(&history->membership, roster);
+    membership_reset(&history->membership, configuration);
     history->changes++;
     if (replica->claims.cluster_id == 0)
         replica->claims.cluster_id = cluster_id;

@@ -23,7 +23,7 @@ static uint64_t majority_position(const struct replica *replica, bool on_disk)
     uint64_t own = !on_disk && replica_ring_counts(replica) ? log->tail.position : log->synced;
     FOR_MEMBERS (voter, replica_voters(replica)) {
         const struct follower *follower = &replica->followers[voter];
-        uint64_t position = !on_disk && follower->ring_counts ? follower->held : follower->synced;
+        uint64_t position = !on_disk && follower->ring_counts ? follower->match : follower->synced;
         tally_add(&tally, voter == replica->self ? own : position);
     }
     return tally.count > 0 ? tally.values[tally.count / 2] : 0;

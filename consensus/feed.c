@@ -4,7 +4,7 @@
 bool feed_is_needed(const struct replica *replica, const struct follower *follower)
 {
     const struct log *log = &replica->log;
-    uint64_t sent = follower->sent.position;
+    uint64_t sent = follower->next.position;
     if (sent >= log_stored(log).position)
         return false;
     /* A write from the ring's oldest part would be overtaken by appends, and so fail. */
@@ -27,7 +27,7 @@ static bool is_hungry(const struct replica *replica, const struct follower *foll
 {
     return follower->feed == NULL && follower->posted == follower->completed &&
            feed_is_needed(replica, follower) && replica->now_ns >= follower->fetch_at_ns &&
-           follower->sent.position + replica->log.write_span <=
+           follower->next.position + replica->log.write_span <=
                follower->stored + follower->ring_bytes;
 }
 
@@ -53,14 +53,14 @@ void feed_start(struct replica *replica)
         if (peer == NO_MEMBER)
             continue;
         struct follower *follower = &replica->followers[peer];
-        if (follower->sent.position < replica->log.first.position) {
+        if (follower->next.position < replica->log.first.position) {
             lead_drop_follower(replica, peer); /* its next grant moves it past the trim */
             continue;
         }
         feed->state = FEED_READING;
         feed->peer = replica->last_fed = peer;
         follower->feed = feed;
-        replica->io.fetch(replica->io.context, i, follower->sent,
+        replica->io.fetch(replica->io.context, i, follower->next,
                           log_stored(&replica->log).position);
     }
 }
@@ -75,7 +75,7 @@ void replica_fetched(struct replica *replica, size_t feed_index, bool found, str
     struct follower *follower = &replica->followers[feed->peer];
     feed->state = FEED_READY;
     feed->end = end;
-    if (!found || end.position <= follower->sent.position) {
+    if (!found || end.position <= follower->next.position) {
         follower->fetch_at_ns = replica->now_ns + replica->heartbeat_ns;
         feed_release(follower);
     }

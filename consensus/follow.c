@@ -75,7 +75,7 @@ static enum grant_verdict match_leader(struct replica *replica, int peer,
         return GRANT_REFUSED;
     /* Rule 11: the records that are skipped may have changed the list of members. */
     if (found.match == MATCH_NONE && base->first.position > 0 &&
-        replica->saved_roster < request->roster_version)
+        replica->saved_configuration < request->configuration_version)
         return GRANT_REFUSED;
     uint64_t dropped_from =
         found.match == MATCH_OUT_OF_WINDOW ? found.common.position : found.differs_from;
@@ -112,8 +112,8 @@ static bool may_grant(const struct replica *replica, int peer, const struct gran
     uint64_t epoch = request->head.epoch;
     uint64_t cluster_id = replica_identity(replica).cluster_id;
     /* Only a sound member's list is sure to be as new as its log. */
-    bool knows_members =
-        replica->standing == STANDING_SOUND || replica->saved_roster >= request->roster_version;
+    bool knows_members = replica->standing == STANDING_SOUND ||
+                         replica->saved_configuration >= request->configuration_version;
     /* Rule 10: an operator's order stands in for the promises that it may have forgotten. */
     bool knows_promises = replica->standing != STANDING_BLANK || epoch == replica->recovery_epoch;
     return knows_promises && knows_members && epoch_owner(epoch) == peer &&

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 
 /* Followed by `span_count` spans, and a members_section. */
 struct checkpoint {
@@ -71,9 +71,12 @@ static struct span span_from(const struct history *history, struct log_point at,
     struct recovery_notice notice;
     if (slice_length(payload) == sizeof notice) {
         slice_copy(&notice, payload);
-        span.recovery =
-            (struct recovery){notice.era, record->epoch,         at.position,
-                              at.index,   notice.roster_version, history_era_of(history, at.index)};
+        span.recovery = (struct recovery){notice.era,
+                                          record->epoch,
+                                          at.position,
+                                          at.index,
+                                          notice.configuration_version,
+                                          history_era_of(history, at.index)};
     }
     return span;
 }
@@ -202,9 +205,9 @@ static size_t encode_members(const struct membership *membership, uint8_t *bytes
 {
     struct members_section section = {.end = membership->end};
     uint8_t *lists = bytes + sizeof section;
-    section.settled_bytes = (uint32_t)roster_encode(&membership->settled, lists);
+    section.settled_bytes = (uint32_t)configuration_encode(&membership->settled, lists);
     section.latest_bytes =
-        (uint32_t)roster_encode(&membership->latest, lists + section.settled_bytes);
+        (uint32_t)configuration_encode(&membership->latest, lists + section.settled_bytes);
     memcpy(bytes, &section, sizeof section);
     return sizeof section + section.settled_bytes + section.latest_bytes;
 }
@@ -218,8 +221,9 @@ static bool decode_members(struct membership *membership, const uint8_t *bytes, 
     const uint8_t *lists = bytes + sizeof section;
     membership->end = section.end;
     return length == sizeof section + section.settled_bytes + section.latest_bytes &&
-           roster_decode(&membership->settled, lists, section.settled_bytes) &&
-           roster_decode(&membership->latest, lists + section.settled_bytes, section.latest_bytes);
+           configuration_decode(&membership->settled, lists, section.settled_bytes) &&
+           configuration_decode(&membership->latest, lists + section.settled_bytes,
+                                section.latest_bytes);
 }
 
 void *history_encode(const struct history *history, struct log_point commit, size_t *length)
@@ -239,7 +243,7 @@ void *history_encode(const struct history *history, struct log_point commit, siz
     };
     size_t span_bytes = history->count * sizeof *history->spans;
     *length = sizeof head + span_bytes;
-    uint8_t *bytes = malloc(*length + sizeof(struct members_section) + 2 * ROSTER_MAX_BYTES);
+    uint8_t *bytes = malloc(*length + sizeof(struct members_section) + 2 * CONFIGURATION_MAX_BYTES);
     if (bytes == NULL)
         abort(); /* as in add_span() */
     memcpy(bytes, &head, sizeof head);

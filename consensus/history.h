@@ -6,9 +6,9 @@
 #ifndef BATON_CONSENSUS_HISTORY_H
 #define BATON_CONSENSUS_HISTORY_H
 
+#include "common/wire/record.h"
 #include "consensus/level.h"
 #include "consensus/membership.h"
-#include "consensus/record.h"
 
 /* Rule 10. All zeros stands for none. */
 struct recovery {
@@ -16,7 +16,7 @@ struct recovery {
     uint64_t epoch;
     uint64_t position; /* where that epoch starts */
     uint64_t index;    /* the entries before it */
-    uint64_t roster_version;
+    uint64_t configuration_version;
     uint64_t previous_era; /* that of those entries' last */
 };
 

@@ -1,7 +1,7 @@
 #include "consensus/identity.h"
 
 /* Members that were removed can recover among themselves, and then count versions of their own. */
-static bool follows_from(const struct roster *theirs, const struct roster *ours)
+static bool follows_from(const struct configuration *theirs, const struct configuration *ours)
 {
     if (theirs->generation == ours->generation)
         return theirs->era == ours->era || theirs->era_after >= ours->version;
@@ -9,10 +9,10 @@ static bool follows_from(const struct roster *theirs, const struct roster *ours)
     return theirs->era == 0 && theirs->version > ours->version;
 }
 
-enum list_verdict identity_judge_list(struct identity own, const struct roster *ours,
-                                      struct identity peer, const struct roster *theirs)
+enum list_verdict identity_judge_list(struct identity own, const struct configuration *ours,
+                                      struct identity peer, const struct configuration *theirs)
 {
-    if (theirs->version == 0 || !roster_is_newer(theirs, ours))
+    if (theirs->version == 0 || !configuration_is_newer(theirs, ours))
         return LIST_OLD;
     if (own.cluster_id != 0 && peer.cluster_id != own.cluster_id)
         return LIST_FOREIGN;

@@ -2,7 +2,7 @@
 #ifndef BATON_CONSENSUS_IDENTITY_H
 #define BATON_CONSENSUS_IDENTITY_H
 
-#include "common/roster.h"
+#include "common/wire/configuration.h"
 #include "consensus/level.h"
 
 /* What peers compare when they meet, beside their lists of members. */
@@ -20,7 +20,7 @@ enum list_verdict {
 };
 
 /* What becomes of the list that a peer says is committed. */
-enum list_verdict identity_judge_list(struct identity own, const struct roster *ours,
-                                      struct identity peer, const struct roster *theirs);
+enum list_verdict identity_judge_list(struct identity own, const struct configuration *ours,
+                                      struct identity peer, const struct configuration *theirs);
 
 #endif

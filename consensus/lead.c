@@ -1,5 +1,5 @@
 /* Rules 3 and 4 on the leader: starting an epoch, and getting and keeping each follower's grant. */
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 #include "consensus/rules.h"
 
 /* A write that takes this many timeouts is given up, so that it pins no buffer for long. */
@@ -12,7 +12,7 @@ static void fill_request(const struct replica *replica, uint64_t around_epoch,
     request->head = message_head(MESSAGE_GRANT_REQUEST, replica_promise(replica));
     request->tail = max_u64(log->tail.position, replica->entries_from);
     request->inherited = replica->inherited;
-    request->roster_version = log->history.membership.settled.version;
+    request->configuration_version = log->history.membership.settled.version;
     request->level = history_level(&log->history, log->commit.position);
     request->proposed_level = log->history.proposed_level;
     outline_make(&request->outline, log, around_epoch);
@@ -178,8 +178,8 @@ void lead_on_grant_reply(struct replica *replica, int peer, const struct grant_r
     follower->ask_at_ns = replica->now_ns + replica->heartbeat_ns;
     follower->ring_bytes = reply->ring_bytes;
     follower->ring_counts = reply->ring_counts != 0;
-    follower->sent = reply->tail;
-    follower->held = reply->tail.position;
+    follower->next = reply->tail;
+    follower->match = reply->tail.position;
     follower->stored = follower->nudged = reply->stored;
     follower->synced = reply->synced;
     replica->granted |= member_bit(peer);
@@ -190,7 +190,7 @@ void lead_on_report(struct replica *replica, int peer, const struct report *repo
 {
     struct follower *follower = &replica->followers[peer];
     if (follower->state != FOLLOWER_GRANTED || report->head.epoch != replica_promise(replica) ||
-        report->id != follower->grant_id || report->stored > follower->sent.position ||
+        report->id != follower->grant_id || report->stored > follower->next.position ||
         report->synced > report->stored)
         return;
     follower->stored = max_u64(follower->stored, report->stored);

@@ -2,7 +2,7 @@
 #ifndef BATON_CONSENSUS_LINEAGE_H
 #define BATON_CONSENSUS_LINEAGE_H
 
-#include "common/session.h"
+#include "common/wire/session.h"
 #include "consensus/log.h"
 
 struct lineage lineage_of(const struct log *log);

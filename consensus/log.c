@@ -1,6 +1,6 @@
 #include "consensus/log.h"
 
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 
 struct log_point log_walk_short(const struct log *log, struct log_point from, uint64_t limit)
 {

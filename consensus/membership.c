@@ -1,23 +1,23 @@
 #include "consensus/membership.h"
 
-void membership_reset(struct membership *membership, const struct roster *roster)
+void membership_reset(struct membership *membership, const struct configuration *configuration)
 {
-    struct roster copy = *roster; /* it may be one of our own */
+    struct configuration copy = *configuration; /* it may be one of our own */
     *membership = (struct membership){.settled = copy, .latest = copy};
 }
 
 void membership_apply(struct membership *membership, struct slice payload, uint64_t end)
 {
-    uint8_t bytes[ROSTER_MAX_BYTES];
+    uint8_t bytes[CONFIGURATION_MAX_BYTES];
     size_t length = min_u64(slice_length(payload), sizeof bytes);
     slice_copy(bytes, slice_part(payload, 0, length));
-    struct roster roster;
+    struct configuration configuration;
     /* A provisional list goes with a log that was restored, perhaps on other hosts. */
-    if (membership->latest.version == 0 || !roster_decode(&roster, bytes, length) ||
-        !roster_is_newer(&roster, &membership->latest))
+    if (membership->latest.version == 0 || !configuration_decode(&configuration, bytes, length) ||
+        !configuration_is_newer(&configuration, &membership->latest))
         return;
     membership->settled = membership->latest;
-    membership->latest = roster;
+    membership->latest = configuration;
     membership->end = end;
 }
 

@@ -9,13 +9,13 @@
 #ifndef BATON_CONSENSUS_MEMBERSHIP_H
 #define BATON_CONSENSUS_MEMBERSHIP_H
 
-#include "common/ring.h"
-#include "common/roster.h"
+#include "common/base/ring.h"
+#include "common/wire/configuration.h"
 
 struct membership {
-    struct roster settled; /* known to be committed: whom to talk to */
-    struct roster latest;  /* the same, or the change after it: whose word counts */
-    uint64_t end;          /* the position after the record of `latest`; zero if unknown */
+    struct configuration settled; /* known to be committed: whom to talk to */
+    struct configuration latest;  /* the same, or the change after it: whose word counts */
+    uint64_t end;                 /* the position after the record of `latest`; zero if unknown */
 };
 
 static inline bool membership_is_in_doubt(const struct membership *membership)
@@ -24,7 +24,7 @@ static inline bool membership_is_in_doubt(const struct membership *membership)
 }
 
 /* Starts over from a list that is committed or provisional. */
-void membership_reset(struct membership *membership, const struct roster *roster);
+void membership_reset(struct membership *membership, const struct configuration *configuration);
 
 /* Takes in the payload of a RECORD_MEMBERS that ends at `end`. */
 void membership_apply(struct membership *membership, struct slice payload, uint64_t end);

@@ -2,7 +2,7 @@
 #ifndef BATON_CONSENSUS_MESSAGE_H
 #define BATON_CONSENSUS_MESSAGE_H
 
-#include "common/remote.h"
+#include "common/wire/remote.h"
 #include "consensus/outline.h"
 
 /* Unknown kinds are ignored, and so are bytes beyond a known layout. */
@@ -46,8 +46,8 @@ struct grant_request {
     uint64_t tail;
     struct log_rank inherited; /* the log with which the leader was elected */
     struct ticket ticket;
-    uint64_t roster_version; /* of the leader's committed list of members */
-    uint64_t level;          /* in force */
+    uint64_t configuration_version; /* of the leader's committed list of members */
+    uint64_t level;                 /* in force */
     uint64_t proposed_level;
     struct outline outline;
 };

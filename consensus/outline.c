@@ -81,8 +81,9 @@ static bool is_new_to(const struct log *log, const struct recovery *recovery)
 /* Rule 12: its votes were counted by a list that had been replaced, so it speaks for nobody. */
 static bool is_stale(const struct log *log, const struct recovery *recovery)
 {
-    const struct roster *roster = &log->history.membership.settled;
-    return recovery->roster_version < roster->version && recovery->era != roster->era;
+    const struct configuration *configuration = &log->history.membership.settled;
+    return recovery->configuration_version < configuration->version &&
+           recovery->era != configuration->era;
 }
 
 static enum accord find_accord(const struct outline *theirs, const struct log *log,

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 
 #define ID_BUCKETS_PER_PRODUCER 8
 

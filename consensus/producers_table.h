@@ -8,7 +8,7 @@
 #ifndef BATON_CONSENSUS_PRODUCERS_TABLE_H
 #define BATON_CONSENSUS_PRODUCERS_TABLE_H
 
-#include "consensus/record.h"
+#include "common/wire/record.h"
 
 /* When runs are short, the idlest producers are thinned to this many. */
 #define RUNS_PER_PRODUCER 16

@@ -41,10 +41,10 @@ static void confirm(struct replica *replica)
 static void found_members(struct replica *replica, const struct recovery *recovery)
 {
     struct history *history = &replica->log.history;
-    struct roster roster = history->membership.settled;
-    roster.generation = recovery->position > 0 ? recovery->epoch : 0;
-    roster_advance(&roster, recovery->era);
-    membership_reset(&history->membership, &roster);
+    struct configuration configuration = history->membership.settled;
+    configuration.generation = recovery->position > 0 ? recovery->epoch : 0;
+    configuration_advance(&configuration, recovery->era);
+    membership_reset(&history->membership, &configuration);
     history->changes++;
     FOR_MEMBERS (peer, replica_peers(replica))
         lead_drop_follower(replica, peer);

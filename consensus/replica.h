@@ -8,7 +8,7 @@
 #ifndef BATON_CONSENSUS_REPLICA_H
 #define BATON_CONSENSUS_REPLICA_H
 
-#include "common/member.h"
+#include "common/wire/member.h"
 #include "consensus/identity.h"
 #include "consensus/log.h"
 #include "consensus/message.h"
@@ -54,8 +54,8 @@ struct follower {
     uint64_t ring_bytes;
     bool ring_counts; /* rule 5: a completed write counts, and not only a sync */
 
-    struct log_point sent;
-    uint64_t held; /* its completed writes reach this far */
+    struct log_point next; /* where its next write begins */
+    uint64_t match;        /* its completed writes reach this far */
     uint64_t stored;
     uint64_t synced;
     uint64_t nudged;
@@ -118,9 +118,9 @@ struct replica {
 
     /* The owner keeps these current. */
     uint64_t now_ns;
-    uint32_t saved_roster; /* synced: the version of a committed list of members */
-    uint64_t ceiling;      /* synced: no promise may exceed it */
-    bool can_save_ring;    /* rule 8: a clean stop would, and a restart would notice its loss */
+    uint32_t saved_configuration; /* synced: the version of a committed list of members */
+    uint64_t ceiling;             /* synced: no promise may exceed it */
+    bool can_save_ring; /* rule 8: a clean stop would, and a restart would notice its loss */
     uint16_t alive;
     uint16_t forked;
     int backed; /* the live leader or candidate that this member stands by, or NO_MEMBER */
@@ -244,7 +244,7 @@ void replica_withdraw(struct replica *replica, const char *why);
 struct identity replica_identity(const struct replica *replica);
 
 /* Rule 11: takes in a committed list that identity_judge_list() has let through. */
-void replica_learn_members(struct replica *replica, const struct roster *roster,
+void replica_learn_members(struct replica *replica, const struct configuration *configuration,
                            uint64_t cluster_id);
 
 /* Rules 8, 9 and 13: gives up all but that much, if this member claims more. */
@@ -279,7 +279,7 @@ bool replica_append_trim(struct replica *replica, uint64_t oldest_index);
  * added as a learner, promoted or removed. The first asks for any sync that it is waiting for.
  */
 bool replica_may_change_members(struct replica *replica);
-bool replica_append_members(struct replica *replica, struct roster *roster);
+bool replica_append_members(struct replica *replica, struct configuration *configuration);
 
 /* Rule 14: proposes a level that every member knows, if it is above the one in force. */
 void replica_raise_level(struct replica *replica, uint64_t level);

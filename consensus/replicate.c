@@ -1,5 +1,5 @@
 /* The fast path: entries into the leader's ring, and one write per follower for each batch. */
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 #include "consensus/rules.h"
 
 /* Entries leave this much of the ring free, so that a member with a full disk can still trim. */
@@ -31,8 +31,8 @@ static void drop_overtaken_followers(struct replica *replica, uint64_t end)
 {
     FOR_MEMBERS (peer, replica->granted) {
         const struct follower *follower = &replica->followers[peer];
-        if (follower->held + replica->log.ring.size >= end || follower->feed != NULL ||
-            follower->held == follower->sent.position)
+        if (follower->match + replica->log.ring.size >= end || follower->feed != NULL ||
+            follower->match == follower->next.position)
             continue;
         NOTE(replica, "the link to member %d is a whole ring behind: giving up its grant", peer);
         lead_drop_follower(replica, peer);
@@ -103,7 +103,7 @@ static void add_records(const struct replica *replica, const struct follower *fo
                         struct batch *batch)
 {
     const struct log *log = &replica->log;
-    uint64_t from = follower->sent.position;
+    uint64_t from = follower->next.position;
     if (follower->feed != NULL) {
         if (follower->feed->state == FEED_READY) {
             batch->end = follower->feed->end;
@@ -114,8 +114,8 @@ static void add_records(const struct replica *replica, const struct follower *fo
     if (from == log->tail.position || feed_is_needed(replica, follower))
         return;
     uint64_t limit =
-        min_u64(follower->stored + follower->ring_bytes, follower->held + log->write_span);
-    batch->end = log_walk(log, follower->sent, limit);
+        min_u64(follower->stored + follower->ring_bytes, follower->match + log->write_span);
+    batch->end = log_walk(log, follower->next, limit);
     struct slice source = ring_slice(&log->ring, from, batch->end.position - from);
     add_bytes(batch, follower, from, source.part[0], source.length[0]);
     add_bytes(batch, follower, from + source.length[0], source.part[1], source.length[1]);
@@ -139,7 +139,7 @@ static void add_slot(const struct replica *replica, struct batch *batch)
 /* Most steps of a spinning leader end here. */
 static bool lacks_something(const struct replica *replica, const struct follower *follower)
 {
-    return follower->sent.position != replica->log.tail.position ||
+    return follower->next.position != replica->log.tail.position ||
            follower->posted_round < replica->round ||
            replica->now_ns >= slot_due_ns(replica, follower);
 }
@@ -149,7 +149,7 @@ static void post_batch(struct replica *replica, int peer)
     struct follower *follower = &replica->followers[peer];
     struct batch batch;
     batch.count = 0;
-    batch.end = follower->sent;
+    batch.end = follower->next;
     bool confirms = false;
     if (follower->posted - follower->completed < MAX_WRITES_IN_FLIGHT) {
         add_records(replica, follower, &batch);
@@ -172,7 +172,7 @@ static void post_batch(struct replica *replica, int peer)
         return;
     follower->posted = token;
     follower->posted_round = replica->round;
-    follower->sent = batch.end;
+    follower->next = batch.end;
     follower->flights[token % MAX_WRITES_IN_FLIGHT] =
         (struct flight){batch.end.position, replica->round, replica->now_ns};
     if (follower->feed != NULL && follower->feed->state == FEED_READY)
@@ -183,16 +183,16 @@ static void post_batch(struct replica *replica, int peer)
 static void nudge_if_needed(struct replica *replica, int peer)
 {
     struct follower *follower = &replica->followers[peer];
-    uint64_t sync_to =
-        follower->ring_counts ? min_u64(replica->log.sync_wanted, follower->held) : follower->held;
+    uint64_t sync_to = follower->ring_counts ? min_u64(replica->log.sync_wanted, follower->match)
+                                             : follower->match;
     bool for_sync = sync_to > follower->synced && follower->asked_to_sync <= follower->synced;
     bool for_room =
-        follower->held >= max_u64(follower->nudged, follower->stored) + follower->ring_bytes / 8;
+        follower->match >= max_u64(follower->nudged, follower->stored) + follower->ring_bytes / 8;
     if (!for_sync && !for_room)
         return;
     struct nudge nudge = {message_head(MESSAGE_NUDGE, replica_promise(replica)), sync_to};
     if (replica_send(replica, peer, &nudge, sizeof nudge)) {
-        follower->nudged = follower->held;
+        follower->nudged = follower->match;
         follower->asked_to_sync = sync_to;
     }
 }
@@ -204,7 +204,7 @@ void replica_flush(struct replica *replica)
         if (lacks_something(replica, &replica->followers[peer]))
             post_batch(replica, peer);
         nudge_if_needed(replica, peer);
-        lagging |= replica->followers[peer].sent.position < replica->log.tail.position;
+        lagging |= replica->followers[peer].next.position < replica->log.tail.position;
     }
     if (lagging)
         feed_start(replica);
@@ -228,13 +228,13 @@ void replica_written(struct replica *replica, int peer, uint64_t token)
     assert(follower->state == FOLLOWER_GRANTED && token <= follower->posted);
     const struct flight *flight = &follower->flights[token % MAX_WRITES_IN_FLIGHT];
     follower->completed = token;
-    follower->held = flight->end;
+    follower->match = flight->end;
     follower->confirmed_round = flight->round;
     const struct feed *feed = follower->feed;
-    if (feed != NULL && feed->state == FEED_WRITING && follower->held >= feed->end.position) {
+    if (feed != NULL && feed->state == FEED_WRITING && follower->match >= feed->end.position) {
         feed_release(follower);
         replica->fed++;
     }
-    if (follower->held > replica->log.commit.position && follower->ring_counts)
+    if (follower->match > replica->log.commit.position && follower->ring_counts)
         commit_advance(replica);
 }

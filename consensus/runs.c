@@ -23,15 +23,17 @@ void runs_pass(struct runs *runs, uint64_t count, uint64_t random)
     runs_begin_next(runs, random);
 }
 
-struct sighting runs_of_peer(const struct runs *runs, const struct roster *roster, int peer)
+struct sighting runs_of_peer(const struct runs *runs, const struct configuration *configuration,
+                             int peer)
 {
     struct sighting sighting = runs->peers[peer];
-    return sighting.since == roster->seats[peer].since ? sighting : (struct sighting){0};
+    return sighting.since == configuration->seats[peer].since ? sighting : (struct sighting){0};
 }
 
-void runs_see_peer(struct runs *runs, const struct roster *roster, int peer, struct sighting run)
+void runs_see_peer(struct runs *runs, const struct configuration *configuration, int peer,
+                   struct sighting run)
 {
-    run.since = roster->seats[peer].since;
-    if (run.since != 0 && run.count > runs_of_peer(runs, roster, peer).count)
+    run.since = configuration->seats[peer].since;
+    if (run.since != 0 && run.count > runs_of_peer(runs, configuration, peer).count)
         runs->peers[peer] = run;
 }

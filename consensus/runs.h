@@ -7,7 +7,7 @@
 #ifndef BATON_CONSENSUS_RUNS_H
 #define BATON_CONSENSUS_RUNS_H
 
-#include "common/roster.h"
+#include "common/wire/configuration.h"
 
 #define RUNS_RECALLED 32
 
@@ -39,9 +39,11 @@ bool runs_recall(const struct runs *runs, struct sighting sighting);
 void runs_pass(struct runs *runs, uint64_t count, uint64_t random);
 
 /* The latest run of whoever holds that seat in the list. */
-struct sighting runs_of_peer(const struct runs *runs, const struct roster *roster, int peer);
+struct sighting runs_of_peer(const struct runs *runs, const struct configuration *configuration,
+                             int peer);
 
 /* The peer must have taken in runs_of_peer() first, or that evidence would be lost. */
-void runs_see_peer(struct runs *runs, const struct roster *roster, int peer, struct sighting run);
+void runs_see_peer(struct runs *runs, const struct configuration *configuration, int peer,
+                   struct sighting run);
 
 #endif

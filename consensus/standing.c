@@ -122,7 +122,7 @@ void standing_tend(struct replica *replica)
     if (!replica->has_recovery_goal || log->tail.position < replica->recovery_goal)
         return;
     log->sync_wanted = max_u64(log->sync_wanted, replica->recovery_goal);
-    if (log->synced >= replica->recovery_goal && replica->saved_roster != 0)
+    if (log->synced >= replica->recovery_goal && replica->saved_configuration != 0)
         become_sound(replica);
 }
 

@@ -181,7 +181,8 @@ void vote_on_reply(struct replica *replica, int peer, const struct message_head 
 bool replica_hand_over(struct replica *replica, int peer)
 {
     const struct log *log = &replica->log;
-    if (!has_member(replica->granted, peer) || replica->followers[peer].held < log->tail.position ||
+    if (!has_member(replica->granted, peer) ||
+        replica->followers[peer].match < log->tail.position ||
         log->commit.position < log->tail.position ||
         replica_majority_synced(replica) < log->sync_wanted)
         return false;

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "common/clock.h"
-#include "common/text.h"
-#include "daemon/log.h"
-#include "daemon/repeats.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/repeats.h"
+#include "common/base/text.h"
 
 static const struct pace trim_pace = {.burst = 16, .interval_ns = 30 * SECOND};
 

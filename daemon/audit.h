@@ -5,8 +5,8 @@
 #ifndef BATON_DAEMON_AUDIT_H
 #define BATON_DAEMON_AUDIT_H
 
-#include "common/session.h"
-#include "daemon/caller.h"
+#include "common/wire/session.h"
+#include "net/caller.h"
 
 /* The trims of one source that have yet to be logged. Starts out zeroed. */
 struct trim_tally {

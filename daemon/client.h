@@ -8,7 +8,7 @@
 #include <sys/queue.h>
 
 #include "daemon/audit.h"
-#include "daemon/node/node.h"
+#include "member/member.h"
 
 struct client {
     int socket;
@@ -16,7 +16,7 @@ struct client {
     bool shared; /* by the Redis port's connections, which log their own requests */
     struct trim_tally trims;
     uint8_t *memory; /* SESSION_BYTES */
-    struct node_session *session;
+    struct member_session *session;
     LIST_ENTRY(client) siblings; /* in one of the protocol thread's lists */
     LIST_ENTRY(client) admitted; /* in the libuv thread's list */
 };

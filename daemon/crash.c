@@ -10,9 +10,9 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "common/clock.h"
-#include "common/fault.h"
-#include "daemon/log.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/wire/fault.h"
 #include "daemon/signals.h"
 
 #define DOWN_VARIABLE "BATOND_DOWN_NS"

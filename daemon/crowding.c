@@ -2,7 +2,7 @@
 
 #include <sched.h>
 
-#include "common/bounds.h"
+#include "common/base/bounds.h"
 
 /* A move costs about as much as a wake-up, so it is only for a client that keeps coming back. */
 #define CROWDED_RINGS 2

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "common/address.h"
-#include "daemon/log.h"
+#include "common/base/log.h"
+#include "common/config/address.h"
 
 #define LOOKUP_INTERVAL_MS 1000
 
@@ -28,7 +28,7 @@ static void on_resolved(uv_work_t *work, int status)
     (void)status;
     const struct directory *directory = work->data;
     struct listing *listing = listing_of_work(work);
-    int member = roster_find(&directory->roster, &listing->seat);
+    int member = configuration_find(&directory->configuration, &listing->seat);
     listing->resolving = false;
     listing->ever_answered = true;
     listing->elsewhere = listing->found_elsewhere;
@@ -52,15 +52,15 @@ static int find_seat(const struct directory *directory, const struct seat *seat)
 
 static int find_member(const struct directory *directory, int member)
 {
-    return has_member(directory->roster.members, member)
-               ? find_seat(directory, &directory->roster.seats[member])
+    return has_member(directory->configuration.members, member)
+               ? find_seat(directory, &directory->configuration.seats[member])
                : NO_LISTING;
 }
 
 static bool is_current(const struct directory *directory, const struct listing *listing)
 {
-    return roster_find(&directory->roster, &listing->seat) != NO_MEMBER ||
-           roster_find(&directory->file, &listing->seat) != NO_MEMBER;
+    return configuration_find(&directory->configuration, &listing->seat) != NO_MEMBER ||
+           configuration_find(&directory->file, &listing->seat) != NO_MEMBER;
 }
 
 /* NULL only while a hung resolver holds every spare listing. The next refresh tries again. */
@@ -102,34 +102,35 @@ void directory_open(struct directory *directory, uv_loop_t *loop, const struct p
     directory->loop = loop;
     directory->one_host = place->config.fabric == FABRIC_SHM;
     directory->lists_seen = 1;
-    config_roster(&place->config, &directory->file);
+    config_configuration(&place->config, &directory->file);
     directory_refresh_all(directory);
 }
 
-void directory_follow(struct directory *directory, const struct roster *roster)
+void directory_follow(struct directory *directory, const struct configuration *configuration)
 {
-    directory->roster = *roster;
+    directory->configuration = *configuration;
     directory->lists_seen++;
-    FOR_MEMBERS (member, roster->members)
+    FOR_MEMBERS (member, configuration->members)
         directory_refresh(directory, member);
 }
 
-struct roster_digest directory_digest(const struct directory *directory)
+struct configuration_digest directory_digest(const struct directory *directory)
 {
-    return roster_digest_of(directory->roster.members != 0 ? &directory->roster : &directory->file);
+    return configuration_digest_of(directory->configuration.members != 0 ? &directory->configuration
+                                                                         : &directory->file);
 }
 
 void directory_refresh(struct directory *directory, int member)
 {
-    if (has_member(directory->roster.members, member))
-        refresh(directory, &directory->roster.seats[member]);
+    if (has_member(directory->configuration.members, member))
+        refresh(directory, &directory->configuration.seats[member]);
 }
 
 bool directory_refresh_all(struct directory *directory)
 {
     bool answered = true;
-    FOR_MEMBERS (member, directory->roster.members)
-        answered &= refresh(directory, &directory->roster.seats[member]);
+    FOR_MEMBERS (member, directory->configuration.members)
+        answered &= refresh(directory, &directory->configuration.seats[member]);
     FOR_MEMBERS (member, directory->file.members)
         answered &= refresh(directory, &directory->file.seats[member]);
     return answered;

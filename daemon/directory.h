@@ -8,7 +8,7 @@
 
 #include <uv.h>
 
-#include "common/roster_digest.h"
+#include "common/wire/configuration_digest.h"
 #include "daemon/place.h"
 
 #define DIRECTORY_ADDRESSES 8
@@ -38,9 +38,9 @@ struct listing {
 
 struct directory {
     uv_loop_t *loop;
-    bool one_host;        /* the fabric is shm */
-    struct roster roster; /* the node's, as last announced; empty until then */
-    struct roster file;
+    bool one_host;                      /* the fabric is shm */
+    struct configuration configuration; /* the node's, as last announced; empty until then */
+    struct configuration file;
     uint64_t lists_seen;
     struct listing listings[DIRECTORY_LISTINGS];
 };
@@ -48,10 +48,10 @@ struct directory {
 void directory_open(struct directory *directory, uv_loop_t *loop, const struct place *place);
 
 /* Takes the node's new list, and looks up those who are new in it. */
-void directory_follow(struct directory *directory, const struct roster *roster);
+void directory_follow(struct directory *directory, const struct configuration *configuration);
 
 /* What clients are shown of the list, or of the file until there is one. */
-struct roster_digest directory_digest(const struct directory *directory);
+struct configuration_digest directory_digest(const struct directory *directory);
 
 /* Looks the member up again in the background, unless that was done within the last second. */
 void directory_refresh(struct directory *directory, int member);

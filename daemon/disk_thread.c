@@ -1,6 +1,6 @@
 #include "daemon/disk_thread.h"
 
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 
 /* False once the thread is to stop and no job is left. */
 static bool await_job(struct disk_thread *disk, uint64_t number)
@@ -22,7 +22,7 @@ static void *run_jobs(void *argument)
 {
     struct disk_thread *disk = argument;
     for (uint64_t number = 0; await_job(disk, number); number++) {
-        disk_job_run(disk->jobs[number % NODE_MAX_JOBS]);
+        disk_job_run(disk->jobs[number % MEMBER_MAX_JOBS]);
         atomic_store_explicit(&disk->finished, number + 1, memory_order_release);
         waker_ring(disk->owner);
     }
@@ -52,8 +52,8 @@ void disk_thread_stop(struct disk_thread *disk)
 void disk_thread_submit(struct disk_thread *disk, struct disk_job *job)
 {
     uint64_t number = atomic_load_explicit(&disk->submitted, memory_order_relaxed);
-    assert(number - disk->collected < NODE_MAX_JOBS);
-    disk->jobs[number % NODE_MAX_JOBS] = job;
+    assert(number - disk->collected < MEMBER_MAX_JOBS);
+    disk->jobs[number % MEMBER_MAX_JOBS] = job;
     atomic_store_explicit(&disk->submitted, number + 1, memory_order_release);
     waker_ring(&disk->waker);
 }

@@ -4,14 +4,14 @@
 
 #include <stdalign.h>
 
-#include "daemon/node/node.h"
-#include "daemon/thread.h"
+#include "common/base/thread.h"
+#include "member/member.h"
 
 /* Three counters chase each other round one array, and each has a single writer. */
 struct disk_thread {
     alignas(128) _Atomic uint64_t submitted;
     atomic_bool stopping;
-    struct disk_job *jobs[NODE_MAX_JOBS];
+    struct disk_job *jobs[MEMBER_MAX_JOBS];
     struct waker waker;
     struct waker *owner;
     pthread_t thread;
@@ -36,7 +36,7 @@ static inline bool disk_thread_has_finished(const struct disk_thread *disk)
 /* Only after disk_thread_has_finished(). */
 static inline struct disk_job *disk_thread_collect(struct disk_thread *disk)
 {
-    return disk->jobs[disk->collected++ % NODE_MAX_JOBS];
+    return disk->jobs[disk->collected++ % MEMBER_MAX_JOBS];
 }
 
 #endif

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "common/clock.h"
-#include "common/fault.h"
-#include "daemon/log.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/wire/fault.h"
 
 #define STOP_CHECK_NS (20 * MILLISECOND)
 

@@ -12,7 +12,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 #define MAX_LINKS 40 /* as in the kernel */
 #define LOCK_PATIENCE_NS (2 * SECOND)

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #define FOLDER_LOCK_NAME "lock" /* holds the daemon's process id */
 

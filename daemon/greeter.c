@@ -6,9 +6,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "common/session_hello.h"
-#include "common/text.h"
-#include "daemon/log.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/wire/session_hello.h"
 
 /* With no memory to give, the hello says that the member is busy. */
 static bool send_hello(const struct greeter *greeter, int fd, int memory_fd)
@@ -57,8 +57,8 @@ static int make_memory(struct client *client, struct error *error)
 
 static struct client *make_client(struct greeter *greeter, int *memory_fd, struct error *error)
 {
-    if (greeter->count == NODE_MAX_SESSIONS) {
-        error_set(error, "there are already %d sessions", NODE_MAX_SESSIONS);
+    if (greeter->count == MEMBER_MAX_SESSIONS) {
+        error_set(error, "there are already %d sessions", MEMBER_MAX_SESSIONS);
         return NULL;
     }
     struct client *client = calloc(1, sizeof *client);

@@ -71,7 +71,7 @@ static void send_hello(struct handshake *handshake)
     const struct place *place = handshake->place;
     uint8_t bytes[HELLO_MAX_BYTES];
     hello_make(&handshake->ours, &place->config, place->self, handshake->peer, *handshake->identity,
-               handshake->roster);
+               handshake->configuration);
     size_t length = hello_encode(&handshake->ours, bytes);
     crypto_hash_sha256(handshake->transcript.hellos[handshake->dialed], bytes, length);
     handshake->send(handshake->context, FRAME_HELLO, bytes, length);

@@ -60,7 +60,7 @@ enum handshake_result {
 struct handshake {
     const struct place *place;
     const struct identity *identity;
-    const struct roster *roster;
+    const struct configuration *configuration;
     bool dialed;
     int peer; /* a listener's is NO_MEMBER until a hello has come */
 
@@ -74,7 +74,7 @@ struct handshake {
     struct transcript transcript;
     struct hello ours; /* as sent, so that both sides judge the same two lists */
     struct hello theirs;
-    enum roster_verdict verdict; /* once done: MEETING_LINK or MEETING_BEHIND */
+    enum configuration_verdict verdict; /* once done: MEETING_LINK or MEETING_BEHIND */
 };
 
 /* The caller has filled in all before `awaited`, and zeroed the rest. The nonce must be fresh. */

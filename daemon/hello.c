@@ -35,14 +35,14 @@ static void set_field(struct hello *hello, enum hello_field field, const char *t
 }
 
 void hello_make(struct hello *hello, const struct config *config, int sender, int receiver,
-                struct identity identity, const struct roster *roster)
+                struct identity identity, const struct configuration *configuration)
 {
     *hello = (struct hello){
         .version = HELLO_VERSION,
         .sender = sender,
         .receiver = receiver,
         .identity = identity,
-        .roster = *roster,
+        .configuration = *configuration,
     };
     set_field(hello, HELLO_NAME, config->name);
     set_field(hello, HELLO_FABRIC, config_fabric_name(config->fabric));
@@ -71,8 +71,9 @@ size_t hello_encode(const struct hello *hello, uint8_t bytes[HELLO_MAX_BYTES])
         memcpy(bytes + length + sizeof field, hello->fields[tag], field.length);
         length += sizeof field + field.length;
     }
-    struct field_header field = {HELLO_ROSTER, 0};
-    field.length = (uint16_t)roster_encode(&hello->roster, bytes + length + sizeof field);
+    struct field_header field = {HELLO_CONFIGURATION, 0};
+    field.length =
+        (uint16_t)configuration_encode(&hello->configuration, bytes + length + sizeof field);
     memcpy(bytes + length, &field, sizeof field);
     return length + sizeof field + field.length;
 }
@@ -80,15 +81,15 @@ size_t hello_encode(const struct hello *hello, uint8_t bytes[HELLO_MAX_BYTES])
 static bool decode_fields(struct hello *hello, const uint8_t *bytes, size_t length)
 {
     struct field_header field;
-    bool has_roster = false;
+    bool has_configuration = false;
     while (length >= sizeof field) {
         memcpy(&field, bytes, sizeof field);
         bytes += sizeof field;
         length -= sizeof field;
         if (field.length > length)
             return false;
-        if (field.tag == HELLO_ROSTER) {
-            has_roster = roster_decode(&hello->roster, bytes, field.length);
+        if (field.tag == HELLO_CONFIGURATION) {
+            has_configuration = configuration_decode(&hello->configuration, bytes, field.length);
         } else if (field.tag < HELLO_TEXTS) {
             if (field.length >= HELLO_TEXT_BYTES)
                 return false;
@@ -98,7 +99,7 @@ static bool decode_fields(struct hello *hello, const uint8_t *bytes, size_t leng
         bytes += field.length;
         length -= field.length;
     }
-    return length == 0 && has_roster;
+    return length == 0 && has_configuration;
 }
 
 bool hello_decode(struct hello *hello, const void *bytes, size_t length)
@@ -195,11 +196,11 @@ struct seat_text {
     char text[SEAT_ADDRESS_BYTES + sizeof "[]:65535"];
 };
 
-static struct seat_text describe_seat(const struct roster *roster, int member)
+static struct seat_text describe_seat(const struct configuration *configuration, int member)
 {
-    const struct seat *seat = &roster->seats[member];
+    const struct seat *seat = &configuration->seats[member];
     struct seat_text described = {"absent"};
-    if (has_member(roster->members, member))
+    if (has_member(configuration->members, member))
         (void)snprintf(described.text, sizeof described.text,
                        strchr(seat->address, ':') != NULL ? "[%s]:%u" : "%s:%u", seat->address,
                        seat->port);
@@ -209,13 +210,13 @@ static struct seat_text describe_seat(const struct roster *roster, int member)
 static void explain_strangers(const struct hello *ours, const struct hello *theirs,
                               struct error *error)
 {
-    FOR_MEMBERS (member, ours->roster.members | theirs->roster.members) {
-        if (roster_agrees_on(&ours->roster, &theirs->roster, member))
+    FOR_MEMBERS (member, ours->configuration.members | theirs->configuration.members) {
+        if (configuration_agrees_on(&ours->configuration, &theirs->configuration, member))
             continue;
         error_set(error, "member %d is %s here but %s there; %s", member,
-                  describe_seat(&ours->roster, member).text,
-                  describe_seat(&theirs->roster, member).text,
-                  ours->roster.version == 0 ? SAME_FILE : OTHER_CLUSTER);
+                  describe_seat(&ours->configuration, member).text,
+                  describe_seat(&theirs->configuration, member).text,
+                  ours->configuration.version == 0 ? SAME_FILE : OTHER_CLUSTER);
         return;
     }
     error_set(error,
@@ -228,7 +229,8 @@ static void explain_strangers(const struct hello *ours, const struct hello *thei
 static int compare_lineage(const struct hello *taker, const struct hello *giver,
                            struct error *error)
 {
-    switch (identity_judge_list(taker->identity, &taker->roster, giver->identity, &giver->roster)) {
+    switch (identity_judge_list(taker->identity, &taker->configuration, giver->identity,
+                                &giver->configuration)) {
     case LIST_FOREIGN:
         return error_set(error,
                          "member %d has no log, but another list of members, so it may be another "
@@ -248,8 +250,8 @@ static int compare_lineage(const struct hello *taker, const struct hello *giver,
 
 static bool has_parted_from(const struct hello *taker, const struct hello *giver)
 {
-    return identity_judge_list(taker->identity, &taker->roster, giver->identity, &giver->roster) ==
-           LIST_PARTED;
+    return identity_judge_list(taker->identity, &taker->configuration, giver->identity,
+                               &giver->configuration) == LIST_PARTED;
 }
 
 bool hello_shows_fork(const struct hello *ours, const struct hello *theirs)
@@ -257,14 +259,14 @@ bool hello_shows_fork(const struct hello *ours, const struct hello *theirs)
     return has_parted_from(ours, theirs) || has_parted_from(theirs, ours);
 }
 
-enum roster_verdict hello_compare(const struct hello *ours, const struct hello *theirs,
-                                  struct error *error)
+enum configuration_verdict hello_compare(const struct hello *ours, const struct hello *theirs,
+                                         struct error *error)
 {
     if (compare_all_but_lists(ours, theirs, error) != 0 ||
         compare_lineage(ours, theirs, error) != 0 || compare_lineage(theirs, ours, error) != 0)
         return MEETING_STRANGERS;
-    enum roster_verdict verdict =
-        roster_meet(&ours->roster, ours->sender, &theirs->roster, theirs->sender);
+    enum configuration_verdict verdict = configuration_meet(&ours->configuration, ours->sender,
+                                                            &theirs->configuration, theirs->sender);
     if (verdict == MEETING_STRANGERS)
         explain_strangers(ours, theirs, error);
     return verdict;

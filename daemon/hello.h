@@ -9,8 +9,8 @@
 #ifndef BATON_DAEMON_HELLO_H
 #define BATON_DAEMON_HELLO_H
 
-#include "common/config.h"
-#include "daemon/node/node.h"
+#include "common/config/config.h"
+#include "member/member.h"
 
 #define HELLO_MAGIC 0x504e5442u /* "BTNP" */
 #define HELLO_VERSION 2         /* later releases tell theirs by the levels */
@@ -23,11 +23,11 @@ enum hello_field {
     HELLO_DURABILITY = 2,
     HELLO_HEARTBEAT = 3, /* in nanoseconds, as is the next. They may differ, within reason */
     HELLO_TIMEOUT = 4,
-    HELLO_ROSTER = 5, /* the sender's list of members, encoded. Those before it are text */
+    HELLO_CONFIGURATION = 5, /* the sender's list of members, encoded. Those before it are text */
 };
 
-#define HELLO_TEXTS HELLO_ROSTER
-#define HELLO_MAX_BYTES (40 + HELLO_TEXTS * (4 + HELLO_TEXT_BYTES) + 4 + ROSTER_MAX_BYTES)
+#define HELLO_TEXTS HELLO_CONFIGURATION
+#define HELLO_MAX_BYTES (40 + HELLO_TEXTS * (4 + HELLO_TEXT_BYTES) + 4 + CONFIGURATION_MAX_BYTES)
 
 struct hello {
     uint32_t version;
@@ -35,11 +35,11 @@ struct hello {
     int receiver;
     struct identity identity;
     char fields[HELLO_TEXTS][HELLO_TEXT_BYTES]; /* empty where absent */
-    struct roster roster;
+    struct configuration configuration;
 };
 
 void hello_make(struct hello *hello, const struct config *config, int sender, int receiver,
-                struct identity identity, const struct roster *roster);
+                struct identity identity, const struct configuration *configuration);
 
 /* For a hello from hello_make(). Gives the length. */
 size_t hello_encode(const struct hello *hello, uint8_t bytes[HELLO_MAX_BYTES]);
@@ -52,7 +52,7 @@ bool hello_shows_fork(const struct hello *ours, const struct hello *theirs);
 
 /* MEETING_STRANGERS stands for any mismatch, and the error then gives both values and the remedy.
  */
-enum roster_verdict hello_compare(const struct hello *ours, const struct hello *theirs,
-                                  struct error *error);
+enum configuration_verdict hello_compare(const struct hello *ours, const struct hello *theirs,
+                                         struct error *error);
 
 #endif

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "common/session_hello.h"
+#include "common/wire/session_hello.h"
 
 /* The greeter has answered by the time that it returns, so this does not wait. */
 static int receive_memory(int socket)

@@ -1,6 +1,6 @@
 /*
  * A session that the libuv thread itself holds with the node, on behalf of network clients. It is
- * the client's side of common/session.h, and the node cannot tell it from any other.
+ * the client's side of common/wire/session.h, and the node cannot tell it from any other.
  */
 #ifndef BATON_DAEMON_INNER_H
 #define BATON_DAEMON_INNER_H

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "consensus/keep.h"
-#include "daemon/node/node.h"
+#include "member/member.h"
 
 #define NOTE_NAME "last-run"
 
@@ -40,7 +40,7 @@ int last_run_check(const struct place *place, struct store *store, struct error 
         return errno == ENOENT ? 0 : error_system(error, "cannot open %s", path);
     struct keep_area area = {0}; /* one that was cut short fails its checksums */
     int result = read(fd, &area, sizeof area) < 0 ? error_system(error, "cannot read %s", path)
-                                                  : node_check_ring(&area, store, error);
+                                                  : member_check_ring(&area, store, error);
     close(fd);
     if (result < 0)
         return -1;

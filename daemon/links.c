@@ -9,16 +9,16 @@ static void end_session(struct links *links, int peer)
 {
     links->sessions[peer] = 0;
     links->dropped &= ~(1U << peer);
-    node_link_lost(links->node, peer);
+    member_link_lost(links->node, peer);
 }
 
 static void begin_session(struct links *links, const struct mail *mail)
 {
-    struct roster theirs;
-    mail_roster(mail, &theirs);
+    struct configuration theirs;
+    mail_configuration(mail, &theirs);
     /* The session before it has already ended, by a MAIL_PARTED or by a drop. */
     links->sessions[mail->peer] = mail->session;
-    if (roster_agrees_on(node_roster(links->node), &theirs, mail->peer))
+    if (configuration_agrees_on(member_configuration(links->node), &theirs, mail->peer))
         links->fabric->ops->connect(links->fabric, mail->peer);
     else
         links_drop(links, mail->peer); /* the seat changed while the mail was on its way */
@@ -26,9 +26,9 @@ static void begin_session(struct links *links, const struct mail *mail)
 
 static void hear(struct links *links, const struct mail *mail)
 {
-    struct roster theirs;
-    mail_roster(mail, &theirs);
-    node_hear_of(links->node, mail->identity, &theirs);
+    struct configuration theirs;
+    mail_configuration(mail, &theirs);
+    member_hear_of(links->node, mail->identity, &theirs);
 }
 
 void links_receive(struct links *links, const struct mail *mail)
@@ -43,7 +43,7 @@ void links_receive(struct links *links, const struct mail *mail)
         return;
     }
     if (mail->kind == MAIL_REFUSED || mail->kind == MAIL_FORKED) {
-        node_hear_refusal(links->node, peer, mail->kind == MAIL_FORKED, mail->bytes);
+        member_hear_refusal(links->node, peer, mail->kind == MAIL_FORKED, mail->bytes);
         return;
     }
     if (mail->session != links->sessions[peer])

@@ -6,7 +6,7 @@
 
 struct links {
     struct mailbox *outbox;
-    struct node *node;
+    struct member *node;
     struct fabric *fabric;
     uint64_t sessions[MAX_MEMBERS]; /* zero where there is none */
     uint32_t dropped;               /* a bit for each peer whose session links_settle() must end */

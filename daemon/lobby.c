@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/listener.h"
-#include "daemon/log.h"
+#include "common/base/log.h"
+#include "net/listener.h"
 
 #define CONNECT_DEADLINE_MS 1500
 #define HANDSHAKE_DEADLINE_MS 3000
@@ -78,7 +78,7 @@ static int check_caller(void *owner, struct error *error)
     return error_set(error,
                      "that is not the address which the list of members has for it, %s; check what "
                      "that resolves to on both hosts",
-                     meeting->handshake.ours.roster.seats[meeting->handshake.peer].address);
+                     meeting->handshake.ours.configuration.seats[meeting->handshake.peer].address);
 }
 
 /* A member that was added a moment ago may call before its name has been looked up. */
@@ -108,11 +108,11 @@ static void conclude(struct meeting *meeting)
 {
     struct lobby *lobby = meeting->lobby;
     const struct handshake *handshake = &meeting->handshake;
-    const struct roster *theirs = &handshake->theirs.roster;
+    const struct configuration *theirs = &handshake->theirs.configuration;
     bool higher_called = handshake->dialed == (handshake->peer < lobby->place->self);
     /* The seat may have changed since the hellos. */
     if (handshake->verdict == MEETING_LINK && higher_called &&
-        roster_agrees_on(&lobby->directory->roster, theirs, handshake->peer)) {
+        configuration_agrees_on(&lobby->directory->configuration, theirs, handshake->peer)) {
         wire_set_deadline(meeting->wire, 0);
         lobby->met(lobby->context, handshake->peer, meeting->wire, theirs);
     } else {
@@ -177,7 +177,7 @@ static struct meeting *make_meeting(struct lobby *lobby, int peer, const struct 
     meeting->handshake = (struct handshake){
         .place = lobby->place,
         .identity = &lobby->identity,
-        .roster = &lobby->directory->roster,
+        .configuration = &lobby->directory->configuration,
         .dialed = peer != NO_MEMBER,
         .peer = peer,
         .context = meeting,

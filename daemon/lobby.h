@@ -18,7 +18,7 @@ struct lobby {
 
     void *context;
     /* Both welcomed the other, and `theirs` is the peer's list. The callee takes the wire over. */
-    void (*met)(void *context, int peer, struct wire *wire, const struct roster *theirs);
+    void (*met)(void *context, int peer, struct wire *wire, const struct configuration *theirs);
     /* The same, but no session follows: one is behind, or the call came from the lower index. */
     void (*greeted)(void *context, const struct handshake *handshake);
     /* The hellos showed a mismatch, which the lobby has logged. */

@@ -1,9 +1,9 @@
 #include "daemon/mailbox.h"
 
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 
 _Static_assert(sizeof(struct mail) % 8 == 0, "set-up bytes follow a mail without padding");
-_Static_assert(ROSTER_MAX_BYTES <= FABRIC_SETUP_BYTES, "a list fits a mail");
+_Static_assert(CONFIGURATION_MAX_BYTES <= FABRIC_SETUP_BYTES, "a list fits a mail");
 
 void mailbox_init(struct mailbox *mailbox, void (*notify)(void *context), void *context)
 {
@@ -28,17 +28,18 @@ bool mailbox_post(struct mailbox *mailbox, const struct mail *mail)
     return true;
 }
 
-bool mailbox_post_roster(struct mailbox *mailbox, struct mail mail, const struct roster *roster)
+bool mailbox_post_configuration(struct mailbox *mailbox, struct mail mail,
+                                const struct configuration *configuration)
 {
-    uint8_t bytes[ROSTER_MAX_BYTES];
-    mail.length = roster_encode(roster, bytes);
+    uint8_t bytes[CONFIGURATION_MAX_BYTES];
+    mail.length = configuration_encode(configuration, bytes);
     mail.bytes = bytes;
     return mailbox_post(mailbox, &mail);
 }
 
-void mail_roster(const struct mail *mail, struct roster *roster)
+void mail_configuration(const struct mail *mail, struct configuration *configuration)
 {
-    bool decoded = roster_decode(roster, mail->bytes, mail->length);
+    bool decoded = configuration_decode(configuration, mail->bytes, mail->length);
     assert(decoded);
 }
 

@@ -2,9 +2,9 @@
 #ifndef BATON_DAEMON_MAILBOX_H
 #define BATON_DAEMON_MAILBOX_H
 
-#include "common/queue.h"
-#include "daemon/node/node.h"
+#include "common/base/queue.h"
 #include "fabric/fabric.h"
+#include "member/member.h"
 
 #define MAILBOX_BYTES (256 * KIB)
 
@@ -51,8 +51,9 @@ void mailbox_init(struct mailbox *mailbox, void (*notify)(void *context), void *
 bool mailbox_post(struct mailbox *mailbox, const struct mail *mail);
 
 /* For the kinds that carry a list of members, which goes encoded in place of `bytes`. */
-bool mailbox_post_roster(struct mailbox *mailbox, struct mail mail, const struct roster *roster);
-void mail_roster(const struct mail *mail, struct roster *roster);
+bool mailbox_post_configuration(struct mailbox *mailbox, struct mail mail,
+                                const struct configuration *configuration);
+void mail_configuration(const struct mail *mail, struct configuration *configuration);
 
 bool mailbox_take(struct mailbox *mailbox, struct mail *mail);
 

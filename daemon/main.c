@@ -6,12 +6,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/address.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/config/address.h"
 #include "daemon/check.h"
 #include "daemon/crash.h"
 #include "daemon/doctor/doctor.h"
-#include "daemon/log.h"
 #include "daemon/options.h"
 #include "daemon/pinning.h"
 #include "daemon/restore/restore.h"

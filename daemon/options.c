@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/bounds.h"
-#include "common/config.h"
+#include "common/base/bounds.h"
+#include "common/config/config.h"
 
 const char options_help[] =
     "Usage: batond [-c FILE] [--index N] [--wait TIME] [--check [--json] | --doctor [--json]]\n"

@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-#include "common/invariant.h"
-#include "common/text.h"
-#include "daemon/log.h"
+#include "common/base/invariant.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
 
 /* An absent peer may be back at any moment. One that answers, to no avail, needs an operator. */
 #define FIRST_PAUSE_MS 2
@@ -26,9 +26,9 @@ static uint64_t now_ms(const struct peer *peer)
     return uv_now(peer->peers->lobby.loop);
 }
 
-static const struct roster *roster_of(const struct peers *peers)
+static const struct configuration *configuration_of(const struct peers *peers)
 {
-    return &peers->lobby.directory->roster;
+    return &peers->lobby.directory->configuration;
 }
 
 static bool dials_to_link(const struct peer *peer)
@@ -46,7 +46,7 @@ static void report_absence(struct peer *peer, const char *why)
     if (now_ms(peer) < peer->quiet_until_ms)
         return;
     peer->quiet_until_ms = now_ms(peer) + REMINDER_MS;
-    const struct seat *seat = &roster_of(peer->peers)->seats[peer->index];
+    const struct seat *seat = &configuration_of(peer->peers)->seats[peer->index];
     log_line("still waiting for member %d (%s, port %u): %s", peer->index, seat->address,
              seat->port, why);
 }
@@ -128,7 +128,8 @@ static void dial_again(struct peer *peer, const struct handshake *handshake)
     /* If it is this member that cannot take in a list, the node says why, and once is enough. */
     if (!behind)
         report_absence(peer, "it answers, but has not connected (if this lasts, see its log)");
-    else if (roster_is_newer(&handshake->ours.roster, &handshake->theirs.roster))
+    else if (configuration_is_newer(&handshake->ours.configuration,
+                                    &handshake->theirs.configuration))
         report_absence(peer,
                        "it has not taken in the list of members (if this lasts, see its log)");
     dial_later(peer, FRUITLESS_PAUSE_MS);
@@ -138,11 +139,11 @@ static void on_greeted(void *context, const struct handshake *handshake)
 {
     struct peers *peers = context;
     struct peer *peer = &peers->members[handshake->peer];
-    const struct roster *theirs = &handshake->theirs.roster;
+    const struct configuration *theirs = &handshake->theirs.configuration;
     /* If the mailbox is full, the next meeting brings the list again. */
-    if (handshake->verdict == MEETING_BEHIND && roster_is_newer(theirs, roster_of(peers)) &&
-        !is_isolated(peers))
-        (void)mailbox_post_roster(
+    if (handshake->verdict == MEETING_BEHIND &&
+        configuration_is_newer(theirs, configuration_of(peers)) && !is_isolated(peers))
+        (void)mailbox_post_configuration(
             peers->protocol,
             (struct mail){.kind = MAIL_HEARD, .identity = handshake->theirs.identity}, theirs);
     if (handshake->dialed)
@@ -205,7 +206,7 @@ static void on_broken(void *owner, const char *why)
 
 static const struct wire_handlers handlers = {.frame = on_frame, .broken = on_broken};
 
-static void on_met(void *context, int index, struct wire *wire, const struct roster *theirs)
+static void on_met(void *context, int index, struct wire *wire, const struct configuration *theirs)
 {
     struct peers *peers = context;
     struct peer *peer = &peers->members[index];
@@ -217,7 +218,7 @@ static void on_met(void *context, int index, struct wire *wire, const struct ros
         stop_seeking(peer);
     peer->dialing = peer->behind = false;
     if (is_isolated(peers) ||
-        !mailbox_post_roster(peers->protocol, mail_about(peer, MAIL_MET), theirs)) {
+        !mailbox_post_configuration(peers->protocol, mail_about(peer, MAIL_MET), theirs)) {
         wire_close(wire);
         seek(peer);
         return;
@@ -247,29 +248,30 @@ static void isolate(struct peers *peers, uint64_t duration_ns)
     }
 }
 
-static void tell_first_list(const struct roster *roster)
+static void tell_first_list(const struct configuration *configuration)
 {
     char indexes[4 * MAX_MEMBERS] = "";
-    FOR_MEMBERS (index, roster->members)
+    FOR_MEMBERS (index, configuration->members)
         text_append(indexes, sizeof indexes, indexes[0] == '\0' ? "%d" : ", %d", index);
     log_line("the members, %s: %s",
-             roster->version != 0 ? "as the log lists them" : "until the log lists them", indexes);
+             configuration->version != 0 ? "as the log lists them" : "until the log lists them",
+             indexes);
 }
 
-static void follow(struct peers *peers, const struct roster *roster)
+static void follow(struct peers *peers, const struct configuration *configuration)
 {
-    const struct roster old = *roster_of(peers);
+    const struct configuration old = *configuration_of(peers);
     int self = peers->lobby.place->self;
     if (old.members == 0)
-        tell_first_list(roster);
-    directory_follow(peers->lobby.directory, roster);
-    FOR_MEMBERS (index, without_member(old.members | roster->members, self)) {
+        tell_first_list(configuration);
+    directory_follow(peers->lobby.directory, configuration);
+    FOR_MEMBERS (index, without_member(old.members | configuration->members, self)) {
         struct peer *peer = &peers->members[index];
-        if (!roster_agrees_on(&old, roster, index)) {
+        if (!configuration_agrees_on(&old, configuration, index)) {
             stop_seeking(peer);
             if (peer->wire != NULL)
                 close_session(peer);
-            if (!has_member(roster->members, index))
+            if (!has_member(configuration->members, index))
                 continue;
             seek(peer);
         }
@@ -286,10 +288,10 @@ void peers_receive(struct peers *peers, const struct mail *mail)
         return;
     }
     if (mail->kind == MAIL_IDENTITY) {
-        struct roster roster;
-        mail_roster(mail, &roster);
+        struct configuration configuration;
+        mail_configuration(mail, &configuration);
         peers->lobby.identity = mail->identity;
-        follow(peers, &roster);
+        follow(peers, &configuration);
         return;
     }
     struct peer *peer = &peers->members[mail->peer];

@@ -2,7 +2,7 @@
 #ifndef BATON_DAEMON_PINNING_H
 #define BATON_DAEMON_PINNING_H
 
-#include "common/config.h"
+#include "common/config/config.h"
 
 /*
  * Before any thread starts. Checks that the processor can be had, and keeps the caller and its

@@ -4,8 +4,8 @@
 
 #include <sys/socket.h>
 
-#include "common/config.h"
-#include "common/secret.h"
+#include "common/base/secret.h"
+#include "common/config/config.h"
 
 struct place {
     struct config config;

@@ -8,7 +8,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 static int watch(struct poller *poller, int fd, uint32_t events, void *tag, struct error *error)
 {

@@ -3,14 +3,14 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "common/label.h"
+#include "common/base/log.h"
+#include "common/config/label.h"
 #include "daemon/folder.h"
 #include "daemon/last_run.h"
-#include "daemon/listener.h"
-#include "daemon/log.h"
-#include "daemon/node/node.h"
 #include "daemon/privacy.h"
 #include "daemon/versions.h"
+#include "member/member.h"
+#include "net/listener.h"
 #include "storage/posix_files.h"
 #include "storage/restoring.h"
 
@@ -41,10 +41,10 @@ static int refuse_others_log(struct premises *premises, struct error *error)
     int self = premises->place->self;
     struct label label;
     if (!config->data_dir_is_default || label_read(&label, config->data_dir, self) ||
-        !found->has_state || found->state.roster.version == 0 ||
-        !has_member(found->state.roster.members, self))
+        !found->has_state || found->state.configuration.version == 0 ||
+        !has_member(found->state.configuration.members, self))
         return 0;
-    struct config_member saved = config_member_of(&found->state.roster, self);
+    struct config_member saved = config_member_of(&found->state.configuration, self);
     config_member_text(&saved, label.address);
     label.hosts_file[0] = '\0';
     premises->hopeless = label_check(&label, config, config->data_dir, self, error) != 0;
@@ -127,7 +127,7 @@ static int open_ring(struct premises *premises, struct error *error)
 
 static int refuse_if_removed(struct premises *premises, struct error *error)
 {
-    if (node_check_not_removed(premises->store, error) == 0)
+    if (member_check_not_removed(premises->store, error) == 0)
         return 0;
     premises->hopeless = true;
     premises_remove_ring(premises);
@@ -138,7 +138,7 @@ static int match_ring_to_store(struct premises *premises, struct error *error)
 {
     const struct config *config = &premises->place->config;
     struct region *region = &premises->region;
-    int is_current = node_check_ring(region->keep, premises->store, error);
+    int is_current = member_check_ring(region->keep, premises->store, error);
     if (is_current <= 0)
         return is_current < 0 ? -1 : region_renew(region, config->ring_bytes, error);
     /* It may hold acknowledged entries that are not on disk yet. */

@@ -2,7 +2,7 @@
 #ifndef BATON_DAEMON_PRIVACY_H
 #define BATON_DAEMON_PRIVACY_H
 
-#include "common/group.h"
+#include "common/config/group.h"
 
 /* Like group_find(), but refuses a group that this process cannot give its files to. */
 int privacy_find_group(const char *name, gid_t *group, struct error *error);

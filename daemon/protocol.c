@@ -5,13 +5,13 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
-#include "common/clock.h"
-#include "common/invariant.h"
-#include "common/spin.h"
+#include "common/base/clock.h"
+#include "common/base/invariant.h"
+#include "common/base/log.h"
+#include "common/base/spin.h"
 #include "daemon/disk_thread.h"
 #include "daemon/faults.h"
 #include "daemon/links.h"
-#include "daemon/log.h"
 #include "daemon/pinning.h"
 #include "daemon/sessions.h"
 #include "fabric/open.h"
@@ -39,19 +39,19 @@ struct protocol {
     pthread_t thread;
     struct waker waker;
     atomic_bool stop_wanted;
-    _Atomic enum node_life life;
+    _Atomic enum member_life life;
 
-    struct node_settings settings;
+    struct member_settings settings;
     uint8_t *feed;
     struct fabric *fabric;
-    struct node *node;
+    struct member *node;
     struct poller poller;
     struct links links;
     struct sessions sessions;
     struct faults faults;
     bool announced;
     struct identity identity; /* as last announced, as is the next */
-    uint8_t roster_head[ROSTER_HEAD_BYTES];
+    uint8_t configuration_head[CONFIGURATION_HEAD_BYTES];
     bool stopping;
     uint64_t next_look_ns;
 };
@@ -102,14 +102,14 @@ static void log_event(void *context, const char *line)
 /* An idle Redis port must wake to keep up with the commit, long before IDMP ids are forgotten. */
 #define NEWS_ENTRIES 128
 
-static void show_node(void *context, const struct node *node)
+static void show_node(void *context, const struct member *node)
 {
     struct protocol *protocol = context;
-    struct snapshot *snapshot = board_draft(protocol->board);
-    node_snapshot(node, snapshot);
+    struct statistics *statistics = board_draft(protocol->board);
+    member_statistics(node, statistics);
     struct known_commit told = protocol->told_commit;
-    struct known_commit known = snapshot->known_commit;
-    bool is_news = known.epoch != told.epoch || (snapshot->opaque_index > told.index &&
+    struct known_commit known = statistics->known_commit;
+    bool is_news = known.epoch != told.epoch || (statistics->opaque_index > told.index &&
                                                  known.index >= told.index + NEWS_ENTRIES);
     board_publish(protocol->board);
     sessions_flush_tallies(&protocol->sessions, false);
@@ -133,10 +133,10 @@ static bool plan_fault(void *context, uint32_t kind, uint64_t duration_ns)
     return faults_plan(&((struct protocol *)context)->faults, (enum injection)kind, duration_ns);
 }
 
-static struct node_settings settings_for(const struct place *place)
+static struct member_settings settings_for(const struct place *place)
 {
     const struct config *config = &place->config;
-    struct node_settings settings = {
+    struct member_settings settings = {
         .self = place->self,
         .durable = config->durability == DURABILITY_DISK,
         .heartbeat_ns = config->heartbeat_ns,
@@ -144,13 +144,13 @@ static struct node_settings settings_for(const struct place *place)
         .retain_bytes = config->retain_bytes,
         .max_entry_bytes = MAX_ENTRY_BYTES,
     };
-    config_roster(config, &settings.roster);
+    config_configuration(config, &settings.configuration);
     return settings;
 }
 
 static int open_fabric(struct protocol *protocol, struct error *error)
 {
-    size_t feed_bytes = node_feed_bytes(&protocol->settings);
+    size_t feed_bytes = member_feed_bytes(&protocol->settings);
     protocol->feed =
         mmap(NULL, feed_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (protocol->feed == MAP_FAILED)
@@ -181,13 +181,13 @@ static int open_fabric(struct protocol *protocol, struct error *error)
 
 static int open_node(struct protocol *protocol, struct error *error)
 {
-    struct node_memory memory = {
+    struct member_memory memory = {
         .keep = protocol->region->keep,
         .granted = protocol->region->granted,
         .ring_bytes = protocol->region->ring_bytes,
         .feed = protocol->feed,
     };
-    struct node_host host = {
+    struct member_host host = {
         .context = protocol,
         .submit = submit_job,
         .drop_link = drop_link,
@@ -200,8 +200,8 @@ static int open_node(struct protocol *protocol, struct error *error)
         .random = draw_random,
         .plan_fault = plan_fault,
     };
-    protocol->node = node_open(&protocol->settings, &memory, protocol->fabric, protocol->store,
-                               &host, clock_now_ns(), error);
+    protocol->node = member_open(&protocol->settings, &memory, protocol->fabric, protocol->store,
+                                 &host, clock_now_ns(), error);
     protocol->links.node = protocol->node;
     protocol->sessions.node = protocol->node;
     return protocol->node == NULL ? -1 : 0;
@@ -213,7 +213,7 @@ static void read_mail(struct protocol *protocol, uint64_t now_ns)
     for (int i = 0; i < MAIL_PER_STEP && mailbox_take(&protocol->inbox, &mail); i++) {
         /* A peer's last messages and its crash mark came earlier, and would go with the link. */
         if (mail.kind == MAIL_PARTED)
-            node_step(protocol->node, now_ns);
+            member_step(protocol->node, now_ns);
         if (mail.kind == MAIL_CLIENT)
             sessions_attach(&protocol->sessions, mail.client);
         else
@@ -223,16 +223,17 @@ static void read_mail(struct protocol *protocol, uint64_t now_ns)
 
 static void announce_identity(struct protocol *protocol)
 {
-    struct identity now = node_identity(protocol->node);
-    const struct roster *roster = node_roster(protocol->node);
+    struct identity now = member_identity(protocol->node);
+    const struct configuration *configuration = member_configuration(protocol->node);
     if (protocol->announced && memcmp(&now, &protocol->identity, sizeof now) == 0 &&
-        memcmp(roster, protocol->roster_head, ROSTER_HEAD_BYTES) == 0)
+        memcmp(configuration, protocol->configuration_head, CONFIGURATION_HEAD_BYTES) == 0)
         return;
-    if (mailbox_post_roster(&protocol->outbox,
-                            (struct mail){.kind = MAIL_IDENTITY, .identity = now}, roster)) {
+    if (mailbox_post_configuration(&protocol->outbox,
+                                   (struct mail){.kind = MAIL_IDENTITY, .identity = now},
+                                   configuration)) {
         protocol->announced = true;
         protocol->identity = now;
-        memcpy(protocol->roster_head, roster, ROSTER_HEAD_BYTES);
+        memcpy(protocol->configuration_head, configuration, CONFIGURATION_HEAD_BYTES);
     }
 }
 
@@ -252,7 +253,7 @@ static void do_chores(struct protocol *protocol, void *const *tags, size_t count
     announce_identity(protocol);
     if (must_begin_stop(protocol)) {
         protocol->stopping = true;
-        node_stop(protocol->node);
+        member_stop(protocol->node);
     }
     protocol->next_look_ns = clock_now_ns() + LOOK_INTERVAL_NS;
 }
@@ -270,32 +271,32 @@ static void look_around(struct protocol *protocol)
 
 static void rest(struct protocol *protocol)
 {
-    uint64_t deadline_ns = node_rest(protocol->node);
+    uint64_t deadline_ns = member_rest(protocol->node);
     waker_rest(&protocol->waker);
     bool sleeps = deadline_ns != 0 && !mailbox_has_mail(&protocol->inbox) &&
                   !disk_thread_has_finished(&protocol->disk) && !must_begin_stop(protocol);
     void *tags[POLLER_BATCH];
     size_t count = sleeps ? poller_wait(&protocol->poller, deadline_ns, tags) : 0;
     waker_rise(&protocol->waker);
-    node_wake(protocol->node);
+    member_wake(protocol->node);
     if (sleeps)
         do_chores(protocol, tags, count);
 }
 
-static enum node_activity step(struct protocol *protocol, uint64_t now_ns)
+static enum member_activity step(struct protocol *protocol, uint64_t now_ns)
 {
     if (mailbox_has_mail(&protocol->inbox))
         read_mail(protocol, now_ns);
-    for (int i = 0; i < NODE_MAX_JOBS && disk_thread_has_finished(&protocol->disk); i++)
-        node_job_done(protocol->node, disk_thread_collect(&protocol->disk));
-    enum node_activity activity = node_step(protocol->node, now_ns);
+    for (int i = 0; i < MEMBER_MAX_JOBS && disk_thread_has_finished(&protocol->disk); i++)
+        member_job_done(protocol->node, disk_thread_collect(&protocol->disk));
+    enum member_activity activity = member_step(protocol->node, now_ns);
     if (protocol->faults.planned != INJECT_NONE)
         faults_strike(&protocol->faults);
     if (protocol->links.dropped == 0)
         return activity;
     announce_identity(protocol); /* first, so that a removed member is not taken for a lost one */
     links_settle(&protocol->links);
-    return activity == NODE_IDLE ? NODE_TENDED : activity;
+    return activity == MEMBER_IDLE ? MEMBER_TENDED : activity;
 }
 
 static void serve(struct protocol *protocol)
@@ -303,17 +304,17 @@ static void serve(struct protocol *protocol)
     enum config_poll mode = protocol->place->config.poll;
     uint64_t spin_until_ns = mode == POLL_BUSY ? UINT64_MAX : 0;
     struct spin spin = {0};
-    while (node_life(protocol->node) == NODE_RUNNING) {
+    while (member_life(protocol->node) == MEMBER_RUNNING) {
         uint64_t now_ns = clock_now_ns();
-        enum node_activity activity = step(protocol, now_ns);
-        if (activity == NODE_SERVING && mode == POLL_ADAPTIVE)
+        enum member_activity activity = step(protocol, now_ns);
+        if (activity == MEMBER_SERVING && mode == POLL_ADAPTIVE)
             spin_until_ns = spin_renew(&spin, now_ns);
 
         if (now_ns >= protocol->next_look_ns)
             look_around(protocol);
-        else if (activity == NODE_IDLE && now_ns < spin_until_ns)
+        else if (activity == MEMBER_IDLE && now_ns < spin_until_ns)
             cpu_relax();
-        else if (activity == NODE_IDLE && node_life(protocol->node) == NODE_RUNNING)
+        else if (activity == MEMBER_IDLE && member_life(protocol->node) == MEMBER_RUNNING)
             rest(protocol);
     }
 }
@@ -326,12 +327,12 @@ static int live(struct protocol *protocol, struct error *error)
         pinning_take(&protocol->place->config, error) != 0)
         return -1;
     serve(protocol);
-    if (node_life(protocol->node) == NODE_FAILED)
-        return error_set(error, "%s", node_failure(protocol->node));
+    if (member_life(protocol->node) == MEMBER_FAILED)
+        return error_set(error, "%s", member_failure(protocol->node));
 
     sessions_end_all(&protocol->sessions);
     disk_thread_stop(&protocol->disk);
-    node_close(protocol->node);
+    member_close(protocol->node);
     poller_close(&protocol->poller);
     return 0;
 }
@@ -345,7 +346,7 @@ static void *run(void *argument)
         log_last("failed: %s", error.text);
     if (protocol->fabric != NULL)
         protocol->fabric->ops->close(protocol->fabric);
-    atomic_store(&protocol->life, stopped ? NODE_STOPPED : NODE_FAILED);
+    atomic_store(&protocol->life, stopped ? MEMBER_STOPPED : MEMBER_FAILED);
     protocol->outbox.notify(protocol->outbox.context);
     return NULL;
 }
@@ -380,7 +381,7 @@ struct protocol *protocol_start(const struct place *place, struct region *region
         .outbox = &protocol->outbox,
         .stop_wanted = &protocol->stop_wanted,
     };
-    atomic_init(&protocol->life, NODE_RUNNING);
+    atomic_init(&protocol->life, MEMBER_RUNNING);
     mailbox_init(&protocol->inbox, ring, &protocol->waker);
     mailbox_init(&protocol->outbox, notify, context);
 
@@ -409,7 +410,7 @@ void protocol_stop(struct protocol *protocol)
     waker_ring(&protocol->waker);
 }
 
-enum node_life protocol_life(const struct protocol *protocol)
+enum member_life protocol_life(const struct protocol *protocol)
 {
     return atomic_load(&protocol->life);
 }
@@ -417,7 +418,7 @@ enum node_life protocol_life(const struct protocol *protocol)
 void protocol_free(struct protocol *protocol)
 {
     pthread_join(protocol->thread, NULL);
-    munmap(protocol->feed, node_feed_bytes(&protocol->settings));
+    munmap(protocol->feed, member_feed_bytes(&protocol->settings));
     waker_close(&protocol->waker);
     free(protocol);
 }

@@ -21,10 +21,10 @@ struct mailbox *protocol_outbox(struct protocol *protocol);
 /* Asks for a clean stop. */
 void protocol_stop(struct protocol *protocol);
 
-/* NODE_RUNNING until the thread has ended, and has logged why if it failed. */
-enum node_life protocol_life(const struct protocol *protocol);
+/* MEMBER_RUNNING until the thread has ended, and has logged why if it failed. */
+enum member_life protocol_life(const struct protocol *protocol);
 
-/* Only after NODE_STOPPED: after a failure, a hung disk thread may still use all of it. */
+/* Only after MEMBER_STOPPED: after a failure, a hung disk thread may still use all of it. */
 void protocol_free(struct protocol *protocol);
 
 #endif

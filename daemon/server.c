@@ -3,21 +3,21 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "common/base/log.h"
 #include "daemon/crash.h"
 #include "daemon/doctor/revoke.h"
 #include "daemon/doctor/watch.h"
 #include "daemon/greeter.h"
-#include "daemon/http/http.h"
 #include "daemon/last_run.h"
-#include "daemon/listener.h"
-#include "daemon/log.h"
 #include "daemon/monitor/notifier.h"
 #include "daemon/options.h"
 #include "daemon/peers.h"
 #include "daemon/premises.h"
 #include "daemon/protocol.h"
-#include "daemon/redis/redis.h"
 #include "daemon/signals.h"
+#include "net/listener.h"
+#include "ports/http/http.h"
+#include "ports/redis/redis.h"
 
 struct server {
     struct premises premises;
@@ -143,10 +143,10 @@ static void close_everything(struct server *server)
 static void on_bell(uv_async_t *bell)
 {
     struct server *server = bell->data;
-    enum node_life life = protocol_life(server->protocol);
-    if (life == NODE_FAILED)
+    enum member_life life = protocol_life(server->protocol);
+    if (life == MEMBER_FAILED)
         abandon(server, NULL);
-    if (life == NODE_STOPPED) {
+    if (life == MEMBER_STOPPED) {
         close_everything(server);
         return;
     }

@@ -4,8 +4,8 @@
 #include <sched.h>
 #include <sys/socket.h>
 
-#include "common/clock.h"
-#include "daemon/log.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
 
 /* One read a turn, so a client that floods its doorbell gets no more time than any other. */
 #define DRAIN_BYTES 256
@@ -21,7 +21,7 @@ static void retire(struct sessions *sessions, struct client *client)
 
 static void detach(struct sessions *sessions, struct client *client)
 {
-    node_detach(sessions->node, client->session);
+    member_detach(sessions->node, client->session);
     retire(sessions, client);
 }
 
@@ -33,8 +33,9 @@ void sessions_attach(struct sessions *sessions, struct client *client)
         sessions_expel(sessions, client, error.text);
         return;
     }
-    client->session = node_attach(sessions->node, (struct session_page *)client->memory,
-                                  client->memory + SESSION_PAGE_BYTES, SESSION_QUEUE_BYTES, client);
+    client->session =
+        member_attach(sessions->node, (struct session_page *)client->memory,
+                      client->memory + SESSION_PAGE_BYTES, SESSION_QUEUE_BYTES, client);
     if (client->session == NULL)
         sessions_expel(sessions, client, "there are too many sessions");
 }

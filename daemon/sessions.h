@@ -10,7 +10,7 @@
 struct sessions {
     struct mailbox *outbox;
     struct poller *poller; /* tags each socket with its client */
-    struct node *node;
+    struct member *node;
     bool spins; /* between requests, and so needs another processor than its client */
     struct crowding crowding;
     struct client_list attached;

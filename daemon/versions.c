@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "common/member.h"
+#include "common/wire/member.h"
 #include "consensus/keep.h"
 #include "consensus/producers.h"
 

@@ -11,8 +11,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/invariant.h"
-#include "daemon/listener.h"
+#include "common/base/invariant.h"
+#include "net/listener.h"
 
 #define SEND_BUFFER_BYTES (128 * 1024)
 

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "common/member.h"
+#include "common/wire/member.h"
 
 enum beat_flag {
     BEAT_UNFIT = 1 << 0,    /* would lead badly: others go first */
@@ -32,11 +32,11 @@ struct beat {
     uint8_t standing;
     uint8_t role;
     uint8_t flags;
-    int16_t writer;          /* who may write its ring, or NO_MEMBER */
-    uint32_t roster_version; /* of the list of members that it knows to be committed */
-    uint16_t listed;         /* the members of the latest list in its log */
-    uint16_t voters;         /* of that list */
-    uint64_t run_count;      /* with the next, its run: for those in `sighted_by` to note */
+    int16_t writer;                 /* who may write its ring, or NO_MEMBER */
+    uint32_t configuration_version; /* of the list of members that it knows to be committed */
+    uint16_t listed;                /* the members of the latest list in its log */
+    uint16_t voters;                /* of that list */
+    uint64_t run_count;             /* with the next, its run: for those in `sighted_by` to note */
     uint32_t run_id;
     uint16_t sighted_by;
     uint16_t heard; /* those that it has heard from since it started */

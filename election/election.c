@@ -270,14 +270,14 @@ uint64_t election_highest_ceiling(const struct election *election)
 /* Rule 9: a promise can only have gone to a member, so none may be unknown to this one. */
 static bool knows_every_member(const struct liveness *view)
 {
-    uint32_t version = own_beat(view)->roster_version;
+    uint32_t version = own_beat(view)->configuration_version;
     FOR_MEMBERS (member, view->members) {
         const struct beat *beat = &view->beats[member];
         /* No leader can cut a change that was dropped from a blank member's log. It counts as
          * empty. */
         uint16_t listed = beat->standing == STANDING_BLANK ? 0 : beat->listed;
-        if (beat->roster_version > version ||
-            (beat->roster_version == version && (listed & ~view->members) != 0))
+        if (beat->configuration_version > version ||
+            (beat->configuration_version == version && (listed & ~view->members) != 0))
             return false;
     }
     return true;
@@ -292,7 +292,7 @@ enum standing election_first_standing(const struct election *election)
         const struct beat *beat = &view->beats[member];
         /* A ring that somebody may write can hold entries that its owner has not seen yet. */
         if (beat->tail != 0 || beat->writer != NO_MEMBER || beat->standing == STANDING_RECOVERING ||
-            beat->standing == STANDING_FORKED || beat->roster_version > 1)
+            beat->standing == STANDING_FORKED || beat->configuration_version > 1)
             return STANDING_RECOVERING;
     }
     /*

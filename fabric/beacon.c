@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 #include "fabric/life.h"
 #include "fabric/tmpfs.h"
 

@@ -10,7 +10,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 #include "fabric/fabric.h"
 
 #define BEACON_FILE_BYTES 4096

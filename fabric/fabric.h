@@ -19,8 +19,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "common/bounds.h"
-#include "common/remote.h"
+#include "common/base/bounds.h"
+#include "common/wire/remote.h"
 
 #define FABRIC_BEAT_BYTES 128
 #define FABRIC_SETUP_BYTES 8192

@@ -12,7 +12,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* Takes the mutex on the calling thread, whatever state an earlier owner left it in. */
 int life_begin(pthread_mutex_t *life, struct error *error);

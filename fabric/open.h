@@ -4,8 +4,8 @@
 
 #include <sys/socket.h>
 
-#include "common/config.h"
-#include "common/error.h"
+#include "common/base/error.h"
+#include "common/config/config.h"
 #include "fabric/fabric.h"
 #include "fabric/region.h"
 

@@ -16,9 +16,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/clock.h"
-#include "common/invariant.h"
-#include "common/remote.h"
+#include "common/base/clock.h"
+#include "common/base/invariant.h"
+#include "common/wire/remote.h"
 #include "fabric/process.h"
 #include "fabric/tmpfs.h"
 

@@ -7,7 +7,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "common/bounds.h"
+#include "common/base/bounds.h"
 
 #define HUGE_PAGE_BYTES (2 * MIB)
 

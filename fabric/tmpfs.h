@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #define TMPFS_REMEDY                                                                           \
     "make room there (for a container, raise --shm-size), lower ring_size, or choose another " \

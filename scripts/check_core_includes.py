@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-CORE = ["election", "consensus", "daemon/node"]
+CORE = ["election", "consensus", "member"]
 
 # A list of what is allowed, so that a new system header has to be thought about.
 PURE_HEADERS = {

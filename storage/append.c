@@ -1,5 +1,5 @@
 /* Growing the log: appends, syncs and new segments. */
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 #include "storage/internal.h"
 
 #define SMALL_BATCH_BYTES (32 * KIB)

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 
 bool catalog_reserve(struct catalog *catalog)
 {

@@ -2,7 +2,7 @@
 #ifndef BATON_STORAGE_CATALOG_H
 #define BATON_STORAGE_CATALOG_H
 
-#include "consensus/record.h"
+#include "common/wire/record.h"
 
 struct catalog {
     struct log_point *starts;

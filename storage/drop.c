@@ -1,5 +1,5 @@
 /* Dropping records: the log's end (cut), its beginning (trim), or all of it (restart). */
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 #include "storage/internal.h"
 
 static enum store_result remove_segment(struct store *store, size_t number)

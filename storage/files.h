@@ -10,7 +10,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/ring.h"
+#include "common/base/ring.h"
 
 /* Is shown one name. It may remove that file. Returning false ends the listing. */
 typedef bool files_visitor(void *context, const char *name);

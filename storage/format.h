@@ -39,12 +39,12 @@ struct envelope {
     uint64_t sequence; /* among copies, the highest is the newest */
 };
 
-/* Of `roster`, only as much is stored as the list takes. */
+/* Of `configuration`, only as much is stored as the list takes. */
 struct stored_state {
     uint8_t fields[offsetof(struct store_state, runs)];
     uint64_t reserved[8];
     struct runs runs; /* not in version 1 */
-    uint8_t roster[ROSTER_MAX_BYTES];
+    uint8_t configuration[CONFIGURATION_MAX_BYTES];
 };
 
 /* Says which files make up the log. Saving it is what commits a change to that set. */

@@ -4,7 +4,7 @@
  */
 #include <stdlib.h>
 
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 #include "storage/internal.h"
 
 struct survey {
@@ -185,15 +185,16 @@ static bool take_state(const struct twin *twin, struct store_state *state)
 {
     bool is_first = twin->copy != NULL && twin->copy->version == 1;
     size_t runs_at = offsetof(struct stored_state, runs);
-    size_t roster_at = is_first ? runs_at : offsetof(struct stored_state, roster);
-    if (twin->copy == NULL || twin->copy->length < roster_at)
+    size_t configuration_at = is_first ? runs_at : offsetof(struct stored_state, configuration);
+    if (twin->copy == NULL || twin->copy->length < configuration_at)
         return false;
     const uint8_t *body = (const uint8_t *)(twin->copy + 1);
     memcpy(state, body, offsetof(struct store_state, runs));
-    memcpy(&state->runs, body + runs_at, roster_at - runs_at);
+    memcpy(&state->runs, body + runs_at, configuration_at - runs_at);
     if (is_first)
         state->has_log = state->cluster_id != 0;
-    return roster_decode(&state->roster, body + roster_at, twin->copy->length - roster_at);
+    return configuration_decode(&state->configuration, body + configuration_at,
+                                twin->copy->length - configuration_at);
 }
 
 static struct store_history body_of(const struct twin *twin)

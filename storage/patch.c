@@ -1,7 +1,7 @@
 /* Overwriting damage with good records from elsewhere. */
 #include <inttypes.h>
 
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 #include "storage/internal.h"
 
 enum store_result reach_or_remake_segment(struct store *store, size_t number,

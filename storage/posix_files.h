@@ -2,7 +2,7 @@
 #ifndef BATON_STORAGE_POSIX_FILES_H
 #define BATON_STORAGE_POSIX_FILES_H
 
-#include "common/error.h"
+#include "common/base/error.h"
 #include "storage/files.h"
 
 /* The folder must exist. Files made in it are private to the user. Gives NULL on failure. */

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 #include "storage/internal.h"
 
 #define SCRATCH_BYTES (128 * KIB)

@@ -5,7 +5,7 @@
 #ifndef BATON_STORAGE_RESTORING_H
 #define BATON_STORAGE_RESTORING_H
 
-#include "common/error.h"
+#include "common/base/error.h"
 #include "storage/files.h"
 
 enum folder_content {

@@ -1,5 +1,5 @@
 /* The store's small values, and what all its changes have in common. */
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 #include "storage/internal.h"
 
 enum store_result change_begin(struct store *store)
@@ -35,8 +35,8 @@ enum store_result store_save_state(struct store *store, const struct store_state
     struct stored_state stored = {0};
     memcpy(stored.fields, state, sizeof stored.fields);
     stored.runs = state->runs;
-    size_t length =
-        offsetof(struct stored_state, roster) + roster_encode(&state->roster, stored.roster);
+    size_t length = offsetof(struct stored_state, configuration) +
+                    configuration_encode(&state->configuration, stored.configuration);
     TRY(save_twin(store, &store->state, &stored, length));
     store->found.state = *state;
     store->found.has_state = true;

@@ -8,9 +8,9 @@
 #ifndef BATON_STORAGE_STORE_H
 #define BATON_STORAGE_STORE_H
 
-#include "common/error.h"
-#include "common/roster.h"
-#include "consensus/record.h"
+#include "common/base/error.h"
+#include "common/wire/configuration.h"
+#include "common/wire/record.h"
 #include "consensus/runs.h"
 
 #define STORE_SEGMENT_BYTES (16 * MIB) /* outside tests */
@@ -31,7 +31,7 @@ enum doubt {
     DOUBT_KEPT = 1 << 1,
 };
 
-/* The store only keeps these; daemon/node/boot.c says what they mean. */
+/* The store only keeps these; member/boot.c says what they mean. */
 struct store_state {
     uint64_t run;
     uint64_t cluster_id;
@@ -45,7 +45,7 @@ struct store_state {
     uint32_t removed;
     uint32_t doubts; /* the store adds DOUBT_FOUND to these */
     struct runs runs;
-    struct roster roster;
+    struct configuration configuration;
 };
 
 /* An opaque summary of the log (epochs, trims), which spares start-up a scan of all of it. */

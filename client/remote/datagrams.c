@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "client/remote/remote.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 /* The member acknowledges each datagram, and may send as many with replies. */
 #define RECEIVES (2 * DATAGRAM_MAX_CREDITS)

@@ -3,8 +3,8 @@
 #include <netinet/tcp.h>
 
 #include "client/remote/remote.h"
-#include "common/clock.h"
-#include "common/text.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
 
 static bool deny(struct remote *remote, const char *why)
 {

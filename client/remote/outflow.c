@@ -1,6 +1,6 @@
 #include "client/remote/outflow.h"
 
-#include "common/network.h"
+#include "common/wire/network.h"
 
 #define MIN_PATIENCE_NS (4 * MILLISECOND)
 #define MAX_PATIENCE_NS (250 * MILLISECOND)

@@ -8,7 +8,7 @@
 #ifndef BATON_CLIENT_REMOTE_OUTFLOW_H
 #define BATON_CLIENT_REMOTE_OUTFLOW_H
 
-#include "common/datagram.h"
+#include "common/wire/datagram.h"
 
 #define OUTFLOW_MAX_STRIKES 8 /* timeouts in a row, after which TCP takes over */
 

@@ -2,8 +2,8 @@
 #include <errno.h>
 
 #include "client/remote/remote.h"
-#include "common/clock.h"
-#include "common/text.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
 
 #define READ_BYTES (16 * KIB) /* on the caller's stack */
 #define READS_A_TURN 128
@@ -49,7 +49,7 @@ static void take_notice(struct remote *remote, const struct network_notice *noti
     remote->ping_unanswered = false;
     atomic_store(&page->pulse, notice->pulse);
     page_show_commit(page, (struct known_commit){notice->commit, notice->commit_epoch});
-    atomic_store(&page->roster_version, notice->roster_version);
+    atomic_store(&page->configuration_version, notice->configuration_version);
     atomic_store(&page->forked, notice->forked);
     atomic_store(&page->leader_epoch, notice->leader_epoch);
     outflow_acknowledge(&remote->outflow, notice->received, now_ns);

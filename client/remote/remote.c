@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "client/link.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 /* TCP backs off for minutes, so a new connection finds a member that is back sooner. */
 #define CONNECT_NS (2 * SECOND)

@@ -7,8 +7,8 @@
 
 #include "client/remote/outflow.h"
 #include "client/remote/whereabouts.h"
-#include "common/datagram_port.h"
-#include "common/network_output.h"
+#include "common/wire/network_output.h"
+#include "fabric/verbs/datagram_port.h"
 
 enum remote_stage {
     REMOTE_CONNECTING,
@@ -42,7 +42,7 @@ struct remote {
     struct network_output output;
     struct secret secret; /* only while greeting */
     struct network_transcript transcript;
-    struct roster_digest members; /* as it showed them in its welcome */
+    struct configuration_digest members; /* as it showed them in its welcome */
 
     struct session_page *page; /* the start of SESSION_BYTES */
     struct queue requests;     /* the member's ends of the queues */

@@ -3,7 +3,7 @@
 #define BATON_CLIENT_REMOTE_WHEREABOUTS_H
 
 #include "client/directory.h"
-#include "common/address.h"
+#include "common/config/address.h"
 
 #define WHEREABOUTS_ADDRESSES 4 /* for each place */
 

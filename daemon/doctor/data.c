@@ -8,10 +8,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "daemon/doctor/checks.h"
 #include "daemon/doctor/site.h"
-#include "daemon/node/node.h"
+#include "member/member.h"
 #include "storage/format.h"
 
 #define LEAST_ROOM_BYTES (32 * MIB) /* two segments */

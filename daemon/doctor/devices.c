@@ -4,7 +4,7 @@
 #include <net/if.h>
 #include <string.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "daemon/doctor/checks.h"
 #include "daemon/doctor/memlock.h"
 

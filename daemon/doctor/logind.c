@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define LAST_SYSTEM_UID 999
 #define RUNNING_MARK "/run/systemd/seats"

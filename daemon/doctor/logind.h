@@ -2,7 +2,7 @@
 #ifndef BATON_DAEMON_DOCTOR_LOGIND_H
 #define BATON_DAEMON_DOCTOR_LOGIND_H
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #define LOGIND_REMEDY                                                                     \
     "run `loginctl enable-linger`, run batond as a system user, or set runtime_dir to a " \

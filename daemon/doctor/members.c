@@ -6,9 +6,9 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "common/address.h"
-#include "common/label.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/config/address.h"
+#include "common/config/label.h"
 #include "daemon/doctor/checks.h"
 #include "daemon/folder.h"
 

@@ -6,9 +6,9 @@
 #include <sys/resource.h>
 
 #include "daemon/doctor/checks.h"
-#include "daemon/node/node.h"
 #include "fabric/beacon.h"
 #include "fabric/verbs/sizes.h"
+#include "member/member.h"
 
 static bool uses_device(const struct config *config)
 {
@@ -23,7 +23,8 @@ uint64_t memlock_needed(const struct config *config)
 {
     if (!uses_device(config))
         return 0;
-    uint64_t feed = node_feed_bytes(&(struct node_settings){.max_entry_bytes = MAX_ENTRY_BYTES});
+    uint64_t feed =
+        member_feed_bytes(&(struct member_settings){.max_entry_bytes = MAX_ENTRY_BYTES});
     return GRANTED_RING_OFFSET + config->ring_bytes + feed + BEACON_FILE_BYTES +
            verbs_locked_bytes(&config->verbs, config->member_count - 1);
 }

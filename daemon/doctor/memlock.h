@@ -2,7 +2,7 @@
 #ifndef BATON_DAEMON_DOCTOR_MEMLOCK_H
 #define BATON_DAEMON_DOCTOR_MEMLOCK_H
 
-#include "common/config.h"
+#include "common/config/config.h"
 
 #define MEMLOCK_REMEDY                                                                           \
     "raise it with `ulimit -l unlimited`, a memlock line in /etc/security/limits.conf, "         \

@@ -6,10 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "daemon/doctor/checks.h"
-#include "daemon/http/gate.h"
-#include "daemon/listener.h"
+#include "net/listener.h"
+#include "ports/http/gate.h"
 
 struct port_use {
     int offset;

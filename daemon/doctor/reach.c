@@ -6,11 +6,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/address.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
+#include "common/config/address.h"
 #include "daemon/doctor/checks.h"
 #include "daemon/doctor/ports.h"
-#include "daemon/listener.h"
+#include "net/listener.h"
 
 #define PATIENCE_NS (3 * SECOND)
 #define MAX_ADDRESSES 16

@@ -6,8 +6,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "common/bounds.h"
-#include "common/text.h"
+#include "common/base/bounds.h"
+#include "common/base/text.h"
 
 #define TEXT_BYTES 2048
 #define TEXT_COLUMN 22

@@ -5,11 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/address.h"
+#include "common/base/log.h"
+#include "common/config/address.h"
 #include "daemon/doctor/checks.h"
 #include "daemon/doctor/memlock.h"
 #include "daemon/doctor/site.h"
-#include "daemon/log.h"
 #include "fabric/proof.h"
 
 #define PATIENCE_NS (30 * SECOND)

@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "common/session.h"
+#include "common/base/log.h"
+#include "common/wire/session.h"
 #include "daemon/doctor/logind.h"
-#include "daemon/log.h"
 
 #define INTERVAL_MS 1000
 

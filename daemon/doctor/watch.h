@@ -4,7 +4,7 @@
 
 #include <uv.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #define WATCH_REMEDY "stop this member with SIGTERM, which loses nothing, and start it again"
 

@@ -1,5 +1,5 @@
 /*
- * Carries the latest snapshot from the protocol thread to the main one. Of three sheets, each
+ * Carries the latest statistics from the protocol thread to the main one. Of three sheets, each
  * thread owns one, and swaps it for the spare: neither waits, retries or sees one half written.
  */
 #ifndef BATON_DAEMON_MONITOR_BOARD_H
@@ -7,12 +7,12 @@
 
 #include <stdatomic.h>
 
-#include "daemon/node/snapshot.h"
+#include "member/statistics.h"
 
 #define BOARD_FRESH 4U /* beside the spare's number: the reader has not had it */
 
 struct board {
-    struct snapshot sheets[3];
+    struct statistics sheets[3];
     unsigned writing;
     unsigned reading;
     atomic_uint spare;
@@ -25,7 +25,7 @@ static inline void board_init(struct board *board)
     atomic_init(&board->spare, 2);
 }
 
-static inline struct snapshot *board_draft(struct board *board)
+static inline struct statistics *board_draft(struct board *board)
 {
     return &board->sheets[board->writing];
 }
@@ -36,7 +36,7 @@ static inline void board_publish(struct board *board)
 }
 
 /* Good until the next call. */
-static inline const struct snapshot *board_read(struct board *board)
+static inline const struct statistics *board_read(struct board *board)
 {
     if ((atomic_load(&board->spare) & BOARD_FRESH) != 0)
         board->reading = atomic_exchange(&board->spare, board->reading) & ~BOARD_FRESH;

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "common/clock.h"
-#include "common/text.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
 
 const char *health_role_name(enum member_role role)
 {
@@ -23,33 +23,33 @@ const char *health_role_name(enum member_role role)
 /* Why the member is not ready, or NULL. */
 static const char *find_obstacle(const struct health *health)
 {
-    const struct snapshot *snapshot = health->snapshot;
+    const struct statistics *statistics = health->statistics;
     if (health->stuck)
         return "its protocol thread is stuck";
-    if (snapshot->stopping)
+    if (statistics->stopping)
         return "it is stopping";
-    if (snapshot->paused)
+    if (statistics->paused)
         return "it has just stood still for longer than the timeout";
-    if (snapshot->troubled)
-        return snapshot->status.trouble;
-    if (snapshot->role == MEMBER_LEADER)
-        return snapshot->leads ? NULL : "a majority has yet to follow it";
-    if (!snapshot->following)
+    if (statistics->troubled)
+        return statistics->status.trouble;
+    if (statistics->role == MEMBER_LEADER)
+        return statistics->leads ? NULL : "a majority has yet to follow it";
+    if (!statistics->following)
         return "the leader cannot write its ring yet";
-    if (!snapshot->caught_up)
+    if (!statistics->caught_up)
         return "it is catching up";
-    return snapshot->role == MEMBER_FOLLOWER ? NULL : "it has no vote";
+    return statistics->role == MEMBER_FOLLOWER ? NULL : "it has no vote";
 }
 
 static void summarise(struct health *health, const char *obstacle)
 {
-    const struct snapshot *snapshot = health->snapshot;
-    const struct status_report *status = &snapshot->status;
+    const struct statistics *statistics = health->statistics;
+    const struct status_report *status = &statistics->status;
     char *text = health->summary;
     size_t capacity = sizeof health->summary;
     text_append(text, capacity, "%s",
-                snapshot->role == MEMBER_UNREACHABLE ? "outsider"
-                                                     : health_role_name(snapshot->role));
+                statistics->role == MEMBER_UNREACHABLE ? "outsider"
+                                                       : health_role_name(statistics->role));
     if (status->leader == NO_MEMBER)
         text_append(text, capacity, " with no leader");
     else if (status->leader != status->self)
@@ -62,15 +62,17 @@ static void summarise(struct health *health, const char *obstacle)
 
 void health_check(struct health *health, struct board *board, uint64_t timeout_ns)
 {
-    const struct snapshot *snapshot = board_read(board);
-    if (snapshot->taken_ns == 0) {
-        *health = (struct health){.snapshot = snapshot, .summary = "starting"};
+    const struct statistics *statistics = board_read(board);
+    if (statistics->taken_ns == 0) {
+        *health = (struct health){.statistics = statistics, .summary = "starting"};
         return;
     }
-    *health = (struct health){.snapshot = snapshot, .age_ns = clock_now_ns() - snapshot->taken_ns};
+    *health =
+        (struct health){.statistics = statistics, .age_ns = clock_now_ns() - statistics->taken_ns};
     /* By now its peers count it as dead. */
-    health->stuck = health->age_ns > timeout_ns + SNAPSHOT_GAP_NS;
-    health->leads = snapshot->leads && !health->stuck && !snapshot->paused && !snapshot->stopping;
+    health->stuck = health->age_ns > timeout_ns + STATISTICS_GAP_NS;
+    health->leads =
+        statistics->leads && !health->stuck && !statistics->paused && !statistics->stopping;
     const char *obstacle = find_obstacle(health);
     health->ready = obstacle == NULL;
     summarise(health, obstacle);

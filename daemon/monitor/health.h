@@ -1,4 +1,4 @@
-/* What a snapshot means to somebody who asks now. */
+/* What a statistics means to somebody who asks now. */
 #ifndef BATON_DAEMON_MONITOR_HEALTH_H
 #define BATON_DAEMON_MONITOR_HEALTH_H
 
@@ -7,7 +7,7 @@
 #define HEALTH_SUMMARY_BYTES 384
 
 struct health {
-    const struct snapshot *snapshot; /* good until the board is next read */
+    const struct statistics *statistics; /* good until the board is next read */
     uint64_t age_ns;
     bool stuck;
     bool leads;

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "daemon/log.h"
+#include "common/base/log.h"
 
 static double seconds(uint64_t ns)
 {
@@ -60,8 +60,8 @@ static void write_process(FILE *out, const struct health *health, const struct p
 
 static void write_election(FILE *out, const struct health *health)
 {
-    const struct status_report *status = &health->snapshot->status;
-    const struct counts *counts = &health->snapshot->counts;
+    const struct status_report *status = &health->statistics->status;
+    const struct counts *counts = &health->statistics->counts;
     gauge(out, "has_leader", status->leader != NO_MEMBER && !health->stuck,
           "Whether this member can reach a leader.");
     describe(out, "leader", "gauge", "The leader's index, or -1.");
@@ -75,29 +75,29 @@ static void write_election(FILE *out, const struct health *health)
             "Times that this member took that permission away.");
     counter(out, "pauses_total", counts->pauses,
             "Times that the protocol thread stood still for longer than the timeout.");
-    describe(out, "snapshot_age_seconds", "gauge",
+    describe(out, "statistics_age_seconds", "gauge",
              "Time since the protocol thread published these figures.");
-    (void)fprintf(out, "baton_snapshot_age_seconds %.6f\n", seconds(health->age_ns));
+    (void)fprintf(out, "baton_statistics_age_seconds %.6f\n", seconds(health->age_ns));
 }
 
-static void write_log(FILE *out, const struct snapshot *snapshot)
+static void write_log(FILE *out, const struct statistics *statistics)
 {
-    gauge(out, "commit_index", snapshot->commit_index,
+    gauge(out, "commit_index", statistics->commit_index,
           "The newest entry that this member knows to be committed.");
-    gauge(out, "synced_index", snapshot->synced_index,
+    gauge(out, "synced_index", statistics->synced_index,
           "The newest entry that this member has synced to disk.");
-    gauge(out, "last_index", snapshot->last_index, "The newest entry in this member's log.");
-    gauge(out, "oldest_index", snapshot->status.oldest, "The oldest entry that is kept.");
-    gauge(out, "log_size_bytes", snapshot->log_bytes, "The records that this member keeps.");
-    gauge(out, "ring_size_bytes", snapshot->ring_bytes, "The size of this member's ring.");
-    gauge(out, "ring_used_bytes", snapshot->unstored_bytes,
+    gauge(out, "last_index", statistics->last_index, "The newest entry in this member's log.");
+    gauge(out, "oldest_index", statistics->status.oldest, "The oldest entry that is kept.");
+    gauge(out, "log_size_bytes", statistics->log_bytes, "The records that this member keeps.");
+    gauge(out, "ring_size_bytes", statistics->ring_bytes, "The size of this member's ring.");
+    gauge(out, "ring_used_bytes", statistics->unstored_bytes,
           "Records in the ring that have yet to be copied to disk.");
-    gauge(out, "disk_full", snapshot->disk_full, "Whether this member's disk is full.");
-    gauge(out, "log_damaged", snapshot->damaged, "Whether damage to the log awaits repair.");
-    gauge(out, "sessions", snapshot->sessions, "Client sessions on this member.");
-    histogram(out, "commit_latency_seconds", &snapshot->counts.commits,
+    gauge(out, "disk_full", statistics->disk_full, "Whether this member's disk is full.");
+    gauge(out, "log_damaged", statistics->damaged, "Whether damage to the log awaits repair.");
+    gauge(out, "sessions", statistics->sessions, "Client sessions on this member.");
+    histogram(out, "commit_latency_seconds", &statistics->counts.commits,
               "From a leader's taking a batch to its commit, for a sample of batches.");
-    histogram(out, "sync_latency_seconds", &snapshot->counts.syncs,
+    histogram(out, "sync_latency_seconds", &statistics->counts.syncs,
               "From handing records to the disk thread until they are synced.");
 }
 
@@ -126,15 +126,15 @@ static const struct {
                                    "Writes to a member's ring that ended in an error."},
 };
 
-static uint64_t member_value(const struct snapshot *snapshot, const struct member_report *row,
+static uint64_t member_value(const struct statistics *statistics, const struct member_report *row,
                              enum member_metric metric)
 {
-    const struct peer_counts *counts = &snapshot->counts.peers[row->index];
+    const struct peer_counts *counts = &statistics->counts.peers[row->index];
     switch (metric) {
     case METRIC_UP:
         return row->role != MEMBER_UNREACHABLE;
     case METRIC_LAG:
-        return snapshot->status.commit - min_u64(row->last, snapshot->status.commit);
+        return statistics->status.commit - min_u64(row->last, statistics->status.commit);
     case METRIC_SUSPICIONS:
         return counts->suspicions;
     case METRIC_RECONNECTS:
@@ -146,9 +146,9 @@ static uint64_t member_value(const struct snapshot *snapshot, const struct membe
     }
 }
 
-static void write_members(FILE *out, const struct snapshot *snapshot)
+static void write_members(FILE *out, const struct statistics *statistics)
 {
-    const struct status_report *status = &snapshot->status;
+    const struct status_report *status = &statistics->status;
     const struct member_report *end = status->members + status->member_count;
     describe(out, "member_role", "gauge", "Each member's role, as this one sees it.");
     for (const struct member_report *row = status->members; row < end; row++)
@@ -162,7 +162,7 @@ static void write_members(FILE *out, const struct snapshot *snapshot)
         for (const struct member_report *row = status->members; row < end; row++) {
             if (!is_counter || row->index != status->self)
                 (void)fprintf(out, "baton_%s{member=\"%d\"} %" PRIu64 "\n", name, row->index,
-                              member_value(snapshot, row, metric));
+                              member_value(statistics, row, metric));
         }
     }
 }
@@ -171,9 +171,9 @@ void metrics_write(FILE *out, const struct health *health, const struct place *p
 {
     write_process(out, health, place);
     /* While the log is being opened, an index of zero would be false. */
-    if (health->snapshot->taken_ns == 0)
+    if (health->statistics->taken_ns == 0)
         return;
     write_election(out, health);
-    write_log(out, health->snapshot);
-    write_members(out, health->snapshot);
+    write_log(out, health->statistics);
+    write_members(out, health->statistics);
 }

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/clock.h"
-#include "common/text.h"
-#include "daemon/log.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
 
 #define LOOK_INTERVAL_NS (100 * MILLISECOND)
 #define PINGS_PER_PERIOD 4
@@ -59,7 +59,7 @@ static bool deliver(const struct notifier *notifier, const char *message)
 
 static bool has_earned_ping(const struct notifier *notifier, const struct health *health)
 {
-    uint64_t taken_ns = health->snapshot->taken_ns;
+    uint64_t taken_ns = health->statistics->taken_ns;
     if (notifier->ping_gap_ns == 0 || taken_ns == 0 ||
         clock_now_ns() - notifier->pinged_ns < notifier->ping_gap_ns)
         return false;
@@ -88,7 +88,7 @@ static void tell_news(struct notifier *notifier)
     memcpy(notifier->told_status, health.summary, sizeof health.summary);
     if (pings) {
         notifier->pinged_ns = clock_now_ns();
-        notifier->pinged_for_ns = health.snapshot->taken_ns;
+        notifier->pinged_for_ns = health.statistics->taken_ns;
     }
 }
 

@@ -30,7 +30,7 @@ struct notifier {
     char told_status[HEALTH_SUMMARY_BYTES];
     uint64_t ping_gap_ns; /* zero without a watchdog */
     uint64_t pinged_ns;
-    uint64_t pinged_for_ns; /* the time of the snapshot that earned the last ping */
+    uint64_t pinged_for_ns; /* the time of the statistics that earned the last ping */
 };
 
 void notifier_start(struct notifier *notifier, uv_loop_t *loop, struct board *board,

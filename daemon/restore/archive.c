@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/meter.h"
+#include "common/base/meter.h"
 
 #define BUFFER_BYTES (2 * MIB)
 _Static_assert(BUFFER_BYTES >= MAX_RECORD_BYTES, "any record fits");
@@ -137,7 +137,7 @@ int archive_check(struct archive *archive, struct history *history, struct error
                         archive_point(head->span_start),
                         head->span_stamp,
                         {recovery->era, recovery->epoch, recovery->position, recovery->index,
-                         recovery->roster_version, recovery->previous_era}};
+                         recovery->configuration_version, recovery->previous_era}};
     history_restart(history, head->cluster_id, span, head->oldest_index);
     history_raise_level(history, head->level);
     if (archive_walk(archive, "checking", add_to_history, history, error) != 0)

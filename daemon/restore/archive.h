@@ -2,7 +2,7 @@
 #ifndef BATON_DAEMON_RESTORE_ARCHIVE_H
 #define BATON_DAEMON_RESTORE_ARCHIVE_H
 
-#include "common/backup.h"
+#include "common/wire/backup.h"
 #include "consensus/history.h"
 
 struct archive {

@@ -2,7 +2,7 @@
 #ifndef BATON_DAEMON_RESTORE_TARGET_H
 #define BATON_DAEMON_RESTORE_TARGET_H
 
-#include "common/config.h"
+#include "common/config/config.h"
 #include "storage/files.h"
 
 struct target {

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
-#include "common/clock.h"
-#include "common/member.h"
+#include "common/base/clock.h"
+#include "common/wire/member.h"
 #include "storage/restoring.h"
 #include "storage/store.h"
 

@@ -5,7 +5,7 @@
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #define OFI_API_VERSION FI_VERSION(1, 11)
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "common/address.h"
+#include "common/config/address.h"
 #include "fabric/ofi/meeting.h"
 
 void ofi_link_init(struct ofi_link *link, int peer, struct ofi_home *home,

@@ -4,7 +4,7 @@
 #include <rdma/fi_endpoint.h>
 #include <string.h>
 
-#include "common/address.h"
+#include "common/config/address.h"
 #include "fabric/ofi/endpoint_address.h"
 #include "fabric/ofi/strangers.h"
 

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "common/address.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
+#include "common/config/address.h"
 #include "fabric/ofi/endpoint_address.h"
 
 /* The kernel would go on trying a filtered port for minutes, and the operator hear nothing. */

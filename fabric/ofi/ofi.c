@@ -7,8 +7,8 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "common/address.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
+#include "common/config/address.h"
 #include "fabric/ofi/meeting.h"
 
 /* Enough for every peer's calls, and a bound should strangers keep coming. */

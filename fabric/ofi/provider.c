@@ -7,7 +7,7 @@
 #include <sys/random.h>
 #include <sys/resource.h>
 
-#include "common/address.h"
+#include "common/config/address.h"
 #include "fabric/ofi/endpoint_address.h"
 #include "fabric/ofi/sizes.h"
 

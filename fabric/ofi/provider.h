@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <sys/socket.h>
 
-#include "common/config.h"
+#include "common/config/config.h"
 #include "fabric/ofi/library.h"
 #include "fabric/ofi/wire.h"
 

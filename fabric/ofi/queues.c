@@ -4,7 +4,7 @@
 #include <stdalign.h>
 #include <string.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "fabric/ofi/meeting.h"
 #include "fabric/ofi/ofi.h"
 

@@ -2,8 +2,8 @@
 #ifndef BATON_FABRIC_OFI_SIZES_H
 #define BATON_FABRIC_OFI_SIZES_H
 
-#include "common/bounds.h"
-#include "common/remote.h"
+#include "common/base/bounds.h"
+#include "common/wire/remote.h"
 
 /* Messages that may be on their way to a peer; as many again may wait there for its process. */
 #define OFI_MESSAGE_WINDOW 32

@@ -10,7 +10,7 @@
 
 #include <stdint.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* Once the provider listens on `port`, and before it accepts anything. */
 int ofi_strangers_never_block(int epoll_fd, uint16_t port, struct error *error);

@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/invariant.h"
-#include "common/remote.h"
+#include "common/base/invariant.h"
+#include "common/wire/remote.h"
 
 #define OFI_WIRE_VERSION 1
 #define OFI_TOKEN_BYTES 16

@@ -11,7 +11,7 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* The longest folder name that leaves room for the names below, and fits a hello. */
 #define MAX_FOLDER_BYTES 3072

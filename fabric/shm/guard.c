@@ -1,6 +1,6 @@
 #include "fabric/shm/guard.h"
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 /* A running writer leaves within the spin; one that lost its processor, often within the wait. */
 #define SPIN_NS (20 * MICROSECOND)

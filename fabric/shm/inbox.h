@@ -5,9 +5,9 @@
 #ifndef BATON_FABRIC_SHM_INBOX_H
 #define BATON_FABRIC_SHM_INBOX_H
 
-#include "common/error.h"
-#include "common/queue.h"
-#include "common/remote.h"
+#include "common/base/error.h"
+#include "common/base/queue.h"
+#include "common/wire/remote.h"
 
 #define INBOX_QUEUE_BYTES (256 * KIB)
 

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 
 static_assert(sizeof(struct hello) <= FABRIC_SETUP_BYTES, "a hello fits the set-up channel");
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 #include "fabric/open.h"
 #include "fabric/shm/link.h"
 

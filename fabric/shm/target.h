@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/types.h>
 
-#include "common/remote.h"
+#include "common/wire/remote.h"
 #include "fabric/shm/guard.h"
 
 struct target {

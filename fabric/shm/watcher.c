@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "fabric/life.h"
 #include "fabric/process.h"
 #include "fabric/shm/files.h"

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 #define RESOLVE_MS 2000
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 
 #define NO_SOURCE ((struct verbs_target){0})
 

@@ -1,6 +1,6 @@
 #include "fabric/verbs/details.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 static const char *method_name(bool by_manager)
 {

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 union message {
     struct verbs_header header;

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 static int make_pair(const struct verbs_link *link, enum verbs_pair_use use,
                      struct verbs_pair *pair, struct error *error)

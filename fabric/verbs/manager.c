@@ -7,7 +7,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "common/address.h"
+#include "common/config/address.h"
 
 #define BACKLOG (4 * MAX_MEMBERS)
 

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 #define PSN_MASK 0xffffffU
 #define HOP_LIMIT 64

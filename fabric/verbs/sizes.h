@@ -4,10 +4,10 @@
 
 #include <infiniband/verbs.h>
 
-#include "common/bounds.h"
-#include "common/config.h"
-#include "common/error.h"
-#include "common/remote.h"
+#include "common/base/bounds.h"
+#include "common/base/error.h"
+#include "common/config/config.h"
+#include "common/wire/remote.h"
 
 /* A credit is an empty message that stands for this fraction of a window of messages taken. */
 #define VERBS_MAX_CREDITS 4

@@ -4,7 +4,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "fabric/verbs/details.h"
 #include "fabric/verbs/exchange.h"
 

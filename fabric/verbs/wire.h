@@ -4,8 +4,8 @@
 
 #include <stdint.h>
 
-#include "common/invariant.h"
-#include "common/remote.h"
+#include "common/base/invariant.h"
+#include "common/wire/remote.h"
 
 /* Also stands for how sizes.h makes a window of a receive depth, on which both ends must agree. */
 #define VERBS_WIRE_VERSION 2

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 
 /* A request keeps its place in the queue until it, or a later one, has been seen to complete. */
 #define MAX_UNSIGNALLED 32

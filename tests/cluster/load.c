@@ -19,7 +19,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 #define LONGEST_RUN_NS (500 * SECOND)
 #define MOST_IN_FLIGHT 256

@@ -1,4 +1,4 @@
-"""The client's side of common/network.h by hand, for tests that must misbehave in detail."""
+"""The client's side of common/wire/network.h by hand, for tests that must misbehave in detail."""
 
 import hashlib
 import hmac

@@ -1,4 +1,4 @@
-"""A client on a member's host that speaks common/session.h by itself."""
+"""A client on a member's host that speaks common/wire/session.h by itself."""
 
 import contextlib
 import mmap

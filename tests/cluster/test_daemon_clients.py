@@ -1,4 +1,4 @@
-"""A client that breaks the rules of common/session.h harms only itself."""
+"""A client that breaks the rules of common/wire/session.h harms only itself."""
 
 import contextlib
 import os

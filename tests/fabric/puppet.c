@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "tests/fabric/cluster.h"
 #include "tests/fabric/orders.h"
 #include "tests/fabric/real.h"

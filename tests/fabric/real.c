@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "tests/fabric/child.h"
 #include "tests/fabric/cluster.h"
 #include "tests/fabric/scratch.h"

@@ -13,8 +13,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/bounds.h"
-#include "common/remote.h"
+#include "common/base/bounds.h"
+#include "common/wire/remote.h"
 #include "fabric/process.h"
 #include "fabric/region.h"
 #include "tests/fabric/scratch.h"

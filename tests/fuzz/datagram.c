@@ -2,13 +2,13 @@
  * Datagrams, each led by a byte with its length. Only a right tag may pass. Each is then believed,
  * as from a peer that has the key and breaks every other rule, by a receiver and both senders.
  *
- * Sources: common/datagram.c client/remote/outflow.c daemon/bridge/backflow.c
+ * Sources: common/wire/datagram.c client/remote/outflow.c ports/native/backflow.c
  * Libraries: libsodium
  */
 #include <stdlib.h>
 
 #include "client/remote/outflow.h"
-#include "daemon/bridge/backflow.h"
+#include "ports/native/backflow.h"
 #include "tests/fuzz/support/fuzz.h"
 
 #define QUEUE_BYTES 1024

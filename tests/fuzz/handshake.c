@@ -2,10 +2,10 @@
  * What a peer may send before it is trusted, through a real socket: frames, challenges, proofs and
  * hellos. An input's first byte picks our part, whether there is a secret, and the size of writes.
  *
- * Sources: daemon/handshake.c daemon/hello.c daemon/wire.c daemon/listener.c
- * Sources: common/address.c common/error.c common/roster.c common/secret.c
- * Sources: consensus/identity.c tests/fuzz/support/quiet_log.c
- * Libraries: libsodium libuv
+ * Sources: daemon/handshake.c daemon/hello.c daemon/wire.c net/listener.c
+ * Sources: common/config/address.c common/base/error.c common/wire/configuration.c
+ * common/base/secret.c Sources: consensus/identity.c tests/fuzz/support/quiet_log.c Libraries:
+ * libsodium libuv
  */
 #include <stdlib.h>
 #include <unistd.h>
@@ -69,7 +69,7 @@ static int check_caller(void *context, struct error *error)
 static void begin(struct side *side, int mode)
 {
     static const struct identity identity = {0xabc, 1};
-    static const struct roster roster = {
+    static const struct configuration configuration = {
         .generation = 1,
         .version = 2,
         .members = 3,
@@ -79,7 +79,7 @@ static void begin(struct side *side, int mode)
     side->handshake = (struct handshake){
         .place = &places[mode],
         .identity = &identity,
-        .roster = &roster,
+        .configuration = &configuration,
         .dialed = (mode & WE_CALL) != 0,
         .peer = (mode & WE_CALL) != 0 ? 0 : NO_MEMBER,
         .context = side,
@@ -144,8 +144,9 @@ static void on_frame(void *owner, uint16_t kind, const void *bytes, size_t lengt
     free(copy);
     fuzz_require(side->result != HANDSHAKE_REFUSED || error.text[0] != '\0');
     if (side->result == HANDSHAKE_DONE && side->handshake.verdict != MEETING_BEHIND)
-        fuzz_require(roster_agrees_on(side->handshake.roster, &side->handshake.theirs.roster,
-                                      side->handshake.peer));
+        fuzz_require(configuration_agrees_on(side->handshake.configuration,
+                                             &side->handshake.theirs.configuration,
+                                             side->handshake.peer));
     if (side->result != HANDSHAKE_GOES_ON)
         hang_up(side, NULL);
 }

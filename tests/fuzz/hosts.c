@@ -2,12 +2,11 @@
  * The hosts file. Any bytes give a sound cluster, or a readable message that names a line which is
  * there. The same text saved in the Windows way must give the same cluster.
  *
- * Sources: common/config.c common/config_devices.c common/config_members.c common/config_paths.c
- * Sources: common/config_settings.c common/config_text.c common/config_units.c
- * Sources: common/config_http.c common/config_words.c common/error.c common/group.c common/text.c
- * Sources: common/label.c
- * Libraries: inih
- * Runs: 5000
+ * Sources: common/config/config.c common/config/devices.c common/config/members.c
+ * common/config/paths.c Sources: common/config/settings.c common/config/lines.c
+ * common/config/units.c Sources: common/config/http.c common/config/words.c common/base/error.c
+ * common/config/group.c common/base/text.c Sources: common/config/label.c Libraries: inih Runs:
+ * 5000
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,9 +14,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "common/config.h"
-#include "common/config_members.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/config/config.h"
+#include "common/config/members.h"
 #include "tests/fuzz/support/fuzz.h"
 
 static char path[32];

@@ -2,10 +2,10 @@
  * The frames of a session over TCP. However the input is cut up, it must parse the same, and its
  * data must stay inside a queue. An input's first byte picks the size of the cuts.
  *
- * Sources: common/network.c common/secret.c common/error.c
+ * Sources: common/wire/network.c common/base/secret.c common/base/error.c
  * Libraries: libsodium
  */
-#include "common/network.h"
+#include "common/wire/network.h"
 #include "tests/fuzz/support/fuzz.h"
 
 #define QUEUE_BYTES 256

@@ -2,8 +2,9 @@
  * What a member reads from its ring, its disk and its leader: records, batches, checkpoints and
  * tables of producers. An input's first byte picks which, and its second where the ring wraps.
  *
- * Sources: consensus/record.c consensus/history.c consensus/membership.c common/roster.c
- * Sources: consensus/producers.c consensus/producers_saved.c consensus/producers_table.c
+ * Sources: common/wire/record.c consensus/history.c consensus/membership.c
+ * common/wire/configuration.c Sources: consensus/producers.c consensus/producers_saved.c
+ * consensus/producers_table.c
  */
 #include <stdlib.h>
 

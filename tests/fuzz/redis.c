@@ -1,16 +1,16 @@
 /*
  * The Redis request parser, the options of an append, and stored field lists.
  *
- * Sources: daemon/redis/parser.c daemon/redis/append.c daemon/redis/trim_rule.c
- * Sources: daemon/redis/entry.c daemon/redis/resp.c daemon/redis/buffer.c common/text.c
- * Sources: daemon/redis/id.c daemon/redis/eras.c common/error.c
+ * Sources: ports/redis/parser.c ports/redis/append.c ports/redis/trim_rule.c
+ * Sources: ports/redis/entry.c ports/redis/resp.c ports/redis/buffer.c common/base/text.c
+ * Sources: ports/redis/id.c ports/redis/eras.c common/base/error.c
  * Libraries: libsodium
  */
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/batch.h"
-#include "daemon/redis/append.h"
+#include "common/wire/batch.h"
+#include "ports/redis/append.h"
 #include "tests/fuzz/support/fuzz.h"
 
 /* Small, so that inputs reach it. */

@@ -2,7 +2,7 @@
 
 #include <sched.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 #define PATIENCE_NS (20 * SECOND)
 

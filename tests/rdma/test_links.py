@@ -94,7 +94,7 @@ def test_a_link_that_keeps_failing_never_floods_the_log(hosts):
         assert earlier.count("cannot use: it has `connect = tcp`") == 3
         # Each wording has its own allowance, and timing decides how a lost connection is worded.
         repeats = Counter(re.findall(r"\] ((?:met member|lost the connection)[^(\n]*\w)", earlier))
-        allowed = 4 + 2 * int((time.monotonic() - began) / 30)  # see daemon/log_filter.h
+        allowed = 4 + 2 * int((time.monotonic() - began) / 30)  # see common/base/log_filter.h
         assert 4 <= max(repeats.values()) <= allowed, earlier
     assert cluster.members[1].status()["fabric_details"].endswith("connect rdma_cm")
 

@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/bounds.h"
+#include "common/base/bounds.h"
 
 static void print_index(const char *key, int index)
 {

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "common/bounds.h"
+#include "common/base/bounds.h"
 
 typedef void agenda_action(void *subject, uint64_t argument);
 

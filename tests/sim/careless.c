@@ -66,7 +66,8 @@ bool careless_copy_folder(struct host *host)
 static bool has_seen_later_run(const struct host *peer, const struct host *host, uint64_t count)
 {
     return peer->node != NULL && !peer->foreign &&
-           runs_of_peer(&peer->node->replica.claims.runs, node_roster(peer->node), host->index)
+           runs_of_peer(&peer->node->replica.claims.runs, member_configuration(peer->node),
+                        host->index)
                    .count > count;
 }
 
@@ -118,13 +119,13 @@ static struct store_state foreign_state(struct host *host)
         .standing = (uint32_t)draw_between(agenda, STANDING_BLANK, STANDING_SOUND),
     };
     uint16_t others = (uint16_t)draw_bits(agenda) & host->world->ledger.list->members;
-    list_make_provisional(&state.roster, others);
-    state.roster.members |= member_bit(host->index);
-    state.roster.voters = state.roster.members;
-    state.roster.seats[host->index] = seat_of(host->number);
-    state.roster.generation = draw_below(agenda, 2) << 40;
-    state.roster.version = 1000;
-    roster_advance(&state.roster, 0);
+    list_make_provisional(&state.configuration, others);
+    state.configuration.members |= member_bit(host->index);
+    state.configuration.voters = state.configuration.members;
+    state.configuration.seats[host->index] = seat_of(host->number);
+    state.configuration.generation = draw_below(agenda, 2) << 40;
+    state.configuration.version = 1000;
+    configuration_advance(&state.configuration, 0);
     return state;
 }
 
@@ -167,7 +168,7 @@ static bool has_gone_astray(struct host *host)
     if (replica->standing == STANDING_FORKED)
         return true;
     struct ledger_record *tail = ledger_find(ledger, replica->log.tail);
-    uint64_t cluster_id = node_identity(host->node).cluster_id;
+    uint64_t cluster_id = member_identity(host->node).cluster_id;
     return (replica->disputed != 0 && !ledger_leads_to(ledger->tip, tail)) ||
            (cluster_id != 0 && ledger->cluster_id != 0 && cluster_id != ledger->cluster_id);
 }

@@ -214,7 +214,7 @@ void client_attach(struct client *client, struct host *host)
         appends_give_up(client, true);
     client->era = host_era(host);
     client->session =
-        node_attach(host->node, &client->page, client->queues, SIM_QUEUE_BYTES, client);
+        member_attach(host->node, &client->page, client->queues, SIM_QUEUE_BYTES, client);
     client->answered = client->sent;
     client->must_resume = client->reading = client->verifying = false;
     client->read_from =
@@ -226,7 +226,7 @@ void client_detach(struct client *client)
 {
     if (client->host == NULL || client->host->stepping)
         return;
-    node_detach(client->host->node, client->session);
+    member_detach(client->host->node, client->session);
     client->host = NULL;
 }
 

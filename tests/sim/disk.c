@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "common/bounds.h"
-#include "common/invariant.h"
+#include "common/base/bounds.h"
+#include "common/base/invariant.h"
 #include "tests/sim/disk_file.h"
 
 #define MAX_HANDLES 32

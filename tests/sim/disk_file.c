@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "common/bounds.h"
-#include "common/invariant.h"
+#include "common/base/bounds.h"
+#include "common/base/invariant.h"
 
 #define SECTOR_BYTES 512
 

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "common/ring.h"
+#include "common/base/ring.h"
 
 struct disk_image {
     uint8_t *bytes;

@@ -5,7 +5,7 @@
 static bool has_some_segments(struct world *world)
 {
     for (int i = 0; i < world->size; i++) {
-        const struct node *node = world->hosts[i].node;
+        const struct member *node = world->hosts[i].node;
         if (node == NULL || node->replica.standing != STANDING_SOUND ||
             min_u64(node->disk.marked, node->replica.log.commit.position) < 30 * KIB)
             return false;
@@ -43,7 +43,7 @@ static void resume_clients(struct world *world)
 static bool all_have_trimmed(struct world *world)
 {
     for (int i = 0; i < world->size; i++) {
-        const struct node *node = world->hosts[i].node;
+        const struct member *node = world->hosts[i].node;
         if (has_member(world->healthy, i) &&
             (node == NULL || node->replica.log.first.position < 20 * KIB))
             return false;
@@ -122,7 +122,7 @@ static void the_only_copy_of_an_uncommitted_record_is_damaged(struct world *worl
     struct host *leader = script_leader(world);
     script_cut(world, leader->index, world->present, 1U << LANE_WRITES);
     script_run_ms(world, 60);
-    const struct node *node = leader->node;
+    const struct member *node = leader->node;
     uint64_t others_end = world->hosts[1 - leader->index].node->replica.log.tail.position;
     if (node->disk.marked > others_end)
         damage(leader, others_end, node->disk.marked);

@@ -143,7 +143,7 @@ static bool separate(struct world *world, uint16_t side, uint16_t others)
 }
 
 /* A bit that flips among unsynced bytes is only a tear. */
-static bool is_synced(const struct node *node, const struct sim_disk_bit *bit)
+static bool is_synced(const struct member *node, const struct sim_disk_bit *bit)
 {
     uint64_t lineage = 0;
     struct log_point start;

@@ -1,7 +1,7 @@
 /* Plays the daemon's part for one member: its process, its two threads and its clock. */
 #include <stdlib.h>
 
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 #include "tests/sim/world.h"
 
 #define STEP_NS (2 * MICROSECOND)
@@ -53,40 +53,40 @@ void host_on_mail(void *context, int number)
 static void take_mail(struct host *host)
 {
     if (host->resting)
-        node_wake(host->node);
+        member_wake(host->node);
     host->resting = false;
     while (host->jobs_returned < host->jobs_run)
-        node_job_done(host->node, host->jobs[host->jobs_returned++ % NODE_MAX_JOBS]);
+        member_job_done(host->node, host->jobs[host->jobs_returned++ % MEMBER_MAX_JOBS]);
     uint16_t lost = host->links_lost;
     host->links_lost = 0;
     FOR_MEMBERS (peer, lost)
-        node_link_lost(host->node, peer);
+        member_link_lost(host->node, peer);
     if (host->has_heard)
-        node_hear_of(host->node, host->heard_from, &host->heard);
+        member_hear_of(host->node, host->heard_from, &host->heard);
     host->has_heard = false;
     if (host->order != NULL)
         host->order(host);
     host->order = NULL;
     if (host->stop_asked)
-        node_stop(host->node);
+        member_stop(host->node);
 }
 
 static void run_node(struct host *host)
 {
-    enum node_activity activity;
+    enum member_activity activity;
     take_mail(host);
     do {
-        activity = node_step(host->node, local_now_ns(host));
+        activity = member_step(host->node, local_now_ns(host));
         host->world->tally.steps++;
         if (host->node->steering.stop != STOP_SEALING || host->node->replica.log.keep.base_owed)
             host->had_reserve = replica_ring_counts(&host->node->replica);
         check_host(host);
-    } while (activity != NODE_IDLE && host->links_lost == 0 && !one_in(agenda_of(host), 4));
+    } while (activity != MEMBER_IDLE && host->links_lost == 0 && !one_in(agenda_of(host), 4));
 
     bool has_mail =
         host->links_lost != 0 || host->has_heard || host->jobs_returned < host->jobs_run;
-    host->resting = activity == NODE_IDLE && !has_mail;
-    uint64_t due_ns = host->resting ? node_rest(host->node) : 0;
+    host->resting = activity == MEMBER_IDLE && !has_mail;
+    uint64_t due_ns = host->resting ? member_rest(host->node) : 0;
     uint64_t wait_ns = due_ns - min_u64(due_ns, local_now_ns(host));
     host->step_at_ns = NEVER;
     step_within(host, wait_ns * 1024 / host->clock_rate + STEP_NS);
@@ -111,13 +111,13 @@ static void step(void *subject, uint64_t life)
 
     if (host->struck != ENDING_NONE) {
         host_end(host, host->struck);
-    } else if (node_life(host->node) != NODE_RUNNING) {
-        bool clean = node_life(host->node) == NODE_STOPPED;
+    } else if (member_life(host->node) != MEMBER_RUNNING) {
+        bool clean = member_life(host->node) == MEMBER_STOPPED;
         world_trace(host->world, "[%d] %s", host->number,
-                    clean ? "stopped" : node_failure(host->node));
+                    clean ? "stopped" : member_failure(host->node));
         host_require(host,
                      clean || !host->had_reserve ||
-                         strstr(node_failure(host->node), "cleanly: the disk is full") == NULL,
+                         strstr(member_failure(host->node), "cleanly: the disk is full") == NULL,
                      "it has acknowledged more than it can save at a stop");
         host_end(host, ENDING_KILL);
         if (clean)
@@ -192,7 +192,7 @@ static void run_job(void *subject, uint64_t life)
         return;
     host->disk_busy = false;
     if (agenda_of(host)->now_ns >= host->disk_stalled_until_ns) {
-        disk_job_run(host->jobs[host->jobs_run++ % NODE_MAX_JOBS]);
+        disk_job_run(host->jobs[host->jobs_run++ % MEMBER_MAX_JOBS]);
         host_poke(host);
     }
     if (host->struck != ENDING_NONE)
@@ -204,7 +204,7 @@ static void run_job(void *subject, uint64_t life)
 static void submit(void *context, struct disk_job *job)
 {
     struct host *host = context;
-    host->jobs[host->jobs_submitted++ % NODE_MAX_JOBS] = job;
+    host->jobs[host->jobs_submitted++ % MEMBER_MAX_JOBS] = job;
     schedule_job(host);
 }
 
@@ -250,26 +250,26 @@ static bool open_node(struct host *host, struct error *error)
     host->store = store_open(sim_disk_files(host->disk), world->segment_bytes, error);
     if (host->store == NULL)
         return false;
-    int is_current = node_check_ring(&host->keep, host->store, error);
+    int is_current = member_check_ring(&host->keep, host->store, error);
     if (is_current < 0)
         return false;
     if (!is_current)
         lose_ring(host);
     struct fabric *fabric =
         network_open(&world->network, host->number, host->memory.granted, granted_bytes(host));
-    struct node_settings settings = world->settings;
+    struct member_settings settings = world->settings;
     settings.self = host->index;
     settings.highest_level = host->level;
-    list_make_provisional(&settings.roster, host->file);
-    struct node_host calls = {host,
-                              submit,
-                              drop_link,
-                              ring_doorbell,
-                              drop_client,
-                              .log = log_line,
-                              .random = random_bits};
-    host->node =
-        node_open(&settings, &host->memory, fabric, host->store, &calls, local_now_ns(host), error);
+    list_make_provisional(&settings.configuration, host->file);
+    struct member_host calls = {host,
+                                submit,
+                                drop_link,
+                                ring_doorbell,
+                                drop_client,
+                                .log = log_line,
+                                .random = random_bits};
+    host->node = member_open(&settings, &host->memory, fabric, host->store, &calls,
+                             local_now_ns(host), error);
     return host->node != NULL;
 }
 
@@ -315,7 +315,7 @@ static void close_process(struct host *host)
     if (port->open)
         port->fabric.ops->close(&port->fabric);
     if (host->node != NULL)
-        node_close(host->node);
+        member_close(host->node);
     store_close(host->store);
     host->node = NULL;
     host->store = NULL;
@@ -362,7 +362,7 @@ void host_init(struct host *host, struct world *world, int number)
         .file = world->ledger.list->members,
         .disk = sim_disk_new(draw_bits(agenda)),
         .memory = {&host->keep, sim_allocate(GRANTED_RING_OFFSET + ring_bytes), ring_bytes,
-                   sim_allocate(node_feed_bytes(&world->settings))},
+                   sim_allocate(member_feed_bytes(&world->settings))},
         .clock_rate = draw_between(agenda, 800, 1300),
         .clock_base_ns = draw_below(agenda, SECOND),
         .lossy = true,

@@ -1,6 +1,6 @@
 #include "tests/sim/ledger.h"
 
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 
 void ledger_init(struct ledger *ledger, uint16_t hosts)
 {

@@ -6,7 +6,7 @@
 #ifndef BATON_TESTS_SIM_LEDGER_H
 #define BATON_TESTS_SIM_LEDGER_H
 
-#include "consensus/record.h"
+#include "common/wire/record.h"
 #include "tests/sim/lists.h"
 
 #define LEDGER_RECORDS 8192

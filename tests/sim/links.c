@@ -44,15 +44,15 @@ static bool has_no_link(const struct host *host, int peer)
 
 static bool looks_for(const struct host *host, const struct host *peer)
 {
-    const struct roster *roster = node_roster(host->node);
-    return has_no_link(host, peer->index) && has_member(roster->members, peer->index) &&
-           host_at(roster, peer->index) == peer->number;
+    const struct configuration *configuration = member_configuration(host->node);
+    return has_no_link(host, peer->index) && has_member(configuration->members, peer->index) &&
+           host_at(configuration, peer->index) == peer->number;
 }
 
 static bool may_compare_lists(const struct host *a, const struct host *b)
 {
-    struct identity one = node_identity(a->node);
-    struct identity other = node_identity(b->node);
+    struct identity one = member_identity(a->node);
+    struct identity other = member_identity(b->node);
     /* Nothing tells a member that has no id yet which of two clusters is its own. */
     if ((a->foreign && other.cluster_id == 0) || (b->foreign && one.cluster_id == 0))
         return false;
@@ -61,8 +61,8 @@ static bool may_compare_lists(const struct host *a, const struct host *b)
 
 static bool have_other_ids(const struct host *a, const struct host *b)
 {
-    uint64_t one = node_identity(a->node).cluster_id;
-    uint64_t other = node_identity(b->node).cluster_id;
+    uint64_t one = member_identity(a->node).cluster_id;
+    uint64_t other = member_identity(b->node).cluster_id;
     return one != 0 && other != 0 && one != other;
 }
 
@@ -77,10 +77,10 @@ static void connect_to(struct host *host, const struct host *peer, uint64_t meet
 /* The list reaches the protocol thread a little later, as mail. */
 static void show_list(struct host *host, const struct host *peer)
 {
-    if (host->has_heard && !roster_is_newer(node_roster(peer->node), &host->heard))
+    if (host->has_heard && !configuration_is_newer(member_configuration(peer->node), &host->heard))
         return;
-    host->heard_from = node_identity(peer->node);
-    host->heard = *node_roster(peer->node);
+    host->heard_from = member_identity(peer->node);
+    host->heard = *member_configuration(peer->node);
     host->has_heard = true;
     host_poke(host);
 }
@@ -88,10 +88,10 @@ static void show_list(struct host *host, const struct host *peer)
 static void meet(struct host *a, struct host *b)
 {
     struct world *world = a->world;
-    const struct roster *ours = node_roster(a->node);
-    const struct roster *theirs = node_roster(b->node);
-    enum roster_verdict verdict = roster_meet(ours, a->index, theirs, b->index);
-    if (verdict != roster_meet(theirs, b->index, ours, a->index))
+    const struct configuration *ours = member_configuration(a->node);
+    const struct configuration *theirs = member_configuration(b->node);
+    enum configuration_verdict verdict = configuration_meet(ours, a->index, theirs, b->index);
+    if (verdict != configuration_meet(theirs, b->index, ours, a->index))
         world_fail(world, "hosts %d and %d disagree on their meeting", a->number, b->number);
     /* The daemon would not even pass such a list on, but the rule must hold without that. */
     if (verdict == MEETING_BEHIND) {

@@ -2,22 +2,22 @@
 
 #include <string.h>
 
-uint16_t hosts_of(const struct roster *roster, uint16_t members)
+uint16_t hosts_of(const struct configuration *configuration, uint16_t members)
 {
     uint16_t hosts = 0;
     FOR_MEMBERS (member, members)
-        hosts |= member_bit(host_at(roster, member));
+        hosts |= member_bit(host_at(configuration, member));
     return hosts;
 }
 
-struct list list_of(const struct roster *roster)
+struct list list_of(const struct configuration *configuration)
 {
-    struct list list = {.generation = roster->generation,
-                        .version = roster->version,
-                        .members = hosts_of(roster, roster->members),
-                        .voters = hosts_of(roster, roster->voters)};
-    FOR_MEMBERS (member, roster->members)
-        list.since[host_at(roster, member)] = roster->seats[member].since;
+    struct list list = {.generation = configuration->generation,
+                        .version = configuration->version,
+                        .members = hosts_of(configuration, configuration->members),
+                        .voters = hosts_of(configuration, configuration->voters)};
+    FOR_MEMBERS (member, configuration->members)
+        list.since[host_at(configuration, member)] = configuration->seats[member].since;
     return list;
 }
 
@@ -39,12 +39,12 @@ bool list_is_one_step(const struct list *list, const struct list *next)
            (list->voters & next->members & ~next->voters) == 0;
 }
 
-void list_make_provisional(struct roster *roster, uint16_t hosts)
+void list_make_provisional(struct configuration *configuration, uint16_t hosts)
 {
-    *roster = (struct roster){0};
+    *configuration = (struct configuration){0};
     FOR_MEMBERS (host, hosts) {
-        roster->members |= member_bit(index_of(host));
-        roster->seats[index_of(host)] = seat_of(host);
+        configuration->members |= member_bit(index_of(host));
+        configuration->seats[index_of(host)] = seat_of(host);
     }
-    roster->voters = roster->members;
+    configuration->voters = configuration->members;
 }

@@ -56,13 +56,13 @@ void check_vote_majority(const struct host *leader, const struct list *list, uin
 void check_proposal(struct host *leader, struct ledger_record *record)
 {
     struct world *world = leader->world;
-    uint8_t bytes[ROSTER_MAX_BYTES];
-    struct roster roster;
+    uint8_t bytes[CONFIGURATION_MAX_BYTES];
+    struct configuration configuration;
     ring_read(&leader->node->replica.log.ring, record->parent->end.position + sizeof record->header,
               bytes, record->header.length);
-    host_require(leader, roster_decode(&roster, bytes, record->header.length),
+    host_require(leader, configuration_decode(&configuration, bytes, record->header.length),
                  "its list of members cannot be read");
-    struct list list = list_of(&roster);
+    struct list list = list_of(&configuration);
     host_require(leader, list_is_one_step(record->list, &list),
                  "lists form one sequence: this one is not one step from the one before");
     record->list = ledger_add_list(&world->ledger, &list);
@@ -90,13 +90,13 @@ static void check_saved_list(const struct host *host)
     const struct list *skipped = ledger_find(&host->world->ledger, replica->log.first)->list;
     host_require(host,
                  replica->log.first.position == 0 ||
-                     skipped->version <= host->node->disk.saved.roster.version,
+                     skipped->version <= host->node->disk.saved.configuration.version,
                  "it has taken a checkpoint, but not saved the list of members that goes with it");
 }
 
 void check_members(struct host *host)
 {
-    const struct node *node = host->node;
+    const struct member *node = host->node;
     const struct ledger *ledger = &host->world->ledger;
     const struct membership *membership = node_membership(node);
     struct observed *observed = &host->observed;

@@ -222,7 +222,7 @@ static void an_index_goes_to_another_host(struct world *world)
 
 static bool one_cannot_keep_up(struct world *world)
 {
-    const struct node *node = world->hosts[2].node;
+    const struct member *node = world->hosts[2].node;
     return node->disk.full ||
            node->replica.log.tail.position + 2 * script_leader(world)->memory.ring_bytes <
                world->ledger.tip->end.position;

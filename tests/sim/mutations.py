@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
-FOLDERS = ["common", "consensus", "daemon/node", "election", "fabric", "storage", "tests/sim"]
-SOURCES = ["common/error.c", "common/roster.c", "common/text.c", "consensus/*.c",
-           "daemon/node/*.c", "election/*.c", "storage/*.c", "tests/sim/*.c"]
+FOLDERS = ["common", "consensus", "member", "election", "fabric", "storage", "tests/sim"]
+SOURCES = ["common/base/error.c", "common/wire/configuration.c", "common/base/text.c", "consensus/*.c",
+           "member/*.c", "election/*.c", "storage/*.c", "tests/sim/*.c"]
 COMPILE = [os.environ.get("CC", "cc"), "-std=c11", "-D_GNU_SOURCE", "-O2", "-w", "-I."]
 MAX_SEEDS = 3000
 MAX_PASSED_OVER = 10
@@ -64,14 +64,14 @@ MUTATIONS = {
              "    if (held < replica->epoch_start.position ||"),
     ]),
     "forgotten-promise": Mutation("forgotten a promise", [
-        Edit("daemon/node/boot.c",
+        Edit("member/boot.c",
              "state.clean ? state.promise : state.ceiling", "state.promise"),
     ]),
     "no-chain-in-checksum": Mutation("no leader wrote there|not a prefix", [
-        Edit("consensus/record.c", "checksum_of_parts(covered, at.chain)",
+        Edit("common/wire/record.c", "checksum_of_parts(covered, at.chain)",
              "checksum_of_parts(covered, 0)"),
-        Edit("consensus/record.c", "covered.length[0], at.chain)", "covered.length[0], 0)"),
-        Edit("consensus/record.c", "size, at.chain, record", "size, 0, record"),
+        Edit("common/wire/record.c", "covered.length[0], at.chain)", "covered.length[0], 0)"),
+        Edit("common/wire/record.c", "size, at.chain, record", "size, 0, record"),
     ]),
     "stale-tail-at-grant": Mutation("beyond the tail", [
         Edit("consensus/follow.c", "    log_wipe_beyond_tail(log);\n",
@@ -136,26 +136,26 @@ MUTATIONS = {
         Edit("consensus/producers_saved.c", "    producers_rebuild(producers);\n", ""),
     ]),
     "table-given-up-too-soon": Mutation("all have forgotten producers", [
-        Edit("daemon/node/producer_sync.c", "(others & ~sync->no_better) == 0",
+        Edit("member/producer_sync.c", "(others & ~sync->no_better) == 0",
              "untried_peers(node) == 0"),
     ], "table-away"),
     "full-disk-drops-table": Mutation("forgotten producers", [
-        Edit("daemon/node/disk.c", "    if (!due || ", "    if (!due || disk->full || "),
+        Edit("member/disk.c", "    if (!due || ", "    if (!due || disk->full || "),
     ], "full-disk-producers"),
     "table-never-fetched": Mutation("tables of producers stay different", [
-        Edit("daemon/node/producer_sync.c", "        adopt(node);", "        ;"),
+        Edit("member/producer_sync.c", "        adopt(node);", "        ;"),
     ]),
     "restart-forgets-producers": Mutation(TABLE, [
-        Edit("daemon/node/replay.c", "if (record_has_entries(record))", "if (false)"),
+        Edit("member/replay.c", "if (record_has_entries(record))", "if (false)"),
     ]),
     "trim-before-saving-producers": Mutation("forgotten producers", [
-        Edit("daemon/node/disk.c", "copy->trim_last = trimmed;", ""),
+        Edit("member/disk.c", "copy->trim_last = trimmed;", ""),
     ], "killed-trimming"),
     "any-sequence-is-next": Mutation("overtook|out of order", [
         Edit("consensus/producers.c", "claim->sequence - 1 == last", "true"),
     ]),
     "restart-disowns-saved-producers": Mutation("forgotten producers", [
-        Edit("daemon/node/replay.c", "        store_up_to(log, store, saved, buffer);\n", ""),
+        Edit("member/replay.c", "        store_up_to(log, store, saved, buffer);\n", ""),
     ], "killed-saving-producers"),
     "change-before-epoch-start": Mutation(LOSS, [
         Edit("consensus/change.c", "!replica_established(replica) ||",
@@ -183,10 +183,10 @@ MUTATIONS = {
         Edit("election/election.c", " || !knows_every_member(view)", ""),
     ], "wiped-in-doubt"),
     "leader-waits-for-blank-majority": Mutation("no progress", [
-        Edit("daemon/node/steer.c", "stalled && is_denied_a_majority(node)", "false"),
+        Edit("member/steer.c", "stalled && is_denied_a_majority(node)", "false"),
     ], "most-wiped-in-doubt"),
     "blank-trusts-an-old-list": Mutation("no longer blank", [
-        Edit("daemon/node/members.c", "    hear_newcomers_first(node, roster);\n", ""),
+        Edit("member/members.c", "    hear_newcomers_first(node, configuration);\n", ""),
     ], "wiped-meets-removed"),
     "recovery-judged-by-own-list": Mutation("healed cluster does not append", [
         Edit("election/election.c", "(votes, election_in_doubt(election), candidate->voters)",
@@ -197,7 +197,7 @@ MUTATIONS = {
              "        !has_member(replica_voters(replica), replica->self))"),
     ], "removed-best-log"),
     "laggard-counted-for-removal": Mutation("under which it cannot commit", [
-        Edit("daemon/node/changes.c", "!majority_keeps_up(", "!has_live_majority("),
+        Edit("member/changes.c", "!majority_keeps_up(", "!has_live_majority("),
     ], "laggard-needed"),
     "last-voter-unsynced": Mutation("healed cluster does not append", [
         Edit("consensus/commit.c", "membership_is_in_doubt(membership) ?", "false ?"),
@@ -225,7 +225,7 @@ MUTATIONS = {
     "uncommitted-recovery-cuts": Mutation(REACHABLE + "|takes its log for forked", [
         Edit("consensus/follow.c", "if (outranks_recovery(replica, request))", "if (false)"),
         # Or the commit that it knows of would protect it.
-        Edit("daemon/node/jobs.c", "        store_note_commit(store, copy->commit);\n", ""),
+        Edit("member/jobs.c", "        store_note_commit(store, copy->commit);\n", ""),
     ], "better-log-returns"),
     "set-aside-while-sound": Mutation("is still sound", [
         Edit("consensus/follow.c", "!standing_admits_loss(replica) ||", "log->copying ||"),
@@ -238,7 +238,7 @@ MUTATIONS = {
              "uint64_t end = log->tail.position;"),
     ]),
     "power-loss-forgets-commit": Mutation("given up what it knew", [
-        Edit("daemon/node/jobs.c", "        store_note_commit(store, copy->commit);\n", ""),
+        Edit("member/jobs.c", "        store_note_commit(store, copy->commit);\n", ""),
     ], "put-back-unseen"),
     "end-is-deleted": Mutation("not set aside just", [
         Edit("consensus/log.c", "!log->keep.base_owed && position <", "false && position <"),
@@ -291,18 +291,18 @@ MUTATIONS = {
              "is_quorum(voters, 0,"),
     ], "last-write-damaged"),
     "no-reserve": Mutation("more than it can save", [
-        Edit("daemon/node/disk.c", ".uses_reserve = disk->sealing,", ""),
-        Edit("daemon/node/steer.c", "disk->copy_job.copy.uses_reserve && ", ""),
+        Edit("member/disk.c", ".uses_reserve = disk->sealing,", ""),
+        Edit("member/steer.c", "disk->copy_job.copy.uses_reserve && ", ""),
     ], "full-stop"),
     "ring-counts-without-reserve": Mutation("more than it can save", [
-        Edit("daemon/node/disk.c", "disk->has_reserve && disk->saved.ring_only &&", ""),
+        Edit("member/disk.c", "disk->has_reserve && disk->saved.ring_only &&", ""),
     ], "full-stop"),
     "level-raised-by-majority": Mutation("feature level", [
-        Edit("daemon/node/steer.c", "view->beats[member].level) : 0",
+        Edit("member/steer.c", "view->beats[member].level) : 0",
              "view->beats[member].level) : level"),
     ]),
     "old-release-opens-log": Mutation("feature level that it does not know", [
-        Edit("daemon/node/boot.c", "level <= node->replica.highest_level", "true"),
+        Edit("member/boot.c", "level <= node->replica.highest_level", "true"),
     ]),
 }
 

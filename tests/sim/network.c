@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/invariant.h"
-#include "common/member.h"
+#include "common/base/invariant.h"
+#include "common/wire/member.h"
 
 struct sim_ticket {
     uint64_t asked;

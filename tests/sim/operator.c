@@ -110,7 +110,7 @@ static void draw_removal(struct world *world)
     uint16_t choice = 0;
     bool wants_leader = one_in(&world->agenda, 3);
     FOR_MEMBERS (number, members & world->present) {
-        const struct node *node = world->hosts[number].node;
+        const struct member *node = world->hosts[number].node;
         if (wants_leader
                 ? node != NULL && node->replica.role == ROLE_LEADER
                 : node == NULL || !is_majority(node->replica.alive, replica_voters(&node->replica)))
@@ -159,8 +159,9 @@ bool operator_sees_removed_stop(struct world *world)
             continue;
         if (host->node == NULL)
             return false;
-        const struct roster *roster = node_roster(host->node);
-        if (roster->version != 0 && (hosts_of(roster, roster->members) & list->members) != 0)
+        const struct configuration *configuration = member_configuration(host->node);
+        if (configuration->version != 0 &&
+            (hosts_of(configuration, configuration->members) & list->members) != 0)
             return false;
     }
     return true;

@@ -81,7 +81,7 @@ bool producers_agree(struct world *world)
 {
     const struct table_origin *first = NULL;
     FOR_MEMBERS (number, world->ledger.list->members) {
-        const struct node *node = world->hosts[number].node;
+        const struct member *node = world->hosts[number].node;
         if (node == NULL)
             return false;
         const struct table_origin *origin = &node->replica.log.producers.origin;

@@ -63,13 +63,13 @@ static void only_an_absent_member_knows_an_id(struct world *world)
 
 static bool has_long_log(struct world *world)
 {
-    const struct node *node = world->hosts[0].node;
+    const struct member *node = world->hosts[0].node;
     return node != NULL && min_u64(node->disk.marked, node->replica.log.commit.position) > 20 * KIB;
 }
 
 static bool has_trimmed(struct world *world)
 {
-    const struct node *node = world->hosts[0].node;
+    const struct member *node = world->hosts[0].node;
     return node->replica.log.first.index > 0 && !node->disk.full && !node->disk.producers_owed &&
            !node->disk.copy_job.busy;
 }

@@ -188,7 +188,7 @@ static bool follows_a_recovery(const struct host *host, const struct ledger_reco
     const struct ledger_record *end =
         ledger_latest_of(&host->world->ledger, replica_promise(&host->node->replica));
     /* A recovery on a stale list also counts once the cluster has gone on under the later one. */
-    uint64_t adopted = node_roster(host->node)->era_after;
+    uint64_t adopted = member_configuration(host->node)->era_after;
     for (; end != NULL && !is_on_path(end, known); end = end->parent) {
         if (end->header.kind == RECORD_RECOVERED)
             return max_u64(end->list->version, adopted) >= known->list->version;

@@ -267,7 +267,8 @@ static void require_untouched(struct world *world, const struct ledger_record *t
         const struct host *host = &world->hosts[number];
         host_require(host,
                      host->node != NULL && host->node->replica.standing == STANDING_SOUND &&
-                         host_era(host) == 0 && node_roster(host->node)->version == version &&
+                         host_era(host) == 0 &&
+                         member_configuration(host->node)->version == version &&
                          host->node->replica.log.commit.position >= tip->end.position,
                      "it has given way to members that were removed");
     }
@@ -283,12 +284,12 @@ static void removed_members_are_recovered(struct world *world)
 static void add_learners(struct host *host)
 {
     struct replica *replica = &host->node->replica;
-    struct roster roster = node_membership(host->node)->latest;
+    struct configuration configuration = node_membership(host->node)->latest;
     if (!replica_may_change_members(replica))
         return;
-    roster.members ^= member_bit(5);
-    roster.seats[5] = has_member(roster.members, 5) ? seat_of(5) : (struct seat){0};
-    replica_append_members(replica, &roster);
+    configuration.members ^= member_bit(5);
+    configuration.seats[5] = has_member(configuration.members, 5) ? seat_of(5) : (struct seat){0};
+    replica_append_members(replica, &configuration);
 }
 
 static void removed_members_are_recovered_and_count_past_the_list(struct world *world)
@@ -296,7 +297,7 @@ static void removed_members_are_recovered_and_count_past_the_list(struct world *
     recover_removed_members(world);
     uint32_t version = world->ledger.list->version;
     struct host *leader = &world->hosts[1];
-    for (int i = 0; node_roster(leader->node)->version <= version; i++) {
+    for (int i = 0; member_configuration(leader->node)->version <= version; i++) {
         host_require(leader, i < 1000, "no progress: it does not change its members");
         leader->order = add_learners;
         script_run_ms(world, 2);

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/member.h"
+#include "common/wire/member.h"
 #include "tests/sim/network.h"
 
 struct parcel *parcel_new(enum fabric_event_kind kind, int peer, const void *bytes, size_t length)

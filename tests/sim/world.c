@@ -226,7 +226,7 @@ static bool healed_majority_serves(struct world *world)
     uint16_t able = world->healthy;
     /* So may a start, that finds a write which is torn within a sector. */
     FOR_MEMBERS (number, world->healthy & world->present) {
-        const struct node *node = world->hosts[number].node;
+        const struct member *node = world->hosts[number].node;
         if (node != NULL && node->replica.claims.in_doubt)
             able = without_member(able, number);
     }
@@ -237,10 +237,10 @@ bool world_all_caught_up(struct world *world)
 {
     const struct ledger *ledger = &world->ledger;
     FOR_MEMBERS (number, ledger->list->members) {
-        const struct node *node = world->hosts[number].node;
+        const struct member *node = world->hosts[number].node;
         if (node == NULL || node->replica.standing != STANDING_SOUND ||
             world->hosts[number].stop_asked ||
-            node_roster(node)->version != ledger->list->version ||
+            member_configuration(node)->version != ledger->list->version ||
             node->replica.log.commit.chain != ledger->tip->end.chain ||
             node->replica.log.tail.chain != ledger->tip->end.chain)
             return false;
@@ -284,7 +284,7 @@ static uint64_t bytes_held(const struct world *world, uint64_t up_to)
 {
     uint64_t sum = 0;
     FOR_MEMBERS (number, world->ledger.list->members) {
-        const struct node *node = world->hosts[number].node;
+        const struct member *node = world->hosts[number].node;
         sum += node != NULL ? min_u64(node->replica.log.tail.position, up_to) : 0;
     }
     return sum;
@@ -368,7 +368,7 @@ static bool doubt_needs_operator(const struct world *world)
 {
     bool lacks_a_vote = false;
     FOR_MEMBERS (number, world->present) {
-        const struct node *node = world->hosts[number].node;
+        const struct member *node = world->hosts[number].node;
         if (node == NULL || !node->replica.claims.in_doubt)
             continue;
         uint16_t voters = replica_voters(&node->replica);

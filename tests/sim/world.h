@@ -4,7 +4,7 @@
 
 #include <setjmp.h>
 
-#include "daemon/node/state.h"
+#include "member/state.h"
 #include "tests/sim/disk.h"
 #include "tests/sim/ledger.h"
 #include "tests/sim/network.h"
@@ -73,13 +73,13 @@ struct host {
     bool removed;  /* its data folder says so */
     struct sim_disk *disk;
     struct keep_area keep;
-    struct node_memory memory;
+    struct member_memory memory;
     uint64_t clock_rate; /* 1024 is true time */
     uint64_t clock_base_ns;
 
     struct store *store;
-    struct node *node; /* NULL while it is down */
-    uint64_t life;     /* counts starts, so that items from an earlier one can be ignored */
+    struct member *node; /* NULL while it is down */
+    uint64_t life;       /* counts starts, so that items from an earlier one can be ignored */
     uint64_t step_at_ns;
     bool resting;
     bool stepping;
@@ -90,10 +90,10 @@ struct host {
     void (*order)(struct host *host); /* an operator's, for its next step */
     uint64_t meetings[SIM_MEMBERS];   /* tells the open session with each peer, or is zero */
     struct identity heard_from;
-    struct roster heard; /* at a meeting */
+    struct configuration heard; /* at a meeting */
     jmp_buf sudden_end;
 
-    struct disk_job *jobs[NODE_MAX_JOBS];
+    struct disk_job *jobs[MEMBER_MAX_JOBS];
     uint64_t jobs_submitted;
     uint64_t jobs_run;
     uint64_t jobs_returned;
@@ -145,7 +145,7 @@ struct client {
     struct world *world;
     uint64_t producer;
     struct host *host; /* NULL between sessions */
-    struct node_session *session;
+    struct member_session *session;
     uint64_t era; /* its member's, when the session began */
     struct queue requests;
     struct queue replies;
@@ -226,7 +226,7 @@ struct world {
     struct tally tally;
     uint64_t digest; /* of everything that the members logged, and when */
 
-    struct node_settings settings;
+    struct member_settings settings;
     uint64_t segment_bytes;
     uint64_t disk_latency_ns;
     uint64_t think_ns; /* between a client's turns */

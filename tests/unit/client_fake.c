@@ -12,15 +12,15 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "common/invariant.h"
+#include "common/base/invariant.h"
 
 struct fake fakes[FAKE_COUNT];
 struct baton_options options;
 uint8_t fake_payload[MAX_ENTRY_BYTES + 1];
 void (*fake_meanwhile)(void);
 
-static const struct roster first_member = {.members = 1,
-                                           .seats = {{.port = 7470, .address = "127.0.0.1"}}};
+static const struct configuration first_member = {
+    .members = 1, .seats = {{.port = 7470, .address = "127.0.0.1"}}};
 static char folder[256];
 static char hosts_file[PATH_MAX];
 
@@ -45,7 +45,7 @@ void fakes_setup(void)
         fakes[i] = (struct fake){
             .index = i,
             .hello = {SESSION_MAGIC, SESSION_VERSION, (uint32_t)i, 0,
-                      .members = roster_digest_of(&first_member)},
+                      .members = configuration_digest_of(&first_member)},
             .memory_bytes = SESSION_BYTES,
             .seals = F_SEAL_SHRINK | F_SEAL_GROW,
         };

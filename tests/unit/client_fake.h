@@ -9,8 +9,8 @@
 #include <check.h>
 #include <pthread.h>
 
-#include "common/clock.h"
-#include "common/session_hello.h"
+#include "common/base/clock.h"
+#include "common/wire/session_hello.h"
 
 #define FAKE_COUNT 2
 #define FAKE_MAX_SESSIONS 16

@@ -216,7 +216,7 @@ START_TEST(a_status_is_checked_before_it_is_shown)
     report.member_count = 2;
     report.members[0] = (struct member_report){1, MEMBER_LEADER, 1, 0, 9};
     report.members[1] = (struct member_report){.index = 12, .role = -5};
-    report.roster = (struct roster){.members = 2, .seats[1].port = 7480};
+    report.configuration = (struct configuration){.members = 2, .seats[1].port = 7480};
     memset(report.trouble, 'x', sizeof report.trouble);
     fake_reply(first, reply, &report);
     ck_assert_int_eq(finish(), BATON_OK);

@@ -2,7 +2,7 @@
 #include <check.h>
 #include <stdlib.h>
 
-#include "client/cli/histogram.h"
+#include "cli/histogram.h"
 
 static struct histogram histogram;
 

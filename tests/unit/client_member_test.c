@@ -1,5 +1,5 @@
 /* Changing members. The fakes dial nobody, whatever address they are told of. */
-#include "common/member.h"
+#include "common/wire/member.h"
 #include "tests/unit/client_fake.h"
 
 static struct baton *client;
@@ -57,11 +57,11 @@ static enum baton_code finish(void)
 static void show_list(uint32_t version)
 {
     struct status_report report = {.member_count = version, .fabric = "shm"};
-    report.roster = (struct roster){.version = version, .voters = 1};
+    report.configuration = (struct configuration){.version = version, .voters = 1};
     for (int i = 0; i < (int)version; i++) {
         report.members[i].index = i;
-        report.roster.members |= member_bit(i);
-        report.roster.seats[i] = (struct seat){1, (uint16_t)(7470 + 10 * i), 0, "127.0.0.1"};
+        report.configuration.members |= member_bit(i);
+        report.configuration.seats[i] = (struct seat){1, (uint16_t)(7470 + 10 * i), 0, "127.0.0.1"};
     }
     fake_take(first, REQUEST_STATUS);
     fake_reply(first, (struct reply){.kind = REPLY_STATUS, .length = sizeof report}, &report);
@@ -69,7 +69,7 @@ static void show_list(uint32_t version)
 
 static void confirm_version(uint32_t version)
 {
-    ck_assert_uint_eq(fake_take(first, REQUEST_BARRIER).argument, BARRIER_ROSTER);
+    ck_assert_uint_eq(fake_take(first, REQUEST_BARRIER).argument, BARRIER_CONFIGURATION);
     fake_answer(first, REPLY_OK, 1, version);
 }
 

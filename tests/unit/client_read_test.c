@@ -396,7 +396,7 @@ START_TEST(a_garbled_batch_is_fetched_again)
         reply.value++;
         break;
     case 2:
-        reply.count = UINT64_MAX;
+        reply.count = UINT32_MAX;
         break;
     case 3:
         reply.count = 0;

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/workload.h"
-#include "common/clock.h"
+#include "cli/workload.h"
+#include "common/base/clock.h"
 
 #define SIZE 32
 #define ENTRIES 100

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/config.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/config/config.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 #define NOBODY 65534

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/config.h"
+#include "common/config/config.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 

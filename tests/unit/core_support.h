@@ -4,7 +4,7 @@
 
 #include <check.h>
 
-#include "common/remote.h"
+#include "common/wire/remote.h"
 #include "consensus/log.h"
 #include "consensus/message.h"
 

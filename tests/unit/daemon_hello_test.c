@@ -6,7 +6,7 @@
 #include "daemon/hello.h"
 
 static struct config config;
-static struct roster roster;
+static struct configuration configuration;
 static struct hello ours;
 static struct hello theirs;
 static uint8_t bytes[HELLO_MAX_BYTES + 64];
@@ -18,14 +18,15 @@ static void set_up(void)
         .members = {{0, "10.0.0.1", 7470}, {1, "Beta.example", 7470}, {4, "fd00::5", 7480}},
         .name = "log",
     };
-    config_roster(&config, &roster);
-    hello_make(&ours, &config, 0, 4, (struct identity){0xabc, 1}, &roster);
+    config_configuration(&config, &configuration);
+    hello_make(&ours, &config, 0, 4, (struct identity){0xabc, 1}, &configuration);
 }
 
-/* Member 4's hello from `config` and `roster` as they are now, after a trip through the wire. */
+/* Member 4's hello from `config` and `configuration` as they are now, after a trip through the
+ * wire. */
 static size_t receive(struct identity identity)
 {
-    hello_make(&theirs, &config, 4, 0, identity, &roster);
+    hello_make(&theirs, &config, 4, 0, identity, &configuration);
     size_t length = hello_encode(&theirs, bytes);
     memset(&theirs, 0xff, sizeof theirs);
     ck_assert(hello_decode(&theirs, bytes, length));
@@ -66,7 +67,7 @@ START_TEST(layout_is_fixed)
     receive((struct identity){0x102, 1, {2, 3}});
     ck_assert_mem_eq(bytes, expected, sizeof expected - 1);
     ck_assert_uint_eq(theirs.identity.levels.highest, 3);
-    ck_assert_str_eq(theirs.roster.seats[4].address, "fd00::5");
+    ck_assert_str_eq(theirs.configuration.seats[4].address, "fd00::5");
 }
 END_TEST
 
@@ -74,7 +75,7 @@ START_TEST(local_settings_and_letter_case_may_differ)
 {
     config.ring_bytes = MIB;
     config.poll = POLL_BUSY;
-    roster.seats[1].address[0] = 'b';
+    configuration.seats[1].address[0] = 'b';
     receive((struct identity){0xabc, 2});
     expect_welcome();
 }
@@ -110,7 +111,7 @@ START_TEST(timings_may_differ_unless_a_member_would_look_dead)
     struct error error;
     config.heartbeat_ns = 5 * MILLISECOND;
     config.timeout_ns = 60 * MILLISECOND;
-    hello_make(&ours, &config, 0, 4, ours.identity, &roster);
+    hello_make(&ours, &config, 0, 4, ours.identity, &configuration);
     config.heartbeat_ns = 20 * MILLISECOND;
     receive(ours.identity);
     ck_assert_int_eq(hello_compare(&ours, &theirs, &error), MEETING_LINK);
@@ -122,10 +123,10 @@ END_TEST
 
 START_TEST(hosts_files_must_match_while_no_log_has_a_list)
 {
-    roster.seats[4].port++;
+    configuration.seats[4].port++;
     receive(ours.identity);
     expect_refusal("member 4 is [fd00::5]:7480 here but [fd00::5]:7481 there");
-    roster.members = roster.voters = without_member(roster.members, 1);
+    configuration.members = configuration.voters = without_member(configuration.members, 1);
     receive(ours.identity);
     expect_refusal("member 1 is Beta.example:7470 here but absent there; put the same hosts file");
 }
@@ -133,10 +134,10 @@ END_TEST
 
 START_TEST(a_newer_list_is_heard_though_it_lacks_either_member)
 {
-    roster_advance(&roster, 0);
+    configuration_advance(&configuration, 0);
     receive(ours.identity);
     expect_behind();
-    roster.members = roster.voters = member_bit(1);
+    configuration.members = configuration.voters = member_bit(1);
     receive(ours.identity);
     expect_behind();
 }
@@ -144,7 +145,7 @@ END_TEST
 
 START_TEST(a_newer_list_from_another_cluster_is_not_heard)
 {
-    roster_advance(&roster, 0);
+    configuration_advance(&configuration, 0);
     receive((struct identity){0xdef, 1});
     expect_refusal("the cluster id is");
     config.name[0] = 'f';
@@ -155,9 +156,9 @@ END_TEST
 
 START_TEST(two_lists_of_one_version_are_from_two_clusters)
 {
-    roster_advance(&roster, 0);
-    ours.roster = roster;
-    roster.seats[1].port++;
+    configuration_advance(&configuration, 0);
+    ours.configuration = configuration;
+    configuration.seats[1].port++;
     receive(ours.identity);
     expect_refusal("but Beta.example:7471 there; one data folder is from another cluster");
 }
@@ -247,9 +248,9 @@ START_TEST(the_largest_cluster_fits)
         config.members[i] = (struct config_member){.index = i, .port = 65532};
         memset(config.members[i].address, ':', sizeof config.members[i].address - 1);
     }
-    config_roster(&config, &roster);
+    config_configuration(&config, &configuration);
     ck_assert_uint_le(receive(ours.identity), HELLO_MAX_BYTES);
-    ck_assert_mem_eq(&theirs.roster, &roster, sizeof roster);
+    ck_assert_mem_eq(&theirs.configuration, &configuration, sizeof configuration);
 }
 END_TEST
 

@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/address.h"
-#include "common/config_http.h"
+#include "common/base/log_filter.h"
+#include "common/config/address.h"
+#include "common/config/http.h"
 #include "consensus/replica.h"
-#include "daemon/log_filter.h"
 #include "daemon/monitor/board.h"
 
 #define SHEETS 20000
@@ -134,16 +134,16 @@ static void *publish(void *unused)
     return unused;
 }
 
-START_TEST(the_board_gives_whole_snapshots_in_order)
+START_TEST(the_board_gives_whole_statisticss_in_order)
 {
     pthread_t writer;
     board_init(&board);
     ck_assert_int_eq(pthread_create(&writer, NULL, publish, NULL), 0);
     for (uint64_t seen = 0; seen < SHEETS;) {
-        const struct snapshot *snapshot = board_read(&board);
-        uint64_t taken = snapshot->taken_ns;
-        if (taken < seen || snapshot->counts.syncs.sum_ns != taken)
-            ck_abort_msg("snapshot %ju is torn or old", (uintmax_t)taken);
+        const struct statistics *statistics = board_read(&board);
+        uint64_t taken = statistics->taken_ns;
+        if (taken < seen || statistics->counts.syncs.sum_ns != taken)
+            ck_abort_msg("statistics %ju is torn or old", (uintmax_t)taken);
         seen = taken;
     }
     pthread_join(writer, NULL);
@@ -190,7 +190,7 @@ int main(void)
     tcase_add_test(tests, lines_that_differ_in_their_numbers_are_bounded_too);
     tcase_add_test(tests, a_time_falls_in_the_first_bucket_that_is_not_below_it);
     tcase_add_test(tests, a_commit_is_timed_from_its_step_and_not_from_the_sleep_before);
-    tcase_add_test(tests, the_board_gives_whole_snapshots_in_order);
+    tcase_add_test(tests, the_board_gives_whole_statisticss_in_order);
     tcase_add_loop_test(tests, http_allow_matches_by_prefix, 0, sizeof callers / sizeof *callers);
     tcase_set_timeout(tests, 120);
     Suite *suite = suite_create("daemon");

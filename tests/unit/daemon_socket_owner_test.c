@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "common/address.h"
-#include "daemon/socket_owner.h"
+#include "common/config/address.h"
+#include "net/socket_owner.h"
 
 #define SOME_USER 54303
 

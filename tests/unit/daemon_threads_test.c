@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "common/clock.h"
-#include "common/spin.h"
+#include "common/base/clock.h"
+#include "common/base/spin.h"
 #include "daemon/crowding.h"
 #include "daemon/disk_thread.h"
 #include "daemon/links.h"
@@ -17,8 +17,8 @@
 static struct mailbox mailbox;
 static struct links links;
 static struct error error;
-static struct roster node_list;
-static struct roster peer_list;
+static struct configuration node_list;
+static struct configuration peer_list;
 static char calls[32]; /* c: connect, s: setup, l: link lost, h: heard of a list */
 
 static void record_call(char call)
@@ -26,27 +26,28 @@ static void record_call(char call)
     calls[strlen(calls)] = call;
 }
 
-void node_link_lost(struct node *node, int peer)
+void member_link_lost(struct member *node, int peer)
 {
     ck_assert(node == links.node && peer == PEER);
     record_call('l');
 }
 
-const struct roster *node_roster(const struct node *node)
+const struct configuration *member_configuration(const struct member *node)
 {
     ck_assert(node == links.node);
     return &node_list;
 }
 
-void node_hear_of(struct node *node, struct identity peer, const struct roster *roster)
+void member_hear_of(struct member *node, struct identity peer,
+                    const struct configuration *configuration)
 {
     (void)peer;
     ck_assert(node == links.node);
-    ck_assert_mem_eq(roster, &peer_list, sizeof *roster);
+    ck_assert_mem_eq(configuration, &peer_list, sizeof *configuration);
     record_call('h');
 }
 
-void node_hear_refusal(struct node *node, int peer, bool is_fork, const char *why)
+void member_hear_refusal(struct member *node, int peer, bool is_fork, const char *why)
 {
     ck_assert(node == links.node && peer == PEER && !is_fork && why != NULL);
     record_call('r');
@@ -75,8 +76,8 @@ static void set_up(void)
     static struct fabric fabric = {.ops = &ops};
     mailbox_init(&mailbox, ignore, NULL);
     links = (struct links){.outbox = &mailbox, .fabric = &fabric};
-    node_list =
-        (struct roster){.version = 1, .members = member_bit(PEER), .voters = member_bit(PEER)};
+    node_list = (struct configuration){
+        .version = 1, .members = member_bit(PEER), .voters = member_bit(PEER)};
     node_list.seats[PEER] = (struct seat){.since = 1, .port = 1, .address = "a"};
     peer_list = node_list;
     memset(calls, 0, sizeof calls);
@@ -84,10 +85,10 @@ static void set_up(void)
 
 static void deliver(enum mail_kind kind, uint64_t session)
 {
-    uint8_t list[ROSTER_MAX_BYTES];
+    uint8_t list[CONFIGURATION_MAX_BYTES];
     struct mail mail = {.kind = kind, .peer = PEER, .session = session};
     if (kind == MAIL_MET || kind == MAIL_HEARD) {
-        mail.length = roster_encode(&peer_list, list);
+        mail.length = configuration_encode(&peer_list, list);
         mail.bytes = list;
     }
     links_receive(&links, &mail);
@@ -214,7 +215,7 @@ static void await_disk(struct disk_thread *disk, struct waker *waker, struct pol
 START_TEST(disk_jobs_come_back_in_order)
 {
     static struct disk_thread disk;
-    struct disk_job jobs[NODE_MAX_JOBS];
+    struct disk_job jobs[MEMBER_MAX_JOBS];
     struct waker waker;
     struct poller poller;
     ck_assert_int_eq(waker_open(&waker, &error), 0);
@@ -222,7 +223,7 @@ START_TEST(disk_jobs_come_back_in_order)
     ck_assert_int_eq(disk_thread_start(&disk, &waker, &error), 0);
     uint64_t turn = 0;
     for (int round = 0; round < 2000; round++) {
-        int count = 1 + round % NODE_MAX_JOBS;
+        int count = 1 + round % MEMBER_MAX_JOBS;
         for (int i = 0; i < count; i++)
             disk_thread_submit(&disk, &jobs[i]);
         for (int i = 0; i < count; i++) {

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "client/remote/outflow.h"
-#include "common/session.h"
-#include "daemon/bridge/backflow.h"
+#include "common/wire/session.h"
+#include "ports/native/backflow.h"
 #include "tests/unit/core_support.h"
 
 #define STREAM_BYTES (512 * KIB)

@@ -1,5 +1,5 @@
 /* baton_inject_fault(), and the daemon's own limits on what it is asked. */
-#include "common/fault.h"
+#include "common/wire/fault.h"
 #include "daemon/faults.h"
 #include "tests/unit/client_fake.h"
 

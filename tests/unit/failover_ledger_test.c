@@ -2,9 +2,9 @@
 #include <check.h>
 #include <stdlib.h>
 
-#include "client/cli/failover/ledger.h"
-#include "client/cli/failover/timeline.h"
-#include "common/bounds.h"
+#include "cli/failover/ledger.h"
+#include "cli/failover/timeline.h"
+#include "common/base/bounds.h"
 
 #define FOREIGN '.'
 

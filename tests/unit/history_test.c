@@ -159,9 +159,9 @@ START_TEST(the_checkpoint_encoding_is_fixed)
     history_restart(&history, 0xc1, (struct span){0x21, {48, 2, 0xaa}, 6, {9, 0x21, 48, 2, 1, 4}},
                     3);
     trim(5, 1000);
-    struct roster roster = {.generation = 7, .version = 2, .members = 4, .voters = 4};
-    roster.seats[2] = (struct seat){.since = 1, .port = 9, .address = "abcdefgh"};
-    membership_reset(&history.membership, &roster);
+    struct configuration configuration = {.generation = 7, .version = 2, .members = 4, .voters = 4};
+    configuration.seats[2] = (struct seat){.since = 1, .port = 9, .address = "abcdefgh"};
+    membership_reset(&history.membership, &configuration);
     history.membership.end = 96;
 #define LIST 7, 0x0004000400000002, 0x0800000900000001, 0x6867666564636261
     static const uint64_t words[] = {2 | (uint64_t)1 << 32,

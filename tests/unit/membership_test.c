@@ -3,28 +3,28 @@
 
 static struct replica *const leader = &rigs[0].replica;
 
-static struct roster roster_of(uint32_t version, uint16_t members, uint16_t voters)
+static struct configuration configuration_of(uint32_t version, uint16_t members, uint16_t voters)
 {
-    struct roster roster = {.version = version, .members = members, .voters = voters};
+    struct configuration configuration = {.version = version, .members = members, .voters = voters};
     FOR_MEMBERS (member, members)
-        roster.seats[member] = (struct seat){1, 7000, 0, {(char)('a' + member)}};
-    return roster;
+        configuration.seats[member] = (struct seat){1, 7000, 0, {(char)('a' + member)}};
+    return configuration;
 }
 
 static struct membership starting_at(uint32_t version)
 {
     struct membership membership;
-    struct roster roster = roster_of(version, 0x7, 0x7);
-    membership_reset(&membership, &roster);
+    struct configuration configuration = configuration_of(version, 0x7, 0x7);
+    membership_reset(&membership, &configuration);
     return membership;
 }
 
 /* The payload comes in two parts, as where it wraps around the ring. */
 static void apply(struct membership *membership, uint32_t version, uint64_t end)
 {
-    struct roster roster = roster_of(version, 0xf, 0x7);
-    uint8_t bytes[ROSTER_MAX_BYTES];
-    size_t length = roster_encode(&roster, bytes);
+    struct configuration configuration = configuration_of(version, 0xf, 0x7);
+    uint8_t bytes[CONFIGURATION_MAX_BYTES];
+    size_t length = configuration_encode(&configuration, bytes);
     membership_apply(membership, (struct slice){{bytes, bytes + 20}, {20, length - 20}}, end);
 }
 
@@ -61,7 +61,7 @@ END_TEST
 
 START_TEST(old_lists_and_garbage_change_nothing)
 {
-    static uint8_t garbage[2 * ROSTER_MAX_BYTES];
+    static uint8_t garbage[2 * CONFIGURATION_MAX_BYTES];
     memset(garbage, 0xff, sizeof garbage);
     struct membership membership = starting_at(5);
     struct membership before = membership;
@@ -89,16 +89,17 @@ static struct membership *lists_of(int rig)
 static void start(uint16_t voters)
 {
     start_rigs(3);
-    struct roster roster = roster_of(1, 0x7, voters);
+    struct configuration configuration = configuration_of(1, 0x7, voters);
     for (int i = 0; i < COUNT(rigs); i++)
-        membership_reset(lists_of(i), &roster);
+        membership_reset(lists_of(i), &configuration);
 }
 
 static void propose(uint16_t members, uint16_t voters)
 {
-    struct roster roster = roster_of(lists_of(0)->latest.version, members, voters);
+    struct configuration configuration =
+        configuration_of(lists_of(0)->latest.version, members, voters);
     ck_assert(replica_may_change_members(leader));
-    ck_assert(replica_append_members(leader, &roster));
+    ck_assert(replica_append_members(leader, &configuration));
 }
 
 START_TEST(a_leader_changes_nothing_until_its_epoch_start_commits)
@@ -164,7 +165,7 @@ START_TEST(a_leader_that_hears_of_a_later_list_steps_down_and_drops_its_own)
     start(0x7);
     establish();
     propose(0xf, 0x7);
-    struct roster committed = roster_of(2, 0x3, 0x3);
+    struct configuration committed = configuration_of(2, 0x3, 0x3);
     replica_learn_members(leader, &committed, CLUSTER_ID);
     ck_assert_int_eq(leader->role, ROLE_FOLLOWER);
     assert_same(lists_of(0)->latest, committed);

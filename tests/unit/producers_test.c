@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "common/backup.h"
+#include "common/wire/backup.h"
 #include "tests/unit/core_support.h"
 
 #define PRODUCERS 32

@@ -2,7 +2,7 @@
 #include <pthread.h>
 #include <sched.h>
 
-#include "common/queue.h"
+#include "common/base/queue.h"
 #include "tests/unit/core_support.h"
 
 #define QUEUE_BYTES 4096

@@ -46,7 +46,7 @@ START_TEST(an_older_epoch_commits_only_behind_a_record_of_the_leaders_own)
     give_epoch(follower, 0x12, 3);
     elect(leader, 0);
     exchange_grant(leader, follower);
-    ck_assert_uint_eq(replica->followers[1].held, replica->epoch_start.position);
+    ck_assert_uint_eq(replica->followers[1].match, replica->epoch_start.position);
     replica_tend(replica);
     ck_assert_uint_eq(leader_log->commit.position, 0);
     ck_assert(!replica_established(replica));

@@ -154,8 +154,8 @@ void start_rigs(int members)
         setup_log(&rig->replica.log, &rig->memory, RING_BYTES);
         uint16_t all = member_bit(members) - 1;
         membership_reset(&rig->replica.log.history.membership,
-                         &(struct roster){.version = 1, .members = all, .voters = all});
-        rig->replica.saved_roster = 1;
+                         &(struct configuration){.version = 1, .members = all, .voters = all});
+        rig->replica.saved_configuration = 1;
         replica_start(&rig->replica, rig->feed_area);
     }
 }
@@ -270,10 +270,10 @@ void replicate(struct rig *leader, struct rig *follower)
     const struct follower *view = &leader->replica.followers[follower->replica.self];
     uint64_t before;
     do {
-        before = view->held;
+        before = view->match;
         replica_flush(&leader->replica);
         complete_writes(leader, follower);
-    } while (view->held > before);
+    } while (view->match > before);
 }
 
 void store(struct rig *rig, bool synced)

@@ -87,7 +87,7 @@ START_TEST(batches_in_flight_stay_within_one_write_span)
     for (uint64_t i = 1; i <= 12; i++) {
         append_entries(leader, 1);
         replica_flush(replica);
-        ck_assert_uint_eq(view->sent.position - view->held, min_u64(i * ENTRY_BYTES, WRITE_SPAN));
+        ck_assert_uint_eq(view->next.position - view->match, min_u64(i * ENTRY_BYTES, WRITE_SPAN));
     }
     replicate(leader, quick);
     assert_same(leader_log->commit, leader_log->tail);
@@ -150,7 +150,7 @@ START_TEST(a_follower_is_never_written_beyond_what_it_has_stored)
         commit_without_slow(1);
         replicate(leader, slow);
     }
-    ck_assert_uint_eq(replica->followers[2].sent.position, START_BYTES + RING_BYTES);
+    ck_assert_uint_eq(replica->followers[2].next.position, START_BYTES + RING_BYTES);
     ck_assert_uint_eq(sent_to(leader, 2)->head.kind, MESSAGE_NUDGE);
     assert_slow_catches_up();
 }

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/secret.h"
+#include "common/base/secret.h"
 
 #define TEXT "sixteen bytes..."
 

@@ -35,9 +35,9 @@ static void set_up(void)
     EXPECT_OK(save_state(2));
     EXPECT_OK(store_restart(store, model.points[0], history_version(1, HISTORY)));
     EXPECT_OK(store_save_history(store, history_version(2, HISTORY)));
-    append_entries(store, &model, MARK, ENTRY);
+    store_entries(store, &model, MARK, ENTRY);
     EXPECT_OK(store_sync(store));
-    append_entries(store, &model, TAIL - MARK, ENTRY);
+    store_entries(store, &model, TAIL - MARK, ENTRY);
     EXPECT_OK(store_sync(store));
 }
 
@@ -206,7 +206,7 @@ START_TEST(a_missing_segment_can_be_cut_away)
     reopen();
     EXPECT_OK(store_cut(store, model.points[start]));
     model.count = start;
-    append_entries(store, &model, 2, ENTRY + 1);
+    store_entries(store, &model, 2, ENTRY + 1);
     EXPECT_OK(store_sync(store));
     reopen();
     expect_whole(store, &model);
@@ -333,7 +333,7 @@ END_TEST
 
 START_TEST(no_part_of_a_refused_append_stays_and_a_trim_makes_room)
 {
-    append_entries(store, &model, 1, ENTRY);
+    store_entries(store, &model, 1, ENTRY);
     EXPECT_OK(store_sync(store));
     sim_disk_set_limit(disk, sim_disk_used(disk) + 200);
     for (int i = 0; i < 10; i++)
@@ -351,7 +351,7 @@ END_TEST
 
 START_TEST(a_failed_sync_is_never_believed)
 {
-    append_entries(store, &model, 2, ENTRY);
+    store_entries(store, &model, 2, ENTRY);
     sim_disk_fail_next(disk, SIM_DISK_SYNC);
     ck_assert_int_eq(store_sync(store), STORE_FAILED);
     ck_assert_int_eq(store_sync(store), STORE_FAILED);
@@ -419,7 +419,7 @@ START_TEST(start_up_and_reads_cost_the_same_in_a_long_log)
 {
     unsigned counts[2][SIM_DISK_OPERATIONS] = {0};
     for (int round = 0; round < 2; round++) {
-        append_entries(store, &model, round == 0 ? 8 : 800, ENTRY);
+        store_entries(store, &model, round == 0 ? 8 : 800, ENTRY);
         EXPECT_OK(store_sync(store));
         EXPECT_OK(store_sync(store));
         sim_disk_set_hook(disk, count_operations, counts[round]);
@@ -451,5 +451,5 @@ int main(void)
     tcase_add_test(cases, a_failed_sync_is_never_believed);
     tcase_add_loop_test(cases, start_up_never_risks_the_only_durable_mark, 0, 2);
     tcase_add_test(cases, start_up_and_reads_cost_the_same_in_a_long_log);
-    return run_cases("store_damage", cases);
+    return run_store_cases("store_damage", cases);
 }

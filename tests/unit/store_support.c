@@ -80,7 +80,7 @@ enum store_result append_records(struct store *store, const struct reference *lo
     return store_append(store, parts, log->points[to]);
 }
 
-void append_entries(struct store *store, struct reference *log, size_t count, size_t length)
+void store_entries(struct store *store, struct reference *log, size_t count, size_t length)
 {
     for (size_t i = 0; i < count; i++) {
         reference_add(log, RECORD_ENTRY, length);
@@ -181,7 +181,7 @@ struct listing list_names(struct files *files, const char *prefix)
     return search.listing;
 }
 
-int run_cases(const char *name, TCase *cases)
+int run_store_cases(const char *name, TCase *cases)
 {
     tcase_set_timeout(cases, 120);
     Suite *suite = suite_create(name);

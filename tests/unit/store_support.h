@@ -50,7 +50,7 @@ enum store_result append_records(struct store *store, const struct reference *lo
                                  size_t to);
 
 /* Adds entries to both, one for each append. */
-void append_entries(struct store *store, struct reference *log, size_t count, size_t length);
+void store_entries(struct store *store, struct reference *log, size_t count, size_t length);
 
 /* Reads on until the tail or damage, expecting the log's bytes. Gives the record it stopped at. */
 size_t read_back(struct store *store, const struct reference *log, size_t from);
@@ -73,6 +73,6 @@ struct listing {
 struct listing list_names(struct files *files, const char *prefix);
 
 /* Runs the cases, and gives the program's exit status. */
-int run_cases(const char *name, TCase *cases);
+int run_store_cases(const char *name, TCase *cases);
 
 #endif

@@ -54,7 +54,7 @@ static void start_log(struct log_point first, size_t entries)
 {
     reference_start(&model, first);
     EXPECT_OK(store_restart(store, first, history_version(1, 40)));
-    append_entries(store, &model, entries, ENTRY);
+    store_entries(store, &model, entries, ENTRY);
 }
 
 static void sync_twice(void)
@@ -131,12 +131,12 @@ START_TEST(the_mark_trails_by_one_sync)
 {
     start_log(origin, 3);
     EXPECT_OK(store_sync(store));
-    append_entries(store, &model, 20, ENTRY);
+    store_entries(store, &model, 20, ENTRY);
     EXPECT_OK(store_sync(store));
-    append_entries(store, &model, 20, ENTRY);
+    store_entries(store, &model, 20, ENTRY);
     ck_assert_uint_eq(number_of(reopen()->mark), 3);
     ck_assert_uint_eq(number_of(reopen()->tail), 43);
-    append_entries(store, &model, 1, ENTRY);
+    store_entries(store, &model, 1, ENTRY);
     sync_twice();
     ck_assert_uint_eq(number_of(reopen()->mark), 44);
     expect_whole(store, &model);
@@ -147,9 +147,9 @@ START_TEST(a_full_segment_is_followed_by_a_new_one)
 {
     start_log(origin, 8);
     ck_assert_uint_eq(list_names(files, "segment").count, 1);
-    append_entries(store, &model, 1, ENTRY);
+    store_entries(store, &model, 1, ENTRY);
     ck_assert_uint_eq(list_names(files, "segment").count, 2);
-    append_entries(store, &model, 11, ENTRY);
+    store_entries(store, &model, 11, ENTRY);
     ck_assert_uint_eq(number_of(store_segment_before(store, 0)), 16);
     ck_assert_uint_eq(number_of(store_segment_before(store, 512)), 16);
     ck_assert_uint_eq(number_of(store_segment_before(store, 513)), 8);
@@ -206,7 +206,7 @@ START_TEST(cut_records_never_come_back)
     sync_twice();
     EXPECT_OK(store_cut(store, model.points[to]));
     model.count = to;
-    append_entries(store, &model, 1, ENTRY);
+    store_entries(store, &model, 1, ENTRY);
     ck_assert_uint_eq(number_of(reopen()->mark), to);
     expect_whole(store, &model);
 }
@@ -216,7 +216,7 @@ START_TEST(a_trim_keeps_the_index_and_the_mark)
 {
     start_log(origin, 20);
     EXPECT_OK(store_sync(store));
-    append_entries(store, &model, 20, ENTRY);
+    store_entries(store, &model, 20, ENTRY);
     EXPECT_OK(store_sync(store));
     EXPECT_OK(store_trim(store, 0));
     EXPECT_OK(store_trim(store, 8));
@@ -241,7 +241,7 @@ START_TEST(a_trimmed_file_is_reused_without_its_records)
     sync_twice();
     EXPECT_OK(store_trim(store, 9));
     ino_t spare = status_of(spare_name(0).text).st_ino;
-    append_entries(store, &model, 1, ENTRY);
+    store_entries(store, &model, 1, ENTRY);
     ck_assert_uint_eq(status_of(segment_name(1, model.points[16]).text).st_ino, spare);
     reopen();
     expect_whole(store, &model);
@@ -257,7 +257,7 @@ START_TEST(a_trim_of_many_segments_keeps_a_few_and_each_is_reused)
     for (size_t left = MAX_SPARES; left > 1; left--) {
         ck_assert_uint_eq(list_names(files, "spare").count, left);
         for (int i = 0; i < 8; i++)
-            append_entries(store, &model, 1, ENTRY);
+            store_entries(store, &model, 1, ENTRY);
     }
     reopen();
     ck_assert_uint_eq(list_names(files, "spare").count, 0);
@@ -285,7 +285,7 @@ START_TEST(a_restart_leaves_nothing_of_the_old_log)
     EXPECT_OK(store_trim(store, 9));
     start_log(origin, 0);
     ck_assert_uint_eq(list_names(files, "").count, 3);
-    append_entries(store, &model, 1, ENTRY);
+    store_entries(store, &model, 1, ENTRY);
     ck_assert_uint_eq(number_of(reopen()->mark), 0);
     expect_whole(store, &model);
 }
@@ -328,5 +328,5 @@ int main(void)
     tcase_add_test(cases, a_lone_trim_keeps_one_spare_and_a_lost_log_none);
     tcase_add_test(cases, a_restart_leaves_nothing_of_the_old_log);
     tcase_add_test(cases, files_are_private_and_strangers_stay);
-    return run_cases("store", cases);
+    return run_store_cases("store", cases);
 }

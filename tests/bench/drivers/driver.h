@@ -9,8 +9,8 @@
 #include <string.h>
 #include <sys/types.h>
 
-#include "client/cli/workload.h"
-#include "common/clock.h"
+#include "cli/workload.h"
+#include "common/base/clock.h"
 
 /* How long a driver waits for an answer before it gives up. */
 #define PATIENCE_NS (30 * SECOND)

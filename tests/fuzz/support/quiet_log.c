@@ -1,8 +1,8 @@
-/* Stands in for daemon/log.c. Lines are formatted, so that sanitizers see it, and dropped. */
+/* Stands in for common/base/log.c. Lines are formatted, so that sanitizers see it, and dropped. */
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "daemon/log.h"
+#include "common/base/log.h"
 
 #define FORMAT_AND_DROP(format)                                \
     do {                                                       \

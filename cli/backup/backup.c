@@ -1,0 +1,165 @@
+/* baton backup */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/arguments.h"
+#include "cli/backup/source.h"
+#include "cli/draft.h"
+#include "cli/output.h"
+#include "common/base/meter.h"
+
+#define MOST_ATTEMPTS 5
+
+struct job {
+    struct source source;
+    struct draft draft;
+    struct backup_head earlier; /* of the backup that is to be replaced, or zeros */
+    struct error write_error;
+};
+
+/* A nightly job must not put a wiped cluster's empty log in place of the only copy of the old. */
+static int check_supersedes(struct job *job)
+{
+    const struct backup_head *earlier = &job->earlier;
+    const struct backup_head *head = &job->source.head;
+    if (earlier->cluster_id != 0 && earlier->cluster_id != head->cluster_id)
+        return error_set(&job->write_error,
+                         "%s is a backup of another cluster, or of this one before all its members "
+                         "were wiped: move it away, or choose another name",
+                         job->draft.path);
+    if (job->source.stale && head->end.index < earlier->commit.index)
+        return error_set(&job->write_error,
+                         "%s reaches to entry %" PRIu64 ", and member %" PRIu64
+                         "'s copy only to %" PRIu64 ": choose another member or another name",
+                         job->draft.path, earlier->commit.index, head->member, head->end.index);
+    return 0;
+}
+
+/* BATON_END once the draft is whole. BATON_OK means that the file is the trouble. */
+static enum baton_code copy(struct job *job)
+{
+    struct portion portion;
+    if (draft_empty(&job->draft, &job->write_error) != 0)
+        return BATON_OK;
+    enum baton_code code = source_begin(&job->source, &portion);
+    if (code == BATON_OK && check_supersedes(job) != 0)
+        return BATON_OK;
+    struct meter meter = meter_start("backing up", backup_file_bytes(&job->source.head));
+    uint64_t done = 0;
+    while (code == BATON_OK &&
+           draft_write(&job->draft, portion.bytes, portion.length, &job->write_error) == 0) {
+        done += portion.length;
+        meter_show(&meter, done);
+        code = source_next(&job->source, &portion);
+    }
+    meter_end(&meter);
+    return code;
+}
+
+static void report(const struct invocation *invocation, const struct backup_head *head)
+{
+    if (invocation->json) {
+        print_json(json_pack("{sI sI sI sI sI}", "oldest", (json_int_t)head->oldest_index, "last",
+                             (json_int_t)head->end.index, "commit", (json_int_t)head->commit.index,
+                             "bytes", (json_int_t)backup_file_bytes(head), "node",
+                             (json_int_t)head->member));
+        return;
+    }
+    char entries[80];
+    backup_describe(head, entries, sizeof entries);
+    printf("backed up %s from member %" PRIu64 " to %s (%" PRIu64 " bytes)\n", entries,
+           head->member, first_operand(invocation), backup_file_bytes(head));
+    if (head->commit.index < head->end.index)
+        printf("Those after %" PRIu64 " are not known to be committed. They are included, since "
+               "they may have been acknowledged.\n",
+               head->commit.index);
+}
+
+static enum exit_status back_up(const struct invocation *invocation, struct job *job)
+{
+    struct baton *client = job->source.client;
+    enum baton_code code = copy(job);
+    for (int attempt = 1;
+         attempt < MOST_ATTEMPTS && (code == BATON_TRIMMED || code == BATON_LOG_REPLACED);
+         attempt++) {
+        complain("%s; starting the backup again", baton_message(client));
+        code = copy(job);
+    }
+    if (code != BATON_OK && code != BATON_END) {
+        (void)report_failure(code, baton_message(client));
+        if (!job->source.stale && (code == BATON_NO_LEADER || code == BATON_TIMED_OUT))
+            fputs("With no majority, `baton backup --stale` takes one member's copy.\n", stderr);
+        return EXIT_FAILED;
+    }
+    if (code == BATON_OK || draft_publish(&job->draft, &job->write_error) != 0) {
+        complain("%s", job->write_error.text);
+        return EXIT_FAILED;
+    }
+    report(invocation, &job->source.head);
+    return EXIT_DONE;
+}
+
+static int check_replaceable(const char *path, struct backup_head *head, struct error *error)
+{
+    struct stat found;
+    if (stat(path, &found) != 0)
+        return errno == ENOENT ? 0 : error_system(error, "cannot use %s", path);
+    if (!S_ISREG(found.st_mode))
+        return error_set(error, "%s is not a regular file: name a file for the backup", path);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_system(error, "cannot read %s", path);
+    bool replaceable = read(fd, head, sizeof *head) == 0 || head->magic == BACKUP_MAGIC;
+    close(fd);
+    if (replaceable)
+        return 0;
+    return error_set(error, "%s exists and is not a backup: remove it, or choose another name",
+                     path);
+}
+
+static enum exit_status run_backup(const struct invocation *invocation)
+{
+    static uint8_t buffer[BACKUP_REPLY_BYTES];
+    const char *path = first_operand(invocation);
+    if (path[0] == '\0' || strcmp(path, "-") == 0) {
+        complain("a backup needs a file's name: it cannot go to standard output");
+        return EXIT_USAGE;
+    }
+    struct job job = {
+        .source = {.stale = flag_text(invocation, "--stale") != NULL, .buffer = buffer}};
+    if (check_replaceable(path, &job.earlier, &job.write_error) != 0 ||
+        draft_open(&job.draft, path, &job.write_error) != 0) {
+        complain("%s", job.write_error.text);
+        return EXIT_FAILED;
+    }
+    enum exit_status status = open_client(invocation, &job.source.client);
+    if (status == EXIT_DONE)
+        status = back_up(invocation, &job);
+    baton_close(job.source.client);
+    draft_close(&job.draft);
+    return status;
+}
+
+const struct command backup_command = {
+    .name = "backup",
+    .operands = "FILE",
+    .operand_count = 1,
+    .summary = "copy the running cluster's log to a file",
+    .details = "Writes every entry that was acknowledged before the command started, from the\n"
+               "oldest kept. Appends, trims and failovers may go on meanwhile. FILE appears, or\n"
+               "replaces an earlier backup of this cluster, only once it is whole and synced.\n"
+               "--stale needs no majority. It takes one member's copy, which may lack the newest\n"
+               "entries: choose the member with --node.",
+    .flags =
+        (const struct flag[]){
+            {"--stale", NULL, "take one member's copy, without a majority"},
+            {0},
+        },
+    .run = run_backup,
+};

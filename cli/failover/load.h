@@ -1,0 +1,66 @@
+/* The thread that appends all through a failover test, and notes what becomes of each entry. */
+#ifndef BATON_CLI_FAILOVER_LOAD_H
+#define BATON_CLI_FAILOVER_LOAD_H
+
+#include <baton.h>
+#include <pthread.h>
+
+#include "cli/failover/ledger.h"
+#include "cli/failover/timeline.h"
+#include "common/base/error.h"
+
+enum load_order {
+    LOAD_RUN,
+    LOAD_FINISH,  /* wait for the entries in flight */
+    LOAD_ABANDON, /* count them as unknown */
+};
+
+/* What the client has seen of the cluster. */
+struct load_news {
+    uint64_t epoch;        /* the highest in which an entry was acknowledged */
+    uint64_t commit_ns;    /* when the latest was */
+    uint64_t new_epoch;    /* the first above the one that load_surge() named, or zero */
+    uint64_t new_epoch_ns; /* when that acknowledged its first entry */
+    uint64_t count;        /* of the ledger, as is the next */
+    uint64_t highest_index;
+    bool failed; /* the thread has ended early */
+};
+
+struct load {
+    /* The thread's own. */
+    struct baton *client;
+    uint64_t rate;
+    uint64_t submitted;
+    uint64_t collected;
+    double allowance; /* entries that the rate permits now */
+    uint64_t tick_ns; /* when that was last raised */
+
+    pthread_t thread;
+    bool running;
+
+    pthread_mutex_t lock; /* for all that follows, while the thread runs */
+    enum load_order order;
+    uint64_t surge; /* entries that may still be sent beyond the rate */
+    uint64_t old_epoch;
+    struct load_news news;
+    struct error failure;
+    struct ledger ledger;
+    struct timeline timeline;
+};
+
+/* `load` starts as zeros. */
+int load_start(struct load *load, const struct baton_options *options, uint64_t rate,
+               struct error *error);
+
+/* Fine if it is not running. The ledger and the timeline stay. */
+void load_stop(struct load *load, enum load_order order);
+
+/*
+ * Keeps the pipeline full until a leader above `epoch` commits. So a fault finds entries at every
+ * stage of their way, and the first commit after it does not wait for the load.
+ */
+void load_surge(struct load *load, uint64_t epoch);
+
+struct load_news load_news(struct load *load);
+
+#endif

@@ -1,0 +1,37 @@
+/* A cluster of this process's own children, which end when it does. */
+#ifndef BATON_CLI_FAILOVER_SCRATCH_H
+#define BATON_CLI_FAILOVER_SCRATCH_H
+
+#include "cli/failover/folders.h"
+#include "cli/process.h"
+
+struct scratch {
+    struct folders folders;
+    struct config config;
+    int port_claim;
+    bool started;    /* some daemon has run, so there are logs */
+    uint16_t killed; /* the members that were sent SIGKILL, and are not yet buried */
+    struct process processes[MAX_MEMBERS]; /* by index */
+};
+
+/* `scratch` starts as zeros. Makes its files, before any thread is started. */
+int scratch_prepare(struct scratch *scratch, const struct config *real, struct error *error);
+
+/* Starts every member that is down, without waiting. Only for the main thread. */
+int scratch_start(struct scratch *scratch, struct error *error);
+
+void scratch_signal(struct scratch *scratch, int member, int number);
+
+/* Waits for a member that was sent SIGKILL to be gone. */
+void scratch_bury(struct scratch *scratch, int member);
+
+/* Fails if a daemon has ended by itself, and shows the end of its log. */
+int scratch_check(struct scratch *scratch, struct error *error);
+
+/* Stops the daemons, and fails unless each of them stops cleanly in time. */
+int scratch_stop(struct scratch *scratch, uint64_t patience_ns, struct error *error);
+
+/* Kills whatever still runs, and removes the files: all, or all but the data folder. */
+void scratch_remove(struct scratch *scratch, bool keep_logs);
+
+#endif

@@ -1,0 +1,256 @@
+/* baton lead: watches the cluster, and tells the keeper in which epoch the command should run. */
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "cli/arguments.h"
+#include "cli/job.h"
+#include "cli/keeper.h"
+#include "cli/output.h"
+#include "cli/turn.h"
+#include "client/watcher.h"
+#include "common/config/config.h"
+
+#define DEFAULT_GRACE_NS (5 * SECOND)
+#define ORDER_EVERY_MS 100
+
+struct lead {
+    const struct invocation *invocation;
+    const char *name; /* the command's */
+    struct reservation reservation;
+    struct keeper keeper;
+    struct baton_watcher *watcher;
+    int signals;
+    uint64_t epoch;            /* in which the command should run, or zero */
+    struct keeper_report exit; /* the latest of a command that ended by itself */
+    bool leaving;
+    int status;
+};
+
+static void leave(struct lead *lead, int status)
+{
+    if (!lead->leaving)
+        lead->status = status;
+    lead->leaving = true;
+    keeper_dismiss(&lead->keeper);
+}
+
+static void watch_afresh(struct lead *lead)
+{
+    baton_watcher_close(lead->watcher);
+    enum baton_code code = baton_watcher_open(&lead->invocation->options, &lead->watcher);
+    if (code == BATON_OK && baton_watcher_fd(lead->watcher) < 0)
+        code = BATON_NO_RESOURCES;
+    if (code == BATON_OK)
+        watcher_reserve(lead->watcher, lead->reservation);
+    else
+        leave(lead, (int)report_failure(code, baton_watcher_message(lead->watcher)));
+}
+
+static void tell(const struct lead *lead, const struct baton_leadership *state)
+{
+    if ((state->flags & BATON_NO_CONTACT) != 0)
+        complain("%s", baton_watcher_message(lead->watcher));
+    else if (state->leader == BATON_NOBODY)
+        complain("no member leads");
+    else
+        complain("member %d leads in epoch %" PRIu64, state->leader, state->epoch);
+
+    enum reservation_verdict verdict = watcher_verdict(lead->watcher);
+    if (verdict == RESERVATION_TAKEN)
+        complain("standing by, since another host runs the same command in this epoch");
+    else if (verdict == RESERVATION_TOO_MANY)
+        complain("standing by, since %d other commands run in this epoch", MAX_RESERVATIONS);
+}
+
+static void follow_leadership(struct lead *lead)
+{
+    const struct baton_leadership *state;
+    while (!lead->leaving && baton_watcher_next(lead->watcher, 0, &state) == BATON_OK) {
+        lead->epoch = (state->flags & BATON_LEADS_HERE) != 0 ? state->epoch : 0;
+        if (lead->exit.event == KEEPER_EXITED && lead->exit.epoch == lead->epoch) {
+            leave(lead, lead->exit.value);
+            return;
+        }
+        keeper_order(&lead->keeper, lead->epoch);
+        tell(lead, state);
+    }
+}
+
+/*
+ * A command may well exit because its epoch was refused, before we have heard that it is over.
+ * That must not end the standby, so a new watcher asks a majority.
+ */
+static void take_exit(struct lead *lead, struct keeper_report report)
+{
+    complain("%s exited with status %d", lead->name, report.value);
+    lead->exit = report;
+    if (!lead->leaving)
+        watch_afresh(lead);
+}
+
+/* False once the keeper is gone. */
+static bool take_reports(struct lead *lead)
+{
+    for (;;) {
+        struct keeper_report report = keeper_hear(&lead->keeper);
+        switch (report.event) {
+        case KEEPER_WAITING:
+            complain("waiting for the same command to end under process %d, of another baton lead",
+                     report.value);
+            break;
+        case KEEPER_STARTED:
+            complain("started %s for epoch %" PRIu64 ", as process %d", lead->name, report.epoch,
+                     report.value);
+            break;
+        case KEEPER_CANNOT_START:
+            complain("cannot start %s: %s", lead->name, strerror(report.value));
+            leave(lead, JOB_CANNOT_RUN);
+            break;
+        case KEEPER_KILLING:
+            complain("killing %s, which outlasted the grace time", lead->name);
+            break;
+        case KEEPER_STOPPED:
+            complain("stopped %s", lead->name);
+            break;
+        case KEEPER_EXITED:
+            take_exit(lead, report);
+            break;
+        default:
+            return report.event == KEEPER_NO_NEWS;
+        }
+    }
+}
+
+static void rest(struct lead *lead)
+{
+    struct pollfd events[] = {
+        {.fd = lead->leaving ? -1 : lead->signals, .events = POLLIN},
+        {.fd = lead->leaving ? -1 : baton_watcher_fd(lead->watcher), .events = POLLIN},
+        {.fd = lead->keeper.socket, .events = POLLIN},
+    };
+    if (poll(events, sizeof events / sizeof *events, ORDER_EVERY_MS) > 0 && events[0].revents != 0)
+        leave(lead, EXIT_DONE);
+}
+
+static int supervise(struct lead *lead)
+{
+    watch_afresh(lead);
+    while (take_reports(lead)) {
+        follow_leadership(lead);
+        keeper_order(&lead->keeper, lead->epoch);
+        rest(lead);
+    }
+    baton_watcher_close(lead->watcher);
+    if (keeper_reap(&lead->keeper))
+        return lead->status;
+    complain("the process that kept %s has died, and took it along", lead->name);
+    return EXIT_FAILED;
+}
+
+/* A signal that is blocked is never ignored, so SIGHUP is left out under nohup. */
+static int catch_signals(void)
+{
+    sigset_t set;
+    struct sigaction hangup;
+    sigemptyset(&set);
+    sigaddset(&set, SIGTERM);
+    sigaddset(&set, SIGINT);
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        sigaddset(&set, SIGHUP);
+    return sigprocmask(SIG_BLOCK, &set, NULL) == 0 ? signalfd(-1, &set, SFD_CLOEXEC) : -1;
+}
+
+/* The command gets the same hosts file, from whichever folder it works in. */
+static bool check_hosts_file(const struct invocation *invocation)
+{
+    static struct config config;
+    struct error error;
+    if (config_load(&config, invocation->options.hosts_file, &error) < 0) {
+        complain("%s", error.text);
+        return false;
+    }
+    (void)setenv("BATON_HOSTS", config.path, 1);
+    bool can_lead = (invocation->options.flags & BATON_OPEN_PINNED) != 0;
+    for (size_t i = 0; !can_lead && i < config.member_count; i++)
+        can_lead = config_member_is_local(&config.members[i]);
+    if (!can_lead)
+        complain("%s lists no address of this host: name a member with --node", config.path);
+    return can_lead;
+}
+
+static enum exit_status run_words(const struct invocation *invocation, char *const *words)
+{
+    uint64_t grace_ns = DEFAULT_GRACE_NS;
+    const char *grace = flag_text(invocation, "--grace");
+    struct error error;
+    if (grace != NULL && parse_duration(grace, &grace_ns, &error) < 0) {
+        complain("--grace: %s", error.text);
+        return EXIT_USAGE;
+    }
+    if (words[0] == NULL) {
+        complain("an argument is missing: -- CMD... (see baton lead --help)");
+        return EXIT_USAGE;
+    }
+    /* A standby should not find this out at the failover. */
+    if (!job_can_find(words[0])) {
+        complain("cannot run %s: there is no such program", words[0]);
+        return EXIT_USAGE;
+    }
+    if (!check_hosts_file(invocation))
+        return EXIT_USAGE;
+
+    struct lead lead = {
+        .invocation = invocation,
+        .name = words[0],
+        .reservation = turn_reservation(words),
+        .signals = catch_signals(),
+    };
+    if (lead.signals < 0 || !keeper_start(&lead.keeper, words, grace_ns)) {
+        complain("cannot start a process: %s", strerror(errno));
+        return EXIT_FAILED;
+    }
+    return (enum exit_status)supervise(&lead);
+}
+
+static enum exit_status run_lead(const struct invocation *invocation)
+{
+    char **words = calloc(invocation->argument_count + 1, sizeof *words);
+    if (words == NULL) {
+        complain("out of memory");
+        return EXIT_FAILED;
+    }
+    for (size_t i = 0, count = 0; i < invocation->argument_count; i++) {
+        if (invocation->arguments[i].flag == NULL)
+            words[count++] = (char *)invocation->arguments[i].text;
+    }
+    enum exit_status status = run_words(invocation, words);
+    free(words);
+    return status;
+}
+
+const struct command lead_command = {
+    .name = "lead",
+    .operands = "-- CMD...",
+    .operand_count = ANY_NUMBER,
+    .runs_operands = true,
+    .summary = "run a command while this host's member leads",
+    .details =
+        "Starts CMD, with BATON_EPOCH set, whenever this host's member (or --node) leads.\n"
+        "Stops CMD's process group when that epoch ends, when the member dies or hangs, and\n"
+        "when this command is stopped or killed. If CMD exits by itself while the member\n"
+        "leads, this command exits with its status. A frozen host's CMD can overlap its\n"
+        "successor's, so it must fence what it does with the epoch. If several hosts have\n"
+        "the same CMD for one member, one runs it and the others stand by.",
+    .flags =
+        (const struct flag[]){
+            {"--grace", "TIME", "between SIGTERM and SIGKILL (default: 5s)"},
+            {0},
+        },
+    .run = run_lead,
+};

@@ -1,0 +1,214 @@
+/* baton member list, add and remove */
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/arguments.h"
+#include "cli/output.h"
+#include "cli/waiting.h"
+#include "common/config/members.h"
+
+static const char *address_of(const struct baton_member *member, char text[MEMBER_TEXT_BYTES])
+{
+    struct config_member listed = {.port = (uint16_t)member->port};
+    (void)snprintf(listed.address, sizeof listed.address, "%s", member->address);
+    return config_member_text(&listed, text);
+}
+
+static json_t *member_json(const struct baton_member *member)
+{
+    return json_pack("{si ss si sb ss}", "index", member->index, "address", member->address, "port",
+                     member->port, "voter", member->voter, "role", baton_role_text(member->role));
+}
+
+static json_t *list_json(const struct baton_status *status, bool confirmed)
+{
+    json_t *members = json_array();
+    for (size_t i = 0; i < status->member_count; i++)
+        json_array_append_new(members, member_json(status->members[i]));
+    return json_pack("{so sb}", "members", members, "confirmed", confirmed);
+}
+
+static void print_list(const struct baton_status *status)
+{
+    char text[MEMBER_TEXT_BYTES];
+    size_t width = strlen("ADDRESS");
+    for (size_t i = 0; i < status->member_count; i++)
+        width = max_u64(width, strlen(address_of(status->members[i], text)));
+    printf("MEMBER  %-*s  VOTER  ROLE\n", (int)width, "ADDRESS");
+    for (size_t i = 0; i < status->member_count; i++) {
+        const struct baton_member *member = status->members[i];
+        printf("%-6d  %-*s  %-5s  %s\n", member->index, (int)width, address_of(member, text),
+               member->voter ? "yes" : "no", baton_role_text(member->role));
+    }
+}
+
+static bool has_leader(const struct baton_status *status, const struct baton_member *member)
+{
+    (void)member;
+    return status->leader != BATON_NOBODY;
+}
+
+static enum baton_code list(const struct invocation *invocation, struct baton *client)
+{
+    const struct baton_status *status;
+    enum baton_code code = await_members(invocation, client, has_leader, EVERY_MEMBER);
+    if (code == BATON_OK)
+        code = baton_get_status(client, &status);
+    bool confirmed = code == BATON_OK && status->leader != BATON_NOBODY;
+    if (confirmed)
+        code = baton_list_members(client, &status);
+    if (code != BATON_OK)
+        return code;
+    if (invocation->json)
+        print_json(list_json(status, confirmed));
+    else
+        print_list(status);
+    if (!confirmed)
+        complain("%s, so this is member %d's list, and may be out of date",
+                 status_is_of_a_fork(status) ? "its log has forked" : "there is no leader",
+                 status->node);
+    return BATON_OK;
+}
+
+/* Takes ADDRESS or N=ADDRESS. A daemon finds its index in the hosts file, so that is the default.
+ */
+static bool read_joiner(const struct invocation *invocation, const char *text,
+                        struct config_member *joiner)
+{
+    static struct config config;
+    struct error error;
+    if (config_member_parse_line(joiner, text, &error) != 0 ||
+        config_load(&config, invocation->options.hosts_file, &error) != 0) {
+        complain("%s", error.text);
+        return false;
+    }
+    for (size_t i = 0; joiner->index == NO_MEMBER && i < config.member_count; i++) {
+        const struct config_member *listed = &config.members[i];
+        if (listed->port == joiner->port && config_member_same_host(listed, joiner))
+            *joiner = *listed;
+    }
+    return true;
+}
+
+static bool is_voter(struct baton *client, int index)
+{
+    const struct baton_status *status;
+    if (baton_get_status(client, &status) != BATON_OK)
+        return false;
+    for (size_t i = 0; i < status->member_count; i++) {
+        if (status->members[i]->index == index)
+            return status->members[i]->voter;
+    }
+    return false;
+}
+
+/* A new member must hear from every other one before it takes the log. */
+static json_t *warn_of_awaited(struct baton *client, int index)
+{
+    json_t *awaited = json_array();
+    const struct baton_status *status;
+    if (baton_get_status(client, &status) != BATON_OK)
+        return awaited;
+    for (size_t i = 0; i < status->member_count; i++) {
+        const struct baton_member *member = status->members[i];
+        char text[MEMBER_TEXT_BYTES];
+        if (member->index == index || member->role != BATON_ROLE_UNREACHABLE)
+            continue;
+        json_array_append_new(awaited, json_integer(member->index));
+        complain("member %d (%s) is unreachable, and member %d will wait for it: start it, or "
+                 "use `baton member remove %d`",
+                 member->index, address_of(member, text), index, member->index);
+    }
+    return awaited;
+}
+
+static enum baton_code add(const struct invocation *invocation, struct baton *client,
+                           const struct config_member *joiner)
+{
+    char address[MEMBER_TEXT_BYTES];
+    int index = joiner->index == NO_MEMBER ? BATON_ANY_INDEX : joiner->index;
+    enum baton_code code =
+        baton_add_member(client, config_member_text(joiner, address), index, &index);
+    if (code != BATON_OK)
+        return code;
+    bool voter = is_voter(client, index);
+    json_t *awaited = voter ? json_array() : warn_of_awaited(client, index);
+    char line[MEMBER_TEXT_BYTES + 16];
+    (void)snprintf(line, sizeof line, "%d = %s", index, address);
+    if (invocation->json)
+        print_json(json_pack("{si ss si sb ss sO}", "index", index, "address", joiner->address,
+                             "port", joiner->port, "voter", voter, "line", line, "awaits",
+                             awaited));
+    else if (voter)
+        printf("member %d (%s) is a voter already\n", index, address);
+    else
+        printf(
+            "member %d (%s) is a learner, and becomes a voter once it has caught up.\n"
+            "See that every hosts file has this line among its members:\n\n"
+            "    %s\n\n"
+            "Then start it on its host, with no data folder of an earlier member %d:\n"
+            "`baton local up --node %d`, or `batond`. `baton member list` shows when it votes.\n",
+            index, address, line, index, index);
+    json_decref(awaited);
+    return BATON_OK;
+}
+
+static enum baton_code remove_member(const struct invocation *invocation, struct baton *client,
+                                     int index)
+{
+    enum baton_code code = baton_remove_member(client, index);
+    if (code == BATON_OK && invocation->json)
+        print_json(json_pack("{si}", "removed", index));
+    else if (code == BATON_OK)
+        printf("member %d is removed, and its daemon stops when it hears of that.\n"
+               "Take its line out of the hosts files, and keep the others' indexes by writing\n"
+               "them as N = ADDRESS.\n",
+               index);
+    return code;
+}
+
+static enum exit_status run_member(const struct invocation *invocation)
+{
+    const char *action = first_operand(invocation);
+    size_t count = invocation->argument_count;
+    bool adds = strcmp(action, "add") == 0 && count == 2;
+    bool removes = strcmp(action, "remove") == 0 && count == 2;
+    if (!adds && !removes && (strcmp(action, "list") != 0 || count != 1)) {
+        complain("member takes list, add ADDRESS or remove N (see baton member --help)");
+        return EXIT_USAGE;
+    }
+    const char *operand = invocation->arguments[count - 1].text;
+    struct config_member joiner = {0};
+    uint64_t leaver = 0;
+    if ((adds && !read_joiner(invocation, operand, &joiner)) ||
+        (removes && !read_number("the member", operand, 0, MAX_MEMBERS - 1, &leaver)))
+        return EXIT_USAGE;
+
+    struct baton *client;
+    enum exit_status status = open_client(invocation, &client);
+    if (status != EXIT_DONE)
+        return status;
+    enum baton_code code;
+    if (adds)
+        code = add(invocation, client, &joiner);
+    else if (removes)
+        code = remove_member(invocation, client, (int)leaver);
+    else
+        code = list(invocation, client);
+    if (code != BATON_OK)
+        status = report_failure(code, baton_message(client));
+    baton_close(client);
+    return status;
+}
+
+const struct command member_command = {
+    .name = "member",
+    .operands = "list|add|remove",
+    .operand_count = ANY_NUMBER,
+    .summary = "list, add or remove members",
+    .details = "list shows the cluster's members, and which of them vote.\n"
+               "add ADDRESS, or N=ADDRESS, adds a learner, which becomes a voter once it has been\n"
+               "started and has caught up. ADDRESS is written as in the hosts file.\n"
+               "remove N takes member N out for good. A leader first hands over.",
+    .run = run_member,
+};

@@ -1,0 +1,93 @@
+#include "cli/output.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client/failure.h"
+
+#define JSON_DIGITS 10
+
+static bool output_is_abandoned;
+
+bool output_flush(void)
+{
+    return fflush(stdout) == 0 && !ferror(stdout) && !output_is_abandoned;
+}
+
+bool output_is_wanted(void)
+{
+    struct pollfd output = {.fd = STDOUT_FILENO};
+    if (poll(&output, 1, 0) > 0) {
+        output_is_abandoned = true;
+        (void)raise(SIGPIPE);
+    }
+    return output_flush();
+}
+
+void complain(const char *format, ...)
+{
+    (void)output_flush();
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("baton: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+}
+
+static const char *remedy_for_unreachable(const char *message)
+{
+    /* Over the network the words can be the member's, so only this much of them is sure. */
+    if (strstr(message, "another version") != NULL || strstr(message, "different versions") != NULL)
+        return "This command and that member are of different releases. Upgrade the older, or "
+               "restart a member that has run since before the upgrade: see CHANGELOG.md.";
+    if (strstr(message, ": " SILENT_SOCKET_TEXT) != NULL)
+        return "A member that gives no answer is running, but is suspended, stuck or still "
+               "starting. See its log, or restart it with `baton local down` and `baton local up`.";
+    return "Start this host's members with `baton local up` or `batond`, given the same hosts "
+           "file.";
+}
+
+enum exit_status report_failure(enum baton_code code, const char *message)
+{
+    complain("%s", message);
+    switch (code) {
+    case BATON_UNREACHABLE:
+        fprintf(stderr, "%s\n", remedy_for_unreachable(message));
+        return EXIT_FAILED;
+    case BATON_BAD_CONFIG:
+    case BATON_INVALID:
+        return EXIT_USAGE;
+    case BATON_OUTCOME_UNKNOWN:
+        return EXIT_UNKNOWN;
+    default:
+        return EXIT_FAILED;
+    }
+}
+
+enum exit_status open_client(const struct invocation *invocation, struct baton **client)
+{
+    enum baton_code code = baton_open(&invocation->options, client);
+    if (code == BATON_OK)
+        return EXIT_DONE;
+    enum exit_status status = report_failure(code, baton_message(*client));
+    baton_close(*client);
+    *client = NULL;
+    return status;
+}
+
+void print_json(json_t *object)
+{
+    if (object == NULL) {
+        complain("out of memory");
+        exit(EXIT_FAILED);
+    }
+    json_dumpf(object, stdout, JSON_REAL_PRECISION(JSON_DIGITS));
+    putchar('\n');
+    json_decref(object);
+}

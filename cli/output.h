@@ -1,0 +1,32 @@
+/* What the commands print, and how a failure becomes an exit status. */
+#ifndef BATON_CLI_OUTPUT_H
+#define BATON_CLI_OUTPUT_H
+
+#include <jansson.h>
+
+#include "cli/command.h"
+
+/* A line on standard error, after whatever has been printed so far. */
+void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Complains with the library's message, and a remedy where there is one. */
+enum exit_status report_failure(enum baton_code code, const char *message);
+
+/* Opens a handle, or complains and leaves it NULL. */
+enum exit_status open_client(const struct invocation *invocation, struct baton **client);
+
+/* Prints the object on a line, and frees it. NULL means that memory ran out, and ends the run. */
+void print_json(json_t *object);
+
+/* False once any output has been lost. */
+bool output_flush(void);
+
+/* For a command with nothing to print yet: flushes, and meets a closed pipe as a write would. */
+bool output_is_wanted(void);
+
+static inline enum exit_status worse(enum exit_status a, enum exit_status b)
+{
+    return a > b ? a : b;
+}
+
+#endif

@@ -1,0 +1,233 @@
+#include "cli/process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "cli/waiting.h"
+#include "common/config/label.h"
+#include "common/wire/session.h"
+#include "daemon/folder.h"
+
+#define DAEMON_NAME "batond"
+#define LOG_NAME "batond.log"
+#define SHOWN_LOG_BYTES 4096
+#define EXIT_CANNOT_RUN 127
+#define HOLDER_PATIENCE_NS SECOND
+#define HOLDER_POLL_NS (5 * MILLISECOND)
+
+/* `place` is a descriptor for the socket's file, whose own path may not fit an address. */
+static int ask_listener(int place, struct ucred *listener)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", place);
+    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (probe < 0)
+        return errno;
+    socklen_t size = sizeof *listener;
+    bool known = connect(probe, (struct sockaddr *)&address, sizeof address) == 0 &&
+                 getsockopt(probe, SOL_SOCKET, SO_PEERCRED, listener, &size) == 0;
+    int cause = known ? 0 : errno;
+    close(probe);
+    return cause;
+}
+
+int process_find(struct process *process, const struct config *config, struct error *error)
+{
+    char path[PATH_MAX];
+    process->pid = 0;
+    if (config_node_path(path, config->runtime_dir, process->member, SESSION_SOCKET_NAME, error))
+        return -1;
+    struct ucred listener = {0};
+    int place = open(path, O_PATH | O_CLOEXEC);
+    int cause = place < 0 ? errno : ask_listener(place, &listener);
+    if (place >= 0)
+        close(place);
+    if (cause == ENOENT || cause == ECONNREFUSED)
+        return 0;
+    errno = cause;
+    if (cause != 0)
+        return error_system(error, "cannot connect to %s", path);
+    if (listener.pid <= 0)
+        return error_set(error, "the daemon at %s runs in another PID namespace", path);
+    if (label_check_folder(config, config->runtime_dir, process->member, error) != 0)
+        return -1;
+    process->pid = listener.pid;
+    return 0;
+}
+
+static bool has_open(pid_t pid, const struct stat *file)
+{
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/%d/fd", pid);
+    DIR *descriptors = opendir(path);
+    if (descriptors == NULL)
+        return false;
+    bool found = false;
+    const struct dirent *descriptor;
+    while (!found && (descriptor = readdir(descriptors)) != NULL) {
+        struct stat other;
+        found = fstatat(dirfd(descriptors), descriptor->d_name, &other, 0) == 0 &&
+                other.st_dev == file->st_dev && other.st_ino == file->st_ino;
+    }
+    closedir(descriptors);
+    return found;
+}
+
+/* The written pid may be an earlier run's, or from another PID namespace. If so, gives zero. */
+static pid_t read_holder(int lock)
+{
+    char text[16] = "";
+    struct stat file;
+    if (pread(lock, text, sizeof text - 1, 0) <= 0 || fstat(lock, &file) != 0)
+        return 0;
+    pid_t pid = (pid_t)strtol(text, NULL, 10);
+    return pid > 0 && pid != getpid() && has_open(pid, &file) ? pid : 0;
+}
+
+/* A daemon that is starting or exiting holds the lock for a moment without a pid to match. */
+static int await_holder(struct process *process, int lock, const char *path, struct error *error)
+{
+    uint64_t deadline_ns = clock_now_ns() + HOLDER_PATIENCE_NS;
+    while (flock(lock, LOCK_SH | LOCK_NB) != 0) {
+        if (errno != EWOULDBLOCK)
+            return error_system(error, "cannot test the lock on %s", path);
+        process->pid = read_holder(lock);
+        if (process->pid != 0)
+            return 0;
+        if (clock_now_ns() >= deadline_ns)
+            return error_set(error, "%s is locked, but not by the process that it names", path);
+        pause_for(HOLDER_POLL_NS);
+    }
+    return 0;
+}
+
+int process_find_by_lock(struct process *process, const struct config *config, struct error *error)
+{
+    char path[PATH_MAX];
+    process->pid = 0;
+    if (config_node_path(path, config->data_dir, process->member, FOLDER_LOCK_NAME, error) != 0)
+        return -1;
+    int lock = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (lock < 0)
+        return errno == ENOENT ? 0 : error_system(error, "cannot open %s", path);
+    int result = await_holder(process, lock, path, error);
+    close(lock);
+    if (result != 0 || process->pid == 0)
+        return result;
+    return label_check_folder(config, config->data_dir, process->member, error);
+}
+
+/* Makes the folders on the way to a file. Opening the file reports whatever went wrong. */
+static void make_parents(char *path)
+{
+    for (char *slash = strchr(path + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        (void)mkdir(path, S_IRWXU);
+        *slash = '/';
+    }
+}
+
+static int open_log(struct process *process, const struct config *config, struct error *error)
+{
+    char *path = process->log_path;
+    if (config_node_path(path, config->data_dir, process->member, LOG_NAME, error) != 0)
+        return -1;
+    make_parents(path);
+    int log = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (log < 0)
+        return error_system(error, "cannot open %s", path);
+    process->log_start = lseek(log, 0, SEEK_END);
+    return log;
+}
+
+/* The daemon beside this executable belongs with it, so it comes before any on the PATH. */
+void process_daemon_path(char path[PATH_MAX])
+{
+    ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - sizeof DAEMON_NAME);
+    char *slash = length > 0 ? memrchr(path, '/', (size_t)length) : NULL;
+    if (slash != NULL) {
+        memcpy(slash + 1, DAEMON_NAME, sizeof DAEMON_NAME);
+        if (access(path, X_OK) == 0)
+            return;
+    }
+    memcpy(path, DAEMON_NAME, sizeof DAEMON_NAME);
+}
+
+static _Noreturn void become_daemon(const struct config *config, int member, int log)
+{
+    char program[PATH_MAX];
+    char index[16];
+    process_daemon_path(program);
+    (void)snprintf(index, sizeof index, "%d", member);
+
+    /* A pipe that it kept open would leave whoever ran this command waiting for its end. */
+    setsid();
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    dup2(log, STDOUT_FILENO);
+    dup2(log, STDERR_FILENO);
+#ifdef SYS_close_range
+    syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0);
+#endif
+    execlp(program, program, "-c", config->path, "--index", index, (char *)NULL);
+    dprintf(STDERR_FILENO, "cannot run %s: %s; it must be beside baton, or on the PATH\n", program,
+            strerror(errno));
+    _exit(EXIT_CANNOT_RUN);
+}
+
+int process_start(struct process *process, const struct config *config, struct error *error)
+{
+    int log = open_log(process, config, error);
+    if (log < 0)
+        return -1;
+    pid_t parent = getpid();
+    pid_t pid = fork();
+    if (pid == 0 && process->tethered &&
+        (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
+        _exit(EXIT_CANNOT_RUN);
+    if (pid == 0)
+        become_daemon(config, process->member, log);
+    int result = pid < 0 ? error_system(error, "cannot start a process") : 0;
+    process->pid = pid < 0 ? 0 : pid;
+    close(log);
+    return result;
+}
+
+void process_show_log(const struct process *process)
+{
+    int log = open(process->log_path, O_RDONLY | O_CLOEXEC);
+    if (log < 0)
+        return;
+    char text[SHOWN_LOG_BYTES];
+    off_t start = lseek(log, 0, SEEK_END) - SHOWN_LOG_BYTES;
+    ssize_t length =
+        pread(log, text, sizeof text, start > process->log_start ? start : process->log_start);
+    if (length > 0)
+        fwrite(text, 1, (size_t)length, stderr);
+    close(log);
+}
+
+bool process_has_ended(const struct process *process)
+{
+    char text[128];
+    (void)snprintf(text, sizeof text, "/proc/%d/stat", process->pid);
+    int file = open(text, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return kill(process->pid, 0) != 0 && errno == ESRCH;
+    ssize_t length = read(file, text, sizeof text - 1);
+    close(file);
+    text[length > 0 ? length : 0] = '\0';
+    /* The line starts "PID (NAME) STATE". */
+    const char *name_end = strrchr(text, ')');
+    return name_end != NULL && strncmp(name_end, ") Z", 3) == 0;
+}

@@ -1,0 +1,37 @@
+/* baton trim */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "cli/arguments.h"
+#include "cli/output.h"
+
+static enum exit_status run_trim(const struct invocation *invocation)
+{
+    uint64_t oldest;
+    if (!read_number("the index", first_operand(invocation), 1, UINT64_MAX, &oldest))
+        return EXIT_USAGE;
+    struct baton *client;
+    enum exit_status status = open_client(invocation, &client);
+    if (status != EXIT_DONE)
+        return status;
+
+    enum baton_code code = baton_trim(client, oldest);
+    if (code != BATON_OK)
+        status = report_failure(code, baton_message(client));
+    else if (invocation->json)
+        print_json(json_pack("{sI}", "trimmed_before", (json_int_t)oldest));
+    else
+        printf("trimmed the entries before %" PRIu64 "\n", oldest);
+    baton_close(client);
+    return status;
+}
+
+const struct command trim_command = {
+    .name = "trim",
+    .operands = "I",
+    .operand_count = 1,
+    .summary = "drop the entries before index I",
+    .details = "Drops the entries before index I on every member, for good. Later entries keep\n"
+               "their indexes. I is an index, not a time, and at most that of the next entry.",
+    .run = run_trim,
+};

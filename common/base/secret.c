@@ -1,0 +1,103 @@
+#include "common/base/secret.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MIN_SECRET_BYTES 16
+#define MAX_SECRET_BYTES 1024
+
+#define REMEDY "make one with: (umask 077; head -c 32 /dev/urandom | base64 > FILE)"
+
+static void derive_key(uint8_t key[32], const void *text, size_t length)
+{
+    crypto_hash_sha256(key, text, length);
+}
+
+static int take_text(struct secret *secret, const uint8_t *text, size_t length, const char *path,
+                     struct error *error)
+{
+    if (length > MAX_SECRET_BYTES)
+        return error_set(error, "the secret in %s is over %d bytes long; " REMEDY, path,
+                         MAX_SECRET_BYTES);
+    for (; length > 0 && isspace(text[0]); length--)
+        text++;
+    while (length > 0 && isspace(text[length - 1]))
+        length--;
+    if (length < MIN_SECRET_BYTES)
+        return error_set(error, "the secret in %s is under %d bytes long; " REMEDY, path,
+                         MIN_SECRET_BYTES);
+    derive_key(secret->key, text, length);
+    secret->set = true;
+    return 0;
+}
+
+static int read_secret(struct secret *secret, int fd, const char *path, struct error *error)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
+        return error_set(error, "the secret_file %s is not a regular file", path);
+    if ((status.st_mode & S_IRWXO) != 0)
+        return error_set(error, "the secret_file %s is open to every user: run chmod o= on it",
+                         path);
+    uint8_t text[MAX_SECRET_BYTES + 1];
+    ssize_t length = read(fd, text, sizeof text);
+    int result = length < 0 ? error_system(error, "cannot read the secret_file %s", path)
+                            : take_text(secret, text, (size_t)length, path, error);
+    sodium_memzero(text, sizeof text);
+    return result;
+}
+
+int secret_load(struct secret *secret, const char *path, struct error *error)
+{
+    *secret = (struct secret){0};
+    if (sodium_init() < 0)
+        return error_set(error, "cannot start libsodium");
+    if (path[0] == '\0')
+        return 0;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return error_system(error, "cannot open the secret_file %s", path);
+    int result = read_secret(secret, fd, path, error);
+    close(fd);
+    return result;
+}
+
+void secret_forget(struct secret *secret)
+{
+    sodium_memzero(secret, sizeof *secret);
+}
+
+void secret_draw_nonce(uint8_t nonce[SECRET_NONCE_BYTES])
+{
+    randombytes_buf(nonce, SECRET_NONCE_BYTES);
+}
+
+void secret_prove(const struct secret *secret, const char *purpose, const void *transcript,
+                  size_t length, uint8_t proof[SECRET_PROOF_BYTES])
+{
+    crypto_auth_hmacsha256_state state;
+    crypto_auth_hmacsha256_init(&state, secret->key, sizeof secret->key);
+    crypto_auth_hmacsha256_update(&state, (const uint8_t *)purpose, strlen(purpose) + 1);
+    crypto_auth_hmacsha256_update(&state, transcript, length);
+    crypto_auth_hmacsha256_final(&state, proof);
+    sodium_memzero(&state, sizeof state);
+}
+
+bool secret_checks(const struct secret *secret, const char *purpose, const void *transcript,
+                   size_t length, const uint8_t proof[SECRET_PROOF_BYTES])
+{
+    uint8_t expected[SECRET_PROOF_BYTES];
+    secret_prove(secret, purpose, transcript, length, expected);
+    return secret->set && sodium_memcmp(expected, proof, sizeof expected) == 0;
+}
+
+bool secret_is(const struct secret *secret, const void *password, size_t length)
+{
+    uint8_t key[sizeof secret->key];
+    derive_key(key, password, length);
+    return secret->set && sodium_memcmp(key, secret->key, sizeof key) == 0;
+}

@@ -1,0 +1,64 @@
+#include "common/base/thread.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
+                 struct error *error)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    /* A fault must still reach its handler, or a sanitizer could not report it. */
+    sigdelset(&all, SIGSEGV);
+    sigdelset(&all, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int result = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (result != 0) {
+        errno = result;
+        return error_system(error, "cannot start the thread %s", name);
+    }
+    (void)pthread_setname_np(*thread, name);
+    return 0;
+}
+
+int waker_open(struct waker *waker, struct error *error)
+{
+    atomic_init(&waker->asleep, false);
+    waker->fd = eventfd(0, EFD_CLOEXEC);
+    return waker->fd < 0 ? error_system(error, "cannot make an eventfd") : 0;
+}
+
+void waker_close(struct waker *waker)
+{
+    close(waker->fd);
+}
+
+/*
+ * Both sides exchange the flag, so one comes after the other: either the sleeper sees the work
+ * that was published before the ring, or the ringer sees the flag.
+ */
+void waker_rest(struct waker *waker)
+{
+    atomic_exchange_explicit(&waker->asleep, true, memory_order_acq_rel);
+}
+
+void waker_ring(struct waker *waker)
+{
+    if (atomic_exchange_explicit(&waker->asleep, false, memory_order_acq_rel))
+        (void)eventfd_write(waker->fd, 1);
+}
+
+void waker_wait(struct waker *waker)
+{
+    eventfd_t rings;
+    (void)eventfd_read(waker->fd, &rings);
+}
+
+void waker_rise(struct waker *waker)
+{
+    atomic_exchange_explicit(&waker->asleep, false, memory_order_acq_rel);
+}

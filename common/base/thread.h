@@ -1,0 +1,31 @@
+/* Starting threads, and waking one only if it sleeps. */
+#ifndef BATON_COMMON_BASE_THREAD_H
+#define BATON_COMMON_BASE_THREAD_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "common/base/error.h"
+
+/* The new thread takes no signals. Its name has at most 15 characters. */
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
+                 struct error *error);
+
+/*
+ * One sleeper calls waker_rest(), looks for work once more, waits on `fd` if there is none, and
+ * calls waker_rise(). Anyone else publishes work and then calls waker_ring().
+ */
+struct waker {
+    int fd;
+    atomic_bool asleep;
+};
+
+int waker_open(struct waker *waker, struct error *error);
+void waker_close(struct waker *waker);
+void waker_rest(struct waker *waker);
+void waker_wait(struct waker *waker); /* for a sleeper with no other descriptor to watch */
+void waker_rise(struct waker *waker);
+void waker_ring(struct waker *waker);
+
+#endif

@@ -1,0 +1,128 @@
+#include "common/wire/record.h"
+
+#include <stdatomic.h>
+
+/* Inlined: a call through the shared library costs as much as hashing a small entry. */
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define CHECKSUM_BYTES sizeof(uint64_t)
+
+uint64_t checksum_of(const void *bytes, size_t length, uint64_t seed)
+{
+    return XXH3_64bits_withSeed(bytes, length, seed);
+}
+
+/* Out of line, since its large state is needed only once a lap. */
+__attribute__((noinline)) static uint64_t checksum_of_parts(struct slice slice, uint64_t seed)
+{
+    XXH3_state_t state;
+    XXH3_INITSTATE(&state);
+    XXH3_64bits_reset_withSeed(&state, seed);
+    XXH3_64bits_update(&state, slice.part[0], slice.length[0]);
+    XXH3_64bits_update(&state, slice.part[1], slice.length[1]);
+    return XXH3_64bits_digest(&state);
+}
+
+static uint64_t record_checksum(const struct ring *ring, struct log_point at, uint64_t size)
+{
+    struct slice covered = ring_slice(ring, at.position + CHECKSUM_BYTES, size - CHECKSUM_BYTES);
+    if (covered.length[1] > 0)
+        return checksum_of_parts(covered, at.chain);
+    return checksum_of(covered.part[0], covered.length[0], at.chain);
+}
+
+uint64_t batch_count(struct slice payload)
+{
+    uint64_t count = 0;
+    for (size_t at = 0; at < slice_length(payload); count++) {
+        struct batch_item item;
+        if (count == MAX_BATCH_ENTRIES || slice_length(payload) - at < sizeof item)
+            return 0;
+        slice_copy(&item, slice_part(payload, at, sizeof item));
+        at += sizeof item + align8(item.length);
+        if (at > slice_length(payload) || (item.flags & ~(uint32_t)ENTRY_FIELDS) != 0)
+            return 0;
+    }
+    return count;
+}
+
+static uint64_t count_entries(const struct record *record, struct slice payload)
+{
+    return record->kind == RECORD_BATCH ? batch_count(payload) : record->kind == RECORD_ENTRY;
+}
+
+bool record_index_may_fit(const struct record *record, struct log_point at)
+{
+    uint64_t entries = record->index - at.index;
+    if (record->kind == RECORD_BATCH)
+        return entries >= 1 && entries <= MAX_BATCH_ENTRIES;
+    return entries == (record->kind == RECORD_ENTRY);
+}
+
+static const uint64_t padding = 0;
+
+/* This and the next hash the copy, not the source, which a client could still be changing. */
+static void write_whole(uint8_t *place, uint64_t size, uint64_t chain, struct record *record,
+                        struct slice payload)
+{
+    memcpy(place + size - sizeof padding, &padding, sizeof padding);
+    memcpy(place, record, sizeof *record);
+    slice_copy(place + sizeof *record, payload);
+    record->checksum = checksum_of(place + CHECKSUM_BYTES, size - CHECKSUM_BYTES, chain);
+    memcpy(place, &record->checksum, CHECKSUM_BYTES);
+}
+
+__attribute__((noinline)) static void write_across_end(const struct ring *ring, struct log_point at,
+                                                       struct record *record, struct slice payload)
+{
+    uint64_t size = record_size(record->length);
+    ring_write(ring, at.position + size - sizeof padding, &padding, sizeof padding);
+    ring_write(ring, at.position, record, sizeof *record);
+    ring_write_slice(ring, at.position + sizeof *record, payload);
+    record->checksum = record_checksum(ring, at, size);
+    ring_write(ring, at.position, &record->checksum, CHECKSUM_BYTES);
+}
+
+void record_write(const struct ring *ring, struct log_point at, struct record *record,
+                  struct slice payload)
+{
+    record->length = (uint32_t)slice_length(payload);
+    record->index = at.index + count_entries(record, payload);
+    record->checksum = 0;
+    uint64_t size = record_size(record->length);
+    uint64_t offset = ring_offset(ring, at.position);
+    if (size <= ring->size - offset)
+        write_whole(ring->bytes + offset, size, at.chain, record, payload);
+    else
+        write_across_end(ring, at, record, payload);
+}
+
+bool record_check(const struct ring *ring, struct log_point at, uint64_t room,
+                  struct record *record)
+{
+    if (room < sizeof *record)
+        return false;
+    struct record first_look;
+    ring_read(ring, at.position, &first_look, sizeof first_look);
+    uint64_t size = record_size(first_look.length);
+    if (first_look.length > MAX_ENTRY_BYTES || size > room ||
+        !record_index_may_fit(&first_look, at) || first_look.kind == 0)
+        return false;
+    if (record_checksum(ring, at, size) != first_look.checksum)
+        return false;
+
+    /* The first look may have caught the header half written. The checksum saw it whole. */
+    atomic_thread_fence(memory_order_acquire);
+    ring_read(ring, at.position, record, sizeof *record);
+    return record->kind != RECORD_BATCH ||
+           record->index - at.index ==
+               batch_count(ring_slice(ring, at.position + sizeof *record, first_look.length));
+}
+
+bool record_check_bytes(const void *bytes, size_t room, struct log_point at, struct record *record)
+{
+    struct ring flat = {(uint8_t *)bytes, room};
+    at.position = 0;
+    return record_check(&flat, at, room, record);
+}

@@ -1,0 +1,22 @@
+/* What a member sends first on its Unix socket. common/wire/session.h has the rest. */
+#ifndef BATON_COMMON_WIRE_SESSION_HELLO_H
+#define BATON_COMMON_WIRE_SESSION_HELLO_H
+
+#include <sys/socket.h>
+
+#include "common/wire/configuration_digest.h"
+#include "common/wire/session.h"
+
+struct session_hello {
+    uint32_t magic;
+    uint32_t version;
+    uint32_t member;
+    uint32_t busy; /* nonzero, and no memfd: the member has all the sessions it can take */
+
+    /* Two clusters can have one runtime_dir, so the client must make sure that this is its own. */
+    struct sockaddr_storage address;     /* with the port for peers */
+    struct configuration_digest members; /* of its committed list, or a provisional one */
+    char hosts_file[256];                /* for a message */
+};
+
+#endif

@@ -1,0 +1,155 @@
+/*
+ * One member: election, consensus, fabric, storage and client sessions wired together.
+ *
+ * Nothing in this folder makes a system call or reads a clock. The daemon drives a node from its
+ * protocol thread, and the simulator drives the same code.
+ */
+#ifndef BATON_MEMBER_MEMBER_H
+#define BATON_MEMBER_MEMBER_H
+
+#include "common/base/error.h"
+#include "common/wire/session.h"
+#include "consensus/identity.h"
+#include "fabric/fabric.h"
+#include "storage/store.h"
+
+#define MEMBER_MAX_SESSIONS 1024
+#define MEMBER_FEED_BUFFERS 2
+
+/* A node never has more disk jobs outstanding than this. */
+#define MEMBER_MAX_JOBS 16
+
+/* How long a member bears with a hung disk, or with work that does not get done. */
+#define TIMEOUTS_OF_PATIENCE 40
+
+struct member;
+struct member_session;
+struct disk_job;
+
+struct member_settings {
+    int self;
+    struct configuration
+        configuration; /* the hosts file's, as a provisional list: a log's overrides it */
+    bool durable;      /* durability = disk */
+    uint64_t heartbeat_ns;
+    uint64_t timeout_ns;
+    uint64_t retain_bytes; /* zero keeps everything */
+    uint64_t max_entry_bytes;
+    uint32_t max_producers; /* that are remembered; a power of two, or zero for the default */
+    uint32_t highest_level; /* zero for this release's; the simulator plays later ones */
+};
+
+struct member_memory {
+    void *keep; /* beside the ring, and surviving with it */
+    uint8_t *granted;
+    uint64_t ring_bytes;
+    uint8_t *feed; /* member_feed_bytes(), known to the fabric */
+};
+
+/* What a node needs from whoever runs it. None of these changes the node. */
+struct member_host {
+    void *context;
+    /* Has disk_job_run() called on each job in order, elsewhere, and then member_job_done(). */
+    void (*submit)(void *context, struct disk_job *job);
+    /* The fabric's link broke: close the TCP session, call member_link_lost(), and meet again. */
+    void (*drop_link)(void *context, int peer);
+    void (*ring_doorbell)(void *context, void *client);
+    /* The client broke the rules. The node has ended the session: do not detach it. */
+    void (*drop_client)(void *context, void *client, const char *why);
+    /* A client asks for a trim, a change of members or a recovery. May be NULL, as may the next. */
+    void (*note_request)(void *context, void *client, const struct request *request,
+                         struct slice payload);
+    /* This leader has proposed a trim, as asked through member `via`, or NO_MEMBER for `retain`. */
+    void (*note_trim)(void *context, int via, uint64_t oldest_index);
+    void (*log)(void *context, const char *line);
+    uint64_t (*random)(void *context);
+    /* Plans an injection for when the answer is out. False if faults are not allowed. May be NULL.
+     */
+    bool (*plan_fault)(void *context, uint32_t kind, uint64_t duration_ns);
+    /* It is time for member_statistics(): a heartbeat has passed, or there is news. May be NULL. */
+    void (*show)(void *context, const struct member *node);
+};
+
+size_t member_feed_bytes(const struct member_settings *settings);
+
+/* Fails, as member_open() would, if the data folder is that of a member that was removed. */
+int member_check_not_removed(const struct store *store, struct error *error);
+
+/*
+ * Gives 1 if the ring beside `keep` is the one that this data folder last ran with, and else 0.
+ * If that ring shows that the folder has been put back to an earlier copy, it saves that first.
+ */
+int member_check_ring(const void *keep, struct store *store, struct error *error);
+
+/*
+ * Recovers the member, blocking on the store. A ring that is not current must be all zeros.
+ * From then until member_close(), only disk jobs touch the store.
+ */
+struct member *member_open(const struct member_settings *settings,
+                           const struct member_memory *memory, struct fabric *fabric,
+                           struct store *store, const struct member_host *host, uint64_t now_ns,
+                           struct error *error);
+
+/* Frees the node. No disk job may be running or run later. */
+void member_close(struct member *node);
+
+enum member_activity {
+    MEMBER_IDLE,    /* found nothing to do */
+    MEMBER_TENDED,  /* did background work; step again, but there is no call to spin */
+    MEMBER_SERVING, /* served clients: more is likely within microseconds */
+};
+
+/* Does all that can be done now, in bounded time. */
+enum member_activity member_step(struct member *node, uint64_t now_ns);
+
+/*
+ * Sleeping, after an idle step. member_rest() asks the fabric and clients to signal, and gives the
+ * time at which to step at the latest: zero if work has already come. member_wake() must follow.
+ */
+uint64_t member_rest(struct member *node);
+void member_wake(struct member *node);
+
+/* Runs on the disk thread. */
+void disk_job_run(struct disk_job *job);
+void member_job_done(struct member *node, struct disk_job *job);
+
+/* The TCP session with a peer has ended. Disconnects the fabric. Fine if there was none. */
+void member_link_lost(struct member *node, int peer);
+
+struct identity member_identity(const struct member *node);
+
+/*
+ * The committed list of members, or a provisional one. Peers show each other theirs as they meet,
+ * and configuration_meet() says whether to link. The node drops the link of any whose seat changes,
+ * so the caller need only make sure that the seat has not changed between the meeting and
+ * connect().
+ */
+const struct configuration *member_configuration(const struct member *node);
+
+/* Takes in the list that a peer has shown, after MEETING_BEHIND. */
+void member_hear_of(struct member *node, struct identity peer,
+                    const struct configuration *configuration);
+
+/* A meeting with that peer has ended in a refusal. The status says why, for as long as they do. */
+void member_hear_refusal(struct member *node, int peer, bool is_fork, const char *why);
+
+/*
+ * Starts serving a client through a zeroed page and two queues of `queue_bytes` each, requests
+ * first. Gives NULL if there are too many sessions. `client` comes back in the host's calls.
+ */
+struct member_session *member_attach(struct member *node, struct session_page *page,
+                                     uint8_t *queues, uint64_t queue_bytes, void *client);
+void member_detach(struct member *node, struct member_session *session);
+
+enum member_life {
+    MEMBER_RUNNING,
+    MEMBER_STOPPED, /* all is on disk, and the ring file may be removed */
+    MEMBER_FAILED,  /* see member_failure(). The ring file must stay */
+};
+
+/* Begins a clean stop: hand over, revoke, sync. Keep stepping until the node is not running. */
+void member_stop(struct member *node);
+enum member_life member_life(const struct member *node);
+const char *member_failure(const struct member *node);
+
+#endif

@@ -1,0 +1,39 @@
+/* The HTTP port. libmicrohttpd runs on the main thread's loop, and answers from the board alone. */
+#ifndef BATON_PORTS_HTTP_HTTP_H
+#define BATON_PORTS_HTTP_HTTP_H
+
+#include "daemon/directory.h"
+#include "daemon/monitor/board.h"
+#include "net/listener.h"
+
+#define HTTP_MAX_CONNECTIONS 64
+
+struct http_host {
+    uv_loop_t *loop;
+    const struct place *place;
+    struct directory *directory;
+    struct board *board;
+};
+
+struct http_caller {
+    struct MHD_Connection *connection; /* NULL in a free place */
+    int fd;
+    uint64_t number; /* in order of arrival */
+    uint64_t deadline_ms;
+};
+
+struct http {
+    struct http_host host;
+    struct MHD_Daemon *library; /* NULL while the port is closed */
+    struct listener listener;
+    uv_poll_t poll;
+    uv_timer_t timer;
+    uint64_t arrivals;
+    struct http_caller callers[HTTP_MAX_CONNECTIONS];
+};
+
+/* Opens the port, unless the hosts file says not to. `http` must outlast the loop. */
+int http_open(struct http *http, const struct http_host *host, struct error *error);
+void http_close(struct http *http);
+
+#endif

@@ -1,0 +1,129 @@
+#include "ports/redis/members.h"
+
+#include <string.h>
+
+#include "common/config/members.h"
+#include "daemon/monitor/health.h"
+#include "ports/redis/commands.h"
+#include "ports/redis/state.h"
+
+void write_members(struct connection *connection, const struct status_report *report)
+{
+    struct resp *out = &connection->out;
+    resp_array(out, report->member_count);
+    for (uint32_t i = 0; i < report->member_count; i++) {
+        const struct member_report *row = &report->members[i];
+        const struct seat *seat = &report->configuration.seats[row->index];
+        resp_map(out, 7);
+        resp_named_integer(out, "index", (uint64_t)row->index);
+        resp_named_text(out, "address", seat->address);
+        resp_named_integer(out, "port", (uint64_t)seat->port + CLIENT_PORT_OFFSET);
+        resp_named_integer(out, "peer-port", seat->port);
+        resp_named_integer(out, "voter", has_member(report->configuration.voters, row->index));
+        resp_named_text(out, "role", health_role_name((enum member_role)row->role));
+        resp_named_integer(out, "commit", row->commit);
+    }
+}
+
+static void list_from_version(struct connection *connection, struct outcome outcome)
+{
+    if (outcome.status != REPLY_OK || connection->stage != CONNECTION_OPEN) {
+        task_fail_without_leader(connection, outcome.status);
+        return;
+    }
+    surveyor_await(connection, write_members);
+    connection->task.configuration_version = outcome.value;
+}
+
+/* The leader is asked first, so that a change that has just returned shows on every member. */
+bool run_member_list(struct connection *connection, const struct words *words)
+{
+    (void)words;
+    writes_ask(connection,
+               (struct request){.kind = REQUEST_BARRIER, .argument = BARRIER_CONFIGURATION}, NULL,
+               list_from_version);
+    return true;
+}
+
+static const char *refusal_text(uint64_t why)
+{
+    static const char *const texts[] = {
+        [CHANGE_NOT_LISTED] = "the cluster has no such member",
+        [CHANGE_LAST_VOTER] = "that is the only voter: add another first, and let it catch up",
+        [CHANGE_NO_MAJORITY] = "too few of the voters that would remain are alive and sound",
+        [CHANGE_FULL] = "the cluster has as many members as it can: remove one first",
+        [CHANGE_INDEX_TAKEN] = "that index is another member's",
+        [CHANGE_ADDRESS_TAKEN] = "that address is a member's already, under another index",
+    };
+    return why > 0 && why < sizeof texts / sizeof *texts
+               ? texts[why]
+               : "the leader gave a reason that this version does not know";
+}
+
+static void answer_change(struct connection *connection, struct outcome outcome)
+{
+    if (outcome.status == REPLY_OK)
+        resp_integer(&connection->out, outcome.value);
+    else if (outcome.status == REPLY_REFUSED)
+        resp_error(&connection->out, "REFUSED %s", refusal_text(outcome.value));
+    else
+        writes_explain(&connection->out, outcome);
+    task_end(connection);
+}
+
+/* The leader takes any address, and would wait for ever for a member that cannot start there. */
+static int check_ports(const struct configuration *configuration,
+                       const struct config_member *joiner, struct error *error)
+{
+    FOR_MEMBERS (index, configuration->members) {
+        struct config_member member = config_member_at(&configuration->seats[index]);
+        bool same = member.port == joiner->port && strcmp(member.address, joiner->address) == 0;
+        if (!same && config_member_same_host(&member, joiner) &&
+            config_member_ports_overlap(&member, joiner))
+            return error_set(error,
+                             "its ports overlap those of member %d: keep ports on one address at "
+                             "least %d apart",
+                             index, PORTS_PER_MEMBER);
+    }
+    return 0;
+}
+
+static int read_joiner(struct word word, struct config_member *joiner, struct error *error)
+{
+    char text[MEMBER_TEXT_BYTES + 8] = "";
+    if (word.length >= sizeof text || memchr(word.bytes, '\0', word.length) != NULL)
+        return error_set(error, "that is not an address: write one like 10.0.0.1 or node1:7470");
+    memcpy(text, word.bytes, word.length);
+    return config_member_parse_line(joiner, text, error);
+}
+
+bool run_member_add(struct connection *connection, const struct words *words)
+{
+    struct config_member joiner = {0};
+    struct error error;
+    if (read_joiner(words->at[2], &joiner, &error) != 0 ||
+        check_ports(&connection->redis->host.directory->configuration, &joiner, &error) != 0)
+        return command_refuse(connection, "ERR %s", error.text);
+    struct request request = {
+        .length = (uint32_t)strlen(joiner.address),
+        .kind = REQUEST_ADD_MEMBER,
+        .count = joiner.port,
+        .argument = joiner.index == NO_MEMBER ? ANY_INDEX : (uint64_t)joiner.index,
+    };
+    writes_ask(connection, request, joiner.address, answer_change);
+    return true;
+}
+
+bool run_member_remove(struct connection *connection, const struct words *words)
+{
+    uint64_t member = 0;
+    if (!word_to_unsigned(words->at[2], &member) || member >= MAX_MEMBERS)
+        return command_refuse(connection, "ERR '%.*s' is not a member's index",
+                              WORD_SHOWN(words->at[2]));
+    if ((int)member == connection->redis->host.place->self)
+        return command_refuse(connection, "ERR a member would stop before it could confirm its own "
+                                          "removal: ask another");
+    writes_ask(connection, (struct request){.kind = REQUEST_REMOVE_MEMBER, .argument = member},
+               NULL, answer_change);
+    return true;
+}

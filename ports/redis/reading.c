@@ -1,0 +1,292 @@
+#include "ports/redis/reading.h"
+
+#include <inttypes.h>
+
+#include "ports/redis/budget.h"
+#include "ports/redis/entry.h"
+#include "ports/redis/state.h"
+
+/* A long reply goes on once the client has taken all but this much. */
+#define LOW_WATER_BYTES (16 * KIB)
+
+/* In reverse, the window grows while its chunks are smaller than this. */
+#define SMALL_CHUNK_BYTES (48 * KIB)
+#define FIRST_WINDOW 16
+
+/* What an entry's id and framing add to it, roughly. */
+#define FRAMING_BYTES 64
+
+static const struct eras *eras(const struct connection *connection)
+{
+    return &connection->redis->viewer.eras;
+}
+
+static void write_id(struct connection *connection, uint64_t index)
+{
+    resp_id(&connection->out, index, eras_of(eras(connection), index));
+}
+
+static void write_stream_head(struct connection *connection)
+{
+    struct resp *out = &connection->out;
+    if (out->version == 2) {
+        resp_array(out, 1);
+        resp_array(out, 2);
+    } else {
+        resp_map(out, 1);
+    }
+    resp_text(out, connection->redis->host.place->config.name);
+}
+
+/* Ends with the name of the first entry. The log has no radix tree, but clients expect one. */
+static void write_info_head(struct connection *connection)
+{
+    struct resp *out = &connection->out;
+    struct view view = connection->task.reading.view;
+    uint64_t length = view.commit + 1 - view.oldest;
+    resp_map(out, 10);
+    resp_named_integer(out, "length", length);
+    resp_named_integer(out, "radix-tree-keys", 0);
+    resp_named_integer(out, "radix-tree-nodes", 0);
+    resp_text(out, "last-generated-id");
+    write_id(connection, view.commit);
+    resp_text(out, "max-deleted-entry-id");
+    write_id(connection, 0);
+    resp_named_integer(out, "entries-added", view.commit);
+    resp_text(out, "recorded-first-entry-id");
+    write_id(connection, length > 0 ? view.oldest : 0);
+    resp_named_integer(out, "groups", 0);
+    resp_text(out, "first-entry");
+}
+
+/* Waits for the first entry, so that a failure up to then can still be an error reply. */
+static void write_head(struct connection *connection)
+{
+    struct reading *reading = &connection->task.reading;
+    reading->begun = true;
+    if (reading->kind == READING_STREAM)
+        write_stream_head(connection);
+    if (reading->kind == READING_FIRST)
+        write_info_head(connection);
+    else
+        resp_array(&connection->out, reading->left);
+}
+
+static void write_nothing(struct connection *connection)
+{
+    struct resp *out = &connection->out;
+    const struct reading *reading = &connection->task.reading;
+    if (reading->kind == READING_STREAM) {
+        resp_null_array(out);
+    } else if (reading->kind == READING_FIRST) {
+        write_info_head(connection);
+        resp_null(out);
+        resp_text(out, "last-entry");
+        resp_null(out);
+    } else {
+        resp_array(out, 0);
+    }
+    task_end(connection);
+}
+
+static void fail_trimmed(struct connection *connection, uint64_t oldest)
+{
+    task_fail(connection, "TRIMMED entries that come next are gone: the oldest is " ID_FORMAT,
+              oldest, eras_of(eras(connection), oldest));
+}
+
+/* The id that a client goes on from is one that it was given. The other may be any upper limit. */
+static bool is_replaced(const struct connection *connection, const struct bound *bound,
+                        struct view view)
+{
+    const struct reading *reading = &connection->task.reading;
+    const struct bound *start = reading->kind == READING_REVERSE ? &reading->high : &reading->low;
+    if (id_is_beyond(bound->id, view)) {
+        if (bound == start && bound->open)
+            return true;
+        if (bound == &reading->high)
+            return false;
+    }
+    return id_has_other_era(bound->id, view, eras(connection));
+}
+
+static bool fail_if_replaced(struct connection *connection, const struct bound *bound,
+                             struct view view)
+{
+    if (!is_replaced(connection, bound, view))
+        return false;
+    task_fail(connection, REPLACED_ERROR, bound->id.index, bound->id.sequence);
+    return true;
+}
+
+/* From now on it has an id to go on from, which a recovery meanwhile is held against. */
+static void block_before(struct connection *connection, uint64_t low)
+{
+    struct reading *reading = &connection->task.reading;
+    struct stream_id id = {.index = low - 1};
+    if (id.index <= reading->view.commit)
+        id = (struct stream_id){id.index, eras_of(eras(connection), id.index), true};
+    reading->low = (struct bound){id, true};
+    reading->from_end = false;
+    reading->resumes = true;
+    fetch_block(connection);
+}
+
+static void plan(struct connection *connection, struct view view)
+{
+    struct reading *reading = &connection->task.reading;
+    connection_stop_waiting(connection);
+    reading->view = view;
+    if (reading->from_end)
+        reading->low.id.index = view.commit;
+    if (fail_if_replaced(connection, &reading->low, view) ||
+        fail_if_replaced(connection, &reading->high, view))
+        return;
+    uint64_t low = id_ceiling(reading->low.id, reading->low.open, eras(connection));
+    uint64_t high = id_floor(reading->high.id, reading->high.open, eras(connection));
+    if (reading->resumes && low < view.oldest && low <= high) {
+        fail_trimmed(connection, view.oldest);
+        return;
+    }
+    low = max_u64(low, view.oldest);
+    high = min_u64(high, view.commit);
+    reading->left = low <= high ? min_u64(reading->limit, high - low + 1) : 0;
+    reading->next = reading->kind == READING_REVERSE ? high : low;
+    if (reading->left > 0)
+        reading_continue(connection);
+    else if (reading->block_until_ms != 0)
+        block_before(connection, low);
+    else
+        write_nothing(connection);
+}
+
+void reading_begin(struct connection *connection, const struct reading *reading)
+{
+    task_begin(connection);
+    connection->task.reading = *reading;
+    connection->task.reading.window = FIRST_WINDOW;
+    connection->task.reading.began_ms = redis_now_ms(connection->redis);
+    viewer_await(connection, plan);
+}
+
+void reading_continue(struct connection *connection)
+{
+    const struct reading *reading = &connection->task.reading;
+    struct buffer *output = &connection->out.buffer;
+    if (reading->left == 0 || connection->waiting_in != NULL ||
+        (reading->begun && output->length > LOW_WATER_BYTES) ||
+        !budget_allows(connection, output, output->length + reading->next_bytes))
+        return;
+    /* It has waited for this room, which others would take again before the entry arrives. */
+    if (reading->next_bytes > 0)
+        buffer_reserve(output, output->length + reading->next_bytes);
+    connection_wait_in(connection, &connection->redis->fetching.wanting);
+}
+
+struct span_wanted reading_wants(const struct connection *connection)
+{
+    const struct reading *reading = &connection->task.reading;
+    if (reading->kind != READING_REVERSE)
+        return (struct span_wanted){reading->next, reading->left};
+    uint64_t count = min_u64(reading->window, reading->left);
+    return (struct span_wanted){reading->next + 1 - count, count};
+}
+
+void reading_unblock(struct connection *connection, struct view view)
+{
+    if (connection->task.reading.next <= view.commit || !reading_is_of(connection, view.lineage))
+        plan(connection, view);
+}
+
+bool reading_is_of(const struct connection *connection, struct lineage lineage)
+{
+    return lineage_equals(connection->task.reading.view.lineage, lineage) &&
+           lineage_equals(eras(connection)->lineage, lineage);
+}
+
+void reading_start_over(struct connection *connection)
+{
+    if (connection->task.reading.begun)
+        task_fail(connection, "REPLACED the cluster has been recovered");
+    else
+        viewer_await(connection, plan);
+}
+
+void reading_take_trim(struct connection *connection, uint64_t oldest)
+{
+    const struct redis *redis = connection->redis;
+    const struct reading *reading = &connection->task.reading;
+    if (reading_wants(connection).first >= oldest)
+        return;
+    if (reading->begun || reading->resumes ||
+        redis_now_ms(redis) - reading->began_ms >= redis->patience_ms) {
+        fail_trimmed(connection, oldest);
+        return;
+    }
+    /* The old commit with the new trim would be a state that the log may never have had. */
+    viewer_await(connection, plan);
+}
+
+static void finish(struct connection *connection)
+{
+    struct reading *reading = &connection->task.reading;
+    if (reading->kind != READING_FIRST) {
+        task_end(connection);
+        return;
+    }
+    resp_text(&connection->out, "last-entry");
+    reading->kind = READING_LAST;
+    reading->next = reading->view.commit;
+    reading->left = 1;
+}
+
+static bool holds(const struct chunk *chunk, uint64_t index)
+{
+    return index - chunk->first < chunk->count;
+}
+
+/* False if there is no memory for it now. */
+static bool write_next(struct connection *connection, const struct chunk *chunk)
+{
+    struct reading *reading = &connection->task.reading;
+    const struct buffer *output = &connection->out.buffer;
+    const uint8_t *at = chunk->bytes + chunk->offsets[reading->next - chunk->first];
+    struct entry_header header;
+    memcpy(&header, at, sizeof header);
+    reading->next_bytes = header.length + FRAMING_BYTES;
+    if (!budget_has_room(connection->redis, output, output->length + reading->next_bytes))
+        return false;
+    if (!reading->begun)
+        write_head(connection);
+    entry_write(&connection->out, (struct stream_id){reading->next, chunk->era, true}, header.flags,
+                (struct word){at + sizeof header, header.length});
+    reading->next = reading->kind == READING_REVERSE ? reading->next - 1 : reading->next + 1;
+    reading->next_bytes = 0;
+    reading->left--;
+    return true;
+}
+
+void reading_offer(struct connection *connection, const struct chunk *chunk)
+{
+    struct reading *reading = &connection->task.reading;
+    bool own = reading_wants(connection).first == chunk->first;
+    if (!holds(chunk, reading->next)) {
+        /* A reverse window was more than one reply holds. */
+        if (own)
+            reading->window = chunk->count;
+        return;
+    }
+    if (own && chunk->length < SMALL_CHUNK_BYTES)
+        reading->window = min_u64(2 * reading->window, MAX_CHUNK_ENTRIES);
+    if (reading->left == 0) {
+        struct view view = reading->view;
+        view.commit = chunk->first + chunk->count - 1;
+        plan(connection, view);
+    }
+    connection_stop_waiting(connection);
+    connection_wake(connection);
+    while (reading->left > 0 && holds(chunk, reading->next) && write_next(connection, chunk))
+        continue;
+    if (reading->left == 0)
+        finish(connection);
+}

@@ -1,0 +1,57 @@
+/* What the parts of the Redis port share. */
+#ifndef BATON_PORTS_REDIS_STATE_H
+#define BATON_PORTS_REDIS_STATE_H
+
+#include "net/listener.h"
+#include "ports/redis/admission.h"
+#include "ports/redis/fetch.h"
+#include "ports/redis/redis.h"
+#include "ports/redis/subscriptions.h"
+#include "ports/redis/surveyor.h"
+#include "ports/redis/viewer.h"
+
+#define RECEIVE_BYTES (64 * KIB)
+#define SOON_MS 2
+
+struct redis {
+    struct redis_host host;
+    struct listener listener;
+    struct arrivals arrivals;
+    struct admission admission;
+    uv_idle_t turn; /* active while there is work, so that one turn's requests share a batch */
+    uv_timer_t soon;
+    uv_timer_t tick;
+    uint64_t patience_ms; /* how long a request may wait for the node */
+
+    struct connection_list connections; /* oldest first */
+    struct connection_list ready;
+    size_t connection_count;
+    size_t stranger_count;
+    uint64_t last_id;
+    size_t buffered_bytes;
+    struct connection_list line; /* those that wait for buffer memory, the longest first */
+    bool starving;               /* one of them has been refused since they were last woken */
+
+    struct courier writer;
+    struct floors floors;
+    struct connection_list held_back; /* until the writer has room */
+    struct viewer viewer;
+    struct surveyor surveyor;
+    struct fetching fetching;
+    bool has_had_subscribers;
+    struct seat announced; /* the leader that they know of; its port is zero if none */
+
+    struct words words;
+    uint8_t received[RECEIVE_BYTES];
+};
+
+static inline uint64_t redis_now_ms(const struct redis *redis)
+{
+    return uv_now(redis->host.loop);
+}
+
+/* Has the ready connections served before the loop sleeps. */
+void redis_plan_turn(struct redis *redis);
+void redis_plan_turn_soon(struct redis *redis);
+
+#endif

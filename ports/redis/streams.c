@@ -1,0 +1,209 @@
+#include "ports/redis/streams.h"
+
+#include "common/base/text.h"
+#include "ports/redis/commands.h"
+#include "ports/redis/reading.h"
+#include "ports/redis/state.h"
+#include "ports/redis/trims.h"
+
+static const struct stream_id highest_id = {UINT64_MAX, UINT64_MAX, false};
+
+static bool is_the_log(const struct connection *connection, struct word key)
+{
+    return word_equals(key, connection->redis->host.place->config.name);
+}
+
+static bool refuse_key(struct connection *connection, struct word key)
+{
+    return command_refuse(connection, "ERR no such key '%.*s': this cluster's only stream is '%s'",
+                          WORD_SHOWN(key), connection->redis->host.place->config.name);
+}
+
+bool run_xadd(struct connection *connection, const struct words *words)
+{
+    if (!is_the_log(connection, words->at[1]))
+        return refuse_key(connection, words->at[1]);
+    struct append append;
+    const char *error = append_parse(words, &append);
+    if (error != NULL)
+        return command_refuse(connection, "%s", error);
+    if (connection->transaction.open)
+        return transaction_add(connection, &append);
+    if (!writes_have_room(connection, &append.terms))
+        return false;
+    enum trim_verdict verdict = trims_vet(connection, &append.terms.trim, 1);
+    if (verdict == TRIM_ALLOWED)
+        writes_append(connection, &append);
+    return verdict != TRIM_UNDECIDED;
+}
+
+static bool begin_reading(struct connection *connection, struct word key, const char *error,
+                          const struct reading *reading)
+{
+    if (error != NULL)
+        return command_refuse(connection, "%s", error);
+    if (!is_the_log(connection, key))
+        return refuse_key(connection, key);
+    if (reading->limit == 0)
+        resp_null_array(&connection->out);
+    else
+        reading_begin(connection, reading);
+    return true;
+}
+
+static const char *parse_position(struct word word, struct reading *reading)
+{
+    struct stream_id id;
+    if (word_is(word, "$") || word_is(word, "+")) {
+        reading->from_end = true;
+        reading->resumes = word_is(word, "$");
+        reading->low.open = reading->resumes;
+        return NULL;
+    }
+    if (!id_parse(word, 0, &id))
+        return word_is(word, ">") ? "ERR Baton has no consumer groups, so > means nothing"
+                                  : INVALID_ID_ERROR;
+    reading->low = (struct bound){id, true};
+    reading->resumes = id.index > 0;
+    return NULL;
+}
+
+static const char *parse_read_option(const struct word *option, uint64_t now_ms,
+                                     struct reading *reading)
+{
+    int64_t number = 0;
+    bool is_number = word_to_integer(option[1], &number);
+    if (word_is(option[0], "count")) {
+        reading->limit = number > 0 ? (uint64_t)number : UINT64_MAX;
+        return is_number ? NULL : NOT_INTEGER_ERROR;
+    }
+    if (!word_is(option[0], "block"))
+        return SYNTAX_ERROR;
+    if (!is_number)
+        return "ERR timeout is not an integer or out of range";
+    reading->block_until_ms = number > 0 ? now_ms + (uint64_t)number : UINT64_MAX;
+    return number < 0 ? "ERR timeout is negative" : NULL;
+}
+
+bool run_xread(struct connection *connection, const struct words *words)
+{
+    struct reading reading = {.kind = READING_STREAM, .high.id = highest_id, .limit = UINT64_MAX};
+    const char *error = NULL;
+    size_t at = 1;
+    for (; error == NULL && at + 1 < words->count && !word_is(words->at[at], "streams"); at += 2)
+        error = parse_read_option(&words->at[at], redis_now_ms(connection->redis), &reading);
+    if (error != NULL || at + 1 >= words->count)
+        return command_refuse(connection, "%s", error != NULL ? error : SYNTAX_ERROR);
+    size_t rest = words->count - at - 1;
+    if (rest % 2 != 0)
+        error = "ERR Unbalanced XREAD list of streams: for each stream key an ID or '$' must be "
+                "specified.";
+    else if (rest > 2)
+        error = "ERR a cluster has one stream, so XREAD takes one key";
+    else
+        error = parse_position(words->at[at + 2], &reading);
+    return begin_reading(connection, words->at[at + 1], error, &reading);
+}
+
+static bool parse_bound(struct word word, uint64_t usual_sequence, struct bound *bound)
+{
+    bound->open = word.length > 1 && word.bytes[0] == '(';
+    if (bound->open)
+        return id_parse((struct word){word.bytes + 1, word.length - 1}, usual_sequence, &bound->id);
+    bound->id = word_is(word, "+") ? highest_id : (struct stream_id){0};
+    return word_is(word, "+") || word_is(word, "-") || id_parse(word, usual_sequence, &bound->id);
+}
+
+static const char *parse_range(struct word start, struct word end, struct reading *reading)
+{
+    const struct bound *low = &reading->low;
+    const struct bound *high = &reading->high;
+    if (!parse_bound(start, 0, &reading->low))
+        return INVALID_ID_ERROR;
+    if (low->open && low->id.index == UINT64_MAX && low->id.sequence == UINT64_MAX)
+        return "ERR invalid start ID for the interval";
+    reading->resumes = low->open && low->id.index > 0 && reading->kind == READING_RANGE;
+    if (!parse_bound(end, UINT64_MAX, &reading->high))
+        return INVALID_ID_ERROR;
+    if (high->open && high->id.index == 0 && high->id.sequence == 0)
+        return "ERR invalid end ID for the interval";
+    return NULL;
+}
+
+bool run_xrange(struct connection *connection, const struct words *words)
+{
+    bool reverse = word_is(words->at[0], "xrevrange");
+    struct reading reading = {.kind = reverse ? READING_REVERSE : READING_RANGE,
+                              .limit = UINT64_MAX};
+    const char *error =
+        parse_range(words->at[reverse ? 3 : 2], words->at[reverse ? 2 : 3], &reading);
+    for (size_t at = 4; error == NULL && at < words->count; at += 2) {
+        int64_t count = 0;
+        if (!word_is(words->at[at], "count") || at + 1 == words->count)
+            error = SYNTAX_ERROR;
+        else if (!word_to_integer(words->at[at + 1], &count))
+            error = NOT_INTEGER_ERROR;
+        reading.limit = count > 0 ? (uint64_t)count : 0;
+    }
+    return begin_reading(connection, words->at[1], error, &reading);
+}
+
+bool run_xinfo_stream(struct connection *connection, const struct words *words)
+{
+    struct reading reading = {.kind = READING_FIRST, .high.id = highest_id, .limit = 1};
+    const char *error = words->count > 3 ? "ERR XINFO STREAM takes no options here" : NULL;
+    return begin_reading(connection, words->at[2], error, &reading);
+}
+
+static void write_length(struct connection *connection, struct view view)
+{
+    resp_integer(&connection->out, view.commit + 1 - view.oldest);
+    task_end(connection);
+}
+
+bool run_xlen(struct connection *connection, const struct words *words)
+{
+    if (!is_the_log(connection, words->at[1]))
+        return refuse_key(connection, words->at[1]);
+    task_begin(connection);
+    viewer_await(connection, write_length);
+    return true;
+}
+
+static void write_cluster_id(struct connection *connection, struct view view)
+{
+    char text[sizeof "0123456789abcdef"] = "";
+    text_append(text, sizeof text, "%016" PRIx64, view.lineage.cluster_id);
+    resp_text(&connection->out, text);
+    task_end(connection);
+}
+
+bool run_baton_clusterid(struct connection *connection, const struct words *words)
+{
+    (void)words;
+    task_begin(connection);
+    viewer_await(connection, write_cluster_id);
+    return true;
+}
+
+bool run_xtrim(struct connection *connection, const struct words *words)
+{
+    struct trim_rule rule = {0};
+    const char *error = NULL;
+    for (size_t at = 2; error == NULL && at < words->count;) {
+        size_t before = at;
+        error = trim_rule_parse(&rule, words, &at);
+        if (error == NULL && at == before)
+            error = SYNTAX_ERROR;
+    }
+    if (error == NULL && rule.kind == TRIM_NONE && rule.limit == 0)
+        error = "ERR syntax error, XTRIM must be called with a trimming strategy";
+    if (error == NULL)
+        error = trim_rule_check(&rule);
+    if (error != NULL)
+        return command_refuse(connection, "%s", error);
+    if (!is_the_log(connection, words->at[1]))
+        return refuse_key(connection, words->at[1]);
+    trims_begin(connection, &rule);
+    return true;
+}

@@ -1,0 +1,142 @@
+#include "ports/redis/transaction.h"
+
+#include "ports/redis/budget.h"
+#include "ports/redis/commands.h"
+#include "ports/redis/state.h"
+#include "ports/redis/trims.h"
+
+static void reset(struct transaction *transaction)
+{
+    buffer_clear(&transaction->items);
+    *transaction = (struct transaction){.items.total = transaction->items.total};
+}
+
+static bool same_trim(const struct trim_rule *a, const struct trim_rule *b)
+{
+    return a->kind == b->kind && a->threshold == b->threshold &&
+           a->min_id.index == b->min_id.index && a->min_id.sequence == b->min_id.sequence;
+}
+
+/* The batch has one fate, so its appends' terms become one. Gives an error reply, or NULL. */
+static const char *merge_terms(struct terms *all, const struct terms *one, size_t earlier)
+{
+    if (earlier > 0 && (all->producer != 0 || one->producer != 0))
+        return "ERR IDMP cannot be used in a MULTI with several appends: pipeline them without it";
+    if (one->if_epoch != 0 && all->if_epoch != 0 && one->if_epoch != all->if_epoch)
+        return "ERR the appends in a MULTI cannot require different epochs";
+    if (one->has_if_last &&
+        (one->if_last < earlier || (all->has_if_last && all->if_last != one->if_last - earlier)))
+        return "ERR the appends in a MULTI get consecutive ids, so this one's cannot be had";
+    if (one->trim.kind != TRIM_NONE && all->trim.kind != TRIM_NONE &&
+        !same_trim(&one->trim, &all->trim))
+        return "ERR the appends in a MULTI cannot trim by different rules";
+    if (one->has_if_last) {
+        all->has_if_last = true;
+        all->if_last = one->if_last - earlier;
+        all->names_id = one->names_id;
+    }
+    if (one->has_if_era && !all->has_if_era) {
+        all->has_if_era = true;
+        all->if_era = one->if_era;
+    }
+    if (one->trim.kind != TRIM_NONE)
+        all->trim = one->trim;
+    all->if_epoch = max_u64(all->if_epoch, one->if_epoch);
+    all->sync |= one->sync;
+    all->producer = one->producer;
+    all->id = one->id;
+    all->has_since = one->has_since;
+    all->since = one->since;
+    return NULL;
+}
+
+static void add_item(struct buffer *items, struct fields fields, size_t size)
+{
+    if (!buffer_reserve(items, items->length + size))
+        return;
+    struct batch_item item = {(uint32_t)entry_length(fields), entry_flags(fields)};
+    uint8_t *at = buffer_bytes(items) + items->length;
+    memset(at + size - sizeof(uint64_t), 0, sizeof(uint64_t));
+    memcpy(at, &item, sizeof item);
+    entry_encode(fields, at + sizeof item);
+    items->length += size;
+}
+
+bool transaction_add(struct connection *connection, const struct append *append)
+{
+    struct transaction *transaction = &connection->transaction;
+    struct buffer *items = &transaction->items;
+    size_t size = sizeof(struct batch_item) + align8(entry_length(append->fields));
+    if (transaction->count == MAX_BATCH_ENTRIES ||
+        (transaction->count > 0 && items->length + size > MAX_ENTRY_BYTES))
+        return command_refuse(connection,
+                              "ERR a MULTI may have at most %d entries and 1048576 bytes",
+                              MAX_BATCH_ENTRIES);
+    if (!transaction->doomed && !budget_allows(connection, items, items->length + size))
+        return false;
+    const char *error = merge_terms(&transaction->terms, &append->terms, transaction->count);
+    if (error != NULL)
+        return command_refuse(connection, "%s", error);
+    if (!transaction->doomed) {
+        add_item(items, append->fields, size);
+        transaction->count++;
+    }
+    if (items->failed)
+        return command_refuse(connection, "ERR the member is out of memory");
+    resp_status(&connection->out, "QUEUED");
+    return true;
+}
+
+bool run_multi(struct connection *connection, const struct words *words)
+{
+    (void)words;
+    if (connection->transaction.open) {
+        resp_error(&connection->out, "ERR MULTI calls can not be nested");
+        return true;
+    }
+    connection->transaction.open = true;
+    connection->transaction.since_ms = redis_now_ms(connection->redis);
+    resp_status(&connection->out, "OK");
+    return true;
+}
+
+/* False if it has to wait. */
+static bool append_items(struct connection *connection)
+{
+    struct transaction *transaction = &connection->transaction;
+    const struct buffer *items = &transaction->items;
+    if (!writes_have_room(connection, &transaction->terms))
+        return false;
+    enum trim_verdict verdict = trims_vet(connection, &transaction->terms.trim, transaction->count);
+    if (verdict == TRIM_ALLOWED)
+        writes_append_all(connection, &transaction->terms,
+                          (struct word){buffer_bytes(items), items->length}, transaction->count);
+    return verdict != TRIM_UNDECIDED;
+}
+
+bool run_exec(struct connection *connection, const struct words *words)
+{
+    (void)words;
+    struct transaction *transaction = &connection->transaction;
+    if (!transaction->open)
+        resp_error(&connection->out, "ERR EXEC without MULTI");
+    else if (transaction->doomed)
+        resp_error(&connection->out, "EXECABORT Transaction discarded because of previous errors.");
+    else if (transaction->count == 0)
+        resp_array(&connection->out, 0);
+    else if (!append_items(connection))
+        return false;
+    reset(transaction);
+    return true;
+}
+
+bool run_discard(struct connection *connection, const struct words *words)
+{
+    (void)words;
+    if (connection->transaction.open)
+        resp_status(&connection->out, "OK");
+    else
+        resp_error(&connection->out, "ERR DISCARD without MULTI");
+    reset(&connection->transaction);
+    return true;
+}

@@ -1,0 +1,61 @@
+/* Sends a connection's appends, trims and other requests to the leader, and writes the replies. */
+#ifndef BATON_PORTS_REDIS_WRITES_H
+#define BATON_PORTS_REDIS_WRITES_H
+
+#include "ports/redis/append.h"
+#include "ports/redis/floors.h"
+
+struct connection;
+struct redis;
+struct resp;
+
+#define NOT_APPENDED_WITHOUT_QUORUM_ERROR \
+    "NOQUORUM not appended: this member found no leader to take it in time"
+
+/* How far the next append has got with a fresh view of the log, which its trim needs. */
+enum look {
+    LOOK_NONE,
+    LOOK_ASKED, /* and stays so if none comes */
+    LOOK_DONE,
+};
+
+/* A connection's part. */
+struct writing {
+    size_t errands;
+    size_t bytes;
+    bool opaque;   /* the appends in flight have IDMP ids */
+    bool admitted; /* it has had its wait for room */
+    bool trimming;
+    size_t conditional;    /* how many of those in flight have a condition */
+    size_t conditions_met; /* in a row, up to now */
+    uint64_t if_last;      /* the highest that those in flight require */
+    uint64_t trim_wanted;  /* by the options of its appends */
+    uint64_t trim_sent;
+    uint64_t trim_era; /* of the log that those two are meant for */
+    enum look look;
+    struct floor floor;
+};
+
+/* Whether an append may follow those in flight now. If not, the connection is woken later. */
+bool writes_have_room(struct connection *connection, const struct terms *terms);
+
+/* Wakes the connections that wait for room, if there is some. */
+void writes_share(struct redis *redis);
+
+void writes_append(struct connection *connection, const struct append *append);
+
+/* `items` are `count` batch items, and the reply is an array. */
+void writes_append_all(struct connection *connection, const struct terms *terms, struct word items,
+                       size_t count);
+
+/* The reply is `dropped`. */
+void writes_trim(struct connection *connection, uint64_t oldest, uint64_t dropped);
+
+/* Begins a task, for `answered` to end. That is called even if the connection has closed. */
+void writes_ask(struct connection *connection, struct request request, const void *payload,
+                void (*answered)(struct connection *connection, struct outcome outcome));
+
+/* The error for a request, other than an append, that has failed. */
+void writes_explain(struct resp *out, struct outcome outcome);
+
+#endif
