@@ -43,7 +43,7 @@ static bool is_isolated(const struct peers *peers)
 
 static void report_absence(struct peer *peer, const char *why)
 {
-    if (now_ms(peer) < peer->quiet_until_ms)
+    if (peer->wire != NULL || now_ms(peer) < peer->quiet_until_ms)
         return;
     peer->quiet_until_ms = now_ms(peer) + REMINDER_MS;
     const struct seat *seat = &configuration_of(peer->peers)->seats[peer->index];
@@ -55,6 +55,8 @@ static void on_dial_time(uv_timer_t *timer);
 
 static void dial_later(struct peer *peer, uint64_t longest_pause_ms)
 {
+    if (peer->wire != NULL)
+        return;
     if (!dials_to_link(peer))
         longest_pause_ms = FRUITLESS_PAUSE_MS;
     peer->pause_ms = min_u64(max_u64(2 * peer->pause_ms, FIRST_PAUSE_MS), longest_pause_ms);
@@ -213,9 +215,8 @@ static void on_met(void *context, int index, struct wire *wire, const struct con
     if (peer->wire != NULL)
         end_session(peer, "it has connected anew");
     peer->session = ++peers->sessions_begun;
-    /* Either the dial has led here, or it is one for hellos, and no longer needed. */
-    if (!dials_to_link(peer))
-        stop_seeking(peer);
+    /* A call for hellos that is under way runs to its end: the peer would log a broken one. */
+    uv_timer_stop(&peer->timer);
     peer->dialing = peer->behind = false;
     if (is_isolated(peers) ||
         !mailbox_post_configuration(peers->protocol, mail_about(peer, MAIL_MET), theirs)) {

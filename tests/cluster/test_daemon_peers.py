@@ -115,6 +115,18 @@ def test_no_setup_is_sent_to_a_refused_peer(make_cluster: MakeCluster) -> None:
         member.wait_log(message)
 
 
+def test_a_call_that_crosses_the_peers_own_is_not_cut_off(make_cluster: MakeCluster) -> None:
+    """The peer would log that as a broken connection."""
+    cluster = make_cluster(2, start=False)
+    with socket.create_server(("127.0.0.1", cluster.members[1].port)) as listener:
+        listener.settimeout(PATIENCE)
+        member = start_alone(cluster.members[0])
+        with listener.accept()[0] as crossing, call(member) as own:
+            meet(own, hello(cluster, 1, 0))
+            crossing.sendall(hello(cluster, 1, 0) + frame(WELCOME))
+            assert frames_until_closed(crossing) == [HELLO, WELCOME]
+
+
 def test_only_a_whole_handshake_replaces_a_session(make_cluster: MakeCluster) -> None:
     cluster = make_cluster(2, start=False)
     member = start_alone(cluster.members[0])
