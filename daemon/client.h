@@ -7,8 +7,8 @@
 
 #include <sys/queue.h>
 
-#include "daemon/audit.h"
 #include "member/member.h"
+#include "ports/audit.h"
 
 struct client {
     int socket;

@@ -8,8 +8,8 @@
 
 #include <uv.h>
 
+#include "common/config/place.h"
 #include "common/wire/configuration_digest.h"
-#include "daemon/place.h"
 
 #define DIRECTORY_ADDRESSES 8
 #define DIRECTORY_LISTINGS 64 /* beyond that, the member that left longest ago is forgotten */

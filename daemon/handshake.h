@@ -18,8 +18,8 @@
 #ifndef BATON_DAEMON_HANDSHAKE_H
 #define BATON_DAEMON_HANDSHAKE_H
 
+#include "common/config/place.h"
 #include "daemon/hello.h"
-#include "daemon/place.h"
 #include "daemon/wire.h"
 
 #define CHALLENGE_VERSION 1

@@ -5,7 +5,7 @@
 #ifndef BATON_DAEMON_LAST_RUN_H
 #define BATON_DAEMON_LAST_RUN_H
 
-#include "daemon/place.h"
+#include "common/config/place.h"
 #include "storage/store.h"
 
 int last_run_leave(const struct place *place, const void *keep_area, struct error *error);

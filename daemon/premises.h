@@ -2,7 +2,7 @@
 #ifndef BATON_DAEMON_PREMISES_H
 #define BATON_DAEMON_PREMISES_H
 
-#include "daemon/place.h"
+#include "common/config/place.h"
 #include "fabric/region.h"
 #include "storage/store.h"
 

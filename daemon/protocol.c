@@ -34,7 +34,7 @@ struct protocol {
     const struct place *place;
     struct region *region;
     struct store *store;
-    struct board *board;
+    struct statistics_buffer *statistics;
     struct known_commit told_commit;
     pthread_t thread;
     struct waker waker;
@@ -105,13 +105,13 @@ static void log_event(void *context, const char *line)
 static void show_node(void *context, const struct member *node)
 {
     struct protocol *protocol = context;
-    struct statistics *statistics = board_draft(protocol->board);
+    struct statistics *statistics = statistics_buffer_draft(protocol->statistics);
     member_statistics(node, statistics);
     struct known_commit told = protocol->told_commit;
     struct known_commit known = statistics->known_commit;
     bool is_news = known.epoch != told.epoch || (statistics->opaque_index > told.index &&
                                                  known.index >= told.index + NEWS_ENTRIES);
-    board_publish(protocol->board);
+    statistics_buffer_publish(protocol->statistics);
     sessions_flush_tallies(&protocol->sessions, false);
     if (is_news) {
         protocol->told_commit = known;
@@ -357,7 +357,7 @@ static void ring(void *waker)
 }
 
 struct protocol *protocol_start(const struct place *place, struct region *region,
-                                struct store *store, struct board *board,
+                                struct store *store, struct statistics_buffer *statistics,
                                 void (*notify)(void *context), void *context, struct error *error)
 {
     (void)mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
@@ -370,7 +370,7 @@ struct protocol *protocol_start(const struct place *place, struct region *region
     protocol->place = place;
     protocol->region = region;
     protocol->store = store;
-    protocol->board = board;
+    protocol->statistics = statistics;
     protocol->settings = settings_for(place);
     protocol->links.outbox = &protocol->outbox;
     protocol->sessions.outbox = &protocol->outbox;

@@ -2,16 +2,16 @@
 #ifndef BATON_DAEMON_PROTOCOL_H
 #define BATON_DAEMON_PROTOCOL_H
 
+#include "common/config/place.h"
 #include "daemon/mailbox.h"
-#include "daemon/monitor/board.h"
-#include "daemon/place.h"
 #include "fabric/region.h"
+#include "ports/statistics_buffer.h"
 
 struct protocol;
 
 /* `notify` is called on the protocol thread when it has sent mail, and when it has ended. */
 struct protocol *protocol_start(const struct place *place, struct region *region,
-                                struct store *store, struct board *board,
+                                struct store *store, struct statistics_buffer *statistics,
                                 void (*notify)(void *context), void *context, struct error *error);
 
 /* All that follows is for the thread that started it. */

@@ -9,7 +9,7 @@
 #include "daemon/doctor/watch.h"
 #include "daemon/greeter.h"
 #include "daemon/last_run.h"
-#include "daemon/monitor/notifier.h"
+#include "daemon/notifier.h"
 #include "daemon/options.h"
 #include "daemon/peers.h"
 #include "daemon/premises.h"
@@ -26,7 +26,7 @@ struct server {
     struct protocol *protocol;
     struct directory directory;
     int client_port;
-    struct board board;
+    struct statistics_buffer statistics;
     struct http http;
     struct notifier notifier;
     bool stopping;
@@ -70,7 +70,7 @@ static int open_client_port(struct server *server, struct error *error)
     if (server->bridge == NULL)
         return -1;
     struct redis_host host = {&server->loop,    place,          &server->directory,
-                              &server->greeter, server->bridge, &server->board};
+                              &server->greeter, server->bridge, &server->statistics};
     server->redis = redis_open(&host, server->client_port, error);
     return server->redis == NULL ? -1 : 0;
 }
@@ -168,9 +168,9 @@ static void ring_bell(void *bell)
 static int start_monitoring(struct server *server, struct error *error)
 {
     const struct place *place = server->premises.place;
-    board_init(&server->board);
-    notifier_start(&server->notifier, &server->loop, &server->board, &place->config);
-    struct http_host host = {&server->loop, place, &server->directory, &server->board};
+    statistics_buffer_init(&server->statistics);
+    notifier_start(&server->notifier, &server->loop, &server->statistics, &place->config);
+    struct http_host host = {&server->loop, place, &server->directory, &server->statistics};
     return http_open(&server->http, &host, error);
 }
 
@@ -191,7 +191,7 @@ static int start(struct server *server, struct error *error)
     if (start_monitoring(server, error) != 0)
         return -1;
     server->protocol = protocol_start(premises->place, &premises->region, premises->store,
-                                      &server->board, ring_bell, &server->bell, error);
+                                      &server->statistics, ring_bell, &server->bell, error);
     return server->protocol == NULL ? -1 : 0;
 }
 

@@ -2,7 +2,7 @@
 #ifndef BATON_DAEMON_SERVER_H
 #define BATON_DAEMON_SERVER_H
 
-#include "daemon/place.h"
+#include "common/config/place.h"
 
 /*
  * Runs the member until it has stopped cleanly, and gives 0; or fails to start, and gives 1, or 2

@@ -57,6 +57,16 @@ uint16_t address_port(const struct sockaddr *address)
     return address_as_ipv6(address, &ipv6) ? ntohs(ipv6.sin6_port) : 0;
 }
 
+struct sockaddr_storage address_with_port(const struct sockaddr_storage *address, int port)
+{
+    struct sockaddr_storage moved = *address;
+    if (moved.ss_family == AF_INET6)
+        ((struct sockaddr_in6 *)&moved)->sin6_port = htons((uint16_t)port);
+    else
+        ((struct sockaddr_in *)&moved)->sin_port = htons((uint16_t)port);
+    return moved;
+}
+
 void address_format(const struct sockaddr *address, char *text, size_t capacity)
 {
     struct sockaddr_in6 ipv6;

@@ -30,6 +30,7 @@ bool address_is_in(const struct sockaddr *address, const struct subnet *subnet);
 
 /* Zero for an address that is neither IPv4 nor IPv6. */
 uint16_t address_port(const struct sockaddr *address);
+struct sockaddr_storage address_with_port(const struct sockaddr_storage *address, int port);
 
 /* "10.0.0.1:7470" or "[fd00::1]:7470"; the address alone when the port is zero. */
 void address_format(const struct sockaddr *address, char *text, size_t capacity);

@@ -2,8 +2,8 @@
 #ifndef BATON_DAEMON_DOCTOR_CHECKS_H
 #define BATON_DAEMON_DOCTOR_CHECKS_H
 
+#include "common/config/place.h"
 #include "daemon/doctor/report.h"
-#include "daemon/place.h"
 
 enum presence {
     PRESENCE_STOPPED,

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/base/text.h"
+#include "common/config/address.h"
 #include "daemon/doctor/checks.h"
 #include "net/listener.h"
 #include "ports/http/gate.h"
@@ -17,19 +18,9 @@ struct port_use {
     struct sockaddr_storage address;
 };
 
-struct sockaddr_storage ports_at(const struct sockaddr_storage *address, int port)
-{
-    struct sockaddr_storage moved = *address;
-    if (moved.ss_family == AF_INET6)
-        ((struct sockaddr_in6 *)&moved)->sin6_port = htons((uint16_t)port);
-    else
-        ((struct sockaddr_in *)&moved)->sin_port = htons((uint16_t)port);
-    return moved;
-}
-
 int ports_bind(int fd, const struct sockaddr_storage *address, int port)
 {
-    struct sockaddr_storage moved = ports_at(address, port);
+    struct sockaddr_storage moved = address_with_port(address, port);
     const struct sockaddr *place = (const struct sockaddr *)&moved;
     return bind(fd, place, socket_address_length(place));
 }

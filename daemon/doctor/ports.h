@@ -1,10 +1,8 @@
-/* A member's address with another port. */
+/* Binding a member's address with another port. */
 #ifndef BATON_DAEMON_DOCTOR_PORTS_H
 #define BATON_DAEMON_DOCTOR_PORTS_H
 
 #include <sys/socket.h>
-
-struct sockaddr_storage ports_at(const struct sockaddr_storage *address, int port);
 
 /* As bind(). */
 int ports_bind(int fd, const struct sockaddr_storage *address, int port);

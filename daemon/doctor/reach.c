@@ -151,7 +151,7 @@ void check_reach(struct visit *visit)
         const struct call *call = &round.calls[i];
         begin_knock(&round, i * DOORS + DOOR_PEERS, from, call->address);
         begin_knock(&round, i * DOORS + DOOR_CLIENTS, from,
-                    ports_at(&call->address, call->member->port + CLIENT_PORT_OFFSET));
+                    address_with_port(&call->address, call->member->port + CLIENT_PORT_OFFSET));
     }
     await_knocks(&round);
     for (size_t i = 0; i < round.call_count; i++)

@@ -2,7 +2,7 @@
 #ifndef BATON_DAEMON_DOCTOR_REVOKE_H
 #define BATON_DAEMON_DOCTOR_REVOKE_H
 
-#include "daemon/place.h"
+#include "common/config/place.h"
 
 /* Logs a pass, and fails on anything else. The caller holds the runtime folder's lock. */
 int revoke_prove_at_start(const struct place *place, struct error *error);

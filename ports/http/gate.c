@@ -4,7 +4,6 @@
 
 #include "common/base/log.h"
 #include "common/config/address.h"
-#include "daemon/doctor/ports.h"
 
 static const char refusal[] = "HTTP/1.1 403 Forbidden\r\n"
                               "Content-Type: text/plain\r\n"
@@ -31,8 +30,8 @@ struct sockaddr_storage gate_address(const struct config *config,
 int gate_bind(const struct place *place, struct error *error)
 {
     struct sockaddr_storage host = gate_address(&place->config, &place->address);
-    struct sockaddr_storage address =
-        ports_at(&host, config_member(&place->config, place->self)->port + HTTP_PORT_OFFSET);
+    struct sockaddr_storage address = address_with_port(
+        &host, config_member(&place->config, place->self)->port + HTTP_PORT_OFFSET);
     return listener_bind_tcp_for("HTTP clients", (struct sockaddr *)&address, error);
 }
 

@@ -1,10 +1,10 @@
-/* The HTTP port. libmicrohttpd runs on the main thread's loop, and answers from the board alone. */
+/* The HTTP port. libmicrohttpd runs on the main thread's loop, and needs only statistics. */
 #ifndef BATON_PORTS_HTTP_HTTP_H
 #define BATON_PORTS_HTTP_HTTP_H
 
 #include "daemon/directory.h"
-#include "daemon/monitor/board.h"
 #include "net/listener.h"
+#include "ports/statistics_buffer.h"
 
 #define HTTP_MAX_CONNECTIONS 64
 
@@ -12,7 +12,7 @@ struct http_host {
     uv_loop_t *loop;
     const struct place *place;
     struct directory *directory;
-    struct board *board;
+    struct statistics_buffer *statistics;
 };
 
 struct http_caller {

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/monitor/metrics.h"
 #include "ports/http/http.h"
+#include "ports/http/metrics.h"
 
 struct answer {
     unsigned status;
@@ -39,7 +39,7 @@ static unsigned route(const struct http_host *host, const char *method, const ch
     if (!is_allowed(method))
         return say(body, MHD_HTTP_METHOD_NOT_ALLOWED, "this port changes nothing: use GET");
     struct health health;
-    health_check(&health, host->board, host->place->config.timeout_ns);
+    health_check(&health, host->statistics, host->place->config.timeout_ns);
     if (strcmp(path, "/leader") == 0)
         return say_whether(body, health.leads, &health);
     if (strcmp(path, "/ready") == 0)

@@ -7,8 +7,8 @@
 
 #include <uv.h>
 
+#include "common/config/place.h"
 #include "daemon/greeter.h"
-#include "daemon/place.h"
 #include "net/caller.h"
 
 struct bridge;

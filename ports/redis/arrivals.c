@@ -15,7 +15,7 @@ static void before_poll(uv_prepare_t *prepare)
 {
     struct redis *redis = prepare->data;
     struct arrivals *arrivals = &redis->arrivals;
-    struct known_commit shown = board_read(redis->host.board)->known_commit;
+    struct known_commit shown = statistics_buffer_read(redis->host.statistics)->known_commit;
     /* Only a later epoch can have a lower commit, after a recovery. */
     if (shown.epoch != arrivals->known.epoch || shown.index > arrivals->known.index)
         arrivals->known = shown;

@@ -8,7 +8,7 @@
 #include <sys/queue.h>
 #include <uv.h>
 
-#include "daemon/audit.h"
+#include "ports/audit.h"
 #include "ports/redis/arrivals.h"
 #include "ports/redis/task.h"
 #include "ports/redis/transaction.h"

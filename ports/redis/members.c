@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "common/config/members.h"
-#include "daemon/monitor/health.h"
+#include "ports/health.h"
 #include "ports/redis/commands.h"
 #include "ports/redis/state.h"
 

@@ -86,11 +86,8 @@ static void on_accepted(void *context, int fd, const struct sockaddr *from)
 
 int redis_bind(const struct place *place, struct error *error)
 {
-    struct sockaddr_storage address = place->address;
-    uint16_t port = config_member(&place->config, place->self)->port;
-    in_port_t *field = address.ss_family == AF_INET6 ? &((struct sockaddr_in6 *)&address)->sin6_port
-                                                     : &((struct sockaddr_in *)&address)->sin_port;
-    *field = htons((uint16_t)(port + CLIENT_PORT_OFFSET));
+    int port = config_member(&place->config, place->self)->port + CLIENT_PORT_OFFSET;
+    struct sockaddr_storage address = address_with_port(&place->address, port);
     return listener_bind_tcp_for("clients", (struct sockaddr *)&address, error);
 }
 

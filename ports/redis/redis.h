@@ -3,8 +3,8 @@
 #define BATON_PORTS_REDIS_REDIS_H
 
 #include "daemon/directory.h"
-#include "daemon/monitor/board.h"
 #include "ports/native/bridge.h"
+#include "ports/statistics_buffer.h"
 
 struct redis_host {
     uv_loop_t *loop;
@@ -12,7 +12,7 @@ struct redis_host {
     struct directory *directory;
     struct greeter *greeter;
     struct bridge *bridge;
-    struct board *board;
+    struct statistics_buffer *statistics;
 };
 
 struct redis;

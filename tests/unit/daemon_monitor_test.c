@@ -1,4 +1,4 @@
-/* The parts of monitoring that need no daemon: the log's filter, the meter and the board. */
+/* The parts of monitoring that need no daemon: the log's filter, the meter and statistics. */
 #include <arpa/inet.h>
 #include <check.h>
 #include <pthread.h>
@@ -9,9 +9,9 @@
 #include "common/config/address.h"
 #include "common/config/http.h"
 #include "consensus/replica.h"
-#include "daemon/monitor/board.h"
+#include "ports/statistics_buffer.h"
 
-#define SHEETS 20000
+#define ROUNDS 20000
 
 static char printed[LOG_TEXT_BYTES + 64];
 static int printed_count;
@@ -122,25 +122,25 @@ START_TEST(a_commit_is_timed_from_its_step_and_not_from_the_sleep_before)
 }
 END_TEST
 
-static struct board board;
+static struct statistics_buffer buffer;
 
 static void *publish(void *unused)
 {
-    for (uint64_t i = 1; i <= SHEETS; i++) {
-        board_draft(&board)->taken_ns = i;
-        board_draft(&board)->counts.syncs.sum_ns = i;
-        board_publish(&board);
+    for (uint64_t i = 1; i <= ROUNDS; i++) {
+        statistics_buffer_draft(&buffer)->taken_ns = i;
+        statistics_buffer_draft(&buffer)->counts.syncs.sum_ns = i;
+        statistics_buffer_publish(&buffer);
     }
     return unused;
 }
 
-START_TEST(the_board_gives_whole_statisticss_in_order)
+START_TEST(the_buffer_gives_whole_statistics_in_order)
 {
     pthread_t writer;
-    board_init(&board);
+    statistics_buffer_init(&buffer);
     ck_assert_int_eq(pthread_create(&writer, NULL, publish, NULL), 0);
-    for (uint64_t seen = 0; seen < SHEETS;) {
-        const struct statistics *statistics = board_read(&board);
+    for (uint64_t seen = 0; seen < ROUNDS;) {
+        const struct statistics *statistics = statistics_buffer_read(&buffer);
         uint64_t taken = statistics->taken_ns;
         if (taken < seen || statistics->counts.syncs.sum_ns != taken)
             ck_abort_msg("statistics %ju is torn or old", (uintmax_t)taken);
@@ -190,7 +190,7 @@ int main(void)
     tcase_add_test(tests, lines_that_differ_in_their_numbers_are_bounded_too);
     tcase_add_test(tests, a_time_falls_in_the_first_bucket_that_is_not_below_it);
     tcase_add_test(tests, a_commit_is_timed_from_its_step_and_not_from_the_sleep_before);
-    tcase_add_test(tests, the_board_gives_whole_statisticss_in_order);
+    tcase_add_test(tests, the_buffer_gives_whole_statistics_in_order);
     tcase_add_loop_test(tests, http_allow_matches_by_prefix, 0, sizeof callers / sizeof *callers);
     tcase_set_timeout(tests, 120);
     Suite *suite = suite_create("daemon");

@@ -1,4 +1,4 @@
-#include "daemon/monitor/metrics.h"
+#include "ports/http/metrics.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/monitor/health.h"
+#include "ports/health.h"
 
 #include <inttypes.h>
 
@@ -60,9 +60,9 @@ static void summarise(struct health *health, const char *obstacle)
         text_append(text, capacity, ": %s", obstacle);
 }
 
-void health_check(struct health *health, struct board *board, uint64_t timeout_ns)
+void health_check(struct health *health, struct statistics_buffer *buffer, uint64_t timeout_ns)
 {
-    const struct statistics *statistics = board_read(board);
+    const struct statistics *statistics = statistics_buffer_read(buffer);
     if (statistics->taken_ns == 0) {
         *health = (struct health){.statistics = statistics, .summary = "starting"};
         return;

@@ -1,4 +1,4 @@
-#include "daemon/audit.h"
+#include "ports/audit.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,11 +1,11 @@
 /* A member's metrics, in Prometheus's text format. */
-#ifndef BATON_DAEMON_MONITOR_METRICS_H
-#define BATON_DAEMON_MONITOR_METRICS_H
+#ifndef BATON_PORTS_HTTP_METRICS_H
+#define BATON_PORTS_HTTP_METRICS_H
 
 #include <stdio.h>
 
-#include "daemon/monitor/health.h"
-#include "daemon/place.h"
+#include "common/config/place.h"
+#include "ports/health.h"
 
 #define METRICS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 

@@ -2,8 +2,8 @@
  * Logs who asks for a trim, a recovery or a change of members, and the trims that a leader makes.
  * Trims can come with every append, so beyond a burst they are counted, and logged as one.
  */
-#ifndef BATON_DAEMON_AUDIT_H
-#define BATON_DAEMON_AUDIT_H
+#ifndef BATON_PORTS_AUDIT_H
+#define BATON_PORTS_AUDIT_H
 
 #include "common/wire/session.h"
 #include "net/caller.h"

@@ -1,4 +1,4 @@
-#include "daemon/monitor/notifier.h"
+#include "daemon/notifier.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -71,7 +71,7 @@ static bool has_earned_ping(const struct notifier *notifier, const struct health
 static void tell_news(struct notifier *notifier)
 {
     struct health health;
-    health_check(&health, notifier->board, notifier->config->timeout_ns);
+    health_check(&health, notifier->statistics, notifier->config->timeout_ns);
     bool pings = has_earned_ping(notifier, &health);
     char message[HEALTH_SUMMARY_BYTES + 64] = "";
     if (notifier->stage != notifier->told_stage)
@@ -97,10 +97,10 @@ static void on_timer(uv_timer_t *timer)
     tell_news(timer->data);
 }
 
-void notifier_start(struct notifier *notifier, uv_loop_t *loop, struct board *board,
-                    const struct config *config)
+void notifier_start(struct notifier *notifier, uv_loop_t *loop,
+                    struct statistics_buffer *statistics, const struct config *config)
 {
-    *notifier = (struct notifier){.fd = -1, .board = board, .config = config};
+    *notifier = (struct notifier){.fd = -1, .statistics = statistics, .config = config};
     const char *name = variable("NOTIFY_SOCKET");
     struct error error;
     if (name[0] == '\0')

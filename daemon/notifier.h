@@ -2,14 +2,14 @@
  * Keeps a service manager informed, by systemd's protocol: datagrams to $NOTIFY_SOCKET. Without
  * that variable it does nothing. It never blocks, and sends again what could not be sent.
  */
-#ifndef BATON_DAEMON_MONITOR_NOTIFIER_H
-#define BATON_DAEMON_MONITOR_NOTIFIER_H
+#ifndef BATON_DAEMON_NOTIFIER_H
+#define BATON_DAEMON_NOTIFIER_H
 
 #include <sys/un.h>
 #include <uv.h>
 
-#include "daemon/monitor/health.h"
-#include "daemon/place.h"
+#include "common/config/place.h"
+#include "ports/health.h"
 
 enum service_stage {
     SERVICE_STARTING,
@@ -21,7 +21,7 @@ struct notifier {
     int fd; /* -1 if there is nobody to tell */
     struct sockaddr_un address;
     socklen_t address_length;
-    struct board *board;
+    struct statistics_buffer *statistics;
     const struct config *config;
     uv_timer_t timer;
 
@@ -33,8 +33,8 @@ struct notifier {
     uint64_t pinged_for_ns; /* the time of the statistics that earned the last ping */
 };
 
-void notifier_start(struct notifier *notifier, uv_loop_t *loop, struct board *board,
-                    const struct config *config);
+void notifier_start(struct notifier *notifier, uv_loop_t *loop,
+                    struct statistics_buffer *statistics, const struct config *config);
 
 /* Stages only go forward. */
 void notifier_enter(struct notifier *notifier, enum service_stage stage);

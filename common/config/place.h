@@ -1,6 +1,6 @@
 /* Which member of which cluster this process is. Fixed before any thread starts. */
-#ifndef BATON_DAEMON_PLACE_H
-#define BATON_DAEMON_PLACE_H
+#ifndef BATON_COMMON_CONFIG_PLACE_H
+#define BATON_COMMON_CONFIG_PLACE_H
 
 #include <sys/socket.h>
 
