@@ -11,7 +11,7 @@ AM_CFLAGS = $(BASE_CFLAGS) $(WARNINGS)
 AM_LDFLAGS = -pthread $(SANITIZE)
 WARNINGS = $(if $(filter tests/%,$@),-Wall $(CHECK_CFLAGS),$(STRICT_WARNINGS) $(WERROR))
 
-# One library for each folder, in the order of their floors (docs/architecture.md).
+# One library for each folder, in the order of their floors (docs/internals/architecture.md).
 LOWER_FLOORS = libmember.a libconsensus.a libelection.a libstorage.a libfabric.a libdatagram.la \
     libnet.a libprograms.a libcommon.la $(UV_LIBS) -ldl
 LDADD = libunit.a libcli.a libdaemon.a libports.a ./libdaemon.a libclient.la $(LOWER_FLOORS) $(MHD_LIBS) \

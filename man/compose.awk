@@ -10,6 +10,7 @@ function unlink(text,    done, label, target) {
         sub(/\]\([^)]*$/, "", label)
         sub(/.*\]\(/, "", target)
         sub(/#.*/, "", target)
+        sub(/.*\//, "", target)
         done = done label (target ~ /^[a-z-]+\.md$/ && target != label ? " (*" target "*)" : "")
     }
     return done text

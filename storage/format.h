@@ -1,4 +1,4 @@
-/* The names and layouts of the files in a data folder. docs/disk-format.md explains them. */
+/* The names and layouts of a data folder's files. See docs/internals/disk-format.md. */
 #ifndef BATON_STORAGE_FORMAT_H
 #define BATON_STORAGE_FORMAT_H
 

@@ -1,5 +1,6 @@
 /*
- * A backup file, and the messages by which a member hands one out. docs/disk-format.md has more.
+ * A backup file, and the messages by which a member hands one out.
+ * docs/internals/disk-format.md has more.
  *
  * The file is a backup_head, the table of producers, and the log's records from `first` to `end`.
  */

@@ -1,5 +1,5 @@
 /*
- * How libbaton talks to a member over TCP. docs/network.md tells the whole of it.
+ * How libbaton talks to a member over TCP. docs/internals/wire.md has more.
  *
  * The client opens the client port with NETWORK_COMMAND, and from then on both sides send frames: a
  * header, then `length` bytes. After CHALLENGE, PROOF and WELCOME, DATA frames carry the two byte

@@ -75,7 +75,7 @@ def test_help_and_version() -> None:
     assert re.fullmatch(r"baton \d+\.\d+\.\d+\n", run(BATON, "--version").stdout)
     assert re.findall(r"^  ([a-z][a-z-]*) ", run(BATON, "-h").stdout, re.MULTILINE) == COMMANDS
     assert "Usage" in run(BATON, status=2).stderr
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    manual = "".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
     for command in COMMANDS:
         text = run(BATON, command, "--help").stdout
         assert text.startswith(f"Usage: baton {command} ")
@@ -154,7 +154,7 @@ def test_nor_is_one_of_an_earlier_release(make_cluster: MakeCluster) -> None:
 
 def test_the_example_in_the_manual_works(make_cluster: MakeCluster) -> None:
     cluster = make_cluster(start=False)
-    script = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "commands.md").read_text(), re.DOTALL)
+    script = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/start/tour.md").read_text(), re.DOTALL)
     environment = {**os.environ, "BATON_HOSTS": str(cluster.hosts_file)}
     environment["PATH"] = f"{BUILD}:{environment['PATH']}"
     output = run("sh", "-ec", "".join(script), env=environment).stdout

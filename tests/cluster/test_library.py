@@ -62,7 +62,7 @@ def test_it_cannot_exit_print_or_take_over_signals() -> None:
 
 
 def test_the_examples_in_the_manual_work(cluster: Cluster, tmp_path: Path) -> None:
-    manual = (ROOT / "docs" / "library.md").read_text()
+    manual = (ROOT / "docs/coding/library.md").read_text()
     outputs = []
     for example in re.findall(r"```c\n(.*?)```", manual, re.DOTALL):
         source = tmp_path / "example.c"

@@ -8,7 +8,7 @@ import pytest
 from monitoring import ask, metrics, need_program, wait_metric
 from programs import ROOT, run
 
-MANUAL = (ROOT / "docs" / "monitoring.md").read_text()
+MANUAL = (ROOT / "docs/operating/monitoring.md").read_text()
 
 
 def test_promtool_accepts_the_metrics_and_the_manuals_alerts(cluster, tmp_path):

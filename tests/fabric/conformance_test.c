@@ -1,4 +1,4 @@
-/* Holds a real fabric to the contract in fabric/fabric.h. docs/fabrics.md says how to run it. */
+/* Holds a real fabric to the contract in fabric/fabric.h. See docs/internals/fabrics.md. */
 #include <stdlib.h>
 #include <string.h>
 

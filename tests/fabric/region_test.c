@@ -21,7 +21,7 @@
 
 #define RING (256 * KIB)
 
-/* Offsets in page 0, as docs/fabrics.md gives them. */
+/* Offsets in page 0, as docs/internals/fabrics.md gives them. */
 enum {
     AT_MAGIC = 0,
     AT_VERSION = 8,

@@ -1,4 +1,4 @@
-/* Picks faults, and heals them again after a while. docs/testing.md lists them. */
+/* Picks faults, and heals them again after a while. docs/internals/testing.md lists them. */
 #include "storage/format.h"
 #include "tests/sim/world.h"
 

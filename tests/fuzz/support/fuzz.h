@@ -1,6 +1,6 @@
 /*
  * What a fuzz target defines, and what it may call. Each C file in tests/fuzz is a target, and
- * scripts/fuzz builds it from lines in its opening comment, which docs/access.md describes.
+ * scripts/fuzz builds it from lines in its opening comment: see docs/internals/testing.md.
  */
 #ifndef BATON_TESTS_FUZZ_SUPPORT_FUZZ_H
 #define BATON_TESTS_FUZZ_SUPPORT_FUZZ_H
