@@ -48,6 +48,8 @@ void sessions_readable(struct sessions *sessions, struct client *client)
     ssize_t length = recv(client->socket, rings, sizeof rings, MSG_DONTWAIT);
     if (length == 0 || (length < 0 && errno != EAGAIN && errno != EINTR))
         detach(sessions, client);
+    if (length > 0)
+        member_doorbell(sessions->node, client->session);
     if (length > 0 && sessions->spins &&
         crowding_note(&sessions->crowding, rings[length - 1] == doorbell_from(sched_getcpu()),
                       clock_now_ns()))

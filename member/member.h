@@ -141,6 +141,9 @@ struct member_session *member_attach(struct member *node, struct session_page *p
                                      uint8_t *queues, uint64_t queue_bytes, void *client);
 void member_detach(struct member *node, struct member_session *session);
 
+/* Every ring of a client's doorbell must come here: a session that was quiet is not polled. */
+void member_doorbell(struct member *member, struct member_session *session);
+
 enum member_life {
     MEMBER_RUNNING,
     MEMBER_STOPPED, /* all is on disk, and the ring file may be removed */

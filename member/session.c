@@ -65,6 +65,12 @@ void member_detach(struct member *node, struct member_session *session)
     free(session);
 }
 
+void member_doorbell(struct member *member, struct member_session *session)
+{
+    (void)member;
+    atomic_store_explicit(&session->page->member_asleep, 0, memory_order_relaxed);
+}
+
 void session_reply(struct member_session *session, const struct reply *reply, const void *payload)
 {
     if (!queue_has_room(&session->replies, sizeof *reply + align8(reply->length))) {
