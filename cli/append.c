@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/appender.h"
 #include "cli/arguments.h"
-#include "cli/feeder.h"
 #include "cli/output.h"
 
 #define CHUNK_BYTES 65536
@@ -21,39 +21,40 @@ struct lines {
     bool oversized;  /* it has been refused, and the rest of it is being skipped */
 };
 
-static void refuse_line(struct feeder *feeder, struct lines *lines)
+static void refuse_line(struct appender *appender, struct lines *lines)
 {
     if (!lines->oversized)
         complain("line %" PRIu64 ": not appended: it is over the limit of %d bytes", lines->number,
                  BATON_MAX_ENTRY_BYTES);
     lines->oversized = true;
-    feeder->status = worse(feeder->status, EXIT_FAILED);
+    appender->status = worse(appender->status, EXIT_FAILED);
 }
 
-static void take_line(struct feeder *feeder, struct lines *lines, const char *line, size_t length)
+static void take_line(struct appender *appender, struct lines *lines, const char *line,
+                      size_t length)
 {
     if (lines->oversized || length > BATON_MAX_ENTRY_BYTES)
-        refuse_line(feeder, lines);
+        refuse_line(appender, lines);
     else
-        feeder_add(feeder, lines->number, line, length);
+        appender_add(appender, lines->number, line, length);
     lines->number++;
     lines->oversized = false;
 }
 
 /* Takes the lines that `added` new bytes complete, and moves the rest to the buffer's start. */
-static void take_lines(struct feeder *feeder, struct lines *lines, size_t added)
+static void take_lines(struct appender *appender, struct lines *lines, size_t added)
 {
     const char *line = buffer;
     const char *unsearched = buffer + lines->length;
     const char *end = unsearched + added;
     const char *newline;
     while ((newline = memchr(unsearched, '\n', (size_t)(end - unsearched))) != NULL) {
-        take_line(feeder, lines, line, (size_t)(newline - line));
+        take_line(appender, lines, line, (size_t)(newline - line));
         line = unsearched = newline + 1;
     }
     lines->length = (size_t)(end - line);
     if (lines->length > BATON_MAX_ENTRY_BYTES) {
-        refuse_line(feeder, lines);
+        refuse_line(appender, lines);
         lines->length = 0;
     } else if (line != buffer) {
         memmove(buffer, line, lines->length);
@@ -67,29 +68,29 @@ static bool input_is_ready(int wait_ms)
 }
 
 /* Sleeps on the input only when nothing is in flight, so that no index waits for the next line. */
-static void feed_lines(struct feeder *feeder)
+static void append_lines(struct appender *appender)
 {
     struct lines lines = {.number = 1};
-    while (!feeder->stopped) {
-        if (!input_is_ready(feeder_is_idle(feeder) ? -1 : 0)) {
-            feeder_collect(feeder, true);
+    while (!appender->stopped) {
+        if (!input_is_ready(appender_is_idle(appender) ? -1 : 0)) {
+            appender_collect(appender, true);
             continue;
         }
         ssize_t added = read(STDIN_FILENO, buffer + lines.length, CHUNK_BYTES);
         if (added > 0) {
-            take_lines(feeder, &lines, (size_t)added);
-            feeder_collect(feeder, false);
+            take_lines(appender, &lines, (size_t)added);
+            appender_collect(appender, false);
         } else if (added == 0) {
             if (lines.length > 0)
-                take_line(feeder, &lines, buffer, lines.length);
+                take_line(appender, &lines, buffer, lines.length);
             return;
         } else if (errno != EINTR && errno != EAGAIN) {
             complain("cannot read standard input: %s", strerror(errno));
-            feeder->status = worse(feeder->status, EXIT_FAILED);
+            appender->status = worse(appender->status, EXIT_FAILED);
             return;
         }
     }
-    feeder->left_some = true;
+    appender->left_some = true;
 }
 
 static int load_file(const char *path, size_t *length, struct error *error)
@@ -108,31 +109,31 @@ static int load_file(const char *path, size_t *length, struct error *error)
     return result;
 }
 
-static void feed_file(struct feeder *feeder, uint64_t number, const char *path)
+static void append_file(struct appender *appender, uint64_t number, const char *path)
 {
     /* Reading may block, as on a pipe, and nothing in flight should age meanwhile. */
-    while (!feeder_is_idle(feeder))
-        feeder_collect(feeder, true);
+    while (!appender_is_idle(appender))
+        appender_collect(appender, true);
     size_t length = 0;
     struct error error;
-    if (feeder->stopped || load_file(path, &length, &error) == 0) {
-        feeder_add(feeder, number, buffer, length);
+    if (appender->stopped || load_file(path, &length, &error) == 0) {
+        appender_add(appender, number, buffer, length);
         return;
     }
     complain("%s: not appended: %s", path, error.text);
-    feeder->status = worse(feeder->status, EXIT_FAILED);
+    appender->status = worse(appender->status, EXIT_FAILED);
 }
 
 /* False if the command line names no entry. */
-static bool feed_arguments(struct feeder *feeder, const struct invocation *invocation)
+static bool append_arguments(struct appender *appender, const struct invocation *invocation)
 {
     uint64_t number = 0;
     for (size_t i = 0; i < invocation->argument_count; i++) {
         const struct argument *argument = &invocation->arguments[i];
         if (argument->flag == NULL)
-            feeder_add(feeder, ++number, argument->text, strlen(argument->text));
+            appender_add(appender, ++number, argument->text, strlen(argument->text));
         else if (strcmp(argument->flag->name, "--file") == 0)
-            feed_file(feeder, ++number, argument->text);
+            append_file(appender, ++number, argument->text);
     }
     return number > 0;
 }
@@ -140,9 +141,9 @@ static bool feed_arguments(struct feeder *feeder, const struct invocation *invoc
 static bool read_options(const struct invocation *invocation, struct baton_append_options *options)
 {
     *options = (struct baton_append_options){.size = sizeof *options, .flags = BATON_APPEND_MORE};
-    if (flag_text(invocation, "--sync") != NULL)
+    if (flag_given(invocation, "--sync"))
         options->flags |= BATON_APPEND_SYNC;
-    if (flag_text(invocation, "--if-last") != NULL)
+    if (flag_given(invocation, "--if-last"))
         options->flags |= BATON_APPEND_IF_LAST;
     return flag_number(invocation, "--if-epoch", 1, UINT64_MAX, &options->if_epoch) &&
            flag_number(invocation, "--if-last", 0, UINT64_MAX, &options->if_last);
@@ -150,22 +151,22 @@ static bool read_options(const struct invocation *invocation, struct baton_appen
 
 static enum exit_status run_append(const struct invocation *invocation)
 {
-    struct feeder feeder = {
-        .atomic = flag_text(invocation, "--atomic") != NULL,
+    struct appender appender = {
+        .atomic = flag_given(invocation, "--atomic"),
         .json = invocation->json,
         .noun = "argument",
     };
-    if (!read_options(invocation, &feeder.options))
+    if (!read_options(invocation, &appender.options))
         return EXIT_USAGE;
-    enum exit_status status = open_client(invocation, &feeder.client);
-    if (status != EXIT_DONE)
-        return status;
-    if (!feed_arguments(&feeder, invocation)) {
-        feeder.noun = "line";
-        feed_lines(&feeder);
+    enum baton_code code = baton_open(&invocation->options, &appender.client);
+    if (code != BATON_OK)
+        return close_client(appender.client, code);
+    if (!append_arguments(&appender, invocation)) {
+        appender.noun = "line";
+        append_lines(&appender);
     }
-    status = feeder_finish(&feeder);
-    baton_close(feeder.client);
+    enum exit_status status = appender_finish(&appender);
+    baton_close(appender.client);
     return status;
 }
 

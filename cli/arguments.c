@@ -57,26 +57,32 @@ bool read_number(const char *what, const char *text, uint64_t low, uint64_t high
     return false;
 }
 
-static bool set_timeout(struct invocation *invocation, const char *text)
+static bool read_duration(const char *what, const char *text, uint64_t *ns)
 {
     struct error error;
-    invocation->has_timeout = true;
-    if (parse_duration(text, &invocation->options.timeout_ns, &error) == 0) {
-        if (invocation->options.timeout_ns > 0)
-            return true;
-        error_set(&error, "it must be more than zero");
-    }
-    complain("--timeout: %s", error.text);
+    if (parse_duration(text, ns, &error) == 0)
+        return true;
+    complain("%s: %s", what, error.text);
     return false;
 }
 
-static bool set_node(struct invocation *invocation, const char *text)
+static bool set_timeout(struct invocation *invocation, const char *text)
 {
-    uint64_t node;
-    if (!read_number("--node", text, 0, MAX_MEMBERS - 1, &node))
+    invocation->has_timeout = true;
+    if (!read_duration("--timeout", text, &invocation->options.timeout_ns))
+        return false;
+    if (invocation->options.timeout_ns == 0)
+        complain("--timeout: it must be more than zero");
+    return invocation->options.timeout_ns > 0;
+}
+
+static bool set_member(struct invocation *invocation, const char *text)
+{
+    uint64_t member;
+    if (!read_number("--node", text, 0, MAX_MEMBERS - 1, &member))
         return false;
     invocation->options.flags |= BATON_OPEN_PINNED;
-    invocation->options.node = (int32_t)node;
+    invocation->options.node = (int32_t)member;
     return true;
 }
 
@@ -86,7 +92,7 @@ static bool set_global(struct invocation *invocation, const struct flag *flag, c
     case GLOBAL_TIMEOUT:
         return set_timeout(invocation, text);
     case GLOBAL_NODE:
-        return set_node(invocation, text);
+        return set_member(invocation, text);
     case GLOBAL_HOSTS:
         invocation->options.hosts_file = text;
         break;
@@ -221,4 +227,21 @@ bool flag_number(const struct invocation *invocation, const char *name, uint64_t
 {
     const char *text = flag_text(invocation, name);
     return text == NULL || read_number(name, text, low, high, number);
+}
+
+bool flag_duration(const struct invocation *invocation, const char *name, uint64_t *ns)
+{
+    const char *text = flag_text(invocation, name);
+    return text == NULL || read_duration(name, text, ns);
+}
+
+bool flag_given(const struct invocation *invocation, const char *name)
+{
+    return flag_text(invocation, name) != NULL;
+}
+
+int pinned_member(const struct invocation *invocation)
+{
+    const struct baton_options *options = &invocation->options;
+    return (options->flags & BATON_OPEN_PINNED) != 0 ? options->node : NO_MEMBER;
 }

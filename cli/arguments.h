@@ -12,6 +12,10 @@ bool arguments_parse(struct invocation *invocation, int count, char **words);
 
 /* The flag's last value, an empty string if it takes none, or NULL if it was not given. */
 const char *flag_text(const struct invocation *invocation, const char *name);
+bool flag_given(const struct invocation *invocation, const char *name);
+
+/* The one that --node names, or NO_MEMBER. */
+int pinned_member(const struct invocation *invocation);
 
 const char *first_operand(const struct invocation *invocation);
 
@@ -21,5 +25,6 @@ bool read_number(const char *what, const char *text, uint64_t low, uint64_t high
 /* The same for a flag. If it was not given, `number` keeps its value. */
 bool flag_number(const struct invocation *invocation, const char *name, uint64_t low, uint64_t high,
                  uint64_t *number);
+bool flag_duration(const struct invocation *invocation, const char *name, uint64_t *ns);
 
 #endif

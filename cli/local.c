@@ -1,12 +1,10 @@
 /* baton local up, baton local down */
-#include <errno.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
 
 #include "cli/arguments.h"
-#include "cli/configuration.h"
+#include "cli/members.h"
 #include "cli/output.h"
 #include "cli/process.h"
 #include "cli/waiting.h"
@@ -22,10 +20,11 @@ struct host {
     enum exit_status status;
 };
 
-struct start {
-    bool answers;
-    bool exited;
-    int how; /* from waitpid() */
+enum start {
+    START_FAILED, /* and that has been reported */
+    START_ANSWERS,
+    START_EXITED,
+    START_SILENT,
 };
 
 static void fail(struct host *host, struct process *process, const char *why)
@@ -74,8 +73,9 @@ static bool probe(const struct host *host, int member, bool *leads)
     return answers;
 }
 
-static void report_exit(struct host *host, struct process *process, int how)
+static void report_exit(struct host *host, struct process *process)
 {
+    int how = process->wait_status;
     struct error why;
     if (WIFEXITED(how))
         error_set(&why, "batond exited with status %d. From %s:", WEXITSTATUS(how),
@@ -89,58 +89,56 @@ static void report_exit(struct host *host, struct process *process, int how)
         host->status = EXIT_USAGE;
 }
 
-static struct start await_answer(const struct host *host, const struct process *process,
-                                 uint64_t deadline_ns)
+static enum start await_answer(const struct host *host, struct process *process,
+                               uint64_t deadline_ns)
 {
     bool started = process->log_path[0] != '\0';
     bool leads;
     while (!probe(host, process->member, &leads)) {
-        int how;
-        if (started && waitpid(process->pid, &how, WNOHANG) == process->pid)
-            return (struct start){.exited = true, .how = how};
+        if (started && process_reap(process, WNOHANG))
+            return START_EXITED;
         if (clock_now_ns() >= deadline_ns)
-            return (struct start){0};
+            return START_SILENT;
         pause_for(POLL_NS);
     }
-    return (struct start){.answers = true};
+    return START_ANSWERS;
 }
 
 /* Those that the file has and the cluster does not, as far as can be told without waiting. */
-static uint16_t find_unlisted(const struct host *host, const struct start *starts)
+static uint16_t find_unlisted(const struct host *host, const enum start *starts)
 {
     struct configuration configuration = {0};
     for (size_t i = 0; i < host->count; i++) {
         struct baton_options options = probe_options(host, host->processes[i].member);
-        if (starts[i].answers)
-            configuration_fetch(&options, &configuration);
+        if (starts[i] == START_ANSWERS)
+            members_fetch(&options, &configuration);
     }
     if (configuration.version == 0 && host->count < host->config.member_count) {
         struct baton_options options = probe_options(host, 0);
         options.flags = host->config.fabric == FABRIC_SHM ? 0 : BATON_OPEN_NETWORK;
-        configuration_fetch(&options, &configuration);
+        members_fetch(&options, &configuration);
     }
     return configuration.version != 0 ? (uint16_t)~configuration.members : 0;
 }
 
-static void report_start(struct host *host, struct process *process, struct start start,
+static void report_start(struct host *host, struct process *process, enum start start,
                          bool unlisted)
 {
-    bool named = (host->invocation->options.flags & BATON_OPEN_PINNED) != 0;
-    if (start.answers) {
+    bool named = pinned_member(host->invocation) != NO_MEMBER;
+    if (start == START_ANSWERS) {
         announce(host, process, process->log_path[0] != '\0' ? "started" : "already running");
         if (unlisted)
             complain("member %d is not in the cluster's list: a new one waits for `baton member "
                      "add`, and a removed one stops",
                      process->member);
-    } else if (start.exited && unlisted && !named) {
-        process->pid = 0;
+    } else if (start == START_EXITED && unlisted && !named) {
         announce(host, process, "not a member");
         complain("member %d is not in the cluster's list: take its line out of %s. From %s:",
                  process->member, host->config.path, process->log_path);
         process_show_log(process);
-    } else if (start.exited) {
-        report_exit(host, process, start.how);
-    } else {
+    } else if (start == START_EXITED) {
+        report_exit(host, process);
+    } else if (start == START_SILENT) {
         struct error why;
         error_set(&why, "batond (pid %d) is running, but did not answer in time", process->pid);
         fail(host, process, why.text);
@@ -150,8 +148,6 @@ static void report_start(struct host *host, struct process *process, struct star
 
 static void bring_up(struct host *host)
 {
-    /* If our parent ignores this, the kernel would reap the children and lose their statuses. */
-    (void)signal(SIGCHLD, SIG_DFL);
     for (size_t i = 0; i < host->count; i++) {
         struct process *process = &host->processes[i];
         struct error error;
@@ -160,7 +156,7 @@ static void bring_up(struct host *host)
             fail(host, process, error.text);
     }
     uint64_t deadline_ns = deadline_of(host->invocation);
-    struct start starts[MAX_MEMBERS] = {0};
+    enum start starts[MAX_MEMBERS] = {0};
     for (size_t i = 0; i < host->count; i++) {
         if (host->processes[i].pid != 0)
             starts[i] = await_answer(host, &host->processes[i], deadline_ns);
@@ -168,8 +164,7 @@ static void bring_up(struct host *host)
     uint16_t unlisted = find_unlisted(host, starts);
     for (size_t i = 0; i < host->count; i++) {
         struct process *process = &host->processes[i];
-        if (process->pid != 0)
-            report_start(host, process, starts[i], has_member(unlisted, process->member));
+        report_start(host, process, starts[i], has_member(unlisted, process->member));
     }
 }
 
@@ -177,31 +172,11 @@ static void stop(struct host *host, struct process *process)
 {
     struct error error;
     if (process_find(process, &host->config, &error) != 0 ||
-        (process->pid == 0 && process_find_by_lock(process, &host->config, &error) != 0)) {
+        (process->pid == 0 && process_find_by_lock(process, &host->config, &error) != 0) ||
+        (process->pid != 0 && process_stop(process, deadline_of(host->invocation), &error) != 0))
         fail(host, process, error.text);
-        return;
-    }
-    if (process->pid == 0) {
-        announce(host, process, "not running");
-        return;
-    }
-    if (kill(process->pid, SIGTERM) != 0 && errno != ESRCH) {
-        error_system(&error, "cannot signal batond (pid %d)", process->pid);
-        fail(host, process, error.text);
-        return;
-    }
-    kill(process->pid, SIGCONT); /* a suspended process would never act on the first */
-    uint64_t deadline_ns = deadline_of(host->invocation);
-    while (!process_has_ended(process)) {
-        if (clock_now_ns() >= deadline_ns) {
-            error_set(&error, "batond (pid %d) was told to stop, but is still running",
-                      process->pid);
-            fail(host, process, error.text);
-            return;
-        }
-        pause_for(POLL_NS);
-    }
-    announce(host, process, "stopped");
+    else
+        announce(host, process, process->pid != 0 ? "stopped" : "not running");
 }
 
 /* The leader goes last, or it would hand over to a member that is about to stop too. */
@@ -219,26 +194,6 @@ static void bring_down(struct host *host)
         stop(host, leader);
 }
 
-static int find_members(struct host *host, struct error *error)
-{
-    const struct baton_options *options = &host->invocation->options;
-    bool pinned = (options->flags & BATON_OPEN_PINNED) != 0;
-    if (config_load(&host->config, options->hosts_file, error) != 0)
-        return -1;
-    for (size_t i = 0; i < host->config.member_count; i++) {
-        const struct config_member *member = &host->config.members[i];
-        if ((!pinned || member->index == options->node) && config_member_is_local(member))
-            host->processes[host->count++].member = member->index;
-    }
-    if (host->count > 0)
-        return 0;
-    if (pinned)
-        return error_set(error, "%s lists no member %d on this host", host->config.path,
-                         options->node);
-    return error_set(error, "%s lists no address of this host; `batond --check` compares them",
-                     host->config.path);
-}
-
 static enum exit_status run_local(const struct invocation *invocation)
 {
     const char *direction = first_operand(invocation);
@@ -249,10 +204,14 @@ static enum exit_status run_local(const struct invocation *invocation)
     }
     struct host host = {.invocation = invocation};
     struct error error;
-    if (find_members(&host, &error) != 0) {
+    uint16_t local = members_load_local(&host.config, invocation->options.hosts_file,
+                                        pinned_member(invocation), &error);
+    if (local == 0) {
         complain("%s", error.text);
         return EXIT_USAGE;
     }
+    FOR_MEMBERS (member, local)
+        host.processes[host.count++].member = member;
     if (up)
         bring_up(&host);
     else

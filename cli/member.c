@@ -3,16 +3,9 @@
 #include <string.h>
 
 #include "cli/arguments.h"
+#include "cli/members.h"
 #include "cli/output.h"
 #include "cli/waiting.h"
-#include "common/config/members.h"
-
-static const char *address_of(const struct baton_member *member, char text[MEMBER_TEXT_BYTES])
-{
-    struct config_member listed = {.port = (uint16_t)member->port};
-    (void)snprintf(listed.address, sizeof listed.address, "%s", member->address);
-    return config_member_text(&listed, text);
-}
 
 static json_t *member_json(const struct baton_member *member)
 {
@@ -31,13 +24,11 @@ static json_t *list_json(const struct baton_status *status, bool confirmed)
 static void print_list(const struct baton_status *status)
 {
     char text[MEMBER_TEXT_BYTES];
-    size_t width = strlen("ADDRESS");
-    for (size_t i = 0; i < status->member_count; i++)
-        width = max_u64(width, strlen(address_of(status->members[i], text)));
-    printf("MEMBER  %-*s  VOTER  ROLE\n", (int)width, "ADDRESS");
+    int width = status_address_width(status);
+    printf("MEMBER  %-*s  VOTER  ROLE\n", width, "ADDRESS");
     for (size_t i = 0; i < status->member_count; i++) {
         const struct baton_member *member = status->members[i];
-        printf("%-6d  %-*s  %-5s  %s\n", member->index, (int)width, address_of(member, text),
+        printf("%-6d  %-*s  %-5s  %s\n", member->index, width, status_address(member, text),
                member->voter ? "yes" : "no", baton_role_text(member->role));
     }
 }
@@ -70,22 +61,21 @@ static enum baton_code list(const struct invocation *invocation, struct baton *c
     return BATON_OK;
 }
 
-/* Takes ADDRESS or N=ADDRESS. A daemon finds its index in the hosts file, so that is the default.
- */
-static bool read_joiner(const struct invocation *invocation, const char *text,
-                        struct config_member *joiner)
+/* Takes ADDRESS or N=ADDRESS. N defaults to the hosts file's, which is what a daemon will use. */
+static bool read_new_member(const struct invocation *invocation, const char *text,
+                            struct config_member *added)
 {
     static struct config config;
     struct error error;
-    if (config_member_parse_line(joiner, text, &error) != 0 ||
+    if (config_member_parse_line(added, text, &error) != 0 ||
         config_load(&config, invocation->options.hosts_file, &error) != 0) {
         complain("%s", error.text);
         return false;
     }
-    for (size_t i = 0; joiner->index == NO_MEMBER && i < config.member_count; i++) {
+    for (size_t i = 0; added->index == NO_MEMBER && i < config.member_count; i++) {
         const struct config_member *listed = &config.members[i];
-        if (listed->port == joiner->port && config_member_same_host(listed, joiner))
-            *joiner = *listed;
+        if (listed->port == added->port && config_member_same_host(listed, added))
+            *added = *listed;
     }
     return true;
 }
@@ -95,11 +85,8 @@ static bool is_voter(struct baton *client, int index)
     const struct baton_status *status;
     if (baton_get_status(client, &status) != BATON_OK)
         return false;
-    for (size_t i = 0; i < status->member_count; i++) {
-        if (status->members[i]->index == index)
-            return status->members[i]->voter;
-    }
-    return false;
+    const struct baton_member *member = status_member(status, index);
+    return member != NULL && member->voter;
 }
 
 /* A new member must hear from every other one before it takes the log. */
@@ -117,18 +104,18 @@ static json_t *warn_of_awaited(struct baton *client, int index)
         json_array_append_new(awaited, json_integer(member->index));
         complain("member %d (%s) is unreachable, and member %d will wait for it: start it, or "
                  "use `baton member remove %d`",
-                 member->index, address_of(member, text), index, member->index);
+                 member->index, status_address(member, text), index, member->index);
     }
     return awaited;
 }
 
 static enum baton_code add(const struct invocation *invocation, struct baton *client,
-                           const struct config_member *joiner)
+                           const struct config_member *added)
 {
     char address[MEMBER_TEXT_BYTES];
-    int index = joiner->index == NO_MEMBER ? BATON_ANY_INDEX : joiner->index;
+    int index = added->index == NO_MEMBER ? BATON_ANY_INDEX : added->index;
     enum baton_code code =
-        baton_add_member(client, config_member_text(joiner, address), index, &index);
+        baton_add_member(client, config_member_text(added, address), index, &index);
     if (code != BATON_OK)
         return code;
     bool voter = is_voter(client, index);
@@ -136,9 +123,8 @@ static enum baton_code add(const struct invocation *invocation, struct baton *cl
     char line[MEMBER_TEXT_BYTES + 16];
     (void)snprintf(line, sizeof line, "%d = %s", index, address);
     if (invocation->json)
-        print_json(json_pack("{si ss si sb ss sO}", "index", index, "address", joiner->address,
-                             "port", joiner->port, "voter", voter, "line", line, "awaits",
-                             awaited));
+        print_json(json_pack("{si ss si sb ss sO}", "index", index, "address", added->address,
+                             "port", added->port, "voter", voter, "line", line, "awaits", awaited));
     else if (voter)
         printf("member %d (%s) is a voter already\n", index, address);
     else
@@ -178,27 +164,21 @@ static enum exit_status run_member(const struct invocation *invocation)
         return EXIT_USAGE;
     }
     const char *operand = invocation->arguments[count - 1].text;
-    struct config_member joiner = {0};
-    uint64_t leaver = 0;
-    if ((adds && !read_joiner(invocation, operand, &joiner)) ||
-        (removes && !read_number("the member", operand, 0, MAX_MEMBERS - 1, &leaver)))
+    struct config_member added = {0};
+    uint64_t removed = 0;
+    if ((adds && !read_new_member(invocation, operand, &added)) ||
+        (removes && !read_number("the member", operand, 0, MAX_MEMBERS - 1, &removed)))
         return EXIT_USAGE;
 
     struct baton *client;
-    enum exit_status status = open_client(invocation, &client);
-    if (status != EXIT_DONE)
-        return status;
-    enum baton_code code;
-    if (adds)
-        code = add(invocation, client, &joiner);
-    else if (removes)
-        code = remove_member(invocation, client, (int)leaver);
-    else
-        code = list(invocation, client);
+    enum baton_code code = baton_open(&invocation->options, &client);
     if (code != BATON_OK)
-        status = report_failure(code, baton_message(client));
-    baton_close(client);
-    return status;
+        return close_client(client, code);
+    if (adds)
+        return close_client(client, add(invocation, client, &added));
+    if (removes)
+        return close_client(client, remove_member(invocation, client, (int)removed));
+    return close_client(client, list(invocation, client));
 }
 
 const struct command member_command = {

@@ -70,14 +70,11 @@ enum exit_status report_failure(enum baton_code code, const char *message)
     }
 }
 
-enum exit_status open_client(const struct invocation *invocation, struct baton **client)
+enum exit_status close_client(struct baton *client, enum baton_code code)
 {
-    enum baton_code code = baton_open(&invocation->options, client);
-    if (code == BATON_OK)
-        return EXIT_DONE;
-    enum exit_status status = report_failure(code, baton_message(*client));
-    baton_close(*client);
-    *client = NULL;
+    enum exit_status status =
+        code == BATON_OK ? EXIT_DONE : report_failure(code, baton_message(client));
+    baton_close(client);
     return status;
 }
 

@@ -12,8 +12,8 @@ void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Complains with the library's message, and a remedy where there is one. */
 enum exit_status report_failure(enum baton_code code, const char *message);
 
-/* Opens a handle, or complains and leaves it NULL. */
-enum exit_status open_client(const struct invocation *invocation, struct baton **client);
+/* Closes a handle, also one that did not open, and reports `code` if that is a failure. */
+enum exit_status close_client(struct baton *client, enum baton_code code);
 
 /* Prints the object on a line, and frees it. NULL means that memory ran out, and ends the run. */
 void print_json(json_t *object);

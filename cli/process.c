@@ -8,12 +8,12 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/un.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/sockets.h"
 #include "cli/waiting.h"
 #include "common/config/label.h"
 #include "common/wire/session.h"
@@ -23,22 +23,22 @@
 #define LOG_NAME "batond.log"
 #define SHOWN_LOG_BYTES 4096
 #define EXIT_CANNOT_RUN 127
-#define HOLDER_PATIENCE_NS SECOND
-#define HOLDER_POLL_NS (5 * MILLISECOND)
+#define HOLDER_WAIT_NS SECOND
+#define POLL_NS (5 * MILLISECOND)
 
-/* `place` is a descriptor for the socket's file, whose own path may not fit an address. */
-static int ask_listener(int place, struct ucred *listener)
+/* Gives an errno value. It goes through a descriptor, since the path may not fit an address. */
+static int ask_listener(const char *path, struct ucred *listener)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", place);
-    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (probe < 0)
+    int file = open(path, O_PATH | O_CLOEXEC);
+    if (file < 0)
         return errno;
-    socklen_t size = sizeof *listener;
-    bool known = connect(probe, (struct sockaddr *)&address, sizeof address) == 0 &&
-                 getsockopt(probe, SOL_SOCKET, SO_PEERCRED, listener, &size) == 0;
-    int cause = known ? 0 : errno;
-    close(probe);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", file);
+    int probe = socket_find_listener(&address, listener);
+    int cause = probe < 0 ? errno : 0;
+    if (probe >= 0)
+        close(probe);
+    close(file);
     return cause;
 }
 
@@ -49,10 +49,7 @@ int process_find(struct process *process, const struct config *config, struct er
     if (config_node_path(path, config->runtime_dir, process->member, SESSION_SOCKET_NAME, error))
         return -1;
     struct ucred listener = {0};
-    int place = open(path, O_PATH | O_CLOEXEC);
-    int cause = place < 0 ? errno : ask_listener(place, &listener);
-    if (place >= 0)
-        close(place);
+    int cause = ask_listener(path, &listener);
     if (cause == ENOENT || cause == ECONNREFUSED)
         return 0;
     errno = cause;
@@ -98,7 +95,7 @@ static pid_t read_holder(int lock)
 /* A daemon that is starting or exiting holds the lock for a moment without a pid to match. */
 static int await_holder(struct process *process, int lock, const char *path, struct error *error)
 {
-    uint64_t deadline_ns = clock_now_ns() + HOLDER_PATIENCE_NS;
+    uint64_t deadline_ns = clock_now_ns() + HOLDER_WAIT_NS;
     while (flock(lock, LOCK_SH | LOCK_NB) != 0) {
         if (errno != EWOULDBLOCK)
             return error_system(error, "cannot test the lock on %s", path);
@@ -107,7 +104,7 @@ static int await_holder(struct process *process, int lock, const char *path, str
             return 0;
         if (clock_now_ns() >= deadline_ns)
             return error_set(error, "%s is locked, but not by the process that it names", path);
-        pause_for(HOLDER_POLL_NS);
+        pause_for(POLL_NS);
     }
     return 0;
 }
@@ -190,9 +187,11 @@ int process_start(struct process *process, const struct config *config, struct e
     int log = open_log(process, config, error);
     if (log < 0)
         return -1;
+    /* If our parent ignores this, the kernel would reap the child and lose its status. */
+    (void)signal(SIGCHLD, SIG_DFL);
     pid_t parent = getpid();
     pid_t pid = fork();
-    if (pid == 0 && process->tethered &&
+    if (pid == 0 && process->dies_with_parent &&
         (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
         _exit(EXIT_CANNOT_RUN);
     if (pid == 0)
@@ -217,7 +216,8 @@ void process_show_log(const struct process *process)
     close(log);
 }
 
-bool process_has_ended(const struct process *process)
+/* For any process, child or not. One that only waits to be reaped has ended. */
+static bool has_ended(const struct process *process)
 {
     char text[128];
     (void)snprintf(text, sizeof text, "/proc/%d/stat", process->pid);
@@ -230,4 +230,27 @@ bool process_has_ended(const struct process *process)
     /* The line starts "PID (NAME) STATE". */
     const char *name_end = strrchr(text, ')');
     return name_end != NULL && strncmp(name_end, ") Z", 3) == 0;
+}
+
+int process_stop(const struct process *process, uint64_t deadline_ns, struct error *error)
+{
+    if (kill(process->pid, SIGTERM) != 0 && errno != ESRCH)
+        return error_system(error, "cannot signal batond (pid %d)", process->pid);
+    kill(process->pid, SIGCONT); /* a suspended process would never act on the first */
+    while (!has_ended(process)) {
+        if (clock_now_ns() >= deadline_ns)
+            return error_set(error, "batond (pid %d) was told to stop, but is still running",
+                             process->pid);
+        pause_for(POLL_NS);
+    }
+    return 0;
+}
+
+bool process_reap(struct process *process, int options)
+{
+    if (process->pid == 0 ||
+        TEMP_FAILURE_RETRY(waitpid(process->pid, &process->wait_status, options)) != process->pid)
+        return false;
+    process->pid = 0;
+    return true;
 }

@@ -1,4 +1,4 @@
-/* A member's batond on this host, as a process: finding it, starting it, and seeing it end. */
+/* A member's batond on this host, as a process: finding it, starting it, and stopping it. */
 #ifndef BATON_CLI_PROCESS_H
 #define BATON_CLI_PROCESS_H
 
@@ -8,8 +8,9 @@
 
 struct process {
     int member;
-    pid_t pid;     /* zero if there is none */
-    bool tethered; /* it is to die with the thread that starts it */
+    pid_t pid;             /* zero if there is none */
+    bool dies_with_parent; /* with the thread that starts it, to be exact */
+    int wait_status;       /* once it is reaped */
     char log_path[PATH_MAX];
     off_t log_start; /* where this run's output begins */
 };
@@ -32,7 +33,10 @@ int process_start(struct process *process, const struct config *config, struct e
 /* Copies to standard error the end of what a started process has logged. */
 void process_show_log(const struct process *process);
 
-/* For any process, child or not. One that only waits to be reaped has ended. */
-bool process_has_ended(const struct process *process);
+/* Asks any daemon, child or not, to stop cleanly, and waits for its end. Reaps nothing. */
+int process_stop(const struct process *process, uint64_t deadline_ns, struct error *error);
+
+/* As waitpid(), for one that was started here. True if it has ended, and then the pid is zero. */
+bool process_reap(struct process *process, int options);
 
 #endif

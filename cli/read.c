@@ -1,5 +1,6 @@
 /* baton read */
 #include <inttypes.h>
+#include <sodium.h>
 #include <stdio.h>
 
 #include "cli/arguments.h"
@@ -10,18 +11,11 @@
 
 static json_t *base64_string(const uint8_t *bytes, size_t length)
 {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    static char text[(BATON_MAX_ENTRY_BYTES + 2) / 3 * 4];
-    size_t used = 0;
-    for (size_t at = 0; at < length; at += 3) {
-        size_t have = length - at < 3 ? length - at : 3;
-        uint32_t group = 0;
-        for (size_t i = 0; i < have; i++)
-            group |= (uint32_t)bytes[at + i] << (16 - 8 * i);
-        for (size_t i = 0; i < 4; i++)
-            text[used++] = (char)(i <= have ? digits[(group >> (18 - 6 * i)) & 63] : '=');
-    }
-    return json_stringn_nocheck(text, used);
+    enum {
+        VARIANT = sodium_base64_VARIANT_ORIGINAL
+    };
+    static char text[sodium_base64_ENCODED_LEN(BATON_MAX_ENTRY_BYTES, VARIANT)];
+    return json_string_nocheck(sodium_bin2base64(text, sizeof text, bytes, length, VARIANT));
 }
 
 /* Gives `object` back, or frees it and gives NULL if memory ran out. */
@@ -134,9 +128,9 @@ static enum exit_status run_read(const struct invocation *invocation)
     if (!flag_number(invocation, "--from", 1, UINT64_MAX, &options.from) ||
         !flag_number(invocation, "--count", 0, UINT64_MAX, &count))
         return EXIT_USAGE;
-    if (flag_text(invocation, "--follow") != NULL)
+    if (flag_given(invocation, "--follow"))
         options.flags |= BATON_READ_FOLLOW;
-    if (flag_text(invocation, "--stale") != NULL)
+    if (flag_given(invocation, "--stale"))
         options.flags |= BATON_READ_STALE;
 
     struct baton_reader *reader;

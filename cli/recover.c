@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "cli/arguments.h"
+#include "cli/members.h"
 #include "cli/output.h"
 #include "cli/waiting.h"
-#include "common/wire/member.h"
 
 #define POLL_NS (10 * MILLISECOND)
 
@@ -85,14 +85,6 @@ static void print_plan(const struct plan *plan, bool act)
                act ? "" : " Start it first if you can.");
 }
 
-static json_t *members_json(uint16_t members)
-{
-    json_t *list = json_array();
-    FOR_MEMBERS (member, members)
-        json_array_append_new(list, json_integer(member));
-    return list;
-}
-
 /* Those that know of committed entries beyond the source's end. */
 static uint16_t find_losers(const struct plan *plan)
 {
@@ -133,33 +125,27 @@ static uint64_t entries_held(const struct baton_status *status)
 /* The source has found damage that nobody can mend, and has given the recovery up. */
 static bool has_shrunk(const struct baton_status *status, const struct plan *plan)
 {
-    for (size_t i = 0; i < status->member_count && status->leader == BATON_NOBODY; i++) {
-        const struct baton_member *member = status->members[i];
-        if (member->index != plan->source || member->role == BATON_ROLE_UNREACHABLE ||
-            member->last >= plan->last)
-            continue;
-        complain("not recovered: member %d's log is damaged after entry %" PRIu64 ", and no "
-                 "reachable member has a good copy. Start the others, or recover again to give up "
-                 "the rest",
-                 member->index, member->last);
-        return true;
-    }
-    return false;
+    const struct baton_member *source = status_member(status, plan->source);
+    if (status->leader != BATON_NOBODY || source == NULL ||
+        source->role == BATON_ROLE_UNREACHABLE || source->last >= plan->last)
+        return false;
+    complain("not recovered: member %d's log is damaged after entry %" PRIu64 ", and no "
+             "reachable member has a good copy. Start the others, or recover again to give up "
+             "the rest",
+             source->index, source->last);
+    return true;
 }
 
 /* Somebody else's order came in between, or the leader was elected without one. */
 static bool ends_short(const struct baton_status *status, const struct plan *plan)
 {
-    for (size_t i = 0; i < status->member_count; i++) {
-        const struct baton_member *member = status->members[i];
-        if (member->index != status->leader || member->last >= plan->last)
-            continue;
-        complain("member %d leads, but its log ends at entry %" PRIu64 ": look in the members' "
-                 "logs for the cause, and in their old-* files for the rest",
-                 member->index, member->last);
-        return true;
-    }
-    return false;
+    const struct baton_member *leader = status_member(status, status->leader);
+    if (leader == NULL || leader->last >= plan->last)
+        return false;
+    complain("member %d leads, but its log ends at entry %" PRIu64 ": look in the members' "
+             "logs for the cause, and in their old-* files for the rest",
+             leader->index, leader->last);
+    return true;
 }
 
 /* Catching up can take long, so the default timeout counts only from the latest progress. */
@@ -193,15 +179,18 @@ static enum exit_status await_recovery(const struct invocation *invocation, stru
     return report_failure(BATON_OUTCOME_UNKNOWN, baton_message(client));
 }
 
-static enum exit_status recover(const struct invocation *invocation, struct baton *client)
+static enum exit_status run_recover(const struct invocation *invocation)
 {
-    bool act = flag_text(invocation, "--yes") != NULL;
+    bool act = flag_given(invocation, "--yes");
     struct plan plan = {0};
-    enum baton_code code = await_members(invocation, client, is_accounted_for, EVERY_MEMBER);
+    struct baton *client;
+    enum baton_code code = baton_open(&invocation->options, &client);
+    if (code == BATON_OK)
+        code = await_members(invocation, client, is_accounted_for, EVERY_MEMBER);
     if (code == BATON_OK)
         code = begin(client, act, &plan);
     if (code != BATON_OK)
-        return report_failure(code, baton_message(client));
+        return close_client(client, code);
     if (!invocation->json)
         print_plan(&plan, act);
     (void)output_flush();
@@ -211,15 +200,6 @@ static enum exit_status recover(const struct invocation *invocation, struct bato
         print_json(plan_json(&plan, status == EXIT_DONE));
     if (!act)
         complain("nothing was changed: `baton recover --yes` goes ahead");
-    return status;
-}
-
-static enum exit_status run_recover(const struct invocation *invocation)
-{
-    struct baton *client;
-    enum exit_status status = open_client(invocation, &client);
-    if (status == EXIT_DONE)
-        status = recover(invocation, client);
     baton_close(client);
     return status;
 }

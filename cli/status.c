@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/arguments.h"
+#include "cli/members.h"
 #include "cli/output.h"
 #include "cli/waiting.h"
 
@@ -47,20 +48,10 @@ static json_t *status_json(const struct baton_status *status)
     return object;
 }
 
-static int format_address(char *text, size_t capacity, const struct baton_member *member)
-{
-    if (member->address[0] == '\0')
-        return snprintf(text, capacity, "-");
-    bool bracketed = strchr(member->address, ':') != NULL;
-    return snprintf(text, capacity, "%s%s%s:%d", bracketed ? "[" : "", member->address,
-                    bracketed ? "]" : "", member->port);
-}
-
 static void print_member(const struct baton_member *member, int address_width, const char *end)
 {
-    char address[300];
-    format_address(address, sizeof address, member);
-    printf("%-6d  %-*s  %-11s  ", member->index, address_width, address,
+    char address[MEMBER_TEXT_BYTES];
+    printf("%-6d  %-*s  %-11s  ", member->index, address_width, status_address(member, address),
            baton_role_text(member->role));
     if (member->role == BATON_ROLE_UNREACHABLE)
         printf("%-12s  ", "-");
@@ -89,11 +80,7 @@ static void print_table(const struct baton_status *status, const char *end)
     if (status->trouble[0] != '\0')
         printf("trouble: %s%s", status->trouble, end);
 
-    int width = (int)strlen("ADDRESS");
-    for (size_t i = 0; i < status->member_count; i++) {
-        int length = format_address(NULL, 0, status->members[i]);
-        width = length > width ? length : width;
-    }
+    int width = status_address_width(status);
     printf("%sMEMBER  %-*s  %-11s  %-12s  WRITER%s", end, width, "ADDRESS", "ROLE", "COMMIT", end);
     for (size_t i = 0; i < status->member_count; i++)
         print_member(status->members[i], width, end);
@@ -107,13 +94,13 @@ static void show(const struct invocation *invocation, const struct baton_status 
         print_table(status, "\n");
 }
 
-/* With `patient`, gives a daemon that is still starting until the deadline. */
-static enum baton_code connect_client(const struct invocation *invocation, bool patient,
+/* With `waits`, gives a daemon that is still starting until the deadline. */
+static enum baton_code connect_client(const struct invocation *invocation, bool waits,
                                       uint64_t deadline_ns, struct baton **client)
 {
     for (;;) {
         enum baton_code code = baton_open(&invocation->options, client);
-        if (code != BATON_UNREACHABLE || !patient || clock_now_ns() >= deadline_ns)
+        if (code != BATON_UNREACHABLE || !waits || clock_now_ns() >= deadline_ns)
             return code;
         baton_close(*client);
         pause_for(WAIT_POLL_NS);
@@ -182,7 +169,7 @@ static enum exit_status report(const struct invocation *invocation, struct baton
         if (!wants_leader || status->leader != BATON_NOBODY)
             break;
         bool forked = status_is_of_a_fork(status);
-        bool pinned = (invocation->options.flags & BATON_OPEN_PINNED) != 0;
+        bool pinned = pinned_member(invocation) != NO_MEMBER;
         if ((forked && pinned) || clock_now_ns() >= deadline_ns) {
             show(invocation, status);
             complain("%s", forked ? "this member's log has forked, so it follows no leader"
@@ -191,7 +178,7 @@ static enum exit_status report(const struct invocation *invocation, struct baton
         }
         pause_for(WAIT_POLL_NS);
     }
-    if (flag_text(invocation, "--watch") != NULL)
+    if (flag_given(invocation, "--watch"))
         return watch(invocation, client);
     show(invocation, status);
     return EXIT_DONE;
@@ -199,7 +186,7 @@ static enum exit_status report(const struct invocation *invocation, struct baton
 
 static enum exit_status run_status(const struct invocation *invocation)
 {
-    bool waits = flag_text(invocation, "--wait") != NULL;
+    bool waits = flag_given(invocation, "--wait");
     uint64_t deadline_ns = deadline_of(invocation);
     struct baton *client;
     enum baton_code code = connect_client(invocation, waits, deadline_ns, &client);

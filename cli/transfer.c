@@ -17,26 +17,21 @@ static bool can_lead(const struct baton_status *status, const struct baton_membe
 
 static enum exit_status run_transfer(const struct invocation *invocation)
 {
-    uint64_t node;
-    if (!read_number("the member", first_operand(invocation), 0, MAX_MEMBERS - 1, &node))
+    uint64_t member;
+    if (!read_number("the member", first_operand(invocation), 0, MAX_MEMBERS - 1, &member))
         return EXIT_USAGE;
     struct baton *client;
-    enum exit_status status = open_client(invocation, &client);
-    if (status != EXIT_DONE)
-        return status;
-
     uint64_t epoch = 0;
-    enum baton_code code = await_members(invocation, client, can_lead, (int)node);
+    enum baton_code code = baton_open(&invocation->options, &client);
     if (code == BATON_OK)
-        code = baton_transfer(client, (int)node, &epoch);
-    if (code != BATON_OK)
-        status = report_failure(code, baton_message(client));
-    else if (invocation->json)
-        print_json(json_pack("{si sI}", "leader", (int)node, "epoch", (json_int_t)epoch));
-    else
-        printf("member %" PRIu64 " leads in epoch %" PRIu64 "\n", node, epoch);
-    baton_close(client);
-    return status;
+        code = await_members(invocation, client, can_lead, (int)member);
+    if (code == BATON_OK)
+        code = baton_transfer(client, (int)member, &epoch);
+    if (code == BATON_OK && invocation->json)
+        print_json(json_pack("{si sI}", "leader", (int)member, "epoch", (json_int_t)epoch));
+    else if (code == BATON_OK)
+        printf("member %" PRIu64 " leads in epoch %" PRIu64 "\n", member, epoch);
+    return close_client(client, code);
 }
 
 const struct command transfer_command = {

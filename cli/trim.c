@@ -11,19 +11,14 @@ static enum exit_status run_trim(const struct invocation *invocation)
     if (!read_number("the index", first_operand(invocation), 1, UINT64_MAX, &oldest))
         return EXIT_USAGE;
     struct baton *client;
-    enum exit_status status = open_client(invocation, &client);
-    if (status != EXIT_DONE)
-        return status;
-
-    enum baton_code code = baton_trim(client, oldest);
-    if (code != BATON_OK)
-        status = report_failure(code, baton_message(client));
-    else if (invocation->json)
+    enum baton_code code = baton_open(&invocation->options, &client);
+    if (code == BATON_OK)
+        code = baton_trim(client, oldest);
+    if (code == BATON_OK && invocation->json)
         print_json(json_pack("{sI}", "trimmed_before", (json_int_t)oldest));
-    else
+    else if (code == BATON_OK)
         printf("trimmed the entries before %" PRIu64 "\n", oldest);
-    baton_close(client);
-    return status;
+    return close_client(client, code);
 }
 
 const struct command trim_command = {

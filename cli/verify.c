@@ -56,7 +56,7 @@ static void print_table(const struct baton_verification *verification)
     }
 }
 
-static void explain(const struct baton_verdict *verdict, int node)
+static void explain(const struct baton_verdict *verdict, int reference)
 {
     int member = verdict->index;
     switch (verdict->finding) {
@@ -67,7 +67,7 @@ static void explain(const struct baton_verdict *verdict, int node)
                  member, verdict->checked);
         break;
     case BATON_FINDING_DIFFERS:
-        complain("member %d's log is not the same as member %d's", member, node);
+        complain("member %d's log is not the same as member %d's", member, reference);
         break;
     case BATON_FINDING_BEHIND:
         complain("member %d has not stored the entries after %" PRIu64 " yet", member,
@@ -118,14 +118,14 @@ static void tell_trouble(struct baton *client)
 static enum exit_status run_verify(const struct invocation *invocation)
 {
     struct baton *client;
-    enum exit_status status = open_client(invocation, &client);
-    if (status != EXIT_DONE)
-        return status;
     const struct baton_verification *verification;
-    enum baton_code code = verify(invocation, client, &verification);
-    status = code == BATON_OK ? show(verification, invocation->json)
-                              : report_failure(code, baton_message(client));
-    if (code == BATON_OK && status != EXIT_DONE)
+    enum baton_code code = baton_open(&invocation->options, &client);
+    if (code == BATON_OK)
+        code = verify(invocation, client, &verification);
+    if (code != BATON_OK)
+        return close_client(client, code);
+    enum exit_status status = show(verification, invocation->json);
+    if (status != EXIT_DONE)
         tell_trouble(client);
     baton_close(client);
     return status;

@@ -1,22 +1,16 @@
 #include "cli/waiting.h"
 
-#define MEETING_NS (2 * SECOND)
-#define MEETING_POLL_NS (5 * MILLISECOND)
+#include "cli/members.h"
 
-bool status_is_of_a_fork(const struct baton_status *status)
-{
-    for (size_t i = 0; i < status->member_count; i++) {
-        if (status->members[i]->index == status->node)
-            return status->members[i]->role == BATON_ROLE_FORKED;
-    }
-    return false;
-}
+#define CONNECTING_NS (2 * SECOND)
+#define POLL_NS (5 * MILLISECOND)
 
 enum baton_code await_members(const struct invocation *invocation, struct baton *client,
                               member_test *is_ready, int only)
 {
     /* A member that is really down must leave the command time for its own work. */
-    uint64_t deadline_ns = clock_now_ns() + min_u64(MEETING_NS, invocation->options.timeout_ns / 2);
+    uint64_t deadline_ns =
+        clock_now_ns() + min_u64(CONNECTING_NS, invocation->options.timeout_ns / 2);
     for (;;) {
         const struct baton_status *status;
         enum baton_code code = baton_get_status(client, &status);
@@ -30,6 +24,6 @@ enum baton_code await_members(const struct invocation *invocation, struct baton 
         }
         if (ready || status_is_of_a_fork(status) || clock_now_ns() >= deadline_ns)
             return BATON_OK;
-        pause_for(MEETING_POLL_NS);
+        pause_for(POLL_NS);
     }
 }

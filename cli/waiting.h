@@ -23,13 +23,10 @@ static inline uint64_t deadline_of(const struct invocation *invocation)
 typedef bool member_test(const struct baton_status *status, const struct baton_member *member);
 
 /*
- * Members that have only just started look unreachable until they have met. This gives member
+ * Members that have only just started look unreachable until they connect. This gives member
  * `only`, or EVERY_MEMBER, a short while to be ready. It fails only if there is no status.
  */
 enum baton_code await_members(const struct invocation *invocation, struct baton *client,
                               member_test *is_ready, int only);
-
-/* Whether it comes from a member whose log has forked, for which no waiting helps. */
-bool status_is_of_a_fork(const struct baton_status *status);
 
 #endif

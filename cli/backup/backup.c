@@ -9,54 +9,54 @@
 #include <unistd.h>
 
 #include "cli/arguments.h"
+#include "cli/atomic_file.h"
 #include "cli/backup/source.h"
-#include "cli/draft.h"
 #include "cli/output.h"
 #include "common/base/meter.h"
 
 #define MOST_ATTEMPTS 5
 
-struct job {
+struct backup {
     struct source source;
-    struct draft draft;
+    struct atomic_file file;
     struct backup_head earlier; /* of the backup that is to be replaced, or zeros */
     struct error write_error;
 };
 
 /* A nightly job must not put a wiped cluster's empty log in place of the only copy of the old. */
-static int check_supersedes(struct job *job)
+static int check_supersedes(struct backup *backup)
 {
-    const struct backup_head *earlier = &job->earlier;
-    const struct backup_head *head = &job->source.head;
+    const struct backup_head *earlier = &backup->earlier;
+    const struct backup_head *head = &backup->source.head;
     if (earlier->cluster_id != 0 && earlier->cluster_id != head->cluster_id)
-        return error_set(&job->write_error,
+        return error_set(&backup->write_error,
                          "%s is a backup of another cluster, or of this one before all its members "
                          "were wiped: move it away, or choose another name",
-                         job->draft.path);
-    if (job->source.stale && head->end.index < earlier->commit.index)
-        return error_set(&job->write_error,
+                         backup->file.path);
+    if (backup->source.stale && head->end.index < earlier->commit.index)
+        return error_set(&backup->write_error,
                          "%s reaches to entry %" PRIu64 ", and member %" PRIu64
                          "'s copy only to %" PRIu64 ": choose another member or another name",
-                         job->draft.path, earlier->commit.index, head->member, head->end.index);
+                         backup->file.path, earlier->commit.index, head->member, head->end.index);
     return 0;
 }
 
-/* BATON_END once the draft is whole. BATON_OK means that the file is the trouble. */
-static enum baton_code copy(struct job *job)
+/* BATON_END once the file is whole. BATON_OK means that the file is the trouble. */
+static enum baton_code copy(struct backup *backup)
 {
     struct portion portion;
-    if (draft_empty(&job->draft, &job->write_error) != 0)
+    if (atomic_file_truncate(&backup->file, &backup->write_error) != 0)
         return BATON_OK;
-    enum baton_code code = source_begin(&job->source, &portion);
-    if (code == BATON_OK && check_supersedes(job) != 0)
+    enum baton_code code = source_begin(&backup->source, &portion);
+    if (code == BATON_OK && check_supersedes(backup) != 0)
         return BATON_OK;
-    struct meter meter = meter_start("backing up", backup_file_bytes(&job->source.head));
+    struct meter meter = meter_start("backing up", backup_file_bytes(&backup->source.head));
     uint64_t done = 0;
-    while (code == BATON_OK &&
-           draft_write(&job->draft, portion.bytes, portion.length, &job->write_error) == 0) {
+    while (code == BATON_OK && atomic_file_write(&backup->file, portion.bytes, portion.length,
+                                                 &backup->write_error) == 0) {
         done += portion.length;
         meter_show(&meter, done);
-        code = source_next(&job->source, &portion);
+        code = source_next(&backup->source, &portion);
     }
     meter_end(&meter);
     return code;
@@ -81,27 +81,27 @@ static void report(const struct invocation *invocation, const struct backup_head
                head->commit.index);
 }
 
-static enum exit_status back_up(const struct invocation *invocation, struct job *job)
+static enum exit_status back_up(const struct invocation *invocation, struct backup *backup)
 {
-    struct baton *client = job->source.client;
-    enum baton_code code = copy(job);
+    struct baton *client = backup->source.client;
+    enum baton_code code = copy(backup);
     for (int attempt = 1;
          attempt < MOST_ATTEMPTS && (code == BATON_TRIMMED || code == BATON_LOG_REPLACED);
          attempt++) {
         complain("%s; starting the backup again", baton_message(client));
-        code = copy(job);
+        code = copy(backup);
     }
     if (code != BATON_OK && code != BATON_END) {
         (void)report_failure(code, baton_message(client));
-        if (!job->source.stale && (code == BATON_NO_LEADER || code == BATON_TIMED_OUT))
+        if (!backup->source.stale && (code == BATON_NO_LEADER || code == BATON_TIMED_OUT))
             fputs("With no majority, `baton backup --stale` takes one member's copy.\n", stderr);
         return EXIT_FAILED;
     }
-    if (code == BATON_OK || draft_publish(&job->draft, &job->write_error) != 0) {
-        complain("%s", job->write_error.text);
+    if (code == BATON_OK || atomic_file_commit(&backup->file, &backup->write_error) != 0) {
+        complain("%s", backup->write_error.text);
         return EXIT_FAILED;
     }
-    report(invocation, &job->source.head);
+    report(invocation, &backup->source.head);
     return EXIT_DONE;
 }
 
@@ -131,18 +131,19 @@ static enum exit_status run_backup(const struct invocation *invocation)
         complain("a backup needs a file's name: it cannot go to standard output");
         return EXIT_USAGE;
     }
-    struct job job = {
-        .source = {.stale = flag_text(invocation, "--stale") != NULL, .buffer = buffer}};
-    if (check_replaceable(path, &job.earlier, &job.write_error) != 0 ||
-        draft_open(&job.draft, path, &job.write_error) != 0) {
-        complain("%s", job.write_error.text);
+    struct backup backup = {
+        .source = {.stale = flag_given(invocation, "--stale"), .buffer = buffer}};
+    if (check_replaceable(path, &backup.earlier, &backup.write_error) != 0 ||
+        atomic_file_open(&backup.file, path, &backup.write_error) != 0) {
+        complain("%s", backup.write_error.text);
         return EXIT_FAILED;
     }
-    enum exit_status status = open_client(invocation, &job.source.client);
-    if (status == EXIT_DONE)
-        status = back_up(invocation, &job);
-    baton_close(job.source.client);
-    draft_close(&job.draft);
+    enum baton_code code = baton_open(&invocation->options, &backup.source.client);
+    enum exit_status status = code == BATON_OK
+                                  ? back_up(invocation, &backup)
+                                  : report_failure(code, baton_message(backup.source.client));
+    baton_close(backup.source.client);
+    atomic_file_close(&backup.file);
     return status;
 }
 

@@ -5,7 +5,7 @@
 static enum exit_status run_restore(const struct invocation *invocation)
 {
     const char *words[] = {"--restore", first_operand(invocation),
-                           flag_text(invocation, "--check") != NULL ? "--check" : NULL, NULL};
+                           flag_given(invocation, "--check") ? "--check" : NULL, NULL};
     return delegate_to_daemon(invocation, words);
 }
 

@@ -13,10 +13,10 @@ struct reading {
     uint64_t through; /* the cluster's log may end sooner */
 };
 
-int audit_open(struct audit *audit, struct subject *subject, struct load *load, struct error *error)
+int audit_open(struct audit *audit, struct cluster *cluster, struct load *load, struct error *error)
 {
-    *audit = (struct audit){.subject = subject, .load = load};
-    struct baton_options options = subject_options(subject, NO_MEMBER);
+    *audit = (struct audit){.cluster = cluster, .load = load};
+    struct baton_options options = cluster_options(cluster, NO_MEMBER);
     uint64_t commit;
     if (baton_open(&options, &audit->client) != BATON_OK ||
         baton_barrier(audit->client, &commit) != BATON_OK)
@@ -31,7 +31,7 @@ static enum baton_code read_entries(const struct audit *audit, struct baton_read
     struct load *load = audit->load;
     for (; reading->next <= reading->through; reading->next++) {
         const struct baton_entry *entry;
-        enum baton_code code = baton_reader_next(reader, audit->subject->plan->patience_ns, &entry);
+        enum baton_code code = baton_reader_next(reader, audit->cluster->plan->settle_ns, &entry);
         if (code != BATON_OK)
             return code == BATON_END ? BATON_OK : code;
         pthread_mutex_lock(&load->lock);
@@ -45,8 +45,8 @@ static enum baton_code read_entries(const struct audit *audit, struct baton_read
 static enum baton_code read_log(const struct audit *audit, struct reading *reading,
                                 struct error *error)
 {
-    struct baton_options options = subject_options(audit->subject, reading->member);
-    options.timeout_ns = audit->subject->plan->patience_ns;
+    struct baton_options options = cluster_options(audit->cluster, reading->member);
+    options.timeout_ns = audit->cluster->plan->settle_ns;
     struct baton_read_options how = {
         .size = sizeof how,
         .from = reading->next,
@@ -92,10 +92,10 @@ static int read_new_entries(struct audit *audit, uint64_t through, uint64_t coun
 
 int audit_round(struct audit *audit, struct error *error)
 {
-    struct load_news news = load_news(audit->load);
-    if (read_new_entries(audit, news.highest_index, news.count, error) != 0)
+    struct load_progress progress = load_progress(audit->load);
+    if (read_new_entries(audit, progress.highest_index, progress.count, error) != 0)
         return -1;
-    if (audit->subject->scratch == NULL || audit->next - audit->trimmed < 2 * KEPT_ENTRIES)
+    if (audit->cluster->scratch == NULL || audit->next - audit->trimmed < 2 * KEPT_ENTRIES)
         return 0;
     /* A trim that fails is made good by the next. */
     if (baton_trim(audit->client, audit->next - KEPT_ENTRIES) == BATON_OK)
@@ -121,7 +121,7 @@ static int read_copy(const struct audit *audit, int member, struct error *error)
 
 int audit_finish(struct audit *audit, struct error *error)
 {
-    const struct config *config = audit->subject->config;
+    const struct config *config = audit->cluster->config;
     struct ledger *ledger = &audit->load->ledger;
     if (read_new_entries(audit, UINT64_MAX, ledger->count, error) != 0)
         return -1;

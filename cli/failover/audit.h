@@ -7,11 +7,11 @@
 #ifndef BATON_CLI_FAILOVER_AUDIT_H
 #define BATON_CLI_FAILOVER_AUDIT_H
 
+#include "cli/failover/cluster.h"
 #include "cli/failover/load.h"
-#include "cli/failover/subject.h"
 
 struct audit {
-    struct subject *subject;
+    struct cluster *cluster;
     struct load *load;
     struct baton *client; /* for barriers and trims */
     uint64_t first;       /* the log's next index when the test began */
@@ -20,7 +20,7 @@ struct audit {
 };
 
 /* Before the load starts. */
-int audit_open(struct audit *audit, struct subject *subject, struct load *load,
+int audit_open(struct audit *audit, struct cluster *cluster, struct load *load,
                struct error *error);
 
 /* A failure of these two is one to read. What they find is in the ledger. */

@@ -68,13 +68,13 @@ static bool remove_tree(const char *path)
 }
 
 /* The daemons die with this process's parent, but may make a last file as they do. */
-static _Noreturn void sweep(const struct folders *folders, int leash)
+static _Noreturn void sweep(const struct folders *folders, int lifeline)
 {
     setsid();
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
-    dup2(leash, STDIN_FILENO);
+    dup2(lifeline, STDIN_FILENO);
     closefrom(STDIN_FILENO + 1);
     char byte;
     while (read(STDIN_FILENO, &byte, 1) < 0 && errno == EINTR)
@@ -101,7 +101,7 @@ static int start_sweeper(struct folders *folders, struct error *error)
         close(ends[1]);
     } else {
         folders->sweeper = pid;
-        folders->leash = ends[1];
+        folders->lifeline = ends[1];
     }
     close(ends[0]);
     return pid < 0 ? -1 : 0;
@@ -126,6 +126,6 @@ void folders_remove(struct folders *folders, bool keep_data)
     kill(folders->sweeper, SIGKILL);
     while (waitpid(folders->sweeper, NULL, 0) < 0 && errno == EINTR)
         continue;
-    close(folders->leash);
+    close(folders->lifeline);
     folders->sweeper = 0;
 }

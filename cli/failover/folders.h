@@ -9,8 +9,8 @@
 struct folders {
     char data[PATH_MAX];    /* on disk; empty until it is made, as is the next */
     char runtime[PATH_MAX]; /* on tmpfs */
-    pid_t sweeper;          /* the process that removes them once `leash` closes, or zero */
-    int leash;
+    pid_t sweeper;          /* the process that removes them once `lifeline` closes, or zero */
+    int lifeline;
 };
 
 /* `folders` starts as zeros. Call it before any thread is started. */

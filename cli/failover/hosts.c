@@ -2,13 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
+#include "cli/sockets.h"
 #include "common/base/secret.h"
 #include "common/base/text.h"
 #include "common/config/address.h"
@@ -23,9 +22,9 @@
 #define HOSTS_NAME "hosts.conf"
 #define SECRET_NAME "secret"
 
-struct draft {
+struct hosts_file {
     const struct config *real;
-    struct config_member place; /* the address of every member, and the first one's port */
+    struct config_member first; /* the address of every member, and the first one's port */
     FILE *file;
     bool in_settings;
 };
@@ -36,38 +35,23 @@ static bool runs_on_loopback(const struct config *real)
            (real->fabric == FABRIC_OFI && strcmp(real->ofi.provider, "tcp") == 0);
 }
 
-static int choose_address(struct draft *draft, struct sockaddr_storage *address,
+static int choose_address(struct hosts_file *hosts, struct sockaddr_storage *address,
                           struct error *error)
 {
-    const struct config *real = draft->real;
+    const struct config *real = hosts->real;
     if (runs_on_loopback(real)) {
-        draft->place = (struct config_member){.address = "127.0.0.1"};
-        return address_resolve(&draft->place, address, 1, error) < 0 ? -1 : 0;
+        hosts->first = (struct config_member){.address = "127.0.0.1"};
+        return address_resolve(&hosts->first, address, 1, error) < 0 ? -1 : 0;
     }
     for (size_t i = 0; i < real->member_count; i++) {
-        draft->place = real->members[i];
-        if (config_member_is_local(&draft->place))
-            return address_find_self(real, draft->place.index, address, error) < 0 ? -1 : 0;
+        hosts->first = real->members[i];
+        if (config_member_is_local(&hosts->first))
+            return address_find_self(real, hosts->first.index, address, error) < 0 ? -1 : 0;
     }
     return error_set(error,
                      "a scratch cluster on %s uses this host's adapter, and %s lists no address "
                      "of this host: run the test on a member's host, or use --live",
                      config_fabric_name(real->fabric), real->path);
-}
-
-static bool port_is_free(struct sockaddr_storage address, int port)
-{
-    if (address.ss_family == AF_INET6)
-        ((struct sockaddr_in6 *)&address)->sin6_port = htons((uint16_t)port);
-    else
-        ((struct sockaddr_in *)&address)->sin_port = htons((uint16_t)port);
-    int probe = socket(address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (probe < 0)
-        return false;
-    bool free = setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
-                bind(probe, (struct sockaddr *)&address, sizeof address) == 0;
-    close(probe);
-    return free;
 }
 
 /* The real members' ports are theirs even while they are down. */
@@ -80,31 +64,30 @@ static bool block_is_free(const struct config *real, const struct sockaddr_stora
             return false;
     }
     for (int i = 0; i < (int)real->member_count * PORTS_PER_MEMBER; i++) {
-        if (!port_is_free(*address, first + i))
+        if (socket_try_port(address, first + i) != 0)
             return false;
     }
     return true;
 }
 
-/* The claim is an abstract socket, which like a port is the network namespace's. */
-static int claim_ports(struct draft *draft, const struct sockaddr_storage *address,
+static int claim_ports(struct hosts_file *hosts, const struct sockaddr_storage *address,
                        struct error *error)
 {
     for (int i = 0; i < BLOCKS; i++) {
         int first = FIRST_PORT + (getpid() + i) % BLOCKS * BLOCK_PORTS;
-        struct sockaddr_un name = {.sun_family = AF_UNIX};
-        (void)snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "baton-failover-%d", first);
-        int claim = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        struct sockaddr_un name = socket_abstract_name("baton-failover-%d", first);
+        int claim = socket_hold_name(&name);
+        if (claim < 0 && errno == EADDRINUSE)
+            continue;
         if (claim < 0)
             return error_system(error, "cannot make a socket");
-        draft->place.port = (uint16_t)first;
-        if (bind(claim, (struct sockaddr *)&name, sizeof name) == 0 &&
-            block_is_free(draft->real, address, first))
+        hosts->first.port = (uint16_t)first;
+        if (block_is_free(hosts->real, address, first))
             return claim;
         close(claim);
     }
     return error_set(error, "too few ports from %d to %d are free on %s for a scratch cluster",
-                     FIRST_PORT, FIRST_PORT + BLOCKS * BLOCK_PORTS - 1, draft->place.address);
+                     FIRST_PORT, FIRST_PORT + BLOCKS * BLOCK_PORTS - 1, hosts->first.address);
 }
 
 static FILE *create(char path[PATH_MAX], const char *folder, const char *name, struct error *error)
@@ -140,7 +123,7 @@ static int write_secret(const struct folders *folders, struct error *error)
     return finish(file, path, error);
 }
 
-static bool is_replaced(const struct draft *draft, const char *key)
+static bool is_replaced(const struct hosts_file *hosts, const char *key)
 {
     static const char *const keys[] = {"fabric",      "retain", "data_dir",     "runtime_dir",
                                        "secret_file", "group",  "allow_faults", "http_listen",
@@ -149,52 +132,52 @@ static bool is_replaced(const struct draft *draft, const char *key)
         if (strcmp(key, keys[i]) == 0)
             return true;
     }
-    return strcmp(key, "domain") == 0 && runs_on_loopback(draft->real);
+    return strcmp(key, "domain") == 0 && runs_on_loopback(hosts->real);
 }
 
 static int copy_setting(void *context, const struct config_line *line, struct error *error)
 {
     (void)error;
-    struct draft *draft = context;
+    struct hosts_file *hosts = context;
     if (line->heading != NULL)
-        draft->in_settings = strcmp(line->heading, "hosts") != 0;
-    if (draft->in_settings && line->heading != NULL)
-        fprintf(draft->file, "\n[%s]\n", line->heading);
-    else if (draft->in_settings && !is_replaced(draft, line->key))
-        fprintf(draft->file, "%s = %s\n", line->key, line->value);
+        hosts->in_settings = strcmp(line->heading, "hosts") != 0;
+    if (hosts->in_settings && line->heading != NULL)
+        fprintf(hosts->file, "\n[%s]\n", line->heading);
+    else if (hosts->in_settings && !is_replaced(hosts, line->key))
+        fprintf(hosts->file, "%s = %s\n", line->key, line->value);
     return 0;
 }
 
 /* The test does the trimming itself, behind what it has checked. */
-static void write_places(const struct draft *draft, const struct folders *folders)
+static void write_members(const struct hosts_file *hosts, const struct folders *folders)
 {
-    const struct config *real = draft->real;
+    const struct config *real = hosts->real;
     for (size_t i = 0; i < real->member_count; i++) {
-        struct config_member member = draft->place;
+        struct config_member member = hosts->first;
         member.port = (uint16_t)(member.port + i * PORTS_PER_MEMBER);
         char text[MEMBER_TEXT_BYTES];
-        fprintf(draft->file, "%d = %s\n", real->members[i].index,
+        fprintf(hosts->file, "%d = %s\n", real->members[i].index,
                 config_member_text(&member, text));
     }
-    fprintf(draft->file,
+    fprintf(hosts->file,
             "\n[cluster]\nfabric = %s\nretain = all\nallow_faults = yes\n"
             "secret_file = " SECRET_NAME "\ndata_dir = .\nruntime_dir = %s\n",
             config_fabric_name(real->fabric), folders->runtime);
 }
 
-static int write_file(struct draft *draft, struct config *scratch, const struct folders *folders,
-                      struct error *error)
+static int write_file(struct hosts_file *hosts, struct config *scratch,
+                      const struct folders *folders, struct error *error)
 {
     struct stat status;
-    if (stat(draft->real->path, &status) != 0 || !S_ISREG(status.st_mode))
-        return error_set(error, "%s cannot be read twice: save it as a file", draft->real->path);
+    if (stat(hosts->real->path, &status) != 0 || !S_ISREG(status.st_mode))
+        return error_set(error, "%s cannot be read twice: save it as a file", hosts->real->path);
     char path[PATH_MAX];
-    draft->file = create(path, folders->data, HOSTS_NAME, error);
-    if (draft->file == NULL)
+    hosts->file = create(path, folders->data, HOSTS_NAME, error);
+    if (hosts->file == NULL)
         return -1;
-    write_places(draft, folders);
-    int copied = config_text_read(draft->real->path, copy_setting, draft, error);
-    if (finish(draft->file, path, error) != 0 || copied != 0)
+    write_members(hosts, folders);
+    int copied = config_text_read(hosts->real->path, copy_setting, hosts, error);
+    if (finish(hosts->file, path, error) != 0 || copied != 0)
         return -1;
     return config_load(scratch, path, error);
 }
@@ -202,12 +185,12 @@ static int write_file(struct draft *draft, struct config *scratch, const struct 
 int hosts_write(struct config *scratch, const struct config *real, const struct folders *folders,
                 struct error *error)
 {
-    struct draft draft = {.real = real};
+    struct hosts_file hosts = {.real = real};
     struct sockaddr_storage address = {0};
-    if (choose_address(&draft, &address, error) != 0 || write_secret(folders, error) != 0)
+    if (choose_address(&hosts, &address, error) != 0 || write_secret(folders, error) != 0)
         return -1;
-    int claim = claim_ports(&draft, &address, error);
-    if (claim < 0 || write_file(&draft, scratch, folders, error) == 0)
+    int claim = claim_ports(&hosts, &address, error);
+    if (claim < 0 || write_file(&hosts, scratch, folders, error) == 0)
         return claim;
     close(claim);
     return -1;

@@ -103,8 +103,8 @@ static bool mark_once(struct ledger *ledger, uint64_t number, unsigned flag)
     return first;
 }
 
-static void accuse(struct ledger *ledger, enum violation violation, uint64_t number,
-                   const char *what, uint64_t index)
+static void note_violation(struct ledger *ledger, enum violation violation, uint64_t number,
+                           const char *what, uint64_t index)
 {
     if (ledger_violations(ledger) == 0)
         (void)snprintf(ledger->first_violation, sizeof ledger->first_violation,
@@ -117,10 +117,10 @@ static void see_acknowledged(struct ledger *ledger, uint64_t number, uint64_t in
 {
     ledger->checked += mark_once(ledger, number, MARK_CHECKED);
     if (index != ledger->indexes[number])
-        accuse(ledger, VIOLATION_REORDERED, number, "is not where it was acknowledged, but at",
-               index);
+        note_violation(ledger, VIOLATION_REORDERED, number,
+                       "is not where it was acknowledged, but at", index);
     else if (number < ledger->passed)
-        accuse(ledger, VIOLATION_REORDERED, number, "comes behind a later one, at", index);
+        note_violation(ledger, VIOLATION_REORDERED, number, "comes behind a later one, at", index);
     ledger->passed = max_u64(ledger->passed, number + 1);
 }
 
@@ -130,14 +130,14 @@ void ledger_see(struct ledger *ledger, uint64_t index, const void *data, size_t 
     if (!read_entry(ledger, data, length, &number))
         return;
     if (number >= ledger->count) {
-        accuse(ledger, VIOLATION_PHANTOM, number, "appears before its turn, at", index);
+        note_violation(ledger, VIOLATION_PHANTOM, number, "appears before its turn, at", index);
         return;
     }
     unsigned outcome = ledger->marks[number] & MARK_OUTCOME;
     if (!mark_once(ledger, number, MARK_SEEN))
-        accuse(ledger, VIOLATION_DUPLICATED, number, "appears again at", index);
+        note_violation(ledger, VIOLATION_DUPLICATED, number, "appears again at", index);
     else if (outcome == OUTCOME_REFUSED)
-        accuse(ledger, VIOLATION_PHANTOM, number, "was refused, and yet is at", index);
+        note_violation(ledger, VIOLATION_PHANTOM, number, "was refused, and yet is at", index);
     else if (outcome == OUTCOME_ACKNOWLEDGED)
         see_acknowledged(ledger, number, index);
 }
@@ -150,8 +150,8 @@ void ledger_judge(struct ledger *ledger, uint64_t count)
             ledger->indexes[number] < ledger->read_from)
             continue;
         ledger->checked += mark_once(ledger, number, MARK_CHECKED);
-        accuse(ledger, VIOLATION_LOST, number, "is missing, though it was acknowledged at",
-               ledger->indexes[number]);
+        note_violation(ledger, VIOLATION_LOST, number, "is missing, though it was acknowledged at",
+                       ledger->indexes[number]);
     }
 }
 

@@ -39,13 +39,13 @@ static void raise_allowance(struct load *load)
 /* How many entries to submit now. Under the lock. */
 static uint64_t take_share(struct load *load)
 {
-    uint64_t room = load->order == LOAD_RUN ? DEPTH - in_flight(load) : 0;
+    uint64_t room = load->state == LOAD_RUN ? DEPTH - in_flight(load) : 0;
     uint64_t paced = min_u64(room, (uint64_t)load->allowance);
     uint64_t extra = min_u64(room - paced, load->surge);
     load->allowance -= (double)paced;
     load->surge -= extra;
     /* Even a spent surge keeps one entry waiting for the new leader. */
-    bool watching = load->old_epoch != 0 && load->news.new_epoch == 0;
+    bool watching = load->old_epoch != 0 && load->progress.new_epoch == 0;
     return max_u64(paced + extra, watching && room == DEPTH);
 }
 
@@ -81,13 +81,13 @@ static size_t collect(struct load *load, struct receipt receipts[DEPTH])
 
 static void note_commit(struct load *load, uint64_t epoch, uint64_t now_ns)
 {
-    struct load_news *news = &load->news;
+    struct load_progress *progress = &load->progress;
     timeline_add(&load->timeline, now_ns, 1);
-    news->commit_ns = now_ns;
-    news->epoch = max_u64(news->epoch, epoch);
-    if (news->new_epoch == 0 && epoch > load->old_epoch) {
-        news->new_epoch = epoch;
-        news->new_epoch_ns = now_ns;
+    progress->commit_ns = now_ns;
+    progress->epoch = max_u64(progress->epoch, epoch);
+    if (progress->new_epoch == 0 && epoch > load->old_epoch) {
+        progress->new_epoch = epoch;
+        progress->new_epoch_ns = now_ns;
         load->surge = 0;
     }
 }
@@ -95,7 +95,7 @@ static void note_commit(struct load *load, uint64_t epoch, uint64_t now_ns)
 static void fail(struct load *load, const char *why)
 {
     error_set(&load->failure, "the load cannot go on: %s", why);
-    load->news.failed = true;
+    load->progress.failed = true;
 }
 
 static void note(struct load *load, const struct receipt *receipt, uint64_t now_ns)
@@ -107,15 +107,15 @@ static void note(struct load *load, const struct receipt *receipt, uint64_t now_
     } else if (receipt->code == BATON_OUTCOME_UNKNOWN) {
         outcome = OUTCOME_UNKNOWN;
     }
-    if (!load->news.failed && !ledger_note(&load->ledger, outcome, receipt->index))
+    if (!load->progress.failed && !ledger_note(&load->ledger, outcome, receipt->index))
         fail(load, "there is no memory left to note its entries");
 }
 
 static bool goes_on(const struct load *load)
 {
-    if (load->news.failed || load->order == LOAD_ABANDON)
+    if (load->progress.failed || load->state == LOAD_ABANDON)
         return false;
-    return load->order == LOAD_RUN || in_flight(load) > 0;
+    return load->state == LOAD_RUN || in_flight(load) > 0;
 }
 
 static void *run(void *argument)
@@ -170,12 +170,12 @@ int load_start(struct load *load, const struct baton_options *options, uint64_t 
     return load->running ? 0 : -1;
 }
 
-void load_stop(struct load *load, enum load_order order)
+void load_stop(struct load *load, enum load_state state)
 {
     if (!load->running)
         return;
     pthread_mutex_lock(&load->lock);
-    load->order = order;
+    load->state = state;
     pthread_mutex_unlock(&load->lock);
     pthread_join(load->thread, NULL);
     baton_close(load->client);
@@ -186,17 +186,17 @@ void load_surge(struct load *load, uint64_t epoch)
 {
     pthread_mutex_lock(&load->lock);
     load->old_epoch = epoch;
-    load->news.new_epoch = 0;
+    load->progress.new_epoch = 0;
     load->surge = SURGE_ENTRIES;
     pthread_mutex_unlock(&load->lock);
 }
 
-struct load_news load_news(struct load *load)
+struct load_progress load_progress(struct load *load)
 {
     pthread_mutex_lock(&load->lock);
-    struct load_news news = load->news;
-    news.count = load->ledger.count;
-    news.highest_index = load->ledger.highest_index;
+    struct load_progress progress = load->progress;
+    progress.count = load->ledger.count;
+    progress.highest_index = load->ledger.highest_index;
     pthread_mutex_unlock(&load->lock);
-    return news;
+    return progress;
 }

@@ -9,14 +9,14 @@
 #include "cli/failover/timeline.h"
 #include "common/base/error.h"
 
-enum load_order {
+enum load_state {
     LOAD_RUN,
     LOAD_FINISH,  /* wait for the entries in flight */
     LOAD_ABANDON, /* count them as unknown */
 };
 
 /* What the client has seen of the cluster. */
-struct load_news {
+struct load_progress {
     uint64_t epoch;        /* the highest in which an entry was acknowledged */
     uint64_t commit_ns;    /* when the latest was */
     uint64_t new_epoch;    /* the first above the one that load_surge() named, or zero */
@@ -39,10 +39,10 @@ struct load {
     bool running;
 
     pthread_mutex_t lock; /* for all that follows, while the thread runs */
-    enum load_order order;
+    enum load_state state;
     uint64_t surge; /* entries that may still be sent beyond the rate */
     uint64_t old_epoch;
-    struct load_news news;
+    struct load_progress progress;
     struct error failure;
     struct ledger ledger;
     struct timeline timeline;
@@ -53,7 +53,7 @@ int load_start(struct load *load, const struct baton_options *options, uint64_t 
                struct error *error);
 
 /* Fine if it is not running. The ledger and the timeline stay. */
-void load_stop(struct load *load, enum load_order order);
+void load_stop(struct load *load, enum load_state state);
 
 /*
  * Keeps the pipeline full until a leader above `epoch` commits. So a fault finds entries at every
@@ -61,6 +61,6 @@ void load_stop(struct load *load, enum load_order order);
  */
 void load_surge(struct load *load, uint64_t epoch);
 
-struct load_news load_news(struct load *load);
+struct load_progress load_progress(struct load *load);
 
 #endif

@@ -3,17 +3,18 @@
 #include <string.h>
 
 #include "cli/arguments.h"
-#include "cli/configuration.h"
+#include "cli/members.h"
 #include "cli/output.h"
 
 #define DEFAULT_ROUNDS 12
 #define MAX_ROUNDS 1000000
 #define DEFAULT_RATE 10000
 #define MAX_RATE 10000000
+#define DEFAULT_PAUSE_NS (200 * MILLISECOND)
 #define MAX_PAUSE_NS (3600 * SECOND)
-#define DEFAULT_PATIENCE_NS (30 * SECOND)
-#define MAX_PATIENCE_NS (86400 * SECOND)
-#define TIMEOUTS_OF_PATIENCE 10
+#define DEFAULT_SETTLE_NS (30 * SECOND)
+#define MAX_REQUEST_NS (86400 * SECOND)
+#define TIMEOUTS_TO_SETTLE 10
 
 const char *const fault_names[FAULT_KINDS] = {
     [FAULT_KILL] = "kill",
@@ -65,32 +66,30 @@ static bool read_faults(struct plan *plan, const char *list)
     }
 }
 
-static bool read_pause(struct plan *plan, const char *text)
+static bool read_pause(struct plan *plan, const struct invocation *invocation)
 {
-    struct error error;
-    if (parse_duration(text != NULL ? text : "200ms", &plan->pause_ns, &error) == 0) {
-        if (plan->pause_ns <= MAX_PAUSE_NS)
-            return true;
-        error_set(&error, "it is at most an hour");
-    }
-    complain("--pause: %s", error.text);
-    return false;
+    plan->pause_ns = DEFAULT_PAUSE_NS;
+    if (!flag_duration(invocation, "--pause", &plan->pause_ns))
+        return false;
+    if (plan->pause_ns > MAX_PAUSE_NS)
+        complain("--pause: it is at most an hour");
+    return plan->pause_ns <= MAX_PAUSE_NS;
 }
 
 static bool read_flags(struct plan *plan, const struct invocation *invocation)
 {
-    if ((invocation->options.flags & BATON_OPEN_PINNED) != 0) {
+    if (pinned_member(invocation) != NO_MEMBER) {
         complain("failover-test talks to every member; to choose whom it strikes, use --victim");
         return false;
     }
-    plan->live = flag_text(invocation, "--live") != NULL;
+    plan->live = flag_given(invocation, "--live");
     plan->open_flags = invocation->options.flags;
     plan->plot_path = flag_text(invocation, "--plot");
     plan->rounds = DEFAULT_ROUNDS;
     plan->rate = DEFAULT_RATE;
     uint64_t victim = MAX_MEMBERS;
     bool fine = read_faults(plan, flag_text(invocation, "--fault")) &&
-                read_pause(plan, flag_text(invocation, "--pause")) &&
+                read_pause(plan, invocation) &&
                 flag_number(invocation, "--rounds", 1, MAX_ROUNDS, &plan->rounds) &&
                 flag_number(invocation, "--rate", 1, MAX_RATE, &plan->rate) &&
                 flag_number(invocation, "--victim", 0, MAX_MEMBERS - 1, &victim);
@@ -104,7 +103,7 @@ static int choose_members(struct plan *plan, const struct invocation *invocation
     struct config *config = &plan->config;
     struct configuration configuration = {0};
     if (plan->live)
-        configuration_fetch(&invocation->options, &configuration);
+        members_fetch(&invocation->options, &configuration);
     if (configuration.version != 0)
         config_take_configuration(config, &configuration);
     const char *source = configuration.version != 0 ? "the cluster" : config->path;
@@ -129,8 +128,8 @@ bool plan_read(struct plan *plan, const struct invocation *invocation)
         complain("%s", error.text);
         return false;
     }
-    plan->request_ns = min_u64(invocation->options.timeout_ns, MAX_PATIENCE_NS);
-    plan->patience_ns = (invocation->has_timeout ? plan->request_ns : DEFAULT_PATIENCE_NS) +
-                        TIMEOUTS_OF_PATIENCE * plan->config.timeout_ns;
+    plan->request_ns = min_u64(invocation->options.timeout_ns, MAX_REQUEST_NS);
+    plan->settle_ns = (invocation->has_timeout ? plan->request_ns : DEFAULT_SETTLE_NS) +
+                      TIMEOUTS_TO_SETTLE * plan->config.timeout_ns;
     return true;
 }

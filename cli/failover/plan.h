@@ -26,7 +26,7 @@ struct plan {
     uint64_t rate;         /* entries a second */
     uint64_t pause_ns;     /* of undisturbed load before each fault */
     uint64_t request_ns;   /* how long one member may take to answer */
-    uint64_t patience_ns;  /* how long the cluster may take to come back */
+    uint64_t settle_ns;    /* how long the cluster may take to come back */
     const char *plot_path; /* or NULL */
 };
 

@@ -165,7 +165,7 @@ static void draw_round(const struct plot *plot, const struct round *round)
 {
     const struct panel *commits = &plot->commits;
     const char *colour = styles[round->fault].colour;
-    double x = x_of(plot, (double)(round->struck_ns - plot->results->timeline->start_ns));
+    double x = x_of(plot, (double)(round->injected_ns - plot->results->timeline->start_ns));
     double y = y_of(&plot->gaps, (double)round->gap_ns);
     fprintf(plot->file,
             "<g class='%s'><title>%s of member %d: member %d commits after %s</title>\n",

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/draft.h"
+#include "cli/atomic_file.h"
 #include "cli/failover/plot.h"
 
 static bool may_create_beside(const char *path)
@@ -30,14 +30,14 @@ int plot_file_check(const char *path, struct error *error)
     return writable ? 0 : error_system(error, "cannot write %s", path);
 }
 
-/* For what cannot be replaced, such as a pipe. */
-static int write_in_place(const char *path, const char *text, size_t length, struct error *error)
+/* Closes `stream`, which is NULL if it could not be opened. */
+static int draw(FILE *stream, const char *path, const struct results *results, struct error *error)
 {
-    FILE *file = fopen(path, "we");
-    bool written = file != NULL && fwrite(text, 1, length, file) == length;
-    if (file != NULL && fclose(file) != 0)
-        written = false;
-    return written ? 0 : error_system(error, "cannot write %s", path);
+    if (stream == NULL)
+        return error_system(error, "cannot write %s", path);
+    plot_draw(stream, results);
+    bool whole = !ferror(stream);
+    return fclose(stream) == 0 && whole ? 0 : error_system(error, "cannot write %s", path);
 }
 
 static mode_t mode_of_new_files(void)
@@ -47,33 +47,20 @@ static mode_t mode_of_new_files(void)
     return DEFFILEMODE & ~mask;
 }
 
-static int put(const char *path, const char *text, size_t length, struct error *error)
+int plot_file_save(const char *path, const struct results *results, struct error *error)
 {
     struct stat found;
     bool exists = stat(path, &found) == 0;
+    /* What cannot be replaced, such as a pipe, is written in place. */
     if (exists && (!S_ISREG(found.st_mode) || !may_create_beside(path)))
-        return write_in_place(path, text, length, error);
-    struct draft draft;
+        return draw(fopen(path, "we"), path, results, error);
+    struct atomic_file file;
     int result = -1;
-    if (draft_open(&draft, path, error) == 0 && draft_write(&draft, text, length, error) == 0) {
-        (void)fchmod(draft.fd, exists ? found.st_mode & ACCESSPERMS : mode_of_new_files());
-        result = draft_publish(&draft, error);
+    if (atomic_file_open(&file, path, error) == 0 &&
+        draw(fdopen(dup(file.fd), "w"), file.path, results, error) == 0) {
+        (void)fchmod(file.fd, exists ? found.st_mode & ACCESSPERMS : mode_of_new_files());
+        result = atomic_file_commit(&file, error);
     }
-    draft_close(&draft);
-    return result;
-}
-
-int plot_file_save(const char *path, const struct results *results, struct error *error)
-{
-    char *text = NULL;
-    size_t length = 0;
-    FILE *memory = open_memstream(&text, &length);
-    if (memory == NULL)
-        return error_system(error, "cannot draw the plot");
-    plot_draw(memory, results);
-    bool whole = !ferror(memory);
-    int result = fclose(memory) == 0 && whole ? put(path, text, length, error)
-                                              : error_system(error, "cannot draw the plot");
-    free(text);
+    atomic_file_close(&file);
     return result;
 }

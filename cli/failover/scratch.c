@@ -1,21 +1,16 @@
 #include "cli/failover/scratch.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/failover/hosts.h"
 #include "cli/output.h"
-#include "cli/waiting.h"
+#include "common/base/clock.h"
 #include "common/wire/member.h"
-
-#define EXIT_POLL_NS (2 * MILLISECOND)
 
 int scratch_prepare(struct scratch *scratch, const struct config *real, struct error *error)
 {
-    /* If our parent ignores this, the kernel would reap the children and lose their statuses. */
-    (void)signal(SIGCHLD, SIG_DFL);
     scratch->port_claim = -1;
     if (folders_make(&scratch->folders, real, error) != 0)
         return -1;
@@ -29,7 +24,7 @@ int scratch_start(struct scratch *scratch, struct error *error)
         int member = scratch->config.members[i].index;
         struct process *process = &scratch->processes[member];
         process->member = member;
-        process->tethered = true;
+        process->dies_with_parent = true;
         if (process->pid == 0 && process_start(process, &scratch->config, error) != 0)
             return -1;
         scratch->started = true;
@@ -45,25 +40,15 @@ void scratch_signal(struct scratch *scratch, int member, int number)
         kill(scratch->processes[member].pid, number);
 }
 
-void scratch_bury(struct scratch *scratch, int member)
+void scratch_reap(struct scratch *scratch, int member)
 {
-    struct process *process = &scratch->processes[member];
-    while (process->pid != 0 && waitpid(process->pid, NULL, 0) < 0 && errno == EINTR)
-        continue;
-    process->pid = 0;
+    (void)process_reap(&scratch->processes[member], 0);
     scratch->killed = without_member(scratch->killed, member);
 }
 
-static bool reap(struct process *process, int *how)
+static int report_exit(const struct process *process, struct error *error)
 {
-    if (process->pid == 0 || waitpid(process->pid, how, WNOHANG) != process->pid)
-        return false;
-    process->pid = 0;
-    return true;
-}
-
-static int blame(const struct process *process, int how, struct error *error)
-{
+    int how = process->wait_status;
     complain("from %s:", process->log_path);
     process_show_log(process);
     if (WIFEXITED(how))
@@ -75,28 +60,22 @@ static int blame(const struct process *process, int how, struct error *error)
 int scratch_check(struct scratch *scratch, struct error *error)
 {
     for (int member = 0; member < MAX_MEMBERS; member++) {
-        int how;
-        if (!has_member(scratch->killed, member) && reap(&scratch->processes[member], &how))
-            return blame(&scratch->processes[member], how, error);
+        struct process *process = &scratch->processes[member];
+        if (!has_member(scratch->killed, member) && process_reap(process, WNOHANG))
+            return report_exit(process, error);
     }
     return 0;
 }
 
 /* One at a time, since a leader that stops waits for a successor to take over. */
-int scratch_stop(struct scratch *scratch, uint64_t patience_ns, struct error *error)
+int scratch_stop(struct scratch *scratch, uint64_t timeout_ns, struct error *error)
 {
     for (int member = 0; member < MAX_MEMBERS; member++) {
         struct process *process = &scratch->processes[member];
-        uint64_t deadline_ns = clock_now_ns() + patience_ns;
-        int how = 0;
-        scratch_signal(scratch, member, SIGTERM);
-        while (process->pid != 0 && !reap(process, &how)) {
-            if (clock_now_ns() >= deadline_ns)
-                return error_set(error, "member %d did not stop when it was told to", member);
-            pause_for(EXIT_POLL_NS);
-        }
-        if (how != 0)
-            return blame(process, how, error);
+        if (process->pid != 0 && process_stop(process, clock_now_ns() + timeout_ns, error) != 0)
+            return error_set(error, "member %d did not stop when it was told to", member);
+        if (process_reap(process, 0) && process->wait_status != 0)
+            return report_exit(process, error);
     }
     return 0;
 }
@@ -106,7 +85,7 @@ void scratch_remove(struct scratch *scratch, bool keep_logs)
     for (int member = 0; member < MAX_MEMBERS; member++)
         scratch_signal(scratch, member, SIGKILL);
     for (int member = 0; member < MAX_MEMBERS; member++)
-        scratch_bury(scratch, member);
+        scratch_reap(scratch, member);
     folders_remove(&scratch->folders, keep_logs);
     if (scratch->port_claim >= 0)
         close(scratch->port_claim);

@@ -10,7 +10,7 @@ struct scratch {
     struct config config;
     int port_claim;
     bool started;    /* some daemon has run, so there are logs */
-    uint16_t killed; /* the members that were sent SIGKILL, and are not yet buried */
+    uint16_t killed; /* the members that were sent SIGKILL, and are not yet reaped */
     struct process processes[MAX_MEMBERS]; /* by index */
 };
 
@@ -23,13 +23,13 @@ int scratch_start(struct scratch *scratch, struct error *error);
 void scratch_signal(struct scratch *scratch, int member, int number);
 
 /* Waits for a member that was sent SIGKILL to be gone. */
-void scratch_bury(struct scratch *scratch, int member);
+void scratch_reap(struct scratch *scratch, int member);
 
 /* Fails if a daemon has ended by itself, and shows the end of its log. */
 int scratch_check(struct scratch *scratch, struct error *error);
 
 /* Stops the daemons, and fails unless each of them stops cleanly in time. */
-int scratch_stop(struct scratch *scratch, uint64_t patience_ns, struct error *error);
+int scratch_stop(struct scratch *scratch, uint64_t timeout_ns, struct error *error);
 
 /* Kills whatever still runs, and removes the files: all, or all but the data folder. */
 void scratch_remove(struct scratch *scratch, bool keep_logs);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/workload.h"
+#include "cli/bench/workload.h"
 #include "common/base/clock.h"
 
 #define SIZE 32

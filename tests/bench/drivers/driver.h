@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/types.h>
 
-#include "cli/workload.h"
+#include "cli/bench/workload.h"
 #include "common/base/clock.h"
 
 /* How long a driver waits for an answer before it gives up. */

@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "cli/arguments.h"
+#include "cli/bench/workload.h"
 #include "cli/output.h"
-#include "cli/workload.h"
 #include "common/config/config.h"
 
 #define MAX_SECONDS 86400
@@ -52,10 +52,10 @@ static bool read_settings(struct workload *workload, const struct invocation *in
         return false;
     }
     workload->duration_ns = max_u64((uint64_t)(seconds * SECOND), 1);
-    workload->stamped = flag_text(invocation, "--check") != NULL;
+    workload->stamped = flag_given(invocation, "--check");
     workload->batch = GROUP;
     workload->clients = 1;
-    workload->depth = flag_text(invocation, "--rate") != NULL ? WORKLOAD_MAX_DEPTH : 1;
+    workload->depth = flag_given(invocation, "--rate") ? WORKLOAD_MAX_DEPTH : 1;
     return read_size(workload, invocation) &&
            flag_number(invocation, "--depth", 1, WORKLOAD_MAX_DEPTH, &workload->depth) &&
            flag_number(invocation, "--clients", 1, WORKLOAD_MAX_CLIENTS, &workload->clients) &&
@@ -104,11 +104,10 @@ static enum exit_status load(struct workload *workload, const struct invocation 
     void *clients[WORKLOAD_MAX_CLIENTS];
     for (size_t i = 0; i < workload->clients; i++) {
         clients[i] = &senders[i];
-        enum exit_status status = open_client(invocation, &senders[i].client);
-        if (status != EXIT_DONE)
-            return status;
+        enum baton_code code = baton_open(&invocation->options, &senders[i].client);
         /* The barrier waits for a leader, so that an election is not measured. */
-        enum baton_code code = baton_barrier(senders[i].client, before);
+        if (code == BATON_OK)
+            code = baton_barrier(senders[i].client, before);
         if (code != BATON_OK)
             return report_failure(code, baton_message(senders[i].client));
     }

@@ -14,7 +14,7 @@
 struct test {
     struct plan plan;
     struct scratch scratch;
-    struct subject subject;
+    struct cluster cluster;
     struct load load;
     struct audit audit;
     struct round *rounds;
@@ -65,13 +65,13 @@ static void show_progress(const struct test *test, const struct round *round)
 }
 
 /* Stops at the first violation, while the daemons' logs still end with its cause. */
-static int play_rounds(struct test *test, struct error *error)
+static int run_rounds(struct test *test, struct error *error)
 {
     const struct plan *plan = &test->plan;
     while (pause_unless_interrupted(plan->pause_ns) && test->round_count < plan->rounds) {
         struct round *round = &test->rounds[test->round_count];
         round->fault = plan->faults[test->round_count % plan->fault_count];
-        if (round_play(round, &test->subject, &test->load, error) != 0)
+        if (round_run(round, &test->cluster, &test->load, error) != 0)
             return error_set(error, "in round %zu (%s), %s", test->round_count + 1,
                              fault_names[round->fault], error->text);
         test->round_count++;
@@ -88,23 +88,23 @@ static int play_rounds(struct test *test, struct error *error)
 static void load_and_check(struct test *test)
 {
     struct error error;
-    struct reign reign;
-    struct baton_options options = subject_options(&test->subject, NO_MEMBER);
-    if (subject_settle(&test->subject, &reign, &error) != 0 ||
-        audit_open(&test->audit, &test->subject, &test->load, &error) != 0 ||
+    struct leadership leadership;
+    struct baton_options options = cluster_options(&test->cluster, NO_MEMBER);
+    if (cluster_settle(&test->cluster, &leadership, &error) != 0 ||
+        audit_open(&test->audit, &test->cluster, &test->load, &error) != 0 ||
         load_start(&test->load, &options, test->plan.rate, &error) != 0) {
         fail(test, &error);
         return;
     }
     test->loaded = true;
     catch_interrupts();
-    if (play_rounds(test, &error) != 0)
+    if (run_rounds(test, &error) != 0)
         fail(test, &error);
     load_stop(&test->load, test->failed ? LOAD_ABANDON : LOAD_FINISH);
-    if (test->load.news.failed)
+    if (test->load.progress.failed)
         fail(test, &test->load.failure);
     if (test->failed)
-        test->plan.patience_ns = test->plan.request_ns;
+        test->plan.settle_ns = test->plan.request_ns;
     if (audit_finish(&test->audit, &error) != 0)
         fail(test, &error);
     if (ledger_violations(&test->load.ledger) != 0) {
@@ -118,14 +118,14 @@ static void load_and_check(struct test *test)
 static void run_cluster(struct test *test)
 {
     struct error error;
-    struct scratch *scratch = test->subject.scratch;
+    struct scratch *scratch = test->cluster.scratch;
     if (scratch != NULL && scratch_start(scratch, &error) != 0)
         fail(test, &error);
     else
         load_and_check(test);
     audit_close(&test->audit);
     if (scratch != NULL && !test->failed &&
-        scratch_stop(scratch, test->plan.patience_ns, &error) != 0)
+        scratch_stop(scratch, test->plan.settle_ns, &error) != 0)
         fail(test, &error);
 }
 
@@ -172,7 +172,7 @@ static enum exit_status test_scratch(struct test *test, bool json)
         complain("%s", error.text);
         return EXIT_FAILED;
     }
-    test->subject = (struct subject){&test->plan, scratch, .config = &scratch->config};
+    test->cluster = (struct cluster){&test->plan, scratch, .config = &scratch->config};
     fprintf(stderr, "Testing a scratch cluster of %zu members on %s, with the settings of %s.\n",
             scratch->config.member_count, config_fabric_name(scratch->config.fabric),
             test->plan.config.path);
@@ -185,12 +185,12 @@ static enum exit_status test_scratch(struct test *test, bool json)
 static enum exit_status test_live(struct test *test, bool json)
 {
     const struct plan *plan = &test->plan;
-    test->subject = (struct subject){plan, NULL, .config = &plan->config};
+    test->cluster = (struct cluster){plan, NULL, .config = &plan->config};
     fprintf(stderr,
             "This will append test entries to the live cluster of %s, %" PRIu64
             " a second, and they stay in its log. Its leader will suffer %" PRIu64 " faults.\n",
             plan->config.path, plan->rate, plan->rounds);
-    enum exit_status status = subject_ask_leave(&test->subject);
+    enum exit_status status = cluster_check_faults_allowed(&test->cluster);
     if (status != EXIT_DONE)
         return status;
     run_cluster(test);
@@ -212,7 +212,7 @@ static enum exit_status run(const struct invocation *invocation)
         complain("out of memory");
     else
         status = (test.plan.live ? test_live : test_scratch)(&test, invocation->json);
-    subject_close(&test.subject);
+    cluster_close(&test.cluster);
     ledger_free(&test.load.ledger);
     free(test.rounds);
     return status;

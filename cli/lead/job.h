@@ -1,6 +1,6 @@
 /* One run of the command of `baton lead`, with all that it starts: a process group. */
-#ifndef BATON_CLI_JOB_H
-#define BATON_CLI_JOB_H
+#ifndef BATON_CLI_LEAD_JOB_H
+#define BATON_CLI_LEAD_JOB_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,19 +1,19 @@
-/*
- * A turn is a record lock on one byte of the root folder, which needs no file of ours that could be
- * deleted or replaced. A folder takes only shared locks, so a taker locks first and then looks for
- * others: of two at once, at most one sees none.
- */
-#include "cli/turn.h"
+#include "cli/lead/run_lock.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
+#include <poll.h>
 #include <sodium.h>
-#include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "cli/sockets.h"
+
+/* Tries for which the name may be taken with nobody listening, as it is for an instant by ours. */
+#define MAX_UNANSWERED 40
 
 static void add_text(crypto_hash_sha256_state *state, const char *text)
 {
@@ -56,7 +56,7 @@ static uint64_t hash_host(void)
     return finish(&state);
 }
 
-struct reservation turn_reservation(char *const *words)
+struct reservation run_reservation(char *const *words)
 {
     crypto_hash_sha256_state state;
     crypto_hash_sha256_init(&state);
@@ -65,7 +65,7 @@ struct reservation turn_reservation(char *const *words)
     return (struct reservation){.command = finish(&state), .host = hash_host()};
 }
 
-void turn_open(struct turn *turn, char *const *words)
+void run_lock_init(struct run_lock *lock, char *const *words)
 {
     char folder[PATH_MAX];
     uid_t user = geteuid();
@@ -76,33 +76,44 @@ void turn_open(struct turn *turn, char *const *words)
     add_text(&state, getenv("BATON_HOSTS"));
     for (; *words != NULL; words++)
         add_text(&state, *words);
-    *turn = (struct turn){open("/", O_RDONLY | O_CLOEXEC), (off_t)(finish(&state) >> 2)};
+    *lock = (struct run_lock){.command = finish(&state), .fd = -1};
 }
 
-/* Anybody can lock that byte, and another user must not be able to keep the command from running.
+/* The holder accepts nothing, so a waiter connects only once, and is hung up on at the release. */
+static bool is_still_held(const struct run_lock *lock, int member)
+{
+    return lock->holder != 0 && lock->member == member &&
+           poll(&(struct pollfd){.fd = lock->fd}, 1, 0) <= 0;
+}
+
+/*
+ * Anybody can take the name, and another user must not be able to keep the command from running.
+ * So only a listener of this user's is waited for.
  */
-static bool is_our_process(pid_t pid)
+pid_t run_lock_take(struct run_lock *lock, int member)
 {
-    char path[32];
-    struct stat process;
-    (void)snprintf(path, sizeof path, "/proc/%d", pid);
-    return stat(path, &process) == 0 && process.st_uid == geteuid();
+    if (is_still_held(lock, member))
+        return lock->holder;
+    run_lock_release(lock);
+    lock->member = member;
+    struct sockaddr_un name =
+        socket_abstract_name("baton-lead-%016" PRIx64 "-%d", lock->command, member);
+    lock->fd = socket_hold_name(&name);
+    if (lock->fd < 0) {
+        struct ucred holder;
+        lock->fd = socket_find_listener(&name, &holder);
+        if (lock->fd < 0 && ++lock->unanswered < MAX_UNANSWERED)
+            return RUN_LOCK_AGAIN;
+        lock->holder = lock->fd >= 0 && holder.uid == geteuid() ? holder.pid : 0;
+    }
+    lock->unanswered = 0;
+    return lock->holder;
 }
 
-/* Where there are no locks, a command that runs is better than one that never does. */
-pid_t turn_take(const struct turn *turn, int member)
+void run_lock_release(struct run_lock *lock)
 {
-    struct flock ours = {.l_type = F_RDLCK, .l_start = turn->place + member, .l_len = 1};
-    struct flock other = ours;
-    other.l_type = F_WRLCK;
-    if (fcntl(turn->locks, F_SETLK, &ours) < 0 || fcntl(turn->locks, F_GETLK, &other) < 0 ||
-        other.l_type == F_UNLCK || !is_our_process(other.l_pid))
-        return 0;
-    turn_give_back(turn);
-    return other.l_pid;
-}
-
-void turn_give_back(const struct turn *turn)
-{
-    (void)fcntl(turn->locks, F_SETLK, &(struct flock){.l_type = F_UNLCK});
+    if (lock->fd >= 0)
+        close(lock->fd);
+    lock->fd = -1;
+    lock->holder = 0;
 }

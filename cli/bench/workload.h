@@ -2,8 +2,8 @@
  * The timed loop of `baton bench`, and its check of what is read back. It knows nothing of Baton,
  * so that tests/bench can drive other logs with the very same loop.
  */
-#ifndef BATON_CLI_WORKLOAD_H
-#define BATON_CLI_WORKLOAD_H
+#ifndef BATON_CLI_BENCH_WORKLOAD_H
+#define BATON_CLI_BENCH_WORKLOAD_H
 
 #include <jansson.h>
 #include <stdbool.h>

@@ -1,4 +1,5 @@
-/* baton lead: watches the cluster, and tells the keeper in which epoch the command should run. */
+/* baton lead: watches the cluster, and tells the supervisor in which epoch the command should run.
+ */
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -9,25 +10,25 @@
 #include <unistd.h>
 
 #include "cli/arguments.h"
-#include "cli/job.h"
-#include "cli/keeper.h"
+#include "cli/lead/job.h"
+#include "cli/lead/run_lock.h"
+#include "cli/lead/supervisor.h"
+#include "cli/members.h"
 #include "cli/output.h"
-#include "cli/turn.h"
 #include "client/watcher.h"
-#include "common/config/config.h"
 
 #define DEFAULT_GRACE_NS (5 * SECOND)
-#define ORDER_EVERY_MS 100
+#define RENEW_EVERY_MS 100
 
 struct lead {
     const struct invocation *invocation;
     const char *name; /* the command's */
     struct reservation reservation;
-    struct keeper keeper;
+    struct supervisor supervisor;
     struct baton_watcher *watcher;
     int signals;
-    uint64_t epoch;            /* in which the command should run, or zero */
-    struct keeper_report exit; /* the latest of a command that ended by itself */
+    uint64_t epoch;                /* in which the command should run, or zero */
+    struct supervisor_report exit; /* the latest of a command that ended by itself */
     bool leaving;
     int status;
 };
@@ -37,10 +38,10 @@ static void leave(struct lead *lead, int status)
     if (!lead->leaving)
         lead->status = status;
     lead->leaving = true;
-    keeper_dismiss(&lead->keeper);
+    supervisor_stop(&lead->supervisor);
 }
 
-static void watch_afresh(struct lead *lead)
+static void reopen_watcher(struct lead *lead)
 {
     baton_watcher_close(lead->watcher);
     enum baton_code code = baton_watcher_open(&lead->invocation->options, &lead->watcher);
@@ -52,7 +53,7 @@ static void watch_afresh(struct lead *lead)
         leave(lead, (int)report_failure(code, baton_watcher_message(lead->watcher)));
 }
 
-static void tell(const struct lead *lead, const struct baton_leadership *state)
+static void print_leadership(const struct lead *lead, const struct baton_leadership *state)
 {
     if ((state->flags & BATON_NO_CONTACT) != 0)
         complain("%s", baton_watcher_message(lead->watcher));
@@ -73,12 +74,12 @@ static void follow_leadership(struct lead *lead)
     const struct baton_leadership *state;
     while (!lead->leaving && baton_watcher_next(lead->watcher, 0, &state) == BATON_OK) {
         lead->epoch = (state->flags & BATON_LEADS_HERE) != 0 ? state->epoch : 0;
-        if (lead->exit.event == KEEPER_EXITED && lead->exit.epoch == lead->epoch) {
+        if (lead->exit.event == SUPERVISOR_EXITED && lead->exit.epoch == lead->epoch) {
             leave(lead, lead->exit.value);
             return;
         }
-        keeper_order(&lead->keeper, lead->epoch);
-        tell(lead, state);
+        supervisor_renew(&lead->supervisor, lead->epoch);
+        print_leadership(lead, state);
     }
 }
 
@@ -86,68 +87,68 @@ static void follow_leadership(struct lead *lead)
  * A command may well exit because its epoch was refused, before we have heard that it is over.
  * That must not end the standby, so a new watcher asks a majority.
  */
-static void take_exit(struct lead *lead, struct keeper_report report)
+static void take_exit(struct lead *lead, struct supervisor_report report)
 {
     complain("%s exited with status %d", lead->name, report.value);
     lead->exit = report;
     if (!lead->leaving)
-        watch_afresh(lead);
+        reopen_watcher(lead);
 }
 
-/* False once the keeper is gone. */
+/* False once the supervisor is gone. */
 static bool take_reports(struct lead *lead)
 {
     for (;;) {
-        struct keeper_report report = keeper_hear(&lead->keeper);
+        struct supervisor_report report = supervisor_receive(&lead->supervisor);
         switch (report.event) {
-        case KEEPER_WAITING:
+        case SUPERVISOR_WAITING:
             complain("waiting for the same command to end under process %d, of another baton lead",
                      report.value);
             break;
-        case KEEPER_STARTED:
+        case SUPERVISOR_STARTED:
             complain("started %s for epoch %" PRIu64 ", as process %d", lead->name, report.epoch,
                      report.value);
             break;
-        case KEEPER_CANNOT_START:
+        case SUPERVISOR_CANNOT_START:
             complain("cannot start %s: %s", lead->name, strerror(report.value));
             leave(lead, JOB_CANNOT_RUN);
             break;
-        case KEEPER_KILLING:
+        case SUPERVISOR_KILLING:
             complain("killing %s, which outlasted the grace time", lead->name);
             break;
-        case KEEPER_STOPPED:
+        case SUPERVISOR_STOPPED:
             complain("stopped %s", lead->name);
             break;
-        case KEEPER_EXITED:
+        case SUPERVISOR_EXITED:
             take_exit(lead, report);
             break;
         default:
-            return report.event == KEEPER_NO_NEWS;
+            return report.event == SUPERVISOR_NO_REPORT;
         }
     }
 }
 
-static void rest(struct lead *lead)
+static void wait_for_events(struct lead *lead)
 {
     struct pollfd events[] = {
         {.fd = lead->leaving ? -1 : lead->signals, .events = POLLIN},
         {.fd = lead->leaving ? -1 : baton_watcher_fd(lead->watcher), .events = POLLIN},
-        {.fd = lead->keeper.socket, .events = POLLIN},
+        {.fd = lead->supervisor.socket, .events = POLLIN},
     };
-    if (poll(events, sizeof events / sizeof *events, ORDER_EVERY_MS) > 0 && events[0].revents != 0)
+    if (poll(events, sizeof events / sizeof *events, RENEW_EVERY_MS) > 0 && events[0].revents != 0)
         leave(lead, EXIT_DONE);
 }
 
-static int supervise(struct lead *lead)
+static int run_loop(struct lead *lead)
 {
-    watch_afresh(lead);
+    reopen_watcher(lead);
     while (take_reports(lead)) {
         follow_leadership(lead);
-        keeper_order(&lead->keeper, lead->epoch);
-        rest(lead);
+        supervisor_renew(&lead->supervisor, lead->epoch);
+        wait_for_events(lead);
     }
     baton_watcher_close(lead->watcher);
-    if (keeper_reap(&lead->keeper))
+    if (supervisor_reap(&lead->supervisor))
         return lead->status;
     complain("the process that kept %s has died, and took it along", lead->name);
     return EXIT_FAILED;
@@ -176,9 +177,8 @@ static bool check_hosts_file(const struct invocation *invocation)
         return false;
     }
     (void)setenv("BATON_HOSTS", config.path, 1);
-    bool can_lead = (invocation->options.flags & BATON_OPEN_PINNED) != 0;
-    for (size_t i = 0; !can_lead && i < config.member_count; i++)
-        can_lead = config_member_is_local(&config.members[i]);
+    bool can_lead =
+        pinned_member(invocation) != NO_MEMBER || members_on_this_host(&config, NO_MEMBER) != 0;
     if (!can_lead)
         complain("%s lists no address of this host: name a member with --node", config.path);
     return can_lead;
@@ -187,12 +187,8 @@ static bool check_hosts_file(const struct invocation *invocation)
 static enum exit_status run_words(const struct invocation *invocation, char *const *words)
 {
     uint64_t grace_ns = DEFAULT_GRACE_NS;
-    const char *grace = flag_text(invocation, "--grace");
-    struct error error;
-    if (grace != NULL && parse_duration(grace, &grace_ns, &error) < 0) {
-        complain("--grace: %s", error.text);
+    if (!flag_duration(invocation, "--grace", &grace_ns))
         return EXIT_USAGE;
-    }
     if (words[0] == NULL) {
         complain("an argument is missing: -- CMD... (see baton lead --help)");
         return EXIT_USAGE;
@@ -208,14 +204,14 @@ static enum exit_status run_words(const struct invocation *invocation, char *con
     struct lead lead = {
         .invocation = invocation,
         .name = words[0],
-        .reservation = turn_reservation(words),
+        .reservation = run_reservation(words),
         .signals = catch_signals(),
     };
-    if (lead.signals < 0 || !keeper_start(&lead.keeper, words, grace_ns)) {
+    if (lead.signals < 0 || !supervisor_start(&lead.supervisor, words, grace_ns)) {
         complain("cannot start a process: %s", strerror(errno));
         return EXIT_FAILED;
     }
-    return (enum exit_status)supervise(&lead);
+    return (enum exit_status)run_loop(&lead);
 }
 
 static enum exit_status run_lead(const struct invocation *invocation)

@@ -1,4 +1,4 @@
-#include "cli/job.h"
+#include "cli/lead/job.h"
 
 #include <errno.h>
 #include <fcntl.h>

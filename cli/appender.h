@@ -1,11 +1,11 @@
 /* Pipelines numbered entries into the log, prints their indexes, and accounts for every failure. */
-#ifndef BATON_CLI_FEEDER_H
-#define BATON_CLI_FEEDER_H
+#ifndef BATON_CLI_APPENDER_H
+#define BATON_CLI_APPENDER_H
 
 #include "cli/command.h"
 #include "common/base/error.h"
 
-struct feeder {
+struct appender {
     struct baton *client;
     struct baton_append_options options;
     bool json;
@@ -30,18 +30,18 @@ struct feeder {
     } run;
 };
 
-/* Does nothing once the feeder has stopped. */
-void feeder_add(struct feeder *feeder, uint64_t number, const void *data, size_t length);
+/* Does nothing once the appender has stopped. */
+void appender_add(struct appender *appender, uint64_t number, const void *data, size_t length);
 
 /* Sends what was added, and prints the outcomes that are in. With `wait`, at least one. */
-void feeder_collect(struct feeder *feeder, bool wait);
+void appender_collect(struct appender *appender, bool wait);
 
 /* Waits for all outcomes, and reports the failures. */
-enum exit_status feeder_finish(struct feeder *feeder);
+enum exit_status appender_finish(struct appender *appender);
 
-static inline bool feeder_is_idle(const struct feeder *feeder)
+static inline bool appender_is_idle(const struct appender *appender)
 {
-    return feeder->collected == feeder->submitted;
+    return appender->collected == appender->submitted;
 }
 
 #endif

@@ -1,0 +1,81 @@
+#include "cli/members.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "client/handle.h"
+
+uint16_t members_on_this_host(const struct config *config, int only)
+{
+    uint16_t local = 0;
+    for (size_t i = 0; i < config->member_count; i++) {
+        const struct config_member *member = &config->members[i];
+        if ((only == NO_MEMBER || member->index == only) && config_member_is_local(member))
+            local |= member_bit(member->index);
+    }
+    return local;
+}
+
+uint16_t members_load_local(struct config *config, const char *path, int only, struct error *error)
+{
+    if (config_load(config, path, error) != 0)
+        return 0;
+    uint16_t local = members_on_this_host(config, only);
+    if (local == 0 && only != NO_MEMBER)
+        error_set(error, "%s lists no member %d on this host", config->path, only);
+    else if (local == 0)
+        error_set(error, "%s lists no address of this host; `batond --check` compares them",
+                  config->path);
+    return local;
+}
+
+void members_fetch(const struct baton_options *options, struct configuration *newest)
+{
+    struct baton *client;
+    const struct baton_status *status;
+    if (baton_open(options, &client) == BATON_OK && baton_get_status(client, &status) == BATON_OK) {
+        const struct configuration *configuration = &client->view.report.configuration;
+        if (configuration->version != 0 && configuration_is_newer(configuration, newest))
+            *newest = *configuration;
+    }
+    baton_close(client);
+}
+
+json_t *members_json(uint16_t members)
+{
+    json_t *list = json_array();
+    FOR_MEMBERS (member, members)
+        json_array_append_new(list, json_integer(member));
+    return list;
+}
+
+const struct baton_member *status_member(const struct baton_status *status, int index)
+{
+    for (size_t i = 0; i < status->member_count; i++) {
+        if (status->members[i]->index == index)
+            return status->members[i];
+    }
+    return NULL;
+}
+
+bool status_is_of_a_fork(const struct baton_status *status)
+{
+    const struct baton_member *self = status_member(status, status->node);
+    return self != NULL && self->role == BATON_ROLE_FORKED;
+}
+
+const char *status_address(const struct baton_member *member, char text[MEMBER_TEXT_BYTES])
+{
+    struct config_member listed = {.port = (uint16_t)member->port};
+    (void)snprintf(listed.address, sizeof listed.address, "%s", member->address);
+    return listed.address[0] != '\0' ? config_member_text(&listed, text) : "-";
+}
+
+int status_address_width(const struct baton_status *status)
+{
+    char text[MEMBER_TEXT_BYTES];
+    size_t width = strlen("ADDRESS");
+    for (size_t i = 0; i < status->member_count; i++)
+        width = max_u64(width, strlen(status_address(status->members[i], text)));
+    return (int)width;
+}

@@ -1,0 +1,33 @@
+/* Members as the commands pick them out and show them: from the hosts file, or from a status. */
+#ifndef BATON_CLI_MEMBERS_H
+#define BATON_CLI_MEMBERS_H
+
+#include <baton.h>
+#include <jansson.h>
+
+#include "common/config/members.h"
+#include "common/wire/member.h"
+
+/* The set of the file's members that are on this host: all, or with `only` just that one. */
+uint16_t members_on_this_host(const struct config *config, int only);
+
+/* Loads the hosts file and finds that set. Gives an empty one on failure, or if there are none. */
+uint16_t members_load_local(struct config *config, const char *path, int only, struct error *error);
+
+/* Replaces `newest`, which starts zeroed, if a member answers with a newer committed list. */
+void members_fetch(const struct baton_options *options, struct configuration *newest);
+
+/* A set, as an array of indexes. */
+json_t *members_json(uint16_t members);
+
+/* The member with that index, or NULL. */
+const struct baton_member *status_member(const struct baton_status *status, int index);
+
+/* Whether it comes from a member whose log has forked, for which no waiting helps. */
+bool status_is_of_a_fork(const struct baton_status *status);
+
+/* For a table's ADDRESS column: one cell, and the width of the widest. */
+const char *status_address(const struct baton_member *member, char text[MEMBER_TEXT_BYTES]);
+int status_address_width(const struct baton_status *status);
+
+#endif
