@@ -4,11 +4,12 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "storage/folder.h"
 
 #define SUFFIX ".partial-XXXXXX"
 
@@ -85,14 +86,9 @@ static int sync_parent(const char *path, struct error *error)
 {
     char copy[PATH_MAX];
     (void)snprintf(copy, sizeof copy, "%s", path);
-    int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    /* EINVAL: this file system has no need for it. */
-    bool synced = fd >= 0 && (fsync(fd) == 0 || errno == EINVAL);
-    if (!synced)
-        error_system(error, "%s is whole, but its folder cannot be synced", path);
-    if (fd >= 0)
-        close(fd);
-    return synced ? 0 : -1;
+    if (folder_sync(dirname(copy), error) == 0)
+        return 0;
+    return error_system(error, "%s is whole, but its folder cannot be synced", path);
 }
 
 int atomic_file_commit(struct atomic_file *file, struct error *error)

@@ -82,7 +82,7 @@ int main(int argc, char **argv)
         arguments_parse(&invocation, argc, argv) ? run(&invocation) : EXIT_USAGE;
     free(invocation.arguments);
     if (!output_flush()) {
-        fputs("baton: cannot write to standard output\n", stderr);
+        complain("cannot write to standard output");
         status = worse(status, EXIT_FAILED);
     }
     return (int)status;

@@ -15,11 +15,11 @@
 
 #include "cli/sockets.h"
 #include "cli/waiting.h"
+#include "common/base/program.h"
 #include "common/config/label.h"
 #include "common/wire/session.h"
-#include "daemon/folder.h"
+#include "storage/folder.h"
 
-#define DAEMON_NAME "batond"
 #define LOG_NAME "batond.log"
 #define SHOWN_LOG_BYTES 4096
 #define EXIT_CANNOT_RUN 127
@@ -148,24 +148,11 @@ static int open_log(struct process *process, const struct config *config, struct
     return log;
 }
 
-/* The daemon beside this executable belongs with it, so it comes before any on the PATH. */
-void process_daemon_path(char path[PATH_MAX])
-{
-    ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - sizeof DAEMON_NAME);
-    char *slash = length > 0 ? memrchr(path, '/', (size_t)length) : NULL;
-    if (slash != NULL) {
-        memcpy(slash + 1, DAEMON_NAME, sizeof DAEMON_NAME);
-        if (access(path, X_OK) == 0)
-            return;
-    }
-    memcpy(path, DAEMON_NAME, sizeof DAEMON_NAME);
-}
-
 static _Noreturn void become_daemon(const struct config *config, int member, int log)
 {
     char program[PATH_MAX];
     char index[16];
-    process_daemon_path(program);
+    program_find_beside(program, "batond");
     (void)snprintf(index, sizeof index, "%d", member);
 
     /* A pipe that it kept open would leave whoever ran this command waiting for its end. */

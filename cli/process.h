@@ -24,9 +24,6 @@ int process_find(struct process *process, const struct config *config, struct er
 /* Sets the pid to that of whoever has locked the member's data folder, even without a socket. */
 int process_find_by_lock(struct process *process, const struct config *config, struct error *error);
 
-/* The batond beside this executable, or else the bare name, for a search of the PATH. */
-void process_daemon_path(char path[PATH_MAX]);
-
 /* Starts batond as a child, in a session of its own, with its output going to its log. */
 int process_start(struct process *process, const struct config *config, struct error *error);
 

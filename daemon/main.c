@@ -2,19 +2,16 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/base/program.h"
 #include "common/config/address.h"
 #include "daemon/check.h"
 #include "daemon/crash.h"
-#include "daemon/doctor/doctor.h"
 #include "daemon/options.h"
 #include "daemon/pinning.h"
-#include "daemon/restore/restore.h"
 #include "daemon/server.h"
 #include "daemon/signals.h"
 #include "fabric/open.h"
@@ -85,15 +82,6 @@ static int find_place(struct place *place, int wanted_index, struct error *error
     return config_node_path(place->runtime_folder, config->runtime_dir, place->self, NULL, error);
 }
 
-static void raise_limit(int resource)
-{
-    struct rlimit limit;
-    if (getrlimit(resource, &limit) != 0)
-        return;
-    limit.rlim_cur = limit.rlim_max;
-    (void)setrlimit(resource, &limit);
-}
-
 /* Were standard error closed, the next file opened would take its number and get the log. */
 static void fill_standard_descriptors(void)
 {
@@ -105,26 +93,41 @@ static void fill_standard_descriptors(void)
         close(fd);
 }
 
-static void prepare_process(void)
+/* --doctor and --restore are `baton doctor` and `baton restore`. Returns only on failure. */
+static int become_baton(const struct options *options)
 {
-    fill_standard_descriptors();
-    umask(S_IRWXG | S_IRWXO);
-    raise_limit(RLIMIT_NOFILE);
-    raise_limit(RLIMIT_MEMLOCK);
-}
+    char program[PATH_MAX];
+    char index[32];
+    const char *words[12] = {"batond"}; /* the name that its messages begin with */
+    size_t count = 1;
+    words[count++] = options->doctor ? "doctor" : "restore";
+    if (options->path != NULL) {
+        words[count++] = "-c";
+        words[count++] = options->path;
+    }
+    if (options->index != NO_MEMBER) {
+        (void)snprintf(index, sizeof index, "--node=%d", options->index);
+        words[count++] = index;
+    }
+    if (options->json)
+        words[count++] = "--json";
+    if (options->check)
+        words[count++] = "--check";
+    words[count++] = "--";
+    words[count] = options->restore;
 
-/* Under the limits and the umask that a member would have. */
-static int run_tool(int (*tool)(const struct options *options), const struct options *options)
-{
-    prepare_process();
-    int status = tool(options);
-    int output_status = finish_output();
-    return status != EXIT_SUCCESS ? status : output_status;
+    fill_standard_descriptors();
+    program_find_beside(program, "baton");
+    execvp(program, (char *const *)words);
+    struct error error;
+    error_system(&error, "cannot run %s, which must be beside batond or on the PATH", program);
+    return complain(EXIT_FAILURE, &error);
 }
 
 static int run(const struct place *place)
 {
-    prepare_process();
+    fill_standard_descriptors();
+    program_set_member_limits();
     signals_catch();
     struct error error;
     if (place->config.fabric == FABRIC_OFI && ofi_fabric_load(&error) != 0)
@@ -156,10 +159,8 @@ int main(int argc, char **argv)
         (void)fputs(options.help ? options_help : "batond " PACKAGE_VERSION "\n", stdout);
         return finish_output();
     }
-    if (options.doctor)
-        return run_tool(doctor_run, &options);
-    if (options.restore != NULL)
-        return run_tool(restore_run, &options);
+    if (options.doctor || options.restore != NULL)
+        return become_baton(&options);
     if (load(&place.config, &options, &error) != 0)
         return complain(EXIT_USAGE, &error);
     if (options.check)

@@ -5,12 +5,12 @@
 
 #include "common/base/log.h"
 #include "common/config/label.h"
-#include "daemon/folder.h"
 #include "daemon/last_run.h"
 #include "daemon/privacy.h"
 #include "daemon/versions.h"
 #include "member/member.h"
 #include "net/listener.h"
+#include "storage/folder.h"
 #include "storage/posix_files.h"
 #include "storage/restoring.h"
 

@@ -5,8 +5,6 @@
 
 #include "common/base/log.h"
 #include "daemon/crash.h"
-#include "daemon/doctor/revoke.h"
-#include "daemon/doctor/watch.h"
 #include "daemon/greeter.h"
 #include "daemon/last_run.h"
 #include "daemon/notifier.h"
@@ -14,7 +12,9 @@
 #include "daemon/peers.h"
 #include "daemon/premises.h"
 #include "daemon/protocol.h"
+#include "daemon/runtime_watch.h"
 #include "daemon/signals.h"
+#include "daemon/start_proof.h"
 #include "net/listener.h"
 #include "ports/http/http.h"
 #include "ports/redis/redis.h"

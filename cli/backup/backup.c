@@ -10,9 +10,9 @@
 
 #include "cli/arguments.h"
 #include "cli/atomic_file.h"
+#include "cli/backup/meter.h"
 #include "cli/backup/source.h"
 #include "cli/output.h"
-#include "common/base/meter.h"
 
 #define MOST_ATTEMPTS 5
 

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <sodium.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>

@@ -4,6 +4,7 @@
 #include <netdb.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 bool address_as_ipv6(const struct sockaddr *address, struct sockaddr_in6 *ipv6)
 {
@@ -65,6 +66,22 @@ struct sockaddr_storage address_with_port(const struct sockaddr_storage *address
     else
         ((struct sockaddr_in *)&moved)->sin_port = htons((uint16_t)port);
     return moved;
+}
+
+static bool host_has_ipv6(void)
+{
+    int fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0)
+        close(fd);
+    return fd >= 0;
+}
+
+struct sockaddr_storage address_for_http(const struct config *config,
+                                         const struct sockaddr_storage *own)
+{
+    if (config->http.listen != HTTP_LISTEN_ALL)
+        return *own;
+    return (struct sockaddr_storage){.ss_family = host_has_ipv6() ? AF_INET6 : AF_INET};
 }
 
 void address_format(const struct sockaddr *address, char *text, size_t capacity)

@@ -32,6 +32,10 @@ bool address_is_in(const struct sockaddr *address, const struct subnet *subnet);
 uint16_t address_port(const struct sockaddr *address);
 struct sockaddr_storage address_with_port(const struct sockaddr_storage *address, int port);
 
+/* Where a member at `own` listens for HTTP. The port is left to the caller. */
+struct sockaddr_storage address_for_http(const struct config *config,
+                                         const struct sockaddr_storage *own);
+
 /* "10.0.0.1:7470" or "[fd00::1]:7470"; the address alone when the port is zero. */
 void address_format(const struct sockaddr *address, char *text, size_t capacity);
 

@@ -9,7 +9,7 @@
 
 static_assert(sizeof(struct hello) <= FABRIC_SETUP_BYTES, "a hello fits the set-up channel");
 
-void link_init(struct link *link, int peer)
+void shm_link_init(struct link *link, int peer)
 {
     *link = (struct link){.peer = peer, .bell = -1};
 }
@@ -78,7 +78,7 @@ static int greet(struct link *link, const struct home *home, uint64_t id)
     return link->greeted ? attach(link, home) : 0;
 }
 
-void link_connect(struct link *link, struct home *home)
+void shm_link_connect(struct link *link, struct home *home)
 {
     if (link->state == LINK_IDLE && greet(link, home, home_fresh_id(home)) < 0)
         link->state = LINK_BROKEN;
@@ -119,19 +119,19 @@ static int take_setup(struct link *link, const struct home *home, const void *by
     return 0;
 }
 
-void link_setup(struct link *link, const struct home *home, const void *bytes, size_t length)
+void shm_link_setup(struct link *link, const struct home *home, const void *bytes, size_t length)
 {
     if (link->state != LINK_BROKEN && take_setup(link, home, bytes, length) < 0)
         link->state = LINK_BROKEN;
 }
 
-void link_announce_move(struct link *link)
+void shm_link_announce_move(struct link *link)
 {
     if (link->inbox.file)
         atomic_fetch_add_explicit(&link->inbox.file->ring_moves, 1, memory_order_release);
 }
 
-void link_follow_move(struct link *link)
+void shm_link_follow_move(struct link *link)
 {
     uint32_t moves = atomic_load_explicit(&link->outbox.file->ring_moves, memory_order_acquire);
     if (moves == link->ring_moves)
@@ -141,7 +141,7 @@ void link_follow_move(struct link *link)
         link->state = LINK_BROKEN;
 }
 
-void link_close(struct link *link, const struct home *home)
+void shm_link_close(struct link *link, const struct home *home)
 {
     watcher_stop(&link->watcher);
     inbox_close(&link->outbox);
@@ -153,5 +153,5 @@ void link_close(struct link *link, const struct home *home)
     if (link->inbox.file)
         remove_inbox_name(link, home);
     inbox_close(&link->inbox);
-    link_init(link, link->peer);
+    shm_link_init(link, link->peer);
 }

@@ -49,24 +49,24 @@ struct link {
     int bell;
     uint32_t ring_moves; /* as of our mapping */
     struct watcher watcher;
-    bool greeted; /* the peer's hello may come before our own link_connect() */
+    bool greeted; /* the peer's hello may come before our own shm_link_connect() */
     struct hello hello;
     struct error error; /* why it is broken */
 };
 
-void link_init(struct link *link, int peer);
+void shm_link_init(struct link *link, int peer);
 
 /* These two advance `state`. */
-void link_connect(struct link *link, struct home *home);
-void link_setup(struct link *link, const struct home *home, const void *bytes, size_t length);
+void shm_link_connect(struct link *link, struct home *home);
+void shm_link_setup(struct link *link, const struct home *home, const void *bytes, size_t length);
 
 /* Tells the peer that our ring file was replaced. */
-void link_announce_move(struct link *link);
+void shm_link_announce_move(struct link *link);
 
 /* Maps the peer's ring afresh if it announced a move. On failure the link is broken. */
-void link_follow_move(struct link *link);
+void shm_link_follow_move(struct link *link);
 
 /* Leaves it idle, from any state. */
-void link_close(struct link *link, const struct home *home);
+void shm_link_close(struct link *link, const struct home *home);
 
 #endif

@@ -90,7 +90,7 @@ static bool follow_ring(struct shm *shm, int index)
 {
     struct link *link = &peer_of(shm, index)->link;
     if (link->state == LINK_UP) {
-        link_follow_move(link);
+        shm_link_follow_move(link);
         note_link(shm, index, LINK_UP);
     }
     return link->state == LINK_UP;
@@ -110,7 +110,7 @@ static void shm_revoke(struct fabric *fabric)
     }
     shm->holder = NO_MEMBER;
     for (int index = 0; moved && index < MAX_MEMBERS; index++)
-        link_announce_move(&shm->peers[index].link);
+        shm_link_announce_move(&shm->peers[index].link);
 }
 
 static void shm_abandon(struct fabric *fabric, int index)
@@ -126,7 +126,7 @@ static void shm_connect(struct fabric *fabric, int index)
     struct shm *shm = shm_of(fabric);
     struct link *link = &peer_of(shm, index)->link;
     enum link_state before = link->state;
-    link_connect(link, &shm->home);
+    shm_link_connect(link, &shm->home);
     note_link(shm, index, before);
 }
 
@@ -135,7 +135,7 @@ static void shm_setup(struct fabric *fabric, int index, const void *bytes, size_
     struct shm *shm = shm_of(fabric);
     struct link *link = &peer_of(shm, index)->link;
     enum link_state before = link->state;
-    link_setup(link, &shm->home, bytes, length);
+    shm_link_setup(link, &shm->home, bytes, length);
     note_link(shm, index, before);
 }
 
@@ -146,7 +146,7 @@ static void shm_disconnect(struct fabric *fabric, int index)
     if (shm->holder == index)
         shm_revoke(fabric);
     shm_abandon(fabric, index);
-    link_close(&peer->link, &shm->home);
+    shm_link_close(&peer->link, &shm->home);
     peer->due = 0;
     peer->crash_reported = false;
     shm->peers_up &= ~(1U << index);
@@ -369,7 +369,7 @@ static void shm_close(struct fabric *fabric)
     struct shm *shm = shm_of(fabric);
     shm_revoke(fabric);
     for (int index = 0; index < MAX_MEMBERS; index++)
-        link_close(&shm->peers[index].link, &shm->home);
+        shm_link_close(&shm->peers[index].link, &shm->home);
     home_close(&shm->home);
     free(shm);
 }
@@ -410,6 +410,6 @@ struct fabric *shm_fabric_open(const struct fabric_options *options, struct erro
                                   .fd = shm->home.bell};
     shm->holder = NO_MEMBER;
     for (int index = 0; index < MAX_MEMBERS; index++)
-        link_init(&shm->peers[index].link, index);
+        shm_link_init(&shm->peers[index].link, index);
     return &shm->fabric;
 }

@@ -11,25 +11,9 @@ static const char refusal[] = "HTTP/1.1 403 Forbidden\r\n"
                               "\r\n"
                               "this address is not a member's, and http_allow does not list it\n";
 
-static bool host_has_ipv6(void)
-{
-    int fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd >= 0)
-        close(fd);
-    return fd >= 0;
-}
-
-struct sockaddr_storage gate_address(const struct config *config,
-                                     const struct sockaddr_storage *own)
-{
-    if (config->http.listen != HTTP_LISTEN_ALL)
-        return *own;
-    return (struct sockaddr_storage){.ss_family = host_has_ipv6() ? AF_INET6 : AF_INET};
-}
-
 int gate_bind(const struct place *place, struct error *error)
 {
-    struct sockaddr_storage host = gate_address(&place->config, &place->address);
+    struct sockaddr_storage host = address_for_http(&place->config, &place->address);
     struct sockaddr_storage address = address_with_port(
         &host, config_member(&place->config, place->self)->port + HTTP_PORT_OFFSET);
     return listener_bind_tcp_for("HTTP clients", (struct sockaddr *)&address, error);

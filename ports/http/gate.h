@@ -4,10 +4,6 @@
 
 #include "ports/http/http.h"
 
-/* The address to listen on, for a member at `own`. Its port is not set. */
-struct sockaddr_storage gate_address(const struct config *config,
-                                     const struct sockaddr_storage *own);
-
 /* Gives a listening socket, or -1. */
 int gate_bind(const struct place *place, struct error *error);
 

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/folder.h"
 #include "daemon/privacy.h"
+#include "storage/folder.h"
 
 #define STRANGER 54321
 

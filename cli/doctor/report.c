@@ -1,0 +1,107 @@
+#include "cli/doctor/report.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "cli/output.h"
+#include "common/base/bounds.h"
+#include "common/base/text.h"
+
+#define TEXT_BYTES 2048
+#define TEXT_COLUMN 22
+#define NARROWEST_TERMINAL 60
+
+static const char *const level_names[] = {"ok", "warning", "failure"};
+
+void report_open(struct report *report, bool json)
+{
+    *report = (struct report){.json = json, .findings = json ? json_array() : NULL};
+}
+
+/* Only a terminal gets its lines folded: anything else may be searched. */
+static size_t text_width(void)
+{
+    struct winsize size;
+    bool known = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col >= NARROWEST_TERMINAL;
+    return known ? (size_t)size.ws_col - TEXT_COLUMN : SIZE_MAX;
+}
+
+static void print_row(const char *level, const char *label, const char *text)
+{
+    size_t width = text_width();
+    printf("%-8s %-12s ", level, label);
+    while (strlen(text) > width) {
+        const char *space = memrchr(text, ' ', width + 1);
+        if (space == NULL)
+            space = strchr(text, ' ');
+        if (space == NULL)
+            break;
+        printf("%.*s\n%*s", (int)(space - text), text, TEXT_COLUMN, "");
+        text = space + 1;
+    }
+    puts(text);
+    (void)fflush(stdout); /* the next check may hang on a disk or a resolver */
+}
+
+__attribute__((format(printf, 4, 0))) static void add(struct topic topic, enum finding_level level,
+                                                      const char *remedy, const char *format,
+                                                      va_list arguments)
+{
+    struct report *report = topic.report;
+    char text[TEXT_BYTES] = "";
+    if (!report->json && topic.member != NO_MEMBER)
+        text_append(text, sizeof text, "member %d: ", topic.member);
+    text_append_list(text, sizeof text, format, arguments);
+    text_mend_utf8(text);
+    report->counts[level]++;
+    if (report->json) {
+        json_t *member = topic.member != NO_MEMBER ? json_integer(topic.member) : json_null();
+        json_t *finding = json_pack("{ss so ss ss ss?}", "check", topic.check, "member", member,
+                                    "status", level_names[level], "text", text, "remedy", remedy);
+        if (json_array_append_new(report->findings, finding) != 0)
+            print_json(NULL);
+        return;
+    }
+    print_row(level == FINDING_FAILURE ? "FAILURE" : level_names[level], topic.check, text);
+    if (remedy != NULL)
+        print_row("", "  remedy:", remedy);
+}
+
+void finding_ok(struct topic topic, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add(topic, FINDING_OK, NULL, format, arguments);
+    va_end(arguments);
+}
+
+void finding_warning(struct topic topic, const char *remedy, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add(topic, FINDING_WARNING, remedy, format, arguments);
+    va_end(arguments);
+}
+
+void finding_failure(struct topic topic, const char *remedy, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add(topic, FINDING_FAILURE, remedy, format, arguments);
+    va_end(arguments);
+}
+
+void report_close(struct report *report)
+{
+    unsigned failures = report->counts[FINDING_FAILURE];
+    unsigned warnings = report->counts[FINDING_WARNING];
+    if (report->json)
+        print_json(json_pack("{si si so}", "failures", (int)failures, "warnings", (int)warnings,
+                             "findings", report->findings));
+    else
+        printf("\n%u ok, %u warning%s, %u failure%s\n", report->counts[FINDING_OK], warnings,
+               warnings == 1 ? "" : "s", failures, failures == 1 ? "" : "s");
+}

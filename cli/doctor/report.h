@@ -1,0 +1,39 @@
+/* The doctor's findings: printed one by one as text, or at the end as JSON. */
+#ifndef BATON_CLI_DOCTOR_REPORT_H
+#define BATON_CLI_DOCTOR_REPORT_H
+
+#include <jansson.h>
+#include <stdbool.h>
+
+enum finding_level {
+    FINDING_OK,
+    FINDING_WARNING,
+    FINDING_FAILURE,
+    FINDING_LEVELS,
+};
+
+struct report {
+    bool json;
+    json_t *findings;
+    unsigned counts[FINDING_LEVELS];
+};
+
+/* What a finding is about. */
+struct topic {
+    struct report *report;
+    const char *check;
+    int member; /* or NO_MEMBER */
+};
+
+void report_open(struct report *report, bool json);
+
+/* Prints the rest. */
+void report_close(struct report *report);
+
+void finding_ok(struct topic topic, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void finding_warning(struct topic topic, const char *remedy, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+void finding_failure(struct topic topic, const char *remedy, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+#endif
