@@ -1,5 +1,4 @@
-/* baton lead: watches the cluster, and tells the supervisor in which epoch the command should run.
- */
+/* baton lead: watches the cluster, and tells the supervisor in which epoch to run the command. */
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>

@@ -148,6 +148,18 @@ def test_an_unusable_hosts_file_gives_status_2(lone):
     assert "choose one" in run(BATOND, "--check", "--doctor", status=2).stderr
 
 
+def test_batond_has_the_baton_that_belongs_to_it_do_the_work(lone, tmp_path):
+    words = ["-c", lone.hosts_file, "--doctor", "--json"]
+    assert of(parse(run(BATOND, *words).stdout, 0), "revoke", "ok")
+    assert "no member 7" in run(BATOND, *words, "--index", 7, status=2).stdout
+    refused = run(BATOND, "--restore", "-missing", "--check", status=1)
+    assert refused.stderr.startswith("batond: cannot open -missing")
+
+    apart = shutil.copy(BATOND, tmp_path)
+    run("env", f"PATH={os.path.dirname(BATON)}", apart, *words)
+    assert "cannot run baton" in run("env", f"PATH={tmp_path}", apart, *words, status=1).stderr
+
+
 def test_verbs_needs_a_device_and_locked_memory(lone, confined):
     lone.configure(fabric="verbs", ring_size="16MiB")
     hidden = confined("mount -t tmpfs none /sys/class; mount -t tmpfs none /dev/infiniband || :",
