@@ -8,8 +8,6 @@
 
 #define MAILBOX_BYTES (256 * KIB)
 
-struct client;
-
 enum mail_kind {
     MAIL_MET,      /* to the protocol thread: a session begins with `peer`, who has this list */
     MAIL_HEARD,    /* to the protocol thread: a peer with this identity has a newer list */
@@ -17,7 +15,6 @@ enum mail_kind {
     MAIL_FORKED,   /* the same, where the reason is that their logs have forked */
     MAIL_SETUP,    /* either way: the fabric's set-up bytes */
     MAIL_PARTED,   /* either way: the session is over. Never refused on its way to the protocol */
-    MAIL_CLIENT,   /* either way: `client` is now the receiver's, to attach or to free */
     MAIL_IDENTITY, /* to the libuv thread: the node is open, with this identity and list now */
     MAIL_ISOLATE,  /* to the libuv thread, as is the next: suffer this fault for `duration_ns` */
     MAIL_CRASH,
@@ -27,7 +24,6 @@ struct mail {
     enum mail_kind kind;
     int peer;
     uint64_t session; /* never zero, and never used twice, so that late mail can be told */
-    struct client *client;
     struct identity identity;
     uint64_t duration_ns;
     size_t length;

@@ -73,8 +73,7 @@ static void send_setup(void *context, int peer, const void *bytes, size_t length
 
 static void ring_doorbell(void *context, void *client)
 {
-    (void)context;
-    sessions_ring(client);
+    sessions_ring(&((struct protocol *)context)->sessions, client);
 }
 
 static void drop_client(void *context, void *client, const char *why)
@@ -203,7 +202,7 @@ static int open_node(struct protocol *protocol, struct error *error)
     protocol->node = member_open(&protocol->settings, &memory, protocol->fabric, protocol->store,
                                  &host, clock_now_ns(), error);
     protocol->links.node = protocol->node;
-    protocol->sessions.node = protocol->node;
+    protocol->sessions.member = protocol->node;
     return protocol->node == NULL ? -1 : 0;
 }
 
@@ -214,10 +213,7 @@ static void read_mail(struct protocol *protocol, uint64_t now_ns)
         /* A peer's last messages and its crash mark came earlier, and would go with the link. */
         if (mail.kind == MAIL_PARTED)
             member_step(protocol->node, now_ns);
-        if (mail.kind == MAIL_CLIENT)
-            sessions_attach(&protocol->sessions, mail.client);
-        else
-            links_receive(&protocol->links, &mail);
+        links_receive(&protocol->links, &mail);
     }
 }
 
@@ -249,7 +245,6 @@ static void do_chores(struct protocol *protocol, void *const *tags, size_t count
         if (tags[i] != protocol->fabric)
             sessions_readable(&protocol->sessions, tags[i]);
     }
-    sessions_settle(&protocol->sessions);
     announce_identity(protocol);
     if (must_begin_stop(protocol)) {
         protocol->stopping = true;
@@ -274,6 +269,7 @@ static void rest(struct protocol *protocol)
     uint64_t deadline_ns = member_rest(protocol->node);
     waker_rest(&protocol->waker);
     bool sleeps = deadline_ns != 0 && !mailbox_has_mail(&protocol->inbox) &&
+                  !session_queue_has_events(protocol->sessions.queue) &&
                   !disk_thread_has_finished(&protocol->disk) && !must_begin_stop(protocol);
     void *tags[POLLER_BATCH];
     size_t count = sleeps ? poller_wait(&protocol->poller, deadline_ns, tags) : 0;
@@ -287,6 +283,8 @@ static enum member_activity step(struct protocol *protocol, uint64_t now_ns)
 {
     if (mailbox_has_mail(&protocol->inbox))
         read_mail(protocol, now_ns);
+    if (session_queue_has_events(protocol->sessions.queue))
+        sessions_take_events(&protocol->sessions);
     for (int i = 0; i < MEMBER_MAX_JOBS && disk_thread_has_finished(&protocol->disk); i++)
         member_job_done(protocol->node, disk_thread_collect(&protocol->disk));
     enum member_activity activity = member_step(protocol->node, now_ns);
@@ -358,6 +356,7 @@ static void ring(void *waker)
 
 struct protocol *protocol_start(const struct place *place, struct region *region,
                                 struct store *store, struct statistics_buffer *statistics,
+                                struct session_queue *queue, uv_loop_t *loop,
                                 void (*notify)(void *context), void *context, struct error *error)
 {
     (void)mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
@@ -373,7 +372,7 @@ struct protocol *protocol_start(const struct place *place, struct region *region
     protocol->statistics = statistics;
     protocol->settings = settings_for(place);
     protocol->links.outbox = &protocol->outbox;
-    protocol->sessions.outbox = &protocol->outbox;
+    protocol->sessions.queue = queue;
     protocol->sessions.poller = &protocol->poller;
     protocol->sessions.spins = place->config.poll == POLL_ADAPTIVE;
     protocol->faults = (struct faults){
@@ -386,7 +385,8 @@ struct protocol *protocol_start(const struct place *place, struct region *region
     mailbox_init(&protocol->outbox, notify, context);
 
     if (waker_open(&protocol->waker, error) == 0) {
-        if (thread_start(&protocol->thread, "baton-protocol", run, protocol, error) == 0)
+        if (session_queue_open(queue, loop, &protocol->waker, error) == 0 &&
+            thread_start(&protocol->thread, "baton-protocol", run, protocol, error) == 0)
             return protocol;
         waker_close(&protocol->waker);
     }

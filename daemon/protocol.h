@@ -5,6 +5,7 @@
 #include "common/config/place.h"
 #include "daemon/mailbox.h"
 #include "fabric/region.h"
+#include "ports/session_queue.h"
 #include "ports/statistics_buffer.h"
 
 struct protocol;
@@ -12,6 +13,7 @@ struct protocol;
 /* `notify` is called on the protocol thread when it has sent mail, and when it has ended. */
 struct protocol *protocol_start(const struct place *place, struct region *region,
                                 struct store *store, struct statistics_buffer *statistics,
+                                struct session_queue *queue, uv_loop_t *loop,
                                 void (*notify)(void *context), void *context, struct error *error);
 
 /* All that follows is for the thread that started it. */

@@ -5,8 +5,8 @@
 
 #include "common/base/log.h"
 #include "daemon/crash.h"
-#include "daemon/greeter.h"
 #include "daemon/last_run.h"
+#include "daemon/local_socket.h"
 #include "daemon/notifier.h"
 #include "daemon/options.h"
 #include "daemon/peers.h"
@@ -20,6 +20,7 @@
 #include "ports/redis/redis.h"
 
 struct server {
+    struct session_queue sessions;
     struct premises premises;
     uv_loop_t loop;
     uv_async_t bell; /* rung by the protocol thread and by signals */
@@ -33,7 +34,7 @@ struct server {
 
     bool serving; /* the rest is in use once the node is open */
     struct peers peers;
-    struct greeter greeter;
+    struct local_socket local_socket;
     struct listener peer_listener;
     struct listener client_listener;
     struct bridge *bridge;
@@ -56,21 +57,15 @@ static void on_peer(void *context, int fd, const struct sockaddr *from)
     peers_accept(context, fd, from);
 }
 
-static void on_client(void *context, int fd, const struct sockaddr *from)
-{
-    (void)from;
-    struct caller caller = caller_at_socket(fd);
-    greeter_admit(context, fd, &caller);
-}
-
 static int open_client_port(struct server *server, struct error *error)
 {
     const struct place *place = server->premises.place;
-    server->bridge = bridge_open(&server->loop, place, &server->greeter, error);
+    server->bridge =
+        bridge_open(&server->loop, place, &server->directory, &server->sessions, error);
     if (server->bridge == NULL)
         return -1;
-    struct redis_host host = {&server->loop,    place,          &server->directory,
-                              &server->greeter, server->bridge, &server->statistics};
+    struct redis_host host = {&server->loop,     place,          &server->directory,
+                              &server->sessions, server->bridge, &server->statistics};
     server->redis = redis_open(&host, server->client_port, error);
     return server->redis == NULL ? -1 : 0;
 }
@@ -81,8 +76,7 @@ static void begin_serving(struct server *server)
     struct mailbox *inbox = protocol_inbox(server->protocol);
     server->serving = true;
     premises_label(&server->premises);
-    server->greeter =
-        (struct greeter){.place = place, .directory = &server->directory, .protocol = inbox};
+    server->local_socket = (struct local_socket){place, &server->directory, &server->sessions};
     peers_start(&server->peers, &server->directory, place, inbox);
     server->peer_listener = (struct listener){
         .fd = server->premises.peer_socket,
@@ -93,8 +87,8 @@ static void begin_serving(struct server *server)
     server->client_listener = (struct listener){
         .fd = server->premises.client_socket,
         .whom = "clients",
-        .accepted = on_client,
-        .context = &server->greeter,
+        .accepted = local_socket_accept,
+        .context = &server->local_socket,
     };
     struct error error;
     if (listener_start(&server->peer_listener, &server->loop, &error) != 0 ||
@@ -112,9 +106,7 @@ static void read_mail(struct server *server)
     while (mailbox_take(protocol_outbox(server->protocol), &mail)) {
         if (!server->serving)
             begin_serving(server);
-        if (mail.kind == MAIL_CLIENT)
-            greeter_release(&server->greeter, mail.client);
-        else if (mail.kind == MAIL_CRASH)
+        if (mail.kind == MAIL_CRASH)
             crash_soon(&server->loop, mail.duration_ns);
         else
             peers_receive(&server->peers, &mail);
@@ -123,7 +115,6 @@ static void read_mail(struct server *server)
 
 static void close_everything(struct server *server)
 {
-    protocol_free(server->protocol);
     notifier_stop(&server->notifier);
     http_close(&server->http);
     if (server->serving) {
@@ -132,9 +123,11 @@ static void close_everything(struct server *server)
         listener_stop(&server->peer_listener);
         redis_close(server->redis);
         bridge_close(server->bridge);
-        greeter_close(&server->greeter);
         peers_stop(&server->peers);
     }
+    /* Last, since the ports post to it as they close. */
+    protocol_free(server->protocol);
+    session_queue_close(&server->sessions);
     signals_notify(NULL);
     uv_close((uv_handle_t *)&server->bell, NULL);
     uv_stop(&server->loop);
@@ -190,8 +183,9 @@ static int start(struct server *server, struct error *error)
     directory_open(&server->directory, &server->loop, premises->place);
     if (start_monitoring(server, error) != 0)
         return -1;
-    server->protocol = protocol_start(premises->place, &premises->region, premises->store,
-                                      &server->statistics, ring_bell, &server->bell, error);
+    server->protocol =
+        protocol_start(premises->place, &premises->region, premises->store, &server->statistics,
+                       &server->sessions, &server->loop, ring_bell, &server->bell, error);
     return server->protocol == NULL ? -1 : 0;
 }
 

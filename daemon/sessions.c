@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 
 #include "common/base/clock.h"
@@ -9,70 +10,130 @@
 
 /* One read a turn, so a client that floods its doorbell gets no more time than any other. */
 #define DRAIN_BYTES 256
+#define EVENTS_PER_STEP 64
 
-static void retire(struct sessions *sessions, struct client *client)
+/* Exists for as long as the member serves the session. */
+struct client {
+    struct queued_session *queued;
+    struct member_session *session;
+    struct trim_tally trims;
+    LIST_ENTRY(client) siblings;
+};
+
+/* A port has yet to close its end. Nobody else in this process uses one that has a socket. */
+static void hang_up(struct sessions *sessions, struct queued_session *queued)
 {
-    poller_remove(sessions->poller, client->socket);
-    audit_flush_requests(&client->caller, &client->trims, true);
-    client->session = NULL;
+    int socket = queued->client.socket;
+    if (socket >= 0)
+        poller_remove(sessions->poller, socket);
+    session_queue_to_port(sessions->queue, queued, socket >= 0 ? SESSION_RELEASE : SESSION_CLOSE);
+}
+
+static void forget(struct sessions *sessions, struct client *client)
+{
+    struct queued_session *queued = client->queued;
+    audit_flush_requests(&queued->client.caller, &client->trims, true);
     LIST_REMOVE(client, siblings);
-    LIST_INSERT_HEAD(&sessions->ended, client, siblings);
+    free(client);
+    queued->attachment = NULL;
+    hang_up(sessions, queued);
 }
 
 static void detach(struct sessions *sessions, struct client *client)
 {
-    member_detach(sessions->node, client->session);
-    retire(sessions, client);
+    member_detach(sessions->member, client->session);
+    forget(sessions, client);
 }
 
-void sessions_attach(struct sessions *sessions, struct client *client)
+static void log_closing(const struct queued_session *queued, const char *why)
 {
+    log_nuisance("closed the session of %s: %s", caller_text(&queued->client.caller).text, why);
+}
+
+void sessions_expel(struct sessions *sessions, struct client *client, const char *why)
+{
+    log_closing(client->queued, why);
+    forget(sessions, client);
+}
+
+static void attach(struct sessions *sessions, struct queued_session *queued)
+{
+    struct client *client = queued->attachment = calloc(1, sizeof *client);
+    if (client == NULL) {
+        log_closing(queued, "out of memory");
+        hang_up(sessions, queued);
+        return;
+    }
+    client->queued = queued;
     LIST_INSERT_HEAD(&sessions->attached, client, siblings);
+    int socket = queued->client.socket;
     struct error error;
-    if (poller_add(sessions->poller, client->socket, client, &error) != 0) {
+    if (socket >= 0 && poller_add(sessions->poller, socket, client, &error) != 0) {
         sessions_expel(sessions, client, error.text);
         return;
     }
-    client->session =
-        member_attach(sessions->node, (struct session_page *)client->memory,
-                      client->memory + SESSION_PAGE_BYTES, SESSION_QUEUE_BYTES, client);
+    uint8_t *memory = queued->client.memory;
+    client->session = member_attach(sessions->member, (struct session_page *)memory,
+                                    memory + SESSION_PAGE_BYTES, SESSION_QUEUE_BYTES, client);
     if (client->session == NULL)
         sessions_expel(sessions, client, "there are too many sessions");
 }
 
+static void take_from_port(struct sessions *sessions, struct queued_session *queued,
+                           unsigned events)
+{
+    struct client *client = queued->attachment;
+    if ((events & SESSION_CLOSE) != 0) {
+        if (client != NULL)
+            detach(sessions, client);
+        session_queue_to_port(sessions->queue, queued, SESSION_RELEASE);
+    } else if (client != NULL) {
+        member_doorbell(sessions->member, client->session);
+    }
+}
+
+void sessions_take_events(struct sessions *sessions)
+{
+    for (int i = 0; i < EVENTS_PER_STEP && session_queue_has_events(sessions->queue); i++) {
+        unsigned events;
+        struct queued_session *queued = session_queue_take(sessions->queue, &events);
+        if ((events & SESSION_OPEN) != 0)
+            attach(sessions, queued);
+        if (events != SESSION_OPEN)
+            take_from_port(sessions, queued, events);
+    }
+}
+
 void sessions_readable(struct sessions *sessions, struct client *client)
 {
-    if (client->session == NULL)
-        return;
     uint8_t rings[DRAIN_BYTES];
-    ssize_t length = recv(client->socket, rings, sizeof rings, MSG_DONTWAIT);
+    ssize_t length = recv(client->queued->client.socket, rings, sizeof rings, MSG_DONTWAIT);
     if (length == 0 || (length < 0 && errno != EAGAIN && errno != EINTR))
         detach(sessions, client);
-    if (length > 0)
-        member_doorbell(sessions->node, client->session);
-    if (length > 0 && sessions->spins &&
+    if (length <= 0)
+        return;
+    member_doorbell(sessions->member, client->session);
+    if (sessions->spins &&
         crowding_note(&sessions->crowding, rings[length - 1] == doorbell_from(sched_getcpu()),
                       clock_now_ns()))
         crowding_move();
 }
 
-void sessions_ring(struct client *client)
+void sessions_ring(struct sessions *sessions, struct client *client)
 {
-    /* A full socket has rung already, and a closed one shows up in the poller. */
-    (void)send(client->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
-void sessions_expel(struct sessions *sessions, struct client *client, const char *why)
-{
-    log_nuisance("closed the session of %s: %s", caller_text(&client->caller).text, why);
-    retire(sessions, client);
+    int socket = client->queued->client.socket;
+    if (socket < 0)
+        session_queue_to_port(sessions->queue, client->queued, SESSION_DOORBELL);
+    else /* A full socket has rung already, and a closed one shows up in the poller. */
+        (void)send(socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 void sessions_note_request(struct sessions *sessions, struct client *client,
                            const struct request *request, struct slice payload)
 {
-    if (!client->shared)
-        audit_request(&client->caller, &client->trims, request, payload);
+    const struct session_client *who = &client->queued->client;
+    if (!who->shared)
+        audit_request(&who->caller, &client->trims, request, payload);
     sessions->has_tallies |= client->trims.count > 0;
 }
 
@@ -91,7 +152,7 @@ void sessions_flush_tallies(struct sessions *sessions, bool last)
     struct client *client = NULL;
     LIST_FOREACH(client, &sessions->attached, siblings)
     {
-        audit_flush_requests(&client->caller, &client->trims, last);
+        audit_flush_requests(&client->queued->client.caller, &client->trims, last);
         sessions->has_tallies |= client->trims.count > 0;
     }
     for (int via = NO_MEMBER; via < MAX_MEMBERS; via++) {
@@ -101,22 +162,13 @@ void sessions_flush_tallies(struct sessions *sessions, bool last)
     }
 }
 
-void sessions_settle(struct sessions *sessions)
-{
-    while (!LIST_EMPTY(&sessions->ended)) {
-        struct client *client = LIST_FIRST(&sessions->ended);
-        LIST_REMOVE(client, siblings);
-        if (!mailbox_post(sessions->outbox,
-                          &(struct mail){.kind = MAIL_CLIENT, .client = client})) {
-            LIST_INSERT_HEAD(&sessions->ended, client, siblings);
-            return;
-        }
-    }
-}
-
 void sessions_end_all(struct sessions *sessions)
 {
     sessions_flush_tallies(sessions, true);
-    while (!LIST_EMPTY(&sessions->attached))
-        detach(sessions, LIST_FIRST(&sessions->attached));
+    struct client *next = LIST_FIRST(&sessions->attached);
+    while (next != NULL) {
+        struct client *client = next;
+        next = LIST_NEXT(client, siblings);
+        detach(sessions, client);
+    }
 }

@@ -1,30 +1,34 @@
-/* The protocol thread's side of client sessions: doorbells, arrivals and departures. */
+/* The protocol thread's end of the clients' sessions: arrivals, doorbells and departures. */
 #ifndef BATON_DAEMON_SESSIONS_H
 #define BATON_DAEMON_SESSIONS_H
 
-#include "daemon/client.h"
 #include "daemon/crowding.h"
-#include "daemon/mailbox.h"
 #include "daemon/poller.h"
+#include "member/member.h"
+#include "ports/audit.h"
+#include "ports/session_queue.h"
+
+struct client;
 
 struct sessions {
-    struct mailbox *outbox;
+    struct session_queue *queue;
     struct poller *poller; /* tags each socket with its client */
-    struct member *node;
+    struct member *member;
     bool spins; /* between requests, and so needs another processor than its client */
     struct crowding crowding;
-    struct client_list attached;
-    /* Kept until sessions_settle(), since a batch from the poller may still name them. */
-    struct client_list ended;
+    LIST_HEAD(, client) attached;
     struct trim_tally trims[1 + MAX_MEMBERS]; /* made as leader: for `retain`, then each member */
     bool has_tallies; /* of those or of a client, that are yet to be logged */
 };
 
-void sessions_attach(struct sessions *sessions, struct client *client);
+/* Takes a bounded share of what waits in the queue. */
+void sessions_take_events(struct sessions *sessions);
+
+/* For a tag from the poller, before the member's next step, which may free that client. */
 void sessions_readable(struct sessions *sessions, struct client *client);
 
-/* These four are called from inside the node. */
-void sessions_ring(struct client *client);
+/* These four are called from inside the member. */
+void sessions_ring(struct sessions *sessions, struct client *client);
 void sessions_expel(struct sessions *sessions, struct client *client, const char *why);
 void sessions_note_request(struct sessions *sessions, struct client *client,
                            const struct request *request, struct slice payload);
@@ -32,9 +36,6 @@ void sessions_note_trim(struct sessions *sessions, int via, uint64_t oldest_inde
 
 /* As audit_flush_trims(), for every source. */
 void sessions_flush_tallies(struct sessions *sessions, bool last);
-
-/* Gives the clients whose sessions have ended back to the libuv thread. */
-void sessions_settle(struct sessions *sessions);
 
 void sessions_end_all(struct sessions *sessions);
 

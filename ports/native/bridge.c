@@ -10,7 +10,8 @@
 #define SWEEP_MS 100
 #define GREETING_NS (5 * SECOND)
 
-struct bridge *bridge_open(uv_loop_t *loop, const struct place *place, struct greeter *greeter,
+struct bridge *bridge_open(uv_loop_t *loop, const struct place *place,
+                           const struct directory *directory, struct session_queue *sessions,
                            struct error *error)
 {
     struct bridge *bridge = calloc(1, sizeof *bridge);
@@ -20,7 +21,8 @@ struct bridge *bridge_open(uv_loop_t *loop, const struct place *place, struct gr
     }
     bridge->loop = loop;
     bridge->place = place;
-    bridge->greeter = greeter;
+    bridge->directory = directory;
+    bridge->sessions = sessions;
     TAILQ_INIT(&bridge->pending);
     uv_timer_init(loop, &bridge->sweep);
     uv_timer_init(loop, &bridge->tick);
@@ -42,8 +44,8 @@ void bridge_close(struct bridge *bridge)
         struct visitor *visitor = bridge->visitors[i];
         if (visitor == NULL)
             continue;
-        if (visitor->inner != NULL) {
-            visitor->inner->ended = true;
+        if (visitor->session != NULL) {
+            visitor->session->ended = true;
             (void)visitor_write(visitor);
         }
         visitor_close(visitor);
@@ -98,7 +100,7 @@ static void on_sweep(uv_timer_t *timer)
         struct visitor *visitor = bridge->visitors[i];
         if (visitor == NULL)
             continue;
-        if (visitor->inner == NULL) {
+        if (visitor->session == NULL) {
             /* No line in the log: a client has no thread, and may have left a spare link be. */
             if (now_ns >= visitor->arrived_ns + GREETING_NS)
                 visitor_close(visitor);
@@ -124,7 +126,8 @@ static bool find_place(struct bridge *bridge, uint32_t *number)
         struct visitor *visitor = bridge->visitors[*number];
         if (visitor == NULL)
             return true;
-        if (visitor->inner == NULL && (oldest == NULL || visitor->arrived_ns < oldest->arrived_ns))
+        if (visitor->session == NULL &&
+            (oldest == NULL || visitor->arrived_ns < oldest->arrived_ns))
             oldest = visitor;
     }
     if (oldest == NULL)

@@ -1,6 +1,6 @@
 /*
  * Serves libbaton on other hosts: each connection that has said BATON.SESSION on the client port is
- * joined to a session of daemon/inner.h. Everything here runs on the libuv thread.
+ * joined to a session of ports/port_session.h. Everything here runs on the libuv thread.
  */
 #ifndef BATON_PORTS_NATIVE_BRIDGE_H
 #define BATON_PORTS_NATIVE_BRIDGE_H
@@ -8,15 +8,17 @@
 #include <uv.h>
 
 #include "common/config/place.h"
-#include "daemon/greeter.h"
+#include "daemon/directory.h"
 #include "net/caller.h"
+#include "ports/session_queue.h"
 
 struct bridge;
 
-struct bridge *bridge_open(uv_loop_t *loop, const struct place *place, struct greeter *greeter,
+struct bridge *bridge_open(uv_loop_t *loop, const struct place *place,
+                           const struct directory *directory, struct session_queue *sessions,
                            struct error *error);
 
-/* Call it before greeter_close(). Passes on the sessions' last replies, and ends them. */
+/* Call it before session_queue_close(). Passes on the sessions' last replies, and ends them. */
 void bridge_close(struct bridge *bridge);
 
 /*

@@ -39,7 +39,7 @@ static void take_probe(struct visitor *visitor, const struct datagram_arrival *a
 /* One that finds no room is dropped, and the client's timeout holds it back. */
 static void take_requests(struct visitor *visitor, struct stream_piece piece)
 {
-    struct queue *requests = &visitor->inner->requests;
+    struct queue *requests = &visitor->session->requests;
     if (piece.position > requests->position) {
         visitor->datagrams.report_flags |= DATAGRAM_GAP;
     } else if (memory_admit(visitor, piece.position + piece.length)) {
@@ -83,7 +83,7 @@ static void on_datagrams(uv_poll_t *poll, int status, int events)
         struct visitor *visitor = SLIST_FIRST(&bridge->stirred);
         SLIST_REMOVE_HEAD(&bridge->stirred, datagrams.stirred_next);
         visitor->datagrams.stirred = false;
-        inner_publish(visitor->inner);
+        port_session_publish(visitor->session);
         visitor_serve(visitor, false);
     }
 }
@@ -154,9 +154,10 @@ bool datagrams_send(struct visitor *visitor, struct parcel parcel)
         .credits = (uint16_t)min_u64(RECEIVES / bridge->datagram_peers, DATAGRAM_MAX_CREDITS),
         .session = visitor->number,
         .position = parcel.position,
-        .received = visitor->inner->requests.position,
+        .received = visitor->session->requests.position,
     };
-    struct slice piece = ring_slice(&visitor->inner->replies.ring, parcel.position, parcel.length);
+    struct slice piece =
+        ring_slice(&visitor->session->replies.ring, parcel.position, parcel.length);
     datagram_port_send(bridge->port, &datagrams->peer,
                        datagram_seal(packet, header, piece, &datagrams->key));
     datagrams->report_flags = 0;

@@ -55,12 +55,12 @@ bool visitor_take_proof(struct visitor *visitor, const struct network_proof *pro
         return turn_away(visitor, false, "the client's hosts file has another member here");
 
     struct error error;
-    visitor->inner = inner_open(bridge->greeter, &visitor->caller, bridge->loop, visitor_on_news,
-                                visitor, &error);
-    if (visitor->inner == NULL)
+    visitor->session =
+        port_session_open(bridge->sessions, &visitor->caller, visitor_on_news, visitor, &error);
+    if (visitor->session == NULL)
         return turn_away(visitor, false, error.text);
     memory_settle(visitor, false);
-    struct network_welcome welcome = {.members = directory_digest(bridge->greeter->directory)};
+    struct network_welcome welcome = {.members = directory_digest(bridge->directory)};
     secret_prove(secret, NETWORK_MEMBER_PURPOSE, &transcript, sizeof transcript, welcome.proof);
     (void)snprintf(welcome.cluster, sizeof welcome.cluster, "%s", place->config.name);
     network_output_message(&visitor->output, NETWORK_WELCOME, &welcome, sizeof welcome);

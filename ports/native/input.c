@@ -16,9 +16,9 @@ static bool garbled(const struct visitor *visitor)
 static bool take_message(struct visitor *visitor)
 {
     uint16_t kind = visitor->parser.header.kind;
-    if (visitor->inner == NULL && kind == NETWORK_PROOF)
+    if (visitor->session == NULL && kind == NETWORK_PROOF)
         return visitor_take_proof(visitor, &visitor->parser.message.proof);
-    if (visitor->inner == NULL || (kind != NETWORK_PING && kind != NETWORK_ASK_DATAGRAMS))
+    if (visitor->session == NULL || (kind != NETWORK_PING && kind != NETWORK_ASK_DATAGRAMS))
         return garbled(visitor);
     visitor->notice_owed = true;
     visitor->datagrams.offer_wanted |= kind == NETWORK_ASK_DATAGRAMS;
@@ -46,16 +46,16 @@ static bool take_input(struct visitor *visitor, struct network_input *input)
                 return false;
             break;
         case NETWORK_BEGINS_DATA:
-            if (visitor->inner == NULL ||
-                visitor->parser.header.position > visitor->inner->requests.position)
+            if (visitor->session == NULL ||
+                visitor->parser.header.position > visitor->session->requests.position)
                 return garbled(visitor);
             seek_room(visitor);
             break;
         case NETWORK_HAS_DATA:
-            if (stream_take(&visitor->inner->requests, piece) != STREAM_TAKEN)
+            if (stream_take(&visitor->session->requests, piece) != STREAM_TAKEN)
                 return garbled(visitor);
             if (network_is_between_frames(&visitor->parser)) {
-                inner_publish(visitor->inner);
+                port_session_publish(visitor->session);
                 /* A client waits for this word before it goes back to datagrams. */
                 visitor->notice_owed |= visitor->datagrams.offered;
                 visitor->backflow.piece_bytes = 0;

@@ -26,7 +26,7 @@
 
 static void count_requests(struct visitor *visitor)
 {
-    uint64_t consumed = atomic_load(&visitor->inner->page->requests.consumed);
+    uint64_t consumed = atomic_load(&visitor->session->page->requests.consumed);
     uint64_t held = visitor->admitted - consumed;
     if (consumed != visitor->requests_consumed || visitor->request_bytes <= NETWORK_ASSURED_BYTES)
         visitor->requests_moved_ns = clock_now_ns();
@@ -69,14 +69,14 @@ static uint64_t free_pages(const struct ring *ring, uint64_t from, uint64_t to, 
         uint64_t lead = -(uintptr_t)slice.part[i] % page;
         if (slice.length[i] >= lead + page)
             (void)madvise((void *)(slice.part[i] + lead), (slice.length[i] - lead) / page * page,
-                          MADV_REMOVE);
+                          MADV_DONTNEED);
     }
     return last - skew;
 }
 
 static void settle_requests(struct visitor *visitor, uint64_t step)
 {
-    const struct queue *queue = &visitor->inner->requests;
+    const struct queue *queue = &visitor->session->requests;
     count_requests(visitor);
     /* Pages more than a lap behind are in use again. */
     uint64_t lap_start = queue->position - min_u64(queue->position, queue->ring.size);
@@ -88,7 +88,7 @@ static void settle_requests(struct visitor *visitor, uint64_t step)
 static void allow_reads(struct visitor *visitor)
 {
     struct bridge *bridge = visitor->bridge;
-    struct session_page *page = visitor->inner->page;
+    struct session_page *page = visitor->session->page;
     uint64_t share = min_u64(SHARED_READ_BYTES / bridge->visitor_count, MAX_READ_BYTES);
     uint64_t wants = atomic_load(&page->read_wants);
     if (wants != visitor->lent_bytes) {
@@ -99,13 +99,13 @@ static void allow_reads(struct visitor *visitor)
     visitor->awaits_loan = wants != visitor->lent_bytes;
     uint64_t allowance = max_u64(share, visitor->lent_bytes);
     if (atomic_exchange(&page->read_allowance, allowance) < wants && allowance >= wants)
-        inner_publish(visitor->inner);
+        port_session_publish(visitor->session);
 }
 
 /* The node may write to whatever has been released, so pages are freed first. */
 static void settle_replies(struct visitor *visitor, uint64_t step)
 {
-    struct queue *queue = &visitor->inner->replies;
+    struct queue *queue = &visitor->session->replies;
     const struct network_output *output = &visitor->output;
     uint64_t done = output->position < output->end ? output->position : visitor->backflow.settled;
     uint64_t unsent = queue->position + queue_waiting(queue) - done;
@@ -144,7 +144,7 @@ void memory_forget(struct visitor *visitor)
  */
 static bool owes_bytes(const struct visitor *visitor)
 {
-    const struct queue *queue = &visitor->inner->requests;
+    const struct queue *queue = &visitor->session->requests;
     uint64_t arrived = atomic_load(&queue->counters->produced) - visitor->requests_consumed;
     struct request oldest;
     if (arrived < sizeof oldest)
@@ -167,7 +167,7 @@ const char *memory_objection(const struct visitor *visitor, uint64_t now_ns)
     if (replies_press && visitor->unsent_bytes > NETWORK_ASSURED_BYTES &&
         now_ns >= visitor->replies_moved_ns + REPLY_STALL_NS)
         return "it does not read its replies, and others need the room";
-    if (visitor->inner->ended && now_ns >= visitor->replies_moved_ns + ENDED_STALL_NS)
+    if (visitor->session->ended && now_ns >= visitor->replies_moved_ns + ENDED_STALL_NS)
         return "it does not read its last replies";
     return NULL;
 }

@@ -4,27 +4,27 @@
 
 #define FRAMES_A_TURN 2
 
-static uint64_t produced(const struct inner *inner)
+static uint64_t produced(const struct port_session *session)
 {
-    return inner->replies.position + queue_waiting(&inner->replies);
+    return session->replies.position + queue_waiting(&session->replies);
 }
 
 static void add_notice(struct visitor *visitor)
 {
-    const struct inner *inner = visitor->inner;
+    const struct port_session *session = visitor->session;
     const struct network_notice *last = &visitor->noticed;
     /* The farewell is read first, so that the position covers every reply made before it. */
-    bool farewell = atomic_load(&inner->page->farewell) != 0;
-    struct known_commit commit = page_commit(inner->page);
+    bool farewell = atomic_load(&session->page->farewell) != 0;
+    struct known_commit commit = page_commit(session->page);
     struct network_notice notice = {
-        .leader_epoch = atomic_load(&inner->page->leader_epoch),
-        .pulse = atomic_load(&inner->page->pulse),
+        .leader_epoch = atomic_load(&session->page->leader_epoch),
+        .pulse = atomic_load(&session->page->pulse),
         .commit = commit.index,
         .commit_epoch = commit.epoch,
-        .received = inner->requests.position,
-        .farewell = farewell ? produced(inner) + 1 : 0,
-        .configuration_version = atomic_load(&inner->page->configuration_version),
-        .forked = atomic_load(&inner->page->forked),
+        .received = session->requests.position,
+        .farewell = farewell ? produced(session) + 1 : 0,
+        .configuration_version = atomic_load(&session->page->configuration_version),
+        .forked = atomic_load(&session->page->forked),
     };
     if (visitor->notice_owed || notice.leader_epoch != last->leader_epoch ||
         notice.farewell != last->farewell ||
@@ -46,9 +46,9 @@ static void add_offer(struct visitor *visitor)
 
 static struct parcel next_parcel(struct visitor *visitor, uint64_t now_ns)
 {
-    if (visitor->inner->ended)
+    if (visitor->session->ended)
         visitor->backflow.piece_bytes = visitor->backflow.due_ns = 0;
-    return backflow_next(&visitor->backflow, produced(visitor->inner), now_ns);
+    return backflow_next(&visitor->backflow, produced(visitor->session), now_ns);
 }
 
 /* False if replies have to wait for a send credit. */
@@ -72,7 +72,7 @@ static bool flush(struct visitor *visitor, uint64_t now_ns)
 {
     struct network_output *output = &visitor->output;
     uint64_t before = output->position;
-    bool sound = network_output_flush(output, visitor->socket, &visitor->inner->replies.ring);
+    bool sound = network_output_flush(output, visitor->socket, &visitor->session->replies.ring);
     if (output->position != before)
         visitor->replies_moved_ns = now_ns;
     return sound;
@@ -81,10 +81,10 @@ static bool flush(struct visitor *visitor, uint64_t now_ns)
 bool visitor_write(struct visitor *visitor)
 {
     struct network_output *output = &visitor->output;
-    if (visitor->inner == NULL)
+    if (visitor->session == NULL)
         return network_output_flush(output, visitor->socket, NULL);
     /* Whatever the node does from here on rings the doorbell. */
-    (void)inner_listen(visitor->inner);
+    (void)port_session_listen(visitor->session);
     uint64_t now_ns = clock_now_ns();
     if (!flush(visitor, now_ns))
         return false;

@@ -5,10 +5,11 @@
 #include <sys/queue.h>
 
 #include "common/wire/network_output.h"
-#include "daemon/inner.h"
 #include "fabric/verbs/datagram_port.h"
+#include "member/member.h"
 #include "ports/native/backflow.h"
 #include "ports/native/bridge.h"
+#include "ports/port_session.h"
 
 /* The rest of the node's sessions are kept for clients on this host. */
 #define BRIDGE_MAX_VISITORS (MEMBER_MAX_SESSIONS - 16)
@@ -35,7 +36,7 @@ struct visitor {
     int watched;
     uint64_t arrived_ns;
     struct network_challenge challenge;
-    struct inner *inner; /* NULL until it has been let in */
+    struct port_session *session; /* NULL until it has been let in */
 
     struct network_parser parser;
     bool paused; /* at the start of a DATA frame, for which there is no room yet */
@@ -67,7 +68,8 @@ struct visitor {
 struct bridge {
     uv_loop_t *loop;
     const struct place *place;
-    struct greeter *greeter;
+    const struct directory *directory;
+    struct session_queue *sessions;
     struct visitor *visitors[BRIDGE_MAX_VISITORS];
     size_t visitor_count;
     uv_timer_t sweep;

@@ -52,8 +52,8 @@ void visitor_close(struct visitor *visitor)
     bridge_set_pending(visitor, false);
     datagrams_forget(visitor);
     memory_forget(visitor);
-    if (visitor->inner != NULL)
-        inner_close(visitor->inner);
+    if (visitor->session != NULL)
+        port_session_close(visitor->session);
     bridge->visitors[visitor->number] = NULL;
     bridge->visitor_count--;
     uv_close((uv_handle_t *)&visitor->poll, on_closed);
@@ -96,11 +96,11 @@ void visitor_serve(struct visitor *visitor, bool readable)
         return;
     }
     bool writing = visitor->more_output || !network_output_is_idle(&visitor->output);
-    if (visitor->inner != NULL && visitor->inner->ended && !writing) {
+    if (visitor->session != NULL && visitor->session->ended && !writing) {
         visitor_close(visitor);
         return;
     }
-    if (visitor->inner != NULL)
+    if (visitor->session != NULL)
         memory_settle(visitor, false);
     await_more(visitor, writing);
 }

@@ -7,7 +7,7 @@
 
 static void take_replies(struct channel *channel)
 {
-    struct queue *replies = &channel->inner->replies;
+    struct queue *replies = &channel->session->replies;
     while (queue_waiting(replies) > 0) {
         struct reply reply;
         ring_read(&replies->ring, replies->position, &reply, sizeof reply);
@@ -20,12 +20,13 @@ static void take_replies(struct channel *channel)
 
 void channel_close(struct channel *channel)
 {
-    if (channel->inner == NULL)
+    if (channel->session == NULL)
         return;
-    bool undone = atomic_load_explicit(&channel->inner->page->farewell, memory_order_acquire) != 0;
+    bool undone =
+        atomic_load_explicit(&channel->session->page->farewell, memory_order_acquire) != 0;
     take_replies(channel);
-    inner_close(channel->inner);
-    channel->inner = NULL;
+    port_session_close(channel->session);
+    channel->session = NULL;
     channel->reopen_ms = redis_now_ms(channel->redis) + REOPEN_MS;
     channel->lost(channel->context, undone);
 }
@@ -34,48 +35,47 @@ static void on_news(void *context)
 {
     struct channel *channel = context;
     redis_plan_turn(channel->redis);
-    if (channel->inner->ended) {
+    if (channel->session->ended) {
         channel_close(channel);
         return;
     }
     do
         take_replies(channel);
-    while (!inner_listen(channel->inner));
+    while (!port_session_listen(channel->session));
 }
 
 bool channel_open(struct channel *channel)
 {
     struct redis *redis = channel->redis;
-    if (channel->inner != NULL || redis_now_ms(redis) < channel->reopen_ms)
-        return channel->inner != NULL;
+    if (channel->session != NULL || redis_now_ms(redis) < channel->reopen_ms)
+        return channel->session != NULL;
     struct error error;
-    channel->inner =
-        inner_open(redis->host.greeter, NULL, redis->host.loop, on_news, channel, &error);
-    if (channel->inner == NULL) {
+    channel->session = port_session_open(redis->host.sessions, NULL, on_news, channel, &error);
+    if (channel->session == NULL) {
         log_line("cannot serve Redis clients for now: %s", error.text);
         channel->reopen_ms = redis_now_ms(redis) + REOPEN_MS;
         return false;
     }
-    inner_listen(channel->inner);
+    port_session_listen(channel->session);
     return true;
 }
 
 uint64_t channel_leader_epoch(const struct channel *channel)
 {
-    if (channel->inner == NULL)
+    if (channel->session == NULL)
         return 0;
-    return atomic_load_explicit(&channel->inner->page->leader_epoch, memory_order_acquire);
+    return atomic_load_explicit(&channel->session->page->leader_epoch, memory_order_acquire);
 }
 
 bool channel_is_forked(const struct channel *channel)
 {
-    return channel->inner != NULL &&
-           atomic_load_explicit(&channel->inner->page->forked, memory_order_relaxed) != 0;
+    return channel->session != NULL &&
+           atomic_load_explicit(&channel->session->page->forked, memory_order_relaxed) != 0;
 }
 
 bool channel_put(struct channel *channel, const struct request *request, const void *payload)
 {
-    struct queue *requests = &channel->inner->requests;
+    struct queue *requests = &channel->session->requests;
     if (!queue_has_room(requests, sizeof *request + align8(request->length)))
         return false;
     queue_put(requests, request, sizeof *request);
@@ -87,6 +87,6 @@ bool channel_send(struct channel *channel, const struct request *request)
 {
     if (!channel_open(channel) || !channel_put(channel, request, ""))
         return false;
-    inner_publish(channel->inner);
+    port_session_publish(channel->session);
     return true;
 }

@@ -2,7 +2,7 @@
 #ifndef BATON_PORTS_REDIS_CHANNEL_H
 #define BATON_PORTS_REDIS_CHANNEL_H
 
-#include "daemon/inner.h"
+#include "ports/port_session.h"
 
 struct redis;
 
@@ -13,7 +13,7 @@ struct channel {
     void (*lost)(void *context, bool undone);
     void *context;
 
-    struct inner *inner;
+    struct port_session *session;
     uint64_t reopen_ms;
 };
 
@@ -27,7 +27,7 @@ void channel_close(struct channel *channel);
 uint64_t channel_leader_epoch(const struct channel *channel);
 bool channel_is_forked(const struct channel *channel);
 
-/* False if there is no room. The node sees the request after inner_publish(). */
+/* False if there is no room. The node sees the request after port_session_publish(). */
 bool channel_put(struct channel *channel, const struct request *request, const void *payload);
 
 /* Opens, puts and publishes a request that has no payload. */

@@ -155,7 +155,7 @@ static void renew_since(const struct courier *courier, struct errand *errand)
         errand->redate(errand);
     if (!is_sequenced(errand))
         return;
-    struct known_commit since = page_commit(courier->channel.inner->page);
+    struct known_commit since = page_commit(courier->channel.session->page);
     if (courier->told_commit.index > since.index)
         since = courier->told_commit;
     errand->request.argument = since.index;
@@ -236,7 +236,7 @@ void courier_send(struct courier *courier)
             break;
     }
     if (courier->flying_count > before)
-        inner_publish(courier->channel.inner);
+        port_session_publish(courier->channel.session);
     /* The node rings for replies, but not for room that it makes in the queue. */
     if (courier->flying_count == 0 && !TAILQ_EMPTY(&courier->waiting))
         redis_plan_turn_soon(courier->channel.redis);

@@ -108,7 +108,7 @@ static void ask(struct fetcher *fetcher, struct span_wanted span)
     };
     if (!channel_open(channel) || !channel_put(channel, &request, &terms))
         return;
-    inner_publish(channel->inner);
+    port_session_publish(channel->session);
     fetcher->from = span.first;
 }
 

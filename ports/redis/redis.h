@@ -10,7 +10,7 @@ struct redis_host {
     uv_loop_t *loop;
     const struct place *place;
     struct directory *directory;
-    struct greeter *greeter;
+    struct session_queue *sessions;
     struct bridge *bridge;
     struct statistics_buffer *statistics;
 };

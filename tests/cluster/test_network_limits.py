@@ -1,6 +1,7 @@
 """Clients over TCP that break the rules, stall or come in crowds harm only themselves."""
 
 import contextlib
+import re
 import resource
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from scratch import write_secret
 
 KIB, MIB = 1 << 10, 1 << 20
 MAX_CLIENTS = 1008
+SESSION_BYTES = 4 * KIB + 4 * MIB
 SECRET = b"the secret of this cluster"
 
 
@@ -30,14 +32,13 @@ def connect():
 
 
 def session_bytes(member):
-    """What the sessions hold. Each page is mapped twice, so proportional sizes add up right."""
-    total, counting = 0, False
-    for line in Path(f"/proc/{member.pid}/smaps").read_text().splitlines():
-        if not line[0].isupper():
-            counting = "baton-session" in line
-        elif counting and line.startswith("Pss:"):
-            total += int(line.split()[1]) * KIB
-    return total
+    """What the ports' sessions hold. The kernel joins their mappings where they are neighbours."""
+    mappings = re.findall(r"^Size: +(\d+).*?^Rss: +(\d+).*?^VmFlags:([^\n]*)",
+                          Path(f"/proc/{member.pid}/smaps").read_text(), re.M | re.S)
+    held = [int(resident) * KIB for size, resident, flags in mappings
+            if int(size) * KIB % SESSION_BYTES == 0 and "nr" in flags.split()]
+    assert held, "no session's memory was recognised"
+    return sum(held)
 
 
 def bytes_beside_ring(member):

@@ -1,0 +1,73 @@
+#include "daemon/local_socket.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/wire/session_hello.h"
+
+/* With no memory to give, the hello says that the member is busy. */
+static bool send_hello(const struct local_socket *local, int fd, int memory_fd)
+{
+    const struct place *place = local->place;
+    struct session_hello hello = {
+        .magic = SESSION_MAGIC,
+        .version = SESSION_VERSION,
+        .member = (uint32_t)place->self,
+        .busy = memory_fd < 0,
+        .address = place->address,
+        .members = directory_digest(local->directory),
+    };
+    text_append(hello.hosts_file, sizeof hello.hosts_file, "%s", place->config.path);
+    struct iovec part = {.iov_base = &hello, .iov_len = sizeof hello};
+    struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof memory_fd)] = {0};
+    if (memory_fd >= 0) {
+        message.msg_control = control;
+        message.msg_controllen = sizeof control;
+        struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+        header->cmsg_level = SOL_SOCKET;
+        header->cmsg_type = SCM_RIGHTS;
+        header->cmsg_len = CMSG_LEN(sizeof memory_fd);
+        memcpy(CMSG_DATA(header), &memory_fd, sizeof memory_fd);
+    }
+    return sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == sizeof hello;
+}
+
+/* Gives the memory's descriptor. The seals keep a client from shrinking it under our mapping. */
+static int make_memory(uint8_t **memory, struct error *error)
+{
+    int fd = memfd_create("baton-session", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd < 0)
+        return error_system(error, "cannot make its shared memory");
+    if (ftruncate(fd, SESSION_BYTES) == 0 &&
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) {
+        *memory = mmap(NULL, SESSION_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        if (*memory != MAP_FAILED)
+            return fd;
+    }
+    error_system(error, "cannot map its shared memory");
+    close(fd);
+    return -1;
+}
+
+void local_socket_accept(void *local_socket, int fd, const struct sockaddr *from)
+{
+    (void)from;
+    const struct local_socket *local = local_socket;
+    struct session_client client = {.socket = fd, .caller = caller_at_socket(fd)};
+    struct error error;
+    int memory_fd = make_memory(&client.memory, &error);
+    if (memory_fd < 0 || session_queue_add(local->sessions, &client, NULL, NULL, &error) == NULL) {
+        log_nuisance("turned away %s: %s", caller_text(&client.caller).text, error.text);
+        (void)send_hello(local, fd, -1);
+        close(fd);
+    } else if (!send_hello(local, fd, memory_fd)) {
+        (void)shutdown(fd, SHUT_RDWR); /* the protocol thread sees that, and ends the session */
+    }
+    if (memory_fd >= 0)
+        close(memory_fd);
+}

@@ -1,0 +1,137 @@
+#include "ports/session_queue.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "member/member.h"
+
+/* True if the receiver must be woken. If this was its last event, `session` may be gone by then. */
+static bool post(struct session_queue *queue, enum session_direction direction,
+                 struct queued_session *session, enum session_event event)
+{
+    if (atomic_fetch_or(&session->posted[direction].events, event) != 0)
+        return false;
+    struct session_list *list = &queue->lists[direction];
+    struct queued_session *newest = NULL;
+    do
+        session->posted[direction].next = newest;
+    while (!atomic_compare_exchange_weak(&list->newest, &newest, session));
+    return newest == NULL;
+}
+
+static void begin_batch(struct session_queue *queue, enum session_direction direction)
+{
+    struct session_list *list = &queue->lists[direction];
+    struct queued_session *session = atomic_exchange(&list->newest, NULL);
+    while (session != NULL) {
+        struct queued_session *older = session->posted[direction].next;
+        session->posted[direction].next = list->batch;
+        list->batch = session;
+        session = older;
+    }
+}
+
+static struct queued_session *take_from_batch(struct session_queue *queue,
+                                              enum session_direction direction, unsigned *events)
+{
+    struct session_list *list = &queue->lists[direction];
+    struct queued_session *session = list->batch;
+    if (session == NULL)
+        return NULL;
+    /* In this order, since the sender may queue it again as soon as it has no events. */
+    list->batch = session->posted[direction].next;
+    *events = atomic_exchange(&session->posted[direction].events, 0);
+    return session;
+}
+
+void session_queue_to_member(struct session_queue *queue, struct queued_session *session,
+                             enum session_event event)
+{
+    if (event == SESSION_CLOSE)
+        session->on_events = NULL;
+    if (post(queue, TO_MEMBER, session, event))
+        waker_ring(queue->wake_member);
+}
+
+void session_queue_to_port(struct session_queue *queue, struct queued_session *session,
+                           enum session_event event)
+{
+    if (post(queue, TO_PORT, session, event))
+        uv_async_send(&queue->wake_ports);
+}
+
+struct queued_session *session_queue_take(struct session_queue *queue, unsigned *events)
+{
+    if (queue->lists[TO_MEMBER].batch == NULL)
+        begin_batch(queue, TO_MEMBER);
+    return take_from_batch(queue, TO_MEMBER, events);
+}
+
+struct queued_session *session_queue_add(struct session_queue *queue,
+                                         const struct session_client *client,
+                                         void (*on_events)(void *context, unsigned events),
+                                         void *context, struct error *error)
+{
+    bool full = queue->count == MEMBER_MAX_SESSIONS;
+    struct queued_session *session = full ? NULL : malloc(sizeof *session);
+    if (session == NULL) {
+        error_set(error, full ? "the member has all the sessions it can take" : "out of memory");
+        munmap(client->memory, SESSION_BYTES);
+        return NULL;
+    }
+    *session =
+        (struct queued_session){.client = *client, .on_events = on_events, .context = context};
+    LIST_INSERT_HEAD(&queue->sessions, session, siblings);
+    queue->count++;
+    session_queue_to_member(queue, session, SESSION_OPEN);
+    return session;
+}
+
+/* On the main thread, because unmapping is slow. */
+static void release(struct session_queue *queue, struct queued_session *session)
+{
+    LIST_REMOVE(session, siblings);
+    queue->count--;
+    if (session->client.socket >= 0)
+        close(session->client.socket);
+    munmap(session->client.memory, SESSION_BYTES);
+    free(session);
+}
+
+/* One batch a turn, so that a busy member cannot keep the loop from its sockets. */
+static void on_wake(uv_async_t *async)
+{
+    struct session_queue *queue = async->data;
+    begin_batch(queue, TO_PORT);
+    struct queued_session *session;
+    unsigned events;
+    while ((session = take_from_batch(queue, TO_PORT, &events)) != NULL) {
+        if ((events & SESSION_RELEASE) != 0)
+            release(queue, session);
+        else if (session->on_events != NULL)
+            session->on_events(session->context, events);
+    }
+}
+
+int session_queue_open(struct session_queue *queue, uv_loop_t *loop, struct waker *wake_member,
+                       struct error *error)
+{
+    *queue = (struct session_queue){.wake_member = wake_member};
+    int result = uv_async_init(loop, &queue->wake_ports, on_wake);
+    if (result != 0)
+        return error_set(error, "cannot start the event loop: %s", uv_strerror(result));
+    queue->wake_ports.data = queue;
+    return 0;
+}
+
+void session_queue_close(struct session_queue *queue)
+{
+    struct queued_session *next = LIST_FIRST(&queue->sessions);
+    while (next != NULL) {
+        struct queued_session *session = next;
+        next = LIST_NEXT(session, siblings);
+        release(queue, session);
+    }
+    uv_close((uv_handle_t *)&queue->wake_ports, NULL);
+}
