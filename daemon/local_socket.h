@@ -2,7 +2,7 @@
 #ifndef BATON_DAEMON_LOCAL_SOCKET_H
 #define BATON_DAEMON_LOCAL_SOCKET_H
 
-#include "daemon/directory.h"
+#include "net/directory.h"
 #include "ports/session_queue.h"
 
 struct local_socket {

@@ -84,7 +84,7 @@ static int take_folders(struct premises *premises, gid_t group, struct error *er
 static int bind_sockets(struct premises *premises, gid_t group, struct error *error)
 {
     const struct place *place = premises->place;
-    premises->peer_socket = listener_bind_tcp((const struct sockaddr *)&place->address, error);
+    premises->peer_socket = listener_bind_tcp("peers", &place->address, error);
     if (premises->peer_socket < 0)
         return -1;
     premises->client_socket = listener_bind_unix(place->runtime_folder, SESSION_SOCKET_NAME, error);

@@ -11,7 +11,7 @@
 #include "common/base/spin.h"
 #include "daemon/disk_thread.h"
 #include "daemon/faults.h"
-#include "daemon/links.h"
+#include "daemon/peers/links.h"
 #include "daemon/pinning.h"
 #include "daemon/sessions.h"
 #include "fabric/open.h"
@@ -201,7 +201,7 @@ static int open_node(struct protocol *protocol, struct error *error)
     };
     protocol->node = member_open(&protocol->settings, &memory, protocol->fabric, protocol->store,
                                  &host, clock_now_ns(), error);
-    protocol->links.node = protocol->node;
+    protocol->links.member = protocol->node;
     protocol->sessions.member = protocol->node;
     return protocol->node == NULL ? -1 : 0;
 }

@@ -9,7 +9,7 @@
 #include "daemon/local_socket.h"
 #include "daemon/notifier.h"
 #include "daemon/options.h"
-#include "daemon/peers.h"
+#include "daemon/peers/peers.h"
 #include "daemon/premises.h"
 #include "daemon/protocol.h"
 #include "daemon/runtime_watch.h"

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "common/base/text.h"
-#include "net/listener.h"
+#include "net/socket.h"
 #include "net/socket_owner.h"
 
 /* The socket's mode has kept out everybody else. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -12,36 +13,18 @@
 #define PAUSE_MS 100
 #define ACCEPTS_PER_TURN 16
 
-socklen_t socket_address_length(const struct sockaddr *address)
+int listener_bind_tcp(const char *whom, const struct sockaddr_storage *address, struct error *error)
 {
-    return address->sa_family == AF_INET6 ? sizeof(struct sockaddr_in6)
-                                          : sizeof(struct sockaddr_in);
-}
-
-int listener_bind_tcp(const struct sockaddr *address, struct error *error)
-{
-    return listener_bind_tcp_for("peers", address, error);
-}
-
-int listener_bind_tcp_for(const char *whom, const struct sockaddr *address, struct error *error)
-{
-    char text[ADDRESS_TEXT_BYTES];
-    address_format(address, text, sizeof text);
-    int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        return error_system(error, "cannot make a socket for %s", text);
-    (void)setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    /* So that the wildcard address takes IPv4 too, whatever the host's default is. */
-    if (address->sa_family == AF_INET6)
-        (void)setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
-    if (bind(fd, address, socket_address_length(address)) == 0 && listen(fd, SOMAXCONN) == 0)
+    int fd = socket_listen((const struct sockaddr *)address);
+    if (fd >= 0)
         return fd;
-
+    char text[ADDRESS_TEXT_BYTES];
+    address_format((const struct sockaddr *)address, text, sizeof text);
+    errno = -fd;
     error_system(error, "cannot listen for %s on %s", whom, text);
-    if (errno == EADDRINUSE)
+    if (fd == -EADDRINUSE)
         error_set(error, "%s; stop what uses that port, or change it in the hosts file",
                   error->text);
-    close(fd);
     return -1;
 }
 
@@ -131,4 +114,15 @@ void listener_stop(struct listener *listener)
     listener->started = false;
     uv_close((uv_handle_t *)&listener->poll, NULL);
     uv_close((uv_handle_t *)&listener->pause, NULL);
+}
+
+void listener_refuse(int fd, const char *reply)
+{
+    struct net_socket socket = {fd};
+    /* Closing on unread input would reset the connection, and might take the reply with it. */
+    char unread[64 * KIB];
+    (void)socket_read(&socket, unread, sizeof unread, SOCKET_SKIP);
+    (void)socket_write(&socket, &(struct iovec){(void *)reply, strlen(reply)}, 1);
+    socket_end_output(&socket);
+    socket_close(&socket);
 }

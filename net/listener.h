@@ -6,6 +6,7 @@
 #include <uv.h>
 
 #include "common/base/error.h"
+#include "net/socket.h"
 
 struct listener {
     int fd;
@@ -19,9 +20,9 @@ struct listener {
     uv_timer_t pause;
 };
 
-/* Each gives a bound socket, or -1. Only those for TCP already queue connections. */
-int listener_bind_tcp(const struct sockaddr *address, struct error *error); /* for peers */
-int listener_bind_tcp_for(const char *whom, const struct sockaddr *address, struct error *error);
+/* Each gives a bound socket, or -1. Only that for TCP already queues connections. */
+int listener_bind_tcp(const char *whom, const struct sockaddr_storage *address,
+                      struct error *error);
 int listener_bind_unix(const char *folder, const char *name, struct error *error);
 
 /* The caller has filled in the first four fields. */
@@ -30,6 +31,7 @@ int listener_start(struct listener *listener, uv_loop_t *loop, struct error *err
 /* Leaves the socket open. */
 void listener_stop(struct listener *listener);
 
-socklen_t socket_address_length(const struct sockaddr *address);
+/* Sends an accepted socket a short reply, and closes it. */
+void listener_refuse(int fd, const char *reply);
 
 #endif

@@ -3,7 +3,8 @@
 #include <microhttpd.h>
 #include <unistd.h>
 
-#include "ports/http/gate.h"
+#include "common/base/log.h"
+#include "common/config/address.h"
 #include "ports/http/routes.h"
 
 /* For a connection's whole life, which is one request: a trickle of bytes does not extend it. */
@@ -11,6 +12,12 @@
 
 /* Holds a request's line and headers, and the reply's headers. */
 #define CONNECTION_BYTES ((size_t)16 * KIB)
+
+static const char refusal[] = "HTTP/1.1 403 Forbidden\r\n"
+                              "Content-Type: text/plain\r\n"
+                              "Connection: close\r\n"
+                              "\r\n"
+                              "this address is not a member's, and http_allow does not list it\n";
 
 /* The library owns the descriptor. It sees the end of the stream, and closes it. */
 static void hang_up(struct http_caller *caller)
@@ -96,11 +103,27 @@ static void on_readable(uv_poll_t *poll, int status, int events)
     serve(poll->data);
 }
 
+static bool is_allowed(const struct http_host *host, const struct sockaddr *from)
+{
+    const struct config_http *settings = &host->place->config.http;
+    for (size_t i = 0; i < settings->allowed_count; i++) {
+        if (address_is_in(from, &settings->allowed[i]))
+            return true;
+    }
+    return directory_admits(host->directory, from);
+}
+
+/* No byte of a caller that is refused reaches the parser. */
 static void on_accepted(void *context, int fd, const struct sockaddr *from)
 {
     struct http *http = context;
-    if (!gate_admit(&http->host, fd, from))
+    if (!is_allowed(&http->host, from)) {
+        char address[ADDRESS_TEXT_BYTES];
+        address_format(from, address, sizeof address);
+        log_nuisance("refused the HTTP client at %s: http_allow does not list it", address);
+        listener_refuse(fd, refusal);
         return;
+    }
     (void)MHD_add_connection(http->library, fd, from, socket_address_length(from));
     serve(http);
 }
@@ -125,12 +148,20 @@ static int start_library(struct http *http, struct error *error)
     return 0;
 }
 
+static int bind_port(const struct place *place, struct error *error)
+{
+    struct sockaddr_storage host = address_for_http(&place->config, &place->address);
+    struct sockaddr_storage address = address_with_port(
+        &host, config_member(&place->config, place->self)->port + HTTP_PORT_OFFSET);
+    return listener_bind_tcp("HTTP clients", &address, error);
+}
+
 int http_open(struct http *http, const struct http_host *host, struct error *error)
 {
     *http = (struct http){.host = *host};
     if (host->place->config.http.listen == HTTP_LISTEN_NONE)
         return 0;
-    int fd = gate_bind(host->place, error);
+    int fd = bind_port(host->place, error);
     if (fd < 0)
         return -1;
     http->listener = (struct listener){

@@ -2,7 +2,7 @@
 #ifndef BATON_PORTS_HTTP_HTTP_H
 #define BATON_PORTS_HTTP_HTTP_H
 
-#include "daemon/directory.h"
+#include "net/directory.h"
 #include "net/listener.h"
 #include "ports/statistics_buffer.h"
 

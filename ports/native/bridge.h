@@ -8,8 +8,8 @@
 #include <uv.h>
 
 #include "common/config/place.h"
-#include "daemon/directory.h"
 #include "net/caller.h"
+#include "net/directory.h"
 #include "ports/session_queue.h"
 
 struct bridge;

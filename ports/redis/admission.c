@@ -121,7 +121,7 @@ static const char *objection_to(struct redis *redis, const struct caller *caller
         return NULL;
     if (caller->user != NO_USER)
         return USER_ERROR;
-    if (!directory_admits(redis->host.directory, redis->host.place, from))
+    if (!directory_admits(redis->host.directory, from))
         return UNLISTED_ERROR;
     /* Or any user here could send commands, close, and pass for a member's host. */
     return address_may_be_own(from) ? GONE_ERROR : NULL;

@@ -88,7 +88,7 @@ int redis_bind(const struct place *place, struct error *error)
 {
     int port = config_member(&place->config, place->self)->port + CLIENT_PORT_OFFSET;
     struct sockaddr_storage address = address_with_port(&place->address, port);
-    return listener_bind_tcp_for("clients", (struct sockaddr *)&address, error);
+    return listener_bind_tcp("clients", &address, error);
 }
 
 struct redis *redis_open(const struct redis_host *host, int fd, struct error *error)

@@ -2,7 +2,7 @@
 #ifndef BATON_PORTS_REDIS_REDIS_H
 #define BATON_PORTS_REDIS_REDIS_H
 
-#include "daemon/directory.h"
+#include "net/directory.h"
 #include "ports/native/bridge.h"
 #include "ports/statistics_buffer.h"
 

@@ -2,7 +2,7 @@
 #ifndef BATON_PORTS_REDIS_RESP_H
 #define BATON_PORTS_REDIS_RESP_H
 
-#include "ports/redis/buffer.h"
+#include "net/buffer.h"
 
 struct resp {
     struct buffer buffer;

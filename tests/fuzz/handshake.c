@@ -2,16 +2,18 @@
  * What a peer may send before it is trusted, through a real socket: frames, challenges, proofs and
  * hellos. An input's first byte picks our part, whether there is a secret, and the size of writes.
  *
- * Sources: daemon/handshake.c daemon/hello.c daemon/wire.c net/listener.c
- * Sources: common/config/address.c common/base/error.c common/wire/configuration.c
- * common/base/secret.c Sources: consensus/identity.c tests/fuzz/support/quiet_log.c Libraries:
- * libsodium libuv
+ * Sources: daemon/peers/handshake.c daemon/peers/hello.c daemon/peers/connection.c
+ * Sources: net/connection.c net/handshake.c net/socket.c common/config/address.c
+ * Sources: common/base/error.c common/base/secret.c common/wire/configuration.c
+ * Sources: consensus/identity.c
+ * Libraries: libsodium libuv
  */
+#include <sodium.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/handshake.h"
-#include "daemon/hello.h"
+#include "daemon/peers/handshake.h"
+#include "daemon/peers/hello.h"
 #include "tests/fuzz/support/fuzz.h"
 
 #define WE_CALL 1
@@ -20,8 +22,8 @@
 #define FRAME_HEADER_BYTES 8
 
 struct side {
-    struct handshake handshake;
-    struct wire *wire; /* NULL once closed */
+    struct peer_handshake handshake;
+    struct peer_connection *connection; /* NULL once closed */
     uint8_t said[2 * HELLO_MAX_BYTES];
     size_t said_length;
     unsigned said_kinds; /* a bit for each */
@@ -31,6 +33,13 @@ struct side {
 static struct place places[MODES];
 static struct side honest[MODES]; /* each part of a handshake that went well */
 static uv_loop_t loop;
+static int nonce_byte;
+
+/* Stands in for libsodium's, so that an input can repeat an honest peer's proofs. */
+void randombytes_buf(void *const buf, const size_t size)
+{
+    memset(buf, nonce_byte, size);
+}
 
 /* These two stand in for the reader of hosts files, which would double the time to build. */
 const char *config_fabric_name(enum config_fabric fabric)
@@ -54,8 +63,8 @@ static void record_frame(void *context, enum frame_kind kind, const void *bytes,
     memcpy(side->said + side->said_length + sizeof header, bytes, length);
     side->said_length += sizeof header + length;
     side->said_kinds |= 1U << kind;
-    if (side->wire != NULL)
-        wire_send(side->wire, kind, bytes, length);
+    if (side->connection != NULL)
+        peer_connection_send(side->connection, kind, bytes, length);
 }
 
 static int check_caller(void *context, struct error *error)
@@ -76,7 +85,7 @@ static void begin(struct side *side, int mode)
         .voters = 1,
         .seats = {{.since = 1, .port = 1, .address = "a"}, {.since = 2, .address = "::1"}},
     };
-    side->handshake = (struct handshake){
+    side->handshake = (struct peer_handshake){
         .place = &places[mode],
         .identity = &identity,
         .configuration = &configuration,
@@ -86,7 +95,8 @@ static void begin(struct side *side, int mode)
         .send = record_frame,
         .check_caller = check_caller,
     };
-    handshake_start(&side->handshake, (uint8_t[SECRET_NONCE_BYTES]){(uint8_t)mode});
+    nonce_byte = mode;
+    peer_handshake_start(&side->handshake);
 }
 
 /* Gives `to` what `from` has said past `heard`. */
@@ -96,8 +106,9 @@ static void hear(struct side *to, const struct side *from, size_t *heard)
         uint32_t header[2];
         struct error error;
         memcpy(header, from->said + *heard, sizeof header);
-        to->result = handshake_receive(&to->handshake, (uint16_t)header[1],
-                                       from->said + *heard + sizeof header, header[0], &error);
+        nonce_byte = (int)(to - honest);
+        to->result = peer_handshake_receive(&to->handshake, (uint16_t)header[1],
+                                            from->said + *heard + sizeof header, header[0], &error);
         *heard += sizeof header + header[0];
     }
 }
@@ -129,18 +140,19 @@ static void hang_up(void *owner, const char *why)
 {
     (void)why;
     struct side *side = owner;
-    wire_close(side->wire);
-    side->wire = NULL;
+    peer_connection_close(side->connection);
+    side->connection = NULL;
 }
 
 static void on_frame(void *owner, uint16_t kind, const void *bytes, size_t length)
 {
     struct side *side = owner;
     struct error error = {""};
-    /* A copy of the exact size, since a read past a frame would stay inside the wire's buffer. */
+    /* A copy of the exact size, since a read past a frame would stay inside the connection's
+     * buffer. */
     void *copy = malloc(length);
     memcpy(copy, bytes, length);
-    side->result = handshake_receive(&side->handshake, kind, copy, length, &error);
+    side->result = peer_handshake_receive(&side->handshake, kind, copy, length, &error);
     free(copy);
     fuzz_require(side->result != HANDSHAKE_REFUSED || error.text[0] != '\0');
     if (side->result == HANDSHAKE_DONE && side->handshake.verdict != MEETING_BEHIND)
@@ -153,7 +165,7 @@ static void on_frame(void *owner, uint16_t kind, const void *bytes, size_t lengt
 
 static void feed(struct side *side, int fd, const uint8_t *data, size_t size, size_t step)
 {
-    for (size_t done = 0; done < size && side->wire != NULL; done += step) {
+    for (size_t done = 0; done < size && side->connection != NULL; done += step) {
         (void)send(fd, data + done, min_u64(step, size - done), MSG_NOSIGNAL | MSG_DONTWAIT);
         uv_run(&loop, UV_RUN_NOWAIT);
     }
@@ -165,11 +177,11 @@ static void feed(struct side *side, int fd, const uint8_t *data, size_t size, si
 static void check_nothing_is_forged(const struct side *side, const struct side *reference,
                                     const uint8_t *data, size_t size)
 {
-    const struct transcript *seen = &side->handshake.transcript;
-    const struct transcript *real = &reference->handshake.transcript;
+    const struct transcript *seen = &side->handshake.proofs.transcript;
+    const struct transcript *real = &reference->handshake.proofs.transcript;
     const struct side *peer = &honest[(reference - honest) ^ WE_CALL];
     const uint8_t *proof = peer->said + 2 * (size_t)FRAME_HEADER_BYTES + sizeof(struct challenge);
-    if (side->handshake.proven) {
+    if (side->handshake.proofs.proven) {
         fuzz_require(memcmp(seen->challenges, real->challenges, sizeof seen->challenges) == 0);
         fuzz_require(memmem(data, size, proof, SECRET_PROOF_BYTES) != NULL);
     } else {
@@ -184,18 +196,18 @@ static void check_nothing_is_forged(const struct side *side, const struct side *
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct wire_handlers handlers = {.frame = on_frame, .broken = hang_up};
+    static const struct peer_handlers handlers = {.frame = on_frame, .broken = hang_up};
     prepare();
     if (size == 0)
         return 0;
     int mode = data[0] % MODES;
     int ends[2];
     fuzz_require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-    struct side side = {.wire = wire_adopt(&loop, ends[0], &handlers, &side)};
+    struct side side = {.connection = peer_connection_adopt(&loop, ends[0], &handlers, &side)};
     begin(&side, mode);
     feed(&side, ends[1], data + 1, size - 1, size / (1 + data[0] / MODES) + 1);
     close(ends[1]);
-    fuzz_require(side.wire == NULL);
+    fuzz_require(side.connection == NULL);
     if ((mode & WITH_SECRET) != 0)
         check_nothing_is_forged(&side, &honest[mode], data, size);
     return 0;

@@ -2,7 +2,7 @@
  * The Redis request parser, the options of an append, and stored field lists.
  *
  * Sources: ports/redis/parser.c ports/redis/append.c ports/redis/trim_rule.c
- * Sources: ports/redis/entry.c ports/redis/resp.c ports/redis/buffer.c common/base/text.c
+ * Sources: ports/redis/entry.c ports/redis/resp.c net/buffer.c common/base/text.c
  * Sources: ports/redis/id.c ports/redis/eras.c common/base/error.c
  * Libraries: libsodium
  */

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "daemon/hello.h"
+#include "daemon/peers/hello.h"
 
 static struct config config;
 static struct configuration configuration;

@@ -9,7 +9,7 @@
 #include "common/base/spin.h"
 #include "daemon/crowding.h"
 #include "daemon/disk_thread.h"
-#include "daemon/links.h"
+#include "daemon/peers/links.h"
 #include "daemon/poller.h"
 
 #define PEER 2
@@ -28,13 +28,13 @@ static void record_call(char call)
 
 void member_link_lost(struct member *node, int peer)
 {
-    ck_assert(node == links.node && peer == PEER);
+    ck_assert(node == links.member && peer == PEER);
     record_call('l');
 }
 
 const struct configuration *member_configuration(const struct member *node)
 {
-    ck_assert(node == links.node);
+    ck_assert(node == links.member);
     return &node_list;
 }
 
@@ -42,14 +42,14 @@ void member_hear_of(struct member *node, struct identity peer,
                     const struct configuration *configuration)
 {
     (void)peer;
-    ck_assert(node == links.node);
+    ck_assert(node == links.member);
     ck_assert_mem_eq(configuration, &peer_list, sizeof *configuration);
     record_call('h');
 }
 
 void member_hear_refusal(struct member *node, int peer, bool is_fork, const char *why)
 {
-    ck_assert(node == links.node && peer == PEER && !is_fork && why != NULL);
+    ck_assert(node == links.member && peer == PEER && !is_fork && why != NULL);
     record_call('r');
 }
 

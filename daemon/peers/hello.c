@@ -1,4 +1,4 @@
-#include "daemon/hello.h"
+#include "daemon/peers/hello.h"
 
 #include <inttypes.h>
 #include <stdio.h>

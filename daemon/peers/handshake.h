@@ -10,20 +10,19 @@
  *                      <-      hello        even if they differ, so that both can say why
  *     welcome         <->      welcome      with a secret, a proof of all challenges and hellos
  *
- * So a caller without the secret gets neither a hello, nor a proof to test guesses against. Each
- * of the four proofs has a purpose of its own. A session begins on receiving a welcome, so a
- * connection that its caller gave up on long ago never replaces a live one. A list of members
- * that came in a hello is believed only then, too.
+ * net/handshake.h makes and checks the proofs. A caller without the secret gets no hello. A session
+ * begins on receiving a welcome, so a connection that its caller gave up on long ago never replaces
+ * a live one. A list of members that came in a hello is believed only then, too.
  */
-#ifndef BATON_DAEMON_HANDSHAKE_H
-#define BATON_DAEMON_HANDSHAKE_H
+#ifndef BATON_DAEMON_PEERS_HANDSHAKE_H
+#define BATON_DAEMON_PEERS_HANDSHAKE_H
 
 #include "common/config/place.h"
-#include "daemon/hello.h"
-#include "daemon/wire.h"
+#include "daemon/peers/connection.h"
+#include "daemon/peers/hello.h"
+#include "net/handshake.h"
 
 #define CHALLENGE_VERSION 1
-#define HELLO_DIGEST_BYTES 32
 
 /* Little-endian. Every version begins with the same magic and version. */
 struct challenge {
@@ -33,13 +32,6 @@ struct challenge {
     uint32_t receiver;
     uint8_t nonce[SECRET_NONCE_BYTES];
 };
-
-/* What proofs cover. In each pair the listener's comes first. */
-struct transcript {
-    struct challenge challenges[2];
-    uint8_t hellos[2][HELLO_DIGEST_BYTES]; /* SHA-256 */
-};
-_Static_assert(sizeof(struct transcript) == 160, "an exchanged format");
 
 /* The one byte of a FRAME_REFUSAL, which a listener sends in place of a challenge or proof. */
 enum refusal {
@@ -57,7 +49,7 @@ enum handshake_result {
     HANDSHAKE_GARBAGE,
 };
 
-struct handshake {
+struct peer_handshake {
     const struct place *place;
     const struct identity *identity;
     const struct configuration *configuration;
@@ -70,18 +62,17 @@ struct handshake {
     int (*check_caller)(void *context, struct error *error);
 
     enum frame_kind awaited;
-    bool proven; /* the other side knows the secret */
-    struct transcript transcript;
+    struct handshake proofs;
     struct hello ours; /* as sent, so that both sides judge the same two lists */
     struct hello theirs;
     enum configuration_verdict verdict; /* once done: MEETING_LINK or MEETING_BEHIND */
 };
 
-/* The caller has filled in all before `awaited`, and zeroed the rest. The nonce must be fresh. */
-void handshake_start(struct handshake *handshake, const uint8_t nonce[SECRET_NONCE_BYTES]);
+/* The caller has filled in all before `awaited`, and zeroed the rest. */
+void peer_handshake_start(struct peer_handshake *handshake);
 
 /* Call it for each frame, for as long as it goes on. */
-enum handshake_result handshake_receive(struct handshake *handshake, uint16_t kind,
-                                        const void *bytes, size_t length, struct error *error);
+enum handshake_result peer_handshake_receive(struct peer_handshake *handshake, uint16_t kind,
+                                             const void *bytes, size_t length, struct error *error);
 
 #endif

@@ -1,4 +1,4 @@
-#include "daemon/directory.h"
+#include "net/directory.h"
 
 #include <string.h>
 
@@ -19,8 +19,8 @@ static void resolve(uv_work_t *work)
     struct config_member member = config_member_at(&listing->seat);
     listing->found.count =
         address_resolve(&member, listing->found.addresses, DIRECTORY_ADDRESSES, &listing->error);
-    listing->found_elsewhere =
-        directory->one_host && listing->found.count > 0 && !config_member_is_local(&member);
+    listing->found_elsewhere = directory->place->config.fabric == FABRIC_SHM &&
+                               listing->found.count > 0 && !config_member_is_local(&member);
 }
 
 static void on_resolved(uv_work_t *work, int status)
@@ -100,7 +100,7 @@ void directory_open(struct directory *directory, uv_loop_t *loop, const struct p
 {
     memset(directory, 0, sizeof *directory);
     directory->loop = loop;
-    directory->one_host = place->config.fabric == FABRIC_SHM;
+    directory->place = place;
     directory->lists_seen = 1;
     config_configuration(&place->config, &directory->file);
     directory_refresh_all(directory);
@@ -166,12 +166,21 @@ bool directory_lists(const struct directory *directory, int member, const struct
     return found != NO_LISTING && has_address(&directory->listings[found], address);
 }
 
-bool directory_admits(struct directory *directory, const struct place *place,
-                      const struct sockaddr *from)
+static bool is_current_host(const struct directory *directory, const struct sockaddr *address)
+{
+    for (int i = 0; i < DIRECTORY_LISTINGS; i++) {
+        const struct listing *listing = &directory->listings[i];
+        if (has_address(listing, address) && is_current(directory, listing))
+            return true;
+    }
+    return false;
+}
+
+bool directory_admits(struct directory *directory, const struct sockaddr *from)
 {
     if (address_is_loopback(from) ||
-        address_same_host(from, (const struct sockaddr *)&place->address) ||
-        directory_is_current(directory, from))
+        address_same_host(from, (const struct sockaddr *)&directory->place->address) ||
+        is_current_host(directory, from))
         return true;
     /* A member's name may have moved to that address. */
     directory_refresh_all(directory);
@@ -188,16 +197,6 @@ bool directory_is_out_of_reach(const struct directory *directory, int member)
 {
     int found = find_member(directory, member);
     return found != NO_LISTING && directory->listings[found].elsewhere;
-}
-
-bool directory_is_current(const struct directory *directory, const struct sockaddr *address)
-{
-    for (int i = 0; i < DIRECTORY_LISTINGS; i++) {
-        const struct listing *listing = &directory->listings[i];
-        if (has_address(listing, address) && is_current(directory, listing))
-            return true;
-    }
-    return false;
 }
 
 int directory_find_host(const struct directory *directory, const struct sockaddr *address)

@@ -3,17 +3,17 @@
  * fabric's set-up bytes. Of two members, the one with the higher index dials. The other dials too
  * if no call comes, but only to exchange hellos: either may have a list that lacks the other.
  */
-#ifndef BATON_DAEMON_PEERS_H
-#define BATON_DAEMON_PEERS_H
+#ifndef BATON_DAEMON_PEERS_PEERS_H
+#define BATON_DAEMON_PEERS_PEERS_H
 
-#include "daemon/lobby.h"
 #include "daemon/mailbox.h"
+#include "daemon/peers/connector.h"
 
 struct peer {
     struct peers *peers;
     int index;
     uv_timer_t timer;
-    struct wire *wire; /* NULL between sessions */
+    struct peer_connection *connection; /* NULL between sessions */
     bool dialing;
     bool behind; /* the last dial ended in MEETING_BEHIND */
     uint64_t session;
@@ -23,7 +23,7 @@ struct peer {
 };
 
 struct peers {
-    struct lobby lobby;
+    struct connector connector;
     struct mailbox *protocol;
     uint64_t sessions_begun;
     uint64_t isolated_until_ms;

@@ -3,8 +3,8 @@
  * has heard of: from that list, from those before it, and from the hosts file. Names are resolved
  * off the loop's thread, and again later.
  */
-#ifndef BATON_DAEMON_DIRECTORY_H
-#define BATON_DAEMON_DIRECTORY_H
+#ifndef BATON_NET_DIRECTORY_H
+#define BATON_NET_DIRECTORY_H
 
 #include <uv.h>
 
@@ -38,8 +38,8 @@ struct listing {
 
 struct directory {
     uv_loop_t *loop;
-    bool one_host;                      /* the fabric is shm */
-    struct configuration configuration; /* the node's, as last announced; empty until then */
+    const struct place *place;
+    struct configuration configuration; /* the member's, as last announced; empty until then */
     struct configuration file;
     uint64_t lists_seen;
     struct listing listings[DIRECTORY_LISTINGS];
@@ -47,7 +47,7 @@ struct directory {
 
 void directory_open(struct directory *directory, uv_loop_t *loop, const struct place *place);
 
-/* Takes the node's new list, and looks up those who are new in it. */
+/* Takes the member's new list, and looks up those who are new in it. */
 void directory_follow(struct directory *directory, const struct configuration *configuration);
 
 /* What clients are shown of the list, or of the file until there is one. */
@@ -65,17 +65,13 @@ const struct sockaddr_storage *directory_next(struct directory *directory, int m
 bool directory_lists(const struct directory *directory, int member, const struct sockaddr *address);
 
 /* Whether a caller is on this host's loopback, or at any member's address. */
-bool directory_admits(struct directory *directory, const struct place *place,
-                      const struct sockaddr *from);
+bool directory_admits(struct directory *directory, const struct sockaddr *from);
 
 /* Whether the member's first lookup has ended, well or badly. */
 bool directory_has_answer(const struct directory *directory, int member);
 
 /* Whether the member is on another host, which this fabric cannot reach. */
 bool directory_is_out_of_reach(const struct directory *directory, int member);
-
-/* Whether that is the address of a host in the list or in the file. */
-bool directory_is_current(const struct directory *directory, const struct sockaddr *address);
 
 /* The first listing with that address, be it a former member's, or NO_LISTING. */
 int directory_find_host(const struct directory *directory, const struct sockaddr *address);

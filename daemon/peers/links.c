@@ -1,4 +1,4 @@
-#include "daemon/links.h"
+#include "daemon/peers/links.h"
 
 static bool is_dropped(const struct links *links, int peer)
 {
@@ -9,7 +9,7 @@ static void end_session(struct links *links, int peer)
 {
     links->sessions[peer] = 0;
     links->dropped &= ~(1U << peer);
-    member_link_lost(links->node, peer);
+    member_link_lost(links->member, peer);
 }
 
 static void begin_session(struct links *links, const struct mail *mail)
@@ -18,7 +18,7 @@ static void begin_session(struct links *links, const struct mail *mail)
     mail_configuration(mail, &theirs);
     /* The session before it has already ended, by a MAIL_PARTED or by a drop. */
     links->sessions[mail->peer] = mail->session;
-    if (configuration_agrees_on(member_configuration(links->node), &theirs, mail->peer))
+    if (configuration_agrees_on(member_configuration(links->member), &theirs, mail->peer))
         links->fabric->ops->connect(links->fabric, mail->peer);
     else
         links_drop(links, mail->peer); /* the seat changed while the mail was on its way */
@@ -28,7 +28,7 @@ static void hear(struct links *links, const struct mail *mail)
 {
     struct configuration theirs;
     mail_configuration(mail, &theirs);
-    member_hear_of(links->node, mail->identity, &theirs);
+    member_hear_of(links->member, mail->identity, &theirs);
 }
 
 void links_receive(struct links *links, const struct mail *mail)
@@ -43,7 +43,7 @@ void links_receive(struct links *links, const struct mail *mail)
         return;
     }
     if (mail->kind == MAIL_REFUSED || mail->kind == MAIL_FORKED) {
-        member_hear_refusal(links->node, peer, mail->kind == MAIL_FORKED, mail->bytes);
+        member_hear_refusal(links->member, peer, mail->kind == MAIL_FORKED, mail->bytes);
         return;
     }
     if (mail->session != links->sessions[peer])

@@ -1,4 +1,4 @@
-#include "ports/redis/buffer.h"
+#include "net/buffer.h"
 
 #include <stdlib.h>
 #include <string.h>

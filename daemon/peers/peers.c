@@ -1,4 +1,4 @@
-#include "daemon/peers.h"
+#include "daemon/peers/peers.h"
 
 #include <unistd.h>
 
@@ -23,27 +23,27 @@
 
 static uint64_t now_ms(const struct peer *peer)
 {
-    return uv_now(peer->peers->lobby.loop);
+    return uv_now(peer->peers->connector.loop);
 }
 
 static const struct configuration *configuration_of(const struct peers *peers)
 {
-    return &peers->lobby.directory->configuration;
+    return &peers->connector.directory->configuration;
 }
 
 static bool dials_to_link(const struct peer *peer)
 {
-    return peer->index < peer->peers->lobby.place->self;
+    return peer->index < peer->peers->connector.place->self;
 }
 
 static bool is_isolated(const struct peers *peers)
 {
-    return uv_now(peers->lobby.loop) < peers->isolated_until_ms;
+    return uv_now(peers->connector.loop) < peers->isolated_until_ms;
 }
 
 static void report_absence(struct peer *peer, const char *why)
 {
-    if (peer->wire != NULL || now_ms(peer) < peer->quiet_until_ms)
+    if (peer->connection != NULL || now_ms(peer) < peer->quiet_until_ms)
         return;
     peer->quiet_until_ms = now_ms(peer) + REMINDER_MS;
     const struct seat *seat = &configuration_of(peer->peers)->seats[peer->index];
@@ -55,7 +55,7 @@ static void on_dial_time(uv_timer_t *timer);
 
 static void dial_later(struct peer *peer, uint64_t longest_pause_ms)
 {
-    if (peer->wire != NULL)
+    if (peer->connection != NULL)
         return;
     if (!dials_to_link(peer))
         longest_pause_ms = FRUITLESS_PAUSE_MS;
@@ -67,7 +67,7 @@ static void on_dial_failed(void *context, int index, const char *why)
 {
     struct peer *peer = &((struct peers *)context)->members[index];
     peer->dialing = peer->behind = false;
-    directory_refresh(peer->peers->lobby.directory, index);
+    directory_refresh(peer->peers->connector.directory, index);
     if (why != NULL)
         report_absence(peer, why);
     dial_later(peer, why != NULL ? ABSENT_PAUSE_MS : FRUITLESS_PAUSE_MS);
@@ -76,20 +76,20 @@ static void on_dial_failed(void *context, int index, const char *why)
 static void on_dial_time(uv_timer_t *timer)
 {
     struct peer *peer = timer->data;
-    struct lobby *lobby = &peer->peers->lobby;
+    struct connector *connector = &peer->peers->connector;
     if (is_isolated(peer->peers)) {
         dial_later(peer, ABSENT_PAUSE_MS);
         return;
     }
     const struct sockaddr_storage *address =
-        directory_next(lobby->directory, peer->index, lobby->place->address.ss_family);
+        directory_next(connector->directory, peer->index, connector->place->address.ss_family);
     peer->dialing = true;
-    if (directory_is_out_of_reach(lobby->directory, peer->index))
+    if (directory_is_out_of_reach(connector->directory, peer->index))
         on_dial_failed(peer->peers, peer->index,
                        "it is not on this host, and fabric = shm needs all members on one: take it "
                        "out with `baton member remove`");
     else if (address != NULL)
-        lobby_dial(lobby, peer->index, address);
+        connector_dial(connector, peer->index, address);
     else
         on_dial_failed(peer->peers, peer->index,
                        "it has no address in the same family, IPv4 or IPv6, as this member's");
@@ -98,7 +98,7 @@ static void on_dial_time(uv_timer_t *timer)
 static void stop_seeking(struct peer *peer)
 {
     uv_timer_stop(&peer->timer);
-    lobby_cancel(&peer->peers->lobby, peer->index);
+    connector_cancel(&peer->peers->connector, peer->index);
     peer->dialing = peer->behind = false;
 }
 
@@ -113,21 +113,21 @@ static void seek(struct peer *peer)
 /* Something has changed, so the next dial may do better than the last. */
 static void hurry(struct peer *peer)
 {
-    if (peer->wire != NULL)
+    if (peer->connection != NULL)
         return;
     peer->pause_ms = 0;
     if (!peer->dialing)
         dial_later(peer, FRUITLESS_PAUSE_MS);
 }
 
-static void dial_again(struct peer *peer, const struct handshake *handshake)
+static void dial_again(struct peer *peer, const struct peer_handshake *handshake)
 {
     bool behind = handshake->verdict == MEETING_BEHIND;
     if (behind && !peer->behind)
         peer->pause_ms = 0;
     peer->behind = behind;
     peer->dialing = false;
-    /* If it is this member that cannot take in a list, the node says why, and once is enough. */
+    /* If it is this member that cannot take in a list, the member says why, and once is enough. */
     if (!behind)
         report_absence(peer, "it answers, but has not connected (if this lasts, see its log)");
     else if (configuration_is_newer(&handshake->ours.configuration,
@@ -137,12 +137,12 @@ static void dial_again(struct peer *peer, const struct handshake *handshake)
     dial_later(peer, FRUITLESS_PAUSE_MS);
 }
 
-static void on_greeted(void *context, const struct handshake *handshake)
+static void on_greeted(void *context, const struct peer_handshake *handshake)
 {
     struct peers *peers = context;
     struct peer *peer = &peers->members[handshake->peer];
     const struct configuration *theirs = &handshake->theirs.configuration;
-    /* If the mailbox is full, the next meeting brings the list again. */
+    /* If the mailbox is full, the next handshake brings the list again. */
     if (handshake->verdict == MEETING_BEHIND &&
         configuration_is_newer(theirs, configuration_of(peers)) && !is_isolated(peers))
         (void)mailbox_post_configuration(
@@ -154,7 +154,7 @@ static void on_greeted(void *context, const struct handshake *handshake)
         uv_timer_start(&peer->timer, on_dial_time, 0, 0); /* it is ready for a call */
 }
 
-static void on_refused(void *context, const struct handshake *handshake, const char *why)
+static void on_refused(void *context, const struct peer_handshake *handshake, const char *why)
 {
     const struct peers *peers = context;
     struct mail mail = {
@@ -163,7 +163,7 @@ static void on_refused(void *context, const struct handshake *handshake, const c
         .length = strlen(why) + 1,
         .bytes = why,
     };
-    (void)mailbox_post(peers->protocol, &mail); /* the next meeting brings it again */
+    (void)mailbox_post(peers->protocol, &mail); /* the next handshake brings it again */
 }
 
 static struct mail mail_about(const struct peer *peer, enum mail_kind kind)
@@ -173,8 +173,8 @@ static struct mail mail_about(const struct peer *peer, enum mail_kind kind)
 
 static void close_session(struct peer *peer)
 {
-    wire_close(peer->wire);
-    peer->wire = NULL;
+    peer_connection_close(peer->connection);
+    peer->connection = NULL;
     struct mail mail = mail_about(peer, MAIL_PARTED);
     bool posted = mailbox_post(peer->peers->protocol, &mail);
     assert(posted);
@@ -206,13 +206,14 @@ static void on_broken(void *owner, const char *why)
     end_session(owner, why);
 }
 
-static const struct wire_handlers handlers = {.frame = on_frame, .broken = on_broken};
+static const struct peer_handlers handlers = {.frame = on_frame, .broken = on_broken};
 
-static void on_met(void *context, int index, struct wire *wire, const struct configuration *theirs)
+static void on_met(void *context, int index, struct peer_connection *connection,
+                   const struct configuration *theirs)
 {
     struct peers *peers = context;
     struct peer *peer = &peers->members[index];
-    if (peer->wire != NULL)
+    if (peer->connection != NULL)
         end_session(peer, "it has connected anew");
     peer->session = ++peers->sessions_begun;
     /* A call for hellos that is under way runs to its end: the peer would log a broken one. */
@@ -220,12 +221,12 @@ static void on_met(void *context, int index, struct wire *wire, const struct con
     peer->dialing = peer->behind = false;
     if (is_isolated(peers) ||
         !mailbox_post_configuration(peers->protocol, mail_about(peer, MAIL_MET), theirs)) {
-        wire_close(wire);
+        peer_connection_close(connection);
         seek(peer);
         return;
     }
-    wire_hand_over(wire, &handlers, peer);
-    peer->wire = wire;
+    peer_connection_hand_over(connection, &handlers, peer);
+    peer->connection = connection;
     peer->met_ms = now_ms(peer);
     log_line("met member %d", index);
 }
@@ -235,16 +236,16 @@ void peers_accept(struct peers *peers, int fd, const struct sockaddr *from)
     if (is_isolated(peers))
         close(fd);
     else
-        lobby_accept(&peers->lobby, fd, from);
+        connector_accept(&peers->connector, fd, from);
 }
 
 /* Replaces any isolation that is under way, so a time of zero ends that. */
 static void isolate(struct peers *peers, uint64_t duration_ns)
 {
     peers->isolated_until_ms =
-        uv_now(peers->lobby.loop) + (duration_ns + MILLISECOND - 1) / MILLISECOND;
+        uv_now(peers->connector.loop) + (duration_ns + MILLISECOND - 1) / MILLISECOND;
     for (int index = 0; index < MAX_MEMBERS && is_isolated(peers); index++) {
-        if (peers->members[index].wire != NULL)
+        if (peers->members[index].connection != NULL)
             end_session(&peers->members[index], "an injected fault isolates this member");
     }
 }
@@ -262,15 +263,15 @@ static void tell_first_list(const struct configuration *configuration)
 static void follow(struct peers *peers, const struct configuration *configuration)
 {
     const struct configuration old = *configuration_of(peers);
-    int self = peers->lobby.place->self;
+    int self = peers->connector.place->self;
     if (old.members == 0)
         tell_first_list(configuration);
-    directory_follow(peers->lobby.directory, configuration);
+    directory_follow(peers->connector.directory, configuration);
     FOR_MEMBERS (index, without_member(old.members | configuration->members, self)) {
         struct peer *peer = &peers->members[index];
         if (!configuration_agrees_on(&old, configuration, index)) {
             stop_seeking(peer);
-            if (peer->wire != NULL)
+            if (peer->connection != NULL)
                 close_session(peer);
             if (!has_member(configuration->members, index))
                 continue;
@@ -291,15 +292,15 @@ void peers_receive(struct peers *peers, const struct mail *mail)
     if (mail->kind == MAIL_IDENTITY) {
         struct configuration configuration;
         mail_configuration(mail, &configuration);
-        peers->lobby.identity = mail->identity;
+        peers->connector.identity = mail->identity;
         follow(peers, &configuration);
         return;
     }
     struct peer *peer = &peers->members[mail->peer];
-    if (peer->wire == NULL || peer->session != mail->session)
+    if (peer->connection == NULL || peer->session != mail->session)
         return;
     if (mail->kind == MAIL_SETUP)
-        wire_send(peer->wire, FRAME_SETUP, mail->bytes, mail->length);
+        peer_connection_send(peer->connection, FRAME_SETUP, mail->bytes, mail->length);
     else
         end_session(peer, "the fabric's link is down");
 }
@@ -308,7 +309,7 @@ void peers_start(struct peers *peers, struct directory *directory, const struct 
                  struct mailbox *protocol)
 {
     *peers = (struct peers){.protocol = protocol};
-    peers->lobby = (struct lobby){
+    peers->connector = (struct connector){
         .loop = directory->loop,
         .place = place,
         .directory = directory,
@@ -318,7 +319,7 @@ void peers_start(struct peers *peers, struct directory *directory, const struct 
         .refused = on_refused,
         .dial_failed = on_dial_failed,
     };
-    lobby_open(&peers->lobby);
+    connector_open(&peers->connector);
     for (int index = 0; index < MAX_MEMBERS; index++) {
         struct peer *peer = &peers->members[index];
         *peer = (struct peer){.peers = peers, .index = index};
@@ -329,11 +330,11 @@ void peers_start(struct peers *peers, struct directory *directory, const struct 
 
 void peers_stop(struct peers *peers)
 {
-    lobby_close(&peers->lobby);
+    connector_close(&peers->connector);
     for (int index = 0; index < MAX_MEMBERS; index++) {
         struct peer *peer = &peers->members[index];
-        if (peer->wire != NULL)
-            wire_close(peer->wire);
+        if (peer->connection != NULL)
+            peer_connection_close(peer->connection);
         uv_close((uv_handle_t *)&peer->timer, NULL);
     }
 }

@@ -6,8 +6,8 @@
  * Then come fields: two bytes of tag, two of length, and that many bytes.
  * Unknown tags are skipped. Every version begins with the same magic, version and sender.
  */
-#ifndef BATON_DAEMON_HELLO_H
-#define BATON_DAEMON_HELLO_H
+#ifndef BATON_DAEMON_PEERS_HELLO_H
+#define BATON_DAEMON_PEERS_HELLO_H
 
 #include "common/config/config.h"
 #include "member/member.h"

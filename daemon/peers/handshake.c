@@ -1,11 +1,9 @@
-#include "daemon/handshake.h"
-
-#include <sodium.h>
+#include "daemon/peers/handshake.h"
 
 #define SAME_SECRET "set secret_file on every host, to copies of one file"
 
 _Static_assert(HELLO_MAX_BYTES <= FRAME_MAX_BYTES, "a hello fits one frame");
-_Static_assert(HELLO_DIGEST_BYTES == crypto_hash_sha256_BYTES, "the digest is SHA-256");
+_Static_assert(sizeof(struct challenge) == HANDSHAKE_CHALLENGE_BYTES, "an exchanged format");
 
 /* In words that suit either side, once the first two are swapped for the caller. */
 static const char *const refusal_texts[] = {
@@ -19,7 +17,7 @@ static const char *const refusal_texts[] = {
                              "hosts files, and what their names resolve to",
 };
 
-static enum handshake_result refuse(const struct handshake *handshake, enum refusal refusal,
+static enum handshake_result refuse(const struct peer_handshake *handshake, enum refusal refusal,
                                     struct error *error)
 {
     if (!handshake->dialed)
@@ -28,7 +26,7 @@ static enum handshake_result refuse(const struct handshake *handshake, enum refu
     return HANDSHAKE_REFUSED;
 }
 
-static enum handshake_result receive_refusal(const struct handshake *handshake,
+static enum handshake_result receive_refusal(const struct peer_handshake *handshake,
                                              const uint8_t *bytes, size_t length,
                                              struct error *error)
 {
@@ -41,56 +39,53 @@ static enum handshake_result receive_refusal(const struct handshake *handshake,
     return refuse(handshake, bytes[0], error);
 }
 
-static const char *purpose_of(enum frame_kind kind, bool from_caller)
+static enum handshake_proof proof_in(enum frame_kind kind)
 {
-    if (kind == FRAME_PROOF)
-        return from_caller ? "peer caller proof" : "peer listener proof";
-    return from_caller ? "peer caller welcome" : "peer listener welcome";
+    return kind == FRAME_PROOF ? PROOF_OF_PEER : PROOF_OF_PEER_HELLOS;
 }
 
-static void send_proof(const struct handshake *handshake, enum frame_kind kind)
+static void send_proof(const struct peer_handshake *handshake, enum frame_kind kind)
 {
-    const struct secret *secret = &handshake->place->secret;
-    uint8_t proof[SECRET_PROOF_BYTES] = {0};
-    if (secret->set)
-        secret_prove(secret, purpose_of(kind, handshake->dialed), &handshake->transcript,
-                     sizeof handshake->transcript, proof);
-    handshake->send(handshake->context, kind, proof, secret->set ? sizeof proof : 0);
+    uint8_t proof[SECRET_PROOF_BYTES];
+    handshake_prove(&handshake->proofs, proof_in(kind), proof);
+    handshake->send(handshake->context, kind, proof,
+                    handshake->place->secret.set ? sizeof proof : 0);
 }
 
-static bool is_proof(const struct handshake *handshake, const void *bytes, size_t length)
+static bool is_proof(struct peer_handshake *handshake, const void *bytes, size_t length)
 {
     return length == SECRET_PROOF_BYTES &&
-           secret_checks(&handshake->place->secret,
-                         purpose_of(handshake->awaited, !handshake->dialed), &handshake->transcript,
-                         sizeof handshake->transcript, bytes);
+           handshake_check(&handshake->proofs, proof_in(handshake->awaited), bytes);
 }
 
-static void send_hello(struct handshake *handshake)
+static void send_hello(struct peer_handshake *handshake)
 {
     const struct place *place = handshake->place;
     uint8_t bytes[HELLO_MAX_BYTES];
     hello_make(&handshake->ours, &place->config, place->self, handshake->peer, *handshake->identity,
                handshake->configuration);
     size_t length = hello_encode(&handshake->ours, bytes);
-    crypto_hash_sha256(handshake->transcript.hellos[handshake->dialed], bytes, length);
+    handshake_note_hello(&handshake->proofs, handshake->proofs.side, bytes, length);
     handshake->send(handshake->context, FRAME_HELLO, bytes, length);
 }
 
-static void send_challenge(struct handshake *handshake, uint32_t receiver)
+static void send_challenge(struct peer_handshake *handshake, uint32_t receiver)
 {
-    struct challenge *ours = &handshake->transcript.challenges[handshake->dialed];
-    ours->magic = HELLO_MAGIC;
-    ours->version = CHALLENGE_VERSION;
-    ours->sender = (uint32_t)handshake->place->self;
-    ours->receiver = receiver;
-    handshake->send(handshake->context, FRAME_CHALLENGE, ours, sizeof *ours);
+    struct challenge ours = {
+        .magic = HELLO_MAGIC,
+        .version = CHALLENGE_VERSION,
+        .sender = (uint32_t)handshake->place->self,
+        .receiver = receiver,
+    };
+    handshake_make_challenge(&handshake->proofs, &ours, sizeof ours);
+    handshake->send(handshake->context, FRAME_CHALLENGE, &ours, sizeof ours);
 }
 
-void handshake_start(struct handshake *handshake, const uint8_t nonce[SECRET_NONCE_BYTES])
+void peer_handshake_start(struct peer_handshake *handshake)
 {
     bool has_secret = handshake->place->secret.set;
-    memcpy(handshake->transcript.challenges[handshake->dialed].nonce, nonce, SECRET_NONCE_BYTES);
+    handshake_start(&handshake->proofs, &handshake->place->secret,
+                    handshake->dialed ? SIDE_CALLER : SIDE_LISTENER);
     handshake->awaited = has_secret ? FRAME_CHALLENGE : FRAME_HELLO;
     if (handshake->dialed && has_secret)
         send_challenge(handshake, (uint32_t)handshake->peer);
@@ -98,35 +93,35 @@ void handshake_start(struct handshake *handshake, const uint8_t nonce[SECRET_NON
         send_hello(handshake);
 }
 
-static enum handshake_result receive_challenge(struct handshake *handshake, const void *bytes,
+static enum handshake_result receive_challenge(struct peer_handshake *handshake, const void *bytes,
                                                size_t length, struct error *error)
 {
-    struct challenge *theirs = &handshake->transcript.challenges[!handshake->dialed];
-    memcpy(theirs, bytes, min_u64(length, sizeof *theirs));
-    if (length < offsetof(struct challenge, sender) || theirs->magic != HELLO_MAGIC)
+    struct challenge theirs = {0};
+    memcpy(&theirs, bytes, min_u64(length, sizeof theirs));
+    if (length < offsetof(struct challenge, sender) || theirs.magic != HELLO_MAGIC)
         return HANDSHAKE_GARBAGE;
-    if (theirs->version != CHALLENGE_VERSION)
+    if (theirs.version != CHALLENGE_VERSION)
         return refuse(handshake, REFUSAL_OTHER_VERSION, error);
-    if (length != sizeof *theirs)
+    if (length != sizeof theirs)
         return HANDSHAKE_GARBAGE;
     /* Otherwise whoever holds an absent member's port could pass its calls on to another. */
-    if (theirs->receiver != (uint32_t)handshake->place->self ||
-        (handshake->dialed && theirs->sender != (uint32_t)handshake->peer))
+    if (theirs.receiver != (uint32_t)handshake->place->self ||
+        (handshake->dialed && theirs.sender != (uint32_t)handshake->peer))
         return refuse(handshake, REFUSAL_OTHER_MEMBER, error);
+    handshake_take_challenge(&handshake->proofs, &theirs, sizeof theirs);
     if (handshake->dialed)
         send_proof(handshake, FRAME_PROOF);
     else
-        send_challenge(handshake, theirs->sender);
+        send_challenge(handshake, theirs.sender);
     handshake->awaited = FRAME_PROOF;
     return HANDSHAKE_GOES_ON;
 }
 
-static enum handshake_result receive_proof(struct handshake *handshake, const void *bytes,
+static enum handshake_result receive_proof(struct peer_handshake *handshake, const void *bytes,
                                            size_t length, struct error *error)
 {
     if (!is_proof(handshake, bytes, length))
         return refuse(handshake, REFUSAL_OTHER_SECRET, error);
-    handshake->proven = true;
     if (handshake->dialed)
         send_hello(handshake);
     else
@@ -135,12 +130,12 @@ static enum handshake_result receive_proof(struct handshake *handshake, const vo
     return HANDSHAKE_GOES_ON;
 }
 
-static enum handshake_result receive_hello(struct handshake *handshake, const void *bytes,
+static enum handshake_result receive_hello(struct peer_handshake *handshake, const void *bytes,
                                            size_t length, struct error *error)
 {
     if (!hello_decode(&handshake->theirs, bytes, length))
         return HANDSHAKE_GARBAGE;
-    crypto_hash_sha256(handshake->transcript.hellos[!handshake->dialed], bytes, length);
+    handshake_note_hello(&handshake->proofs, !handshake->proofs.side, bytes, length);
     if (!handshake->dialed) {
         handshake->peer = handshake->theirs.sender;
         send_hello(handshake);
@@ -156,7 +151,7 @@ static enum handshake_result receive_hello(struct handshake *handshake, const vo
     return HANDSHAKE_GOES_ON;
 }
 
-static enum handshake_result receive_welcome(const struct handshake *handshake, const void *bytes,
+static enum handshake_result receive_welcome(struct peer_handshake *handshake, const void *bytes,
                                              size_t length, struct error *error)
 {
     if (!handshake->place->secret.set || is_proof(handshake, bytes, length))
@@ -165,8 +160,8 @@ static enum handshake_result receive_welcome(const struct handshake *handshake, 
     return HANDSHAKE_REFUSED;
 }
 
-static enum handshake_result receive_unexpected(const struct handshake *handshake, uint16_t kind,
-                                                const void *bytes, size_t length,
+static enum handshake_result receive_unexpected(const struct peer_handshake *handshake,
+                                                uint16_t kind, const void *bytes, size_t length,
                                                 struct error *error)
 {
     if (handshake->dialed)
@@ -180,8 +175,8 @@ static enum handshake_result receive_unexpected(const struct handshake *handshak
     return HANDSHAKE_GARBAGE;
 }
 
-enum handshake_result handshake_receive(struct handshake *handshake, uint16_t kind,
-                                        const void *bytes, size_t length, struct error *error)
+enum handshake_result peer_handshake_receive(struct peer_handshake *handshake, uint16_t kind,
+                                             const void *bytes, size_t length, struct error *error)
 {
     if (kind != handshake->awaited)
         return receive_unexpected(handshake, kind, bytes, length, error);

@@ -1,0 +1,48 @@
+/* Dials peers, accepts those at known addresses, and sees each handshake to its end. */
+#ifndef BATON_DAEMON_PEERS_CONNECTOR_H
+#define BATON_DAEMON_PEERS_CONNECTOR_H
+
+#include <sys/queue.h>
+
+#include "daemon/peers/handshake.h"
+#include "net/directory.h"
+
+struct attempt;
+TAILQ_HEAD(attempt_list, attempt);
+
+struct connector {
+    uv_loop_t *loop;
+    const struct place *place;
+    struct directory *directory;
+    struct identity identity;
+
+    void *context;
+    /* Both welcomed the other, and `theirs` is the peer's list. The callee takes the connection
+     * over. */
+    void (*met)(void *context, int peer, struct peer_connection *connection,
+                const struct configuration *theirs);
+    /* The same, but no session follows: one is behind, or the call came from the lower index. */
+    void (*greeted)(void *context, const struct peer_handshake *handshake);
+    /* The hellos showed a mismatch, which the connector has logged. */
+    void (*refused)(void *context, const struct peer_handshake *handshake, const char *why);
+    /* `why` is NULL if the peer answered and was refused, which the connector has logged. */
+    void (*dial_failed)(void *context, int peer, const char *why);
+
+    struct attempt_list dialed;
+    struct attempt_list accepted; /* oldest first */
+    size_t accepted_count;
+};
+
+/* The caller has filled in all but the lists. */
+void connector_open(struct connector *connector);
+void connector_close(struct connector *connector);
+
+void connector_accept(struct connector *connector, int fd, const struct sockaddr *from);
+
+/* Ends in one call of met(), greeted() or dial_failed(), perhaps before it returns. */
+void connector_dial(struct connector *connector, int peer, const struct sockaddr_storage *to);
+
+/* Gives up any call to that peer, with no callback. */
+void connector_cancel(struct connector *connector, int peer);
+
+#endif
