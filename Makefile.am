@@ -12,8 +12,8 @@ AM_LDFLAGS = -pthread $(SANITIZE)
 WARNINGS = $(if $(filter tests/%,$@),-Wall $(CHECK_CFLAGS),$(STRICT_WARNINGS) $(WERROR))
 
 # One library for each folder, in the order of their floors (docs/internals/architecture.md).
-LOWER_FLOORS = libmember.a libconsensus.a libelection.a libstorage.a libfabric.a libdatagram.la \
-    libnet.a libprograms.a libcommon.la $(UV_LIBS) -ldl
+LOWER_FLOORS = libmember.a libsession.la libconsensus.a libelection.a libstorage.a libfabric.a \
+    libdatagram.la libnet.a libprograms.a libcommon.la $(UV_LIBS) -ldl
 LDADD = libunit.a libcli.a libdaemon.a libports.a ./libdaemon.a libclient.la $(LOWER_FLOORS) $(MHD_LIBS) \
     $(JANSSON_LIBS) $(XXHASH_LIBS) $(CHECK_LIBS) -lm
 
@@ -30,7 +30,7 @@ pkgconfig_DATA = baton.pc
 # Whole folders, so that the lists of sources need not name their headers.
 EXTRA_DIST = .ci .clang-format .clang-tidy .flake8 CHANGELOG.md hosts.conf mypy.ini pytest.ini \
     cli client common consensus daemon docs election examples fabric member net ports scripts \
-    storage tests
+    session storage tests
 
 include common/local.am
 include consensus/local.am
@@ -39,6 +39,7 @@ include fabric/local.am
 include net/local.am
 include storage/local.am
 include member/local.am
+include session/local.am
 include client/local.am
 include ports/local.am
 include cli/local.am

@@ -12,18 +12,18 @@
 enum baton_code baton_list_members(struct baton *client, const struct baton_status **status)
 {
     uint64_t version;
-    struct request request = {.kind = REQUEST_BARRIER, .argument = BARRIER_CONFIGURATION};
-    enum baton_code code = requests_call(client, &request, NULL, &version);
+    struct request request = {.kind = REQUEST_BARRIER, .barrier.question = BARRIER_CONFIGURATION};
+    enum baton_code code = requests_call(client, request, &version);
     if (code != BATON_OK)
         return code;
-    uint64_t until_ns = time_after(clock_now_ns(), client->timeout_ns);
+    uint64_t until_ns = time_after(clock_now_ns(), client->session.timeout_ns);
     while ((code = baton_get_status(client, status)) == BATON_OK &&
            client->view.report.configuration.version < version) {
         if (clock_now_ns() >= until_ns)
             return handle_fail(client, BATON_TIMED_OUT,
                                "member %d has not heard of the latest change: ask another member",
                                (*status)->node);
-        route_sleep(&client->route, LIST_POLL_NS);
+        dialer_sleep(&client->dialer, LIST_POLL_NS);
     }
     return code;
 }
@@ -47,10 +47,11 @@ static void name_the_missing(struct baton *client, int leaving, struct error *wh
     text_append(why->text, sizeof why->text, ". Start or remove the members that are down first");
 }
 
-static enum baton_code explain_refusal(struct baton *client, const struct slot *slot, int member)
+static enum baton_code explain_refusal(struct baton *client, const struct operation *operation,
+                                       int member)
 {
     struct error why;
-    switch (slot->value) {
+    switch (operation->outcome.value) {
     case CHANGE_NOT_LISTED:
         error_set(&why, "the cluster has no member %d", member);
         break;
@@ -74,24 +75,25 @@ static enum baton_code explain_refusal(struct baton *client, const struct slot *
     default:
         error_set(&why, "the leader gave a reason that this version does not know");
     }
-    if (slot->maybe_done)
+    if (operation->maybe_done)
         return handle_fail(client, BATON_OUTCOME_UNKNOWN,
                            "one attempt got no answer, and the next was refused: %s", why.text);
-    return handle_fail(client,
-                       slot->value == CHANGE_NO_MAJORITY ? BATON_NO_MAJORITY : BATON_REFUSED, "%s",
-                       why.text);
+    return handle_fail(
+        client, operation->outcome.value == CHANGE_NO_MAJORITY ? BATON_NO_MAJORITY : BATON_REFUSED,
+        "%s", why.text);
 }
 
-static enum baton_code outcome_of_change(struct baton *client, const struct slot *slot, int member)
+static enum baton_code outcome_of_change(struct baton *client, const struct operation *operation,
+                                         int member)
 {
-    if (slot->code == BATON_REFUSED)
-        return explain_refusal(client, slot, member);
-    if (slot->code == BATON_NO_LEADER && route_is_steady(&client->route))
+    if (outcome_code(operation) == BATON_REFUSED)
+        return explain_refusal(client, operation, member);
+    if (outcome_code(operation) == BATON_NO_LEADER && route_is_steady(&client->session.route))
         return handle_fail(client, BATON_TIMED_OUT,
                            "nothing was changed, since the leader was still busy with an earlier "
                            "change or a handover, or too few voters keep up with it: see `baton "
                            "status`");
-    return requests_outcome(client, slot);
+    return requests_outcome(client, operation);
 }
 
 static struct config_member as_listed(const struct baton_member *member)
@@ -157,25 +159,23 @@ enum baton_code baton_add_member(struct baton *client, const char *address, int 
     struct request request = {
         .length = (uint32_t)strlen(joiner.address),
         .kind = REQUEST_ADD_MEMBER,
-        .argument = index == BATON_ANY_INDEX ? ANY_INDEX : (uint64_t)index,
-        .count = joiner.port,
+        .change.member = index == BATON_ANY_INDEX ? ANY_INDEX : (uint64_t)index,
+        .change.port = joiner.port,
     };
-    struct slot slot = requests_settle(client, &request, joiner.address);
-    if (slot.code == BATON_OK && added != NULL)
-        *added = (int)slot.value;
-    return outcome_of_change(client, &slot, index);
+    const struct operation *operation = requests_settle(client, request, joiner.address);
+    if (outcome_code(operation) == BATON_OK && added != NULL)
+        *added = (int)operation->outcome.value;
+    return outcome_of_change(client, operation, index);
 }
 
 enum baton_code baton_remove_member(struct baton *client, int index)
 {
     if (!handle_is_open(client) || check_index(client, index) != BATON_OK)
         return BATON_INVALID;
-    if (client->route.pinned == index)
+    if (client->dialer.pinned == index)
         return handle_fail(client, BATON_INVALID,
                            "member %d could not report its own removal: ask another member", index);
-    struct request request = {.kind = REQUEST_REMOVE_MEMBER, .argument = (uint64_t)index};
-    struct slot slot = requests_settle(client, &request, NULL);
-    if (slot.code == BATON_REFUSED && slot.value == CHANGE_NOT_LISTED && slot.maybe_done)
-        return BATON_OK;
-    return outcome_of_change(client, &slot, index);
+    struct request request = {.kind = REQUEST_REMOVE_MEMBER, .change.member = (uint64_t)index};
+    const struct operation *operation = requests_settle(client, request, NULL);
+    return outcome_of_change(client, operation, index);
 }

@@ -5,13 +5,13 @@
 
 enum baton_code baton_barrier(struct baton *client, uint64_t *commit)
 {
-    return requests_call(client, &(struct request){.kind = REQUEST_BARRIER}, NULL, commit);
+    return requests_call(client, (struct request){.kind = REQUEST_BARRIER}, commit);
 }
 
 enum baton_code baton_transfer(struct baton *client, int node, uint64_t *epoch)
 {
-    struct request request = {.kind = REQUEST_TRANSFER, .argument = (uint64_t)node};
-    enum baton_code code = requests_call(client, &request, NULL, epoch);
+    struct request request = {.kind = REQUEST_TRANSFER, .transfer.member = (uint64_t)node};
+    enum baton_code code = requests_call(client, request, epoch);
     if (code == BATON_INVALID && handle_is_open(client))
         return handle_fail(client, code, "the cluster has no member %d", node);
     if (code == BATON_UNAVAILABLE)
@@ -24,12 +24,12 @@ enum baton_code baton_trim(struct baton *client, uint64_t oldest)
 {
     if (!handle_is_open(client))
         return BATON_INVALID;
-    struct request request = {.kind = REQUEST_TRIM, .argument = oldest};
-    struct slot slot = requests_settle(client, &request, NULL);
-    if (slot.code != BATON_INVALID)
-        return requests_outcome(client, &slot);
-    return handle_fail(client, slot.code,
+    struct request request = {.kind = REQUEST_TRIM, .trim.oldest_index = oldest};
+    const struct operation *operation = requests_settle(client, request, NULL);
+    if (outcome_code(operation) != BATON_INVALID)
+        return requests_outcome(client, operation);
+    return handle_fail(client, BATON_INVALID,
                        "nothing was trimmed: %" PRIu64 " is outside the log, whose last index is "
                        "%" PRIu64 ". Ids are indexes, not times",
-                       oldest, slot.value - 1);
+                       oldest, operation->outcome.value - 1);
 }

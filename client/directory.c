@@ -44,7 +44,7 @@ void directory_reread(struct directory *directory, const char *path)
     FOR_MEMBERS (member, filed.members | directory->filed.members)
         edited |= !configuration_agrees_on(&filed, &directory->filed, member);
     if (edited)
-        directory->kin = 0;
+        directory->own = 0;
     directory->revision += edited || members != directory->members;
     directory->filed = filed;
     directory->members = members;

@@ -14,7 +14,7 @@ struct directory {
     struct configuration filed;
     uint32_t version; /* of `listed`, or zero if any list is to be believed over it */
     uint16_t members; /* to be dialled */
-    uint16_t kin;     /* those of `filed` that the handle's own cluster has listed: see kinship.h */
+    uint16_t own; /* those of `filed` that the handle's own cluster has listed: see own_cluster.h */
     uint32_t revision; /* advances when those or their addresses may have changed */
 };
 

@@ -26,6 +26,34 @@ enum baton_code failure_code(struct failure failure)
     }
 }
 
+enum baton_code outcome_code(const struct operation *operation)
+{
+    switch (operation->outcome.status) {
+    case REPLY_OK:
+        return BATON_OK;
+    case REPLY_RETRY:
+        return operation->request.kind == REQUEST_APPEND ? BATON_NOT_APPENDED
+                                                         : failure_code(operation->failure);
+    case REPLY_UNKNOWN:
+    case REPLY_FORGOTTEN:
+        return BATON_OUTCOME_UNKNOWN;
+    case REPLY_TOO_LARGE:
+        return BATON_TOO_LARGE;
+    case REPLY_UNAVAILABLE:
+        return BATON_UNAVAILABLE;
+    case REPLY_WRONG_EPOCH:
+        return BATON_WRONG_EPOCH;
+    case REPLY_WRONG_LAST:
+        return BATON_WRONG_LAST;
+    case REPLY_REFUSED:
+        return BATON_REFUSED;
+    case REPLY_FORKED:
+        return BATON_FORKED;
+    default:
+        return BATON_INVALID;
+    }
+}
+
 const char *cause_text(enum cause cause)
 {
     static const char *const texts[] = {

@@ -1,29 +1,12 @@
-/* Why a request failed, kept in a few bytes until someone asks for it in words. */
+/* The public codes and words for what a session says of a request. */
 #ifndef BATON_CLIENT_FAILURE_H
 #define BATON_CLIENT_FAILURE_H
 
 #include <baton.h>
 
-enum cause {
-    CAUSE_NO_MEMBER,
-    CAUSE_NO_LEADER,
-    CAUSE_NO_ANSWER,
-    CAUSE_FROZEN,
-    CAUSE_CLOSED,
-    CAUSE_GARBLED,
-    CAUSE_LEADER_LOST,
-    CAUSE_NEIGHBOUR, /* another append in the pipeline failed */
-    CAUSE_REFUSED,
-    CAUSE_CONDITION,
-    CAUSE_FORGOTTEN,
-    CAUSE_FORKED,
-    CAUSE_BUG, /* where a program would assert, but a library must not end its caller */
-};
+#include "session/pipeline.h"
 
-struct failure {
-    enum cause cause;
-    int member;
-};
+enum baton_code outcome_code(const struct operation *operation);
 
 /* The code for a request that ran out of time, and left nothing in doubt. */
 enum baton_code failure_code(struct failure failure);

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/random.h>
 
 #include "client/follow.h"
 #include "common/base/clock.h"
@@ -10,9 +11,10 @@
 
 #define OPEN_FLAGS (BATON_OPEN_PINNED | BATON_OPEN_NETWORK)
 #define DEFAULT_TIMEOUT_NS (5 * SECOND)
-#define SCOUT_NS (250 * MILLISECOND) /* most often, the member is simply down */
+#define FETCH_LIST_NS (250 * MILLISECOND) /* most often, the member is simply down */
 
 _Static_assert(BATON_MAX_ENTRY_BYTES == MAX_ENTRY_BYTES, "the public limit is the real one");
+_Static_assert(HANDLE_OPERATIONS <= SESSION_MAX_IN_FLIGHT, "a member takes them all at once");
 
 const char *baton_version(void)
 {
@@ -38,7 +40,7 @@ void handle_add_cause(struct baton *client, const char *joint, struct failure fa
         text_append(message->text, sizeof message->text, "member %d ", failure.member);
     text_append(message->text, sizeof message->text, "%s", cause_text(failure.cause));
     if (failure.cause == CAUSE_NO_MEMBER)
-        route_list_sockets(&client->route, message);
+        dialer_list_sockets(&client->dialer, message);
 }
 
 enum baton_code handle_explain(struct baton *client, enum baton_code code, struct failure failure)
@@ -64,41 +66,60 @@ bool copy_options(void *ours, size_t our_size, const void *theirs)
     return true;
 }
 
+static int open_pipeline(struct baton *client)
+{
+    struct pipeline_options options = {
+        .slots = malloc(SESSION_MAX_IN_FLIGHT * sizeof(struct operation *)),
+        .slot_count = SESSION_MAX_IN_FLIGHT,
+        .held = {malloc(SESSION_QUEUE_BYTES), SESSION_QUEUE_BYTES},
+    };
+    ssize_t drawn = 0;
+    while (options.producer == 0 && drawn >= 0)
+        drawn = getrandom(&options.producer, sizeof options.producer, 0);
+    pipeline_init(&client->session.pipeline, options);
+    if (drawn < 0)
+        return error_system(&client->message, "cannot draw a producer id");
+    client->operations = malloc(HANDLE_OPERATIONS * sizeof *client->operations);
+    if (options.slots == NULL || options.held.bytes == NULL || client->operations == NULL)
+        return error_set(&client->message, "out of memory");
+    return 0;
+}
+
 /* Asks any member for the list, with a handle of its own. False if none gave one. */
-static bool scout(struct baton *client, uint64_t deadline_ns)
+static bool fetch_list(struct baton *client, uint64_t deadline_ns)
 {
     struct baton *other = calloc(1, sizeof *other);
     if (other == NULL)
         return false;
-    route_init(&other->route, &client->config, NO_MEMBER);
-    other->route.network_only = client->route.network_only;
+    dialer_init(&other->dialer, &other->session.route, &client->config, NO_MEMBER);
+    other->dialer.network_only = client->dialer.network_only;
     other->config.timeout_ns = client->config.timeout_ns;
-    other->open = pipeline_init(&other->pipeline, &other->message) == 0 &&
-                  route_connect(&other->route, deadline_ns);
-    other->timeout_ns = time_left(deadline_ns, clock_now_ns());
+    other->open = dialer_connect(&other->dialer, deadline_ns);
+    other->session.timeout_ns = time_left(deadline_ns, clock_now_ns());
     const struct baton_status *status;
     if (baton_get_status(other, &status) == BATON_OK)
-        follow_list(&client->route, &other->view.report.configuration);
+        follow_list(&client->dialer, &other->view.report.configuration);
     if (!other->open)
-        route_close(&other->route);
+        dialer_close(&other->dialer);
     baton_close(other);
-    return client->route.directory.version != 0;
+    return client->dialer.directory.version != 0;
 }
 
 /* The file may lack the pinned member, or have the address of an earlier one with its index. */
 static bool find_pinned(struct baton *client, uint64_t deadline_ns)
 {
-    struct route *route = &client->route;
+    struct dialer *dialer = &client->dialer;
     uint64_t now_ns = clock_now_ns();
-    bool is_filed = route->wanted != 0;
-    if (now_ns >= deadline_ns || route_was_denied(route) ||
+    bool is_filed = dialer->wanted != 0;
+    if (now_ns >= deadline_ns || dialer_was_denied(dialer) ||
         (is_filed && client->config.fabric == FABRIC_SHM))
         return false;
-    const struct directory *directory = &route->directory;
-    return scout(client, is_filed ? min_u64(deadline_ns, now_ns + SCOUT_NS) : deadline_ns) &&
-           has_member(directory->listed.members, route->pinned) &&
-           !configuration_agrees_on(&directory->listed, &directory->filed, route->pinned) &&
-           route_connect(route, deadline_ns);
+    const struct directory *directory = &dialer->directory;
+    return fetch_list(client,
+                      is_filed ? min_u64(deadline_ns, now_ns + FETCH_LIST_NS) : deadline_ns) &&
+           has_member(directory->listed.members, dialer->pinned) &&
+           !configuration_agrees_on(&directory->listed, &directory->filed, dialer->pinned) &&
+           dialer_connect(dialer, deadline_ns);
 }
 
 static enum baton_code refuse_pin(struct baton *client, int pinned, const char *more)
@@ -107,27 +128,27 @@ static enum baton_code refuse_pin(struct baton *client, int pinned, const char *
                        pinned, more);
 }
 
-static enum baton_code why_unconnected(const struct route *route)
+static enum baton_code why_unconnected(const struct dialer *dialer)
 {
-    if (route_was_denied(route))
+    if (dialer_was_denied(dialer))
         return BATON_DENIED;
-    return route_met_other_cluster(route) ? BATON_BAD_CONFIG : BATON_UNREACHABLE;
+    return dialer_met_other_cluster(dialer) ? BATON_BAD_CONFIG : BATON_UNREACHABLE;
 }
 
 static enum baton_code connect_handle(struct baton *client, int pinned, bool network_only)
 {
-    struct route *route = &client->route;
-    uint64_t deadline_ns = time_after(clock_now_ns(), client->timeout_ns);
-    route_init(route, &client->config, pinned);
-    route->network_only = network_only;
-    client->open = route_connect(route, deadline_ns) ||
+    struct dialer *dialer = &client->dialer;
+    uint64_t deadline_ns = time_after(clock_now_ns(), client->session.timeout_ns);
+    dialer_init(dialer, &client->session.route, &client->config, pinned);
+    dialer->network_only = network_only;
+    client->open = dialer_connect(dialer, deadline_ns) ||
                    (pinned != NO_MEMBER && find_pinned(client, deadline_ns));
-    if (route->wanted == 0)
+    if (dialer->wanted == 0)
         return refuse_pin(client, pinned,
-                          route->directory.version != 0
+                          dialer->directory.version != 0
                               ? ", and nor does the cluster"
                               : ", and no member could be asked for the cluster's list");
-    enum baton_code code = why_unconnected(route);
+    enum baton_code code = why_unconnected(dialer);
     client->open |= client->watching && code == BATON_UNREACHABLE;
     if (client->open)
         return BATON_OK;
@@ -138,8 +159,8 @@ static enum baton_code connect_handle(struct baton *client, int pinned, bool net
                     client->config.path);
     else
         error_set(&client->message, "%s. Tried:", baton_code_text(code));
-    route_list_sockets(&client->route, &client->message);
-    route_close(&client->route);
+    dialer_list_sockets(&client->dialer, &client->message);
+    dialer_close(&client->dialer);
     return code;
 }
 
@@ -153,10 +174,11 @@ enum baton_code handle_open(struct baton *client, const struct baton_options *op
     bool pinned = (chosen.flags & BATON_OPEN_PINNED) != 0;
     if (pinned && (chosen.node < 0 || chosen.node >= MAX_MEMBERS))
         return refuse_pin(client, chosen.node, "");
-    if (pipeline_init(&client->pipeline, &client->message) < 0)
+    if (open_pipeline(client) < 0)
         return BATON_NO_RESOURCES;
 
-    client->timeout_ns = chosen.timeout_ns != 0 ? chosen.timeout_ns : DEFAULT_TIMEOUT_NS;
+    client->session.timeout_ns = chosen.timeout_ns != 0 ? chosen.timeout_ns : DEFAULT_TIMEOUT_NS;
+    client->session.pinned = pinned;
     client->spins = client->config.poll != POLL_EVENT;
     return connect_handle(client, pinned ? chosen.node : NO_MEMBER,
                           (chosen.flags & BATON_OPEN_NETWORK) != 0);
@@ -165,8 +187,10 @@ enum baton_code handle_open(struct baton *client, const struct baton_options *op
 void handle_close(struct baton *client)
 {
     if (client->open)
-        route_close(&client->route);
-    pipeline_free(&client->pipeline);
+        dialer_close(&client->dialer);
+    free(client->session.pipeline.options.slots);
+    free(client->session.pipeline.options.held.bytes);
+    free(client->operations);
     free(client->batch);
 }
 
@@ -194,7 +218,7 @@ int baton_fd(struct baton *client)
 {
     if (!handle_is_open(client))
         return -1;
-    int descriptor = route_descriptor(&client->route);
+    int descriptor = dialer_descriptor(&client->dialer);
     if (descriptor < 0)
         handle_fail(client, BATON_NO_RESOURCES, "cannot make a descriptor for the event loop");
     return descriptor;

@@ -4,10 +4,10 @@
 
 #include <baton.h>
 
-#include "client/pipeline.h"
-#include "client/query.h"
-#include "client/route.h"
+#include "client/dialer.h"
+#include "client/failure.h"
 #include "common/base/spin.h"
+#include "session/session.h"
 
 struct status_view {
     struct status_report report;
@@ -23,22 +23,19 @@ struct verification_view {
     const struct baton_verdict *member_list[MAX_MEMBERS];
 };
 
+/* A blocking call needs one more than those that are submitted. */
+#define HANDLE_OPERATIONS (BATON_MAX_IN_FLIGHT + 1)
+
 struct baton {
-    struct pipeline pipeline;
+    struct session session;
+    struct operation *operations; /* taken in turn */
     struct baton_receipt receipt;
     bool open;     /* false if baton_open() failed */
     bool watching; /* it is a watcher's, and can be open with no member */
-    uint64_t timeout_ns;
     bool spins;
     struct spin spin;
-    uint64_t asked_epoch; /* whose leader the latest requests went to */
-    uint64_t retry_at_ns; /* when it may be asked again, if it refused */
-    uint64_t stranded_ns; /* since when requests have waited with only a forked member, or zero */
-    uint8_t *batch;       /* where one is put together; NULL until the first */
-    struct query query;
-    struct lineage lineage; /* that the latest reply to a leader request gave, as is the next */
-    uint64_t era;
-    struct route route;
+    uint8_t *batch; /* where one is put together; NULL until the first */
+    struct dialer dialer;
     struct status_view view;
     struct verification_view verdicts;
     struct error message;
@@ -68,9 +65,17 @@ static inline bool handle_is_open(const struct baton *client)
     return client != NULL && client->open;
 }
 
-static inline uint64_t time_after(uint64_t now_ns, uint64_t wait_ns)
+/* The operation to submit next, which is free even while the pipeline is full. */
+static inline struct operation *handle_prepare(struct baton *client, struct request request)
 {
-    return wait_ns > UINT64_MAX - now_ns ? UINT64_MAX : now_ns + wait_ns;
+    struct operation *operation =
+        &client->operations[client->session.pipeline.submitted % HANDLE_OPERATIONS];
+    operation->request = request;
+    operation->context = NULL;
+    operation->entries = 1;
+    /* Full disks can leave a cluster with no leader, and a trim frees them even without one. */
+    operation->needs_no_leader = request.kind == REQUEST_TRIM;
+    return operation;
 }
 
 static inline uint64_t time_left(uint64_t until_ns, uint64_t now_ns)

@@ -33,7 +33,8 @@ const char *baton_finding_text(enum baton_finding finding)
 
 static bool query_is_over(const struct baton *client)
 {
-    return client->query.state == QUERY_ANSWERED || client->query.state == QUERY_LOST;
+    return client->session.query.state == QUERY_ANSWERED ||
+           client->session.query.state == QUERY_LOST;
 }
 
 /* Waits for `wait_ns` at most, and for no more than the timeout after the member's last pulse. */
@@ -43,11 +44,11 @@ static void await_query(struct baton *client, uint64_t wait_ns)
     uint64_t until_ns = time_after(now_ns, wait_ns);
     uint64_t heard_ns = now_ns;
     while (!progress_until(client, query_is_over, min_u64(until_ns - now_ns, PULSE_CHECK_NS))) {
-        const struct link *link = client->route.current;
+        const struct link *link = client->session.route.current;
         if (link != NULL)
             heard_ns = max_u64(heard_ns, link->pulse_changed_ns);
         now_ns = clock_now_ns();
-        if (now_ns >= min_u64(until_ns, time_after(heard_ns, client->timeout_ns)))
+        if (now_ns >= min_u64(until_ns, time_after(heard_ns, client->session.timeout_ns)))
             return;
     }
 }
@@ -57,15 +58,15 @@ static enum baton_code finish_query(struct baton *client, uint64_t wait_ns,
                                     enum baton_code unanswered)
 {
     await_query(client, wait_ns);
-    enum query_state state = client->query.state;
+    enum query_state state = client->session.query.state;
     if (state == QUERY_ANSWERED || state == QUERY_WANTED)
         return progress_end_query(client, state == QUERY_ANSWERED);
-    struct failure failure = client->query.loss;
+    struct failure failure = client->session.query.loss;
     if (state == QUERY_SENT) {
-        const struct link *link = client->route.current;
+        const struct link *link = client->session.route.current;
         failure = (struct failure){link->silent ? CAUSE_FROZEN : CAUSE_NO_ANSWER, link->member};
     }
-    progress_cancel_query(client);
+    session_cancel_query(&client->session);
     return handle_explain(client, unanswered, failure);
 }
 
@@ -87,14 +88,14 @@ static enum baton_code catch_up(struct baton *client)
     if (code != BATON_OK || status->leader == BATON_NOBODY ||
         baton_barrier(client, &commit) != BATON_OK)
         return code;
-    uint64_t until_ns = time_after(clock_now_ns(), client->timeout_ns);
+    uint64_t until_ns = time_after(clock_now_ns(), client->session.timeout_ns);
     while ((code = baton_get_status(client, &status)) == BATON_OK && own_commit(status) < commit) {
         if (clock_now_ns() >= until_ns)
             return handle_fail(client, BATON_TIMED_OUT,
                                "member %d is still at entry %" PRIu64 " of %" PRIu64
                                ": ask another member",
                                status->node, own_commit(status), commit);
-        route_sleep(&client->route, CATCH_UP_POLL_NS);
+        dialer_sleep(&client->dialer, CATCH_UP_POLL_NS);
     }
     return code;
 }
@@ -134,15 +135,16 @@ enum baton_code baton_verify(struct baton *client, uint64_t wait_ns,
     if (code != BATON_OK)
         return code;
 
-    query_start(&client->query, REQUEST_VERIFY, 0, 0, &client->verdicts.report);
+    query_start(&client->session.query, (struct request){.kind = REQUEST_VERIFY}, NULL,
+                &client->verdicts.report);
     code = finish_query(client, wait_ns, BATON_TIMED_OUT);
     if (code != BATON_OK)
         return code;
-    if (client->query.reply.status == REPLY_UNAVAILABLE)
+    if (client->session.query.reply.status == REPLY_UNAVAILABLE)
         return handle_fail(client, BATON_UNAVAILABLE,
                            "member %d is already verifying the log for another client",
-                           client->query.member);
-    present(&client->verdicts, client->query.member);
+                           client->session.query.member);
+    present(&client->verdicts, client->session.query.member);
     *verification = &client->verdicts.verification;
     return BATON_OK;
 }
@@ -151,23 +153,24 @@ static enum baton_code request_recovery(struct baton *client, bool act, int *sou
 {
     if (!handle_is_open(client))
         return BATON_INVALID;
-    query_start(&client->query, REQUEST_RECOVER, 0, act, NULL);
-    enum baton_code code =
-        finish_query(client, client->timeout_ns, act ? BATON_OUTCOME_UNKNOWN : BATON_TIMED_OUT);
+    query_start(&client->session.query,
+                (struct request){.kind = REQUEST_RECOVER, .recover.start = act}, NULL, NULL);
+    enum baton_code code = finish_query(client, client->session.timeout_ns,
+                                        act ? BATON_OUTCOME_UNKNOWN : BATON_TIMED_OUT);
     if (code != BATON_OK)
         return code;
-    const struct reply *reply = &client->query.reply;
+    const struct reply *reply = &client->session.query.reply;
     if (reply->status == REPLY_INVALID)
         return handle_fail(client, BATON_NOT_NEEDED,
                            "the cluster has a leader, or can get one without a recovery");
     if (reply->status == REPLY_UNAVAILABLE)
         return handle_fail(client, BATON_NO_MAJORITY,
                            "member %d reaches too few members to recover: start more of them",
-                           client->query.member);
+                           client->session.query.member);
     if (reply->status == REPLY_REFUSED)
         return handle_fail(client, BATON_NO_MAJORITY,
                            "the cluster does not list member %d: recover on one that it lists",
-                           client->query.member);
+                           client->session.query.member);
     if (source != NULL)
         *source = (int)reply->value;
     return BATON_OK;
@@ -193,19 +196,20 @@ enum baton_code baton_inject_fault(struct baton *client, enum baton_fault fault,
     if (duration_ns > MAX_FAULT_NS)
         return handle_fail(client, BATON_INVALID, "a fault lasts at most %d seconds",
                            MAX_FAULT_SECONDS);
-    if (client->route.pinned == NO_MEMBER)
+    if (client->dialer.pinned == NO_MEMBER)
         return handle_fail(client, BATON_INVALID,
                            "a fault needs a handle that is pinned to the member to suffer it");
 
-    query_start(&client->query, REQUEST_FAULT, 0, duration_ns, NULL);
-    client->query.request.count = fault;
+    struct request request = {.kind = REQUEST_FAULT,
+                              .fault = {.duration_ns = duration_ns, .injection = fault}};
+    query_start(&client->session.query, request, NULL, NULL);
     enum baton_code code =
-        finish_query(client, client->timeout_ns,
+        finish_query(client, client->session.timeout_ns,
                      fault == BATON_FAULT_NONE ? BATON_TIMED_OUT : BATON_OUTCOME_UNKNOWN);
-    if (code != BATON_OK || client->query.reply.status == REPLY_OK)
+    if (code != BATON_OK || client->session.query.reply.status == REPLY_OK)
         return code;
     return handle_fail(client, BATON_INVALID,
                        "member %d refuses the fault: it must have started with allow_faults = yes "
                        "in its hosts file, and takes one fault at a time",
-                       client->query.member);
+                       client->session.query.member);
 }

@@ -1,4 +1,4 @@
-/* Moves a handle's requests along: sending, taking replies, changing member, and waiting. */
+/* Drives a handle's session: gives it the time, serves its sockets, and spins or sleeps. */
 #ifndef BATON_CLIENT_PROGRESS_H
 #define BATON_CLIENT_PROGRESS_H
 
@@ -22,10 +22,7 @@ void progress_look(struct baton *client);
 /* With nothing in flight: keeps the event descriptor from staying readable. */
 void progress_rest(struct baton *client);
 
-/* Forgets the query. If a member has it, that session ends, since a reply might still come. */
-void progress_cancel_query(struct baton *client);
-
-/* The same after a wait for a query that needs no leader. Unless `answered`, it says why not. */
+/* Forgets a query that needs no leader, after a wait. Unless `answered`, it says why not. */
 enum baton_code progress_end_query(struct baton *client, bool answered);
 
 /* Goals. */

@@ -12,7 +12,7 @@
 #include "common/wire/member.h"
 
 #define READ_FLAGS (BATON_READ_FOLLOW | BATON_READ_STALE)
-#define PATIENCE_CHECK_NS (100 * MILLISECOND)
+#define CHECK_EVERY_NS (100 * MILLISECOND)
 
 struct baton_reader {
     struct baton *client;
@@ -123,7 +123,7 @@ int baton_reader_fd(struct baton_reader *reader)
 
 static bool has_reason_to_wait(const struct baton_reader *reader)
 {
-    const struct route *route = &reader->client->route;
+    const struct route *route = &reader->client->session.route;
     if (reader->stale)
         return route->current != NULL && !route->current->silent;
     return route_is_steady(route);
@@ -138,28 +138,25 @@ static enum baton_code ask(struct baton_reader *reader, const struct request *re
 {
     struct baton *client = reader->client;
     uint64_t now_ns = clock_now_ns();
-    if (client->query.state == QUERY_NONE) {
-        query_start(&client->query, request->kind, request->flags, request->argument,
-                    reader->batch);
-        if (request->kind == REQUEST_READ)
-            query_enclose(&client->query, &reader->terms, sizeof reader->terms);
+    if (client->session.query.state == QUERY_NONE) {
+        query_start(&client->session.query, *request, &reader->terms, reader->batch);
         reader->give_up_ns = BATON_FOREVER;
     }
     for (;;) {
         uint64_t wait_ns = time_left(min_u64(until_ns, reader->give_up_ns), now_ns);
-        if (progress_until(client, progress_answered, min_u64(wait_ns, PATIENCE_CHECK_NS))) {
-            client->query.state = QUERY_NONE;
+        if (progress_until(client, progress_answered, min_u64(wait_ns, CHECK_EVERY_NS))) {
+            client->session.query.state = QUERY_NONE;
             return BATON_OK;
         }
         now_ns = clock_now_ns();
         if (open_ended && has_reason_to_wait(reader))
             reader->give_up_ns = BATON_FOREVER;
         else if (reader->give_up_ns == BATON_FOREVER)
-            reader->give_up_ns = time_after(now_ns, client->timeout_ns);
+            reader->give_up_ns = time_after(now_ns, client->session.timeout_ns);
 
         if (now_ns >= reader->give_up_ns) {
-            struct failure failure = route_obstacle(&client->route);
-            progress_cancel_query(client);
+            struct failure failure = route_obstacle(&client->session.route);
+            session_cancel_query(&client->session);
             return handle_explain(client, failure_code(failure), failure);
         }
         if (now_ns >= until_ns)
@@ -180,9 +177,9 @@ static enum baton_code fail_replaced(struct baton_reader *reader, struct lineage
 }
 
 /* The bound has just come from the leader, which has every committed entry. */
-static enum baton_code take_lineage(struct baton_reader *reader)
+static enum baton_code take_lineage(struct baton_reader *reader, const struct reply *bound)
 {
-    struct lineage lineage = reader->client->lineage;
+    struct lineage lineage = bound->lineage;
     struct entry_id *after = &reader->terms.after;
     if (after->index != 0 &&
         (after->cluster_id != lineage.cluster_id || after->index > reader->bound))
@@ -196,7 +193,7 @@ static enum baton_code take_lineage(struct baton_reader *reader)
     /* One that starts at the end has taken the log so far as read. */
     if (after->index == 0 && !reader->from_oldest && reader->next > reader->bound) {
         *after = (struct entry_id){
-            .index = reader->bound, .era = reader->client->era, .cluster_id = lineage.cluster_id};
+            .index = reader->bound, .era = bound->era, .cluster_id = lineage.cluster_id};
         reader->confirmed = true;
     }
     return BATON_OK;
@@ -205,16 +202,16 @@ static enum baton_code take_lineage(struct baton_reader *reader)
 static enum baton_code bound_by_majority(struct baton_reader *reader, uint64_t until_ns)
 {
     struct baton *client = reader->client;
-    if (client->pipeline.submitted == 0)
-        pipeline_add(&client->pipeline, client->route.current,
-                     &(struct request){.kind = REQUEST_BARRIER}, NULL, NULL);
+    if (client->session.pipeline.submitted == 0)
+        session_submit(&client->session,
+                       handle_prepare(client, (struct request){.kind = REQUEST_BARRIER}), NULL);
     if (!progress_until(client, progress_settled, time_left(until_ns, clock_now_ns())))
         return BATON_AGAIN;
-    struct slot slot = pipeline_pop(&client->pipeline);
-    if (slot.code != BATON_OK)
-        return handle_explain(client, slot.code, slot.failure);
-    reader->bound = slot.value;
-    return take_lineage(reader);
+    const struct operation *operation = pipeline_pop(&client->session.pipeline);
+    if (outcome_code(operation) != BATON_OK)
+        return handle_explain(client, outcome_code(operation), operation->failure);
+    reader->bound = operation->outcome.value;
+    return take_lineage(reader, &operation->outcome);
 }
 
 /* Without a bound, a stale read of a busy log might never end. */
@@ -232,25 +229,25 @@ static enum baton_code bound_by_member(struct baton_reader *reader, uint64_t unt
 static enum baton_code take_damage(struct baton_reader *reader)
 {
     struct baton *client = reader->client;
-    struct route *route = &client->route;
-    reader->damaged_at |= member_bit(client->query.member);
+    struct route *route = &client->session.route;
+    reader->damaged_at |= member_bit(client->session.query.member);
     route->shunned = reader->damaged_at;
     route_rank(route, clock_now_ns());
     if (route->best != NULL && !has_member(reader->damaged_at, route->best->member))
         return BATON_OK;
-    if (client->query.reply.status == REPLY_FORKED)
+    if (client->session.query.reply.status == REPLY_FORKED)
         return handle_fail(client, BATON_FORKED,
                            "member %d's log and the cluster's contradict each other: see `baton "
                            "status --node %d`",
-                           client->query.member, client->query.member);
+                           client->session.query.member, client->session.query.member);
     return handle_fail(client, BATON_DAMAGED, "member %d has a bad copy of entry %" PRIu64,
-                       client->query.member, client->query.reply.value);
+                       client->session.query.member, client->session.query.reply.value);
 }
 
 static enum baton_code take_batch(struct baton_reader *reader)
 {
     struct baton *client = reader->client;
-    const struct reply *reply = &client->query.reply;
+    const struct reply *reply = &client->session.query.reply;
     if (reply->status == REPLY_REPLACED)
         return fail_replaced(reader, reply->lineage);
     if (reply->status == REPLY_OUTDATED) {
@@ -287,7 +284,7 @@ static enum baton_code fetch(struct baton_reader *reader, uint64_t until_ns)
      * new. */
     bool at_end = is_at_end(reader);
     if (at_end && (reader->confirmed || reader->terms.after.index == 0) &&
-        !route_is_forked(&reader->client->route))
+        !route_is_forked(&reader->client->session.route))
         return BATON_END;
     if (!reader->has_bound) {
         enum baton_code code =
@@ -298,9 +295,10 @@ static enum baton_code fetch(struct baton_reader *reader, uint64_t until_ns)
     /* An entry that was found damaged exists, so a member that lags must not end the read. */
     bool may_end = reader->stale && !reader->follows && reader->damaged_at == 0;
     struct request read = {
+        .length = sizeof reader->terms,
         .kind = REQUEST_READ,
         .flags = may_end || at_end ? REQUEST_NO_WAIT : 0,
-        .argument = reader->next,
+        .read.first = reader->next,
     };
     enum baton_code code = ask(reader, &read, !at_end && reader->next > reader->bound, until_ns);
     return code == BATON_OK ? take_batch(reader) : code;
@@ -325,7 +323,7 @@ static void take_entry(struct baton_reader *reader)
         .length = header.length,
         .flags = header.flags,
     };
-    const struct reply *reply = &reader->client->query.reply;
+    const struct reply *reply = &reader->client->session.query.reply;
     reader->terms.after =
         (struct entry_id){reader->entry.index, reply->era, header.epoch, reply->lineage.cluster_id};
     reader->has_position = true;

@@ -9,13 +9,6 @@
 #define APPEND_FLAGS \
     (BATON_APPEND_SYNC | BATON_APPEND_MORE | BATON_APPEND_IF_LAST | BATON_APPEND_IF_EPOCH)
 
-/* An append whose arguments have been checked. */
-struct append {
-    struct request request;
-    const void *payload;
-    bool more;
-};
-
 static enum baton_code refuse_size(struct baton *client, size_t length, uint64_t limit)
 {
     return handle_fail(client, BATON_TOO_LARGE, "%zu bytes, and the limit is %" PRIu64, length,
@@ -23,41 +16,53 @@ static enum baton_code refuse_size(struct baton *client, size_t length, uint64_t
 }
 
 /* Says what raised the doubt, and then what kept it from being cleared up. */
-static enum baton_code explain_doubt(struct baton *client, const struct slot *slot)
+static enum baton_code explain_doubt(struct baton *client, const struct operation *operation)
 {
-    handle_explain(client, slot->code, slot->doubt);
-    if (slot->failure.cause != slot->doubt.cause)
-        handle_add_cause(client, "; then ", slot->failure);
-    return slot->code;
+    handle_explain(client, BATON_OUTCOME_UNKNOWN, operation->doubt);
+    if (operation->failure.cause != operation->doubt.cause)
+        handle_add_cause(client, "; then ", operation->failure);
+    return BATON_OUTCOME_UNKNOWN;
 }
 
-enum baton_code requests_outcome(struct baton *client, const struct slot *slot)
+static enum baton_code explain_failure(struct baton *client, const struct operation *operation)
 {
-    switch (slot->code) {
-    case BATON_OK:
-        return BATON_OK;
+    enum baton_code code = outcome_code(operation);
+    uint64_t value = operation->outcome.value;
+    switch (code) {
     case BATON_TOO_LARGE:
-        return refuse_size(client, slot->length, slot->value);
+        return refuse_size(client, operation->request.length, value);
     case BATON_WRONG_EPOCH:
-        return handle_fail(client, slot->code, "not appended, since the epoch is %" PRIu64,
-                           slot->epoch);
+        return handle_fail(client, code, "not appended, since the epoch is %" PRIu64, value);
     case BATON_WRONG_LAST:
-        return handle_fail(client, slot->code, "not appended, since the log ends at index %" PRIu64,
-                           slot->value);
+        return handle_fail(client, code, "not appended, since the log ends at index %" PRIu64,
+                           value);
     case BATON_OUTCOME_UNKNOWN:
-        return explain_doubt(client, slot);
+        return explain_doubt(client, operation);
     default:
-        return handle_explain(client, slot->code, slot->failure);
+        return handle_explain(client, code, operation->failure);
     }
 }
 
+enum baton_code requests_outcome(struct baton *client, const struct operation *operation)
+{
+    return operation->outcome.status == REPLY_OK ? BATON_OK : explain_failure(client, operation);
+}
+
+/* An append whose arguments have been checked. */
+struct checked {
+    struct operation *operation;
+    const void *payload;
+    bool more;
+};
+
 static inline enum baton_code take_options(struct baton *client,
                                            const struct baton_append_options *options,
-                                           struct append *append)
+                                           struct checked *append)
 {
     if (!handle_is_open(client))
         return BATON_INVALID;
-    *append = (struct append){.request = {.kind = REQUEST_APPEND, .count = 1}};
+    *append = (struct checked){
+        .operation = handle_prepare(client, (struct request){.kind = REQUEST_APPEND})};
     if (options == NULL)
         return BATON_OK;
     struct baton_append_options chosen = {0};
@@ -71,19 +76,19 @@ static inline enum baton_code take_options(struct baton *client,
     if (chosen.if_last != 0 && !if_last)
         return handle_fail(client, BATON_INVALID, "if_last is set without BATON_APPEND_IF_LAST");
 
-    append->request.flags =
-        (uint16_t)(((chosen.flags & BATON_APPEND_SYNC) != 0 ? REQUEST_SYNC : 0) |
-                   (if_last ? REQUEST_IF_LAST : 0));
-    append->request.argument = chosen.if_last;
+    struct request *request = &append->operation->request;
+    request->flags = (uint16_t)(((chosen.flags & BATON_APPEND_SYNC) != 0 ? REQUEST_SYNC : 0) |
+                                (if_last ? REQUEST_IF_LAST : 0));
+    request->append.if_last = chosen.if_last;
     bool never_met = chosen.if_epoch == 0 && (chosen.flags & BATON_APPEND_IF_EPOCH) != 0;
-    append->request.if_epoch = never_met ? BATON_NO_EPOCH : chosen.if_epoch;
+    request->append.if_epoch = never_met ? BATON_NO_EPOCH : chosen.if_epoch;
     append->more = (chosen.flags & BATON_APPEND_MORE) != 0;
     return BATON_OK;
 }
 
 static inline enum baton_code prepare_entry(struct baton *client, const void *data, size_t length,
                                             const struct baton_append_options *options,
-                                            struct append *append)
+                                            struct checked *append)
 {
     enum baton_code code = take_options(client, options, append);
     if (code != BATON_OK)
@@ -92,34 +97,35 @@ static inline enum baton_code prepare_entry(struct baton *client, const void *da
         return refuse_size(client, length, MAX_ENTRY_BYTES);
     if (data == NULL && length > 0)
         return handle_fail(client, BATON_INVALID, "the entry's data is NULL");
-    append->request.length = (uint32_t)length;
+    append->operation->request.length = (uint32_t)length;
     append->payload = data;
     return BATON_OK;
 }
 
 static enum baton_code prepare_batch(struct baton *client, const struct baton_item *items,
                                      size_t count, const struct baton_append_options *options,
-                                     struct append *append)
+                                     struct checked *append)
 {
     enum baton_code code = take_options(client, options, append);
     if (code == BATON_OK)
-        code = entries_pack(client, items, count, &append->request.length);
+        code = entries_pack(client, items, count, &append->operation->request.length);
     if (code != BATON_OK)
         return code;
-    append->request.flags |= REQUEST_BATCH;
-    append->request.count = (uint32_t)count;
+    append->operation->request.flags |= REQUEST_BATCH;
+    append->operation->entries = (uint16_t)count;
     append->payload = client->batch;
     return BATON_OK;
 }
 
-static inline enum baton_code submit(struct baton *client, const struct append *append,
+static inline enum baton_code submit(struct baton *client, const struct checked *append,
                                      void *context)
 {
-    struct pipeline *pipeline = &client->pipeline;
-    if (pipeline->submitted - pipeline->collected >= BATON_MAX_IN_FLIGHT ||
-        !pipeline_fits(pipeline, append->request.length))
+    struct pipeline *pipeline = &client->session.pipeline;
+    if (pipeline_uncollected(pipeline) >= BATON_MAX_IN_FLIGHT ||
+        !pipeline_fits(pipeline, append->operation->request.length))
         return BATON_AGAIN;
-    pipeline_add(pipeline, client->route.current, &append->request, append->payload, context);
+    append->operation->context = context;
+    session_submit(&client->session, append->operation, append->payload);
     if (!append->more)
         progress_flush(client);
     return BATON_OK;
@@ -128,7 +134,7 @@ static inline enum baton_code submit(struct baton *client, const struct append *
 enum baton_code baton_submit(struct baton *client, const void *data, size_t length,
                              const struct baton_append_options *options, void *context)
 {
-    struct append append;
+    struct checked append;
     enum baton_code code = prepare_entry(client, data, length, options, &append);
     return code == BATON_OK ? submit(client, &append, context) : code;
 }
@@ -137,7 +143,7 @@ enum baton_code baton_submit_batch(struct baton *client, const struct baton_item
                                    size_t count, const struct baton_append_options *options,
                                    void *context)
 {
-    struct append append;
+    struct checked append;
     enum baton_code code = prepare_batch(client, items, count, options, &append);
     return code == BATON_OK ? submit(client, &append, context) : code;
 }
@@ -150,21 +156,23 @@ void baton_flush(struct baton *client)
 
 static bool has_receipt(const struct baton *client)
 {
-    return client->pipeline.collected < client->pipeline.settled;
+    return pipeline_has_outcome(&client->session.pipeline);
 }
 
-static inline void write_receipt(struct baton *client, const struct slot *slot)
+static inline void write_receipt(struct baton *client, const struct operation *operation)
 {
-    bool judged =
-        slot->code == BATON_OK || slot->code == BATON_WRONG_EPOCH || slot->code == BATON_WRONG_LAST;
+    const struct reply *outcome = &operation->outcome;
+    bool judged = outcome->status == REPLY_OK || outcome->status == REPLY_WRONG_LAST;
     client->receipt = (struct baton_receipt){
-        .context = slot->context,
-        .index = slot->code == BATON_OK ? slot->value : 0,
-        .epoch = judged ? slot->epoch : 0,
-        .producer = client->pipeline.producer,
-        .sequence = slot->sequence,
-        .last = slot->code == BATON_WRONG_LAST ? slot->value : 0,
+        .context = operation->context,
+        .index = outcome->status == REPLY_OK ? outcome->value : 0,
+        .epoch = judged ? outcome->epoch : 0,
+        .producer = operation->request.producer,
+        .sequence = operation->request.sequence,
+        .last = outcome->status == REPLY_WRONG_LAST ? outcome->value : 0,
     };
+    if (outcome->status == REPLY_WRONG_EPOCH)
+        client->receipt.epoch = outcome->value;
 }
 
 const struct baton_receipt *baton_latest_receipt(const struct baton *client)
@@ -177,43 +185,59 @@ enum baton_code baton_collect(struct baton *client, uint64_t wait_ns,
 {
     if (!handle_is_open(client))
         return BATON_INVALID;
-    struct pipeline *pipeline = &client->pipeline;
-    if (pipeline->collected == pipeline->submitted) {
+    struct pipeline *pipeline = &client->session.pipeline;
+    if (pipeline_uncollected(pipeline) == 0) {
         progress_rest(client);
         return BATON_END;
     }
     if (!has_receipt(client) && !progress_until(client, has_receipt, wait_ns))
         return BATON_AGAIN;
 
-    const struct slot *slot = pipeline_slot(pipeline, pipeline->collected++);
-    write_receipt(client, slot);
+    const struct operation *operation = pipeline_collect(pipeline);
+    write_receipt(client, operation);
     if (receipt != NULL)
         *receipt = &client->receipt;
-    return requests_outcome(client, slot);
+    return requests_outcome(client, operation);
 }
 
-struct slot requests_settle(struct baton *client, const struct request *request,
-                            const void *payload)
+static const struct operation *settle(struct baton *client, struct operation *operation,
+                                      const void *payload)
 {
-    struct pipeline *pipeline = &client->pipeline;
-    if (!pipeline_fits(pipeline, request->length))
+    struct pipeline *pipeline = &client->session.pipeline;
+    if (!pipeline_fits(pipeline, operation->request.length))
         progress_until(client, progress_settled, BATON_FOREVER);
-    pipeline_add(pipeline, client->route.current, request, payload, NULL);
+    session_submit(&client->session, operation, payload);
     progress_until(client, progress_settled, BATON_FOREVER);
     return pipeline_pop(pipeline);
 }
 
-enum baton_code requests_call(struct baton *client, const struct request *request,
-                              const void *payload, uint64_t *value)
+const struct operation *requests_settle(struct baton *client, struct request request,
+                                        const void *payload)
+{
+    return settle(client, handle_prepare(client, request), payload);
+}
+
+static enum baton_code give_value(struct baton *client, const struct operation *operation,
+                                  uint64_t *value)
+{
+    if (operation->outcome.status == REPLY_OK && value != NULL)
+        *value = operation->outcome.value;
+    return requests_outcome(client, operation);
+}
+
+enum baton_code requests_call(struct baton *client, struct request request, uint64_t *value)
 {
     if (!handle_is_open(client))
         return BATON_INVALID;
-    struct slot slot = requests_settle(client, request, payload);
-    if (slot.kind == REQUEST_APPEND)
-        write_receipt(client, &slot);
-    if (slot.code == BATON_OK && value != NULL)
-        *value = slot.value;
-    return requests_outcome(client, &slot);
+    return give_value(client, requests_settle(client, request, NULL), value);
+}
+
+static enum baton_code append_now(struct baton *client, const struct checked *append,
+                                  uint64_t *index)
+{
+    const struct operation *operation = settle(client, append->operation, append->payload);
+    write_receipt(client, operation);
+    return give_value(client, operation, index);
 }
 
 static enum baton_code turn_away(struct baton *client, enum baton_code code)
@@ -226,18 +250,16 @@ static enum baton_code turn_away(struct baton *client, enum baton_code code)
 enum baton_code baton_append(struct baton *client, const void *data, size_t length,
                              const struct baton_append_options *options, uint64_t *index)
 {
-    struct append append;
+    struct checked append;
     enum baton_code code = prepare_entry(client, data, length, options, &append);
-    return code == BATON_OK ? requests_call(client, &append.request, append.payload, index)
-                            : turn_away(client, code);
+    return code == BATON_OK ? append_now(client, &append, index) : turn_away(client, code);
 }
 
 enum baton_code baton_append_batch(struct baton *client, const struct baton_item *items,
                                    size_t count, const struct baton_append_options *options,
                                    uint64_t *first_index)
 {
-    struct append append;
+    struct checked append;
     enum baton_code code = prepare_batch(client, items, count, options, &append);
-    return code == BATON_OK ? requests_call(client, &append.request, append.payload, first_index)
-                            : turn_away(client, code);
+    return code == BATON_OK ? append_now(client, &append, first_index) : turn_away(client, code);
 }

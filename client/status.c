@@ -72,9 +72,10 @@ enum baton_code baton_get_status(struct baton *client, const struct baton_status
         return BATON_INVALID;
     if (status == NULL)
         return handle_fail(client, BATON_INVALID, "there is nowhere to put the status");
-    query_start(&client->query, REQUEST_STATUS, 0, 0, &client->view.report);
-    enum baton_code code =
-        progress_end_query(client, progress_until(client, progress_answered, client->timeout_ns));
+    query_start(&client->session.query, (struct request){.kind = REQUEST_STATUS}, NULL,
+                &client->view.report);
+    enum baton_code code = progress_end_query(
+        client, progress_until(client, progress_answered, client->session.timeout_ns));
     if (code != BATON_OK)
         return code;
     present(&client->view);

@@ -20,7 +20,7 @@ static const struct baton_leadership no_leader = {.leader = BATON_NOBODY};
 struct baton_watcher {
     struct baton client; /* first, so that a goal can find the rest */
     uint16_t own_members;
-    uint32_t followed;                 /* the route's, when those were found */
+    uint32_t followed;                 /* the dialer's, when those were found */
     struct baton_leadership seen;      /* in the pages, at the latest look */
     struct baton_leadership confirmed; /* by a barrier, since `seen` last changed */
     struct baton_leadership given;
@@ -35,15 +35,15 @@ struct baton_watcher {
 
 static void find_own_members(struct baton_watcher *watcher)
 {
-    const struct route *route = &watcher->client.route;
-    if (watcher->followed == route->followed)
+    const struct dialer *dialer = &watcher->client.dialer;
+    if (watcher->followed == dialer->followed)
         return;
-    watcher->followed = route->followed;
+    watcher->followed = dialer->followed;
     watcher->own_members = 0;
-    for (size_t i = 0; i < route->link_count; i++) {
-        const struct link *link = &route->links[i];
-        if (link->member == route->pinned || config_member_is_local(&link->whereabouts.places[0]))
-            watcher->own_members |= member_bit(link->member);
+    FOR_TRANSPORTS (transport, dialer) {
+        int member = transport->link.member;
+        if (member == dialer->pinned || config_member_is_local(&transport->whereabouts.places[0]))
+            watcher->own_members |= member_bit(member);
     }
 }
 
@@ -103,29 +103,30 @@ static bool is_blank(const struct link *link)
 static bool awaits_page_of(const struct route *route, int member)
 {
     for (size_t i = 0; i < route->link_count; i++) {
-        if (route->links[i].member == member)
-            return is_blank(&route->links[i]);
+        if (route->links[i]->member == member)
+            return is_blank(route->links[i]);
     }
     return false;
 }
 
 /* Until the list comes, nothing tells whether such a leader is on this host. */
-static bool is_unheard_of(const struct route *route, int leader)
+static bool is_unheard_of(const struct dialer *dialer, int leader)
 {
-    return leader != NO_MEMBER && !has_member(route->wanted, leader) &&
-           (route->best->owes_list || follow_wants_list(route, route->best));
+    const struct link *best = dialer->route->best;
+    return leader != NO_MEMBER && !has_member(dialer->wanted, leader) &&
+           (best->owes_list || follow_wants_list(dialer, best));
 }
 
 /* Only the leader's own page can say that it leads here: the others' outlast its death. */
 static struct baton_leadership look(const struct baton_watcher *watcher)
 {
-    const struct link *link = watcher->client.route.best;
+    const struct link *link = watcher->client.session.route.best;
     if (link == NULL || link->state != LINK_UP || link->silent || link_is_forked(link))
         return (struct baton_leadership){.leader = BATON_NOBODY, .flags = BATON_NO_CONTACT};
     int leader = epoch_owner(link->epoch);
     bool is_own = has_member(watcher->own_members, leader);
-    if (is_blank(link) || is_unheard_of(&watcher->client.route, leader) ||
-        (is_own && awaits_page_of(&watcher->client.route, leader)))
+    if (is_blank(link) || is_unheard_of(&watcher->client.dialer, leader) ||
+        (is_own && awaits_page_of(&watcher->client.session.route, leader)))
         return (struct baton_leadership){.leader = BATON_NOBODY, .flags = NOT_SHOWN_YET};
     if (leader == NO_MEMBER || (is_own && leader != link->member))
         return no_leader;
@@ -135,14 +136,14 @@ static struct baton_leadership look(const struct baton_watcher *watcher)
 
 static bool has_barrier(const struct baton *client)
 {
-    return client->pipeline.submitted > 0;
+    return client->session.pipeline.submitted > 0;
 }
 
 static bool has_news(const struct baton *client)
 {
     const struct baton_watcher *watcher = (const struct baton_watcher *)client;
     struct baton_leadership now = look(watcher);
-    return differ(&now, &watcher->seen) || watcher->followed != client->route.followed ||
+    return differ(&now, &watcher->seen) || watcher->followed != client->dialer.followed ||
            (has_barrier(client) && progress_settled(client));
 }
 
@@ -168,12 +169,12 @@ static void ask_when_due(struct baton_watcher *watcher)
         return;
     struct request request = {.kind = REQUEST_BARRIER};
     if (watcher->reserves) {
-        request.argument = BARRIER_RESERVE;
-        request.if_epoch = watcher->seen.epoch;
+        request.barrier.question = BARRIER_RESERVE;
+        request.barrier.epoch = watcher->seen.epoch;
         request.length = sizeof watcher->reservation;
         watcher->repeat_at_ns = clock_now_ns() + RESERVATION_REPEAT_NS;
     }
-    pipeline_add(&client->pipeline, client->route.current, &request, &watcher->reservation, NULL);
+    session_submit(&client->session, handle_prepare(client, request), &watcher->reservation);
 }
 
 /* Brings the watcher up to date, and gives what can be vouched for. */
@@ -186,9 +187,9 @@ static struct baton_leadership review(struct baton_watcher *watcher)
         watcher->confirmed = no_leader;
     watcher->seen = now;
     if (has_barrier(client) && progress_settled(client)) {
-        struct slot slot = pipeline_pop(&client->pipeline);
-        if (slot.code == BATON_OK && slot.epoch == now.epoch)
-            confirm(watcher, slot.value);
+        const struct operation *operation = pipeline_pop(&client->session.pipeline);
+        if (outcome_code(operation) == BATON_OK && operation->outcome.epoch == now.epoch)
+            confirm(watcher, operation->outcome.value);
         watcher->may_give = true;
     }
     if (now.flags == NOT_SHOWN_YET)
@@ -224,8 +225,9 @@ enum baton_code baton_watcher_next(struct baton_watcher *watcher, uint64_t wait_
     watcher->given.fence =
         watcher->given.flags == BATON_LEADS_HERE ? watcher->given.epoch : BATON_NO_EPOCH;
     if (watcher->given.flags == BATON_NO_CONTACT)
-        handle_explain(client, route_is_forked(&client->route) ? BATON_FORKED : BATON_UNREACHABLE,
-                       route_obstacle(&client->route));
+        handle_explain(client,
+                       route_is_forked(&client->session.route) ? BATON_FORKED : BATON_UNREACHABLE,
+                       route_obstacle(&client->session.route));
     *leadership = &watcher->given;
     return BATON_OK;
 }

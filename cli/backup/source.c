@@ -16,23 +16,22 @@
 /* Its answer may be slow, as when it mends damage. Only a silent member is given up for another. */
 static bool should_resend(const struct baton *client)
 {
-    const struct route *route = &client->route;
-    return client->query.state == QUERY_LOST ||
-           (client->query.state == QUERY_SENT && route->current->silent && route->best != NULL &&
-            !route->best->silent);
+    const struct route *route = &client->session.route;
+    return client->session.query.state == QUERY_LOST ||
+           (client->session.query.state == QUERY_SENT && route->current->silent &&
+            route->best != NULL && !route->best->silent);
 }
 
 static enum baton_code ask_once(struct source *source, const struct backup_order *order,
                                 uint64_t until_ns)
 {
     struct baton *client = source->client;
+    struct request request = {.length = sizeof *order, .kind = REQUEST_BACKUP};
     do {
         if (should_resend(client))
-            progress_cancel_query(client);
-        if (client->query.state == QUERY_NONE) {
-            query_start(&client->query, REQUEST_BACKUP, 0, 0, source->buffer);
-            query_enclose(&client->query, order, sizeof *order);
-        }
+            session_cancel_query(&client->session);
+        if (client->session.query.state == QUERY_NONE)
+            query_start(&client->session.query, request, order, source->buffer);
     } while (!progress_until(client, progress_answered, LOOK_NS) && clock_now_ns() < until_ns);
     return progress_end_query(client, progress_answered(client));
 }
@@ -40,8 +39,8 @@ static enum baton_code ask_once(struct source *source, const struct backup_order
 /* Whether another try might get another answer. */
 static bool may_pass(struct source *source, uint64_t waited_ns)
 {
-    struct route *route = &source->client->route;
-    const struct query *query = &source->client->query;
+    struct route *route = &source->client->session.route;
+    const struct query *query = &source->client->session.query;
     if (query->reply.status == REPLY_DAMAGED) {
         source->member = NO_MEMBER;
         source->damaged |= member_bit(query->member);
@@ -50,7 +49,7 @@ static bool may_pass(struct source *source, uint64_t waited_ns)
         return route->best != NULL && !has_member(source->damaged, route->best->member);
     }
     if (query->reply.status == REPLY_UNAVAILABLE)
-        return waited_ns < source->client->timeout_ns;
+        return waited_ns < source->client->session.timeout_ns;
     return source->member != NO_MEMBER && query->member != source->member && waited_ns < DETOUR_NS;
 }
 
@@ -58,8 +57,8 @@ static enum baton_code explain_refusal(const struct source *source,
                                        const struct backup_order *order)
 {
     struct baton *client = source->client;
-    int member = client->query.member;
-    switch (client->query.reply.status) {
+    int member = client->session.query.member;
+    switch (client->session.query.reply.status) {
     case REPLY_DAMAGED:
         return handle_fail(client, BATON_DAMAGED,
                            "member %d has a bad copy of the log, and got no good one from a peer: "
@@ -87,32 +86,33 @@ static enum baton_code ask(struct source *source, const struct backup_order *ord
     uint64_t began_ns = clock_now_ns();
     for (;;) {
         enum baton_code code =
-            ask_once(source, order, time_after(clock_now_ns(), client->timeout_ns));
+            ask_once(source, order, time_after(clock_now_ns(), client->session.timeout_ns));
         if (code != BATON_OK)
             return code;
-        if (client->query.reply.status == REPLY_OK)
+        if (client->session.query.reply.status == REPLY_OK)
             break;
         if (!may_pass(source, clock_now_ns() - began_ns))
             return explain_refusal(source, order);
-        route_sleep(&client->route, PAUSE_NS);
+        dialer_sleep(&client->dialer, PAUSE_NS);
     }
-    source->member = client->query.member;
+    source->member = client->session.query.member;
     source->damaged = 0;
-    client->route.shunned = without_member(UINT16_MAX, source->member);
+    client->session.route.shunned = without_member(UINT16_MAX, source->member);
     return BATON_OK;
 }
 
 /* What was acknowledged before now, as a majority confirms. */
 static enum baton_code find_bounds(struct baton *client, struct backup_order *order)
 {
-    struct request oldest = {.kind = REQUEST_BARRIER, .argument = BARRIER_OLDEST};
-    enum baton_code code = requests_call(client, &oldest, NULL, &order->oldest_index);
+    struct request oldest = {.kind = REQUEST_BARRIER, .barrier.question = BARRIER_OLDEST};
+    enum baton_code code = requests_call(client, oldest, &order->oldest_index);
     return code == BATON_OK ? baton_barrier(client, &order->end.index) : code;
 }
 
-static bool has_met_fork(const struct route *route)
+static bool has_met_fork(const struct session *session)
 {
-    return route->pinned == NO_MEMBER && route->current != NULL && link_is_forked(route->current);
+    const struct link *link = session->route.current;
+    return !session->pinned && link != NULL && link_is_forked(link);
 }
 
 /* A forked copy is worth saving, but must not pass for the cluster's. */
@@ -121,11 +121,11 @@ static enum baton_code describe(struct source *source, const struct backup_order
     struct baton *client = source->client;
     enum baton_code code = ask(source, order);
     /* The handle may have asked before it saw that, and has turned to any other member by now. */
-    if (code == BATON_OK && has_met_fork(&client->route)) {
+    if (code == BATON_OK && has_met_fork(&client->session)) {
         source->member = NO_MEMBER;
         code = ask(source, order);
     }
-    if (code == BATON_OK && has_met_fork(&client->route))
+    if (code == BATON_OK && has_met_fork(&client->session))
         return handle_fail(client, BATON_FORKED,
                            "logs have forked: to save member %d's, give --node %d", source->member,
                            source->member);
@@ -144,7 +144,7 @@ enum baton_code source_begin(struct source *source, struct portion *portion)
         return code;
 
     struct backup_head *head = &source->head;
-    size_t length = client->query.reply.length;
+    size_t length = client->session.query.reply.length;
     if (length >= sizeof *head) {
         memcpy(head, source->buffer, sizeof *head);
         head->taken_at_s = (uint64_t)time(NULL);
@@ -186,7 +186,7 @@ enum baton_code source_next(struct source *source, struct portion *portion)
 
     struct backup_order order = {.step = BACKUP_RECORDS, .from = source->cursor, .end = *end};
     enum baton_code code = ask(source, &order);
-    if (code == BATON_OK && !take_piece(source, client->query.reply.length, portion))
+    if (code == BATON_OK && !take_piece(source, client->session.query.reply.length, portion))
         return handle_fail(client, BATON_DAMAGED,
                            "the records after entry %" PRIu64 " were spoilt on the way from "
                            "member %d",

@@ -9,7 +9,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client/link.h"
 #include "common/base/clock.h"
 
 /* TCP backs off for minutes, so a new connection finds a member that is back sooner. */
@@ -102,7 +101,10 @@ static bool make_memory(struct remote *remote)
     if (memory == MAP_FAILED)
         return false;
     remote->page = memory;
-    link_queue_ends(remote->page, &remote->requests, &remote->replies);
+    uint8_t *queues = (uint8_t *)remote->page + SESSION_PAGE_BYTES;
+    remote->requests = queue_end(&remote->page->requests, queues, SESSION_QUEUE_BYTES);
+    remote->replies =
+        queue_end(&remote->page->replies, queues + SESSION_QUEUE_BYTES, SESSION_QUEUE_BYTES);
     remote->outflow.requests = &remote->requests.ring;
     /* For good, so that each publication rings the doorbell, which sends it. */
     atomic_store(&remote->page->member_asleep, 1);

@@ -20,10 +20,6 @@ struct whereabouts {
     uint64_t pause_ns;
     bool here;                 /* its Unix socket has answered, so the network leads nowhere else */
     uint64_t foreign_until_ns; /* that socket was another cluster's, and is left alone till then */
-
-    /* The way through this member to that epoch's leader broke, and may pass only small packets. */
-    uint64_t failed_epoch;
-    uint64_t forgive_at_ns;
 };
 
 /* Other places than before hold from the next dial. */

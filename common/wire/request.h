@@ -213,6 +213,11 @@ struct request {
     uint64_t origin; /* between members only: which session asked */
 };
 
+static inline bool append_is_conditional(const struct request *request)
+{
+    return request->append.if_epoch != 0 || (request->flags & REQUEST_IF_LAST) != 0;
+}
+
 enum reply_status {
     REPLY_OK = 0,
     REPLY_RETRY = 1,       /* this attempt was not done, and never will be */

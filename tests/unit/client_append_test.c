@@ -177,7 +177,7 @@ START_TEST(a_trim_goes_out_even_with_no_leader)
     fake_start(first, 0);
     open_client();
     ck_assert_int_ne(baton_trim(client, 7), BATON_OK);
-    ck_assert_uint_eq(fake_take(first, REQUEST_TRIM).argument, 7);
+    ck_assert_uint_eq(fake_take(first, REQUEST_TRIM).trim.oldest_index, 7);
 }
 END_TEST
 

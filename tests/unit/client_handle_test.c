@@ -180,9 +180,9 @@ START_TEST(a_transfer_is_retried_after_doubt)
 {
     open_on_leader();
     begin(call_transfer);
-    ck_assert_uint_eq(fake_take(first, REQUEST_TRANSFER).argument, 1);
+    ck_assert_uint_eq(fake_take(first, REQUEST_TRANSFER).transfer.member, 1);
     fake_answer(first, REPLY_UNKNOWN, 1, 0);
-    ck_assert_uint_eq(fake_take(first, REQUEST_TRANSFER).argument, 1);
+    ck_assert_uint_eq(fake_take(first, REQUEST_TRANSFER).transfer.member, 1);
     fake_answer(first, REPLY_OK, 1, reign(2, 1));
     ck_assert_int_eq(finish(), BATON_OK);
     ck_assert_uint_eq(value, reign(2, 1));

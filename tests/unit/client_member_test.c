@@ -69,7 +69,7 @@ static void show_list(uint32_t version)
 
 static void confirm_version(uint32_t version)
 {
-    ck_assert_uint_eq(fake_take(first, REQUEST_BARRIER).argument, BARRIER_CONFIGURATION);
+    ck_assert_uint_eq(fake_take(first, REQUEST_BARRIER).barrier.question, BARRIER_CONFIGURATION);
     fake_answer(first, REPLY_OK, 1, version);
 }
 
@@ -93,7 +93,7 @@ START_TEST(an_addition_is_sent_again_whole)
     static const enum reply_status answers[] = {REPLY_RETRY, REPLY_UNKNOWN, REPLY_OK};
     for (size_t i = 0; i < 3; i++) {
         struct request request = fake_take(first, REQUEST_ADD_MEMBER);
-        ck_assert(request.count == 7490 && request.argument == ANY_INDEX);
+        ck_assert(request.change.port == 7490 && request.change.member == ANY_INDEX);
         ck_assert_str_eq((const char *)fake_payload, "127.0.0.1");
         fake_answer(first, answers[i], 1, 2);
     }

@@ -168,7 +168,7 @@ START_TEST(recover_passes_on_the_answer)
 {
     source = NO_MEMBER;
     begin(recover, 0);
-    ck_assert_uint_eq(fake_take(first, REQUEST_RECOVER).argument, 1);
+    ck_assert_uint_eq(fake_take(first, REQUEST_RECOVER).recover.start, 1);
     struct reply reply = {
         .kind = REPLY_RECOVER, .status = recoveries[_i].status, .value = recoveries[_i].value};
     fake_reply(first, reply, NULL);
@@ -180,7 +180,7 @@ END_TEST
 START_TEST(a_plan_only_asks)
 {
     begin(plan, 0);
-    ck_assert_uint_eq(fake_take(first, REQUEST_RECOVER).argument, 0);
+    ck_assert_uint_eq(fake_take(first, REQUEST_RECOVER).recover.start, 0);
     fake_reply(first, (struct reply){.kind = REPLY_RECOVER, .value = 1}, NULL);
     expect_outcome(BATON_OK);
     ck_assert_int_eq(source, 1);

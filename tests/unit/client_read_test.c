@@ -45,7 +45,7 @@ static void answer_barrier(uint64_t commit)
 static struct reply expect_read(struct fake *fake, uint64_t index)
 {
     struct request request = fake_take(fake, REQUEST_READ);
-    ck_assert_uint_eq(request.argument, index);
+    ck_assert_uint_eq(request.read.first, index);
     ck_assert_uint_eq(request.length, sizeof terms);
     memcpy(&terms, fake_payload, sizeof terms);
     return (struct reply){.kind = REPLY_READ,

@@ -7,17 +7,17 @@ static void submit_if(const char *text, uint64_t epoch, uint64_t last)
     ck_assert_int_eq(baton_submit(client, text, strlen(text), &conditions, (void *)text), BATON_OK);
 }
 
-static void expect_attempt(struct fake *fake, const char *text, uint64_t sequence, uint32_t count,
-                           uint64_t argument)
+static void expect_attempt(struct fake *fake, const char *text, uint64_t sequence,
+                           uint32_t unanswered, uint64_t date)
 {
     struct request request = fake_take(fake, REQUEST_APPEND);
     ck_assert_str_eq((char *)fake_payload, text);
     ck_assert_uint_eq(request.sequence, sequence);
-    ck_assert_uint_eq(request.count, count);
-    ck_assert_uint_eq(request.argument, argument);
+    ck_assert_uint_eq(request.append.unanswered, unanswered);
+    ck_assert_uint_eq(request.append.since, date);
 }
 
-START_TEST(only_a_doubtful_append_keeps_its_argument)
+START_TEST(only_a_doubtful_append_keeps_its_date)
 {
     first->commit = 6;
     open_on_leader();
@@ -151,7 +151,7 @@ START_TEST(a_false_condition_fails_all_that_is_submitted_before_it_is_collected)
     submit("behind");
     expect_append(first, "done", 0);
     struct request request = expect_append(first, "false", REQUEST_IF_LAST);
-    ck_assert(request.if_epoch == reign(1, 0) && request.argument == 3);
+    ck_assert(request.append.if_epoch == reign(1, 0) && request.append.if_last == 3);
     expect_append(first, "behind", 0);
     fake_answer(first, REPLY_OK, 1, 10);
     fake_answer(first, _i == 0 ? REPLY_WRONG_LAST : REPLY_WRONG_EPOCH, 1, 48);
@@ -232,7 +232,7 @@ int main(void)
 {
     TCase *cases = tcase_create("retry");
     tcase_add_checked_fixture(cases, fakes_setup, script_teardown);
-    tcase_add_test(cases, only_a_doubtful_append_keeps_its_argument);
+    tcase_add_test(cases, only_a_doubtful_append_keeps_its_date);
     tcase_add_test(cases, a_success_out_of_turn_is_asked_for_again);
     tcase_add_test(cases, what_a_dead_member_left_unanswered_goes_to_another);
     tcase_add_test(cases, a_frozen_leader_is_left_only_once_there_is_another);

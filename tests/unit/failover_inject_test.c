@@ -57,8 +57,8 @@ START_TEST(a_member_that_dies_before_its_answer_leaves_the_outcome_unknown)
     struct request request = fake_take(member, REQUEST_FAULT);
     fake_stop(member);
     pthread_join(caller, NULL);
-    ck_assert_uint_eq(request.count, INJECT_FREEZE);
-    ck_assert_uint_eq(request.argument, MAX_FAULT_NS);
+    ck_assert_uint_eq(request.fault.injection, INJECT_FREEZE);
+    ck_assert_uint_eq(request.fault.duration_ns, MAX_FAULT_NS);
     ck_assert_int_eq(outcome, BATON_OUTCOME_UNKNOWN);
 }
 END_TEST

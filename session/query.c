@@ -1,37 +1,29 @@
-#include "client/query.h"
+#include "session/query.h"
 
 #include "common/wire/backup.h"
 
-void query_start(struct query *query, enum request_kind kind, uint16_t flags, uint64_t argument,
-                 void *payload)
+void query_start(struct query *query, struct request request, const void *payload, void *answer)
 {
-    query->request = (struct request){
-        .kind = (uint16_t)kind,
-        .flags = flags,
-        .sequence = query->request.sequence + 1,
-        .argument = argument,
-    };
+    request.sequence = query->request.sequence + 1;
+    query->request = request;
     query->payload = payload;
+    query->answer = answer;
+    query->replaces |= query->state == QUERY_SENT;
     query->state = QUERY_WANTED;
-}
-
-void query_enclose(struct query *query, const void *bytes, uint32_t length)
-{
-    query->enclosure = bytes;
-    query->request.length = length;
 }
 
 void query_send(struct query *query, struct link *link)
 {
     queue_put(&link->requests, &query->request, sizeof query->request);
     if (query->request.length > 0)
-        queue_put(&link->requests, query->enclosure, query->request.length);
+        queue_put(&link->requests, query->payload, query->request.length);
     link_publish(link);
     query->state = QUERY_SENT;
 }
 
 void query_lose(struct query *query, struct failure failure)
 {
+    query->replaces = false;
     if (query->state != QUERY_SENT)
         return;
     query->state = query_may_move(query) ? QUERY_WANTED : QUERY_LOST;
@@ -51,7 +43,7 @@ static bool copy_report(void *report, size_t size, struct slice payload)
 
 static bool take_verdicts(struct query *query, const struct reply *reply, struct slice payload)
 {
-    struct verify_report *report = query->payload;
+    struct verify_report *report = query->answer;
     if (reply->kind != REPLY_VERIFY)
         return false;
     if (reply->status != REPLY_OK)
@@ -112,16 +104,16 @@ static bool take_entries(struct query *query, const struct reply *reply, struct 
     if (reply->kind != REPLY_READ || reply->tag != request->sequence)
         return false;
     if (reply->status == REPLY_TRIMMED)
-        return reply->value > request->argument;
+        return reply->value > request->read.first;
     if (reply->status != REPLY_OK)
         return reply->status == REPLY_DAMAGED || reply->status == REPLY_REPLACED ||
                reply->status == REPLY_OUTDATED || reply->status == REPLY_FORKED;
     if (reply->count == 0)
         return (request->flags & REQUEST_NO_WAIT) != 0;
-    if (reply->value != request->argument || reply->length > READ_REPLY_BYTES)
+    if (reply->value != request->read.first || reply->length > READ_REPLY_BYTES)
         return false;
-    slice_copy(query->payload, payload);
-    return entries_are_whole(query->payload, reply->length, reply->count);
+    slice_copy(query->answer, payload);
+    return entries_are_whole(query->answer, reply->length, reply->count);
 }
 
 static bool take_backup(struct query *query, const struct reply *reply, struct slice payload)
@@ -129,7 +121,7 @@ static bool take_backup(struct query *query, const struct reply *reply, struct s
     if (reply->kind != REPLY_BACKUP || reply->tag != query->request.sequence ||
         reply->length > BACKUP_REPLY_BYTES)
         return false;
-    slice_copy(query->payload, payload);
+    slice_copy(query->answer, payload);
     return true;
 }
 
@@ -137,7 +129,7 @@ static bool take_payload(struct query *query, const struct reply *reply, struct 
 {
     switch (query->request.kind) {
     case REQUEST_STATUS:
-        return query_read_status(query->payload, reply, payload);
+        return query_read_status(query->answer, reply, payload);
     case REQUEST_BACKUP:
         return take_backup(query, reply, payload);
     case REQUEST_VERIFY:
@@ -154,8 +146,11 @@ static bool take_payload(struct query *query, const struct reply *reply, struct 
 bool query_take_reply(struct query *query, const struct link *link, const struct reply *reply,
                       struct slice payload)
 {
+    if (query->replaces && reply->kind == REPLY_READ && reply->tag < query->request.sequence)
+        return true;
     if (query->state != QUERY_SENT || !take_payload(query, reply, payload))
         return false;
+    query->replaces = false;
     query->reply = *reply;
     query->member = link->member;
     query->state = QUERY_ANSWERED;

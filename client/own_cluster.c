@@ -1,4 +1,4 @@
-#include "client/kinship.h"
+#include "client/own_cluster.h"
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
@@ -18,8 +18,8 @@ static bool resolves_to(struct whereabouts *whereabouts, const struct sockaddr *
     return false;
 }
 
-int kinship_check(struct session_hello *hello, const struct directory *directory,
-                  struct whereabouts *whereabouts, struct error *error)
+int own_cluster_check(struct session_hello *hello, const struct directory *directory,
+                      struct whereabouts *whereabouts, struct error *error)
 {
     const struct sockaddr *address = (const struct sockaddr *)&hello->address;
     if (configuration_digest_shared(&hello->members, &directory->filed) != 0 ||
@@ -33,26 +33,27 @@ int kinship_check(struct session_hello *hello, const struct directory *directory
     return error_set(error, "it is another cluster's member, at %s in %s", text, hello->hosts_file);
 }
 
-void kinship_weigh(struct directory *directory, const struct configuration_digest *members,
-                   bool opening)
+void own_cluster_choose(struct directory *directory, const struct configuration_digest *members,
+                        bool opening)
 {
     uint16_t shared = configuration_digest_shared(members, &directory->filed);
-    bool is_same = (shared & directory->kin) != 0 ||
+    bool is_same = (shared & directory->own) != 0 ||
                    configuration_digest_shared(members, &directory->listed) != 0;
     if (is_same)
-        directory->kin |= shared;
-    else if (directory->kin == 0 ||
-             (opening && __builtin_popcount(shared) > __builtin_popcount(directory->kin)))
-        directory->kin = shared;
+        directory->own |= shared;
+    else if (directory->own == 0 ||
+             (opening && __builtin_popcount(shared) > __builtin_popcount(directory->own)))
+        directory->own = shared;
 }
 
-bool kinship_is_rival(const struct directory *directory, const struct configuration_digest *members)
+bool own_cluster_excludes(const struct directory *directory,
+                          const struct configuration_digest *members)
 {
     uint16_t shared = configuration_digest_shared(members, &directory->filed);
-    return shared != 0 && (shared & directory->kin) == 0;
+    return shared != 0 && (shared & directory->own) == 0;
 }
 
-bool kinship_is_sure(const struct directory *directory)
+bool own_cluster_is_certain(const struct directory *directory)
 {
-    return is_majority(directory->kin, directory->filed.members);
+    return is_majority(directory->own, directory->filed.members);
 }

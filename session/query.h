@@ -1,34 +1,33 @@
-/* A request that the member answers itself, such as a read. A handle has one at a time. */
-#ifndef BATON_CLIENT_QUERY_H
-#define BATON_CLIENT_QUERY_H
+/* A request that the member answers itself, such as a read. A session has one at a time. */
+#ifndef BATON_SESSION_QUERY_H
+#define BATON_SESSION_QUERY_H
 
-#include "client/failure.h"
-#include "client/link.h"
+#include "session/link.h"
 
 enum query_state {
     QUERY_NONE,
     QUERY_WANTED, /* also after a change of member, if it may move */
     QUERY_SENT,
     QUERY_ANSWERED,
-    QUERY_LOST, /* its session ended, and it may not move */
+    QUERY_LOST, /* its link was closed, and it may not move */
 };
 
 struct query {
     enum query_state state;
     struct request request;
-    const void *enclosure; /* the request's payload */
+    const void *payload;
     struct reply reply;
     int member;    /* who answered */
-    void *payload; /* a private, checked copy of the reply's */
+    void *answer;  /* a private, checked copy of the reply's payload */
+    bool replaces; /* a read that was sent, whose reply may still come first */
     struct failure loss;
 };
 
-/* `payload` has room for the largest reply of that kind. */
-void query_start(struct query *query, enum request_kind kind, uint16_t flags, uint64_t argument,
-                 void *payload);
-
-/* Gives the started query a payload, which must stay until it is over. */
-void query_enclose(struct query *query, const void *bytes, uint32_t length);
+/*
+ * `payload` must stay until it is over, and `answer` has room for the largest reply of that kind.
+ * Only a read may be started while another is unanswered, which it then replaces.
+ */
+void query_start(struct query *query, struct request request, const void *payload, void *answer);
 
 /* The caller has made sure that there is room. */
 void query_send(struct query *query, struct link *link);
@@ -39,7 +38,7 @@ static inline bool query_may_move(const struct query *query)
     return query->request.kind == REQUEST_STATUS || query->request.kind == REQUEST_READ;
 }
 
-/* The current session is over. */
+/* The current link is gone. */
 void query_lose(struct query *query, struct failure failure);
 
 /* False if the reply makes no sense. */

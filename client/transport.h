@@ -1,0 +1,60 @@
+/*
+ * What carries one link: a member's Unix socket and the memory that came through it. For a member
+ * on another host, client/remote/ plays the member's side.
+ */
+#ifndef BATON_CLIENT_TRANSPORT_H
+#define BATON_CLIENT_TRANSPORT_H
+
+#include "client/remote/whereabouts.h"
+#include "common/config/config.h"
+#include "common/wire/configuration_digest.h"
+#include "session/route.h"
+
+struct transport {
+    struct link link; /* first, so that its callbacks can find the rest */
+    struct dialer *dialer;
+    int socket;                          /* or whatever else turns readable when there is news */
+    struct remote *remote;               /* NULL unless it runs over the network */
+    bool denied;                         /* it is down because this client is not let in */
+    bool foreign;                        /* or because its socket is another cluster's */
+    struct configuration_digest members; /* as its member showed them when it greeted */
+    char why_down[384];
+    bool tried_network; /* which is then what `why_down` is about */
+    struct whereabouts whereabouts;
+};
+
+static inline struct transport *transport_of(struct link *link)
+{
+    return (struct transport *)link;
+}
+
+/* One for the same member that is down, and keeps what is known of the way there. */
+struct transport transport_renewed(const struct transport *transport);
+
+/* Both start to open the link, without waiting. On failure it stays down. */
+void transport_dial(struct transport *transport, const struct config *config);
+
+/* Unless `forced`, this leaves alone a member that is known to be on this host. */
+void transport_dial_network(struct transport *transport, const struct config *config, bool forced,
+                            uint64_t now_ns);
+
+/* Keeps the timers of one over the network. */
+void transport_tend(struct transport *transport, uint64_t now_ns, bool watched);
+
+/* Takes what has come on the socket: the hello, doorbells or the end. */
+void transport_listen(struct transport *transport, const struct directory *directory, bool hung_up);
+
+void transport_close(struct transport *transport, const char *why);
+
+/* For one that was just closed, since it led to another cluster: leaves it alone for a while. */
+void transport_shun(struct transport *transport);
+
+/* Ends one over the network whose silence is too long for a lost packet or an election. */
+void transport_end_if_cut_off(struct transport *transport, const struct route *route,
+                              uint64_t now_ns);
+
+/* For its link_ops. */
+void transport_ring(struct link *link);
+bool transport_is_silent(const struct link *link, uint64_t now_ns, uint64_t silence_ns);
+
+#endif
