@@ -138,6 +138,10 @@ struct config_member config_member_at(const struct seat *seat);
 struct config_member config_member_of(const struct configuration *configuration, int index);
 void config_take_configuration(struct config *config, const struct configuration *configuration);
 
+/* As snprintf(), but a path that does not fit is an error. */
+int config_format_path(char path[PATH_MAX], struct error *error, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
 /* Writes `folder`/node-`index`, followed by /`name` unless that is NULL. */
 int config_node_path(char path[PATH_MAX], const char *folder, int index, const char *name,
                      struct error *error);

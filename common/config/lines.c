@@ -1,11 +1,9 @@
 /*
- * Left to itself, inih cuts long lines, joins indented ones, splits an IPv6 address at its first
- * colon and keeps `#` comments. Its switches for these are process-wide and only in some builds,
- * so it is fed through a reader that gives it nothing but tidy lines.
+ * The file only looks like INI. A library for that would cut long lines, join indented ones, split
+ * an IPv6 address at its first colon, and refuse a line that is an address alone.
  */
 #include "common/config/lines.h"
 
-#include <ini.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -17,16 +15,6 @@
 
 #define MAX_FILE_BYTES MIB
 #define MAX_KEY_BYTES 64
-
-struct reader {
-    char *rest; /* the text that is still to read */
-    int number;
-    const char *long_value; /* this line's value, if the line does not fit inih's buffer */
-    config_line_fn *visit;
-    void *context;
-    struct error *error;
-    bool failed;
-};
 
 int config_text_blame(const char *path, int line, struct error *error)
 {
@@ -113,38 +101,22 @@ static void cut_comment(char *line)
     }
 }
 
-/* The next line with more than spaces and a comment, or NULL. */
-static char *next_line(struct reader *reader)
-{
-    while (reader->rest != NULL) {
-        char *line = strsep(&reader->rest, "\n");
-        reader->number++;
-        cut_comment(line);
-        line = text_trim(line);
-        if (*line != '\0')
-            return line;
-    }
-    return NULL;
-}
-
 /* "[::1]:7470" is an address. */
 static bool is_heading(const char *line)
 {
     return line[0] == '[' && strchr(line, ':') == NULL;
 }
 
-/* Headings bypass inih, which would not report one that has no lines under it. */
-static int visit_heading(struct reader *reader, char *text)
+static int parse_heading(char *text, struct config_line *line, struct error *error)
 {
     char *close = strchr(text, ']');
     if (close == NULL || close[1] != '\0')
-        return error_set(reader->error,
-                         "\"%.80s\" is not a heading: write one like [cluster], alone on its line",
-                         text);
+        return error_set(
+            error, "\"%.80s\" is not a heading: write one like [cluster], alone on its line", text);
     *close = '\0';
     text_lower(text);
-    struct config_line line = {.number = reader->number, .heading = text_trim(text + 1)};
-    return reader->visit(reader->context, &line, reader->error);
+    line->heading = text_trim(text + 1);
+    return 0;
 }
 
 /* Where the key ends: at `=`, or at a colon that a space follows. NULL if there is no key. */
@@ -156,37 +128,16 @@ static char *find_separator(char *line)
     return mark;
 }
 
-/* Writes `line` for inih, where a line without a key gets an empty one. */
-static void hand_over(struct reader *reader, char *line, char *buffer, size_t capacity)
+static const char *parse_key(char *text)
 {
-    char *separator = find_separator(line);
-    int key_length = separator != NULL ? (int)(separator - line) : 0;
-    const char *value = separator != NULL ? text_trim(separator + 1) : line;
-    bool fits = (size_t)key_length + strlen(value) + sizeof "=\r\n" <= capacity;
-    reader->long_value = fits ? NULL : value;
-    (void)snprintf(buffer, capacity, "%.*s=%s\n", key_length, line, fits ? value : "");
+    text_lower(text);
+    for (char *at = text; *at != '\0'; at++)
+        if (*at == '-' && at != text)
+            *at = '_';
+    return text_trim(text);
 }
 
-static char *read_for_inih(char *buffer, int capacity, void *stream)
-{
-    struct reader *reader = stream;
-    char *line;
-    while (!reader->failed && (line = next_line(reader)) != NULL) {
-        if (!text_is_printable_utf8(line)) {
-            error_set(reader->error, "this holds a control character or a byte that is not UTF-8: "
-                                     "retype the line, or save the file as UTF-8");
-            reader->failed = true;
-        } else if (is_heading(line)) {
-            reader->failed = visit_heading(reader, line) < 0;
-        } else {
-            hand_over(reader, line, buffer, (size_t)capacity);
-            return buffer;
-        }
-    }
-    return NULL;
-}
-
-static int copy_unquoted(char value[PATH_MAX], const char *text, struct error *error)
+static int parse_value(char *text, struct config_line *line, struct error *error)
 {
     size_t length = strlen(text);
     if (text[0] == '"' || text[0] == '\'') {
@@ -200,28 +151,52 @@ static int copy_unquoted(char value[PATH_MAX], const char *text, struct error *e
     }
     if (length >= PATH_MAX)
         return error_set(error, "the value is too long: keep it under %d bytes", PATH_MAX);
-    memcpy(value, text, length);
-    value[length] = '\0';
+    text[length] = '\0';
+    line->value = text;
     return 0;
 }
 
-static int take_from_inih(void *user, const char *section, const char *name, const char *text)
+static int parse_line(char *text, struct config_line *line, struct error *error)
 {
-    (void)section;
-    struct reader *reader = user;
-    char key[MAX_KEY_BYTES];
-    (void)snprintf(key, sizeof key, "%s", name);
-    text_lower(key);
-    for (char *dash = key; (dash = strchr(dash, '-')) != NULL; dash++)
-        if (dash != key)
-            *dash = '_';
+    if (!text_is_printable_utf8(text))
+        return error_set(error, "this holds a control character or a byte that is not UTF-8: "
+                                "retype the line, or save the file as UTF-8");
+    if (is_heading(text))
+        return parse_heading(text, line, error);
+    char *separator = find_separator(text);
+    line->key = "";
+    if (separator == NULL)
+        return parse_value(text, line, error);
+    *separator = '\0';
+    line->key = parse_key(text);
+    return parse_value(text_trim(separator + 1), line, error);
+}
 
-    char value[PATH_MAX];
-    struct config_line line = {.number = reader->number, .key = key, .value = value};
-    reader->failed =
-        copy_unquoted(value, reader->long_value ? reader->long_value : text, reader->error) < 0 ||
-        reader->visit(reader->context, &line, reader->error) < 0;
-    return !reader->failed;
+/* Such as "[cluster] name: jobs". It is passed over if its bracket closes. */
+static bool has_bracketed_key(char *line)
+{
+    return line[0] == '[' && !is_heading(line) && find_separator(line) != NULL &&
+           text_is_printable_utf8(line);
+}
+
+static int visit_lines(const char *path, char *rest, config_line_fn *visit, void *context,
+                       struct error *error)
+{
+    bool unclosed = false;
+    for (int number = 1; rest != NULL; number++) {
+        char *text = strsep(&rest, "\n");
+        cut_comment(text);
+        text = text_trim(text);
+        struct config_line line = {.number = number};
+        if (has_bracketed_key(text))
+            unclosed |= strchr(text, ']') == NULL;
+        else if (*text != '\0' &&
+                 (parse_line(text, &line, error) < 0 || visit(context, &line, error) < 0))
+            return config_text_blame(path, number, error);
+    }
+    if (unclosed)
+        return error_set(error, "%s: a line is not an address, a [heading] or `key = value`", path);
+    return 0;
 }
 
 int config_text_read(const char *path, config_line_fn *visit, void *context, struct error *error)
@@ -232,13 +207,7 @@ int config_text_read(const char *path, config_line_fn *visit, void *context, str
     int result = read_file(path, text, error);
     if (result == 0) {
         make_plain(text);
-        struct reader reader = {.rest = text, .visit = visit, .context = context, .error = error};
-        int complaint = ini_parse_stream(read_for_inih, &reader, take_from_inih, &reader);
-        if (reader.failed)
-            result = config_text_blame(path, reader.number, error);
-        else if (complaint != 0)
-            result = error_set(error, "%s: a line is not an address, a [heading] or `key = value`",
-                               path);
+        result = visit_lines(path, text, visit, context, error);
     }
     free(text);
     return result;

@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <pwd.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -20,26 +18,6 @@
 #define SERVICE_RUNTIME "/run/baton"
 #define ROOT_DATA "/var/lib/baton-0"
 #define SYSTEM_RUNTIME "/dev/shm/baton-system"
-
-__attribute__((format(printf, 3, 4))) static int
-format_path(char path[PATH_MAX], struct error *error, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vsnprintf(path, PATH_MAX, format, arguments);
-    va_end(arguments);
-    if (length < 0 || length >= PATH_MAX)
-        return error_set(error, "the path %.80s... is too long: keep it under %d bytes", path,
-                         PATH_MAX);
-    return 0;
-}
-
-int config_node_path(char path[PATH_MAX], const char *folder, int index, const char *name,
-                     struct error *error)
-{
-    return format_path(path, error, "%s/node-%d%s%s", folder, index, name != NULL ? "/" : "",
-                       name != NULL ? name : "");
-}
 
 /* A file that is there but out of reach counts, so that it is reported rather than skipped. */
 static bool may_exist(const char *path)
@@ -86,18 +64,18 @@ int config_paths_absolute(char absolute[PATH_MAX], const char *path, struct erro
         return 0;
     /* A pipe has no real path, and a missing file is reported when it is opened. */
     if (path[0] == '/')
-        return format_path(absolute, error, "%s", path);
+        return config_format_path(absolute, error, "%s", path);
     char current[PATH_MAX];
     if (getcwd(current, sizeof current) == NULL)
         return error_system(error, "cannot find the hosts file %s", path);
-    return format_path(absolute, error, "%s/%s", current, path);
+    return config_format_path(absolute, error, "%s/%s", current, path);
 }
 
 static int under_home(char path[PATH_MAX], const char *rest, struct error *error)
 {
     const char *home = secure_getenv("HOME");
     if (home != NULL && home[0] == '/')
-        return format_path(path, error, "%s%s", home, rest);
+        return config_format_path(path, error, "%s%s", home, rest);
 
     struct passwd entry;
     struct passwd *found = NULL;
@@ -105,7 +83,7 @@ static int under_home(char path[PATH_MAX], const char *rest, struct error *error
     (void)getpwuid_r(geteuid(), &entry, strings, sizeof strings, &found);
     if (found == NULL || found->pw_dir[0] != '/')
         return error_set(error, "this user has no home folder: set $HOME, or write a full path");
-    return format_path(path, error, "%s%s", found->pw_dir, rest);
+    return config_format_path(path, error, "%s%s", found->pw_dir, rest);
 }
 
 /* Drops "." parts and spare slashes. ".." stays, since what precedes it may be a link. */
@@ -138,9 +116,10 @@ int config_paths_expand(char path[PATH_MAX], const char *value, const char *file
     if (in_home)
         result = under_home(path, value + 1, error);
     else if (value[0] == '/')
-        result = format_path(path, error, "%s", value);
+        result = config_format_path(path, error, "%s", value);
     else
-        result = format_path(path, error, "%.*s/%s", (int)(strrchr(file, '/') - file), file, value);
+        result = config_format_path(path, error, "%.*s/%s", (int)(strrchr(file, '/') - file), file,
+                                    value);
     if (result == 0)
         tidy(path);
     return result;
@@ -171,8 +150,8 @@ static bool root_has_folder(const char *parent, const char *name)
     char path[PATH_MAX];
     struct stat found;
     struct error ignored;
-    return format_path(path, &ignored, "%s/%s", parent, name) == 0 && stat(path, &found) == 0 &&
-           found.st_uid == geteuid();
+    return config_format_path(path, &ignored, "%s/%s", parent, name) == 0 &&
+           stat(path, &found) == 0 && found.st_uid == geteuid();
 }
 
 static bool was_used_with_system_file(const char *data_dir)
@@ -192,19 +171,19 @@ static bool was_used_with_system_file(const char *data_dir)
 static int set_roots_data_dir(struct config *config, struct error *error)
 {
     const char *name = config->name;
-    if (format_path(config->data_dir, error, SYSTEM_DATA "/%s", name) < 0)
+    if (config_format_path(config->data_dir, error, SYSTEM_DATA "/%s", name) < 0)
         return -1;
     if (!root_has_folder(ROOT_DATA, name) && root_has_folder(SYSTEM_DATA, name) &&
         !root_has_folder(SERVICE_RUNTIME, name) && !was_used_with_system_file(config->data_dir))
         return 0;
-    return format_path(config->data_dir, error, ROOT_DATA "/%s", name);
+    return config_format_path(config->data_dir, error, ROOT_DATA "/%s", name);
 }
 
 static int set_default_data_dir(struct config *config, bool service, struct error *error)
 {
     config->data_dir_is_default = true;
     if (service || is_roots_system_file(config))
-        return format_path(config->data_dir, error, SYSTEM_DATA "/%s", config->name);
+        return config_format_path(config->data_dir, error, SYSTEM_DATA "/%s", config->name);
     if (geteuid() == 0)
         return set_roots_data_dir(config, error);
     const char *state = secure_getenv("XDG_STATE_HOME");
@@ -214,7 +193,7 @@ static int set_default_data_dir(struct config *config, bool service, struct erro
             return error_set(error, "data_dir is not set, and %s", error->text);
         state = in_home;
     }
-    if (format_path(config->data_dir, error, "%s/baton/%s", state, config->name) < 0)
+    if (config_format_path(config->data_dir, error, "%s/baton/%s", state, config->name) < 0)
         return -1;
     tidy(config->data_dir);
     return 0;
@@ -231,12 +210,12 @@ int config_paths_set_defaults(struct config *config, bool group_chosen, struct e
     if (config->runtime_dir[0] != '\0')
         return 0;
     if (service)
-        return format_path(config->runtime_dir, error, SERVICE_RUNTIME "/%s", config->name);
+        return config_format_path(config->runtime_dir, error, SERVICE_RUNTIME "/%s", config->name);
     if (config->group[0] != '\0')
         return error_set(error, "group needs runtime_dir, since its default differs for each user: "
                                 "set it, as to /run/baton");
     if (is_roots_system_file(config))
-        return format_path(config->runtime_dir, error, SYSTEM_RUNTIME "/%s", config->name);
-    return format_path(config->runtime_dir, error, "/dev/shm/baton-%u/%s", (unsigned)geteuid(),
-                       config->name);
+        return config_format_path(config->runtime_dir, error, SYSTEM_RUNTIME "/%s", config->name);
+    return config_format_path(config->runtime_dir, error, "/dev/shm/baton-%u/%s",
+                              (unsigned)geteuid(), config->name);
 }
