@@ -17,7 +17,7 @@
 
 struct beacon {
     uint8_t beat[FABRIC_BEAT_BYTES];
-    pthread_mutex_t life;
+    pthread_mutex_t crash_mark;
 };
 
 /* Makes a new file at `path`, maps it, and takes the mutex on the calling thread. */

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/base/clock.h"
-#include "fabric/couple.h"
+#include "fabric/loopback.h"
 
 #define MAX_ATTEMPTS 5
 #define FIRST_PAUSE_NS (50 * MILLISECOND)
@@ -15,9 +15,9 @@
 
 struct attempt {
     struct proof *proof;
-    struct couple *couple;
-    struct couple_end *owner;
-    struct couple_end *writer;
+    struct loopback *loopback;
+    struct loopback_end *owner;
+    struct loopback_end *writer;
     uint64_t deadline_ns;
 };
 
@@ -33,7 +33,7 @@ static bool wait_for(struct attempt *attempt, const char *what)
 {
     struct error *why = &attempt->proof->why;
     if (clock_now_ns() < attempt->deadline_ns)
-        return couple_turn(attempt->couple, why) == 0;
+        return loopback_turn(attempt->loopback, why) == 0;
     error_set(why, "time ran out while waiting for %s", what);
     return false;
 }
@@ -52,9 +52,9 @@ static bool grant(struct attempt *attempt)
     struct fabric *writer = attempt->writer->fabric;
     struct ticket request = {0};
     struct ticket answer = {0};
-    while (!writer->ops->ask(writer, COUPLE_OWNER, &request) ||
-           !owner->ops->grant(owner, COUPLE_WRITER, &request, &answer) ||
-           !writer->ops->accept(writer, COUPLE_OWNER, &answer))
+    while (!writer->ops->ask(writer, LOOPBACK_OWNER, &request) ||
+           !owner->ops->grant(owner, LOOPBACK_WRITER, &request, &answer) ||
+           !writer->ops->accept(writer, LOOPBACK_OWNER, &answer))
         if (!wait_for(attempt, "a grant"))
             return false;
     return true;
@@ -64,19 +64,19 @@ static bool grant(struct attempt *attempt)
 static bool post(struct attempt *attempt, uint8_t token)
 {
     struct fabric *writer = attempt->writer->fabric;
-    uint8_t *source = memset(attempt->writer->feed, token, COUPLE_RING_BYTES);
+    uint8_t *source = memset(attempt->writer->feed, token, LOOPBACK_RING_BYTES);
     const struct piece pieces[] = {
-        {source, GRANTED_RING_OFFSET, COUPLE_RING_BYTES},
+        {source, GRANTED_RING_OFFSET, LOOPBACK_RING_BYTES},
         {source, GRANTED_RING_OFFSET - COPIED_PIECE_BYTES, COPIED_PIECE_BYTES},
     };
-    return writer->ops->write(writer, COUPLE_OWNER, pieces, 2, token) ||
+    return writer->ops->write(writer, LOOPBACK_OWNER, pieces, 2, token) ||
            end_as(attempt, PROOF_UNFINISHED, "a write could not be posted");
 }
 
 static bool holds_only_granted_write(const struct attempt *attempt)
 {
     const volatile uint8_t *bytes = attempt->owner->region.granted;
-    for (size_t i = 0; i < GRANTED_RING_OFFSET + COUPLE_RING_BYTES; i++)
+    for (size_t i = 0; i < GRANTED_RING_OFFSET + LOOPBACK_RING_BYTES; i++)
         if (bytes[i] != (i < GRANTED_RING_OFFSET - COPIED_PIECE_BYTES ? 0 : GRANTED_WRITE))
             return false;
     return true;
@@ -85,7 +85,7 @@ static bool holds_only_granted_write(const struct attempt *attempt)
 /* Without this, a device on which no write works would pass. */
 static bool write_and_revoke(struct attempt *attempt)
 {
-    const struct couple_end *writer = attempt->writer;
+    const struct loopback_end *writer = attempt->writer;
     if (!post(attempt, GRANTED_WRITE))
         return false;
     while (writer->written != GRANTED_WRITE) {
@@ -105,7 +105,7 @@ static bool write_and_revoke(struct attempt *attempt)
 /* The writer has had no turn since the revoke, so it cannot know, and the device must refuse. */
 static bool write_again(struct attempt *attempt)
 {
-    const struct couple_end *writer = attempt->writer;
+    const struct loopback_end *writer = attempt->writer;
     if (!post(attempt, REVOKED_WRITE))
         return false;
     while (!writer->write_failed && writer->written != REVOKED_WRITE)
@@ -121,7 +121,7 @@ static bool flush(struct attempt *attempt)
     struct fabric *writer = attempt->writer->fabric;
     bool sent = false;
     while (!attempt->owner->has_message) {
-        sent = sent || writer->ops->send(writer, COUPLE_OWNER, "", 1);
+        sent = sent || writer->ops->send(writer, LOOPBACK_OWNER, "", 1);
         if (!wait_for(attempt, "a message after the revoked write"))
             return false;
     }
@@ -144,16 +144,16 @@ static void judge(struct attempt *attempt)
 static void try_once(struct proof *proof, fabric_opener *open, const struct fabric_options *like,
                      uint64_t deadline_ns)
 {
-    struct couple *couple = couple_open(open, like, &proof->why);
-    if (couple == NULL) {
+    struct loopback *loopback = loopback_open(open, like, &proof->why);
+    if (loopback == NULL) {
         proof->verdict = PROOF_UNOPENED;
         return;
     }
-    struct attempt attempt = {proof, couple, &couple->ends[COUPLE_OWNER],
-                              &couple->ends[COUPLE_WRITER], deadline_ns};
+    struct attempt attempt = {proof, loopback, &loopback->ends[LOOPBACK_OWNER],
+                              &loopback->ends[LOOPBACK_WRITER], deadline_ns};
     judge(&attempt);
     (void)snprintf(proof->device, sizeof proof->device, "%s", attempt.owner->fabric->details);
-    couple_close(couple);
+    loopback_close(loopback);
 }
 
 void proof_run(struct proof *proof, fabric_opener *open, const struct fabric_options *like,

@@ -165,9 +165,9 @@ int region_use_huge_pages(const struct region *region, struct error *error)
 
 int region_move(struct region *region, struct error *error)
 {
-    void *home = identity_of(region);
+    void *local = identity_of(region);
     uint64_t bytes = region_file_bytes(region->ring_bytes);
-    void *mapping = replace_file(region, region->ring_bytes, home, bytes, error);
+    void *mapping = replace_file(region, region->ring_bytes, local, bytes, error);
     if (!mapping)
         return -1;
 
@@ -175,8 +175,8 @@ int region_move(struct region *region, struct error *error)
      * One step, so a reader finds the old pages or the new and never a hole. There is no way back
      * from a failure here: stores would go to a file that a restart will not find.
      */
-    void *moved = mremap(mapping, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, home);
-    assert(moved == home);
+    void *moved = mremap(mapping, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, local);
+    assert(moved == local);
     return 0;
 }
 

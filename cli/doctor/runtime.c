@@ -5,7 +5,7 @@
 #include "cli/doctor/checks.h"
 #include "cli/doctor/folders.h"
 #include "fabric/beacon.h"
-#include "fabric/couple.h"
+#include "fabric/loopback.h"
 #include "fabric/shm/inbox.h"
 #include "fabric/tmpfs.h"
 #include "storage/folder.h"
@@ -34,7 +34,7 @@ static uint64_t bytes_to_start(const struct doctor *doctor)
         if (config->fabric == FABRIC_SHM)
             needed += (config->member_count - 1) * inbox;
         else
-            needed += COUPLE_SIDES * (region_file_bytes(COUPLE_RING_BYTES) + BEACON_FILE_BYTES);
+            needed += LOOPBACK_SIDES * (region_file_bytes(LOOPBACK_RING_BYTES) + BEACON_FILE_BYTES);
         if (!has_ring(doctor, &doctor->locals[i]))
             needed += region_file_bytes(config->ring_bytes);
     }

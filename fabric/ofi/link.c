@@ -2,23 +2,24 @@
 
 #include <string.h>
 
+#include "common/base/clock.h"
 #include "common/config/address.h"
-#include "fabric/ofi/meeting.h"
+#include "fabric/ofi/endpoint_address.h"
 
-void ofi_link_init(struct ofi_link *link, int peer, struct ofi_home *home,
+void ofi_link_init(struct ofi_link *link, int peer, struct ofi_local *local,
                    struct ofi_link_buffers *buffers)
 {
-    const struct fi_tx_attr *limits = home->provider.info->tx_attr;
+    const struct fi_tx_attr *limits = local->provider.info->tx_attr;
     *link = (struct ofi_link){
         .peer = peer,
-        .home = home,
+        .local = local,
         .buffers = buffers,
         .control = {.peer = peer,
                     .buffers = &buffers->control,
-                    .descriptor = home->sources.buffers.descriptor},
+                    .descriptor = local->sources.buffers.descriptor},
         .writer = {.peer = peer,
                    .buffers = &buffers->writer,
-                   .sources = &home->sources,
+                   .sources = &local->sources,
                    .pieces_per_post =
                        max_u64(1, min_u64(limits->iov_limit, limits->rma_iov_limit))},
     };
@@ -30,13 +31,45 @@ void ofi_link_close(struct ofi_link *link)
     ofi_connection_close(&link->control.connection);
     ofi_connection_close(&link->spare);
     ofi_writer_close(&link->writer);
-    ofi_link_init(link, link->peer, link->home, link->buffers);
+    ofi_link_init(link, link->peer, link->local, link->buffers);
 }
 
 void ofi_link_fail(struct ofi_link *link, const char *why)
 {
     if (link->why.text[0] == '\0')
         error_set(&link->why, "%s", why);
+}
+
+static void call(struct ofi_link *link, struct ofi_connection *connection, enum ofi_wire_kind kind)
+{
+    struct ofi_call message = {.header = ofi_header_of(kind),
+                               .caller = (uint32_t)link->local->options.self};
+    memcpy(message.token, link->hello.token, sizeof message.token);
+    ofi_connection_call(connection, &link->address, message);
+}
+
+/* The verbs provider finds its route as it makes the endpoint. The copy shares all else. */
+static struct fi_info info_for_call(struct ofi_link *link)
+{
+    struct fi_info info = *link->local->provider.info;
+    info.dest_addr = &link->address;
+    info.dest_addrlen = ofi_address_length(&link->address);
+    return info;
+}
+
+void ofi_link_call_spare(struct ofi_link *link)
+{
+    struct fi_info info = info_for_call(link);
+    link->called_ns = clock_now_ns();
+    ofi_connection_open(&link->spare, &link->local->provider, &info);
+    call(link, &link->spare, OFI_WIRE_LOG);
+}
+
+void ofi_link_call_control(struct ofi_link *link)
+{
+    struct fi_info info = info_for_call(link);
+    ofi_control_open(&link->control, &link->local->provider, &info);
+    call(link, &link->control.connection, OFI_WIRE_CONTROL);
 }
 
 /* A peer closes our spare only as it drops the link, and without one there can be no grant. */
@@ -103,8 +136,8 @@ bool ofi_link_grant(struct ofi_link *link, const struct ticket *request, struct 
         return false;
 
     struct error error;
-    const struct ofi_memory *region = &link->home->sources.granted;
-    if (ofi_memory_register(&link->ring, &link->home->provider, region->bytes, region->length,
+    const struct ofi_memory *region = &link->local->sources.granted;
+    if (ofi_memory_register(&link->ring, &link->local->provider, region->bytes, region->length,
                             FI_REMOTE_WRITE, &error) != 0) {
         ofi_link_fail(link, error.text);
         return false;
@@ -115,7 +148,7 @@ bool ofi_link_grant(struct ofi_link *link, const struct ticket *request, struct 
                                  .connection = link->granted.number,
                                  .granted = link->ring.target};
     memcpy(answer, &ticket, sizeof ticket);
-    ofi_meeting_call_spare(link);
+    ofi_link_call_spare(link);
     return true;
 }
 

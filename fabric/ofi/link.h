@@ -13,7 +13,7 @@
 #include "fabric/open.h"
 
 /* This member's side of every link. */
-struct ofi_home {
+struct ofi_local {
     struct fabric_options options;
     struct ofi_provider provider;
     struct ofi_listener listener;
@@ -35,7 +35,7 @@ enum ofi_link_state {
 
 struct ofi_link {
     int peer;
-    struct ofi_home *home;
+    struct ofi_local *local;
     struct ofi_link_buffers *buffers;
     enum ofi_link_state state;
     struct error why; /* empty until it fails */
@@ -55,7 +55,7 @@ struct ofi_link {
     struct ofi_memory ring;
 };
 
-void ofi_link_init(struct ofi_link *link, int peer, struct ofi_home *home,
+void ofi_link_init(struct ofi_link *link, int peer, struct ofi_local *local,
                    struct ofi_link_buffers *buffers);
 void ofi_link_close(struct ofi_link *link);
 
@@ -63,7 +63,11 @@ void ofi_link_close(struct ofi_link *link);
 void ofi_link_fail(struct ofi_link *link, const char *why);
 bool ofi_link_works(const struct ofi_link *link);
 
-/* Takes in news from the provider, if it is of one of this link's connections. */
+/* Only once the peer's hello has come. */
+void ofi_link_call_control(struct ofi_link *link);
+void ofi_link_call_spare(struct ofi_link *link);
+
+/* Takes in an event from the provider, if it is of one of this link's connections. */
 bool ofi_link_note_connection(struct ofi_link *link, const struct fid *endpoint, int failure);
 void ofi_link_note_completion(struct ofi_link *link, struct ofi_work work, size_t length,
                               int failure);

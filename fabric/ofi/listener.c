@@ -6,14 +6,6 @@
 
 #include "common/config/address.h"
 #include "fabric/ofi/endpoint_address.h"
-#include "fabric/ofi/strangers.h"
-
-#define SWEEP_INTERVAL_NS SECOND
-#define PATIENCE_MS 3000
-
-/* Every peer at once makes fewer calls than this, and each is whole as it arrives. */
-#define MOST_WAITING 64
-#define CHANCES_PER_SWEEP 32
 
 static int start_listening(struct ofi_listener *listener, const struct ofi_provider *provider)
 {
@@ -44,8 +36,7 @@ int ofi_listener_open(struct ofi_listener *listener, const struct ofi_provider *
     ofi_address_set_port(&listener->address, port == 0 ? 0 : (uint16_t)(port + FABRIC_PORT_OFFSET));
     int result = start_listening(listener, provider);
     if (result == 0)
-        return ofi_strangers_never_block(listener->events_fd, ofi_address_port(&listener->address),
-                                         error);
+        return ofi_pending_start(&listener->pending, &listener->address, error);
     char text[ADDRESS_TEXT_BYTES];
     address_format((const struct sockaddr *)&listener->address, text, sizeof text);
     return error_set(error, "cannot listen on %s, the fabric's port (the member's plus %d): %s",
@@ -63,19 +54,4 @@ void ofi_listener_close(struct ofi_listener *listener)
 void ofi_listener_refuse(const struct ofi_listener *listener, const struct fi_info *call)
 {
     fi_reject(listener->endpoint, call->handle, NULL, 0);
-}
-
-void ofi_listener_tend(struct ofi_listener *listener, uint64_t now_ns)
-{
-    if (now_ns < listener->sweep_due_ns && listener->chances < CHANCES_PER_SWEEP)
-        return;
-    listener->chances = 0;
-    listener->sweep_due_ns = now_ns + SWEEP_INTERVAL_NS;
-    ofi_strangers_expel(listener->events_fd, ofi_address_port(&listener->address), PATIENCE_MS,
-                        MOST_WAITING);
-}
-
-bool ofi_listener_hang_up(const struct ofi_listener *listener)
-{
-    return ofi_strangers_expel(listener->events_fd, ofi_address_port(&listener->address), 0, 0) > 0;
 }

@@ -2,6 +2,7 @@
 #ifndef BATON_FABRIC_OFI_LISTENER_H
 #define BATON_FABRIC_OFI_LISTENER_H
 
+#include "fabric/ofi/pending.h"
 #include "fabric/ofi/provider.h"
 
 struct ofi_listener {
@@ -9,8 +10,7 @@ struct ofi_listener {
     struct fid_pep *endpoint;
     struct sockaddr_storage address;
     int events_fd;
-    uint64_t sweep_due_ns;
-    unsigned chances; /* that the provider has had to accept a caller, since the last sweep */
+    struct ofi_pending pending;
 };
 
 /* If `member` has no port, any free one will do. Call ofi_listener_close() after a failure too. */
@@ -19,11 +19,5 @@ int ofi_listener_open(struct ofi_listener *listener, const struct ofi_provider *
 void ofi_listener_close(struct ofi_listener *listener);
 
 void ofi_listener_refuse(const struct ofi_listener *listener, const struct fi_info *call);
-
-/* Call it often: now and then it hangs up on callers who are too slow, or too many. */
-void ofi_listener_tend(struct ofi_listener *listener, uint64_t now_ns);
-
-/* Hangs up on all who have not finished their request, and says whether there were any. */
-bool ofi_listener_hang_up(const struct ofi_listener *listener);
 
 #endif

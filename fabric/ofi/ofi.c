@@ -9,9 +9,9 @@
 
 #include "common/base/clock.h"
 #include "common/config/address.h"
-#include "fabric/ofi/meeting.h"
+#include "fabric/ofi/handshake.h"
 
-/* Enough for every peer's calls, and a bound should strangers keep coming. */
+/* Enough for every peer's calls, and a bound should others keep coming. */
 #define CLOSING_ROUNDS (4 * MAX_MEMBERS)
 
 static struct ofi_fabric *ofi_of(struct fabric *fabric)
@@ -23,19 +23,19 @@ static struct ofi_fabric *ofi_of(struct fabric *fabric)
 static struct ofi_link *touch(struct fabric *fabric, int peer)
 {
     struct ofi_fabric *ofi = ofi_of(fabric);
-    assert(peer >= 0 && peer < MAX_MEMBERS && peer != ofi->home.options.self);
+    assert(peer >= 0 && peer < MAX_MEMBERS && peer != ofi->local.options.self);
     ofi->touched |= 1U << peer;
     return &ofi->links[peer];
 }
 
 static void op_connect(struct fabric *fabric, int peer)
 {
-    ofi_meeting_begin(touch(fabric, peer));
+    ofi_handshake_begin(touch(fabric, peer));
 }
 
 static void op_setup(struct fabric *fabric, int peer, const void *bytes, size_t length)
 {
-    ofi_meeting_hear(touch(fabric, peer), bytes, length);
+    ofi_handshake_take_hello(touch(fabric, peer), bytes, length);
 }
 
 static void op_disconnect(struct fabric *fabric, int peer)
@@ -132,7 +132,7 @@ static bool op_next(struct fabric *fabric, struct fabric_event *event)
 static bool op_rest(struct fabric *fabric)
 {
     struct ofi_fabric *ofi = ofi_of(fabric);
-    const struct ofi_provider *provider = &ofi->home.provider;
+    const struct ofi_provider *provider = &ofi->local.provider;
     for (unsigned left = ofi->touched; left != 0; left &= left - 1)
         if (ofi_link_has_event(&ofi->links[__builtin_ctz(left)]))
             return false;
@@ -155,7 +155,7 @@ static void turn_callers_away(struct ofi_fabric *ofi)
 {
     for (int round = 0; round < CLOSING_ROUNDS; round++) {
         ofi_collect_events(ofi);
-        if (!ofi_listener_hang_up(&ofi->home.listener) && !ofi->events_left)
+        if (!ofi_pending_hang_up(&ofi->local.listener.pending) && !ofi->events_left)
             return;
     }
 }
@@ -163,18 +163,18 @@ static void turn_callers_away(struct ofi_fabric *ofi)
 static void op_close(struct fabric *fabric)
 {
     struct ofi_fabric *ofi = ofi_of(fabric);
-    struct ofi_home *home = &ofi->home;
+    struct ofi_local *local = &ofi->local;
     if (ofi->started) {
         for (int peer = 0; peer < MAX_MEMBERS; peer++)
             ofi_link_close(&ofi->links[peer]);
         turn_callers_away(ofi);
     }
-    ofi_listener_close(&home->listener);
-    ofi_memory_release(&home->beacon);
-    ofi_memory_release(&home->sources.feed);
-    ofi_memory_release(&home->sources.granted);
-    ofi_memory_release(&home->sources.buffers);
-    ofi_provider_close(&home->provider);
+    ofi_listener_close(&local->listener);
+    ofi_memory_release(&local->beacon);
+    ofi_memory_release(&local->sources.feed);
+    ofi_memory_release(&local->sources.granted);
+    ofi_memory_release(&local->sources.buffers);
+    ofi_provider_close(&local->provider);
     if (ofi->beacon != NULL)
         beacon_close(ofi->beacon, ofi->beacon_path);
     if (fabric->fd >= 0)
@@ -204,10 +204,10 @@ static const struct fabric_ops ops = {
 /* Of these, peers can reach only the beacon. The ring gets a key of its own with each grant. */
 static int register_memory(struct ofi_fabric *ofi, struct error *error)
 {
-    struct ofi_home *home = &ofi->home;
-    const struct ofi_provider *provider = &home->provider;
-    const struct fabric_options *options = &home->options;
-    struct ofi_sources *sources = &home->sources;
+    struct ofi_local *local = &ofi->local;
+    const struct ofi_provider *provider = &local->provider;
+    const struct fabric_options *options = &local->options;
+    struct ofi_sources *sources = &local->sources;
     if (ofi_memory_register(&sources->buffers, provider, ofi->buffers, sizeof ofi->buffers,
                             FI_SEND | FI_RECV | FI_READ | FI_WRITE, error) != 0 ||
         ofi_memory_register(&sources->granted, provider, options->region->granted,
@@ -216,15 +216,15 @@ static int register_memory(struct ofi_fabric *ofi, struct error *error)
         ofi_memory_register(&sources->feed, provider, options->feed, options->feed_bytes, FI_WRITE,
                             error) != 0)
         return -1;
-    return ofi_memory_register(&home->beacon, provider, ofi->beacon, sizeof *ofi->beacon,
+    return ofi_memory_register(&local->beacon, provider, ofi->beacon, sizeof *ofi->beacon,
                                FI_REMOTE_READ, error);
 }
 
 static void describe(struct ofi_fabric *ofi)
 {
-    const struct fi_info *info = ofi->home.provider.info;
+    const struct fi_info *info = ofi->local.provider.info;
     char address[ADDRESS_TEXT_BYTES];
-    address_format((const struct sockaddr *)&ofi->home.listener.address, address, sizeof address);
+    address_format((const struct sockaddr *)&ofi->local.listener.address, address, sizeof address);
     uint32_t version = ofi_library.version();
     (void)snprintf(ofi->fabric.details, sizeof ofi->fabric.details,
                    "libfabric %hu.%hu, provider %.16s on %.16s, at %.54s",
@@ -234,8 +234,8 @@ static void describe(struct ofi_fabric *ofi)
 
 static int start(struct ofi_fabric *ofi, struct error *error)
 {
-    struct ofi_home *home = &ofi->home;
-    const struct fabric_options *options = &home->options;
+    struct ofi_local *local = &ofi->local;
+    const struct fabric_options *options = &local->options;
     ofi->fabric.fd = epoll_create1(EPOLL_CLOEXEC);
     if (ofi->fabric.fd < 0)
         return error_system(error, "cannot make an epoll set");
@@ -243,13 +243,13 @@ static int start(struct ofi_fabric *ofi, struct error *error)
         return error_set(error, "the runtime folder's path is too long: %s", options->folder);
     ofi->beacon = beacon_open(ofi->beacon_path, error);
     if (ofi->beacon == NULL || ofi_fabric_load(error) != 0 ||
-        ofi_provider_open(&home->provider, &options->ofi, &options->address, ofi->fabric.fd,
+        ofi_provider_open(&local->provider, &options->ofi, &options->address, ofi->fabric.fd,
                           error) != 0 ||
         register_memory(ofi, error) != 0 ||
-        ofi_listener_open(&home->listener, &home->provider, &options->address, error) != 0)
+        ofi_listener_open(&local->listener, &local->provider, &options->address, error) != 0)
         return -1;
     for (int peer = 0; peer < MAX_MEMBERS; peer++)
-        ofi_link_init(&ofi->links[peer], peer, home, &ofi->buffers[peer]);
+        ofi_link_init(&ofi->links[peer], peer, local, &ofi->buffers[peer]);
     describe(ofi);
     ofi->started = true;
     return 0;
@@ -264,7 +264,7 @@ struct fabric *ofi_fabric_open(const struct fabric_options *options, struct erro
     }
     ofi->fabric.ops = &ops;
     ofi->fabric.name = "ofi";
-    ofi->home.options = *options;
+    ofi->local.options = *options;
     ofi->holder = NO_MEMBER;
     ofi->events_left = true;
     if (start(ofi, error) != 0) {

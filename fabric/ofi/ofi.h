@@ -6,7 +6,7 @@
 
 struct ofi_fabric {
     struct fabric fabric;
-    struct ofi_home home;
+    struct ofi_local local;
     struct beacon *beacon;
     char beacon_path[PATH_MAX];
     bool started;

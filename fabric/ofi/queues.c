@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/base/clock.h"
-#include "fabric/ofi/meeting.h"
+#include "fabric/ofi/handshake.h"
 #include "fabric/ofi/ofi.h"
 
 #define COMPLETION_BATCH 64
@@ -44,7 +44,7 @@ static void complete(struct ofi_fabric *ofi, const void *context, size_t length,
 /* Says whether there may be more. */
 static bool read_completions(struct ofi_fabric *ofi)
 {
-    struct fid_cq *queue = ofi->home.provider.completions;
+    struct fid_cq *queue = ofi->local.provider.completions;
     struct fi_cq_msg_entry batch[COMPLETION_BATCH];
     ssize_t count = fi_cq_read(queue, batch, COMPLETION_BATCH);
     for (ssize_t i = 0; i < count; i++)
@@ -82,8 +82,8 @@ static void take_call(struct ofi_fabric *ofi, struct fi_info *info, const void *
     if (length >= sizeof call)
         memcpy(&call, bytes, sizeof call);
     bool listed = call.caller < MAX_MEMBERS;
-    if (!listed || !ofi_meeting_answer(&ofi->links[call.caller], &call, info))
-        ofi_listener_refuse(&ofi->home.listener, info);
+    if (!listed || !ofi_handshake_answer(&ofi->links[call.caller], &call, info))
+        ofi_listener_refuse(&ofi->local.listener, info);
     if (listed)
         ofi->touched |= 1U << call.caller;
     ofi_library.freeinfo(info);
@@ -92,7 +92,7 @@ static void take_call(struct ofi_fabric *ofi, struct fi_info *info, const void *
 static bool read_failed_event(struct ofi_fabric *ofi)
 {
     struct fi_eq_err_entry entry = {0};
-    if (fi_eq_readerr(ofi->home.provider.events, &entry, 0) <= 0)
+    if (fi_eq_readerr(ofi->local.provider.events, &entry, 0) <= 0)
         return false;
     note_connection(ofi, entry.fid, entry.err != 0 ? entry.err : FI_EOTHER);
     return true;
@@ -104,7 +104,7 @@ static bool read_event(struct ofi_fabric *ofi)
     struct fi_eq_cm_entry entry;
     alignas(struct fi_eq_cm_entry) uint8_t bytes[sizeof entry + CALL_ROOM];
     uint32_t kind;
-    ssize_t length = fi_eq_read(ofi->home.provider.events, &kind, bytes, sizeof bytes, 0);
+    ssize_t length = fi_eq_read(ofi->local.provider.events, &kind, bytes, sizeof bytes, 0);
     if (length == -FI_EAVAIL)
         return read_failed_event(ofi);
     if (length < 0 && length != -FI_EAGAIN)
@@ -120,20 +120,20 @@ static bool read_event(struct ofi_fabric *ofi)
     return true;
 }
 
-/* Any call on the queue may accept a stranger, so each is counted, and none is made idly. */
+/* Any call on the queue may accept a connection, so each is counted, and none is made idly. */
 static void read_events(struct ofi_fabric *ofi)
 {
-    const struct ofi_provider *provider = &ofi->home.provider;
+    const struct ofi_provider *provider = &ofi->local.provider;
     unsigned calls = 1;
     while (read_event(ofi) && calls < EVENT_BATCH)
         calls++;
     ofi->events_left = !ofi_provider_may_sleep(provider, &provider->events->fid);
-    ofi->home.listener.chances += calls + 1;
+    ofi_pending_note_calls(&ofi->local.listener.pending, calls + 1);
 }
 
 bool ofi_may_have_events(const struct ofi_fabric *ofi)
 {
-    struct pollfd queue = {.fd = ofi->home.listener.events_fd, .events = POLLIN};
+    struct pollfd queue = {.fd = ofi->local.listener.events_fd, .events = POLLIN};
     return ofi->events_left || poll(&queue, 1, 0) != 0;
 }
 
@@ -143,8 +143,8 @@ void ofi_collect_events(struct ofi_fabric *ofi)
         read_events(ofi);
     uint64_t now_ns = clock_now_ns();
     ofi->events_due_ns = now_ns + EVENT_INTERVAL_NS;
-    ofi_listener_tend(&ofi->home.listener, now_ns);
+    ofi_pending_tend(&ofi->local.listener.pending, now_ns);
     for (int peer = 0; peer < MAX_MEMBERS; peer++)
-        if (ofi_meeting_expire(&ofi->links[peer], now_ns))
+        if (ofi_handshake_expire(&ofi->links[peer], now_ns))
             ofi->touched |= 1U << peer;
 }

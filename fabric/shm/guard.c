@@ -50,7 +50,7 @@ int guard_open(struct region *region, struct error *error)
 {
     /* In this order, or the old key would be good again under a live mutex. */
     struct guard *guard = region->guard;
-    if (guard_revoke(region, NULL, error) < 0 || life_begin(&guard->life, error) < 0)
+    if (guard_revoke(region, NULL, error) < 0 || crash_mark_arm(&guard->crash_mark, error) < 0)
         return -1;
     guard->magic = GUARD_MAGIC;
     return 0;
@@ -66,5 +66,5 @@ void guard_grant(struct region *region, uint64_t key)
 void guard_close(struct region *region)
 {
     struct guard *guard = region->guard;
-    life_end(&guard->life);
+    crash_mark_set(&guard->crash_mark);
 }

@@ -13,7 +13,7 @@
 #include <stdatomic.h>
 
 #include "fabric/beacon.h"
-#include "fabric/life.h"
+#include "fabric/crash_mark.h"
 #include "fabric/region.h"
 
 #define GUARD_MAGIC 0x31445247534e5442U /* "BTNSGRD1" */
@@ -24,14 +24,14 @@
 
 struct guard {
     alignas(128) uint64_t magic;
-    pthread_mutex_t life; /* the owner's: a grant dies with the process that gave it */
+    pthread_mutex_t crash_mark; /* the owner's: a grant dies with the process that gave it */
     alignas(128) _Atomic uint64_t permit;
 };
 
 /* Writer: false if nothing may be copied. The acquire keeps the copy after the check. */
 static inline bool guard_enter(struct guard *guard, uint64_t key)
 {
-    return !life_ended(&guard->life) &&
+    return !crash_mark_is_set(&guard->crash_mark) &&
            atomic_compare_exchange_strong_explicit(&guard->permit, &key, key | GUARD_COPYING,
                                                    memory_order_acquire, memory_order_relaxed);
 }
@@ -41,7 +41,7 @@ static inline bool guard_leave(struct guard *guard, uint64_t key)
 {
     uint64_t permit =
         atomic_fetch_sub_explicit(&guard->permit, GUARD_COPYING, memory_order_acq_rel);
-    return permit == (key | GUARD_COPYING) && !life_ended(&guard->life);
+    return permit == (key | GUARD_COPYING) && !crash_mark_is_set(&guard->crash_mark);
 }
 
 /* Owner: shuts out any writer from an earlier run, and takes the mutex on the calling thread. */

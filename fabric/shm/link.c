@@ -14,16 +14,16 @@ void shm_link_init(struct link *link, int peer)
     *link = (struct link){.peer = peer, .bell = -1};
 }
 
-static void send_setup(const struct link *link, const struct home *home, const void *bytes,
+static void send_setup(const struct link *link, const struct shm_local *local, const void *bytes,
                        size_t length)
 {
-    home->options.send_setup(home->options.context, link->peer, bytes, length);
+    local->options.send_setup(local->options.context, link->peer, bytes, length);
 }
 
-static void remove_inbox_name(const struct link *link, const struct home *home)
+static void remove_inbox_name(const struct link *link, const struct shm_local *local)
 {
     char path[PATH_MAX];
-    inbox_path(path, home->folder, link->peer);
+    inbox_path(path, local->folder, link->peer);
     unlink(path);
 }
 
@@ -49,38 +49,38 @@ static int open_peer_files(struct link *link, int self)
     return inbox_attach(&link->outbox, path, hello->inbox_id, &link->error);
 }
 
-static int attach(struct link *link, const struct home *home)
+static int attach(struct link *link, const struct shm_local *local)
 {
-    if (open_peer_files(link, home->options.self) < 0)
+    if (open_peer_files(link, local->options.self) < 0)
         return error_set(&link->error, "%s; on the shm fabric all members share a host and a user",
                          link->error.text);
-    if (watcher_start(&link->watcher, link->beacon, home->bell, &link->error) < 0)
+    if (watcher_start(&link->watcher, link->beacon, local->bell, &link->error) < 0)
         return -1;
 
     link->state = LINK_ATTACHED;
     struct setup_header ready = {SHM_VERSION, SETUP_READY};
-    send_setup(link, home, &ready, sizeof ready);
+    send_setup(link, local, &ready, sizeof ready);
     return 0;
 }
 
-static int greet(struct link *link, const struct home *home, uint64_t id)
+static int greet(struct link *link, const struct shm_local *local, uint64_t id)
 {
     char path[PATH_MAX];
-    inbox_path(path, home->folder, link->peer);
+    inbox_path(path, local->folder, link->peer);
     if (inbox_create(&link->inbox, path, id, &link->error) < 0)
         return -1;
 
     struct hello hello = {.header = {SHM_VERSION, SETUP_HELLO}, .inbox_id = id};
-    (void)snprintf(hello.folder, sizeof hello.folder, "%s", home->folder);
-    (void)snprintf(hello.ring_path, sizeof hello.ring_path, "%s", home->options.region->path);
+    (void)snprintf(hello.folder, sizeof hello.folder, "%s", local->folder);
+    (void)snprintf(hello.ring_path, sizeof hello.ring_path, "%s", local->options.region->path);
     link->state = LINK_GREETING;
-    send_setup(link, home, &hello, sizeof hello);
-    return link->greeted ? attach(link, home) : 0;
+    send_setup(link, local, &hello, sizeof hello);
+    return link->greeted ? attach(link, local) : 0;
 }
 
-void shm_link_connect(struct link *link, struct home *home)
+void shm_link_connect(struct link *link, struct shm_local *local)
 {
-    if (link->state == LINK_IDLE && greet(link, home, home_fresh_id(home)) < 0)
+    if (link->state == LINK_IDLE && greet(link, local, shm_local_fresh_id(local)) < 0)
         link->state = LINK_BROKEN;
 }
 
@@ -89,7 +89,7 @@ static bool is_absolute_path(const char *text, size_t size)
     return text[0] == '/' && memchr(text, '\0', size) != NULL;
 }
 
-static int take_hello(struct link *link, const struct home *home, const void *bytes)
+static int take_hello(struct link *link, const struct shm_local *local, const void *bytes)
 {
     struct hello *hello = &link->hello;
     memcpy(hello, bytes, sizeof *hello);
@@ -97,10 +97,11 @@ static int take_hello(struct link *link, const struct home *home, const void *by
         !is_absolute_path(hello->ring_path, sizeof hello->ring_path))
         return error_set(&link->error, "the peer's hello has a malformed path");
     link->greeted = true;
-    return link->state == LINK_GREETING ? attach(link, home) : 0;
+    return link->state == LINK_GREETING ? attach(link, local) : 0;
 }
 
-static int take_setup(struct link *link, const struct home *home, const void *bytes, size_t length)
+static int take_setup(struct link *link, const struct shm_local *local, const void *bytes,
+                      size_t length)
 {
     struct setup_header header;
     if (length < sizeof header)
@@ -111,17 +112,18 @@ static int take_setup(struct link *link, const struct home *home, const void *by
                          header.version, SHM_VERSION);
 
     if (header.kind == SETUP_HELLO && length == sizeof(struct hello) && !link->greeted)
-        return take_hello(link, home, bytes);
+        return take_hello(link, local, bytes);
     if (header.kind != SETUP_READY || link->state != LINK_ATTACHED)
         return error_set(&link->error, "the peer's set-up message is malformed or out of turn");
-    remove_inbox_name(link, home);
+    remove_inbox_name(link, local);
     link->state = LINK_UP;
     return 0;
 }
 
-void shm_link_setup(struct link *link, const struct home *home, const void *bytes, size_t length)
+void shm_link_setup(struct link *link, const struct shm_local *local, const void *bytes,
+                    size_t length)
 {
-    if (link->state != LINK_BROKEN && take_setup(link, home, bytes, length) < 0)
+    if (link->state != LINK_BROKEN && take_setup(link, local, bytes, length) < 0)
         link->state = LINK_BROKEN;
 }
 
@@ -141,7 +143,7 @@ void shm_link_follow_move(struct link *link)
         link->state = LINK_BROKEN;
 }
 
-void shm_link_close(struct link *link, const struct home *home)
+void shm_link_close(struct link *link, const struct shm_local *local)
 {
     watcher_stop(&link->watcher);
     inbox_close(&link->outbox);
@@ -151,7 +153,7 @@ void shm_link_close(struct link *link, const struct home *home)
     if (link->beacon)
         munmap((void *)link->beacon, BEACON_FILE_BYTES);
     if (link->inbox.file)
-        remove_inbox_name(link, home);
+        remove_inbox_name(link, local);
     inbox_close(&link->inbox);
     shm_link_init(link, link->peer);
 }

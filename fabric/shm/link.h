@@ -7,8 +7,8 @@
 #ifndef BATON_FABRIC_SHM_LINK_H
 #define BATON_FABRIC_SHM_LINK_H
 
-#include "fabric/shm/home.h"
 #include "fabric/shm/inbox.h"
+#include "fabric/shm/local.h"
 #include "fabric/shm/target.h"
 #include "fabric/shm/watcher.h"
 
@@ -57,8 +57,9 @@ struct link {
 void shm_link_init(struct link *link, int peer);
 
 /* These two advance `state`. */
-void shm_link_connect(struct link *link, struct home *home);
-void shm_link_setup(struct link *link, const struct home *home, const void *bytes, size_t length);
+void shm_link_connect(struct link *link, struct shm_local *local);
+void shm_link_setup(struct link *link, const struct shm_local *local, const void *bytes,
+                    size_t length);
 
 /* Tells the peer that our ring file was replaced. */
 void shm_link_announce_move(struct link *link);
@@ -67,6 +68,6 @@ void shm_link_announce_move(struct link *link);
 void shm_link_follow_move(struct link *link);
 
 /* Leaves it idle, from any state. */
-void shm_link_close(struct link *link, const struct home *home);
+void shm_link_close(struct link *link, const struct shm_local *local);
 
 #endif

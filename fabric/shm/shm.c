@@ -31,7 +31,7 @@ struct shm {
     int holder;         /* of the grant on our ring */
     bool resting;
     struct peer peers[MAX_MEMBERS];
-    struct home home;
+    struct shm_local local;
     alignas(16) uint8_t data[MAX_MESSAGE_BYTES]; /* of the latest event */
 };
 
@@ -50,7 +50,7 @@ static struct shm *shm_of(struct fabric *fabric)
 
 static struct peer *peer_of(struct shm *shm, int index)
 {
-    assert(index >= 0 && index < MAX_MEMBERS && index != shm->home.options.self);
+    assert(index >= 0 && index < MAX_MEMBERS && index != shm->local.options.self);
     return &shm->peers[index];
 }
 
@@ -64,7 +64,7 @@ static void make_due(struct shm *shm, int index, enum fabric_event_kind kind)
     shm->peers[index].due |= DUE(kind);
     shm->peers_due |= 1U << index;
     if (shm->resting)
-        bell_ring(shm->home.bell);
+        bell_ring(shm->local.bell);
 }
 
 /* Reports whatever became of the link since it was in state `before`. */
@@ -102,7 +102,8 @@ static void shm_revoke(struct fabric *fabric)
     if (shm->holder == NO_MEMBER)
         return;
     struct error error;
-    int moved = guard_revoke(shm->home.options.region, shm->peers[shm->holder].link.beacon, &error);
+    int moved =
+        guard_revoke(shm->local.options.region, shm->peers[shm->holder].link.beacon, &error);
     if (moved < 0) {
         (void)fprintf(stderr, "stopping, unable to revoke member %d: %s\n", shm->holder,
                       error.text);
@@ -126,7 +127,7 @@ static void shm_connect(struct fabric *fabric, int index)
     struct shm *shm = shm_of(fabric);
     struct link *link = &peer_of(shm, index)->link;
     enum link_state before = link->state;
-    shm_link_connect(link, &shm->home);
+    shm_link_connect(link, &shm->local);
     note_link(shm, index, before);
 }
 
@@ -135,7 +136,7 @@ static void shm_setup(struct fabric *fabric, int index, const void *bytes, size_
     struct shm *shm = shm_of(fabric);
     struct link *link = &peer_of(shm, index)->link;
     enum link_state before = link->state;
-    shm_link_setup(link, &shm->home, bytes, length);
+    shm_link_setup(link, &shm->local, bytes, length);
     note_link(shm, index, before);
 }
 
@@ -146,7 +147,7 @@ static void shm_disconnect(struct fabric *fabric, int index)
     if (shm->holder == index)
         shm_revoke(fabric);
     shm_abandon(fabric, index);
-    shm_link_close(&peer->link, &shm->home);
+    shm_link_close(&peer->link, &shm->local);
     peer->due = 0;
     peer->crash_reported = false;
     shm->peers_up &= ~(1U << index);
@@ -154,7 +155,7 @@ static void shm_disconnect(struct fabric *fabric, int index)
 
 static void shm_publish(struct fabric *fabric, const void *beat)
 {
-    memcpy(shm_of(fabric)->home.beacon->beat, beat, FABRIC_BEAT_BYTES);
+    memcpy(shm_of(fabric)->local.beacon->beat, beat, FABRIC_BEAT_BYTES);
 }
 
 static void shm_read_beat(struct fabric *fabric, int index)
@@ -192,7 +193,7 @@ static bool shm_ask(struct fabric *fabric, int index, struct ticket *request)
     shm_abandon(fabric, index);
     if (peer->link.state != LINK_UP)
         return false;
-    peer->asked = home_fresh_id(&shm->home);
+    peer->asked = shm_local_fresh_id(&shm->local);
     *request = ticket_of((struct terms){.ask_id = peer->asked});
     return true;
 }
@@ -204,8 +205,9 @@ static bool shm_grant(struct fabric *fabric, int index, const struct ticket *req
     shm_revoke(fabric);
     if (peer_of(shm, index)->link.state != LINK_UP)
         return false;
-    struct terms terms = {.ask_id = terms_of(request).ask_id, .key = home_fresh_id(&shm->home)};
-    guard_grant(shm->home.options.region, terms.key);
+    struct terms terms = {.ask_id = terms_of(request).ask_id,
+                          .key = shm_local_fresh_id(&shm->local)};
+    guard_grant(shm->local.options.region, terms.key);
     shm->holder = index;
     *answer = ticket_of(terms);
     return true;
@@ -292,7 +294,7 @@ static void take_due(struct shm *shm, int index, struct fabric_event *event)
 static bool has_news(const struct peer *peer)
 {
     return inbox_has_mail(&peer->link.inbox) ||
-           (life_ended(&peer->link.beacon->life) && !peer->crash_reported);
+           (crash_mark_is_set(&peer->link.beacon->crash_mark) && !peer->crash_reported);
 }
 
 /* The peer with a message or a crash to report whose turn is next, or NO_MEMBER. */
@@ -361,7 +363,7 @@ static void shm_wake(struct fabric *fabric)
     shm->resting = false;
     for (uint32_t left = shm->peers_up; left != 0; left &= left - 1)
         inbox_wake(&shm->peers[lowest(left)].link.inbox);
-    bell_clear(shm->home.bell);
+    bell_clear(shm->local.bell);
 }
 
 static void shm_close(struct fabric *fabric)
@@ -369,8 +371,8 @@ static void shm_close(struct fabric *fabric)
     struct shm *shm = shm_of(fabric);
     shm_revoke(fabric);
     for (int index = 0; index < MAX_MEMBERS; index++)
-        shm_link_close(&shm->peers[index].link, &shm->home);
-    home_close(&shm->home);
+        shm_link_close(&shm->peers[index].link, &shm->local);
+    shm_local_close(&shm->local);
     free(shm);
 }
 
@@ -400,14 +402,14 @@ struct fabric *shm_fabric_open(const struct fabric_options *options, struct erro
         error_system(error, "cannot open the shm fabric");
         return NULL;
     }
-    if (home_open(&shm->home, options, error) < 0) {
+    if (shm_local_open(&shm->local, options, error) < 0) {
         free(shm);
         return NULL;
     }
     shm->fabric = (struct fabric){.ops = &shm_ops,
                                   .name = "shm",
                                   .details = "shared memory on this host",
-                                  .fd = shm->home.bell};
+                                  .fd = shm->local.bell};
     shm->holder = NO_MEMBER;
     for (int index = 0; index < MAX_MEMBERS; index++)
         shm_link_init(&shm->peers[index].link, index);

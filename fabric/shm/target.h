@@ -34,7 +34,8 @@ static inline const char *target_write(const struct target *target, uint64_t key
         if (guard_leave(target->guard, key))
             return NULL;
     }
-    return life_ended(&target->guard->life) ? "the ring's owner is gone" : "the grant was revoked";
+    return crash_mark_is_set(&target->guard->crash_mark) ? "the ring's owner is gone"
+                                                         : "the grant was revoked";
 }
 
 #endif

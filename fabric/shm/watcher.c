@@ -4,7 +4,7 @@
 #include <signal.h>
 
 #include "common/base/clock.h"
-#include "fabric/life.h"
+#include "fabric/crash_mark.h"
 #include "fabric/process.h"
 #include "fabric/shm/files.h"
 
@@ -18,7 +18,7 @@ static void *watch(void *argument)
             bell_ring(watcher->bell);
             break;
         }
-        life_await(&watcher->beacon->life);
+        crash_mark_wait(&watcher->beacon->crash_mark);
     }
     return NULL;
 }
@@ -61,7 +61,7 @@ void watcher_stop(struct watcher *watcher)
 
     /* The word is the peer's and does not change, so a thread about to sleep can miss one wake. */
     do
-        life_rouse(&watcher->beacon->life);
+        crash_mark_wake(&watcher->beacon->crash_mark);
     while (!joins_soon(watcher->thread));
     watcher->beacon = NULL;
 }

@@ -6,9 +6,8 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
-#include "fabric/verbs/pair.h"
+#include "fabric/verbs/route.h"
 
 static const char *name_of(const struct verbs_adapter *adapter)
 {
@@ -33,27 +32,6 @@ int verbs_adapter_error(const struct verbs_adapter *adapter, const char *action,
                      "/etc/security/limits.conf, or LimitMEMLOCK=infinity in a systemd unit",
                      error->text, needed, verbs_locked_bytes_per_peer(&adapter->sizes),
                      (uint64_t)limit.rlim_cur);
-}
-
-struct ibv_context *verbs_device_open(const char *name)
-{
-    struct ibv_device **devices = ibv_get_device_list(NULL);
-    if (devices == NULL)
-        return NULL;
-    struct ibv_context *context = NULL;
-    errno = ENODEV;
-    for (size_t i = 0; devices[i] != NULL && context == NULL; i++)
-        if (strcmp(ibv_get_device_name(devices[i]), name) == 0)
-            context = ibv_open_device(devices[i]);
-    int cause = errno;
-    ibv_free_device_list(devices);
-    errno = cause;
-    return context;
-}
-
-static bool is_listed(const struct verbs_adapter *adapter)
-{
-    return access(adapter->context->device->dev_path, F_OK) == 0;
 }
 
 static int make_queues(struct verbs_adapter *adapter, int epoll_fd, struct error *error)
@@ -105,29 +83,6 @@ static int register_memory(struct verbs_adapter *adapter, struct error *error)
     return 0;
 }
 
-static bool takes_inline(struct verbs_adapter *adapter, uint32_t bytes, struct error *error)
-{
-    struct verbs_pair trial = {0};
-    adapter->sizes.inline_bytes = bytes;
-    if (verbs_pair_create(&trial, adapter, VERBS_PAIR_LOG, error) != 0)
-        return false;
-    verbs_pair_destroy(&trial);
-    return true;
-}
-
-/* No query gives the inline size: a device only refuses a queue pair that asks for too much. */
-static int find_inline_size(struct verbs_adapter *adapter, int wanted, struct error *error)
-{
-    uint32_t bytes = adapter->sizes.inline_bytes;
-    for (; !takes_inline(adapter, bytes, error); bytes /= 2)
-        if (bytes == 0)
-            return -1;
-    if (wanted >= 0 && bytes != (uint32_t)wanted)
-        return error_set(error, "%s cannot do inline_size = %d, though it can do %u",
-                         name_of(adapter), wanted, bytes);
-    return 0;
-}
-
 int verbs_adapter_open(struct verbs_adapter *adapter, const char *device,
                        const struct verbs_memory *memory, const struct config_verbs *overrides,
                        int epoll_fd, struct error *error)
@@ -136,10 +91,9 @@ int verbs_adapter_open(struct verbs_adapter *adapter, const char *device,
     adapter->context = verbs_device_open(device);
     if (adapter->context == NULL)
         return error_system(error, "cannot open %s", device);
-    adapter->listed = is_listed(adapter);
+    adapter->listed = verbs_device_is_listed(adapter->context);
     if (verbs_sizes_choose(&adapter->sizes, adapter->context, overrides, error) != 0 ||
-        make_queues(adapter, epoll_fd, error) != 0 || register_memory(adapter, error) != 0 ||
-        find_inline_size(adapter, overrides->inline_bytes, error) != 0) {
+        make_queues(adapter, epoll_fd, error) != 0 || register_memory(adapter, error) != 0) {
         verbs_adapter_close(adapter, epoll_fd);
         return -1;
     }
@@ -174,7 +128,7 @@ void verbs_adapter_close(struct verbs_adapter *adapter, int epoll_fd)
 /* Soft-RoCE sends no event. It goes on working, and its removal waits until we close it. */
 bool verbs_adapter_is_leaving(const struct verbs_adapter *adapter)
 {
-    return adapter->listed && !is_listed(adapter);
+    return adapter->listed && !verbs_device_is_listed(adapter->context);
 }
 
 bool verbs_adapter_has_failed(const struct verbs_adapter *adapter)

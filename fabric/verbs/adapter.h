@@ -63,9 +63,6 @@ static inline uint32_t verbs_work_number(uint64_t id)
     return (uint32_t)(id >> 32);
 }
 
-/* NULL, with errno set, if that fails. */
-struct ibv_context *verbs_device_open(const char *name);
-
 /* The channel's descriptor joins `epoll_fd` until the adapter is closed. */
 int verbs_adapter_open(struct verbs_adapter *adapter, const char *device,
                        const struct verbs_memory *memory, const struct config_verbs *overrides,

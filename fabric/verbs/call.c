@@ -41,19 +41,19 @@ int verbs_call_dial(struct verbs_call *call, const struct verbs_manager *manager
 }
 
 /* Takes the same time wherever the tokens differ. */
-static bool is_from_peer(const struct verbs_call *call, const struct verbs_news *news,
+static bool is_from_peer(const struct verbs_call *call, const struct verbs_cm_event *cm_event,
                          const struct verbs_token *token)
 {
     uint64_t difference =
-        (news->token.words[0] ^ token->words[0]) | (news->token.words[1] ^ token->words[1]);
-    return difference == 0 && news->pair_number == call->peer_pair_number;
+        (cm_event->token.words[0] ^ token->words[0]) | (cm_event->token.words[1] ^ token->words[1]);
+    return difference == 0 && cm_event->pair_number == call->peer_pair_number;
 }
 
-bool verbs_call_owns(const struct verbs_call *call, const struct verbs_news *news)
+bool verbs_call_owns(const struct verbs_call *call, const struct verbs_cm_event *cm_event)
 {
-    if (news->kind == RDMA_CM_EVENT_CONNECT_REQUEST)
-        return call->expected && is_from_peer(call, news, &call->invitation.request);
-    return news->id == call->id;
+    if (cm_event->kind == RDMA_CM_EVENT_CONNECT_REQUEST)
+        return call->expected && is_from_peer(call, cm_event, &call->invitation.request);
+    return cm_event->id == call->id;
 }
 
 static struct rdma_conn_param offer(const struct verbs_call *call, const struct verbs_token *token)
@@ -77,7 +77,8 @@ static int take_course(struct verbs_call *call, struct error *error)
     if (rdma_init_qp_attr(call->id, &bound, &mask) != 0 ||
         rdma_init_qp_attr(call->id, &connected, &mask) != 0)
         return error_system(error, "cannot read the path to the peer");
-    call->course = (struct verbs_course){connected.ah_attr, connected.path_mtu, bound.pkey_index};
+    call->record =
+        (struct verbs_path_record){connected.ah_attr, connected.path_mtu, bound.pkey_index};
     call->has_course = true;
     return 0;
 }
@@ -88,9 +89,10 @@ static int send_request(struct verbs_call *call, struct error *error)
     return rdma_connect(call->id, &request) == 0 ? 0 : error_system(error, "cannot call the peer");
 }
 
-static int take_request(struct verbs_call *call, const struct verbs_news *news, struct error *error)
+static int take_request(struct verbs_call *call, const struct verbs_cm_event *cm_event,
+                        struct error *error)
 {
-    call->id = news->id;
+    call->id = cm_event->id;
     call->expected = false;
     if (take_course(call, error) != 0)
         return -1;
@@ -98,10 +100,10 @@ static int take_request(struct verbs_call *call, const struct verbs_news *news, 
     return rdma_accept(call->id, &response) == 0 ? 0 : error_system(error, "cannot accept a call");
 }
 
-static int take_response(struct verbs_call *call, const struct verbs_news *news,
+static int take_response(struct verbs_call *call, const struct verbs_cm_event *cm_event,
                          struct error *error)
 {
-    if (!is_from_peer(call, news, &call->invitation.response))
+    if (!is_from_peer(call, cm_event, &call->invitation.response))
         return error_set(error, "the call was answered without the peer's token");
     if (take_course(call, error) != 0)
         return -1;
@@ -125,9 +127,10 @@ static int report(const char *what, int status, struct error *error)
     return error_set(error, "%s", what);
 }
 
-int verbs_call_advance(struct verbs_call *call, const struct verbs_news *news, struct error *error)
+int verbs_call_advance(struct verbs_call *call, const struct verbs_cm_event *cm_event,
+                       struct error *error)
 {
-    switch (news->kind) {
+    switch (cm_event->kind) {
     case RDMA_CM_EVENT_ADDR_RESOLVED:
         if (rdma_resolve_route(call->id, RESOLVE_MS) != 0)
             return error_system(error, "cannot look for a route to the peer");
@@ -135,19 +138,19 @@ int verbs_call_advance(struct verbs_call *call, const struct verbs_news *news, s
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
         return send_request(call, error);
     case RDMA_CM_EVENT_CONNECT_REQUEST:
-        return take_request(call, news, error);
+        return take_request(call, cm_event, error);
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
-        return take_response(call, news, error);
+        return take_response(call, cm_event, error);
     case RDMA_CM_EVENT_ADDR_ERROR:
-        return report("the peer's address was not found", news->status, error);
+        return report("the peer's address was not found", cm_event->status, error);
     case RDMA_CM_EVENT_ROUTE_ERROR:
-        return report("no route to the peer was found", news->status, error);
+        return report("no route to the peer was found", cm_event->status, error);
     case RDMA_CM_EVENT_CONNECT_ERROR:
-        return report("the call could not be completed", news->status, error);
+        return report("the call could not be completed", cm_event->status, error);
     case RDMA_CM_EVENT_UNREACHABLE:
-        return report("the peer is unreachable", news->status, error);
+        return report("the peer is unreachable", cm_event->status, error);
     case RDMA_CM_EVENT_REJECTED:
-        return report_rejection(news->status, error);
+        return report_rejection(cm_event->status, error);
     case RDMA_CM_EVENT_DISCONNECTED:
     case RDMA_CM_EVENT_TIMEWAIT_EXIT:
         return error_set(error, "the peer hung up");

@@ -20,7 +20,7 @@ struct verbs_call {
     uint32_t own_pair_number;
     uint32_t peer_pair_number;
     bool has_course;
-    struct verbs_course course;
+    struct verbs_path_record record;
 };
 
 /* Both need the two pair numbers set. The first fills in `invitation`, and the second uses it. */
@@ -30,10 +30,11 @@ int verbs_call_dial(struct verbs_call *call, const struct verbs_manager *manager
                     struct error *error);
 
 /* Whether the event is about this call, or is the request that it awaits. */
-bool verbs_call_owns(const struct verbs_call *call, const struct verbs_news *news);
+bool verbs_call_owns(const struct verbs_call *call, const struct verbs_cm_event *cm_event);
 
 /* Takes the next step. It fails if the call has. */
-int verbs_call_advance(struct verbs_call *call, const struct verbs_news *news, struct error *error);
+int verbs_call_advance(struct verbs_call *call, const struct verbs_cm_event *cm_event,
+                       struct error *error);
 
 /* Fails if our call has gone unanswered. The manager itself would go on trying for a minute. */
 int verbs_call_check(const struct verbs_call *call, uint64_t now_ns, struct error *error);

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #define PAIR_KEY 0x42544e44u /* "BTND". With its top bit set it would need privilege */
 #define WANTED_INLINE_BYTES 256
@@ -21,38 +20,26 @@ static size_t region_bytes(const struct datagram_port *port)
     return (port->receives + port->sends) * port->buffer_bytes;
 }
 
-static bool is_listed(const struct datagram_port *port)
-{
-    return access(port->context->device->dev_path, F_OK) == 0;
-}
-
 bool datagram_port_is_leaving(const struct datagram_port *port)
 {
-    return port->listed && !is_listed(port);
+    return port->listed && !verbs_device_is_listed(port->context);
 }
 
 static int open_device(struct datagram_port *port, struct error *error)
 {
-    const struct datagram_device *device = &port->device;
-    struct ibv_device **list = ibv_get_device_list(NULL);
-    for (size_t i = 0; list != NULL && list[i] != NULL && port->context == NULL; i++) {
-        if (strcmp(ibv_get_device_name(list[i]), device->name) == 0)
-            port->context = ibv_open_device(list[i]);
-    }
-    if (list != NULL)
-        ibv_free_device_list(list);
-
+    const struct verbs_route *route = &port->route;
+    port->context = verbs_device_open(route->device);
     struct ibv_port_attr state;
     union ibv_gid gid;
-    if (port->context == NULL || ibv_query_port(port->context, device->port, &state) != 0 ||
-        ibv_query_gid(port->context, device->port, device->gid_index, &gid) != 0)
-        return error_system(error, "cannot open %s", device->name);
-    port->listed = is_listed(port);
+    if (port->context == NULL || ibv_query_port(port->context, route->port, &state) != 0 ||
+        ibv_query_gid(port->context, route->port, route->gid_index, &gid) != 0)
+        return error_system(error, "cannot open %s", route->device);
+    port->listed = verbs_device_is_listed(port->context);
     port->address = (struct datagram_address){
         .pair_key = PAIR_KEY,
         .packet_bytes = (uint32_t)DATAGRAM_MIN_BYTES << (state.active_mtu - IBV_MTU_256),
         .lid = state.lid,
-        .by_gid = device->by_gid,
+        .by_gid = route->by_gid,
     };
     memcpy(port->address.gid, gid.raw, sizeof gid.raw);
     port->buffer_bytes = sizeof(struct ibv_grh) + port->address.packet_bytes;
@@ -75,7 +62,7 @@ static int make_buffers(struct datagram_port *port, struct error *error)
             ibv_reg_mr(port->domain, port->buffers, region_bytes(port), IBV_ACCESS_LOCAL_WRITE);
     if (port->region == NULL)
         return error_system(error, "cannot lock %zu bytes for %s (see ulimit -l)",
-                            region_bytes(port), port->device.name);
+                            region_bytes(port), port->route.device);
     return 0;
 }
 
@@ -87,7 +74,7 @@ static int make_queues(struct datagram_port *port, struct error *error)
         port->departures = ibv_create_cq(port->context, (int)port->sends, NULL, NULL, 0);
     }
     if (port->arrivals == NULL || port->departures == NULL)
-        return error_system(error, "cannot make completion queues on %s", port->device.name);
+        return error_system(error, "cannot make completion queues on %s", port->route.device);
 
     /* A device does not say how much it can send inline, other than by refusing. */
     for (uint32_t wanted = WANTED_INLINE_BYTES;; wanted /= 2) {
@@ -105,7 +92,7 @@ static int make_queues(struct datagram_port *port, struct error *error)
             return 0;
         }
         if (wanted == 0)
-            return error_system(error, "%s makes no datagram queue pair", port->device.name);
+            return error_system(error, "%s makes no datagram queue pair", port->route.device);
     }
 }
 
@@ -121,7 +108,7 @@ static int post_receive(struct datagram_port *port, uint64_t number)
 static int move_pair(struct datagram_port *port, enum ibv_qp_state state, int fields)
 {
     struct ibv_qp_attr attributes = {
-        .qp_state = state, .qkey = PAIR_KEY, .port_num = port->device.port};
+        .qp_state = state, .qkey = PAIR_KEY, .port_num = port->route.port};
     return ibv_modify_qp(port->pair, &attributes, IBV_QP_STATE | fields);
 }
 
@@ -140,7 +127,7 @@ static int start_pair(struct datagram_port *port, struct error *error)
     return failure == 0 ? 0 : error_system(error, "cannot start a datagram queue pair");
 }
 
-struct datagram_port *datagram_port_open(const struct datagram_device *device, uint32_t receives,
+struct datagram_port *datagram_port_open(const struct verbs_route *route, uint32_t receives,
                                          uint32_t sends, struct error *error)
 {
     struct datagram_port *port = malloc(sizeof *port);
@@ -148,7 +135,7 @@ struct datagram_port *datagram_port_open(const struct datagram_device *device, u
         error_set(error, "out of memory");
         return NULL;
     }
-    *port = (struct datagram_port){.device = *device, .receives = receives, .sends = sends};
+    *port = (struct datagram_port){.route = *route, .receives = receives, .sends = sends};
     if (open_device(port, error) == 0 && make_buffers(port, error) == 0 &&
         make_queues(port, error) == 0 && start_pair(port, error) == 0)
         return port;
@@ -202,10 +189,10 @@ bool datagram_port_find(struct datagram_port *port, const struct datagram_addres
                         struct datagram_peer *peer)
 {
     struct ibv_ah_attr way = {
-        .grh.sgid_index = port->device.gid_index,
+        .grh.sgid_index = port->route.gid_index,
         .dlid = address->lid,
-        .is_global = port->device.by_gid || address->by_gid != 0,
-        .port_num = port->device.port,
+        .is_global = port->route.by_gid || address->by_gid != 0,
+        .port_num = port->route.port,
     };
     memcpy(way.grh.dgid.raw, address->gid, sizeof address->gid);
     return make_path(port, &way, address->pair, address->pair_key, peer);
@@ -215,8 +202,8 @@ bool datagram_port_find_sender(struct datagram_port *port, const struct datagram
                                struct datagram_peer *peer)
 {
     struct ibv_ah_attr way;
-    return ibv_init_ah_from_wc(port->context, port->device.port, arrival->completion,
-                               arrival->route, &way) == 0 &&
+    return ibv_init_ah_from_wc(port->context, port->route.port, arrival->completion, arrival->route,
+                               &way) == 0 &&
            make_path(port, &way, arrival->completion->src_qp, PAIR_KEY, peer);
 }
 

@@ -6,13 +6,7 @@
 
 #include "common/base/error.h"
 #include "common/wire/datagram.h"
-
-struct datagram_device {
-    char name[IBV_SYSFS_NAME_MAX];
-    uint8_t port;
-    uint8_t gid_index;
-    bool by_gid;
-};
+#include "fabric/verbs/route.h"
 
 /* Somebody to send to. Starts zeroed. */
 struct datagram_peer {
@@ -31,7 +25,7 @@ struct datagram_arrival {
 };
 
 struct datagram_port {
-    struct datagram_device device;
+    struct verbs_route route;
     struct datagram_address address;
     struct ibv_context *context;
     bool listed; /* the device showed in sysfs when it was opened */
@@ -51,7 +45,7 @@ struct datagram_port {
     struct ibv_ah **retired; /* for each send in flight: a path to destroy once it is done */
 };
 
-struct datagram_port *datagram_port_open(const struct datagram_device *device, uint32_t receives,
+struct datagram_port *datagram_port_open(const struct verbs_route *route, uint32_t receives,
                                          uint32_t sends, struct error *error);
 
 /* Forget every peer first. Takes NULL. */

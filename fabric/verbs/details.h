@@ -5,7 +5,7 @@
 #include "fabric/verbs/link.h"
 
 /* This end's device and settings, then each link that is up with another method or MTU. */
-void verbs_describe(char *text, size_t capacity, const struct verbs_home *home,
+void verbs_describe(char *text, size_t capacity, const struct verbs_local *local,
                     const struct verbs_link links[MAX_MEMBERS]);
 
 #endif

@@ -14,7 +14,7 @@ union message {
 
 static bool is_caller(const struct verbs_link *link)
 {
-    return link->home->options.self < link->peer;
+    return link->local->options.self < link->peer;
 }
 
 static bool may_use_tcp(const struct verbs_link *link)
@@ -49,19 +49,19 @@ static int get_ready(struct verbs_link *link, struct error *error)
 {
     if (link->by_manager && !link->call.has_course)
         return error_set(error, "rdma_cm: the peer's call was lost");
-    verbs_path_settle(&link->path, &link->hello.port, link->by_manager ? &link->call.course : NULL);
+    verbs_path_settle(&link->path, &link->hello.port, link->by_manager ? &link->call.record : NULL);
     if (link->by_manager || (!link->path.local.aside && link->hello.port.aside == 0))
         return connect_control(link, error);
-    link->state = VERBS_LINK_SCOUTING;
-    return verbs_scout_send(&link->scout, &link->path, link->home->epoll_fd, error);
+    link->state = VERBS_LINK_RESOLVING;
+    return verbs_resolver_start(&link->resolver, &link->path, link->local->epoll_fd, error);
 }
 
-static int hear_scout(struct verbs_link *link, struct error *error)
+static int finish_resolving(struct verbs_link *link, struct error *error)
 {
-    int cause = verbs_scout_result(&link->scout);
+    int cause = verbs_resolver_result(&link->resolver);
     if (cause == EINPROGRESS)
         return 0;
-    verbs_scout_forget(&link->scout, link->home->epoll_fd);
+    verbs_resolver_cancel(&link->resolver, link->local->epoll_fd);
     if (cause != 0)
         return error_set(error, "%s cannot find the peer's Ethernet address from GID %u: %s",
                          link->path.local.device, link->path.local.gid_index, strerror(cause));
@@ -106,7 +106,7 @@ static int check_hello(const struct verbs_link *link, struct error *error)
         return error_set(error, "this end has `connect = rdma_cm`, which the peer cannot use: %s",
                          hello->no_manager);
     return error_set(error, "the peer has `connect = rdma_cm`, which this end cannot use: %s",
-                     link->home->no_manager.text);
+                     link->local->no_manager.text);
 }
 
 static int answer_hello(struct verbs_link *link, struct error *error)
@@ -123,7 +123,7 @@ static int answer_hello(struct verbs_link *link, struct error *error)
     link->call.peer_pair_number = link->hello.control.number;
     if (is_caller(link))
         return 0;
-    if (verbs_call_invite(&link->call, &link->home->manager, error) != 0)
+    if (verbs_call_invite(&link->call, &link->local->manager, error) != 0)
         return -1;
     verbs_link_tell(link, &link->call.invitation, sizeof link->call.invitation);
     return 0;
@@ -131,10 +131,10 @@ static int answer_hello(struct verbs_link *link, struct error *error)
 
 void verbs_exchange_begin(struct verbs_link *link)
 {
-    const struct verbs_home *home = link->home;
+    const struct verbs_local *local = link->local;
     const struct verbs_route *route = &link->path.local;
-    const struct verbs_adapter *adapter = &home->adapter;
-    link->methods = verbs_home_methods(home);
+    const struct verbs_adapter *adapter = &local->adapter;
+    link->methods = verbs_local_methods(local);
     struct verbs_hello hello = {
         .header = verbs_header_of(VERBS_WIRE_HELLO),
         .port = {.lid = route->lid, .type = (uint8_t)route->type, .mtu = (uint8_t)route->mtu},
@@ -146,7 +146,7 @@ void verbs_exchange_begin(struct verbs_link *link)
     };
     hello.port.aside = route->aside;
     memcpy(hello.port.gid, route->gid.raw, sizeof hello.port.gid);
-    text_append(hello.no_manager, sizeof hello.no_manager, "%s", home->no_manager.text);
+    text_append(hello.no_manager, sizeof hello.no_manager, "%s", local->no_manager.text);
     link->state = VERBS_LINK_GREETING;
     verbs_link_tell(link, &hello, sizeof hello);
 
@@ -177,7 +177,7 @@ static void take_invitation(struct verbs_link *link, const struct verbs_invitati
 {
     struct error error;
     link->call.invitation = *invitation;
-    if (verbs_call_dial(&link->call, &link->home->manager, &error) != 0)
+    if (verbs_call_dial(&link->call, &link->local->manager, &error) != 0)
         lose_call(link, error.text);
 }
 
@@ -205,7 +205,7 @@ static int take(struct verbs_link *link, union message *message, size_t length, 
         !is_caller(link))
         return give_up_call(link, tame(message->no_call.why), error) ? -1 : get_ready(link, error);
     if (kind == VERBS_WIRE_READY && !link->peer_ready &&
-        (calling || link->state == VERBS_LINK_SCOUTING || link->state == VERBS_LINK_WAITING))
+        (calling || link->state == VERBS_LINK_RESOLVING || link->state == VERBS_LINK_WAITING))
         return take_ready(link, error);
     if (kind == VERBS_WIRE_PROVED && link->state == VERBS_LINK_PROVING && !link->peer_proved) {
         link->peer_proved = true;
@@ -233,12 +233,12 @@ void verbs_exchange_receive(struct verbs_link *link, const void *bytes, size_t l
         verbs_link_fail(link, error.text);
 }
 
-void verbs_exchange_hear(struct verbs_link *link, const struct verbs_news *news)
+void verbs_exchange_hear(struct verbs_link *link, const struct verbs_cm_event *cm_event)
 {
     struct error error;
-    if (verbs_call_advance(&link->call, news, &error) != 0)
+    if (verbs_call_advance(&link->call, cm_event, &error) != 0)
         lose_call(link, error.text);
-    else if (news->kind == RDMA_CM_EVENT_CONNECT_RESPONSE && get_ready(link, &error) != 0)
+    else if (cm_event->kind == RDMA_CM_EVENT_CONNECT_RESPONSE && get_ready(link, &error) != 0)
         verbs_link_fail(link, error.text);
 }
 
@@ -247,6 +247,6 @@ void verbs_exchange_check(struct verbs_link *link, uint64_t now_ns)
     struct error error;
     if (verbs_call_check(&link->call, now_ns, &error) != 0)
         lose_call(link, error.text);
-    else if (link->state == VERBS_LINK_SCOUTING && hear_scout(link, &error) != 0)
+    else if (link->state == VERBS_LINK_RESOLVING && finish_resolving(link, &error) != 0)
         verbs_link_fail(link, error.text);
 }

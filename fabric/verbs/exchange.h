@@ -20,9 +20,9 @@ void verbs_exchange_begin(struct verbs_link *link);
 void verbs_exchange_receive(struct verbs_link *link, const void *bytes, size_t length);
 
 /* For an event that the link's call owns. */
-void verbs_exchange_hear(struct verbs_link *link, const struct verbs_news *news);
+void verbs_exchange_hear(struct verbs_link *link, const struct verbs_cm_event *cm_event);
 
-/* Gives up a call that is overdue, and takes a scout's result. */
+/* Gives up a call that is overdue, and takes the resolver's result. */
 void verbs_exchange_check(struct verbs_link *link, uint64_t now_ns);
 
 #endif

@@ -9,22 +9,22 @@
 static int make_pair(const struct verbs_link *link, enum verbs_pair_use use,
                      struct verbs_pair *pair, struct error *error)
 {
-    if (verbs_pair_create(pair, &link->home->adapter, use, error) != 0)
+    if (verbs_pair_create(pair, &link->local->adapter, use, error) != 0)
         return -1;
     errno = verbs_pair_bind(pair, &link->path.local);
     if (errno == 0)
         return 0;
-    verbs_adapter_error(&link->home->adapter, "bind a queue pair to its port", error);
+    verbs_adapter_error(&link->local->adapter, "bind a queue pair to its port", error);
     verbs_pair_destroy(pair);
     return -1;
 }
 
 int verbs_link_open(struct verbs_link *link, struct error *error)
 {
-    const struct verbs_adapter *adapter = &link->home->adapter;
+    const struct verbs_adapter *adapter = &link->local->adapter;
     uint32_t places = verbs_writer_places(adapter->sizes.send_depth);
     size_t control_bytes = verbs_control_buffer_bytes(adapter->sizes.receive_depth);
-    link->path.local = link->home->route;
+    link->path.local = link->local->route;
     link->buffer_bytes = control_bytes + places * sizeof(struct verbs_place);
     uint8_t *pages =
         mmap(NULL, link->buffer_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -53,7 +53,7 @@ int verbs_link_open(struct verbs_link *link, struct error *error)
 
 void verbs_link_tell(const struct verbs_link *link, const void *message, size_t length)
 {
-    const struct fabric_options *options = &link->home->options;
+    const struct fabric_options *options = &link->local->options;
     options->send_setup(options->context, link->peer, message, length);
 }
 
@@ -66,7 +66,7 @@ void verbs_link_signal(const struct verbs_link *link, enum verbs_wire_kind kind)
 static void stop_searching(struct verbs_link *link)
 {
     verbs_call_close(&link->call);
-    verbs_scout_forget(&link->scout, link->home->epoll_fd);
+    verbs_resolver_cancel(&link->resolver, link->local->epoll_fd);
 }
 
 void verbs_link_fail(struct verbs_link *link, const char *why)
@@ -95,7 +95,7 @@ void verbs_link_close(struct verbs_link *link)
     verbs_link_detach(link);
     if (link->buffers != NULL)
         munmap(link->buffers, link->buffer_bytes);
-    *link = (struct verbs_link){.peer = link->peer, .home = link->home};
+    *link = (struct verbs_link){.peer = link->peer, .local = link->local};
 }
 
 /* A link that cannot make a queue pair is of no use, and its failure tells the operator why. */
@@ -123,7 +123,7 @@ bool verbs_link_grant(struct verbs_link *link, const struct ticket *request, str
 {
     return verbs_grant_is_request(request) && have_spare(link) &&
            verbs_grant_open(&link->grant, verbs_pair_take(&link->spare), &link->path,
-                            link->home->adapter.granted, request, answer);
+                            link->local->adapter.granted, request, answer);
 }
 
 /* Only while the peer's device has answered our last read: a host that is gone could block us. */
@@ -186,7 +186,7 @@ static void take_failure(struct verbs_link *link, struct fabric_event *event)
         text_append(link->why.text, sizeof link->why.text,
                     ". Check that the network passes RDMA packets of %u bytes, or lower mtu under "
                     "[verbs]",
-                    verbs_mtu_bytes(link->path.course.mtu));
+                    verbs_mtu_bytes(link->path.record.mtu));
     verbs_writer_abandon(&link->writer);
     link->state = VERBS_LINK_DOWN;
     event->kind = FABRIC_LINK_DOWN;

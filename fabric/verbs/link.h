@@ -5,17 +5,17 @@
 #include "fabric/verbs/call.h"
 #include "fabric/verbs/control.h"
 #include "fabric/verbs/grant.h"
-#include "fabric/verbs/home.h"
-#include "fabric/verbs/scout.h"
+#include "fabric/verbs/local.h"
+#include "fabric/verbs/resolver.h"
 #include "fabric/verbs/writer.h"
 
 enum verbs_link_state {
     VERBS_LINK_IDLE,
-    VERBS_LINK_GREETING, /* awaits the peer's hello */
-    VERBS_LINK_CALLING,  /* awaits the outcome of the call through the connection manager */
-    VERBS_LINK_SCOUTING, /* awaits the peer's Ethernet address */
-    VERBS_LINK_WAITING,  /* awaits its word that it is ready */
-    VERBS_LINK_PROVING,  /* each end reads from the other, to prove that full-sized packets pass */
+    VERBS_LINK_GREETING,  /* awaits the peer's hello */
+    VERBS_LINK_CALLING,   /* awaits the outcome of the call through the connection manager */
+    VERBS_LINK_RESOLVING, /* awaits the peer's Ethernet address */
+    VERBS_LINK_WAITING,   /* awaits its word that it is ready */
+    VERBS_LINK_PROVING,   /* each end reads from the other, to prove that full-sized packets pass */
     VERBS_LINK_UP,
     VERBS_LINK_FAILED, /* not yet reported */
     VERBS_LINK_DOWN,
@@ -24,7 +24,7 @@ enum verbs_link_state {
 struct verbs_link {
     enum verbs_link_state state;
     int peer;
-    const struct verbs_home *home;
+    const struct verbs_local *local;
     void *buffers;
     size_t buffer_bytes;
     struct ibv_mr *registered; /* those buffers */
@@ -34,7 +34,7 @@ struct verbs_link {
     uint32_t methods; /* as offered in our own */
     bool by_manager;
     struct verbs_call call;
-    struct verbs_scout scout;
+    struct verbs_resolver resolver;
     bool peer_ready;
     bool proved;
     bool peer_proved;

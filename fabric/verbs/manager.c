@@ -95,18 +95,19 @@ static bool has_event(const struct verbs_manager *manager)
 }
 
 /* An event is acknowledged at once, since destroying an id waits for all of its events. */
-bool verbs_manager_next(const struct verbs_manager *manager, struct verbs_news *news)
+bool verbs_manager_next(const struct verbs_manager *manager, struct verbs_cm_event *cm_event)
 {
     struct rdma_cm_event *event = NULL;
     if (!has_event(manager) || rdma_get_cm_event(manager->channel, &event) != 0)
         return false;
-    *news = (struct verbs_news){.kind = event->event, .id = event->id, .status = event->status};
-    if (news->kind == RDMA_CM_EVENT_CONNECT_REQUEST ||
-        news->kind == RDMA_CM_EVENT_CONNECT_RESPONSE) {
+    *cm_event =
+        (struct verbs_cm_event){.kind = event->event, .id = event->id, .status = event->status};
+    if (cm_event->kind == RDMA_CM_EVENT_CONNECT_REQUEST ||
+        cm_event->kind == RDMA_CM_EVENT_CONNECT_RESPONSE) {
         const struct rdma_conn_param *offer = &event->param.conn;
-        news->pair_number = offer->qp_num;
-        if (offer->private_data != NULL && offer->private_data_len >= sizeof news->token)
-            memcpy(&news->token, offer->private_data, sizeof news->token);
+        cm_event->pair_number = offer->qp_num;
+        if (offer->private_data != NULL && offer->private_data_len >= sizeof cm_event->token)
+            memcpy(&cm_event->token, offer->private_data, sizeof cm_event->token);
     }
     rdma_ack_cm_event(event);
     return true;

@@ -19,7 +19,7 @@ struct verbs_manager {
 };
 
 /* A copy of an event, which needs no acknowledging. */
-struct verbs_news {
+struct verbs_cm_event {
     enum rdma_cm_event_type kind;
     struct rdma_cm_id *id;
     int status;
@@ -41,7 +41,7 @@ void verbs_manager_close(struct verbs_manager *manager, int epoll_fd);
 void verbs_manager_release_device(const struct verbs_manager *manager);
 
 /* Never blocks. */
-bool verbs_manager_next(const struct verbs_manager *manager, struct verbs_news *news);
+bool verbs_manager_next(const struct verbs_manager *manager, struct verbs_cm_event *cm_event);
 
 /* Turns down a request, and frees it. */
 void verbs_manager_refuse(struct rdma_cm_id *request);

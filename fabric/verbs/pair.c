@@ -21,18 +21,18 @@
 #define RNR_TIMER 12
 
 void verbs_path_settle(struct verbs_path *path, const struct verbs_port *remote,
-                       const struct verbs_course *found)
+                       const struct verbs_path_record *found)
 {
     const struct verbs_route *local = &path->local;
-    struct verbs_course direct = {
+    struct verbs_path_record direct = {
         .address = {.port_num = local->port, .dlid = remote->lid, .is_global = local->by_gid},
         .mtu = local->mtu,
     };
     direct.address.grh.sgid_index = local->gid_index;
     direct.address.grh.hop_limit = HOP_LIMIT;
     memcpy(direct.address.grh.dgid.raw, remote->gid, sizeof remote->gid);
-    path->course = found != NULL ? *found : direct;
-    path->course.mtu = (enum ibv_mtu)min_u64(path->course.mtu, min_u64(local->mtu, remote->mtu));
+    path->record = found != NULL ? *found : direct;
+    path->record.mtu = (enum ibv_mtu)min_u64(path->record.mtu, min_u64(local->mtu, remote->mtu));
 }
 
 int verbs_pair_create(struct verbs_pair *pair, const struct verbs_adapter *adapter,
@@ -61,6 +61,29 @@ int verbs_pair_create(struct verbs_pair *pair, const struct verbs_adapter *adapt
     return 0;
 }
 
+static bool takes_inline(struct verbs_adapter *adapter, uint32_t bytes, struct error *error)
+{
+    struct verbs_pair trial = {0};
+    adapter->sizes.inline_bytes = bytes;
+    if (verbs_pair_create(&trial, adapter, VERBS_PAIR_LOG, error) != 0)
+        return false;
+    verbs_pair_destroy(&trial);
+    return true;
+}
+
+/* No query gives the inline size: a device only refuses a queue pair that asks for too much. */
+int verbs_pair_find_inline_size(struct verbs_adapter *adapter, int wanted, struct error *error)
+{
+    uint32_t bytes = adapter->sizes.inline_bytes;
+    for (; !takes_inline(adapter, bytes, error); bytes /= 2)
+        if (bytes == 0)
+            return -1;
+    if (wanted >= 0 && bytes != (uint32_t)wanted)
+        return error_set(error, "%s cannot do inline_size = %d, though it can do %u",
+                         ibv_get_device_name(adapter->context->device), wanted, bytes);
+    return 0;
+}
+
 int verbs_pair_bind(const struct verbs_pair *pair, const struct verbs_route *route)
 {
     struct ibv_qp_attr change = {.qp_state = IBV_QPS_INIT, .port_num = route->port};
@@ -74,13 +97,13 @@ int verbs_pair_listen(const struct verbs_pair *pair, const struct verbs_path *pa
     struct ibv_qp_attr change = {
         .qp_state = IBV_QPS_RTR,
         .qp_access_flags = access,
-        .path_mtu = path->course.mtu,
+        .path_mtu = path->record.mtu,
         .dest_qp_num = remote.number,
         .rq_psn = remote.first_psn & PSN_MASK,
         .max_dest_rd_atomic = 1,
         .min_rnr_timer = RNR_TIMER,
-        .ah_attr = path->course.address,
-        .pkey_index = path->course.partition,
+        .ah_attr = path->record.address,
+        .pkey_index = path->record.partition,
     };
     return ibv_modify_qp(pair->qp, &change,
                          IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_AV | IBV_QP_PATH_MTU |

@@ -22,7 +22,7 @@ struct verbs_pair {
 };
 
 /* What a device needs to know to send packets to one peer. */
-struct verbs_course {
+struct verbs_path_record {
     struct ibv_ah_attr address;
     enum ibv_mtu mtu;
     uint16_t partition; /* an index in the port's table of partition keys */
@@ -31,16 +31,19 @@ struct verbs_course {
 /* The way to one peer, which all of a link's queue pairs take. */
 struct verbs_path {
     struct verbs_route local;
-    struct verbs_course course;
+    struct verbs_path_record record;
 };
 
-/* Takes the course that the connection manager found, or if NULL the direct one to `remote`. */
+/* Takes the path that the connection manager found, or if NULL the direct one to `remote`. */
 void verbs_path_settle(struct verbs_path *path, const struct verbs_port *remote,
-                       const struct verbs_course *found);
+                       const struct verbs_path_record *found);
 
 /* Makes a queue pair with a random first sequence number, since packets outlive queue pairs. */
 int verbs_pair_create(struct verbs_pair *pair, const struct verbs_adapter *adapter,
                       enum verbs_pair_use use, struct error *error);
+
+/* Lowers a new adapter's inline size to what its pairs take. `wanted` is the setting, or -1. */
+int verbs_pair_find_inline_size(struct verbs_adapter *adapter, int wanted, struct error *error);
 
 /* Each step gives 0 or an errno value. After the first, receives may be posted. */
 int verbs_pair_bind(const struct verbs_pair *pair, const struct verbs_route *route);

@@ -1,10 +1,12 @@
 #include "fabric/verbs/route.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MAX_GIDS (UINT16_MAX / sizeof(struct ibv_gid_entry)) /* the kernel takes no more */
 #define WITHOUT_RDMA "On hosts without RDMA, set `fabric = ofi` under [cluster]"
@@ -23,6 +25,8 @@ enum fit {
 struct search {
     struct in6_addr address; /* as a RoCE GID spells it */
     const struct config_verbs *overrides;
+    const uint8_t *peer_gid; /* if not NULL, an InfiniBand port must be in its subnet */
+    const char *preferred;   /* if not NULL, the device that wins a tie */
     struct ibv_gid_entry *table;
 
     struct verbs_route best;
@@ -84,6 +88,12 @@ static void pass_over(struct search *search, struct ibv_device *device, const ch
                    used > 0 ? "; " : "", ibv_get_device_name(device), reason);
 }
 
+static bool is_in_peers_subnet(const struct search *search, const union ibv_gid *gid)
+{
+    return search->peer_gid == NULL ||
+           memcmp(gid->raw, search->peer_gid, sizeof gid->global.subnet_prefix) == 0;
+}
+
 static enum fit fit_of(const struct search *search, const struct ibv_gid_entry *entry)
 {
     const struct config_verbs *overrides = search->overrides;
@@ -91,8 +101,10 @@ static enum fit fit_of(const struct search *search, const struct ibv_gid_entry *
         (overrides->port >= 0 && entry->port_num != (uint32_t)overrides->port) ||
         (overrides->gid_index >= 0 && entry->gid_index != (uint32_t)overrides->gid_index))
         return FIT_NONE;
-    if (entry->gid_type == IBV_GID_TYPE_IB)
-        return entry->gid_index == 0 || overrides->gid_index >= 0 ? FIT_INFINIBAND : FIT_NONE;
+    if (entry->gid_type == IBV_GID_TYPE_IB) {
+        bool chosen = entry->gid_index == 0 || overrides->gid_index >= 0;
+        return chosen && is_in_peers_subnet(search, &entry->gid) ? FIT_INFINIBAND : FIT_NONE;
+    }
 
     bool v2 = entry->gid_type == IBV_GID_TYPE_ROCE_V2;
     struct in6_addr gid;
@@ -117,7 +129,9 @@ static bool consider_gid(struct search *search, struct ibv_context *context,
         return false;
     if (fit == FIT_INFINIBAND)
         search->infiniband_ports++;
-    if (fit <= search->fit)
+    const char *name = ibv_get_device_name(context->device);
+    bool preferred = search->preferred != NULL && strcmp(name, search->preferred) == 0;
+    if (fit < search->fit || (fit == search->fit && !preferred))
         return true;
 
     search->fit = fit;
@@ -131,8 +145,7 @@ static bool consider_gid(struct search *search, struct ibv_context *context,
         .aside = entry->gid_type != IBV_GID_TYPE_IB && fit < FIT_ADDRESS_V1,
         .by_gid = entry->gid_type != IBV_GID_TYPE_IB || (port.flags & IBV_QPF_GRH_REQUIRED) != 0,
     };
-    (void)snprintf(search->best.device, sizeof search->best.device, "%s",
-                   ibv_get_device_name(context->device));
+    (void)snprintf(search->best.device, sizeof search->best.device, "%s", name);
     return true;
 }
 
@@ -177,7 +190,8 @@ static void search_device(struct search *search, struct ibv_device *device)
     ibv_close_device(context);
 }
 
-static int search_host(struct search *search, struct error *error)
+/* Gives the number of devices. */
+static int search_devices(struct search *search)
 {
     int count = 0;
     struct ibv_device **devices = ibv_get_device_list(&count);
@@ -187,7 +201,12 @@ static int search_host(struct search *search, struct error *error)
         search_device(search, devices[i]);
     if (devices != NULL)
         ibv_free_device_list(devices);
-    if (count == 0)
+    return count;
+}
+
+static int search_host(struct search *search, struct error *error)
+{
+    if (search_devices(search) == 0)
         return error_set(error, "this host has no RDMA device, or lacks its driver (the package "
                                 "ibverbs-providers). " WITHOUT_RDMA);
 
@@ -243,4 +262,45 @@ int verbs_route_find(struct verbs_route *route, const struct sockaddr_storage *a
         return -1;
     *route = search.best;
     return 0;
+}
+
+bool verbs_route_find_toward(struct verbs_route *route, const struct sockaddr_storage *own,
+                             const uint8_t *peer_gid, const char *preferred)
+{
+    /* On a host without devices, libibverbs is not even asked, since it may print warnings. */
+    if (access("/dev/infiniband", X_OK) != 0)
+        return false;
+    struct search search = {
+        .address = as_gid(own),
+        .overrides = &(const struct config_verbs)CONFIG_VERBS_DEFAULTS,
+        .peer_gid = peer_gid,
+        .preferred = preferred,
+        .table = malloc(MAX_GIDS * sizeof *search.table),
+    };
+    if (search.table != NULL)
+        search_devices(&search);
+    free(search.table);
+    *route = search.best;
+    return search.fit != FIT_NONE;
+}
+
+struct ibv_context *verbs_device_open(const char *name)
+{
+    struct ibv_device **devices = ibv_get_device_list(NULL);
+    if (devices == NULL)
+        return NULL;
+    struct ibv_context *context = NULL;
+    errno = ENODEV;
+    for (size_t i = 0; devices[i] != NULL && context == NULL; i++)
+        if (strcmp(ibv_get_device_name(devices[i]), name) == 0)
+            context = ibv_open_device(devices[i]);
+    int cause = errno;
+    ibv_free_device_list(devices);
+    errno = cause;
+    return context;
+}
+
+bool verbs_device_is_listed(const struct ibv_context *context)
+{
+    return access(context->device->dev_path, F_OK) == 0;
 }

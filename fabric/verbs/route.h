@@ -1,4 +1,4 @@
-/* Finds the device, port and GID that belong to a member's address. */
+/* Finds the device, port and GID that belong to an address of this host. */
 #ifndef BATON_FABRIC_VERBS_ROUTE_H
 #define BATON_FABRIC_VERBS_ROUTE_H
 
@@ -29,6 +29,19 @@ struct verbs_route {
 int verbs_route_find(struct verbs_route *route, const struct sockaddr_storage *address,
                      const struct config_verbs *overrides, struct ibv_context *likely,
                      struct error *error);
+
+/*
+ * For a client that reaches a member from `own`. [verbs] describes the members' hosts, so its
+ * device is merely `preferred`, and the member's GID says which InfiniBand subnet will do.
+ */
+bool verbs_route_find_toward(struct verbs_route *route, const struct sockaddr_storage *own,
+                             const uint8_t *peer_gid, const char *preferred);
+
+/* NULL, with errno set, if that fails. */
+struct ibv_context *verbs_device_open(const char *name);
+
+/* In sysfs, which a container may hide. One that was and is no more is being removed. */
+bool verbs_device_is_listed(const struct ibv_context *context);
 
 /* "RoCE v2", "RoCE v1" or "InfiniBand". */
 const char *verbs_route_kind(enum ibv_gid_type type);

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "fabric/verbs/exchange.h"
-#include "fabric/verbs/upkeep.h"
+#include "fabric/verbs/monitor.h"
 
 #define POLL_BATCH 16
 
@@ -32,13 +32,13 @@ static void collect(struct verbs_fabric *verbs)
 {
     struct ibv_wc batch[POLL_BATCH];
     int count = POLL_BATCH;
-    while (count == POLL_BATCH && verbs->home.adapter.context != NULL) {
-        count = ibv_poll_cq(verbs->home.adapter.completions, POLL_BATCH, batch);
+    while (count == POLL_BATCH && verbs->local.adapter.context != NULL) {
+        count = ibv_poll_cq(verbs->local.adapter.completions, POLL_BATCH, batch);
         for (int i = 0; i < count; i++)
             verbs_link_complete(verbs_touch(verbs, verbs_work_peer(batch[i].wr_id)), &batch[i]);
     }
     if (count < 0)
-        verbs_upkeep_lose_device(verbs, "the RDMA device's completion queue failed");
+        verbs_monitor_lose_device(verbs, "the RDMA device's completion queue failed");
 }
 
 static void op_connect(struct fabric *fabric, int peer)
@@ -50,30 +50,30 @@ static void op_connect(struct fabric *fabric, int peer)
     collect(verbs);
 
     struct error error;
-    if (verbs_upkeep_renew(verbs, &error) != 0 || verbs_link_open(link, &error) != 0)
+    if (verbs_monitor_renew(verbs, &error) != 0 || verbs_link_open(link, &error) != 0)
         verbs_link_fail(link, error.text);
     else
         verbs_exchange_begin(link);
-    verbs_upkeep_pace(verbs);
+    verbs_monitor_set_timer(verbs);
 }
 
 static void op_setup(struct fabric *fabric, int peer, const void *bytes, size_t length)
 {
     verbs_exchange_receive(touch(fabric, peer), bytes, length);
-    verbs_upkeep_pace(verbs_of(fabric));
+    verbs_monitor_set_timer(verbs_of(fabric));
 }
 
 static void op_disconnect(struct fabric *fabric, int peer)
 {
     verbs_link_close(touch(fabric, peer));
-    verbs_upkeep_pace(verbs_of(fabric));
-    verbs_upkeep_describe(verbs_of(fabric));
+    verbs_monitor_set_timer(verbs_of(fabric));
+    verbs_monitor_describe(verbs_of(fabric));
 }
 
 static void op_publish(struct fabric *fabric, const void *beat)
 {
-    memcpy(verbs_of(fabric)->home.memory.beacon->beat, beat, FABRIC_BEAT_BYTES);
-    verbs_upkeep_watch(verbs_of(fabric));
+    memcpy(verbs_of(fabric)->local.memory.beacon->beat, beat, FABRIC_BEAT_BYTES);
+    verbs_monitor_check_device(verbs_of(fabric));
 }
 
 static void op_read_beat(struct fabric *fabric, int peer)
@@ -138,7 +138,7 @@ static bool op_next(struct fabric *fabric, struct fabric_event *event)
             if (polled)
                 return false;
             if (verbs->ticking)
-                verbs_upkeep_glance(verbs);
+                verbs_monitor_poll_if_due(verbs);
             collect(verbs);
             polled = true;
             verbs->turn = verbs->touched;
@@ -148,7 +148,7 @@ static bool op_next(struct fabric *fabric, struct fabric_event *event)
         verbs->turn &= verbs->turn - 1;
         if (verbs_link_next(&verbs->links[peer], event)) {
             if (event->kind == FABRIC_LINK_UP)
-                verbs_upkeep_describe(verbs);
+                verbs_monitor_describe(verbs);
             return true;
         }
         verbs->touched &= ~(1U << peer);
@@ -158,8 +158,8 @@ static bool op_next(struct fabric *fabric, struct fabric_event *event)
 static bool op_rest(struct fabric *fabric)
 {
     struct verbs_fabric *verbs = verbs_of(fabric);
-    if (verbs->home.adapter.context != NULL && !verbs_adapter_arm(&verbs->home.adapter))
-        verbs_upkeep_lose_device(verbs, "the RDMA device no longer signals completions");
+    if (verbs->local.adapter.context != NULL && !verbs_adapter_arm(&verbs->local.adapter))
+        verbs_monitor_lose_device(verbs, "the RDMA device no longer signals completions");
 
     /* Arming says nothing of the completions that came before it. */
     collect(verbs);
@@ -172,14 +172,14 @@ static bool op_rest(struct fabric *fabric)
 static void op_wake(struct fabric *fabric)
 {
     struct verbs_fabric *verbs = verbs_of(fabric);
-    struct verbs_adapter *adapter = &verbs->home.adapter;
+    struct verbs_adapter *adapter = &verbs->local.adapter;
     bool was_armed = adapter->armed;
     if (!verbs_adapter_clear(adapter))
-        verbs_upkeep_lose_device(verbs, "the RDMA device was removed");
+        verbs_monitor_lose_device(verbs, "the RDMA device was removed");
 
     /* A completion is in a hurry. Whatever else has come leaves the descriptor readable. */
     if (!was_armed || adapter->armed)
-        verbs_upkeep_look(verbs);
+        verbs_monitor_poll(verbs);
 }
 
 static void op_close(struct fabric *fabric)
@@ -189,13 +189,13 @@ static void op_close(struct fabric *fabric)
         verbs_grant_close(&verbs->links[peer].grant);
 
     /* Its page stays pinned, so peers can see the mark for as long as their links last. */
-    if (verbs->home.memory.beacon != NULL)
-        beacon_close(verbs->home.memory.beacon, verbs->beacon_path);
+    if (verbs->local.memory.beacon != NULL)
+        beacon_close(verbs->local.memory.beacon, verbs->beacon_path);
     for (int peer = 0; peer < MAX_MEMBERS; peer++)
         verbs_link_close(&verbs->links[peer]);
-    verbs_home_close(&verbs->home);
-    if (verbs->home.memory.proof != NULL)
-        munmap(verbs->home.memory.proof, VERBS_PROOF_BYTES);
+    verbs_local_close(&verbs->local);
+    if (verbs->local.memory.proof != NULL)
+        munmap(verbs->local.memory.proof, VERBS_PROOF_BYTES);
     if (verbs->timer_fd >= 0)
         close(verbs->timer_fd);
     if (fabric->fd >= 0)
@@ -224,9 +224,9 @@ static const struct fabric_ops ops = {
 
 static int start(struct verbs_fabric *verbs, struct error *error)
 {
-    const struct fabric_options *options = &verbs->home.options;
+    const struct fabric_options *options = &verbs->local.options;
     struct epoll_event readable = {.events = EPOLLIN};
-    verbs->fabric.fd = verbs->home.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    verbs->fabric.fd = verbs->local.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     verbs->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     if (verbs->fabric.fd < 0 || verbs->timer_fd < 0 ||
         epoll_ctl(verbs->fabric.fd, EPOLL_CTL_ADD, verbs->timer_fd, &readable) != 0)
@@ -238,7 +238,7 @@ static int start(struct verbs_fabric *verbs, struct error *error)
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     if (proof == MAP_FAILED)
         return error_system(error, "cannot allocate the pages that prove a link");
-    verbs->home.memory = (struct verbs_memory){
+    verbs->local.memory = (struct verbs_memory){
         .beacon = beacon_open(verbs->beacon_path, error),
         .granted = options->region->granted,
         .granted_bytes = GRANTED_RING_OFFSET + options->region->ring_bytes,
@@ -246,7 +246,7 @@ static int start(struct verbs_fabric *verbs, struct error *error)
         .feed_bytes = options->feed_bytes,
         .proof = proof,
     };
-    return verbs->home.memory.beacon != NULL ? verbs_upkeep_renew(verbs, error) : -1;
+    return verbs->local.memory.beacon != NULL ? verbs_monitor_renew(verbs, error) : -1;
 }
 
 struct fabric *verbs_fabric_open(const struct fabric_options *options, struct error *error)
@@ -258,10 +258,10 @@ struct fabric *verbs_fabric_open(const struct fabric_options *options, struct er
     }
     verbs->fabric.ops = &ops;
     verbs->fabric.name = "verbs";
-    verbs->home.options = *options;
+    verbs->local.options = *options;
     verbs->holder = NO_MEMBER;
     for (int peer = 0; peer < MAX_MEMBERS; peer++)
-        verbs->links[peer] = (struct verbs_link){.peer = peer, .home = &verbs->home};
+        verbs->links[peer] = (struct verbs_link){.peer = peer, .local = &verbs->local};
     if (start(verbs, error) != 0) {
         op_close(&verbs->fabric);
         return NULL;

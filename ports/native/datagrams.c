@@ -94,10 +94,7 @@ static int open_port(struct bridge *bridge, struct error *error)
     struct verbs_route route;
     if (verbs_route_find(&route, &place->address, &place->config.verbs, NULL, error) != 0)
         return -1;
-    struct datagram_device device = {
-        .port = route.port, .gid_index = route.gid_index, .by_gid = route.by_gid};
-    (void)snprintf(device.name, sizeof device.name, "%s", route.device);
-    struct datagram_port *port = datagram_port_open(&device, RECEIVES, SENDS, error);
+    struct datagram_port *port = datagram_port_open(&route, RECEIVES, SENDS, error);
     if (port == NULL)
         return -1;
     if (uv_poll_init(bridge->loop, &bridge->port_poll, port->channel->fd) != 0) {
@@ -108,7 +105,7 @@ static int open_port(struct bridge *bridge, struct error *error)
     bridge->port_poll.data = bridge;
     bridge->open_handles++;
     uv_poll_start(&bridge->port_poll, UV_READABLE, on_datagrams);
-    log_line("taking clients' datagrams on %s", device.name);
+    log_line("taking clients' datagrams on %s", route.device);
     return 0;
 }
 
@@ -191,7 +188,7 @@ void datagrams_inspect(struct bridge *bridge)
 {
     if (!port_is_open(bridge) || !datagram_port_is_leaving(bridge->port))
         return;
-    log_line("no longer taking clients' datagrams: %s was removed", bridge->port->device.name);
+    log_line("no longer taking clients' datagrams: %s was removed", bridge->port->route.device);
     for (size_t i = 0; i < BRIDGE_MAX_VISITORS; i++) {
         if (bridge->visitors[i] != NULL && bridge->visitors[i]->datagrams.offered)
             visitor_close(bridge->visitors[i]);

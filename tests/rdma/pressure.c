@@ -32,7 +32,7 @@ unsigned press_every_queue(struct verbs_fabric *verbs)
         while (fabric->ops->send(fabric, peer, "?", 1))
             posted++;
         fabric->ops->read_beat(fabric, peer);
-        posted += 1 + verbs->home.adapter.sizes.receive_depth;
+        posted += 1 + verbs->local.adapter.sizes.receive_depth;
     }
     return posted;
 }
@@ -49,7 +49,7 @@ unsigned flush_every_queue(struct verbs_fabric *verbs, unsigned expected)
     unsigned count = 0;
     for (uint64_t end_ns = clock_now_ns() + PATIENCE_NS; count < expected;) {
         struct ibv_wc completion;
-        if (ibv_poll_cq(verbs->home.adapter.completions, 1, &completion) == 1) {
+        if (ibv_poll_cq(verbs->local.adapter.completions, 1, &completion) == 1) {
             verbs_link_complete(verbs_touch(verbs, verbs_work_peer(completion.wr_id)), &completion);
             count++;
         } else if (clock_now_ns() > end_ns || sched_yield() != 0) {

@@ -184,7 +184,7 @@ static void do_raw_write(const struct command *command)
     struct verbs_link *link = &insides()->links[command->peer];
     bool over_grant = command->numbers[1] != 0;
     memset(feed, (int)command->numbers[4], 8);
-    struct ibv_sge source = {(uintptr_t)feed, 8, insides()->home.adapter.feed->lkey};
+    struct ibv_sge source = {(uintptr_t)feed, 8, insides()->local.adapter.feed->lkey};
     struct ibv_send_wr request = {
         .wr_id = verbs_work_id(over_grant ? VERBS_WORK_WRITE : VERBS_WORK_SEND, command->peer, 0),
         .sg_list = &source,
@@ -201,7 +201,7 @@ static void do_raw_write(const struct command *command)
 static void do_keys(const struct command *command)
 {
     (void)command;
-    const struct verbs_adapter *adapter = &insides()->home.adapter;
+    const struct verbs_adapter *adapter = &insides()->local.adapter;
     printf("= %p %x %p %x", adapter->granted->addr, adapter->granted->rkey, adapter->beacon->addr,
            adapter->beacon->rkey);
 }
@@ -217,7 +217,7 @@ static uint64_t mix(uint64_t hash, const uint64_t *words, size_t bytes)
 static void do_digest(const struct command *command)
 {
     (void)command;
-    const struct verbs_memory *memory = &insides()->home.memory;
+    const struct verbs_memory *memory = &insides()->local.memory;
     uint64_t hash = mix(1, memory->granted, memory->granted_bytes);
     printf("= %llx", (unsigned long long)mix(hash, (void *)memory->beacon, BEACON_FILE_BYTES));
 }
@@ -226,7 +226,7 @@ static void do_digest(const struct command *command)
 static void do_count(const struct command *command)
 {
     size_t count = 0;
-    for (size_t i = 0; i < insides()->home.memory.granted_bytes; i++)
+    for (size_t i = 0; i < insides()->local.memory.granted_bytes; i++)
         count += region.granted[i] == command->numbers[0];
     printf("= %zu", count);
 }
@@ -235,8 +235,8 @@ static void do_count(const struct command *command)
 static void do_mark(const struct command *command)
 {
     (void)command;
-    beacon_close(insides()->home.memory.beacon, insides()->beacon_path);
-    insides()->home.memory.beacon = NULL;
+    beacon_close(insides()->local.memory.beacon, insides()->beacon_path);
+    insides()->local.memory.beacon = NULL;
     printf("=");
 }
 

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fabric/couple.h"
+#include "fabric/loopback.h"
 #include "fabric/proof.h"
 
 #define PATIENCE_NS (60 * SECOND)
@@ -33,7 +33,7 @@ static int attempts;
 
 static void land_a_byte(void)
 {
-    owners_ring[COUPLE_RING_BYTES - 1] = (uint8_t)last_token;
+    owners_ring[LOOPBACK_RING_BYTES - 1] = (uint8_t)last_token;
 }
 
 static void faulty_revoke(struct fabric *fabric)
@@ -69,7 +69,7 @@ static bool faulty_next(struct fabric *fabric, struct fabric_event *event)
 
 static struct fabric *open_faulty(const struct fabric_options *options, struct error *error)
 {
-    if (options->self == COUPLE_OWNER) {
+    if (options->self == LOOPBACK_OWNER) {
         attempts++;
         owners_ring = options->region->granted + GRANTED_RING_OFFSET;
     } else if (fault == NO_DEVICE) {

@@ -1,12 +1,12 @@
 /* This member's end of every link: its route, its device, and its port at the manager. */
-#ifndef BATON_FABRIC_VERBS_HOME_H
-#define BATON_FABRIC_VERBS_HOME_H
+#ifndef BATON_FABRIC_VERBS_LOCAL_H
+#define BATON_FABRIC_VERBS_LOCAL_H
 
 #include "fabric/open.h"
 #include "fabric/verbs/adapter.h"
 #include "fabric/verbs/manager.h"
 
-struct verbs_home {
+struct verbs_local {
     struct fabric_options options;
     struct verbs_memory memory;
     int epoll_fd;
@@ -18,15 +18,15 @@ struct verbs_home {
 };
 
 /* Finds the route afresh, and says whether what is open still serves it. */
-int verbs_home_locate(struct verbs_home *home, bool *moved, struct error *error);
+int verbs_local_locate(struct verbs_local *local, bool *moved, struct error *error);
 
 /* Opens whatever the route needs and is closed. The manager is optional unless it was asked for. */
-int verbs_home_open(struct verbs_home *home, struct error *error);
+int verbs_local_open(struct verbs_local *local, struct error *error);
 
 /* Only after every link is detached. Fine if it is closed already. */
-void verbs_home_close(struct verbs_home *home);
+void verbs_local_close(struct verbs_local *local);
 
 /* The ways by which this end can and may connect: a mask of enum verbs_method. */
-uint32_t verbs_home_methods(const struct verbs_home *home);
+uint32_t verbs_local_methods(const struct verbs_local *local);
 
 #endif

@@ -1,57 +1,28 @@
-#include "fabric/ofi/meeting.h"
+#include "fabric/ofi/handshake.h"
 
 #include <string.h>
 
-#include "common/base/clock.h"
 #include "common/config/address.h"
 #include "fabric/ofi/endpoint_address.h"
 
 /* The kernel would go on trying a filtered port for minutes, and the operator hear nothing. */
 #define PATIENCE_S 10
 
-static void call(struct ofi_link *link, struct ofi_connection *connection, enum ofi_wire_kind kind)
-{
-    struct ofi_call message = {.header = ofi_header_of(kind),
-                               .caller = (uint32_t)link->home->options.self};
-    memcpy(message.token, link->hello.token, sizeof message.token);
-    ofi_connection_call(connection, &link->address, message);
-}
-
-/* The verbs provider finds its route as it makes the endpoint. The copy shares all else. */
-static struct fi_info info_for_call(struct ofi_link *link)
-{
-    struct fi_info info = *link->home->provider.info;
-    info.dest_addr = &link->address;
-    info.dest_addrlen = ofi_address_length(&link->address);
-    return info;
-}
-
-void ofi_meeting_call_spare(struct ofi_link *link)
-{
-    struct fi_info info = info_for_call(link);
-    link->called_ns = clock_now_ns();
-    ofi_connection_open(&link->spare, &link->home->provider, &info);
-    call(link, &link->spare, OFI_WIRE_LOG);
-}
-
 static bool we_call_for_control(const struct ofi_link *link)
 {
-    return link->home->options.self < link->peer;
+    return link->local->options.self < link->peer;
 }
 
 static void call_if_introduced(struct ofi_link *link)
 {
     if (link->state != OFI_LINK_JOINING || !link->has_hello)
         return;
-    if (we_call_for_control(link)) {
-        struct fi_info info = info_for_call(link);
-        ofi_control_open(&link->control, &link->home->provider, &info);
-        call(link, &link->control.connection, OFI_WIRE_CONTROL);
-    }
-    ofi_meeting_call_spare(link);
+    if (we_call_for_control(link))
+        ofi_link_call_control(link);
+    ofi_link_call_spare(link);
 }
 
-void ofi_meeting_begin(struct ofi_link *link)
+void ofi_handshake_begin(struct ofi_link *link)
 {
     struct error error;
     if (link->state != OFI_LINK_IDLE)
@@ -60,23 +31,23 @@ void ofi_meeting_begin(struct ofi_link *link)
         ofi_link_fail(link, error.text);
         return;
     }
-    const struct ofi_home *home = link->home;
+    const struct ofi_local *local = link->local;
     struct ofi_hello hello = {.header = ofi_header_of(OFI_WIRE_HELLO),
-                              .beacon = home->beacon.target};
+                              .beacon = local->beacon.target};
     memcpy(hello.token, link->token, sizeof hello.token);
-    ofi_address_pack(&home->listener.address, &hello);
+    ofi_address_pack(&local->listener.address, &hello);
     link->state = OFI_LINK_JOINING;
-    home->options.send_setup(home->options.context, link->peer, &hello, sizeof hello);
+    local->options.send_setup(local->options.context, link->peer, &hello, sizeof hello);
     call_if_introduced(link);
 }
 
-void ofi_meeting_hear(struct ofi_link *link, const void *bytes, size_t length)
+void ofi_handshake_take_hello(struct ofi_link *link, const void *bytes, size_t length)
 {
     struct ofi_hello hello = {0};
     if (length == sizeof hello)
         memcpy(&hello, bytes, length);
     if (link->has_hello || !ofi_header_is(hello.header, OFI_WIRE_HELLO) ||
-        !ofi_address_unpack(&hello, &link->home->listener.address, &link->address)) {
+        !ofi_address_unpack(&hello, &link->local->listener.address, &link->address)) {
         ofi_link_fail(link, "its set-up message is not one that this version's ofi fabric expects");
         return;
     }
@@ -94,7 +65,7 @@ static bool same_token(const uint8_t *a, const uint8_t *b)
     return difference == 0;
 }
 
-bool ofi_meeting_answer(struct ofi_link *link, const struct ofi_call *call, struct fi_info *info)
+bool ofi_handshake_answer(struct ofi_link *link, const struct ofi_call *call, struct fi_info *info)
 {
     if ((link->state != OFI_LINK_JOINING && link->state != OFI_LINK_UP) ||
         !same_token(call->token, link->token))
@@ -103,10 +74,10 @@ bool ofi_meeting_answer(struct ofi_link *link, const struct ofi_call *call, stru
     struct ofi_connection *connection = &link->control.connection;
     if (ofi_header_is(call->header, OFI_WIRE_LOG)) {
         connection = ofi_writer_make_room(&link->writer);
-        ofi_connection_open(connection, &link->home->provider, info);
+        ofi_connection_open(connection, &link->local->provider, info);
     } else if (ofi_header_is(call->header, OFI_WIRE_CONTROL) && !we_call_for_control(link) &&
                connection->number == 0) {
-        ofi_control_open(&link->control, &link->home->provider, info);
+        ofi_control_open(&link->control, &link->local->provider, info);
     } else {
         return false;
     }
@@ -123,14 +94,14 @@ static bool awaits_connection(const struct ofi_link *link)
     return link->state == OFI_LINK_JOINING && link->has_hello;
 }
 
-bool ofi_meeting_expire(struct ofi_link *link, uint64_t now_ns)
+bool ofi_handshake_expire(struct ofi_link *link, uint64_t now_ns)
 {
     if (!awaits_connection(link) || now_ns < link->called_ns + PATIENCE_S * SECOND)
         return false;
     char theirs[ADDRESS_TEXT_BYTES];
     char ours[ADDRESS_TEXT_BYTES];
     address_format((const struct sockaddr *)&link->address, theirs, sizeof theirs);
-    address_format((const struct sockaddr *)&link->home->listener.address, ours, sizeof ours);
+    address_format((const struct sockaddr *)&link->local->listener.address, ours, sizeof ours);
     struct error error;
     error_set(&error, "no connection in %d s: let the members reach both %s and %s", PATIENCE_S,
               theirs, ours);

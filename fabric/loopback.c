@@ -1,4 +1,4 @@
-#include "fabric/couple.h"
+#include "fabric/loopback.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -13,18 +13,18 @@
 
 static int other(int side)
 {
-    return side == COUPLE_OWNER ? COUPLE_WRITER : COUPLE_OWNER;
+    return side == LOOPBACK_OWNER ? LOOPBACK_WRITER : LOOPBACK_OWNER;
 }
 
 static void send_setup(void *context, int peer, const void *bytes, size_t length)
 {
     (void)peer;
-    struct couple_end *end = context;
-    if (end->setups_sent - end->setups_delivered == COUPLE_SETUPS) {
+    struct loopback_end *end = context;
+    if (end->setups_sent - end->setups_delivered == LOOPBACK_SETUPS) {
         error_set(&end->link_failure, "too many set-up messages at once");
         return;
     }
-    struct couple_setup *setup = &end->setups[end->setups_sent++ % COUPLE_SETUPS];
+    struct loopback_setup *setup = &end->setups[end->setups_sent++ % LOOPBACK_SETUPS];
     setup->length = length;
     memcpy(setup->bytes, bytes, length);
 }
@@ -37,7 +37,7 @@ static void clear_port(struct sockaddr_storage *address)
         ((struct sockaddr_in *)address)->sin_port = 0;
 }
 
-static int make_memory(struct couple_end *end, int side, const char *parent, struct error *error)
+static int make_memory(struct loopback_end *end, int side, const char *parent, struct error *error)
 {
     char ring[PATH_MAX];
     if (config_node_path(ring, parent, side, "ring", error) != 0 ||
@@ -46,19 +46,19 @@ static int make_memory(struct couple_end *end, int side, const char *parent, str
     if (mkdir(end->folder, S_IRWXU) != 0 && errno != EEXIST)
         return error_system(error, "cannot make the folder %s", end->folder);
     unlink(ring); /* a killed process may have left it */
-    if (region_open(&end->region, ring, COUPLE_RING_BYTES, error) != 0) {
+    if (region_open(&end->region, ring, LOOPBACK_RING_BYTES, error) != 0) {
         unlink(ring);
         return -1;
     }
     void *feed =
-        mmap(NULL, COUPLE_RING_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, LOOPBACK_RING_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (feed == MAP_FAILED)
         return error_system(error, "cannot map a scratch buffer");
     end->feed = feed;
     return 0;
 }
 
-static int open_end(struct couple_end *end, int side, fabric_opener *open,
+static int open_end(struct loopback_end *end, int side, fabric_opener *open,
                     const struct fabric_options *like, struct error *error)
 {
     if (make_memory(end, side, like->folder, error) != 0)
@@ -69,33 +69,33 @@ static int open_end(struct couple_end *end, int side, fabric_opener *open,
     options.folder = end->folder;
     options.region = &end->region;
     options.feed = end->feed;
-    options.feed_bytes = COUPLE_RING_BYTES;
+    options.feed_bytes = LOOPBACK_RING_BYTES;
     options.send_setup = send_setup;
     options.context = end;
     end->fabric = open(&options, error);
     return end->fabric != NULL ? 0 : -1;
 }
 
-struct couple *couple_open(fabric_opener *open, const struct fabric_options *like,
-                           struct error *error)
+struct loopback *loopback_open(fabric_opener *open, const struct fabric_options *like,
+                               struct error *error)
 {
-    struct couple *couple = calloc(1, sizeof *couple);
-    if (couple == NULL) {
+    struct loopback *loopback = calloc(1, sizeof *loopback);
+    if (loopback == NULL) {
         error_system(error, "cannot allocate two scratch ends");
         return NULL;
     }
-    for (int side = 0; side < COUPLE_SIDES; side++) {
-        if (open_end(&couple->ends[side], side, open, like, error) != 0) {
-            couple_close(couple);
+    for (int side = 0; side < LOOPBACK_SIDES; side++) {
+        if (open_end(&loopback->ends[side], side, open, like, error) != 0) {
+            loopback_close(loopback);
             return NULL;
         }
     }
-    for (int side = 0; side < COUPLE_SIDES; side++)
-        couple->ends[side].fabric->ops->connect(couple->ends[side].fabric, other(side));
-    return couple;
+    for (int side = 0; side < LOOPBACK_SIDES; side++)
+        loopback->ends[side].fabric->ops->connect(loopback->ends[side].fabric, other(side));
+    return loopback;
 }
 
-static void note(struct couple_end *end, const struct fabric_event *event)
+static void note(struct loopback_end *end, const struct fabric_event *event)
 {
     const char *why = event->why != NULL ? event->why : "no reason given";
     if (event->kind == FABRIC_LINK_UP) {
@@ -113,14 +113,15 @@ static void note(struct couple_end *end, const struct fabric_event *event)
 }
 
 /* Gives whether there was anything to do. */
-static bool serve(struct couple *couple, int side)
+static bool serve(struct loopback *loopback, int side)
 {
-    struct couple_end *end = &couple->ends[side];
-    struct couple_end *peer = &couple->ends[other(side)];
+    struct loopback_end *end = &loopback->ends[side];
+    struct loopback_end *peer = &loopback->ends[other(side)];
     struct fabric *fabric = end->fabric;
     bool worked = peer->setups_delivered != peer->setups_sent;
     for (; peer->setups_delivered != peer->setups_sent; peer->setups_delivered++) {
-        const struct couple_setup *setup = &peer->setups[peer->setups_delivered % COUPLE_SETUPS];
+        const struct loopback_setup *setup =
+            &peer->setups[peer->setups_delivered % LOOPBACK_SETUPS];
         fabric->ops->setup(fabric, other(side), setup->bytes, setup->length);
     }
     struct fabric_event event;
@@ -130,38 +131,38 @@ static bool serve(struct couple *couple, int side)
     return true;
 }
 
-static void nap(struct couple *couple)
+static void nap(struct loopback *loopback)
 {
-    struct pollfd watched[COUPLE_SIDES];
+    struct pollfd watched[LOOPBACK_SIDES];
     bool idle = true;
-    for (int side = 0; side < COUPLE_SIDES; side++) {
-        struct fabric *fabric = couple->ends[side].fabric;
+    for (int side = 0; side < LOOPBACK_SIDES; side++) {
+        struct fabric *fabric = loopback->ends[side].fabric;
         watched[side] = (struct pollfd){.fd = fabric->fd, .events = POLLIN};
         idle = fabric->ops->rest(fabric) && idle;
     }
     if (idle)
-        (void)poll(watched, COUPLE_SIDES, NAP_MS);
-    for (int side = 0; side < COUPLE_SIDES; side++)
-        couple->ends[side].fabric->ops->wake(couple->ends[side].fabric);
+        (void)poll(watched, LOOPBACK_SIDES, NAP_MS);
+    for (int side = 0; side < LOOPBACK_SIDES; side++)
+        loopback->ends[side].fabric->ops->wake(loopback->ends[side].fabric);
 }
 
-int couple_turn(struct couple *couple, struct error *error)
+int loopback_turn(struct loopback *loopback, struct error *error)
 {
     bool worked = false;
-    for (int side = 0; side < COUPLE_SIDES; side++) {
-        worked = serve(couple, side) || worked;
-        if (couple->ends[side].link_failure.text[0] != '\0')
-            return error_set(error, "%s", couple->ends[side].link_failure.text);
+    for (int side = 0; side < LOOPBACK_SIDES; side++) {
+        worked = serve(loopback, side) || worked;
+        if (loopback->ends[side].link_failure.text[0] != '\0')
+            return error_set(error, "%s", loopback->ends[side].link_failure.text);
     }
     if (!worked)
-        nap(couple);
+        nap(loopback);
     return 0;
 }
 
-static void remove_memory(struct couple_end *end)
+static void remove_memory(struct loopback_end *end)
 {
     if (end->feed != NULL)
-        munmap(end->feed, COUPLE_RING_BYTES);
+        munmap(end->feed, LOOPBACK_RING_BYTES);
     if (end->region.keep != NULL)
         unlink(end->region.path);
     region_close(&end->region);
@@ -169,12 +170,12 @@ static void remove_memory(struct couple_end *end)
         rmdir(end->folder);
 }
 
-void couple_close(struct couple *couple)
+void loopback_close(struct loopback *loopback)
 {
-    for (int side = 0; side < COUPLE_SIDES; side++)
-        if (couple->ends[side].fabric != NULL)
-            couple->ends[side].fabric->ops->close(couple->ends[side].fabric);
-    for (int side = 0; side < COUPLE_SIDES; side++)
-        remove_memory(&couple->ends[side]);
-    free(couple);
+    for (int side = 0; side < LOOPBACK_SIDES; side++)
+        if (loopback->ends[side].fabric != NULL)
+            loopback->ends[side].fabric->ops->close(loopback->ends[side].fabric);
+    for (int side = 0; side < LOOPBACK_SIDES; side++)
+        remove_memory(&loopback->ends[side]);
+    free(loopback);
 }
