@@ -75,9 +75,9 @@ static void write_election(FILE *out, const struct health *health)
             "Times that this member took that permission away.");
     counter(out, "pauses_total", counts->pauses,
             "Times that the protocol thread stood still for longer than the timeout.");
-    describe(out, "statistics_age_seconds", "gauge",
+    describe(out, "snapshot_age_seconds", "gauge",
              "Time since the protocol thread published these figures.");
-    (void)fprintf(out, "baton_statistics_age_seconds %.6f\n", seconds(health->age_ns));
+    (void)fprintf(out, "baton_snapshot_age_seconds %.6f\n", seconds(health->age_ns));
 }
 
 static void write_log(FILE *out, const struct statistics *statistics)
