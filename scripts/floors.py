@@ -1,4 +1,6 @@
-"""Checks the floors of docs/architecture.md. Run from the root; arguments go to the compiler.
+"""Checks the floors of docs/internals/architecture.md.
+
+Run it from the root; arguments go to the compiler.
 
 It compiles the product without optimisation, and judges the headers that the compiler opened and
 the symbols that each function in the objects refers to.

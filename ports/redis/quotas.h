@@ -1,4 +1,4 @@
-/* What a client of the Redis port may cost. docs/coding/redis.md states each of these. */
+/* What a client of the Redis port may cost. docs/reference/limits.md states each of these. */
 #ifndef BATON_PORTS_REDIS_QUOTAS_H
 #define BATON_PORTS_REDIS_QUOTAS_H
 
