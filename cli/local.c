@@ -4,9 +4,9 @@
 #include <sys/wait.h>
 
 #include "cli/arguments.h"
+#include "cli/batond.h"
 #include "cli/members.h"
 #include "cli/output.h"
-#include "cli/process.h"
 #include "cli/waiting.h"
 
 #define POLL_NS (5 * MILLISECOND)
@@ -15,7 +15,7 @@
 struct host {
     const struct invocation *invocation;
     struct config config;
-    struct process processes[MAX_MEMBERS];
+    struct batond daemons[MAX_MEMBERS];
     size_t count;
     enum exit_status status;
 };
@@ -27,25 +27,25 @@ enum start {
     START_SILENT,
 };
 
-static void fail(struct host *host, struct process *process, const char *why)
+static void fail(struct host *host, struct batond *daemon, const char *why)
 {
-    complain("member %d: %s", process->member, why);
+    complain("member %d: %s", daemon->member, why);
     host->status = worse(host->status, EXIT_FAILED);
-    process->pid = 0;
+    daemon->pid = 0;
 }
 
-static void announce(const struct host *host, const struct process *process, const char *state)
+static void announce(const struct host *host, const struct batond *daemon, const char *state)
 {
     if (host->invocation->json)
-        print_json(json_pack("{si ss so}", "index", process->member, "state", state, "pid",
-                             process->pid != 0 ? json_integer(process->pid) : json_null()));
-    else if (process->pid == 0)
-        printf("member %d: %s\n", process->member, state);
-    else if (process->log_path[0] == '\0')
-        printf("member %d: %s (pid %d)\n", process->member, state, process->pid);
+        print_json(json_pack("{si ss so}", "index", daemon->member, "state", state, "pid",
+                             daemon->pid != 0 ? json_integer(daemon->pid) : json_null()));
+    else if (daemon->pid == 0)
+        printf("member %d: %s\n", daemon->member, state);
+    else if (daemon->log_path[0] == '\0')
+        printf("member %d: %s (pid %d)\n", daemon->member, state, daemon->pid);
     else
-        printf("member %d: %s (pid %d), logging to %s\n", process->member, state, process->pid,
-               process->log_path);
+        printf("member %d: %s (pid %d), logging to %s\n", daemon->member, state, daemon->pid,
+               daemon->log_path);
     (void)output_flush();
 }
 
@@ -73,29 +73,28 @@ static bool probe(const struct host *host, int member, bool *leads)
     return answers;
 }
 
-static void report_exit(struct host *host, struct process *process)
+static void report_exit(struct host *host, struct batond *daemon)
 {
-    int how = process->wait_status;
+    int how = daemon->wait_status;
     struct error why;
     if (WIFEXITED(how))
         error_set(&why, "batond exited with status %d. From %s:", WEXITSTATUS(how),
-                  process->log_path);
+                  daemon->log_path);
     else
         error_set(&why, "batond was killed by signal %d. From %s:", WTERMSIG(how),
-                  process->log_path);
-    fail(host, process, why.text);
-    process_show_log(process);
+                  daemon->log_path);
+    fail(host, daemon, why.text);
+    batond_show_log(daemon);
     if (WIFEXITED(how) && WEXITSTATUS(how) == EXIT_USAGE)
         host->status = EXIT_USAGE;
 }
 
-static enum start await_answer(const struct host *host, struct process *process,
-                               uint64_t deadline_ns)
+static enum start await_answer(const struct host *host, struct batond *daemon, uint64_t deadline_ns)
 {
-    bool started = process->log_path[0] != '\0';
+    bool started = daemon->log_path[0] != '\0';
     bool leads;
-    while (!probe(host, process->member, &leads)) {
-        if (started && process_reap(process, WNOHANG))
+    while (!probe(host, daemon->member, &leads)) {
+        if (started && batond_reap(daemon, WNOHANG))
             return START_EXITED;
         if (clock_now_ns() >= deadline_ns)
             return START_SILENT;
@@ -109,7 +108,7 @@ static uint16_t find_unlisted(const struct host *host, const enum start *starts)
 {
     struct configuration configuration = {0};
     for (size_t i = 0; i < host->count; i++) {
-        struct baton_options options = probe_options(host, host->processes[i].member);
+        struct baton_options options = probe_options(host, host->daemons[i].member);
         if (starts[i] == START_ANSWERS)
             members_fetch(&options, &configuration);
     }
@@ -121,74 +120,73 @@ static uint16_t find_unlisted(const struct host *host, const enum start *starts)
     return configuration.version != 0 ? (uint16_t)~configuration.members : 0;
 }
 
-static void report_start(struct host *host, struct process *process, enum start start,
-                         bool unlisted)
+static void report_start(struct host *host, struct batond *daemon, enum start start, bool unlisted)
 {
     bool named = pinned_member(host->invocation) != NO_MEMBER;
     if (start == START_ANSWERS) {
-        announce(host, process, process->log_path[0] != '\0' ? "started" : "already running");
+        announce(host, daemon, daemon->log_path[0] != '\0' ? "started" : "already running");
         if (unlisted)
             complain("member %d is not in the cluster's list: a new one waits for `baton member "
                      "add`, and a removed one stops",
-                     process->member);
+                     daemon->member);
     } else if (start == START_EXITED && unlisted && !named) {
-        announce(host, process, "not a member");
+        announce(host, daemon, "not a member");
         complain("member %d is not in the cluster's list: take its line out of %s. From %s:",
-                 process->member, host->config.path, process->log_path);
-        process_show_log(process);
+                 daemon->member, host->config.path, daemon->log_path);
+        batond_show_log(daemon);
     } else if (start == START_EXITED) {
-        report_exit(host, process);
+        report_exit(host, daemon);
     } else if (start == START_SILENT) {
         struct error why;
-        error_set(&why, "batond (pid %d) is running, but did not answer in time", process->pid);
-        fail(host, process, why.text);
-        process_show_log(process);
+        error_set(&why, "batond (pid %d) is running, but did not answer in time", daemon->pid);
+        fail(host, daemon, why.text);
+        batond_show_log(daemon);
     }
 }
 
 static void bring_up(struct host *host)
 {
     for (size_t i = 0; i < host->count; i++) {
-        struct process *process = &host->processes[i];
+        struct batond *daemon = &host->daemons[i];
         struct error error;
-        if (process_find(process, &host->config, &error) != 0 ||
-            (process->pid == 0 && process_start(process, &host->config, &error) != 0))
-            fail(host, process, error.text);
+        if (batond_find(daemon, &host->config, &error) != 0 ||
+            (daemon->pid == 0 && batond_start(daemon, &host->config, &error) != 0))
+            fail(host, daemon, error.text);
     }
     uint64_t deadline_ns = deadline_of(host->invocation);
     enum start starts[MAX_MEMBERS] = {0};
     for (size_t i = 0; i < host->count; i++) {
-        if (host->processes[i].pid != 0)
-            starts[i] = await_answer(host, &host->processes[i], deadline_ns);
+        if (host->daemons[i].pid != 0)
+            starts[i] = await_answer(host, &host->daemons[i], deadline_ns);
     }
     uint16_t unlisted = find_unlisted(host, starts);
     for (size_t i = 0; i < host->count; i++) {
-        struct process *process = &host->processes[i];
-        report_start(host, process, starts[i], has_member(unlisted, process->member));
+        struct batond *daemon = &host->daemons[i];
+        report_start(host, daemon, starts[i], has_member(unlisted, daemon->member));
     }
 }
 
-static void stop(struct host *host, struct process *process)
+static void stop(struct host *host, struct batond *daemon)
 {
     struct error error;
-    if (process_find(process, &host->config, &error) != 0 ||
-        (process->pid == 0 && process_find_by_lock(process, &host->config, &error) != 0) ||
-        (process->pid != 0 && process_stop(process, deadline_of(host->invocation), &error) != 0))
-        fail(host, process, error.text);
+    if (batond_find(daemon, &host->config, &error) != 0 ||
+        (daemon->pid == 0 && batond_find_by_lock(daemon, &host->config, &error) != 0) ||
+        (daemon->pid != 0 && batond_stop(daemon, deadline_of(host->invocation), &error) != 0))
+        fail(host, daemon, error.text);
     else
-        announce(host, process, process->pid != 0 ? "stopped" : "not running");
+        announce(host, daemon, daemon->pid != 0 ? "stopped" : "not running");
 }
 
 /* The leader goes last, or it would hand over to a member that is about to stop too. */
 static void bring_down(struct host *host)
 {
-    struct process *leader = NULL;
+    struct batond *leader = NULL;
     for (size_t i = 0; i < host->count; i++) {
         bool leads;
-        if (leader == NULL && probe(host, host->processes[i].member, &leads) && leads)
-            leader = &host->processes[i];
+        if (leader == NULL && probe(host, host->daemons[i].member, &leads) && leads)
+            leader = &host->daemons[i];
         else
-            stop(host, &host->processes[i]);
+            stop(host, &host->daemons[i]);
     }
     if (leader != NULL)
         stop(host, leader);
@@ -211,7 +209,7 @@ static enum exit_status run_local(const struct invocation *invocation)
         return EXIT_USAGE;
     }
     FOR_MEMBERS (member, local)
-        host.processes[host.count++].member = member;
+        host.daemons[host.count++].member = member;
     if (up)
         bring_up(&host);
     else

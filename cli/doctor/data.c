@@ -78,10 +78,11 @@ static void check_room(struct doctor *doctor, const struct local_member *local,
     else if (!survey->in_memory)
         finding_ok(topic, "%s%s has %s free", folder, survey->exists ? "" : ", yet to be made,",
                    room.text);
+    bool durable = doctor->config.durability == DURABILITY_DISK;
     if (survey->in_memory)
-        (doctor->config.durability == DURABILITY_DISK ? finding_failure : finding_warning)(
-            topic, "set data_dir to a folder on a disk",
-            "%s is in memory, so a reboot loses the log and the member's promises", folder);
+        report_add(topic, durable ? FINDING_FAILURE : FINDING_WARNING,
+                   "set data_dir to a folder on a disk",
+                   "%s is in memory, so a reboot loses the log and the member's promises", folder);
 }
 
 /* Without a name where the file system can do that, so that the folder is left as it was. */

@@ -46,15 +46,17 @@ static void print_row(const char *level, const char *label, const char *text)
     (void)fflush(stdout); /* the next check may hang on a disk or a resolver */
 }
 
-__attribute__((format(printf, 4, 0))) static void add(struct topic topic, enum finding_level level,
-                                                      const char *remedy, const char *format,
-                                                      va_list arguments)
+void report_add(struct topic topic, enum finding_level level, const char *remedy,
+                const char *format, ...)
 {
     struct report *report = topic.report;
     char text[TEXT_BYTES] = "";
     if (!report->json && topic.member != NO_MEMBER)
         text_append(text, sizeof text, "member %d: ", topic.member);
+    va_list arguments;
+    va_start(arguments, format);
     text_append_list(text, sizeof text, format, arguments);
+    va_end(arguments);
     text_mend_utf8(text);
     report->counts[level]++;
     if (report->json) {
@@ -68,30 +70,6 @@ __attribute__((format(printf, 4, 0))) static void add(struct topic topic, enum f
     print_row(level == FINDING_FAILURE ? "FAILURE" : level_names[level], topic.check, text);
     if (remedy != NULL)
         print_row("", "  remedy:", remedy);
-}
-
-void finding_ok(struct topic topic, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    add(topic, FINDING_OK, NULL, format, arguments);
-    va_end(arguments);
-}
-
-void finding_warning(struct topic topic, const char *remedy, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    add(topic, FINDING_WARNING, remedy, format, arguments);
-    va_end(arguments);
-}
-
-void finding_failure(struct topic topic, const char *remedy, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    add(topic, FINDING_FAILURE, remedy, format, arguments);
-    va_end(arguments);
 }
 
 void report_close(struct report *report)

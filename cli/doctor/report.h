@@ -30,10 +30,11 @@ void report_open(struct report *report, bool json);
 /* Prints the rest. */
 void report_close(struct report *report);
 
-void finding_ok(struct topic topic, const char *format, ...) __attribute__((format(printf, 2, 3)));
-void finding_warning(struct topic topic, const char *remedy, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
-void finding_failure(struct topic topic, const char *remedy, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+void report_add(struct topic topic, enum finding_level level, const char *remedy,
+                const char *format, ...) __attribute__((format(printf, 4, 5)));
+
+#define finding_ok(topic, ...) report_add(topic, FINDING_OK, NULL, __VA_ARGS__)
+#define finding_warning(topic, remedy, ...) report_add(topic, FINDING_WARNING, remedy, __VA_ARGS__)
+#define finding_failure(topic, remedy, ...) report_add(topic, FINDING_FAILURE, remedy, __VA_ARGS__)
 
 #endif

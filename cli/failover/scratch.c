@@ -22,10 +22,10 @@ int scratch_start(struct scratch *scratch, struct error *error)
 {
     for (size_t i = 0; i < scratch->config.member_count; i++) {
         int member = scratch->config.members[i].index;
-        struct process *process = &scratch->processes[member];
-        process->member = member;
-        process->dies_with_parent = true;
-        if (process->pid == 0 && process_start(process, &scratch->config, error) != 0)
+        struct batond *daemon = &scratch->daemons[member];
+        daemon->member = member;
+        daemon->dies_with_parent = true;
+        if (daemon->pid == 0 && batond_start(daemon, &scratch->config, error) != 0)
             return -1;
         scratch->started = true;
     }
@@ -36,33 +36,33 @@ void scratch_signal(struct scratch *scratch, int member, int number)
 {
     if (number == SIGKILL)
         scratch->killed |= member_bit(member);
-    if (scratch->processes[member].pid != 0)
-        kill(scratch->processes[member].pid, number);
+    if (scratch->daemons[member].pid != 0)
+        kill(scratch->daemons[member].pid, number);
 }
 
 void scratch_reap(struct scratch *scratch, int member)
 {
-    (void)process_reap(&scratch->processes[member], 0);
+    (void)batond_reap(&scratch->daemons[member], 0);
     scratch->killed = without_member(scratch->killed, member);
 }
 
-static int report_exit(const struct process *process, struct error *error)
+static int report_exit(const struct batond *daemon, struct error *error)
 {
-    int how = process->wait_status;
-    complain("from %s:", process->log_path);
-    process_show_log(process);
+    int how = daemon->wait_status;
+    complain("from %s:", daemon->log_path);
+    batond_show_log(daemon);
     if (WIFEXITED(how))
-        return error_set(error, "member %d exited with status %d", process->member,
+        return error_set(error, "member %d exited with status %d", daemon->member,
                          WEXITSTATUS(how));
-    return error_set(error, "member %d was ended by signal %d", process->member, WTERMSIG(how));
+    return error_set(error, "member %d was ended by signal %d", daemon->member, WTERMSIG(how));
 }
 
 int scratch_check(struct scratch *scratch, struct error *error)
 {
     for (int member = 0; member < MAX_MEMBERS; member++) {
-        struct process *process = &scratch->processes[member];
-        if (!has_member(scratch->killed, member) && process_reap(process, WNOHANG))
-            return report_exit(process, error);
+        struct batond *daemon = &scratch->daemons[member];
+        if (!has_member(scratch->killed, member) && batond_reap(daemon, WNOHANG))
+            return report_exit(daemon, error);
     }
     return 0;
 }
@@ -71,11 +71,11 @@ int scratch_check(struct scratch *scratch, struct error *error)
 int scratch_stop(struct scratch *scratch, uint64_t timeout_ns, struct error *error)
 {
     for (int member = 0; member < MAX_MEMBERS; member++) {
-        struct process *process = &scratch->processes[member];
-        if (process->pid != 0 && process_stop(process, clock_now_ns() + timeout_ns, error) != 0)
+        struct batond *daemon = &scratch->daemons[member];
+        if (daemon->pid != 0 && batond_stop(daemon, clock_now_ns() + timeout_ns, error) != 0)
             return error_set(error, "member %d did not stop when it was told to", member);
-        if (process_reap(process, 0) && process->wait_status != 0)
-            return report_exit(process, error);
+        if (batond_reap(daemon, 0) && daemon->wait_status != 0)
+            return report_exit(daemon, error);
     }
     return 0;
 }

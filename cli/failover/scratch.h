@@ -2,8 +2,8 @@
 #ifndef BATON_CLI_FAILOVER_SCRATCH_H
 #define BATON_CLI_FAILOVER_SCRATCH_H
 
+#include "cli/batond.h"
 #include "cli/failover/folders.h"
-#include "cli/process.h"
 
 struct scratch {
     struct folders folders;
@@ -11,7 +11,7 @@ struct scratch {
     int port_claim;
     bool started;    /* some daemon has run, so there are logs */
     uint16_t killed; /* the members that were sent SIGKILL, and are not yet reaped */
-    struct process processes[MAX_MEMBERS]; /* by index */
+    struct batond daemons[MAX_MEMBERS]; /* by index */
 };
 
 /* `scratch` starts as zeros. Makes its files, before any thread is started. */

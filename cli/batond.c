@@ -1,4 +1,4 @@
-#include "cli/process.h"
+#include "cli/batond.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -42,11 +42,11 @@ static int ask_listener(const char *path, struct ucred *listener)
     return cause;
 }
 
-int process_find(struct process *process, const struct config *config, struct error *error)
+int batond_find(struct batond *daemon, const struct config *config, struct error *error)
 {
     char path[PATH_MAX];
-    process->pid = 0;
-    if (config_node_path(path, config->runtime_dir, process->member, SESSION_SOCKET_NAME, error))
+    daemon->pid = 0;
+    if (config_node_path(path, config->runtime_dir, daemon->member, SESSION_SOCKET_NAME, error))
         return -1;
     struct ucred listener = {0};
     int cause = ask_listener(path, &listener);
@@ -57,9 +57,9 @@ int process_find(struct process *process, const struct config *config, struct er
         return error_system(error, "cannot connect to %s", path);
     if (listener.pid <= 0)
         return error_set(error, "the daemon at %s runs in another PID namespace", path);
-    if (label_check_folder(config, config->runtime_dir, process->member, error) != 0)
+    if (label_check_folder(config, config->runtime_dir, daemon->member, error) != 0)
         return -1;
-    process->pid = listener.pid;
+    daemon->pid = listener.pid;
     return 0;
 }
 
@@ -93,14 +93,14 @@ static pid_t read_holder(int lock)
 }
 
 /* A daemon that is starting or exiting holds the lock for a moment without a pid to match. */
-static int await_holder(struct process *process, int lock, const char *path, struct error *error)
+static int await_holder(struct batond *daemon, int lock, const char *path, struct error *error)
 {
     uint64_t deadline_ns = clock_now_ns() + HOLDER_WAIT_NS;
     while (flock(lock, LOCK_SH | LOCK_NB) != 0) {
         if (errno != EWOULDBLOCK)
             return error_system(error, "cannot test the lock on %s", path);
-        process->pid = read_holder(lock);
-        if (process->pid != 0)
+        daemon->pid = read_holder(lock);
+        if (daemon->pid != 0)
             return 0;
         if (clock_now_ns() >= deadline_ns)
             return error_set(error, "%s is locked, but not by the process that it names", path);
@@ -109,20 +109,20 @@ static int await_holder(struct process *process, int lock, const char *path, str
     return 0;
 }
 
-int process_find_by_lock(struct process *process, const struct config *config, struct error *error)
+int batond_find_by_lock(struct batond *daemon, const struct config *config, struct error *error)
 {
     char path[PATH_MAX];
-    process->pid = 0;
-    if (config_node_path(path, config->data_dir, process->member, FOLDER_LOCK_NAME, error) != 0)
+    daemon->pid = 0;
+    if (config_node_path(path, config->data_dir, daemon->member, FOLDER_LOCK_NAME, error) != 0)
         return -1;
     int lock = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (lock < 0)
         return errno == ENOENT ? 0 : error_system(error, "cannot open %s", path);
-    int result = await_holder(process, lock, path, error);
+    int result = await_holder(daemon, lock, path, error);
     close(lock);
-    if (result != 0 || process->pid == 0)
+    if (result != 0 || daemon->pid == 0)
         return result;
-    return label_check_folder(config, config->data_dir, process->member, error);
+    return label_check_folder(config, config->data_dir, daemon->member, error);
 }
 
 /* Makes the folders on the way to a file. Opening the file reports whatever went wrong. */
@@ -135,16 +135,16 @@ static void make_parents(char *path)
     }
 }
 
-static int open_log(struct process *process, const struct config *config, struct error *error)
+static int open_log(struct batond *daemon, const struct config *config, struct error *error)
 {
-    char *path = process->log_path;
-    if (config_node_path(path, config->data_dir, process->member, LOG_NAME, error) != 0)
+    char *path = daemon->log_path;
+    if (config_node_path(path, config->data_dir, daemon->member, LOG_NAME, error) != 0)
         return -1;
     make_parents(path);
     int log = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (log < 0)
         return error_system(error, "cannot open %s", path);
-    process->log_start = lseek(log, 0, SEEK_END);
+    daemon->log_start = lseek(log, 0, SEEK_END);
     return log;
 }
 
@@ -169,48 +169,48 @@ static _Noreturn void become_daemon(const struct config *config, int member, int
     _exit(EXIT_CANNOT_RUN);
 }
 
-int process_start(struct process *process, const struct config *config, struct error *error)
+int batond_start(struct batond *daemon, const struct config *config, struct error *error)
 {
-    int log = open_log(process, config, error);
+    int log = open_log(daemon, config, error);
     if (log < 0)
         return -1;
     /* If our parent ignores this, the kernel would reap the child and lose its status. */
     (void)signal(SIGCHLD, SIG_DFL);
     pid_t parent = getpid();
     pid_t pid = fork();
-    if (pid == 0 && process->dies_with_parent &&
+    if (pid == 0 && daemon->dies_with_parent &&
         (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
         _exit(EXIT_CANNOT_RUN);
     if (pid == 0)
-        become_daemon(config, process->member, log);
+        become_daemon(config, daemon->member, log);
     int result = pid < 0 ? error_system(error, "cannot start a process") : 0;
-    process->pid = pid < 0 ? 0 : pid;
+    daemon->pid = pid < 0 ? 0 : pid;
     close(log);
     return result;
 }
 
-void process_show_log(const struct process *process)
+void batond_show_log(const struct batond *daemon)
 {
-    int log = open(process->log_path, O_RDONLY | O_CLOEXEC);
+    int log = open(daemon->log_path, O_RDONLY | O_CLOEXEC);
     if (log < 0)
         return;
     char text[SHOWN_LOG_BYTES];
     off_t start = lseek(log, 0, SEEK_END) - SHOWN_LOG_BYTES;
     ssize_t length =
-        pread(log, text, sizeof text, start > process->log_start ? start : process->log_start);
+        pread(log, text, sizeof text, start > daemon->log_start ? start : daemon->log_start);
     if (length > 0)
         fwrite(text, 1, (size_t)length, stderr);
     close(log);
 }
 
 /* For any process, child or not. One that only waits to be reaped has ended. */
-static bool has_ended(const struct process *process)
+static bool has_ended(const struct batond *daemon)
 {
     char text[128];
-    (void)snprintf(text, sizeof text, "/proc/%d/stat", process->pid);
+    (void)snprintf(text, sizeof text, "/proc/%d/stat", daemon->pid);
     int file = open(text, O_RDONLY | O_CLOEXEC);
     if (file < 0)
-        return kill(process->pid, 0) != 0 && errno == ESRCH;
+        return kill(daemon->pid, 0) != 0 && errno == ESRCH;
     ssize_t length = read(file, text, sizeof text - 1);
     close(file);
     text[length > 0 ? length : 0] = '\0';
@@ -219,25 +219,25 @@ static bool has_ended(const struct process *process)
     return name_end != NULL && strncmp(name_end, ") Z", 3) == 0;
 }
 
-int process_stop(const struct process *process, uint64_t deadline_ns, struct error *error)
+int batond_stop(const struct batond *daemon, uint64_t deadline_ns, struct error *error)
 {
-    if (kill(process->pid, SIGTERM) != 0 && errno != ESRCH)
-        return error_system(error, "cannot signal batond (pid %d)", process->pid);
-    kill(process->pid, SIGCONT); /* a suspended process would never act on the first */
-    while (!has_ended(process)) {
+    if (kill(daemon->pid, SIGTERM) != 0 && errno != ESRCH)
+        return error_system(error, "cannot signal batond (pid %d)", daemon->pid);
+    kill(daemon->pid, SIGCONT); /* a suspended process would never act on the first */
+    while (!has_ended(daemon)) {
         if (clock_now_ns() >= deadline_ns)
             return error_set(error, "batond (pid %d) was told to stop, but is still running",
-                             process->pid);
+                             daemon->pid);
         pause_for(POLL_NS);
     }
     return 0;
 }
 
-bool process_reap(struct process *process, int options)
+bool batond_reap(struct batond *daemon, int options)
 {
-    if (process->pid == 0 ||
-        TEMP_FAILURE_RETRY(waitpid(process->pid, &process->wait_status, options)) != process->pid)
+    if (daemon->pid == 0 ||
+        TEMP_FAILURE_RETRY(waitpid(daemon->pid, &daemon->wait_status, options)) != daemon->pid)
         return false;
-    process->pid = 0;
+    daemon->pid = 0;
     return true;
 }
