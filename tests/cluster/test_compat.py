@@ -11,12 +11,12 @@ from typing import Callable
 
 import pytest
 
+from applications import compile_program, environment
 from backups import QUICK, full_log, recover, snapshot, xadd_once
 from disks import SMALL_RING, wait_verified
 from programs import BATOND, ROOT, exported_symbols, run
 from scratch import Cluster
 from stored import COMPAT
-from test_library import compile_program, environment
 
 MakeCluster = Callable[..., Cluster]
 

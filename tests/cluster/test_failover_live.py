@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+import failovers
 import leaks
-import soak_failover
 from islands import Islands
 from programs import BATON, PATIENCE, run, wait_until
 from scratch import write_secret
@@ -186,8 +186,8 @@ def test_a_cluster_that_does_not_come_back_fails_the_test(willing):
 
 @pytest.mark.parametrize("fabric", ["shm", "ofi"])
 def test_a_short_soak_leaks_nothing(make_cluster, fabric):
-    cluster = make_cluster(fabric=fabric, **{**soak_failover.SETTINGS, "timeout": "150ms"})
-    assert soak_failover.soak_live(soak_failover.local_rig(cluster), rounds=12, warm_up=3) == []
+    cluster = make_cluster(fabric=fabric, **{**failovers.SETTINGS, "timeout": "150ms"})
+    assert failovers.soak_live(failovers.local_rig(cluster), rounds=12, warm_up=3) == []
 
 
 def test_the_soak_would_see_a_leak(willing):

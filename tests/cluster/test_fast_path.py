@@ -10,8 +10,8 @@ import pytest
 
 from islands import Islands
 from programs import BATON, run
+from remote_clients import PATIENTLY, hosts_elsewhere
 from scratch import Cluster
-from test_network import PATIENTLY, hosts_elsewhere
 
 ENTRIES = 100_000
 STRACE = ["strace", "-E", "LSAN_OPTIONS=detect_leaks=0"]  # which cannot work under a tracer

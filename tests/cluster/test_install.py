@@ -7,8 +7,8 @@ import shlex
 
 import pytest
 
+from applications import build_setting
 from programs import BATON, BATOND, BUILD, ROOT, run
-from test_library import build_setting
 
 PREFIX = "usr/local"
 

@@ -1,37 +1,16 @@
 """The shared library, used by C programs that are built as an application would be."""
 
 import json
-import os
 import re
-import shlex
 import subprocess
 from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
-from programs import BUILD, PATIENCE, ROOT, run, tethered
+from applications import LIBRARIES, compile_program, environment
+from programs import PATIENCE, ROOT, run, tethered
 from scratch import Cluster
-
-LIBRARIES = BUILD / ".libs"
-
-
-def build_setting(name: str) -> list[str]:
-    found = re.search(rf"^{name} =(.*)$", (BUILD / "Makefile").read_text(), re.MULTILINE)
-    assert found
-    return shlex.split(found[1])
-
-
-def compile_program(source: Path, folder: Path) -> Path:
-    program = folder / source.stem
-    run(*build_setting("CC"), *build_setting("SANITIZE"), "-Wall", "-Wextra", "-Werror", "-pthread",
-        f"-I{ROOT / 'include'}", source, "-o", program,
-        f"-L{LIBRARIES}", f"-Wl,-rpath,{LIBRARIES}", "-lbaton")
-    return program
-
-
-def environment(cluster: Cluster) -> dict[str, str]:
-    return {**os.environ, "BATON_HOSTS": str(cluster.hosts_file)}
 
 
 @pytest.fixture(scope="module")

@@ -11,32 +11,14 @@ from pathlib import Path
 
 import pytest
 
+from applications import compile_program, environment
 from islands import ENVIRONMENT, Islands, address
 from network_client import CHALLENGE, COMMAND, DATA, WELCOME, frame
 from programs import BATON, PATIENCE, run, tethered
+from remote_clients import PATIENTLY, append_line, hosts_elsewhere
 from scratch import write_secret
-from test_library import compile_program, environment
 
 MIB = 1 << 20
-PATIENTLY = ["--timeout", f"{PATIENCE:g}s"]
-
-
-def hosts_elsewhere(cluster, name, local=(), replace=("", "")):
-    """The cluster's hosts file, as on a host where only the `local` members have their sockets."""
-    runtime = cluster.runtime_dir / name
-    runtime.mkdir()
-    for index in local:
-        (runtime / f"node-{index}").symlink_to(cluster.members[index].runtime_dir)
-    text = cluster.hosts_file.read_text().replace(str(cluster.runtime_dir), str(runtime))
-    path = cluster.folder / f"{name}.conf"
-    path.write_text(text.replace(*replace))
-    return path
-
-
-def append_line(client, text):
-    client.stdin.write(f"{text}\n")
-    client.stdin.flush()
-    return int(client.stdout.readline())
 
 
 @pytest.mark.threads

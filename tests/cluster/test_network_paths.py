@@ -4,10 +4,10 @@ import contextlib
 import subprocess
 
 from islands import ENVIRONMENT, Islands
+from outages import SMALL_PACKET_BYTES, wait_whole
 from programs import BATON, run, tethered
+from remote_clients import append_line, hosts_elsewhere
 from scratch import write_secret
-from test_network import append_line, hosts_elsewhere
-from test_partitions import SMALL_PACKET_BYTES, wait_whole
 
 KIB = 1 << 10
 STRANGER = 3

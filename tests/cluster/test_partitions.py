@@ -1,37 +1,25 @@
 """Links between real daemons are cut, narrowed and restored.
 
-Here the network is islands.py, and the fabric ofi. tests/rdma/test_cluster.py runs them on verbs.
+Here the network is islands.py, and the fabric ofi. tests/rdma links to this file, for verbs.
 """
 
 import time
 
 import pytest
 
+from outages import PER_SECOND, SMALL_PACKET_BYTES, unreachable_from, wait_whole
 from reign import Reign
 from workload import audit, common_log, under_load
 
 TIMEOUT = 0.3
-PER_SECOND = 200
-SMALL_PACKET_BYTES = 600
 
 
 def reigns_begun(cluster):
     return sum(member.log().count("leading in epoch") for member in cluster.members)
 
 
-def unreachable_from(cluster, viewer):
-    rows = cluster.wait_status(viewer)["members"]
-    return {row["index"] for row in rows if row["role"] == "unreachable"}
-
-
 def wait_lost(cluster, viewer, peer):
     cluster.wait(lambda: peer in unreachable_from(cluster, viewer), f"{viewer} to lose {peer}")
-
-
-def wait_whole(cluster):
-    cluster.wait(lambda: not any(unreachable_from(cluster, m.index) for m in cluster.members),
-                 "every link to heal")
-    return cluster.wait_settled()
 
 
 def hand_over(cluster, successor):

@@ -1,4 +1,7 @@
-"""What `poll` does to the protocol thread, by the scheduler's own counts, on every fabric."""
+"""What `poll` does to the protocol thread, by the scheduler's own counts, on every fabric.
+
+tests/rdma links to this file, for verbs.
+"""
 
 import statistics
 import time

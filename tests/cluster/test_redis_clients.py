@@ -1,8 +1,6 @@
 """Unchanged Redis clients append and follow, and get through a leader's death."""
 
-import contextlib
 import fcntl
-import importlib.util
 import os
 import shutil
 import subprocess
@@ -10,14 +8,12 @@ import sys
 
 import pytest
 
+from applications import needs_redis_py, running
 from programs import BUILD, ROOT, run, tethered
 from resp import Client, client_port, encode
 
 NODE_SOURCES = ROOT / "tests" / "cluster" / "node"
 NODE_FOLDER = BUILD / "node"
-
-needs_redis_py = pytest.mark.skipif(importlib.util.find_spec("redis") is None,
-                                    reason="python3-redis is missing")
 
 
 def need(program):
@@ -47,16 +43,6 @@ def node_modules():
                 pytest.skip(f"npm cannot install the Redis clients: {result.stderr[:300]}")
             installed.write(pins)
     return NODE_FOLDER / "node_modules"
-
-
-@contextlib.contextmanager
-def running(command, output, **options):
-    with output.open("w") as file, subprocess.Popen(tethered(command), stdin=subprocess.PIPE,
-                                                    stdout=file, text=True, **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
 
 
 def feed_through_leader_kills(cluster, producer, followed, earlier=()):

@@ -7,27 +7,15 @@ import threading
 
 import pytest
 
+from redis_log import add, fenced, wait_blocked
 from resp import (NO_ARRAY, OK, QUEUED, Client, Error, Marked, client_port, encode, is_error, pairs,
                   payloads)
 
 MIB = 1 << 20
 
 
-def add(text, *options, command="XADD"):
-    return [command, "log", *options, "*", "data", text]
-
-
-def fenced(text, *options):
-    return add(text, *options, command="BATON.XADD")
-
-
 def whole_log(client):
     return payloads(client("XRANGE", "log", "-", "+"))
-
-
-def wait_blocked(cluster, member, count=1):
-    observer = Client(member)
-    cluster.wait(lambda: observer.info("blocked_clients") == count, "readers to block")
 
 
 def test_entries_are_those_of_the_native_clients(cluster):

@@ -1,26 +1,19 @@
 """Every member ends with the same log, on every fabric and at every size.
 
-These use only what driver.py offers, since tests/rdma/test_cluster.py runs them on verbs.
+These use only what driver.py offers, since tests/rdma links to this file to run them on verbs.
 """
 
 import contextlib
 
 import pytest
 
+from outages import PER_SECOND, bring_back, lose_leaders
 from workload import LAP, PADDING, audit, common_log, fill, under_load
 
 every_size = pytest.mark.parametrize("size", [1, 2, 3, 5, 7])
 
 # Longer than any wait in a test, so whatever happens does so without the timeout.
 NEVER = 600
-PER_SECOND = 200
-
-
-def bring_back(cluster, members):
-    for member in members:
-        if member.frozen:
-            member.thaw()
-    return cluster.start()
 
 
 @every_size
@@ -63,23 +56,7 @@ def test_transfers_fail_no_append_while_every_member_takes_some(on_fabric, size)
 @pytest.mark.parametrize("fault, timeout", [("kill", NEVER), ("freeze", 0.5)],
                          ids=["killed", "frozen"])
 def test_lost_leaders_lose_nothing(on_fabric, fault, timeout, size):
-    """One after another, as many go as a majority can spare. With none to spare, it returns."""
-    cluster = on_fabric(size, timeout=timeout)
-    spare = (size - 1) // 2
-    with under_load(cluster, "a", size - 1, PER_SECOND) as load:
-        lost = []
-        for _ in range(max(spare, 1)):
-            if spare and cluster.wait_leader() == size - 1:  # the load needs that member
-                cluster.transfer(cluster.awake()[0].index)
-            lost.append(cluster.members[cluster.wait_leader()])
-            getattr(lost[-1], fault)()
-            if spare:
-                epoch = cluster.wait_status(cluster.wait_leader())["epoch"]
-                load.wait_progress(epoch, count=10)
-        bring_back(cluster, lost)
-        load.wait_progress(count=10)
-    assert not load.failures()
-    audit(cluster, [load])
+    lose_leaders(on_fabric(size, timeout=timeout), fault, size)
 
 
 @pytest.mark.parametrize("size, faults", [(3, "kill"), (3, "freeze"), (3, "stop"),

@@ -8,12 +8,12 @@ import sys
 
 import pytest
 
+from applications import needs_redis_py, running
 from backups import LONG, back_up, recover, wipe
 from disks import lose_power, segments
 from programs import BUILD, PATIENCE, ROOT, tethered
+from redis_log import add, fenced, wait_blocked
 from resp import NO_ARRAY, Client, Error, client_port, is_error, pairs, payloads
-from test_redis_clients import needs_redis_py, running
-from test_redis_log import add, fenced, wait_blocked
 
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 WAYS = [[], ["--network"], ["--stale"], ["--network", "--stale"]]

@@ -1,4 +1,7 @@
-"""Gives tests three hosts, and turns a missing prerequisite into a skip, or in CI a failure."""
+"""Gives tests three hosts, and turns a missing prerequisite into a skip, or in CI a failure.
+
+test_cluster_*.py are links to the tests that every fabric must pass, which get their fixtures here.
+"""
 
 import contextlib
 import os
@@ -17,7 +20,7 @@ from lab.switch import Switch
 
 CONNECT_METHODS = ["rdma_cm", "tcp"]
 
-# Cases of test_cluster.py that wait for --whole-matrix, by how their names end, or begin.
+# Cases of test_cluster_*.py that wait for --whole-matrix, by how their names end, or begin.
 LEFT_OUT = ("busy]", "adaptive]", "event]", "disk]", "3-freeze]", "3-stop]", "0-1]", "0-2]", "1-2]",
             "one link]", "leader's]", "address]", "interface]")
 COSTLIEST = "test_an_isolated_leader"
@@ -25,14 +28,14 @@ COSTLIEST = "test_an_isolated_leader"
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    """Keeps the cases for three members. By default they take turns at the ways of connecting."""
+    """Keeps the cases for three members on verbs. By default they take turns at how to connect."""
     turns: dict[str, int] = {}
     for item in list(items):
         case = dict(item.callspec.params) if hasattr(item, "callspec") else {}
         method = case.pop("make_spread", None)
-        if method is None:
+        if method is None and not item.path.is_symlink():
             continue
-        if case.get("size", 3) != 3:
+        if method is None or case.get("size", 3) != 3:
             config.hook.pytest_deselected(items=[item])
             items.remove(item)
         elif item.name.endswith(LEFT_OUT) or item.name.startswith(COSTLIEST):

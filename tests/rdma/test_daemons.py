@@ -1,4 +1,4 @@
-"""What real daemons do only on verbs and on hosts of their own. test_cluster.py has the rest."""
+"""What real daemons do only on verbs and on hosts of their own. See also test_cluster_*.py."""
 
 import pytest
 

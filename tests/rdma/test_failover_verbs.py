@@ -3,10 +3,10 @@
 import json
 
 import leaks
+from failovers import fail_over, measure_all, show_growth
 from lab.host import wait_until
+from lab.rig import LOAD, TIMEOUT_S, rig_of
 from lab.spread import Spread
-from soak_failover import fail_over, measure_all, show_growth
-from soak_verbs import LOAD, TIMEOUT_S, rig_of
 
 
 def test_every_fault_across_hosts_loses_nothing_and_leaves_no_rdma_object(hosts):

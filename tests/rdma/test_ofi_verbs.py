@@ -5,7 +5,7 @@ import pytest
 from lab import build
 from lab.conformance import conform
 from lab.spread import Spread
-from test_replication import test_lost_leaders_lose_nothing as lose_leaders
+from outages import lose_leaders
 
 MIB = 1 << 20
 PROVIDER = ["[ofi]", "provider = verbs"]
@@ -24,7 +24,7 @@ def test_daemons_fail_over_on_the_verbs_provider(hosts, fault):
     cluster = Spread(hosts, 1, PROVIDER, fabric="ofi")
     try:
         assert "provider verbs" in cluster.wait_status(cluster.start())["fabric_details"]
-        lose_leaders(lambda size, timeout: cluster, fault, None, 3)
+        lose_leaders(cluster, fault, 3)
     finally:
         print(cluster.describe())
 
