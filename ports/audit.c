@@ -80,7 +80,7 @@ static void log_addition(const struct caller *caller, const struct request *requ
     bool valid = length < sizeof address && seat_address_is_valid(address, length);
     struct phrase what;
     (void)snprintf(what.text, sizeof what.text, "a member at %s, port %u", valid ? address : "?",
-                   request->count);
+                   request->change.port);
     log_asking(caller, "add", what.text);
 }
 
@@ -88,15 +88,15 @@ void audit_request(const struct caller *caller, struct trim_tally *trims,
                    const struct request *request, struct slice payload)
 {
     if (request->kind == REQUEST_TRIM) {
-        count_trim(trims, request->argument);
+        count_trim(trims, request->trim.oldest_index);
         audit_flush_requests(caller, trims, false);
     } else if (request->kind == REQUEST_ADD_MEMBER) {
         log_addition(caller, request, payload);
     } else if (request->kind == REQUEST_REMOVE_MEMBER) {
         struct phrase what;
-        (void)snprintf(what.text, sizeof what.text, "member %" PRIu64, request->argument);
+        (void)snprintf(what.text, sizeof what.text, "member %" PRIu64, request->change.member);
         log_asking(caller, "remove", what.text);
-    } else if (request->kind == REQUEST_RECOVER && request->argument != 0) {
+    } else if (request->kind == REQUEST_RECOVER && request->recover.start != 0) {
         log_asking(caller, "recover", "the cluster");
     }
 }

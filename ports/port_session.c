@@ -65,13 +65,18 @@ void port_session_close(struct port_session *session)
     free(session);
 }
 
+void port_session_ring(struct port_session *session)
+{
+    if (atomic_exchange(&session->page->member_asleep, 0) != 0)
+        session_queue_to_member(session->queue, session->queued, SESSION_DOORBELL);
+}
+
 void port_session_publish(struct port_session *session)
 {
     queue_publish(&session->requests);
     atomic_thread_fence(memory_order_seq_cst);
-    if (atomic_load_explicit(&session->page->member_asleep, memory_order_relaxed) != 0 &&
-        atomic_exchange(&session->page->member_asleep, 0) != 0)
-        session_queue_to_member(session->queue, session->queued, SESSION_DOORBELL);
+    if (atomic_load_explicit(&session->page->member_asleep, memory_order_relaxed) != 0)
+        port_session_ring(session);
 }
 
 bool port_session_listen(struct port_session *session)

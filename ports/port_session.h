@@ -34,6 +34,9 @@ void port_session_close(struct port_session *session);
 /* Shows the member what has been put in `requests`. */
 void port_session_publish(struct port_session *session);
 
+/* For one who publishes by itself, and has found the member asleep. */
+void port_session_ring(struct port_session *session);
+
 /* Asks for one call of news(). False if replies are already waiting. Call it after each news(). */
 bool port_session_listen(struct port_session *session);
 

@@ -19,27 +19,45 @@ static uint64_t hash_words(const struct word *words, size_t count)
     return max_u64(le64toh(hash[0]), 1);
 }
 
-static const char *parse_idempotence(struct terms *terms, const struct words *words, size_t *at)
+static const char *parse_idempotence(struct append_options *options, const struct words *words,
+                                     size_t *at)
 {
     size_t names = word_is(words->at[*at], "idmp") ? 2 : word_is(words->at[*at], "idmpauto");
     if (names == 0 || *at + names >= words->count)
         return NULL;
     const struct word *name = &words->at[*at + 1];
     *at += 1 + names;
-    if (terms->producer != 0)
+    if (append_has(options, REQUEST_OPAQUE_ID))
         return "ERR syntax error, IDMP or IDMPAUTO may be given only once";
     if (name[0].length == 0 || name[names - 1].length == 0)
         return "ERR syntax error, the names after IDMP or IDMPAUTO cannot be empty";
-    terms->producer = hash_words(name, 1);
-    terms->id = names == 2 ? hash_words(name + 1, 1) : 0;
+    options->request.flags |= REQUEST_OPAQUE_ID;
+    options->request.producer = hash_words(name, 1);
+    options->request.sequence = names == 2 ? hash_words(name + 1, 1) : 0;
     return NULL;
 }
 
-static const char *parse_condition(struct terms *terms, const struct words *words, size_t *at)
+/* An id without a dash is whichever entry has that index. */
+static void name_era(struct request *request, struct stream_id id)
+{
+    request->flags =
+        (uint16_t)((request->flags & ~REQUEST_IF_ERA) | (id.whole ? REQUEST_IF_ERA : 0));
+    request->append.if_era = (uint32_t)id.sequence;
+}
+
+static void require_last(struct request *request, struct stream_id id)
+{
+    request->flags |= REQUEST_IF_LAST;
+    request->append.if_last = id.index;
+    name_era(request, id);
+}
+
+static const char *parse_condition(struct append_options *options, const struct words *words,
+                                   size_t *at)
 {
     struct word word = words->at[*at];
     if (word_is(word, "sync")) {
-        terms->sync = true;
+        options->request.flags |= REQUEST_SYNC;
         ++*at;
         return NULL;
     }
@@ -49,20 +67,19 @@ static const char *parse_condition(struct terms *terms, const struct words *word
     struct word value = words->at[*at + 1];
     *at += 2;
     if (epoch)
-        return word_to_unsigned(value, &terms->if_epoch) && terms->if_epoch != 0
+        return word_to_unsigned(value, &options->request.append.if_epoch) &&
+                       options->request.append.if_epoch != 0
                    ? NULL
                    : "ERR IFEPOCH takes a positive integer";
     struct stream_id id;
     if (!id_parse(value, 0, &id))
         return "ERR IFLAST takes an entry's id or index, or 0 for a log that has had none";
-    terms->has_if_last = true;
-    terms->if_last = id.index;
-    terms->has_if_era = id.whole;
-    terms->if_era = id.sequence;
+    require_last(&options->request, id);
     return NULL;
 }
 
-static const char *parse_since(struct terms *terms, const struct words *words, size_t *at)
+static const char *parse_since(struct append_options *options, const struct words *words,
+                               size_t *at)
 {
     if (!word_is(words->at[*at], "since") || *at + 1 == words->count)
         return NULL;
@@ -70,17 +87,17 @@ static const char *parse_since(struct terms *terms, const struct words *words, s
     if (!id_parse(words->at[*at + 1], 0, &id))
         return "ERR SINCE takes the id of an entry that was in the log before the first attempt";
     *at += 2;
-    terms->has_since = true;
-    terms->since = (struct known_commit){.index = id.index};
-    if (!terms->has_if_last) {
-        terms->has_if_era = id.whole;
-        terms->if_era = id.sequence;
+    options->has_since = true;
+    if (!append_has(options, REQUEST_IF_LAST)) {
+        options->request.append.since = id.index;
+        name_era(&options->request, id);
     }
     return NULL;
 }
 
 /* Leaves `*at` alone if the word there is no option. */
-static const char *parse_option(struct terms *terms, const struct words *words, size_t *at)
+static const char *parse_option(struct append_options *options, const struct words *words,
+                                size_t *at)
 {
     size_t start = *at;
     /* The stream always exists. */
@@ -88,18 +105,18 @@ static const char *parse_option(struct terms *terms, const struct words *words, 
         ++*at;
         return NULL;
     }
-    const char *error = trim_rule_parse(&terms->trim, words, at);
+    const char *error = trim_rule_parse(&options->trim, words, at);
     if (error == NULL && *at == start)
-        error = parse_idempotence(terms, words, at);
+        error = parse_idempotence(options, words, at);
     if (error == NULL && *at == start && word_is(words->at[0], "baton.xadd"))
-        error = parse_condition(terms, words, at);
+        error = parse_condition(options, words, at);
     if (error == NULL && *at == start && word_is(words->at[0], "baton.xadd"))
-        error = parse_since(terms, words, at);
+        error = parse_since(options, words, at);
     return error;
 }
 
 /* An explicit id can only be the next one, which makes it a condition on the last. */
-static const char *parse_id(struct terms *terms, struct word word)
+static const char *parse_id(struct append_options *options, struct word word)
 {
     if (word_is(word, "*"))
         return NULL;
@@ -113,40 +130,39 @@ static const char *parse_id(struct terms *terms, struct word word)
         return "ERR The ID specified in XADD must be greater than 0-0";
     if (id.index == 0)
         return ID_TOO_SMALL_ERROR;
-    if (terms->producer != 0 || terms->has_if_last)
+    if (append_has(options, REQUEST_OPAQUE_ID) || append_has(options, REQUEST_IF_LAST))
         return "ERR syntax error, IDMP, IDMPAUTO and IFLAST need the id *";
-    terms->has_if_last = terms->names_id = true;
-    terms->if_last = id.index - 1;
-    terms->has_if_era = id.whole;
-    terms->if_era = id.sequence;
+    options->names_id = true;
+    id.index--;
+    require_last(&options->request, id);
     return NULL;
 }
 
 const char *append_parse(const struct words *words, struct append *append)
 {
-    struct terms *terms = &append->terms;
-    *append = (struct append){0};
+    struct append_options *options = &append->options;
+    *append = (struct append){.options.request.kind = REQUEST_APPEND};
     const char *error = NULL;
     size_t at = 2;
     for (size_t before = 0;
          error == NULL && at != before && at < words->count && !word_is(words->at[at], "*");) {
         before = at;
-        error = parse_option(terms, words, &at);
+        error = parse_option(options, words, &at);
     }
     if (error == NULL && at < words->count)
-        error = parse_id(terms, words->at[at++]);
+        error = parse_id(options, words->at[at++]);
     if (error == NULL)
-        error = trim_rule_check(&terms->trim);
+        error = trim_rule_check(&options->trim);
     if (error != NULL)
         return error;
-    if (terms->has_since && terms->producer == 0)
+    if (options->has_since && !append_has(options, REQUEST_OPAQUE_ID))
         return "ERR syntax error, SINCE needs IDMP or IDMPAUTO";
     append->fields = (struct fields){words->at + at, words->count - at};
     if (append->fields.count == 0 || append->fields.count % 2 != 0)
         return "ERR wrong number of arguments for 'xadd' command";
     if (entry_length(append->fields) > MAX_ENTRY_BYTES)
         return "ERR not appended: an entry may have at most 1048576 bytes";
-    if (terms->producer != 0 && terms->id == 0)
-        terms->id = hash_words(append->fields.words, append->fields.count);
+    if (append_has(options, REQUEST_OPAQUE_ID) && options->request.sequence == 0)
+        options->request.sequence = hash_words(append->fields.words, append->fields.count);
     return NULL;
 }

@@ -6,26 +6,22 @@
 #include "ports/redis/entry.h"
 #include "ports/redis/trim_rule.h"
 
-struct terms {
-    uint64_t if_epoch; /* or zero */
-    uint64_t if_last;
-    uint64_t if_era; /* of that entry, or else of the one in `since` */
-    bool has_if_last;
-    bool has_if_era;
-    bool names_id; /* `if_last` comes from an explicit id */
-    bool sync;
-    uint64_t producer; /* hashes of the IDMP names, or zero */
-    uint64_t id;
-    bool has_since;
-    struct known_commit
-        since; /* the client's word that it was committed before the first attempt */
+struct append_options {
+    struct request request; /* all but its length. An opaque id is the hashes of the IDMP names */
+    bool names_id;          /* `if_last` comes from an explicit id */
+    bool has_since;         /* the date is the client's word */
     struct trim_rule trim;
 };
 
 struct append {
-    struct terms terms;
+    struct append_options options;
     struct fields fields;
 };
+
+static inline bool append_has(const struct append_options *options, enum request_flag flag)
+{
+    return (options->request.flags & flag) != 0;
+}
 
 #define ID_TOO_SMALL_ERROR \
     "ERR The ID specified in XADD is equal or smaller than the target stream top item"

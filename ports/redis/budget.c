@@ -80,7 +80,7 @@ void budget_share(struct redis *redis)
 static uint64_t grace_ms_of(const struct connection *connection)
 {
     const struct redis *redis = connection->redis;
-    if (connection->writing.errands > 0 || connection->waiting_in == &redis->held_back)
+    if (connection->writing.in_flight > 0 || connection->waiting_in == &redis->held_back)
         return GRACE_MS;
     if (!connection->in_line)
         return 0;

@@ -73,7 +73,7 @@ static const struct command commands[] = {
 
 bool command_refuse(struct connection *connection, const char *format, ...)
 {
-    if (connection->writing.errands > 0)
+    if (connection->writing.in_flight > 0)
         return false;
     char text[512] = "";
     va_list arguments;
@@ -146,7 +146,7 @@ bool commands_run(struct connection *connection, const struct words *words)
                               "ERR Can't execute '%s': only (P)SUBSCRIBE / (P)UNSUBSCRIBE / PING / "
                               "QUIT are allowed in this context",
                               command->name);
-    if (connection->writing.errands > 0 && (command->when & BEHIND_APPENDS) == 0)
+    if (connection->writing.in_flight > 0 && (command->when & BEHIND_APPENDS) == 0)
         return false;
     return command->run(connection, words);
 }

@@ -8,7 +8,7 @@
 
 void connection_release(struct connection *connection)
 {
-    /* Replies to its errands may have been written since it closed. */
+    /* Replies to its writes may have been written since it closed. */
     if (connection->stage == CONNECTION_CLOSED)
         buffer_clear(&connection->out.buffer);
     if (--connection->references > 0)
@@ -91,7 +91,7 @@ void connection_wait_in(struct connection *connection, struct connection_list *l
     struct redis *redis = connection->redis;
     connection_stop_waiting(connection);
     connection->waiting_in = list;
-    connection->task.deadline_ms = redis_now_ms(redis) + redis->patience_ms;
+    connection->task.deadline_ms = redis_now_ms(redis) + redis->request_timeout_ms;
     TAILQ_INSERT_TAIL(list, connection, waiting_siblings);
     redis_plan_turn(redis);
 }

@@ -26,7 +26,7 @@ TAILQ_HEAD(connection_list, connection);
 struct connection {
     struct redis *redis;
     uint64_t id;
-    size_t references; /* the socket, and each errand */
+    size_t references; /* the socket, and each write in flight */
     int fd;
     uv_poll_t poll;
     int events;

@@ -5,9 +5,9 @@
 #include "ports/redis/reading.h"
 #include "ports/redis/state.h"
 
-static void unpack(struct chunk *chunk, const struct reply *reply, struct slice payload)
+/* Its bytes are there already. */
+static void unpack(struct chunk *chunk, const struct reply *reply)
 {
-    slice_copy(chunk->bytes, payload);
     chunk->first = reply->value;
     chunk->era = reply->era;
     chunk->count = reply->count;
@@ -21,7 +21,7 @@ static void unpack(struct chunk *chunk, const struct reply *reply, struct slice 
     }
 }
 
-/* `from` is what was asked for, or zero if the reply is to a read that has been replaced. */
+/* `from` is what was asked for, or zero if the reply is to a read that has been given up. */
 static void pass_on(struct connection_list *readers, const struct reply *reply, uint64_t from)
 {
     struct connection *next = TAILQ_FIRST(readers);
@@ -43,46 +43,41 @@ static void pass_on(struct connection_list *readers, const struct reply *reply, 
     }
 }
 
-static void take_reply(void *context, const struct reply *reply, struct slice payload)
+static void take_reply(void *context, const struct reply *reply)
 {
     struct fetcher *fetcher = context;
-    struct fetching *fetching = &fetcher->channel.redis->fetching;
-    uint64_t from = reply->tag == fetcher->tag ? fetcher->from : 0;
-    if (from != 0)
-        fetcher->from = 0;
+    struct fetching *fetching = &fetcher->redis->fetching;
+    uint64_t from = fetcher->from;
+    fetcher->from = 0;
     if (reply->status == REPLY_OK)
-        unpack(&fetching->chunk, reply, payload);
+        unpack(&fetching->chunk, reply);
     pass_on(&fetching->wanting, reply, from);
     if (fetcher == &fetching->tail)
         pass_on(&fetching->blocked, reply, from);
 }
 
-static void take_loss(void *context, bool undone)
+static void init_fetcher(struct fetcher *fetcher, struct redis *redis,
+                         const struct upstream_host *host)
 {
-    (void)undone;
-    ((struct fetcher *)context)->from = 0;
+    fetcher->redis = redis;
+    upstream_init(&fetcher->upstream, host,
+                  (struct upstream_user){.answered = take_reply, .context = fetcher});
 }
 
-static void init_fetcher(struct fetcher *fetcher, struct redis *redis)
-{
-    fetcher->channel =
-        (struct channel){.redis = redis, .take = take_reply, .lost = take_loss, .context = fetcher};
-}
-
-void fetch_init(struct fetching *fetching, struct redis *redis)
+void fetch_init(struct fetching *fetching, struct redis *redis, const struct upstream_host *host)
 {
     TAILQ_INIT(&fetching->wanting);
     TAILQ_INIT(&fetching->blocked);
     for (int i = 0; i < RANGE_FETCHERS; i++)
-        init_fetcher(&fetching->ranges[i], redis);
-    init_fetcher(&fetching->tail, redis);
+        init_fetcher(&fetching->ranges[i], redis, host);
+    init_fetcher(&fetching->tail, redis, host);
 }
 
 void fetch_close(struct fetching *fetching)
 {
     for (int i = 0; i < RANGE_FETCHERS; i++)
-        channel_close(&fetching->ranges[i].channel);
-    channel_close(&fetching->tail.channel);
+        upstream_close(&fetching->ranges[i].upstream);
+    upstream_close(&fetching->tail.upstream);
 }
 
 void fetch_block(struct connection *connection)
@@ -97,18 +92,16 @@ void fetch_block(struct connection *connection)
 
 static void ask(struct fetcher *fetcher, struct span_wanted span)
 {
-    struct channel *channel = &fetcher->channel;
-    struct read_terms terms = {.lineage = channel->redis->viewer.eras.lineage};
+    struct redis *redis = fetcher->redis;
     struct request request = {
-        .length = sizeof terms,
+        .length = sizeof fetcher->terms,
         .kind = REQUEST_READ,
-        .argument = span.first,
-        .count = (uint32_t)min_u64(span.count, MAX_CHUNK_ENTRIES),
-        .sequence = ++fetcher->tag,
+        .read = {.first = span.first,
+                 .max_entries = (uint32_t)min_u64(span.count, MAX_CHUNK_ENTRIES)},
     };
-    if (!channel_open(channel) || !channel_put(channel, &request, &terms))
-        return;
-    port_session_publish(channel->session);
+    fetcher->terms.lineage = redis->views.eras.lineage;
+    query_start(&fetcher->upstream.session.query, request, &fetcher->terms,
+                redis->fetching.chunk.bytes);
     fetcher->from = span.first;
 }
 
@@ -130,10 +123,8 @@ static void follow_tail(struct fetching *fetching)
     ask(&fetching->tail, (struct span_wanted){lowest, MAX_CHUNK_ENTRIES});
 }
 
-void fetch_send(struct fetching *fetching)
+static void ask_for_ranges(struct fetching *fetching)
 {
-    if (fetching->tail.from == 0 && !TAILQ_EMPTY(&fetching->blocked))
-        follow_tail(fetching);
     const struct connection *connection = NULL;
     TAILQ_FOREACH(connection, &fetching->wanting, waiting_siblings)
     {
@@ -144,6 +135,16 @@ void fetch_send(struct fetching *fetching)
         if (fetcher_at(fetching, span.first) == NULL)
             ask(idle, span);
     }
+}
+
+void fetch_send(struct fetching *fetching)
+{
+    if (fetching->tail.from == 0 && !TAILQ_EMPTY(&fetching->blocked))
+        follow_tail(fetching);
+    upstream_send(&fetching->tail.upstream);
+    ask_for_ranges(fetching);
+    for (int i = 0; i < RANGE_FETCHERS; i++)
+        upstream_send(&fetching->ranges[i].upstream);
 }
 
 static bool is_wanted(const struct fetching *fetching, uint64_t from)

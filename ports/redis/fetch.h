@@ -5,8 +5,8 @@
 #ifndef BATON_PORTS_REDIS_FETCH_H
 #define BATON_PORTS_REDIS_FETCH_H
 
-#include "ports/redis/channel.h"
 #include "ports/redis/connection.h"
+#include "ports/upstream.h"
 
 /* Two, so that one read from a slow disk does not hold up all the others. */
 #define RANGE_FETCHERS 2
@@ -22,9 +22,10 @@ struct chunk {
 };
 
 struct fetcher {
-    struct channel channel;
+    struct upstream upstream;
+    struct redis *redis;
+    struct read_terms terms;
     uint64_t from; /* zero while it is idle */
-    uint64_t tag;
 };
 
 struct fetching {
@@ -35,7 +36,7 @@ struct fetching {
     struct chunk chunk;
 };
 
-void fetch_init(struct fetching *fetching, struct redis *redis);
+void fetch_init(struct fetching *fetching, struct redis *redis, const struct upstream_host *host);
 void fetch_close(struct fetching *fetching);
 
 /* Waits for the entry `next` of the connection's reading, which is not committed yet. */

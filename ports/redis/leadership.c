@@ -27,15 +27,15 @@ static void write_status(struct connection *connection, const struct status_repo
 bool run_baton_status(struct connection *connection, const struct words *words)
 {
     (void)words;
-    surveyor_await(connection, write_status);
+    reports_await(connection, write_status);
     return true;
 }
 
-static void answer_transfer(struct connection *connection, struct outcome outcome)
+static void answer_transfer(struct connection *connection, const struct reply *outcome)
 {
-    if (outcome.status == REPLY_OK)
-        resp_integer(&connection->out, outcome.value);
-    else if (outcome.status == REPLY_INVALID)
+    if (outcome->status == REPLY_OK)
+        resp_integer(&connection->out, outcome->value);
+    else if (outcome->status == REPLY_INVALID)
         resp_error(&connection->out, "ERR there is no member with that index");
     else
         writes_explain(&connection->out, outcome);
@@ -48,8 +48,8 @@ bool run_baton_transfer(struct connection *connection, const struct words *words
     if (!word_to_unsigned(words->at[1], &member) || member >= MAX_MEMBERS)
         return command_refuse(connection, "ERR there is no member '%.*s'",
                               WORD_SHOWN(words->at[1]));
-    writes_ask(connection, (struct request){.kind = REQUEST_TRANSFER, .argument = member}, NULL,
-               answer_transfer);
+    writes_ask(connection, (struct request){.kind = REQUEST_TRANSFER, .transfer.member = member},
+               NULL, answer_transfer);
     return true;
 }
 

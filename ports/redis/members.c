@@ -25,14 +25,14 @@ void write_members(struct connection *connection, const struct status_report *re
     }
 }
 
-static void list_from_version(struct connection *connection, struct outcome outcome)
+static void list_from_version(struct connection *connection, const struct reply *outcome)
 {
-    if (outcome.status != REPLY_OK || connection->stage != CONNECTION_OPEN) {
-        task_fail_without_leader(connection, outcome.status);
+    if (outcome->status != REPLY_OK || connection->stage != CONNECTION_OPEN) {
+        task_fail_without_leader(connection, outcome->status);
         return;
     }
-    surveyor_await(connection, write_members);
-    connection->task.configuration_version = outcome.value;
+    reports_await(connection, write_members);
+    connection->task.configuration_version = outcome->value;
 }
 
 /* The leader is asked first, so that a change that has just returned shows on every member. */
@@ -40,8 +40,8 @@ bool run_member_list(struct connection *connection, const struct words *words)
 {
     (void)words;
     writes_ask(connection,
-               (struct request){.kind = REQUEST_BARRIER, .argument = BARRIER_CONFIGURATION}, NULL,
-               list_from_version);
+               (struct request){.kind = REQUEST_BARRIER, .barrier.question = BARRIER_CONFIGURATION},
+               NULL, list_from_version);
     return true;
 }
 
@@ -60,12 +60,12 @@ static const char *refusal_text(uint64_t why)
                : "the leader gave a reason that this version does not know";
 }
 
-static void answer_change(struct connection *connection, struct outcome outcome)
+static void answer_change(struct connection *connection, const struct reply *outcome)
 {
-    if (outcome.status == REPLY_OK)
-        resp_integer(&connection->out, outcome.value);
-    else if (outcome.status == REPLY_REFUSED)
-        resp_error(&connection->out, "REFUSED %s", refusal_text(outcome.value));
+    if (outcome->status == REPLY_OK)
+        resp_integer(&connection->out, outcome->value);
+    else if (outcome->status == REPLY_REFUSED)
+        resp_error(&connection->out, "REFUSED %s", refusal_text(outcome->value));
     else
         writes_explain(&connection->out, outcome);
     task_end(connection);
@@ -107,8 +107,8 @@ bool run_member_add(struct connection *connection, const struct words *words)
     struct request request = {
         .length = (uint32_t)strlen(joiner.address),
         .kind = REQUEST_ADD_MEMBER,
-        .count = joiner.port,
-        .argument = joiner.index == NO_MEMBER ? ANY_INDEX : (uint64_t)joiner.index,
+        .change.port = joiner.port,
+        .change.member = joiner.index == NO_MEMBER ? ANY_INDEX : (uint64_t)joiner.index,
     };
     writes_ask(connection, request, joiner.address, answer_change);
     return true;
@@ -123,7 +123,7 @@ bool run_member_remove(struct connection *connection, const struct words *words)
     if ((int)member == connection->redis->host.place->self)
         return command_refuse(connection, "ERR a member would stop before it could confirm its own "
                                           "removal: ask another");
-    writes_ask(connection, (struct request){.kind = REQUEST_REMOVE_MEMBER, .argument = member},
+    writes_ask(connection, (struct request){.kind = REQUEST_REMOVE_MEMBER, .change.member = member},
                NULL, answer_change);
     return true;
 }

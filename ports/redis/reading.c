@@ -18,7 +18,7 @@
 
 static const struct eras *eras(const struct connection *connection)
 {
-    return &connection->redis->viewer.eras;
+    return &connection->redis->views.eras;
 }
 
 static void write_id(struct connection *connection, uint64_t index)
@@ -166,7 +166,7 @@ void reading_begin(struct connection *connection, const struct reading *reading)
     connection->task.reading = *reading;
     connection->task.reading.window = FIRST_WINDOW;
     connection->task.reading.began_ms = redis_now_ms(connection->redis);
-    viewer_await(connection, plan);
+    views_await(connection, plan);
 }
 
 void reading_continue(struct connection *connection)
@@ -209,7 +209,7 @@ void reading_start_over(struct connection *connection)
     if (connection->task.reading.begun)
         task_fail(connection, "REPLACED the cluster has been recovered");
     else
-        viewer_await(connection, plan);
+        views_await(connection, plan);
 }
 
 void reading_take_trim(struct connection *connection, uint64_t oldest)
@@ -219,12 +219,12 @@ void reading_take_trim(struct connection *connection, uint64_t oldest)
     if (reading_wants(connection).first >= oldest)
         return;
     if (reading->begun || reading->resumes ||
-        redis_now_ms(redis) - reading->began_ms >= redis->patience_ms) {
+        redis_now_ms(redis) - reading->began_ms >= redis->request_timeout_ms) {
         fail_trimmed(connection, oldest);
         return;
     }
     /* The old commit with the new trim would be a state that the log may never have had. */
-    viewer_await(connection, plan);
+    views_await(connection, plan);
 }
 
 static void finish(struct connection *connection)

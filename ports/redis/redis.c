@@ -14,8 +14,8 @@
 #define TURN_NS (2 * MILLISECOND)
 
 /* A request outlasts several elections before it fails. */
-#define LEAST_PATIENCE_NS (5 * SECOND)
-#define PATIENCE_TIMEOUTS 10
+#define LEAST_REQUEST_TIMEOUT_NS (5 * SECOND)
+#define TIMEOUTS_PER_REQUEST 10
 
 static void on_turn(uv_idle_t *turn)
 {
@@ -30,10 +30,10 @@ static void on_turn(uv_idle_t *turn)
         if (uv_hrtime() >= end_ns)
             break;
     }
-    courier_send(&redis->writer);
-    viewer_send(redis);
+    upstream_send(&redis->writes.upstream);
+    views_send(redis);
     fetch_send(&redis->fetching);
-    surveyor_send(&redis->surveyor);
+    reports_send(redis);
     sentinel_announce(redis);
     writes_share(redis);
     budget_share(redis);
@@ -44,6 +44,11 @@ static void on_turn(uv_idle_t *turn)
 void redis_plan_turn(struct redis *redis)
 {
     uv_idle_start(&redis->turn, on_turn);
+}
+
+static void wake(void *context)
+{
+    redis_plan_turn(context);
 }
 
 static void on_soon(uv_timer_t *soon)
@@ -60,8 +65,6 @@ void redis_plan_turn_soon(struct redis *redis)
 static void on_tick(uv_timer_t *tick)
 {
     struct redis *redis = tick->data;
-    courier_expire(&redis->writer, redis_now_ms(redis));
-    courier_expire(&redis->viewer.courier, redis_now_ms(redis));
     struct connection *connection = NULL;
     TAILQ_FOREACH(connection, &redis->connections, siblings)
     {
@@ -71,7 +74,7 @@ static void on_tick(uv_timer_t *tick)
     fetch_tick(&redis->fetching);
     budget_tick(redis);
     redis_plan_turn(redis);
-    if (redis->connection_count == 0 && redis->writer.bytes + redis->viewer.courier.bytes == 0)
+    if (redis->connection_count == 0)
         uv_timer_stop(tick);
 }
 
@@ -106,13 +109,15 @@ struct redis *redis_open(const struct redis_host *host, int fd, struct error *er
     TAILQ_INIT(&redis->ready);
     TAILQ_INIT(&redis->line);
     TAILQ_INIT(&redis->held_back);
-    redis->patience_ms =
-        max_u64(LEAST_PATIENCE_NS, PATIENCE_TIMEOUTS * host->place->config.timeout_ns) /
+    redis->request_timeout_ms =
+        max_u64(LEAST_REQUEST_TIMEOUT_NS, TIMEOUTS_PER_REQUEST * host->place->config.timeout_ns) /
         MILLISECOND;
-    courier_init(&redis->writer, redis);
-    viewer_init(&redis->viewer, redis);
-    surveyor_init(&redis->surveyor, redis);
-    fetch_init(&redis->fetching, redis);
+    struct upstream_host upstreams = {host->loop, host->sessions,
+                                      redis->request_timeout_ms * MILLISECOND, wake, redis};
+    writes_init(&redis->writes, &upstreams);
+    views_init(&redis->views, &upstreams);
+    reports_init(&redis->reports, &upstreams);
+    fetch_init(&redis->fetching, redis, &upstreams);
     uv_timer_init(host->loop, &redis->soon);
     uv_idle_init(host->loop, &redis->turn);
     uv_timer_init(host->loop, &redis->tick);
@@ -126,10 +131,10 @@ void redis_close(struct redis *redis)
     /* Blocked readers just lose their connections, which makes clients go to another member. */
     while (!TAILQ_EMPTY(&redis->fetching.blocked))
         connection_stop_waiting(TAILQ_FIRST(&redis->fetching.blocked));
-    viewer_close(&redis->viewer);
-    courier_close(&redis->writer);
+    views_close(&redis->views);
+    upstream_close(&redis->writes.upstream);
     fetch_close(&redis->fetching);
-    channel_close(&redis->surveyor.channel);
+    upstream_close(&redis->reports.upstream);
     while (!TAILQ_EMPTY(&redis->connections)) {
         struct connection *connection = TAILQ_FIRST(&redis->connections);
         traffic_flush(connection);

@@ -103,19 +103,19 @@ static void write_sentinels(struct connection *connection, const struct status_r
     write_others(connection, report, report->self, "sentinel");
 }
 
-static bool survey(struct connection *connection, struct word name,
-                   void (*write)(struct connection *, const struct status_report *))
+static bool report_on(struct connection *connection, struct word name,
+                      void (*write)(struct connection *, const struct status_report *))
 {
     if (!word_equals(name, config_of(connection)->name))
         return command_refuse(connection, "ERR No such master with that name");
-    surveyor_await(connection, write);
+    reports_await(connection, write);
     return true;
 }
 
 bool run_sentinel_address(struct connection *connection, const struct words *words)
 {
     if (word_equals(words->at[2], config_of(connection)->name))
-        surveyor_await(connection, write_address);
+        reports_await(connection, write_address);
     else
         resp_null_array(&connection->out);
     return true;
@@ -124,23 +124,23 @@ bool run_sentinel_address(struct connection *connection, const struct words *wor
 bool run_sentinel_masters(struct connection *connection, const struct words *words)
 {
     (void)words;
-    surveyor_await(connection, write_masters);
+    reports_await(connection, write_masters);
     return true;
 }
 
 bool run_sentinel_master(struct connection *connection, const struct words *words)
 {
-    return survey(connection, words->at[2], write_master);
+    return report_on(connection, words->at[2], write_master);
 }
 
 bool run_sentinel_replicas(struct connection *connection, const struct words *words)
 {
-    return survey(connection, words->at[2], write_replicas);
+    return report_on(connection, words->at[2], write_replicas);
 }
 
 bool run_sentinel_sentinels(struct connection *connection, const struct words *words)
 {
-    return survey(connection, words->at[2], write_sentinels);
+    return report_on(connection, words->at[2], write_sentinels);
 }
 
 static void publish_switch(struct redis *redis, const struct seat *old, const struct seat *new)
@@ -160,10 +160,10 @@ static void publish_switch(struct redis *redis, const struct seat *old, const st
 void sentinel_announce(struct redis *redis)
 {
     if (redis->has_had_subscribers)
-        channel_open(&redis->surveyor.channel);
+        upstream_connect(&redis->reports.upstream);
     const struct seat *leader =
         seat_of(&redis->host.directory->configuration,
-                epoch_owner(channel_leader_epoch(&redis->surveyor.channel)));
+                epoch_owner(upstream_leader_epoch(&redis->reports.upstream)));
     if (leader == NULL || seat_has_same_address(leader, &redis->announced))
         return;
     if (redis->announced.port != 0)

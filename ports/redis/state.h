@@ -6,9 +6,9 @@
 #include "ports/redis/admission.h"
 #include "ports/redis/fetch.h"
 #include "ports/redis/redis.h"
+#include "ports/redis/reports.h"
 #include "ports/redis/subscriptions.h"
-#include "ports/redis/surveyor.h"
-#include "ports/redis/viewer.h"
+#include "ports/redis/views.h"
 
 #define RECEIVE_BYTES (64 * KIB)
 #define SOON_MS 2
@@ -21,7 +21,7 @@ struct redis {
     uv_idle_t turn; /* active while there is work, so that one turn's requests share a batch */
     uv_timer_t soon;
     uv_timer_t tick;
-    uint64_t patience_ms; /* how long a request may wait for the node */
+    uint64_t request_timeout_ms; /* how long a request may wait for the member */
 
     struct connection_list connections; /* oldest first */
     struct connection_list ready;
@@ -32,11 +32,10 @@ struct redis {
     struct connection_list line; /* those that wait for buffer memory, the longest first */
     bool starving;               /* one of them has been refused since they were last woken */
 
-    struct courier writer;
-    struct floors floors;
-    struct connection_list held_back; /* until the writer has room */
-    struct viewer viewer;
-    struct surveyor surveyor;
+    struct writes writes;
+    struct connection_list held_back; /* until the writes have room */
+    struct views views;
+    struct reports reports;
     struct fetching fetching;
     bool has_had_subscribers;
     struct seat announced; /* the leader that they know of; its port is zero if none */

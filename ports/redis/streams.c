@@ -29,9 +29,9 @@ bool run_xadd(struct connection *connection, const struct words *words)
         return command_refuse(connection, "%s", error);
     if (connection->transaction.open)
         return transaction_add(connection, &append);
-    if (!writes_have_room(connection, &append.terms))
+    if (!writes_have_room(connection, &append.options))
         return false;
-    enum trim_verdict verdict = trims_vet(connection, &append.terms.trim, 1);
+    enum trim_verdict verdict = trims_vet(connection, &append.options.trim, 1);
     if (verdict == TRIM_ALLOWED)
         writes_append(connection, &append);
     return verdict != TRIM_UNDECIDED;
@@ -166,7 +166,7 @@ bool run_xlen(struct connection *connection, const struct words *words)
     if (!is_the_log(connection, words->at[1]))
         return refuse_key(connection, words->at[1]);
     task_begin(connection);
-    viewer_await(connection, write_length);
+    views_await(connection, write_length);
     return true;
 }
 
@@ -182,7 +182,7 @@ bool run_baton_clusterid(struct connection *connection, const struct words *word
 {
     (void)words;
     task_begin(connection);
-    viewer_await(connection, write_cluster_id);
+    views_await(connection, write_cluster_id);
     return true;
 }
 

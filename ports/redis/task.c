@@ -50,7 +50,7 @@ void task_tick(struct connection *connection)
     if (list == &redis->fetching.blocked) {
         resp_null_array(&connection->out);
         task_end(connection);
-    } else if (list == &redis->viewer.waiting) {
+    } else if (list == &redis->views.waiting) {
         task_fail_without_leader(connection, REPLY_RETRY);
     } else {
         task_fail(connection, "UNAVAILABLE this member is behind or overloaded: try another");

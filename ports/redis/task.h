@@ -1,4 +1,4 @@
-/* A command that has begun and waits for the node. Its connection runs no other meanwhile. */
+/* A command that has begun and waits for the member. Its connection runs no other meanwhile. */
 #ifndef BATON_PORTS_REDIS_TASK_H
 #define BATON_PORTS_REDIS_TASK_H
 
@@ -46,9 +46,9 @@ struct task {
     bool has_no_reply;    /* its command has not been taken yet, and is run again afterwards */
     uint64_t deadline_ms; /* while it is in a waiting list */
     uint64_t round;
-    uint64_t configuration_version; /* the oldest list of members that `surveyed` may be shown */
+    uint64_t configuration_version; /* the oldest list of members that `reported` may be shown */
     void (*viewed)(struct connection *connection, struct view view);
-    void (*surveyed)(struct connection *connection, const struct status_report *report);
+    void (*reported)(struct connection *connection, const struct status_report *report);
     struct reading reading;
     struct trim_rule trim;
 };

@@ -158,7 +158,7 @@ static bool is_finished(const struct connection *connection)
         (connection->hung_up && connection->waiting_in == &connection->redis->fetching.blocked))
         return true;
     return connection->input_ended && connection->out.buffer.length == 0 &&
-           connection->writing.errands == 0 &&
+           connection->writing.in_flight == 0 &&
            (connection->stage != CONNECTION_OPEN || connection->wants_input);
 }
 

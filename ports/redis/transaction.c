@@ -17,37 +17,47 @@ static bool same_trim(const struct trim_rule *a, const struct trim_rule *b)
            a->min_id.index == b->min_id.index && a->min_id.sequence == b->min_id.sequence;
 }
 
-/* The batch has one fate, so its appends' terms become one. Gives an error reply, or NULL. */
-static const char *merge_terms(struct terms *all, const struct terms *one, size_t earlier)
+/* Gives an error reply if an append cannot follow `earlier` ones in a batch, or NULL. */
+static const char *find_conflict(const struct append_options *all, const struct append_options *one,
+                                 size_t earlier)
 {
-    if (earlier > 0 && (all->producer != 0 || one->producer != 0))
+    const struct append_body *ours = &all->request.append;
+    const struct append_body *its = &one->request.append;
+    if (earlier > 0 && (append_has(all, REQUEST_OPAQUE_ID) || append_has(one, REQUEST_OPAQUE_ID)))
         return "ERR IDMP cannot be used in a MULTI with several appends: pipeline them without it";
-    if (one->if_epoch != 0 && all->if_epoch != 0 && one->if_epoch != all->if_epoch)
+    if (its->if_epoch != 0 && ours->if_epoch != 0 && its->if_epoch != ours->if_epoch)
         return "ERR the appends in a MULTI cannot require different epochs";
-    if (one->has_if_last &&
-        (one->if_last < earlier || (all->has_if_last && all->if_last != one->if_last - earlier)))
+    if (append_has(one, REQUEST_IF_LAST) &&
+        (its->if_last < earlier ||
+         (append_has(all, REQUEST_IF_LAST) && ours->if_last != its->if_last - earlier)))
         return "ERR the appends in a MULTI get consecutive ids, so this one's cannot be had";
     if (one->trim.kind != TRIM_NONE && all->trim.kind != TRIM_NONE &&
         !same_trim(&one->trim, &all->trim))
         return "ERR the appends in a MULTI cannot trim by different rules";
-    if (one->has_if_last) {
-        all->has_if_last = true;
-        all->if_last = one->if_last - earlier;
+    return NULL;
+}
+
+/* The batch has one fate, so its appends' options become one. */
+static void merge(struct append_options *all, const struct append_options *one, size_t earlier)
+{
+    struct request *request = &all->request;
+    const struct append_body *its = &one->request.append;
+    if (append_has(one, REQUEST_IF_LAST)) {
+        request->append.if_last = its->if_last - earlier;
         all->names_id = one->names_id;
+    } else if (!append_has(all, REQUEST_IF_LAST)) {
+        request->append.since = its->since;
     }
-    if (one->has_if_era && !all->has_if_era) {
-        all->has_if_era = true;
-        all->if_era = one->if_era;
-    }
+    if (!append_has(all, REQUEST_IF_ERA))
+        request->append.if_era = its->if_era;
     if (one->trim.kind != TRIM_NONE)
         all->trim = one->trim;
-    all->if_epoch = max_u64(all->if_epoch, one->if_epoch);
-    all->sync |= one->sync;
-    all->producer = one->producer;
-    all->id = one->id;
+    request->kind = REQUEST_APPEND;
+    request->flags |= one->request.flags;
+    request->producer = one->request.producer;
+    request->sequence = one->request.sequence;
+    request->append.if_epoch = max_u64(request->append.if_epoch, its->if_epoch);
     all->has_since = one->has_since;
-    all->since = one->since;
-    return NULL;
 }
 
 static void add_item(struct buffer *items, struct fields fields, size_t size)
@@ -74,9 +84,10 @@ bool transaction_add(struct connection *connection, const struct append *append)
                               MAX_BATCH_ENTRIES);
     if (!transaction->doomed && !budget_allows(connection, items, items->length + size))
         return false;
-    const char *error = merge_terms(&transaction->terms, &append->terms, transaction->count);
+    const char *error = find_conflict(&transaction->options, &append->options, transaction->count);
     if (error != NULL)
         return command_refuse(connection, "%s", error);
+    merge(&transaction->options, &append->options, transaction->count);
     if (!transaction->doomed) {
         add_item(items, append->fields, size);
         transaction->count++;
@@ -105,11 +116,12 @@ static bool append_items(struct connection *connection)
 {
     struct transaction *transaction = &connection->transaction;
     const struct buffer *items = &transaction->items;
-    if (!writes_have_room(connection, &transaction->terms))
+    if (!writes_have_room(connection, &transaction->options))
         return false;
-    enum trim_verdict verdict = trims_vet(connection, &transaction->terms.trim, transaction->count);
+    enum trim_verdict verdict =
+        trims_vet(connection, &transaction->options.trim, transaction->count);
     if (verdict == TRIM_ALLOWED)
-        writes_append_all(connection, &transaction->terms,
+        writes_append_all(connection, &transaction->options,
                           (struct word){buffer_bytes(items), items->length}, transaction->count);
     return verdict != TRIM_UNDECIDED;
 }

@@ -11,7 +11,7 @@ struct transaction {
     bool doomed; /* a command in it was refused */
     uint64_t since_ms;
     size_t count;
-    struct terms terms;
+    struct append_options options;
     struct buffer items;
 };
 

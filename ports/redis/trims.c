@@ -14,29 +14,29 @@ enum trim_verdict trims_vet(struct connection *connection, struct trim_rule *rul
 {
     if (rule->kind != TRIM_MINID)
         return TRIM_ALLOWED;
-    const struct viewer *viewer = &connection->redis->viewer;
+    const struct views *views = &connection->redis->views;
     struct writing *writing = &connection->writing;
     enum look look = writing->look;
     writing->look = LOOK_NONE;
     struct error error;
-    bool has_view = viewer->latest.lineage.cluster_id != 0;
-    if (has_view && trim_rule_resolve(rule, viewer->latest, &viewer->eras, count, &error) == 0)
+    bool has_view = views->latest.lineage.cluster_id != 0;
+    if (has_view && trim_rule_resolve(rule, views->latest, &views->eras, count, &error) == 0)
         return TRIM_ALLOWED;
     if (look == LOOK_ASKED) {
         resp_error(&connection->out, "%s",
-                   channel_is_forked(&viewer->courier.channel) ? FORKED_ERROR
-                                                               : NOT_APPENDED_WITHOUT_QUORUM_ERROR);
+                   link_is_forked(&views->upstream.link) ? FORKED_ERROR
+                                                         : NOT_APPENDED_WITHOUT_QUORUM_ERROR);
         return TRIM_REFUSED;
     }
     if (look == LOOK_DONE && has_view) {
         resp_error(&connection->out, "%s", error.text);
         return TRIM_REFUSED;
     }
-    if (writing->errands == 0) {
+    if (writing->in_flight == 0) {
         writing->look = LOOK_ASKED;
         task_begin(connection);
         connection->task.has_no_reply = true;
-        viewer_await(connection, take_view);
+        views_await(connection, take_view);
     }
     return TRIM_UNDECIDED;
 }
@@ -45,7 +45,7 @@ static void trim(struct connection *connection, struct view view)
 {
     struct trim_rule *rule = &connection->task.trim;
     struct error error;
-    if (trim_rule_resolve(rule, view, &connection->redis->viewer.eras, 0, &error) != 0) {
+    if (trim_rule_resolve(rule, view, &connection->redis->views.eras, 0, &error) != 0) {
         task_fail(connection, "%s", error.text);
         return;
     }
@@ -64,5 +64,5 @@ void trims_begin(struct connection *connection, const struct trim_rule *rule)
 {
     task_begin(connection);
     connection->task.trim = *rule;
-    viewer_await(connection, trim);
+    views_await(connection, trim);
 }

@@ -9,59 +9,95 @@
 #define APPROXIMATE_STEP 100
 
 struct write {
-    struct errand errand;
+    struct operation operation;
     struct connection *connection;
     /* Also called once the connection has closed, when what it writes is dropped. */
-    void (*answer)(struct write *write, struct outcome outcome);
-    void (*answered)(struct connection *connection, struct outcome outcome); /* writes_ask()'s */
+    void (*answer)(struct write *write, const struct reply *outcome);
+    void (*answered)(struct connection *connection,
+                     const struct reply *outcome); /* writes_ask()'s */
     struct trim_rule trim;
     uint64_t count; /* the entries in an EXEC, or those that a trim drops */
     struct known_commit arrived_after;
     enum date_scope scope; /* of the date in its latest attempt */
     bool names_id;
+    bool has_since;
     uint8_t payload[];
 };
 
-static void on_done(struct errand *errand, struct outcome outcome)
+static void on_settled(struct operation *operation)
 {
-    struct write *write = (struct write *)errand;
+    struct write *write = (struct write *)operation;
     struct connection *connection = write->connection;
-    write->answer(write, outcome);
-    connection->writing.errands--;
-    connection->writing.bytes -= errand->request.length;
+    /* A client of this port is told of no refusal that an earlier attempt may have got past. */
+    if (operation->maybe_done && operation->outcome.status != REPLY_OK)
+        operation->outcome.status = REPLY_UNKNOWN;
+    write->answer(write, &operation->outcome);
+    connection->writing.in_flight--;
+    connection->writing.bytes -= operation->request.length;
+    connection->redis->writes.bytes -= sizeof *write + operation->request.length;
+    free(write);
     connection_wake(connection);
     connection_release(connection);
 }
 
+static void redate(struct operation *operation)
+{
+    struct write *write = (struct write *)operation;
+    if (write->has_since)
+        return;
+    struct known_commit date = write->arrived_after;
+    write->scope = dates_raise(write->connection, operation->request.producer, &date);
+    operation->request.append.since = date.index;
+    operation->request.append.since_epoch = date.epoch;
+}
+
+void writes_init(struct writes *writes, const struct upstream_host *host)
+{
+    struct upstream_user user = {.slots = writes->slots,
+                                 .slot_count = WRITES_SLOTS,
+                                 .redate = redate,
+                                 .settled = on_settled};
+    upstream_init(&writes->upstream, host, user);
+}
+
 /* NULL without memory. No reply may be skipped, so that ends the connection. */
 static struct write *submit(struct connection *connection, struct request request,
-                            void (*answer)(struct write *write, struct outcome outcome))
+                            void (*answer)(struct write *write, const struct reply *outcome))
 {
-    struct write *write = malloc(sizeof *write + request.length);
+    struct writes *writes = &connection->redis->writes;
+    struct session *session = &writes->upstream.session;
+    size_t bytes = sizeof(struct write) + request.length;
+    struct write *write = pipeline_fits(&session->pipeline, request.length) ? malloc(bytes) : NULL;
     if (write == NULL) {
         connection_close(connection);
         return NULL;
     }
     *write = (struct write){
-        .errand = {.request = request, .payload = write->payload, .done = on_done},
+        .operation = {.request = request, .entries = 1},
         .connection = connection,
         .answer = answer,
     };
     if (request.kind == REQUEST_TRIM)
         audit_request(&connection->caller, &connection->trims, &request, (struct slice){0});
     connection->references++;
-    connection->writing.errands++;
+    connection->writing.in_flight++;
     connection->writing.bytes += request.length;
-    courier_submit(&connection->redis->writer, &write->errand);
+    writes->bytes += bytes;
+    session_submit(session, &write->operation, write->payload);
     return write;
 }
 
-static bool may_follow(const struct writing *writing, const struct terms *terms)
+static uint64_t required_last(const struct append_options *options)
 {
-    bool opaque = terms->producer != 0;
-    if (writing->errands == 0)
+    return append_has(options, REQUEST_IF_LAST) ? options->request.append.if_last : 0;
+}
+
+static bool may_follow(const struct writing *writing, const struct append_options *options)
+{
+    bool opaque = append_has(options, REQUEST_OPAQUE_ID);
+    if (writing->in_flight == 0)
         return true;
-    /* The node keeps the order within each of the two kinds, but not between them. */
+    /* The member keeps the order within each of the two kinds, but not between them. */
     if (writing->opaque != opaque)
         return false;
     /*
@@ -69,21 +105,21 @@ static bool may_follow(const struct writing *writing, const struct terms *terms)
      * condition true, or a retry would get it in after them.
      */
     if (opaque)
-        return (terms->has_if_last ? terms->if_last : 0) >= writing->if_last;
+        return required_last(options) >= writing->if_last;
     /* Each refusal costs every connection a round trip, so pipelining conditions is earned. */
-    return (!terms->has_if_last && terms->if_epoch == 0) ||
+    return !append_is_conditional(&options->request) ||
            writing->conditional <= writing->conditions_met;
 }
 
-bool writes_have_room(struct connection *connection, const struct terms *terms)
+bool writes_have_room(struct connection *connection, const struct append_options *options)
 {
     struct redis *redis = connection->redis;
     const struct writing *writing = &connection->writing;
-    if (!may_follow(writing, terms))
+    if (!may_follow(writing, options))
         return false;
-    if (writing->errands >= REDIS_MAX_CONNECTION_ERRANDS || writing->bytes >= MAX_ENTRY_BYTES)
+    if (writing->in_flight >= REDIS_MAX_CONNECTION_ERRANDS || writing->bytes >= MAX_ENTRY_BYTES)
         return false;
-    if (redis->writer.bytes < REDIS_MAX_ERRAND_BYTES &&
+    if (redis->writes.bytes < REDIS_MAX_ERRAND_BYTES &&
         (writing->admitted || TAILQ_EMPTY(&redis->held_back)))
         return true;
     if (connection->waiting_in == NULL)
@@ -93,7 +129,7 @@ bool writes_have_room(struct connection *connection, const struct terms *terms)
 
 void writes_share(struct redis *redis)
 {
-    while (redis->writer.bytes < REDIS_MAX_ERRAND_BYTES / 2 && !TAILQ_EMPTY(&redis->held_back)) {
+    while (redis->writes.bytes < REDIS_MAX_ERRAND_BYTES / 2 && !TAILQ_EMPTY(&redis->held_back)) {
         struct connection *connection = TAILQ_FIRST(&redis->held_back);
         connection_stop_waiting(connection);
         connection->writing.admitted = true;
@@ -104,11 +140,11 @@ void writes_share(struct redis *redis)
 static void trim_as_wanted(struct connection *connection);
 
 /* The append has been acknowledged, so a failure here is left for the next one to make good. */
-static void after_trimming(struct write *write, struct outcome outcome)
+static void after_trimming(struct write *write, const struct reply *outcome)
 {
     struct writing *writing = &write->connection->writing;
     writing->trimming = false;
-    if (outcome.status != REPLY_OK)
+    if (outcome->status != REPLY_OK)
         writing->trim_wanted = writing->trim_sent = 0;
     trim_as_wanted(write->connection);
 }
@@ -121,7 +157,8 @@ static void trim_as_wanted(struct connection *connection)
         return;
     writing->trimming = true;
     writing->trim_sent = writing->trim_wanted;
-    submit(connection, (struct request){.kind = REQUEST_TRIM, .argument = writing->trim_wanted},
+    submit(connection,
+           (struct request){.kind = REQUEST_TRIM, .trim.oldest_index = writing->trim_wanted},
            after_trimming);
 }
 
@@ -139,37 +176,33 @@ static void want_trim(struct connection *connection, const struct trim_rule *rul
     trim_as_wanted(connection);
 }
 
-static void write_refusal(const struct write *write, struct outcome outcome)
+static void write_refusal(const struct write *write, const struct reply *outcome)
 {
     struct resp *out = &write->connection->out;
-    if (outcome.status == REPLY_UNKNOWN)
-        resp_error(out, "UNCERTAIN outcome unknown: the leader was lost or did not answer in time, "
-                        "and the entry may be in the log");
-    else if (outcome.status == REPLY_FORGOTTEN)
+    uint64_t if_last = write->operation.request.append.if_last;
+    if (write->operation.failure.cause == CAUSE_FORGOTTEN)
         resp_error(out, "UNCERTAIN outcome unknown: the entry may be in the log among those that "
                         "the leader does not remember, so look before sending it again");
-    else if (outcome.status == REPLY_RETRY)
+    else if (outcome->status == REPLY_UNKNOWN)
+        resp_error(out, "UNCERTAIN outcome unknown: the leader was lost or did not answer in time, "
+                        "and the entry may be in the log");
+    else if (outcome->status == REPLY_RETRY)
         resp_error(out, NOT_APPENDED_WITHOUT_QUORUM_ERROR);
-    else if (outcome.status == REPLY_FORKED)
+    else if (outcome->status == REPLY_FORKED)
         resp_error(out, FORKED_ERROR);
-    else if (outcome.status == REPLY_WRONG_EPOCH)
-        resp_error(out, "WRONGEPOCH not appended: the epoch is %" PRIu64, outcome.value);
-    else if (outcome.status != REPLY_WRONG_LAST)
+    else if (outcome->status == REPLY_WRONG_EPOCH)
+        resp_error(out, "WRONGEPOCH not appended: the epoch is %" PRIu64, outcome->value);
+    else if (outcome->status != REPLY_WRONG_LAST)
         resp_error(out, "ERR not appended: the leader found the request invalid or too large");
-    else if (write->names_id && outcome.value > write->errand.request.argument)
+    else if (write->names_id && outcome->value > if_last)
         resp_error(out, ID_TOO_SMALL_ERROR);
-    else if (write->names_id && outcome.value == write->errand.request.argument)
+    else if (write->names_id && outcome->value == if_last)
         resp_error(out,
                    "ERR not appended: an id must end as the last one does, which is " ID_FORMAT,
-                   outcome.value, outcome.era);
+                   outcome->value, outcome->era);
     else
-        resp_error(out, "WRONGLAST not appended: the last id is " ID_FORMAT, outcome.value,
-                   outcome.era);
-}
-
-static bool is_conditional(const struct request *request)
-{
-    return request->if_epoch != 0 || (request->flags & REQUEST_IF_LAST) != 0;
+        resp_error(out, "WRONGLAST not appended: the last id is " ID_FORMAT, outcome->value,
+                   outcome->era);
 }
 
 static void settle_condition(struct writing *writing, bool met)
@@ -179,72 +212,49 @@ static void settle_condition(struct writing *writing, bool met)
         writing->if_last = 0;
 }
 
-static void answer_append(struct write *write, struct outcome outcome)
+static void answer_append(struct write *write, const struct reply *outcome)
 {
     struct connection *connection = write->connection;
-    if (is_conditional(&write->errand.request))
-        settle_condition(&connection->writing, outcome.status == REPLY_OK);
-    if (outcome.status != REPLY_OK) {
+    if (append_is_conditional(&write->operation.request))
+        settle_condition(&connection->writing, outcome->status == REPLY_OK);
+    if (outcome->status != REPLY_OK) {
         write_refusal(write, outcome);
         return;
     }
-    struct known_commit commit = {outcome.value, (uint32_t)outcome.epoch};
+    struct known_commit commit = {outcome->value, (uint32_t)outcome->epoch};
     arrivals_learn(&connection->redis->arrivals, commit);
-    if ((write->errand.request.flags & REQUEST_OPAQUE_ID) != 0) {
-        floors_learn(connection, write->errand.request.producer, write->scope, &outcome);
+    if ((write->operation.request.flags & REQUEST_OPAQUE_ID) != 0) {
+        dates_learn(connection, write->operation.request.producer, write->scope, outcome);
         arrivals_hurry(&connection->redis->arrivals);
     }
     if (write->count > 0)
         resp_array(&connection->out, write->count);
-    uint64_t last = outcome.value + max_u64(write->count, 1) - 1;
-    for (uint64_t index = outcome.value; index <= last; index++)
-        resp_id(&connection->out, index, outcome.era);
-    viewer_hear_of(&connection->redis->viewer, last, outcome.lineage);
+    uint64_t last = outcome->value + max_u64(write->count, 1) - 1;
+    for (uint64_t index = outcome->value; index <= last; index++)
+        resp_id(&connection->out, index, outcome->era);
+    views_hear_of(&connection->redis->views, last, outcome->lineage);
     if (write->trim.kind != TRIM_NONE)
-        want_trim(connection, &write->trim, last, outcome.lineage);
-}
-
-static void redate(struct errand *errand)
-{
-    struct write *write = (struct write *)errand;
-    struct known_commit date = write->arrived_after;
-    write->scope = floors_raise(write->connection, errand->request.producer, &date);
-    errand->request.argument = date.index;
-    errand->request.since_epoch = date.epoch;
+        want_trim(connection, &write->trim, last, outcome->lineage);
 }
 
 /* The caller fills in the payload, which is not sent before the end of the turn. */
-static struct write *submit_append(struct connection *connection, const struct terms *terms,
-                                   unsigned flags, size_t length)
+static struct write *submit_append(struct connection *connection,
+                                   const struct append_options *options, unsigned flags,
+                                   size_t length)
 {
-    flags |= (terms->sync ? REQUEST_SYNC : 0) | (terms->has_if_last ? REQUEST_IF_LAST : 0) |
-             (terms->has_if_era ? REQUEST_IF_ERA : 0) |
-             (terms->producer != 0 ? REQUEST_OPAQUE_ID : 0);
-    struct request request = {
-        .length = (uint32_t)length,
-        .kind = REQUEST_APPEND,
-        .flags = (uint16_t)flags,
-        .producer = terms->producer,
-        .sequence = terms->id,
-        .argument = terms->if_last,
-        .if_epoch = terms->if_epoch,
-    };
-    if (terms->has_since && !terms->has_if_last) {
-        request.argument = terms->since.index;
-        request.since_epoch = terms->since.epoch;
-    }
-    if (terms->has_if_era)
-        request.if_era = (uint32_t)terms->if_era;
+    struct request request = options->request;
+    request.length = (uint32_t)length;
+    request.flags |= (uint16_t)flags;
     struct writing *writing = &connection->writing;
-    writing->opaque = terms->producer != 0;
-    writing->conditional += is_conditional(&request);
-    writing->if_last = max_u64(writing->if_last, terms->if_last);
+    writing->opaque = append_has(options, REQUEST_OPAQUE_ID);
+    writing->conditional += append_is_conditional(&request);
+    writing->if_last = max_u64(writing->if_last, required_last(options));
     struct write *write = submit(connection, request, answer_append);
     if (write != NULL) {
-        write->errand.redate = terms->producer != 0 && !terms->has_since ? redate : NULL;
+        write->has_since = options->has_since;
         write->arrived_after = connection->input_after;
-        write->trim = terms->trim;
-        write->names_id = terms->names_id;
+        write->trim = options->trim;
+        write->names_id = options->names_id;
     }
     return write;
 }
@@ -257,14 +267,14 @@ static unsigned request_flags(uint32_t entry_flags)
 void writes_append(struct connection *connection, const struct append *append)
 {
     struct write *write =
-        submit_append(connection, &append->terms, request_flags(entry_flags(append->fields)),
+        submit_append(connection, &append->options, request_flags(entry_flags(append->fields)),
                       entry_length(append->fields));
     if (write != NULL)
         entry_encode(append->fields, write->payload);
 }
 
-void writes_append_all(struct connection *connection, const struct terms *terms, struct word items,
-                       size_t count)
+void writes_append_all(struct connection *connection, const struct append_options *options,
+                       struct word items, size_t count)
 {
     unsigned flags = REQUEST_BATCH;
     /* Alone it needs no batch, so it can have an IDMP id and the full size. */
@@ -274,22 +284,22 @@ void writes_append_all(struct connection *connection, const struct terms *terms,
         items = (struct word){items.bytes + sizeof item, item.length};
         flags = request_flags(item.flags);
     }
-    struct write *write = submit_append(connection, terms, flags, items.length);
+    struct write *write = submit_append(connection, options, flags, items.length);
     if (write == NULL)
         return;
-    write->count = count;
+    write->count = write->operation.entries = (uint16_t)count;
     memcpy(write->payload, items.bytes, items.length);
 }
 
-void writes_explain(struct resp *out, struct outcome outcome)
+void writes_explain(struct resp *out, const struct reply *outcome)
 {
-    if (outcome.status == REPLY_UNKNOWN)
+    if (outcome->status == REPLY_UNKNOWN)
         resp_error(out, "UNCERTAIN outcome unknown: the leader was lost or did not answer in time");
-    else if (outcome.status == REPLY_RETRY)
+    else if (outcome->status == REPLY_RETRY)
         resp_error(out, "NOQUORUM not done: this member found no leader to take it in time");
-    else if (outcome.status == REPLY_FORKED)
+    else if (outcome->status == REPLY_FORKED)
         resp_error(out, FORKED_ERROR);
-    else if (outcome.status == REPLY_UNAVAILABLE)
+    else if (outcome->status == REPLY_UNAVAILABLE)
         resp_error(out, "UNAVAILABLE that member is down or behind, or did not take over in time");
     else
         resp_error(out, "ERR not done: the leader found the request invalid");
@@ -298,14 +308,14 @@ void writes_explain(struct resp *out, struct outcome outcome)
 /* Another trim may have come first. After an attempt with no answer, that may be this very one. */
 static uint64_t count_dropped(const struct write *write, uint64_t oldest_before)
 {
-    uint64_t oldest = write->errand.request.argument;
-    return write->errand.uncertain ? write->count : oldest - min_u64(oldest, oldest_before);
+    uint64_t oldest = write->operation.request.trim.oldest_index;
+    return write->operation.maybe_done ? write->count : oldest - min_u64(oldest, oldest_before);
 }
 
-static void answer_trim(struct write *write, struct outcome outcome)
+static void answer_trim(struct write *write, const struct reply *outcome)
 {
-    if (outcome.status == REPLY_OK)
-        resp_integer(&write->connection->out, count_dropped(write, outcome.value));
+    if (outcome->status == REPLY_OK)
+        resp_integer(&write->connection->out, count_dropped(write, outcome->value));
     else
         writes_explain(&write->connection->out, outcome);
     task_end(write->connection);
@@ -314,18 +324,19 @@ static void answer_trim(struct write *write, struct outcome outcome)
 void writes_trim(struct connection *connection, uint64_t oldest, uint64_t dropped)
 {
     struct write *write =
-        submit(connection, (struct request){.kind = REQUEST_TRIM, .argument = oldest}, answer_trim);
+        submit(connection, (struct request){.kind = REQUEST_TRIM, .trim.oldest_index = oldest},
+               answer_trim);
     if (write != NULL)
         write->count = dropped;
 }
 
-static void pass_on(struct write *write, struct outcome outcome)
+static void pass_on(struct write *write, const struct reply *outcome)
 {
     write->answered(write->connection, outcome);
 }
 
 void writes_ask(struct connection *connection, struct request request, const void *payload,
-                void (*answered)(struct connection *connection, struct outcome outcome))
+                void (*answered)(struct connection *connection, const struct reply *outcome))
 {
     task_begin(connection);
     struct write *write = submit(connection, request, pass_on);

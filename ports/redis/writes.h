@@ -3,7 +3,8 @@
 #define BATON_PORTS_REDIS_WRITES_H
 
 #include "ports/redis/append.h"
-#include "ports/redis/floors.h"
+#include "ports/redis/dates.h"
+#include "ports/upstream.h"
 
 struct connection;
 struct redis;
@@ -19,9 +20,19 @@ enum look {
     LOOK_DONE,
 };
 
+/* Enough for REDIS_MAX_IN_FLIGHT_BYTES of empty entries, and every connection's trim and task. */
+#define WRITES_SLOTS 65536
+
+struct writes {
+    struct upstream upstream;
+    size_t bytes; /* of memory, for all in flight */
+    struct dates dates;
+    struct operation *slots[WRITES_SLOTS];
+};
+
 /* A connection's part. */
 struct writing {
-    size_t errands;
+    size_t in_flight;
     size_t bytes;
     bool opaque;   /* the appends in flight have IDMP ids */
     bool admitted; /* it has had its wait for room */
@@ -33,11 +44,13 @@ struct writing {
     uint64_t trim_sent;
     uint64_t trim_era; /* of the log that those two are meant for */
     enum look look;
-    struct floor floor;
+    struct safe_date safe_date;
 };
 
+void writes_init(struct writes *writes, const struct upstream_host *host);
+
 /* Whether an append may follow those in flight now. If not, the connection is woken later. */
-bool writes_have_room(struct connection *connection, const struct terms *terms);
+bool writes_have_room(struct connection *connection, const struct append_options *options);
 
 /* Wakes the connections that wait for room, if there is some. */
 void writes_share(struct redis *redis);
@@ -45,17 +58,17 @@ void writes_share(struct redis *redis);
 void writes_append(struct connection *connection, const struct append *append);
 
 /* `items` are `count` batch items, and the reply is an array. */
-void writes_append_all(struct connection *connection, const struct terms *terms, struct word items,
-                       size_t count);
+void writes_append_all(struct connection *connection, const struct append_options *options,
+                       struct word items, size_t count);
 
 /* The reply is `dropped`. */
 void writes_trim(struct connection *connection, uint64_t oldest, uint64_t dropped);
 
 /* Begins a task, for `answered` to end. That is called even if the connection has closed. */
 void writes_ask(struct connection *connection, struct request request, const void *payload,
-                void (*answered)(struct connection *connection, struct outcome outcome));
+                void (*answered)(struct connection *connection, const struct reply *outcome));
 
 /* The error for a request, other than an append, that has failed. */
-void writes_explain(struct resp *out, struct outcome outcome);
+void writes_explain(struct resp *out, const struct reply *outcome);
 
 #endif

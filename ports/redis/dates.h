@@ -4,29 +4,29 @@
  * passes only what cannot be such an attempt: entries that this very connection has added, and
  * those of other producers. The leader's answers say where the gaps between them are clear.
  */
-#ifndef BATON_PORTS_REDIS_FLOORS_H
-#define BATON_PORTS_REDIS_FLOORS_H
+#ifndef BATON_PORTS_REDIS_DATES_H
+#define BATON_PORTS_REDIS_DATES_H
 
-#include "ports/redis/courier.h"
+#include "common/wire/request.h"
 
-#define FLOOR_SETS 512
-#define FLOOR_WAYS 8
+#define DATE_SETS 512
+#define DATE_WAYS 8
 
 /* None of the connection's later commands got in elsewhere between its arrival and this entry. */
-struct floor {
+struct safe_date {
     struct known_commit commit;
     uint64_t era;
 };
 
 /* The same, for the commands of one producer only. Losing it is safe. */
-struct producer_floor {
+struct producer_date {
     uint64_t connection_id;
     uint64_t producer;
-    struct floor floor;
+    struct safe_date safe;
 };
 
-struct floors {
-    struct producer_floor sets[FLOOR_SETS][FLOOR_WAYS];
+struct dates {
+    struct producer_date sets[DATE_SETS][DATE_WAYS];
 };
 
 /* Which of its connection's later commands an append's date holds for too. */
@@ -39,11 +39,11 @@ enum date_scope {
 struct connection;
 
 /* Raises `*date`, which had committed before a command of that producer arrived. */
-enum date_scope floors_raise(struct connection *connection, uint64_t producer,
-                             struct known_commit *date);
+enum date_scope dates_raise(struct connection *connection, uint64_t producer,
+                            struct known_commit *date);
 
 /* An IDMP append has succeeded. */
-void floors_learn(struct connection *connection, uint64_t producer, enum date_scope scope,
-                  const struct outcome *outcome);
+void dates_learn(struct connection *connection, uint64_t producer, enum date_scope scope,
+                 const struct reply *outcome);
 
 #endif
