@@ -8,6 +8,7 @@
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/wire/session_hello.h"
+#include "daemon/files/privacy.h"
 
 /* With no memory to give, the hello says that the member is busy. */
 static bool send_hello(const struct local_socket *local, int fd, int memory_fd)
@@ -54,7 +55,7 @@ static int make_memory(uint8_t **memory, struct error *error)
     return -1;
 }
 
-void local_socket_accept(void *local_socket, int fd, const struct sockaddr *from)
+static void on_accepted(void *local_socket, int fd, const struct sockaddr *from)
 {
     (void)from;
     const struct local_socket *local = local_socket;
@@ -70,4 +71,48 @@ void local_socket_accept(void *local_socket, int fd, const struct sockaddr *from
     }
     if (memory_fd >= 0)
         close(memory_fd);
+}
+
+int local_socket_bind(struct local_socket *local, const struct place *place, gid_t group,
+                      struct error *error)
+{
+    local->place = place;
+    local->listener = (struct listener){
+        .fd = listener_bind_unix(place->runtime_folder, SESSION_SOCKET_NAME, error),
+        .whom = "clients",
+        .accepted = on_accepted,
+        .context = local,
+    };
+    if (local->listener.fd < 0)
+        return -1;
+    if (group == NO_GROUP)
+        return 0;
+    return privacy_share_socket(place->runtime_folder, SESSION_SOCKET_NAME, group, error);
+}
+
+int local_socket_start(struct local_socket *local, uv_loop_t *loop,
+                       const struct directory *directory, struct session_queue *sessions,
+                       struct error *error)
+{
+    local->directory = directory;
+    local->sessions = sessions;
+    return listener_start(&local->listener, loop, error);
+}
+
+void local_socket_stop(struct local_socket *local)
+{
+    listener_stop(&local->listener);
+}
+
+void local_socket_remove(struct local_socket *local)
+{
+    if (local->listener.fd < 0)
+        return;
+    const struct place *place = local->place;
+    char path[PATH_MAX];
+    struct error ignored;
+    if (config_node_path(path, place->config.runtime_dir, place->self, SESSION_SOCKET_NAME,
+                         &ignored) == 0)
+        (void)unlink(path);
+    close(local->listener.fd);
 }

@@ -1,4 +1,4 @@
-/* One direction of the traffic between the libuv thread and the protocol thread. Lock-free. */
+/* One direction of the traffic between the main thread and the protocol thread. Lock-free. */
 #ifndef BATON_DAEMON_MAILBOX_H
 #define BATON_DAEMON_MAILBOX_H
 
@@ -15,8 +15,8 @@ enum mail_kind {
     MAIL_FORKED,   /* the same, where the reason is that their logs have forked */
     MAIL_SETUP,    /* either way: the fabric's set-up bytes */
     MAIL_PARTED,   /* either way: the session is over. Never refused on its way to the protocol */
-    MAIL_IDENTITY, /* to the libuv thread: the node is open, with this identity and list now */
-    MAIL_ISOLATE,  /* to the libuv thread, as is the next: suffer this fault for `duration_ns` */
+    MAIL_IDENTITY, /* to the main thread: the member is open, with this identity and list now */
+    MAIL_ISOLATE,  /* to the main thread, as is the next: suffer this fault for `duration_ns` */
     MAIL_CRASH,
 };
 

@@ -9,9 +9,9 @@
 #include "common/base/program.h"
 #include "common/config/address.h"
 #include "daemon/check.h"
-#include "daemon/crash.h"
+#include "daemon/faults.h"
 #include "daemon/options.h"
-#include "daemon/pinning.h"
+#include "daemon/protocol/affinity.h"
 #include "daemon/server.h"
 #include "daemon/signals.h"
 #include "fabric/open.h"
@@ -49,7 +49,7 @@ static int check(const struct config *config, const struct options *options)
     struct error error;
     struct sockaddr_storage address;
     int self = address_find_self(config, options->index, &address, &error);
-    if (self < 0 || pinning_reserve(config, &error) != 0)
+    if (self < 0 || affinity_reserve(config, &error) != 0)
         (void)fprintf(stderr, "batond: note: %s\n", error.text);
     if (check_print(config, self, options->json, &error) != 0)
         return complain(EXIT_FAILURE, &error);
@@ -147,7 +147,7 @@ static int run(const struct place *place)
 
 int main(int argc, char **argv)
 {
-    crash_stay_down();
+    faults_stay_down();
     static struct place place;
     struct options options;
     struct error error;
@@ -169,7 +169,7 @@ int main(int argc, char **argv)
     if (find_place(&place, options.index, &error) != 0)
         return complain(late ? EXIT_FAILURE : EXIT_USAGE, &error);
     if (secret_load(&place.secret, place.config.secret_file, &error) != 0 ||
-        pinning_reserve(&place.config, &error) != 0)
+        affinity_reserve(&place.config, &error) != 0)
         return complain(EXIT_USAGE, &error);
     return run(&place);
 }

@@ -1,4 +1,4 @@
-/* The main thread of a running member: a libuv loop that serves its sockets. */
+/* A member's run, on the main thread: the order in which its parts start and stop. */
 #ifndef BATON_DAEMON_SERVER_H
 #define BATON_DAEMON_SERVER_H
 

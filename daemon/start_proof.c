@@ -7,7 +7,7 @@
 #include "fabric/device_proof.h"
 #include "member/member.h"
 
-int revoke_prove_at_start(const struct place *place, struct error *error)
+int start_proof_run(const struct place *place, struct error *error)
 {
     const struct config *config = &place->config;
     /* There Baton's own code refuses the write, and is the same on every host. */

@@ -5,6 +5,6 @@
 #include "common/config/place.h"
 
 /* Logs a pass, and fails on anything else. The caller holds the runtime folder's lock. */
-int revoke_prove_at_start(const struct place *place, struct error *error);
+int start_proof_run(const struct place *place, struct error *error);
 
 #endif

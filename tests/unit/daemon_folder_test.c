@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/privacy.h"
+#include "daemon/files/privacy.h"
 #include "storage/folder.h"
 
 #define STRANGER 54321

@@ -7,10 +7,10 @@
 
 #include "common/base/clock.h"
 #include "common/base/spin.h"
-#include "daemon/crowding.h"
-#include "daemon/disk_thread.h"
 #include "daemon/peers/links.h"
-#include "daemon/poller.h"
+#include "daemon/protocol/affinity.h"
+#include "daemon/protocol/disk_thread.h"
+#include "daemon/protocol/poller.h"
 
 #define PEER 2
 
@@ -273,16 +273,16 @@ START_TEST(only_a_steady_run_gets_the_long_spin)
 }
 END_TEST
 
-START_TEST(only_a_client_that_keeps_ringing_from_here_crowds)
+START_TEST(only_a_client_that_keeps_ringing_from_here_contends)
 {
-    struct crowding crowding = {0};
+    struct contention contention = {0};
     for (uint64_t i = 1; i < 5; i++)
-        ck_assert(!crowding_note(&crowding, true, i * SECOND));
-    ck_assert(!crowding_note(&crowding, false, 4 * SECOND + 1));
-    ck_assert(!crowding_note(&crowding, true, 4 * SECOND + 2));
-    ck_assert(crowding_note(&crowding, true, 4 * SECOND + 3));
+        ck_assert(!affinity_should_move(&contention, true, i * SECOND));
+    ck_assert(!affinity_should_move(&contention, false, 4 * SECOND + 1));
+    ck_assert(!affinity_should_move(&contention, true, 4 * SECOND + 2));
+    ck_assert(affinity_should_move(&contention, true, 4 * SECOND + 3));
     for (uint64_t i = 4; i < 10; i++)
-        ck_assert(!crowding_note(&crowding, true, 4 * SECOND + i));
+        ck_assert(!affinity_should_move(&contention, true, 4 * SECOND + i));
 }
 END_TEST
 
@@ -295,7 +295,7 @@ START_TEST(a_move_keeps_the_processors_that_a_thread_may_use)
     int moves = 0;
     for (int i = 0; i < 20; i++) {
         int here = sched_getcpu();
-        crowding_move();
+        affinity_move();
         moves += sched_getcpu() != here;
     }
     ck_assert_int_eq(moves > 10, CPU_COUNT(&before) > 1);
@@ -318,7 +318,7 @@ int main(void)
     tcase_add_test(tests, disk_jobs_come_back_in_order);
     tcase_add_test(tests, an_earlier_deadline_replaces_the_one_that_is_armed);
     tcase_add_test(tests, only_a_steady_run_gets_the_long_spin);
-    tcase_add_test(tests, only_a_client_that_keeps_ringing_from_here_crowds);
+    tcase_add_test(tests, only_a_client_that_keeps_ringing_from_here_contends);
     tcase_add_test(tests, a_move_keeps_the_processors_that_a_thread_may_use);
     tcase_set_timeout(tests, 120);
     Suite *suite = suite_create("daemon");

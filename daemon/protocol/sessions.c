@@ -1,4 +1,4 @@
-#include "daemon/sessions.h"
+#include "daemon/protocol/sessions.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -114,9 +114,9 @@ void sessions_readable(struct sessions *sessions, struct client *client)
         return;
     member_doorbell(sessions->member, client->session);
     if (sessions->spins &&
-        crowding_note(&sessions->crowding, rings[length - 1] == doorbell_from(sched_getcpu()),
-                      clock_now_ns()))
-        crowding_move();
+        affinity_should_move(&sessions->contention,
+                             rings[length - 1] == doorbell_from(sched_getcpu()), clock_now_ns()))
+        affinity_move();
 }
 
 void sessions_ring(struct sessions *sessions, struct client *client)
@@ -128,8 +128,8 @@ void sessions_ring(struct sessions *sessions, struct client *client)
         (void)send(socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-void sessions_note_request(struct sessions *sessions, struct client *client,
-                           const struct request *request, struct slice payload)
+void sessions_audit(struct sessions *sessions, struct client *client, const struct request *request,
+                    struct slice payload)
 {
     const struct session_client *who = &client->queued->client;
     if (!who->shared)
@@ -137,14 +137,7 @@ void sessions_note_request(struct sessions *sessions, struct client *client,
     sessions->has_tallies |= client->trims.count > 0;
 }
 
-void sessions_note_trim(struct sessions *sessions, int via, uint64_t oldest_index)
-{
-    struct trim_tally *trims = &sessions->trims[via - NO_MEMBER];
-    audit_trim(via, trims, oldest_index);
-    sessions->has_tallies |= trims->count > 0;
-}
-
-void sessions_flush_tallies(struct sessions *sessions, bool last)
+void sessions_flush_audit(struct sessions *sessions)
 {
     if (!sessions->has_tallies)
         return;
@@ -152,19 +145,13 @@ void sessions_flush_tallies(struct sessions *sessions, bool last)
     struct client *client = NULL;
     LIST_FOREACH(client, &sessions->attached, siblings)
     {
-        audit_flush_requests(&client->queued->client.caller, &client->trims, last);
+        audit_flush_requests(&client->queued->client.caller, &client->trims, false);
         sessions->has_tallies |= client->trims.count > 0;
-    }
-    for (int via = NO_MEMBER; via < MAX_MEMBERS; via++) {
-        struct trim_tally *trims = &sessions->trims[via - NO_MEMBER];
-        audit_flush_trims(via, trims, last);
-        sessions->has_tallies |= trims->count > 0;
     }
 }
 
 void sessions_end_all(struct sessions *sessions)
 {
-    sessions_flush_tallies(sessions, true);
     struct client *next = LIST_FIRST(&sessions->attached);
     while (next != NULL) {
         struct client *client = next;

@@ -1,9 +1,9 @@
 /* The protocol thread's end of the clients' sessions: arrivals, doorbells and departures. */
-#ifndef BATON_DAEMON_SESSIONS_H
-#define BATON_DAEMON_SESSIONS_H
+#ifndef BATON_DAEMON_PROTOCOL_SESSIONS_H
+#define BATON_DAEMON_PROTOCOL_SESSIONS_H
 
-#include "daemon/crowding.h"
-#include "daemon/poller.h"
+#include "daemon/protocol/affinity.h"
+#include "daemon/protocol/poller.h"
 #include "member/member.h"
 #include "ports/audit.h"
 #include "ports/session_queue.h"
@@ -15,10 +15,9 @@ struct sessions {
     struct poller *poller; /* tags each socket with its client */
     struct member *member;
     bool spins; /* between requests, and so needs another processor than its client */
-    struct crowding crowding;
+    struct contention contention;
     LIST_HEAD(, client) attached;
-    struct trim_tally trims[1 + MAX_MEMBERS]; /* made as leader: for `retain`, then each member */
-    bool has_tallies; /* of those or of a client, that are yet to be logged */
+    bool has_tallies; /* some client has asked for trims that are yet to be logged */
 };
 
 /* Takes a bounded share of what waits in the queue. */
@@ -27,15 +26,14 @@ void sessions_take_events(struct sessions *sessions);
 /* For a tag from the poller, before the member's next step, which may free that client. */
 void sessions_readable(struct sessions *sessions, struct client *client);
 
-/* These four are called from inside the member. */
+/* These three are called from inside the member. */
 void sessions_ring(struct sessions *sessions, struct client *client);
 void sessions_expel(struct sessions *sessions, struct client *client, const char *why);
-void sessions_note_request(struct sessions *sessions, struct client *client,
-                           const struct request *request, struct slice payload);
-void sessions_note_trim(struct sessions *sessions, int via, uint64_t oldest_index);
+void sessions_audit(struct sessions *sessions, struct client *client, const struct request *request,
+                    struct slice payload);
 
-/* As audit_flush_trims(), for every source. */
-void sessions_flush_tallies(struct sessions *sessions, bool last);
+/* Logs the trims that clients have asked for, where their time has come. */
+void sessions_flush_audit(struct sessions *sessions);
 
 void sessions_end_all(struct sessions *sessions);
 

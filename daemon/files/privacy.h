@@ -1,6 +1,6 @@
 /* Who may reach a member's files: its own user, and for the socket alone, the clients' group. */
-#ifndef BATON_DAEMON_PRIVACY_H
-#define BATON_DAEMON_PRIVACY_H
+#ifndef BATON_DAEMON_FILES_PRIVACY_H
+#define BATON_DAEMON_FILES_PRIVACY_H
 
 #include "common/config/group.h"
 

@@ -1,6 +1,6 @@
 /* The descriptors that the protocol thread watches, and its sleep until a precise time. */
-#ifndef BATON_DAEMON_POLLER_H
-#define BATON_DAEMON_POLLER_H
+#ifndef BATON_DAEMON_PROTOCOL_POLLER_H
+#define BATON_DAEMON_PROTOCOL_POLLER_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,4 +1,4 @@
-#include "daemon/disk_thread.h"
+#include "daemon/protocol/disk_thread.h"
 
 #include "common/base/invariant.h"
 

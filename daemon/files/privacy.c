@@ -1,4 +1,4 @@
-#include "daemon/privacy.h"
+#include "daemon/files/privacy.h"
 
 #include <dirent.h>
 #include <errno.h>

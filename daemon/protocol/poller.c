@@ -2,7 +2,7 @@
  * The deadline is a timerfd's. It has no slack and counts nanoseconds on every kernel, and it stays
  * armed across the many sleeps that a client's requests cut short.
  */
-#include "daemon/poller.h"
+#include "daemon/protocol/poller.h"
 
 #include <sys/epoll.h>
 #include <sys/timerfd.h>

@@ -1,6 +1,6 @@
 /* The disk thread. The protocol thread hands it jobs and takes them back, in order. */
-#ifndef BATON_DAEMON_DISK_THREAD_H
-#define BATON_DAEMON_DISK_THREAD_H
+#ifndef BATON_DAEMON_PROTOCOL_DISK_THREAD_H
+#define BATON_DAEMON_PROTOCOL_DISK_THREAD_H
 
 #include <stdalign.h>
 

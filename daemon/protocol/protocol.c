@@ -1,0 +1,243 @@
+#include "daemon/protocol/protocol.h"
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/spin.h"
+#include "daemon/protocol/host.h"
+
+/* While the thread stays awake, this is how often it makes a system call to see its sockets. */
+#define POLL_INTERVAL_NS MILLISECOND
+#define MAIL_PER_STEP 8
+
+/* What is the protocol thread's alone. */
+struct loop {
+    struct disk_thread disk;
+    struct protocol *shared;
+    struct host host;
+    struct poller poller;
+    struct links links;
+    struct sessions sessions;
+    struct faults faults;
+    uint64_t next_poll_ns;
+    bool stopping;
+
+    bool announced;
+    struct identity identity; /* as last announced, as is the next */
+    uint8_t configuration_head[CONFIGURATION_HEAD_BYTES];
+};
+
+static bool has_input(const struct loop *loop, const struct protocol *shared)
+{
+    return mailbox_has_mail(&shared->inbox) || session_queue_has_events(&shared->sessions) ||
+           disk_thread_has_finished(&loop->disk);
+}
+
+static void take_input(struct loop *loop, uint64_t now_ns)
+{
+    struct member *member = loop->host.member;
+    struct mail mail;
+    for (int i = 0; i < MAIL_PER_STEP && mailbox_take(&loop->shared->inbox, &mail); i++) {
+        /* A peer's last messages and its crash mark came earlier, and would go with the link. */
+        if (mail.kind == MAIL_PARTED)
+            member_step(member, now_ns);
+        links_receive(&loop->links, &mail);
+    }
+    sessions_take_events(&loop->sessions);
+    for (int i = 0; i < MEMBER_MAX_JOBS && disk_thread_has_finished(&loop->disk); i++)
+        member_job_done(member, disk_thread_collect(&loop->disk));
+}
+
+static void announce_identity(struct loop *loop)
+{
+    struct identity now = member_identity(loop->host.member);
+    const struct configuration *configuration = member_configuration(loop->host.member);
+    if (loop->announced && memcmp(&now, &loop->identity, sizeof now) == 0 &&
+        memcmp(configuration, loop->configuration_head, CONFIGURATION_HEAD_BYTES) == 0)
+        return;
+    if (mailbox_post_configuration(&loop->shared->outbox,
+                                   (struct mail){.kind = MAIL_IDENTITY, .identity = now},
+                                   configuration)) {
+        loop->announced = true;
+        loop->identity = now;
+        memcpy(loop->configuration_head, configuration, CONFIGURATION_HEAD_BYTES);
+    }
+}
+
+static bool must_begin_stop(const struct loop *loop)
+{
+    return !loop->stopping && atomic_load(&loop->shared->stop_wanted);
+}
+
+/* Serves the sockets that the poller has named, and does what is in no hurry. */
+static void after_poll(struct loop *loop, void *const *tags, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (tags[i] != loop->host.fabric)
+            sessions_readable(&loop->sessions, tags[i]);
+    }
+    announce_identity(loop);
+    if (must_begin_stop(loop)) {
+        loop->stopping = true;
+        member_stop(loop->host.member);
+    }
+    loop->next_poll_ns = clock_now_ns() + POLL_INTERVAL_NS;
+}
+
+static void poll_awake(struct loop *loop)
+{
+    struct fabric *fabric = loop->host.fabric;
+    void *tags[POLLER_BATCH];
+    size_t count = poller_wait(&loop->poller, 0, tags);
+    for (size_t i = 0; i < count; i++) {
+        if (tags[i] == fabric)
+            fabric->ops->wake(fabric);
+    }
+    after_poll(loop, tags, count);
+}
+
+static void rest(struct loop *loop)
+{
+    uint64_t deadline_ns = member_rest(loop->host.member);
+    waker_rest(&loop->shared->waker);
+    bool sleeps = deadline_ns != 0 && !has_input(loop, loop->shared) && !must_begin_stop(loop);
+    void *tags[POLLER_BATCH];
+    size_t count = sleeps ? poller_wait(&loop->poller, deadline_ns, tags) : 0;
+    waker_rise(&loop->shared->waker);
+    member_wake(loop->host.member);
+    if (sleeps)
+        after_poll(loop, tags, count);
+}
+
+/* Steps the member, and then does what it has asked for that cannot be done from inside it. */
+static enum member_activity step(struct loop *loop, uint64_t now_ns)
+{
+    enum member_activity activity = member_step(loop->host.member, now_ns);
+    if (loop->faults.planned != INJECT_NONE)
+        faults_strike(&loop->faults);
+    if (loop->links.dropped == 0)
+        return activity;
+    announce_identity(loop); /* first, so that a removed member is not taken for a lost one */
+    links_settle(&loop->links);
+    return activity == MEMBER_IDLE ? MEMBER_TENDED : activity;
+}
+
+/* Every commit goes round this loop, so a turn that serves clients makes no other call. */
+static void serve(struct loop *loop, const struct protocol *shared, enum config_poll mode)
+{
+    uint64_t spin_until_ns = mode == POLL_BUSY ? UINT64_MAX : 0;
+    struct spin spin = {0};
+    for (;;) {
+        uint64_t now_ns = clock_now_ns();
+        if (has_input(loop, shared))
+            take_input(loop, now_ns);
+        enum member_activity activity = step(loop, now_ns);
+        if (activity != MEMBER_SERVING && member_life(loop->host.member) != MEMBER_RUNNING)
+            return;
+        if (activity == MEMBER_SERVING && mode == POLL_ADAPTIVE)
+            spin_until_ns = spin_renew(&spin, now_ns);
+
+        if (now_ns >= loop->next_poll_ns)
+            poll_awake(loop);
+        else if (activity == MEMBER_IDLE && now_ns < spin_until_ns)
+            cpu_relax();
+        else if (activity == MEMBER_IDLE)
+            rest(loop);
+    }
+}
+
+static int open_loop(struct loop *loop, struct protocol *shared, struct error *error)
+{
+    const struct config *config = &shared->state->place->config;
+    loop->shared = shared;
+    loop->links = (struct links){.outbox = &shared->outbox};
+    loop->sessions = (struct sessions){.queue = &shared->sessions,
+                                       .poller = &loop->poller,
+                                       .spins = config->poll == POLL_ADAPTIVE};
+    loop->faults = (struct faults){.allowed = config->allow_faults,
+                                   .outbox = &shared->outbox,
+                                   .stop_wanted = &shared->stop_wanted};
+    struct host_parts parts = {&loop->disk,   &loop->links,        &loop->sessions,
+                               &loop->faults, &shared->statistics, shared->main_thread};
+    if (poller_open(&loop->poller, shared->waker.fd, error) != 0 ||
+        disk_thread_start(&loop->disk, &shared->waker, error) != 0 ||
+        host_open(&loop->host, &parts, shared->state, error) != 0)
+        return -1;
+    loop->links.fabric = loop->host.fabric;
+    loop->links.member = loop->sessions.member = loop->host.member;
+    if (poller_add(&loop->poller, loop->host.fabric->fd, loop->host.fabric, error) != 0)
+        return -1;
+    return affinity_pin(config, error);
+}
+
+static int run_member(struct loop *loop, struct protocol *shared, struct error *error)
+{
+    if (open_loop(loop, shared, error) != 0)
+        return -1;
+    serve(loop, shared, shared->state->place->config.poll);
+    if (member_life(loop->host.member) == MEMBER_FAILED)
+        return error_set(error, "%s", member_failure(loop->host.member));
+
+    sessions_end_all(&loop->sessions);
+    disk_thread_stop(&loop->disk);
+    host_close(&loop->host);
+    poller_close(&loop->poller);
+    return 0;
+}
+
+static void *run(void *argument)
+{
+    static struct loop loop; /* after a failure, the disk thread outlives this one */
+    struct protocol *protocol = argument;
+    struct error error;
+    bool stopped = run_member(&loop, protocol, &error) == 0;
+    if (!stopped) {
+        log_last("failed: %s", error.text);
+        host_abandon(&loop.host);
+    }
+    atomic_store(&protocol->life, stopped ? MEMBER_STOPPED : MEMBER_FAILED);
+    uv_async_send(protocol->main_thread);
+    return NULL;
+}
+
+static void wake_protocol_thread(void *waker)
+{
+    waker_ring(waker);
+}
+
+static void wake_main_thread(void *async)
+{
+    uv_async_send(async);
+}
+
+int protocol_start(struct protocol *protocol, struct saved_state *state, uv_async_t *main_thread,
+                   struct error *error)
+{
+    protocol->state = state;
+    protocol->main_thread = main_thread;
+    atomic_init(&protocol->life, MEMBER_RUNNING);
+    mailbox_init(&protocol->inbox, wake_protocol_thread, &protocol->waker);
+    mailbox_init(&protocol->outbox, wake_main_thread, main_thread);
+    statistics_buffer_init(&protocol->statistics);
+    if (waker_open(&protocol->waker, error) != 0 ||
+        session_queue_open(&protocol->sessions, main_thread->loop, &protocol->waker, error) != 0)
+        return -1;
+    return thread_start(&protocol->thread, "baton-protocol", run, protocol, error);
+}
+
+void protocol_stop(struct protocol *protocol)
+{
+    atomic_store(&protocol->stop_wanted, true);
+    waker_ring(&protocol->waker);
+}
+
+enum member_life protocol_life(const struct protocol *protocol)
+{
+    return atomic_load(&protocol->life);
+}
+
+void protocol_close(struct protocol *protocol)
+{
+    pthread_join(protocol->thread, NULL);
+    session_queue_close(&protocol->sessions);
+    waker_close(&protocol->waker);
+}
