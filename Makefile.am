@@ -13,7 +13,7 @@ WARNINGS = $(if $(filter tests/%,$@),-Wall $(CHECK_CFLAGS),$(STRICT_WARNINGS) $(
 
 # One library for each folder, in the order of their floors (docs/internals/architecture.md).
 LOWER_FLOORS = libmember.a libsession.la libconsensus.a libelection.a libstorage.a libfabric.a \
-    libdatagram.la libnet.a libprograms.a libcommon.la $(UV_LIBS) $(INIH_LIBS) -ldl
+    libdatagram.la libnet.a libsocket.la libprograms.a libcommon.la $(UV_LIBS) $(INIH_LIBS) -ldl
 LDADD = libunit.a libcli.a libdaemon.a libports.a libclient.la $(LOWER_FLOORS) $(MHD_LIBS) \
     $(JANSSON_LIBS) $(XXHASH_LIBS) $(CHECK_LIBS) -lm
 

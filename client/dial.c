@@ -46,7 +46,7 @@ static void watch_new(const struct dialer *dialer, struct transport *transport)
 /* A session over the network is not given up for a socket that has once led astray. */
 static bool shuns_socket(const struct transport *transport)
 {
-    uint64_t until_ns = transport->whereabouts.foreign_until_ns;
+    uint64_t until_ns = transport->endpoint.foreign_until_ns;
     return until_ns != 0 && (transport->remote != NULL || clock_now_ns() < until_ns);
 }
 

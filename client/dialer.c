@@ -221,7 +221,7 @@ void dialer_disarm(struct dialer *dialer)
 void dialer_list_sockets(const struct dialer *dialer, struct error *error)
 {
     FOR_TRANSPORTS (transport, dialer) {
-        const struct config_member *member = &transport->whereabouts.places[0];
+        const struct config_member *member = &transport->endpoint.places[0];
         if (!has_member(dialer->wanted, transport->link.member))
             continue;
         const char *found =

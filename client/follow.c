@@ -27,7 +27,7 @@ void follow_directory(struct dialer *dialer)
         dialer->wanted = member_bit(dialer->pinned);
     FOR_MEMBERS (member, dialer->wanted) {
         size_t count = directory_places(&dialer->directory, member, places);
-        whereabouts_set_places(&transport_for(dialer, member)->whereabouts, places, count);
+        endpoint_set_places(&transport_for(dialer, member)->endpoint, places, count);
     }
     dialer->dialled_ns = dialer->next_look_ns = 0;
 }

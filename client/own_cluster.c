@@ -4,13 +4,13 @@
 #include "common/base/text.h"
 
 /* One file may have a name where the other has a number. */
-static bool resolves_to(struct whereabouts *whereabouts, const struct sockaddr *address)
+static bool resolves_to(struct endpoint *endpoint, const struct sockaddr *address)
 {
     struct error ignored;
-    if (whereabouts_resolve(whereabouts, clock_now_ns(), &ignored) != 0)
+    if (endpoint_resolve(endpoint, clock_now_ns(), &ignored) != 0)
         return false;
-    for (size_t i = 0; i < whereabouts->count; i++) {
-        const struct sockaddr *client_port = (const struct sockaddr *)&whereabouts->addresses[i];
+    for (size_t i = 0; i < endpoint->count; i++) {
+        const struct sockaddr *client_port = (const struct sockaddr *)&endpoint->addresses[i];
         if (address_same_host(client_port, address) &&
             address_port(client_port) == address_port(address) + CLIENT_PORT_OFFSET)
             return true;
@@ -19,12 +19,12 @@ static bool resolves_to(struct whereabouts *whereabouts, const struct sockaddr *
 }
 
 int own_cluster_check(struct session_hello *hello, const struct directory *directory,
-                      struct whereabouts *whereabouts, struct error *error)
+                      struct endpoint *endpoint, struct error *error)
 {
     const struct sockaddr *address = (const struct sockaddr *)&hello->address;
     if (configuration_digest_shared(&hello->members, &directory->filed) != 0 ||
         configuration_digest_shared(&hello->members, &directory->listed) != 0 ||
-        resolves_to(whereabouts, address))
+        resolves_to(endpoint, address))
         return 0;
     char text[ADDRESS_TEXT_BYTES];
     address_format(address, text, sizeof text);

@@ -5,7 +5,7 @@
 #ifndef BATON_CLIENT_OWN_CLUSTER_H
 #define BATON_CLIENT_OWN_CLUSTER_H
 
-#include "client/remote/whereabouts.h"
+#include "client/remote/endpoint.h"
 #include "common/wire/session_hello.h"
 
 /*
@@ -13,7 +13,7 @@
  * file. Asks the resolver only if the addresses differ as they are written.
  */
 int own_cluster_check(struct session_hello *hello, const struct directory *directory,
-                      struct whereabouts *whereabouts, struct error *error);
+                      struct endpoint *endpoint, struct error *error);
 
 /*
  * A removed member's host may have joined another cluster, and then an old file leads to two. Of

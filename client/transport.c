@@ -23,7 +23,7 @@ struct transport transport_renewed(const struct transport *transport)
     struct transport renewed = {.link = transport->link,
                                 .dialer = transport->dialer,
                                 .socket = -1,
-                                .whereabouts = transport->whereabouts};
+                                .endpoint = transport->endpoint};
     link_reset(&renewed.link);
     return renewed;
 }
@@ -37,7 +37,7 @@ void transport_close(struct transport *transport, const char *why)
     (void)snprintf(closed.why_down, sizeof closed.why_down, "%s",
                    remote != NULL && remote->stage == REMOTE_OVER ? remote->why : why);
     if (closed.denied)
-        closed.whereabouts.dial_at_ns += DENIED_PAUSE_NS;
+        closed.endpoint.dial_at_ns += DENIED_PAUSE_NS;
     if (remote != NULL) {
         remote_close(remote);
     } else if (transport->link.state != LINK_DOWN) {
@@ -113,7 +113,7 @@ void transport_dial(struct transport *transport, const struct config *config)
              !group_has_peer(config->group, transport->socket))
         transport_close(transport, "it belongs to another user");
     else
-        transport->whereabouts.here = true;
+        transport->endpoint.here = true;
 }
 
 /* Brings the link's state up to date with its connection's. */
@@ -133,22 +133,22 @@ static void follow_remote(struct transport *transport)
 void transport_dial_network(struct transport *transport, const struct config *config, bool forced,
                             uint64_t now_ns)
 {
-    struct whereabouts *whereabouts = &transport->whereabouts;
-    if (now_ns < whereabouts->dial_at_ns ||
-        (!forced && (whereabouts->here || config->fabric == FABRIC_SHM)))
+    struct endpoint *endpoint = &transport->endpoint;
+    if (now_ns < endpoint->dial_at_ns ||
+        (!forced && (endpoint->here || config->fabric == FABRIC_SHM)))
         return;
-    whereabouts_back_off(whereabouts, now_ns);
+    endpoint_back_off(endpoint, now_ns);
     struct error error;
-    if (whereabouts_resolve(whereabouts, now_ns, &error) != 0) {
+    if (endpoint_resolve(endpoint, now_ns, &error) != 0) {
         transport_close(transport, error.text);
         transport->tried_network = true;
         return;
     }
-    if (!forced && address_is_loopback((const struct sockaddr *)&whereabouts->addresses[0])) {
-        whereabouts->here = true;
+    if (!forced && address_is_loopback((const struct sockaddr *)&endpoint->addresses[0])) {
+        endpoint->here = true;
         return;
     }
-    transport->remote = remote_dial(config, transport->link.member, whereabouts);
+    transport->remote = remote_dial(config, transport->link.member, endpoint);
     if (transport->remote == NULL) {
         close_for_errno(transport);
         return;
@@ -226,12 +226,12 @@ void transport_shun(struct transport *transport)
 {
     uint64_t until_ns = clock_now_ns() + FOREIGN_PAUSE_NS;
     if (transport->tried_network) {
-        transport->whereabouts.dial_at_ns = until_ns;
+        transport->endpoint.dial_at_ns = until_ns;
         return;
     }
     /* The member that was wanted may be on another host, so the network is still to be tried. */
-    transport->whereabouts.here = false;
-    transport->whereabouts.foreign_until_ns = until_ns;
+    transport->endpoint.here = false;
+    transport->endpoint.foreign_until_ns = until_ns;
     transport->foreign = true;
 }
 
@@ -249,7 +249,7 @@ static void take_hello(struct transport *transport, const struct directory *dire
     const char *fault = hello_fault(transport, &hello, (size_t)length, memory);
     if (fault != NULL) {
         transport_close(transport, fault);
-    } else if (own_cluster_check(&hello, directory, &transport->whereabouts, &error) != 0) {
+    } else if (own_cluster_check(&hello, directory, &transport->endpoint, &error) != 0) {
         transport_close(transport, error.text);
         transport_shun(transport);
     } else {

@@ -5,7 +5,7 @@
 #ifndef BATON_CLIENT_TRANSPORT_H
 #define BATON_CLIENT_TRANSPORT_H
 
-#include "client/remote/whereabouts.h"
+#include "client/remote/endpoint.h"
 #include "common/config/config.h"
 #include "common/wire/configuration_digest.h"
 #include "session/route.h"
@@ -20,7 +20,7 @@ struct transport {
     struct configuration_digest members; /* as its member showed them when it greeted */
     char why_down[384];
     bool tried_network; /* which is then what `why_down` is about */
-    struct whereabouts whereabouts;
+    struct endpoint endpoint;
 };
 
 static inline struct transport *transport_of(struct link *link)

@@ -42,7 +42,7 @@ static void find_own_members(struct baton_watcher *watcher)
     watcher->own_members = 0;
     FOR_TRANSPORTS (transport, dialer) {
         int member = transport->link.member;
-        if (member == dialer->pinned || config_member_is_local(&transport->whereabouts.places[0]))
+        if (member == dialer->pinned || config_member_is_local(&transport->endpoint.places[0]))
             watcher->own_members |= member_bit(member);
     }
 }

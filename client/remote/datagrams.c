@@ -12,7 +12,7 @@
 static bool find_route(const struct remote *remote, struct verbs_route *route)
 {
     struct sockaddr_storage own = {0};
-    return getsockname(remote->socket, (struct sockaddr *)&own, &(socklen_t){sizeof own}) == 0 &&
+    return getsockname(remote->socket.fd, (struct sockaddr *)&own, &(socklen_t){sizeof own}) == 0 &&
            verbs_route_find_toward(route, &own, remote->offer.address.gid,
                                    remote->config->verbs.device);
 }
@@ -30,9 +30,8 @@ void remote_open_datagrams(struct remote *remote)
         remote_close_datagrams(remote);
         return;
     }
-    remote->outflow.piece_bytes =
-        min_u64(theirs->packet_bytes, remote->port->address.packet_bytes) -
-        sizeof(struct datagram_header);
+    remote->sender.piece_bytes = min_u64(theirs->packet_bytes, remote->port->address.packet_bytes) -
+                                 sizeof(struct datagram_header);
     remote->datagrams = DATAGRAMS_OPEN;
 }
 
@@ -63,7 +62,7 @@ static void take_datagram(void *context, const struct datagram_arrival *arrival)
     if (!datagram_parse(arrival->packet, arrival->length, &header, &piece) ||
         !datagram_is_genuine(arrival->packet, arrival->length, &remote->key, true))
         return;
-    outflow_hear(&remote->outflow, &header, clock_now_ns());
+    request_sender_hear(&remote->sender, &header, clock_now_ns());
     if (piece.length > 0 && remote_take_replies(remote, piece) != STREAM_TAKEN)
         remote->reply_missing = true;
 }
@@ -90,14 +89,14 @@ static bool send_piece(struct remote *remote, uint8_t flags, uint64_t position, 
     return true;
 }
 
-void remote_send_datagram(struct remote *remote, struct parcel parcel)
+void remote_send_datagram(struct remote *remote, struct stream_span span)
 {
     static const uint8_t padding[DATAGRAM_MAX_BYTES];
-    if (parcel.length == 0)
-        (void)send_piece(remote, DATAGRAM_PROBE, 0, slice_of(padding, remote->outflow.piece_bytes));
+    if (span.length == 0)
+        (void)send_piece(remote, DATAGRAM_PROBE, 0, slice_of(padding, remote->sender.piece_bytes));
     else
-        (void)send_piece(remote, 0, parcel.position,
-                         ring_slice(&remote->requests.ring, parcel.position, parcel.length));
+        (void)send_piece(remote, 0, span.position,
+                         ring_slice(&remote->requests.ring, span.position, span.length));
 }
 
 void remote_report_missing_reply(struct remote *remote)

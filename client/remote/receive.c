@@ -1,6 +1,4 @@
 /* Turns what a member sends into replies and changes to the page. */
-#include <errno.h>
-
 #include "client/remote/remote.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
@@ -52,7 +50,7 @@ static void take_notice(struct remote *remote, const struct network_notice *noti
     atomic_store(&page->configuration_version, notice->configuration_version);
     atomic_store(&page->forked, notice->forked);
     atomic_store(&page->leader_epoch, notice->leader_epoch);
-    outflow_acknowledge(&remote->outflow, notice->received, now_ns);
+    request_sender_acknowledge(&remote->sender, notice->received, now_ns);
     remote->farewell = notice->farewell;
     show_farewell(remote);
 }
@@ -68,7 +66,7 @@ static bool take_message(struct remote *remote)
 {
     const struct network_parser *parser = &remote->parser;
     if (remote->stage != REMOTE_OPEN || parser->header.kind == NETWORK_REFUSAL)
-        return remote_take_greeting(remote);
+        return remote_take_handshake(remote);
     if (parser->header.kind == NETWORK_NOTICE) {
         take_notice(remote, &parser->message.notice);
     } else if (parser->header.kind == NETWORK_OFFER && remote->datagrams == DATAGRAMS_ASKED) {
@@ -126,8 +124,8 @@ void remote_receive(struct remote *remote)
 {
     uint8_t bytes[READ_BYTES];
     for (int i = 0; i < READS_A_TURN; i++) {
-        ssize_t length = recv(remote->socket, bytes, sizeof bytes, 0);
-        if (length == 0 || (length < 0 && errno != EAGAIN && errno != EINTR))
+        ssize_t length = socket_read(&remote->socket, bytes, sizeof bytes, SOCKET_TAKE);
+        if (length < 0)
             remote_fail(remote, "it closed the connection");
         if (length <= 0 || !take_input(remote, (struct network_input){bytes, (size_t)length}) ||
             (size_t)length < sizeof bytes)

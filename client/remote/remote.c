@@ -43,7 +43,8 @@ static bool watch_socket(struct remote *remote, uint32_t events)
 {
     int change = remote->watched == 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD;
     struct epoll_event event = {.events = events};
-    if (events != remote->watched && epoll_ctl(remote->events, change, remote->socket, &event) != 0)
+    if (events != remote->watched &&
+        epoll_ctl(remote->events, change, remote->socket.fd, &event) != 0)
         return false;
     remote->watched = events;
     return true;
@@ -52,44 +53,38 @@ static bool watch_socket(struct remote *remote, uint32_t events)
 /* Starts on the next address that is not refused at once. `cause` is why the last one failed. */
 static void connect_next(struct remote *remote, int cause)
 {
-    struct whereabouts *whereabouts = remote->whereabouts;
-    for (;; cause = errno) {
-        if (remote->socket >= 0) {
-            epoll_ctl(remote->events, EPOLL_CTL_DEL, remote->socket, NULL);
-            close(remote->socket);
-        }
-        remote->socket = -1;
+    struct endpoint *endpoint = remote->endpoint;
+    for (;;) {
+        if (remote->socket.fd >= 0)
+            epoll_ctl(remote->events, EPOLL_CTL_DEL, remote->socket.fd, NULL);
+        socket_close(&remote->socket);
         remote->watched = 0;
         if (cause != 0)
-            whereabouts->next = (whereabouts->next + 1) % whereabouts->count;
+            endpoint->next = (endpoint->next + 1) % endpoint->count;
         if (remote->untried-- == 0) {
             fail_for(remote, cause);
             return;
         }
-        const struct sockaddr_storage *address = &whereabouts->addresses[whereabouts->next];
         remote->dialled_ns = clock_now_ns();
-        remote->socket = socket(address->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        if (remote->socket >= 0 &&
-            (connect(remote->socket, (const struct sockaddr *)address, sizeof *address) == 0 ||
-             errno == EINPROGRESS) &&
-            watch_socket(remote, EPOLLOUT))
+        cause = socket_dial(&remote->socket, NULL, &endpoint->addresses[endpoint->next]);
+        if (cause == 0 && watch_socket(remote, EPOLLOUT))
             return;
+        if (cause == 0)
+            cause = errno;
     }
 }
 
 static void finish_connecting(struct remote *remote)
 {
-    int cause = 0;
-    socklen_t size = sizeof cause;
     struct epoll_event event;
     if (epoll_wait(remote->events, &event, 1, 0) != 1)
         return;
-    (void)getsockopt(remote->socket, SOL_SOCKET, SO_ERROR, &cause, &size);
+    int cause = socket_error(&remote->socket);
     if (cause != 0) {
         connect_next(remote, cause);
         return;
     }
-    network_tune_socket(remote->socket);
+    socket_tune(&remote->socket, &network_tuning);
     network_output_raw(&remote->output, NETWORK_COMMAND, strlen(NETWORK_COMMAND));
     remote->stage = REMOTE_AWAITING_CHALLENGE;
 }
@@ -105,13 +100,13 @@ static bool make_memory(struct remote *remote)
     remote->requests = queue_end(&remote->page->requests, queues, SESSION_QUEUE_BYTES);
     remote->replies =
         queue_end(&remote->page->replies, queues + SESSION_QUEUE_BYTES, SESSION_QUEUE_BYTES);
-    remote->outflow.requests = &remote->requests.ring;
+    remote->sender.requests = &remote->requests.ring;
     /* For good, so that each publication rings the doorbell, which sends it. */
     atomic_store(&remote->page->member_asleep, 1);
     return true;
 }
 
-struct remote *remote_dial(const struct config *config, int member, struct whereabouts *whereabouts)
+struct remote *remote_dial(const struct config *config, int member, struct endpoint *endpoint)
 {
     struct remote *remote = malloc(sizeof *remote);
     if (remote == NULL)
@@ -121,9 +116,9 @@ struct remote *remote_dial(const struct config *config, int member, struct where
         .config = config,
         .member = member,
         .events = epoll_create1(EPOLL_CLOEXEC),
-        .socket = -1,
-        .whereabouts = whereabouts,
-        .untried = whereabouts->count,
+        .socket = {-1},
+        .endpoint = endpoint,
+        .untried = endpoint->count,
         .datagrams = datagrams ? DATAGRAMS_POSSIBLE : DATAGRAMS_NEVER,
     };
     struct error error;
@@ -142,8 +137,7 @@ void remote_close(struct remote *remote)
 {
     remote_close_datagrams(remote);
     secret_forget(&remote->secret);
-    if (remote->socket >= 0)
-        close(remote->socket);
+    socket_close(&remote->socket);
     if (remote->events >= 0)
         close(remote->events);
     if (remote->page != NULL)
@@ -157,7 +151,7 @@ static void prepare_datagrams(struct remote *remote)
     if (remote->datagrams != DATAGRAMS_POSSIBLE && remote->datagrams != DATAGRAMS_OFFERED)
         return;
     struct request next;
-    ring_read(&remote->requests.ring, remote->outflow.sent, &next, sizeof next);
+    ring_read(&remote->requests.ring, remote->sender.sent, &next, sizeof next);
     if (next.kind != REQUEST_APPEND)
         return;
     if (remote->datagrams == DATAGRAMS_OFFERED) {
@@ -171,24 +165,24 @@ static void prepare_datagrams(struct remote *remote)
 /* Sends datagrams, and fills the idle output with what is next for TCP. */
 static void load_output(struct remote *remote, uint64_t now_ns)
 {
-    struct outflow *outflow = &remote->outflow;
+    struct request_sender *sender = &remote->sender;
     uint64_t produced = remote->requests.position + queue_waiting(&remote->requests);
     if (remote->ping_wanted)
         network_output_message(&remote->output, NETWORK_PING, NULL, 0);
     remote->ping_wanted = false;
-    if (produced > outflow->sent)
+    if (produced > sender->sent)
         prepare_datagrams(remote);
 
-    struct parcel parcel = outflow_next(outflow, produced, now_ns);
-    while (parcel.carrier == CARRIER_DATAGRAM) {
+    struct stream_span span = request_sender_next(sender, produced, now_ns);
+    while (span.carrier == CARRIER_DATAGRAM) {
         /* Credits keep a working send queue from filling, so a full one counts as a loss. */
-        remote_send_datagram(remote, parcel);
-        outflow_sent(outflow, parcel, now_ns);
-        parcel = outflow_next(outflow, produced, now_ns);
+        remote_send_datagram(remote, span);
+        request_sender_sent(sender, span, now_ns);
+        span = request_sender_next(sender, produced, now_ns);
     }
-    if (parcel.carrier == CARRIER_TCP) {
-        network_output_data(&remote->output, parcel);
-        outflow_sent(outflow, parcel, now_ns);
+    if (span.carrier == CARRIER_TCP) {
+        network_output_data(&remote->output, span);
+        request_sender_sent(sender, span, now_ns);
     }
 }
 
@@ -205,11 +199,11 @@ void remote_send(struct remote *remote)
             load_output(remote, clock_now_ns());
         /* A broken connection is left for the receiver to find, after its last replies. */
     } while (!network_output_is_idle(output) &&
-             network_output_flush(output, remote->socket, &remote->requests.ring) &&
+             network_output_flush(output, &remote->socket, &remote->requests.ring) &&
              network_output_is_idle(output));
 
     remote->requests.position =
-        output->position < output->end ? output->position : outflow_settled(&remote->outflow);
+        output->position < output->end ? output->position : request_sender_settled(&remote->sender);
     queue_release(&remote->requests);
     (void)watch_socket(remote, network_output_is_idle(output) ? EPOLLIN : EPOLLIN | EPOLLOUT);
 }

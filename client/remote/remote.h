@@ -5,10 +5,11 @@
 #ifndef BATON_CLIENT_REMOTE_REMOTE_H
 #define BATON_CLIENT_REMOTE_REMOTE_H
 
-#include "client/remote/outflow.h"
-#include "client/remote/whereabouts.h"
-#include "common/wire/network_output.h"
+#include "client/remote/endpoint.h"
+#include "client/remote/request_sender.h"
 #include "fabric/verbs/datagram_port.h"
+#include "net/handshake.h"
+#include "net/network_output.h"
 
 enum remote_stage {
     REMOTE_CONNECTING,
@@ -34,14 +35,14 @@ struct remote {
     char why[256];
 
     int events; /* an epoll descriptor, readable when remote_serve() has work */
-    int socket;
+    struct net_socket socket;
     uint32_t watched;
-    struct whereabouts *whereabouts;
+    struct endpoint *endpoint;
     size_t untried; /* of its addresses */
     struct network_parser parser;
     struct network_output output;
-    struct secret secret; /* only while greeting */
-    struct network_transcript transcript;
+    struct secret secret; /* only during the handshake */
+    struct handshake handshake;
     struct configuration_digest members; /* as it showed them in its welcome */
 
     struct session_page *page; /* the start of SESSION_BYTES */
@@ -49,10 +50,10 @@ struct remote {
     struct queue replies;
     uint64_t whole_replies; /* what has been published of them */
     uint64_t farewell;
-    struct outflow outflow;
+    struct request_sender sender;
 
     uint64_t dialled_ns;
-    uint64_t round_trip_ns; /* as the kernel measured it during the greeting */
+    uint64_t round_trip_ns; /* as the kernel measured it during the handshake */
     uint64_t pulse_ns;      /* when the pulse last moved */
     uint64_t pinged_ns;
     uint64_t doubted_ns; /* the first ping since then, or zero */
@@ -69,8 +70,7 @@ struct remote {
 };
 
 /* Starts to connect. NULL if memory is short; after any other failure it is REMOTE_OVER. */
-struct remote *remote_dial(const struct config *config, int member,
-                           struct whereabouts *whereabouts);
+struct remote *remote_dial(const struct config *config, int member, struct endpoint *endpoint);
 void remote_close(struct remote *remote);
 
 /* Takes what has come, and sends what is due. None of these waits. */
@@ -96,15 +96,15 @@ bool remote_fail(struct remote *remote, const char *format, ...)
 void remote_receive(struct remote *remote);
 enum stream_fate remote_take_replies(struct remote *remote, struct stream_piece piece);
 
-/* greeting.c */
-bool remote_take_greeting(struct remote *remote);
+/* handshake.c */
+bool remote_take_handshake(struct remote *remote);
 
 /* datagrams.c */
 void remote_open_datagrams(struct remote *remote);
 void remote_close_datagrams(struct remote *remote);
 void remote_inspect_device(struct remote *remote, uint64_t now_ns);
 void remote_receive_datagrams(struct remote *remote);
-void remote_send_datagram(struct remote *remote, struct parcel parcel);
+void remote_send_datagram(struct remote *remote, struct stream_span span);
 void remote_report_missing_reply(struct remote *remote);
 
 #endif

@@ -39,7 +39,8 @@ enum carrier {
     CARRIER_DATAGRAM,
 };
 
-struct parcel {
+/* A stretch of a stream, and its way. */
+struct stream_span {
     enum carrier carrier;
     uint64_t position;
     uint64_t length;

@@ -1,7 +1,6 @@
 #include "common/wire/network.h"
 
-_Static_assert(sizeof(struct network_header) == 16 && sizeof(struct network_transcript) == 88 &&
-                   sizeof(struct network_offer) == 40,
+_Static_assert(sizeof(struct network_header) == 16 && sizeof(struct network_offer) == 40,
                "these layouts are exchanged");
 
 /* A message may be longer than we know of, so that a later version can add to it. */
@@ -60,22 +59,4 @@ enum network_event network_parse(struct network_parser *parser, struct network_i
         return piece->length > 0 ? NETWORK_HAS_DATA : NETWORK_NEEDS_MORE;
     memcpy(parser->message.bytes + offset, piece->bytes, piece->length);
     return whole ? NETWORK_HAS_MESSAGE : NETWORK_NEEDS_MORE;
-}
-
-struct network_transcript network_transcribe(const struct network_challenge *challenge,
-                                             const struct network_proof *proof)
-{
-    struct network_transcript transcript = {*challenge, proof->version, proof->member, {0}};
-    memcpy(transcript.nonce, proof->nonce, sizeof transcript.nonce);
-    return transcript;
-}
-
-struct datagram_key network_datagram_key(const struct secret *secret,
-                                         const struct network_transcript *transcript)
-{
-    uint8_t digest[SECRET_PROOF_BYTES];
-    struct datagram_key key;
-    secret_prove(secret, "baton session: datagrams", transcript, sizeof *transcript, digest);
-    memcpy(key.bytes, digest, sizeof key.bytes);
-    return key;
 }

@@ -50,6 +50,7 @@ struct network_challenge {
     uint8_t nonce[SECRET_NONCE_BYTES];
 };
 
+/* The client's challenge, and then its proof. See net/handshake.h. */
 struct network_proof {
     uint32_t version; /* the one to use */
     uint32_t member;  /* whom the client means to reach */
@@ -122,23 +123,5 @@ static inline bool network_is_between_frames(const struct network_parser *parser
 {
     return parser->have == 0;
 }
-
-/* What both proofs, and the key for datagrams, are made from. */
-struct network_transcript {
-    struct network_challenge challenge;
-    uint32_t version;
-    uint32_t member;
-    uint8_t nonce[SECRET_NONCE_BYTES];
-};
-
-#define NETWORK_CLIENT_PURPOSE "baton session: client"
-#define NETWORK_MEMBER_PURPOSE "baton session: member"
-
-struct network_transcript network_transcribe(const struct network_challenge *challenge,
-                                             const struct network_proof *proof);
-
-/* Without a secret, it is hidden only from those who cannot read the connection. */
-struct datagram_key network_datagram_key(const struct secret *secret,
-                                         const struct network_transcript *transcript);
 
 #endif

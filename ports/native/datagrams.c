@@ -44,7 +44,7 @@ static void take_requests(struct visitor *visitor, struct stream_piece piece)
         visitor->datagrams.report_flags |= DATAGRAM_GAP;
     } else if (memory_admit(visitor, piece.position + piece.length)) {
         (void)stream_take(requests, piece);
-        visitor->backflow.piece_bytes = visitor->datagrams.piece_bytes;
+        visitor->sender.piece_bytes = visitor->datagrams.piece_bytes;
     }
 }
 
@@ -66,7 +66,7 @@ static void take_datagram(void *context, const struct datagram_arrival *arrival)
         return;
     if (!probe && piece.length > 0)
         take_requests(visitor, piece);
-    backflow_hear(&visitor->backflow, &header, clock_now_ns());
+    reply_sender_hear(&visitor->sender, &header, clock_now_ns());
     datagrams->report_owed |= piece.length > 0;
     if (!datagrams->stirred)
         SLIST_INSERT_HEAD(&bridge->stirred, visitor, datagrams.stirred_next);
@@ -137,7 +137,7 @@ bool datagrams_offer(struct visitor *visitor, struct network_offer *offer)
     return true;
 }
 
-bool datagrams_send(struct visitor *visitor, struct parcel parcel)
+bool datagrams_send(struct visitor *visitor, struct stream_span span)
 {
     struct bridge *bridge = visitor->bridge;
     struct visitor_datagrams *datagrams = &visitor->datagrams;
@@ -150,11 +150,10 @@ bool datagrams_send(struct visitor *visitor, struct parcel parcel)
         .flags = DATAGRAM_FROM_MEMBER | datagrams->report_flags,
         .credits = (uint16_t)min_u64(RECEIVES / bridge->datagram_peers, DATAGRAM_MAX_CREDITS),
         .session = visitor->number,
-        .position = parcel.position,
+        .position = span.position,
         .received = visitor->session->requests.position,
     };
-    struct slice piece =
-        ring_slice(&visitor->session->replies.ring, parcel.position, parcel.length);
+    struct slice piece = ring_slice(&visitor->session->replies.ring, span.position, span.length);
     datagram_port_send(bridge->port, &datagrams->peer,
                        datagram_seal(packet, header, piece, &datagrams->key));
     datagrams->report_flags = 0;

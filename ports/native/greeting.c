@@ -1,21 +1,20 @@
 /* The member's part in the challenge and response. */
 #include <stdio.h>
-#include <string.h>
 
 #include "common/base/log.h"
 #include "ports/native/state.h"
 
 void visitor_challenge(struct visitor *visitor)
 {
-    visitor->challenge = (struct network_challenge){
+    struct network_challenge challenge = {
         .magic = NETWORK_MAGIC,
         .version = NETWORK_VERSION,
         .has_secret = visitor->bridge->place->secret.set,
         .knows_user = visitor->caller.privileged,
     };
-    secret_draw_nonce(visitor->challenge.nonce);
-    network_output_message(&visitor->output, NETWORK_CHALLENGE, &visitor->challenge,
-                           sizeof visitor->challenge);
+    handshake_start(&visitor->handshake, &visitor->bridge->place->secret, SIDE_LISTENER);
+    handshake_make_challenge(&visitor->handshake, &challenge, sizeof challenge);
+    network_output_message(&visitor->output, NETWORK_CHALLENGE, &challenge, sizeof challenge);
 }
 
 static bool turn_away(struct visitor *visitor, bool denied, const char *why)
@@ -25,31 +24,22 @@ static bool turn_away(struct visitor *visitor, bool denied, const char *why)
     return false;
 }
 
-/* The secret that the client has proved, or NULL. A privileged user may do without one. */
-static const struct secret *find_proved(const struct visitor *visitor,
-                                        const struct network_transcript *transcript,
-                                        const struct network_proof *proof)
+/* A privileged user may do without the secret. */
+static bool is_proven(struct visitor *visitor, const struct network_proof *proof)
 {
-    static const struct secret none;
-    const struct secret *secret = &visitor->bridge->place->secret;
-    if (!secret->set ||
-        secret_checks(secret, NETWORK_CLIENT_PURPOSE, transcript, sizeof *transcript, proof->proof))
-        return secret;
-    uint8_t of_none[SECRET_PROOF_BYTES];
-    secret_prove(&none, NETWORK_CLIENT_PURPOSE, transcript, sizeof *transcript, of_none);
-    bool does_without = memcmp(proof->proof, of_none, sizeof of_none) == 0;
-    return does_without && visitor->caller.privileged ? &none : NULL;
+    struct handshake *handshake = &visitor->handshake;
+    handshake_take_challenge(handshake, proof, offsetof(struct network_proof, proof));
+    return handshake_check(handshake, PROOF_OF_CLIENT, proof->proof) ||
+           (visitor->caller.privileged && handshake_waive_secret(handshake, proof->proof));
 }
 
 bool visitor_take_proof(struct visitor *visitor, const struct network_proof *proof)
 {
     struct bridge *bridge = visitor->bridge;
     const struct place *place = bridge->place;
-    struct network_transcript transcript = network_transcribe(&visitor->challenge, proof);
     if (proof->version != NETWORK_VERSION)
         return turn_away(visitor, false, "the two speak different versions of the protocol");
-    const struct secret *secret = find_proved(visitor, &transcript, proof);
-    if (secret == NULL)
+    if (!is_proven(visitor, proof))
         return turn_away(visitor, true, "the client's secret_file holds the wrong secret");
     if (proof->member != (uint32_t)place->self)
         return turn_away(visitor, false, "the client's hosts file has another member here");
@@ -61,10 +51,10 @@ bool visitor_take_proof(struct visitor *visitor, const struct network_proof *pro
         return turn_away(visitor, false, error.text);
     memory_settle(visitor, false);
     struct network_welcome welcome = {.members = directory_digest(bridge->directory)};
-    secret_prove(secret, NETWORK_MEMBER_PURPOSE, &transcript, sizeof transcript, welcome.proof);
+    handshake_prove(&visitor->handshake, PROOF_OF_CLIENT, welcome.proof);
     (void)snprintf(welcome.cluster, sizeof welcome.cluster, "%s", place->config.name);
     network_output_message(&visitor->output, NETWORK_WELCOME, &welcome, sizeof welcome);
-    visitor->datagrams.key = network_datagram_key(secret, &transcript);
+    visitor->datagrams.key = handshake_datagram_key(&visitor->handshake);
     visitor->notice_owed = true;
     return true;
 }

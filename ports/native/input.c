@@ -58,7 +58,7 @@ static bool take_input(struct visitor *visitor, struct network_input *input)
                 port_session_publish(visitor->session);
                 /* A client waits for this word before it goes back to datagrams. */
                 visitor->notice_owed |= visitor->datagrams.offered;
-                visitor->backflow.piece_bytes = 0;
+                visitor->sender.piece_bytes = 0;
             }
             break;
         default:

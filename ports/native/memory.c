@@ -107,7 +107,7 @@ static void settle_replies(struct visitor *visitor, uint64_t step)
 {
     struct queue *queue = &visitor->session->replies;
     const struct network_output *output = &visitor->output;
-    uint64_t done = output->position < output->end ? output->position : visitor->backflow.settled;
+    uint64_t done = output->position < output->end ? output->position : visitor->sender.settled;
     uint64_t unsent = queue->position + queue_waiting(queue) - done;
     if (visitor->unsent_bytes == 0 && unsent > 0)
         visitor->replies_moved_ns = clock_now_ns();

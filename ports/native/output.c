@@ -44,27 +44,27 @@ static void add_offer(struct visitor *visitor)
     visitor->datagrams.offer_wanted = false;
 }
 
-static struct parcel next_parcel(struct visitor *visitor, uint64_t now_ns)
+static struct stream_span next_span(struct visitor *visitor, uint64_t now_ns)
 {
     if (visitor->session->ended)
-        visitor->backflow.piece_bytes = visitor->backflow.due_ns = 0;
-    return backflow_next(&visitor->backflow, produced(visitor->session), now_ns);
+        visitor->sender.piece_bytes = visitor->sender.due_ns = 0;
+    return reply_sender_next(&visitor->sender, produced(visitor->session), now_ns);
 }
 
 /* False if replies have to wait for a send credit. */
 static bool load_output(struct visitor *visitor, uint64_t now_ns)
 {
-    struct parcel parcel = next_parcel(visitor, now_ns);
-    bool carried = parcel.carrier != CARRIER_DATAGRAM || datagrams_send(visitor, parcel);
-    visitor->pulse_owed |= parcel.carrier != CARRIER_NONE;
+    struct stream_span span = next_span(visitor, now_ns);
+    bool carried = span.carrier != CARRIER_DATAGRAM || datagrams_send(visitor, span);
+    visitor->pulse_owed |= span.carrier != CARRIER_NONE;
     add_notice(visitor);
     add_offer(visitor);
-    if (parcel.carrier == CARRIER_TCP)
-        network_output_data(&visitor->output, parcel);
+    if (span.carrier == CARRIER_TCP)
+        network_output_data(&visitor->output, span);
     if (!carried)
-        backflow_hold(&visitor->backflow, now_ns);
-    else if (parcel.carrier != CARRIER_NONE)
-        backflow_sent(&visitor->backflow, parcel, now_ns);
+        reply_sender_hold(&visitor->sender, now_ns);
+    else if (span.carrier != CARRIER_NONE)
+        reply_sender_sent(&visitor->sender, span, now_ns);
     return carried;
 }
 
@@ -72,7 +72,8 @@ static bool flush(struct visitor *visitor, uint64_t now_ns)
 {
     struct network_output *output = &visitor->output;
     uint64_t before = output->position;
-    bool sound = network_output_flush(output, visitor->socket, &visitor->session->replies.ring);
+    bool sound = network_output_flush(output, &(struct net_socket){visitor->socket},
+                                      &visitor->session->replies.ring);
     if (output->position != before)
         visitor->replies_moved_ns = now_ns;
     return sound;
@@ -82,7 +83,7 @@ bool visitor_write(struct visitor *visitor)
 {
     struct network_output *output = &visitor->output;
     if (visitor->session == NULL)
-        return network_output_flush(output, visitor->socket, NULL);
+        return network_output_flush(output, &(struct net_socket){visitor->socket}, NULL);
     /* Whatever the node does from here on rings the doorbell. */
     (void)port_session_listen(visitor->session);
     uint64_t now_ns = clock_now_ns();
@@ -95,9 +96,9 @@ bool visitor_write(struct visitor *visitor)
         if (!flush(visitor, now_ns))
             return false;
         visitor->more_output = !network_output_is_idle(output) ||
-                               (carried && next_parcel(visitor, now_ns).carrier != CARRIER_NONE);
+                               (carried && next_span(visitor, now_ns).carrier != CARRIER_NONE);
     }
     if (visitor->datagrams.report_owed)
-        datagrams_send(visitor, (struct parcel){CARRIER_DATAGRAM, 0, 0});
+        datagrams_send(visitor, (struct stream_span){CARRIER_DATAGRAM, 0, 0});
     return true;
 }

@@ -4,11 +4,12 @@
 
 #include <sys/queue.h>
 
-#include "common/wire/network_output.h"
 #include "fabric/verbs/datagram_port.h"
 #include "member/member.h"
-#include "ports/native/backflow.h"
+#include "net/handshake.h"
+#include "net/network_output.h"
 #include "ports/native/bridge.h"
+#include "ports/native/reply_sender.h"
 #include "ports/port_session.h"
 
 /* The rest of the node's sessions are kept for clients on this host. */
@@ -35,7 +36,7 @@ struct visitor {
     uv_poll_t poll;
     int watched;
     uint64_t arrived_ns;
-    struct network_challenge challenge;
+    struct handshake handshake;
     struct port_session *session; /* NULL until it has been let in */
 
     struct network_parser parser;
@@ -43,7 +44,7 @@ struct visitor {
     uint64_t admitted;
 
     struct network_output output;
-    struct backflow backflow;
+    struct reply_sender sender;
     struct network_notice noticed;
     bool notice_owed;
     bool pulse_owed; /* only if it has moved */
@@ -129,7 +130,7 @@ const char *memory_objection(const struct visitor *visitor, uint64_t now_ns);
 
 /* datagrams.c */
 bool datagrams_offer(struct visitor *visitor, struct network_offer *offer);
-bool datagrams_send(struct visitor *visitor, struct parcel parcel);
+bool datagrams_send(struct visitor *visitor, struct stream_span span);
 void datagrams_forget(struct visitor *visitor);
 void datagrams_inspect(struct bridge *bridge);
 void datagrams_close(struct bridge *bridge);

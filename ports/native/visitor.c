@@ -13,7 +13,7 @@ void visitor_refuse(int socket, bool denied, const char *why)
     struct network_output output = {0};
     (void)snprintf(refusal.text, sizeof refusal.text, "%.*s", (int)sizeof refusal.text - 1, why);
     network_output_message(&output, NETWORK_REFUSAL, &refusal, sizeof refusal);
-    (void)network_output_flush(&output, socket, NULL);
+    (void)network_output_flush(&output, &(struct net_socket){socket}, NULL);
 }
 
 void visitor_open(struct bridge *bridge, uint32_t number, int socket, const struct caller *caller)
@@ -34,7 +34,7 @@ void visitor_open(struct bridge *bridge, uint32_t number, int socket, const stru
     bridge->visitors[number] = visitor;
     bridge->visitor_count++;
 
-    network_tune_socket(socket);
+    socket_tune(&(struct net_socket){socket}, &network_tuning);
     visitor_challenge(visitor);
     visitor_serve(visitor, false);
 }
@@ -85,8 +85,8 @@ static void await_more(struct visitor *visitor, bool writing)
         uv_poll_start(&visitor->poll, events, on_socket);
     visitor->watched = events;
     bridge_set_pending(visitor, visitor->paused || visitor->awaits_loan ||
-                                    visitor->datagrams.report_owed || visitor->backflow.held ||
-                                    (visitor->backflow.flights.count > 0 && !writing));
+                                    visitor->datagrams.report_owed || visitor->sender.held ||
+                                    (visitor->sender.flights.count > 0 && !writing));
 }
 
 void visitor_serve(struct visitor *visitor, bool readable)

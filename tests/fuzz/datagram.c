@@ -2,13 +2,13 @@
  * Datagrams, each led by a byte with its length. Only a right tag may pass. Each is then believed,
  * as from a peer that has the key and breaks every other rule, by a receiver and both senders.
  *
- * Sources: common/wire/datagram.c client/remote/outflow.c ports/native/backflow.c
+ * Sources: common/wire/datagram.c client/remote/request_sender.c ports/native/reply_sender.c
  * Libraries: libsodium
  */
 #include <stdlib.h>
 
-#include "client/remote/outflow.h"
-#include "ports/native/backflow.h"
+#include "client/remote/request_sender.h"
+#include "ports/native/reply_sender.h"
 #include "tests/fuzz/support/fuzz.h"
 
 #define QUEUE_BYTES 1024
@@ -19,37 +19,38 @@ static const struct datagram_key key = {"fuzz"};
 
 struct ends {
     struct queue queue;
-    struct outflow outflow;
-    struct backflow backflow;
+    struct request_sender request_sender;
+    struct reply_sender reply_sender;
     uint64_t produced;
     uint64_t now_ns;
 };
 
-static void check_parcel(const struct ends *ends, struct parcel parcel, uint64_t settled)
+static void check_span(const struct ends *ends, struct stream_span span, uint64_t settled)
 {
-    fuzz_require(parcel.position + parcel.length <= ends->produced);
-    if (parcel.carrier == CARRIER_TCP)
-        fuzz_require(parcel.length > 0 && parcel.position == settled);
+    fuzz_require(span.position + span.length <= ends->produced);
+    if (span.carrier == CARRIER_TCP)
+        fuzz_require(span.length > 0 && span.position == settled);
     else
-        fuzz_require(parcel.length <= PIECE_BYTES);
+        fuzz_require(span.length <= PIECE_BYTES);
 }
 
 static void send_more(struct ends *ends)
 {
     ends->produced += PRODUCED_A_TURN;
     ends->now_ns += MILLISECOND;
-    struct parcel parcel = outflow_next(&ends->outflow, ends->produced, ends->now_ns);
-    if (parcel.carrier != CARRIER_NONE) {
-        check_parcel(ends, parcel, outflow_settled(&ends->outflow));
-        outflow_sent(&ends->outflow, parcel, ends->now_ns);
+    struct stream_span span =
+        request_sender_next(&ends->request_sender, ends->produced, ends->now_ns);
+    if (span.carrier != CARRIER_NONE) {
+        check_span(ends, span, request_sender_settled(&ends->request_sender));
+        request_sender_sent(&ends->request_sender, span, ends->now_ns);
     }
-    parcel = backflow_next(&ends->backflow, ends->produced, ends->now_ns);
-    if (parcel.carrier != CARRIER_NONE) {
-        check_parcel(ends, parcel, ends->backflow.settled);
-        backflow_sent(&ends->backflow, parcel, ends->now_ns);
+    span = reply_sender_next(&ends->reply_sender, ends->produced, ends->now_ns);
+    if (span.carrier != CARRIER_NONE) {
+        check_span(ends, span, ends->reply_sender.settled);
+        reply_sender_sent(&ends->reply_sender, span, ends->now_ns);
     }
-    fuzz_require(ends->outflow.flights.count <= DATAGRAM_MAX_CREDITS &&
-                 ends->backflow.flights.count <= DATAGRAM_MAX_CREDITS);
+    fuzz_require(ends->request_sender.flights.count <= DATAGRAM_MAX_CREDITS &&
+                 ends->reply_sender.flights.count <= DATAGRAM_MAX_CREDITS);
 }
 
 static void take(struct ends *ends, const uint8_t *packet, size_t length)
@@ -68,8 +69,8 @@ static void take(struct ends *ends, const uint8_t *packet, size_t length)
 
     (void)stream_take(&ends->queue, piece);
     fuzz_require(ends->queue.position <= QUEUE_BYTES);
-    outflow_hear(&ends->outflow, &header, ends->now_ns);
-    backflow_hear(&ends->backflow, &header, ends->now_ns);
+    request_sender_hear(&ends->request_sender, &header, ends->now_ns);
+    reply_sender_hear(&ends->reply_sender, &header, ends->now_ns);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -80,8 +81,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const struct ring requests = {empty_requests, sizeof empty_requests};
     struct ends ends = {
         .queue = queue_end(&counters, arrived, sizeof arrived),
-        .outflow = {.requests = &requests, .piece_bytes = PIECE_BYTES},
-        .backflow = {.piece_bytes = PIECE_BYTES},
+        .request_sender = {.requests = &requests, .piece_bytes = PIECE_BYTES},
+        .reply_sender = {.piece_bytes = PIECE_BYTES},
     };
     for (size_t done = 0; done < size;) {
         size_t length = min_u64(data[done], size - done - 1);

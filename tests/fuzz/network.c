@@ -2,8 +2,7 @@
  * The frames of a session over TCP. However the input is cut up, it must parse the same, and its
  * data must stay inside a queue. An input's first byte picks the size of the cuts.
  *
- * Sources: common/wire/network.c common/base/secret.c common/base/error.c
- * Libraries: libsodium
+ * Sources: common/wire/network.c
  */
 #include "common/wire/network.h"
 #include "tests/fuzz/support/fuzz.h"

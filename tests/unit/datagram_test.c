@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "client/remote/outflow.h"
+#include "client/remote/request_sender.h"
 #include "common/wire/session.h"
-#include "ports/native/backflow.h"
+#include "ports/native/reply_sender.h"
 #include "tests/unit/core_support.h"
 
 #define STREAM_BYTES (512 * KIB)
@@ -17,7 +17,7 @@
 
 /* A frame or a datagram on its way. */
 struct packet {
-    struct parcel parcel;
+    struct stream_span span;
     struct datagram_header header;
     uint64_t arrives_ns;
 };
@@ -39,8 +39,8 @@ static struct world {
     struct lane up;
     struct lane down;
     struct ring requests;
-    struct outflow outflow;
-    struct backflow backflow;
+    struct request_sender request_sender;
+    struct reply_sender reply_sender;
     unsigned seed;
     unsigned mishap_percent; /* for each of losing, doubling and delaying */
     uint64_t largest_piece;  /* longer ones are always lost */
@@ -59,8 +59,9 @@ static void setup(void)
 {
     memset(&world, 0, sizeof world);
     world.requests = (struct ring){world.up.source, STREAM_BYTES};
-    world.outflow = (struct outflow){.requests = &world.requests, .piece_bytes = PIECE_BYTES};
-    world.backflow.piece_bytes = world.largest_piece = PIECE_BYTES;
+    world.request_sender =
+        (struct request_sender){.requests = &world.requests, .piece_bytes = PIECE_BYTES};
+    world.reply_sender.piece_bytes = world.largest_piece = PIECE_BYTES;
     world.up.arrived = queue_end(&world.up.counters, world.up.copy, STREAM_BYTES);
     world.down.arrived = queue_end(&world.down.counters, world.down.copy, STREAM_BYTES);
     world.now_ns = SECOND;
@@ -81,23 +82,23 @@ static void add_request(uint32_t length)
     world.large_bytes += size > PIECE_BYTES ? size : 0;
 }
 
-static void post(struct lane *lane, struct parcel parcel, struct datagram_header header)
+static void post(struct lane *lane, struct stream_span span, struct datagram_header header)
 {
-    struct packet packet = {parcel, header, world.now_ns + STEP_NS};
-    lane->bytes_by[parcel.carrier] += parcel.length;
+    struct packet packet = {span, header, world.now_ns + STEP_NS};
+    lane->bytes_by[span.carrier] += span.length;
     int copies = 1;
-    if (parcel.carrier == CARRIER_TCP) {
+    if (span.carrier == CARRIER_TCP) {
         lane->tcp_clear_ns = max_u64(lane->tcp_clear_ns, world.now_ns) + (1 + draw(4)) * STEP_NS;
         packet.arrives_ns = lane->tcp_clear_ns;
     } else {
         bool padded = lane == &world.up && (header.flags & DATAGRAM_PROBE) != 0;
-        if ((padded ? PIECE_BYTES : parcel.length) > world.largest_piece ||
+        if ((padded ? PIECE_BYTES : span.length) > world.largest_piece ||
             draw(100) < world.mishap_percent)
             return;
         copies += draw(100) < world.mishap_percent;
     }
     for (; copies > 0; copies--) {
-        if (parcel.carrier == CARRIER_DATAGRAM && draw(100) < world.mishap_percent)
+        if (span.carrier == CARRIER_DATAGRAM && draw(100) < world.mishap_percent)
             packet.arrives_ns += draw(100) * STEP_NS;
         if (lane->count == MAX_TRAVELLING)
             ck_abort_msg("a sender floods the network");
@@ -112,36 +113,38 @@ static struct datagram_header report(const struct lane *incoming, uint8_t flags)
 }
 
 /* Gives the flag with which to report it. */
-static uint8_t take(struct lane *lane, struct parcel parcel)
+static uint8_t take(struct lane *lane, struct stream_span span)
 {
-    if (parcel.length == 0)
+    if (span.length == 0)
         return 0;
-    world.repeated += parcel.position < lane->arrived.position;
-    struct stream_piece piece = {parcel.position, lane->source + parcel.position, parcel.length};
+    world.repeated += span.position < lane->arrived.position;
+    struct stream_piece piece = {span.position, lane->source + span.position, span.length};
     if (stream_take(&lane->arrived, piece) == STREAM_TAKEN)
         return 0;
-    ck_assert_msg(parcel.carrier != CARRIER_TCP, "TCP left a gap, which ends a session");
+    ck_assert_msg(span.carrier != CARRIER_TCP, "TCP left a gap, which ends a session");
     world.early++;
     return DATAGRAM_GAP;
 }
 
 static void reach_member(const struct packet *packet)
 {
-    uint8_t flags = take(&world.up, packet->parcel) | (packet->header.flags & DATAGRAM_PROBE);
-    if (packet->parcel.carrier == CARRIER_DATAGRAM)
-        backflow_hear(&world.backflow, &packet->header, world.now_ns);
-    if (packet->parcel.length > 0 || flags != 0)
-        post(&world.down, (struct parcel){packet->parcel.carrier, 0, 0}, report(&world.up, flags));
+    uint8_t flags = take(&world.up, packet->span) | (packet->header.flags & DATAGRAM_PROBE);
+    if (packet->span.carrier == CARRIER_DATAGRAM)
+        reply_sender_hear(&world.reply_sender, &packet->header, world.now_ns);
+    if (packet->span.length > 0 || flags != 0)
+        post(&world.down, (struct stream_span){packet->span.carrier, 0, 0},
+             report(&world.up, flags));
 }
 
 static void reach_client(const struct packet *packet)
 {
-    if (packet->parcel.carrier == CARRIER_DATAGRAM)
-        outflow_hear(&world.outflow, &packet->header, world.now_ns);
+    if (packet->span.carrier == CARRIER_DATAGRAM)
+        request_sender_hear(&world.request_sender, &packet->header, world.now_ns);
     else
-        outflow_acknowledge(&world.outflow, packet->header.received, world.now_ns);
-    if (take(&world.down, packet->parcel) != 0)
-        post(&world.up, (struct parcel){CARRIER_DATAGRAM, 0, 0}, report(&world.down, DATAGRAM_GAP));
+        request_sender_acknowledge(&world.request_sender, packet->header.received, world.now_ns);
+    if (take(&world.down, packet->span) != 0)
+        post(&world.up, (struct stream_span){CARRIER_DATAGRAM, 0, 0},
+             report(&world.down, DATAGRAM_GAP));
 }
 
 static void deliver(struct lane *lane, void (*reach)(const struct packet *))
@@ -161,22 +164,24 @@ static void step(void)
     world.now_ns += STEP_NS;
     deliver(&world.up, reach_member);
     deliver(&world.down, reach_client);
-    struct parcel parcel;
-    while ((parcel = outflow_next(&world.outflow, world.up.produced, world.now_ns)).carrier != 0) {
-        post(&world.up, parcel, report(&world.down, parcel.length == 0 ? DATAGRAM_PROBE : 0));
-        outflow_sent(&world.outflow, parcel, world.now_ns);
-        if (world.outflow.flights.count > CREDITS)
+    struct stream_span span;
+    while ((span = request_sender_next(&world.request_sender, world.up.produced, world.now_ns))
+               .carrier != 0) {
+        post(&world.up, span, report(&world.down, span.length == 0 ? DATAGRAM_PROBE : 0));
+        request_sender_sent(&world.request_sender, span, world.now_ns);
+        if (world.request_sender.flights.count > CREDITS)
             ck_abort_msg("the client sends without credit");
     }
-    while ((parcel = backflow_next(&world.backflow, world.down.produced, world.now_ns)).carrier) {
-        post(&world.down, parcel, report(&world.up, 0));
-        backflow_sent(&world.backflow, parcel, world.now_ns);
+    while ((span = reply_sender_next(&world.reply_sender, world.down.produced, world.now_ns))
+               .carrier) {
+        post(&world.down, span, report(&world.up, 0));
+        reply_sender_sent(&world.reply_sender, span, world.now_ns);
     }
 }
 
 static void drain(void)
 {
-    for (int i = 0; i < MAX_STEPS && (world.outflow.acknowledged < world.up.produced ||
+    for (int i = 0; i < MAX_STEPS && (world.request_sender.acknowledged < world.up.produced ||
                                       world.down.arrived.position < world.down.produced);
          i++)
         step();
@@ -199,9 +204,9 @@ static void converse(int rounds)
 
 static void warm_up(void)
 {
-    for (int i = 0; i < 100 && !world.outflow.answered; i++)
+    for (int i = 0; i < 100 && !world.request_sender.answered; i++)
         converse(1);
-    ck_assert(world.outflow.answered);
+    ck_assert(world.request_sender.answered);
     memset(world.up.bytes_by, 0, sizeof world.up.bytes_by);
     world.large_bytes = 0;
 }
@@ -268,13 +273,14 @@ START_TEST(a_reply_waits_for_the_send_queue_only_so_long)
     step();
     produce(&world.down, sizeof(struct reply));
     uint64_t produced = world.down.produced;
-    uint64_t due_ns = world.now_ns + BACKFLOW_PATIENCE_NS;
+    uint64_t due_ns = world.now_ns + REPLY_SENDER_PATIENCE_NS;
     for (; world.now_ns < due_ns; world.now_ns += STEP_NS) {
-        ck_assert(backflow_next(&world.backflow, produced, world.now_ns).carrier ==
+        ck_assert(reply_sender_next(&world.reply_sender, produced, world.now_ns).carrier ==
                   CARRIER_DATAGRAM);
-        backflow_hold(&world.backflow, world.now_ns);
+        reply_sender_hold(&world.reply_sender, world.now_ns);
     }
-    ck_assert(backflow_next(&world.backflow, produced, world.now_ns).carrier == CARRIER_TCP);
+    ck_assert(reply_sender_next(&world.reply_sender, produced, world.now_ns).carrier ==
+              CARRIER_TCP);
     drain();
 }
 END_TEST
@@ -283,12 +289,12 @@ START_TEST(word_of_what_was_never_sent_is_ignored)
 {
     warm_up();
     struct datagram_header boast = {.credits = UINT16_MAX, .received = STREAM_BYTES};
-    outflow_hear(&world.outflow, &boast, world.now_ns);
-    backflow_hear(&world.backflow, &boast, world.now_ns);
-    ck_assert_uint_eq(outflow_settled(&world.outflow), world.up.produced);
-    ck_assert_uint_le(world.backflow.settled, world.down.produced);
-    ck_assert_uint_eq(world.outflow.credits, DATAGRAM_MAX_CREDITS);
-    ck_assert_uint_eq(world.backflow.credits, DATAGRAM_MAX_CREDITS);
+    request_sender_hear(&world.request_sender, &boast, world.now_ns);
+    reply_sender_hear(&world.reply_sender, &boast, world.now_ns);
+    ck_assert_uint_eq(request_sender_settled(&world.request_sender), world.up.produced);
+    ck_assert_uint_le(world.reply_sender.settled, world.down.produced);
+    ck_assert_uint_eq(world.request_sender.credits, DATAGRAM_MAX_CREDITS);
+    ck_assert_uint_eq(world.reply_sender.credits, DATAGRAM_MAX_CREDITS);
 }
 END_TEST
 

@@ -1,7 +1,4 @@
-/* The client's part in the challenge and response. */
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-
+/* The client's frames of net/handshake.h, and what it makes of the member's. */
 #include "client/remote/remote.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
@@ -25,10 +22,10 @@ static bool take_challenge(struct remote *remote, const struct network_challenge
         return deny(remote, "it has no secret, though this hosts file has a secret_file");
 
     struct network_proof proof = {.version = NETWORK_VERSION, .member = (uint32_t)remote->member};
-    secret_draw_nonce(proof.nonce);
-    remote->transcript = network_transcribe(challenge, &proof);
-    secret_prove(&remote->secret, NETWORK_CLIENT_PURPOSE, &remote->transcript,
-                 sizeof remote->transcript, proof.proof);
+    handshake_start(&remote->handshake, &remote->secret, SIDE_CALLER);
+    handshake_take_challenge(&remote->handshake, challenge, sizeof *challenge);
+    handshake_make_challenge(&remote->handshake, &proof, offsetof(struct network_proof, proof));
+    handshake_prove(&remote->handshake, PROOF_OF_CLIENT, proof.proof);
     network_output_message(&remote->output, NETWORK_PROOF, &proof, sizeof proof);
     remote->stage = REMOTE_AWAITING_WELCOME;
     return true;
@@ -41,35 +38,25 @@ static const char *fit_to_show(char *text, size_t capacity)
     return text_is_printable_utf8(text) ? text : "?";
 }
 
-static uint64_t round_trip_ns(int socket)
-{
-    struct tcp_info info = {0};
-    socklen_t size = sizeof info;
-    (void)getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
-    return info.tcpi_rtt * MICROSECOND;
-}
-
 static bool take_welcome(struct remote *remote, struct network_welcome *welcome)
 {
-    if (remote->secret.set &&
-        !secret_checks(&remote->secret, NETWORK_MEMBER_PURPOSE, &remote->transcript,
-                       sizeof remote->transcript, welcome->proof))
+    if (!handshake_check(&remote->handshake, PROOF_OF_CLIENT, welcome->proof))
         return deny(remote, "it does not know the secret in this hosts file's secret_file");
     const char *cluster = fit_to_show(welcome->cluster, sizeof welcome->cluster);
     if (strcmp(cluster, remote->config->name) != 0)
         return remote_fail(remote, "it belongs to the cluster named %s", cluster);
 
     remote->members = welcome->members;
-    remote->key = network_datagram_key(&remote->secret, &remote->transcript);
+    remote->key = handshake_datagram_key(&remote->handshake);
     secret_forget(&remote->secret);
     remote->pulse_ns = clock_now_ns();
-    remote->round_trip_ns = round_trip_ns(remote->socket);
-    remote->whereabouts->pause_ns = 0;
+    remote->round_trip_ns = socket_round_trip_ns(&remote->socket);
+    remote->endpoint->pause_ns = 0;
     remote->stage = REMOTE_OPEN;
     return true;
 }
 
-bool remote_take_greeting(struct remote *remote)
+bool remote_take_handshake(struct remote *remote)
 {
     struct network_parser *parser = &remote->parser;
     if (parser->header.kind == NETWORK_REFUSAL) {

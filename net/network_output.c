@@ -1,13 +1,10 @@
-#include "common/wire/network_output.h"
+#include "net/network_output.h"
 
-#include <errno.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <sys/socket.h>
-
-#define KEEPALIVE_IDLE_S 30
-#define KEEPALIVE_EVERY_S 10
-#define KEEPALIVE_PROBES 3
+const struct socket_tuning network_tuning = {
+    .keepalive_idle_s = 30,
+    .keepalive_interval_s = 10,
+    .keepalive_probes = 3,
+};
 
 void network_output_raw(struct network_output *output, const void *bytes, size_t length)
 {
@@ -28,21 +25,20 @@ void network_output_message(struct network_output *output, enum network_kind kin
     network_output_raw(output, message, length);
 }
 
-void network_output_data(struct network_output *output, struct parcel parcel)
+void network_output_data(struct network_output *output, struct stream_span span)
 {
     struct network_header header = {
-        .kind = NETWORK_DATA, .length = (uint32_t)parcel.length, .position = parcel.position};
+        .kind = NETWORK_DATA, .length = (uint32_t)span.length, .position = span.position};
     network_output_raw(output, &header, sizeof header);
-    output->position = parcel.position;
-    output->end = parcel.position + parcel.length;
+    output->position = span.position;
+    output->end = span.position + span.length;
 }
 
-bool network_output_flush(struct network_output *output, int socket, const struct ring *data)
+bool network_output_flush(struct network_output *output, struct net_socket *socket,
+                          const struct ring *data)
 {
-    if (output->overrun) {
-        errno = ENOBUFS;
+    if (output->overrun)
         return false;
-    }
     if (network_output_is_idle(output))
         return true;
     struct slice rest = slice_of(NULL, 0);
@@ -53,10 +49,9 @@ bool network_output_flush(struct network_output *output, int socket, const struc
         {(void *)rest.part[0], rest.length[0]},
         {(void *)rest.part[1], rest.length[1]},
     };
-    struct msghdr message = {.msg_iov = parts, .msg_iovlen = sizeof parts / sizeof *parts};
-    ssize_t sent = sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+    ssize_t sent = socket_write(socket, parts, sizeof parts / sizeof *parts);
     if (sent < 0)
-        return errno == EAGAIN || errno == EINTR;
+        return false;
 
     size_t own = min_u64((size_t)sent, parts[0].iov_len);
     output->written += own;
@@ -64,18 +59,4 @@ bool network_output_flush(struct network_output *output, int socket, const struc
     if (output->written == output->length)
         output->written = output->length = 0;
     return true;
-}
-
-static void set_option(int socket, int level, int name, int value)
-{
-    (void)setsockopt(socket, level, name, &value, sizeof value);
-}
-
-void network_tune_socket(int socket)
-{
-    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
-    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
-    set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_EVERY_S);
-    set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
 }

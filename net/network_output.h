@@ -1,8 +1,9 @@
 /* Frames of common/wire/network.h on their way into a socket that may take only part of them. */
-#ifndef BATON_COMMON_WIRE_NETWORK_OUTPUT_H
-#define BATON_COMMON_WIRE_NETWORK_OUTPUT_H
+#ifndef BATON_NET_NETWORK_OUTPUT_H
+#define BATON_NET_NETWORK_OUTPUT_H
 
 #include "common/wire/network.h"
+#include "net/socket.h"
 
 /* A few messages, then at most one DATA frame, whose bytes stay in their queue. Starts zeroed. */
 struct network_output {
@@ -23,12 +24,13 @@ static inline bool network_output_is_idle(const struct network_output *output)
 void network_output_raw(struct network_output *output, const void *bytes, size_t length);
 void network_output_message(struct network_output *output, enum network_kind kind,
                             const void *message, size_t length);
-void network_output_data(struct network_output *output, struct parcel parcel);
+void network_output_data(struct network_output *output, struct stream_span span);
 
-/* Writes what the socket takes. False, with errno, if the connection is broken. */
-bool network_output_flush(struct network_output *output, int socket, const struct ring *data);
+/* Writes what the socket takes. False if the connection is broken. */
+bool network_output_flush(struct network_output *output, struct net_socket *socket,
+                          const struct ring *data);
 
-/* Turns off the delay for small writes, and has the kernel notice a host that has vanished. */
-void network_tune_socket(int socket);
+/* For both ends. The kernel notices within a minute that a host has vanished. */
+extern const struct socket_tuning network_tuning;
 
 #endif

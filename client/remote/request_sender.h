@@ -5,15 +5,15 @@
  * until all that the other carried is acknowledged. Requests wait in their queue meanwhile, as they
  * do for credits. After a loss, all from the first missing datagram on is sent again.
  */
-#ifndef BATON_CLIENT_REMOTE_OUTFLOW_H
-#define BATON_CLIENT_REMOTE_OUTFLOW_H
+#ifndef BATON_CLIENT_REMOTE_REQUEST_SENDER_H
+#define BATON_CLIENT_REMOTE_REQUEST_SENDER_H
 
 #include "common/wire/datagram.h"
 
-#define OUTFLOW_MAX_STRIKES 8 /* timeouts in a row, after which TCP takes over */
+#define REQUEST_SENDER_MAX_STRIKES 8 /* timeouts in a row, after which TCP takes over */
 
 /* Zeroed but for `requests`, it sends everything by TCP. */
-struct outflow {
+struct request_sender {
     const struct ring *requests;
     uint64_t sent;     /* goes back after a loss */
     uint64_t furthest; /* does not */
@@ -21,7 +21,7 @@ struct outflow {
     uint64_t tcp_end;
 
     uint64_t piece_bytes; /* the most in one datagram; zero until there is a queue pair */
-    bool answered;        /* datagrams get through. Until then, a parcel of no length is a probe */
+    bool answered;        /* datagrams get through. Until then, a span of no length is a probe */
     uint32_t credits;
     uint32_t strikes;
     bool mending; /* it has gone back for the gap at `acknowledged` */
@@ -33,19 +33,21 @@ struct outflow {
 };
 
 /* What to send next of the requests up to `produced`. */
-struct parcel outflow_next(struct outflow *outflow, uint64_t produced, uint64_t now_ns);
-void outflow_sent(struct outflow *outflow, struct parcel parcel, uint64_t now_ns);
+struct stream_span request_sender_next(struct request_sender *sender, uint64_t produced,
+                                       uint64_t now_ns);
+void request_sender_sent(struct request_sender *sender, struct stream_span span, uint64_t now_ns);
 
 /* Takes a notice's count of what the member has. */
-void outflow_acknowledge(struct outflow *outflow, uint64_t received, uint64_t now_ns);
+void request_sender_acknowledge(struct request_sender *sender, uint64_t received, uint64_t now_ns);
 
 /* Takes a genuine datagram's. */
-void outflow_hear(struct outflow *outflow, const struct datagram_header *header, uint64_t now_ns);
+void request_sender_hear(struct request_sender *sender, const struct datagram_header *header,
+                         uint64_t now_ns);
 
 /* Nothing before this will be sent again. */
-static inline uint64_t outflow_settled(const struct outflow *outflow)
+static inline uint64_t request_sender_settled(const struct request_sender *sender)
 {
-    return max_u64(outflow->acknowledged, outflow->tcp_end);
+    return max_u64(sender->acknowledged, sender->tcp_end);
 }
 
 #endif

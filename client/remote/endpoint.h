@@ -1,18 +1,17 @@
 /* What a handle remembers about reaching one member, between connections. */
-#ifndef BATON_CLIENT_REMOTE_WHEREABOUTS_H
-#define BATON_CLIENT_REMOTE_WHEREABOUTS_H
+#ifndef BATON_CLIENT_REMOTE_ENDPOINT_H
+#define BATON_CLIENT_REMOTE_ENDPOINT_H
 
 #include "client/directory.h"
 #include "common/config/address.h"
 
-#define WHEREABOUTS_ADDRESSES 4 /* for each place */
+#define ENDPOINT_ADDRESSES 4 /* for each place */
 
 /* Starts zeroed. */
-struct whereabouts {
+struct endpoint {
     struct config_member places[MEMBER_PLACES];
     size_t place_count;
-    struct sockaddr_storage
-        addresses[MEMBER_PLACES * WHEREABOUTS_ADDRESSES]; /* of its client port */
+    struct sockaddr_storage addresses[MEMBER_PLACES * ENDPOINT_ADDRESSES]; /* of its client port */
     size_t count;
     size_t next; /* the one that worked last, or is to be tried */
     uint64_t resolve_at_ns;
@@ -23,13 +22,13 @@ struct whereabouts {
 };
 
 /* Other places than before hold from the next dial. */
-void whereabouts_set_places(struct whereabouts *whereabouts, const struct config_member *places,
-                            size_t count);
+void endpoint_set_places(struct endpoint *endpoint, const struct config_member *places,
+                         size_t count);
 
 /* Asks the resolver, which may block, only if the last answer is old. */
-int whereabouts_resolve(struct whereabouts *whereabouts, uint64_t now_ns, struct error *error);
+int endpoint_resolve(struct endpoint *endpoint, uint64_t now_ns, struct error *error);
 
 /* Notes a dial, and puts the next one off for longer than the last. */
-void whereabouts_back_off(struct whereabouts *whereabouts, uint64_t now_ns);
+void endpoint_back_off(struct endpoint *endpoint, uint64_t now_ns);
 
 #endif
