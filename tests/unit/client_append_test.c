@@ -330,5 +330,5 @@ int main(void)
     tcase_add_loop_test(cases, a_garbled_reply_ends_the_session, 0, GARBLED_COUNT + 3);
     tcase_add_test(cases, the_descriptor_wakes_for_a_reply_and_is_quiet_when_idle);
     tcase_add_test(cases, the_descriptor_wakes_for_a_timeout);
-    return fakes_run("client_append", cases);
+    return run_cases("client_append", cases);
 }

@@ -252,15 +252,3 @@ void fake_answer(struct fake *fake, enum reply_status status, uint64_t count, ui
                           .epoch = fake->epoch};
     fake_reply(fake, reply, NULL);
 }
-
-int fakes_run(const char *name, TCase *cases)
-{
-    Suite *suite = suite_create(name);
-    tcase_set_timeout(cases, 4.0 * PATIENCE_NS / SECOND);
-    suite_add_tcase(suite, cases);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
-}

@@ -11,6 +11,7 @@
 
 #include "common/base/clock.h"
 #include "common/wire/session_hello.h"
+#include "tests/unit/runner.h"
 
 #define FAKE_COUNT 2
 #define FAKE_MAX_SESSIONS 16
@@ -79,9 +80,6 @@ void fake_reply(struct fake *fake, struct reply reply, const void *payload);
 
 /* A reply to leader requests. */
 void fake_answer(struct fake *fake, enum reply_status status, uint64_t count, uint64_t value);
-
-/* Runs the cases, and gives main()'s result. */
-int fakes_run(const char *name, TCase *cases);
 
 #define assert_mentions(text, part) \
     ck_assert_msg(strstr(text, part) != NULL, "\"%s\" lacks \"%s\"", text, part)

@@ -252,5 +252,5 @@ int main(void)
     tcase_add_test(cases, a_transfer_that_runs_out_of_time_remembers_its_doubt);
     tcase_add_test(cases, a_status_is_checked_before_it_is_shown);
     tcase_add_test(cases, an_unanswered_status_times_out);
-    return fakes_run("client_handle", cases);
+    return run_cases("client_handle", cases);
 }

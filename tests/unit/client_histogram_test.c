@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cli/histogram.h"
+#include "tests/unit/runner.h"
 
 static struct histogram histogram;
 
@@ -32,14 +33,8 @@ END_TEST
 
 int main(void)
 {
-    Suite *suite = suite_create("client_histogram");
     TCase *cases = tcase_create("histogram");
     tcase_add_test(cases, a_value_of_any_size_comes_back_within_one_percent_and_never_lower);
     tcase_add_test(cases, quantiles_count_ranks);
-    suite_add_tcase(suite, cases);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return run_cases("client_histogram", cases);
 }

@@ -148,5 +148,5 @@ int main(void)
     tcase_add_test(cases, an_addition_is_sent_again_whole);
     tcase_add_loop_test(cases, an_address_that_cannot_work_is_never_sent, 0, 3);
     tcase_add_loop_test(cases, a_refusal_does_not_speak_for_an_unanswered_attempt, 0, 4);
-    return fakes_run("client_member", cases);
+    return run_cases("client_member", cases);
 }

@@ -212,5 +212,5 @@ int main(void)
                         sizeof recoveries / sizeof *recoveries);
     tcase_add_test(cases, a_plan_only_asks);
     tcase_add_test(cases, a_recovery_whose_member_dies_is_not_repeated);
-    return fakes_run("client_operate", cases);
+    return run_cases("client_operate", cases);
 }

@@ -437,5 +437,5 @@ int main(void)
     tcase_add_test(cases, damage_is_reported);
     tcase_add_test(cases, damage_sends_a_reader_to_each_other_member_once);
     tcase_add_loop_test(cases, a_garbled_batch_is_fetched_again, 0, 6);
-    return fakes_run("client_read", cases);
+    return run_cases("client_read", cases);
 }

@@ -244,5 +244,5 @@ int main(void)
     tcase_add_test(cases, a_condition_is_judged_only_in_turn);
     tcase_add_test(cases, a_batch_is_one_request_that_outlasts_its_arguments);
     tcase_add_test(cases, a_bad_batch_or_condition_is_not_sent);
-    return fakes_run("client_retry", cases);
+    return run_cases("client_retry", cases);
 }

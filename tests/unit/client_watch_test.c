@@ -147,5 +147,5 @@ int main(void)
     tcase_add_test(cases, a_page_that_is_still_blank_is_not_taken_for_news);
     tcase_add_test(cases, nor_is_the_blank_page_of_a_leader_that_a_follower_names);
     tcase_add_test(cases, a_follower_cannot_vouch_for_a_leader_on_this_host);
-    return fakes_run("client_watch", cases);
+    return run_cases("client_watch", cases);
 }

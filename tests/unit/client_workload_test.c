@@ -5,6 +5,7 @@
 
 #include "cli/bench/workload.h"
 #include "common/base/clock.h"
+#include "tests/unit/runner.h"
 
 #define SIZE 32
 #define ENTRIES 100
@@ -127,19 +128,12 @@ END_TEST
 
 int main(void)
 {
-    Suite *suite = suite_create("client_workload");
     TCase *cases = tcase_create("workload");
     tcase_add_checked_fixture(cases, set_up, tear_down);
-    tcase_set_timeout(cases, 60);
     tcase_add_test(cases, it_fills_the_depth_and_stops_at_the_count);
     tcase_add_test(cases, a_failed_client_fails_the_run);
     tcase_add_test(cases, at_a_fixed_rate_a_stall_counts_for_every_entry_that_it_delays);
     tcase_add_test(cases, the_check_passes_the_true_log_among_other_entries);
     tcase_add_test(cases, the_check_finds_a_gap_a_repeat_a_cut_and_any_changed_byte);
-    suite_add_tcase(suite, cases);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return run_cases("client_workload", cases);
 }

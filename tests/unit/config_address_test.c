@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "common/config/address.h"
+#include "tests/unit/runner.h"
 
 static struct error error;
 
@@ -78,12 +79,5 @@ int main(void)
     tcase_add_test(cases, hosts_compare_without_port_or_family);
     tcase_add_test(cases, addresses_print_as_the_file_has_them);
     tcase_add_test(cases, an_index_settles_several_matches);
-
-    Suite *suite = suite_create("config_address");
-    suite_add_tcase(suite, cases);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return run_cases("config_address", cases);
 }

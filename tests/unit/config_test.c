@@ -8,6 +8,7 @@
 
 #include "common/base/text.h"
 #include "common/config/config.h"
+#include "tests/unit/runner.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 #define NOBODY 65534
@@ -371,7 +372,6 @@ END_TEST
 int main(void)
 {
     TCase *cases = tcase_create("config");
-    tcase_set_timeout(cases, 60);
     tcase_add_unchecked_fixture(cases, make_folder, remove_folder);
     tcase_add_test(cases, a_bare_list_is_a_whole_configuration);
     tcase_add_test(cases, every_setting_is_read);
@@ -388,12 +388,5 @@ int main(void)
     tcase_add_test(cases, default_folders_suit_the_user);
     tcase_add_test(cases, the_environment_comes_before_the_working_directory);
     tcase_add_test(cases, node_paths_are_whole_or_refused);
-
-    Suite *suite = suite_create("config");
-    suite_add_tcase(suite, cases);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return run_cases("config", cases);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/config/config.h"
+#include "tests/unit/runner.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 
@@ -80,12 +81,5 @@ int main(void)
     TCase *cases = tcase_create("units");
     tcase_add_loop_test(cases, quantities_are_exact, 0, COUNT(readings));
     tcase_add_loop_test(cases, a_refusal_says_what_to_write, 0, COUNT(refusals));
-
-    Suite *suite = suite_create("config_units");
-    suite_add_tcase(suite, cases);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return run_cases("config_units", cases);
 }

@@ -2,18 +2,6 @@
 
 #include <stdlib.h>
 
-int run_cases(const char *name, TCase *cases)
-{
-    Suite *suite = suite_create(name);
-    tcase_set_timeout(cases, 30);
-    suite_add_tcase(suite, cases);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
-}
-
 void setup_log(struct log *log, struct log_memory *memory, uint64_t ring_bytes)
 {
     history_free(&log->history);

@@ -7,6 +7,7 @@
 #include "common/wire/remote.h"
 #include "consensus/log.h"
 #include "consensus/message.h"
+#include "tests/unit/runner.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 
@@ -20,9 +21,6 @@
 #define ENTRY_BYTES ((uint64_t)64)
 
 #define assert_same(a, b) ck_assert_mem_eq(&(a), &(b), sizeof(a))
-
-/* Runs the cases as a suite, and gives the program's exit status. */
-int run_cases(const char *name, TCase *cases);
 
 /* What outlives a member's process. The first three fields are the granted region. */
 struct log_memory {

@@ -9,6 +9,7 @@
 
 #include "daemon/files/privacy.h"
 #include "storage/folder.h"
+#include "tests/unit/runner.h"
 
 #define STRANGER 54321
 
@@ -191,12 +192,5 @@ int main(void)
         tcase_add_test(tests, what_another_user_put_there_is_refused);
     else
         puts("skipped: only root can make another user's folder");
-    tcase_set_timeout(tests, 60);
-    Suite *suite = suite_create("daemon");
-    suite_add_tcase(suite, tests);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return run_cases("daemon_folder", tests);
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "daemon/peers/hello.h"
+#include "tests/unit/runner.h"
 
 static struct config config;
 static struct configuration configuration;
@@ -275,12 +276,5 @@ int main(void)
     tcase_add_test(tests, a_cut_hello_is_garbage);
     tcase_add_test(tests, values_out_of_range_are_garbage);
     tcase_add_test(tests, the_largest_cluster_fits);
-    tcase_set_timeout(tests, 60);
-    Suite *suite = suite_create("daemon");
-    suite_add_tcase(suite, tests);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return run_cases("daemon_hello", tests);
 }

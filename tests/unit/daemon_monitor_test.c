@@ -10,6 +10,7 @@
 #include "common/config/http.h"
 #include "consensus/replica.h"
 #include "ports/statistics_buffer.h"
+#include "tests/unit/runner.h"
 
 #define ROUNDS 20000
 
@@ -192,12 +193,5 @@ int main(void)
     tcase_add_test(tests, a_commit_is_timed_from_its_step_and_not_from_the_sleep_before);
     tcase_add_test(tests, the_buffer_gives_whole_statistics_in_order);
     tcase_add_loop_test(tests, http_allow_matches_by_prefix, 0, sizeof callers / sizeof *callers);
-    tcase_set_timeout(tests, 120);
-    Suite *suite = suite_create("daemon");
-    suite_add_tcase(suite, tests);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return run_cases("daemon_monitor", tests);
 }

@@ -5,6 +5,7 @@
 
 #include "common/config/address.h"
 #include "net/socket_owner.h"
+#include "tests/unit/runner.h"
 
 #define SOME_USER 54303
 
@@ -81,11 +82,5 @@ int main(void)
     TCase *cases = tcase_create("socket_owner");
     tcase_add_loop_test(cases, the_owner_is_found_until_it_closes, 0,
                         has_ipv6_loopback() ? CASES : IPV4_CASES);
-    Suite *suite = suite_create("socket_owner");
-    suite_add_tcase(suite, cases);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return run_cases("daemon_socket_owner", cases);
 }

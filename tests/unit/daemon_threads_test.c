@@ -11,6 +11,7 @@
 #include "daemon/protocol/affinity.h"
 #include "daemon/protocol/disk_thread.h"
 #include "daemon/protocol/poller.h"
+#include "tests/unit/runner.h"
 
 #define PEER 2
 
@@ -320,12 +321,5 @@ int main(void)
     tcase_add_test(tests, only_a_steady_run_gets_the_long_spin);
     tcase_add_test(tests, only_a_client_that_keeps_ringing_from_here_contends);
     tcase_add_test(tests, a_move_keeps_the_processors_that_a_thread_may_use);
-    tcase_set_timeout(tests, 120);
-    Suite *suite = suite_create("daemon");
-    suite_add_tcase(suite, tests);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return run_cases("daemon_threads", tests);
 }

@@ -85,5 +85,5 @@ int main(void)
     tcase_add_test(cases, bad_arguments_are_not_sent);
     tcase_add_test(cases, a_member_that_dies_before_its_answer_leaves_the_outcome_unknown);
     tcase_add_test(cases, a_daemon_plans_only_one_allowed_fault_of_bounded_length);
-    return fakes_run("failover_inject", cases);
+    return run_cases("failover_inject", cases);
 }

@@ -5,6 +5,7 @@
 #include "cli/failover/ledger.h"
 #include "cli/failover/timeline.h"
 #include "common/base/bounds.h"
+#include "tests/unit/runner.h"
 
 #define FOREIGN '.'
 
@@ -150,7 +151,6 @@ END_TEST
 
 int main(void)
 {
-    Suite *suite = suite_create("failover_ledger");
     TCase *cases = tcase_create("ledger");
     tcase_add_checked_fixture(cases, NULL, forget);
     tcase_add_loop_test(cases, each_story_gets_its_verdict, 0, sizeof stories / sizeof *stories);
@@ -159,10 +159,5 @@ int main(void)
     tcase_add_test(cases, a_later_pass_allows_for_a_trim_and_still_finds_a_loss);
     tcase_add_test(cases, an_index_that_is_given_again_after_it_was_read_is_a_loss);
     tcase_add_test(cases, a_timeline_keeps_every_commit_in_its_place_as_it_widens);
-    suite_add_tcase(suite, cases);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return run_cases("failover_ledger", cases);
 }

@@ -6,6 +6,7 @@
 
 #include "fabric/loopback.h"
 #include "fabric/proof.h"
+#include "tests/unit/runner.h"
 
 #define PATIENCE_NS (60 * SECOND)
 
@@ -137,15 +138,8 @@ END_TEST
 int main(void)
 {
     TCase *cases = tcase_create("proof");
-    tcase_set_timeout(cases, 120);
     tcase_add_loop_test(cases, each_fault_gets_its_verdict, 0,
                         sizeof outcomes / sizeof outcomes[0]);
     tcase_add_test(cases, silence_is_neither_a_pass_nor_a_breach);
-    Suite *suite = suite_create("proof");
-    suite_add_tcase(suite, cases);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return run_cases("proof", cases);
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "cli/lead/run_lock.h"
+#include "tests/unit/runner.h"
 
 static struct run_lock first;
 static struct run_lock second;
@@ -83,18 +84,11 @@ END_TEST
 
 int main(void)
 {
-    Suite *suite = suite_create("run_lock");
     TCase *cases = tcase_create("run_lock");
     tcase_add_checked_fixture(cases, set_up, tear_down);
     tcase_add_test(cases, a_waiter_may_ask_any_number_of_times_and_then_gets_the_lock);
     tcase_add_test(cases, each_member_has_a_lock_of_its_own);
     tcase_add_test(cases, a_frozen_holder_is_named_and_a_dead_one_holds_nothing);
     tcase_add_test(cases, a_name_that_nobody_listens_on_delays_the_run_but_does_not_prevent_it);
-    tcase_set_timeout(cases, 60);
-    suite_add_tcase(suite, cases);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return run_cases("run_lock", cases);
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/base/secret.h"
+#include "tests/unit/runner.h"
 
 #define TEXT "sixteen bytes..."
 
@@ -117,12 +118,5 @@ int main(void)
     tcase_add_test(tests, only_a_regular_file_that_is_closed_to_others_will_do);
     tcase_add_test(tests, a_proof_fits_one_secret_purpose_and_transcript);
     tcase_add_test(tests, nothing_matches_a_secret_that_is_not_set);
-    tcase_set_timeout(tests, 60);
-    Suite *suite = suite_create("common");
-    suite_add_tcase(suite, tests);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return run_cases("secret", tests);
 }

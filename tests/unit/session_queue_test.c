@@ -4,6 +4,7 @@
 
 #include "member/member.h"
 #include "ports/port_session.h"
+#include "tests/unit/runner.h"
 
 #define CLIENTS 16
 #define EXCHANGES 20000
@@ -167,12 +168,5 @@ int main(void)
     tcase_add_test(tests, every_session_can_ring_at_once_and_no_more_can_open);
     tcase_add_test(tests, an_end_is_news_unless_the_port_has_closed_first);
     tcase_add_test(tests, two_threads_lose_no_doorbell_and_free_every_session);
-    tcase_set_timeout(tests, 120);
-    Suite *suite = suite_create("sessions");
-    suite_add_tcase(suite, tests);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return run_cases("session_queue", tests);
 }

@@ -370,5 +370,5 @@ int main(int argc, char **argv)
     int workloads = argc > 1 ? (int)strtol(argv[1], NULL, 10) : DEFAULT_WORKLOADS;
     TCase *cases = tcase_create("crash");
     tcase_add_loop_test(cases, a_fault_at_any_operation_loses_nothing_promised, 0, workloads);
-    return run_store_cases("store_crash", cases);
+    return run_cases("store_crash", cases);
 }

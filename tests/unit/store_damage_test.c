@@ -451,5 +451,5 @@ int main(void)
     tcase_add_test(cases, a_failed_sync_is_never_believed);
     tcase_add_loop_test(cases, start_up_never_risks_the_only_durable_mark, 0, 2);
     tcase_add_test(cases, start_up_and_reads_cost_the_same_in_a_long_log);
-    return run_store_cases("store_damage", cases);
+    return run_cases("store_damage", cases);
 }

@@ -127,5 +127,5 @@ int main(void)
     tcase_add_test(cases, unsynced_names_and_sizes_are_kept_or_not_independently);
     tcase_add_test(cases, a_failed_sync_loses_what_the_cache_still_shows);
     tcase_add_test(cases, a_flip_lasts_and_a_wipe_leaves_nothing);
-    return run_store_cases("store_sim_disk", cases);
+    return run_cases("store_sim_disk", cases);
 }

@@ -180,15 +180,3 @@ struct listing list_names(struct files *files, const char *prefix)
     qsort(search.listing.names, search.listing.count, sizeof(struct file_name), compare_names);
     return search.listing;
 }
-
-int run_store_cases(const char *name, TCase *cases)
-{
-    tcase_set_timeout(cases, 120);
-    Suite *suite = suite_create(name);
-    suite_add_tcase(suite, cases);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
-}

@@ -7,6 +7,7 @@
 #include "storage/files.h"
 #include "storage/format.h"
 #include "storage/store.h"
+#include "tests/unit/runner.h"
 
 /* ck_assert() reports each success to the runner, which is too slow for inner loops. */
 #define EXPECT(condition)                                   \
@@ -71,8 +72,5 @@ struct listing {
 
 /* The names that start with `prefix`, sorted. */
 struct listing list_names(struct files *files, const char *prefix);
-
-/* Runs the cases, and gives the program's exit status. */
-int run_store_cases(const char *name, TCase *cases);
 
 #endif

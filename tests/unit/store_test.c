@@ -328,5 +328,5 @@ int main(void)
     tcase_add_test(cases, a_lone_trim_keeps_one_spare_and_a_lost_log_none);
     tcase_add_test(cases, a_restart_leaves_nothing_of_the_old_log);
     tcase_add_test(cases, files_are_private_and_strangers_stay);
-    return run_store_cases("store", cases);
+    return run_cases("store", cases);
 }
