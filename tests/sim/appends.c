@@ -1,7 +1,6 @@
-/* A client's appends: drawn, sent again until each has a final answer, and checked. */
+/* A client's appends: what is drawn, and what each outcome must mean. */
 #include "tests/sim/world.h"
 
-#define MAX_SIM_ENTRY 512
 #define MAX_SIM_BATCH 3
 
 /* An entry's bytes follow from its sequence, so that a reader can tell if they are right. */
@@ -25,7 +24,7 @@ static uint32_t item_length(uint64_t batch_length, uint64_t items, uint64_t sequ
     return (uint32_t)(room > 0 ? room - sequence % 8 : 0);
 }
 
-static void fill_payload(const struct world *world, const struct append *append, uint8_t *bytes)
+static void fill_payload(const struct world *world, const struct operation *append, uint8_t *bytes)
 {
     const struct request *request = &append->request;
     if ((request->flags & REQUEST_BATCH) == 0) {
@@ -51,164 +50,119 @@ bool appends_match(const struct world *world, uint64_t index, const struct entry
     uint32_t length = record->kind == RECORD_BATCH
                           ? item_length(record->length, record->index - first + 1, record->sequence)
                           : record->length;
-    uint8_t expected[MAX_SIM_ENTRY];
+    uint8_t expected[SIM_ENTRY_BYTES];
     fill_entry(world, record->sequence + index - first, expected, length);
     return header->sequence == record->sequence && header->producer == record->producer &&
            header->epoch == record->epoch && header->length == length &&
            memcmp(bytes, expected, length) == 0;
 }
 
-static struct append *append_at(struct client *client, uint64_t sequence)
-{
-    return &client->appends[sequence % SIM_IN_FLIGHT];
-}
-
-static void draw_batch(struct world *world, struct append *append)
+static void draw_batch(struct world *world, struct operation *append)
 {
     uint64_t words = world->settings.max_entry_bytes / 8;
-    append->entries = draw_between(&world->agenda, 1, min_u64(words, MAX_SIM_BATCH));
+    append->entries = (uint16_t)draw_between(&world->agenda, 1, min_u64(words, MAX_SIM_BATCH));
     append->request.flags |= REQUEST_BATCH;
     append->request.length =
         (uint32_t)(8 * append->entries * draw_between(&world->agenda, 1, words / append->entries));
 }
 
+/* Some name an epoch that is over, which a port refuses by itself. */
 static void draw_condition(struct client *client, struct request *request)
 {
-    struct world *world = client->world;
-    if (one_in(&world->agenda, 2)) {
-        request->if_epoch = atomic_load(&client->page.leader_epoch);
+    struct agenda *agenda = &client->world->agenda;
+    const struct link *link = client->session.route.current;
+    if (link != NULL && one_in(agenda, 2)) {
+        request->append.if_epoch = link->epoch - (link->epoch > 1 && one_in(agenda, 4));
     } else {
         request->flags |= REQUEST_IF_LAST;
-        request->since_epoch = 0;
-        request->argument = world->ledger.tip->end.index + draw_below(&world->agenda, 3);
+        request->append.if_last = client->world->ledger.tip->end.index + draw_below(agenda, 3);
     }
 }
 
-static void date(struct request *request, struct known_commit since)
+/* As a port does, with what its member knows. */
+static void date(const struct client *client, struct request *request)
 {
-    request->argument = since.index;
-    request->since_epoch = since.epoch;
+    const struct link *link = client->session.route.current;
+    struct known_commit since = link != NULL ? page_commit(link->page) : (struct known_commit){0};
+    request->append.since = since.index;
+    request->append.since_epoch = since.epoch;
 }
 
-static struct attempt *attempt_of(struct client *client, const struct append *append)
+void appends_redate(struct operation *operation)
 {
-    return ledger_attempt(&client->world->ledger, append->request.producer,
-                          append->request.sequence);
+    if (!((const struct call *)operation)->keeps_date)
+        date(operation->context, &operation->request);
 }
 
-bool appends_draw(struct client *client)
+static struct attempt *attempt_of(struct client *client, const struct call *call)
+{
+    const struct request *request = &call->operation.request;
+    return ledger_attempt(&client->world->ledger, request->producer, request->sequence);
+}
+
+/* A port's producers take turns to have no opaque ids, some, and only those. */
+static void draw_identity(struct client *client, struct request *request)
+{
+    struct agenda *agenda = &client->world->agenda;
+    struct pipeline *pipeline = &client->session.pipeline;
+    /* New producers push old ones out of the members' tables. */
+    if (pipeline_is_settled(pipeline) && one_in(agenda, 30))
+        pipeline->options.producer += LEDGER_CLIENTS;
+    uint64_t producer = pipeline->options.producer;
+    if (client->is_port && one_in(agenda, producer % 3)) {
+        request->flags |= REQUEST_OPAQUE_ID;
+        request->producer = producer + SIM_CLIENTS;
+        request->sequence = ++client->opaque_ids;
+    } else {
+        request->sequence = pipeline->sequence + 1; /* as the engine will say, for the payload */
+    }
+}
+
+bool appends_draw(struct client *client, struct call *call)
 {
     struct world *world = client->world;
     struct agenda *agenda = &world->agenda;
-    if (client->drawn - client->finished == SIM_IN_FLIGHT || client->drawn == LEDGER_ATTEMPTS)
+    struct request *request = &call->operation.request;
+    /* Some of the ledger is held back, for showing progress after the chaos. */
+    if (client->session.pipeline.sequence + client->opaque_ids + 1 == LEDGER_ATTEMPTS ||
+        (world->phase == PHASE_CHAOS && world->ledger.sequences >= LEDGER_RECORDS / 4))
         return false;
-    /* New producers push old ones out of the members' tables. */
-    if (client->drawn == client->finished && one_in(agenda, 30))
-        client->producer += LEDGER_CLIENTS;
     uint64_t most = world->settings.max_entry_bytes;
-    struct append *append = append_at(client, ++client->drawn);
-    *append = (struct append){.number = ++world->ledger.sequences, .entries = 1};
-    append->request = (struct request){
-        .length = (uint32_t)(one_in(agenda, 4) ? most : draw_below(agenda, most + 2)),
-        .kind = REQUEST_APPEND,
-        .flags = one_in(agenda, 10) ? REQUEST_SYNC : 0,
-        .producer = client->producer,
-        .sequence = client->drawn,
-    };
-    date(&append->request, page_commit(&client->page));
-    if (client->producer % 3 == 0)
-        append->request.flags |= REQUEST_OPAQUE_ID;
+    call->number = ++world->ledger.sequences;
+    call->operation.entries = 1;
+    request->length = (uint32_t)(one_in(agenda, 4) ? most : draw_below(agenda, most + 2));
+    request->flags = one_in(agenda, 10) ? REQUEST_SYNC : 0;
+    draw_identity(client, request);
     if (one_in(agenda, 8))
-        draw_batch(world, append);
+        draw_batch(world, &call->operation);
     if (world->phase == PHASE_CHAOS && one_in(agenda, 16))
-        draw_condition(client, &append->request);
+        draw_condition(client, request);
+    fill_payload(world, &call->operation, call->payload);
     return true;
 }
 
-/* A Redis client that tries again over a new connection relies on the table having room. */
-static void retry_undated(struct client *client, struct append *append)
+bool appends_try_again(struct client *client, struct call *call)
 {
-    if ((append->request.flags & (REQUEST_OPAQUE_ID | REQUEST_IF_LAST)) != REQUEST_OPAQUE_ID ||
-        client->world->settings.max_producers != SIM_MANY_PRODUCERS)
-        return;
-    attempt_of(client, append)->undated = true;
-    date(&append->request, page_commit(&client->page));
-}
-
-bool appends_send_stray(struct client *client)
-{
-    if (client->stray_count == 0)
+    struct world *world = client->world;
+    struct operation *append = &call->operation;
+    if (!is_opaque(append) || append->outcome.status != REPLY_UNKNOWN || call->proves_nothing ||
+        append->failure.cause == CAUSE_FORGOTTEN || world->phase == PHASE_AUDIT ||
+        one_in(&world->agenda, 4))
         return false;
-    const struct append *stray =
-        &client
-             ->strays[draw_below(&client->world->agenda, min_u64(client->stray_count, SIM_STRAYS))];
-    uint8_t payload[MAX_SIM_ENTRY];
-    fill_payload(client->world, stray, payload);
-    if (!client_send_operation(client, stray->request, payload))
-        return false;
-    client->operations[(client->sent - 1) % SIM_IN_FLIGHT].stray = true;
+    /* One that does not say when it first tried relies on the table having room. */
+    call->is_repeat = true;
+    call->keeps_date = (append->request.flags & REQUEST_IF_LAST) != 0 ||
+                       world->settings.max_producers != SIM_MANY_PRODUCERS;
+    attempt_of(client, call)->undated |= !call->keeps_date;
     return true;
 }
 
-bool appends_send_next(struct client *client)
-{
-    for (uint64_t sequence = client->finished + 1; sequence <= client->drawn; sequence++) {
-        struct append *append = append_at(client, sequence);
-        if (append->finished || append->in_flight)
-            continue;
-        uint8_t payload[MAX_SIM_ENTRY];
-        fill_payload(client->world, append, payload);
-        append->request.count = (uint32_t)(sequence - client->finished - 1);
-        if (append->doubted)
-            retry_undated(client, append);
-        append->in_flight = client_send_operation(client, append->request, payload);
-        return true;
-    }
-    return false;
-}
-
-static void finish(struct client *client, struct append *append)
-{
-    append->finished = attempt_of(client, append)->finished = true;
-    while (client->finished < client->drawn && append_at(client, client->finished + 1)->finished)
-        client->finished++;
-}
-
-static void give_up(struct client *client, struct append *append)
-{
-    struct attempt *attempt = attempt_of(client, append);
-    client_require(client, append->doubted || !attempt->committed,
-                   "a committed entry was reported as not appended");
-    attempt->refused = !append->doubted;
-    client->world->tally.unknown += append->doubted;
-    finish(client, append);
-}
-
-void appends_doubt(struct client *client)
-{
-    for (uint64_t sequence = client->finished + 1; sequence <= client->drawn; sequence++) {
-        struct append *append = append_at(client, sequence);
-        if (append->in_flight && one_in(&client->world->agenda, 2))
-            client->strays[client->stray_count++ % SIM_STRAYS] = *append;
-        append->doubted |= append->in_flight;
-        append->in_flight = false;
-    }
-}
-
-void appends_give_up(struct client *client, bool knowing_nothing)
-{
-    while (client->finished < client->drawn) {
-        struct append *append = append_at(client, client->finished + 1);
-        append->doubted |= knowing_nothing;
-        give_up(client, append);
-    }
-}
-
-static void check_acknowledged(struct client *client, const struct append *append, uint64_t index)
+static void check_acknowledged(struct client *client, const struct call *call)
 {
     struct world *world = client->world;
     struct ledger *ledger = &world->ledger;
-    const struct request *request = &append->request;
+    const struct request *request = &call->operation.request;
+    uint64_t index = call->operation.outcome.value;
     client_require(client, index > 0 && index <= ledger->tip->end.index,
                    "no acknowledged entry lost: this one is not committed");
     const struct ledger_record *known = ledger->entries[index];
@@ -216,36 +170,51 @@ static void check_acknowledged(struct client *client, const struct append *appen
                    known->header.producer == request->producer &&
                        known->header.sequence == request->sequence &&
                        known->parent->end.index == index - 1 &&
-                       known->end.index == index - 1 + append->entries,
+                       known->end.index == index - 1 + call->operation.entries,
                    "no acknowledged entry lost: this one is not committed at its index");
+    const struct append_body *asked = &request->append;
     client_require(client,
-                   (request->if_epoch == 0 || request->if_epoch == known->header.epoch) &&
-                       ((request->flags & REQUEST_IF_LAST) == 0 || request->argument == index - 1),
+                   (asked->if_epoch == 0 || asked->if_epoch == known->header.epoch) &&
+                       ((request->flags & REQUEST_IF_LAST) == 0 || asked->if_last == index - 1),
                    "an entry was appended against its condition");
-    client->progressed |= world->phase != PHASE_CHAOS && append->number >= client->appends_from;
+    client->progressed |= world->phase != PHASE_CHAOS && call->number >= client->appends_from;
     if ((request->flags & REQUEST_SYNC) != 0)
         ledger->synced_index = max_u64(ledger->synced_index, index);
     world->tally.acknowledged++;
-    world->tally.retried += append->doubted;
+    world->tally.retried += call->operation.maybe_done || call->is_repeat;
 }
 
-void appends_take_answer(struct client *client, uint64_t sequence, const struct reply *reply,
-                         uint64_t value)
+static void check_failed(struct client *client, const struct call *call)
 {
-    uint16_t status = reply->status;
-    struct append *append = append_at(client, sequence);
-    append->in_flight = false;
-    append->doubted |= status == REPLY_UNKNOWN;
-    if (status == REPLY_OK) {
-        check_acknowledged(client, append, value);
-        finish(client, append);
-    } else if (status == REPLY_FORGOTTEN && !append->doubted &&
-               (append->request.flags & REQUEST_OPAQUE_ID) == 0) {
-        client_require(client, (append->request.flags & REQUEST_IF_LAST) == 0,
-                       "an append that names its place was called forgotten");
-        date(&append->request, (struct known_commit){value, (uint32_t)reply->epoch});
-    } else if (status != REPLY_RETRY && status != REPLY_UNKNOWN) {
-        client->world->tally.forgotten += status == REPLY_FORGOTTEN;
-        give_up(client, append);
-    }
+    const struct operation *append = &call->operation;
+    struct attempt *attempt = attempt_of(client, call);
+    bool unknown = append->outcome.status == REPLY_UNKNOWN;
+    attempt->refused = !unknown && !call->is_repeat;
+    client_require(client, !attempt->refused || !attempt->committed,
+                   "a committed entry was reported as not appended");
+    client_require(client,
+                   !unknown || append->doubt.cause != CAUSE_FORGOTTEN || is_opaque(append) ||
+                       (append->request.flags & REQUEST_IF_LAST) == 0,
+                   "an append that names its place was called forgotten");
+    client->world->tally.unknown += unknown;
+    client->world->tally.forgotten += append->failure.cause == CAUSE_FORGOTTEN;
+}
+
+/* It has just been collected. */
+void appends_check(struct client *client, const struct call *call)
+{
+    const struct pipeline *pipeline = &client->session.pipeline;
+    uint16_t status = call->operation.outcome.status;
+    bool is_doomed = pipeline->collected <= client->doomed_end;
+    attempt_of(client, call)->finished = true;
+    client_require(client, status != REPLY_OK || !is_doomed,
+                   "an append behind one that failed has succeeded");
+    if (!client->is_port && !is_doomed && status != REPLY_OK && status != REPLY_TOO_LARGE)
+        client->doomed_end = pipeline->submitted;
+    if (call->proves_nothing)
+        return;
+    if (status == REPLY_OK)
+        check_acknowledged(client, call);
+    else
+        check_failed(client, call);
 }

@@ -1,138 +1,88 @@
-/* Clients that append, read, transfer and trim through real sessions, and check every answer. */
-#include <inttypes.h>
-
+/* Clients that append, read, transfer and trim, and check every outcome. */
 #include "tests/sim/world.h"
 
-void client_require(const struct client *client, bool holds, const char *otherwise)
+/* Once the faults are over, a call has the time to succeed. */
+#define CALL_TIMEOUTS 12
+
+static bool members_are_in_its_era(struct client *client)
 {
-    if (!holds)
-        world_fail(client->world, "client %" PRIu64 " of host %d: %s", client->producer,
-                   client->host->number, otherwise);
+    for (size_t i = 0; i < client->session.route.link_count; i++) {
+        const struct client_link *link = &client->links[i];
+        if (link->link.state == LINK_UP && host_era(link->host) != client->era)
+            return false;
+    }
+    return true;
 }
 
 /* A recovery may give up anything, so what straddles one proves nothing. */
-static bool is_current(const struct client *client)
+static bool is_current(struct client *client)
 {
     return !client->world->is_split && client->era == client->world->ledger.era &&
-           client->era == host_era(client->host);
+           members_are_in_its_era(client);
 }
 
-static bool send_request(struct client *client, const struct request *request, const void *payload)
+static void disregard_calls(struct client *client)
 {
-    if (!queue_has_room(&client->requests, sizeof *request + align8(request->length)))
-        return false;
-    queue_put(&client->requests, request, sizeof *request);
-    queue_put(&client->requests, payload, request->length);
-    queue_publish(&client->requests);
-    if (atomic_exchange(&client->page.member_asleep, 0) != 0)
-        host_poke(client->host);
-    return true;
+    const struct pipeline *pipeline = &client->session.pipeline;
+    for (uint64_t number = pipeline->collected; number < pipeline->submitted; number++)
+        client_call(client, number)->proves_nothing = true;
 }
 
-void client_ask(struct client *client, enum request_kind kind, uint64_t argument)
+static void note_recoveries(struct client *client)
 {
-    struct request request = {.kind = kind, .argument = argument};
-    request.count = (uint32_t)draw_below(&client->world->agenda, 4) * 3;
-    bool sent = send_request(client, &request, NULL);
-    if (kind == REQUEST_READ)
-        client->most_read = request.count;
-    client->reading |= sent && kind == REQUEST_READ;
-    client->verifying |= sent && kind == REQUEST_VERIFY;
+    if (!is_current(client))
+        disregard_calls(client);
 }
 
-bool client_send_operation(struct client *client, struct request request, const void *payload)
+/* The next call, or NULL. In the library, all but an append are blocking calls. */
+static struct call *begin_call(struct client *client, struct request request)
 {
-    request.flags |= client->must_resume ? REQUEST_RESUME : 0;
-    if (!send_request(client, &request, payload))
-        return false;
-    if (client->sent == client->answered)
-        client->heard_ns = client->world->agenda.now_ns;
-    client->must_resume = false;
-    client->operations[client->sent++ % SIM_IN_FLIGHT] = (struct operation){
-        request.kind, request.sequence, client->world->ledger.tip->end.index, false};
-    return true;
+    const struct pipeline *pipeline = &client->session.pipeline;
+    bool is_blocked =
+        !client->is_port && !pipeline_is_settled(pipeline) &&
+        pipeline_at(pipeline, pipeline->submitted - 1)->request.kind != REQUEST_APPEND;
+    if (is_blocked || !pipeline_fits(pipeline, SIM_ENTRY_BYTES))
+        return NULL;
+    struct call *call = client_call(client, pipeline->submitted);
+    memset(call, 0, offsetof(struct call, payload));
+    call->operation.request = request;
+    call->operation.context = client;
+    call->operation.needs_no_leader = !client->is_port && request.kind == REQUEST_TRIM;
+    call->floor = client->world->ledger.tip->end.index;
+    call->proves_nothing = !is_current(client);
+    return call;
 }
 
-void client_ask_change(struct client *client, struct change change)
+static void submit(struct client *client, struct call *call)
 {
-    struct seat seat = seat_of(change.host);
-    struct request request = {.kind = change.kind, .argument = (uint64_t)index_of(change.host)};
-    if (change.kind == REQUEST_ADD_MEMBER) {
-        request.length = (uint32_t)strlen(seat.address);
-        request.count = seat.port;
-    }
-    client_send_operation(client, request, seat.address);
+    session_submit(&client->session, &call->operation, call->payload);
 }
 
-static struct request draw_request(struct client *client)
+static void check_barrier(struct client *client, const struct call *call)
 {
     struct world *world = client->world;
-    struct agenda *agenda = &world->agenda;
-    bool chaos = world->phase == PHASE_CHAOS;
-    if (world->wanted_trim != 0)
-        return (struct request){.kind = REQUEST_TRIM, .argument = world->wanted_trim};
-    if (chaos && one_in(agenda, 150))
-        return (struct request){.kind = REQUEST_TRANSFER,
-                                .argument = draw_below(agenda, world->change_gap_ns != 0
-                                                                   ? SIM_MEMBERS
-                                                                   : (uint64_t)world->size + 1)};
-    uint64_t next_index = world->ledger.tip->end.index + 1;
-    if (chaos && one_in(agenda, world->trim_odds))
-        return (struct request){.kind = REQUEST_TRIM,
-                                .argument = one_in(agenda, 2) ? next_index
-                                                              : draw_below(agenda, next_index + 3)};
-    bool reads = one_in(agenda, 6) || client->progressed;
-    return (struct request){.kind = reads ? REQUEST_BARRIER : REQUEST_APPEND};
+    const struct reply *outcome = &call->operation.outcome;
+    if (call->proves_nothing || outcome->status != REPLY_OK)
+        return;
+    client_require(client,
+                   outcome->value >= call->floor && outcome->value <= world->ledger.tip->end.index,
+                   "reads are linearizable: this one missed a commit that came before it");
+    client->read_after_progress |= client->progressed;
+    world->tally.barriers++;
 }
 
-static void send_operation(struct client *client)
+static void take_outcome(struct client *client, struct call *call)
 {
-    struct world *world = client->world;
-    uint64_t in_flight = client->sent - client->answered;
-    if (in_flight == SIM_IN_FLIGHT || (client->must_resume && in_flight > 0))
+    if (call->operation.request.kind == REQUEST_BARRIER)
+        check_barrier(client, call);
+    if (call->operation.request.kind != REQUEST_APPEND)
         return;
-    if (in_flight == 0 && one_in(&world->agenda, 50))
-        appends_give_up(client, !is_current(client));
-    if (!operator_is_content(world) && one_in(&world->agenda, 3)) {
-        client_ask_change(client, world->change);
-        return;
+    appends_check(client, call);
+    if (appends_try_again(client, call)) {
+        struct call *again = client_call(client, client->session.pipeline.submitted);
+        *again = *call;
+        submit(client, again);
     }
-    if (one_in(&world->agenda, 12) && appends_send_stray(client))
-        return;
-    struct request request = draw_request(client);
-    if (request.kind == REQUEST_APPEND) {
-        /* Some of the ledger is held back, for showing progress after the chaos. */
-        bool may_draw = world->phase != PHASE_CHAOS || world->ledger.sequences < LEDGER_RECORDS / 4;
-        if (appends_send_next(client) ||
-            (may_draw && appends_draw(client) && appends_send_next(client)))
-            return;
-        request.kind = REQUEST_BARRIER;
-    }
-    client_send_operation(client, request, NULL);
-}
-
-static void take_leader_reply(struct client *client, const struct reply *reply)
-{
-    struct world *world = client->world;
-    client_require(client, reply->count <= client->sent - client->answered,
-                   "more answers than requests");
-    for (uint64_t i = 0; i < reply->count; i++) {
-        const struct operation *operation = &client->operations[client->answered++ % SIM_IN_FLIGHT];
-        if (!is_current(client) || operation->stray)
-            continue;
-        if (operation->kind == REQUEST_APPEND)
-            appends_take_answer(client, operation->sequence, reply, reply->value + i);
-        if (operation->kind == REQUEST_BARRIER && reply->status == REPLY_OK) {
-            client_require(client,
-                           reply->value >= operation->floor &&
-                               reply->value <= world->ledger.tip->end.index,
-                           "reads are linearizable: this one missed a commit that came before it");
-            client->read_after_progress |= client->progressed;
-            world->tally.barriers++;
-        }
-    }
-    client->must_resume |= reply->status == REPLY_RETRY || reply->status == REPLY_UNKNOWN;
-    client->heard_ns = world->agenda.now_ns;
 }
 
 static void check_entry(struct client *client, uint64_t index, const struct entry_header *header,
@@ -145,18 +95,15 @@ static void check_entry(struct client *client, uint64_t index, const struct entr
     client->world->tally.entries_read++;
 }
 
-static void take_read_reply(struct client *client, const struct reply *reply, const uint8_t *bytes)
+/* The engine has checked that they are the entries that were asked for. */
+static void take_entries(struct client *client, const struct query *query)
 {
-    client->reading = false;
-    if (reply->status == REPLY_TRIMMED) {
-        client_require(client, reply->value > client->read_from,
-                       "a kept entry was reported as trimmed");
+    const struct reply *reply = &query->reply;
+    uint32_t most = query->request.read.max_entries;
+    client_require(client, most == 0 || reply->count <= most, "read more than it asked for");
+    if (reply->status == REPLY_TRIMMED)
         client->read_from = reply->value;
-    }
-    client_require(client, reply->count == 0 || reply->value == client->read_from,
-                   "read from the wrong place");
-    client_require(client, client->most_read == 0 || reply->count <= client->most_read,
-                   "read more than it asked for");
+    const uint8_t *bytes = client->answer;
     for (uint64_t i = 0; i < reply->count; i++, client->read_from++) {
         struct entry_header header;
         memcpy(&header, bytes, sizeof header);
@@ -166,12 +113,10 @@ static void take_read_reply(struct client *client, const struct reply *reply, co
     }
 }
 
-static void take_verify_reply(struct client *client, const struct reply *reply,
-                              const uint8_t *bytes)
+static void take_verdicts(struct client *client, const struct reply *reply)
 {
     struct verify_report report = {0};
-    memcpy(&report, bytes, reply->length);
-    client->verifying = false;
+    memcpy(&report, client->answer, reply->length);
     client->verified = reply->status == REPLY_OK;
     for (uint32_t i = 0; i < report.member_count; i++) {
         client->verified &= report.members[i].state == VERIFY_GOOD;
@@ -180,65 +125,197 @@ static void take_verify_reply(struct client *client, const struct reply *reply,
     }
 }
 
-static void take_replies(struct client *client)
+static void collect(struct client *client)
 {
-    struct queue *replies = &client->replies;
-    while (queue_waiting(replies) > 0) {
-        struct reply reply;
-        uint8_t bytes[SIM_QUEUE_BYTES];
-        ring_read(&replies->ring, replies->position, &reply, sizeof reply);
-        ring_read(&replies->ring, replies->position + sizeof reply, bytes, reply.length);
-        replies->position += sizeof reply + align8(reply.length);
-        queue_release(replies);
-        if (reply.kind == REPLY_LEADER)
-            take_leader_reply(client, &reply);
-        else if (reply.kind == REPLY_READ)
-            take_read_reply(client, &reply, bytes);
-        else if (reply.kind == REPLY_VERIFY)
-            take_verify_reply(client, &reply, bytes);
-    }
+    struct operation *operation = NULL;
+    while ((operation = pipeline_collect(&client->session.pipeline)) != NULL)
+        take_outcome(client, (struct call *)operation);
+    struct query *query = &client->session.query;
+    if (query->state != QUERY_ANSWERED)
+        return;
+    query->state = QUERY_NONE;
+    if (query->request.kind == REQUEST_READ)
+        take_entries(client, query);
+    else
+        take_verdicts(client, &query->reply);
 }
 
-void client_attach(struct client *client, struct host *host)
+static void receive(struct client *client)
 {
-    if (host->node == NULL || host->foreign || host->stepping ||
-        host->paused_until_ns > host->world->agenda.now_ns)
-        return;
-    memset(&client->page, 0, sizeof client->page);
-    client->requests = queue_end(&client->page.requests, client->queues, SIM_QUEUE_BYTES);
-    client->replies =
-        queue_end(&client->page.replies, client->queues + SIM_QUEUE_BYTES, SIM_QUEUE_BYTES);
-    client->host = host;
-    appends_doubt(client);
-    if (client->era != host_era(host) || !is_current(client))
-        appends_give_up(client, true);
-    client->era = host_era(host);
-    client->session =
-        member_attach(host->node, &client->page, client->queues, SIM_QUEUE_BYTES, client);
-    client->answered = client->sent;
-    client->must_resume = client->reading = client->verifying = false;
-    client->read_from =
-        1 + draw_below(&host->world->agenda, host->world->ledger.tip->end.index + 1);
-    host_poke(host);
+    note_recoveries(client);
+    session_receive(&client->session);
+    collect(client);
+}
+
+static void advance(struct client *client)
+{
+    session_advance(&client->session, client->world->agenda.now_ns);
+    collect(client);
 }
 
 void client_detach(struct client *client)
 {
-    if (client->host == NULL || client->host->stepping)
+    receive(client);
+    session_give_up(&client->session);
+    collect(client);
+    for (struct client_link *link = client->links; link <= client->links + SIM_LINKS; link++) {
+        client_link_end(link);
+        client_link_release(link);
+    }
+}
+
+/* All of its links are to members of one era. */
+static void open_link(struct client *client, struct client_link *link, struct host *host)
+{
+    if (host->node == NULL || host->foreign)
         return;
-    member_detach(client->host->node, client->session);
-    client->host = NULL;
+    for (size_t i = 0; i < client->session.route.link_count; i++) {
+        if (client->links[i].host == host)
+            return;
+    }
+    if (host_era(host) != client->era && !client_is_attached(client)) {
+        disregard_calls(client);
+        client_detach(client);
+        client->era = host_era(host);
+    }
+    if (host_era(host) == client->era)
+        client_link_open(link, host);
+}
+
+void client_attach(struct client *client, struct host *host)
+{
+    open_link(client, &client->links[0], host);
 }
 
 void clients_lose(struct host *host)
 {
-    for (struct client *client = host->world->clients; client < host->world->clients + SIM_CLIENTS;
-         client++) {
-        if (client->host != host)
-            continue;
-        take_replies(client);
-        client->host = NULL;
+    for (int i = 0; i < SIM_CLIENTS; i++) {
+        struct client *client = &host->world->clients[i];
+        for (struct client_link *link = client->links; link <= client->links + SIM_LINKS; link++) {
+            if (link->host != host)
+                continue;
+            receive(client);
+            link->host = NULL;
+            client_link_end(link);
+            collect(client);
+        }
     }
+}
+
+void client_ask(struct client *client, enum request_kind kind)
+{
+    struct request request = {.kind = kind};
+    if (client->session.query.state != QUERY_NONE)
+        return;
+    request.read.first = client->read_from;
+    request.read.max_entries = (uint32_t)draw_below(&client->world->agenda, 4) * 3;
+    query_start(&client->session.query, request, NULL, client->answer);
+    advance(client);
+}
+
+static struct call *submit_change(struct client *client, struct change change)
+{
+    struct seat seat = seat_of(change.host);
+    struct request request = {.kind = change.kind,
+                              .change.member = (uint64_t)index_of(change.host)};
+    if (change.kind == REQUEST_ADD_MEMBER) {
+        request.length = (uint32_t)strlen(seat.address);
+        request.change.port = seat.port;
+    }
+    struct call *call = begin_call(client, request);
+    if (call != NULL) {
+        memcpy(call->payload, seat.address, request.length);
+        submit(client, call);
+    }
+    return call;
+}
+
+void client_ask_change(struct client *client, struct change change)
+{
+    submit_change(client, change);
+    advance(client);
+}
+
+void client_ask_barrier(struct client *client)
+{
+    submit(client, begin_call(client, (struct request){.kind = REQUEST_BARRIER}));
+    advance(client);
+}
+
+static struct request draw_request(struct client *client)
+{
+    struct world *world = client->world;
+    struct agenda *agenda = &world->agenda;
+    bool chaos = world->phase == PHASE_CHAOS;
+    if (world->wanted_trim != 0)
+        return (struct request){.kind = REQUEST_TRIM, .trim.oldest_index = world->wanted_trim};
+    if (chaos && one_in(agenda, 150)) {
+        uint64_t members = world->change_gap_ns != 0 ? SIM_MEMBERS : (uint64_t)world->size + 1;
+        return (struct request){.kind = REQUEST_TRANSFER,
+                                .transfer.member = draw_below(agenda, members)};
+    }
+    uint64_t next_index = world->ledger.tip->end.index + 1;
+    if (chaos && one_in(agenda, world->trim_odds)) {
+        uint64_t oldest = one_in(agenda, 2) ? next_index : draw_below(agenda, next_index + 3);
+        return (struct request){.kind = REQUEST_TRIM, .trim.oldest_index = oldest};
+    }
+    bool reads = one_in(agenda, 6) || client->progressed;
+    return (struct request){.kind = reads ? REQUEST_BARRIER : REQUEST_APPEND};
+}
+
+static struct host *draw_host(struct world *world)
+{
+    uint16_t hosts = world->present;
+    if (world->phase != PHASE_CHAOS || !one_in(&world->agenda, 4))
+        hosts &= world->ledger.list->members;
+    return &world->hosts[world_draw_host(world, hosts)];
+}
+
+static void draw_call(struct client *client)
+{
+    struct world *world = client->world;
+    struct call *call = NULL;
+    if (!operator_is_content(world) && one_in(&world->agenda, 3)) {
+        if ((call = submit_change(client, world->change)) != NULL)
+            call->change = world->change;
+    } else if (client->stray_count > 0 && one_in(&world->agenda, 12)) {
+        client_send_stray(client, draw_host(world));
+    } else if ((call = begin_call(client, draw_request(client))) != NULL) {
+        if (call->operation.request.kind == REQUEST_APPEND && !appends_draw(client, call))
+            call->operation.request.kind = REQUEST_BARRIER;
+        submit(client, call);
+    }
+}
+
+/* The engine would go on trying, when the operator has stopped the command. */
+static bool asks_for_unwanted_change(struct client *client)
+{
+    const struct pipeline *pipeline = &client->session.pipeline;
+    struct change wanted = client->world->change;
+    for (uint64_t number = pipeline->settled; number < pipeline->submitted; number++) {
+        struct change asked = client_call(client, number)->change;
+        if (asked.kind != 0 && (asked.kind != wanted.kind || asked.host != wanted.host))
+            return true;
+    }
+    return false;
+}
+
+static void tend_links(struct client *client)
+{
+    struct world *world = client->world;
+    struct agenda *agenda = &world->agenda;
+    uint64_t break_odds = world->phase == PHASE_CHAOS ? 200 : 20;
+    if (!members_are_in_its_era(client) || asks_for_unwanted_change(client) || one_in(agenda, 300))
+        client_detach(client);
+    for (size_t i = 0; i < client->session.route.link_count; i++) {
+        struct client_link *link = &client->links[i];
+        if (link->host == NULL)
+            open_link(client, link, draw_host(world));
+        else if (one_in(agenda, break_odds))
+            client_link_end(link);
+    }
+    if (one_in(agenda, 8))
+        client_link_end(&client->links[SIM_LINKS]);
 }
 
 static void work(struct client *client)
@@ -246,37 +323,53 @@ static void work(struct client *client)
     struct world *world = client->world;
     struct agenda *agenda = &world->agenda;
     bool chaos = world->phase == PHASE_CHAOS;
-    bool waited_long = client->sent > client->answered &&
-                       agenda->now_ns - client->heard_ns > 12 * world->settings.timeout_ns;
-    if (waited_long || one_in(agenda, chaos ? 200 : 20) || client->era != host_era(client->host)) {
-        client_detach(client);
-        return;
-    }
-    /* A client sends nothing in vain for long, or it would use up the attempts. */
-    if (atomic_load(&client->page.leader_epoch) != 0 || one_in(agenda, 20)) {
+    client->session.timeout_ns =
+        chaos ? client->chaos_timeout_ns : CALL_TIMEOUTS * world->settings.timeout_ns;
+    tend_links(client);
+    advance(client);
+    /* A client makes few calls in vain, or it would use up the attempts. */
+    if (route_is_steady(&client->session.route) || one_in(agenda, 20)) {
         for (uint64_t i = chaos ? draw_below(agenda, world->burst + 1) : 1; i > 0; i--)
-            send_operation(client);
+            draw_call(client);
+        advance(client);
     }
-    if (chaos && !client->reading && one_in(agenda, 3))
-        client_ask(client, REQUEST_READ, client->read_from);
-    if (chaos && !client->verifying && one_in(agenda, 300))
-        client_ask(client, REQUEST_VERIFY, 0);
+    if (chaos && one_in(agenda, 3))
+        client_ask(client, one_in(agenda, 50) ? REQUEST_VERIFY : REQUEST_READ);
 }
 
-void client_turn(void *subject, uint64_t unused)
+static void take_turn(void *subject, uint64_t unused)
 {
     struct client *client = subject;
     struct world *world = client->world;
-    uint16_t hosts = world->present;
-    if (world->phase != PHASE_CHAOS || !one_in(&world->agenda, 4))
-        hosts &= world->ledger.list->members;
-    if (client->host != NULL)
-        take_replies(client);
-    if (world->phase != PHASE_AUDIT && client->host == NULL)
-        client_attach(client, &world->hosts[world_draw_host(world, hosts)]);
-    else if (world->phase != PHASE_AUDIT)
+    receive(client);
+    for (struct client_link *link = client->links; link <= client->links + SIM_LINKS; link++)
+        client_link_release(link);
+    if (world->phase != PHASE_AUDIT)
         work(client);
     uint64_t think_ns = world->phase == PHASE_CHAOS ? world->think_ns : 2 * MILLISECOND;
-    agenda_add(&world->agenda, draw_between(&world->agenda, 1, think_ns), client_turn, client,
+    agenda_add(&world->agenda, draw_between(&world->agenda, 1, think_ns), take_turn, client,
                unused);
+}
+
+void client_start(struct client *client, struct world *world, int number)
+{
+    client->world = world;
+    client->number = number;
+    client->is_port = (world->seed + (uint64_t)number) % 2 == 0;
+    client->read_from = 1;
+    client->chaos_timeout_ns =
+        draw_between(&world->agenda, 2, 2 * CALL_TIMEOUTS) * world->settings.timeout_ns;
+    struct pipeline_options options = {
+        .slots = client->slots, .slot_count = SIM_IN_FLIGHT, .producer = (uint64_t)number + 1};
+    struct session *session = &client->session;
+    if (client->is_port) {
+        options.independent = session->pinned = true;
+        options.redate = appends_redate;
+    } else {
+        options.held = (struct ring){client->held, sizeof client->held};
+        session->route.silence_ns = world->settings.timeout_ns;
+    }
+    pipeline_init(&session->pipeline, options);
+    client_links_init(client);
+    agenda_add(&world->agenda, 0, take_turn, client, 0);
 }

@@ -12,7 +12,7 @@
 #define LEDGER_RECORDS 8192
 #define LEDGER_LISTS 512
 #define LEDGER_RECOVERIES 256
-#define LEDGER_CLIENTS 4
+#define LEDGER_CLIENTS 8
 #define LEDGER_ATTEMPTS 8000 /* for each client */
 
 /* A recovery whose candidate has won. */

@@ -259,7 +259,7 @@ static void a_deposed_leader_is_asked_to_read(struct world *world)
     leader->paused_until_ns = 0;
     client_detach(client);
     client_attach(client, leader);
-    client_send_operation(client, (struct request){.kind = REQUEST_BARRIER}, NULL);
+    client_ask_barrier(client);
     script_run_ms(world, 5);
     script_heal(world);
 }

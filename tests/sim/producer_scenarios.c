@@ -10,14 +10,12 @@ static void plant_stray(struct world *world, struct known_commit since)
 {
     struct client *client = &world->clients[0];
     client->stray_count = 1;
-    client->strays[0] = (struct append){.entries = 1};
-    client->strays[0].request = (struct request){
+    client->strays[0].operation.request = (struct request){
         .kind = REQUEST_APPEND,
         .flags = REQUEST_OPAQUE_ID,
         .producer = PRODUCER,
         .sequence = SEQUENCE,
-        .argument = since.index,
-        .since_epoch = since.epoch,
+        .append = {.since = since.index, .since_epoch = since.epoch},
     };
 }
 

@@ -138,11 +138,8 @@ void world_begin(struct world *world)
         host_init(&world->hosts[i], world, i);
         agenda_add(agenda, draw_below(agenda, 3 * MILLISECOND), host_start, &world->hosts[i], 0);
     }
-    for (int i = 0; i < SIM_CLIENTS; i++) {
-        world->clients[i].world = world;
-        world->clients[i].producer = (uint64_t)i + 1;
-        agenda_add(agenda, 0, client_turn, &world->clients[i], 0);
-    }
+    for (int i = 0; i < SIM_CLIENTS; i++)
+        client_start(&world->clients[i], world, i);
     agenda_add(agenda, 0, links_meet, world, 0);
     agenda_add(agenda, 0, operator_turn, world, 0);
     agenda_add(agenda, draw_below(agenda, 20 * MILLISECOND), faults_inject, world, 0);
@@ -267,17 +264,17 @@ static bool auditor_has_read_on(struct world *world)
     struct client *auditor = &world->clients[0];
     if (auditor->read_from > world->audited)
         return true;
-    if (auditor->host != NULL && !auditor->reading)
-        client_ask(auditor, REQUEST_READ, auditor->read_from);
-    return auditor->host == NULL;
+    if (client_is_attached(auditor))
+        client_ask(auditor, REQUEST_READ);
+    return !client_is_attached(auditor);
 }
 
 static bool auditor_has_verified(struct world *world)
 {
     struct client *auditor = &world->clients[0];
-    if (auditor->host != NULL && !auditor->verified && !auditor->verifying)
-        client_ask(auditor, REQUEST_VERIFY, 0);
-    return auditor->verified || auditor->host == NULL;
+    if (client_is_attached(auditor) && !auditor->verified)
+        client_ask(auditor, REQUEST_VERIFY);
+    return auditor->verified || !client_is_attached(auditor);
 }
 
 static uint64_t bytes_held(const struct world *world, uint64_t up_to)
@@ -318,7 +315,7 @@ static void audit(struct world *world)
     auditor->read_from = 1;
     auditor->verified = false;
     /* Each read has its own deadline, since a long log on a slow disk may outlast one. */
-    while (!world->is_split && auditor->host != NULL &&
+    while (!world->is_split && client_is_attached(auditor) &&
            auditor->read_from <= world->ledger.tip->end.index) {
         world->audited = auditor->read_from;
         world_demand(world, auditor_has_read_on, "the log cannot be read back");

@@ -5,15 +5,12 @@
 #include <setjmp.h>
 
 #include "member/state.h"
+#include "tests/sim/clients.h"
 #include "tests/sim/disk.h"
 #include "tests/sim/ledger.h"
 #include "tests/sim/network.h"
 
-#define SIM_CLIENTS LEDGER_CLIENTS
 #define ALL_HOSTS ((uint16_t)((1U << SIM_HOSTS) - 1))
-#define SIM_QUEUE_BYTES 4096
-#define SIM_IN_FLIGHT 32
-#define SIM_STRAYS 8
 #define SIM_HIGHEST_LEVEL 3
 #define SIM_MANY_PRODUCERS 512 /* more than a run has */
 
@@ -123,57 +120,6 @@ struct host {
     uint64_t wipes;
 };
 
-struct operation {
-    enum request_kind kind;
-    uint64_t sequence;
-    uint64_t floor; /* the commit index when it was sent */
-    bool stray;     /* nobody waits for its answer */
-};
-
-struct append {
-    struct request request;
-    uint64_t number; /* among all clients' appends */
-    uint64_t entries;
-    bool in_flight;
-    bool doubted; /* an attempt had an unknown outcome */
-    bool finished;
-};
-
-struct client {
-    struct session_page page;
-    uint8_t queues[2 * SIM_QUEUE_BYTES];
-    struct world *world;
-    uint64_t producer;
-    struct host *host; /* NULL between sessions */
-    struct member_session *session;
-    uint64_t era; /* its member's, when the session began */
-    struct queue requests;
-    struct queue replies;
-    uint64_t heard_ns;
-
-    struct operation operations[SIM_IN_FLIGHT];
-    uint64_t sent;
-    uint64_t answered;
-    bool must_resume;
-
-    struct append appends[SIM_IN_FLIGHT]; /* by sequence. They outlive sessions */
-    uint64_t finished;
-    uint64_t drawn;
-    /* Attempts that were left with a member, which may have been frozen: they can come late. */
-    struct append strays[SIM_STRAYS];
-    uint64_t stray_count;
-
-    bool reading;
-    uint64_t read_from;
-    uint32_t most_read;
-    bool verifying;
-    bool verified;
-
-    uint64_t appends_from; /* progress counts appends from this number on */
-    bool progressed;
-    bool read_after_progress;
-};
-
 enum phase {
     PHASE_CHAOS,
     PHASE_MAJORITY,
@@ -208,12 +154,6 @@ struct tally {
     uint64_t removals;
     uint64_t changes_dropped;
     uint64_t faults[FAULTS];
-};
-
-/* What the operator wants. A kind of zero is nothing. */
-struct change {
-    enum request_kind kind;
-    int host;
 };
 
 struct world {
@@ -321,27 +261,6 @@ void operator_write_hosts_file(struct host *host);
 void operator_note_proposal(struct host *leader, const struct list *list);
 bool operator_is_content(struct world *world);
 bool operator_sees_removed_stop(struct world *world);
-
-/* clients.c */
-void client_turn(void *subject, uint64_t unused);
-void client_attach(struct client *client, struct host *host);
-void client_ask(struct client *client, enum request_kind kind, uint64_t argument);
-void client_ask_change(struct client *client, struct change change);
-void client_detach(struct client *client);
-void clients_lose(struct host *host);
-void client_require(const struct client *client, bool holds, const char *otherwise);
-bool client_send_operation(struct client *client, struct request request, const void *payload);
-
-/* appends.c. The first two are false if there is no room for another, or none waits to be sent. */
-bool appends_draw(struct client *client);
-bool appends_send_next(struct client *client);
-bool appends_send_stray(struct client *client);
-void appends_take_answer(struct client *client, uint64_t sequence, const struct reply *reply,
-                         uint64_t value);
-void appends_doubt(struct client *client);
-void appends_give_up(struct client *client, bool knowing_nothing);
-bool appends_match(const struct world *world, uint64_t index, const struct entry_header *header,
-                   const uint8_t *bytes);
 
 /* checks.c */
 void check_host(struct host *host);
