@@ -3,8 +3,8 @@
  * tables of producers. An input's first byte picks which, and its second where the ring wraps.
  *
  * Sources: common/wire/record.c consensus/history.c consensus/membership.c
- * common/wire/configuration.c Sources: consensus/producers.c consensus/producers_saved.c
- * consensus/producers_table.c
+ * Sources: common/wire/configuration.c consensus/producers.c consensus/producers_saved.c
+ * Sources: consensus/producers_table.c
  */
 #include <stdlib.h>
 
