@@ -66,15 +66,15 @@ static void sim_connect(struct fabric *fabric, int peer)
         return;
     end->connecting = far->connecting = false;
     end->session = far->session = ++end->port->network->serial;
-    span_deliver(end, span_new(FABRIC_LINK_UP, peer, NULL, 0));
-    span_deliver(far, span_new(FABRIC_LINK_UP, far->peer, NULL, 0));
+    parcel_deliver(end, parcel_new(FABRIC_LINK_UP, peer, NULL, 0));
+    parcel_deliver(far, parcel_new(FABRIC_LINK_UP, far->peer, NULL, 0));
 }
 
 void network_break(struct network *network, int host, int peer)
 {
     struct sim_end *end = &network->ports[host].ends[peer];
     if (end->session != 0 || end->connecting)
-        span_deliver(end, span_new(FABRIC_LINK_DOWN, peer, NULL, 0));
+        parcel_deliver(end, parcel_new(FABRIC_LINK_DOWN, peer, NULL, 0));
 }
 
 /* This fabric sends no set-up messages, so any that comes is garbage. */
@@ -85,10 +85,10 @@ static void sim_setup(struct fabric *fabric, int peer, const void *bytes, size_t
     network_break(port_of(fabric)->network, port_of(fabric)->host, peer);
 }
 
-static void drop_spans(struct span_list *list)
+static void drop_parcels(struct parcel_list *list)
 {
     while (list->count > 0)
-        free(span_pop(list));
+        free(parcel_pop(list));
 }
 
 static void sim_disconnect(struct fabric *fabric, int peer)
@@ -101,8 +101,8 @@ static void sim_disconnect(struct fabric *fabric, int peer)
         port->key = 0;
     }
     sim_abandon(fabric, peer);
-    drop_spans(&end->inbox);
-    drop_spans(&end->outbox);
+    drop_parcels(&end->inbox);
+    drop_parcels(&end->outbox);
     port->with_mail = without_member(port->with_mail, peer);
     end->connecting = end->reading = false;
     end->session = 0;
@@ -130,7 +130,7 @@ static bool sim_send(struct fabric *fabric, int peer, const void *bytes, size_t 
     size_t queued = end->outbox.count + (is_joined(end) ? far_end(end)->inbox.count : 0);
     if (end->session == 0 || queued >= end->port->network->weather.queue_messages)
         return false;
-    span_push(&end->outbox, span_new(FABRIC_MESSAGE, end->port->index, bytes, length));
+    parcel_push(&end->outbox, parcel_new(FABRIC_MESSAGE, end->port->index, bytes, length));
     transit_begin(end, LANE_MESSAGES);
     return true;
 }
@@ -233,7 +233,7 @@ static bool sim_next(struct fabric *fabric, struct fabric_event *event)
         struct sim_end *end =
             &port->ends[peer != NO_MEMBER ? peer : next_member(port->with_mail, peer)];
         free(port->delivered);
-        port->delivered = span_pop(&end->inbox);
+        port->delivered = parcel_pop(&end->inbox);
         if (end->inbox.count == 0)
             port->with_mail = without_member(port->with_mail, end->peer);
         *event = port->delivered->event;

@@ -28,16 +28,16 @@ enum lane {
 };
 #define ALL_LANES ((1U << LANES) - 1)
 
-struct stream_span {
-    struct stream_span *next;
+struct parcel {
+    struct parcel *next;
     struct fabric_event event;
     uint64_t era; /* of a completion: the grant that it belongs to */
     uint8_t bytes[];
 };
 
-struct span_list {
-    struct stream_span *head;
-    struct stream_span *tail;
+struct parcel_list {
+    struct parcel *head;
+    struct parcel *tail;
     size_t count;
 };
 
@@ -59,8 +59,8 @@ struct sim_end {
     uint64_t session; /* zero while the link is not up */
     unsigned cut;     /* a bit for each lane on which nothing flows from here to the peer */
     bool due[LANES];  /* the lane has an item on the agenda */
-    struct span_list inbox;
-    struct span_list outbox;
+    struct parcel_list inbox;
+    struct parcel_list outbox;
     bool reading;
 
     uint64_t asked;
@@ -85,8 +85,7 @@ struct sim_port {
     uint64_t key;
     bool source_changed; /* under one of its writes */
     uint16_t with_mail;
-    struct stream_span
-        *delivered; /* the latest event's, which must outlive the call that gave it */
+    struct parcel *delivered; /* the latest event's, which must outlive the call that gave it */
     struct sim_end ends[SIM_MEMBERS];
 };
 
@@ -135,11 +134,10 @@ void network_break(struct network *network, int host, int peer);
 /* transit.c: what moves things along. */
 void transit_begin(struct sim_end *end, enum lane lane);
 void transit_land_some(struct sim_end *end);
-struct stream_span *span_new(enum fabric_event_kind kind, int peer, const void *bytes,
-                             size_t length);
-void span_push(struct span_list *list, struct stream_span *span);
-struct stream_span *span_pop(struct span_list *list);
-void span_deliver(struct sim_end *end, struct stream_span *span);
+struct parcel *parcel_new(enum fabric_event_kind kind, int peer, const void *bytes, size_t length);
+void parcel_push(struct parcel_list *list, struct parcel *parcel);
+struct parcel *parcel_pop(struct parcel_list *list);
+void parcel_deliver(struct sim_end *end, struct parcel *parcel);
 
 static inline struct sim_end *far_end(const struct sim_end *end)
 {

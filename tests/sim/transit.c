@@ -5,39 +5,37 @@
 #include "common/wire/member.h"
 #include "tests/sim/network.h"
 
-struct stream_span *span_new(enum fabric_event_kind kind, int peer, const void *bytes,
-                             size_t length)
+struct parcel *parcel_new(enum fabric_event_kind kind, int peer, const void *bytes, size_t length)
 {
-    struct stream_span *span = malloc(sizeof *span + length);
-    if (span == NULL)
+    struct parcel *parcel = malloc(sizeof *parcel + length);
+    if (parcel == NULL)
         abort();
-    *span =
-        (struct stream_span){.event = {kind, peer, 0, span->bytes, length, "a simulated fault"}};
+    *parcel = (struct parcel){.event = {kind, peer, 0, parcel->bytes, length, "a simulated fault"}};
     if (length > 0)
-        memcpy(span->bytes, bytes, length);
-    return span;
+        memcpy(parcel->bytes, bytes, length);
+    return parcel;
 }
 
-void span_push(struct span_list *list, struct stream_span *span)
+void parcel_push(struct parcel_list *list, struct parcel *parcel)
 {
-    span->next = NULL;
-    *(list->count++ == 0 ? &list->head : &list->tail->next) = span;
-    list->tail = span;
+    parcel->next = NULL;
+    *(list->count++ == 0 ? &list->head : &list->tail->next) = parcel;
+    list->tail = parcel;
 }
 
-struct stream_span *span_pop(struct span_list *list)
+struct parcel *parcel_pop(struct parcel_list *list)
 {
-    struct stream_span *span = list->head;
-    list->head = span->next;
+    struct parcel *parcel = list->head;
+    list->head = parcel->next;
     list->count--;
-    return span;
+    return parcel;
 }
 
-void span_deliver(struct sim_end *end, struct stream_span *span)
+void parcel_deliver(struct sim_end *end, struct parcel *parcel)
 {
     struct network *network = end->port->network;
-    span->era = end->era;
-    span_push(&end->inbox, span);
+    parcel->era = end->era;
+    parcel_push(&end->inbox, parcel);
     end->port->with_mail |= member_bit(end->peer);
     if (network->on_mail != NULL)
         network->on_mail(network->context, end->port->host);
@@ -56,7 +54,7 @@ static bool is_cut(const struct sim_end *end, enum lane lane)
 static void carry_messages(struct sim_end *end)
 {
     while (end->outbox.count > 0 && is_joined(end) && !is_cut(end, LANE_MESSAGES)) {
-        span_deliver(far_end(end), span_pop(&end->outbox));
+        parcel_deliver(far_end(end), parcel_pop(&end->outbox));
         if (end->outbox.count > 0 && one_in(agenda_of(end), 4)) {
             transit_begin(end, LANE_MESSAGES);
             return;
@@ -70,13 +68,13 @@ static void carry_read(struct sim_end *end)
     if (!end->reading || is_cut(far, LANE_READS))
         return;
     if (far->port->marked) {
-        span_deliver(end, span_new(FABRIC_CRASHED, end->peer, NULL, 0));
+        parcel_deliver(end, parcel_new(FABRIC_CRASHED, end->peer, NULL, 0));
     } else if (is_joined(end)) {
-        struct stream_span *beat =
-            span_new(FABRIC_BEAT, end->peer, far->port->beat, FABRIC_BEAT_BYTES);
+        struct parcel *beat =
+            parcel_new(FABRIC_BEAT, end->peer, far->port->beat, FABRIC_BEAT_BYTES);
         if (one_in(agenda_of(end), end->port->network->weather.torn_beat_odds))
             beat->bytes[draw_below(agenda_of(end), FABRIC_BEAT_BYTES)] ^= 0x10U;
-        span_deliver(end, beat);
+        parcel_deliver(end, beat);
     }
 }
 
@@ -137,14 +135,14 @@ static void carry_completions(struct sim_end *end)
         token = max_u64(token, write->token);
     }
     if (token != 0) {
-        struct stream_span *written = span_new(FABRIC_WRITTEN, end->peer, NULL, 0);
+        struct parcel *written = parcel_new(FABRIC_WRITTEN, end->peer, NULL, 0);
         written->event.token = token;
-        span_deliver(end, written);
+        parcel_deliver(end, written);
     }
     if (failed) {
         end->key = 0;
         end->first_write = end->next_write;
-        span_deliver(end, span_new(FABRIC_WRITE_FAILED, end->peer, NULL, 0));
+        parcel_deliver(end, parcel_new(FABRIC_WRITE_FAILED, end->peer, NULL, 0));
     }
 }
 
