@@ -2,6 +2,16 @@
 
 #include <unistd.h>
 
+#include "ports/native/native.h"
+#include "ports/redis/redis.h"
+
+/* The protocols on the client port, in the order in which they are tried. */
+static const struct port *const ports[] = {
+    &native_port,
+    &redis_port,
+    NULL,
+};
+
 static void on_peer(void *peers, int fd, const struct sockaddr *from)
 {
     peers_accept(peers, fd, from);
@@ -22,29 +32,26 @@ int services_bind(struct services *services, const struct place *place, gid_t gr
     return local_socket_bind(&services->local_socket, place, group, error);
 }
 
+static struct port_host host_of_ports(struct services *services, struct protocol *protocol)
+{
+    return (struct port_host){
+        .loop = services->loop,
+        .place = services->place,
+        .directory = &services->directory,
+        .sessions = &protocol->sessions,
+        .statistics = &protocol->statistics,
+    };
+}
+
 int services_open(struct services *services, uv_loop_t *loop, struct protocol *protocol,
                   struct error *error)
 {
     services->loop = loop;
-    services->client_port = redis_bind(services->place, error);
-    if (services->client_port < 0)
+    if (client_listener_bind(&services->client_listener, services->place, error) != 0)
         return -1;
     directory_open(&services->directory, loop, services->place);
-    struct http_host host = {loop, services->place, &services->directory, &protocol->statistics};
+    struct port_host host = host_of_ports(services, protocol);
     return http_open(&services->http, &host, error);
-}
-
-static int open_client_port(struct services *services, struct protocol *protocol,
-                            struct error *error)
-{
-    services->bridge = bridge_open(services->loop, services->place, &services->directory,
-                                   &protocol->sessions, error);
-    if (services->bridge == NULL)
-        return -1;
-    struct redis_host host = {services->loop,      services->place,  &services->directory,
-                              &protocol->sessions, services->bridge, &protocol->statistics};
-    services->redis = redis_open(&host, services->client_port, error);
-    return services->redis == NULL ? -1 : 0;
 }
 
 int services_start(struct services *services, struct protocol *protocol, struct error *error)
@@ -55,7 +62,8 @@ int services_start(struct services *services, struct protocol *protocol, struct 
         local_socket_start(&services->local_socket, services->loop, &services->directory,
                            &protocol->sessions, error) != 0)
         return -1;
-    return open_client_port(services, protocol, error);
+    return client_listener_start(&services->client_listener, host_of_ports(services, protocol),
+                                 ports, error);
 }
 
 void services_stop(struct services *services)
@@ -65,8 +73,7 @@ void services_stop(struct services *services)
         return;
     local_socket_stop(&services->local_socket);
     listener_stop(&services->peer_listener);
-    redis_close(services->redis);
-    bridge_close(services->bridge);
+    client_listener_stop(&services->client_listener);
     peers_stop(&services->peers);
 }
 
@@ -80,5 +87,6 @@ void services_withdraw(struct services *services)
 
 bool services_are_busy(const struct services *services)
 {
-    return directory_is_busy(&services->directory) || redis_is_busy(services->redis);
+    return directory_is_busy(&services->directory) ||
+           admission_is_busy(&services->client_listener.admission);
 }

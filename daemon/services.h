@@ -6,7 +6,7 @@
 #include "daemon/peers/peers.h"
 #include "daemon/protocol/protocol.h"
 #include "ports/http/http.h"
-#include "ports/redis/redis.h"
+#include "ports/listener.h"
 
 struct services {
     const struct place *place;
@@ -14,13 +14,11 @@ struct services {
     struct directory directory;
     struct listener peer_listener;
     struct local_socket local_socket;
-    int client_port;
+    struct client_listener client_listener;
     struct http http;
 
     bool started; /* and so the rest is in use */
     struct peers peers;
-    struct bridge *bridge;
-    struct redis *redis;
 };
 
 /* Takes the peers' port and the Unix socket. The caller holds the runtime folder's lock. */

@@ -7,6 +7,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#define LINGER_MS 2000
+
 struct net_connection *net_adopt(uv_loop_t *loop, struct net_socket socket,
                                  const struct net_handlers *handlers, void *owner)
 {
@@ -99,6 +101,12 @@ void net_set_deadline(struct net_connection *connection, uint64_t delay_ms)
         uv_timer_stop(&connection->timer);
     else
         uv_timer_start(&connection->timer, on_timer, delay_ms, 0);
+}
+
+void net_linger(struct net_connection *connection)
+{
+    socket_end_output(&connection->socket);
+    net_set_deadline(connection, LINGER_MS);
 }
 
 void net_break_soon(struct net_connection *connection, int cause)

@@ -71,6 +71,12 @@ void net_watch(struct net_connection *connection, int events);
 /* It breaks after that long, unless this is called again. Zero means never. */
 void net_set_deadline(struct net_connection *connection, uint64_t delay_ms);
 
+/*
+ * Ends its output, and gives the other end a short time to close. The owner throws input away
+ * meanwhile: closing on any would reset the connection, and might take the last reply with it.
+ */
+void net_linger(struct net_connection *connection);
+
 /* Has it break from the loop, for an owner that cannot close it just now. */
 void net_break_soon(struct net_connection *connection, int cause);
 

@@ -120,8 +120,7 @@ void listener_refuse(int fd, const char *reply)
 {
     struct net_socket socket = {fd};
     /* Closing on unread input would reset the connection, and might take the reply with it. */
-    char unread[64 * KIB];
-    (void)socket_read(&socket, unread, sizeof unread, SOCKET_SKIP);
+    (void)socket_discard_input(&socket);
     (void)socket_write(&socket, &(struct iovec){(void *)reply, strlen(reply)}, 1);
     socket_end_output(&socket);
     socket_close(&socket);

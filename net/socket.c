@@ -120,6 +120,12 @@ ssize_t socket_read(struct net_socket *socket, void *bytes, size_t capacity,
     return length > 0 ? length : SOCKET_ENDED;
 }
 
+bool socket_discard_input(struct net_socket *socket)
+{
+    char unread[64 * KIB];
+    return socket_read(socket, unread, sizeof unread, SOCKET_SKIP) >= 0;
+}
+
 ssize_t socket_write(struct net_socket *socket, const struct iovec *parts, size_t count)
 {
     struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};

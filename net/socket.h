@@ -5,6 +5,7 @@
 #ifndef BATON_NET_SOCKET_H
 #define BATON_NET_SOCKET_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/socket.h>
 
@@ -56,6 +57,9 @@ enum socket_read_mode {
 /* Gives how many bytes there were, zero if none for now, SOCKET_ENDED, or a negated errno value. */
 ssize_t socket_read(struct net_socket *socket, void *bytes, size_t capacity,
                     enum socket_read_mode mode);
+
+/* Throws away some of what has come. False once it has ended or broken. */
+bool socket_discard_input(struct net_socket *socket);
 
 /* Gives how many bytes the socket took, which may be none, or a negated errno value. */
 ssize_t socket_write(struct net_socket *socket, const struct iovec *parts, size_t count);

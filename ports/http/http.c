@@ -103,7 +103,7 @@ static void on_readable(uv_poll_t *poll, int status, int events)
     serve(poll->data);
 }
 
-static bool is_allowed(const struct http_host *host, const struct sockaddr *from)
+static bool is_allowed(const struct port_host *host, const struct sockaddr *from)
 {
     const struct config_http *settings = &host->place->config.http;
     for (size_t i = 0; i < settings->allowed_count; i++) {
@@ -156,7 +156,7 @@ static int bind_port(const struct place *place, struct error *error)
     return listener_bind_tcp("HTTP clients", &address, error);
 }
 
-int http_open(struct http *http, const struct http_host *host, struct error *error)
+int http_open(struct http *http, const struct port_host *host, struct error *error)
 {
     *http = (struct http){.host = *host};
     if (host->place->config.http.listen == HTTP_LISTEN_NONE)

@@ -2,18 +2,10 @@
 #ifndef BATON_PORTS_HTTP_HTTP_H
 #define BATON_PORTS_HTTP_HTTP_H
 
-#include "net/directory.h"
 #include "net/listener.h"
-#include "ports/statistics_buffer.h"
+#include "ports/port.h"
 
 #define HTTP_MAX_CONNECTIONS 64
-
-struct http_host {
-    uv_loop_t *loop;
-    const struct place *place;
-    struct directory *directory;
-    struct statistics_buffer *statistics;
-};
 
 struct http_caller {
     struct MHD_Connection *connection; /* NULL in a free place */
@@ -23,7 +15,7 @@ struct http_caller {
 };
 
 struct http {
-    struct http_host host;
+    struct port_host host;
     struct MHD_Daemon *library; /* NULL while the port is closed */
     struct listener listener;
     uv_poll_t poll;
@@ -33,7 +25,7 @@ struct http {
 };
 
 /* Opens the port, unless the hosts file says not to. `http` must outlast the loop. */
-int http_open(struct http *http, const struct http_host *host, struct error *error);
+int http_open(struct http *http, const struct port_host *host, struct error *error);
 void http_close(struct http *http);
 
 #endif

@@ -33,7 +33,7 @@ static unsigned say_whether(FILE *body, bool yes, const struct health *health)
     return say(body, yes ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE, health->summary);
 }
 
-static unsigned route(const struct http_host *host, const char *method, const char *path,
+static unsigned route(const struct port_host *host, const char *method, const char *path,
                       FILE *body, const char **type)
 {
     if (!is_allowed(method))

@@ -4,7 +4,7 @@
 
 #include <microhttpd.h>
 
-/* libmicrohttpd's handler. `context` is the struct http_host. */
+/* libmicrohttpd's handler. `context` is the struct port_host. */
 enum MHD_Result routes_answer(void *context, struct MHD_Connection *connection, const char *path,
                               const char *method, const char *version, const char *upload,
                               size_t *upload_length, void **request);

@@ -1,90 +1,87 @@
-/* From a visitor's socket into its session. The node checks the requests themselves. */
-#include <errno.h>
-
+/* From a connection's socket into its session. The member checks the requests themselves. */
 #include "common/base/log.h"
-#include "ports/native/state.h"
+#include "ports/native/connection.h"
 
 #define READS_A_TURN 4
 
-static bool garbled(const struct visitor *visitor)
+static bool garbled(const struct native_connection *connection)
 {
     log_nuisance("closed the connection of %s: it sent a garbled frame",
-                 caller_text(&visitor->caller).text);
+                 caller_text(&connection->caller).text);
     return false;
 }
 
-static bool take_message(struct visitor *visitor)
+static bool take_message(struct native_connection *connection)
 {
-    uint16_t kind = visitor->parser.header.kind;
-    if (visitor->session == NULL && kind == NETWORK_PROOF)
-        return visitor_take_proof(visitor, &visitor->parser.message.proof);
-    if (visitor->session == NULL || (kind != NETWORK_PING && kind != NETWORK_ASK_DATAGRAMS))
-        return garbled(visitor);
-    visitor->notice_owed = true;
-    visitor->datagrams.offer_wanted |= kind == NETWORK_ASK_DATAGRAMS;
+    uint16_t kind = connection->parser.header.kind;
+    if (connection->session == NULL && kind == NETWORK_PROOF)
+        return native_take_proof(connection, &connection->parser.message.proof);
+    if (connection->session == NULL || (kind != NETWORK_PING && kind != NETWORK_ASK_DATAGRAMS))
+        return garbled(connection);
+    connection->notice_owed = true;
+    connection->offer_owed |= kind == NETWORK_ASK_DATAGRAMS;
     return true;
 }
 
-static void seek_room(struct visitor *visitor)
+static void seek_room(struct native_connection *connection)
 {
-    const struct network_header *header = &visitor->parser.header;
-    visitor->paused = !memory_admit(visitor, header->position + header->length);
-    /* If it has to wait again, it does so behind the others. */
-    if (!visitor->paused)
-        bridge_set_pending(visitor, false);
+    const struct network_header *header = &connection->parser.header;
+    connection->paused = !memory_admit(&connection->memory, header->position + header->length);
+    connection->got_room |= !connection->paused;
 }
 
-static bool take_input(struct visitor *visitor, struct network_input *input)
+static bool take_input(struct native_connection *connection, struct network_input *input)
 {
-    while (!visitor->paused) {
+    while (!connection->paused) {
         struct stream_piece piece;
-        switch (network_parse(&visitor->parser, input, &piece)) {
+        switch (network_parse(&connection->parser, input, &piece)) {
         case NETWORK_NEEDS_MORE:
             return true;
         case NETWORK_HAS_MESSAGE:
-            if (!take_message(visitor))
+            if (!take_message(connection))
                 return false;
             break;
         case NETWORK_BEGINS_DATA:
-            if (visitor->session == NULL ||
-                visitor->parser.header.position > visitor->session->requests.position)
-                return garbled(visitor);
-            seek_room(visitor);
+            if (connection->session == NULL ||
+                connection->parser.header.position > connection->session->requests.position)
+                return garbled(connection);
+            seek_room(connection);
             break;
         case NETWORK_HAS_DATA:
-            if (stream_take(&visitor->session->requests, piece) != STREAM_TAKEN)
-                return garbled(visitor);
-            if (network_is_between_frames(&visitor->parser)) {
-                port_session_publish(visitor->session);
+            if (stream_take(&connection->session->requests, piece) != STREAM_TAKEN)
+                return garbled(connection);
+            if (network_is_between_frames(&connection->parser)) {
+                port_session_publish(connection->session);
                 /* A client waits for this word before it goes back to datagrams. */
-                visitor->notice_owed |= visitor->datagrams.offered;
-                visitor->sender.piece_bytes = 0;
+                connection->notice_owed |= connection->datagrams.offered;
+                connection->sender.piece_bytes = 0;
             }
             break;
         default:
-            return garbled(visitor);
+            return garbled(connection);
         }
     }
     return true;
 }
 
 /* It peeks, so that what cannot be taken yet stays in the socket and holds the client back. */
-bool visitor_read(struct visitor *visitor)
+bool native_read(struct native_connection *connection)
 {
-    uint8_t *bytes = visitor->bridge->scratch;
-    size_t capacity = sizeof visitor->bridge->scratch;
+    struct net_socket *socket = &connection->net->socket;
+    uint8_t *bytes = connection->server->scratch;
+    size_t capacity = sizeof connection->server->scratch;
     /* Its pings may be stuck behind its requests. */
-    visitor->pulse_owed = true;
-    if (visitor->paused)
-        seek_room(visitor);
-    for (int i = 0; i < READS_A_TURN && !visitor->paused; i++) {
-        ssize_t length = recv(visitor->socket, bytes, capacity, MSG_PEEK);
+    connection->pulse_owed = true;
+    if (connection->paused)
+        seek_room(connection);
+    for (int i = 0; i < READS_A_TURN && !connection->paused; i++) {
+        ssize_t length = socket_read(socket, bytes, capacity, SOCKET_PEEK);
         if (length <= 0)
-            return length < 0 && (errno == EAGAIN || errno == EINTR);
+            return length == 0;
         struct network_input input = {bytes, (size_t)length};
-        bool sound = take_input(visitor, &input);
+        bool sound = take_input(connection, &input);
         size_t taken = (size_t)length - input.length;
-        if (recv(visitor->socket, bytes, taken, MSG_TRUNC) != (ssize_t)taken || !sound)
+        if (socket_read(socket, bytes, taken, SOCKET_SKIP) != (ssize_t)taken || !sound)
             return false;
         if (taken < capacity)
             break;

@@ -1,15 +1,12 @@
-/*
- * Bounds the memory that visitors hold. A session's queues are 4 MiB once they have been gone
- * through, so used pages go back to the kernel. Requests wait in the socket until there is room for
- * them, and large entries wait in the log. Whoever sits on room that others wait for is closed.
- */
+#include "ports/native/memory.h"
+
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "common/base/clock.h"
-#include "ports/native/state.h"
+#include "common/wire/network.h"
 
-#define SHARED_REQUEST_BYTES (24 * MIB) /* for all visitors together, as are the next three */
+#define SHARED_REQUEST_BYTES (24 * MIB) /* for all connections together, as are the next three */
 #define SHARED_REPLY_BYTES (24 * MIB)
 #define SHARED_READ_BYTES (16 * MIB) /* that reads may bring without asking */
 #define SHARED_USED_BYTES (4 * MIB)  /* of used pages, for each direction */
@@ -24,33 +21,33 @@
 #define REPLY_STALL_NS (200 * MILLISECOND)
 #define ENDED_STALL_NS (2 * SECOND)
 
-static void count_requests(struct visitor *visitor)
+static void count_requests(struct session_memory *memory)
 {
-    uint64_t consumed = atomic_load(&visitor->session->page->requests.consumed);
-    uint64_t held = visitor->admitted - consumed;
-    if (consumed != visitor->requests_consumed || visitor->request_bytes <= NETWORK_ASSURED_BYTES)
-        visitor->requests_moved_ns = clock_now_ns();
-    visitor->requests_consumed = consumed;
-    visitor->bridge->request_bytes += held - visitor->request_bytes;
-    visitor->request_bytes = held;
+    uint64_t consumed = atomic_load(&memory->session->page->requests.consumed);
+    uint64_t held = memory->admitted - consumed;
+    if (consumed != memory->requests_consumed || memory->request_bytes <= NETWORK_ASSURED_BYTES)
+        memory->requests_moved_ns = clock_now_ns();
+    memory->requests_consumed = consumed;
+    memory->pool->request_bytes += held - memory->request_bytes;
+    memory->request_bytes = held;
 }
 
-bool memory_admit(struct visitor *visitor, uint64_t end)
+bool memory_admit(struct session_memory *memory, uint64_t end)
 {
-    struct bridge *bridge = visitor->bridge;
-    if (end <= visitor->admitted)
+    struct memory_pool *pool = memory->pool;
+    if (end <= memory->admitted)
         return true;
-    count_requests(visitor);
-    uint64_t held = end - visitor->requests_consumed;
+    count_requests(memory);
+    uint64_t held = end - memory->requests_consumed;
     if (held > SESSION_QUEUE_BYTES)
         return false;
     if (held > NETWORK_ASSURED_BYTES) {
-        bridge->short_of_room |= bridge->request_bytes >= SHARED_REQUEST_BYTES;
-        if (bridge->short_of_room)
+        pool->short_of_room |= pool->request_bytes >= SHARED_REQUEST_BYTES;
+        if (pool->short_of_room)
             return false;
     }
-    visitor->admitted = end;
-    count_requests(visitor);
+    memory->admitted = end;
+    count_requests(memory);
     return true;
 }
 
@@ -74,47 +71,45 @@ static uint64_t free_pages(const struct ring *ring, uint64_t from, uint64_t to, 
     return last - skew;
 }
 
-static void settle_requests(struct visitor *visitor, uint64_t step)
+static void settle_requests(struct session_memory *memory, uint64_t step)
 {
-    const struct queue *queue = &visitor->session->requests;
-    count_requests(visitor);
+    const struct queue *queue = &memory->session->requests;
+    count_requests(memory);
     /* Pages more than a lap behind are in use again. */
     uint64_t lap_start = queue->position - min_u64(queue->position, queue->ring.size);
-    visitor->requests_freed = free_pages(&queue->ring, max_u64(visitor->requests_freed, lap_start),
-                                         visitor->requests_consumed, step);
+    memory->requests_freed = free_pages(&queue->ring, max_u64(memory->requests_freed, lap_start),
+                                        memory->requests_consumed, step);
 }
 
 /* A read may bring an equal share at any time. Room for an entry that is larger is lent in turn. */
-static void allow_reads(struct visitor *visitor)
+static void allow_reads(struct session_memory *memory)
 {
-    struct bridge *bridge = visitor->bridge;
-    struct session_page *page = visitor->session->page;
-    uint64_t share = min_u64(SHARED_READ_BYTES / bridge->visitor_count, MAX_READ_BYTES);
+    struct memory_pool *pool = memory->pool;
+    struct session_page *page = memory->session->page;
+    uint64_t share = min_u64(SHARED_READ_BYTES / pool->connections->count, MAX_READ_BYTES);
     uint64_t wants = atomic_load(&page->read_wants);
-    if (wants != visitor->lent_bytes) {
-        if (wants > share && bridge->reply_bytes >= SHARED_REPLY_BYTES)
-            bridge->short_of_reply_room = true;
-        visitor->lent_bytes = wants > share && bridge->short_of_reply_room ? 0 : wants;
+    if (wants != memory->lent_bytes) {
+        if (wants > share && pool->reply_bytes >= SHARED_REPLY_BYTES)
+            pool->short_of_reply_room = true;
+        memory->lent_bytes = wants > share && pool->short_of_reply_room ? 0 : wants;
     }
-    visitor->awaits_loan = wants != visitor->lent_bytes;
-    uint64_t allowance = max_u64(share, visitor->lent_bytes);
+    memory->awaits_loan = wants != memory->lent_bytes;
+    uint64_t allowance = max_u64(share, memory->lent_bytes);
     if (atomic_exchange(&page->read_allowance, allowance) < wants && allowance >= wants)
-        port_session_publish(visitor->session);
+        port_session_publish(memory->session);
 }
 
-/* The node may write to whatever has been released, so pages are freed first. */
-static void settle_replies(struct visitor *visitor, uint64_t step)
+/* The member may write to whatever has been released, so pages are freed first. */
+static void settle_replies(struct session_memory *memory, uint64_t done, uint64_t step)
 {
-    struct queue *queue = &visitor->session->replies;
-    const struct network_output *output = &visitor->output;
-    uint64_t done = output->position < output->end ? output->position : visitor->sender.settled;
+    struct queue *queue = &memory->session->replies;
     uint64_t unsent = queue->position + queue_waiting(queue) - done;
-    if (visitor->unsent_bytes == 0 && unsent > 0)
-        visitor->replies_moved_ns = clock_now_ns();
-    visitor->unsent_bytes = unsent;
-    uint64_t held = max_u64(unsent, visitor->lent_bytes);
-    visitor->bridge->reply_bytes += held - visitor->reply_bytes;
-    visitor->reply_bytes = held;
+    if (memory->unsent_bytes == 0 && unsent > 0)
+        memory->replies_moved_ns = clock_now_ns();
+    memory->unsent_bytes = unsent;
+    uint64_t held = max_u64(unsent, memory->lent_bytes);
+    memory->pool->reply_bytes += held - memory->reply_bytes;
+    memory->reply_bytes = held;
 
     uint64_t freed = free_pages(&queue->ring, queue->position, done, step);
     if (freed != queue->position) {
@@ -123,51 +118,52 @@ static void settle_replies(struct visitor *visitor, uint64_t step)
     }
 }
 
-void memory_settle(struct visitor *visitor, bool thorough)
+void memory_settle(struct session_memory *memory, uint64_t replies_done, bool thorough)
 {
-    uint64_t share = SHARED_USED_BYTES / visitor->bridge->visitor_count;
+    uint64_t share = SHARED_USED_BYTES / memory->pool->connections->count;
     uint64_t step = thorough ? 0 : min_u64(share, MAX_USED_BYTES);
-    settle_requests(visitor, step);
-    allow_reads(visitor);
-    settle_replies(visitor, step);
+    settle_requests(memory, step);
+    allow_reads(memory);
+    settle_replies(memory, replies_done, step);
 }
 
-void memory_forget(struct visitor *visitor)
+void memory_forget(struct session_memory *memory)
 {
-    visitor->bridge->request_bytes -= visitor->request_bytes;
-    visitor->bridge->reply_bytes -= visitor->reply_bytes;
+    memory->pool->request_bytes -= memory->request_bytes;
+    memory->pool->reply_bytes -= memory->reply_bytes;
 }
 
 /*
- * If the node can see its oldest request whole, it is the cluster that is slow, and closing it
- * would not help. The node sees nothing of a frame that is unfinished.
+ * If the member can see its oldest request whole, it is the cluster that is slow, and closing it
+ * would not help. The member sees nothing of a frame that is unfinished.
  */
-static bool owes_bytes(const struct visitor *visitor)
+static bool owes_bytes(const struct session_memory *memory)
 {
-    const struct queue *queue = &visitor->session->requests;
-    uint64_t arrived = atomic_load(&queue->counters->produced) - visitor->requests_consumed;
+    const struct queue *queue = &memory->session->requests;
+    uint64_t arrived = atomic_load(&queue->counters->produced) - memory->requests_consumed;
     struct request oldest;
     if (arrived < sizeof oldest)
         return true;
-    ring_read(&queue->ring, visitor->requests_consumed, &oldest, sizeof oldest);
+    ring_read(&queue->ring, memory->requests_consumed, &oldest, sizeof oldest);
     return arrived < sizeof oldest + align8(oldest.length);
 }
 
-const char *memory_objection(const struct visitor *visitor, uint64_t now_ns)
+const char *memory_objection(const struct session_memory *memory, uint64_t now_ns)
 {
-    const struct bridge *bridge = visitor->bridge;
-    if (bridge->short_of_room && visitor->request_bytes > NETWORK_ASSURED_BYTES &&
-        now_ns >= visitor->requests_moved_ns + REQUEST_STALL_NS && owes_bytes(visitor))
+    const struct memory_pool *pool = memory->pool;
+    if (pool->short_of_room && memory->request_bytes > NETWORK_ASSURED_BYTES &&
+        now_ns >= memory->requests_moved_ns + REQUEST_STALL_NS && owes_bytes(memory))
         return "it does not finish its request, and others need the room";
-    /* Its requests are whole, but the node takes none while there is no room for their replies. */
-    if (bridge->short_of_room && visitor->request_bytes > NETWORK_ASSURED_BYTES &&
-        visitor->unsent_bytes > BACKLOG_BYTES)
+    /* Its requests are whole, but the member takes none while there is no room for their replies.
+     */
+    if (pool->short_of_room && memory->request_bytes > NETWORK_ASSURED_BYTES &&
+        memory->unsent_bytes > BACKLOG_BYTES)
         return "it does not read its replies, and others need the room of its requests";
-    bool replies_press = bridge->short_of_reply_room || bridge->reply_bytes > SHARED_REPLY_BYTES;
-    if (replies_press && visitor->unsent_bytes > NETWORK_ASSURED_BYTES &&
-        now_ns >= visitor->replies_moved_ns + REPLY_STALL_NS)
+    bool replies_press = pool->short_of_reply_room || pool->reply_bytes > SHARED_REPLY_BYTES;
+    if (replies_press && memory->unsent_bytes > NETWORK_ASSURED_BYTES &&
+        now_ns >= memory->replies_moved_ns + REPLY_STALL_NS)
         return "it does not read its replies, and others need the room";
-    if (visitor->session->ended && now_ns >= visitor->replies_moved_ns + ENDED_STALL_NS)
+    if (memory->session->ended && now_ns >= memory->replies_moved_ns + ENDED_STALL_NS)
         return "it does not read its last replies";
     return NULL;
 }

@@ -38,13 +38,6 @@ bool budget_allows(struct connection *connection, const struct buffer *buffer, s
     return false;
 }
 
-void budget_leave_line(struct connection *connection)
-{
-    if (connection->in_line)
-        TAILQ_REMOVE(&connection->redis->line, connection, line_siblings);
-    connection->in_line = false;
-}
-
 static bool has_unread_replies(const struct connection *connection)
 {
     return connection->out.buffer.length > 0;
@@ -126,7 +119,7 @@ static bool evict_longest_hoarder(struct redis *redis)
 
 static bool is_deadlocked(const struct connection *connection, uint64_t now_ms)
 {
-    bool input_is_full = (connection->events & UV_READABLE) == 0 && !connection->input_ended;
+    bool input_is_full = (connection->net->events & UV_READABLE) == 0 && !connection->input_ended;
     return input_is_full && connection->output_since_ms != 0 &&
            now_ms - connection->sent_ms >= REDIS_DEADLOCK_MS;
 }
@@ -138,11 +131,10 @@ void budget_tick(struct redis *redis)
     while (next != NULL) {
         struct connection *connection = next;
         next = TAILQ_NEXT(connection, siblings);
-        bool deadlocked = is_deadlocked(connection, now_ms);
-        if (deadlocked)
-            log_nuisance("closed a Redis client that keeps sending but reads no replies");
-        if (deadlocked || (connection->deadline_ms != 0 && now_ms >= connection->deadline_ms))
-            connection_close(connection);
+        if (!is_deadlocked(connection, now_ms))
+            continue;
+        log_nuisance("closed a Redis client that keeps sending but reads no replies");
+        connection_close(connection);
     }
     while (redis->starving && is_spent(redis) && evict_longest_hoarder(redis))
         continue;

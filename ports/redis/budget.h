@@ -13,9 +13,6 @@ bool budget_has_room(const struct redis *redis, const struct buffer *buffer, siz
 /* The same; and if not, the connection is woken when there is more. */
 bool budget_allows(struct connection *connection, const struct buffer *buffer, size_t length);
 
-/* For a connection that wants no more memory. */
-void budget_leave_line(struct connection *connection);
-
 /* Wakes those who wait for memory, if there is some now. */
 void budget_share(struct redis *redis);
 

@@ -26,6 +26,13 @@ struct command {
     bool (*run)(struct connection *connection, const struct words *words);
 };
 
+/* Had it come as libbaton sends it, the listener would have chosen the native port. */
+static bool run_baton_session(struct connection *connection, const struct words *words)
+{
+    (void)words;
+    return command_refuse(connection, "ERR BATON.SESSION is for libbaton, and comes alone");
+}
+
 static const struct command commands[] = {
     {"xadd", NULL, -5, BEHIND_APPENDS | IN_MULTI, run_xadd},
     {"baton.xadd", NULL, -5, BEHIND_APPENDS | IN_MULTI, run_xadd},
@@ -136,7 +143,7 @@ bool commands_run(struct connection *connection, const struct words *words)
         return command_refuse(connection, "ERR wrong number of arguments for '%s%s%s' command",
                               command->name, command->subcommand != NULL ? "|" : "",
                               command->subcommand != NULL ? command->subcommand : "");
-    if (connection->stranger && (command->when & BEFORE_AUTH) == 0)
+    if (connection->net->stranger && (command->when & BEFORE_AUTH) == 0)
         return command_refuse(connection, "NOAUTH Authentication required.");
     if (connection->transaction.open && (command->when & IN_MULTI) == 0)
         return command_refuse(connection, "ERR only appends can be in a MULTI, not '%s'",

@@ -1,9 +1,7 @@
 #include "ports/redis/connection.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "ports/redis/budget.h"
 #include "ports/redis/state.h"
 
 void connection_release(struct connection *connection)
@@ -17,64 +15,29 @@ void connection_release(struct connection *connection)
     free(connection);
 }
 
-static void on_closed(uv_handle_t *poll)
-{
-    connection_release(poll->data);
-}
-
-/* Leaves the socket open, and no longer watched. */
-static void dissolve(struct connection *connection)
+void connection_close(struct connection *connection)
 {
     struct redis *redis = connection->redis;
-    connection_trust(connection);
+    if (connection->stage == CONNECTION_CLOSED)
+        return;
     connection->stage = CONNECTION_CLOSED;
     TAILQ_REMOVE(&redis->connections, connection, siblings);
     if (connection->ready)
         TAILQ_REMOVE(&redis->ready, connection, ready_siblings);
     connection_stop_waiting(connection);
-    budget_leave_line(connection);
+    connection_leave_line(connection);
     redis->connection_count--;
     buffer_clear(&connection->transaction.items);
     buffer_clear(&connection->subscriptions);
     buffer_clear(&connection->input);
     buffer_clear(&connection->out.buffer);
-    uv_close((uv_handle_t *)&connection->poll, on_closed);
-}
-
-void connection_close(struct connection *connection)
-{
-    if (connection->stage == CONNECTION_CLOSED)
-        return;
-    dissolve(connection);
-    close(connection->fd);
-}
-
-void connection_hand_over(struct connection *connection)
-{
-    dissolve(connection);
-    bridge_adopt(connection->redis->host.bridge, connection->fd, &connection->caller);
+    net_close(connection->net);
 }
 
 void connection_leave(struct connection *connection)
 {
     if (connection->stage == CONNECTION_OPEN)
         connection->stage = CONNECTION_LEAVING;
-}
-
-void connection_distrust(struct connection *connection)
-{
-    connection->stranger = true;
-    connection->deadline_ms = redis_now_ms(connection->redis) + REDIS_STRANGER_MS;
-    connection->redis->stranger_count++;
-}
-
-void connection_trust(struct connection *connection)
-{
-    if (!connection->stranger)
-        return;
-    connection->stranger = false;
-    connection->deadline_ms = 0;
-    connection->redis->stranger_count--;
 }
 
 void connection_wake(struct connection *connection)
@@ -103,6 +66,13 @@ void connection_stop_waiting(struct connection *connection)
     connection->waiting_in = NULL;
 }
 
+void connection_leave_line(struct connection *connection)
+{
+    if (connection->in_line)
+        TAILQ_REMOVE(&connection->redis->line, connection, line_siblings);
+    connection->in_line = false;
+}
+
 size_t connection_count(const struct connection_list *waiting)
 {
     size_t count = 0;
@@ -112,28 +82,27 @@ size_t connection_count(const struct connection_list *waiting)
     return count;
 }
 
-struct connection *connection_open(struct redis *redis, int fd, const struct caller *caller)
+void connection_open(struct redis *redis, const struct newcomer *newcomer,
+                     const struct net_handlers *handlers)
 {
     struct connection *connection = calloc(1, sizeof *connection);
-    if (connection == NULL || uv_poll_init(redis->host.loop, &connection->poll, fd) != 0) {
-        free(connection);
-        close(fd);
-        return NULL;
+    if (connection == NULL) {
+        net_close(newcomer->connection);
+        return;
     }
-    connection->poll.data = connection;
+    net_hand_over(newcomer->connection, handlers, connection);
     connection->redis = redis;
-    connection->id = ++redis->last_id;
+    connection->id = newcomer->id;
     connection->references = 1;
-    connection->fd = fd;
+    connection->net = newcomer->connection;
     connection->wants_input = true;
-    connection->backlog = redis->arrivals.listener;
+    connection->backlog = newcomer->backlog;
     connection->input.total = &redis->buffered_bytes;
     connection->transaction.items.total = &redis->buffered_bytes;
     connection->subscriptions.total = &redis->buffered_bytes;
     connection->out = (struct resp){.buffer.total = &redis->buffered_bytes, .version = 2};
-    connection->caller = *caller;
+    connection->caller = newcomer->caller;
     TAILQ_INSERT_TAIL(&redis->connections, connection, siblings);
     redis->connection_count++;
     connection_wake(connection);
-    return connection;
 }

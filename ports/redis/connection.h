@@ -9,7 +9,7 @@
 #include <uv.h>
 
 #include "ports/audit.h"
-#include "ports/redis/arrivals.h"
+#include "ports/port.h"
 #include "ports/redis/task.h"
 #include "ports/redis/transaction.h"
 #include "ports/redis/writes.h"
@@ -17,7 +17,7 @@
 enum connection_stage {
     CONNECTION_OPEN,
     CONNECTION_LEAVING,   /* sends what it has, and runs no more commands */
-    CONNECTION_LINGERING, /* discards input, since closing on any would reset the last reply */
+    CONNECTION_LINGERING, /* see net_linger() */
     CONNECTION_CLOSED,
 };
 
@@ -26,17 +26,13 @@ TAILQ_HEAD(connection_list, connection);
 struct connection {
     struct redis *redis;
     uint64_t id;
-    size_t references; /* the socket, and each write in flight */
-    int fd;
-    uv_poll_t poll;
-    int events;
+    size_t references;          /* the socket, and each write in flight */
+    struct net_connection *net; /* until it has closed */
     enum connection_stage stage;
     struct caller caller;
     struct trim_tally trims;
-    bool stranger;
-    bool awaits_lookup; /* of its user in the group */
-    bool hung_up;       /* the client will send nothing beyond what the socket holds */
-    bool input_ended;   /* and that has been read */
+    bool hung_up;     /* the client will send nothing beyond what the socket holds */
+    bool input_ended; /* and that has been read */
     bool ready;
     bool starved; /* it has been refused memory since its latest turn began */
     bool in_line; /* among those that wait for memory */
@@ -52,7 +48,6 @@ struct connection {
     struct parser parser;
     bool wants_input; /* no whole request is waiting */
     struct resp out;
-    uint64_t deadline_ms; /* for a stranger, or one that lingers */
     uint64_t input_since_ms;
     uint64_t output_since_ms; /* when each buffer was last done with */
     uint64_t sent_ms;
@@ -64,19 +59,17 @@ struct connection {
     char name[128];
 };
 
-/* Takes over `fd`. NULL without memory. */
-struct connection *connection_open(struct redis *redis, int fd, const struct caller *caller);
+/* Without memory, it closes the newcomer's connection. */
+void connection_open(struct redis *redis, const struct newcomer *newcomer,
+                     const struct net_handlers *handlers);
 
-/* Both leave the structure valid until the current callback of the loop returns. */
+/* Leaves the structure valid until the current callback of the loop returns. */
 void connection_close(struct connection *connection);
-void connection_hand_over(struct connection *connection);
 
 /* Closes once the replies so far have been sent. */
 void connection_leave(struct connection *connection);
 
-/* Makes a new connection a stranger, and the reverse. */
-void connection_distrust(struct connection *connection);
-void connection_trust(struct connection *connection);
+/* Drops a reference. */
 void connection_release(struct connection *connection);
 
 /* Has it served in the next turn. */
@@ -86,6 +79,9 @@ void connection_wake(struct connection *connection);
 void connection_wait_in(struct connection *connection, struct connection_list *list);
 void connection_stop_waiting(struct connection *connection);
 size_t connection_count(const struct connection_list *waiting);
+
+/* For one that no longer waits for buffer memory. */
+void connection_leave_line(struct connection *connection);
 
 /* In RESP2 a subscriber's replies could not be told from its messages. */
 static inline bool connection_only_listens(const struct connection *connection)

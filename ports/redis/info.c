@@ -43,6 +43,7 @@ static bool wants_section(const struct words *words, const char *section)
 bool run_info(struct connection *connection, const struct words *words)
 {
     const struct redis *redis = connection->redis;
+    const struct net_quota *quota = connection->net->quota;
     char text[1024] = "";
     if (wants_section(words, "server"))
         text_append(text, sizeof text,
@@ -50,11 +51,12 @@ bool run_info(struct connection *connection, const struct words *words)
                     "baton_version:" PACKAGE_VERSION "\r\nbaton_member:%d\r\n\r\n",
                     redis->host.place->self);
     if (wants_section(words, "clients"))
-        text_append(text, sizeof text,
-                    "# Clients\r\nconnected_clients:%zu\r\nblocked_clients:%zu\r\nmaxclients:%d\r\n"
-                    "baton_buffered_bytes:%zu\r\n\r\n",
-                    redis->connection_count, connection_count(&redis->fetching.blocked),
-                    REDIS_MAX_CONNECTIONS, redis->buffered_bytes);
+        text_append(
+            text, sizeof text,
+            "# Clients\r\nconnected_clients:%zu\r\nblocked_clients:%zu\r\nmaxclients:%zu\r\n"
+            "baton_buffered_bytes:%zu\r\n\r\n",
+            quota->count, connection_count(&redis->fetching.blocked), quota->max_count,
+            redis->buffered_bytes);
     if (wants_section(words, "persistence"))
         text_append(text, sizeof text, "# Persistence\r\nloading:0\r\n\r\n");
     if (wants_section(words, "replication"))

@@ -52,12 +52,3 @@ bool run_baton_transfer(struct connection *connection, const struct words *words
                NULL, answer_transfer);
     return true;
 }
-
-bool run_baton_session(struct connection *connection, const struct words *words)
-{
-    (void)words;
-    if (connection->out.buffer.length > 0 || connection->input.length > connection->parser.checked)
-        return command_refuse(connection, "ERR BATON.SESSION is for libbaton, and comes alone");
-    connection_hand_over(connection);
-    return true;
-}

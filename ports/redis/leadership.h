@@ -6,6 +6,5 @@
 
 bool run_baton_status(struct connection *connection, const struct words *words);
 bool run_baton_transfer(struct connection *connection, const struct words *words);
-bool run_baton_session(struct connection *connection, const struct words *words);
 
 #endif

@@ -22,7 +22,7 @@ static bool log_in(struct connection *connection, const struct word *user, struc
         log_nuisance("a Redis client gave a wrong user or password");
         return false;
     }
-    connection_trust(connection);
+    net_trust(connection->net);
     return true;
 }
 
@@ -86,7 +86,7 @@ bool run_hello(struct connection *connection, const struct words *words)
     }
     if (login != NULL && !log_in(connection, &login[0], login[1]))
         return command_refuse(connection, WRONG_PASSWORD_ERROR);
-    if (connection->stranger)
+    if (connection->net->stranger)
         return command_refuse(connection, "NOAUTH Authentication required: send AUTH first, or use "
                                           "HELLO <proto> AUTH default <secret>");
     const char *error = name != NULL ? set_name(connection, *name) : NULL;

@@ -4,17 +4,14 @@
 
 #include "common/base/bounds.h"
 
-#define REDIS_MAX_CONNECTIONS 4096
 #define REDIS_MAX_ARGUMENTS 16384
 #define REDIS_MAX_INLINE_BYTES (64 * KIB)
 
 /* Well above the largest entry, so that one a little too large costs only an error. */
 #define REDIS_MAX_REQUEST_BYTES (2 * MIB)
 
-/* A stranger is a connection that has yet to give the secret, or to be found in the group. */
-#define REDIS_MAX_STRANGERS 1024
+/* For a connection that has yet to give the secret. ports/listener.h bounds their number. */
 #define REDIS_STRANGER_REQUEST_BYTES (8 * KIB)
-#define REDIS_STRANGER_MS 10000
 
 /* A connection with this much unsent is not served until it reads. */
 #define REDIS_MAX_OUTPUT_BYTES (8 * MIB)

@@ -1,8 +1,5 @@
 #include "ports/redis/redis.h"
 
-#include <unistd.h>
-
-#include "ports/redis/admission.h"
 #include "ports/redis/budget.h"
 #include "ports/redis/sentinel.h"
 #include "ports/redis/state.h"
@@ -16,6 +13,9 @@
 /* A request outlasts several elections before it fails. */
 #define LEAST_REQUEST_TIMEOUT_NS (5 * SECOND)
 #define TIMEOUTS_PER_REQUEST 10
+
+/* Static, since its handles are still closing when the loop stops. */
+static struct redis server;
 
 static void on_turn(uv_idle_t *turn)
 {
@@ -41,25 +41,9 @@ static void on_turn(uv_idle_t *turn)
         uv_idle_stop(turn);
 }
 
-void redis_plan_turn(struct redis *redis)
-{
-    uv_idle_start(&redis->turn, on_turn);
-}
-
 static void wake(void *context)
 {
     redis_plan_turn(context);
-}
-
-static void on_soon(uv_timer_t *soon)
-{
-    redis_plan_turn(soon->data);
-}
-
-void redis_plan_turn_soon(struct redis *redis)
-{
-    if (!uv_is_active((uv_handle_t *)&redis->soon))
-        uv_timer_start(&redis->soon, on_soon, SOON_MS, 0);
 }
 
 static void on_tick(uv_timer_t *tick)
@@ -78,33 +62,18 @@ static void on_tick(uv_timer_t *tick)
         uv_timer_stop(tick);
 }
 
-static void on_accepted(void *context, int fd, const struct sockaddr *from)
+static void adopt(const struct newcomer *newcomer)
 {
-    struct redis *redis = context;
-    arrivals_date(&redis->arrivals, &redis->arrivals.listener);
-    admission_decide(redis, fd, from);
-    if (!uv_is_active((uv_handle_t *)&redis->tick))
-        uv_timer_start(&redis->tick, on_tick, TICK_MS, TICK_MS);
+    connection_open(&server, newcomer, &traffic_handlers);
+    if (!uv_is_active((uv_handle_t *)&server.tick))
+        uv_timer_start(&server.tick, on_tick, TICK_MS, TICK_MS);
 }
 
-int redis_bind(const struct place *place, struct error *error)
+static void open_port(const struct port_host *host)
 {
-    int port = config_member(&place->config, place->self)->port + CLIENT_PORT_OFFSET;
-    struct sockaddr_storage address = address_with_port(&place->address, port);
-    return listener_bind_tcp("clients", &address, error);
-}
-
-struct redis *redis_open(const struct redis_host *host, int fd, struct error *error)
-{
-    /* Static, since its handles are still closing when the loop stops. */
-    static struct redis port;
-    struct redis *redis = &port;
+    struct redis *redis = &server;
     redis->host = *host;
-    redis->listener = (struct listener){
-        .fd = fd, .whom = "network clients", .accepted = on_accepted, .context = redis};
-    if (listener_start(&redis->listener, host->loop, error) != 0)
-        return NULL;
-    admission_open(&redis->admission, fd);
+    redis->on_turn = on_turn;
     TAILQ_INIT(&redis->connections);
     TAILQ_INIT(&redis->ready);
     TAILQ_INIT(&redis->line);
@@ -121,13 +90,12 @@ struct redis *redis_open(const struct redis_host *host, int fd, struct error *er
     uv_timer_init(host->loop, &redis->soon);
     uv_idle_init(host->loop, &redis->turn);
     uv_timer_init(host->loop, &redis->tick);
-    arrivals_start(redis);
     redis->turn.data = redis->soon.data = redis->tick.data = redis;
-    return redis;
 }
 
-void redis_close(struct redis *redis)
+static void close_port(void)
 {
+    struct redis *redis = &server;
     /* Blocked readers just lose their connections, which makes clients go to another member. */
     while (!TAILQ_EMPTY(&redis->fetching.blocked))
         connection_stop_waiting(TAILQ_FIRST(&redis->fetching.blocked));
@@ -140,16 +108,14 @@ void redis_close(struct redis *redis)
         traffic_flush(connection);
         connection_close(connection);
     }
-    uv_close((uv_handle_t *)&redis->arrivals.prepare, NULL);
     uv_close((uv_handle_t *)&redis->soon, NULL);
     uv_close((uv_handle_t *)&redis->turn, NULL);
     uv_close((uv_handle_t *)&redis->tick, NULL);
-    listener_stop(&redis->listener);
-    close(redis->listener.fd);
-    admission_close(&redis->admission);
 }
 
-bool redis_is_busy(const struct redis *redis)
-{
-    return redis != NULL && redis->admission.looking;
-}
+const struct port redis_port = {
+    .opening = "",
+    .open = open_port,
+    .adopt = adopt,
+    .close = close_port,
+};

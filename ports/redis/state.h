@@ -2,10 +2,8 @@
 #ifndef BATON_PORTS_REDIS_STATE_H
 #define BATON_PORTS_REDIS_STATE_H
 
-#include "net/listener.h"
-#include "ports/redis/admission.h"
+#include "ports/port.h"
 #include "ports/redis/fetch.h"
-#include "ports/redis/redis.h"
 #include "ports/redis/reports.h"
 #include "ports/redis/subscriptions.h"
 #include "ports/redis/views.h"
@@ -14,11 +12,9 @@
 #define SOON_MS 2
 
 struct redis {
-    struct redis_host host;
-    struct listener listener;
-    struct arrivals arrivals;
-    struct admission admission;
+    struct port_host host;
     uv_idle_t turn; /* active while there is work, so that one turn's requests share a batch */
+    uv_idle_cb on_turn;
     uv_timer_t soon;
     uv_timer_t tick;
     uint64_t request_timeout_ms; /* how long a request may wait for the member */
@@ -26,8 +22,6 @@ struct redis {
     struct connection_list connections; /* oldest first */
     struct connection_list ready;
     size_t connection_count;
-    size_t stranger_count;
-    uint64_t last_id;
     size_t buffered_bytes;
     struct connection_list line; /* those that wait for buffer memory, the longest first */
     bool starving;               /* one of them has been refused since they were last woken */

@@ -1,13 +1,10 @@
 #include "ports/redis/traffic.h"
 
-#include <errno.h>
-
 #include "ports/redis/budget.h"
 #include "ports/redis/commands.h"
 #include "ports/redis/reading.h"
 #include "ports/redis/state.h"
 
-#define LINGER_MS 2000
 #define COMMANDS_PER_TURN 1024
 
 /* How many bytes may be read now. A large request gets all its memory at once, so it can finish. */
@@ -18,7 +15,7 @@ static size_t input_room(struct connection *connection)
         return 0;
     if (connection->stage != CONNECTION_OPEN)
         return RECEIVE_BYTES;
-    bool frugal = connection->stranger || budget_is_tight(connection->redis);
+    bool frugal = connection->net->stranger || budget_is_tight(connection->redis);
     size_t step = frugal ? REDIS_SMALL_BUFFER_BYTES : RECEIVE_BYTES;
     size_t goal = step;
     if (connection->wants_input && connection->parser.needed > max_u64(input->length, step))
@@ -37,19 +34,19 @@ static size_t input_room(struct connection *connection)
 static void receive(struct connection *connection)
 {
     struct redis *redis = connection->redis;
-    struct known_commit after = arrivals_date(&redis->arrivals, &connection->backlog);
+    struct known_commit after = arrivals_date(redis->host.arrivals, &connection->backlog);
     size_t room = input_room(connection);
     if (room == 0)
         return;
-    ssize_t length = recv(connection->fd, redis->received, room, 0);
-    if (length < 0 && errno != EAGAIN && errno != EINTR)
-        connection_close(connection);
-    if (length == 0)
+    ssize_t length = socket_read(&connection->net->socket, redis->received, room, SOCKET_TAKE);
+    if (length == SOCKET_ENDED)
         connection->input_ended = connection->hung_up = true;
+    else if (length < 0)
+        connection_close(connection);
     if (length <= 0 || connection->stage != CONNECTION_OPEN)
         return;
     if ((size_t)length < room)
-        arrivals_drained(&redis->arrivals, &connection->backlog);
+        arrivals_drained(redis->host.arrivals, &connection->backlog);
     if (connection->input.length == 0) {
         connection->input_since_ms = redis_now_ms(redis);
         connection->input_after = after;
@@ -57,28 +54,38 @@ static void receive(struct connection *connection)
     buffer_add(&connection->input, redis->received, (size_t)length);
 }
 
-static void on_events(uv_poll_t *poll, int status, int events)
+static void on_events(void *owner, int events)
 {
-    struct connection *connection = poll->data;
-    if (status < 0)
-        connection_close(connection);
-    else if ((events & UV_READABLE) != 0)
+    struct connection *connection = owner;
+    if ((events & UV_READABLE) != 0)
         receive(connection);
     if ((events & UV_DISCONNECT) != 0)
         connection->hung_up = true;
     connection_wake(connection);
 }
 
+static void on_broken(void *owner, int cause)
+{
+    (void)cause;
+    connection_close(owner);
+}
+
+static void on_closed(void *owner)
+{
+    connection_release(owner);
+}
+
+const struct net_handlers traffic_handlers = {
+    .ready = on_events, .broken = on_broken, .closed = on_closed};
+
 static void watch(struct connection *connection)
 {
     int events = (input_room(connection) > 0 ? UV_READABLE : 0) |
                  (connection->out.buffer.length > 0 ? UV_WRITABLE : 0) |
                  (connection->hung_up ? 0 : UV_DISCONNECT);
-    if ((events & ~connection->events & UV_READABLE) != 0)
-        arrivals_watch(&connection->redis->arrivals, &connection->backlog);
-    if (events != connection->events)
-        uv_poll_start(&connection->poll, events, on_events);
-    connection->events = events;
+    if ((events & ~connection->net->events & UV_READABLE) != 0)
+        arrivals_watch(connection->redis->host.arrivals, &connection->backlog);
+    net_watch(connection->net, events);
 }
 
 void traffic_flush(struct connection *connection)
@@ -89,8 +96,9 @@ void traffic_flush(struct connection *connection)
         return;
     if (connection->output_since_ms == 0)
         connection->output_since_ms = connection->sent_ms = now_ms;
-    ssize_t length = send(connection->fd, buffer_bytes(output), output->length, MSG_NOSIGNAL);
-    if (length < 0 && errno != EAGAIN && errno != EINTR)
+    ssize_t length = socket_write(&connection->net->socket,
+                                  &(struct iovec){buffer_bytes(output), output->length}, 1);
+    if (length < 0)
         connection_close(connection);
     if (length <= 0)
         return;
@@ -104,7 +112,7 @@ void traffic_flush(struct connection *connection)
 static bool has_output_room(struct connection *connection)
 {
     const struct buffer *output = &connection->out.buffer;
-    return output->length < (connection->stranger ? KIB : REDIS_MAX_OUTPUT_BYTES) &&
+    return output->length < (connection->net->stranger ? KIB : REDIS_MAX_OUTPUT_BYTES) &&
            budget_allows(connection, output, output->length + KIB);
 }
 
@@ -113,7 +121,8 @@ static bool run_next_command(struct connection *connection)
 {
     struct buffer *input = &connection->input;
     struct words *words = &connection->redis->words;
-    size_t limit = connection->stranger ? REDIS_STRANGER_REQUEST_BYTES : REDIS_MAX_REQUEST_BYTES;
+    size_t limit =
+        connection->net->stranger ? REDIS_STRANGER_REQUEST_BYTES : REDIS_MAX_REQUEST_BYTES;
     connection->wants_input = false;
     if (connection->task.active)
         return false;
@@ -176,13 +185,12 @@ void traffic_serve(struct connection *connection)
         connection_wake(connection);
     if (connection->stage == CONNECTION_LEAVING && connection->out.buffer.length == 0) {
         connection->stage = CONNECTION_LINGERING;
-        connection->deadline_ms = redis_now_ms(connection->redis) + LINGER_MS;
         buffer_clear(&connection->input);
-        shutdown(connection->fd, SHUT_WR);
+        net_linger(connection->net);
     }
     watch(connection);
     if (!connection->starved)
-        budget_leave_line(connection);
+        connection_leave_line(connection);
     if (is_finished(connection))
         connection_close(connection);
 }

@@ -4,6 +4,8 @@
 
 #include "ports/redis/connection.h"
 
+extern const struct net_handlers traffic_handlers;
+
 void traffic_serve(struct connection *connection);
 
 /* Sends what the socket takes at once. */

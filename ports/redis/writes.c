@@ -222,10 +222,10 @@ static void answer_append(struct write *write, const struct reply *outcome)
         return;
     }
     struct known_commit commit = {outcome->value, (uint32_t)outcome->epoch};
-    arrivals_learn(&connection->redis->arrivals, commit);
+    arrivals_learn(connection->redis->host.arrivals, commit);
     if ((write->operation.request.flags & REQUEST_OPAQUE_ID) != 0) {
         dates_learn(connection, write->operation.request.producer, write->scope, outcome);
-        arrivals_hurry(&connection->redis->arrivals);
+        arrivals_hurry(connection->redis->host.arrivals);
     }
     if (write->count > 0)
         resp_array(&connection->out, write->count);

@@ -6,14 +6,12 @@
  * That costs no system call: a socket that is watched, and that a round of the loop does not
  * report, was empty in that round.
  */
-#ifndef BATON_PORTS_REDIS_ARRIVALS_H
-#define BATON_PORTS_REDIS_ARRIVALS_H
-
-#include <uv.h>
+#ifndef BATON_PORTS_ARRIVALS_H
+#define BATON_PORTS_ARRIVALS_H
 
 #include "common/wire/session.h"
-
-struct redis;
+#include "net/listener.h"
+#include "ports/statistics_buffer.h"
 
 /* One socket's part. */
 struct backlog_mark {
@@ -22,16 +20,22 @@ struct backlog_mark {
 };
 
 struct arrivals {
+    struct statistics_buffer *statistics;
+    const struct listener *listener;
     uv_prepare_t prepare;
+    uv_idle_t awake; /* keeps one poll from sleeping */
     uint64_t round;
     struct known_commit known;
     struct known_commit before_round; /* as it was before this round's poll, and the one before */
     struct known_commit before_last_round;
-    struct backlog_mark listener;
+    struct backlog_mark listener_mark; /* which each connection starts from */
     bool hurried;
 };
 
-void arrivals_start(struct redis *redis);
+/* `arrivals` must be all zeros, and the listener started. */
+void arrivals_start(struct arrivals *arrivals, const struct listener *listener,
+                    struct statistics_buffer *statistics);
+void arrivals_stop(struct arrivals *arrivals);
 
 /* The leader has named a committed index. */
 void arrivals_learn(struct arrivals *arrivals, struct known_commit commit);

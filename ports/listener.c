@@ -1,0 +1,235 @@
+/* A caller is refused before its protocol is known, with a Redis error. libbaton reads those too.
+ */
+#include "ports/listener.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/base/invariant.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+
+/* A client whose host has vanished is dropped after about a minute and a half. */
+static const struct socket_tuning tuning = {
+    .keepalive_idle_s = 60,
+    .keepalive_interval_s = 10,
+    .keepalive_probes = 3,
+    .unsent_bytes = 128 * 1024,
+};
+
+struct pending_client {
+    struct client_listener *clients;
+    struct net_connection *connection;
+    struct applicant applicant;
+    uint64_t id;
+    struct backlog_mark backlog;
+    size_t seen_bytes; /* which were too few to tell its protocol by */
+    LIST_ENTRY(pending_client) siblings;
+};
+
+struct refusal {
+    char line[256];
+};
+
+static struct refusal log_refusal(const struct caller *caller, const char *error)
+{
+    log_nuisance("refused %s: %s", caller_text(caller).text, error);
+    struct refusal refusal = {""};
+    text_append(refusal.line, sizeof refusal.line, "-%s\r\n", error);
+    return refusal;
+}
+
+static void forget(struct pending_client *client)
+{
+    admission_withdraw(&client->clients->admission, &client->applicant);
+    LIST_REMOVE(client, siblings);
+    free(client);
+}
+
+static void drop(struct pending_client *client)
+{
+    net_close(client->connection);
+    forget(client);
+}
+
+/* NULL if that depends on bytes that may yet come. */
+static const struct port *port_for(const struct port *const *ports, const char *bytes,
+                                   size_t length, bool ended)
+{
+    for (;; ports++) {
+        const struct port *port = *ports;
+        size_t needed = strlen(port->opening);
+        if (memcmp(bytes, port->opening, min_u64(length, needed)) != 0)
+            continue;
+        if (length < needed && !ended)
+            return NULL;
+        if (length == needed || (length > needed && !port->opening_comes_alone))
+            return port;
+    }
+}
+
+static void hand_over(struct pending_client *client, const struct port *port)
+{
+    if (client->seen_bytes > 0)
+        socket_await_bytes(&client->connection->socket, 1);
+    arrivals_watch(&client->clients->arrivals, &client->backlog);
+    struct newcomer newcomer = {client->connection, client->applicant.caller, client->id,
+                                client->backlog};
+    forget(client);
+    port->adopt(&newcomer);
+}
+
+static void read_opening(struct pending_client *client)
+{
+    struct net_socket *socket = &client->connection->socket;
+    /* Once bytes have been left in it, a socket that is not reported is not empty. */
+    if (client->seen_bytes == 0)
+        arrivals_date(&client->clients->arrivals, &client->backlog);
+    char bytes[PORT_MAX_OPENING_BYTES + 1];
+    ssize_t length = socket_read(socket, bytes, sizeof bytes, SOCKET_PEEK);
+    if (length < 0)
+        drop(client);
+    if (length <= 0)
+        return;
+    /* Readable with no more bytes than before: the client has finished sending. */
+    bool ended = (size_t)length == client->seen_bytes;
+    const struct port *port = port_for(client->clients->ports, bytes, (size_t)length, ended);
+    if (port != NULL) {
+        hand_over(client, port);
+        return;
+    }
+    client->seen_bytes = (size_t)length;
+    socket_await_bytes(socket, client->seen_bytes + 1);
+}
+
+static void on_readable(void *owner, int events)
+{
+    (void)events;
+    struct pending_client *client = owner;
+    if (client->applicant.objection == NULL)
+        read_opening(client);
+    else if (!socket_discard_input(&client->connection->socket))
+        drop(client);
+}
+
+static void on_broken(void *owner, int cause)
+{
+    (void)cause;
+    drop(owner);
+}
+
+static void await_input(struct pending_client *client)
+{
+    arrivals_watch(&client->clients->arrivals, &client->backlog);
+    net_watch(client->connection, UV_READABLE);
+}
+
+static void on_looked_up(void *context)
+{
+    struct pending_client *client = context;
+    const struct applicant *applicant = &client->applicant;
+    if (applicant->objection != NULL) {
+        struct refusal refusal = log_refusal(&applicant->caller, applicant->objection);
+        (void)socket_write(&client->connection->socket,
+                           &(struct iovec){refusal.line, strlen(refusal.line)}, 1);
+        net_linger(client->connection);
+    } else if (!applicant->stranger) {
+        net_trust(client->connection);
+    }
+    await_input(client);
+}
+
+static void add_client(struct client_listener *clients, int fd, const struct applicant *applicant)
+{
+    static const struct net_handlers handlers = {.ready = on_readable, .broken = on_broken};
+    struct pending_client *client = malloc(sizeof *client);
+    if (client == NULL) {
+        close(fd);
+        return;
+    }
+    *client = (struct pending_client){
+        .clients = clients,
+        .connection =
+            net_adopt(clients->listener.poll.loop, (struct net_socket){fd}, &handlers, client),
+        .applicant = *applicant,
+        .id = ++clients->last_id,
+        .backlog = clients->arrivals.listener_mark,
+    };
+    if (client->connection == NULL) {
+        free(client);
+        return;
+    }
+    LIST_INSERT_HEAD(&clients->pending, client, siblings);
+    socket_tune(&client->connection->socket, &tuning);
+    net_quota_add(&clients->quota, client->connection, applicant->stranger);
+    if (applicant->needs_lookup)
+        admission_look_up(&clients->admission, &client->applicant, on_looked_up, client);
+    else
+        await_input(client);
+}
+
+static void on_accepted(void *context, int fd, const struct sockaddr *from)
+{
+    struct client_listener *clients = context;
+    arrivals_date(&clients->arrivals, &clients->arrivals.listener_mark);
+    struct applicant applicant = admission_judge(&clients->admission, fd, from);
+    const char *objection = applicant.objection;
+    if (objection == NULL && !net_quota_make_room(&clients->quota))
+        objection = "ERR max number of clients reached";
+    if (objection == NULL) {
+        add_client(clients, fd, &applicant);
+        return;
+    }
+    struct refusal refusal = log_refusal(&applicant.caller, objection);
+    listener_refuse(fd, refusal.line);
+}
+
+int client_listener_bind(struct client_listener *clients, const struct place *place,
+                         struct error *error)
+{
+    int port = config_member(&place->config, place->self)->port + CLIENT_PORT_OFFSET;
+    struct sockaddr_storage address = address_with_port(&place->address, port);
+    clients->listener = (struct listener){
+        .fd = listener_bind_tcp("clients", &address, error),
+        .whom = "network clients",
+        .accepted = on_accepted,
+        .context = clients,
+    };
+    return clients->listener.fd < 0 ? -1 : 0;
+}
+
+int client_listener_start(struct client_listener *clients, struct port_host host,
+                          const struct port *const *ports, struct error *error)
+{
+    if (listener_start(&clients->listener, host.loop, error) != 0)
+        return -1;
+    admission_open(&clients->admission, host.directory, clients->listener.fd);
+    net_quota_init(&clients->quota, CLIENT_MAX_CONNECTIONS, CLIENT_MAX_STRANGERS,
+                   CLIENT_STRANGER_MS);
+    arrivals_start(&clients->arrivals, &clients->listener, host.statistics);
+    LIST_INIT(&clients->pending);
+    host.arrivals = &clients->arrivals;
+    for (clients->ports = ports; *ports != NULL; ports++) {
+        assert(strlen((*ports)->opening) <= PORT_MAX_OPENING_BYTES);
+        assert(ports[1] != NULL || (*ports)->opening[0] == '\0');
+        (*ports)->open(&host);
+    }
+    return 0;
+}
+
+void client_listener_stop(struct client_listener *clients)
+{
+    for (const struct port *const *port = clients->ports; *port != NULL; port++)
+        (*port)->close();
+    struct pending_client *next = LIST_FIRST(&clients->pending);
+    while (next != NULL) {
+        struct pending_client *client = next;
+        next = LIST_NEXT(client, siblings);
+        drop(client);
+    }
+    arrivals_stop(&clients->arrivals);
+    admission_close(&clients->admission);
+    listener_stop(&clients->listener);
+    close(clients->listener.fd);
+}

@@ -1,0 +1,43 @@
+/* What a port is given, and what it offers the listener. All of this is for the main thread. */
+#ifndef BATON_PORTS_PORT_H
+#define BATON_PORTS_PORT_H
+
+#include "net/connection.h"
+#include "net/directory.h"
+#include "ports/arrivals.h"
+#include "ports/session_queue.h"
+#include "ports/statistics_buffer.h"
+
+#define PORT_MAX_OPENING_BYTES 32
+
+struct port_host {
+    uv_loop_t *loop;
+    const struct place *place;
+    struct directory *directory;
+    struct session_queue *sessions;
+    struct statistics_buffer *statistics;
+    struct arrivals *arrivals; /* the listener adds this */
+};
+
+/*
+ * A client that has been admitted. Nothing has been taken from its connection, which is watched for
+ * input, and counts in the listener's quota. If it is a stranger there, it must prove the secret.
+ */
+struct newcomer {
+    struct net_connection *connection;
+    struct caller caller;
+    uint64_t id; /* in order of arrival, from 1 */
+    struct backlog_mark backlog;
+};
+
+/* A protocol on the client port. A process has one of each, which keeps its state to itself. */
+struct port {
+    const char *opening;      /* what its clients begin with. "" stands for anything */
+    bool opening_comes_alone; /* they send no more until it is answered */
+
+    void (*open)(const struct port_host *host);
+    void (*adopt)(const struct newcomer *newcomer); /* takes the connection over */
+    void (*close)(void); /* passes on the member's last replies, and ends all connections */
+};
+
+#endif
