@@ -118,7 +118,7 @@ static void conclude(struct attempt *attempt)
         connector->met(connector->context, handshake->peer, attempt->connection, theirs);
     } else {
         peer_connection_close(attempt->connection);
-        connector->greeted(connector->context, handshake);
+        connector->compared(connector->context, handshake);
     }
     forget(attempt);
 }

@@ -22,7 +22,7 @@ struct connector {
     void (*met)(void *context, int peer, struct peer_connection *connection,
                 const struct configuration *theirs);
     /* The same, but no session follows: one is behind, or the call came from the lower index. */
-    void (*greeted)(void *context, const struct peer_handshake *handshake);
+    void (*compared)(void *context, const struct peer_handshake *handshake);
     /* The hellos showed a mismatch, which the connector has logged. */
     void (*refused)(void *context, const struct peer_handshake *handshake, const char *why);
     /* `why` is NULL if the peer answered and was refused, which the connector has logged. */
@@ -39,7 +39,7 @@ void connector_close(struct connector *connector);
 
 void connector_accept(struct connector *connector, int fd, const struct sockaddr *from);
 
-/* Ends in one call of met(), greeted() or dial_failed(), perhaps before it returns. */
+/* Ends in one call of met(), compared() or dial_failed(), perhaps before it returns. */
 void connector_dial(struct connector *connector, int peer, const struct sockaddr_storage *to);
 
 /* Gives up any call to that peer, with no callback. */

@@ -137,7 +137,7 @@ static void dial_again(struct peer *peer, const struct peer_handshake *handshake
     dial_later(peer, FRUITLESS_PAUSE_MS);
 }
 
-static void on_greeted(void *context, const struct peer_handshake *handshake)
+static void on_compared(void *context, const struct peer_handshake *handshake)
 {
     struct peers *peers = context;
     struct peer *peer = &peers->members[handshake->peer];
@@ -315,7 +315,7 @@ void peers_start(struct peers *peers, struct directory *directory, const struct 
         .directory = directory,
         .context = peers,
         .met = on_met,
-        .greeted = on_greeted,
+        .compared = on_compared,
         .refused = on_refused,
         .dial_failed = on_dial_failed,
     };

@@ -44,7 +44,7 @@ def start_listening(member, sources=("127.0.0.1",)):
 
 
 class Peer:
-    """One side of daemon/handshake.h, a step at a time."""
+    """One side of daemon/peers/handshake.h, a step at a time."""
 
     def __init__(self, connection, sender, receiver, nonce=None):
         self.connection = connection
