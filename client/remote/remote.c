@@ -2,8 +2,6 @@
 #include "client/remote/remote.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
@@ -19,18 +17,6 @@
 #define PING_WATCHED_NS (250 * MILLISECOND) /* at the latest */
 #define PING_STANDBY_NS SECOND
 #define AWAY_NS (250 * MILLISECOND)
-
-bool remote_fail(struct remote *remote, const char *format, ...)
-{
-    if (remote->stage == REMOTE_OVER)
-        return false;
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(remote->why, sizeof remote->why, format, arguments);
-    va_end(arguments);
-    remote->stage = REMOTE_OVER;
-    return false;
-}
 
 static void fail_for(struct remote *remote, int cause)
 {

@@ -88,7 +88,7 @@ bool remote_end_if_mute(struct remote *remote, uint64_t now_ns, uint64_t silence
 
 /* The rest is for this folder. */
 
-/* Keeps the first reason. Returns false. */
+/* failure.c. Keeps the first reason. Returns false. */
 bool remote_fail(struct remote *remote, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
