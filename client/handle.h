@@ -66,11 +66,13 @@ static inline bool handle_is_open(const struct baton *client)
 }
 
 /* The operation to submit next, which is free even while the pipeline is full. */
-static inline struct operation *handle_prepare(struct baton *client, struct request request)
+static inline struct operation *handle_prepare(struct baton *client, struct request request,
+                                               const void *payload)
 {
     struct operation *operation =
         &client->operations[client->session.pipeline.submitted % HANDLE_OPERATIONS];
     operation->request = request;
+    operation->payload = payload;
     operation->context = NULL;
     operation->entries = 1;
     /* Full disks can leave a cluster with no leader, and a trim frees them even without one. */

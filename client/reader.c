@@ -204,7 +204,7 @@ static enum baton_code bound_by_majority(struct baton_reader *reader, uint64_t u
     struct baton *client = reader->client;
     if (client->session.pipeline.submitted == 0)
         session_submit(&client->session,
-                       handle_prepare(client, (struct request){.kind = REQUEST_BARRIER}), NULL);
+                       handle_prepare(client, (struct request){.kind = REQUEST_BARRIER}, NULL));
     if (!progress_until(client, progress_settled, time_left(until_ns, clock_now_ns())))
         return BATON_AGAIN;
     const struct operation *operation = pipeline_pop(&client->session.pipeline);

@@ -51,7 +51,6 @@ enum baton_code requests_outcome(struct baton *client, const struct operation *o
 /* An append whose arguments have been checked. */
 struct checked {
     struct operation *operation;
-    const void *payload;
     bool more;
 };
 
@@ -62,7 +61,7 @@ static inline enum baton_code take_options(struct baton *client,
     if (!handle_is_open(client))
         return BATON_INVALID;
     *append = (struct checked){
-        .operation = handle_prepare(client, (struct request){.kind = REQUEST_APPEND})};
+        .operation = handle_prepare(client, (struct request){.kind = REQUEST_APPEND}, NULL)};
     if (options == NULL)
         return BATON_OK;
     struct baton_append_options chosen = {0};
@@ -98,7 +97,7 @@ static inline enum baton_code prepare_entry(struct baton *client, const void *da
     if (data == NULL && length > 0)
         return handle_fail(client, BATON_INVALID, "the entry's data is NULL");
     append->operation->request.length = (uint32_t)length;
-    append->payload = data;
+    append->operation->payload = data;
     return BATON_OK;
 }
 
@@ -113,7 +112,7 @@ static enum baton_code prepare_batch(struct baton *client, const struct baton_it
         return code;
     append->operation->request.flags |= REQUEST_BATCH;
     append->operation->entries = (uint16_t)count;
-    append->payload = client->batch;
+    append->operation->payload = client->batch;
     return BATON_OK;
 }
 
@@ -125,7 +124,7 @@ static inline enum baton_code submit(struct baton *client, const struct checked 
         !pipeline_fits(pipeline, append->operation->request.length))
         return BATON_AGAIN;
     append->operation->context = context;
-    session_submit(&client->session, append->operation, append->payload);
+    session_submit(&client->session, append->operation);
     if (!append->more)
         progress_flush(client);
     return BATON_OK;
@@ -200,13 +199,12 @@ enum baton_code baton_collect(struct baton *client, uint64_t wait_ns,
     return requests_outcome(client, operation);
 }
 
-static const struct operation *settle(struct baton *client, struct operation *operation,
-                                      const void *payload)
+static const struct operation *settle(struct baton *client, struct operation *operation)
 {
     struct pipeline *pipeline = &client->session.pipeline;
     if (!pipeline_fits(pipeline, operation->request.length))
         progress_until(client, progress_settled, BATON_FOREVER);
-    session_submit(&client->session, operation, payload);
+    session_submit(&client->session, operation);
     progress_until(client, progress_settled, BATON_FOREVER);
     return pipeline_pop(pipeline);
 }
@@ -214,7 +212,7 @@ static const struct operation *settle(struct baton *client, struct operation *op
 const struct operation *requests_settle(struct baton *client, struct request request,
                                         const void *payload)
 {
-    return settle(client, handle_prepare(client, request), payload);
+    return settle(client, handle_prepare(client, request, payload));
 }
 
 static enum baton_code give_value(struct baton *client, const struct operation *operation,
@@ -235,7 +233,7 @@ enum baton_code requests_call(struct baton *client, struct request request, uint
 static enum baton_code append_now(struct baton *client, const struct checked *append,
                                   uint64_t *index)
 {
-    const struct operation *operation = settle(client, append->operation, append->payload);
+    const struct operation *operation = settle(client, append->operation);
     write_receipt(client, operation);
     return give_value(client, operation, index);
 }

@@ -174,7 +174,7 @@ static void ask_when_due(struct baton_watcher *watcher)
         request.length = sizeof watcher->reservation;
         watcher->repeat_at_ns = clock_now_ns() + RESERVATION_REPEAT_NS;
     }
-    session_submit(&client->session, handle_prepare(client, request), &watcher->reservation);
+    session_submit(&client->session, handle_prepare(client, request, &watcher->reservation));
 }
 
 /* Brings the watcher up to date, and gives what can be vouched for. */

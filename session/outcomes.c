@@ -140,8 +140,8 @@ static bool is_final(const struct pipeline *pipeline, const struct reply *reply)
     return reply->status != REPLY_FORGOTTEN || is_opaque(operation) || !date_may_move(operation);
 }
 
-static void take_successes(struct pipeline *pipeline, const struct reply *reply, uint32_t count,
-                           uint64_t value)
+static inline void take_successes(struct pipeline *pipeline, const struct reply *reply,
+                                  uint32_t count, uint64_t value)
 {
     for (uint32_t i = 0; i < count; i++) {
         struct operation *operation = pipeline_at(pipeline, pipeline->answered++);
@@ -154,10 +154,11 @@ static void take_successes(struct pipeline *pipeline, const struct reply *reply,
     widen_window(pipeline, count);
 }
 
-bool pipeline_take_reply(struct pipeline *pipeline, struct link *link, const struct reply *reply)
+/* Out of line, so that an append that goes well pays nothing for it. */
+__attribute__((noinline)) static bool take_any_reply(struct pipeline *pipeline, struct link *link,
+                                                     const struct reply *reply)
 {
-    if (reply->count == 0 || reply->count > pipeline_answers_owed(pipeline) ||
-        reply->status == REPLY_TRIMMED || reply->status == REPLY_DAMAGED ||
+    if (reply->status == REPLY_TRIMMED || reply->status == REPLY_DAMAGED ||
         reply->status > REPLY_REFUSED)
         return false;
     if (says_try_again(reply)) {
@@ -178,6 +179,17 @@ bool pipeline_take_reply(struct pipeline *pipeline, struct link *link, const str
     }
     if (!pipeline_awaits_answers(pipeline))
         regroup(pipeline);
+    return true;
+}
+
+bool pipeline_take_reply(struct pipeline *pipeline, struct link *link, const struct reply *reply)
+{
+    if (reply->count == 0 || reply->count > pipeline_answers_owed(pipeline))
+        return false;
+    if (reply->status != REPLY_OK || pipeline->settled != pipeline->answered ||
+        pipeline->abandoned > 0 || pipeline->gap_in_flight)
+        return take_any_reply(pipeline, link, reply);
+    take_successes(pipeline, reply, reply->count, reply->value);
     return true;
 }
 

@@ -48,8 +48,10 @@ static inline void prepare_append(struct pipeline *pipeline, const struct link *
     }
 }
 
-static inline void write_frame(struct pipeline *pipeline, struct link *link,
-                               struct operation *operation, struct slice payload)
+__attribute__((always_inline)) static inline void write_frame(struct pipeline *pipeline,
+                                                              struct link *link,
+                                                              struct operation *operation,
+                                                              struct slice payload)
 {
     struct request *request = &operation->request;
     if (request->kind == REQUEST_APPEND)
@@ -63,11 +65,11 @@ static inline void write_frame(struct pipeline *pipeline, struct link *link,
     pipeline->sent++;
 }
 
-void pipeline_add(struct pipeline *pipeline, struct link *link, struct operation *operation,
-                  const void *payload)
+void pipeline_add(struct pipeline *pipeline, struct link *link, struct operation *operation)
 {
     const struct pipeline_options *options = &pipeline->options;
     struct request *request = &operation->request;
+    const void *payload = operation->payload;
     bool is_next = !pipeline_has_waiting(pipeline);
     options->slots[pipeline->submitted++ & (options->slot_count - 1)] = operation;
     operation->maybe_done = false;
@@ -78,8 +80,6 @@ void pipeline_add(struct pipeline *pipeline, struct link *link, struct operation
     if (pipeline_holds_payloads(pipeline)) {
         operation->held_at = pipeline->held_end;
         pipeline->held_end += request_bytes(request->length);
-    } else {
-        operation->payload = payload;
     }
 
     /* The caller has yet to hear of a failure, and would not want this entry behind a gap. */

@@ -20,6 +20,10 @@
 struct operation {
     /* The caller sets these. An append without an opaque id is given its producer and sequence. */
     struct request request;
+    union {
+        const void *payload;
+        uint64_t held_at; /* once it is added to a pipeline with a held ring */
+    };
     void *context;
     uint16_t entries;     /* that an append adds */
     bool needs_no_leader; /* it is worth sending even to a member that shows none */
@@ -27,10 +31,6 @@ struct operation {
     bool maybe_done; /* an attempt may have been done, or may yet be */
     uint64_t deadline_ns;
     uint64_t queued_at; /* the position of its frame in the request queue */
-    union {
-        const void *payload; /* without a held ring */
-        uint64_t held_at;
-    };
 
     /*
      * The final answer, or one of these in its place. REPLY_RETRY and REPLY_FORKED: it was given
@@ -90,8 +90,7 @@ struct pipeline {
 void pipeline_init(struct pipeline *pipeline, struct pipeline_options options);
 
 /* Takes an operation that fits. It may be written to `link` already, but is not published. */
-void pipeline_add(struct pipeline *pipeline, struct link *link, struct operation *operation,
-                  const void *payload);
+void pipeline_add(struct pipeline *pipeline, struct link *link, struct operation *operation);
 
 /* Starts the new operations' time. Those written to `link` are published, or else taken back. */
 void pipeline_flush(struct pipeline *pipeline, struct link *link, bool publish,

@@ -109,21 +109,27 @@ static bool should_abandon(const struct session *session)
            pipeline->sequenced_in_flight + pipeline->opaque_in_flight == 0;
 }
 
-static void move_to_best(struct session *session)
+/* Whether the current link owes nothing any more, or has been closed for the best one. */
+static bool leave_current(struct session *session)
 {
-    struct route *route = &session->route;
-    if (route->best == NULL || route->best == route->current)
-        return;
     if (pipeline_awaits_answers(&session->pipeline)) {
         if (!should_abandon(session))
-            return;
+            return false;
         close_link(session, CAUSE_FROZEN, false);
     } else if (session->query.state == QUERY_SENT) {
         if (!query_may_move(&session->query))
-            return;
+            return false;
         close_link(session, CAUSE_NO_ANSWER, false);
     }
-    route->current = route->best;
+    return true;
+}
+
+static void move_to_best(struct session *session)
+{
+    struct route *route = &session->route;
+    if (route->best != NULL && route->best != route->current &&
+        (route->current == NULL || leave_current(session)))
+        route->current = route->best;
 }
 
 /* Closing the link puts all in flight in doubt, which is right only if they fail together. */

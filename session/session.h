@@ -36,10 +36,9 @@ static inline uint64_t time_after(uint64_t now_ns, uint64_t wait_ns)
 }
 
 /* For an operation that fits (pipeline_fits()). No member sees it before the next flush. */
-static inline void session_submit(struct session *session, struct operation *operation,
-                                  const void *payload)
+static inline void session_submit(struct session *session, struct operation *operation)
 {
-    pipeline_add(&session->pipeline, session->route.current, operation, payload);
+    pipeline_add(&session->pipeline, session->route.current, operation);
 }
 
 /*

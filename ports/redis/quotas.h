@@ -30,7 +30,7 @@
 #define REDIS_HOARDING_MS 1000
 
 /* Appends and other requests for the leader that are kept until they are answered. */
-#define REDIS_MAX_ERRAND_BYTES (8 * MIB)
-#define REDIS_MAX_CONNECTION_ERRANDS 1024
+#define REDIS_MAX_IN_FLIGHT_BYTES (8 * MIB)
+#define REDIS_MAX_CONNECTION_IN_FLIGHT 1024
 
 #endif

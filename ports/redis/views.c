@@ -108,7 +108,7 @@ static void ask(struct redis *redis, struct operation *operation, struct barrier
 {
     *operation = (struct operation){.request = {.kind = REQUEST_BARRIER, .barrier = barrier},
                                     .context = redis};
-    session_submit(&redis->views.upstream.session, operation, NULL);
+    session_submit(&redis->views.upstream.session, operation);
 }
 
 static void begin_round(struct redis *redis)

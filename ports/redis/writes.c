@@ -73,7 +73,7 @@ static struct write *submit(struct connection *connection, struct request reques
         return NULL;
     }
     *write = (struct write){
-        .operation = {.request = request, .entries = 1},
+        .operation = {.request = request, .payload = write->payload, .entries = 1},
         .connection = connection,
         .answer = answer,
     };
@@ -83,7 +83,7 @@ static struct write *submit(struct connection *connection, struct request reques
     connection->writing.in_flight++;
     connection->writing.bytes += request.length;
     writes->bytes += bytes;
-    session_submit(session, &write->operation, write->payload);
+    session_submit(session, &write->operation);
     return write;
 }
 
@@ -117,9 +117,9 @@ bool writes_have_room(struct connection *connection, const struct append_options
     const struct writing *writing = &connection->writing;
     if (!may_follow(writing, options))
         return false;
-    if (writing->in_flight >= REDIS_MAX_CONNECTION_ERRANDS || writing->bytes >= MAX_ENTRY_BYTES)
+    if (writing->in_flight >= REDIS_MAX_CONNECTION_IN_FLIGHT || writing->bytes >= MAX_ENTRY_BYTES)
         return false;
-    if (redis->writes.bytes < REDIS_MAX_ERRAND_BYTES &&
+    if (redis->writes.bytes < REDIS_MAX_IN_FLIGHT_BYTES &&
         (writing->admitted || TAILQ_EMPTY(&redis->held_back)))
         return true;
     if (connection->waiting_in == NULL)
@@ -129,7 +129,7 @@ bool writes_have_room(struct connection *connection, const struct append_options
 
 void writes_share(struct redis *redis)
 {
-    while (redis->writes.bytes < REDIS_MAX_ERRAND_BYTES / 2 && !TAILQ_EMPTY(&redis->held_back)) {
+    while (redis->writes.bytes < REDIS_MAX_IN_FLIGHT_BYTES / 2 && !TAILQ_EMPTY(&redis->held_back)) {
         struct connection *connection = TAILQ_FIRST(&redis->held_back);
         connection_stop_waiting(connection);
         connection->writing.admitted = true;

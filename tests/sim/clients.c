@@ -55,7 +55,8 @@ static struct call *begin_call(struct client *client, struct request request)
 
 static void submit(struct client *client, struct call *call)
 {
-    session_submit(&client->session, &call->operation, call->payload);
+    call->operation.payload = call->payload;
+    session_submit(&client->session, &call->operation);
 }
 
 static void check_barrier(struct client *client, const struct call *call)
