@@ -1,5 +1,5 @@
 /* Rules 5 and 6: what a majority holds, has synced, or has confirmed. */
-#include "consensus/rules.h"
+#include "consensus/private/rules.h"
 
 /* A majority of `values`, one for each voter, are at least the result. */
 struct tally {
@@ -21,12 +21,16 @@ static uint64_t majority_position(const struct replica *replica, bool on_disk)
     tally.count = 0;
     const struct log *log = &replica->log;
     uint64_t own = !on_disk && replica_ring_counts(replica) ? log->tail.position : log->synced;
-    FOR_MEMBERS (voter, replica_voters(replica)) {
+    uint16_t counted = MUTATED("learner-counted") ? log->history.membership.latest.members
+                                                  : replica_voters(replica);
+    FOR_MEMBERS (voter, counted) {
         const struct follower *follower = &replica->followers[voter];
         uint64_t position = !on_disk && follower->ring_counts ? follower->match : follower->synced;
         tally_add(&tally, voter == replica->self ? own : position);
     }
-    return tally.count > 0 ? tally.values[tally.count / 2] : 0;
+    size_t voters = MUTATED("learner-counted") ? (size_t)__builtin_popcount(replica_voters(replica))
+                                               : tally.count;
+    return voters > 0 ? tally.values[voters / 2] : 0;
 }
 
 uint64_t replica_majority_synced(const struct replica *replica)
@@ -41,7 +45,8 @@ uint64_t replica_majority_synced(const struct replica *replica)
 static uint64_t sync_needed(const struct replica *replica)
 {
     const struct membership *membership = &replica->log.history.membership;
-    return max_u64(membership_is_in_doubt(membership) ? membership->end : 0, replica->entries_from);
+    bool changes = membership_is_in_doubt(membership) && !MUTATED("change-commits-unsynced");
+    return max_u64(changes ? membership->end : 0, replica->entries_from);
 }
 
 static uint64_t limit_to_syncs(const struct replica *replica, uint64_t held, uint64_t needed)
@@ -55,12 +60,14 @@ static uint64_t limit_to_syncs(const struct replica *replica, uint64_t held, uin
 void commit_advance(struct replica *replica)
 {
     struct log *log = &replica->log;
+    replica->flush_at_ns = 0;
     uint64_t held = majority_position(replica, false);
     uint64_t needed = sync_needed(replica);
     if (needed > log->commit.position)
         held = limit_to_syncs(replica, held, needed);
     /* A majority can hold an older epoch's record and still lose it, until one of ours follows. */
-    if (held <= replica->epoch_start.position || held <= log->commit.position)
+    if (held + MUTATED("commit-by-older-epoch") <= replica->epoch_start.position ||
+        held <= log->commit.position)
         return;
     log->commit =
         log_walk(log, replica_established(replica) ? log->commit : replica->epoch_start, held);
@@ -68,6 +75,7 @@ void commit_advance(struct replica *replica)
 
 uint64_t replica_begin_round(struct replica *replica)
 {
+    replica->flush_at_ns = 0;
     return ++replica->round;
 }
 
@@ -78,5 +86,6 @@ bool replica_round_confirmed(const struct replica *replica, uint64_t round)
         if (replica->followers[peer].confirmed_round >= round)
             confirmed |= member_bit(peer);
     }
-    return replica->role == ROLE_LEADER && is_majority(confirmed, replica_voters(replica));
+    return replica->role == ROLE_LEADER &&
+           (is_majority(confirmed, replica_voters(replica)) || MUTATED("read-without-quorum"));
 }

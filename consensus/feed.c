@@ -1,25 +1,14 @@
 /* Feeding followers that have fallen off the leader's ring, from its segments. */
-#include "consensus/rules.h"
+#include "consensus/private/rules.h"
 
 bool feed_is_needed(const struct replica *replica, const struct follower *follower)
 {
     const struct log *log = &replica->log;
-    uint64_t sent = follower->next.position;
-    if (sent >= log_stored(log).position)
+    uint64_t next = follower->next.position;
+    if (next >= log_stored(log).position)
         return false;
     /* A write from the ring's oldest part would be overtaken by appends, and so fail. */
-    return sent < replica_ring_start(replica) || log->tail.position - sent > log->ring.size / 4 * 3;
-}
-
-void feed_release(struct follower *follower)
-{
-    struct feed *feed = follower->feed;
-    if (feed == NULL)
-        return;
-    follower->feed = NULL;
-    feed->peer = NO_MEMBER;
-    if (feed->state != FEED_READING)
-        feed->state = FEED_FREE;
+    return next < replica_ring_start(replica) || log->tail.position - next > log->ring.size / 4 * 3;
 }
 
 /* A buffer goes only to a follower that can take all of it at once, so none is held for long. */
@@ -54,7 +43,7 @@ void feed_start(struct replica *replica)
             continue;
         struct follower *follower = &replica->followers[peer];
         if (follower->next.position < replica->log.first.position) {
-            lead_drop_follower(replica, peer); /* its next grant moves it past the trim */
+            role_drop_follower(replica, peer); /* its next grant moves it past the trim */
             continue;
         }
         feed->state = FEED_READING;

@@ -1,44 +1,13 @@
-/* Rule 4 and the follower's side of rule 5: granting the ring, watching it, and reporting. */
-#include "consensus/rules.h"
-
-/* Under a grant our log is a prefix of the leader's, so its commit holds up to our tail. */
-static bool believe_slot(struct replica *replica, const struct commit_slot *slot)
-{
-    struct log *log = &replica->log;
-    if (slot->epoch != replica->grant.epoch || slot->checksum != commit_slot_checksum(slot))
-        return false;
-    struct log_point commit = log_clamp_commit(log, slot->commit);
-    if (commit.position <= log->commit.position)
-        return false;
-    log->commit = commit;
-    return true;
-}
-
-bool replica_follow(struct replica *replica)
-{
-    if (replica->grant.writer == NO_MEMBER)
-        return false;
-    struct commit_slot slot = *replica->slot;
-    bool grew = log_scan(&replica->log);
-    return believe_slot(replica, &slot) || grew;
-}
-
-/* Only after the revoke is the tail that the scan finds the true one. */
-void follow_revoke(struct replica *replica)
-{
-    if (replica->grant.writer == NO_MEMBER)
-        return;
-    replica->io.revoke(replica->io.context);
-    NOTE(replica, "revoked member %d's permission to write the ring", replica->grant.writer);
-    replica_follow(replica);
-    replica->grant = (struct open_grant){.writer = NO_MEMBER};
-}
+/* Rule 4 and the follower's side of rule 5: granting the ring, and reporting. */
+#include "consensus/private/rules.h"
 
 /* Rule 12. Only a leader that has committed is the cluster's word against this member's. */
 static bool accepts(struct replica *replica, int peer, const struct grant_request *request,
                     const struct comparison *found)
 {
     bool established = (request->head.flags & GRANT_ESTABLISHED) != 0;
+    if (found->accord == ACCORD_NONE && established && MUTATED("fork-is-served"))
+        return false;
     if (found->accord == ACCORD_NONE && established)
         standing_fork(replica, peer, found->common.index);
     else if (found->accord == ACCORD_NONE || (found->accord == ACCORD_RIVAL && !established))
@@ -54,7 +23,8 @@ static bool set_aside(struct replica *replica, const struct grant_request *reque
 {
     struct log *log = &replica->log;
     log->sync_wanted = log->tail.position;
-    if (!standing_admits_loss(replica) || log_stored(log).position < log->tail.position)
+    if ((MUTATED("set-aside-while-sound") ? log->copying : !standing_admits_loss(replica)) ||
+        log_stored(log).position < log->tail.position)
         return false;
     NOTE(replica,
          "the cluster has been recovered without the end of this member's log, which reaches to "
@@ -75,7 +45,8 @@ static enum grant_verdict match_leader(struct replica *replica, int peer,
         return GRANT_REFUSED;
     /* Rule 11: the records that are skipped may have changed the list of members. */
     if (found.match == MATCH_NONE && base->first.position > 0 &&
-        replica->saved_configuration < request->configuration_version)
+        replica->saved.configuration.version < request->configuration_version &&
+        !MUTATED("checkpoint-without-list"))
         return GRANT_REFUSED;
     uint64_t dropped_from =
         found.match == MATCH_OUT_OF_WINDOW ? found.common.position : found.differs_from;
@@ -83,11 +54,14 @@ static enum grant_verdict match_leader(struct replica *replica, int peer,
         dropped_from = log->first.position;
     bool retracts = found.accord != ACCORD_WHOLE && dropped_from < log_rank(log).tail;
     found.differs_from = dropped_from;
+    if (retracts && MUTATED("whole-log-set-aside"))
+        found = (struct comparison){.match = MATCH_NONE};
     if (retracts && !set_aside(replica, request, &found))
         return GRANT_REFUSED; /* the leader asks again in a heartbeat */
     /* Rule 8: this member may be sound only by a recovery that the leader's log is without. */
     struct recovery own = log_recovery(log);
-    if (!retracts && dropped_from < recovery_end(&own) && !standing_admits_loss(replica))
+    if (!retracts && dropped_from < recovery_end(&own) &&
+        !MUTATED("undone-recovery-leaves-sound") && !standing_admits_loss(replica))
         return GRANT_REFUSED;
 
     if (found.match == MATCH_NONE) {
@@ -113,11 +87,11 @@ static bool may_grant(const struct replica *replica, int peer, const struct gran
     uint64_t cluster_id = replica_identity(replica).cluster_id;
     /* Only a sound member's list is sure to be as new as its log. */
     bool knows_members = replica->standing == STANDING_SOUND ||
-                         replica->saved_configuration >= request->configuration_version;
+                         replica->saved.configuration.version >= request->configuration_version;
     /* Rule 10: an operator's order stands in for the promises that it may have forgotten. */
     bool knows_promises = replica->standing != STANDING_BLANK || epoch == replica->recovery_epoch;
     return knows_promises && knows_members && epoch_owner(epoch) == peer &&
-           epoch >= replica_promise(replica) && epoch <= replica->ceiling &&
+           epoch >= replica_promise(replica) && epoch <= replica->saved.ceiling &&
            (cluster_id == 0 || cluster_id == request->outline.base.cluster_id) &&
            request->proposed_level <= replica->highest_level && request->outline.span_count > 0 &&
            request->outline.span_count <= OUTLINE_SPANS;
@@ -139,7 +113,7 @@ static enum grant_verdict decide_grant(struct replica *replica, int peer,
     if (!may_grant(replica, peer, request))
         return GRANT_REFUSED;
     replica_withdraw(replica, "another member leads");
-    if (outranks_recovery(replica, request))
+    if (outranks_recovery(replica, request) && !MUTATED("uncommitted-recovery-cuts"))
         return GRANT_AHEAD;
     replica_raise_promise(replica, request->head.epoch);
     replica->has_recovery_goal = false;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/base/invariant.h"
+#include "common/base/mutation.h"
 
 /* Followed by `span_count` spans, and a members_section. */
 struct checkpoint {
@@ -126,7 +127,8 @@ void history_cut(struct history *history, uint64_t position)
         history->proposed_level = history->level;
         history->level_end = 0;
     }
-    membership_cut(&history->membership, position);
+    if (!MUTATED("change-survives-cut"))
+        membership_cut(&history->membership, position);
     history->changes++;
 }
 

@@ -1,6 +1,6 @@
 /* Rules 3 and 4 on the leader: starting an epoch, and getting and keeping each follower's grant. */
 #include "common/base/invariant.h"
-#include "consensus/rules.h"
+#include "consensus/private/rules.h"
 
 /* A write that takes this many timeouts is given up, so that it pins no buffer for long. */
 #define WRITE_PATIENCE 4
@@ -38,23 +38,10 @@ static void ask_for_grant(struct replica *replica, int peer)
         replica->now_ns + (asked ? WRITE_PATIENCE * replica->timeout_ns : replica->heartbeat_ns);
 }
 
-void lead_drop_follower(struct replica *replica, int peer)
-{
-    struct follower *follower = &replica->followers[peer];
-    if (follower->state != FOLLOWER_UNGRANTED)
-        replica->io.abandon(replica->io.context, peer);
-    feed_release(follower);
-    /* Tokens go on rising, and a link that fails at once is not retried in a tight loop. */
-    uint64_t token = follower->posted;
-    uint64_t ask_at_ns = min_u64(follower->ask_at_ns, replica->now_ns + replica->heartbeat_ns);
-    *follower = (struct follower){.posted = token, .completed = token, .ask_at_ns = ask_at_ns};
-    replica->granted = without_member(replica->granted, peer);
-}
-
 void replica_write_failed(struct replica *replica, int peer)
 {
     if (has_member(replica->granted, peer))
-        lead_drop_follower(replica, peer);
+        role_drop_follower(replica, peer);
 }
 
 static void append_epoch_start(struct replica *replica)
@@ -109,14 +96,6 @@ void lead_begin(struct replica *replica)
          (uintmax_t)log->tail.index + 1, members_text(replica->votes).text);
 }
 
-/* Our ring is the source of writes in flight, and is about to be somebody else's to change. */
-void lead_end(struct replica *replica)
-{
-    for (int peer = 0; peer < MAX_MEMBERS; peer++)
-        lead_drop_follower(replica, peer);
-    replica->successor = NO_MEMBER;
-}
-
 static bool write_is_overdue(const struct replica *replica, const struct follower *follower)
 {
     if (follower->posted == follower->completed)
@@ -132,10 +111,11 @@ void lead_tend(struct replica *replica)
         struct follower *follower = &replica->followers[peer];
         if (follower->state == FOLLOWER_GRANTED && write_is_overdue(replica, follower)) {
             NOTE(replica, "a write to member %d does not complete: giving up its grant", peer);
-            lead_drop_follower(replica, peer);
+            role_drop_follower(replica, peer);
         }
         if (follower->state != FOLLOWER_GRANTED &&
-            has_member(replica->alive & ~replica->forked, peer) &&
+            has_member(replica->view->alive & ~view_standing(replica->view, STANDING_FORKED),
+                       peer) &&
             replica->now_ns >= follower->ask_at_ns)
             ask_for_grant(replica, peer);
     }
@@ -171,7 +151,7 @@ void lead_on_grant_reply(struct replica *replica, int peer, const struct grant_r
     }
     if (!reply_is_usable(replica, reply) ||
         !replica->io.accept(replica->io.context, peer, &reply->ticket)) {
-        lead_drop_follower(replica, peer);
+        role_drop_follower(replica, peer);
         return;
     }
     follower->state = FOLLOWER_GRANTED;

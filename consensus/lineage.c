@@ -29,6 +29,11 @@ static uint64_t commit_epoch(const struct log *log)
     return history_span_before(&log->history, log->commit.position).epoch;
 }
 
+struct known_commit lineage_known_commit(const struct log *log)
+{
+    return (struct known_commit){log->commit.index, (uint32_t)commit_epoch(log)};
+}
+
 /* Only a member that has committed in its leader's epoch is sure to know of every recovery. */
 static bool is_current(const struct log *log, uint64_t leader_epoch)
 {

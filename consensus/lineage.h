@@ -2,10 +2,12 @@
 #ifndef BATON_CONSENSUS_LINEAGE_H
 #define BATON_CONSENSUS_LINEAGE_H
 
-#include "common/wire/session.h"
+#include "common/wire/request.h"
 #include "consensus/log.h"
 
 struct lineage lineage_of(const struct log *log);
+
+struct known_commit lineage_known_commit(const struct log *log);
 
 uint64_t lineage_era_of(const struct log *log, uint64_t index);
 
@@ -16,7 +18,7 @@ uint64_t lineage_era_start(const struct log *log, uint64_t index);
 static inline bool lineage_names_lost_entry(const struct log *log, const struct request *request)
 {
     return (request->flags & REQUEST_IF_ERA) != 0 &&
-           request->if_era != (uint32_t)lineage_era_of(log, request->argument);
+           request->append.if_era != (uint32_t)lineage_era_of(log, request->append.since);
 }
 
 /*

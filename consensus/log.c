@@ -1,6 +1,7 @@
 #include "consensus/log.h"
 
 #include "common/base/invariant.h"
+#include "common/base/mutation.h"
 
 struct log_point log_walk_short(const struct log *log, struct log_point from, uint64_t limit)
 {
@@ -18,7 +19,7 @@ struct log_rank log_rank(const struct log *log)
     struct span last = history_span_before(&log->history, log->tail.position);
     /* A notice that has been trimmed was committed, and what it was preceded by is gone. */
     if (last.recovery.epoch != last.epoch || log->tail.position >= recovery_end(&last.recovery) ||
-        log->first.position > last.start.position)
+        log->first.position > last.start.position || MUTATED("notice-has-rank"))
         return (struct log_rank){last.epoch, log->tail.position};
     return (struct log_rank){history_span_before(&log->history, last.start.position).epoch,
                              last.start.position};
@@ -26,7 +27,7 @@ struct log_rank log_rank(const struct log *log)
 
 struct log_point log_clamp_commit(const struct log *log, struct log_point commit)
 {
-    uint64_t end = log_rank(log).tail;
+    uint64_t end = MUTATED("commit-rests-on-notice") ? log->tail.position : log_rank(log).tail;
     if (commit.position < end)
         return commit;
     return end == log->tail.position ? log->tail
@@ -94,9 +95,10 @@ void log_cut(struct log *log, struct log_point to)
     log->synced = min_u64(log->synced, to.position);
     log->synced_index = min_u64(log->synced_index, to.index);
     log->sync_wanted = min_u64(log->sync_wanted, to.position);
-    log->cuts++;
+    log->cuts += !MUTATED("copy-in-flight-survives-cut");
     history_cut(&log->history, to.position);
-    producers_cut(&log->producers, to.index);
+    if (!MUTATED("producers-survive-cut"))
+        producers_cut(&log->producers, to.index);
     log_save_keep(log);
 }
 
@@ -108,6 +110,8 @@ void log_retract(struct log *log, struct log_point to)
     history_limit_trim(&log->history, to.index + 1);
     log_cut(log, to);
     log->commit = log_clamp_commit(log, log->commit);
+    if (log->producers_from.position > log->commit.position)
+        log->producers_from = log->first;
     log_save_keep(log);
 }
 
@@ -148,7 +152,7 @@ void log_set_aside(struct log *log, uint64_t position, uint64_t label)
 {
     assert(!log->copying && log->keep.aside.label == 0);
     /* Void segments hold nothing that is still this log's. */
-    if (!log->keep.base_owed && position < log_stored(log).position)
+    if (!log->keep.base_owed && position < log_stored(log).position && !MUTATED("end-is-deleted"))
         log->keep.aside = (struct aside){label, position};
     log->retractions++;
 }
@@ -161,6 +165,8 @@ void log_set_aside(struct log *log, uint64_t position, uint64_t label)
 void log_wipe_beyond_tail(struct log *log)
 {
     uint64_t end = max_u64(log->keep.wipe_to, log->tail.position + log->write_span);
+    if (MUTATED("stale-tail-at-grant"))
+        end = log->tail.position + sizeof(uint64_t);
     ring_zero(&log->ring, log->tail.position,
               min_u64(end, log_window_end(log)) - log->tail.position);
     if (log->keep.wipe_to != 0) {
@@ -177,7 +183,9 @@ void log_disk_set_aside(struct log *log)
 
 void log_disk_advanced(struct log *log, struct log_point stored, bool synced)
 {
-    assert(stored.position >= log->keep.stored.position && stored.position <= log->tail.position);
+    assert(
+        (stored.position >= log->keep.stored.position && stored.position <= log->tail.position) ||
+        MUTATED("copy-in-flight-survives-cut"));
     log->keep.base_owed = false;
     log->keep.stored = stored;
     if (synced) {

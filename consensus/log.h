@@ -1,6 +1,6 @@
 /*
  * One member's copy of the log: the segments up to `stored`, and the ring from there to the tail.
- * It says what the disk is owed, and is told what the disk has done.
+ * Outside this folder it is only ever seen as a constant.
  */
 #ifndef BATON_CONSENSUS_LOG_H
 #define BATON_CONSENSUS_LOG_H
@@ -27,6 +27,8 @@ struct log {
     uint64_t retractions; /* counts those that took committed records, or may have */
     bool copying;         /* the disk is reading the ring, as it was after this many cuts: */
     uint64_t copying_cuts;
+    struct log_point producers_from; /* a restart would read on from here to rebuild the table */
+    bool producers_owed;             /* it would not get the one that is in use */
 };
 
 /* The most that one leader has in flight to one follower: any one record, and a little more. */
@@ -38,6 +40,22 @@ static inline uint64_t log_write_span(uint64_t max_entry_bytes)
 static inline struct log_point log_stored(const struct log *log)
 {
     return log->keep.stored;
+}
+
+static inline bool log_is_stored(const struct log *log, struct log_point at)
+{
+    return at.position >= log->first.position && at.position < log_stored(log).position;
+}
+
+static inline uint64_t log_promise(const struct log *log)
+{
+    return log->keep.promise;
+}
+
+/* The committed list of members, or a provisional one. */
+static inline const struct configuration *log_configuration(const struct log *log)
+{
+    return &log->history.membership.settled;
 }
 
 /* The ring may be written up to here without losing what has yet to be copied to disk. */

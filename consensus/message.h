@@ -15,7 +15,19 @@ enum message_kind {
     MESSAGE_NUDGE = 6,
     MESSAGE_HANDOVER = 7, /* a bare head: the leader of `epoch` asks the receiver to campaign */
     MESSAGE_SIGHTING = 8,
-    MESSAGE_FIRST_FOREIGN = 64, /* kinds from here on belong to the node */
+    MESSAGE_RECOVER = 71, /* a bare head: an operator's order, on its way to the best log */
+    MESSAGE_PRODUCERS_REQUEST = 80,
+    MESSAGE_PRODUCERS_REPLY = 81,
+
+    /* These are member/'s, and never reach the replica. */
+    MESSAGE_BEAT = 64,
+    MESSAGE_FORWARDED_REQUESTS = 65,
+    MESSAGE_FORWARDED_REPLIES = 66,
+    MESSAGE_REPAIR_REQUEST = 67,
+    MESSAGE_REPAIR_REPLY = 68,
+    MESSAGE_VERIFY_REQUEST = 69,
+    MESSAGE_VERIFY_REPLY = 70,
+    MESSAGE_CONFIGURATION = 72,
 };
 
 enum message_flag {

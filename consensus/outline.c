@@ -1,5 +1,7 @@
 #include "consensus/outline.h"
 
+#include "common/base/mutation.h"
+
 void outline_make(struct outline *outline, const struct log *log, uint64_t around_epoch)
 {
     const struct history *history = &log->history;
@@ -96,9 +98,10 @@ static enum accord find_accord(const struct outline *theirs, const struct log *l
     if (log_last_epoch(log) < log->history.membership.settled.generation)
         return ACCORD_RECOVERED;
     if (!is_new_to(log, &theirs->recovery))
-        return lacks ? ACCORD_NONE : ACCORD_WHOLE;
+        return lacks ? (MUTATED("fork-is-overwritten") ? ACCORD_RECOVERED : ACCORD_NONE)
+                     : ACCORD_WHOLE;
     bool may_lack = lacks || (found->match == MATCH_NONE && firm > 0);
-    if (may_lack && is_stale(log, &theirs->recovery))
+    if (may_lack && is_stale(log, &theirs->recovery) && !MUTATED("stale-recovery-counts"))
         return ACCORD_NONE;
     return found->differs_from < used ? ACCORD_RIVAL : ACCORD_RECOVERED;
 }

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "common/base/mutation.h"
+
 #define LEAST_JOURNAL 32
 
 bool producers_open(struct producers *producers, uint32_t capacity, uint64_t seed)
@@ -63,7 +65,9 @@ bool producers_settle(struct producers *producers, uint64_t index)
 /* Settles only when the journal is full, which then is half full at most. */
 static void make_room(struct producers *producers, uint64_t last, uint64_t committed)
 {
-    producers_settle(producers, min_u64(min_u64(committed, last), producers->hold_index));
+    producers_settle(
+        producers, min_u64(MUTATED("uncommitted-entries-settle") ? last : min_u64(committed, last),
+                           producers->hold_index));
     size_t capacity = max_u64(2 * producers->journal_count, LEAST_JOURNAL);
     if (capacity <= producers->journal_capacity && 4 * capacity > producers->journal_capacity)
         return;
@@ -152,6 +156,8 @@ void producers_cut(struct producers *producers, uint64_t index)
 static uint64_t since_in(const struct history *history, const struct claim *claim)
 {
     uint64_t since = claim->since;
+    if (MUTATED("since-outlives-recovery"))
+        return since;
     for (size_t i = history->count; i > 0 && claim->since_epoch != 0; i--) {
         if ((uint32_t)history->spans[i - 1].epoch == claim->since_epoch)
             return since;
@@ -177,10 +183,12 @@ static enum novelty judge_opaque(struct producers *producers, const struct histo
         producer != NULL ? table_look_up(table, producer, claim->sequence, &producers->steps) : 0;
     if (*index != 0)
         return CLAIM_REPEATED;
-    if (producers->origin.partial)
+    if (producers->origin.partial && !MUTATED("partial-table-knows-all"))
         return CLAIM_FORGOTTEN;
     return judge_unseen(history, claim,
-                        producer != NULL ? producer->lost_index : table->horizon[true]);
+                        producer != NULL                              ? producer->lost_index
+                        : MUTATED("forgotten-opaque-producer-is-new") ? 0
+                                                                      : table->horizon[true]);
 }
 
 enum novelty producers_judge(struct producers *producers, const struct history *history,
@@ -193,14 +201,18 @@ enum novelty producers_judge(struct producers *producers, const struct history *
     struct producers_table *table = &producers->tail;
     struct producer *producer = table_find(table, claim->producer, false);
     if (producer == NULL)
-        return claim->unanswered > 0 ? CLAIM_OUT_OF_ORDER
-                                     : judge_unseen(history, claim, table->horizon[false]);
+        return claim->unanswered > 0
+                   ? CLAIM_OUT_OF_ORDER
+                   : judge_unseen(history, claim,
+                                  MUTATED("forgotten-producer-is-new") ? 0 : table->horizon[false]);
     uint64_t last = producer->newest_run != 0
                         ? run_last_sequence(&table->runs[producer->newest_run])
                         : producer->settled_sequence;
     if (claim->sequence > last)
-        return claim->unanswered == 0 || claim->sequence - 1 == last ? CLAIM_NEW
-                                                                     : CLAIM_OUT_OF_ORDER;
+        return claim->unanswered == 0 ||
+                       (claim->sequence - 1 == last || MUTATED("any-sequence-is-next"))
+                   ? CLAIM_NEW
+                   : CLAIM_OUT_OF_ORDER;
     *index = table_look_up(table, producer, claim->sequence, &producers->steps);
     return *index != 0 ? CLAIM_REPEATED : CLAIM_FORGOTTEN;
 }

@@ -55,7 +55,7 @@ void producers_apply(struct producers *producers, const struct record *record, u
 /* Drops what was learnt from the entries after `index`. If that is committed, it may start over. */
 void producers_cut(struct producers *producers, uint64_t index);
 
-/* An append, as its producer describes it. common/wire/session.h has the rules. */
+/* An append, as its producer describes it. common/wire/request.h has the rules. */
 struct claim {
     uint64_t producer;
     uint64_t sequence;

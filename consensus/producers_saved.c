@@ -3,6 +3,8 @@
 
 #include "consensus/producers.h"
 
+#include "common/base/mutation.h"
+
 /* Followed by a saved_origin, then that many producers, idlest first, each with its runs. */
 struct saved_table {
     uint32_t version;
@@ -214,6 +216,7 @@ bool producers_adopt(struct producers *producers, uint64_t index, const void *by
     bool whole = take_table(&producers->tail, &source) && source.head.commit.index == index;
     if (whole)
         go_on_from_tail(producers, &source);
-    producers_rebuild(producers);
+    if (!MUTATED("fetched-table-skips-journal"))
+        producers_rebuild(producers);
     return whole;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/base/invariant.h"
+#include "common/base/mutation.h"
 
 #define ID_BUCKETS_PER_PRODUCER 8
 
@@ -189,7 +190,8 @@ static uint32_t admit_stranger(struct producers_table *table, uint64_t id, bool 
 {
     struct slots *slots = &table->producer_slots;
     /* It may have been here before. A sequence says by itself that it follows all of that. */
-    uint64_t lost_index = opaque ? table->horizon[opaque] : 0;
+    uint64_t lost_index =
+        opaque && !MUTATED("returning-producer-lost-nothing") ? table->horizon[opaque] : 0;
     if (is_full(slots))
         table_forget(table, table->idlest, table->producers[table->idlest].last_index);
     uint32_t slot = slots->first_free != 0 ? slots->first_free : ++slots->touched;
@@ -214,7 +216,8 @@ struct producer *table_admit(struct producers_table *table, uint64_t id, bool op
 static void lose_oldest_run(struct producers_table *table, struct producer *producer)
 {
     const struct run *run = &table->runs[producer->oldest_run];
-    producer->lost_index = max_u64(producer->lost_index, run->index + run->count - 1);
+    if (!MUTATED("forgotten-id-is-new"))
+        producer->lost_index = max_u64(producer->lost_index, run->index + run->count - 1);
     drop_oldest_run(table, producer);
 }
 

@@ -4,15 +4,9 @@
  * synced the notice, a second record confirms it. Entries wait until a majority has synced that
  * too.
  */
-#include "consensus/rules.h"
+#include "consensus/private/rules.h"
 
 #define ERA_BITS 48 /* so that any program can hold one as a number */
-
-bool replica_is_recovering_cluster(const struct replica *replica)
-{
-    return replica->role != ROLE_FOLLOWER && replica->recovery_epoch == replica_promise(replica) &&
-           !replica_established(replica);
-}
 
 void recover_begin_epoch(struct replica *replica, struct recovery_notice *notice)
 {
@@ -25,7 +19,8 @@ static void confirm(struct replica *replica)
 {
     struct log *log = &replica->log;
     struct record record = {.kind = RECORD_RECOVERED};
-    if (replica_majority_synced(replica) < log->tail.position ||
+    if ((replica_majority_synced(replica) < log->tail.position &&
+         !MUTATED("recovery-confirmed-unsynced")) ||
         !replica_append(replica, &record, slice_of(NULL, 0)))
         return;
     log->sync_wanted = log->tail.position;
@@ -47,7 +42,7 @@ static void found_members(struct replica *replica, const struct recovery *recove
     membership_reset(&history->membership, &configuration);
     history->changes++;
     FOR_MEMBERS (peer, replica_peers(replica))
-        lead_drop_follower(replica, peer);
+        role_drop_follower(replica, peer);
 }
 
 void recover_tend(struct replica *replica)

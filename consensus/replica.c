@@ -1,11 +1,10 @@
 /* The replica's front door: hands each event to the role that it concerns. */
-#include "consensus/rules.h"
+#include "consensus/private/rules.h"
 
 void replica_start(struct replica *replica, uint8_t *feed_area)
 {
     replica->role = ROLE_FOLLOWER;
     replica->grant.writer = NO_MEMBER;
-    replica->backed = NO_MEMBER;
     replica->successor = NO_MEMBER;
     replica->last_fed = NO_MEMBER;
     for (size_t i = 0; i < REPLICA_FEEDS; i++) {
@@ -14,37 +13,22 @@ void replica_start(struct replica *replica, uint8_t *feed_area)
     }
 }
 
-uint64_t replica_ring_start(const struct replica *replica)
+void replica_set_time(struct replica *replica, uint64_t now_ns)
 {
-    const struct log *log = &replica->log;
-    if (replica->role != ROLE_LEADER)
-        return log_stored(log).position;
-    uint64_t lap = log->tail.position - min_u64(log->tail.position, log->ring.size);
-    return max_u64(replica->ring_start, lap);
+    replica->now_ns = now_ns;
 }
 
-bool replica_raise_promise(struct replica *replica, uint64_t epoch)
+void replica_on_beat(struct replica *replica, int peer, const struct beat *beat, bool was_read)
 {
-    if (epoch > replica->ceiling)
-        return false;
-    if (epoch > replica_promise(replica)) {
-        replica->log.keep.promise = epoch;
-        log_save_keep(&replica->log);
-    }
-    return true;
-}
-
-void replica_withdraw(struct replica *replica, const char *why)
-{
-    if (replica->role == ROLE_LEADER)
-        lead_end(replica);
-    if (replica->role != ROLE_FOLLOWER)
-        NOTE(replica, "no longer %s in epoch %ju: %s",
-             replica->role == ROLE_LEADER ? "leading" : "campaigning",
-             (uintmax_t)replica_promise(replica), why);
-    replica->campaigns_lost += replica->role == ROLE_CANDIDATE;
-    replica->role = ROLE_FOLLOWER;
-    follow_revoke(replica);
+    if (has_member(beat->sighted_by, replica->self))
+        runs_see_peer(&replica->claims.runs, log_configuration(&replica->log), peer,
+                      (struct sighting){beat->run_count, beat->run_id, 0});
+    if (!was_read)
+        return;
+    blank_count_read(replica, peer);
+    /* The link may have had no room for the sighting. */
+    if (!has_member(replica->view->beats[peer].sighted_by, replica->self))
+        replica_peer_linked(replica, peer);
 }
 
 void replica_peer_lost(struct replica *replica, int peer)
@@ -52,13 +36,16 @@ void replica_peer_lost(struct replica *replica, int peer)
     replica->sighted_by = without_member(replica->sighted_by, peer);
     replica->disputed = without_member(replica->disputed, peer);
     if (replica->role == ROLE_LEADER)
-        lead_drop_follower(replica, peer);
+        role_drop_follower(replica, peer);
     if (replica->grant.writer == peer)
-        follow_revoke(replica);
+        role_revoke(replica);
 }
 
 void replica_tend(struct replica *replica)
 {
+    state_tend(replica);
+    blank_tend(replica);
+    order_tend(replica);
     standing_tend(replica);
     if (replica->role == ROLE_LEADER)
         lead_tend(replica);
@@ -66,6 +53,34 @@ void replica_tend(struct replica *replica)
         follow_report(replica);
     else if (replica->now_ns >= replica->campaign_ends_ns)
         replica_withdraw(replica, "too few votes came in time");
+    damage_tend(replica);
+    tables_tend(replica);
+}
+
+/* Whether nothing but entries waits for a disk: no standing, no list of members, no recovery. */
+static bool is_steady(const struct replica *replica)
+{
+    const struct membership *membership = &replica->log.history.membership;
+    return replica->standing == STANDING_SOUND && !replica->has_recovery_goal &&
+           replica->saved.has_log && (replica->durable || replica->can_save_ring) &&
+           membership->settled.version != 0 && !membership_is_in_doubt(membership) &&
+           membership->latest.members == membership->latest.voters &&
+           (replica->role != ROLE_LEADER ||
+            replica->log.commit.position >= replica->entries_from) &&
+           replica->order.until_ns == 0 && !replica->damage.found && !replica->tables.fetching;
+}
+
+bool replica_advance(struct replica *replica)
+{
+    if (replica_established(replica)) {
+        commit_advance(replica);
+    } else if (replica->grant.writer != NO_MEMBER) {
+        replica_follow(replica);
+        follow_report(replica);
+    } else {
+        return false;
+    }
+    return is_steady(replica);
 }
 
 void replica_receive(struct replica *replica, int peer, const void *bytes, size_t length)
@@ -79,9 +94,13 @@ void replica_receive(struct replica *replica, int peer, const void *bytes, size_
         struct nudge nudge;
         struct sighting_message sighting;
     } in;
-    if (!has_member(replica_peers(replica), peer) ||
-        !message_take(&in, sizeof in.head, bytes, length))
+    if (!message_take(&in, sizeof in.head, bytes, length) ||
+        !has_member(replica_peers(replica), peer))
         return;
+    if (in.head.kind == MESSAGE_RECOVER)
+        order_receive(replica, peer, in.head.flags);
+    if (in.head.kind == MESSAGE_PRODUCERS_REQUEST || in.head.kind == MESSAGE_PRODUCERS_REPLY)
+        tables_receive(replica, peer, bytes, length);
     if (in.head.kind == MESSAGE_SIGHTING && message_take(&in, sizeof in.sighting, bytes, length))
         standing_on_sighting(replica, peer, in.sighting.run);
     if (!has_member(replica->sighted_by, peer) || replica->standing == STANDING_FORKED)

@@ -1,6 +1,6 @@
 /* The fast path: entries into the leader's ring, and one write per follower for each batch. */
 #include "common/base/invariant.h"
-#include "consensus/rules.h"
+#include "consensus/private/rules.h"
 
 /* Entries leave this much of the ring free, so that a member with a full disk can still trim. */
 #define INTERNAL_ROOM (4 * record_size(sizeof(uint64_t)))
@@ -18,7 +18,8 @@ static bool has_room(const struct replica *replica, const struct record *record,
     return log->tail.position + size + spare <= log_window_end(log) &&
            uncommitted + size <= log->ring.size &&
            (!record_has_entries(record) ||
-            (uncommitted <= log->ring.size / 4 && log->commit.position >= replica->entries_from));
+            (uncommitted <= log->ring.size / 4 && (log->commit.position >= replica->entries_from ||
+                                                   MUTATED("entries-before-recovery-commits"))));
 }
 
 bool replica_has_room(const struct replica *replica, uint64_t entry_bytes)
@@ -35,7 +36,7 @@ static void drop_overtaken_followers(struct replica *replica, uint64_t end)
             follower->match == follower->next.position)
             continue;
         NOTE(replica, "the link to member %d is a whole ring behind: giving up its grant", peer);
-        lead_drop_follower(replica, peer);
+        role_drop_follower(replica, peer);
     }
 }
 
@@ -46,33 +47,14 @@ bool replica_append(struct replica *replica, struct record *record, struct slice
     uint64_t size = record_size(slice_length(payload));
     if (!has_room(replica, record, size))
         return false;
-    drop_overtaken_followers(replica, log->tail.position + size);
+    if (!MUTATED("source-overwritten-in-flight"))
+        drop_overtaken_followers(replica, log->tail.position + size);
     record->epoch = replica_promise(replica);
     log_append(log, record, payload);
+    replica->flush_at_ns = 0;
     if (replica->durable)
         log->sync_wanted = log->tail.position;
     return true;
-}
-
-bool replica_append_trim(struct replica *replica, uint64_t oldest_index)
-{
-    const struct log *log = &replica->log;
-    if (!replica_established(replica) || log->commit.position < log->history.proposal_end)
-        return false;
-    assert(oldest_index <= log->commit.index + 1);
-    struct record record = {.kind = RECORD_TRIM};
-    return replica_append(replica, &record, slice_of(&oldest_index, sizeof oldest_index));
-}
-
-void replica_raise_level(struct replica *replica, uint64_t level)
-{
-    const struct log *log = &replica->log;
-    struct record record = {.kind = RECORD_LEVEL};
-    if (replica_established(replica) && log->commit.position >= log->history.level_end &&
-        level > history_level(&log->history, log->commit.position) &&
-        replica_append(replica, &record, slice_of(&level, sizeof level)))
-        NOTE(replica, "every member knows feature level %ju: raising the log to it",
-             (uintmax_t)level);
 }
 
 struct batch {
@@ -136,7 +118,6 @@ static void add_slot(const struct replica *replica, struct batch *batch)
     batch->pieces[batch->count++] = (struct piece){&batch->slot, 0, sizeof batch->slot};
 }
 
-/* Most steps of a spinning leader end here. */
 static bool lacks_something(const struct replica *replica, const struct follower *follower)
 {
     return follower->next.position != replica->log.tail.position ||
@@ -179,8 +160,9 @@ static void post_batch(struct replica *replica, int peer)
         follower->feed->state = FEED_WRITING;
 }
 
-/* Wakes a follower only when something waits on its disk: a sync, or room in its ring. */
-static void nudge_if_needed(struct replica *replica, int peer)
+/* Wakes a follower only when a sync or room in its ring is awaited. False if that is still to do.
+ */
+static bool nudge_if_needed(struct replica *replica, int peer)
 {
     struct follower *follower = &replica->followers[peer];
     uint64_t sync_to = follower->ring_counts ? min_u64(replica->log.sync_wanted, follower->match)
@@ -189,27 +171,38 @@ static void nudge_if_needed(struct replica *replica, int peer)
     bool for_room =
         follower->match >= max_u64(follower->nudged, follower->stored) + follower->ring_bytes / 8;
     if (!for_sync && !for_room)
-        return;
+        return true;
     struct nudge nudge = {message_head(MESSAGE_NUDGE, replica_promise(replica)), sync_to};
-    if (replica_send(replica, peer, &nudge, sizeof nudge)) {
-        follower->nudged = follower->match;
-        follower->asked_to_sync = sync_to;
-    }
+    if (!replica_send(replica, peer, &nudge, sizeof nudge))
+        return false;
+    follower->nudged = follower->match;
+    follower->asked_to_sync = sync_to;
+    return true;
 }
 
-void replica_flush(struct replica *replica)
+static void flush_followers(struct replica *replica)
 {
     bool lagging = false;
+    uint64_t next_ns = UINT64_MAX;
     FOR_MEMBERS (peer, replica->granted) {
-        if (lacks_something(replica, &replica->followers[peer]))
+        const struct follower *follower = &replica->followers[peer];
+        if (lacks_something(replica, follower))
             post_batch(replica, peer);
-        nudge_if_needed(replica, peer);
-        lagging |= replica->followers[peer].next.position < replica->log.tail.position;
+        bool is_served = nudge_if_needed(replica, peer) && follower->posted_round == replica->round;
+        next_ns = min_u64(next_ns, is_served ? slot_due_ns(replica, follower) : 0);
+        lagging |= follower->next.position < replica->log.tail.position;
     }
+    replica->flush_at_ns = lagging ? 0 : next_ns;
     if (lagging)
         feed_start(replica);
     if (replica_voters(replica) == member_bit(replica->self))
         commit_advance(replica);
+}
+
+void replica_flush(struct replica *replica)
+{
+    if (replica->role == ROLE_LEADER && replica->now_ns >= replica->flush_at_ns)
+        flush_followers(replica);
 }
 
 uint64_t replica_flush_due_ns(const struct replica *replica)
@@ -227,6 +220,7 @@ void replica_written(struct replica *replica, int peer, uint64_t token)
         return;
     assert(follower->state == FOLLOWER_GRANTED && token <= follower->posted);
     const struct flight *flight = &follower->flights[token % MAX_WRITES_IN_FLIGHT];
+    replica->flush_at_ns = 0;
     follower->completed = token;
     follower->match = flight->end;
     follower->confirmed_round = flight->round;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "common/base/mutation.h"
+
 void runs_begin_next(struct runs *runs, uint64_t random)
 {
     runs->ids[++runs->count % RUNS_RECALLED] = (uint32_t)random | 1;
@@ -13,7 +15,7 @@ bool runs_recall(const struct runs *runs, struct sighting sighting)
         return false;
     uint32_t id = runs->ids[sighting.count % RUNS_RECALLED];
     return sighting.count == 0 || runs->count - sighting.count >= RUNS_RECALLED || id == 0 ||
-           id == sighting.id;
+           id == sighting.id || MUTATED("runs-have-no-ids");
 }
 
 void runs_pass(struct runs *runs, uint64_t count, uint64_t random)
@@ -34,6 +36,7 @@ void runs_see_peer(struct runs *runs, const struct configuration *configuration,
                    struct sighting run)
 {
     run.since = configuration->seats[peer].since;
-    if (run.since != 0 && run.count > runs_of_peer(runs, configuration, peer).count)
+    if (run.since != 0 && run.count > runs_of_peer(runs, configuration, peer).count &&
+        !MUTATED("peers-forget-runs"))
         runs->peers[peer] = run;
 }

@@ -7,23 +7,7 @@
 #ifndef BATON_CONSENSUS_RUNS_H
 #define BATON_CONSENSUS_RUNS_H
 
-#include "common/wire/configuration.h"
-
-#define RUNS_RECALLED 32
-
-/* One run of one member. A count of zero is none. */
-struct sighting {
-    uint64_t count;
-    uint32_t id;
-    uint32_t since; /* of the seat that the member held */
-};
-
-struct runs {
-    uint64_t count;
-    uint32_t ids[RUNS_RECALLED]; /* by count; zero where any is to be accepted */
-    struct sighting peers[MAX_MEMBERS];
-};
-_Static_assert(sizeof(struct runs) == 376, "a stored format");
+#include "common/wire/state.h"
 
 static inline struct sighting runs_current(const struct runs *runs)
 {

@@ -1,5 +1,5 @@
 /* Rules 1 to 3, and rule 10's election: campaigning, voting, and counting the votes. */
-#include "consensus/rules.h"
+#include "consensus/private/rules.h"
 
 static bool has_room_to_lead(const struct log *log, uint64_t bytes)
 {
@@ -9,7 +9,8 @@ static bool has_room_to_lead(const struct log *log, uint64_t bytes)
 static void count_votes(struct replica *replica)
 {
     uint16_t voters = replica_voters(replica);
-    uint16_t in_doubt = replica->recovery_epoch == replica_promise(replica) ? 0 : replica->doubters;
+    bool recovers = replica->recovery_epoch == replica_promise(replica);
+    uint16_t in_doubt = recovers || MUTATED("vote-in-doubt-counts") ? 0 : replica->doubters;
     if (is_quorum(replica->votes, in_doubt, voters) && (replica->awaited & ~replica->votes) == 0)
         lead_begin(replica);
     else if (!is_majority(voters & ~replica->refusals, voters))
@@ -22,7 +23,7 @@ static void count_votes(struct replica *replica)
  */
 static void drop_unconfirmed_notice(struct log *log)
 {
-    if (log_rank(log).tail < log->tail.position)
+    if (log_rank(log).tail < log->tail.position && !MUTATED("epoch-follows-notice"))
         log_cut(log, history_span_before(&log->history, log->tail.position).start);
 }
 
@@ -47,8 +48,10 @@ static void campaign(struct replica *replica, uint64_t seen, uint32_t flags)
     bool recovers = (flags & VOTE_FOR_RECOVERY) != 0;
     uint64_t room = recovers ? RECOVERY_NOTICE_BYTES + record_size(0) : record_size(0);
     uint64_t epoch = epoch_above(max_u64(seen, replica_promise(replica)), replica->self);
-    if (epoch > replica->ceiling || !has_room_to_lead(log, room) ||
-        !(recovers || replica_may_lead(replica)))
+    if (epoch > replica->saved.ceiling || !has_room_to_lead(log, room) ||
+        !(recovers || replica_may_lead(replica)) ||
+        (MUTATED("removed-member-never-leads") &&
+         !has_member(replica_voters(replica), replica->self)))
         return;
     replica_withdraw(replica, "a member has promised a higher epoch");
     drop_unconfirmed_notice(log);
@@ -59,9 +62,12 @@ static void campaign(struct replica *replica, uint64_t seen, uint32_t flags)
     replica->role = ROLE_CANDIDATE;
     replica->votes = member_bit(replica->self);
     replica->refusals = 0;
-    replica->doubters = replica->claims.in_doubt ? member_bit(replica->self) : 0;
+    replica->doubters = replica_in_doubt(replica) ? member_bit(replica->self) : 0;
     /* Any of them may hold a better log, so the operator loses only what all lack. */
-    replica->awaited = recovers ? replica_peers(replica) & replica->alive & ~replica->forked : 0;
+    replica->awaited = recovers && !MUTATED("recovery-by-bare-majority")
+                           ? replica_peers(replica) & replica->view->alive &
+                                 ~view_standing(replica->view, STANDING_FORKED)
+                           : 0;
     replica->recovery_epoch = recovers ? epoch : 0;
     replica->campaign_ends_ns = replica->now_ns + replica->timeout_ns;
     NOTE(replica, "campaigning in epoch %ju%s", (uintmax_t)epoch,
@@ -104,8 +110,8 @@ static bool stands_by_another(const struct replica *replica, int peer,
 {
     if (replica->role == ROLE_LEADER)
         return replica->successor != peer;
-    return replica->backed != NO_MEMBER && replica->backed != peer &&
-           (request->head.flags & VOTE_FOR_HANDOVER) == 0;
+    int backed = epoch_owner(view_own_beat(replica->view)->backs);
+    return backed != NO_MEMBER && backed != peer && (request->head.flags & VOTE_FOR_HANDOVER) == 0;
 }
 
 /* Rule 2. Gives the reason for refusing, or NULL once the vote has been promised. */
@@ -115,11 +121,12 @@ static const char *decide_vote(struct replica *replica, int peer,
     uint64_t epoch = request->head.epoch;
     bool recovers = (request->head.flags & VOTE_FOR_RECOVERY) != 0;
     uint64_t cluster_id = replica_identity(replica).cluster_id;
-    if (replica->standing != STANDING_SOUND && !recovers)
+    if (replica->standing != STANDING_SOUND && !recovers &&
+        !(MUTATED("recovering-member-votes") && replica->standing == STANDING_RECOVERING))
         return "this member is not sound";
     if (epoch <= replica_promise(replica) || epoch_owner(epoch) != peer)
         return "a higher epoch is promised";
-    if (epoch > replica->ceiling)
+    if (epoch > replica->saved.ceiling)
         return "the epoch is above this member's ceiling";
     if (stands_by_another(replica, peer, request))
         return "the leader is alive";
@@ -132,11 +139,13 @@ static const char *decide_vote(struct replica *replica, int peer,
     }
 
     /* The first look spares a working grant when the answer is plain without revoking it. */
-    if (!is_ahead_of(&replica->log, request))
+    if (MUTATED("vote-before-revoke") && replica->role == ROLE_FOLLOWER)
+        replica_follow(replica);
+    else if (!is_ahead_of(&replica->log, request))
         replica_withdraw(replica, "another member is campaigning");
     if (is_ahead_of(&replica->log, request))
         return "its log is behind";
-    if (is_disputed(&replica->log, request)) {
+    if (is_disputed(&replica->log, request) && !MUTATED("vote-ignores-commits")) {
         replica->disputed |= member_bit(peer);
         return "its log lacks what is committed here, so the two have forked";
     }
@@ -155,8 +164,10 @@ void vote_on_request(struct replica *replica, int peer, const struct vote_reques
     reply.flags = refusal == NULL                       ? VOTE_GIVEN
                   : has_member(replica->disputed, peer) ? VOTE_DISPUTED
                                                         : 0;
-    reply.flags |= replica->claims.in_doubt ? VOTE_IN_DOUBT : 0;
+    reply.flags |= replica_in_doubt(replica) ? VOTE_IN_DOUBT : 0;
     replica_send(replica, peer, &reply, sizeof reply);
+    if (MUTATED("vote-before-revoke") && refusal == NULL)
+        role_revoke(replica);
     if (refusal != NULL)
         NOTE(replica, "refused member %d a vote in epoch %ju: %s", peer, epoch, refusal);
     else
@@ -176,21 +187,6 @@ void vote_on_reply(struct replica *replica, int peer, const struct message_head 
     if ((reply->flags & VOTE_DISPUTED) != 0)
         replica->disputed |= member_bit(peer);
     count_votes(replica);
-}
-
-bool replica_hand_over(struct replica *replica, int peer)
-{
-    const struct log *log = &replica->log;
-    if (!has_member(replica->granted, peer) ||
-        replica->followers[peer].match < log->tail.position ||
-        log->commit.position < log->tail.position ||
-        replica_majority_synced(replica) < log->sync_wanted)
-        return false;
-    struct message_head message = message_head(MESSAGE_HANDOVER, replica_promise(replica));
-    if (!replica_send(replica, peer, &message, sizeof message))
-        return false;
-    replica->successor = peer;
-    return true;
 }
 
 void vote_on_handover(struct replica *replica, int peer, const struct message_head *message)

@@ -4,11 +4,7 @@ void liveness_init(struct liveness *liveness, int self, uint16_t members, uint64
                    uint64_t timeout_ns)
 {
     *liveness = (struct liveness){
-        .self = self,
-        .members = members,
-        .voters = members,
-        .alive = member_bit(self),
-        .heard = member_bit(self),
+        .view = {self, members, members, .alive = member_bit(self), .heard = member_bit(self)},
         .heartbeat_ns = heartbeat_ns,
         .full_score = max_u64(timeout_ns / heartbeat_ns, 2),
     };
@@ -16,16 +12,15 @@ void liveness_init(struct liveness *liveness, int self, uint16_t members, uint64
 
 void liveness_set_members(struct liveness *liveness, uint16_t members, uint16_t voters)
 {
-    liveness->members = members | member_bit(liveness->self);
-    liveness->voters = voters;
+    liveness->view.members = members | member_bit(liveness->view.self);
+    liveness->view.voters = voters;
 }
 
 void liveness_forget(struct liveness *liveness, int peer)
 {
     liveness_lose(liveness, peer);
-    liveness->beats[peer] = (struct beat){0};
-    liveness->heard = without_member(liveness->heard, peer);
-    liveness->read_once_more = liveness->heard_again = 0;
+    liveness->view.beats[peer] = (struct beat){0};
+    liveness->view.heard = without_member(liveness->view.heard, peer);
 }
 
 /*
@@ -40,35 +35,27 @@ static void raise_score(struct liveness *liveness, int peer)
     *score = min_u64(*score + full / 2, full);
     liveness->changed |= member_bit(peer);
     if (*score > full / 2) {
-        liveness->alive |= member_bit(peer);
-        liveness->heard |= member_bit(peer);
+        liveness->view.alive |= member_bit(peer);
+        liveness->view.heard |= member_bit(peer);
     }
 }
 
 void liveness_observe(struct liveness *liveness, int peer, const struct beat *beat)
 {
-    uint64_t last = liveness->beats[peer].counter;
+    uint64_t last = liveness->view.beats[peer].counter;
     if (beat->counter <= last)
         return;
-    liveness->beats[peer] = *beat;
+    liveness->view.beats[peer] = *beat;
     /* The first reading proves nothing: a frozen peer has a counter too. */
     if (last != 0)
         raise_score(liveness, peer);
 }
 
-void liveness_count_read(struct liveness *liveness, int peer)
-{
-    if (liveness->heard != liveness->members)
-        return;
-    liveness->heard_again |= liveness->read_once_more & member_bit(peer);
-    liveness->read_once_more |= member_bit(peer);
-}
-
 void liveness_lose(struct liveness *liveness, int peer)
 {
     liveness->scores[peer] = 0;
-    liveness->beats[peer].counter = 0; /* its next life counts from one again */
-    liveness->alive = without_member(liveness->alive, peer);
+    liveness->view.beats[peer].counter = 0; /* its next life counts from one again */
+    liveness->view.alive = without_member(liveness->view.alive, peer);
 }
 
 bool liveness_tick(struct liveness *liveness, uint64_t now_ns)
@@ -80,11 +67,12 @@ bool liveness_tick(struct liveness *liveness, uint64_t now_ns)
     if (liveness->next_tick_ns < now_ns + liveness->heartbeat_ns / 2)
         liveness->next_tick_ns = now_ns + liveness->heartbeat_ns;
 
-    uint16_t silent = without_member(liveness->members, liveness->self) & ~liveness->changed;
+    uint16_t silent =
+        without_member(liveness->view.members, liveness->view.self) & ~liveness->changed;
     liveness->changed = 0;
     FOR_MEMBERS (peer, silent) {
         if (liveness->scores[peer] > 0 && --liveness->scores[peer] == 0)
-            liveness->alive = without_member(liveness->alive, peer);
+            liveness->view.alive = without_member(liveness->view.alive, peer);
     }
     return true;
 }

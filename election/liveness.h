@@ -2,23 +2,15 @@
 #ifndef BATON_ELECTION_LIVENESS_H
 #define BATON_ELECTION_LIVENESS_H
 
-#include "election/beat.h"
+#include "common/wire/view.h"
 
 struct liveness {
-    int self;
-    uint16_t members; /* always includes self, as does `alive` */
-    uint16_t voters;  /* over whom majorities are counted */
-    uint16_t alive;
-    uint16_t heard;   /* has been alive at some time since this member started */
+    struct cluster_view view;
     uint16_t changed; /* its counter has moved since the last tick */
-    /* Since all were heard: has been read once, and twice. The first may have begun earlier. */
-    uint16_t read_once_more;
-    uint16_t heard_again;
     uint64_t heartbeat_ns;
     uint64_t next_tick_ns;
     uint64_t full_score;
     uint64_t scores[MAX_MEMBERS];
-    struct beat beats[MAX_MEMBERS]; /* the latest of each member, this one's own included */
 };
 
 void liveness_init(struct liveness *liveness, int self, uint16_t members, uint64_t heartbeat_ns,
@@ -32,18 +24,10 @@ void liveness_forget(struct liveness *liveness, int peer);
 /* Takes an untorn reading. One that is older than the last is ignored. */
 void liveness_observe(struct liveness *liveness, int peer, const struct beat *beat);
 
-/* The reading just observed came from a read, of which one at most is outstanding. */
-void liveness_count_read(struct liveness *liveness, int peer);
-
 /* The peer crashed or its link broke: it is dead at once, with no timeout. */
 void liveness_lose(struct liveness *liveness, int peer);
 
 /* Whether a heartbeat is due. If so, lowers the score of every peer that has been silent. */
 bool liveness_tick(struct liveness *liveness, uint64_t now_ns);
-
-static inline uint16_t liveness_peers(const struct liveness *liveness)
-{
-    return without_member(liveness->alive, liveness->self);
-}
 
 #endif

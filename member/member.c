@@ -1,200 +1,109 @@
-/* One step of a member: requests in, writes out, the fabric's events, chores, and answers. */
-#include "member/state.h"
+/* One step of a member: requests in, writes out, the fabric's events, and the work that is ready.
+ */
+#include "member/parts.h"
 
 #define EVENTS_PER_STEP 256
 
 /* How often to look at things that raise no event: a follower's ring, and a full link. */
 #define GLANCE_NS (200 * MICROSECOND)
 
-void node_fail(struct member *node, const char *what, const char *why)
+/* The work that is seldom ready, and so is looked for all at once. */
+#define SELDOM_WORK (WORK_PROGRESS | WORK_ROLE | WORK_REPAIR | WORK_VERIFY)
+
+static void receive_for_replica(struct member *member, int peer, uint32_t kind, const void *bytes,
+                                size_t length)
 {
-    if (node->life != MEMBER_RUNNING)
-        return;
-    error_set(&node->failure, "%s: %s", what, why);
-    node->life = MEMBER_FAILED;
+    bool is_progress = kind == MESSAGE_REPORT || kind == MESSAGE_NUDGE;
+    /* Whom this member stands by may have changed with the beat just before. */
+    if (!is_progress)
+        beats_show(&member->beats, false);
+    replica_receive(member->context.replica, peer, bytes, length);
+    /* At once, so that no vote is counted from one whose index has gone to another. */
+    members_tend(&member->members);
+    context_ready(&member->context, is_progress ? WORK_PROGRESS : WORK_ROLE);
 }
 
-static void lose_peer(struct member *node, int peer)
-{
-    node->meter.counts.peers[peer].suspicions += has_member(node->steering.was_alive, peer);
-    liveness_lose(&node->election.liveness, peer);
-    node->steering.was_alive = without_member(node->steering.was_alive, peer);
-    replica_peer_lost(&node->replica, peer);
-    tunnel_close(node, peer);
-    verify_peer_lost(node, peer);
-    node->linked = without_member(node->linked, peer);
-    node->stirred = true;
-}
-
-/* The crash mark, a broken link and the closed connection can each be the first sign of one. */
-static bool note_clean_stop(struct member *node, int peer)
-{
-    const struct beat *beat = &node->election.liveness.beats[peer];
-    /* With no counter, the flags are those of the peer's previous life. */
-    if (!has_member(node->linked, peer) || beat->counter == 0 || (beat->flags & BEAT_LEAVING) == 0)
-        return false;
-    node_note(node, "member %d has stopped, as it announced: it counts as dead", peer);
-    return true;
-}
-
-void member_link_lost(struct member *node, int peer)
-{
-    if (has_member(node->linked, peer) && !note_clean_stop(node, peer))
-        node_note(node, "the connection to member %d closed: it counts as dead", peer);
-    lose_peer(node, peer);
-    node->fabric->ops->disconnect(node->fabric, peer);
-}
-
-void node_end_link(struct member *node, int peer)
-{
-    lose_peer(node, peer);
-    node->host.drop_link(node->host.context, peer);
-}
-
-void node_drop_link(struct member *node, int peer, const char *why)
-{
-    /* A link that never comes up is tried every second, and must not flood the log. */
-    uint32_t drops = ++node->drops[peer];
-    if (drops == 1)
-        node_note(node, "dropping the link to member %d: %s", peer, why);
-    else if ((drops & (drops - 1)) == 0 || drops % 1024 == 0)
-        node_note(node, "dropping the link to member %d, %u times in a row: %s", peer, drops, why);
-    node_end_link(node, peer);
-}
-
-static void take_broken_link(struct member *node, int peer, const char *why)
-{
-    if (note_clean_stop(node, peer)) {
-        node_end_link(node, peer);
-        return;
-    }
-    node->meter.counts.peers[peer].link_failures++;
-    node_drop_link(node, peer, why);
-}
-
-static void gain_peer(struct member *node, int peer)
-{
-    if (!has_member(node->members.shown.members, peer)) {
-        node_end_link(node, peer);
-        return;
-    }
-    if (!tunnel_open(node, peer)) {
-        node_drop_link(node, peer, "out of memory");
-        return;
-    }
-    node->linked |= member_bit(peer);
-    node->drops[peer] = 0;
-    node->members.told[peer] = 0;
-    node->meter.counts.peers[peer].links++;
-    replica_show_sighting(&node->replica, peer);
-    node->fabric->ops->read_beat(node->fabric, peer);
-}
-
-void node_notice_retraction(struct member *node)
-{
-    if (node->retractions == node->replica.log.retractions)
-        return;
-    node->retractions = node->replica.log.retractions;
-    reads_reset(node);
-    disk_reset(node);
-}
-
-static void receive_for_log(struct member *node, int peer, uint32_t kind, const void *bytes,
+static void receive_for_log(struct member *member, int peer, uint32_t kind, const void *bytes,
                             size_t length)
 {
-    /* Whom this member stands by may have changed with the beat just before. */
-    beats_show(node, false);
     switch (kind) {
     case MESSAGE_REPAIR_REQUEST:
-        repair_receive_request(node, peer, bytes, length);
+        lender_receive(&member->lender, peer, bytes, length);
         break;
     case MESSAGE_REPAIR_REPLY:
-        repair_receive_reply(node, peer, bytes, length);
-        break;
-    case MESSAGE_PRODUCERS_REQUEST:
-    case MESSAGE_PRODUCERS_REPLY:
-        producer_sync_receive(node, peer, bytes, length);
+        repair_receive(&member->repair, peer, bytes, length);
         break;
     case MESSAGE_VERIFY_REQUEST:
     case MESSAGE_VERIFY_REPLY:
-        verify_receive(node, peer, bytes, length);
-        break;
-    case MESSAGE_RECOVER:
-        recovery_receive(node, peer, bytes, length);
+        verify_receive(&member->verifier, peer, bytes, length);
         break;
     case MESSAGE_CONFIGURATION:
-        members_receive(node, bytes, length);
+        members_receive(&member->members, bytes, length);
         break;
     default:
-        replica_receive(&node->replica, peer, bytes, length);
-        node_notice_retraction(node);
-        /* At once, so that no vote is counted from one whose index has gone to another. */
-        members_tend(node);
+        receive_for_replica(member, peer, kind, bytes, length);
         break;
     }
 }
 
-/* Gives true for the messages that carry clients' work, which need no chores. */
-static bool receive(struct member *node, int peer, const void *bytes, size_t length)
+static enum member_activity receive(struct member *member, int peer, const void *bytes,
+                                    size_t length)
 {
     struct message_head head;
     if (!message_take(&head, sizeof head, bytes, length))
-        return false;
+        return MEMBER_TENDED;
     switch (head.kind) {
-    case MESSAGE_TUNNEL_REQUESTS:
-        tunnel_receive_requests(node, peer, bytes, length);
-        return true;
-    case MESSAGE_TUNNEL_REPLIES:
-        tunnel_receive_replies(node, peer, bytes, length);
-        return true;
+    case MESSAGE_FORWARDED_REQUESTS:
+        forward_receive_requests(&member->forwarder, peer, bytes, length);
+        return MEMBER_SERVING;
+    case MESSAGE_FORWARDED_REPLIES:
+        forward_receive_replies(&member->forwarder, peer, bytes, length);
+        return MEMBER_SERVING;
     case MESSAGE_BEAT:
-        beats_receive(node, peer, bytes, length);
-        return false;
+        beats_receive(&member->beats, peer, bytes, length);
+        context_ready(&member->context, WORK_ROLE);
+        return MEMBER_TENDED;
     default:
-        if (node->steering.stop != STOP_SEALING)
-            receive_for_log(node, peer, head.kind, bytes, length);
-        return false;
+        if (member->context.stop != STOP_SEALING)
+            receive_for_log(member, peer, head.kind, bytes, length);
+        return MEMBER_TENDED;
     }
 }
 
-static enum member_activity take_event(struct member *node, const struct fabric_event *event)
+static enum member_activity take_event(struct member *member, const struct fabric_event *event)
 {
+    struct context *context = &member->context;
     int peer = event->peer;
     /* After a crash mark or a dropped link, whatever is still queued from that peer is stale. */
-    if (!has_member(node->linked, peer) && event->kind != FABRIC_LINK_UP &&
+    if (!has_member(member->peers.linked, peer) && event->kind != FABRIC_LINK_UP &&
         event->kind != FABRIC_LINK_DOWN)
         return MEMBER_TENDED;
     switch (event->kind) {
     case FABRIC_WRITTEN:
-        replica_written(&node->replica, peer, event->token);
-        node->stirred |= node->steering.successor != NO_MEMBER;
+        replica_written(context->replica, peer, event->token);
+        context_ready(context, member->handover.successor == NO_MEMBER ? WORK_ANSWERS : WORK_ROLE);
         return MEMBER_SERVING;
     case FABRIC_MESSAGE:
-        if (receive(node, peer, event->data, event->length))
-            return MEMBER_SERVING;
-        break;
+        return receive(member, peer, event->data, event->length);
     case FABRIC_BEAT:
-        beats_take(node, peer, event->data, event->length);
+        beats_take(&member->beats, peer, event->data, event->length);
         break;
     case FABRIC_WRITE_FAILED:
-        node_note(node, "a write to member %d failed: %s", peer, event->why);
-        node->meter.counts.peers[peer].failed_writes++;
-        replica_write_failed(&node->replica, peer);
+        context_note(context, "a write to member %d failed: %s", peer, event->why);
+        member->meter.counts.peers[peer].failed_writes++;
+        replica_write_failed(context->replica, peer);
         break;
     case FABRIC_CRASHED:
-        /* Closing the link is slow, and can wait until its TCP session ends. */
-        if (!note_clean_stop(node, peer))
-            node_note(node, "member %d has left its crash mark: it counts as dead", peer);
-        lose_peer(node, peer);
+        peer_on_crash(&member->peers, peer);
         break;
     case FABRIC_LINK_UP:
-        gain_peer(node, peer);
+        members_on_link_up(&member->members, peer);
         break;
     case FABRIC_LINK_DOWN:
-        take_broken_link(node, peer, event->why);
+        peer_on_link_down(&member->peers, peer, event->why);
         break;
     }
-    node->stirred = true;
+    context_ready(context, WORK_ROLE);
     return MEMBER_TENDED;
 }
 
@@ -203,91 +112,207 @@ static enum member_activity busier(enum member_activity a, enum member_activity 
     return a > b ? a : b;
 }
 
-static enum member_activity take_events(struct member *node)
+static enum member_activity take_events(struct member *member)
 {
+    struct fabric *fabric = member->context.fabric;
     enum member_activity activity = MEMBER_IDLE;
     struct fabric_event event;
-    for (int i = 0; i < EVENTS_PER_STEP && node->fabric->ops->next(node->fabric, &event); i++)
-        activity = busier(activity, take_event(node, &event));
+    for (int i = 0; i < EVENTS_PER_STEP && fabric->ops->next(fabric, &event); i++)
+        activity = busier(activity, take_event(member, &event));
     return activity;
 }
 
-static bool is_watching_ring(const struct member *node)
+/* Whether that work is ready. If so it no longer is, nor waits. */
+static bool take_work(struct member *member, unsigned work)
 {
-    return node_now(node) < node->reader.watch_until_ns && node->replica.grant.writer != NO_MEMBER;
-}
-
-static bool do_chores(struct member *node)
-{
-    bool tick = liveness_tick(&node->election.liveness, node_now(node));
-    if (!tick && !node->stirred)
-        return is_watching_ring(node) && replica_follow(&node->replica);
-    node->stirred = false;
-    if (tick) {
-        observer_tick(node);
-        FOR_MEMBERS (peer, node->linked)
-            node->fabric->ops->read_beat(node->fabric, peer);
-    }
-    replica_follow(&node->replica);
-    steer(node, tick);
-    observer_review(node, tick);
+    if ((member->context.ready & work) == 0)
+        return false;
+    member->context.ready &= ~work;
+    member->waiting &= ~work;
     return true;
 }
 
-enum member_activity member_step(struct member *node, uint64_t now_ns)
+static void wait_if(struct member *member, unsigned work, bool waits)
 {
-    if (node->life != MEMBER_RUNNING)
-        return MEMBER_IDLE;
-    meter_step(&node->meter, &node->replica, now_ns);
-    node->replica.now_ns = now_ns;
-    bool served = sessions_take(node);
-    served |= tunnels_take(node);
-    if (node->replica.role == ROLE_LEADER)
-        replica_flush(&node->replica);
-
-    enum member_activity activity = take_events(node);
-    if (do_chores(node))
-        activity = busier(activity, MEMBER_TENDED);
-    served |= tunnels_pump(node);
-    served |= sessions_answer(node);
-
-    if (node->life != MEMBER_RUNNING)
-        return MEMBER_TENDED;
-    if (node->reader.wanted)
-        reads_schedule(node);
-    disk_schedule(node);
-    return served ? MEMBER_SERVING : activity;
+    member->waiting |= waits ? work : 0;
 }
 
-uint64_t member_rest(struct member *node)
+static void tick(struct member *member)
 {
-    bool calm = sessions_rest(node);
-    if (!node->fabric->ops->rest(node->fabric) || !calm || node->stirred)
+    struct context *context = &member->context;
+    observer_tick(&member->observer);
+    FOR_MEMBERS (peer, member->peers.linked)
+        context->fabric->ops->read_beat(context->fabric, peer);
+    leadership_tick(&member->leadership);
+    disk_tick(&member->disk);
+    sessions_tick(&member->sessions);
+    context_ready(context, WORK_ROLE);
+}
+
+static void show_role(struct member *member, bool is_tick)
+{
+    struct context *context = &member->context;
+    uint64_t leader_epoch = view_leader_epoch(context->view);
+    bool changed = leader_epoch != context->leader_epoch;
+    context->leader_epoch = leader_epoch;
+    context->is_halted = status_is_halted_by_fork(&member->status);
+    if (is_tick || changed || context->stop != STOP_NOT_ASKED)
+        sessions_show(&member->sessions, changed);
+    if (observer_review(&member->observer, is_tick) && context->host.show != NULL)
+        context->host.show(context->host.context, member);
+}
+
+static void tend_role(struct member *member, bool is_tick)
+{
+    struct context *context = &member->context;
+    replica_follow(context->replica);
+    members_tend(&member->members);
+    if (replica_status(context->replica).is_removed)
+        stop_begin(&member->stop);
+    peer_review_all(&member->peers);
+    beats_show(&member->beats, is_tick);
+    if (context->stop != STOP_SEALING) {
+        leadership_tend(&member->leadership);
+        members_spread(&member->members);
+        replica_tend(context->replica);
+    }
+    stop_tend(&member->stop);
+    members_tend(&member->members);
+    beats_show(&member->beats, false);
+    if (context->life == MEMBER_RUNNING)
+        state_save(&member->state);
+    show_role(member, is_tick);
+    context_ready(context, member->waiting | WORK_COPY);
+}
+
+static void do_seldom_work(struct member *member, bool is_tick)
+{
+    struct context *context = &member->context;
+    if (take_work(member, WORK_PROGRESS)) {
+        bool is_steady = replica_advance(context->replica);
+        context_ready(context, is_steady && handover_leader_stays(&member->handover)
+                                   ? (member->waiting & WORK_ANSWERS) | WORK_COPY
+                                   : WORK_ROLE);
+    }
+    if (take_work(member, WORK_ROLE))
+        tend_role(member, is_tick);
+    if (take_work(member, WORK_REPAIR) && context->stop != STOP_SEALING)
+        wait_if(member, WORK_REPAIR, repair_tend(&member->repair));
+    if (take_work(member, WORK_VERIFY) && context->stop != STOP_SEALING)
+        wait_if(member, WORK_VERIFY, verify_tend(&member->verifier));
+}
+
+static bool is_watching_ring(const struct member *member)
+{
+    const struct context *context = &member->context;
+    return context->now_ns < member->reads.watch_until_ns &&
+           replica_status(context->replica).leader != NO_MEMBER;
+}
+
+/* What raises no event of its own. */
+static bool notice_changes(struct member *member)
+{
+    struct context *context = &member->context;
+    bool has_news =
+        context->now_ns < member->reads.watch_until_ns && replica_follow(context->replica);
+    context_ready(context, has_news ? WORK_COPY : 0);
+    if (context->log->commit.position == member->commit)
+        return has_news;
+    member->commit = context->log->commit.position;
+    context_ready(context, member->waiting & (WORK_ANSWERS | WORK_READS));
+    if (membership_is_in_doubt(&context->log->history.membership))
+        context_ready(context, WORK_ROLE);
+    return has_news;
+}
+
+static bool pump_tunnels(struct member *member)
+{
+    bool sent = false;
+    FOR_MEMBERS (peer, member->forwarder.busy) {
+        const char *broken = forward_session(&member->forwarder, peer)->broken;
+        if (broken != NULL)
+            peer_drop_link(&member->peers, peer, broken);
+        else
+            sent |= forward_pump(&member->forwarder, peer);
+    }
+    return sent;
+}
+
+static void serve_clients(struct member *member)
+{
+    struct member_sessions *sessions = &member->sessions;
+    if (take_work(member, WORK_ANSWERS)) {
+        FOR_SESSIONS (session, sessions, SESSIONS_PENDING)
+            pending_settle(&member->handover, session);
+        wait_if(member, WORK_ANSWERS, sessions->sets[SESSIONS_PENDING].count > 0);
+    }
+    if (take_work(member, WORK_READS))
+        wait_if(member, WORK_READS, reads_tend(&member->reads));
+    if (take_work(member, WORK_BACKUPS))
+        wait_if(member, WORK_BACKUPS, backups_tend(&member->backups));
+}
+
+static void begin_step(struct member *member, uint64_t now_ns)
+{
+    struct context *context = &member->context;
+    if (now_ns >= member->meter.due_ns) {
+        struct progress progress = {context->now_ns, replica_leading_epoch(context->replica),
+                                    context->log->tail.index, context->log->commit.index};
+        meter_sample(&member->meter, progress, now_ns);
+    }
+    context->now_ns = now_ns;
+    replica_set_time(context->replica, now_ns);
+}
+
+enum member_activity member_step(struct member *member, uint64_t now_ns)
+{
+    struct context *context = &member->context;
+    if (context->life != MEMBER_RUNNING)
+        return MEMBER_IDLE;
+    begin_step(member, now_ns);
+    bool served = requests_take(&member->requests);
+    replica_flush(context->replica);
+    enum member_activity activity = take_events(member);
+
+    bool is_tick = liveness_tick(&member->election.liveness, now_ns);
+    if (is_tick)
+        tick(member);
+    if ((context->ready & SELDOM_WORK) != 0) {
+        do_seldom_work(member, is_tick);
+        activity = busier(activity, MEMBER_TENDED);
+    }
+    if (notice_changes(member))
+        activity = busier(activity, MEMBER_TENDED);
+    served |= pump_tunnels(member);
+    if (context->ready != 0)
+        serve_clients(member);
+    if (member->sessions.sets[SESSIONS_UNPUBLISHED].count > 0) {
+        sessions_publish(&member->sessions);
+        served = true;
+    }
+    if (context->life != MEMBER_RUNNING)
+        return MEMBER_TENDED;
+    if (take_work(member, WORK_COPY))
+        copier_tend(&member->copier, backups_hold(&member->backups));
+    return served ? MEMBER_SERVING
+                  : busier(activity, context->ready != 0 ? MEMBER_TENDED : MEMBER_IDLE);
+}
+
+uint64_t member_rest(struct member *member)
+{
+    struct context *context = &member->context;
+    bool calm = sessions_rest(&member->sessions);
+    if (!context->fabric->ops->rest(context->fabric) || !calm || context->ready != 0)
         return 0;
     uint64_t due_ns =
-        min_u64(node->election.liveness.next_tick_ns, replica_flush_due_ns(&node->replica));
-    if (is_watching_ring(node) || node->congested)
-        due_ns = min_u64(due_ns, node_now(node) + GLANCE_NS);
+        min_u64(member->election.liveness.next_tick_ns, replica_flush_due_ns(context->replica));
+    if (is_watching_ring(member) || member->forwarder.congested != 0)
+        due_ns = min_u64(due_ns, context->now_ns + GLANCE_NS);
     return due_ns;
 }
 
-void member_wake(struct member *node)
+void member_wake(struct member *member)
 {
-    node->fabric->ops->wake(node->fabric);
-    sessions_wake(node);
-}
-
-struct identity member_identity(const struct member *node)
-{
-    return replica_identity(&node->replica);
-}
-
-enum member_life member_life(const struct member *node)
-{
-    return node->life;
-}
-
-const char *member_failure(const struct member *node)
-{
-    return node->failure.text;
+    member->context.fabric->ops->wake(member->context.fabric);
+    sessions_wake(&member->sessions);
 }

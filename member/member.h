@@ -1,8 +1,9 @@
 /*
- * One member: election, consensus, fabric, storage and client sessions wired together.
+ * One member: it takes clients' requests, drives the core, keeps the log on disk and serves
+ * readers.
  *
- * Nothing in this folder makes a system call or reads a clock. The daemon drives a node from its
- * protocol thread, and the simulator drives the same code.
+ * Nothing in this folder makes a system call or reads a clock. The daemon drives a member from its
+ * protocol thread, and the simulator drives the same code. parts.h lists what it is made of.
  */
 #ifndef BATON_MEMBER_MEMBER_H
 #define BATON_MEMBER_MEMBER_H
@@ -10,43 +11,20 @@
 #include "common/base/error.h"
 #include "common/wire/session.h"
 #include "consensus/identity.h"
+#include "consensus/settings.h"
 #include "fabric/fabric.h"
 #include "storage/store.h"
 
 #define MEMBER_MAX_SESSIONS 1024
-#define MEMBER_FEED_BUFFERS 2
 
-/* A node never has more disk jobs outstanding than this. */
+/* A member never has more disk jobs outstanding than this. */
 #define MEMBER_MAX_JOBS 16
-
-/* How long a member bears with a hung disk, or with work that does not get done. */
-#define TIMEOUTS_OF_PATIENCE 40
 
 struct member;
 struct member_session;
 struct disk_job;
 
-struct member_settings {
-    int self;
-    struct configuration
-        configuration; /* the hosts file's, as a provisional list: a log's overrides it */
-    bool durable;      /* durability = disk */
-    uint64_t heartbeat_ns;
-    uint64_t timeout_ns;
-    uint64_t retain_bytes; /* zero keeps everything */
-    uint64_t max_entry_bytes;
-    uint32_t max_producers; /* that are remembered; a power of two, or zero for the default */
-    uint32_t highest_level; /* zero for this release's; the simulator plays later ones */
-};
-
-struct member_memory {
-    void *keep; /* beside the ring, and surviving with it */
-    uint8_t *granted;
-    uint64_t ring_bytes;
-    uint8_t *feed; /* member_feed_bytes(), known to the fabric */
-};
-
-/* What a node needs from whoever runs it. None of these changes the node. */
+/* What a member needs from whoever runs it. None of these changes the member. */
 struct member_host {
     void *context;
     /* Has disk_job_run() called on each job in order, elsewhere, and then member_job_done(). */
@@ -54,7 +32,7 @@ struct member_host {
     /* The fabric's link broke: close the TCP session, call member_link_lost(), and meet again. */
     void (*drop_link)(void *context, int peer);
     void (*ring_doorbell)(void *context, void *client);
-    /* The client broke the rules. The node has ended the session: do not detach it. */
+    /* The client broke the rules. The member has ended the session: do not detach it. */
     void (*drop_client)(void *context, void *client, const char *why);
     /* A client asks for a trim, a change of members or a recovery. May be NULL, as may the next. */
     void (*note_request)(void *context, void *client, const struct request *request,
@@ -63,11 +41,10 @@ struct member_host {
     void (*note_trim)(void *context, int via, uint64_t oldest_index);
     void (*log)(void *context, const char *line);
     uint64_t (*random)(void *context);
-    /* Plans an injection for when the answer is out. False if faults are not allowed. May be NULL.
-     */
+    /* Plans an injection for when the answer is out. False if none is allowed. May be NULL. */
     bool (*plan_fault)(void *context, uint32_t kind, uint64_t duration_ns);
     /* It is time for member_statistics(): a heartbeat has passed, or there is news. May be NULL. */
-    void (*show)(void *context, const struct member *node);
+    void (*show)(void *context, const struct member *member);
 };
 
 size_t member_feed_bytes(const struct member_settings *settings);
@@ -90,8 +67,8 @@ struct member *member_open(const struct member_settings *settings,
                            struct store *store, const struct member_host *host, uint64_t now_ns,
                            struct error *error);
 
-/* Frees the node. No disk job may be running or run later. */
-void member_close(struct member *node);
+/* Frees the member. No disk job may be running or run later. */
+void member_close(struct member *member);
 
 enum member_activity {
     MEMBER_IDLE,    /* found nothing to do */
@@ -100,49 +77,52 @@ enum member_activity {
 };
 
 /* Does all that can be done now, in bounded time. */
-enum member_activity member_step(struct member *node, uint64_t now_ns);
+enum member_activity member_step(struct member *member, uint64_t now_ns);
 
 /*
  * Sleeping, after an idle step. member_rest() asks the fabric and clients to signal, and gives the
  * time at which to step at the latest: zero if work has already come. member_wake() must follow.
  */
-uint64_t member_rest(struct member *node);
-void member_wake(struct member *node);
+uint64_t member_rest(struct member *member);
+void member_wake(struct member *member);
 
 /* Runs on the disk thread. */
 void disk_job_run(struct disk_job *job);
-void member_job_done(struct member *node, struct disk_job *job);
+void member_job_done(struct member *member, struct disk_job *job);
 
 /* The TCP session with a peer has ended. Disconnects the fabric. Fine if there was none. */
-void member_link_lost(struct member *node, int peer);
+void member_link_lost(struct member *member, int peer);
 
-struct identity member_identity(const struct member *node);
+struct identity member_identity(const struct member *member);
 
 /*
  * The committed list of members, or a provisional one. Peers show each other theirs as they meet,
- * and configuration_meet() says whether to link. The node drops the link of any whose seat changes,
- * so the caller need only make sure that the seat has not changed between the meeting and
+ * and configuration_meet() says whether to link. The member drops the link of any whose seat
+ * changes, so the caller need only make sure that the seat has not changed between the meeting and
  * connect().
  */
-const struct configuration *member_configuration(const struct member *node);
+const struct configuration *member_configuration(const struct member *member);
 
 /* Takes in the list that a peer has shown, after MEETING_BEHIND. */
-void member_hear_of(struct member *node, struct identity peer,
+void member_hear_of(struct member *member, struct identity peer,
                     const struct configuration *configuration);
 
 /* A meeting with that peer has ended in a refusal. The status says why, for as long as they do. */
-void member_hear_refusal(struct member *node, int peer, bool is_fork, const char *why);
+void member_hear_refusal(struct member *member, int peer, bool is_fork, const char *why);
 
 /*
  * Starts serving a client through a zeroed page and two queues of `queue_bytes` each, requests
  * first. Gives NULL if there are too many sessions. `client` comes back in the host's calls.
  */
-struct member_session *member_attach(struct member *node, struct session_page *page,
+struct member_session *member_attach(struct member *member, struct session_page *page,
                                      uint8_t *queues, uint64_t queue_bytes, void *client);
-void member_detach(struct member *node, struct member_session *session);
+void member_detach(struct member *member, struct member_session *session);
 
 /* Every ring of a client's doorbell must come here: a session that was quiet is not polled. */
 void member_doorbell(struct member *member, struct member_session *session);
+
+/* Whether a doorbell may ring while the member is awake. */
+bool member_has_quiet_sessions(const struct member *member);
 
 enum member_life {
     MEMBER_RUNNING,
@@ -150,9 +130,9 @@ enum member_life {
     MEMBER_FAILED,  /* see member_failure(). The ring file must stay */
 };
 
-/* Begins a clean stop: hand over, revoke, sync. Keep stepping until the node is not running. */
-void member_stop(struct member *node);
-enum member_life member_life(const struct member *node);
-const char *member_failure(const struct member *node);
+/* Begins a clean stop: hand over, revoke, sync. Keep stepping until the member is not running. */
+void member_stop(struct member *member);
+enum member_life member_life(const struct member *member);
+const char *member_failure(const struct member *member);
 
 #endif

@@ -1,28 +1,26 @@
-/* Rule 11 around the log: keeping up with the list of members, and changing it as leader. */
+/* Keeps the links and the election in step with the committed list of members, and spreads that. */
 #ifndef BATON_MEMBER_MEMBERS_H
 #define BATON_MEMBER_MEMBERS_H
 
-#include "member/member.h"
-
-struct intake;
+#include "member/peers.h"
 
 struct members {
-    struct configuration shown; /* the committed list that links and liveness go by */
-    bool unlisted;              /* a peer's list lacks this member, which has never been in one */
+    struct context *context;
+    struct member_peers *peers;
+    struct member_sessions *sessions;
+    struct configuration shown; /* the one that links and liveness go by */
     uint32_t told[MAX_MEMBERS]; /* the version last sent to each over its present link */
 };
 
-/* Brings links, liveness and the saved state in line with the log's lists. */
-void members_tend(struct member *node);
+void members_tend(struct members *members);
+void members_on_link_up(struct members *members, int peer);
 
-/* Sends the committed list to the peers whose beats show an older one. */
-void members_spread(struct member *node);
-void members_receive(struct member *node, const void *bytes, size_t length);
+/* Sends the list to the peers whose beats show an older one. */
+void members_spread(struct members *members);
 
-/* changes.c, for a leader: takes a REQUEST_ADD_MEMBER or REQUEST_REMOVE_MEMBER. Gives true. */
-bool changes_take(struct intake *intake);
-
-/* Promotes a learner that has caught up. */
-void changes_promote(struct member *node);
+/* Each takes in a peer's list. */
+void members_hear_of(struct members *members, struct identity peer,
+                     const struct configuration *configuration);
+void members_receive(struct members *members, const void *bytes, size_t length);
 
 #endif

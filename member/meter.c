@@ -1,7 +1,5 @@
 #include "member/meter.h"
 
-#include "consensus/replica.h"
-
 /* Between samples, so that most of a busy leader's steps pay for one comparison. */
 #define REST_NS (100 * MICROSECOND)
 
@@ -13,32 +11,31 @@ void latencies_add(struct latencies *latencies, uint64_t ns)
     latencies->sum_ns += ns;
 }
 
-static void time_commit(struct meter *meter, const struct replica *replica, uint64_t now_ns)
+static void time_commit(struct meter *meter, struct progress progress, uint64_t now_ns)
 {
-    const struct log *log = &replica->log;
-    if (meter->stage == SAMPLE_RESTING || meter->epoch != replica_promise(replica)) {
+    if (meter->stage == SAMPLE_RESTING || meter->epoch != progress.leading_epoch) {
         meter->stage = SAMPLE_ARMED;
-        meter->epoch = replica_promise(replica);
-        meter->index = log->tail.index;
-    } else if (meter->stage == SAMPLE_ARMED && log->tail.index > meter->index) {
+        meter->epoch = progress.leading_epoch;
+        meter->index = progress.last_index;
+    } else if (meter->stage == SAMPLE_ARMED && progress.last_index > meter->index) {
         meter->stage = SAMPLE_TIMING;
-        meter->index = log->tail.index;
-        meter->began_ns = replica->now_ns;
+        meter->index = progress.last_index;
+        meter->began_ns = progress.step_began_ns;
     }
-    if (meter->stage == SAMPLE_TIMING && log->commit.index >= meter->index) {
+    if (meter->stage == SAMPLE_TIMING && progress.commit_index >= meter->index) {
         latencies_add(&meter->counts.commits, now_ns - meter->began_ns);
         meter->stage = SAMPLE_RESTING;
         meter->due_ns = now_ns + REST_NS;
     }
 }
 
-void meter_sample(struct meter *meter, const struct replica *replica, uint64_t now_ns)
+void meter_sample(struct meter *meter, struct progress progress, uint64_t now_ns)
 {
     if (meter->sync_ended)
         latencies_add(&meter->counts.syncs, now_ns - meter->sync_began_ns);
     meter->sync_ended = false;
-    if (replica->role == ROLE_LEADER) {
-        time_commit(meter, replica, now_ns);
+    if (progress.leading_epoch != 0) {
+        time_commit(meter, progress, now_ns);
     } else {
         meter->stage = SAMPLE_RESTING;
         meter->due_ns = now_ns + REST_NS;

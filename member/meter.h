@@ -4,8 +4,6 @@
 
 #include "common/wire/member.h"
 
-struct replica;
-
 /* Bucket N holds times up to 2 to the power N of these; the last holds the rest. */
 #define LATENCY_UNIT_NS ((uint64_t)250)
 #define LATENCY_BUCKETS 27
@@ -49,17 +47,19 @@ struct meter {
     struct counts counts;
 };
 
-void meter_sample(struct meter *meter, const struct replica *replica, uint64_t now_ns);
+/* Where the log stood after the step before. */
+struct progress {
+    uint64_t step_began_ns;
+    uint64_t leading_epoch; /* or zero */
+    uint64_t last_index;
+    uint64_t commit_index;
+};
 
 /*
- * Opens a step, while the replica still has the time of the step before. Work is timed from the
- * start of the step that began it to the start of the one after its end, so no clock is read.
+ * Opens a step, if `due_ns` has come. Work is timed from the start of the step that began it to the
+ * start of the one after its end, so no clock is read.
  */
-static inline void meter_step(struct meter *meter, const struct replica *replica, uint64_t now_ns)
-{
-    if (now_ns >= meter->due_ns)
-        meter_sample(meter, replica, now_ns);
-}
+void meter_sample(struct meter *meter, struct progress progress, uint64_t now_ns);
 
 /* Between steps, when the time is not known. */
 static inline void meter_sync_ended(struct meter *meter, uint64_t began_ns)

@@ -1,4 +1,5 @@
-#include "member/state.h"
+#include "member/observer.h"
+
 #include "member/statistics.h"
 
 /* Under load a healthy follower trails now and then. It is behind once that has lasted. */
@@ -12,105 +13,103 @@ static double milliseconds(uint64_t ns)
     return (double)ns / MILLISECOND;
 }
 
-void observer_tick(struct member *node)
+void observer_tick(struct observer *observer)
 {
-    struct observer *observer = &node->observer;
-    uint64_t gap_ns = node_now(node) - observer->ticked_ns;
+    uint64_t gap_ns = observer->context->now_ns - observer->ticked_ns;
     if (observer->ticked_ns == 0) {
-        observer->leader_lost_ns = node_now(node);
-    } else if (gap_ns > node->settings.timeout_ns) {
-        node->meter.counts.pauses++;
-        observer->paused_until_ns = node_now(node) + node->settings.timeout_ns;
-        node_note(node,
-                  "this member stood still for %.0f ms, longer than the timeout: it was stopped, "
-                  "or had no processor",
-                  milliseconds(gap_ns));
+        observer->leader_lost_ns = observer->context->now_ns;
+    } else if (gap_ns > observer->context->settings.timeout_ns) {
+        observer->counts->pauses++;
+        observer->paused_until_ns =
+            observer->context->now_ns + observer->context->settings.timeout_ns;
+        context_note(
+            observer->context,
+            "this member stood still for %.0f ms, longer than the timeout: it was stopped, "
+            "or had no processor",
+            milliseconds(gap_ns));
     }
-    observer->ticked_ns = node_now(node);
+    observer->ticked_ns = observer->context->now_ns;
 }
 
-static bool review_leader(struct member *node)
+static bool review_leader(struct observer *observer)
 {
-    struct observer *observer = &node->observer;
-    uint64_t epoch = node->steering.leader_epoch;
+    uint64_t epoch = observer->context->leader_epoch;
     if (epoch == observer->leader_epoch)
         return false;
     bool had_one = observer->leader_epoch != 0;
     if (had_one)
-        observer->leader_lost_ns = node_now(node);
+        observer->leader_lost_ns = observer->context->now_ns;
     observer->leader_epoch = epoch;
     observer->trouble = 0;
     if (epoch == 0)
         return true;
-    node->meter.counts.leader_changes += epoch != observer->latest_epoch;
+    observer->counts->leader_changes += epoch != observer->latest_epoch;
     observer->latest_epoch = epoch;
     if (had_one)
-        node_note(node, "the leader is member %d, in epoch %ju", epoch_owner(epoch),
-                  (uintmax_t)epoch);
+        context_note(observer->context, "the leader is member %d, in epoch %ju", epoch_owner(epoch),
+                     (uintmax_t)epoch);
     else
-        node_note(node, "the leader is member %d, in epoch %ju, after %.1f ms without one",
-                  epoch_owner(epoch), (uintmax_t)epoch,
-                  milliseconds(node_now(node) - observer->leader_lost_ns));
+        context_note(observer->context,
+                     "the leader is member %d, in epoch %ju, after %.1f ms without one",
+                     epoch_owner(epoch), (uintmax_t)epoch,
+                     milliseconds(observer->context->now_ns - observer->leader_lost_ns));
     return true;
 }
 
-static void explain_no_leader(struct member *node)
+static void explain_no_leader(struct observer *observer)
 {
-    struct observer *observer = &node->observer;
-    if (node->steering.stop != STOP_NOT_ASKED ||
-        node_now(node) - observer->leader_lost_ns <
-            TIMEOUTS_BEFORE_EXPLAINING * node->settings.timeout_ns)
+    if (observer->context->stop != STOP_NOT_ASKED ||
+        observer->context->now_ns - observer->leader_lost_ns <
+            TIMEOUTS_BEFORE_EXPLAINING * observer->context->settings.timeout_ns)
         return;
     char text[sizeof(struct status_report){0}.trouble] = "";
-    status_tell_trouble(node, text, sizeof text);
+    status_tell_trouble(observer->status, text, sizeof text);
     uint64_t trouble = checksum_of(text, strlen(text), 0);
     if (trouble != observer->trouble)
-        node_note(node, "no leader, with %s alive: %s",
-                  members_text(node->election.liveness.alive).text, text);
+        context_note(observer->context, "no leader, with %s alive: %s",
+                     members_text(observer->context->view->alive).text, text);
     observer->trouble = trouble;
 }
 
-static bool review_permissions(struct member *node)
+static bool review_permissions(struct observer *observer)
 {
-    struct observer *observer = &node->observer;
-    const struct replica *replica = &node->replica;
-    int writer = replica->grant.writer;
+    struct replica_status status = replica_status(observer->context->replica);
+    int writer = status.leader;
     bool changed = writer != observer->writer;
     observer->writer = writer;
 
-    FOR_MEMBERS (peer, replica->granted & ~observer->granted)
-        node_note(node, "member %d lets this leader write its ring, in epoch %ju", peer,
-                  (uintmax_t)replica_promise(replica));
-    observer->granted = replica->granted;
+    FOR_MEMBERS (peer, status.granted & ~observer->granted)
+        context_note(observer->context, "member %d lets this leader write its ring, in epoch %ju",
+                     peer, (uintmax_t)log_promise(observer->context->log));
+    observer->granted = status.granted;
     return changed;
 }
 
-static void review_progress(struct member *node)
+static void review_progress(struct observer *observer)
 {
-    int leader = epoch_owner(node->steering.leader_epoch);
+    int leader = epoch_owner(observer->context->leader_epoch);
     if (leader != NO_MEMBER &&
-        node->replica.log.tail.index >= node->election.liveness.beats[leader].commit_index)
-        node->observer.caught_up_until_ns =
-            node_now(node) + max_u64(node->settings.timeout_ns, LEAST_LAG_PATIENCE_NS);
+        observer->context->log->tail.index >= observer->context->view->beats[leader].commit_index)
+        observer->caught_up_until_ns =
+            observer->context->now_ns +
+            max_u64(observer->context->settings.timeout_ns, LEAST_LAG_PATIENCE_NS);
 }
 
-void observer_review(struct member *node, bool tick)
+bool observer_review(struct observer *observer, bool tick)
 {
-    struct observer *observer = &node->observer;
-    bool established = replica_established(&node->replica);
-    bool stopping = node->steering.stop != STOP_NOT_ASKED;
+    bool established = replica_established(observer->context->replica);
+    bool stopping = observer->context->stop != STOP_NOT_ASKED;
     bool news = established != observer->established || stopping != observer->stopping;
     observer->established = established;
     observer->stopping = stopping;
-    news |= review_permissions(node);
-    news |= review_leader(node);
-    if (!news && (!tick || node_now(node) - observer->shown_ns < STATISTICS_GAP_NS))
-        return;
+    news |= review_permissions(observer);
+    news |= review_leader(observer);
+    if (!news && (!tick || observer->context->now_ns - observer->shown_ns < STATISTICS_GAP_NS))
+        return false;
 
     if (observer->leader_epoch == 0)
-        explain_no_leader(node);
-    review_progress(node);
-    observer->shown_ns = node_now(node);
-    if (node->host.show != NULL)
-        node->host.show(node->host.context, node);
+        explain_no_leader(observer);
+    review_progress(observer);
+    observer->shown_ns = observer->context->now_ns;
+    return true;
 }

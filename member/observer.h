@@ -1,11 +1,15 @@
-/* Sees what a round of steering has changed, and tells the log and the host. It decides nothing. */
+/* Sees what the member's role work has changed, and tells the log. It decides nothing. */
 #ifndef BATON_MEMBER_OBSERVER_H
 #define BATON_MEMBER_OBSERVER_H
 
-#include "member/member.h"
+#include "member/status.h"
 
-/* Each is as it was last seen. */
 struct observer {
+    struct context *context;
+    const struct member_status *status;
+    struct counts *counts;
+
+    /* Each is as it was last seen. */
     uint64_t leader_epoch;
     uint64_t latest_epoch; /* the same, but never back at zero */
     uint64_t leader_lost_ns;
@@ -21,10 +25,10 @@ struct observer {
     uint64_t shown_ns;
 };
 
-/* At each heartbeat, before steering: notices that this member has stood still. */
-void observer_tick(struct member *node);
+/* At each heartbeat, before all else: notices that this member has stood still. */
+void observer_tick(struct observer *observer);
 
-/* After steering, by when all that is urgent has been sent. */
-void observer_review(struct member *node, bool tick);
+/* Once all that is urgent has been sent. True if it is time for new statistics. */
+bool observer_review(struct observer *observer, bool tick);
 
 #endif

@@ -1,26 +1,24 @@
-/* Making and freeing a node, and joining the replica to the fabric. */
-#include <stdarg.h>
+/* Makes and frees a member: joins its parts to each other, and the core to the fabric and disk. */
 #include <stdlib.h>
 
-#include "common/base/text.h"
-#include "member/state.h"
+#include "member/parts.h"
 
-#define DEFAULT_MAX_PRODUCERS 4096
+/* Of a write span each: for repairs, lending, reads, checks and backups. */
+#define BUFFERS 5
 
 static struct fabric *fabric_of(void *context)
 {
-    return ((struct member *)context)->fabric;
+    return ((struct context *)context)->fabric;
 }
 
 static bool io_send(void *context, int peer, const void *bytes, size_t length)
 {
     struct message_head head;
     memcpy(&head, bytes, sizeof head);
-    /* Rule 9 reads promises and grants from beats, so they must show before anybody acts on them.
-     */
+    /* Rule 9 reads promises and grants from beats, so they must show before anybody acts. */
     if (head.kind != MESSAGE_REPORT && head.kind != MESSAGE_NUDGE)
-        beats_show(context, false);
-    return node_send(context, peer, bytes, length);
+        beats_show(&((struct member *)context)->beats, false);
+    return context_send(context, peer, bytes, length);
 }
 
 static bool io_ask(void *context, int peer, struct ticket *request)
@@ -59,66 +57,119 @@ static bool io_write(void *context, int peer, const struct piece *pieces, size_t
 
 static uint64_t io_random(void *context)
 {
-    const struct member_host *host = &((struct member *)context)->host;
+    const struct member_host *host = &((struct context *)context)->host;
     return host->random(host->context);
 }
 
-void node_note(void *context, const char *format, ...)
+static void io_fetch(void *context, size_t feed, struct log_point from, uint64_t limit)
 {
-    const struct member_host *host = &((struct member *)context)->host;
-    char line[640];
-    line[0] = '\0';
-    va_list arguments;
-    va_start(arguments, format);
-    text_append_list(line, sizeof line, format, arguments);
-    va_end(arguments);
-    host->log(host->context, line);
+    struct member *member = context;
+    reader_start(&member->feeds[feed], (struct read_order){.from = from, .limit = limit}, true);
+}
+
+static void fetched(void *owner, struct log_reader *reader)
+{
+    struct member *member = owner;
+    replica_fetched(member->context.replica, (size_t)(reader - member->feeds),
+                    reader->job.result == STORE_OK, reader->job.read.end);
+}
+
+static struct replica_store calls_of(struct store *store)
+{
+    return (struct replica_store){
+        store, store_found(store), store_read, store_segment_before, store_save_state, store_error};
 }
 
 size_t member_feed_bytes(const struct member_settings *settings)
 {
-    return MEMBER_FEED_BUFFERS * log_write_span(settings->max_entry_bytes);
+    return REPLICA_FEEDS * log_write_span(settings->max_entry_bytes);
 }
 
-static void configure(struct member *node, const struct member_memory *memory, uint64_t now_ns)
+int member_check_not_removed(const struct store *store, struct error *error)
 {
-    const struct member_settings *settings = &node->settings;
-    struct replica *replica = &node->replica;
-    replica->io =
-        (struct replica_io){node,       io_send,  io_ask,     io_grant,  io_accept, io_revoke,
-                            io_abandon, io_write, disk_fetch, io_random, node_note};
-    replica->self = settings->self;
-    replica->durable = settings->durable;
-    replica->highest_level = settings->highest_level != 0 ? settings->highest_level : HIGHEST_LEVEL;
-    replica->heartbeat_ns = settings->heartbeat_ns;
-    replica->timeout_ns = settings->timeout_ns;
-    replica->slot = (const struct commit_slot *)memory->granted;
-    replica->now_ns = now_ns;
-    election_init(&node->election, settings->self, settings->configuration.members,
+    return replica_check_not_removed(store_found(store), error);
+}
+
+int member_check_ring(const void *keep, struct store *store, struct error *error)
+{
+    struct replica_store calls = calls_of(store);
+    return replica_check_ring(keep, &calls, error);
+}
+
+static void join_disk_parts(struct member *m, struct store *store, uint8_t *feed)
+{
+    struct context *context = &m->context;
+    uint64_t span = context->log->write_span;
+    m->disk = (struct disk){context, .store = store};
+    m->state = (struct state){context, .disk = &m->disk};
+    m->copier = (struct copier){context, &m->disk, &m->state, .meter = &m->meter};
+    m->copier.marked = min_u64(store_found(store)->mark.position, context->log->synced);
+    m->repair = (struct repair){context, &m->disk, m->buffers, .peer = NO_MEMBER};
+    m->lender = (struct lender){
+        context, .reader = {&m->repair, m->buffers + span, lender_read_done, .owner = &m->lender}};
+    for (size_t i = 0; i < REPLICA_FEEDS; i++)
+        m->feeds[i] = (struct log_reader){&m->repair, feed + i * span, fetched, .owner = m};
+}
+
+static void join_client_parts(struct member *m)
+{
+    struct context *context = &m->context;
+    uint64_t span = context->log->write_span;
+    uint8_t *last = m->buffers + 4 * span + sizeof(struct backup_piece);
+    m->sessions.context = context;
+    m->forwarder = (struct forwarder){context, &m->sessions, .handover = &m->handover};
+    m->reads = (struct reads){
+        context, &m->sessions,
+        .reader = {&m->repair, m->buffers + 2 * span, reads_read_done, .owner = &m->reads}};
+    m->verifier = (struct verifier){
+        context, &m->sessions,
+        .reader = {&m->repair, m->buffers + 3 * span, verify_read_done, .owner = &m->verifier}};
+    m->backups =
+        (struct backups){context, &m->sessions,
+                         .reader = {&m->repair, last, backups_read_done, .owner = &m->backups}};
+    m->requests = (struct requests){context,   &m->sessions, &m->handover, &m->forwarder,
+                                    &m->reads, &m->backups,  &m->verifier, .status = &m->status};
+}
+
+static void join_cluster_parts(struct member *m)
+{
+    struct context *context = &m->context;
+    m->handover = (struct handover){context, &m->election, .successor = NO_MEMBER};
+    m->leadership = (struct leadership){context, &m->election, &m->handover, .copier = &m->copier};
+    m->stop = (struct stop){context, &m->handover, &m->forwarder, .copier = &m->copier};
+    m->peers = (struct member_peers){context, &m->election.liveness, &m->forwarder, &m->verifier,
+                                     .counts = m->meter.counts.peers};
+    m->members = (struct members){context, &m->peers, &m->sessions,
+                                  .shown = context->settings.configuration};
+    m->beats = (struct beats){context, &m->election, &m->leadership, &m->peers, &m->disk};
+    m->status = (struct member_status){context, &m->peers, .disk = &m->disk};
+    m->observer = (struct observer){context, &m->status, &m->meter.counts, .writer = NO_MEMBER};
+}
+
+static int start(struct member *member, const struct member_memory *memory, struct store *store,
+                 struct error *error)
+{
+    struct context *context = &member->context;
+    const struct member_settings *settings = &context->settings;
+    member->buffers =
+        malloc(BUFFERS * log_write_span(settings->max_entry_bytes) + sizeof(struct backup_piece));
+    if (member->buffers == NULL)
+        return error_set(error, "out of memory");
+    election_init(&member->election, settings->self, settings->configuration.members,
                   settings->heartbeat_ns, settings->timeout_ns);
-    node->steering.successor = NO_MEMBER;
-    node->repair.peer = NO_MEMBER;
-    node->members.shown = settings->configuration;
-    node->observer.writer = NO_MEMBER;
-    node->stirred = true;
-}
-
-static bool allocate_buffers(struct member *node)
-{
-    size_t size = log_write_span(node->settings.max_entry_bytes);
-    uint32_t producers =
-        node->settings.max_producers != 0 ? node->settings.max_producers : DEFAULT_MAX_PRODUCERS;
-    if (!producers_open(&node->replica.log.producers, producers, io_random(node)))
-        return false;
-    node->batch = malloc(size);
-    node->reader.buffer = malloc(size);
-    node->exporter.buffer = malloc(sizeof(struct backup_piece) + size);
-    node->repair.received = malloc(size);
-    node->repair.lend_job.read = (struct read_order){.buffer = malloc(size), .capacity = size};
-    node->scrub.job.read = (struct read_order){.buffer = malloc(size), .capacity = size};
-    return node->batch != NULL && node->scrub.job.read.buffer != NULL &&
-           node->reader.buffer != NULL && node->repair.received != NULL &&
-           node->repair.lend_job.read.buffer != NULL && node->exporter.buffer != NULL;
+    struct replica_io io = {member,     io_send,  io_ask,   io_grant,  io_accept,   io_revoke,
+                            io_abandon, io_write, io_fetch, io_random, context_note};
+    struct replica_store calls = calls_of(store);
+    context->replica = replica_open(settings, memory, &io, context->view, &calls, error);
+    if (context->replica == NULL)
+        return -1;
+    context->log = replica_log(context->replica);
+    replica_set_time(context->replica, context->now_ns);
+    join_disk_parts(member, store, memory->feed);
+    join_client_parts(member);
+    join_cluster_parts(member);
+    /* The state has come first, on a disk that has room for only one of them. */
+    return state_take_reserve(&member->state, error);
 }
 
 struct member *member_open(const struct member_settings *settings,
@@ -126,44 +177,36 @@ struct member *member_open(const struct member_settings *settings,
                            struct store *store, const struct member_host *host, uint64_t now_ns,
                            struct error *error)
 {
-    struct member *node = calloc(1, sizeof *node);
-    if (node == NULL) {
+    struct member *member = calloc(1, sizeof *member);
+    if (member == NULL) {
         error_set(error, "out of memory");
         return NULL;
     }
-    node->settings = *settings;
-    node->host = *host;
-    node->fabric = fabric;
-    node->disk.store = store;
-    configure(node, memory, now_ns);
-    if ((allocate_buffers(node) ? boot_recover(node, memory, error)
-                                : error_set(error, "out of memory")) < 0) {
-        member_close(node);
+    member->context = (struct context){.now_ns = now_ns,
+                                       .ready = WORK_ROLE,
+                                       .view = &member->election.liveness.view,
+                                       .fabric = fabric,
+                                       .settings = *settings,
+                                       .host = *host};
+    if (start(member, memory, store, error) < 0) {
+        member_close(member);
         return NULL;
     }
-    replica_start(&node->replica, memory->feed);
-    members_tend(node);
-    verify_start_up(node, store_segment_before(store, 1));
-    beats_show(node, true);
-    return node;
+    members_tend(&member->members);
+    verify_start_up(&member->verifier, store_segment_before(store, 1));
+    beats_show(&member->beats, true);
+    member->context.is_halted = status_is_halted_by_fork(&member->status);
+    return member;
 }
 
-void member_close(struct member *node)
+void member_close(struct member *member)
 {
-    for (size_t i = 0; i < node->session_count; i++)
-        free(node->sessions[i]);
+    FOR_SESSIONS (session, &member->sessions, SESSIONS_ALL)
+        session_close(session);
     for (int peer = 0; peer < MAX_MEMBERS; peer++)
-        free(node->tunnels[peer]);
-    history_free(&node->replica.log.history);
-    producer_sync_close(node);
-    producers_close(&node->replica.log.producers);
-    free(node->disk.copy_job.copy.history);
-    free(node->disk.copy_job.copy.producers);
-    free(node->batch);
-    free(node->reader.buffer);
-    free(node->exporter.buffer);
-    free(node->repair.received);
-    free(node->repair.lend_job.read.buffer);
-    free(node->scrub.job.read.buffer);
-    free(node);
+        free(member->forwarder.tunnels[peer]);
+    copier_close(&member->copier);
+    replica_close(member->context.replica);
+    free(member->buffers);
+    free(member);
 }

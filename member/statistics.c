@@ -1,6 +1,7 @@
 #include "member/statistics.h"
 
-#include "member/state.h"
+#include "consensus/lineage.h"
+#include "member/parts.h"
 
 static enum member_role own_role(const struct status_report *status)
 {
@@ -11,30 +12,31 @@ static enum member_role own_role(const struct status_report *status)
     return MEMBER_UNREACHABLE;
 }
 
-void member_statistics(const struct member *node, struct statistics *statistics)
+void member_statistics(const struct member *member, struct statistics *statistics)
 {
-    const struct replica *replica = &node->replica;
-    const struct log *log = &replica->log;
-    status_fill(node, &statistics->status);
+    const struct context *context = &member->context;
+    const struct log *log = context->log;
+    struct replica_status own = replica_status(context->replica);
+    status_fill(&member->status, &statistics->status);
     int leader = statistics->status.leader;
-    statistics->taken_ns = node_now(node);
+    statistics->taken_ns = context->now_ns;
     statistics->role = own_role(&statistics->status);
-    statistics->leads = replica_established(replica);
-    statistics->stopping = node->steering.stop != STOP_NOT_ASKED;
-    statistics->paused = node_now(node) < node->observer.paused_until_ns;
-    statistics->following = leader != NO_MEMBER && replica->grant.writer == leader;
-    statistics->caught_up = node_now(node) < node->observer.caught_up_until_ns;
-    statistics->troubled = status_is_troubled(node);
-    statistics->disk_full = node->disk.full;
-    statistics->damaged = node->repair.damaged;
+    statistics->leads = replica_established(context->replica);
+    statistics->stopping = context->stop != STOP_NOT_ASKED;
+    statistics->paused = context->now_ns < member->observer.paused_until_ns;
+    statistics->following = leader != NO_MEMBER && own.leader == leader;
+    statistics->caught_up = context->now_ns < member->observer.caught_up_until_ns;
+    statistics->troubled = status_is_troubled(&member->status);
+    statistics->disk_full = member->disk.is_full;
+    statistics->damaged = own.is_damaged;
     statistics->commit_index = log->commit.index;
     statistics->last_index = log->tail.index;
     statistics->opaque_index = log->producers.opaque_index;
-    statistics->known_commit = node_known_commit(node);
+    statistics->known_commit = lineage_known_commit(log);
     statistics->synced_index = log->synced_index;
     statistics->log_bytes = log->tail.position - log->first.position;
     statistics->ring_bytes = log->ring.size;
     statistics->unstored_bytes = log->tail.position - log_stored(log).position;
-    statistics->sessions = node->session_count;
-    statistics->counts = node->meter.counts;
+    statistics->sessions = member->sessions.sets[SESSIONS_ALL].count;
+    statistics->counts = member->meter.counts;
 }

@@ -5,11 +5,11 @@
 #include "common/wire/session.h"
 #include "member/meter.h"
 
-/* However short the heartbeat is, only news brings a statistics sooner than this after the last. */
+/* However short the heartbeat is, only news brings statistics sooner than this after the last. */
 #define STATISTICS_GAP_NS MILLISECOND
 
 struct statistics {
-    uint64_t taken_ns; /* zero until the node has taken its first */
+    uint64_t taken_ns; /* zero until the member has taken its first */
     struct status_report status;
     enum member_role role;
     bool leads;
@@ -34,6 +34,6 @@ struct statistics {
 
 struct member;
 
-void member_statistics(const struct member *node, struct statistics *statistics);
+void member_statistics(const struct member *member, struct statistics *statistics);
 
 #endif

@@ -1,5 +1,6 @@
 /* Dropping records: the log's end (cut), its beginning (trim), or all of it (restart). */
 #include "common/base/invariant.h"
+#include "common/base/mutation.h"
 #include "storage/internal.h"
 
 static enum store_result remove_segment(struct store *store, size_t number)
@@ -65,6 +66,11 @@ enum store_result store_cut(struct store *store, struct log_point to)
     assert(store_first(store).position <= to.position && to.position <= store->tail.position);
     if (to.position == store->tail.position)
         return STORE_OK;
+    if (MUTATED("cut-misses-disk") && to.position >= store->newest.start.position) {
+        store->tail = store->promised = to;
+        store->mark = to.position < store->mark.position ? to : store->mark;
+        return STORE_OK;
+    }
     return change_end(store, cut_files(store, to));
 }
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "common/base/invariant.h"
+#include "common/base/mutation.h"
 #include "storage/internal.h"
 
 struct survey {
@@ -125,7 +126,8 @@ static enum store_result note_doubt(struct store *store, struct log_point tail)
     if (store->found.has_state && tail.position < store->tail.position)
         TRY(tail_looks_damaged(store, tail, &damaged));
     state.doubts |= DOUBT_FOUND;
-    return damaged ? must(store_save_state(store, &state)) : STORE_OK;
+    return damaged && !MUTATED("damage-is-a-tear") ? must(store_save_state(store, &state))
+                                                   : STORE_OK;
 }
 
 static enum store_result mend_tail(struct store *store, struct log_point stored_mark)

@@ -15,18 +15,6 @@ enum store_result reach_or_remake_segment(struct store *store, size_t number,
     return segment_write_header(&store->io, *segment, (*segment)->start);
 }
 
-static bool all_valid(struct log_point at, const uint8_t *records, size_t length)
-{
-    struct log_point point = at;
-    for (size_t done = 0; done < length; done = point.position - at.position) {
-        struct record record;
-        if (!record_check_bytes(records + done, length - done, point, &record))
-            return false;
-        point = point_after(point, &record);
-    }
-    return true;
-}
-
 static enum store_result patch(struct store *store, uint64_t position, const uint8_t *records,
                                size_t length)
 {
@@ -52,7 +40,7 @@ enum store_result store_patch(struct store *store, struct log_point at, const vo
     assert(at.position + length <= store->tail.position);
     if (at.position < store_first(store).position)
         return report_trimmed(store);
-    if (!all_valid(at, records, length)) {
+    if (cursor_checked_end(cursor_in_bytes(records, length, at)).position != at.position + length) {
         error_set(&store->io.error, "the records offered for position %" PRIu64 " do not fit there",
                   at.position);
         return STORE_DAMAGED;

@@ -77,20 +77,15 @@ static enum store_result fill_first_record(struct store *store, struct reading *
 static enum store_result check_records(struct store *store, const struct reading *reading,
                                        uint64_t limit, struct log_point *end)
 {
-    struct log_point point = reading->from;
-    while (point.position < limit) {
-        size_t done = point.position - reading->from.position;
-        struct record record;
-        if (!record_check_bytes(reading->buffer + done, reading->filled - done, point, &record)) {
-            if (done == 0)
-                return report_damage(store, reading);
-            break;
-        }
-        if (point.position + record_size(record.length) > limit)
-            break;
-        point = point_after(point, &record);
+    struct cursor cursor = cursor_in_bytes(reading->buffer, reading->filled, reading->from);
+    if (!cursor_check(&cursor))
+        return report_damage(store, reading);
+    if (point_after(cursor.at, &cursor.record).position <= limit) {
+        cursor_advance(&cursor);
+        cursor.end = min_u64(cursor.end, limit);
+        cursor.at = cursor_checked_end(cursor);
     }
-    *end = point;
+    *end = cursor.at;
     return STORE_OK;
 }
 
@@ -153,20 +148,14 @@ enum store_result read_to_scratch(struct store *store, struct log_point from, st
     }
 }
 
-/* Steps over the checked records in the scratch buffer, while at most `entries` entries lie behind.
- */
+/* Steps over the records in the scratch buffer, while at most `entries` entries lie behind. */
 static struct log_point skip_entries(const struct store *store, struct log_point from, uint64_t end,
                                      uint64_t entries)
 {
-    struct log_point point = from;
-    while (point.position < end && point.index < entries) {
-        struct record record;
-        memcpy(&record, store->scratch + (point.position - from.position), sizeof record);
-        if (record.index > entries)
-            break;
-        point = point_after(point, &record);
-    }
-    return point;
+    struct cursor cursor = cursor_in_bytes(store->scratch, end - from.position, from);
+    while (cursor.at.index < entries && cursor_load(&cursor) && cursor.record.index <= entries)
+        cursor_advance(&cursor);
+    return cursor.at;
 }
 
 enum store_result store_seek(struct store *store, uint64_t index, struct log_point *point)

@@ -9,69 +9,12 @@
 #define BATON_STORAGE_STORE_H
 
 #include "common/base/error.h"
-#include "common/wire/configuration.h"
-#include "common/wire/record.h"
-#include "consensus/runs.h"
+#include "common/wire/state.h"
 
 #define STORE_SEGMENT_BYTES (16 * MIB) /* outside tests */
 
 struct files;
 struct store;
-
-enum store_result {
-    STORE_OK,
-    STORE_FULL,    /* no space. The log is as it was, and the call may be repeated */
-    STORE_DAMAGED, /* a stored record is unreadable, missing, or fails its checksum */
-    STORE_TRIMMED, /* what was asked for lies before the first segment */
-    STORE_FAILED,  /* a write or sync failed. Every later change fails too, until reopened */
-};
-
-enum doubt {
-    DOUBT_FOUND = 1 << 0, /* it has cut off a record that looked damaged, and not torn */
-    DOUBT_KEPT = 1 << 1,
-};
-
-/* The store only keeps these; member/boot.c says what they mean. */
-struct store_state {
-    uint64_t run;
-    uint64_t cluster_id;
-    uint64_t has_log;
-    uint64_t ceiling;
-    uint64_t promise;
-    uint32_t member;
-    uint32_t standing;
-    uint32_t clean;
-    uint32_t ring_only;
-    uint32_t removed;
-    uint32_t doubts; /* the store adds DOUBT_FOUND to these */
-    struct runs runs;
-    struct configuration configuration;
-};
-
-/* An opaque summary of the log (epochs, trims), which spares start-up a scan of all of it. */
-struct store_history {
-    const void *bytes;
-    size_t length;
-};
-
-/* What store_open() found. With no log, all three points are zero and the history is empty. */
-struct store_found {
-    bool has_state; /* false if there is none, or if the newest one saved cannot be told */
-    struct store_state state;
-    bool has_log;
-    /*
-     * Synced records may be missing, because the files that say where the log ends are damaged
-     * or gone. The log then counts as absent, and its files stay until store_restart().
-     * Right after store_open(), store_error() names the file.
-     */
-    bool lost;
-    struct log_point first;
-    struct log_point mark;   /* recorded as synced: a bad record before it is damage, not a tear */
-    struct log_point tail;   /* the end of the valid records that follow the mark; all synced */
-    struct log_point commit; /* from store_note_commit(), as of the mark; or zeros */
-    struct store_history history;   /* the latest saved, right for all before the mark */
-    struct store_history producers; /* the latest saved, perhaps for another log; or empty */
-};
 
 /*
  * Mends a torn tail and syncs what remains. Reads no record before the mark. A folder in a newer

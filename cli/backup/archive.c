@@ -78,13 +78,8 @@ static int read_records(struct archive *archive, struct log_point from, struct l
     size_t length = min_u64(archive->head.end.position - from.position, BUFFER_BYTES);
     if (read_exactly(archive, offset_of(archive, from), archive->buffer, length, error) != 0)
         return -1;
-    struct record record;
-    size_t done = 0;
-    for (*end = from; record_check_bytes(archive->buffer + done, length - done, *end, &record);) {
-        *end = point_after(*end, &record);
-        done = end->position - from.position;
-    }
-    if (done > 0)
+    *end = cursor_checked_end(cursor_in_bytes(archive->buffer, length, from));
+    if (end->position > from.position)
         return 0;
     return error_set(error,
                      "%s is damaged: the record after entry %" PRIu64 ", at offset %" PRIu64
@@ -118,13 +113,10 @@ static int add_to_history(void *context, const uint8_t *records, struct log_poin
                           struct log_point end, struct error *error)
 {
     (void)error;
-    while (at.position < end.position) {
-        struct record record;
-        memcpy(&record, records, sizeof record);
-        if (record.kind != RECORD_MEMBERS && !record_has_entries(&record))
-            history_apply(context, at, &record, slice_of(records + sizeof record, record.length));
-        at = point_after(at, &record);
-        records += record_size(record.length);
+    struct cursor cursor = cursor_in_bytes(records, end.position - at.position, at);
+    for (; cursor_load(&cursor); cursor_advance(&cursor)) {
+        if (cursor.record.kind != RECORD_MEMBERS && !record_has_entries(&cursor.record))
+            history_apply(context, cursor.at, &cursor.record, cursor_payload(&cursor));
     }
     return 0;
 }

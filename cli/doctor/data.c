@@ -131,7 +131,7 @@ static void judge_syncs(struct topic topic, const struct config *config, struct 
     (void)snprintf(took, sizeof took, "a sync takes %s (slowest of %zu: %s)",
                    amount_of_time(median_ns).text, times->count, amount_of_time(slowest_ns).text);
     bool durable = config->durability == DURABILITY_DISK;
-    uint64_t unfit_ns = TIMEOUTS_OF_PATIENCE / 2 * config->timeout_ns;
+    uint64_t unfit_ns = patience_ns(config->timeout_ns) / 2;
     if (slowest_ns >= unfit_ns)
         finding_warning(topic, FASTER_DISK ", or raise timeout",
                         "%s, and a member whose disk stalls for %s is unfit to lead", took,

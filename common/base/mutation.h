@@ -7,8 +7,9 @@
 
 #include <stdbool.h>
 
-#ifdef BATON_MUTATIONS
 bool mutation_is_chosen(const char *name);
+
+#ifdef BATON_MUTATIONS
 #define MUTATED(name) mutation_is_chosen(name)
 #else
 #define MUTATED(name) false

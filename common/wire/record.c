@@ -6,6 +6,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "common/base/mutation.h"
+
 #define CHECKSUM_BYTES sizeof(uint64_t)
 
 uint64_t checksum_of(const void *bytes, size_t length, uint64_t seed)
@@ -24,12 +26,17 @@ __attribute__((noinline)) static uint64_t checksum_of_parts(struct slice slice, 
     return XXH3_64bits_digest(&state);
 }
 
+static uint64_t seed_at(struct log_point at)
+{
+    return MUTATED("no-chain-in-checksum") ? 0 : at.chain;
+}
+
 static uint64_t record_checksum(const struct ring *ring, struct log_point at, uint64_t size)
 {
     struct slice covered = ring_slice(ring, at.position + CHECKSUM_BYTES, size - CHECKSUM_BYTES);
     if (covered.length[1] > 0)
-        return checksum_of_parts(covered, at.chain);
-    return checksum_of(covered.part[0], covered.length[0], at.chain);
+        return checksum_of_parts(covered, seed_at(at));
+    return checksum_of(covered.part[0], covered.length[0], seed_at(at));
 }
 
 uint64_t batch_count(struct slice payload)
@@ -93,7 +100,7 @@ void record_write(const struct ring *ring, struct log_point at, struct record *r
     uint64_t size = record_size(record->length);
     uint64_t offset = ring_offset(ring, at.position);
     if (size <= ring->size - offset)
-        write_whole(ring->bytes + offset, size, at.chain, record, payload);
+        write_whole(ring->bytes + offset, size, seed_at(at), record, payload);
     else
         write_across_end(ring, at, record, payload);
 }
@@ -125,4 +132,19 @@ bool record_check_bytes(const void *bytes, size_t room, struct log_point at, str
     struct ring flat = {(uint8_t *)bytes, room};
     at.position = 0;
     return record_check(&flat, at, room, record);
+}
+
+bool cursor_check(struct cursor *cursor)
+{
+    struct log_point at = cursor->at;
+    uint64_t room = cursor->end - min_u64(cursor->end, at.position);
+    at.position -= cursor->origin;
+    return record_check(&cursor->source, at, room, &cursor->record);
+}
+
+struct log_point cursor_checked_end(struct cursor cursor)
+{
+    while (cursor_check(&cursor))
+        cursor_advance(&cursor);
+    return cursor.at;
 }

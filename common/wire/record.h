@@ -58,6 +58,11 @@ struct log_point {
     uint64_t chain;    /* checksum of the record before it; at position 0, the cluster's id */
 };
 
+static inline bool point_is_same(struct log_point a, struct log_point b)
+{
+    return a.position == b.position && a.chain == b.chain;
+}
+
 static inline uint64_t record_size(uint64_t payload_length)
 {
     return sizeof(struct record) + align8(payload_length);
@@ -94,7 +99,61 @@ void record_write(const struct ring *ring, struct log_point at, struct record *r
 bool record_check(const struct ring *ring, struct log_point at, uint64_t room,
                   struct record *record);
 
-/* The same for a record at the start of a plain buffer. */
+/*
+ * Walks over consecutive records, wherever they lie:
+ *
+ *     for (struct cursor cursor = ...; cursor_check(&cursor); cursor_advance(&cursor))
+ */
+struct cursor {
+    struct ring source;
+    uint64_t origin; /* the position of the source's first byte */
+    uint64_t end;    /* no record reaches beyond this position */
+    struct log_point at;
+    struct record record; /* the one at `at`, once it has been checked or loaded */
+};
+
+static inline struct cursor cursor_in_ring(const struct ring *ring, struct log_point from,
+                                           uint64_t end)
+{
+    return (struct cursor){.source = *ring, .end = end, .at = from};
+}
+
+static inline struct cursor cursor_in_bytes(const void *bytes, size_t length, struct log_point from)
+{
+    return (struct cursor){.source = {(uint8_t *)bytes, length},
+                           .origin = from.position,
+                           .end = from.position + length,
+                           .at = from};
+}
+
+/* Whether a whole, valid record comes next. */
+bool cursor_check(struct cursor *cursor);
+
+/* Whether any does, among records that have been checked before. */
+static inline bool cursor_load(struct cursor *cursor)
+{
+    if (cursor->at.position >= cursor->end)
+        return false;
+    ring_read(&cursor->source, cursor->at.position - cursor->origin, &cursor->record,
+              sizeof cursor->record);
+    return true;
+}
+
+static inline struct slice cursor_payload(const struct cursor *cursor)
+{
+    uint64_t offset = cursor->at.position - cursor->origin + sizeof cursor->record;
+    return ring_slice(&cursor->source, offset, cursor->record.length);
+}
+
+static inline void cursor_advance(struct cursor *cursor)
+{
+    cursor->at = point_after(cursor->at, &cursor->record);
+}
+
+/* The point after the last valid record. */
+struct log_point cursor_checked_end(struct cursor cursor);
+
+/* Whether a valid record lies at the start of a plain buffer; if so, gives its header. */
 bool record_check_bytes(const void *bytes, size_t room, struct log_point at, struct record *record);
 
 #endif

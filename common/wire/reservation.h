@@ -1,7 +1,7 @@
 /*
  * Two runs of one command in one epoch would pass the same fence. So a leader grants each command
- * to one host for all of its epoch. A reservation is a barrier with the argument BARRIER_RESERVE,
- * the epoch in `if_epoch`, and this payload. The reply's value is a verdict.
+ * to one host for all of its epoch. A reservation is a barrier with the question BARRIER_RESERVE
+ * and this payload. The reply's value is a verdict.
  */
 #ifndef BATON_COMMON_WIRE_RESERVATION_H
 #define BATON_COMMON_WIRE_RESERVATION_H

@@ -7,6 +7,7 @@
 
 /* While the thread stays awake, this is how often it makes a system call to see its sockets. */
 #define POLL_INTERVAL_NS MILLISECOND
+#define DOORBELL_INTERVAL_NS (100 * MICROSECOND) /* while a client is heard only by ringing */
 #define MAIL_PER_STEP 8
 
 /* What is the protocol thread's alone. */
@@ -80,7 +81,8 @@ static void after_poll(struct loop *loop, void *const *tags, size_t count)
         loop->stopping = true;
         member_stop(loop->host.member);
     }
-    loop->next_poll_ns = clock_now_ns() + POLL_INTERVAL_NS;
+    bool may_ring = member_has_quiet_sessions(loop->host.member);
+    loop->next_poll_ns = clock_now_ns() + (may_ring ? DOORBELL_INTERVAL_NS : POLL_INTERVAL_NS);
 }
 
 static void poll_awake(struct loop *loop)

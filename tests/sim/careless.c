@@ -4,7 +4,8 @@
 static void order_recovery(struct host *host)
 {
     int source = NO_MEMBER;
-    recovery_request(host->node, true, &source);
+    replica_ask_recovery(host->node->context.replica, true, &source);
+    context_ready(&host->node->context, WORK_ROLE);
 }
 
 /* On any host that runs, though it may have been removed long ago. */
@@ -66,7 +67,7 @@ bool careless_copy_folder(struct host *host)
 static bool has_seen_later_run(const struct host *peer, const struct host *host, uint64_t count)
 {
     return peer->node != NULL && !peer->foreign &&
-           runs_of_peer(&peer->node->replica.claims.runs, member_configuration(peer->node),
+           runs_of_peer(&peer->node->context.replica->claims.runs, member_configuration(peer->node),
                         host->index)
                    .count > count;
 }
@@ -164,7 +165,7 @@ bool careless_change_release(struct host *host)
 static bool has_gone_astray(struct host *host)
 {
     struct ledger *ledger = &host->world->ledger;
-    const struct replica *replica = &host->node->replica;
+    const struct replica *replica = host->node->context.replica;
     if (replica->standing == STANDING_FORKED)
         return true;
     struct ledger_record *tail = ledger_find(ledger, replica->log.tail);

@@ -18,7 +18,7 @@ static struct ledger_record *known(const struct host *host, struct log_point end
 
 static void check_one_writer(const struct host *host)
 {
-    const struct replica *replica = &host->node->replica;
+    const struct replica *replica = host->node->context.replica;
     int holder = host->world->network.ports[host->number].holder;
     host_require(host,
                  holder == NO_MEMBER ||
@@ -31,10 +31,10 @@ static void check_one_writer(const struct host *host)
 
 static void check_promise(struct host *host)
 {
-    const struct replica *replica = &host->node->replica;
+    const struct replica *replica = host->node->context.replica;
     uint64_t promise = replica_promise(replica);
     host_require(host, promise >= host->observed.promise, "it has forgotten a promise");
-    host_require(host, promise <= host->node->disk.saved.ceiling,
+    host_require(host, promise <= host->node->context.replica->saved.ceiling,
                  "it has promised above its ceiling");
     host->observed.promise = promise;
 }
@@ -43,7 +43,7 @@ static void check_new_leader(struct host *host, uint64_t epoch)
 {
     struct world *world = host->world;
     struct ledger *ledger = &world->ledger;
-    const struct replica *replica = &host->node->replica;
+    const struct replica *replica = host->node->context.replica;
     struct ledger_record *inherited = known(host, replica->epoch_start);
     bool recovers = replica->recovery_epoch == epoch;
     bool is_sure = !world->may_fork && !world->is_split && !(recovers && host->wiped);
@@ -64,7 +64,7 @@ static void check_new_leader(struct host *host, uint64_t epoch)
 /* A leader's new records are read from its ring before anybody else can have seen them. */
 static void record_appends(struct host *host)
 {
-    const struct log *log = &host->node->replica.log;
+    const struct log *log = host->node->context.log;
     struct ledger_record *record = known(host, host->observed.tail);
     while (record->end.position < log->tail.position) {
         struct record header = log_record_at(log, record->end);
@@ -83,7 +83,7 @@ static void record_appends(struct host *host)
 /* Goes by the log, not by the role: a member can lead and step down again between two looks. */
 static void check_leadership(struct host *host)
 {
-    const struct replica *replica = &host->node->replica;
+    const struct replica *replica = host->node->context.replica;
     struct span last = history_span_before(&replica->log.history, replica->log.tail.position);
     if (host->observed.appending && host->observed.tail.position < replica->log.tail.position)
         record_appends(host);
@@ -100,7 +100,7 @@ static void check_leadership(struct host *host)
 /* Rule 4. A record that is left beyond a gap comes to life if the new leader fills the gap. */
 static void check_leftovers(const struct host *host)
 {
-    const struct log *log = &host->node->replica.log;
+    const struct log *log = host->node->context.log;
     uint64_t end = min_u64(log->tail.position + log->write_span, log_window_end(log));
     for (struct log_point at = log->tail; at.position + record_size(0) <= end; at.position += 8) {
         struct record header = log_record_at(log, at);
@@ -114,7 +114,7 @@ static void check_leftovers(const struct host *host)
 static void check_log(struct host *host)
 {
     struct observed *observed = &host->observed;
-    const struct replica *replica = &host->node->replica;
+    const struct replica *replica = host->node->context.replica;
     struct log_point tail = replica->log.tail;
     if (tail.chain == observed->tail.chain && replica->grant.id == observed->grant_id)
         return;
@@ -135,7 +135,7 @@ static void check_log(struct host *host)
 static void check_commit(struct host *host, uint64_t led_at_last_look)
 {
     struct ledger *ledger = &host->world->ledger;
-    const struct replica *replica = &host->node->replica;
+    const struct replica *replica = host->node->context.replica;
     struct log_point commit = replica->log.commit;
     if (commit.chain == host->observed.commit.chain || host->world->is_split)
         return;
@@ -164,7 +164,7 @@ static void check_commit(struct host *host, uint64_t led_at_last_look)
 static void note_synced(const struct host *leader)
 {
     struct ledger *ledger = &leader->world->ledger;
-    const struct replica *replica = &leader->node->replica;
+    const struct replica *replica = leader->node->context.replica;
     uint64_t synced = replica_majority_synced(replica);
     const struct ledger_record *commit = known(leader, replica->log.commit);
     while (commit->committed && synced > replica->epoch_start.position &&
@@ -175,7 +175,7 @@ static void note_synced(const struct host *leader)
 
 static void check_stored(struct host *host)
 {
-    const struct replica *replica = &host->node->replica;
+    const struct replica *replica = host->node->context.replica;
     struct log_point stored = log_stored(&replica->log);
     if (stored.chain == host->observed.stored.chain)
         return;
@@ -186,7 +186,7 @@ static void check_stored(struct host *host)
 
 static void check_trim(const struct host *host)
 {
-    const struct log *log = &host->node->replica.log;
+    const struct log *log = host->node->context.log;
     host_require(host, log->first.position <= log->commit.position,
                  "it has trimmed what is not committed");
     host_require(host, log_oldest_index(log) <= log->tail.index + 1,
@@ -203,7 +203,7 @@ void check_wipe(struct host *host)
 
 void check_host(struct host *host)
 {
-    const struct replica *replica = &host->node->replica;
+    const struct replica *replica = host->node->context.replica;
     uint64_t led_at_last_look = host->observed.appending ? host->observed.leading : 0;
     if (host->foreign)
         return;
@@ -230,6 +230,6 @@ void check_host(struct host *host)
         host->rolled_back_to = 0;
     bool is_sound = replica->standing == STANDING_SOUND && host->rolled_back_to == 0;
     host->lossy =
-        !is_sound || replica->claims.in_doubt || host->flipped || host->doom >= ENDING_POWER_LOSS;
+        !is_sound || replica_in_doubt(replica) || host->flipped || host->doom >= ENDING_POWER_LOSS;
     host->wiped &= !is_sound;
 }

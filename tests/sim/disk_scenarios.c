@@ -6,8 +6,8 @@ static bool has_some_segments(struct world *world)
 {
     for (int i = 0; i < world->size; i++) {
         const struct member *node = world->hosts[i].node;
-        if (node == NULL || node->replica.standing != STANDING_SOUND ||
-            min_u64(node->disk.marked, node->replica.log.commit.position) < 30 * KIB)
+        if (node == NULL || node->context.replica->standing != STANDING_SOUND ||
+            min_u64(node->copier.marked, node->context.log->commit.position) < 30 * KIB)
             return false;
     }
     return true;
@@ -45,7 +45,7 @@ static bool all_have_trimmed(struct world *world)
     for (int i = 0; i < world->size; i++) {
         const struct member *node = world->hosts[i].node;
         if (has_member(world->healthy, i) &&
-            (node == NULL || node->replica.log.first.position < 20 * KIB))
+            (node == NULL || node->context.log->first.position < 20 * KIB))
             return false;
     }
     return true;
@@ -60,9 +60,9 @@ static void trim_up_to(struct world *world, uint64_t index)
 static void full_disks_are_trimmed_after_restarts(struct world *world)
 {
     begin_calm(world, 3);
-    uint64_t index = world->hosts[0].node->replica.log.commit.index;
+    uint64_t index = world->hosts[0].node->context.log->commit.index;
     for (int i = 1; i < world->size; i++)
-        index = min_u64(index, world->hosts[i].node->replica.log.commit.index);
+        index = min_u64(index, world->hosts[i].node->context.log->commit.index);
     for (int i = 0; i < world->size; i++)
         fill_disk(&world->hosts[i]);
     script_run_ms(world, 100);
@@ -123,9 +123,9 @@ static void the_only_copy_of_an_uncommitted_record_is_damaged(struct world *worl
     script_cut(world, leader->index, world->present, 1U << LANE_WRITES);
     script_run_ms(world, 60);
     const struct member *node = leader->node;
-    uint64_t others_end = world->hosts[1 - leader->index].node->replica.log.tail.position;
-    if (node->disk.marked > others_end)
-        damage(leader, others_end, node->disk.marked);
+    uint64_t others_end = world->hosts[1 - leader->index].node->context.log->tail.position;
+    if (node->copier.marked > others_end)
+        damage(leader, others_end, node->copier.marked);
     end_all(world, ENDING_KILL); /* so that it feeds from its disk, not its ring */
     world->reckless = world->data_destroyed = true;
     world_heal(world, PHASE_HEALED, world->present);
@@ -173,7 +173,7 @@ static void a_wiped_founder_does_not_stand_for_everybody(struct world *world)
     script_run_ms(world, 100);
     script_cut(world, founder, rest, 0);
     script_run_ms(world, 100);
-    if (world->hosts[other].node->replica.standing != STANDING_BLANK)
+    if (world->hosts[other].node->context.replica->standing != STANDING_BLANK)
         world_fail(world, "a wiped member is no longer blank, though it has heard only one peer");
     world_heal(world, PHASE_HEALED, world->present);
 }
@@ -183,9 +183,9 @@ static bool has_saved_producers_ahead(const struct host *host)
 {
     if (host->node == NULL)
         return false;
-    const struct disk_job *job = &host->node->disk.copy_job;
-    return job->busy && job->copy.producers_saved && job->copy.first.index > 0 &&
-           job->copy.producers_at.position > log_stored(&host->node->replica.log).position;
+    const struct disk_job *job = &host->node->copier.job;
+    return job->busy && job->copy.log.producers_saved && job->copy.log.first.index > 0 &&
+           job->copy.log.commit.position > log_stored(host->node->context.log).position;
 }
 
 static void begin_alone_and_trimming(struct world *world)

@@ -15,7 +15,7 @@ static struct host *draw_victim(struct world *world)
     uint16_t running = 0;
     FOR_MEMBERS (number, world->present) {
         const struct host *host = &world->hosts[number];
-        if (host->node != NULL && host->node->replica.role != ROLE_FOLLOWER)
+        if (host->node != NULL && host->node->context.replica->role != ROLE_FOLLOWER)
             leaders |= member_bit(number);
         if (!host->removed)
             running |= member_bit(number);
@@ -149,7 +149,7 @@ static bool is_synced(const struct member *node, const struct sim_disk_bit *bit)
     struct log_point start;
     if (!parse_segment_name(bit->name, &lineage, &start) || bit->offset < SEGMENT_HEADER_BYTES)
         return true;
-    return start.position + bit->offset - SEGMENT_HEADER_BYTES < node->replica.log.synced;
+    return start.position + bit->offset - SEGMENT_HEADER_BYTES < node->context.log->synced;
 }
 
 static bool flip(struct host *host)

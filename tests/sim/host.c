@@ -52,6 +52,11 @@ void host_on_mail(void *context, int number)
 
 static void take_mail(struct host *host)
 {
+    /* A client clears the flag as it rings. */
+    FOR_SESSIONS (session, &host->node->sessions, SESSIONS_ALL) {
+        if (!session_is_in(session, SESSIONS_POLLED) && !atomic_load(&session->page->member_asleep))
+            member_doorbell(host->node, session);
+    }
     if (host->resting)
         member_wake(host->node);
     host->resting = false;
@@ -78,8 +83,8 @@ static void run_node(struct host *host)
     do {
         activity = member_step(host->node, local_now_ns(host));
         host->world->tally.steps++;
-        if (host->node->steering.stop != STOP_SEALING || host->node->replica.log.keep.base_owed)
-            host->had_reserve = replica_ring_counts(&host->node->replica);
+        if (host->node->context.stop != STOP_SEALING || host->node->context.log->keep.base_owed)
+            host->had_reserve = replica_ring_counts(host->node->context.replica);
         check_host(host);
     } while (activity != MEMBER_IDLE && host->links_lost == 0 && !one_in(agenda_of(host), 4));
 
@@ -300,9 +305,9 @@ void host_start(void *subject, uint64_t unused)
         host_end(host, host->struck != ENDING_NONE ? host->struck : ENDING_KILL);
         return;
     }
-    const struct log *log = &host->node->replica.log;
+    const struct log *log = host->node->context.log;
     world_trace(host->world, "[%d] started: standing %d, promise %ju, tail %ju in epoch %ju",
-                host->number, host->node->replica.standing, (uintmax_t)log->keep.promise,
+                host->number, host->node->context.replica->standing, (uintmax_t)log->keep.promise,
                 (uintmax_t)log->tail.position, (uintmax_t)log_last_epoch(log));
     check_host(host);
     host_poke(host);

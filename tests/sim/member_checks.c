@@ -4,7 +4,7 @@
 /* Goes by the ring's bytes, since a member need not have looked at what was written there. */
 static bool holds(const struct host *host, const struct ledger_record *record)
 {
-    const struct log *log = &host->node->replica.log;
+    const struct log *log = host->node->context.log;
     if (log->tail.position >= record->end.position) {
         const struct ledger_record *tail = ledger_find(&host->world->ledger, log->tail);
         return tail == NULL || ledger_leads_to(record, tail);
@@ -17,7 +17,7 @@ static bool is_beyond_telling(const struct host *host)
 {
     if (host->node == NULL || host->wiped)
         return true;
-    const struct replica *replica = &host->node->replica;
+    const struct replica *replica = host->node->context.replica;
     return replica->standing != STANDING_SOUND ||
            replica_promise(replica) > host->world->ledger.tip_epoch;
 }
@@ -25,7 +25,7 @@ static bool is_beyond_telling(const struct host *host)
 void check_commit_majority(const struct host *leader, const struct ledger_record *end)
 {
     struct world *world = leader->world;
-    const struct replica *replica = &leader->node->replica;
+    const struct replica *replica = leader->node->context.replica;
     const struct list *latest = ledger_find(&world->ledger, replica->log.tail)->list;
     host_require(leader, end->header.epoch == replica_promise(replica),
                  "it has committed an older epoch's record before one of its own");
@@ -58,8 +58,8 @@ void check_proposal(struct host *leader, struct ledger_record *record)
     struct world *world = leader->world;
     uint8_t bytes[CONFIGURATION_MAX_BYTES];
     struct configuration configuration;
-    ring_read(&leader->node->replica.log.ring, record->parent->end.position + sizeof record->header,
-              bytes, record->header.length);
+    ring_read(&leader->node->context.log->ring,
+              record->parent->end.position + sizeof record->header, bytes, record->header.length);
     host_require(leader, configuration_decode(&configuration, bytes, record->header.length),
                  "its list of members cannot be read");
     struct list list = list_of(&configuration);
@@ -71,7 +71,7 @@ void check_proposal(struct host *leader, struct ledger_record *record)
 
 static void check_lists(struct host *host, const struct list *in_log)
 {
-    const struct membership *membership = node_membership(host->node);
+    const struct membership *membership = &host->node->context.log->history.membership;
     struct list settled = list_of(&membership->settled);
     struct list latest = list_of(&membership->latest);
     host_require(host, ledger_has_committed(&host->world->ledger, &settled),
@@ -86,11 +86,11 @@ static void check_lists(struct host *host, const struct list *in_log)
 /* Until the checkpoint is on disk, the saved list is all that a restart would have. */
 static void check_saved_list(const struct host *host)
 {
-    const struct replica *replica = &host->node->replica;
+    const struct replica *replica = host->node->context.replica;
     const struct list *skipped = ledger_find(&host->world->ledger, replica->log.first)->list;
     host_require(host,
                  replica->log.first.position == 0 ||
-                     skipped->version <= host->node->disk.saved.configuration.version,
+                     skipped->version <= host->node->context.replica->saved.configuration.version,
                  "it has taken a checkpoint, but not saved the list of members that goes with it");
 }
 
@@ -98,17 +98,18 @@ void check_members(struct host *host)
 {
     const struct member *node = host->node;
     const struct ledger *ledger = &host->world->ledger;
-    const struct membership *membership = node_membership(node);
+    const struct membership *membership = &node->context.log->history.membership;
     struct observed *observed = &host->observed;
     if (host->world->is_split || membership->settled.version == 0)
         return;
-    uint64_t changes = node->replica.log.history.changes + membership->settled.version;
+    uint64_t changes = node->context.log->history.changes + membership->settled.version;
     if (changes != observed->changes)
-        check_lists(host, ledger_find(&host->world->ledger, node->replica.log.tail)->list);
+        check_lists(host, ledger_find(&host->world->ledger, node->context.log->tail)->list);
     observed->changes = changes;
-    if (node->replica.log.keep.base_owed)
+    if (node->context.log->keep.base_owed)
         check_saved_list(host);
     host_require(host,
-                 !node->disk.wanted.removed || ledger->list->since[host->number] != host->since,
+                 !node->context.replica->claims.removed ||
+                     ledger->list->since[host->number] != host->since,
                  "it stops as removed, but its removal has not committed");
 }

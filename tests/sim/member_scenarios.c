@@ -37,12 +37,12 @@ static bool all_vote(struct world *world)
 static void changes_keep_the_leader(struct world *world)
 {
     struct host *leader = script_begin(world, 3);
-    uint64_t epoch = replica_promise(&leader->node->replica);
+    uint64_t epoch = replica_promise(leader->node->context.replica);
     for (int number = 3; number < SIM_MEMBERS; number++) {
         script_change(world, REQUEST_ADD_MEMBER, number);
         world_demand(world, all_vote, "a calm cluster does not promote a learner");
     }
-    host_require(leader, replica_promise(&leader->node->replica) == epoch,
+    host_require(leader, replica_promise(leader->node->context.replica) == epoch,
                  "a change of members has ended its epoch");
     script_heal(world);
 }
@@ -94,7 +94,7 @@ static void a_removed_member_holds_the_only_best_log(struct world *world)
 
 static void require_blank(const struct host *host)
 {
-    host_require(host, host->node->replica.standing == STANDING_BLANK,
+    host_require(host, host->node->context.replica->standing == STANDING_BLANK,
                  "it is no longer blank, though there is a member that it has not heard");
 }
 
@@ -187,7 +187,7 @@ static bool all_have_trimmed_the_change(struct world *world)
 {
     world->wanted_trim = one_in(&world->agenda, 8) ? world->ledger.tip->end.index : 0;
     FOR_MEMBERS (number, world->ledger.list->voters & world->healthy) {
-        struct log_point first = world->hosts[number].node->replica.log.first;
+        struct log_point first = world->hosts[number].node->context.log->first;
         if (ledger_find(&world->ledger, first)->list->version == 1)
             return false;
     }
@@ -223,8 +223,8 @@ static void an_index_goes_to_another_host(struct world *world)
 static bool one_cannot_keep_up(struct world *world)
 {
     const struct member *node = world->hosts[2].node;
-    return node->disk.full ||
-           node->replica.log.tail.position + 2 * script_leader(world)->memory.ring_bytes <
+    return node->disk.is_full ||
+           node->context.log->tail.position + 2 * script_leader(world)->memory.ring_bytes <
                world->ledger.tip->end.position;
 }
 
@@ -267,7 +267,8 @@ static void a_deposed_leader_is_asked_to_read(struct world *world)
 static bool somebody_keeps_losing(struct world *world)
 {
     FOR_MEMBERS (i, world->present) {
-        if (world->hosts[i].node != NULL && world->hosts[i].node->replica.campaigns_lost >= 2)
+        if (world->hosts[i].node != NULL &&
+            world->hosts[i].node->context.replica->campaigns_lost >= 2)
             return true;
     }
     return false;
@@ -276,7 +277,7 @@ static bool somebody_keeps_losing(struct world *world)
 static bool somebody_has_stalled(struct world *world)
 {
     FOR_MEMBERS (i, world->present) {
-        if (world->hosts[i].node != NULL && world->hosts[i].node->steering.unfit_until_ns != 0)
+        if (world->hosts[i].node != NULL && world->hosts[i].node->leadership.unfit_until_ns != 0)
             return true;
     }
     return false;

@@ -111,9 +111,9 @@ static void draw_removal(struct world *world)
     bool wants_leader = one_in(&world->agenda, 3);
     FOR_MEMBERS (number, members & world->present) {
         const struct member *node = world->hosts[number].node;
-        if (wants_leader
-                ? node != NULL && node->replica.role == ROLE_LEADER
-                : node == NULL || !is_majority(node->replica.alive, replica_voters(&node->replica)))
+        if (wants_leader ? node != NULL && node->context.replica->role == ROLE_LEADER
+                         : node == NULL || !is_majority(node->context.view->alive,
+                                                        replica_voters(node->context.replica)))
             choice |= member_bit(number);
     }
     operator_remove(world, world_draw_host(world, choice != 0 ? choice : members));

@@ -35,7 +35,7 @@ static uint64_t digest(const struct producers_table *table)
  */
 static void compare_with_ledger(const struct host *host)
 {
-    const struct log *log = &host->node->replica.log;
+    const struct log *log = host->node->context.log;
     const struct ledger_record *end = ledger_find(&host->world->ledger, log->tail);
     struct producers_table reference;
     if (end == NULL || !table_open(&reference, host->world->settings.max_producers, 1))
@@ -50,7 +50,7 @@ static void compare_with_ledger(const struct host *host)
 static void check_memory(struct host *host)
 {
     struct world *world = host->world;
-    const struct log *log = &host->node->replica.log;
+    const struct log *log = host->node->context.log;
     struct table_origin origin = log->producers.origin;
     bool is_lost = origin.start != 0 && !origin.partial;
     world->ledger.table_lost |= is_lost;
@@ -66,7 +66,7 @@ static void check_memory(struct host *host)
 
 void check_producers(struct host *host)
 {
-    const struct log *log = &host->node->replica.log;
+    const struct log *log = host->node->context.log;
     struct observed *observed = &host->observed;
     check_memory(host);
     uint64_t upsets = 1 + log->cuts + log->producers.origin.start;
@@ -84,7 +84,7 @@ bool producers_agree(struct world *world)
         const struct member *node = world->hosts[number].node;
         if (node == NULL)
             return false;
-        const struct table_origin *origin = &node->replica.log.producers.origin;
+        const struct table_origin *origin = &node->context.log->producers.origin;
         first = first != NULL ? first : origin;
         if (origin->partial || origin->start != first->start)
             return false;

@@ -26,7 +26,7 @@ static void an_attempt_names_indexes_that_are_used_again(struct world *world)
     world->settings.max_producers = 1;
     world_begin(world);
     struct host *leader = script_leader(world);
-    struct known_commit since = node_known_commit(leader->node);
+    struct known_commit since = lineage_known_commit(leader->node->context.log);
     since.index += LEDGER_RECORDS;
     script_hold_down(leader);
     script_leader(world);
@@ -46,13 +46,13 @@ static void only_an_absent_member_knows_an_id(struct world *world)
     script_hold_down(&world->hosts[0]);
     /* As after a checkpoint. */
     for (struct host *host = world->hosts + 1; host < world->hosts + world->size; host++) {
-        struct log *log = &host->node->replica.log;
+        struct log *log = &host->node->context.replica->log;
         producers_restart(&log->producers, log->tail.index);
         host->may_forget = true;
     }
     script_run_ms(world, 50);
     ledger_attempt(&world->ledger, PRODUCER, SEQUENCE)->undated = true;
-    plant_stray(world, node_known_commit(script_leader(world)->node));
+    plant_stray(world, lineage_known_commit(script_leader(world)->node->context.log));
     script_run_ms(world, 200);
     if (world->ledger.table_lost)
         world_fail(world, "all have forgotten producers, without asking the one that knows");
@@ -62,14 +62,15 @@ static void only_an_absent_member_knows_an_id(struct world *world)
 static bool has_long_log(struct world *world)
 {
     const struct member *node = world->hosts[0].node;
-    return node != NULL && min_u64(node->disk.marked, node->replica.log.commit.position) > 20 * KIB;
+    return node != NULL &&
+           min_u64(node->copier.marked, node->context.log->commit.position) > 20 * KIB;
 }
 
 static bool has_trimmed(struct world *world)
 {
     const struct member *node = world->hosts[0].node;
-    return node->replica.log.first.index > 0 && !node->disk.full && !node->disk.producers_owed &&
-           !node->disk.copy_job.busy;
+    return node->context.log->first.index > 0 && !node->disk.is_full &&
+           !node->context.log->producers_owed && !node->copier.job.busy;
 }
 
 /* It has no peer to fetch the table from. */
@@ -81,13 +82,13 @@ static void a_lone_member_trims_a_full_disk_and_dies(struct world *world)
     struct host *host = &world->hosts[0];
     sim_disk_set_limit(host->disk, sim_disk_used(host->disk));
     script_run_ms(world, 100);
-    world->wanted_trim = host->node->replica.log.commit.index + 1;
+    world->wanted_trim = host->node->context.log->commit.index + 1;
     world_demand(world, has_trimmed, "a trim frees no space");
     world->wanted_trim = 0;
     host_end(host, ENDING_KILL);
     world_heal(world, PHASE_HEALED, world->present);
     script_leader(world);
-    host_require(host, host->node->replica.log.producers.origin.start == 0,
+    host_require(host, host->node->context.log->producers.origin.start == 0,
                  "it has forgotten producers for a full disk");
 }
 

@@ -3,24 +3,26 @@
 
 uint64_t host_era(const struct host *host)
 {
-    const struct log *log = &host->node->replica.log;
+    const struct log *log = host->node->context.log;
     return history_era_at(&log->history, log->commit.position);
 }
 
 static struct host *host_in_seat(const struct host *host, int member)
 {
-    return &host->world->hosts[host_at(&node_membership(host->node)->settled, member)];
+    return &host->world
+                ->hosts[host_at(&host->node->context.log->history.membership.settled, member)];
 }
 
 void check_recovery_campaign(struct host *host)
 {
-    const struct replica *replica = &host->node->replica;
+    const struct replica *replica = host->node->context.replica;
     struct world *world = host->world;
     if (!replica_is_recovering_cluster(replica) ||
         host->observed.recovery == replica_promise(replica))
         return;
     host->observed.recovery = replica_promise(replica);
-    host->observed.reachable = replica->alive & ~replica->forked;
+    host->observed.reachable =
+        replica->view->alive & ~view_standing(replica->view, STANDING_FORKED);
     /* A recovery is over too soon for faults to find it by themselves. */
     if (one_in(&world->agenda, 2))
         agenda_add(&world->agenda, draw_below(&world->agenda, 4 * world->disk_latency_ns),
@@ -30,17 +32,17 @@ void check_recovery_campaign(struct host *host)
 static void note_voters(struct host *leader, struct ledger_recovery *recovery)
 {
     struct world *world = leader->world;
-    const struct replica *replica = &leader->node->replica;
+    const struct replica *replica = leader->node->context.replica;
     uint16_t with_past = 0;
     FOR_MEMBERS (member, leader->observed.reachable | replica->votes) {
-        if (!has_member(node_membership(leader->node)->settled.members, member))
+        if (!has_member(leader->node->context.log->history.membership.settled.members, member))
             continue;
         const struct host *host = host_in_seat(leader, member);
         if (!host->wiped && has_member(replica->votes, member))
             with_past |= member_bit(member);
-        if (host->node != NULL && replica_promise(&host->node->replica) <= recovery->epoch)
+        if (host->node != NULL && replica_promise(host->node->context.replica) <= recovery->epoch)
             recovery->held[host->number] =
-                ledger_find(&world->ledger, host->node->replica.log.tail);
+                ledger_find(&world->ledger, host->node->context.log->tail);
     }
     world->may_fork |= !is_majority(with_past, replica_voters(replica));
 }
@@ -49,7 +51,7 @@ static void note_notice(struct host *leader, struct ledger_record *record)
 {
     struct world *world = leader->world;
     struct ledger *ledger = &world->ledger;
-    const struct log *log = &leader->node->replica.log;
+    const struct log *log = leader->node->context.log;
     host_require(leader, ledger->recovery_count < LEDGER_RECOVERIES, "no progress: it recovers on");
     struct ledger_recovery *recovery = &ledger->recoveries[ledger->recovery_count++];
     struct list latest = list_of(&log->history.membership.latest);
@@ -73,7 +75,7 @@ static bool has_synced(const struct host *host, const struct ledger_record *reco
     /* What a member said a while ago cannot be told if it has since moved on. */
     if (host->node == NULL || host->observed.promise > record->header.epoch || host->wipes > 0)
         return true;
-    const struct log *log = &host->node->replica.log;
+    const struct log *log = host->node->context.log;
     return log->synced >= record->end.position && log_last_epoch(log) == record->header.epoch;
 }
 
@@ -88,7 +90,7 @@ static bool has_new_recovery(const struct ledger_record *end)
 
 static bool is_recovering(const struct host *leader, const struct ledger_record *record)
 {
-    const struct log *log = &leader->node->replica.log;
+    const struct log *log = leader->node->context.log;
     struct recovery recovery = log_recovery(log);
     return log->commit.position < recovery_end(&recovery) && has_new_recovery(record) &&
            !leader->world->is_split;
@@ -186,7 +188,7 @@ static bool is_on_path(const struct ledger_record *record, const struct ledger_r
 static bool follows_a_recovery(const struct host *host, const struct ledger_record *known)
 {
     const struct ledger_record *end =
-        ledger_latest_of(&host->world->ledger, replica_promise(&host->node->replica));
+        ledger_latest_of(&host->world->ledger, replica_promise(host->node->context.replica));
     /* A recovery on a stale list also counts once the cluster has gone on under the later one. */
     uint64_t adopted = member_configuration(host->node)->era_after;
     for (; end != NULL && !is_on_path(end, known); end = end->parent) {
@@ -201,7 +203,7 @@ void check_retention(struct host *host)
 {
     struct world *world = host->world;
     struct observed *observed = &host->observed;
-    const struct replica *replica = &host->node->replica;
+    const struct replica *replica = host->node->context.replica;
     const struct ledger_record *known = observed->known_commit;
     /* Members with no commits dispute over which of them knows the cluster's id, until a grant. */
     bool has_no_commits = replica->standing != STANDING_FORKED &&
@@ -219,7 +221,7 @@ void check_retention(struct host *host)
     if (known != NULL && commit != NULL && !skips && !is_on_path(known, commit)) {
         host_require(host, follows_a_recovery(host, known),
                      "it has given up what it knew to be committed, and no recovery explains that");
-        host_require(host, host->node->disk.saved.standing != STANDING_SOUND,
+        host_require(host, host->node->context.replica->saved.standing != STANDING_SOUND,
                      "it has given up what it acknowledged, and is still sound");
         world->tally.set_aside++;
     }
@@ -228,14 +230,14 @@ void check_retention(struct host *host)
 
 void check_level(struct host *host)
 {
-    host_require(host, host->node->replica.log.history.proposed_level <= host->level,
+    host_require(host, host->node->context.log->history.proposed_level <= host->level,
                  "it runs at a feature level that it does not know");
 }
 
 void check_level_record(struct host *leader, const struct ledger_record *record)
 {
     struct world *world = leader->world;
-    uint64_t level = leader->node->replica.log.history.proposed_level;
+    uint64_t level = leader->node->context.log->history.proposed_level;
     FOR_MEMBERS (number, record->list->members)
         host_require(leader, world->hosts[number].highest_level_run >= level || world->is_split,
                      "it has raised the feature level above one that a member knows");

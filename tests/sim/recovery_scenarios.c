@@ -35,7 +35,7 @@ static void wipe(struct host *host)
 
 static bool leads_a_recovery(const struct host *host)
 {
-    return host->node != NULL && host->node->replica.role == ROLE_LEADER;
+    return host->node != NULL && host->node->context.replica->role == ROLE_LEADER;
 }
 
 /* Returns at the moment at which it has appended its notice. */
@@ -87,7 +87,7 @@ static void a_member_that_was_left_out_sets_only_its_end_aside(struct world *wor
     leave_entries_with_one(world);
     struct host *absent = &world->hosts[2];
     uint64_t lost =
-        world->ledger.tip->end.position - world->hosts[0].node->replica.log.tail.position;
+        world->ledger.tip->end.position - world->hosts[0].node->context.log->tail.position;
     recover_on(&world->hosts[0]);
     append_some(world);
     script_release(absent);
@@ -144,7 +144,7 @@ static void a_better_log_returns_in_the_middle_of_a_recovery(struct world *world
 
 static void campaign_for_recovery(struct host *host)
 {
-    replica_recover(&host->node->replica, election_highest_promise(&host->node->election));
+    replica_recover(host->node->context.replica, view_highest_promise(host->node->context.view));
 }
 
 /* Beats can be stale, so the advice may pick a poor log. The votes must not. */
@@ -169,7 +169,7 @@ static void a_poor_log_stands_for_a_recovery(struct world *world)
 
 static void run_until_confirmed(struct host *host)
 {
-    for (int i = 0; log_recovery(&host->node->replica.log).era == 0; i++) {
+    for (int i = 0; log_recovery(host->node->context.log).era == 0; i++) {
         host_require(host, i < 200000, "no progress: it does not confirm its recovery");
         agenda_run(&host->world->agenda, MICROSECOND);
     }
@@ -200,9 +200,10 @@ static void an_election_undoes_a_recovery(struct world *world)
     script_run_ms(world, 20);
     script_hold_down(holder);
     script_hold_down(&world->hosts[2]);
-    const struct log *log = &source->node->replica.log;
+    const struct log *log = source->node->context.log;
     host_require(source,
-                 source->node->replica.standing != STANDING_SOUND || log_recovery(log).era != 0 ||
+                 source->node->context.replica->standing != STANDING_SOUND ||
+                     log_recovery(log).era != 0 ||
                      log->tail.position >= world->ledger.tip->end.position,
                  "it has given up the recovery that made it sound, and is still sound");
     heal_and_recover(world);
@@ -265,12 +266,12 @@ static void require_untouched(struct world *world, const struct ledger_record *t
     script_run_ms(world, 400);
     FOR_MEMBERS (number, 0x19) {
         const struct host *host = &world->hosts[number];
-        host_require(host,
-                     host->node != NULL && host->node->replica.standing == STANDING_SOUND &&
-                         host_era(host) == 0 &&
-                         member_configuration(host->node)->version == version &&
-                         host->node->replica.log.commit.position >= tip->end.position,
-                     "it has given way to members that were removed");
+        host_require(
+            host,
+            host->node != NULL && host->node->context.replica->standing == STANDING_SOUND &&
+                host_era(host) == 0 && member_configuration(host->node)->version == version &&
+                host->node->context.log->commit.position >= tip->end.position,
+            "it has given way to members that were removed");
     }
 }
 
@@ -283,8 +284,8 @@ static void removed_members_are_recovered(struct world *world)
 
 static void add_learners(struct host *host)
 {
-    struct replica *replica = &host->node->replica;
-    struct configuration configuration = node_membership(host->node)->latest;
+    struct replica *replica = host->node->context.replica;
+    struct configuration configuration = host->node->context.log->history.membership.latest;
     if (!replica_may_change_members(replica))
         return;
     configuration.members ^= member_bit(5);
@@ -330,7 +331,8 @@ static void require_blank(struct world *world)
     script_release(&world->hosts[1]);
     script_release(&world->hosts[2]);
     script_run_ms(world, 100);
-    host_require(&world->hosts[2], world->hosts[2].node->replica.standing == STANDING_BLANK,
+    host_require(&world->hosts[2],
+                 world->hosts[2].node->context.replica->standing == STANDING_BLANK,
                  "its folder was put back, and it is not blank");
     script_heal(world);
 }
@@ -362,7 +364,7 @@ static void a_fork_that_nothing_could_prevent_is_not_served(struct world *world)
     for (int starts = 0; starts < 2; starts++) {
         script_release(host);
         script_run_ms(world, starts == 0 ? 100 : 0);
-        const struct replica *replica = &host->node->replica;
+        const struct replica *replica = host->node->context.replica;
         host_require(host, replica->log.tail.chain == commit.chain && !replica_may_serve(replica),
                      "it has given up what it knew to be committed, or goes on serving it");
         script_hold_down(host);

@@ -21,7 +21,8 @@ void script_make_calm(struct world *world, int size)
 static struct host *find_leader(struct world *world)
 {
     FOR_MEMBERS (i, world->present) {
-        if (world->hosts[i].node != NULL && replica_established(&world->hosts[i].node->replica))
+        if (world->hosts[i].node != NULL &&
+            replica_established(world->hosts[i].node->context.replica))
             return &world->hosts[i];
     }
     return NULL;

@@ -30,19 +30,19 @@ static void describe_host(const struct host *host)
         printf("  host %d is %s\n", host->number, host->removed ? "removed" : "down");
         return;
     }
-    const struct replica *replica = &host->node->replica;
+    const struct replica *replica = host->node->context.replica;
     const struct log *log = &replica->log;
-    const struct membership *lists = node_membership(host->node);
-    printf("  host %d: lists %u %#x, %u %#x, voters %#x; role %d, standing %d, era %" PRIu64
-           ", promise %" PRIu64 ", backs %d, writer %d, hears %#x; first %" PRIu64
-           ", commit %" PRIu64 ", synced %" PRIu64 ", stored %" PRIu64 ", tail %" PRIu64
-           " in epoch %" PRIu64 "\n",
-           host->number, lists->settled.version, hosts_of(&lists->settled, lists->settled.members),
-           lists->latest.version, hosts_of(&lists->latest, lists->latest.members),
-           hosts_of(&lists->latest, lists->latest.voters), replica->role, replica->standing,
-           host_era(host), replica_promise(replica), replica->backed, replica_writer(replica),
-           replica->alive, log->first.position, log->commit.position, log->synced,
-           log_stored(log).position, log->tail.position, log_last_epoch(log));
+    const struct membership *lists = &host->node->context.log->history.membership;
+    printf(
+        "  host %d: lists %u %#x, %u %#x, voters %#x; role %d, standing %d, era %" PRIu64
+        ", promise %" PRIu64 ", backs %d, writer %d, hears %#x; first %" PRIu64 ", commit %" PRIu64
+        ", synced %" PRIu64 ", stored %" PRIu64 ", tail %" PRIu64 " in epoch %" PRIu64 "\n",
+        host->number, lists->settled.version, hosts_of(&lists->settled, lists->settled.members),
+        lists->latest.version, hosts_of(&lists->latest, lists->latest.members),
+        hosts_of(&lists->latest, lists->latest.voters), replica->role, replica->standing,
+        host_era(host), replica_promise(replica), epoch_owner(view_own_beat(replica->view)->backs),
+        replica_writer(replica), replica->view->alive, log->first.position, log->commit.position,
+        log->synced, log_stored(log).position, log->tail.position, log_last_epoch(log));
 }
 
 _Noreturn void world_fail(const struct world *world, const char *format, ...)
@@ -224,7 +224,7 @@ static bool healed_majority_serves(struct world *world)
     /* So may a start, that finds a write which is torn within a sector. */
     FOR_MEMBERS (number, world->healthy & world->present) {
         const struct member *node = world->hosts[number].node;
-        if (node != NULL && node->replica.claims.in_doubt)
+        if (node != NULL && node->context.replica->claims.doubts)
             able = without_member(able, number);
     }
     return world_serves_clients(world) || !ledger_is_majority_of_all(&world->ledger, able);
@@ -235,11 +235,11 @@ bool world_all_caught_up(struct world *world)
     const struct ledger *ledger = &world->ledger;
     FOR_MEMBERS (number, ledger->list->members) {
         const struct member *node = world->hosts[number].node;
-        if (node == NULL || node->replica.standing != STANDING_SOUND ||
+        if (node == NULL || node->context.replica->standing != STANDING_SOUND ||
             world->hosts[number].stop_asked ||
             member_configuration(node)->version != ledger->list->version ||
-            node->replica.log.commit.chain != ledger->tip->end.chain ||
-            node->replica.log.tail.chain != ledger->tip->end.chain)
+            node->context.log->commit.chain != ledger->tip->end.chain ||
+            node->context.log->tail.chain != ledger->tip->end.chain)
             return false;
     }
     return ledger->list->voters == ledger->list->members;
@@ -282,7 +282,7 @@ static uint64_t bytes_held(const struct world *world, uint64_t up_to)
     uint64_t sum = 0;
     FOR_MEMBERS (number, world->ledger.list->members) {
         const struct member *node = world->hosts[number].node;
-        sum += node != NULL ? min_u64(node->replica.log.tail.position, up_to) : 0;
+        sum += node != NULL ? min_u64(node->context.log->tail.position, up_to) : 0;
     }
     return sum;
 }
@@ -366,11 +366,11 @@ static bool doubt_needs_operator(const struct world *world)
     bool lacks_a_vote = false;
     FOR_MEMBERS (number, world->present) {
         const struct member *node = world->hosts[number].node;
-        if (node == NULL || !node->replica.claims.in_doubt)
+        if (node == NULL || !node->context.replica->claims.doubts)
             continue;
-        uint16_t voters = replica_voters(&node->replica);
+        uint16_t voters = replica_voters(node->context.replica);
         lacks_a_vote |= __builtin_popcount(voters) == 1 ||
-                        (voters & ~election_standing(&node->election, STANDING_SOUND)) != 0;
+                        (voters & ~view_standing(node->context.view, STANDING_SOUND)) != 0;
     }
     return lacks_a_vote;
 }

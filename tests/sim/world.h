@@ -4,7 +4,9 @@
 
 #include <setjmp.h>
 
-#include "member/state.h"
+#include "consensus/lineage.h"
+#include "consensus/private/rules.h"
+#include "member/parts.h"
 #include "tests/sim/clients.h"
 #include "tests/sim/disk.h"
 #include "tests/sim/ledger.h"

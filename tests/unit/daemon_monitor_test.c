@@ -8,7 +8,7 @@
 #include "common/base/log_filter.h"
 #include "common/config/address.h"
 #include "common/config/http.h"
-#include "consensus/replica.h"
+#include "common/wire/record.h"
 #include "ports/statistics_buffer.h"
 #include "tests/unit/runner.h"
 
@@ -90,19 +90,20 @@ START_TEST(a_time_falls_in_the_first_bucket_that_is_not_below_it)
 END_TEST
 
 static struct meter meter;
-static struct replica replica;
+static struct progress progress;
 
 static void step(uint64_t now_ns, uint64_t tail, uint64_t commit)
 {
-    meter_step(&meter, &replica, now_ns);
-    replica.now_ns = now_ns;
-    replica.log.tail.index = tail;
-    replica.log.commit.index = commit;
+    if (now_ns >= meter.due_ns)
+        meter_sample(&meter, progress, now_ns);
+    progress.step_began_ns = now_ns;
+    progress.last_index = tail;
+    progress.commit_index = commit;
 }
 
 START_TEST(a_commit_is_timed_from_its_step_and_not_from_the_sleep_before)
 {
-    replica.role = ROLE_LEADER;
+    progress.leading_epoch = 16;
     step(SECOND, 0, 0);
     step(2 * SECOND, 5, 0);
     step(2 * SECOND + 100, 9, 4);
@@ -116,7 +117,7 @@ START_TEST(a_commit_is_timed_from_its_step_and_not_from_the_sleep_before)
     /* Another epoch's entry at the same index is not the one that was being timed. */
     step(4 * SECOND, 11, 10);
     step(4 * SECOND + 1, 11, 10);
-    replica.log.keep.promise += 16;
+    progress.leading_epoch += 16;
     step(5 * SECOND, 11, 11);
     step(5 * SECOND + 1, 11, 11);
     ck_assert_uint_eq(meter.counts.commits.sum_ns, 340);

@@ -53,7 +53,7 @@ static void isolate(int member)
 
 static struct election *view_of(int member)
 {
-    struct liveness *view = &elections[member].liveness;
+    struct cluster_view *view = &elections[member].liveness.view;
     memcpy(view->beats, beats, sizeof beats);
     view->alive = view->heard = beats[member].hears;
     return &elections[member];
@@ -229,7 +229,7 @@ START_TEST(a_leader_campaigns_above_a_promise_that_jumped_once_it_can_win)
     beats[0].promise = CEILING;
     beats[0].ceiling = 2 * CEILING;
     beats[0].standing = STANDING_RECOVERING;
-    ck_assert_uint_eq(election_highest_promise(view_of(2)), CEILING);
+    ck_assert_uint_eq(view_highest_promise(&view_of(2)->liveness.view), CEILING);
     ck_assert_int_eq(advice_at(2, 0), ADVICE_STAY);
     beats[2].ceiling = 2 * CEILING;
     ck_assert_int_eq(advice_at(2, 0), ADVICE_STAY);
@@ -278,65 +278,6 @@ START_TEST(the_first_election_gives_live_blank_members_a_turn)
 }
 END_TEST
 
-static int source_of(const struct election *election)
-{
-    int source = NO_MEMBER;
-    election_advise_recovery(election, &source);
-    return source;
-}
-
-START_TEST(the_best_log_is_chosen_among_the_live)
-{
-    ck_assert_int_eq(source_of(view_of(2)), 0);
-    beats[1].tail++;
-    ck_assert_int_eq(source_of(view_of(0)), 1);
-    beats[2].last_epoch = 0x32;
-    ck_assert_int_eq(source_of(view_of(0)), 2);
-    isolate(2);
-    ck_assert_int_eq(source_of(view_of(0)), 1);
-}
-END_TEST
-
-START_TEST(a_blank_member_waits_for_everybody)
-{
-    start_empty(STANDING_BLANK);
-    struct election *election = view_of(0);
-    for (int round = 0; round < 2; round++) {
-        FOR_MEMBERS (peer, without_member(members, 0)) {
-            ck_assert_int_eq(election_first_standing(election), STANDING_BLANK);
-            liveness_count_read(&election->liveness, peer);
-        }
-    }
-    ck_assert_int_eq(election_first_standing(election), STANDING_SOUND);
-    beats[1].tail = 1000;
-    cut_link(0, 2);
-    ck_assert_int_eq(election_first_standing(view_of(0)), STANDING_BLANK);
-}
-END_TEST
-
-/* The sign may be on the member itself too: a restored log is only a head start. */
-START_TEST(any_sign_of_a_past_makes_a_blank_member_recovering)
-{
-    start_empty(STANDING_BLANK);
-    struct beat *beat = &beats[_i / 3];
-    if (_i % 3 == 0)
-        beat->tail = START_BYTES;
-    else if (_i % 3 == 1)
-        beat->writer = 0;
-    else
-        beat->standing = STANDING_RECOVERING;
-    ck_assert_int_eq(election_first_standing(view_of(0)), STANDING_RECOVERING);
-}
-END_TEST
-
-START_TEST(a_promise_beyond_a_cut_link_is_known_by_rumour)
-{
-    beats[1].seen_promise = CEILING;
-    ck_assert_uint_eq(election_highest_promise(view_of(0)), OLD_EPOCH);
-    ck_assert_uint_eq(election_highest_rumour(view_of(0)), CEILING);
-}
-END_TEST
-
 int main(void)
 {
     TCase *cases = tcase_create("election");
@@ -358,9 +299,5 @@ int main(void)
     tcase_add_test(cases, a_leader_does_not_outbid_a_candidate);
     tcase_add_test(cases, the_successor_is_the_first_fit_and_willing_peer);
     tcase_add_test(cases, the_first_election_gives_live_blank_members_a_turn);
-    tcase_add_test(cases, the_best_log_is_chosen_among_the_live);
-    tcase_add_test(cases, a_blank_member_waits_for_everybody);
-    tcase_add_loop_test(cases, any_sign_of_a_past_makes_a_blank_member_recovering, 0, 9);
-    tcase_add_test(cases, a_promise_beyond_a_cut_link_is_known_by_rumour);
     return run_cases("election", cases);
 }

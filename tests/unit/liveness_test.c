@@ -45,18 +45,18 @@ static void beat(int times)
 
 static bool is_alive(void)
 {
-    return has_member(view.alive, PEER);
+    return has_member(view.view.alive, PEER);
 }
 
 START_TEST(a_peer_is_alive_after_two_changes)
 {
     beat(2);
-    ck_assert_uint_eq(view.alive, 01);
-    ck_assert_uint_eq(view.heard, 01);
+    ck_assert_uint_eq(view.view.alive, 01);
+    ck_assert_uint_eq(view.view.heard, 01);
     beat(1);
-    ck_assert_uint_eq(view.alive, 03);
-    ck_assert_uint_eq(view.heard, 03);
-    ck_assert_uint_eq(liveness_peers(&view), 02);
+    ck_assert_uint_eq(view.view.alive, 03);
+    ck_assert_uint_eq(view.view.heard, 03);
+    ck_assert_uint_eq(view_live_peers(&view.view), 02);
 }
 END_TEST
 
@@ -82,8 +82,8 @@ START_TEST(a_silent_peer_is_dead_after_the_timeout)
     pass(timeouts[_i].ticks - 1);
     ck_assert(is_alive());
     pass(1);
-    ck_assert_uint_eq(view.alive, 01);
-    ck_assert_uint_eq(view.heard, 03);
+    ck_assert_uint_eq(view.view.alive, 01);
+    ck_assert_uint_eq(view.view.heard, 03);
 }
 END_TEST
 
@@ -117,7 +117,7 @@ START_TEST(an_older_reading_is_ignored)
 {
     beat(5);
     show(3);
-    ck_assert_uint_eq(view.beats[PEER].promise, 5);
+    ck_assert_uint_eq(view.view.beats[PEER].promise, 5);
 }
 END_TEST
 

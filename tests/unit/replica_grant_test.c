@@ -153,7 +153,7 @@ START_TEST(a_request_that_may_not_be_granted_changes_nothing)
         follower->replica.standing = STANDING_BLANK;
         break;
     case 2:
-        follower->replica.ceiling = 0x1f;
+        follower->replica.saved.ceiling = 0x1f;
         break;
     case 3:
         follower->replica.claims.cluster_id = CLUSTER_ID + 2;
@@ -303,7 +303,7 @@ END_TEST
 
 START_TEST(a_recovering_member_aims_at_the_tail_in_its_latest_grant)
 {
-    replica_lower_standing(&follower->replica, STANDING_RECOVERING);
+    standing_lower(&follower->replica, STANDING_RECOVERING);
     give_epoch(leader, 0x12, 5);
     elect(leader, 0);
     exchange_grant(leader, follower);

@@ -138,7 +138,7 @@ void start_rigs(int members)
                    .random = io_random,
                    .note = io_note},
             .self = self,
-            .alive = member_bit(members) - 1,
+            .view = &rig->view,
             .heartbeat_ns = HEARTBEAT,
             .timeout_ns = TIMEOUT,
             .slot = &rig->memory.slot,
@@ -149,13 +149,14 @@ void start_rigs(int members)
             .sighted_by = member_bit(members) - 1,
             .can_save_ring = true,
             .highest_level = HIGHEST_LEVEL,
-            .ceiling = CEILING,
+            .saved.ceiling = CEILING,
         };
         setup_log(&rig->replica.log, &rig->memory, RING_BYTES);
         uint16_t all = member_bit(members) - 1;
+        rig->view = (struct cluster_view){self, all, all, all, .heard = all};
         membership_reset(&rig->replica.log.history.membership,
                          &(struct configuration){.version = 1, .members = all, .voters = all});
-        rig->replica.saved_configuration = 1;
+        rig->replica.saved.configuration.version = 1;
         replica_start(&rig->replica, rig->feed_area);
     }
 }

@@ -5,7 +5,7 @@
 #ifndef BATON_TESTS_UNIT_REPLICA_SUPPORT_H
 #define BATON_TESTS_UNIT_REPLICA_SUPPORT_H
 
-#include "consensus/replica.h"
+#include "consensus/private/rules.h"
 #include "tests/unit/core_support.h"
 
 #define HEARTBEAT (16 * MILLISECOND)
@@ -47,6 +47,7 @@ struct fetch {
 
 struct rig {
     struct replica replica;
+    struct cluster_view view;
     struct log_memory memory;
     uint8_t feed_area[REPLICA_FEEDS * WRITE_SPAN];
     uint8_t segments[4 * MAX_RING_BYTES];

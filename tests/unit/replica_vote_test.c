@@ -52,7 +52,7 @@ START_TEST(a_member_that_may_not_campaign_keeps_its_grant)
     else if (_i == 1)
         replica->standing = STANDING_BLANK;
     else if (_i == 2)
-        replica->ceiling = 0x20;
+        replica->saved.ceiling = 0x20;
     else
         add_entries(&replica->log, OLD_EPOCH, RING_BYTES / ENTRY_BYTES);
     replica_campaign(replica, 0, false);
@@ -127,13 +127,13 @@ START_TEST(a_plain_refusal_spares_the_grant_and_the_promise)
         replica_raise_promise(replica, 0x22);
         break;
     case 3:
-        replica->ceiling = 0x20;
+        replica->saved.ceiling = 0x20;
         break;
     case 4:
         replica->claims.cluster_id = CLUSTER_ID + 2;
         break;
     case 5:
-        replica->backed = 0;
+        rigs[replica->self].view.beats[replica->self].backs = epoch_above(0, 0);
         break;
     case 6:
         add_entries(&replica->log, OLD_EPOCH, 1);
@@ -162,7 +162,7 @@ START_TEST(a_majority_of_votes_makes_a_leader_that_starts_its_epoch)
     ck_assert_int_eq(candidate->replica.role, ROLE_CANDIDATE);
 
     forget_calls(candidate);
-    candidate->replica.alive = 016;
+    candidate->view.alive = 016;
     answer(3, 0x21, VOTE_GIVEN);
     assert_calls(candidate, "ask:2 send:2 ask:3 send:3");
     struct record start = log_record_at(&candidate->replica.log, tail);
@@ -220,7 +220,7 @@ START_TEST(a_handover_waits_for_the_successor_to_catch_up)
     ck_assert(replica_hand_over(&leader->replica, 1));
     deliver(leader, candidate);
 
-    voter->replica.backed = 0;
+    voter->view.beats[voter->replica.self].backs = epoch_above(0, 0);
     ck_assert(asks_and_gets_vote(voter));
     forget_calls(leader);
     ck_assert(asks_and_gets_vote(leader));
@@ -245,7 +245,7 @@ END_TEST
 START_TEST(a_recovery_needs_the_vote_of_every_member_that_is_alive)
 {
     struct replica *replica = &candidate->replica;
-    replica_lower_standing(replica, STANDING_RECOVERING);
+    standing_lower(replica, STANDING_RECOVERING);
     forget_calls(candidate);
     replica_recover(replica, CEILING);
     assert_calls(candidate, "");
@@ -256,7 +256,7 @@ START_TEST(a_recovery_needs_the_vote_of_every_member_that_is_alive)
     answer(2, 0x21, 0);
     ck_assert_int_eq(replica->role, ROLE_FOLLOWER);
 
-    replica->alive = without_member(replica->alive, 2);
+    rigs[replica->self].view.alive = without_member(rigs[replica->self].view.alive, 2);
     struct log_rank rank = log_rank(&replica->log);
     replica_recover(replica, 0);
     answer(0, 0x31, VOTE_GIVEN);

@@ -36,7 +36,7 @@ static void commit_without_slow(int entries)
 
 static void regrant_slow(void)
 {
-    replica_show_sighting(&slow->replica, 0);
+    replica_peer_linked(&slow->replica, 0);
     deliver(slow, leader);
     replica->now_ns += HEARTBEAT;
     replica_tend(replica);
@@ -227,7 +227,7 @@ START_TEST(a_new_leader_feeds_what_was_stored_before_it_led)
     commit_without_slow(3);
     replica_withdraw(replica, "a test");
     memset(leader->memory.ring, 0, RING_BYTES); /* as after a reboot */
-    replica_show_sighting(&slow->replica, 0);
+    replica_peer_linked(&slow->replica, 0);
     deliver(slow, leader);
     elect(leader, 0);
     exchange_grant(leader, slow);

@@ -1,0 +1,130 @@
+/* Exactly once: a leader finds an append in the log already, refuses it, or adds it. */
+#include "consensus/lineage.h"
+#include "consensus/private/rules.h"
+
+/* Answers with `index` once all that is in the log now has committed. */
+static struct proposal await_commit(struct replica *replica, const struct request *request,
+                                    uint64_t index, struct gaps gaps)
+{
+    struct log *log = &replica->log;
+    bool syncs = (request->flags & REQUEST_SYNC) != 0;
+    if (syncs) {
+        log->sync_wanted = log->tail.position;
+        replica->flush_at_ns = 0;
+    }
+    return (struct proposal){
+        .awaits = syncs ? AWAIT_SYNCED_ENTRY : AWAIT_ENTRY,
+        .count = 1,
+        .gaps = gaps,
+        .value = index,
+        .epoch = replica_promise(replica),
+        .until = log->tail.position,
+    };
+}
+
+static bool wait_for_room(struct replica *replica)
+{
+    replica->ring_was_full = true;
+    return false;
+}
+
+static bool add_to_log(struct replica *replica, const struct request *request, struct slice payload,
+                       const struct claim *claim, struct proposal *proposal)
+{
+    struct record record = {
+        .kind = RECORD_ENTRY,
+        .flags = claim_record_flags(claim),
+        .producer = claim->producer,
+        .sequence = claim->sequence,
+    };
+    if ((request->flags & REQUEST_BATCH) != 0) {
+        if (!replica_has_room(replica, slice_length(payload)))
+            return wait_for_room(replica);
+        /* The client could change its memory between the check and the use. */
+        slice_copy(replica->batch, payload);
+        payload = slice_of(replica->batch, slice_length(payload));
+        if (batch_count(payload) == 0) {
+            *proposal = replica_answer(replica, REPLY_INVALID, 0);
+            return true;
+        }
+        record.kind = RECORD_BATCH;
+    } else if ((request->flags & REQUEST_FIELDS) != 0) {
+        record.flags |= ENTRY_FIELDS;
+    }
+    struct log *log = &replica->log;
+    uint64_t index = log->tail.index + 1;
+    struct gaps gaps = {GAP_UNKNOWN, GAP_UNKNOWN};
+    if (claim->opaque)
+        gaps = producers_gaps(&log->producers, &log->history, claim, index);
+    if (!replica_append(replica, &record, payload))
+        return wait_for_room(replica);
+    *proposal = await_commit(replica, request, index, gaps);
+    return true;
+}
+
+/* A client that names what is still to come may know of a later leader. Rule 6 tells if it can. */
+static struct proposal refuse(struct replica *replica, enum reply_status status, uint64_t named,
+                              uint64_t actual)
+{
+    return named < actual ? replica_answer(replica, status, actual)
+                          : replica_confirm(replica, status, actual);
+}
+
+/*
+ * The entry would land at or below the index that all its attempts are said to lie above, and once
+ * it was forgotten a retry would pass for new. Such an index comes from another cluster, or from
+ * beyond a backup. One of an earlier epoch does no harm: it counts only as far as that went here.
+ */
+static bool is_dated_ahead(const struct replica *replica, const struct claim *claim)
+{
+    return claim->since > replica->log.tail.index && claim->producer != 0 &&
+           (claim->since_epoch == 0 ||
+            (int32_t)(claim->since_epoch - (uint32_t)replica_promise(replica)) >= 0);
+}
+
+static struct claim claim_of(const struct request *request, bool names_lost_entry)
+{
+    const struct append_body *append = &request->append;
+    bool has_era = (request->flags & REQUEST_IF_ERA) != 0;
+    return (struct claim){
+        .producer = request->producer,
+        .sequence = request->sequence,
+        .since = names_lost_entry ? 0 : append->since,
+        .since_epoch = has_era ? 0 : append->since_epoch,
+        .unanswered = append->unanswered,
+        .opaque = (request->flags & REQUEST_OPAQUE_ID) != 0,
+    };
+}
+
+bool replica_take_append(struct replica *replica, const struct request *request,
+                         struct slice payload, struct proposal *proposal)
+{
+    struct log *log = &replica->log;
+    const struct append_body *append = &request->append;
+    bool is_lost = lineage_names_lost_entry(log, request);
+    struct claim claim = claim_of(request, is_lost);
+    uint64_t index = 0;
+    enum novelty novelty = producers_judge(&log->producers, &log->history, &claim, &index);
+    bool is_forgotten = novelty == CLAIM_FORGOTTEN;
+    if (is_forgotten && tables_await_better(replica))
+        return false;
+    /* Only a sequence's producer knows if it has tried before, and so what a refusal is worth. */
+    bool may_refuse = !is_forgotten || !claim.opaque;
+
+    if (novelty == CLAIM_REPEATED)
+        *proposal = await_commit(replica, request, index, (struct gaps){GAP_UNKNOWN, GAP_UNKNOWN});
+    else if (novelty == CLAIM_OUT_OF_ORDER)
+        *proposal = replica_answer(replica, REPLY_RETRY, 0);
+    else if (may_refuse && append->if_epoch != 0 && append->if_epoch != replica_promise(replica))
+        *proposal = refuse(replica, REPLY_WRONG_EPOCH, append->if_epoch, replica_promise(replica));
+    else if (may_refuse && (request->flags & REQUEST_IF_LAST) != 0 &&
+             (is_lost || append->if_last != log->tail.index))
+        *proposal = refuse(replica, REPLY_WRONG_LAST, append->if_last, log->tail.index);
+    else if (is_forgotten)
+        *proposal = replica_answer(replica, REPLY_FORGOTTEN, log->commit.index);
+    else if (is_dated_ahead(replica, &claim))
+        *proposal = refuse(replica, REPLY_FORGOTTEN, claim.since, log->commit.index);
+    else
+        return add_to_log(replica, request, payload, &claim, proposal);
+    return true;
+}

@@ -1,0 +1,61 @@
+/* What a leader does with a request, and how the answer is found. */
+#ifndef BATON_CONSENSUS_PROPOSAL_H
+#define BATON_CONSENSUS_PROPOSAL_H
+
+#include "common/wire/request.h"
+#include "consensus/replica.h"
+
+enum awaited {
+    AWAIT_NOTHING,
+    AWAIT_ENTRY,         /* the commit to reach position `until` */
+    AWAIT_SYNCED_ENTRY,  /* and a majority to have synced that far */
+    AWAIT_RECORD,        /* the commit to reach `until`, in this epoch */
+    AWAIT_ROUND,         /* rule 6: a majority to confirm round `until` */
+    AWAIT_CONFIGURATION, /* version `until` of the list of members to commit */
+    AWAIT_SUCCESSOR,     /* another member to lead, which is for the replica's owner to see to */
+};
+
+/* The answer to a request, or to `count` consecutive appends, which holds once the wait is over. */
+struct proposal {
+    enum awaited awaits;
+    enum reply_status status;
+    uint32_t count;
+    struct gaps gaps;
+    uint64_t value;
+    uint64_t epoch;
+    uint64_t until;
+};
+
+/* An answer that needs no wait; and one that only a leader that is still one may give. */
+struct proposal replica_answer(const struct replica *replica, enum reply_status status,
+                               uint64_t value);
+struct proposal replica_confirm(struct replica *replica, enum reply_status status, uint64_t value);
+
+/* For a leader. The requests are untrusted. False if one has to wait, with nothing done. */
+bool replica_take_append(struct replica *replica, const struct request *request,
+                         struct slice payload, struct proposal *proposal);
+bool replica_take_barrier(struct replica *replica, const struct barrier_body *barrier,
+                          struct proposal *proposal);
+bool replica_take_trim(struct replica *replica, uint64_t oldest_index, struct proposal *proposal);
+
+/* An addition or a removal, as asked through member `via`. A leader's own awaits a successor. */
+struct proposal replica_take_change(struct replica *replica, const struct request *request,
+                                    struct slice payload, int via);
+
+enum fate {
+    FATE_OPEN,
+    FATE_KNOWN,    /* `reply` has it, perhaps for only the first of the appends */
+    FATE_IN_DOUBT, /* the epoch is over, and a later one may yet tell */
+};
+
+/* `reply` comes with the proposal's own answer. */
+enum fate replica_settle(const struct replica *replica, const struct proposal *proposal,
+                         struct reply *reply);
+
+/*
+ * Rule 10, at any member: says whether a recovery is needed and possible, and whose log it takes.
+ * `start` gives the order.
+ */
+enum reply_status replica_ask_recovery(struct replica *replica, bool start, int *source);
+
+#endif

@@ -1,0 +1,72 @@
+/* What the host tells or asks of a member between its steps. Each goes to one part. */
+#include "member/parts.h"
+
+void member_job_done(struct member *member, struct disk_job *job)
+{
+    disk_finish(&member->disk, job);
+}
+
+void member_link_lost(struct member *member, int peer)
+{
+    peer_on_closed(&member->peers, peer);
+}
+
+struct identity member_identity(const struct member *member)
+{
+    return replica_identity(member->context.replica);
+}
+
+const struct configuration *member_configuration(const struct member *member)
+{
+    return &member->members.shown;
+}
+
+void member_hear_of(struct member *member, struct identity peer,
+                    const struct configuration *configuration)
+{
+    members_hear_of(&member->members, peer, configuration);
+}
+
+void member_hear_refusal(struct member *member, int peer, bool is_fork, const char *why)
+{
+    status_note_refusal(&member->status, peer, is_fork, why);
+    context_ready(&member->context, WORK_ROLE);
+}
+
+struct member_session *member_attach(struct member *member, struct session_page *page,
+                                     uint8_t *queues, uint64_t queue_bytes, void *client)
+{
+    return session_open(&member->sessions, page, queues, queue_bytes, client);
+}
+
+void member_detach(struct member *member, struct member_session *session)
+{
+    (void)member;
+    session_close(session);
+}
+
+void member_doorbell(struct member *member, struct member_session *session)
+{
+    (void)member;
+    session_on_doorbell(session);
+}
+
+bool member_has_quiet_sessions(const struct member *member)
+{
+    return member->sessions.sets[SESSIONS_POLLED].count < member->sessions.sets[SESSIONS_ALL].count;
+}
+
+void member_stop(struct member *member)
+{
+    stop_begin(&member->stop);
+}
+
+enum member_life member_life(const struct member *member)
+{
+    return member->context.life;
+}
+
+const char *member_failure(const struct member *member)
+{
+    return member->context.failure.text;
+}

@@ -1,0 +1,274 @@
+#include "member/clients/backup.h"
+
+#include <stdlib.h>
+
+/* A piece stops growing here, so that serving it does not hold up commits. */
+#define RING_PIECE_BYTES (128 * KIB)
+#define DISK_PIECE_BYTES (512 * KIB) /* whose records the disk thread checks */
+
+/* A client that has asked nothing for this long no longer keeps segments from being trimmed. */
+#define HOLD_NS (60 * SECOND)
+
+static struct log_point point_in(struct backup_point point)
+{
+    return (struct log_point){point.position, point.index, point.chain};
+}
+
+static struct backup_point point_out(struct log_point point)
+{
+    return (struct backup_point){point.position, point.index, point.chain};
+}
+
+uint64_t backups_hold(const struct backups *backups)
+{
+    uint64_t index = UINT64_MAX;
+    FOR_SESSIONS (session, backups->sessions, SESSIONS_BACKING_UP) {
+        if (backups->context->now_ns < session->backup.hold_until_ns)
+            index = min_u64(index, session->backup.hold_index);
+    }
+    return index;
+}
+
+static void hold_from(const struct backups *backups, struct backup_request *backup,
+                      struct log_point at)
+{
+    backup->hold_index = at.index;
+    backup->hold_until_ns = backups->context->now_ns + HOLD_NS;
+}
+
+static void answer(struct member_session *session, enum reply_status status, const void *payload,
+                   size_t length)
+{
+    struct reply reply = {.length = (uint32_t)length,
+                          .kind = REPLY_BACKUP,
+                          .status = status,
+                          .tag = session->backup.tag};
+    session->backup.waiting = false;
+    session_reply(session, &reply, payload);
+}
+
+static void refuse(struct member_session *session, enum reply_status status)
+{
+    answer(session, status, NULL, 0);
+}
+
+static void move_cursor(const struct backups *backups, struct backup_request *backup,
+                        struct log_point to)
+{
+    backup->has_cursor = true;
+    backup->cursor = to;
+    backup->cuts = backups->context->log->cuts;
+    hold_from(backups, backup, to);
+}
+
+void backup_begin(struct backups *backups, struct member_session *session,
+                  const struct request *request, struct slice payload)
+{
+    struct backup_request *backup = &session->backup;
+    backup->has_disk = false;
+    backup->waiting = true;
+    backup->tag = request->sequence;
+    backup->damage = (struct damage_wait){0};
+    backup->order.step = 0;
+    if (slice_length(payload) >= sizeof backup->order)
+        slice_copy(&backup->order, slice_part(payload, 0, sizeof backup->order));
+    if (backup->order.step < BACKUP_DESCRIBE || backup->order.step > BACKUP_RECORDS)
+        refuse(session, REPLY_INVALID);
+    session_join(session, SESSIONS_BACKING_UP);
+    replica_follow(backups->context->replica);
+    context_ready(backups->context, WORK_BACKUPS);
+}
+
+/* A follower may not know yet of a trim that the leader has acknowledged. */
+static uint64_t oldest_wanted(const struct log *log, const struct backup_order *order)
+{
+    return max_u64(log_oldest_index(log), min_u64(order->oldest_index, log->commit.index + 1));
+}
+
+/* With no leader, acknowledged entries may lie beyond the commit that this member knows of. */
+static struct log_point backup_end(const struct backups *backups, const struct backup_order *order)
+{
+    bool to_tail = order->step == BACKUP_DESCRIBE_STALE && backups->context->leader_epoch == 0;
+    return to_tail ? backups->context->log->tail : backups->context->log->commit;
+}
+
+static struct backup_head make_head(const struct backups *backups, const struct backup_order *order,
+                                    struct log_point first)
+{
+    const struct log *log = backups->context->log;
+    struct span span = history_span_before(&log->history, first.position);
+    return (struct backup_head){
+        .magic = BACKUP_MAGIC,
+        .version = BACKUP_VERSION,
+        .cluster_id = log->history.cluster_id,
+        .first = point_out(first),
+        .commit = point_out(log->commit),
+        .end = point_out(backup_end(backups, order)),
+        .span_epoch = span.epoch,
+        .span_start = point_out(span.start),
+        .oldest_index = oldest_wanted(log, order),
+        .ceiling = replica_status(backups->context->replica).ceiling,
+        .member = (uint64_t)backups->context->settings.self,
+        .span_stamp = span.stamp,
+        .recovery = {span.recovery.era, span.recovery.epoch, span.recovery.position,
+                     span.recovery.index, span.recovery.configuration_version,
+                     span.recovery.previous_era},
+        .level = history_level(&log->history, log->commit.position),
+    };
+}
+
+static void answer_head(struct backups *backups, struct member_session *session,
+                        struct log_point first)
+{
+    struct backup_head head = make_head(backups, &session->backup.order, first);
+    size_t length = 0;
+    void *table = replica_encode_producers(backups->context->replica, point_in(head.end), &length);
+    uint8_t *payload = table != NULL ? malloc(sizeof head + length) : NULL;
+    if (payload != NULL) {
+        head.producers_bytes = length;
+        head.producers_checksum = checksum_of(table, length, 0);
+        memcpy(payload, &head, sizeof head);
+        memcpy(payload + sizeof head, table, length);
+        move_cursor(backups, &session->backup, first);
+        answer(session, REPLY_OK, payload, sizeof head + length);
+    } else {
+        refuse(session, REPLY_UNAVAILABLE);
+    }
+    free(payload);
+    free(table);
+}
+
+/* The records from the order's point to `end` have been checked, and are in the buffer. */
+static void answer_piece(struct backups *backups, struct member_session *session,
+                         struct log_point end)
+{
+    struct backup_point from = session->backup.order.from;
+    size_t length = end.position - from.position;
+    if (length == 0) {
+        refuse(session, REPLY_INVALID);
+        return;
+    }
+    uint8_t *records = backups->reader.buffer;
+    struct backup_piece piece = {point_out(end), checksum_of(records, length, from.chain)};
+    memcpy(records - sizeof piece, &piece, sizeof piece);
+    move_cursor(backups, &session->backup, end);
+    answer(session, REPLY_OK, records - sizeof piece, sizeof piece + length);
+}
+
+static void start_disk(struct backups *backups, struct member_session *session,
+                       struct read_order order, bool is_proven)
+{
+    hold_from(backups, &session->backup, order.from);
+    session->backup.has_disk = true;
+    reader_start(&backups->reader, order, is_proven);
+}
+
+static void serve_head(struct backups *backups, struct member_session *session)
+{
+    const struct log *log = backups->context->log;
+    const struct backup_order *order = &session->backup.order;
+    uint64_t index = min_u64(oldest_wanted(log, order), log_stored(log).index + 1);
+    if (log->commit.index < order->end.index || backup_end(backups, order).position == 0)
+        refuse(session, REPLY_UNAVAILABLE);
+    else if (index <= log->first.index + 1)
+        answer_head(backups, session, log->first);
+    else
+        start_disk(backups, session, (struct read_order){.seek_index = index, .from = log->first},
+                   true);
+}
+
+/* Past the last entry, a seek ends at the store's tail, which may be uncommitted or void. */
+static struct log_point safe_start(const struct log *log, struct log_point found)
+{
+    struct log_point safe = log_stored(log);
+    if (log->commit.position < safe.position)
+        safe = log->commit;
+    struct log_point first = found.position < safe.position ? found : safe;
+    return first.position < log->first.position ? log->first : first;
+}
+
+static void take_result(struct backups *backups, struct member_session *session)
+{
+    const struct disk_job *job = &backups->reader.job;
+    bool is_seek = job->read.seek_index != 0;
+    if (job->result == STORE_OK && is_seek)
+        answer_head(backups, session, safe_start(backups->context->log, job->read.from));
+    else if (job->result == STORE_OK)
+        answer_piece(backups, session, job->read.end);
+    else if (job->result == STORE_TRIMMED && !is_seek)
+        refuse(session, REPLY_TRIMMED);
+    else if (!backups->reader.is_proven)
+        refuse(session, REPLY_INVALID);
+    else if (job->result == STORE_DAMAGED &&
+             damage_wait_is_over(&session->backup.damage, backups->context))
+        refuse(session, REPLY_DAMAGED);
+}
+
+/* After a cut the request is served afresh. */
+void backups_read_done(void *owner, struct log_reader *reader)
+{
+    struct backups *backups = owner;
+    context_ready(backups->context, WORK_BACKUPS);
+    FOR_SESSIONS (session, backups->sessions, SESSIONS_BACKING_UP) {
+        if (session->backup.has_disk && reader_is_current(reader))
+            take_result(backups, session);
+        session->backup.has_disk = false;
+    }
+}
+
+static bool is_at_cursor(const struct log *log, const struct backup_request *backup)
+{
+    struct log_point from = point_in(backup->order.from);
+    return backup->has_cursor && backup->cuts == log->cuts &&
+           memcmp(&from, &backup->cursor, sizeof from) == 0;
+}
+
+static struct log_point copy_from_ring(struct backups *backups, struct log_point from,
+                                       uint64_t limit)
+{
+    const struct log *log = backups->context->log;
+    struct cursor cursor =
+        cursor_in_ring(&log->ring, from, min_u64(limit, from.position + log->write_span));
+    while (cursor.at.position - from.position < RING_PIECE_BYTES && cursor_check(&cursor))
+        cursor_advance(&cursor);
+    ring_read(&log->ring, from.position, backups->reader.buffer,
+              cursor.at.position - from.position);
+    return cursor.at;
+}
+
+/* These need not be known here to be committed: the client checks where their chain ends. */
+static void serve_records(struct backups *backups, struct member_session *session)
+{
+    const struct log *log = backups->context->log;
+    struct log_point from = point_in(session->backup.order.from);
+    uint64_t limit = min_u64(session->backup.order.end.position, log->tail.position);
+    if (from.position < log->first.position) {
+        refuse(session, REPLY_TRIMMED);
+    } else if (from.position >= limit) {
+        refuse(session, REPLY_UNAVAILABLE);
+    } else if (from.position >= replica_ring_start(backups->context->replica)) {
+        answer_piece(backups, session, copy_from_ring(backups, from, limit));
+    } else {
+        limit = min_u64(limit, log_stored(log).position);
+        struct read_order order = {.from = from, .limit = limit, .usual_bytes = DISK_PIECE_BYTES};
+        start_disk(backups, session, order, is_at_cursor(log, &session->backup));
+    }
+}
+
+bool backups_tend(struct backups *backups)
+{
+    const struct context *context = backups->context;
+    FOR_SESSIONS (session, backups->sessions, SESSIONS_BACKING_UP) {
+        const struct backup_request *backup = &session->backup;
+        if (!backup->waiting && context->now_ns >= backup->hold_until_ns)
+            session_leave(session, SESSIONS_BACKING_UP);
+        if (!backup->waiting || backups->reader.job.busy ||
+            context->now_ns < backup->damage.retry_at_ns || context->stop == STOP_SEALING)
+            continue;
+        if (backup->order.step == BACKUP_RECORDS)
+            serve_records(backups, session);
+        else
+            serve_head(backups, session);
+    }
+    return backups->sessions->sets[SESSIONS_BACKING_UP].count > 0;
+}

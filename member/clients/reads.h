@@ -1,0 +1,27 @@
+/* Serves clients the committed log: from the ring while it is there, and else from the segments. */
+#ifndef BATON_MEMBER_CLIENTS_READS_H
+#define BATON_MEMBER_CLIENTS_READS_H
+
+#include "member/clients/session.h"
+
+/* All sessions share one reader, so memory does not grow with their number. */
+struct reads {
+    struct context *context;
+    struct member_sessions *sessions;
+    struct log_reader reader;
+    uint64_t last_origin; /* of the session that had it last, which then goes behind the others */
+    uint64_t watch_until_ns; /* a follower looks at its ring often while somebody is reading */
+};
+
+void reads_begin(struct reads *reads, struct member_session *session, const struct request *request,
+                 struct slice payload);
+
+/* For a read that waits until its client allows a larger reply. */
+void reads_review_allowance(struct reads *reads, const struct member_session *session);
+
+/* Answers the reads that can be, and starts the disk on the next. True while any waits. */
+bool reads_tend(struct reads *reads);
+
+void reads_read_done(void *owner, struct log_reader *reader);
+
+#endif

@@ -1,0 +1,316 @@
+#include "member/clients/requests.h"
+
+/* One session's share of a step. What is waiting by then goes out as one write per follower. */
+#define SHARE_BYTES (64 * KIB)
+
+#define LEADER_REQUEST_FLAGS                                                            \
+    (REQUEST_RESUME | REQUEST_SYNC | REQUEST_IF_LAST | REQUEST_FIELDS | REQUEST_BATCH | \
+     REQUEST_OPAQUE_ID | REQUEST_IF_ERA)
+
+/* One request on its way off a session's queue. */
+struct intake {
+    struct requests *requests;
+    struct context *context;
+    struct member_session *session;
+    struct request request;
+    struct slice payload;
+    struct proposal proposal; /* a leader request's answer */
+};
+
+static bool answer(struct intake *intake, enum reply_status status, uint64_t value)
+{
+    intake->proposal = replica_answer(intake->context->replica, status, value);
+    return true;
+}
+
+static bool take_append(struct intake *intake)
+{
+    return replica_take_append(intake->context->replica, &intake->request, intake->payload,
+                               &intake->proposal);
+}
+
+static bool take_barrier(struct intake *intake)
+{
+    struct requests *requests = intake->requests;
+    struct replica *replica = intake->context->replica;
+    const struct barrier_body *barrier = &intake->request.barrier;
+    if (barrier->question != BARRIER_RESERVE)
+        return replica_take_barrier(replica, barrier, &intake->proposal);
+    if (!replica_established(replica))
+        return false;
+    intake->proposal = reservations_take(&requests->reservations, requests->handover,
+                                         barrier->epoch, intake->payload);
+    return true;
+}
+
+static bool take_trim(struct intake *intake)
+{
+    const struct member_host *host = &intake->context->host;
+    uint64_t oldest_index = intake->request.trim.oldest_index;
+    if (!replica_take_trim(intake->context->replica, oldest_index, &intake->proposal))
+        return false;
+    if (intake->proposal.status == REPLY_OK && host->note_trim != NULL)
+        host->note_trim(host->context, intake->session->via, oldest_index);
+    return true;
+}
+
+static bool take_transfer(struct intake *intake)
+{
+    const struct context *context = intake->context;
+    struct handover *handover = intake->requests->handover;
+    uint64_t target = intake->request.transfer.member;
+    if (target >= MAX_MEMBERS || !has_member(log_configuration(context->log)->members, (int)target))
+        return answer(intake, REPLY_INVALID, 0);
+    if (handover->successor != NO_MEMBER)
+        return false;
+    if ((int)target == context->settings.self)
+        return answer(intake, REPLY_OK, log_promise(context->log));
+    if (!election_may_succeed(handover->election, (int)target))
+        return answer(intake, REPLY_UNAVAILABLE, 0);
+    handover_begin(handover, (int)target);
+    answer(intake, REPLY_OK, target);
+    intake->proposal.awaits = AWAIT_SUCCESSOR;
+    return true;
+}
+
+static bool take_change(struct intake *intake)
+{
+    struct handover *handover = intake->requests->handover;
+    if (!handover_leader_stays(handover))
+        return answer(intake, REPLY_RETRY, 0);
+    intake->proposal = replica_take_change(intake->context->replica, &intake->request,
+                                           intake->payload, intake->session->via);
+    context_ready(intake->context, WORK_ROLE);
+    if (intake->proposal.awaits != AWAIT_SUCCESSOR)
+        return true;
+    int successor = election_successor(handover->election, false);
+    if (successor == NO_MEMBER)
+        return answer(intake, REPLY_REFUSED, CHANGE_NO_MAJORITY);
+    handover_try(handover, successor);
+    return answer(intake, REPLY_RETRY, 0);
+}
+
+static void serve_status(struct intake *intake)
+{
+    struct status_report report;
+    status_fill(intake->requests->status, &report);
+    session_reply(intake->session, &(struct reply){.length = sizeof report, .kind = REPLY_STATUS},
+                  &report);
+}
+
+static void serve_read(struct intake *intake)
+{
+    reads_begin(intake->requests->reads, intake->session, &intake->request, intake->payload);
+}
+
+static void serve_verify(struct intake *intake)
+{
+    verify_begin(intake->requests->verifier, intake->session);
+}
+
+static void serve_backup(struct intake *intake)
+{
+    backup_begin(intake->requests->backups, intake->session, &intake->request, intake->payload);
+}
+
+static void serve_recover(struct intake *intake)
+{
+    int best = NO_MEMBER;
+    enum reply_status status =
+        replica_ask_recovery(intake->context->replica, intake->request.recover.start == 1, &best);
+    struct reply reply = {.kind = REPLY_RECOVER, .status = status, .value = (uint64_t)best};
+    session_reply(intake->session, &reply, NULL);
+    context_ready(intake->context, WORK_ROLE);
+}
+
+static void serve_fault(struct intake *intake)
+{
+    const struct member_host *host = &intake->context->host;
+    const struct fault_body *fault = &intake->request.fault;
+    bool planned = host->plan_fault != NULL && fault->injection <= INJECT_ISOLATE &&
+                   host->plan_fault(host->context, fault->injection, fault->duration_ns);
+    struct reply reply = {.kind = REPLY_FAULT, .status = planned ? REPLY_OK : REPLY_INVALID};
+    session_reply(intake->session, &reply, NULL);
+}
+
+/* Every kind of request has a row here, with one of the two functions. */
+static const struct kind {
+    /* On the leader: fills in the proposal, or gives false to leave the request in its queue. */
+    bool (*take)(struct intake *intake);
+    /* On the member that was asked: replies, now or later. */
+    void (*serve)(struct intake *intake);
+    bool is_audited;
+} kinds[] = {
+    [REQUEST_APPEND] = {.take = take_append},
+    [REQUEST_BARRIER] = {.take = take_barrier},
+    [REQUEST_TRANSFER] = {.take = take_transfer},
+    [REQUEST_TRIM] = {.take = take_trim, .is_audited = true},
+    [REQUEST_ADD_MEMBER] = {.take = take_change, .is_audited = true},
+    [REQUEST_REMOVE_MEMBER] = {.take = take_change, .is_audited = true},
+    [REQUEST_STATUS] = {.serve = serve_status},
+    [REQUEST_READ] = {.serve = serve_read},
+    [REQUEST_VERIFY] = {.serve = serve_verify},
+    [REQUEST_RECOVER] = {.serve = serve_recover, .is_audited = true},
+    [REQUEST_FAULT] = {.serve = serve_fault},
+    [REQUEST_BACKUP] = {.serve = serve_backup},
+};
+
+static enum reply_status check_request(const struct intake *intake, const struct kind *kind)
+{
+    const struct request *request = &intake->request;
+    if (kind->take == NULL || (request->flags & ~LEADER_REQUEST_FLAGS) != 0)
+        return REPLY_INVALID;
+    return request->length > intake->context->settings.max_entry_bytes ? REPLY_TOO_LARGE : REPLY_OK;
+}
+
+/* The epoch whose leader should get this request, or zero if it must be tried again later. */
+static uint64_t choose_epoch(const struct intake *intake)
+{
+    const struct context *context = intake->context;
+    uint64_t own = replica_leading_epoch(context->replica);
+    /* A forwarded request is good for one epoch, so none overtakes another that was refused. */
+    if (intake->session->page == NULL)
+        return intake->request.epoch == own ? own : 0;
+    if (intake->session->refusing)
+        return 0;
+    if (context->stop != STOP_NOT_ASKED)
+        return intake->requests->handover->successor != NO_MEMBER ? own : 0;
+    uint64_t shown = context->leader_epoch;
+    return own != 0 || epoch_owner(shown) == context->settings.self ? own : shown;
+}
+
+/* Requests of a new epoch wait for the old one's, which may yet turn out to have failed. */
+static bool must_wait(const struct intake *intake, uint64_t epoch)
+{
+    return intake->requests->handover->is_draining ||
+           (session_has_pending(intake->session) &&
+            pending_newest(intake->session)->proposal.epoch != epoch);
+}
+
+/* Every answer goes through the pending runs, so that none overtakes an earlier one. */
+static bool take_leader_request(struct intake *intake, const struct kind *kind, uint64_t first_run)
+{
+    const struct context *context = intake->context;
+    struct member_session *session = intake->session;
+    const struct request *request = &intake->request;
+    if ((request->flags & REQUEST_RESUME) != 0 && session->refusing) {
+        if (session->forwarded > 0 || session_has_pending(session))
+            return false;
+        session->refusing = false;
+    }
+    enum reply_status fault = check_request(intake, kind);
+    if (request->kind == REQUEST_TRIM && fault == REPLY_OK && replica_may_serve(context->replica))
+        replica_ask_trim(context->replica, request->trim.oldest_index);
+    uint64_t epoch = fault == REPLY_OK ? choose_epoch(intake) : 0;
+    if (epoch != 0 && epoch_owner(epoch) != context->settings.self)
+        return forward_request(intake->requests->forwarder, session, epoch, *request,
+                               intake->payload);
+
+    if (session->forwarded > 0 || !pending_has_room(session))
+        return false;
+    if (fault != REPLY_OK)
+        answer(intake, fault, context->settings.max_entry_bytes);
+    else if (epoch == 0)
+        answer(intake, REPLY_RETRY, 0);
+    else if (must_wait(intake, epoch) || !kind->take(intake))
+        return false;
+    /* Joining a run of an earlier step would hold back its answer. */
+    pending_add(session, &intake->proposal, request->origin, session->pending_tail != first_run);
+    return true;
+}
+
+/* Before it has any effect, and once, however long it stays in the queue. */
+static void audit(const struct intake *intake, uint64_t end)
+{
+    const struct member_host *host = &intake->context->host;
+    struct member_session *session = intake->session;
+    if (session->page == NULL || session->noted == end || host->note_request == NULL)
+        return;
+    session->noted = end;
+    host->note_request(host->context, session->client, &intake->request, intake->payload);
+}
+
+/* False if the request, which ends there, has to stay in the queue for now. */
+static bool take_request(struct intake *intake, uint64_t end, uint64_t first_run)
+{
+    uint16_t number = intake->request.kind;
+    const struct kind *kind = &kinds[number < sizeof kinds / sizeof *kinds ? number : 0];
+    if (kind->is_audited)
+        audit(intake, end);
+    if (kind->serve == NULL || intake->session->page == NULL)
+        return take_leader_request(intake, kind, first_run);
+    kind->serve(intake);
+    return true;
+}
+
+static bool take_share(struct requests *requests, struct member_session *session)
+{
+    struct context *context = requests->context;
+    struct queue *queue = &session->requests;
+    uint64_t start = queue->position;
+    uint64_t first_run = session->pending_tail;
+    struct intake intake;
+    intake.requests = requests;
+    intake.context = context;
+    intake.session = session;
+    /* Searching the table of producers uses up the share too: a byte for each step. */
+    const uint64_t *steps = &context->log->producers.steps;
+    uint64_t share_end = start + *steps + SHARE_BYTES;
+    while (session->broken == NULL && session->seen - queue->position >= sizeof intake.request &&
+           queue->position + *steps < share_end) {
+        ring_read(&queue->ring, queue->position, &intake.request, sizeof intake.request);
+        uint64_t size = sizeof intake.request + align8(intake.request.length);
+        if (size > queue->ring.size)
+            session_break(session, "a request is longer than its queue");
+        if (size > session->seen - queue->position)
+            break;
+        intake.payload = ring_slice(&queue->ring, queue->position + sizeof intake.request,
+                                    intake.request.length);
+        if (!take_request(&intake, queue->position + size, first_run))
+            break;
+        queue->position += size;
+    }
+    if (queue->position == start)
+        return false;
+    queue_release(queue);
+    context_ready(context, WORK_ANSWERS | WORK_COPY);
+    return true;
+}
+
+static bool poll_session(struct requests *requests, struct member_session *session)
+{
+    struct member_sessions *sessions = requests->sessions;
+    struct queue *queue = &session->requests;
+    /* The latest sender is the likeliest next one. For the others it would only cost. */
+    if (session == sessions->latest_sender)
+        queue_prefetch(queue, 0);
+    if (session->read.wants != 0)
+        reads_review_allowance(requests->reads, session);
+    uint64_t waiting = queue_waiting(queue);
+    session->seen = queue->position + waiting;
+    if (waiting == 0)
+        return false;
+    if (waiting > queue->ring.size)
+        session_break(session, "its request queue is garbled");
+    queue_prefetch(queue, sizeof(struct request));
+    session->heard_ns = requests->context->now_ns;
+    if (session->page != NULL)
+        sessions->latest_sender = session;
+    return take_share(requests, session);
+}
+
+bool requests_take(struct requests *requests)
+{
+    bool took = false;
+    struct member_session *const *polled = requests->sessions->sets[SESSIONS_POLLED].at;
+    size_t count = requests->sessions->sets[SESSIONS_POLLED].count;
+    /* The first in line rotates, so that a full ring starves nobody. */
+    size_t next = count > 1 ? requests->turn++ % count : 0;
+    for (size_t i = 0; i < count; i++) {
+        took |= poll_session(requests, polled[next]);
+        next = next + 1 < count ? next + 1 : 0;
+    }
+    FOR_MEMBERS (peer, requests->forwarder->busy)
+        took |= poll_session(requests, forward_session(requests->forwarder, peer));
+    return took;
+}

@@ -1,0 +1,162 @@
+#include "member/clients/session.h"
+
+#include <stdlib.h>
+
+#include "consensus/lineage.h"
+
+/* The fence pairs with the client's, between setting its flag and looking once more. */
+static void ring_if_asleep(const struct member_session *session)
+{
+    const struct member_host *host = &session->sessions->context->host;
+    _Atomic uint32_t *asleep = &session->page->client_asleep;
+    atomic_thread_fence(memory_order_seq_cst);
+    if (atomic_load_explicit(asleep, memory_order_relaxed) != 0 && atomic_exchange(asleep, 0))
+        host->ring_doorbell(host->context, session->client);
+}
+
+/* A member that is stopping shows no leader, so that its clients stop sending. */
+static void show(const struct member_session *session, struct known_commit commit)
+{
+    const struct context *context = session->sessions->context;
+    struct session_page *page = session->page;
+    page_show_commit(page, commit);
+    atomic_store_explicit(&page->forked, context->is_halted, memory_order_relaxed);
+    atomic_store_explicit(&page->leader_epoch,
+                          context->stop == STOP_NOT_ASKED ? context->leader_epoch : 0,
+                          memory_order_release);
+    atomic_store_explicit(&page->configuration_version, log_configuration(context->log)->version,
+                          memory_order_relaxed);
+    if (context->stop == STOP_SEALING && !session_has_pending(session) && session->forwarded == 0 &&
+        !session_is_in(session, SESSIONS_UNPUBLISHED))
+        atomic_store_explicit(&page->farewell, 1, memory_order_release);
+}
+
+void sessions_show(struct member_sessions *sessions, bool ring_doorbells)
+{
+    uint64_t pulse = view_own_beat(sessions->context->view)->counter;
+    struct known_commit commit = lineage_known_commit(sessions->context->log);
+    FOR_SESSIONS (session, sessions, SESSIONS_ALL) {
+        atomic_store_explicit(&session->page->pulse, pulse, memory_order_relaxed);
+        show(session, commit);
+        if (ring_doorbells)
+            ring_if_asleep(session);
+    }
+}
+
+static void ask_to_ring(const struct member_session *session, bool asleep)
+{
+    atomic_store_explicit(&session->page->member_asleep, asleep, memory_order_relaxed);
+}
+
+void session_on_doorbell(struct member_session *session)
+{
+    session->heard_ns = session->sessions->context->now_ns;
+    session_join(session, SESSIONS_POLLED);
+    ask_to_ring(session, false);
+}
+
+struct member_session *session_open(struct member_sessions *sessions, struct session_page *page,
+                                    uint8_t *queues, uint64_t queue_bytes, void *client)
+{
+    if (sessions->sets[SESSIONS_ALL].count == MEMBER_MAX_SESSIONS)
+        return NULL;
+    struct member_session *session = calloc(1, sizeof *session);
+    if (session == NULL)
+        return NULL;
+    session->requests = queue_end(&page->requests, queues, queue_bytes);
+    session->replies = queue_end(&page->replies, queues + queue_bytes, queue_bytes);
+    session->page = page;
+    session->sessions = sessions;
+    session->client = client;
+    session->via = sessions->context->settings.self;
+    session->origin = ++sessions->origins;
+    session_join(session, SESSIONS_ALL);
+    session_on_doorbell(session);
+    show(session, lineage_known_commit(sessions->context->log));
+    ring_if_asleep(session);
+    return session;
+}
+
+void session_close(struct member_session *session)
+{
+    if (session->sessions->latest_sender == session)
+        session->sessions->latest_sender = NULL;
+    for (enum session_set set = 0; set < SESSION_SETS; set++)
+        session_leave(session, set);
+    free(session);
+}
+
+void session_break(struct member_session *session, const char *why)
+{
+    session->broken = why;
+    session_join(session, SESSIONS_UNPUBLISHED);
+}
+
+void session_reply(struct member_session *session, const struct reply *reply, const void *payload)
+{
+    if (!queue_has_room(&session->replies, sizeof *reply + align8(reply->length))) {
+        session_break(session, "it does not read its replies");
+        return;
+    }
+    queue_put(&session->replies, reply, sizeof *reply);
+    if (payload != NULL)
+        queue_put(&session->replies, payload, reply->length);
+    session_join(session, SESSIONS_UNPUBLISHED);
+}
+
+void session_answer(struct member_session *session, const struct reply *reply)
+{
+    if (reply->status == REPLY_RETRY || reply->status == REPLY_UNKNOWN)
+        session->refusing = true;
+    session_reply(session, reply, NULL);
+}
+
+void sessions_publish(struct member_sessions *sessions)
+{
+    FOR_SESSIONS (session, sessions, SESSIONS_UNPUBLISHED) {
+        queue_publish(&session->replies);
+        ring_if_asleep(session);
+        session_leave(session, SESSIONS_UNPUBLISHED);
+        if (session->broken == NULL)
+            continue;
+        void *client = session->client;
+        const char *why = session->broken;
+        session_close(session);
+        sessions->context->host.drop_client(sessions->context->host.context, client, why);
+    }
+}
+
+/* The latest sender stays, so that a lone client need not ring a member that is awake. */
+void sessions_tick(struct member_sessions *sessions)
+{
+    const struct context *context = sessions->context;
+    FOR_SESSIONS (session, sessions, SESSIONS_POLLED) {
+        if (session == sessions->latest_sender ||
+            context->now_ns - session->heard_ns < context->settings.timeout_ns)
+            continue;
+        ask_to_ring(session, true);
+        atomic_thread_fence(memory_order_seq_cst);
+        if (queue_waiting(&session->requests) == 0 && session->read.wants == 0)
+            session_leave(session, SESSIONS_POLLED);
+        else
+            session_on_doorbell(session);
+    }
+}
+
+bool sessions_rest(struct member_sessions *sessions)
+{
+    FOR_SESSIONS (session, sessions, SESSIONS_POLLED)
+        ask_to_ring(session, true);
+    atomic_thread_fence(memory_order_seq_cst);
+    FOR_SESSIONS (session, sessions, SESSIONS_POLLED) {
+        if (session->requests.position + queue_waiting(&session->requests) != session->seen)
+            return false;
+    }
+    return true;
+}
+
+void sessions_wake(struct member_sessions *sessions)
+{
+    FOR_SESSIONS (session, sessions, SESSIONS_POLLED)
+        ask_to_ring(session, false);
+}

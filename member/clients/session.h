@@ -1,0 +1,166 @@
+/*
+ * Sessions: queues of requests and replies. A client has one, and so has each peer, for the
+ * requests that it forwards. A part looks only at the set of those that have work for it.
+ */
+#ifndef BATON_MEMBER_CLIENTS_SESSION_H
+#define BATON_MEMBER_CLIENTS_SESSION_H
+
+#include "common/wire/backup.h"
+#include "consensus/proposal.h"
+#include "member/disk/reader.h"
+
+#define SESSION_PENDING 256
+
+enum session_set {
+    SESSIONS_ALL,
+    SESSIONS_POLLED, /* has sent something lately. Any other rings the doorbell when it does */
+    SESSIONS_PENDING,
+    SESSIONS_FORWARDING,
+    SESSIONS_READING,
+    SESSIONS_BACKING_UP,
+    SESSIONS_VERIFYING,
+    SESSIONS_UNPUBLISHED, /* has new replies, or is broken */
+    SESSION_SETS,
+};
+
+/* pending.c's: what this member has taken as leader, and has yet to answer. */
+struct pending_run {
+    struct proposal proposal;
+    uint64_t origin;
+    uint64_t deadline_ns; /* once the epoch is over: when to stop waiting for the outcome */
+};
+
+/* reads.c's */
+struct read_request {
+    bool no_wait;
+    bool has_disk; /* the read under way is for it */
+    struct read_terms terms;
+    bool terms_met;
+    struct lineage met_in; /* they stay met for as long as the log has that */
+    uint64_t from;
+    uint64_t most; /* entries in the reply */
+    uint64_t tag;
+    uint64_t wants; /* the size of its first entry, if that was more than the client allowed */
+    struct damage_wait damage;
+    uint64_t retractions;    /* the log's count, for which the next two hold */
+    struct log_point cursor; /* committed; where the last reply ended, to spare the next a seek */
+    struct log_point split;  /* if that was inside a batch: its position, and its last index */
+};
+
+/* backup.c's */
+struct backup_request {
+    bool waiting;
+    bool has_disk;
+    struct backup_order order;
+    uint64_t tag;
+    struct damage_wait damage;
+    /* Where the last reply ended, and the log's count of cuts then. A client's word is no proof. */
+    bool has_cursor;
+    struct log_point cursor;
+    uint64_t cuts;
+    uint64_t hold_index; /* trims spare the segments from this entry on */
+    uint64_t hold_until_ns;
+};
+
+struct member_session {
+    struct queue requests;
+    struct queue replies;
+    struct session_page *page; /* NULL in a peer's session, as is the next */
+    struct member_sessions *sessions;
+    uint16_t places[SESSION_SETS]; /* in each set, from one; or zero */
+    void *client;
+    int via;            /* the member whose clients ask through it */
+    uint64_t noted;     /* the end of the last request that the host was told of */
+    uint64_t seen;      /* how far the requests had been published when last looked at */
+    uint64_t heard_ns;  /* when it last had any */
+    bool refusing;      /* see REQUEST_RESUME */
+    const char *broken; /* how the other end broke the rules */
+
+    /* Requests passed on to a leader. A session has these or pending ones, never both. */
+    uint64_t origin;
+    uint64_t forwarded;
+    uint64_t forwarded_epoch;
+
+    uint64_t pending_head;
+    uint64_t pending_tail;
+    struct read_request read;
+    struct backup_request backup;
+    struct pending_run pending[SESSION_PENDING];
+};
+
+struct member_sessions {
+    struct context *context;
+    uint64_t origins;
+    const struct member_session *latest_sender;
+    struct {
+        size_t count;
+        struct member_session *at[MEMBER_MAX_SESSIONS];
+    } sets[SESSION_SETS];
+};
+
+static inline bool session_is_in(const struct member_session *session, enum session_set set)
+{
+    return session->places[set] != 0;
+}
+
+static inline void session_join(struct member_session *session, enum session_set set)
+{
+    struct member_sessions *sessions = session->sessions;
+    if (sessions == NULL || session_is_in(session, set))
+        return;
+    sessions->sets[set].at[sessions->sets[set].count++] = session;
+    session->places[set] = (uint16_t)sessions->sets[set].count;
+}
+
+static inline void session_leave(struct member_session *session, enum session_set set)
+{
+    if (!session_is_in(session, set))
+        return;
+    struct member_sessions *sessions = session->sessions;
+    struct member_session *last = sessions->sets[set].at[--sessions->sets[set].count];
+    sessions->sets[set].at[session->places[set] - 1] = last;
+    last->places[set] = session->places[set];
+    session->places[set] = 0;
+}
+
+/* From the last to the first, so that the one at hand may leave the set. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first use of `session` declares it */
+#define FOR_SESSIONS(session, sessions, set)                                                  \
+    for (struct member_session * session, *const *session##_at = (sessions)->sets[set].at +   \
+                                                                 (sessions)->sets[set].count; \
+         session##_at != (sessions)->sets[set].at && (session = *--session##_at) != NULL;)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline bool session_has_pending(const struct member_session *session)
+{
+    return session->pending_head != session->pending_tail;
+}
+
+/* NULL if there are too many. */
+struct member_session *session_open(struct member_sessions *sessions, struct session_page *page,
+                                    uint8_t *queues, uint64_t queue_bytes, void *client);
+void session_close(struct member_session *session);
+void session_on_doorbell(struct member_session *session);
+
+/* The client has broken the rules, and the session ends with this step. */
+void session_break(struct member_session *session, const char *why);
+
+void session_reply(struct member_session *session, const struct reply *reply, const void *payload);
+
+/* Answers leader requests, and keeps later ones from overtaking any that failed. */
+void session_answer(struct member_session *session, const struct reply *reply);
+
+/* Shows clients their new replies, and ends the sessions that are broken. */
+void sessions_publish(struct member_sessions *sessions);
+
+/* Tells every client of the leader, and that this member runs. */
+void sessions_show(struct member_sessions *sessions, bool ring_doorbells);
+
+/* Stops polling those that have been quiet. */
+void sessions_tick(struct member_sessions *sessions);
+
+/* Asks clients to ring. False if one has published since it was last looked at. */
+bool sessions_rest(struct member_sessions *sessions);
+void sessions_wake(struct member_sessions *sessions);
+
+#endif

@@ -1,0 +1,148 @@
+#include "member/disk/copy.h"
+
+#include <stdlib.h>
+
+#include "common/base/mutation.h"
+
+/* With nobody waiting for a sync, one is made after this many timeouts. */
+#define TIMEOUTS_PER_SYNC 4
+
+static void aside_done(void *owner)
+{
+    struct copier *copier = owner;
+    const struct disk_job *job = &copier->aside_job;
+    disk_note_fullness(copier->disk, job);
+    replica_end_aside(copier->context->replica, job->aside.first, job->result == STORE_OK);
+    context_ready(copier->context, WORK_ROLE);
+}
+
+static void note_copied(struct copier *copier, const struct copy_order *copy,
+                        uint64_t synced_before)
+{
+    if (copy->log.syncs > 0)
+        copier->marked = copy->log.syncs > 1 ? copy->log.end.position : synced_before;
+    copier->is_sealed = copy->log.syncs > 1;
+    copier->retain_from = copy->retain_from;
+    copier->retractions = copier->context->log->retractions;
+    if (copier_retains_from(copier) != 0)
+        context_ready(copier->context, WORK_ROLE);
+}
+
+static void copy_done(void *owner)
+{
+    struct copier *copier = owner;
+    struct context *context = copier->context;
+    const struct disk_job *job = &copier->job;
+    const struct copy_order *copy = &job->copy;
+    disk_note_fullness(copier->disk, job);
+    if (job->result != STORE_OK && job->result != STORE_FULL)
+        context_fail(context, "cannot write the log", job->error.text);
+    if (job->result == STORE_OK && copy->log.syncs > 0)
+        meter_sync_ended(copier->meter, copier->synced_ns);
+    if (copy->log.history != NULL && (copy->log.history_saved || !copy->log.restart))
+        state_take_headroom(copier->state, copy->has_headroom);
+    uint64_t synced_before = context->log->synced;
+    if (replica_end_copy(context->replica, &copy->log, job->result == STORE_OK))
+        note_copied(copier, copy, synced_before);
+    context_ready(context, WORK_PROGRESS | WORK_COPY);
+}
+
+uint64_t copier_retains_from(const struct copier *copier)
+{
+    const struct log *log = copier->context->log;
+    struct log_point from = copier->retain_from;
+    bool is_due = copier->context->settings.retain_bytes != 0 &&
+                  copier->retractions == log->retractions && from.position > log->first.position &&
+                  from.position <= log->commit.position &&
+                  from.index + 1 > max_u64(log->history.proposed_oldest_index, 1);
+    return is_due ? from.index + 1 : 0;
+}
+
+/* An idle log gets one more sync, which moves the mark over its last batch. */
+static bool mark_is_due(const struct copier *copier)
+{
+    const struct context *context = copier->context;
+    return copier->marked < context->log->tail.position &&
+           context->now_ns - copier->synced_ns >= TIMEOUTS_PER_SYNC * context->settings.timeout_ns;
+}
+
+/* Copies are batched, since waking the disk thread costs more than many commits. */
+static bool copy_is_due(const struct copier *copier, uint64_t hold)
+{
+    const struct context *context = copier->context;
+    if (copier->job.busy || copier->aside_job.busy || copier->is_sealed)
+        return false;
+    enum copy_urgency urgency = replica_copy_urgency(context->replica);
+    uint64_t rested_ns = context->now_ns - copier->copied_ns;
+    bool is_sealing = context->stop == STOP_SEALING;
+    if (urgency == COPY_IMPOSSIBLE)
+        return false;
+    if (copier->disk->is_full && (!is_sealing || copier->is_last))
+        return rested_ns >= context->settings.timeout_ns;
+    if (urgency == COPY_NOW || is_sealing || mark_is_due(copier))
+        return true;
+    if (urgency == COPY_SOON || (copier->trim_held && hold >= log_oldest_index(context->log)))
+        return rested_ns >= context->settings.heartbeat_ns;
+    return urgency == COPY_SOME_TIME && rested_ns >= context->settings.timeout_ns;
+}
+
+void copier_close(struct copier *copier)
+{
+    free(copier->job.copy.log.history);
+    free(copier->job.copy.log.producers);
+}
+
+static void submit_copy(struct copier *copier, uint64_t trim_index, uint64_t hold)
+{
+    struct context *context = copier->context;
+    copier->trim_held = !context->log->keep.base_owed && hold < trim_index;
+    struct copy_terms terms = {
+        .trim_index = copier->trim_held ? hold : trim_index,
+        .syncs = copier->is_last ? 2 : replica_needs_sync(context->replica) || mark_is_due(copier),
+        .is_full = copier->disk->is_full,
+        .is_last = copier->is_last,
+    };
+    struct copy_order *copy = &copier->job.copy;
+    copier_close(copier);
+    *copy = (struct copy_order){
+        .log = replica_begin_copy(context->replica, terms),
+        .retain_bytes = context->settings.retain_bytes,
+        .was_full = terms.is_full,
+        .uses_reserve = terms.is_last && !MUTATED("no-reserve"),
+        .reserve_is_free =
+            !replica_status(context->replica).has_reserve && !copier->state->reserve_job.busy,
+        .wants_headroom = !context->settings.durable,
+    };
+    if (copy->log.history != NULL)
+        state_expect_history(copier->state, copy->log.history_length);
+    if (copy->log.syncs > 0)
+        copier->synced_ns = context->now_ns;
+    copier->marked = min_u64(copier->marked, context->log->synced); /* a cut lowers the mark */
+    disk_submit(copier->disk, &copier->job, JOB_COPY, copy_done, copier);
+}
+
+static void submit_aside(struct copier *copier, uint64_t trim_index)
+{
+    const struct log *log = copier->context->log;
+    /* The segments still reach beyond the log's stored part, and no trim may touch that end. */
+    uint64_t limit = log->keep.base_owed ? 0 : log_stored(log).index;
+    copier->aside_job.aside =
+        (struct aside_order){.what = log->keep.aside, .trim_index = min_u64(trim_index, limit)};
+    disk_submit(copier->disk, &copier->aside_job, JOB_SET_ASIDE, aside_done, copier);
+}
+
+void copier_tend(struct copier *copier, uint64_t hold)
+{
+    struct context *context = copier->context;
+    if (copier->disk->is_full)
+        hold = UINT64_MAX;
+    if (!copy_is_due(copier, hold))
+        return;
+    uint64_t trim_index = replica_trim_index(context->replica, copier->disk->is_full);
+    copier->copied_ns = context->now_ns;
+    copier->is_last = context->stop == STOP_SEALING;
+    if (context->log->keep.aside.label != 0)
+        submit_aside(copier, min_u64(trim_index, hold));
+    else
+        submit_copy(copier, trim_index, hold);
+}
