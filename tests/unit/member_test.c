@@ -109,7 +109,7 @@ static void start(struct host *host, int self)
     struct member_host calls = {
         .context = host, .submit = hold_job, .drop_link = keep_link, .log = note, .random = draw};
     struct error error;
-    *host = (struct member){.fabric.ops = &ops, .disk = sim_disk_new(1)};
+    *host = (struct host){.fabric.ops = &ops, .disk = sim_disk_new(1)};
     host->store = store_open(sim_disk_files(host->disk), MIB, &error);
     ck_assert_msg(host->store != NULL, "%s", error.text);
     host->memory = (struct member_memory){
