@@ -27,7 +27,7 @@ struct loop {
     uint8_t configuration_head[CONFIGURATION_HEAD_BYTES];
 };
 
-static bool has_input(const struct loop *loop, const struct protocol *shared)
+static inline bool has_input(const struct loop *loop, const struct protocol *shared)
 {
     return mailbox_has_mail(&shared->inbox) || session_queue_has_events(&shared->sessions) ||
            disk_thread_has_finished(&loop->disk);
