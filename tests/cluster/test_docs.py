@@ -51,3 +51,17 @@ def test_the_index_lists_every_page():
     index = ROOT / "docs/README.md"
     listed = {index.parent / link for link in re.findall(r"\]\(([^)#]+)", prose(index))}
     assert set(index.parent.rglob("*.md")) - listed == {index}
+
+
+def test_every_source_file_that_a_page_names_exists():
+    folders = "|".join(path.name for path in ROOT.iterdir() if (path / "local.am").exists())
+    mentions = [(page, name) for page in sources() if page.suffix == ".md"
+                for name in re.findall(rf"`((?:{folders})/[\w/.]*)`", prose(page))]
+    assert mentions
+    assert [f"{page}: {name}" for page, name in mentions if not (ROOT / name).exists()] == []
+
+
+def test_every_rule_names_code_in_the_core():
+    rules = re.findall(r"^\| \d+ \|.*\| (.*) \|$", prose(ROOT / "docs/internals/protocol.md"), re.M)
+    assert rules
+    assert all(re.fullmatch(r"(`consensus/\w+\.c`(, )?)+", code) for code in rules)
