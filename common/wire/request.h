@@ -199,19 +199,12 @@ struct request {
         struct read_body read;
         struct recover_body recover;
         struct fault_body fault;
-        struct {
-            uint64_t argument;
-            uint64_t if_epoch;
-            uint32_t count;
-            union {
-                uint32_t since_epoch;
-                uint32_t if_era;
-            };
-        };
     };
     uint64_t epoch;  /* between members only: the epoch whose leader this is meant for */
     uint64_t origin; /* between members only: which session asked */
 };
+
+_Static_assert(sizeof(struct request) == 64, "a body has 24 bytes on the wire");
 
 static inline bool append_is_conditional(const struct request *request)
 {

@@ -116,6 +116,12 @@ MUTATIONS = {
     "ring-counts-without-reserve": Mutation("more than it can save", "full-stop"),
     "level-raised-by-majority": Mutation("feature level"),
     "old-release-opens-log": Mutation("feature level that it does not know"),
+    # The session engine. The fourth is a rule of the library's alone, and the fifth of a port's.
+    "lost-link-leaves-no-doubt": Mutation("reported as not appended|committed twice"),
+    "doubtful-append-is-redated": Mutation("committed twice"),
+    "unanswered-not-counted": Mutation("overtook|out of order"),
+    "failure-spares-those-behind": Mutation("behind one that failed"),
+    "timeout-in-flight-leaves-no-doubt": Mutation("reported as not appended"),
 }
 
 
