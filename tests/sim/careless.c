@@ -174,11 +174,24 @@ static bool has_gone_astray(struct host *host)
            (cluster_id != 0 && ledger->cluster_id != 0 && cluster_id != ledger->cluster_id);
 }
 
+/* If every voter is in dispute, those that only lack the end of the committed log are kept. */
 void careless_tidy_up(struct world *world)
 {
+    struct ledger *ledger = &world->ledger;
+    uint16_t astray = 0;
+    uint16_t behind = 0;
     FOR_MEMBERS (number, world->may_fork ? world->present : 0) {
         struct host *host = &world->hosts[number];
-        if (host->node != NULL && !host->stepping && has_gone_astray(host))
-            faults_wipe(host);
+        if (host->node == NULL || host->stepping || !has_gone_astray(host))
+            continue;
+        astray |= member_bit(number);
+        const struct ledger_record *tail =
+            ledger_find(ledger, host->node->context.replica->log.tail);
+        if (tail != NULL && tail->committed)
+            behind |= member_bit(number);
     }
+    if ((ledger->list->voters & ~astray) == 0)
+        astray &= ~behind;
+    FOR_MEMBERS (number, astray)
+        faults_wipe(&world->hosts[number]);
 }
