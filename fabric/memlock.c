@@ -8,7 +8,7 @@
 #include "common/base/amount.h"
 #include "fabric/beacon.h"
 #include "fabric/region.h"
-#include "fabric/verbs/sizes.h"
+#include "fabric/verbs/adapter.h"
 
 static bool uses_device(const struct config *config)
 {

@@ -29,6 +29,10 @@
 #define DRAFT_PATH_BYTES (PATH_MAX + sizeof DRAFT_SUFFIX)
 #define OWNER_WAIT_NS (5 * SECOND)
 
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* Linux 6.1 */
+#endif
+
 /* The start of page 0. The first two fields stay where they are in every version. */
 struct identity {
     uint64_t magic;
@@ -156,11 +160,15 @@ int region_renew(struct region *region, uint64_t ring_bytes, struct error *error
     return 0;
 }
 
+/* Works whatever the mount says. A failure leaves the file usable. */
 int region_use_huge_pages(const struct region *region, struct error *error)
 {
-    if (!region->made_here)
+    uint64_t bytes = region_file_bytes(region->ring_bytes);
+    if (!region->made_here || madvise(identity_of(region), bytes, MADV_COLLAPSE) == 0)
         return 0;
-    return tmpfs_use_huge_pages(identity_of(region), region_file_bytes(region->ring_bytes), error);
+    if (errno == EINVAL)
+        return error_set(error, "this kernel gives tmpfs none");
+    return error_system(error, "the kernel has none to spare");
 }
 
 int region_move(struct region *region, struct error *error)

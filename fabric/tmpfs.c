@@ -11,10 +11,6 @@
 
 #define HUGE_PAGE_BYTES (2 * MIB)
 
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25 /* Linux 6.1 */
-#endif
-
 static int reserve(int fd, const char *path, uint64_t bytes, struct error *error)
 {
     int cause;
@@ -82,15 +78,6 @@ void *tmpfs_map(int fd, uint64_t offset, uint64_t bytes, int protection, const c
     if (place != NULL)
         munmap(place, bytes);
     return NULL;
-}
-
-int tmpfs_use_huge_pages(void *mapping, uint64_t bytes, struct error *error)
-{
-    if (madvise(mapping, bytes, MADV_COLLAPSE) == 0)
-        return 0;
-    if (errno == EINVAL)
-        return error_set(error, "this kernel gives tmpfs none");
-    return error_system(error, "the kernel has none to spare");
 }
 
 void *tmpfs_create_mapped(const char *path, uint64_t bytes, struct error *error)

@@ -20,10 +20,7 @@ int tmpfs_create(const char *path, uint64_t bytes, struct error *error);
 void *tmpfs_map(int fd, uint64_t offset, uint64_t bytes, int protection, const char *path,
                 struct error *error);
 
-/* Moves a mapped file into huge pages, whatever the mount says. A failure leaves it usable. */
-int tmpfs_use_huge_pages(void *mapping, uint64_t bytes, struct error *error);
-
-/* The first two at once, for reading and writing, with no descriptor left open. */
+/* Both at once, for reading and writing, with no descriptor left open. */
 void *tmpfs_create_mapped(const char *path, uint64_t bytes, struct error *error);
 
 #endif

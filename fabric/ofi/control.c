@@ -96,11 +96,6 @@ void ofi_control_complete(struct ofi_control *control, struct ofi_work work, siz
     }
 }
 
-bool ofi_control_has_message(const struct ofi_control *control)
-{
-    return control->lengths[control->taken % OFI_MESSAGE_WINDOW] != 0;
-}
-
 const void *ofi_control_take(struct ofi_control *control, size_t *length)
 {
     unsigned slot = control->taken++ % OFI_MESSAGE_WINDOW;

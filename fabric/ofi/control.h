@@ -3,8 +3,7 @@
 #define BATON_FABRIC_OFI_CONTROL_H
 
 #include "fabric/beacon.h"
-#include "fabric/ofi/connection.h"
-#include "fabric/ofi/sizes.h"
+#include "fabric/ofi/provider.h"
 
 struct ofi_control_buffers {
     uint8_t outgoing[OFI_MESSAGE_WINDOW][MAX_MESSAGE_BYTES];
@@ -39,7 +38,10 @@ bool ofi_control_send(struct ofi_control *control, const void *bytes, size_t len
 void ofi_control_read(struct ofi_control *control, const struct ofi_target *beacon);
 void ofi_control_complete(struct ofi_control *control, struct ofi_work work, size_t length);
 
-bool ofi_control_has_message(const struct ofi_control *control);
+static inline bool ofi_control_has_message(const struct ofi_control *control)
+{
+    return control->lengths[control->taken % OFI_MESSAGE_WINDOW] != 0;
+}
 
 /* The message is good until ofi_control_release(). */
 const void *ofi_control_take(struct ofi_control *control, size_t *length);

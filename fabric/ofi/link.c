@@ -1,10 +1,14 @@
 #include "fabric/ofi/link.h"
 
+#include <rdma/fi_cm.h>
+#include <sodium.h>
 #include <string.h>
 
 #include "common/base/clock.h"
 #include "common/config/address.h"
-#include "fabric/ofi/endpoint_address.h"
+
+/* The kernel would go on trying a filtered port for minutes, and the operator hear nothing. */
+#define PATIENCE_S 10
 
 void ofi_link_init(struct ofi_link *link, int peer, struct ofi_local *local,
                    struct ofi_link_buffers *buffers)
@@ -30,7 +34,9 @@ void ofi_link_close(struct ofi_link *link)
     ofi_link_revoke(link);
     ofi_connection_close(&link->control.connection);
     ofi_connection_close(&link->spare);
-    ofi_writer_close(&link->writer);
+    ofi_writer_abandon(&link->writer);
+    for (size_t i = 0; i < OFI_OFFERS; i++)
+        ofi_connection_close(&link->writer.offers[i]);
     ofi_link_init(link, link->peer, link->local, link->buffers);
 }
 
@@ -43,9 +49,12 @@ void ofi_link_fail(struct ofi_link *link, const char *why)
 static void call(struct ofi_link *link, struct ofi_connection *connection, enum ofi_wire_kind kind)
 {
     struct ofi_call message = {.header = ofi_header_of(kind),
+                               .connection = connection->number,
                                .caller = (uint32_t)link->local->options.self};
     memcpy(message.token, link->hello.token, sizeof message.token);
-    ofi_connection_call(connection, &link->address, message);
+    if (connection->failure == 0)
+        ofi_connection_check(
+            connection, fi_connect(connection->endpoint, &link->address, &message, sizeof message));
 }
 
 /* The verbs provider finds its route as it makes the endpoint. The copy shares all else. */
@@ -57,7 +66,7 @@ static struct fi_info info_for_call(struct ofi_link *link)
     return info;
 }
 
-void ofi_link_call_spare(struct ofi_link *link)
+static void call_spare(struct ofi_link *link)
 {
     struct fi_info info = info_for_call(link);
     link->called_ns = clock_now_ns();
@@ -65,11 +74,131 @@ void ofi_link_call_spare(struct ofi_link *link)
     call(link, &link->spare, OFI_WIRE_LOG);
 }
 
-void ofi_link_call_control(struct ofi_link *link)
+static bool we_call_for_control(const struct ofi_link *link)
 {
-    struct fi_info info = info_for_call(link);
-    ofi_control_open(&link->control, &link->local->provider, &info);
-    call(link, &link->control.connection, OFI_WIRE_CONTROL);
+    return link->local->options.self < link->peer;
+}
+
+static void call_if_introduced(struct ofi_link *link)
+{
+    if (link->state != OFI_LINK_JOINING || !link->has_hello)
+        return;
+    if (we_call_for_control(link)) {
+        struct fi_info info = info_for_call(link);
+        ofi_control_open(&link->control, &link->local->provider, &info);
+        call(link, &link->control.connection, OFI_WIRE_CONTROL);
+    }
+    call_spare(link);
+}
+
+/* Where the address keeps its host, and the version and length that go with that in a hello. */
+struct host {
+    void *bytes;
+    size_t length;
+    uint8_t ip_version;
+};
+
+static struct host host_of(struct sockaddr_storage *address)
+{
+    if (address->ss_family == AF_INET)
+        return (struct host){&((struct sockaddr_in *)address)->sin_addr, sizeof(struct in_addr), 4};
+    return (struct host){&((struct sockaddr_in6 *)address)->sin6_addr, sizeof(struct in6_addr), 6};
+}
+
+void ofi_link_begin(struct ofi_link *link)
+{
+    if (link->state != OFI_LINK_IDLE)
+        return; /* an early set-up message has failed it */
+    randombytes_buf(link->token, sizeof link->token);
+    struct ofi_local *local = link->local;
+    struct host own = host_of(&local->listener.address);
+    struct ofi_hello hello = {.header = ofi_header_of(OFI_WIRE_HELLO),
+                              .beacon = local->beacon.target,
+                              .port =
+                                  address_port((const struct sockaddr *)&local->listener.address),
+                              .ip_version = own.ip_version};
+    memcpy(hello.token, link->token, sizeof hello.token);
+    memcpy(hello.address, own.bytes, own.length);
+    link->state = OFI_LINK_JOINING;
+    local->options.send_setup(local->options.context, link->peer, &hello, sizeof hello);
+    call_if_introduced(link);
+}
+
+void ofi_link_take_hello(struct ofi_link *link, const void *bytes, size_t length)
+{
+    struct sockaddr_storage *own = &link->local->listener.address;
+    struct ofi_hello hello = {0};
+    if (length == sizeof hello)
+        memcpy(&hello, bytes, length);
+    if (link->has_hello || !ofi_header_is(hello.header, OFI_WIRE_HELLO) ||
+        hello.ip_version != host_of(own).ip_version) {
+        ofi_link_fail(link, "its set-up message is not one that this version's ofi fabric expects");
+        return;
+    }
+    /* Made from our own, whose interface a link-local address needs. */
+    link->address = address_with_port(own, hello.port);
+    struct host host = host_of(&link->address);
+    memcpy(host.bytes, hello.address, host.length);
+    link->hello = hello;
+    link->has_hello = true;
+    call_if_introduced(link);
+}
+
+/* Where to keep a connection that the peer now offers. Closes the older one if need be. */
+static struct ofi_connection *make_room(struct ofi_writer *writer)
+{
+    struct ofi_connection *oldest = &writer->offers[0];
+    for (size_t i = 1; i < OFI_OFFERS; i++)
+        if (writer->offers[i].number < oldest->number)
+            oldest = &writer->offers[i];
+    ofi_connection_close(oldest);
+    return oldest;
+}
+
+bool ofi_link_answer(struct ofi_link *link, const struct ofi_call *request, struct fi_info *info)
+{
+    if ((link->state != OFI_LINK_JOINING && link->state != OFI_LINK_UP) ||
+        sodium_memcmp(request->token, link->token, sizeof link->token) != 0)
+        return false;
+
+    struct ofi_connection *connection = &link->control.connection;
+    if (ofi_header_is(request->header, OFI_WIRE_LOG)) {
+        connection = make_room(&link->writer);
+        ofi_connection_open(connection, &link->local->provider, info);
+    } else if (ofi_header_is(request->header, OFI_WIRE_CONTROL) && !we_call_for_control(link) &&
+               connection->number == 0) {
+        ofi_control_open(&link->control, &link->local->provider, info);
+    } else {
+        return false;
+    }
+    connection->caller_number = request->connection;
+    if (connection->failure == 0)
+        ofi_connection_check(connection, fi_accept(connection->endpoint, NULL, 0));
+    if (connection->failure != 0)
+        ofi_link_fail(link, ofi_connection_why(connection));
+    return connection->endpoint != NULL;
+}
+
+static bool awaits_connection(const struct ofi_link *link)
+{
+    if (link->state == OFI_LINK_UP)
+        return !link->spare.connected;
+    return link->state == OFI_LINK_JOINING && link->has_hello;
+}
+
+bool ofi_link_expire(struct ofi_link *link, uint64_t now_ns)
+{
+    if (!awaits_connection(link) || now_ns < link->called_ns + PATIENCE_S * SECOND)
+        return false;
+    char theirs[ADDRESS_TEXT_BYTES];
+    char ours[ADDRESS_TEXT_BYTES];
+    address_format((const struct sockaddr *)&link->address, theirs, sizeof theirs);
+    address_format((const struct sockaddr *)&link->local->listener.address, ours, sizeof ours);
+    struct error error;
+    error_set(&error, "no connection in %d s: let the members reach both %s and %s", PATIENCE_S,
+              theirs, ours);
+    ofi_link_fail(link, error.text);
+    return true;
 }
 
 /* A peer closes our spare only as it drops the link, and without one there can be no grant. */
@@ -148,7 +277,7 @@ bool ofi_link_grant(struct ofi_link *link, const struct ticket *request, struct 
                                  .connection = link->granted.number,
                                  .granted = link->ring.target};
     memcpy(answer, &ticket, sizeof ticket);
-    ofi_link_call_spare(link);
+    call_spare(link);
     return true;
 }
 
@@ -177,26 +306,13 @@ bool ofi_link_has_event(const struct ofi_link *link)
     return has_traffic(link) || is_ready(link) || (link->state != OFI_LINK_DOWN && is_broken(link));
 }
 
-static void take_read(struct ofi_link *link, struct fabric_event *event)
-{
-    const struct beacon *copy = &link->buffers->control.beacon;
-    link->control.has_read = false;
-    if (beacon_crashed(copy)) {
-        event->kind = FABRIC_CRASHED;
-        return;
-    }
-    /* The owner may post the next read while it still looks at this one. */
-    event->kind = FABRIC_BEAT;
-    event->data = memcpy(link->beat, copy->beat, sizeof link->beat);
-    event->length = sizeof link->beat;
-}
-
 static void take_traffic(struct ofi_link *link, struct fabric_event *event)
 {
     if (ofi_writer_has_event(&link->writer)) {
         ofi_writer_take_event(&link->writer, event);
     } else if (link->control.has_read) {
-        take_read(link, event);
+        link->control.has_read = false;
+        beacon_report(&link->buffers->control.beacon, link->beat, event);
     } else {
         event->kind = FABRIC_MESSAGE;
         event->data = ofi_control_take(&link->control, &event->length);

@@ -63,9 +63,15 @@ void ofi_link_close(struct ofi_link *link);
 void ofi_link_fail(struct ofi_link *link, const char *why);
 bool ofi_link_works(const struct ofi_link *link);
 
-/* Only once the peer's hello has come. */
-void ofi_link_call_control(struct ofi_link *link);
-void ofi_link_call_spare(struct ofi_link *link);
+/* These two come in either order. */
+void ofi_link_begin(struct ofi_link *link);
+void ofi_link_take_hello(struct ofi_link *link, const void *bytes, size_t length);
+
+/* False if the call is not the peer's, or cannot be taken. The caller then refuses it. */
+bool ofi_link_answer(struct ofi_link *link, const struct ofi_call *request, struct fi_info *info);
+
+/* Fails a link whose first calls go unanswered for too long, and says whether it did. */
+bool ofi_link_expire(struct ofi_link *link, uint64_t now_ns);
 
 /* Takes in an event from the provider, if it is of one of this link's connections. */
 bool ofi_link_note_connection(struct ofi_link *link, const struct fid *endpoint, int failure);

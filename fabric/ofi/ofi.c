@@ -1,6 +1,8 @@
-/* The fabric contract on libfabric: hands each call to the right link. */
-#include "fabric/ofi/ofi.h"
-
+/* The fabric contract on libfabric: hands each call, and each entry of its queues, to a link. */
+#include <poll.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_eq.h>
+#include <stdalign.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,11 +10,175 @@
 #include <unistd.h>
 
 #include "common/base/clock.h"
-#include "common/config/address.h"
-#include "fabric/ofi/handshake.h"
+#include "fabric/ofi/link.h"
+
+#define COMPLETION_BATCH 64
+
+/* So that a flood of calls cannot keep the thread from its heartbeats. */
+#define EVENT_BATCH 16
+
+/* Connections change seldom, and looking costs a system call. A sleeper is woken at once. */
+#define EVENT_INTERVAL_NS MILLISECOND
+
+/* The most that a provider carries with a call. */
+#define CALL_ROOM 256
 
 /* Enough for every peer's calls, and a bound should others keep coming. */
 #define CLOSING_ROUNDS (4 * MAX_MEMBERS)
+
+struct ofi_fabric {
+    struct fabric fabric;
+    struct ofi_local local;
+    struct beacon *beacon;
+    char beacon_path[PATH_MAX];
+    bool started;
+
+    int holder;             /* of the latest grant on our ring, or NO_MEMBER */
+    unsigned touched;       /* the links that may have an event, a bit each */
+    unsigned turn;          /* those of them still to be asked in this round */
+    uint64_t events_due_ns; /* when next to read the event queue */
+    bool events_left;       /* in it, for which its descriptor may not turn readable */
+
+    struct ofi_link links[MAX_MEMBERS];
+    struct ofi_link_buffers buffers[MAX_MEMBERS];
+};
+
+/* Whether it is safe to sleep on that queue's descriptor. May make progress. */
+static bool may_sleep(const struct ofi_provider *provider, struct fid *queue)
+{
+    return fi_trywait(provider->fabric, &queue, 1) == FI_SUCCESS;
+}
+
+static void fail_all(struct ofi_fabric *ofi, ssize_t result, const char *action)
+{
+    struct error error;
+    ofi_check(result, action, &error);
+    for (int peer = 0; peer < MAX_MEMBERS; peer++) {
+        if (ofi->links[peer].state != OFI_LINK_IDLE) {
+            ofi_link_fail(&ofi->links[peer], error.text);
+            ofi->touched |= 1U << peer;
+        }
+    }
+}
+
+static void complete(struct ofi_fabric *ofi, const void *context, size_t length, int failure)
+{
+    struct ofi_work work = ofi_work_unpack(context);
+    /* A provider also reports the failures of what it does for a peer, which have no label. */
+    if (work.connection == 0 || work.peer >= MAX_MEMBERS)
+        return;
+    ofi_link_note_completion(&ofi->links[work.peer], work, length, failure);
+    ofi->touched |= 1U << work.peer;
+}
+
+/* Says whether there may be more. */
+static bool read_completions(struct ofi_fabric *ofi)
+{
+    struct fid_cq *queue = ofi->local.provider.completions;
+    struct fi_cq_msg_entry batch[COMPLETION_BATCH];
+    ssize_t count = fi_cq_read(queue, batch, COMPLETION_BATCH);
+    for (ssize_t i = 0; i < count; i++)
+        complete(ofi, batch[i].op_context, batch[i].len, 0);
+    if (count == -FI_EAVAIL) {
+        struct fi_cq_err_entry entry = {0};
+        if (fi_cq_readerr(queue, &entry, 0) != 1)
+            return false;
+        complete(ofi, entry.op_context, 0, entry.err != 0 ? entry.err : FI_EOTHER);
+        return true;
+    }
+    if (count < 0 && count != -FI_EAGAIN)
+        fail_all(ofi, count, "read the completion queue");
+    return count == COMPLETION_BATCH;
+}
+
+/* Lets the provider make progress, and hands what it reports to the links, as collect_events(). */
+static void collect_completions(struct ofi_fabric *ofi)
+{
+    while (read_completions(ofi))
+        continue;
+}
+
+static void note_connection(struct ofi_fabric *ofi, const struct fid *endpoint, int failure)
+{
+    for (int peer = 0; peer < MAX_MEMBERS; peer++)
+        if (ofi_link_note_connection(&ofi->links[peer], endpoint, failure))
+            ofi->touched |= 1U << peer;
+}
+
+static void take_call(struct ofi_fabric *ofi, struct fi_info *info, const void *bytes,
+                      size_t length)
+{
+    /* Some providers pad what the caller sent. */
+    struct ofi_call call = {.caller = MAX_MEMBERS};
+    if (length >= sizeof call)
+        memcpy(&call, bytes, sizeof call);
+    bool listed = call.caller < MAX_MEMBERS;
+    if (!listed || !ofi_link_answer(&ofi->links[call.caller], &call, info))
+        fi_reject(ofi->local.listener.endpoint, info->handle, NULL, 0);
+    if (listed)
+        ofi->touched |= 1U << call.caller;
+    ofi_library.freeinfo(info);
+}
+
+static bool read_failed_event(struct ofi_fabric *ofi)
+{
+    struct fi_eq_err_entry entry = {0};
+    if (fi_eq_readerr(ofi->local.provider.events, &entry, 0) <= 0)
+        return false;
+    note_connection(ofi, entry.fid, entry.err != 0 ? entry.err : FI_EOTHER);
+    return true;
+}
+
+/* Says whether there may be more. */
+static bool read_event(struct ofi_fabric *ofi)
+{
+    struct fi_eq_cm_entry entry;
+    alignas(struct fi_eq_cm_entry) uint8_t bytes[sizeof entry + CALL_ROOM];
+    uint32_t kind;
+    ssize_t length = fi_eq_read(ofi->local.provider.events, &kind, bytes, sizeof bytes, 0);
+    if (length == -FI_EAVAIL)
+        return read_failed_event(ofi);
+    if (length < 0 && length != -FI_EAGAIN)
+        fail_all(ofi, length, "read the event queue");
+    if (length < (ssize_t)sizeof entry)
+        return false;
+
+    memcpy(&entry, bytes, sizeof entry);
+    if (kind == FI_CONNREQ)
+        take_call(ofi, entry.info, bytes + sizeof entry, (size_t)length - sizeof entry);
+    else if (kind == FI_CONNECTED || kind == FI_SHUTDOWN)
+        note_connection(ofi, entry.fid, kind == FI_CONNECTED ? 0 : FI_ESHUTDOWN);
+    return true;
+}
+
+/* Any call on the queue may accept a connection, so each is counted, and none is made idly. */
+static void read_events(struct ofi_fabric *ofi)
+{
+    const struct ofi_provider *provider = &ofi->local.provider;
+    unsigned calls = 1;
+    while (read_event(ofi) && calls < EVENT_BATCH)
+        calls++;
+    ofi->events_left = !may_sleep(provider, &provider->events->fid);
+    ofi_listener_note_calls(&ofi->local.listener, calls + 1);
+}
+
+static bool may_have_events(const struct ofi_fabric *ofi)
+{
+    struct pollfd queue = {.fd = ofi->local.listener.events_fd, .events = POLLIN};
+    return ofi->events_left || poll(&queue, 1, 0) != 0;
+}
+
+static void collect_events(struct ofi_fabric *ofi)
+{
+    if (may_have_events(ofi))
+        read_events(ofi);
+    uint64_t now_ns = clock_now_ns();
+    ofi->events_due_ns = now_ns + EVENT_INTERVAL_NS;
+    ofi_listener_tend(&ofi->local.listener, now_ns);
+    for (int peer = 0; peer < MAX_MEMBERS; peer++)
+        if (ofi_link_expire(&ofi->links[peer], now_ns))
+            ofi->touched |= 1U << peer;
+}
 
 static struct ofi_fabric *ofi_of(struct fabric *fabric)
 {
@@ -30,12 +196,12 @@ static struct ofi_link *touch(struct fabric *fabric, int peer)
 
 static void op_connect(struct fabric *fabric, int peer)
 {
-    ofi_handshake_begin(touch(fabric, peer));
+    ofi_link_begin(touch(fabric, peer));
 }
 
 static void op_setup(struct fabric *fabric, int peer, const void *bytes, size_t length)
 {
-    ofi_handshake_take_hello(touch(fabric, peer), bytes, length);
+    ofi_link_take_hello(touch(fabric, peer), bytes, length);
 }
 
 static void op_disconnect(struct fabric *fabric, int peer)
@@ -114,9 +280,9 @@ static bool op_next(struct fabric *fabric, struct fabric_event *event)
         if (ofi->turn == 0) {
             if (polled)
                 return false;
-            ofi_collect_completions(ofi);
+            collect_completions(ofi);
             if (clock_now_ns() >= ofi->events_due_ns)
-                ofi_collect_events(ofi);
+                collect_events(ofi);
             polled = true;
             ofi->turn = ofi->touched;
             continue;
@@ -136,9 +302,9 @@ static bool op_rest(struct fabric *fabric)
     for (unsigned left = ofi->touched; left != 0; left &= left - 1)
         if (ofi_link_has_event(&ofi->links[__builtin_ctz(left)]))
             return false;
-    if (!ofi_provider_may_sleep(provider, &provider->completions->fid))
+    if (!may_sleep(provider, &provider->completions->fid))
         return false;
-    if (!ofi_may_have_events(ofi))
+    if (!may_have_events(ofi))
         return true;
     ofi->events_due_ns = 0;
     return false;
@@ -154,8 +320,8 @@ static void op_wake(struct fabric *fabric)
 static void turn_callers_away(struct ofi_fabric *ofi)
 {
     for (int round = 0; round < CLOSING_ROUNDS; round++) {
-        ofi_collect_events(ofi);
-        if (!ofi_pending_hang_up(&ofi->local.listener.pending) && !ofi->events_left)
+        collect_events(ofi);
+        if (!ofi_listener_hang_up(&ofi->local.listener) && !ofi->events_left)
             return;
     }
 }

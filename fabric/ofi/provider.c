@@ -1,15 +1,75 @@
 #include "fabric/ofi/provider.h"
 
+#include <dlfcn.h>
 #include <rdma/fi_eq.h>
+#include <sodium.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/random.h>
 #include <sys/resource.h>
 
-#include "common/config/address.h"
-#include "fabric/ofi/endpoint_address.h"
-#include "fabric/ofi/sizes.h"
+#include "fabric/open.h"
+
+#define OFI_API_VERSION FI_VERSION(1, 11)
+#define LIBRARY_FILE "libfabric.so.1"
+
+struct ofi_library ofi_library;
+
+static int find(void *handle, const char *name, void *function, struct error *error)
+{
+    void *symbol = dlsym(handle, name);
+    if (symbol == NULL)
+        return error_set(error, LIBRARY_FILE " has no %s: reinstall libfabric", name);
+    memcpy(function, &symbol, sizeof symbol);
+    return 0;
+}
+
+/* The first query starts every provider, which is slow and reads the environment. */
+static void start_providers(void)
+{
+    struct fi_info *list;
+    if (ofi_library.getinfo(OFI_API_VERSION, NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &list) == 0)
+        ofi_library.freeinfo(list);
+}
+
+int ofi_fabric_load(struct error *error)
+{
+    if (ofi_library.getinfo != NULL)
+        return 0;
+    /* A library that libfabric links would otherwise take over SIGTERM, SIGSEGV and others. */
+    if (setenv("IPATH_NO_BACKTRACE", "1", 1) != 0)
+        return error_system(error, "cannot set IPATH_NO_BACKTRACE");
+    /* A cached key would outlive its revoke, and give more rights than were asked for. */
+    if (setenv("FI_MR_CACHE_MAX_COUNT", "0", 1) != 0 ||
+        setenv("FI_MR_CACHE_MONITOR", "disabled", 1) != 0)
+        return error_system(error, "cannot turn off libfabric's cache of keys");
+    void *handle = dlopen(LIBRARY_FILE, RTLD_NOW | RTLD_LOCAL);
+    if (handle == NULL)
+        return error_set(error,
+                         "`fabric = ofi` needs libfabric, which cannot be loaded (%s): install "
+                         "it, on Debian and Ubuntu as the package libfabric1",
+                         dlerror());
+
+    struct ofi_library found;
+    if (find(handle, "fi_getinfo", &found.getinfo, error) != 0 ||
+        find(handle, "fi_dupinfo", &found.dupinfo, error) != 0 ||
+        find(handle, "fi_freeinfo", &found.freeinfo, error) != 0 ||
+        find(handle, "fi_fabric", &found.fabric, error) != 0 ||
+        find(handle, "fi_strerror", &found.strerror, error) != 0 ||
+        find(handle, "fi_version", &found.version, error) != 0)
+        return -1;
+    ofi_library = found;
+    start_providers();
+    return 0;
+}
+
+int ofi_check(long result, const char *action, struct error *error)
+{
+    if (result == 0)
+        return 0;
+    return error_set(error, "cannot %s: %s", action, ofi_library.strerror((int)-result));
+}
 
 static void state_needs(struct fi_info *hints, uint64_t completion)
 {
@@ -83,8 +143,7 @@ static int check_acknowledges(const struct fi_info *info, struct error *error)
 static int choose(struct ofi_provider *provider, const struct config_ofi *config,
                   const struct sockaddr_storage *address, struct error *error)
 {
-    struct sockaddr_storage source = *address;
-    ofi_address_set_port(&source, 0);
+    struct sockaddr_storage source = address_with_port(address, 0);
     provider->landed = FI_DELIVERY_COMPLETE;
     int result = ask_for_provider(&provider->info, *config, source, provider->landed);
     if (result == -FI_ENODATA) {
@@ -156,11 +215,6 @@ void ofi_provider_close(struct ofi_provider *provider)
         ofi_library.freeinfo(provider->info);
 }
 
-bool ofi_provider_may_sleep(const struct ofi_provider *provider, struct fid *queue)
-{
-    return fi_trywait(provider->fabric, &queue, 1) == FI_SUCCESS;
-}
-
 /* A device pins what it registers, and a low limit on that shows as a lack of memory. */
 static int explain_refusal(int result, size_t length, struct error *error)
 {
@@ -180,8 +234,7 @@ int ofi_memory_register(struct ofi_memory *memory, const struct ofi_provider *pr
     const struct fi_domain_attr *domain = provider->info->domain_attr;
     uint64_t key = 0;
     struct fid_mr *registration;
-    if (ofi_random(&key, min_u64(domain->mr_key_size, sizeof key), error) != 0)
-        return -1;
+    randombytes_buf(&key, min_u64(domain->mr_key_size, sizeof key));
     int result = fi_mr_reg(provider->domain, bytes, length, access, 0, key, 0, &registration, NULL);
     if (result != 0)
         return explain_refusal(result, length, error);
@@ -204,15 +257,54 @@ void ofi_memory_release(struct ofi_memory *memory)
     *memory = (struct ofi_memory){0};
 }
 
-bool ofi_memory_holds(const struct ofi_memory *memory, const void *bytes, size_t length)
+static_assert(sizeof(void *) == sizeof(uint64_t), "a label fits an operation's context");
+
+bool ofi_connection_check(struct ofi_connection *connection, long result)
 {
-    uintptr_t offset = (uintptr_t)bytes - (uintptr_t)memory->bytes;
-    return offset <= memory->length && length <= memory->length - offset;
+    if (connection->failure == 0)
+        connection->failure = (int)labs(result);
+    return connection->failure == 0;
 }
 
-int ofi_random(void *bytes, size_t length, struct error *error)
+void ofi_connection_open(struct ofi_connection *connection, struct ofi_provider *provider,
+                         struct fi_info *info)
 {
-    if (getrandom(bytes, length, 0) != (ssize_t)length)
-        return error_system(error, "cannot draw random bytes");
-    return 0;
+    assert(connection->endpoint == NULL);
+    *connection =
+        (struct ofi_connection){.number = ++provider->connections_made, .landed = provider->landed};
+    struct fid_ep *endpoint;
+    if (!ofi_connection_check(connection, fi_endpoint(provider->domain, info, &endpoint, NULL)))
+        return;
+    connection->endpoint = endpoint;
+    int result = fi_ep_bind(endpoint, &provider->events->fid, 0);
+    if (result == 0)
+        result = fi_ep_bind(endpoint, &provider->completions->fid, FI_TRANSMIT | FI_RECV);
+    ofi_connection_check(connection, result == 0 ? fi_enable(endpoint) : result);
+}
+
+void ofi_connection_close(struct ofi_connection *connection)
+{
+    int result = connection->endpoint != NULL ? fi_close(&connection->endpoint->fid) : 0;
+    if (result != 0) {
+        (void)fprintf(stderr, "cannot close a libfabric endpoint, so its writes may go on: %s\n",
+                      ofi_library.strerror(-result));
+        abort();
+    }
+    *connection = (struct ofi_connection){0};
+}
+
+struct ofi_connection ofi_connection_take(struct ofi_connection *place)
+{
+    struct ofi_connection taken = *place;
+    *place = (struct ofi_connection){0};
+    return taken;
+}
+
+const char *ofi_connection_why(const struct ofi_connection *connection)
+{
+    /* What was posted is cancelled when the other end closes, whichever is reported first. */
+    if (connection->failure == FI_ECANCELED || connection->failure == FI_ESHUTDOWN ||
+        connection->failure == FI_ENOTCONN)
+        return "the connection was closed";
+    return ofi_library.strerror(connection->failure);
 }

@@ -5,16 +5,6 @@
 
 static_assert(OFI_WRITE_QUEUE <= 256, "a slot fits its label");
 
-struct ofi_connection *ofi_writer_make_room(struct ofi_writer *writer)
-{
-    struct ofi_connection *oldest = &writer->offers[0];
-    for (size_t i = 1; i < OFI_OFFERS; i++)
-        if (writer->offers[i].number < oldest->number)
-            oldest = &writer->offers[i];
-    ofi_connection_close(oldest);
-    return oldest;
-}
-
 void ofi_writer_ask(struct ofi_writer *writer, struct ticket *request)
 {
     struct ofi_ticket ticket = {.header = ofi_header_of(OFI_WIRE_REQUEST), .ask = ++writer->asks};
@@ -53,18 +43,17 @@ void ofi_writer_abandon(struct ofi_writer *writer)
     writer->written = 0;
 }
 
-void ofi_writer_close(struct ofi_writer *writer)
+static bool holds(const struct ofi_memory *memory, const void *bytes, size_t length)
 {
-    ofi_writer_abandon(writer);
-    for (size_t i = 0; i < OFI_OFFERS; i++)
-        ofi_connection_close(&writer->offers[i]);
+    uintptr_t offset = (uintptr_t)bytes - (uintptr_t)memory->bytes;
+    return offset <= memory->length && length <= memory->length - offset;
 }
 
 static void *descriptor_of(const struct ofi_sources *sources, const struct piece *piece)
 {
-    if (ofi_memory_holds(&sources->granted, piece->source, piece->length))
+    if (holds(&sources->granted, piece->source, piece->length))
         return sources->granted.descriptor;
-    assert(ofi_memory_holds(&sources->feed, piece->source, piece->length));
+    assert(holds(&sources->feed, piece->source, piece->length));
     return sources->feed.descriptor;
 }
 

@@ -3,8 +3,7 @@
 #define BATON_FABRIC_OFI_WRITER_H
 
 #include "fabric/fabric.h"
-#include "fabric/ofi/connection.h"
-#include "fabric/ofi/sizes.h"
+#include "fabric/ofi/provider.h"
 
 /* A ring's owner keeps two open at most: the one it has just granted, and the next. */
 #define OFI_OFFERS 2
@@ -43,13 +42,9 @@ struct ofi_writer {
     uint64_t written; /* a token still to be reported, or 0 */
 };
 
-/* Where to keep a connection that the peer now offers. Closes the older one if need be. */
-struct ofi_connection *ofi_writer_make_room(struct ofi_writer *writer);
-
 void ofi_writer_ask(struct ofi_writer *writer, struct ticket *request);
 bool ofi_writer_accept(struct ofi_writer *writer, const struct ticket *answer);
 void ofi_writer_abandon(struct ofi_writer *writer);
-void ofi_writer_close(struct ofi_writer *writer);
 
 bool ofi_writer_write(struct ofi_writer *writer, const struct piece *pieces, size_t count,
                       uint64_t token);

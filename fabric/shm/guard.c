@@ -62,9 +62,3 @@ void guard_grant(struct region *region, uint64_t key)
     struct guard *guard = region->guard;
     atomic_store_explicit(&guard->permit, key, memory_order_release);
 }
-
-void guard_close(struct region *region)
-{
-    struct guard *guard = region->guard;
-    crash_mark_set(&guard->crash_mark);
-}

@@ -11,9 +11,10 @@
 
 #include <stdalign.h>
 #include <stdatomic.h>
+#include <string.h>
+#include <sys/types.h>
 
 #include "fabric/beacon.h"
-#include "fabric/crash_mark.h"
 #include "fabric/region.h"
 
 #define GUARD_MAGIC 0x31445247534e5442U /* "BTNSGRD1" */
@@ -44,6 +45,33 @@ static inline bool guard_leave(struct guard *guard, uint64_t key)
     return permit == (key | GUARD_COPYING) && !crash_mark_is_set(&guard->crash_mark);
 }
 
+/* A peer's ring file as a writer maps it: the guard page and the granted region, never page 0. */
+struct target {
+    struct guard *guard; /* NULL while unmapped */
+    uint8_t *granted;
+    uint64_t granted_bytes;
+    ino_t inode;
+};
+
+/* Gives NULL if the write is complete, or else why it failed. */
+static inline const char *target_write(const struct target *target, uint64_t key,
+                                       const struct piece *pieces, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (pieces[i].offset > target->granted_bytes ||
+            pieces[i].length > target->granted_bytes - pieces[i].offset)
+            return "the write lies outside the granted region";
+
+    if (guard_enter(target->guard, key)) {
+        for (size_t i = 0; i < count; i++)
+            memcpy(target->granted + pieces[i].offset, pieces[i].source, pieces[i].length);
+        if (guard_leave(target->guard, key))
+            return NULL;
+    }
+    return crash_mark_is_set(&target->guard->crash_mark) ? "the ring's owner is gone"
+                                                         : "the grant was revoked";
+}
+
 /* Owner: shuts out any writer from an earlier run, and takes the mutex on the calling thread. */
 int guard_open(struct region *region, struct error *error);
 
@@ -55,8 +83,5 @@ void guard_grant(struct region *region, uint64_t key);
  * Gives 1 if the ring had to move, 0 if not, and -1 if the writer could not be shut out.
  */
 int guard_revoke(struct region *region, const struct beacon *holder, struct error *error);
-
-/* Owner, with no grant in force. */
-void guard_close(struct region *region);
 
 #endif

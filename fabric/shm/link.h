@@ -7,10 +7,9 @@
 #ifndef BATON_FABRIC_SHM_LINK_H
 #define BATON_FABRIC_SHM_LINK_H
 
+#include "fabric/shm/files.h"
+#include "fabric/shm/guard.h"
 #include "fabric/shm/inbox.h"
-#include "fabric/shm/local.h"
-#include "fabric/shm/target.h"
-#include "fabric/shm/watcher.h"
 
 #define SHM_VERSION 1
 
@@ -42,32 +41,33 @@ struct hello {
 struct link {
     enum link_state state;
     int peer;
+    struct shm_local *local;
     struct inbox inbox;
     struct inbox outbox; /* the peer's inbox for us */
     const struct beacon *beacon;
     struct target target;
     int bell;
     uint32_t ring_moves; /* as of our mapping */
-    struct watcher watcher;
-    bool greeted; /* the peer's hello may come before our own shm_link_connect() */
+    pthread_t watcher;
+    atomic_bool watching; /* that thread was started, and has not been told to stop */
+    bool greeted;         /* the peer's hello may come before our own shm_link_connect() */
     struct hello hello;
     struct error error; /* why it is broken */
 };
 
-void shm_link_init(struct link *link, int peer);
+void shm_link_init(struct link *link, int peer, struct shm_local *local);
 
-/* These two advance `state`. */
-void shm_link_connect(struct link *link, struct shm_local *local);
-void shm_link_setup(struct link *link, const struct shm_local *local, const void *bytes,
-                    size_t length);
+/* These two advance `state`: the first from idle, the second unless broken. Both may fail. */
+int shm_link_connect(struct link *link);
+int shm_link_setup(struct link *link, const void *bytes, size_t length);
 
 /* Tells the peer that our ring file was replaced. */
 void shm_link_announce_move(struct link *link);
 
-/* Maps the peer's ring afresh if it announced a move. On failure the link is broken. */
-void shm_link_follow_move(struct link *link);
+/* Maps the peer's ring afresh if it announced a move. May fail too. */
+int shm_link_follow_move(struct link *link);
 
 /* Leaves it idle, from any state. */
-void shm_link_close(struct link *link, const struct shm_local *local);
+void shm_link_close(struct link *link);
 
 #endif

@@ -39,9 +39,10 @@ struct shm {
 struct terms {
     uint64_t ask_id;
     uint64_t key;
+    uint8_t reserved[48];
 };
 
-static_assert(sizeof(struct terms) <= sizeof(struct ticket), "the terms fit a ticket");
+static_assert(sizeof(struct terms) == sizeof(struct ticket), "the terms fill a ticket");
 
 static struct shm *shm_of(struct fabric *fabric)
 {
@@ -67,32 +68,24 @@ static void make_due(struct shm *shm, int index, enum fabric_event_kind kind)
         bell_ring(shm->local.bell);
 }
 
-/* Reports whatever became of the link since it was in state `before`. */
-static void note_link(struct shm *shm, int index, enum link_state before)
+/* The link's `error` says why. */
+static void break_link(struct shm *shm, int index)
 {
     struct peer *peer = &shm->peers[index];
-    if (peer->link.state == before)
-        return;
-    if (peer->link.state == LINK_UP) {
-        shm->peers_up |= 1U << index;
-        make_due(shm, index, FABRIC_LINK_UP);
-    } else if (peer->link.state == LINK_BROKEN) {
-        shm->peers_up &= ~(1U << index);
-        peer->due = 0;
-        peer->asked = 0;
-        peer->key = 0;
-        make_due(shm, index, FABRIC_LINK_DOWN);
-    }
+    peer->link.state = LINK_BROKEN;
+    shm->peers_up &= ~(1U << index);
+    peer->due = 0;
+    peer->asked = 0;
+    peer->key = 0;
+    make_due(shm, index, FABRIC_LINK_DOWN);
 }
 
 /* Whether the link is up, with the peer's present ring file mapped. */
 static bool follow_ring(struct shm *shm, int index)
 {
     struct link *link = &peer_of(shm, index)->link;
-    if (link->state == LINK_UP) {
-        shm_link_follow_move(link);
-        note_link(shm, index, LINK_UP);
-    }
+    if (link->state == LINK_UP && shm_link_follow_move(link) < 0)
+        break_link(shm, index);
     return link->state == LINK_UP;
 }
 
@@ -126,18 +119,22 @@ static void shm_connect(struct fabric *fabric, int index)
 {
     struct shm *shm = shm_of(fabric);
     struct link *link = &peer_of(shm, index)->link;
-    enum link_state before = link->state;
-    shm_link_connect(link, &shm->local);
-    note_link(shm, index, before);
+    if (link->state == LINK_IDLE && shm_link_connect(link) < 0)
+        break_link(shm, index);
 }
 
 static void shm_setup(struct fabric *fabric, int index, const void *bytes, size_t length)
 {
     struct shm *shm = shm_of(fabric);
     struct link *link = &peer_of(shm, index)->link;
-    enum link_state before = link->state;
-    shm_link_setup(link, &shm->local, bytes, length);
-    note_link(shm, index, before);
+    if (link->state == LINK_BROKEN)
+        return;
+    if (shm_link_setup(link, bytes, length) < 0) {
+        break_link(shm, index);
+    } else if (link->state == LINK_UP) {
+        shm->peers_up |= 1U << index;
+        make_due(shm, index, FABRIC_LINK_UP);
+    }
 }
 
 static void shm_disconnect(struct fabric *fabric, int index)
@@ -147,7 +144,7 @@ static void shm_disconnect(struct fabric *fabric, int index)
     if (shm->holder == index)
         shm_revoke(fabric);
     shm_abandon(fabric, index);
-    shm_link_close(&peer->link, &shm->local);
+    shm_link_close(&peer->link);
     peer->due = 0;
     peer->crash_reported = false;
     shm->peers_up &= ~(1U << index);
@@ -172,20 +169,6 @@ static bool shm_send(struct fabric *fabric, int index, const void *bytes, size_t
     return link->state == LINK_UP && inbox_send(&link->outbox, link->bell, bytes, length);
 }
 
-static struct ticket ticket_of(struct terms terms)
-{
-    struct ticket ticket = {0};
-    memcpy(ticket.bytes, &terms, sizeof terms);
-    return ticket;
-}
-
-static struct terms terms_of(const struct ticket *ticket)
-{
-    struct terms terms;
-    memcpy(&terms, ticket->bytes, sizeof terms);
-    return terms;
-}
-
 static bool shm_ask(struct fabric *fabric, int index, struct ticket *request)
 {
     struct shm *shm = shm_of(fabric);
@@ -194,7 +177,7 @@ static bool shm_ask(struct fabric *fabric, int index, struct ticket *request)
     if (peer->link.state != LINK_UP)
         return false;
     peer->asked = shm_local_fresh_id(&shm->local);
-    *request = ticket_of((struct terms){.ask_id = peer->asked});
+    memcpy(request, &(struct terms){.ask_id = peer->asked}, sizeof *request);
     return true;
 }
 
@@ -205,11 +188,12 @@ static bool shm_grant(struct fabric *fabric, int index, const struct ticket *req
     shm_revoke(fabric);
     if (peer_of(shm, index)->link.state != LINK_UP)
         return false;
-    struct terms terms = {.ask_id = terms_of(request).ask_id,
-                          .key = shm_local_fresh_id(&shm->local)};
+    struct terms asked;
+    memcpy(&asked, request, sizeof asked);
+    struct terms terms = {.ask_id = asked.ask_id, .key = shm_local_fresh_id(&shm->local)};
     guard_grant(shm->local.options.region, terms.key);
     shm->holder = index;
-    *answer = ticket_of(terms);
+    memcpy(answer, &terms, sizeof terms);
     return true;
 }
 
@@ -217,7 +201,8 @@ static bool shm_accept(struct fabric *fabric, int index, const struct ticket *an
 {
     struct shm *shm = shm_of(fabric);
     struct peer *peer = peer_of(shm, index);
-    struct terms terms = terms_of(answer);
+    struct terms terms;
+    memcpy(&terms, answer, sizeof terms);
     if (peer->asked == 0 || terms.ask_id != peer->asked || terms.key == 0 ||
         terms.key % GUARD_KEY_STEP != 0 || !follow_ring(shm, index))
         return false;
@@ -294,7 +279,7 @@ static void take_due(struct shm *shm, int index, struct fabric_event *event)
 static bool has_news(const struct peer *peer)
 {
     return inbox_has_mail(&peer->link.inbox) ||
-           (crash_mark_is_set(&peer->link.beacon->crash_mark) && !peer->crash_reported);
+           (beacon_crashed(peer->link.beacon) && !peer->crash_reported);
 }
 
 /* The peer with a message or a crash to report whose turn is next, or NO_MEMBER. */
@@ -328,8 +313,7 @@ static void take_news(struct shm *shm, int index, struct fabric_event *event)
         return;
     }
     error_set(&link->error, "the peer garbled its message queue");
-    link->state = LINK_BROKEN;
-    note_link(shm, index, LINK_UP);
+    break_link(shm, index);
     take_due(shm, index, event);
 }
 
@@ -371,7 +355,7 @@ static void shm_close(struct fabric *fabric)
     struct shm *shm = shm_of(fabric);
     shm_revoke(fabric);
     for (int index = 0; index < MAX_MEMBERS; index++)
-        shm_link_close(&shm->peers[index].link, &shm->local);
+        shm_link_close(&shm->peers[index].link);
     shm_local_close(&shm->local);
     free(shm);
 }
@@ -412,6 +396,6 @@ struct fabric *shm_fabric_open(const struct fabric_options *options, struct erro
                                   .fd = shm->local.bell};
     shm->holder = NO_MEMBER;
     for (int index = 0; index < MAX_MEMBERS; index++)
-        shm_link_init(&shm->peers[index].link, index);
+        shm_link_init(&shm->peers[index].link, index, &shm->local);
     return &shm->fabric;
 }

@@ -3,11 +3,111 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 
 #include "fabric/verbs/route.h"
+
+#define USUAL_INLINE_BYTES 256
+#define USUAL_SEND_DEPTH (2 * VERBS_RESERVED_WRITES)
+#define USUAL_RECEIVE_DEPTH (32 + VERBS_MAX_CREDITS)
+
+/* Generous guesses at a device's own memory for a completion, and for a request's header. */
+#define COMPLETION_BYTES 128
+#define REQUEST_BYTES 256
+
+/* A link's grants in both directions, and its spare. */
+#define LOG_PAIRS 3
+
+/* When queue pairs fail, every request completes, signalled or not. */
+static uint32_t verbs_completions(const struct verbs_sizes *sizes)
+{
+    return (MAX_MEMBERS - 1) *
+           (sizes->receive_depth + verbs_control_sends(sizes) + sizes->send_depth);
+}
+
+static uint32_t set_or(int setting, uint32_t usual)
+{
+    return setting >= 0 ? (uint32_t)setting : usual;
+}
+
+static struct verbs_sizes wanted_sizes(const struct config_verbs *overrides)
+{
+    return (struct verbs_sizes){
+        .inline_bytes = set_or(overrides->inline_bytes, USUAL_INLINE_BYTES),
+        .send_depth = set_or(overrides->send_depth, USUAL_SEND_DEPTH),
+        .receive_depth = set_or(overrides->receive_depth, USUAL_RECEIVE_DEPTH),
+    };
+}
+
+static bool fits(const struct verbs_sizes *sizes, const struct ibv_device_attr *limits)
+{
+    return sizes->send_depth <= (uint32_t)limits->max_qp_wr &&
+           verbs_control_sends(sizes) <= (uint32_t)limits->max_qp_wr &&
+           verbs_completions(sizes) <= (uint32_t)limits->max_cqe;
+}
+
+/*
+ * Takes the depths that are set, or else the usual ones, or the most that the device allows. The
+ * inline size is only the first to try.
+ */
+static int choose_sizes(struct verbs_sizes *sizes, struct ibv_context *context,
+                        const struct config_verbs *overrides, struct error *error)
+{
+    const char *name = ibv_get_device_name(context->device);
+    struct ibv_device_attr limits;
+    errno = ibv_query_device(context, &limits);
+    if (errno != 0)
+        return error_system(error, "%s does not tell its limits", name);
+
+    bool own_sends = overrides->send_depth >= 0;
+    bool own_receives = overrides->receive_depth >= 0;
+    *sizes = wanted_sizes(overrides);
+    if (sizes->send_depth < VERBS_MIN_SEND_DEPTH)
+        return error_set(error, "send_depth = %u under [verbs] is too small: Baton needs %d",
+                         sizes->send_depth, VERBS_MIN_SEND_DEPTH);
+    if (sizes->receive_depth < VERBS_MIN_RECEIVE_DEPTH)
+        return error_set(error, "receive_depth = %u under [verbs] is too small: Baton needs %d",
+                         sizes->receive_depth, VERBS_MIN_RECEIVE_DEPTH);
+
+    while (!own_sends && !fits(sizes, &limits) && sizes->send_depth > VERBS_MIN_SEND_DEPTH)
+        sizes->send_depth--;
+    while (!own_receives && !fits(sizes, &limits) && sizes->receive_depth > VERBS_MIN_RECEIVE_DEPTH)
+        sizes->receive_depth--;
+    if (fits(sizes, &limits))
+        return 0;
+    return error_set(error,
+                     "%s cannot do send_depth = %u with receive_depth = %u: those need room for %u "
+                     "completions, and it allows %d, and %d requests in a queue",
+                     name, sizes->send_depth, sizes->receive_depth, verbs_completions(sizes),
+                     limits.max_cqe, limits.max_qp_wr);
+}
+
+static uint64_t whole_mebibytes(uint64_t bytes)
+{
+    return (bytes + MIB - 1) / MIB * MIB;
+}
+
+/* For the device's context and completions. */
+static uint64_t locked_bytes_shared(const struct verbs_sizes *sizes)
+{
+    return whole_mebibytes(VERBS_PROOF_BYTES +
+                           (uint64_t)verbs_completions(sizes) * COMPLETION_BYTES);
+}
+
+static uint64_t locked_bytes_per_peer(const struct verbs_sizes *sizes)
+{
+    uint64_t message = 2 * (MAX_MESSAGE_BYTES + REQUEST_BYTES);
+    uint64_t write = 2 * COPIED_PIECE_BYTES + LOG_PAIRS * (REQUEST_BYTES + sizes->inline_bytes);
+    return whole_mebibytes(VERBS_PROOF_BYTES + sizes->receive_depth * message +
+                           sizes->send_depth * write);
+}
+
+uint64_t verbs_locked_bytes(const struct config_verbs *overrides, size_t peers)
+{
+    struct verbs_sizes sizes = wanted_sizes(overrides);
+    return locked_bytes_shared(&sizes) + peers * locked_bytes_per_peer(&sizes);
+}
 
 static const char *name_of(const struct verbs_adapter *adapter)
 {
@@ -24,13 +124,13 @@ int verbs_adapter_error(const struct verbs_adapter *adapter, const char *action,
         return -1;
 
     uint64_t needed = adapter->memory.granted_bytes + adapter->memory.feed_bytes +
-                      BEACON_FILE_BYTES + verbs_locked_bytes_shared(&adapter->sizes);
+                      BEACON_FILE_BYTES + locked_bytes_shared(&adapter->sizes);
     return error_set(error,
                      "%s. RDMA needs %" PRIu64 " bytes of locked memory, and %" PRIu64
                      " more for each peer, but the memlock limit is %" PRIu64
                      " bytes. Raise it with `ulimit -l unlimited`, a memlock line in "
                      "/etc/security/limits.conf, or LimitMEMLOCK=infinity in a systemd unit",
-                     error->text, needed, verbs_locked_bytes_per_peer(&adapter->sizes),
+                     error->text, needed, locked_bytes_per_peer(&adapter->sizes),
                      (uint64_t)limit.rlim_cur);
 }
 
@@ -92,7 +192,7 @@ int verbs_adapter_open(struct verbs_adapter *adapter, const char *device,
     if (adapter->context == NULL)
         return error_system(error, "cannot open %s", device);
     adapter->listed = verbs_device_is_listed(adapter->context);
-    if (verbs_sizes_choose(&adapter->sizes, adapter->context, overrides, error) != 0 ||
+    if (choose_sizes(&adapter->sizes, adapter->context, overrides, error) != 0 ||
         make_queues(adapter, epoll_fd, error) != 0 || register_memory(adapter, error) != 0) {
         verbs_adapter_close(adapter, epoll_fd);
         return -1;
@@ -123,53 +223,4 @@ void verbs_adapter_close(struct verbs_adapter *adapter, int epoll_fd)
     if (adapter->context != NULL)
         ibv_close_device(adapter->context);
     *adapter = (struct verbs_adapter){0};
-}
-
-/* Soft-RoCE sends no event. It goes on working, and its removal waits until we close it. */
-bool verbs_adapter_is_leaving(const struct verbs_adapter *adapter)
-{
-    return adapter->listed && !verbs_device_is_listed(adapter->context);
-}
-
-bool verbs_adapter_has_failed(const struct verbs_adapter *adapter)
-{
-    /* Other events need no action here: what they break shows in completions. */
-    bool failed = false;
-    struct ibv_async_event event;
-    while (ibv_get_async_event(adapter->context, &event) == 0) {
-        if (event.event_type == IBV_EVENT_DEVICE_FATAL || event.event_type == IBV_EVENT_CQ_ERR)
-            failed = true;
-        ibv_ack_async_event(&event);
-    }
-    return failed;
-}
-
-bool verbs_adapter_is(const struct verbs_adapter *adapter, const char *device)
-{
-    struct ibv_device_attr attributes;
-    return adapter->context != NULL && strcmp(name_of(adapter), device) == 0 &&
-           ibv_query_device(adapter->context, &attributes) == 0;
-}
-
-bool verbs_adapter_arm(struct verbs_adapter *adapter)
-{
-    /* An event for completions that were polled long ago would end the sleep at once. */
-    if (adapter->armed && !verbs_adapter_clear(adapter))
-        return false;
-    if (!adapter->armed)
-        adapter->armed = ibv_req_notify_cq(adapter->completions, 0) == 0;
-    return adapter->armed;
-}
-
-bool verbs_adapter_clear(struct verbs_adapter *adapter)
-{
-    struct ibv_cq *queue = NULL;
-    void *unused = NULL;
-    if (adapter->channel == NULL)
-        return true;
-    if (ibv_get_cq_event(adapter->channel, &queue, &unused) != 0)
-        return errno == EAGAIN || errno == EINTR;
-    ibv_ack_cq_events(queue, 1);
-    adapter->armed = false;
-    return true;
 }

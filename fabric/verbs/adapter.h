@@ -1,13 +1,41 @@
-/* One open device, with what all links share: registered memory and the completion queue. */
+/* One open device, with what all links share: queue depths, registered memory and completions. */
 #ifndef BATON_FABRIC_VERBS_ADAPTER_H
 #define BATON_FABRIC_VERBS_ADAPTER_H
 
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 
+#include "common/base/bounds.h"
 #include "common/base/error.h"
+#include "common/config/config.h"
+#include "common/wire/remote.h"
 #include "fabric/beacon.h"
-#include "fabric/verbs/sizes.h"
+
+/* A credit is an empty message that stands for this fraction of a window of messages taken. */
+#define VERBS_MAX_CREDITS 4
+#define VERBS_MIN_RECEIVE_DEPTH (2 * VERBS_MAX_CREDITS)
+
+/* Part of a writer's queue is kept for writes with a token, as the contract promises. */
+#define VERBS_RESERVED_WRITES (MAX_WRITES_IN_FLIGHT * MAX_WRITE_PIECES)
+#define VERBS_MIN_SEND_DEPTH (VERBS_RESERVED_WRITES + 2 * MAX_WRITE_PIECES)
+
+/* A link is proved by reading this much: four packets at the largest MTU. */
+#define VERBS_PROOF_BYTES 16384
+
+struct verbs_sizes {
+    uint32_t inline_bytes;
+    uint32_t send_depth;    /* of a grant's queue pair */
+    uint32_t receive_depth; /* of a control queue pair */
+};
+
+/* Messages, credits and one read. */
+static inline uint32_t verbs_control_sends(const struct verbs_sizes *sizes)
+{
+    return sizes->receive_depth + 1;
+}
+
+/* What a device may lock besides the regions, for a caller with none open. */
+uint64_t verbs_locked_bytes(const struct config_verbs *overrides, size_t peers);
 
 struct verbs_memory {
     struct beacon *beacon;
@@ -24,7 +52,7 @@ struct verbs_adapter {
     struct ibv_pd *domain;
     struct ibv_comp_channel *channel;
     struct ibv_cq *completions;
-    struct ibv_cq *flushes; /* only for verbs_pair_drain(), which waits on it */
+    struct ibv_cq *flushes; /* only for a revoke, which waits on it */
     struct ibv_mr *beacon;  /* peers may read it */
     struct ibv_mr *proof;   /* and this */
     struct ibv_mr *granted; /* a peer may write it, through a queue pair that allows that */
@@ -71,22 +99,8 @@ int verbs_adapter_open(struct verbs_adapter *adapter, const char *device,
 /* Only after every queue pair is destroyed. Fine if it is closed already. */
 void verbs_adapter_close(struct verbs_adapter *adapter, int epoll_fd);
 
-/* Whether the device is being removed, and whether it has reported a fault that ends all its work.
- */
-bool verbs_adapter_is_leaving(const struct verbs_adapter *adapter);
-bool verbs_adapter_has_failed(const struct verbs_adapter *adapter);
-
-/* Whether this is that device, open and still working. */
-bool verbs_adapter_is(const struct verbs_adapter *adapter, const char *device);
-
 /* As error_system(), for a call that locks memory: the memlock limit shows as "out of memory". */
 int verbs_adapter_error(const struct verbs_adapter *adapter, const char *action,
                         struct error *error);
-
-/* Asks for an event on the channel at the next completion. False if the device is gone. */
-bool verbs_adapter_arm(struct verbs_adapter *adapter);
-
-/* Takes that event, if it has come. False if the device is gone. */
-bool verbs_adapter_clear(struct verbs_adapter *adapter);
 
 #endif

@@ -71,11 +71,6 @@ void verbs_control_start(struct verbs_control *control, void *buffers)
         post_receive(control, slot);
 }
 
-void verbs_control_meet(struct verbs_control *control, const struct verbs_hello *hello)
-{
-    control->window = verbs_message_window((uint32_t)min_u64(control->depth, hello->receive_depth));
-}
-
 void verbs_control_read(struct verbs_control *control, struct verbs_target source, uint32_t length)
 {
     if (!control->reading && !control->has_read)

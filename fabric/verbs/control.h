@@ -30,7 +30,7 @@ struct verbs_control {
     uint8_t (*receives)[MAX_MESSAGE_BYTES];
     struct verbs_arrival *inbox;
 
-    uint32_t window; /* what the end with the shorter queue can take */
+    uint32_t window; /* what the end with the shorter queue can take; set before connecting */
     bool reading;
     bool has_read; /* `read` is new, and no read is posted until this is cleared */
 
@@ -47,13 +47,16 @@ struct verbs_control {
     char failure[160]; /* the first one, or empty */
 };
 
+/* Messages that may be on their way to a peer, or waiting there for its process. */
+static inline uint32_t verbs_message_window(uint32_t receive_depth)
+{
+    return (receive_depth / VERBS_MAX_CREDITS - 1) * VERBS_MAX_CREDITS;
+}
+
 size_t verbs_control_buffer_bytes(uint32_t depth);
 
 /* Posts every receive. `pair`, bound already, and the fields up to `buffers_key` must be set. */
 void verbs_control_start(struct verbs_control *control, void *buffers);
-
-/* Before the queue pair is connected. */
-void verbs_control_meet(struct verbs_control *control, const struct verbs_hello *hello);
 
 /* Does nothing if a read is under way. */
 void verbs_control_read(struct verbs_control *control, struct verbs_target source, uint32_t length);

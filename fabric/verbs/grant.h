@@ -24,13 +24,10 @@ struct verbs_grant {
     struct verbs_end writer;
 };
 
-/* Whether the ticket is a request from ask(). */
-bool verbs_grant_is_request(const struct ticket *request);
-
 /* Ends any earlier grant in `grant`, and takes over `pair`, which is bound and never used. */
 bool verbs_grant_open(struct verbs_grant *grant, struct verbs_pair pair,
                       const struct verbs_path *path, const struct ibv_mr *granted,
-                      const struct ticket *request, struct ticket *answer);
+                      struct verbs_end asker, struct ticket *answer);
 
 /*
  * On return nothing more lands. `witness` is another queue pair that has taken packets since

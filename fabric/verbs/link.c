@@ -19,7 +19,8 @@ static int make_pair(const struct verbs_link *link, enum verbs_pair_use use,
     return -1;
 }
 
-int verbs_link_open(struct verbs_link *link, struct error *error)
+/* Gives an idle link its buffers and a bound control queue pair. */
+static int open_link(struct verbs_link *link, struct error *error)
 {
     const struct verbs_adapter *adapter = &link->local->adapter;
     uint32_t places = verbs_writer_places(adapter->sizes.send_depth);
@@ -51,16 +52,17 @@ int verbs_link_open(struct verbs_link *link, struct error *error)
     return 0;
 }
 
-void verbs_link_tell(const struct verbs_link *link, const void *message, size_t length)
+/* Sends over the set-up channel. */
+static void tell(const struct verbs_link *link, const void *message, size_t length)
 {
     const struct fabric_options *options = &link->local->options;
     options->send_setup(options->context, link->peer, message, length);
 }
 
-void verbs_link_signal(const struct verbs_link *link, enum verbs_wire_kind kind)
+static void tell_header(const struct verbs_link *link, enum verbs_wire_kind kind)
 {
     struct verbs_header header = verbs_header_of(kind);
-    verbs_link_tell(link, &header, sizeof header);
+    tell(link, &header, sizeof header);
 }
 
 static void stop_searching(struct verbs_link *link)
@@ -98,8 +100,244 @@ void verbs_link_close(struct verbs_link *link)
     *link = (struct verbs_link){.peer = link->peer, .local = link->local};
 }
 
+union message {
+    struct verbs_header header;
+    struct verbs_hello hello;
+    struct verbs_invitation invitation;
+    struct verbs_no_call no_call;
+};
+
+static bool is_caller(const struct verbs_link *link)
+{
+    return link->local->options.self < link->peer;
+}
+
+static bool may_use_tcp(const struct verbs_link *link)
+{
+    return (link->methods & link->hello.methods & VERBS_BY_TCP) != 0;
+}
+
+static void prove_if_ready(struct verbs_link *link)
+{
+    if (link->state != VERBS_LINK_WAITING || !link->peer_ready)
+        return;
+    verbs_call_close(&link->call);
+    link->state = VERBS_LINK_PROVING;
+    verbs_control_read(&link->control, link->hello.proof, VERBS_PROOF_BYTES);
+}
+
+static int connect_control(struct verbs_link *link, struct error *error)
+{
+    errno = verbs_pair_connect(&link->control.pair, &link->path, link->hello.control,
+                               IBV_ACCESS_REMOTE_READ);
+    if (errno != 0)
+        return error_system(error, "%s cannot reach the peer's RDMA port from GID %u",
+                            link->path.local.device, link->path.local.gid_index);
+    link->state = VERBS_LINK_WAITING;
+    tell_header(link, VERBS_WIRE_READY);
+    prove_if_ready(link);
+    return 0;
+}
+
+/* Only on hearing from the peer, so that on RoCE its Ethernet address is known. */
+static int get_ready(struct verbs_link *link, struct error *error)
+{
+    if (link->by_manager && !link->call.has_course)
+        return error_set(error, "rdma_cm: the peer's call was lost");
+    verbs_path_settle(&link->path, &link->hello.port, link->by_manager ? &link->call.record : NULL);
+    if (link->by_manager || (!link->path.local.aside && link->hello.port.aside == 0))
+        return connect_control(link, error);
+    link->state = VERBS_LINK_RESOLVING;
+    return verbs_resolver_start(&link->resolver, &link->path, link->local->epoll_fd, error);
+}
+
+static int finish_resolving(struct verbs_link *link, struct error *error)
+{
+    int cause = verbs_resolver_result(&link->resolver);
+    if (cause == EINPROGRESS)
+        return 0;
+    verbs_resolver_cancel(&link->resolver, link->local->epoll_fd);
+    if (cause != 0)
+        return error_set(error, "%s cannot find the peer's Ethernet address from GID %u: %s",
+                         link->path.local.device, link->path.local.gid_index, strerror(cause));
+    return connect_control(link, error);
+}
+
+static int give_up_call(struct verbs_link *link, const char *why, struct error *error)
+{
+    verbs_call_close(&link->call);
+    link->by_manager = false;
+    return may_use_tcp(link) ? 0 : error_set(error, "rdma_cm: %s", why);
+}
+
+/* The caller alone decides that a call has failed, so that the two ends cannot disagree. */
+static void lose_call(struct verbs_link *link, const char *why)
+{
+    if (link->state != VERBS_LINK_CALLING || !is_caller(link)) {
+        verbs_call_close(&link->call);
+        return;
+    }
+    struct verbs_no_call message = {.header = verbs_header_of(VERBS_WIRE_NO_CALL)};
+    text_append(message.why, sizeof message.why, "%s", why);
+    tell(link, &message, sizeof message);
+    struct error error;
+    if (give_up_call(link, why, &error) != 0)
+        verbs_link_fail(link, error.text);
+}
+
+static int check_hello(const struct verbs_link *link, struct error *error)
+{
+    const struct verbs_hello *hello = &link->hello;
+    if (hello->port.mtu < IBV_MTU_256 || hello->port.type > IBV_GID_TYPE_ROCE_V2 ||
+        hello->receive_depth < VERBS_MIN_RECEIVE_DEPTH)
+        return error_set(error, "the peer's RDMA port is of an unknown kind");
+    if (hello->port.type != link->path.local.type)
+        return error_set(error, "this end uses %s, and the peer %s: check [verbs] on both",
+                         verbs_route_kind(link->path.local.type),
+                         verbs_route_kind(hello->port.type));
+    if ((link->methods & hello->methods) != 0)
+        return 0;
+    if (link->methods == VERBS_BY_MANAGER)
+        return error_set(error, "this end has `connect = rdma_cm`, which the peer cannot use: %s",
+                         hello->no_manager);
+    return error_set(error, "the peer has `connect = rdma_cm`, which this end cannot use: %s",
+                     link->local->no_manager.text);
+}
+
+static int answer_hello(struct verbs_link *link, struct error *error)
+{
+    if (check_hello(link, error) != 0)
+        return -1;
+    link->control.window =
+        verbs_message_window((uint32_t)min_u64(link->control.depth, link->hello.receive_depth));
+    link->by_manager = (link->methods & link->hello.methods & VERBS_BY_MANAGER) != 0;
+    if (!link->by_manager)
+        return get_ready(link, error);
+
+    link->state = VERBS_LINK_CALLING;
+    link->call.own_pair_number = link->control.pair.end.number;
+    link->call.peer_pair_number = link->hello.control.number;
+    if (is_caller(link))
+        return 0;
+    verbs_call_invite(&link->call, &link->local->manager);
+    tell(link, &link->call.invitation, sizeof link->call.invitation);
+    return 0;
+}
+
+int verbs_link_connect(struct verbs_link *link, struct error *error)
+{
+    if (open_link(link, error) != 0)
+        return -1;
+    const struct verbs_local *local = link->local;
+    const struct verbs_route *route = &link->path.local;
+    const struct verbs_adapter *adapter = &local->adapter;
+    link->methods = (local->manager.channel != NULL ? VERBS_BY_MANAGER : 0U) |
+                    (local->options.verbs.connect != CONNECT_RDMA_CM ? VERBS_BY_TCP : 0U);
+    struct verbs_hello hello = {
+        .header = verbs_header_of(VERBS_WIRE_HELLO),
+        .port = {.lid = route->lid, .type = (uint8_t)route->type, .mtu = (uint8_t)route->mtu},
+        .control = link->control.pair.end,
+        .beacon = {.address = (uintptr_t)adapter->beacon->addr, .key = adapter->beacon->rkey},
+        .proof = {.address = (uintptr_t)adapter->proof->addr, .key = adapter->proof->rkey},
+        .receive_depth = adapter->sizes.receive_depth,
+        .methods = link->methods,
+    };
+    hello.port.aside = route->aside;
+    memcpy(hello.port.gid, route->gid.raw, sizeof hello.port.gid);
+    text_append(hello.no_manager, sizeof hello.no_manager, "%s", local->no_manager.text);
+    link->state = VERBS_LINK_GREETING;
+    tell(link, &hello, sizeof hello);
+    return link->has_hello ? answer_hello(link, error) : 0;
+}
+
+/* A peer's words go to the log. */
+static const char *tame(char words[VERBS_WORDS_BYTES])
+{
+    words[VERBS_WORDS_BYTES - 1] = '\0';
+    for (char *letter = words; *letter != '\0'; letter++)
+        if (*letter < ' ' || *letter > '~')
+            *letter = '.';
+    return words;
+}
+
+static int take_hello(struct verbs_link *link, const struct verbs_hello *hello, struct error *error)
+{
+    link->hello = *hello;
+    link->has_hello = true;
+    tame(link->hello.no_manager);
+    return link->state == VERBS_LINK_GREETING ? answer_hello(link, error) : 0;
+}
+
+static int take_ready(struct verbs_link *link, struct error *error)
+{
+    link->peer_ready = true;
+    if (link->state == VERBS_LINK_CALLING)
+        return get_ready(link, error);
+    prove_if_ready(link);
+    return 0;
+}
+
+static int take(struct verbs_link *link, union message *message, size_t length, struct error *error)
+{
+    bool calling = link->state == VERBS_LINK_CALLING;
+    unsigned kind = message->header.kind;
+    if (kind == VERBS_WIRE_HELLO && length >= sizeof message->hello && !link->has_hello)
+        return take_hello(link, &message->hello, error);
+    if (kind == VERBS_WIRE_INVITATION && length >= sizeof message->invitation && calling &&
+        is_caller(link) && link->by_manager && link->call.id == NULL) {
+        struct error failure;
+        link->call.invitation = message->invitation;
+        if (verbs_call_dial(&link->call, &link->local->manager, &failure) != 0)
+            lose_call(link, failure.text);
+        return 0;
+    }
+    if (kind == VERBS_WIRE_NO_CALL && length >= sizeof message->no_call && calling &&
+        !is_caller(link))
+        return give_up_call(link, tame(message->no_call.why), error) ? -1 : get_ready(link, error);
+    if (kind == VERBS_WIRE_READY && !link->peer_ready &&
+        (calling || link->state == VERBS_LINK_RESOLVING || link->state == VERBS_LINK_WAITING))
+        return take_ready(link, error);
+    if (kind == VERBS_WIRE_PROVED && link->state == VERBS_LINK_PROVING && !link->peer_proved) {
+        link->peer_proved = true;
+        return 0;
+    }
+    return error_set(error, "the peer's set-up message is malformed or out of turn");
+}
+
+int verbs_link_setup(struct verbs_link *link, const void *bytes, size_t length, struct error *error)
+{
+    union message message;
+    if (length < sizeof message.header)
+        return error_set(error, "the peer's set-up message is too short");
+    memcpy(&message, bytes, min_u64(length, sizeof message));
+    if (message.header.version != VERBS_WIRE_VERSION)
+        return error_set(error, "the peer's verbs fabric speaks version %u, and this one %d",
+                         message.header.version, VERBS_WIRE_VERSION);
+    return take(link, &message, length, error);
+}
+
+void verbs_link_hear(struct verbs_link *link, const struct verbs_cm_event *cm_event)
+{
+    struct error error;
+    if (verbs_call_advance(&link->call, cm_event, &error) != 0)
+        lose_call(link, error.text);
+    else if (cm_event->kind == RDMA_CM_EVENT_CONNECT_RESPONSE && get_ready(link, &error) != 0)
+        verbs_link_fail(link, error.text);
+}
+
+void verbs_link_check(struct verbs_link *link, uint64_t now_ns)
+{
+    struct error error;
+    if (link->call.deadline_ns != 0 && now_ns >= link->call.deadline_ns) {
+        error_set(&error, "the call had no answer in %d s", VERBS_CALL_PATIENCE_S);
+        lose_call(link, error.text);
+    } else if (link->state == VERBS_LINK_RESOLVING && finish_resolving(link, &error) != 0) {
+        verbs_link_fail(link, error.text);
+    }
+}
+
 /* A link that cannot make a queue pair is of no use, and its failure tells the operator why. */
-static bool have_spare(struct verbs_link *link)
+bool verbs_link_have_spare(struct verbs_link *link)
 {
     struct error error;
     if (link->state != VERBS_LINK_UP)
@@ -108,42 +346,6 @@ static bool have_spare(struct verbs_link *link)
         return true;
     verbs_link_fail(link, error.text);
     return false;
-}
-
-bool verbs_link_ask(struct verbs_link *link, struct ticket *request)
-{
-    if (!have_spare(link))
-        return false;
-    link->writer.pair = verbs_pair_take(&link->spare);
-    verbs_writer_ask(&link->writer, request);
-    return true;
-}
-
-bool verbs_link_grant(struct verbs_link *link, const struct ticket *request, struct ticket *answer)
-{
-    return verbs_grant_is_request(request) && have_spare(link) &&
-           verbs_grant_open(&link->grant, verbs_pair_take(&link->spare), &link->path,
-                            link->local->adapter.granted, request, answer);
-}
-
-/* Only while the peer's device has answered our last read: a host that is gone could block us. */
-static void refuse_old_writer(struct verbs_link *link)
-{
-    if (link->state == VERBS_LINK_UP && !link->control.reading)
-        verbs_grant_refuse(&link->grant, &link->path);
-}
-
-void verbs_link_revoke(struct verbs_link *link)
-{
-    verbs_grant_revoke(&link->grant, &link->control.pair, link->hello.control.first_psn);
-    refuse_old_writer(link);
-}
-
-void verbs_link_read_beat(struct verbs_link *link)
-{
-    refuse_old_writer(link);
-    if (have_spare(link))
-        verbs_control_read(&link->control, link->hello.beacon, sizeof(struct beacon));
 }
 
 void verbs_link_complete(struct verbs_link *link, const struct ibv_wc *completion)
@@ -159,7 +361,7 @@ static void announce_proof(struct verbs_link *link)
 {
     link->control.has_read = false;
     link->proved = true;
-    verbs_link_signal(link, VERBS_WIRE_PROVED);
+    tell_header(link, VERBS_WIRE_PROVED);
 }
 
 /* Our read shows that large packets come in, and only the peer's that they go out. */
@@ -193,21 +395,6 @@ static void take_failure(struct verbs_link *link, struct fabric_event *event)
     event->why = link->why.text;
 }
 
-static void take_read(struct verbs_link *link, struct fabric_event *event)
-{
-    const struct beacon *copy = &link->control.read->beacon;
-    link->control.has_read = false;
-    if (beacon_crashed(copy)) {
-        event->kind = FABRIC_CRASHED;
-    } else {
-        /* The owner may post the next read while it still looks at this one. */
-        memcpy(link->beat, copy->beat, sizeof link->beat);
-        event->kind = FABRIC_BEAT;
-        event->data = link->beat;
-        event->length = sizeof link->beat;
-    }
-}
-
 bool verbs_link_next(struct verbs_link *link, struct fabric_event *event)
 {
     struct verbs_control *control = &link->control;
@@ -225,7 +412,8 @@ bool verbs_link_next(struct verbs_link *link, struct fabric_event *event)
         link->state = VERBS_LINK_UP;
         event->kind = FABRIC_LINK_UP;
     } else if (link->state == VERBS_LINK_UP && control->has_read) {
-        take_read(link, event);
+        control->has_read = false;
+        beacon_report(&control->read->beacon, link->beat, event);
     } else if (link->state == VERBS_LINK_UP && verbs_control_has_message(control)) {
         event->kind = FABRIC_MESSAGE;
         event->data = verbs_control_take(control, &event->length);

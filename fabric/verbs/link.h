@@ -1,13 +1,34 @@
-/* All that is kept for one peer: its queue pairs, their buffers, and the events still to report. */
+/*
+ * All that is kept for one peer: its queue pairs, their buffers, and the events still to report.
+ * A link comes up by what its ends tell each other over the set-up channel:
+ *
+ *     HELLO        both ways, and enough for each to work out the method
+ *     INVITATION   under rdma_cm, to the lower index, which then calls
+ *     NO_CALL      back, if that call fails: both ends go on by tcp if they may
+ *     READY        both ways, once the control queue pair is connected
+ *     PROVED       both ways, once a read of several packets is complete
+ */
 #ifndef BATON_FABRIC_VERBS_LINK_H
 #define BATON_FABRIC_VERBS_LINK_H
 
-#include "fabric/verbs/call.h"
+#include "fabric/open.h"
 #include "fabric/verbs/control.h"
 #include "fabric/verbs/grant.h"
-#include "fabric/verbs/local.h"
+#include "fabric/verbs/manager.h"
 #include "fabric/verbs/resolver.h"
 #include "fabric/verbs/writer.h"
+
+/* This member's end of every link: its route, its device, and its port at the manager. */
+struct verbs_local {
+    struct fabric_options options;
+    struct verbs_memory memory;
+    int epoll_fd;
+
+    struct verbs_route route; /* as last found */
+    struct verbs_adapter adapter;
+    struct verbs_manager manager;
+    struct error no_manager; /* why it is closed, or else empty */
+};
 
 enum verbs_link_state {
     VERBS_LINK_IDLE,
@@ -31,7 +52,7 @@ struct verbs_link {
     struct verbs_path path;
     struct verbs_hello hello; /* the peer's, which may come before our own connect() */
     bool has_hello;
-    uint32_t methods; /* as offered in our own */
+    uint32_t methods; /* by which this end can and may connect, as offered in our own */
     bool by_manager;
     struct verbs_call call;
     struct verbs_resolver resolver;
@@ -48,12 +69,16 @@ struct verbs_link {
     struct error why;
 };
 
-/* Gives an idle link its buffers and a bound control queue pair. */
-int verbs_link_open(struct verbs_link *link, struct error *error);
+/* As in struct fabric_ops, the first only on an idle link. The caller fails it if these do. */
+int verbs_link_connect(struct verbs_link *link, struct error *error);
+int verbs_link_setup(struct verbs_link *link, const void *bytes, size_t length,
+                     struct error *error);
 
-/* Send over the set-up channel: a whole message, or a bare header. */
-void verbs_link_tell(const struct verbs_link *link, const void *message, size_t length);
-void verbs_link_signal(const struct verbs_link *link, enum verbs_wire_kind kind);
+/* For an event that the link's call owns. */
+void verbs_link_hear(struct verbs_link *link, const struct verbs_cm_event *cm_event);
+
+/* Gives up a call that is overdue, and takes the resolver's result. */
+void verbs_link_check(struct verbs_link *link, uint64_t now_ns);
 
 /* Marks the link for a FABRIC_LINK_DOWN, unless it has failed already. */
 void verbs_link_fail(struct verbs_link *link, const char *why);
@@ -64,14 +89,8 @@ void verbs_link_detach(struct verbs_link *link);
 /* Makes it idle again, whatever its state. */
 void verbs_link_close(struct verbs_link *link);
 
-/* As in struct fabric_ops, but there must be no earlier grant, nor completions left from one. */
-bool verbs_link_ask(struct verbs_link *link, struct ticket *request);
-bool verbs_link_grant(struct verbs_link *link, const struct ticket *request, struct ticket *answer);
-
-void verbs_link_revoke(struct verbs_link *link);
-
-/* Also does the work that was put off to keep it out of a failover. */
-void verbs_link_read_beat(struct verbs_link *link);
+/* Makes `spare` if need be. False unless the link is up, and stays so. */
+bool verbs_link_have_spare(struct verbs_link *link);
 
 void verbs_link_complete(struct verbs_link *link, const struct ibv_wc *completion);
 

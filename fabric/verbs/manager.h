@@ -1,5 +1,5 @@
 /*
- * The RDMA connection manager: one channel for its events, and the port on which calls are taken.
+ * The RDMA connection manager: its channel of events, its port, and the calls made through it.
  *
  * It only finds paths. Queue pairs are made on the adapter's own context, and
  * never handed to it, so that no event of its can change who may write.
@@ -9,8 +9,7 @@
 
 #include <rdma/rdma_cma.h>
 
-#include "fabric/verbs/route.h"
-#include "fabric/verbs/wire.h"
+#include "fabric/verbs/pair.h"
 
 struct verbs_manager {
     struct rdma_event_channel *channel; /* NULL while closed */
@@ -43,9 +42,44 @@ void verbs_manager_release_device(const struct verbs_manager *manager);
 /* Never blocks. */
 bool verbs_manager_next(const struct verbs_manager *manager, struct verbs_cm_event *cm_event);
 
-/* Turns down a request, and frees it. */
-void verbs_manager_refuse(struct rdma_cm_id *request);
+/*
+ * Long enough for the manager to repeat a lost request once, which it does after 4.3 s. By itself
+ * it would go on trying for a minute.
+ */
+#define VERBS_CALL_PATIENCE_S 6
 
-struct verbs_address verbs_manager_address(const struct verbs_manager *manager);
+/*
+ * One link's connection through the manager. The member with the higher index invites the other
+ * over the set-up channel, and takes only the call that repeats the invitation's token.
+ *
+ * Both hang up as soon as they have the path. Hanging up sends a packet, and a link often ends just
+ * when there is no route: Soft-RoCE then fails the manager's own queue pair, for the whole host.
+ */
+struct verbs_call {
+    struct rdma_cm_id *id; /* NULL when there is none */
+    struct verbs_invitation invitation;
+    bool expected;        /* we have invited the peer, and it has yet to call */
+    uint64_t deadline_ns; /* of our own call, or 0 if none is under way */
+
+    uint32_t own_pair_number;
+    uint32_t peer_pair_number;
+    bool has_course;
+    struct verbs_path_record record;
+};
+
+/* Both need the two pair numbers set. The first fills in `invitation`, and the second uses it. */
+void verbs_call_invite(struct verbs_call *call, const struct verbs_manager *manager);
+int verbs_call_dial(struct verbs_call *call, const struct verbs_manager *manager,
+                    struct error *error);
+
+/* Whether the event is about this call, or is the request that it awaits. */
+bool verbs_call_owns(const struct verbs_call *call, const struct verbs_cm_event *cm_event);
+
+/* Takes the next step. It fails if the call has. */
+int verbs_call_advance(struct verbs_call *call, const struct verbs_cm_event *cm_event,
+                       struct error *error);
+
+/* Hangs up, at any step. */
+void verbs_call_close(struct verbs_call *call);
 
 #endif

@@ -16,12 +16,10 @@ void verbs_monitor_check_device(struct verbs_fabric *verbs);
 /* Takes the manager's events, and gives up calls that are overdue. */
 void verbs_monitor_poll(struct verbs_fabric *verbs);
 
-/* As verbs_monitor_poll(), unless that was a moment ago: for an owner that never sleeps. */
-void verbs_monitor_poll_if_due(struct verbs_fabric *verbs);
-
 /* Runs the timer for just as long as a call or a look-up is under way. */
 void verbs_monitor_set_timer(struct verbs_fabric *verbs);
 
+/* For the log and `status`: our device and settings, then each link with another method or MTU. */
 void verbs_monitor_describe(struct verbs_fabric *verbs);
 
 #endif

@@ -1,17 +1,12 @@
 #include "fabric/verbs/pair.h"
 
 #include <errno.h>
-#include <sched.h>
+#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 
-#include "common/base/clock.h"
-
-#define PSN_MASK 0xffffffU
 #define HOP_LIMIT 64
-#define DRAIN_NS SECOND
 
 /*
  * A request is repeated after 4.096 us * 2^16, about a quarter of a second, and fails after some
@@ -38,9 +33,6 @@ void verbs_path_settle(struct verbs_path *path, const struct verbs_port *remote,
 int verbs_pair_create(struct verbs_pair *pair, const struct verbs_adapter *adapter,
                       enum verbs_pair_use use, struct error *error)
 {
-    uint32_t psn = 0;
-    if (getrandom(&psn, sizeof psn, 0) != sizeof psn)
-        return error_system(error, "cannot draw a packet sequence number");
 
     const struct verbs_sizes *sizes = &adapter->sizes;
     bool log = use == VERBS_PAIR_LOG;
@@ -57,7 +49,8 @@ int verbs_pair_create(struct verbs_pair *pair, const struct verbs_adapter *adapt
     struct ibv_qp *qp = ibv_create_qp(adapter->domain, &shape);
     if (qp == NULL)
         return verbs_adapter_error(adapter, "make a reliable connected queue pair", error);
-    *pair = (struct verbs_pair){qp, {.number = qp->qp_num, .first_psn = psn & PSN_MASK}};
+    *pair = (struct verbs_pair){
+        qp, {.number = qp->qp_num, .first_psn = randombytes_random() & VERBS_PSN_MASK}};
     return 0;
 }
 
@@ -99,7 +92,7 @@ int verbs_pair_listen(const struct verbs_pair *pair, const struct verbs_path *pa
         .qp_access_flags = access,
         .path_mtu = path->record.mtu,
         .dest_qp_num = remote.number,
-        .rq_psn = remote.first_psn & PSN_MASK,
+        .rq_psn = remote.first_psn & VERBS_PSN_MASK,
         .max_dest_rd_atomic = 1,
         .min_rnr_timer = RNR_TIMER,
         .ah_attr = path->record.address,
@@ -128,45 +121,6 @@ int verbs_pair_connect(const struct verbs_pair *pair, const struct verbs_path *p
     return ibv_modify_qp(pair->qp, &change,
                          IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
                              IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
-}
-
-int verbs_pair_forbid(const struct verbs_pair *pair)
-{
-    struct ibv_qp_attr change = {.qp_access_flags = 0};
-    return ibv_modify_qp(pair->qp, &change, IBV_QP_ACCESS_FLAGS);
-}
-
-bool verbs_pair_drain(const struct verbs_pair *pair)
-{
-    struct ibv_recv_wr marker = {0};
-    struct ibv_recv_wr *refused = NULL;
-    struct ibv_qp_attr change = {.qp_state = IBV_QPS_ERR};
-    if (ibv_post_recv(pair->qp, &marker, &refused) != 0 ||
-        ibv_modify_qp(pair->qp, &change, IBV_QP_STATE) != 0)
-        return false;
-    for (uint64_t end_ns = clock_now_ns() + DRAIN_NS; clock_now_ns() < end_ns; sched_yield()) {
-        struct ibv_wc done;
-        if (ibv_poll_cq(pair->qp->recv_cq, 1, &done) == 1 && done.qp_num == pair->qp->qp_num)
-            return done.status == IBV_WC_WR_FLUSH_ERR;
-    }
-    return false;
-}
-
-int verbs_pair_reset(const struct verbs_pair *pair)
-{
-    struct ibv_qp_attr change = {.qp_state = IBV_QPS_RESET};
-    return ibv_modify_qp(pair->qp, &change, IBV_QP_STATE);
-}
-
-bool verbs_pair_awaited(const struct verbs_pair *pair, uint32_t *psn)
-{
-    struct ibv_qp_attr now;
-    struct ibv_qp_init_attr shape;
-    if (ibv_query_qp(pair->qp, &now, IBV_QP_STATE | IBV_QP_RQ_PSN, &shape) != 0 ||
-        now.qp_state != IBV_QPS_RTS)
-        return false;
-    *psn = now.rq_psn & PSN_MASK;
-    return true;
 }
 
 void verbs_pair_destroy(struct verbs_pair *pair)

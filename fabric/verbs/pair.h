@@ -6,6 +6,7 @@
 #include "fabric/verbs/route.h"
 #include "fabric/verbs/wire.h"
 
+#define VERBS_PSN_MASK 0xffffffU
 #define VERBS_RETRIES 6 /* Soft-RoCE takes 7 to mean for ever */
 
 /* Credits keep a receive posted for every message. 7 would mean retrying for ever. */
@@ -55,21 +56,6 @@ int verbs_pair_listen(const struct verbs_pair *pair, const struct verbs_path *pa
 /* As verbs_pair_listen(), and may also send. */
 int verbs_pair_connect(const struct verbs_pair *pair, const struct verbs_path *path,
                        struct verbs_end remote, unsigned access);
-
-/* Allows the remote end nothing, from its next request on. */
-int verbs_pair_forbid(const struct verbs_pair *pair);
-
-/*
- * For a log pair: fails it, and waits for the flush of a receive posted just before. The device
- * reports that only after the packet that it was placing. False if no flush came.
- */
-bool verbs_pair_drain(const struct verbs_pair *pair);
-
-/* It may then be bound again. Soft-RoCE may still be placing a packet, unless it was drained. */
-int verbs_pair_reset(const struct verbs_pair *pair);
-
-/* The sequence number that the device says it awaits. False if the pair is not connected. */
-bool verbs_pair_awaited(const struct verbs_pair *pair, uint32_t *psn);
 
 /* On return the device has finished with it, or the process has ended. Fine if there is none. */
 void verbs_pair_destroy(struct verbs_pair *pair);

@@ -1,12 +1,13 @@
 #include "fabric/verbs/route.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
-#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "common/base/text.h"
+#include "common/config/address.h"
 
 #define MAX_GIDS (UINT16_MAX / sizeof(struct ibv_gid_entry)) /* the kernel takes no more */
 #define WITHOUT_RDMA "On hosts without RDMA, set `fabric = ofi` under [cluster]"
@@ -44,48 +45,15 @@ const char *verbs_route_kind(enum ibv_gid_type type)
 
 static struct in6_addr as_gid(const struct sockaddr_storage *address)
 {
-    if (address->ss_family == AF_INET6)
-        return ((const struct sockaddr_in6 *)address)->sin6_addr;
-    struct in6_addr mapped = {.s6_addr = {[10] = 0xff, [11] = 0xff}};
-    memcpy(&mapped.s6_addr[12], &((const struct sockaddr_in *)address)->sin_addr, 4);
-    return mapped;
-}
-
-struct verbs_address verbs_address_of(const struct sockaddr_storage *address)
-{
-    struct in6_addr host = as_gid(address);
-    struct verbs_address result = {
-        .port =
-            ntohs(address->ss_family == AF_INET6 ? ((const struct sockaddr_in6 *)address)->sin6_port
-                                                 : ((const struct sockaddr_in *)address)->sin_port),
-    };
-    memcpy(result.host, &host, sizeof result.host);
-    return result;
-}
-
-struct sockaddr_storage verbs_address_for_socket(const struct verbs_address *address,
-                                                 const struct sockaddr_storage *own)
-{
-    struct sockaddr_storage result = {0};
-    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = htons(address->port)};
-    memcpy(&v6.sin6_addr, address->host, sizeof v6.sin6_addr);
-    if (IN6_IS_ADDR_V4MAPPED(&v6.sin6_addr)) {
-        struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = v6.sin6_port};
-        memcpy(&v4.sin_addr, &address->host[12], sizeof v4.sin_addr);
-        memcpy(&result, &v4, sizeof v4);
-    } else {
-        if (own->ss_family == AF_INET6)
-            v6.sin6_scope_id = ((const struct sockaddr_in6 *)own)->sin6_scope_id;
-        memcpy(&result, &v6, sizeof v6);
-    }
-    return result;
+    struct sockaddr_in6 ipv6 = {0};
+    address_as_ipv6((const struct sockaddr *)address, &ipv6);
+    return ipv6.sin6_addr;
 }
 
 static void pass_over(struct search *search, struct ibv_device *device, const char *reason)
 {
-    size_t used = strlen(search->passed_over);
-    (void)snprintf(search->passed_over + used, sizeof search->passed_over - used, "%s%s %s",
-                   used > 0 ? "; " : "", ibv_get_device_name(device), reason);
+    text_append(search->passed_over, sizeof search->passed_over, "%s%s %s",
+                search->passed_over[0] != '\0' ? "; " : "", ibv_get_device_name(device), reason);
 }
 
 static bool is_in_peers_subnet(const struct search *search, const union ibv_gid *gid)
@@ -196,11 +164,10 @@ static int search_devices(struct search *search)
     int count = 0;
     struct ibv_device **devices = ibv_get_device_list(&count);
     if (devices == NULL)
-        count = 0;
+        return 0;
     for (int i = 0; i < count; i++)
         search_device(search, devices[i]);
-    if (devices != NULL)
-        ibv_free_device_list(devices);
+    ibv_free_device_list(devices);
     return count;
 }
 
@@ -210,10 +177,9 @@ static int search_host(struct search *search, struct error *error)
         return error_set(error, "this host has no RDMA device, or lacks its driver (the package "
                                 "ibverbs-providers). " WITHOUT_RDMA);
 
-    char address[INET6_ADDRSTRLEN];
-    bool v4 = IN6_IS_ADDR_V4MAPPED(&search->address);
-    inet_ntop(v4 ? AF_INET : AF_INET6, &search->address.s6_addr[v4 ? 12 : 0], address,
-              sizeof address);
+    char address[ADDRESS_TEXT_BYTES];
+    struct sockaddr_in6 host = {.sin6_family = AF_INET6, .sin6_addr = search->address};
+    address_format((const struct sockaddr *)&host, address, sizeof address);
     if (search->fit == FIT_NONE)
         return error_set(error,
                          "no usable RDMA device for %s: %s. List the adapter's own address, or "

@@ -8,7 +8,6 @@
 
 #include "common/base/error.h"
 #include "common/config/config.h"
-#include "fabric/verbs/wire.h"
 
 struct verbs_route {
     char device[IBV_SYSFS_NAME_MAX];
@@ -50,11 +49,5 @@ static inline unsigned verbs_mtu_bytes(enum ibv_mtu mtu)
 {
     return 128U << mtu;
 }
-
-struct verbs_address verbs_address_of(const struct sockaddr_storage *address);
-
-/* A link-local address is taken to be on the same interface as `own`. */
-struct sockaddr_storage verbs_address_for_socket(const struct verbs_address *address,
-                                                 const struct sockaddr_storage *own);
 
 #endif

@@ -1,6 +1,7 @@
 /* The fabric contract on libibverbs: hands each call and each completion to the right link. */
 #include "fabric/verbs/verbs.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +10,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "fabric/verbs/exchange.h"
+#include "common/base/clock.h"
 #include "fabric/verbs/monitor.h"
 
 #define POLL_BATCH 16
@@ -50,16 +51,17 @@ static void op_connect(struct fabric *fabric, int peer)
     collect(verbs);
 
     struct error error;
-    if (verbs_monitor_renew(verbs, &error) != 0 || verbs_link_open(link, &error) != 0)
+    if (verbs_monitor_renew(verbs, &error) != 0 || verbs_link_connect(link, &error) != 0)
         verbs_link_fail(link, error.text);
-    else
-        verbs_exchange_begin(link);
     verbs_monitor_set_timer(verbs);
 }
 
 static void op_setup(struct fabric *fabric, int peer, const void *bytes, size_t length)
 {
-    verbs_exchange_receive(touch(fabric, peer), bytes, length);
+    struct verbs_link *link = touch(fabric, peer);
+    struct error error;
+    if (verbs_link_setup(link, bytes, length, &error) != 0)
+        verbs_link_fail(link, error.text);
     verbs_monitor_set_timer(verbs_of(fabric));
 }
 
@@ -76,9 +78,20 @@ static void op_publish(struct fabric *fabric, const void *beat)
     verbs_monitor_check_device(verbs_of(fabric));
 }
 
+/* Only while the peer's device has answered our last read: a host that is gone could block us. */
+static void refuse_old_writer(struct verbs_link *link)
+{
+    if (link->state == VERBS_LINK_UP && !link->control.reading)
+        verbs_grant_refuse(&link->grant, &link->path);
+}
+
+/* Also does the work that was put off to keep it out of a failover. */
 static void op_read_beat(struct fabric *fabric, int peer)
 {
-    verbs_link_read_beat(touch(fabric, peer));
+    struct verbs_link *link = touch(fabric, peer);
+    refuse_old_writer(link);
+    if (verbs_link_have_spare(link))
+        verbs_control_read(&link->control, link->hello.beacon, sizeof(struct beacon));
 }
 
 static bool op_send(struct fabric *fabric, int peer, const void *bytes, size_t length)
@@ -90,8 +103,11 @@ static bool op_send(struct fabric *fabric, int peer, const void *bytes, size_t l
 static void op_revoke(struct fabric *fabric)
 {
     struct verbs_fabric *verbs = verbs_of(fabric);
-    if (verbs->holder != NO_MEMBER)
-        verbs_link_revoke(&verbs->links[verbs->holder]);
+    if (verbs->holder == NO_MEMBER)
+        return;
+    struct verbs_link *link = &verbs->links[verbs->holder];
+    verbs_grant_revoke(&link->grant, &link->control.pair, link->hello.control.first_psn);
+    refuse_old_writer(link);
     verbs->holder = NO_MEMBER;
 }
 
@@ -104,14 +120,24 @@ static bool op_ask(struct fabric *fabric, int peer, struct ticket *request)
 {
     op_abandon(fabric, peer);
     collect(verbs_of(fabric));
-    return verbs_link_ask(touch(fabric, peer), request);
+    struct verbs_link *link = touch(fabric, peer);
+    if (!verbs_link_have_spare(link))
+        return false;
+    verbs_writer_ask(&link->writer, verbs_pair_take(&link->spare), request);
+    return true;
 }
 
 static bool op_grant(struct fabric *fabric, int peer, const struct ticket *request,
                      struct ticket *answer)
 {
     op_revoke(fabric);
-    if (!verbs_link_grant(touch(fabric, peer), request, answer))
+    struct verbs_link *link = touch(fabric, peer);
+    struct verbs_ticket asked;
+    memcpy(&asked, request, sizeof asked);
+    if (asked.header.version != VERBS_WIRE_VERSION || asked.header.kind != VERBS_WIRE_REQUEST ||
+        !verbs_link_have_spare(link) ||
+        !verbs_grant_open(&link->grant, verbs_pair_take(&link->spare), &link->path,
+                          link->local->adapter.granted, asked.writer, answer))
         return false;
     verbs_of(fabric)->holder = peer;
     return true;
@@ -137,8 +163,8 @@ static bool op_next(struct fabric *fabric, struct fabric_event *event)
         if (verbs->turn == 0) {
             if (polled)
                 return false;
-            if (verbs->ticking)
-                verbs_monitor_poll_if_due(verbs);
+            if (verbs->ticking && clock_now_ns() >= verbs->next_poll_ns)
+                verbs_monitor_poll(verbs); /* for an owner that never sleeps */
             collect(verbs);
             polled = true;
             verbs->turn = verbs->touched;
@@ -155,10 +181,35 @@ static bool op_next(struct fabric *fabric, struct fabric_event *event)
     }
 }
 
+/* Takes the channel's event, if it has come. False if the device is gone. */
+static bool clear_channel(struct verbs_adapter *adapter)
+{
+    struct ibv_cq *queue = NULL;
+    void *unused = NULL;
+    if (adapter->channel == NULL)
+        return true;
+    if (ibv_get_cq_event(adapter->channel, &queue, &unused) != 0)
+        return errno == EAGAIN || errno == EINTR;
+    ibv_ack_cq_events(queue, 1);
+    adapter->armed = false;
+    return true;
+}
+
+/* Asks for an event on the channel at the next completion. False if the device is gone. */
+static bool arm_channel(struct verbs_adapter *adapter)
+{
+    /* An event for completions that were polled long ago would end the sleep at once. */
+    if (adapter->armed && !clear_channel(adapter))
+        return false;
+    if (!adapter->armed)
+        adapter->armed = ibv_req_notify_cq(adapter->completions, 0) == 0;
+    return adapter->armed;
+}
+
 static bool op_rest(struct fabric *fabric)
 {
     struct verbs_fabric *verbs = verbs_of(fabric);
-    if (verbs->local.adapter.context != NULL && !verbs_adapter_arm(&verbs->local.adapter))
+    if (verbs->local.adapter.context != NULL && !arm_channel(&verbs->local.adapter))
         verbs_monitor_lose_device(verbs, "the RDMA device no longer signals completions");
 
     /* Arming says nothing of the completions that came before it. */
@@ -174,7 +225,7 @@ static void op_wake(struct fabric *fabric)
     struct verbs_fabric *verbs = verbs_of(fabric);
     struct verbs_adapter *adapter = &verbs->local.adapter;
     bool was_armed = adapter->armed;
-    if (!verbs_adapter_clear(adapter))
+    if (!clear_channel(adapter))
         verbs_monitor_lose_device(verbs, "the RDMA device was removed");
 
     /* A completion is in a hurry. Whatever else has come leaves the descriptor readable. */
@@ -193,7 +244,8 @@ static void op_close(struct fabric *fabric)
         beacon_close(verbs->local.memory.beacon, verbs->beacon_path);
     for (int peer = 0; peer < MAX_MEMBERS; peer++)
         verbs_link_close(&verbs->links[peer]);
-    verbs_local_close(&verbs->local);
+    verbs_manager_close(&verbs->local.manager, verbs->local.epoll_fd);
+    verbs_adapter_close(&verbs->local.adapter, verbs->local.epoll_fd);
     if (verbs->local.memory.proof != NULL)
         munmap(verbs->local.memory.proof, VERBS_PROOF_BYTES);
     if (verbs->timer_fd >= 0)

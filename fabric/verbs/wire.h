@@ -7,12 +7,12 @@
 #include "common/base/invariant.h"
 #include "common/wire/remote.h"
 
-/* Also stands for how sizes.h makes a window of a receive depth, on which both ends must agree. */
+/* Also stands for how control.h makes a window of a receive depth, on which both ends agree. */
 #define VERBS_WIRE_VERSION 2
 
 #define VERBS_WORDS_BYTES 128
 
-/* exchange.h tells the order of the set-up messages. */
+/* link.h tells the order of the set-up messages. */
 enum verbs_wire_kind {
     VERBS_WIRE_HELLO = 1, /* set-up: how to reach the sender's control queue pair */
     VERBS_WIRE_READY,     /* set-up, a bare header: that queue pair takes packets now */

@@ -7,10 +7,11 @@
 /* A request keeps its place in the queue until it, or a later one, has been seen to complete. */
 #define MAX_UNSIGNALLED 32
 
-void verbs_writer_ask(const struct verbs_writer *writer, struct ticket *request)
+void verbs_writer_ask(struct verbs_writer *writer, struct verbs_pair pair, struct ticket *request)
 {
+    writer->pair = pair;
     struct verbs_ticket ticket = {.header = verbs_header_of(VERBS_WIRE_REQUEST),
-                                  .writer = writer->pair.end};
+                                  .writer = pair.end};
     memcpy(request, &ticket, sizeof ticket);
 }
 

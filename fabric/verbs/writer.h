@@ -35,8 +35,8 @@ static inline uint32_t verbs_writer_places(uint32_t send_depth)
     return 2U << (31 - __builtin_clz(send_depth - 1));
 }
 
-/* `pair`, bound and never used, and the fields up to `buffers_key` must be set. */
-void verbs_writer_ask(const struct verbs_writer *writer, struct ticket *request);
+/* Takes over `pair`, bound and never used. The fields up to `buffers_key` must be set. */
+void verbs_writer_ask(struct verbs_writer *writer, struct verbs_pair pair, struct ticket *request);
 
 bool verbs_writer_accept(struct verbs_writer *writer, const struct verbs_path *path,
                          const struct ticket *answer);
