@@ -101,10 +101,22 @@ static void cut_comment(char *line)
     }
 }
 
-/* "[::1]:7470" is an address. */
-static bool is_heading(const char *line)
+/* Where the key ends: at `=`, or at a colon that a space follows. NULL if there is no key. */
+static char *find_separator(char *line)
 {
-    return line[0] == '[' && strchr(line, ':') == NULL;
+    char *mark = strpbrk(line, "=:");
+    if (mark == NULL || (*mark == ':' && mark[1] != ' ') || mark - line >= MAX_KEY_BYTES)
+        return NULL;
+    return mark;
+}
+
+/* "[::1]" and "[node1]:7470" are addresses. "[hosts] 0 = node1:7470" is a faulty heading. */
+static bool is_heading(char *line)
+{
+    const char *colon = strchr(line, ':');
+    const char *close = strchr(line, ']');
+    return line[0] == '[' &&
+           (colon == NULL || (close != NULL && close + 1 < colon) || find_separator(line) != NULL);
 }
 
 static int parse_heading(char *text, struct config_line *line, struct error *error)
@@ -117,15 +129,6 @@ static int parse_heading(char *text, struct config_line *line, struct error *err
     text_lower(text);
     line->heading = text_trim(text + 1);
     return 0;
-}
-
-/* Where the key ends: at `=`, or at a colon that a space follows. NULL if there is no key. */
-static char *find_separator(char *line)
-{
-    char *mark = strpbrk(line, "=:");
-    if (mark == NULL || (*mark == ':' && mark[1] != ' ') || mark - line >= MAX_KEY_BYTES)
-        return NULL;
-    return mark;
 }
 
 static const char *parse_key(char *text)
@@ -172,30 +175,18 @@ static int parse_line(char *text, struct config_line *line, struct error *error)
     return parse_value(text_trim(separator + 1), line, error);
 }
 
-/* Such as "[cluster] name: jobs". It is passed over if its bracket closes. */
-static bool has_bracketed_key(char *line)
-{
-    return line[0] == '[' && !is_heading(line) && find_separator(line) != NULL &&
-           text_is_printable_utf8(line);
-}
-
 static int visit_lines(const char *path, char *rest, config_line_fn *visit, void *context,
                        struct error *error)
 {
-    bool unclosed = false;
     for (int number = 1; rest != NULL; number++) {
         char *text = strsep(&rest, "\n");
         cut_comment(text);
         text = text_trim(text);
         struct config_line line = {.number = number};
-        if (has_bracketed_key(text))
-            unclosed |= strchr(text, ']') == NULL;
-        else if (*text != '\0' &&
-                 (parse_line(text, &line, error) < 0 || visit(context, &line, error) < 0))
+        if (*text != '\0' &&
+            (parse_line(text, &line, error) < 0 || visit(context, &line, error) < 0))
             return config_text_blame(path, number, error);
     }
-    if (unclosed)
-        return error_set(error, "%s: a line is not an address, a [heading] or `key = value`", path);
     return 0;
 }
 

@@ -120,6 +120,7 @@ static const char *const same_cluster[] = {
     "node1\n  [fd00::2]:8000\n  [ cluster ]\n\tring_size\t=\t4 MiB\n",
     "NODE1\n[FD00:0::2]:8000\n[Cluster]\nRing-Size = 4mib\n",
     "# a\nnode1#b\n; c\n[fd00::2]:8000 ; d\n[cluster]# e\nring_size = 4MiB # caf\xe9\n",
+    "[hosts] # 0 = old:7470\n[node1]:7470\n[fd00::2]:8000\n[cluster] ; a: b\nring_size = 4MiB\n",
     "[cluster]\nring_size: 4MiB\n[hosts]\n1 = [fd00::2]:8000\n0: node1:7470\n",
     "\"node1\"\u00a0\n[fd00::2]:8000\n[cluster]\nring_size = \u201c4\u00a0MiB\u201d\n",
 };
@@ -221,6 +222,10 @@ static const struct {
     {HOST "[storage]\n", 2, "[hosts], [cluster], [verbs] or [ofi]"},
     {HOST "[cluster\n", 2, "not a heading"},
     {HOST "[cluster] poll = busy\n", 2, "alone on its line"},
+    {HOST "[hosts] 1 = 10.0.0.2:7470\n", 2, "alone on its line"},
+    {HOST "[hosts] 10.0.0.2:7470\n", 2, "alone on its line"},
+    {HOST "[cluster] name: jobs\n", 2, "alone on its line"},
+    {HOST "[cluster name: jobs\n", 2, "not a heading"},
     {HOST "fabric = shm\n", 2, "under a [cluster] heading"},
     {CLUSTER "device = rxe0\n", 3, "under a [verbs] heading"},
     {CLUSTER "port = 9000\n", 3, "ADDRESS:PORT"},
