@@ -5,7 +5,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
-#include "common/base/repeats.h"
+#include "common/base/log_filter.h"
 #include "common/base/text.h"
 
 static const struct pace trim_pace = {.burst = 16, .interval_ns = 30 * SECOND};

@@ -8,6 +8,34 @@
 static const struct pace same_pace = {LOG_SAME_BURST, LOG_HOLD_NS};
 static const struct pace alike_pace = {LOG_ALIKE_BURST, SECOND};
 
+bool pace_admit(struct pace pace, uint64_t *paid_ns, uint64_t now_ns)
+{
+    if (*paid_ns > now_ns + (pace.burst - 1) * pace.interval_ns)
+        return false;
+    *paid_ns = max_u64(*paid_ns, now_ns) + pace.interval_ns;
+    return true;
+}
+
+/* When the table is full, the key that was seen longest ago is forgotten. */
+static struct repeat *find_repeat(struct repeat repeats[REPEATS_EVENTS], uint64_t key)
+{
+    struct repeat *oldest = repeats;
+    for (struct repeat *repeat = repeats; repeat < repeats + REPEATS_EVENTS; repeat++) {
+        if (repeat->key == key)
+            return repeat;
+        if (repeat->seen_ns < oldest->seen_ns)
+            oldest = repeat;
+    }
+    *oldest = (struct repeat){.key = key};
+    return oldest;
+}
+
+static bool admit(struct repeat *repeat, struct pace pace, uint64_t now_ns)
+{
+    repeat->seen_ns = now_ns;
+    return pace_admit(pace, &repeat->paid_ns, now_ns);
+}
+
 /* Elections that come without end never repeat a line, since each has its own epoch. */
 static uint64_t key_without_numbers(const char *text)
 {
@@ -47,12 +75,12 @@ static void hold(struct log_filter *filter, const struct log_entry *entry, uint6
 
 bool log_filter_take(struct log_filter *filter, const struct log_entry *entry, uint64_t now_ns)
 {
-    if (!repeats_admit(&filter->same, same_pace, entry->key, now_ns)) {
+    if (!admit(find_repeat(filter->same, entry->key), same_pace, now_ns)) {
         hold(filter, entry, entry->key, now_ns);
         return false;
     }
     uint64_t alike_key = key_without_numbers(entry->text) ^ entry->subject;
-    if (!repeats_admit(&filter->alike, alike_pace, alike_key, now_ns)) {
+    if (!admit(find_repeat(filter->alike, alike_key), alike_pace, now_ns)) {
         hold(filter, entry, alike_key, now_ns);
         return false;
     }
@@ -73,8 +101,10 @@ void log_filter_release(struct log_filter *filter, uint64_t now_ns)
             (void)snprintf(suffix, sizeof suffix, " (the last of %" PRIu64 " held back)",
                            held->count);
         filter->print(&held->entry, suffix);
+        /* It was shown without asking, so it has no line to spare. */
         if (held->key == held->entry.key)
-            repeats_exhaust(&filter->same, same_pace, held->key, now_ns);
+            find_repeat(filter->same, held->key)->paid_ns =
+                now_ns + same_pace.burst * same_pace.interval_ns;
     }
     filter->held_count = 0;
 }

@@ -12,11 +12,6 @@
 
 #define REMEDY "make one with: (umask 077; head -c 32 /dev/urandom | base64 > FILE)"
 
-static void derive_key(uint8_t key[32], const void *text, size_t length)
-{
-    crypto_hash_sha256(key, text, length);
-}
-
 static int take_text(struct secret *secret, const uint8_t *text, size_t length, const char *path,
                      struct error *error)
 {
@@ -30,7 +25,7 @@ static int take_text(struct secret *secret, const uint8_t *text, size_t length, 
     if (length < MIN_SECRET_BYTES)
         return error_set(error, "the secret in %s is under %d bytes long; " REMEDY, path,
                          MIN_SECRET_BYTES);
-    derive_key(secret->key, text, length);
+    crypto_hash_sha256(secret->key, text, length);
     secret->set = true;
     return 0;
 }
@@ -98,6 +93,6 @@ bool secret_checks(const struct secret *secret, const char *purpose, const void 
 bool secret_is(const struct secret *secret, const void *password, size_t length)
 {
     uint8_t key[sizeof secret->key];
-    derive_key(key, password, length);
+    crypto_hash_sha256(key, password, length);
     return secret->set && sodium_memcmp(key, secret->key, sizeof key) == 0;
 }

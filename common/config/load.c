@@ -71,8 +71,8 @@ static int finish(struct config_draft *draft, const char *path, struct error *er
         return error_set(error, "%s lists no members: write their addresses at the top, one a line",
                          path);
     config_members_sort(config);
-    if (!draft->fabric_chosen)
-        config->fabric = automatic_fabric(config);
+    config->fabric =
+        draft->fabric == AUTO_FABRIC ? automatic_fabric(config) : (enum config_fabric)draft->fabric;
     if (config_paths_set_defaults(config, config_settings_line(draft, "group") != 0, error) < 0)
         return error_set(error, "%s: %s", path, error->text);
     return check_timeout(draft, path, error);
@@ -98,6 +98,7 @@ int config_load(struct config *config, const char *path, struct error *error)
         .config.verbs = CONFIG_VERBS_DEFAULTS,
         .config.ofi.provider = "tcp",
         .section = hosts_section,
+        .fabric = AUTO_FABRIC,
     };
     if (config_paths_absolute(draft.config.path, path, error) < 0 ||
         config_text_read(path, take_line, &draft, error) < 0 || finish(&draft, path, error) < 0)

@@ -25,8 +25,7 @@ static bool may_exist(const char *path)
     return access(path, F_OK) == 0 || errno != ENOENT;
 }
 
-/* Whoever writes the file chooses the folders that are written to, and the hosts that are called.
- */
+/* Whoever writes the file chooses the folders that are written to and the hosts to call. */
 static int check_not_planted(const struct stat *file, struct error *error)
 {
     struct stat folder;

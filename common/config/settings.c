@@ -1,25 +1,54 @@
 #include "common/config/settings.h"
 
+#include <arpa/inet.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "common/base/text.h"
-#include "common/config/devices.h"
-#include "common/config/http.h"
 #include "common/config/paths.h"
-#include "common/config/words.h"
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
 
 #define RING_PAGE_BYTES 4096
 #define MAX_RING_BYTES (64 * GIB)
 #define MIN_INTERVAL_NS MICROSECOND
 #define MAX_INTERVAL_NS (3600 * SECOND)
+#define MAX_INLINE_BYTES 4096
+#define MIN_DEPTH 8
+#define MAX_DEPTH 16384
+#define NAME_CHARACTERS TEXT_LETTERS TEXT_DIGITS "._:-"
+#define SEPARATORS ", \t"
+
+/* What a parser needs beside the value. */
+struct input {
+    const struct setting *setting;
+    void *field;
+    const char *file; /* the hosts file's absolute path */
+};
+
+struct setting {
+    const char *section;
+    const char *key;
+    size_t offset; /* of its field in the draft */
+    size_t bytes;
+    int (*parse)(const struct input *input, const char *value, struct error *error);
+    const char *unset;        /* a word that leaves the default, or NULL */
+    const char *const *names; /* of a choice; they end with NULL */
+    const char *characters;   /* that a word may have */
+    int low, high;            /* of a number */
+    const char *wanted;       /* for the refusal of a choice, a word or a number */
+};
 
 static const char *const fabric_names[] = {
-    [FABRIC_VERBS] = "verbs", [FABRIC_SHM] = "shm", [FABRIC_OFI] = "ofi"};
+    [FABRIC_VERBS] = "verbs", [FABRIC_SHM] = "shm", [FABRIC_OFI] = "ofi", NULL};
 static const char *const durability_names[] = {
-    [DURABILITY_MEMORY] = "memory", [DURABILITY_DISK] = "disk"};
+    [DURABILITY_MEMORY] = "memory", [DURABILITY_DISK] = "disk", NULL};
 static const char *const poll_names[] = {
-    [POLL_ADAPTIVE] = "adaptive", [POLL_BUSY] = "busy", [POLL_EVENT] = "event"};
+    [POLL_ADAPTIVE] = "adaptive", [POLL_BUSY] = "busy", [POLL_EVENT] = "event", NULL};
+static const char *const listen_names[] = {
+    [HTTP_LISTEN_MEMBER] = "member", [HTTP_LISTEN_ALL] = "all", [HTTP_LISTEN_NONE] = "none", NULL};
+static const char *const connect_names[] = {
+    [CONNECT_AUTO] = "auto", [CONNECT_RDMA_CM] = "rdma_cm", [CONNECT_TCP] = "tcp", NULL};
 
 const char *config_fabric_name(enum config_fabric fabric)
 {
@@ -36,63 +65,93 @@ const char *config_poll_name(enum config_poll poll)
     return poll_names[poll];
 }
 
-/* The name becomes part of the default folders' paths. */
-static int set_name(struct config_draft *draft, const char *value, struct error *error)
+const char *config_http_listen_name(enum config_http_listen listen)
 {
-    if (!text_is_made_of(value, TEXT_LETTERS TEXT_DIGITS "._:-") || value[0] == '.' ||
-        strlen(value) >= sizeof draft->config.name)
+    return listen_names[listen];
+}
+
+const char *config_connect_name(enum config_connect connect)
+{
+    return connect_names[connect];
+}
+
+/* The position of `value` among `names`, or -1. */
+static int choose(const char *value, const char *const *names, const char *wanted,
+                  struct error *error)
+{
+    for (int i = 0; names[i] != NULL; i++)
+        if (text_equals_ignoring_case(value, names[i]))
+            return i;
+    return error_set(error, "\"%.80s\" is not a choice: write %s", value, wanted);
+}
+
+_Static_assert(sizeof(enum config_poll) == sizeof(int), "a choice's enum is set as an int");
+
+static int parse_choice(const struct input *input, const char *value, struct error *error)
+{
+    int choice = choose(value, input->setting->names, input->setting->wanted, error);
+    *(int *)input->field = choice;
+    return choice < 0 ? -1 : 0;
+}
+
+static int parse_mtu(const struct input *input, const char *value, struct error *error)
+{
+    static const char *const sizes[] = {"256", "512", "1024", "2048", "4096", NULL};
+    int choice = choose(value, sizes, "auto, 256, 512, 1024, 2048 or 4096", error);
+    if (choice < 0)
+        return -1;
+    *(int *)input->field = 256 << choice;
+    return 0;
+}
+
+static int parse_flag(const struct input *input, const char *value, struct error *error)
+{
+    static const char *const pairs[] = {"no", "yes", "off", "on", "false", "true", "0", "1", NULL};
+    int choice = choose(value, pairs, "yes or no", error);
+    *(bool *)input->field = choice % 2 == 1;
+    return choice < 0 ? -1 : 0;
+}
+
+static int parse_number(const struct input *input, const char *value, struct error *error)
+{
+    const struct setting *setting = input->setting;
+    if (text_to_int(value, setting->low, setting->high, input->field))
+        return 0;
+    return error_set(error, "\"%.80s\" cannot be used: write %s, or %s from %d to %d", value,
+                     setting->unset, setting->wanted != NULL ? setting->wanted : "a number",
+                     setting->low, setting->high);
+}
+
+static int parse_word(const struct input *input, const char *value, struct error *error)
+{
+    const struct setting *setting = input->setting;
+    if (!text_is_made_of(value, setting->characters) || strlen(value) >= setting->bytes)
+        return error_set(error, "\"%.80s\" is not %s", value, setting->wanted);
+    memcpy(input->field, value, strlen(value) + 1);
+    return 0;
+}
+
+/* The cluster's name becomes part of the default folders' paths. */
+static int parse_name(const struct input *input, const char *value, struct error *error)
+{
+    size_t most = input->setting->bytes - 1;
+    if (!text_is_made_of(value, NAME_CHARACTERS) || value[0] == '.' || strlen(value) > most)
         return error_set(error,
                          "\"%.80s\" cannot be used: write up to %zu ASCII letters, digits and "
                          "the marks . _ : - with no dot first",
-                         value, sizeof draft->config.name - 1);
-    (void)snprintf(draft->config.name, sizeof draft->config.name, "%s", value);
+                         value, most);
+    memcpy(input->field, value, strlen(value) + 1);
     return 0;
 }
 
-static int set_fabric(struct config_draft *draft, const char *value, struct error *error)
+static int parse_path(const struct input *input, const char *value, struct error *error)
 {
-    if (config_is_auto(value))
-        return 0;
-    int choice =
-        config_choose(value, fabric_names, COUNT(fabric_names), "auto, verbs, shm or ofi", error);
-    if (choice < 0)
-        return -1;
-    draft->config.fabric = (enum config_fabric)choice;
-    draft->fabric_chosen = true;
-    return 0;
+    return config_paths_expand(input->field, value, input->file, error);
 }
 
-static int set_durability(struct config_draft *draft, const char *value, struct error *error)
+static int parse_interval(const struct input *input, const char *value, struct error *error)
 {
-    int choice =
-        config_choose(value, durability_names, COUNT(durability_names), "memory or disk", error);
-    if (choice < 0)
-        return -1;
-    draft->config.durability = (enum config_durability)choice;
-    return 0;
-}
-
-static int set_poll(struct config_draft *draft, const char *value, struct error *error)
-{
-    int choice =
-        config_choose(value, poll_names, COUNT(poll_names), "adaptive, busy or event", error);
-    if (choice < 0)
-        return -1;
-    draft->config.poll = (enum config_poll)choice;
-    return 0;
-}
-
-static int set_cpu(struct config_draft *draft, const char *value, struct error *error)
-{
-    if (config_is_none(value) || text_to_int(value, 0, MAX_CPU, &draft->config.cpu))
-        return 0;
-    return error_set(error,
-                     "\"%.80s\" cannot be used: write none, or one processor's number from 0 to %d",
-                     value, MAX_CPU);
-}
-
-static int parse_interval(const char *value, uint64_t *ns, struct error *error)
-{
+    uint64_t *ns = input->field;
     if (parse_duration(value, ns, error) < 0)
         return -1;
     if (*ns < MIN_INTERVAL_NS || *ns > MAX_INTERVAL_NS)
@@ -100,17 +159,7 @@ static int parse_interval(const char *value, uint64_t *ns, struct error *error)
     return 0;
 }
 
-static int set_heartbeat(struct config_draft *draft, const char *value, struct error *error)
-{
-    return parse_interval(value, &draft->config.heartbeat_ns, error);
-}
-
-static int set_timeout(struct config_draft *draft, const char *value, struct error *error)
-{
-    return parse_interval(value, &draft->config.timeout_ns, error);
-}
-
-static int set_ring_size(struct config_draft *draft, const char *value, struct error *error)
+static int parse_ring_size(const struct input *input, const char *value, struct error *error)
 {
     uint64_t bytes;
     if (parse_size(value, &bytes, error) < 0)
@@ -121,19 +170,12 @@ static int set_ring_size(struct config_draft *draft, const char *value, struct e
     if (bytes > MAX_RING_BYTES)
         return error_set(error, "%.80s is too much to keep in memory: write at most %dGiB", value,
                          (int)(MAX_RING_BYTES / GIB));
-    draft->config.ring_bytes = (bytes + RING_PAGE_BYTES - 1) / RING_PAGE_BYTES * RING_PAGE_BYTES;
+    *(uint64_t *)input->field = (bytes + RING_PAGE_BYTES - 1) / RING_PAGE_BYTES * RING_PAGE_BYTES;
     return 0;
 }
 
-static int set_huge_pages(struct config_draft *draft, const char *value, struct error *error)
+static int parse_retain(const struct input *input, const char *value, struct error *error)
 {
-    return config_yes_or_no(value, &draft->config.huge_pages, error);
-}
-
-static int set_retain(struct config_draft *draft, const char *value, struct error *error)
-{
-    if (text_equals_ignoring_case(value, "all"))
-        return 0;
     uint64_t bytes;
     if (parse_size(value, &bytes, error) < 0)
         return error_set(error, "%s; or write all", error->text);
@@ -143,76 +185,107 @@ static int set_retain(struct config_draft *draft, const char *value, struct erro
                          "%.80s would keep next to nothing: write all, or a size with its "
                          "unit such as 1GiB",
                          value);
-    draft->config.retain_bytes = bytes;
+    *(uint64_t *)input->field = bytes;
     return 0;
 }
 
-static int set_data_dir(struct config_draft *draft, const char *value, struct error *error)
+static int parse_subnet(char *word, struct subnet *subnet, struct error *error)
 {
-    return config_paths_expand(draft->config.data_dir, value, draft->config.path, error);
-}
-
-static int set_runtime_dir(struct config_draft *draft, const char *value, struct error *error)
-{
-    return config_paths_expand(draft->config.runtime_dir, value, draft->config.path, error);
-}
-
-static int set_secret_file(struct config_draft *draft, const char *value, struct error *error)
-{
-    if (config_is_none(value))
+    *subnet = (struct subnet){0};
+    if (text_equals_ignoring_case(word, "all"))
         return 0;
-    return config_paths_expand(draft->config.secret_file, value, draft->config.path, error);
-}
-
-static int set_group(struct config_draft *draft, const char *value, struct error *error)
-{
-    if (config_is_none(value))
-        return 0;
-    if (!text_is_made_of(value, TEXT_LETTERS TEXT_DIGITS "._-") ||
-        strlen(value) >= sizeof draft->config.group)
-        return error_set(error, "\"%.80s\" is not a group's name or number", value);
-    (void)snprintf(draft->config.group, sizeof draft->config.group, "%s", value);
+    char *slash = strchr(word, '/');
+    if (slash != NULL)
+        *slash = '\0';
+    bool ipv4 = strchr(word, ':') == NULL;
+    if (inet_pton(ipv4 ? AF_INET : AF_INET6, word, &subnet->bytes[ipv4 ? 12 : 0]) != 1)
+        return error_set(error,
+                         "\"%.80s\" is not a numeric address: write the likes of 10.0.0.9, "
+                         "10.1.0.0/16 or fd00::/64, or all",
+                         word);
+    int most = ipv4 ? 32 : 128;
+    int bits = most;
+    if (slash != NULL && !text_to_int(slash + 1, 0, most, &bits))
+        return error_set(error, "%s/%.20s: after the slash, write a number of bits up to %d", word,
+                         slash + 1, most);
+    if (ipv4)
+        subnet->bytes[10] = subnet->bytes[11] = 0xff;
+    subnet->bits = (unsigned)(128 - most + bits);
     return 0;
 }
 
-static int set_allow_faults(struct config_draft *draft, const char *value, struct error *error)
+static int parse_http_allow(const struct input *input, const char *value, struct error *error)
 {
-    return config_yes_or_no(value, &draft->config.allow_faults, error);
+    struct config_http *http = input->field;
+    char words[sizeof http->allow];
+    if (strlen(value) >= sizeof words)
+        return error_set(error, "the list is longer than %zu characters", sizeof words - 1);
+    (void)snprintf(words, sizeof words, "%s", value);
+    (void)snprintf(http->allow, sizeof http->allow, "%s", value);
+    char *rest = NULL;
+    for (char *word = strtok_r(words, SEPARATORS, &rest); word != NULL;
+         word = strtok_r(NULL, SEPARATORS, &rest)) {
+        if (http->allowed_count == COUNT(http->allowed))
+            return error_set(error, "list at most %zu: a network such as 10.1.0.0/16 covers many",
+                             COUNT(http->allowed));
+        if (parse_subnet(word, &http->allowed[http->allowed_count++], error) < 0)
+            return -1;
+    }
+    return 0;
 }
 
-static const struct setting {
-    const char *section;
-    const char *key;
-    int (*set)(struct config_draft *draft, const char *value, struct error *error);
-} settings[] = {
-    {"cluster", "name", set_name},
-    {"cluster", "fabric", set_fabric},
-    {"cluster", "durability", set_durability},
-    {"cluster", "poll", set_poll},
-    {"cluster", "cpu", set_cpu},
-    {"cluster", "heartbeat", set_heartbeat},
-    {"cluster", "timeout", set_timeout},
-    {"cluster", "ring_size", set_ring_size},
-    {"cluster", "huge_pages", set_huge_pages},
-    {"cluster", "retain", set_retain},
-    {"cluster", "data_dir", set_data_dir},
-    {"cluster", "runtime_dir", set_runtime_dir},
-    {"cluster", "secret_file", set_secret_file},
-    {"cluster", "group", set_group},
-    {"cluster", "allow_faults", set_allow_faults},
-    {"cluster", "http_listen", config_set_http_listen},
-    {"cluster", "http_allow", config_set_http_allow},
-    {"verbs", "connect", config_set_connect},
-    {"verbs", "device", config_set_device},
-    {"verbs", "port", config_set_device_port},
-    {"verbs", "gid_index", config_set_gid_index},
-    {"verbs", "mtu", config_set_mtu},
-    {"verbs", "inline_size", config_set_inline_size},
-    {"verbs", "send_depth", config_set_send_depth},
-    {"verbs", "receive_depth", config_set_receive_depth},
-    {"verbs", "datagrams", config_set_datagrams},
-    {"ofi", "provider", config_set_provider},
-    {"ofi", "domain", config_set_domain},
+/* Where a setting goes, and the function that reads its value. */
+#define FIELD(name, parser)                        \
+    .offset = offsetof(struct config_draft, name), \
+    .bytes = sizeof((struct config_draft *)NULL)->name, .parse = (parser)
+
+static const struct setting settings[] = {
+    {"cluster", "name", FIELD(config.name, parse_name)},
+    {"cluster", "fabric", FIELD(fabric, parse_choice), .unset = "auto", .names = fabric_names,
+     .wanted = "auto, verbs, shm or ofi"},
+    {"cluster", "durability", FIELD(config.durability, parse_choice), .names = durability_names,
+     .wanted = "memory or disk"},
+    {"cluster", "poll", FIELD(config.poll, parse_choice), .names = poll_names,
+     .wanted = "adaptive, busy or event"},
+    {"cluster", "cpu", FIELD(config.cpu, parse_number), .unset = "none", .high = MAX_CPU,
+     .wanted = "one processor's number"},
+    {"cluster", "heartbeat", FIELD(config.heartbeat_ns, parse_interval)},
+    {"cluster", "timeout", FIELD(config.timeout_ns, parse_interval)},
+    {"cluster", "ring_size", FIELD(config.ring_bytes, parse_ring_size)},
+    {"cluster", "huge_pages", FIELD(config.huge_pages, parse_flag)},
+    {"cluster", "retain", FIELD(config.retain_bytes, parse_retain), .unset = "all"},
+    {"cluster", "data_dir", FIELD(config.data_dir, parse_path)},
+    {"cluster", "runtime_dir", FIELD(config.runtime_dir, parse_path)},
+    {"cluster", "secret_file", FIELD(config.secret_file, parse_path), .unset = "none"},
+    {"cluster", "group", FIELD(config.group, parse_word), .unset = "none",
+     .characters = TEXT_LETTERS TEXT_DIGITS "._-", .wanted = "a group's name or number"},
+    {"cluster", "allow_faults", FIELD(config.allow_faults, parse_flag)},
+    {"cluster", "http_listen", FIELD(config.http.listen, parse_choice), .names = listen_names,
+     .wanted = "member, all or none"},
+    {"cluster", "http_allow", FIELD(config.http, parse_http_allow), .unset = "none"},
+    {"verbs", "connect", FIELD(config.verbs.connect, parse_choice), .names = connect_names,
+     .wanted = "auto, rdma_cm or tcp"},
+    {"verbs", "device", FIELD(config.verbs.device, parse_word), .unset = "auto",
+     .characters = TEXT_LETTERS TEXT_DIGITS "._-",
+     .wanted = "a device's name: write auto, or one that ibv_devices lists, such as mlx5_0"},
+    {"verbs", "port", FIELD(config.verbs.port, parse_number), .unset = "auto", .low = 1,
+     .high = UINT8_MAX},
+    {"verbs", "gid_index", FIELD(config.verbs.gid_index, parse_number), .unset = "auto",
+     .high = UINT8_MAX},
+    {"verbs", "mtu", FIELD(config.verbs.mtu, parse_mtu), .unset = "auto"},
+    {"verbs", "inline_size", FIELD(config.verbs.inline_bytes, parse_number), .unset = "auto",
+     .high = MAX_INLINE_BYTES},
+    {"verbs", "send_depth", FIELD(config.verbs.send_depth, parse_number), .unset = "auto",
+     .low = MIN_DEPTH, .high = MAX_DEPTH},
+    {"verbs", "receive_depth", FIELD(config.verbs.receive_depth, parse_number), .unset = "auto",
+     .low = MIN_DEPTH, .high = MAX_DEPTH},
+    {"verbs", "datagrams", FIELD(config.verbs.datagrams, parse_flag)},
+    {"ofi", "provider", FIELD(config.ofi.provider, parse_word),
+     .characters = TEXT_LETTERS TEXT_DIGITS "_",
+     .wanted = "a provider's name: write one that fi_info -l lists, such as tcp"},
+    {"ofi", "domain", FIELD(config.ofi.domain, parse_word), .unset = "auto",
+     .characters = NAME_CHARACTERS,
+     .wanted = "a domain's name: write auto, or one that fi_info lists, such as eth0"},
 };
 _Static_assert(COUNT(settings) <= MAX_SETTINGS, "a draft has a line for each setting");
 
@@ -266,7 +339,7 @@ int config_settings_apply(struct config_draft *draft, const struct config_line *
     if (strcmp(setting->section, draft->section) != 0)
         return error_set(error, "%s does not belong here: move it under a [%s] heading%s",
                          setting->key, setting->section,
-                         setting->set == config_set_device_port
+                         strcmp(setting->key, "port") == 0
                              ? " for the adapter's port, or write a member's as ADDRESS:PORT"
                              : "");
 
@@ -276,7 +349,10 @@ int config_settings_apply(struct config_draft *draft, const struct config_line *
     *given = line->number;
     if (*line->value == '\0')
         return error_set(error, "%s has no value: give it one, or remove the line", setting->key);
-    if (setting->set(draft, line->value, error) < 0)
+    if (setting->unset != NULL && text_equals_ignoring_case(line->value, setting->unset))
+        return 0;
+    struct input input = {setting, (char *)draft + setting->offset, draft->config.path};
+    if (setting->parse(&input, line->value, error) < 0)
         return error_set(error, "%s: %s", setting->key, error->text);
     return 0;
 }

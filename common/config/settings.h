@@ -6,12 +6,13 @@
 #include "common/config/lines.h"
 
 #define MAX_SETTINGS 32
+#define AUTO_FABRIC (-1)
 
-/* A configuration while its file is being read. */
+/* The hosts file while it is being read. */
 struct config_draft {
     struct config config;
     const char *section;
-    bool fabric_chosen;      /* else it is `auto` */
+    int fabric;              /* as it was chosen, or AUTO_FABRIC */
     int lines[MAX_SETTINGS]; /* where each setting was given, or zero */
 };
 

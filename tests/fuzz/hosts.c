@@ -2,10 +2,10 @@
  * The hosts file. Any bytes give a sound cluster, or a readable message that names a line which is
  * there. The same text saved in the Windows way must give the same cluster.
  *
- * Sources: common/config/config.c common/config/devices.c common/config/group.c
- * Sources: common/config/http.c common/config/label.c common/config/lines.c common/config/load.c
- * Sources: common/config/members.c common/config/paths.c common/config/settings.c
- * Sources: common/config/units.c common/config/words.c common/base/error.c common/base/text.c
+ * Sources: common/config/config.c common/config/group.c common/config/label.c
+ * Sources: common/config/lines.c common/config/load.c common/config/members.c
+ * Sources: common/config/paths.c common/config/settings.c common/config/units.c
+ * Sources: common/base/error.c common/base/text.c
  * Runs: 5000
  */
 #include <stdio.h>

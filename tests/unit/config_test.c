@@ -1,4 +1,5 @@
 /* The hosts file: what is understood, and what the refusals say. */
+#include <arpa/inet.h>
 #include <check.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,6 +8,7 @@
 #include <unistd.h>
 
 #include "common/base/text.h"
+#include "common/config/address.h"
 #include "common/config/config.h"
 #include "tests/unit/runner.h"
 
@@ -374,6 +376,38 @@ START_TEST(node_paths_are_whole_or_refused)
 }
 END_TEST
 
+static const struct {
+    const char *allow;
+    const char *caller;
+    bool admitted;
+} callers[] = {
+    {"10.1.2.3", "10.1.2.3", true},
+    {"10.1.2.3", "::ffff:10.1.2.3", true},
+    {"10.1.2.3", "10.1.2.2", false},
+    {"10.1.16.0/20", "10.1.31.255", true},
+    {"10.1.16.0/20", "10.1.32.0", false},
+    {"10.1.16.0/20", "10.1.15.255", false},
+    {"0.0.0.0/0", "fd00::1", false},
+    {"fd00::/8", "fdff::1", true},
+    {"fd00::/8", "253.0.0.1", false},
+    {"ALL", "fd00::1", true},
+    {"all", "10.0.0.1", true},
+};
+
+START_TEST(http_allow_matches_by_prefix)
+{
+    char text[64] = "";
+    text_append(text, sizeof text, CLUSTER "http_allow = %s\n", callers[_i].allow);
+    load(text);
+    struct sockaddr_in ipv4 = {.sin_family = AF_INET};
+    struct sockaddr_in6 ipv6 = {.sin6_family = AF_INET6};
+    bool is_ipv4 = inet_pton(AF_INET, callers[_i].caller, &ipv4.sin_addr) == 1;
+    ck_assert(is_ipv4 || inet_pton(AF_INET6, callers[_i].caller, &ipv6.sin6_addr) == 1);
+    const struct sockaddr *from = is_ipv4 ? (struct sockaddr *)&ipv4 : (struct sockaddr *)&ipv6;
+    ck_assert(address_is_in(from, &config.http.allowed[0]) == callers[_i].admitted);
+}
+END_TEST
+
 int main(void)
 {
     TCase *cases = tcase_create("config");
@@ -393,5 +427,6 @@ int main(void)
     tcase_add_test(cases, default_folders_suit_the_user);
     tcase_add_test(cases, the_environment_comes_before_the_working_directory);
     tcase_add_test(cases, node_paths_are_whole_or_refused);
+    tcase_add_loop_test(cases, http_allow_matches_by_prefix, 0, COUNT(callers));
     return run_cases("config", cases);
 }

@@ -1,13 +1,10 @@
 /* The parts of monitoring that need no daemon: the log's filter, the meter and statistics. */
-#include <arpa/inet.h>
 #include <check.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "common/base/log_filter.h"
-#include "common/config/address.h"
-#include "common/config/http.h"
 #include "common/wire/record.h"
 #include "ports/statistics_buffer.h"
 #include "tests/unit/runner.h"
@@ -152,38 +149,6 @@ START_TEST(the_buffer_gives_whole_statistics_in_order)
 }
 END_TEST
 
-static const struct {
-    const char *allow;
-    const char *caller;
-    bool admitted;
-} callers[] = {
-    {"10.1.2.3", "10.1.2.3", true},
-    {"10.1.2.3", "::ffff:10.1.2.3", true},
-    {"10.1.2.3", "10.1.2.2", false},
-    {"10.1.16.0/20", "10.1.31.255", true},
-    {"10.1.16.0/20", "10.1.32.0", false},
-    {"10.1.16.0/20", "10.1.15.255", false},
-    {"0.0.0.0/0", "fd00::1", false},
-    {"fd00::/8", "fdff::1", true},
-    {"fd00::/8", "253.0.0.1", false},
-    {"ALL", "fd00::1", true},
-    {"all", "10.0.0.1", true},
-};
-
-START_TEST(http_allow_matches_by_prefix)
-{
-    static struct config_draft draft;
-    struct error error;
-    ck_assert_int_eq(config_set_http_allow(&draft, callers[_i].allow, &error), 0);
-    struct sockaddr_in ipv4 = {.sin_family = AF_INET};
-    struct sockaddr_in6 ipv6 = {.sin6_family = AF_INET6};
-    bool is_ipv4 = inet_pton(AF_INET, callers[_i].caller, &ipv4.sin_addr) == 1;
-    ck_assert(is_ipv4 || inet_pton(AF_INET6, callers[_i].caller, &ipv6.sin6_addr) == 1);
-    const struct sockaddr *from = is_ipv4 ? (struct sockaddr *)&ipv4 : (struct sockaddr *)&ipv6;
-    ck_assert(address_is_in(from, &draft.config.http.allowed[0]) == callers[_i].admitted);
-}
-END_TEST
-
 int main(void)
 {
     TCase *tests = tcase_create("monitor");
@@ -193,6 +158,5 @@ int main(void)
     tcase_add_test(tests, a_time_falls_in_the_first_bucket_that_is_not_below_it);
     tcase_add_test(tests, a_commit_is_timed_from_its_step_and_not_from_the_sleep_before);
     tcase_add_test(tests, the_buffer_gives_whole_statistics_in_order);
-    tcase_add_loop_test(tests, http_allow_matches_by_prefix, 0, sizeof callers / sizeof *callers);
     return run_cases("daemon_monitor", tests);
 }
