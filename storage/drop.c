@@ -103,8 +103,9 @@ bool store_mark_holds_back_trim(const struct store *store, uint64_t index)
                             catalog_find_position(&store->catalog, store->mark.position);
 }
 
-static bool is_stray(const struct store *store, const char *name)
+static bool is_stray(const void *context, const char *name)
 {
+    const struct store *store = context;
     uint64_t lineage = 0;
     struct log_point start;
     if (parse_segment_name(name, &lineage, &start))
@@ -115,32 +116,17 @@ static bool is_stray(const struct store *store, const char *name)
     return strcmp(name, DRAFT_NAME) == 0 || is_spare_name(name);
 }
 
-struct sweep {
-    struct store *store;
-    enum store_result result;
-};
-
-static bool remove_if_stray(void *context, const char *name)
-{
-    struct sweep *sweep = context;
-    if (is_stray(sweep->store, name))
-        sweep->result = io_remove(&sweep->store->io, name);
-    return sweep->result == STORE_OK;
-}
-
 enum store_result remove_strays(struct store *store)
 {
-    struct sweep sweep = {store, STORE_OK};
     store->spares = 0;
-    TRY(io_list(&store->io, remove_if_stray, &sweep));
-    return sweep.result;
+    return io_remove_all(&store->io, is_stray, store);
 }
 
 /* A log that is built beside the present one, and counts only once the manifest names it. */
 struct new_log {
     uint64_t lineage;
     struct log_point first;
-    struct twin history;
+    struct mirrored_file history;
     struct segment segment;
 };
 
@@ -150,7 +136,7 @@ static enum store_result build_log(struct store *store, struct new_log *log,
     /* A log's files without a manifest mean loss, so the very first log needs one beforehand. */
     if (!store->manifest.file.is_open && !store->found.lost)
         TRY(save_manifest(store, 0, (struct log_point){0}, (struct log_point){0}));
-    TRY(twin_save(&store->io, &log->history, history.bytes, history.length));
+    TRY(mirrored_save(&store->io, &log->history, history.bytes, history.length));
     TRY(segment_create(&store->io, &log->segment, log->lineage, log->first));
     TRY(segment_write_header(&store->io, &log->segment, log->first));
     TRY(io_sync(&store->io, &log->segment.file));
@@ -160,7 +146,7 @@ static enum store_result build_log(struct store *store, struct new_log *log,
 
 static void adopt_log(struct store *store, const struct new_log *log)
 {
-    twin_close(&store->io, &store->history);
+    mirrored_close(&store->io, &store->history);
     io_close(&store->io, &store->newest.file);
     io_close(&store->io, &store->older.file);
     store->lineage = log->lineage;
@@ -179,13 +165,13 @@ static enum store_result restart(struct store *store, struct log_point first,
     if (!catalog_reserve(&store->catalog))
         return io_out_of_memory(&store->io);
     struct new_log log = {.lineage = ++store->highest_lineage, .first = first};
-    log.history = twin_named(history_name(log.lineage).text, HISTORY_MAGIC);
+    log.history = mirrored_named(history_name(log.lineage).text, HISTORY_MAGIC);
     enum store_result result = build_log(store, &log, history);
     if (result == STORE_OK) {
         adopt_log(store, &log);
         return remove_strays(store);
     }
-    twin_close(&store->io, &log.history);
+    mirrored_close(&store->io, &log.history);
     io_close(&store->io, &log.segment.file);
     if (result == STORE_FULL) {
         TRY(io_remove(&store->io, log.history.name.text));

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #define SEGMENT_PREFIX "segment"
 #define HISTORY_PREFIX "history"
@@ -52,30 +53,15 @@ struct file_name spare_name(unsigned number)
     return name;
 }
 
-static bool parse_field(const char *text, uint64_t *value)
-{
-    if (text[0] != '-')
-        return false;
-    *value = 0;
-    for (int i = 1; i <= FIELD_DIGITS; i++) {
-        if (text[i] >= '0' && text[i] <= '9')
-            *value = *value << 4 | (uint64_t)(text[i] - '0');
-        else if (text[i] >= 'a' && text[i] <= 'f')
-            *value = *value << 4 | (uint64_t)(text[i] - 'a' + 10);
-        else
-            return false;
-    }
-    return true;
-}
-
 static bool parse_name(const char *name, const char *prefix, uint64_t *fields, size_t count)
 {
     if (strncmp(name, prefix, strlen(prefix)) != 0)
         return false;
     name += strlen(prefix);
     for (size_t i = 0; i < count; i++, name += 1 + FIELD_DIGITS) {
-        if (!parse_field(name, &fields[i]))
+        if (name[0] != '-' || strspn(name + 1, "0123456789abcdef") != FIELD_DIGITS)
             return false;
+        fields[i] = strtoull(name + 1, NULL, 16);
     }
     return *name == '\0';
 }

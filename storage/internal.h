@@ -11,8 +11,8 @@
 #define BATON_STORAGE_INTERNAL_H
 
 #include "storage/catalog.h"
+#include "storage/mirrored_file.h"
 #include "storage/segment.h"
-#include "storage/twin.h"
 
 struct store {
     struct io io;
@@ -21,13 +21,11 @@ struct store {
     struct error failure; /* the first one, which every later change repeats */
 
     struct store_found found;
-    void *found_history;
-    void *found_producers;
 
-    struct twin state;
-    struct twin manifest;
-    struct twin history;
-    struct twin producers;
+    struct mirrored_file state;
+    struct mirrored_file manifest;
+    struct mirrored_file history;
+    struct mirrored_file producers;
 
     uint64_t lineage;         /* zero while there is no log */
     uint64_t highest_lineage; /* that any file may bear */
@@ -65,6 +63,9 @@ static inline uint64_t segment_end(const struct store *store, size_t number)
 enum store_result change_begin(struct store *store);
 enum store_result change_end(struct store *store, enum store_result result);
 
+/* Whether `*result` was STORE_FULL and giving up a spare has made room to try again. */
+bool made_room(struct store *store, enum store_result *result);
+
 enum store_result save_manifest(struct store *store, uint64_t lineage, struct log_point first,
                                 struct log_point newest);
 
@@ -95,9 +96,6 @@ enum store_result retire_segment(struct store *store, const char *name);
 
 /* Opens the file `name` for a segment that starts at the tail: a spare, or a new one. */
 enum store_result obtain_segment(struct store *store, struct segment *next, const char *name);
-
-/* Whether `*result` was STORE_FULL and giving up a spare has made room to try again. */
-bool made_room(struct store *store, enum store_result *result);
 
 enum store_result remove_spares(struct store *store);
 

@@ -100,6 +100,28 @@ enum store_result io_list(struct io *io, files_visitor *visit, void *context)
     return must(outcome(io, io->files->list(io->files, visit, context), "list", ""));
 }
 
+struct sweep {
+    struct io *io;
+    io_filter *matches;
+    const void *context;
+    enum store_result result;
+};
+
+static bool remove_if_matching(void *context, const char *name)
+{
+    struct sweep *sweep = context;
+    if (sweep->matches(sweep->context, name))
+        sweep->result = io_remove(sweep->io, name);
+    return sweep->result == STORE_OK;
+}
+
+enum store_result io_remove_all(struct io *io, io_filter *matches, const void *context)
+{
+    struct sweep sweep = {io, matches, context, STORE_OK};
+    TRY(io_list(io, remove_if_matching, &sweep));
+    return sweep.result;
+}
+
 enum store_result io_sync_folder(struct io *io)
 {
     return must(outcome(io, io->files->sync_folder(io->files), "sync", ""));

@@ -51,6 +51,10 @@ enum store_result io_remove(struct io *io, const char *name);
 enum store_result io_list(struct io *io, files_visitor *visit, void *context);
 enum store_result io_sync_folder(struct io *io);
 
+/* Removes each file that matches, until one cannot be. */
+typedef bool io_filter(const void *context, const char *name);
+enum store_result io_remove_all(struct io *io, io_filter *matches, const void *context);
+
 /* STORE_FAILED if an intact envelope read from `file` is of a newer format. */
 enum store_result io_check_version(struct io *io, const struct file *file,
                                    const struct envelope *envelope);

@@ -56,10 +56,10 @@ static enum store_result list_segments(struct store *store, struct survey *surve
     return STORE_OK;
 }
 
-static enum store_result report_no_copy(struct store *store, const struct twin *twin)
+static enum store_result report_no_copy(struct store *store, const struct mirrored_file *mirrored)
 {
     error_set(&store->io.error, "%s/%s is damaged or missing", store->io.files->folder,
-              twin->name.text);
+              mirrored->name.text);
     return STORE_DAMAGED;
 }
 
@@ -67,17 +67,20 @@ static enum store_result report_no_copy(struct store *store, const struct twin *
 static enum store_result survey_log(struct store *store, struct survey *survey)
 {
     struct manifest *manifest = &survey->manifest;
-    TRY(twin_load(&store->io, &store->manifest));
-    bool has_manifest = twin_get(&store->manifest, manifest, sizeof *manifest) &&
-                        manifest->first.position <= manifest->newest.position;
+    TRY(mirrored_load(&store->io, &store->manifest));
+    struct store_history body = mirrored_body(&store->manifest);
+    if (body.length == sizeof *manifest)
+        memcpy(manifest, body.bytes, sizeof *manifest);
+    bool has_manifest =
+        body.length == sizeof *manifest && manifest->first.position <= manifest->newest.position;
     TRY(list_segments(store, survey));
     if (!has_manifest && (survey->saw_log_files || store->manifest.file.is_open))
         return report_no_copy(store, &store->manifest);
     if (manifest->lineage == 0)
         return STORE_OK;
 
-    store->history = twin_named(history_name(manifest->lineage).text, HISTORY_MAGIC);
-    TRY(twin_load(&store->io, &store->history));
+    store->history = mirrored_named(history_name(manifest->lineage).text, HISTORY_MAGIC);
+    TRY(mirrored_load(&store->io, &store->history));
     TRY(segment_open(&store->io, &store->newest, manifest->lineage, manifest->newest));
     TRY(segment_read_mark(&store->io, &store->newest, &survey->stored_mark));
     if (store->history.copy == NULL)
@@ -147,27 +150,27 @@ static enum store_result mend(struct store *store, const struct survey *survey)
 {
     /* A killed process may have left names that a power loss would still take back. */
     TRY(io_sync_folder(&store->io));
-    TRY(twin_mend(&store->io, &store->state));
-    TRY(twin_mend(&store->io, &store->manifest));
+    TRY(mirrored_mend(&store->io, &store->state));
+    TRY(mirrored_mend(&store->io, &store->manifest));
     if (store->found.lost)
         return remove_spares(store);
     TRY(remove_strays(store));
     if (!has_log(store))
         return STORE_OK;
-    TRY(twin_mend(&store->io, &store->history));
+    TRY(mirrored_mend(&store->io, &store->history));
     return mend_tail(store, survey->stored_mark);
 }
 
-/* A twin's own copy goes at its next save. */
-static enum store_result copy_out(struct store *store, const struct twin *twin, void **owner,
+/* What was found must outlast the next save. store_close() frees it. */
+static enum store_result copy_out(struct store *store, const struct mirrored_file *mirrored,
                                   struct store_history *value)
 {
-    size_t length = twin->copy != NULL ? twin->copy->length : 0;
-    *owner = malloc(length + 1);
-    if (*owner == NULL)
+    struct store_history body = mirrored_body(mirrored);
+    void *bytes = malloc(body.length + 1);
+    if (bytes == NULL)
         return io_out_of_memory(&store->io);
-    twin_get(twin, *owner, length);
-    *value = (struct store_history){*owner, length};
+    slice_copy(bytes, slice_of(body.bytes, body.length));
+    *value = (struct store_history){bytes, body.length};
     return STORE_OK;
 }
 
@@ -178,46 +181,40 @@ static enum store_result describe_log(struct store *store)
     store->found.mark = store->mark;
     store->found.tail = store->tail;
     store->found.commit = store->newest.commit;
-    TRY(copy_out(store, &store->history, &store->found_history, &store->found.history));
-    return copy_out(store, &store->producers, &store->found_producers, &store->found.producers);
+    TRY(copy_out(store, &store->history, &store->found.history));
+    return copy_out(store, &store->producers, &store->found.producers);
 }
 
 /* Version 1 has no runs. It has a generation in place of `has_log`, and an id only with a log. */
-static bool take_state(const struct twin *twin, struct store_state *state)
+static bool take_state(const struct mirrored_file *mirrored, struct store_state *state)
 {
-    bool is_first = twin->copy != NULL && twin->copy->version == 1;
+    bool is_first = mirrored->copy != NULL && mirrored->copy->version == 1;
     size_t runs_at = offsetof(struct stored_state, runs);
     size_t configuration_at = is_first ? runs_at : offsetof(struct stored_state, configuration);
-    if (twin->copy == NULL || twin->copy->length < configuration_at)
+    if (mirrored->copy == NULL || mirrored->copy->length < configuration_at)
         return false;
-    const uint8_t *body = (const uint8_t *)(twin->copy + 1);
+    const uint8_t *body = (const uint8_t *)(mirrored->copy + 1);
     memcpy(state, body, offsetof(struct store_state, runs));
     memcpy(&state->runs, body + runs_at, configuration_at - runs_at);
     if (is_first)
         state->has_log = state->cluster_id != 0;
     return configuration_decode(&state->configuration, body + configuration_at,
-                                twin->copy->length - configuration_at);
-}
-
-static struct store_history body_of(const struct twin *twin)
-{
-    return twin->copy != NULL ? (struct store_history){twin->copy + 1, twin->copy->length}
-                              : (struct store_history){0};
+                                mirrored->copy->length - configuration_at);
 }
 
 static bool passes(struct store *store, store_vetting *vet)
 {
     struct store_found found = store->found;
-    found.history = body_of(&store->history);
-    found.producers = body_of(&store->producers);
+    found.history = mirrored_body(&store->history);
+    found.producers = mirrored_body(&store->producers);
     return vet == NULL || vet(&found, &store->io.error) == 0;
 }
 
 static enum store_result recover(struct store *store, store_vetting *vet)
 {
-    TRY(twin_load(&store->io, &store->state));
+    TRY(mirrored_load(&store->io, &store->state));
     store->found.has_state = take_state(&store->state, &store->found.state);
-    TRY(twin_load(&store->io, &store->producers));
+    TRY(mirrored_load(&store->io, &store->producers));
 
     struct survey survey = {.store = store};
     enum store_result result = survey_log(store, &survey);
@@ -248,9 +245,9 @@ struct store *store_open_vetted(struct files *files, uint64_t segment_bytes, sto
     }
     store->io.files = files;
     store->segment_bytes = segment_bytes;
-    store->state = twin_named(STATE_NAME, STATE_MAGIC);
-    store->manifest = twin_named(MANIFEST_NAME, MANIFEST_MAGIC);
-    store->producers = twin_named(PRODUCERS_NAME, PRODUCERS_MAGIC);
+    store->state = mirrored_named(STATE_NAME, STATE_MAGIC);
+    store->manifest = mirrored_named(MANIFEST_NAME, MANIFEST_MAGIC);
+    store->producers = mirrored_named(PRODUCERS_NAME, PRODUCERS_MAGIC);
     if (recover(store, vet) == STORE_OK)
         return store;
     *error = store->io.error;
@@ -264,13 +261,13 @@ void store_close(struct store *store)
         return;
     io_close(&store->io, &store->older.file);
     io_close(&store->io, &store->newest.file);
-    twin_close(&store->io, &store->producers);
-    twin_close(&store->io, &store->history);
-    twin_close(&store->io, &store->manifest);
-    twin_close(&store->io, &store->state);
+    mirrored_close(&store->io, &store->producers);
+    mirrored_close(&store->io, &store->history);
+    mirrored_close(&store->io, &store->manifest);
+    mirrored_close(&store->io, &store->state);
     catalog_free(&store->catalog);
     free(store->scratch);
-    free(store->found_history);
-    free(store->found_producers);
+    free((void *)store->found.history.bytes);
+    free((void *)store->found.producers.bytes);
     free(store);
 }

@@ -2,13 +2,6 @@
 
 #include "storage/io.h"
 
-struct walk {
-    struct io io;
-    bool has_data;
-    bool has_marker;
-    enum store_result result;
-};
-
 static bool is_data(const char *name)
 {
     uint64_t lineage = 0;
@@ -20,25 +13,24 @@ static bool is_data(const char *name)
 
 static bool note_file(void *context, const char *name)
 {
-    struct walk *walk = context;
-    walk->has_data |= is_data(name);
-    walk->has_marker |= strcmp(name, RESTORING_NAME) == 0;
+    enum folder_content *content = context;
+    if (strcmp(name, RESTORING_NAME) == 0)
+        *content = FOLDER_HALF_RESTORED;
+    else if (*content == FOLDER_NO_DATA && is_data(name))
+        *content = FOLDER_HAS_DATA;
     return true;
 }
 
-static bool remove_if_ours(void *context, const char *name)
+static bool is_ours(const void *unused, const char *name)
 {
-    struct walk *walk = context;
-    if (is_data(name) || strcmp(name, DRAFT_NAME) == 0 || is_spare_name(name))
-        walk->result = io_remove(&walk->io, name);
-    return walk->result == STORE_OK;
+    (void)unused;
+    return is_data(name) || strcmp(name, DRAFT_NAME) == 0 || is_spare_name(name);
 }
 
-static enum store_result erase(struct walk *walk)
+static enum store_result erase(struct io *io)
 {
-    TRY(io_list(&walk->io, remove_if_ours, walk));
-    TRY(walk->result);
-    return io_sync_folder(&walk->io);
+    TRY(io_remove_all(io, is_ours, NULL));
+    return io_sync_folder(io);
 }
 
 static enum store_result set_marker(struct io *io)
@@ -55,35 +47,32 @@ static enum store_result clear_marker(struct io *io)
     return io_sync_folder(io);
 }
 
-static int conclude(const struct walk *walk, bool done, struct error *error)
+static int conclude(const struct io *io, bool done, struct error *error)
 {
-    return done ? 0 : error_set(error, "%s", walk->io.error.text);
+    return done ? 0 : error_set(error, "%s", io->error.text);
 }
 
 int restoring_survey(struct files *files, enum folder_content *content, struct error *error)
 {
-    struct walk walk = {.io.files = files};
-    bool listed = io_list(&walk.io, note_file, &walk) == STORE_OK;
-    *content = walk.has_data ? FOLDER_HAS_DATA : FOLDER_NO_DATA;
-    if (walk.has_marker)
-        *content = FOLDER_HALF_RESTORED;
-    return conclude(&walk, listed, error);
+    struct io io = {.files = files};
+    *content = FOLDER_NO_DATA;
+    return conclude(&io, io_list(&io, note_file, content) == STORE_OK, error);
 }
 
 int restoring_begin(struct files *files, struct error *error)
 {
-    struct walk walk = {.io.files = files};
-    return conclude(&walk, set_marker(&walk.io) == STORE_OK && erase(&walk) == STORE_OK, error);
+    struct io io = {.files = files};
+    return conclude(&io, set_marker(&io) == STORE_OK && erase(&io) == STORE_OK, error);
 }
 
 int restoring_end(struct files *files, struct error *error)
 {
-    struct walk walk = {.io.files = files};
-    return conclude(&walk, clear_marker(&walk.io) == STORE_OK, error);
+    struct io io = {.files = files};
+    return conclude(&io, clear_marker(&io) == STORE_OK, error);
 }
 
 int restoring_undo(struct files *files, struct error *error)
 {
-    struct walk walk = {.io.files = files};
-    return conclude(&walk, erase(&walk) == STORE_OK && clear_marker(&walk.io) == STORE_OK, error);
+    struct io io = {.files = files};
+    return conclude(&io, erase(&io) == STORE_OK && clear_marker(&io) == STORE_OK, error);
 }

@@ -39,14 +39,6 @@ enum store_result obtain_segment(struct store *store, struct segment *next, cons
     return segment_create(&store->io, next, store->lineage, store->tail);
 }
 
-bool made_room(struct store *store, enum store_result *result)
-{
-    if (*result != STORE_FULL || store->spares == 0)
-        return false;
-    *result = io_remove(&store->io, spare_name(--store->spares).text);
-    return *result == STORE_OK;
-}
-
 enum store_result remove_spares(struct store *store)
 {
     store->spares = 0;
@@ -94,7 +86,7 @@ enum store_result store_reserve_history(struct store *store, size_t length)
         return STORE_OK;
     enum store_result result;
     do
-        result = twin_make_room(&store->io, &store->history, length + HISTORY_HEADROOM_BYTES);
+        result = mirrored_make_room(&store->io, &store->history, length + HISTORY_HEADROOM_BYTES);
     while (made_room(store, &result));
     return change_end(store, result);
 }

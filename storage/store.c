@@ -19,13 +19,21 @@ enum store_result change_end(struct store *store, enum store_result result)
     return STORE_FAILED;
 }
 
-static enum store_result save_twin(struct store *store, struct twin *twin, const void *body,
-                                   size_t length)
+bool made_room(struct store *store, enum store_result *result)
+{
+    if (*result != STORE_FULL || store->spares == 0)
+        return false;
+    *result = io_remove(&store->io, spare_name(--store->spares).text);
+    return *result == STORE_OK;
+}
+
+static enum store_result save_value(struct store *store, struct mirrored_file *mirrored,
+                                    const void *body, size_t length)
 {
     TRY(change_begin(store));
     enum store_result result;
     do
-        result = twin_save(&store->io, twin, body, length);
+        result = mirrored_save(&store->io, mirrored, body, length);
     while (made_room(store, &result));
     return change_end(store, result);
 }
@@ -37,7 +45,7 @@ enum store_result store_save_state(struct store *store, const struct store_state
     stored.runs = state->runs;
     size_t length = offsetof(struct stored_state, configuration) +
                     configuration_encode(&state->configuration, stored.configuration);
-    TRY(save_twin(store, &store->state, &stored, length));
+    TRY(save_value(store, &store->state, &stored, length));
     store->found.state = *state;
     store->found.has_state = true;
     return STORE_OK;
@@ -47,19 +55,19 @@ enum store_result store_save_history(struct store *store, struct store_history h
 {
     TRY(change_begin(store));
     assert(has_log(store));
-    return save_twin(store, &store->history, history.bytes, history.length);
+    return save_value(store, &store->history, history.bytes, history.length);
 }
 
 enum store_result store_save_producers(struct store *store, struct store_history producers)
 {
-    return save_twin(store, &store->producers, producers.bytes, producers.length);
+    return save_value(store, &store->producers, producers.bytes, producers.length);
 }
 
 enum store_result save_manifest(struct store *store, uint64_t lineage, struct log_point first,
                                 struct log_point newest)
 {
     struct manifest manifest = {.lineage = lineage, .first = first, .newest = newest};
-    return twin_save(&store->io, &store->manifest, &manifest, sizeof manifest);
+    return mirrored_save(&store->io, &store->manifest, &manifest, sizeof manifest);
 }
 
 const struct store_found *store_found(const struct store *store)

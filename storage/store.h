@@ -63,9 +63,7 @@ enum store_result store_save_history(struct store *store, struct store_history h
 /* Replaces the table of producers. A crash may leave the old one, or none. */
 enum store_result store_save_producers(struct store *store, struct store_history producers);
 
-/*
- * Adds whole records at the tail, which becomes `end`. Does not sync or look at them.
- */
+/* Adds whole records at the tail, which becomes `end`. Does not sync or look at them. */
 enum store_result store_append(struct store *store, struct slice records, struct log_point end);
 
 /* The same, but on a full disk it turns the reserve into the next segment. */

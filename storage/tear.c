@@ -15,11 +15,11 @@
 static bool is_one_bit_off(uint8_t *bytes, size_t length, struct log_point at, uint64_t size)
 {
     size_t searched = size <= min_u64(length, SEARCH_BYTES) ? size : sizeof(struct record);
+    struct cursor cursor = cursor_in_bytes(bytes, length, at);
     bool found = false;
     for (size_t bit = 0; bit < 8 * searched && !found; bit++) {
-        struct record record;
         bytes[bit / 8] ^= (uint8_t)(1U << bit % 8);
-        found = record_check_bytes(bytes, length, at, &record);
+        found = cursor_check(&cursor);
         bytes[bit / 8] ^= (uint8_t)(1U << bit % 8);
     }
     return found;
