@@ -96,14 +96,14 @@ void member_link_lost(struct member *member, int peer);
 struct identity member_identity(const struct member *member);
 
 /*
- * The committed list of members, or a provisional one. Peers show each other theirs as they meet,
- * and configuration_meet() says whether to link. The member drops the link of any whose seat
- * changes, so the caller need only make sure that the seat has not changed between the meeting and
- * connect().
+ * The committed list of members, or a provisional one. Peers show theirs in the handshake, and
+ * configuration_handshake() says whether to link. The member drops the link of any whose seat
+ * changes, so the caller need only make sure that the seat has not changed between the handshake
+ * and connect().
  */
 const struct configuration *member_configuration(const struct member *member);
 
-/* Takes in the list that a peer has shown, after MEETING_BEHIND. */
+/* Takes in the list that a peer has shown, after HANDSHAKE_BEHIND. */
 void member_hear_of(struct member *member, struct identity peer,
                     const struct configuration *configuration);
 

@@ -1,5 +1,4 @@
-/* An atomic batch: several entries in one payload, as a client sends them and the log keeps them.
- */
+/* An atomic batch: several entries in one payload, as a client sends it and the log keeps it. */
 #ifndef BATON_COMMON_WIRE_BATCH_H
 #define BATON_COMMON_WIRE_BATCH_H
 
@@ -8,8 +7,7 @@
 #define MAX_BATCH_ENTRIES 8192
 
 enum entry_flag {
-    /* The payload is a Redis field list: for each name and value, four bytes of length and the
-     * bytes. */
+    /* The payload is a Redis field list: each name and value follows four bytes of length. */
     ENTRY_FIELDS = 1 << 0,
 };
 

@@ -112,19 +112,19 @@ void configuration_advance(struct configuration *configuration, uint64_t era)
     }
 }
 
-enum configuration_verdict configuration_meet(const struct configuration *ours, int self,
-                                              const struct configuration *theirs, int peer)
+enum handshake_verdict configuration_handshake(const struct configuration *ours, int self,
+                                               const struct configuration *theirs, int peer)
 {
     bool acquainted = self != peer && configuration_agrees_on(ours, theirs, self) &&
                       configuration_agrees_on(ours, theirs, peer);
     if (ours->generation != theirs->generation || ours->version != theirs->version)
-        return MEETING_BEHIND;
+        return HANDSHAKE_BEHIND;
     FOR_MEMBERS (member, ours->members | theirs->members) {
         if (!configuration_agrees_on(ours, theirs, member))
-            return MEETING_STRANGERS;
+            return HANDSHAKE_MISMATCH;
     }
     if (acquainted)
-        return MEETING_LINK;
+        return HANDSHAKE_LINK;
     /* A daemon's own list lacks it only once it has been removed, and then it is stopping. */
-    return self != peer && ours->version != 0 ? MEETING_BEHIND : MEETING_STRANGERS;
+    return self != peer && ours->version != 0 ? HANDSHAKE_BEHIND : HANDSHAKE_MISMATCH;
 }

@@ -1,6 +1,7 @@
 /*
- * A list of members (rule 11). The committed ones of a generation form one sequence, each differing
- * from the one before in one member. A cluster that is restored from a backup begins a generation.
+ * A configuration is a list of members (rule 11). The committed ones of a generation form one
+ * sequence, each differing from the one before in one member. A cluster that is restored from a
+ * backup begins a generation.
  */
 #ifndef BATON_COMMON_WIRE_CONFIGURATION_H
 #define BATON_COMMON_WIRE_CONFIGURATION_H
@@ -30,8 +31,7 @@ struct configuration {
     uint64_t era_after;
 };
 
-/* Encoded: the first 16 bytes; for each member 8 bytes and its address; the last 16, if not zero.
- */
+/* Encoded: the first 16 bytes; for each member 8 and its address; the last 16, unless zero. */
 #define CONFIGURATION_HEAD_BYTES offsetof(struct configuration, seats)
 #define CONFIGURATION_ERA_BYTES (sizeof(struct configuration) - offsetof(struct configuration, era))
 #define CONFIGURATION_MAX_BYTES                                                  \
@@ -68,14 +68,14 @@ int configuration_find(const struct configuration *configuration, const struct s
 /* Makes the list the next version, in `era`. Seats that are new are stamped with it. */
 void configuration_advance(struct configuration *configuration, uint64_t era);
 
-enum configuration_verdict {
-    MEETING_LINK,
-    MEETING_BEHIND,    /* no link until one has taken in the other's list, or has left */
-    MEETING_STRANGERS, /* the lists differ, and neither overrides the other */
+enum handshake_verdict {
+    HANDSHAKE_LINK,
+    HANDSHAKE_BEHIND,   /* no link until one has taken in the other's list, or has left */
+    HANDSHAKE_MISMATCH, /* the lists differ, and neither overrides the other */
 };
 
-/* What two members do who have shown each other their committed lists. Both get the same answer. */
-enum configuration_verdict configuration_meet(const struct configuration *ours, int self,
-                                              const struct configuration *theirs, int peer);
+/* How a handshake ends once both have shown their committed lists. Both get the same answer. */
+enum handshake_verdict configuration_handshake(const struct configuration *ours, int self,
+                                               const struct configuration *theirs, int peer);
 
 #endif

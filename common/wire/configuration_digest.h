@@ -1,4 +1,4 @@
-/* The addresses of a list of members, short enough for a greeting, to tell clusters apart by. */
+/* The addresses of a configuration, short enough for a handshake, to tell clusters apart by. */
 #ifndef BATON_COMMON_WIRE_CONFIGURATION_DIGEST_H
 #define BATON_COMMON_WIRE_CONFIGURATION_DIGEST_H
 

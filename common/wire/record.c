@@ -127,13 +127,6 @@ bool record_check(const struct ring *ring, struct log_point at, uint64_t room,
                batch_count(ring_slice(ring, at.position + sizeof *record, first_look.length));
 }
 
-bool record_check_bytes(const void *bytes, size_t room, struct log_point at, struct record *record)
-{
-    struct ring flat = {(uint8_t *)bytes, room};
-    at.position = 0;
-    return record_check(&flat, at, room, record);
-}
-
 bool cursor_check(struct cursor *cursor)
 {
     struct log_point at = cursor->at;

@@ -153,7 +153,4 @@ static inline void cursor_advance(struct cursor *cursor)
 /* The point after the last valid record. */
 struct log_point cursor_checked_end(struct cursor cursor);
 
-/* Whether a valid record lies at the start of a plain buffer; if so, gives its header. */
-bool record_check_bytes(const void *bytes, size_t room, struct log_point at, struct record *record);
-
 #endif

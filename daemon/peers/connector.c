@@ -88,7 +88,7 @@ static bool has_come_early(const struct attempt *attempt)
 {
     const struct peer_handshake *handshake = &attempt->handshake;
     return !handshake->dialed && handshake->peer != NO_MEMBER &&
-           handshake->verdict == MEETING_LINK &&
+           handshake->verdict == HANDSHAKE_LINK &&
            !directory_has_answer(attempt->connector->directory, handshake->peer);
 }
 
@@ -112,7 +112,7 @@ static void conclude(struct attempt *attempt)
     const struct configuration *theirs = &handshake->theirs.configuration;
     bool higher_called = handshake->dialed == (handshake->peer < connector->place->self);
     /* The seat may have changed since the hellos. */
-    if (handshake->verdict == MEETING_LINK && higher_called &&
+    if (handshake->verdict == HANDSHAKE_LINK && higher_called &&
         configuration_agrees_on(&connector->directory->configuration, theirs, handshake->peer)) {
         peer_connection_set_deadline(attempt->connection, 0);
         connector->met(connector->context, handshake->peer, attempt->connection, theirs);

@@ -142,8 +142,8 @@ static enum handshake_result receive_hello(struct peer_handshake *handshake, con
     }
     handshake->ours.identity = *handshake->identity; /* it may have been bound since */
     handshake->verdict = hello_compare(&handshake->ours, &handshake->theirs, error);
-    if (handshake->verdict == MEETING_STRANGERS ||
-        (handshake->verdict == MEETING_LINK && !handshake->dialed &&
+    if (handshake->verdict == HANDSHAKE_MISMATCH ||
+        (handshake->verdict == HANDSHAKE_LINK && !handshake->dialed &&
          handshake->check_caller(handshake->context, error) != 0))
         return HANDSHAKE_REFUSED;
     send_proof(handshake, FRAME_WELCOME);

@@ -58,14 +58,14 @@ struct peer_handshake {
 
     void *context;
     void (*send)(void *context, enum frame_kind kind, const void *bytes, size_t length);
-    /* A listener's last word on a caller whose hello says MEETING_LINK. */
+    /* A listener's last word on a caller whose hello says HANDSHAKE_LINK. */
     int (*check_caller)(void *context, struct error *error);
 
     enum frame_kind awaited;
     struct handshake proofs;
     struct hello ours; /* as sent, so that both sides judge the same two lists */
     struct hello theirs;
-    enum configuration_verdict verdict; /* once done: MEETING_LINK or MEETING_BEHIND */
+    enum handshake_verdict verdict; /* once done: HANDSHAKE_LINK or HANDSHAKE_BEHIND */
 };
 
 /* The caller has filled in all before `awaited`, and zeroed the rest. */

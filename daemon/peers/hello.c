@@ -259,15 +259,15 @@ bool hello_shows_fork(const struct hello *ours, const struct hello *theirs)
     return has_parted_from(ours, theirs) || has_parted_from(theirs, ours);
 }
 
-enum configuration_verdict hello_compare(const struct hello *ours, const struct hello *theirs,
-                                         struct error *error)
+enum handshake_verdict hello_compare(const struct hello *ours, const struct hello *theirs,
+                                     struct error *error)
 {
     if (compare_all_but_lists(ours, theirs, error) != 0 ||
         compare_lineage(ours, theirs, error) != 0 || compare_lineage(theirs, ours, error) != 0)
-        return MEETING_STRANGERS;
-    enum configuration_verdict verdict = configuration_meet(&ours->configuration, ours->sender,
-                                                            &theirs->configuration, theirs->sender);
-    if (verdict == MEETING_STRANGERS)
+        return HANDSHAKE_MISMATCH;
+    enum handshake_verdict verdict = configuration_handshake(
+        &ours->configuration, ours->sender, &theirs->configuration, theirs->sender);
+    if (verdict == HANDSHAKE_MISMATCH)
         explain_strangers(ours, theirs, error);
     return verdict;
 }

@@ -50,9 +50,8 @@ bool hello_decode(struct hello *hello, const void *bytes, size_t length);
 /* Whether they are of one cluster, and their lists show that their logs have forked. */
 bool hello_shows_fork(const struct hello *ours, const struct hello *theirs);
 
-/* MEETING_STRANGERS stands for any mismatch, and the error then gives both values and the remedy.
- */
-enum configuration_verdict hello_compare(const struct hello *ours, const struct hello *theirs,
-                                         struct error *error);
+/* With HANDSHAKE_MISMATCH, the error gives both values and the remedy. */
+enum handshake_verdict hello_compare(const struct hello *ours, const struct hello *theirs,
+                                     struct error *error);
 
 #endif

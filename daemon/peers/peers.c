@@ -122,7 +122,7 @@ static void hurry(struct peer *peer)
 
 static void dial_again(struct peer *peer, const struct peer_handshake *handshake)
 {
-    bool behind = handshake->verdict == MEETING_BEHIND;
+    bool behind = handshake->verdict == HANDSHAKE_BEHIND;
     if (behind && !peer->behind)
         peer->pause_ms = 0;
     peer->behind = behind;
@@ -143,14 +143,14 @@ static void on_compared(void *context, const struct peer_handshake *handshake)
     struct peer *peer = &peers->members[handshake->peer];
     const struct configuration *theirs = &handshake->theirs.configuration;
     /* If the mailbox is full, the next handshake brings the list again. */
-    if (handshake->verdict == MEETING_BEHIND &&
+    if (handshake->verdict == HANDSHAKE_BEHIND &&
         configuration_is_newer(theirs, configuration_of(peers)) && !is_isolated(peers))
         (void)mailbox_post_configuration(
             peers->protocol,
             (struct mail){.kind = MAIL_HEARD, .identity = handshake->theirs.identity}, theirs);
     if (handshake->dialed)
         dial_again(peer, handshake);
-    else if (handshake->verdict == MEETING_LINK && uv_is_active((uv_handle_t *)&peer->timer))
+    else if (handshake->verdict == HANDSHAKE_LINK && uv_is_active((uv_handle_t *)&peer->timer))
         uv_timer_start(&peer->timer, on_dial_time, 0, 0); /* it is ready for a call */
 }
 

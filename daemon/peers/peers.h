@@ -15,7 +15,7 @@ struct peer {
     uv_timer_t timer;
     struct peer_connection *connection; /* NULL between sessions */
     bool dialing;
-    bool behind; /* the last dial ended in MEETING_BEHIND */
+    bool behind; /* the last dial ended in HANDSHAKE_BEHIND */
     uint64_t session;
     uint64_t met_ms;
     uint64_t pause_ms; /* before the next dial */

@@ -155,7 +155,7 @@ static void on_frame(void *owner, uint16_t kind, const void *bytes, size_t lengt
     side->result = peer_handshake_receive(&side->handshake, kind, copy, length, &error);
     free(copy);
     fuzz_require(side->result != HANDSHAKE_REFUSED || error.text[0] != '\0');
-    if (side->result == HANDSHAKE_DONE && side->handshake.verdict != MEETING_BEHIND)
+    if (side->result == HANDSHAKE_DONE && side->handshake.verdict != HANDSHAKE_BEHIND)
         fuzz_require(configuration_agrees_on(side->handshake.configuration,
                                              &side->handshake.theirs.configuration,
                                              side->handshake.peer));

@@ -92,16 +92,17 @@ static void scan(struct state *state, uint8_t *bytes, size_t size, bool sealing,
             seal(bytes + at, size - at, state->tail.chain);
             ring_write(&ring, start + at, bytes + at, sizeof(struct record));
         }
-        struct record record;
+        struct cursor flat = cursor_in_bytes(bytes + at, size - at, state->tail);
         struct record wrapped;
-        bool valid = record_check_bytes(bytes + at, size - at, state->tail, &record);
+        bool valid = cursor_check(&flat);
         fuzz_require(valid == record_check(&ring, state->tail, size - at, &wrapped));
         if (!valid)
             break;
+        struct record record = flat.record;
         uint64_t end = at + record_size(record.length);
         fuzz_require(end <= size && memcmp(&record, &wrapped, sizeof record) == 0);
         bytes[end - 1] ^= 1;
-        fuzz_require(!record_check_bytes(bytes + at, size - at, state->tail, &wrapped));
+        fuzz_require(!cursor_check(&flat));
         bytes[end - 1] ^= 1;
         apply(state, &record, bytes + at + sizeof record);
     }

@@ -90,14 +90,14 @@ static void meet(struct host *a, struct host *b)
     struct world *world = a->world;
     const struct configuration *ours = member_configuration(a->node);
     const struct configuration *theirs = member_configuration(b->node);
-    enum configuration_verdict verdict = configuration_meet(ours, a->index, theirs, b->index);
-    if (verdict != configuration_meet(theirs, b->index, ours, a->index))
+    enum handshake_verdict verdict = configuration_handshake(ours, a->index, theirs, b->index);
+    if (verdict != configuration_handshake(theirs, b->index, ours, a->index))
         world_fail(world, "hosts %d and %d disagree on their meeting", a->number, b->number);
     /* The daemon would not even pass such a list on, but the rule must hold without that. */
-    if (verdict == MEETING_BEHIND) {
+    if (verdict == HANDSHAKE_BEHIND) {
         show_list(a, b);
         show_list(b, a);
-    } else if (verdict == MEETING_LINK && !have_other_ids(a, b) && has_no_link(a, b->index) &&
+    } else if (verdict == HANDSHAKE_LINK && !have_other_ids(a, b) && has_no_link(a, b->index) &&
                has_no_link(b, a->index)) {
         end_of(a, b->index)->far_host = b->number;
         end_of(b, a->index)->far_host = a->number;

@@ -137,32 +137,32 @@ START_TEST(a_later_holder_of_an_index_is_another_member)
 }
 END_TEST
 
-static void assert_meeting(struct configuration ours, struct configuration theirs, int peer,
-                           enum configuration_verdict expected)
+static void assert_verdict(struct configuration ours, struct configuration theirs, int peer,
+                           enum handshake_verdict expected)
 {
-    ck_assert_int_eq(configuration_meet(&ours, 0, &theirs, peer), expected);
-    ck_assert_int_eq(configuration_meet(&theirs, peer, &ours, 0), expected);
+    ck_assert_int_eq(configuration_handshake(&ours, 0, &theirs, peer), expected);
+    ck_assert_int_eq(configuration_handshake(&theirs, peer, &ours, 0), expected);
 }
 
 START_TEST(members_link_by_one_list_alone)
 {
-    assert_meeting(provisional(0x7), provisional(0x7), 1, MEETING_LINK);
-    assert_meeting(provisional(0x7), provisional(0x3), 1, MEETING_STRANGERS);
-    assert_meeting(provisional(0x7), first_version(0x3), 1, MEETING_BEHIND);
-    assert_meeting(first_version(0x3), first_version(0x3), 0, MEETING_STRANGERS);
-    assert_meeting(provisional(0x3), provisional(0x3), 2, MEETING_STRANGERS);
+    assert_verdict(provisional(0x7), provisional(0x7), 1, HANDSHAKE_LINK);
+    assert_verdict(provisional(0x7), provisional(0x3), 1, HANDSHAKE_MISMATCH);
+    assert_verdict(provisional(0x7), first_version(0x3), 1, HANDSHAKE_BEHIND);
+    assert_verdict(first_version(0x3), first_version(0x3), 0, HANDSHAKE_MISMATCH);
+    assert_verdict(provisional(0x3), provisional(0x3), 2, HANDSHAKE_MISMATCH);
 
     struct configuration restored = first_version(0x7);
     restored.generation = 17;
-    assert_meeting(restored, first_version(0x7), 1, MEETING_BEHIND);
+    assert_verdict(restored, first_version(0x7), 1, HANDSHAKE_BEHIND);
 }
 END_TEST
 
 START_TEST(a_member_that_knows_of_its_removal_is_no_stranger)
 {
-    assert_meeting(first_version(0x3), first_version(0x3), 2, MEETING_BEHIND);
-    assert_meeting(first_version(0x6), first_version(0x6), 2, MEETING_BEHIND);
-    assert_meeting(first_version(0x3), first_version(0x5), 2, MEETING_STRANGERS);
+    assert_verdict(first_version(0x3), first_version(0x3), 2, HANDSHAKE_BEHIND);
+    assert_verdict(first_version(0x6), first_version(0x6), 2, HANDSHAKE_BEHIND);
+    assert_verdict(first_version(0x3), first_version(0x5), 2, HANDSHAKE_MISMATCH);
 }
 END_TEST
 

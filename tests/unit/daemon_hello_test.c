@@ -37,21 +37,21 @@ static size_t receive(struct identity identity)
 static void expect_refusal(const char *text)
 {
     struct error error;
-    ck_assert_int_eq(hello_compare(&ours, &theirs, &error), MEETING_STRANGERS);
+    ck_assert_int_eq(hello_compare(&ours, &theirs, &error), HANDSHAKE_MISMATCH);
     ck_assert_msg(strstr(error.text, text) != NULL, "%s", error.text);
 }
 
 static void expect_welcome(void)
 {
     struct error error = {""};
-    ck_assert_msg(hello_compare(&ours, &theirs, &error) == MEETING_LINK, "%s", error.text);
+    ck_assert_msg(hello_compare(&ours, &theirs, &error) == HANDSHAKE_LINK, "%s", error.text);
 }
 
 static void expect_behind(void)
 {
     struct error error;
-    ck_assert_int_eq(hello_compare(&ours, &theirs, &error), MEETING_BEHIND);
-    ck_assert_int_eq(hello_compare(&theirs, &ours, &error), MEETING_BEHIND);
+    ck_assert_int_eq(hello_compare(&ours, &theirs, &error), HANDSHAKE_BEHIND);
+    ck_assert_int_eq(hello_compare(&theirs, &ours, &error), HANDSHAKE_BEHIND);
 }
 
 START_TEST(layout_is_fixed)
@@ -115,7 +115,7 @@ START_TEST(timings_may_differ_unless_a_member_would_look_dead)
     hello_make(&ours, &config, 0, 4, ours.identity, &configuration);
     config.heartbeat_ns = 20 * MILLISECOND;
     receive(ours.identity);
-    ck_assert_int_eq(hello_compare(&ours, &theirs, &error), MEETING_LINK);
+    ck_assert_int_eq(hello_compare(&ours, &theirs, &error), HANDSHAKE_LINK);
     config.heartbeat_ns = 21 * MILLISECOND;
     receive(ours.identity);
     expect_refusal("member 4's heartbeat of 21 ms is too slow for member 0's timeout of 60 ms");

@@ -182,7 +182,8 @@ START_TEST(a_record_must_fit_its_room)
         uint8_t *flat = bytes + sizeof bytes - room;
         memcpy(flat, bytes, room);
         struct log_point at = {777, 0, CLUSTER_ID};
-        ck_assert(record_check_bytes(flat, room, at, &record) == (room == size));
+        struct cursor cursor = cursor_in_bytes(flat, room, at);
+        ck_assert(cursor_check(&cursor) == (room == size));
         ck_assert(record_check(&ring, origin, room, &record) == (room == size));
     }
 }

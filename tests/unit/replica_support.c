@@ -298,10 +298,9 @@ void serve_fetch(struct rig *rig)
 {
     const struct fetch *fetch = &rig->fetch;
     uint64_t limit = min_u64(fetch->limit, fetch->from.position + WRITE_SPAN);
-    struct log_point end = fetch->from;
-    struct record record;
-    while (record_check_bytes(rig->segments + end.position, limit - end.position, end, &record))
-        end = point_after(end, &record);
+    uint64_t start = fetch->from.position;
+    struct log_point end =
+        cursor_checked_end(cursor_in_bytes(rig->segments + start, limit - start, fetch->from));
     memcpy(rig->replica.feeds[fetch->feed].bytes, rig->segments + fetch->from.position,
            end.position - fetch->from.position);
     replica_fetched(&rig->replica, fetch->feed, true, end);
