@@ -1,4 +1,4 @@
-/* baton append */
+/* baton append: pipelines entries, prints their indexes, and accounts for every failure. */
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -6,11 +6,42 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/appender.h"
-#include "cli/arguments.h"
 #include "cli/output.h"
+#include "common/base/error.h"
 
 #define CHUNK_BYTES 65536
+
+struct appender {
+    struct baton *client;
+    struct baton_append_options options;
+    bool json;
+    bool atomic;      /* entries are gathered, and go as one batch at the finish */
+    const char *noun; /* what the numbers count: "line" or "argument" */
+    enum exit_status status;
+    bool stopped;   /* an entry failed in a way that must leave no later one behind it */
+    bool left_some; /* so input was, or may have been, left unsent */
+
+    /* What is in flight, as a queue. Each has a number; refused input leaves gaps in them. */
+    uint64_t numbers[BATON_MAX_IN_FLIGHT];
+    uint64_t submitted;
+    uint64_t collected;
+    uint64_t last_number;
+
+    /* Consecutive failures of one kind, not yet reported. */
+    struct {
+        enum baton_code code;
+        uint64_t first;
+        uint64_t last;
+        struct error message;
+    } run;
+};
+
+static struct {
+    struct baton_item items[BATON_MAX_BATCH_ENTRIES];
+    size_t count;
+    char bytes[BATON_MAX_ENTRY_BYTES];
+    size_t used;
+} batch;
 
 /* Room for the longest entry that is allowed, and for enough more to see that one is longer. */
 static char buffer[BATON_MAX_ENTRY_BYTES + CHUNK_BYTES];
@@ -20,6 +51,143 @@ struct lines {
     size_t length;   /* of its part that is in the buffer */
     bool oversized;  /* it has been refused, and the rest of it is being skipped */
 };
+
+static bool appender_is_idle(const struct appender *appender)
+{
+    return appender->collected == appender->submitted;
+}
+
+static void report_run(struct appender *appender)
+{
+    if (appender->run.code == BATON_OK)
+        return;
+    if (appender->run.first == appender->run.last)
+        complain("%s %" PRIu64 ": %s", appender->noun, appender->run.first,
+                 appender->run.message.text);
+    else
+        complain("%ss %" PRIu64 " to %" PRIu64 ": %s", appender->noun, appender->run.first,
+                 appender->run.last, appender->run.message.text);
+    appender->run.code = BATON_OK;
+}
+
+static void note_failure(struct appender *appender, uint64_t number, enum baton_code code)
+{
+    if (code != appender->run.code || number != appender->run.last + 1) {
+        report_run(appender);
+        appender->run.code = code;
+        appender->run.first = number;
+        error_set(&appender->run.message, "%s", baton_message(appender->client));
+    }
+    appender->run.last = number;
+    appender->stopped |= code != BATON_TOO_LARGE;
+    appender->status =
+        worse(appender->status, code == BATON_OUTCOME_UNKNOWN ? EXIT_UNKNOWN : EXIT_FAILED);
+}
+
+static void print_receipt(const struct appender *appender, const struct baton_receipt *receipt)
+{
+    if (appender->json)
+        print_json(json_pack("{sI sI}", "index", (json_int_t)receipt->index, "epoch",
+                             (json_int_t)receipt->epoch));
+    else
+        printf("%" PRIu64 "\n", receipt->index);
+}
+
+/* Sends what was added, and prints the outcomes that are in. With `wait`, at least one. */
+static void appender_collect(struct appender *appender, bool wait)
+{
+    baton_flush(appender->client);
+    for (; !appender_is_idle(appender); wait = false) {
+        const struct baton_receipt *receipt;
+        enum baton_code code = baton_collect(appender->client, wait ? BATON_FOREVER : 0, &receipt);
+        if (code == BATON_AGAIN)
+            break;
+        uint64_t number = appender->numbers[appender->collected++ % BATON_MAX_IN_FLIGHT];
+        if (code != BATON_OK) {
+            note_failure(appender, number, code);
+            continue;
+        }
+        report_run(appender);
+        print_receipt(appender, receipt);
+    }
+    /* If nobody can learn the indexes, appending more would only deepen the doubt. */
+    appender->stopped |= !output_flush();
+}
+
+static void gather(struct appender *appender, uint64_t number, const void *data, size_t length)
+{
+    if (batch.count == BATON_MAX_BATCH_ENTRIES || length > sizeof batch.bytes - batch.used) {
+        complain("%s %" PRIu64 ": --atomic takes at most %d entries and %d bytes", appender->noun,
+                 number, BATON_MAX_BATCH_ENTRIES, BATON_MAX_ENTRY_BYTES);
+        appender->status = worse(appender->status, EXIT_FAILED);
+        appender->stopped = true;
+        return;
+    }
+    batch.items[batch.count++] =
+        (struct baton_item){memcpy(batch.bytes + batch.used, data, length), length};
+    batch.used += length;
+}
+
+static enum exit_status append_gathered(const struct appender *appender)
+{
+    if (appender->status != EXIT_DONE || appender->stopped)
+        return fail_with(EXIT_FAILED, "nothing was appended");
+    if (batch.count == 0)
+        return EXIT_DONE;
+    enum baton_code code =
+        baton_append_batch(appender->client, batch.items, batch.count, &appender->options, NULL);
+    if (code != BATON_OK)
+        return report_failure(code, baton_message(appender->client));
+    struct baton_receipt receipt = *baton_latest_receipt(appender->client);
+    for (size_t i = 0; i < batch.count; i++, receipt.index++)
+        print_receipt(appender, &receipt);
+    return EXIT_DONE;
+}
+
+/* Does nothing once the appender has stopped. */
+static void appender_add(struct appender *appender, uint64_t number, const void *data,
+                         size_t length)
+{
+    if (appender->atomic && !appender->stopped) {
+        gather(appender, number, data, length);
+        return;
+    }
+    while (!appender->stopped) {
+        enum baton_code code =
+            baton_submit(appender->client, data, length, &appender->options, NULL);
+        if (code == BATON_AGAIN) {
+            appender_collect(appender, true);
+            continue;
+        }
+        appender->last_number = number;
+        if (code != BATON_OK) {
+            note_failure(appender, number, code);
+            return;
+        }
+        appender->numbers[appender->submitted++ % BATON_MAX_IN_FLIGHT] = number;
+        /* The next entry is to lie right behind this one. */
+        if ((appender->options.flags & BATON_APPEND_IF_LAST) != 0)
+            appender->options.if_last++;
+        return;
+    }
+    appender->left_some = true;
+}
+
+/* Waits for all outcomes, and reports the failures. */
+static enum exit_status appender_finish(struct appender *appender)
+{
+    if (appender->atomic)
+        return append_gathered(appender);
+    while (!appender_is_idle(appender))
+        appender_collect(appender, true);
+    report_run(appender);
+    if (appender->left_some)
+        complain("stopped: nothing after %s %" PRIu64 " was sent", appender->noun,
+                 appender->last_number);
+    if (appender->status == EXIT_UNKNOWN)
+        complain("see with `baton read` which entries landed before you append them again");
+    return appender->status;
+}
 
 static void refuse_line(struct appender *appender, struct lines *lines)
 {

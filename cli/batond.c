@@ -13,8 +13,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/command.h"
 #include "cli/sockets.h"
-#include "cli/waiting.h"
 #include "common/base/program.h"
 #include "common/config/label.h"
 #include "common/wire/session.h"

@@ -1,7 +1,8 @@
-/* What a command is, and what it is given. */
+/* What a command is, and what it is given. A reader that returns false has complained. */
 #ifndef BATON_CLI_COMMAND_H
 #define BATON_CLI_COMMAND_H
 
+#include "common/base/clock.h"
 #include <baton.h>
 #include <stdbool.h>
 
@@ -18,7 +19,7 @@ struct flag {
     const char *help;
 };
 
-/* One of the command's own flags with its value, or an operand, whose flag is NULL. */
+/* A flag with its value, or an operand, whose flag is NULL. */
 struct argument {
     const struct flag *flag;
     const char *text;
@@ -27,19 +28,18 @@ struct argument {
 struct invocation {
     const struct command *command;
     struct baton_options options; /* with the timeout always set */
-    bool has_timeout;             /* it was typed */
     bool json;
-    bool help;
-    bool version;
     struct argument *arguments; /* in the order typed */
     size_t argument_count;
+    char **operands; /* those among them; ends with NULL */
+    int operand_count;
 };
 
 #define ANY_NUMBER (-1)
 
 struct command {
     const char *name;
-    const char *operands; /* for the help */
+    const char *operands; /* for the help; NULL if there are none */
     int operand_count;    /* or ANY_NUMBER */
     bool runs_operands;   /* they are a command line, so options among them are not ours */
     const char *summary;
@@ -47,6 +47,34 @@ struct command {
     const struct flag *flags; /* may be NULL */
     enum exit_status (*run)(const struct invocation *invocation);
 };
+
+/* The flag's last value, an empty string if it takes none, or NULL if it was not given. */
+const char *flag_text(const struct invocation *invocation, const char *name);
+bool flag_given(const struct invocation *invocation, const char *name);
+
+/* The one that --node names, or NO_MEMBER. */
+int pinned_member(const struct invocation *invocation);
+
+/* Reads a whole number in a range. `what` names it in the complaint. */
+bool read_number(const char *what, const char *text, uint64_t low, uint64_t high, uint64_t *number);
+
+/* The same for a flag. If it was not given, `number` keeps its value. */
+bool flag_number(const struct invocation *invocation, const char *name, uint64_t low, uint64_t high,
+                 uint64_t *number);
+bool flag_duration(const struct invocation *invocation, const char *name, uint64_t *ns);
+
+static inline void pause_for(uint64_t ns)
+{
+    struct timespec pause = clock_timespec(ns);
+    nanosleep(&pause, NULL);
+}
+
+/* When the timeout ends, if it starts now. */
+static inline uint64_t deadline_of(const struct invocation *invocation)
+{
+    uint64_t now_ns = clock_now_ns();
+    return now_ns + min_u64(invocation->options.timeout_ns, UINT64_MAX - now_ns);
+}
 
 extern const struct command append_command;
 extern const struct command backup_command;

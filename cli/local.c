@@ -3,11 +3,9 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "cli/arguments.h"
 #include "cli/batond.h"
 #include "cli/members.h"
 #include "cli/output.h"
-#include "cli/waiting.h"
 
 #define POLL_NS (5 * MILLISECOND)
 #define PROBE_TIMEOUT_NS SECOND
@@ -29,8 +27,8 @@ enum start {
 
 static void fail(struct host *host, struct batond *daemon, const char *why)
 {
-    complain("member %d: %s", daemon->member, why);
-    host->status = worse(host->status, EXIT_FAILED);
+    host->status =
+        worse(host->status, fail_with(EXIT_FAILED, "member %d: %s", daemon->member, why));
     daemon->pid = 0;
 }
 
@@ -194,20 +192,16 @@ static void bring_down(struct host *host)
 
 static enum exit_status run_local(const struct invocation *invocation)
 {
-    const char *direction = first_operand(invocation);
+    const char *direction = invocation->operands[0];
     bool up = strcmp(direction, "up") == 0;
-    if (!up && strcmp(direction, "down") != 0) {
-        complain("local takes up or down, not '%s'", direction);
-        return EXIT_USAGE;
-    }
+    if (!up && strcmp(direction, "down") != 0)
+        return fail_with(EXIT_USAGE, "local takes up or down, not '%s'", direction);
     struct host host = {.invocation = invocation};
     struct error error;
     uint16_t local = members_load_local(&host.config, invocation->options.hosts_file,
                                         pinned_member(invocation), &error);
-    if (local == 0) {
-        complain("%s", error.text);
-        return EXIT_USAGE;
-    }
+    if (local == 0)
+        return fail_with(EXIT_USAGE, "%s", error.text);
     FOR_MEMBERS (member, local)
         host.daemons[host.count++].member = member;
     if (up)

@@ -2,10 +2,140 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-#include "cli/arguments.h"
 #include "cli/output.h"
+
+#define DEFAULT_TIMEOUT_NS (5 * SECOND)
+
+static const struct flag global_flags[] = {
+    {"-c", "FILE", "hosts file (default: $BATON_HOSTS, ./hosts.conf, /etc/baton/hosts.conf)"},
+    {"--json", NULL, "print JSON, one object a line"},
+    {"--timeout", "TIME", "how long a request may take (default: 5s)"},
+    {"--node", "N", "talk to member N only"},
+    {"--network", NULL, "use the network even for members on this host"},
+    {"--help", NULL, "show this help"},
+    {"--version", NULL, "show the version"},
+    {0},
+};
+
+static const struct command *const commands[] = {
+    &status_command,  &append_command,   &read_command,   &transfer_command,
+    &trim_command,    &verify_command,   &backup_command, &restore_command,
+    &recover_command, &local_command,    &bench_command,  &lead_command,
+    &doctor_command,  &failover_command, &member_command, NULL,
+};
+
+/* Those of every command. They are read as each is typed, so that the first mistake is named. */
+static bool read_global_flags(struct invocation *invocation)
+{
+    struct baton_options *options = &invocation->options;
+    uint64_t member = 0;
+    if (!flag_number(invocation, "--node", 0, MAX_MEMBERS - 1, &member) ||
+        !flag_duration(invocation, "--timeout", &options->timeout_ns))
+        return false;
+    if (options->timeout_ns == 0)
+        return complain("--timeout: it must be more than zero");
+    options->node = (int32_t)member;
+    options->flags = (flag_given(invocation, "--node") ? BATON_OPEN_PINNED : 0) |
+                     (flag_given(invocation, "--network") ? BATON_OPEN_NETWORK : 0);
+    options->hosts_file = flag_text(invocation, "-c");
+    invocation->json = flag_given(invocation, "--json");
+    return true;
+}
+
+static const struct flag *find_flag(const struct flag *flags, const char *word, size_t length)
+{
+    for (; flags != NULL && flags->name != NULL; flags++) {
+        if (strlen(flags->name) == length && strncmp(flags->name, word, length) == 0)
+            return flags;
+    }
+    return NULL;
+}
+
+static bool complain_of_usage(const struct invocation *invocation, const char *what,
+                              const char *word)
+{
+    const struct command *command = invocation->command;
+    return complain("%s %s (see baton %s%s--help)", what, word,
+                    command != NULL ? command->name : "", command != NULL ? " " : "");
+}
+
+/* Takes the flag at `*at`, and its value. `words` ends with NULL. */
+static bool take_flag(struct invocation *invocation, char **words, int *at)
+{
+    const char *word = strcmp(words[*at], "-h") == 0 ? "--help" : words[*at];
+    size_t length = strcspn(word, "=");
+    const struct flag *global = find_flag(global_flags, word, length);
+    const struct flag *flag = global;
+    if (flag == NULL && invocation->command != NULL)
+        flag = find_flag(invocation->command->flags, word, length);
+    if (flag == NULL)
+        return complain_of_usage(invocation, "there is no option", word);
+
+    const char *text = "";
+    if (word[length] == '=' && flag->value == NULL)
+        return complain_of_usage(invocation, "no value goes with", flag->name);
+    if (flag->value != NULL)
+        text = word[length] == '=' ? word + length + 1 : words[++*at];
+    if (text == NULL)
+        return complain_of_usage(invocation, "a value must follow", flag->name);
+
+    invocation->arguments[invocation->argument_count++] = (struct argument){flag, text};
+    return global == NULL || read_global_flags(invocation);
+}
+
+static bool take_command(struct invocation *invocation, const char *word)
+{
+    for (size_t i = 0; commands[i] != NULL; i++) {
+        if (strcmp(commands[i]->name, word) == 0) {
+            invocation->command = commands[i];
+            return true;
+        }
+    }
+    return complain_of_usage(invocation, "there is no command", word);
+}
+
+/*
+ * Not getopt: it accepts abbreviations, and a script that used one would break on a new flag.
+ * Like getopt it reorders `words`: the operands take the places of those already read.
+ */
+static bool parse(struct invocation *invocation, int count, char **words)
+{
+    invocation->operands = words + 1;
+    invocation->options = (struct baton_options)BATON_OPTIONS_INIT;
+    invocation->options.timeout_ns = DEFAULT_TIMEOUT_NS;
+    bool flags_ended = false;
+    bool fine = true;
+    for (int at = 1; fine && at < count; at++) {
+        char *word = words[at];
+        if (!flags_ended && strcmp(word, "--") == 0) {
+            flags_ended = true;
+        } else if (!flags_ended && word[0] == '-' && word[1] != '\0') {
+            fine = take_flag(invocation, words, &at);
+        } else if (invocation->command == NULL) {
+            fine = take_command(invocation, word);
+        } else {
+            invocation->arguments[invocation->argument_count++] = (struct argument){NULL, word};
+            invocation->operands[invocation->operand_count++] = word;
+            flags_ended |= invocation->command->runs_operands;
+        }
+    }
+    invocation->operands[invocation->operand_count] = NULL;
+    return fine;
+}
+
+static bool check_operands(const struct invocation *invocation)
+{
+    const struct command *command = invocation->command;
+    if (command->operand_count == ANY_NUMBER || command->operand_count == invocation->operand_count)
+        return true;
+    if (invocation->operand_count < command->operand_count)
+        return complain_of_usage(invocation, "an argument is missing:", command->operands);
+    return complain_of_usage(
+        invocation, "one argument too many:", invocation->operands[command->operand_count]);
+}
 
 static void print_row(FILE *stream, const char *name, const char *value, const char *help)
 {
@@ -35,7 +165,8 @@ static void print_overview(FILE *stream)
 static void print_help(const struct command *command)
 {
     printf("Usage: baton %s [OPTION...]%s%s\n\n%s\n", command->name,
-           command->operands[0] != '\0' ? " " : "", command->operands, command->details);
+           command->operands != NULL ? " " : "", command->operands != NULL ? command->operands : "",
+           command->details);
     if (command->flags != NULL)
         print_flags(stdout, "Options", command->flags);
     print_flags(stdout, "Options of every command", global_flags);
@@ -43,17 +174,18 @@ static void print_help(const struct command *command)
 
 static enum exit_status run(const struct invocation *invocation)
 {
-    if (invocation->version) {
+    bool help = flag_given(invocation, "--help");
+    if (flag_given(invocation, "--version")) {
         printf("baton %s\n", baton_version());
-    } else if (invocation->help && invocation->command != NULL) {
+    } else if (help && invocation->command != NULL) {
         print_help(invocation->command);
-    } else if (invocation->help) {
+    } else if (help) {
         print_overview(stdout);
     } else if (invocation->command == NULL) {
         print_overview(stderr);
         return EXIT_USAGE;
     } else {
-        return invocation->command->run(invocation);
+        return check_operands(invocation) ? invocation->command->run(invocation) : EXIT_USAGE;
     }
     return EXIT_DONE;
 }
@@ -74,16 +206,11 @@ int main(int argc, char **argv)
 {
     fill_closed_streams();
     struct invocation invocation = {.arguments = calloc((size_t)argc, sizeof(struct argument))};
-    if (invocation.arguments == NULL) {
-        complain("out of memory");
-        return EXIT_FAILED;
-    }
-    enum exit_status status =
-        arguments_parse(&invocation, argc, argv) ? run(&invocation) : EXIT_USAGE;
+    if (invocation.arguments == NULL)
+        return fail_with(EXIT_FAILED, "out of memory");
+    enum exit_status status = parse(&invocation, argc, argv) ? run(&invocation) : EXIT_USAGE;
     free(invocation.arguments);
-    if (!output_flush()) {
-        complain("cannot write to standard output");
-        status = worse(status, EXIT_FAILED);
-    }
+    if (!output_flush())
+        status = worse(status, fail_with(EXIT_FAILED, "cannot write to standard output"));
     return (int)status;
 }

@@ -2,10 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/arguments.h"
 #include "cli/members.h"
 #include "cli/output.h"
-#include "cli/waiting.h"
 
 static json_t *member_json(const struct baton_member *member)
 {
@@ -42,7 +40,7 @@ static bool has_leader(const struct baton_status *status, const struct baton_mem
 static enum baton_code list(const struct invocation *invocation, struct baton *client)
 {
     const struct baton_status *status;
-    enum baton_code code = await_members(invocation, client, has_leader, EVERY_MEMBER);
+    enum baton_code code = await_members(invocation, client, has_leader, NO_MEMBER);
     if (code == BATON_OK)
         code = baton_get_status(client, &status);
     bool confirmed = code == BATON_OK && status->leader != BATON_NOBODY;
@@ -68,10 +66,8 @@ static bool read_new_member(const struct invocation *invocation, const char *tex
     static struct config config;
     struct error error;
     if (config_member_parse_line(added, text, &error) != 0 ||
-        config_load(&config, invocation->options.hosts_file, &error) != 0) {
-        complain("%s", error.text);
-        return false;
-    }
+        config_load(&config, invocation->options.hosts_file, &error) != 0)
+        return complain("%s", error.text);
     for (size_t i = 0; added->index == NO_MEMBER && i < config.member_count; i++) {
         const struct config_member *listed = &config.members[i];
         if (listed->port == added->port && config_member_same_host(listed, added))
@@ -80,28 +76,16 @@ static bool read_new_member(const struct invocation *invocation, const char *tex
     return true;
 }
 
-static bool is_voter(struct baton *client, int index)
-{
-    const struct baton_status *status;
-    if (baton_get_status(client, &status) != BATON_OK)
-        return false;
-    const struct baton_member *member = status_member(status, index);
-    return member != NULL && member->voter;
-}
-
 /* A new member must hear from every other one before it takes the log. */
-static json_t *warn_of_awaited(struct baton *client, int index)
+static uint16_t warn_of_awaited(const struct baton_status *status, int index)
 {
-    json_t *awaited = json_array();
-    const struct baton_status *status;
-    if (baton_get_status(client, &status) != BATON_OK)
-        return awaited;
+    uint16_t awaited = 0;
     for (size_t i = 0; i < status->member_count; i++) {
         const struct baton_member *member = status->members[i];
         char text[MEMBER_TEXT_BYTES];
         if (member->index == index || member->role != BATON_ROLE_UNREACHABLE)
             continue;
-        json_array_append_new(awaited, json_integer(member->index));
+        awaited |= member_bit(member->index);
         complain("member %d (%s) is unreachable, and member %d will wait for it: start it, or "
                  "use `baton member remove %d`",
                  member->index, status_address(member, text), index, member->index);
@@ -118,13 +102,17 @@ static enum baton_code add(const struct invocation *invocation, struct baton *cl
         baton_add_member(client, config_member_text(added, address), index, &index);
     if (code != BATON_OK)
         return code;
-    bool voter = is_voter(client, index);
-    json_t *awaited = voter ? json_array() : warn_of_awaited(client, index);
+    const struct baton_status *status;
+    bool known = baton_get_status(client, &status) == BATON_OK;
+    const struct baton_member *member = known ? status_member(status, index) : NULL;
+    bool voter = member != NULL && member->voter;
+    uint16_t awaited = known && !voter ? warn_of_awaited(status, index) : 0;
     char line[MEMBER_TEXT_BYTES + 16];
     (void)snprintf(line, sizeof line, "%d = %s", index, address);
     if (invocation->json)
-        print_json(json_pack("{si ss si sb ss sO}", "index", index, "address", added->address,
-                             "port", added->port, "voter", voter, "line", line, "awaits", awaited));
+        print_json(json_pack("{si ss si sb ss so}", "index", index, "address", added->address,
+                             "port", added->port, "voter", voter, "line", line, "awaits",
+                             members_json(awaited)));
     else if (voter)
         printf("member %d (%s) is a voter already\n", index, address);
     else
@@ -135,7 +123,6 @@ static enum baton_code add(const struct invocation *invocation, struct baton *cl
             "Then start it on its host, with no data folder of an earlier member %d:\n"
             "`baton local up --node %d`, or `batond`. `baton member list` shows when it votes.\n",
             index, address, line, index, index);
-    json_decref(awaited);
     return BATON_OK;
 }
 
@@ -155,15 +142,14 @@ static enum baton_code remove_member(const struct invocation *invocation, struct
 
 static enum exit_status run_member(const struct invocation *invocation)
 {
-    const char *action = first_operand(invocation);
-    size_t count = invocation->argument_count;
-    bool adds = strcmp(action, "add") == 0 && count == 2;
-    bool removes = strcmp(action, "remove") == 0 && count == 2;
-    if (!adds && !removes && (strcmp(action, "list") != 0 || count != 1)) {
-        complain("member takes list, add ADDRESS or remove N (see baton member --help)");
-        return EXIT_USAGE;
-    }
-    const char *operand = invocation->arguments[count - 1].text;
+    const char *action = invocation->operands[0];
+    int count = invocation->operand_count;
+    bool adds = count == 2 && strcmp(action, "add") == 0;
+    bool removes = count == 2 && strcmp(action, "remove") == 0;
+    if (!adds && !removes && (count != 1 || strcmp(action, "list") != 0))
+        return fail_with(EXIT_USAGE,
+                         "member takes list, add ADDRESS or remove N (see baton member --help)");
+    const char *operand = invocation->operands[1];
     struct config_member added = {0};
     uint64_t removed = 0;
     if ((adds && !read_new_member(invocation, operand, &added)) ||

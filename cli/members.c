@@ -5,6 +5,9 @@
 
 #include "client/handle.h"
 
+#define CONNECTING_NS (2 * SECOND)
+#define POLL_NS (5 * MILLISECOND)
+
 uint16_t members_on_this_host(const struct config *config, int only)
 {
     uint16_t local = 0;
@@ -39,6 +42,11 @@ void members_fetch(const struct baton_options *options, struct configuration *ne
             *newest = *configuration;
     }
     baton_close(client);
+}
+
+json_t *member_or_null(int member)
+{
+    return member < 0 ? json_null() : json_integer(member);
 }
 
 json_t *members_json(uint16_t members)
@@ -78,4 +86,27 @@ int status_address_width(const struct baton_status *status)
     for (size_t i = 0; i < status->member_count; i++)
         width = max_u64(width, strlen(status_address(status->members[i], text)));
     return (int)width;
+}
+
+enum baton_code await_members(const struct invocation *invocation, struct baton *client,
+                              member_test *is_ready, int only)
+{
+    /* A member that is really down must leave the command time for its own work. */
+    uint64_t deadline_ns =
+        clock_now_ns() + min_u64(CONNECTING_NS, invocation->options.timeout_ns / 2);
+    for (;;) {
+        const struct baton_status *status;
+        enum baton_code code = baton_get_status(client, &status);
+        if (code != BATON_OK)
+            return code;
+        bool ready = true;
+        for (size_t i = 0; ready && i < status->member_count; i++) {
+            const struct baton_member *member = status->members[i];
+            if (only == NO_MEMBER || only == member->index)
+                ready = is_ready(status, member);
+        }
+        if (ready || status_is_of_a_fork(status) || clock_now_ns() >= deadline_ns)
+            return BATON_OK;
+        pause_for(POLL_NS);
+    }
 }

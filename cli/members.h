@@ -5,6 +5,7 @@
 #include <baton.h>
 #include <jansson.h>
 
+#include "cli/command.h"
 #include "common/config/members.h"
 #include "common/wire/member.h"
 
@@ -16,6 +17,9 @@ uint16_t members_load_local(struct config *config, const char *path, int only, s
 
 /* Replaces `newest`, which starts zeroed, if a member answers with a newer committed list. */
 void members_fetch(const struct baton_options *options, struct configuration *newest);
+
+/* An index, or null for a negative one, which stands for nobody. */
+json_t *member_or_null(int member);
 
 /* A set, as an array of indexes. */
 json_t *members_json(uint16_t members);
@@ -29,5 +33,14 @@ bool status_is_of_a_fork(const struct baton_status *status);
 /* For a table's ADDRESS column: one cell, and the width of the widest. */
 const char *status_address(const struct baton_member *member, char text[MEMBER_TEXT_BYTES]);
 int status_address_width(const struct baton_status *status);
+
+typedef bool member_test(const struct baton_status *status, const struct baton_member *member);
+
+/*
+ * Members that have only just started look unreachable until they connect. This gives member
+ * `only`, or with NO_MEMBER all, a short while to be ready. It fails only if there is no status.
+ */
+enum baton_code await_members(const struct invocation *invocation, struct baton *client,
+                              member_test *is_ready, int only);
 
 #endif

@@ -30,15 +30,31 @@ bool output_is_wanted(void)
     return output_flush();
 }
 
-void complain(const char *format, ...)
+__attribute__((format(printf, 1, 0))) static void print_complaint(const char *format,
+                                                                  va_list arguments)
 {
     (void)output_flush();
-    va_list arguments;
-    va_start(arguments, format);
     fprintf(stderr, "%s: ", program_invocation_short_name);
     vfprintf(stderr, format, arguments);
     fputc('\n', stderr);
+}
+
+bool complain(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_complaint(format, arguments);
     va_end(arguments);
+    return false;
+}
+
+enum exit_status fail_with(enum exit_status status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_complaint(format, arguments);
+    va_end(arguments);
+    return status;
 }
 
 static const char *remedy_for_unreachable(const char *message)
@@ -81,10 +97,8 @@ enum exit_status close_client(struct baton *client, enum baton_code code)
 
 void print_json(json_t *object)
 {
-    if (object == NULL) {
-        complain("out of memory");
-        exit(EXIT_FAILED);
-    }
+    if (object == NULL)
+        exit((int)fail_with(EXIT_FAILED, "out of memory"));
     json_dumpf(object, stdout, JSON_REAL_PRECISION(JSON_DIGITS));
     putchar('\n');
     json_decref(object);

@@ -6,8 +6,12 @@
 
 #include "cli/command.h"
 
-/* A line on standard error, after whatever has been printed so far. */
-void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* A line on standard error, after all that has been printed. Gives false, to be returned. */
+bool complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* The same, but gives `status`. */
+enum exit_status fail_with(enum exit_status status, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 /* Complains with the library's message, and a remedy where there is one. */
 enum exit_status report_failure(enum baton_code code, const char *message);

@@ -3,7 +3,6 @@
 #include <sodium.h>
 #include <stdio.h>
 
-#include "cli/arguments.h"
 #include "cli/output.h"
 #include "common/base/clock.h"
 
@@ -148,7 +147,6 @@ static enum exit_status run_read(const struct invocation *invocation)
 
 const struct command read_command = {
     .name = "read",
-    .operands = "",
     .summary = "print entries",
     .details = "Prints committed entries, each followed by a newline. They include every entry\n"
                "that was acknowledged before the command started. With --json a payload is\n"

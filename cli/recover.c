@@ -2,10 +2,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "cli/arguments.h"
 #include "cli/members.h"
 #include "cli/output.h"
-#include "cli/waiting.h"
 
 #define POLL_NS (10 * MILLISECOND)
 
@@ -28,16 +26,14 @@ static void survey(const struct baton_status *status, struct plan *plan)
             continue;
         if (member->role == BATON_ROLE_UNREACHABLE) {
             plan->unreachable |= member_bit(member->index);
-            continue;
-        }
-        if (member->role == BATON_ROLE_FORKED) {
+        } else if (member->role == BATON_ROLE_FORKED) {
             plan->forked |= member_bit(member->index);
-            continue;
+        } else {
+            plan->reachable |= member_bit(member->index);
+            plan->commits[member->index] = member->commit;
+            plan->lasts[member->index] = member->last;
+            plan->commit = max_u64(plan->commit, member->commit);
         }
-        plan->reachable |= member_bit(member->index);
-        plan->commits[member->index] = member->commit;
-        plan->lasts[member->index] = member->last;
-        plan->commit = max_u64(plan->commit, member->commit);
     }
 }
 
@@ -101,25 +97,19 @@ static json_t *plan_json(const struct plan *plan, bool recovered)
                      "unreachable", members_json(plan->unreachable));
 }
 
-static bool is_recovered(const struct baton_status *status)
+/* Also sums up, in `held`, the entries of the members that are not sound yet. */
+static bool is_recovered(const struct baton_status *status, uint64_t *held)
 {
+    bool recovered = status->leader != BATON_NOBODY;
+    *held = 0;
     for (size_t i = 0; i < status->member_count; i++) {
         const struct baton_member *member = status->members[i];
-        if (member->role == BATON_ROLE_RECOVERING || member->role == BATON_ROLE_BLANK)
-            return false;
+        if (member->role == BATON_ROLE_RECOVERING || member->role == BATON_ROLE_BLANK) {
+            recovered = false;
+            *held += member->last;
+        }
     }
-    return status->leader != BATON_NOBODY;
-}
-
-static uint64_t entries_held(const struct baton_status *status)
-{
-    uint64_t sum = 0;
-    for (size_t i = 0; i < status->member_count; i++) {
-        if (status->members[i]->role == BATON_ROLE_RECOVERING ||
-            status->members[i]->role == BATON_ROLE_BLANK)
-            sum += status->members[i]->last;
-    }
-    return sum;
+    return recovered;
 }
 
 /* The source has found damage that nobody can mend, and has given the recovery up. */
@@ -136,16 +126,20 @@ static bool has_shrunk(const struct baton_status *status, const struct plan *pla
     return true;
 }
 
-/* Somebody else's order came in between, or the leader was elected without one. */
-static bool ends_short(const struct baton_status *status, const struct plan *plan)
+static enum exit_status conclude(const struct baton_status *status, const struct plan *plan,
+                                 bool json)
 {
     const struct baton_member *leader = status_member(status, status->leader);
-    if (leader == NULL || leader->last >= plan->last)
-        return false;
-    complain("member %d leads, but its log ends at entry %" PRIu64 ": look in the members' "
-             "logs for the cause, and in their old-* files for the rest",
-             leader->index, leader->last);
-    return true;
+    /* Somebody else's order came in between, or the leader was elected without one. */
+    if (leader != NULL && leader->last < plan->last)
+        return fail_with(EXIT_FAILED,
+                         "member %d leads, but its log ends at entry %" PRIu64
+                         ": look in the members' "
+                         "logs for the cause, and in their old-* files for the rest",
+                         leader->index, leader->last);
+    if (!json)
+        printf("\nRecovered: member %d leads.\n", status->leader);
+    return EXIT_DONE;
 }
 
 /* Catching up can take long, so the default timeout counts only from the latest progress. */
@@ -156,18 +150,13 @@ static enum exit_status await_recovery(const struct invocation *invocation, stru
     uint64_t held = 0;
     const struct baton_status *status;
     while (baton_get_status(client, &status) == BATON_OK) {
-        if (is_recovered(status) && ends_short(status, plan))
-            return EXIT_FAILED;
-        if (is_recovered(status)) {
-            if (!invocation->json)
-                printf("\nRecovered: member %d leads.\n", status->leader);
-            return EXIT_DONE;
-        }
+        uint64_t held_before = held;
+        if (is_recovered(status, &held))
+            return conclude(status, plan, invocation->json);
         if (has_shrunk(status, plan))
             return EXIT_FAILED;
-        if (!invocation->has_timeout && entries_held(status) != held)
+        if (!flag_given(invocation, "--timeout") && held != held_before)
             deadline_ns = deadline_of(invocation);
-        held = entries_held(status);
         if (clock_now_ns() >= deadline_ns) {
             complain("the recovery did not finish in time, and may yet: see `baton status`");
             if (status->trouble[0] != '\0')
@@ -186,7 +175,7 @@ static enum exit_status run_recover(const struct invocation *invocation)
     struct baton *client;
     enum baton_code code = baton_open(&invocation->options, &client);
     if (code == BATON_OK)
-        code = await_members(invocation, client, is_accounted_for, EVERY_MEMBER);
+        code = await_members(invocation, client, is_accounted_for, NO_MEMBER);
     if (code == BATON_OK)
         code = begin(client, act, &plan);
     if (code != BATON_OK)
@@ -206,7 +195,6 @@ static enum exit_status run_recover(const struct invocation *invocation)
 
 const struct command recover_command = {
     .name = "recover",
-    .operands = "",
     .summary = "go on from the best log left, accepting a loss",
     .details = "For a cluster that waits because too many members may have lost entries. Explains\n"
                "whose log would become the cluster's and what may be lost, and fails. With --yes\n"

@@ -5,10 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/arguments.h"
 #include "cli/members.h"
 #include "cli/output.h"
-#include "cli/waiting.h"
 
 #define WAIT_POLL_NS (10 * MILLISECOND)
 #define WATCH_POLL_NS (200 * MILLISECOND)
@@ -18,11 +16,6 @@
 #define TO_THE_TOP "\033[H"
 #define CLEAR_TO_NEW_LINE "\033[K\n"
 #define CLEAR_BELOW "\033[J"
-
-static json_t *member_or_null(int member)
-{
-    return member == BATON_NOBODY ? json_null() : json_integer(member);
-}
 
 static json_t *status_json(const struct baton_status *status)
 {
@@ -172,9 +165,9 @@ static enum exit_status report(const struct invocation *invocation, struct baton
         bool pinned = pinned_member(invocation) != NO_MEMBER;
         if ((forked && pinned) || clock_now_ns() >= deadline_ns) {
             show(invocation, status);
-            complain("%s", forked ? "this member's log has forked, so it follows no leader"
-                                  : "no leader was elected in time");
-            return EXIT_FAILED;
+            return fail_with(EXIT_FAILED, "%s",
+                             forked ? "this member's log has forked, so it follows no leader"
+                                    : "no leader was elected in time");
         }
         pause_for(WAIT_POLL_NS);
     }
@@ -198,7 +191,6 @@ static enum exit_status run_status(const struct invocation *invocation)
 
 const struct command status_command = {
     .name = "status",
-    .operands = "",
     .summary = "show the leader and the members",
     .details = "Shows the cluster as one member sees it. COMMIT is the newest entry\n"
                "that a member knows to be committed; WRITER is who may write its ring.",

@@ -2,10 +2,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "cli/arguments.h"
+#include "cli/members.h"
 #include "cli/output.h"
-#include "cli/waiting.h"
-#include "common/base/bounds.h"
 
 static bool can_lead(const struct baton_status *status, const struct baton_member *member)
 {
@@ -18,7 +16,7 @@ static bool can_lead(const struct baton_status *status, const struct baton_membe
 static enum exit_status run_transfer(const struct invocation *invocation)
 {
     uint64_t member;
-    if (!read_number("the member", first_operand(invocation), 0, MAX_MEMBERS - 1, &member))
+    if (!read_number("the member", invocation->operands[0], 0, MAX_MEMBERS - 1, &member))
         return EXIT_USAGE;
     struct baton *client;
     uint64_t epoch = 0;

@@ -2,13 +2,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "cli/arguments.h"
 #include "cli/output.h"
 
 static enum exit_status run_trim(const struct invocation *invocation)
 {
     uint64_t oldest;
-    if (!read_number("the index", first_operand(invocation), 1, UINT64_MAX, &oldest))
+    if (!read_number("the index", invocation->operands[0], 1, UINT64_MAX, &oldest))
         return EXIT_USAGE;
     struct baton *client;
     enum baton_code code = baton_open(&invocation->options, &client);

@@ -2,20 +2,20 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "cli/members.h"
 #include "cli/output.h"
-#include "cli/waiting.h"
 
 static bool has_figures(const struct baton_verdict *verdict)
 {
     return verdict->finding != BATON_FINDING_UNREACHABLE && verdict->finding != BATON_FINDING_BUSY;
 }
 
-static size_t count_faulty(const struct baton_verification *verification)
+static bool is_good(const struct baton_verification *verification)
 {
-    size_t count = 0;
+    bool good = true;
     for (size_t i = 0; i < verification->member_count; i++)
-        count += verification->members[i]->finding != BATON_FINDING_GOOD;
-    return count;
+        good &= verification->members[i]->finding == BATON_FINDING_GOOD;
+    return good;
 }
 
 static json_t *figure_or_null(const struct baton_verdict *verdict, uint64_t figure)
@@ -35,7 +35,7 @@ static json_t *verification_json(const struct baton_verification *verification)
                                         figure_or_null(verdict, verdict->checked), "mended",
                                         figure_or_null(verdict, verdict->mended)));
     }
-    return json_pack("{sb sI si so}", "good", count_faulty(verification) == 0, "through",
+    return json_pack("{sb sI si so}", "good", is_good(verification), "through",
                      (json_int_t)verification->through, "node", verification->node, "members",
                      members);
 }
@@ -79,17 +79,6 @@ static void explain(const struct baton_verdict *verdict, int reference)
     }
 }
 
-static enum exit_status show(const struct baton_verification *verification, bool json)
-{
-    if (json)
-        print_json(verification_json(verification));
-    else
-        print_table(verification);
-    for (size_t i = 0; i < verification->member_count; i++)
-        explain(verification->members[i], verification->node);
-    return count_faulty(verification) == 0 ? EXIT_DONE : EXIT_FAILED;
-}
-
 static bool is_reachable(const struct baton_status *status, const struct baton_member *member)
 {
     (void)status;
@@ -100,19 +89,12 @@ static enum baton_code verify(const struct invocation *invocation, struct baton 
                               const struct baton_verification **verification)
 {
     uint64_t deadline_ns = deadline_of(invocation);
-    enum baton_code code = await_members(invocation, client, is_reachable, EVERY_MEMBER);
+    enum baton_code code = await_members(invocation, client, is_reachable, NO_MEMBER);
     if (code != BATON_OK)
         return code;
     uint64_t left_ns = deadline_ns - min_u64(deadline_ns, clock_now_ns());
-    return baton_verify(client, invocation->has_timeout ? left_ns : BATON_FOREVER, verification);
-}
-
-/* Only the status knows of a fork, or why a member that runs cannot be reached. */
-static void tell_trouble(struct baton *client)
-{
-    const struct baton_status *status;
-    if (baton_get_status(client, &status) == BATON_OK && status->trouble[0] != '\0')
-        complain("as member %d sees it, %s", status->node, status->trouble);
+    return baton_verify(client, flag_given(invocation, "--timeout") ? left_ns : BATON_FOREVER,
+                        verification);
 }
 
 static enum exit_status run_verify(const struct invocation *invocation)
@@ -124,16 +106,23 @@ static enum exit_status run_verify(const struct invocation *invocation)
         code = verify(invocation, client, &verification);
     if (code != BATON_OK)
         return close_client(client, code);
-    enum exit_status status = show(verification, invocation->json);
-    if (status != EXIT_DONE)
-        tell_trouble(client);
+    if (invocation->json)
+        print_json(verification_json(verification));
+    else
+        print_table(verification);
+    for (size_t i = 0; i < verification->member_count; i++)
+        explain(verification->members[i], verification->node);
+    bool good = is_good(verification);
+    /* Only the status knows of a fork, or why a member that runs cannot be reached. */
+    const struct baton_status *status;
+    if (!good && baton_get_status(client, &status) == BATON_OK && status->trouble[0] != '\0')
+        complain("as member %d sees it, %s", status->node, status->trouble);
     baton_close(client);
-    return status;
+    return good ? EXIT_DONE : EXIT_FAILED;
 }
 
 const struct command verify_command = {
     .name = "verify",
-    .operands = "",
     .summary = "check every member's stored log",
     .details = "Has every member read its stored log back, fetch damaged records from the others,\n"
                "and compare the result. Fails unless all are good. It needs no leader, and takes\n"

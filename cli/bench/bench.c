@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/arguments.h"
 #include "cli/bench/workload.h"
 #include "cli/output.h"
 #include "common/config/config.h"
@@ -31,15 +30,13 @@ static bool read_size(struct workload *workload, const struct invocation *invoca
     struct error error;
     const char *size = flag_text(invocation, "--size");
     if (parse_size(size != NULL ? size : "64", &workload->size, &error) != 0)
-        complain("--size: %s", error.text);
-    else if (workload->size > BATON_MAX_ENTRY_BYTES)
-        complain("--size: an entry has at most %d bytes", BATON_MAX_ENTRY_BYTES);
-    else if (workload->stamped && workload->size < WORKLOAD_STAMP_BYTES)
-        complain("--check needs a --size of at least %d, to number the entries",
-                 WORKLOAD_STAMP_BYTES);
-    else
-        return true;
-    return false;
+        return complain("--size: %s", error.text);
+    if (workload->size > BATON_MAX_ENTRY_BYTES)
+        return complain("--size: an entry has at most %d bytes", BATON_MAX_ENTRY_BYTES);
+    if (workload->stamped && workload->size < WORKLOAD_STAMP_BYTES)
+        return complain("--check needs a --size of at least %d, to number the entries",
+                        WORKLOAD_STAMP_BYTES);
+    return true;
 }
 
 static bool read_settings(struct workload *workload, const struct invocation *invocation)
@@ -47,10 +44,8 @@ static bool read_settings(struct workload *workload, const struct invocation *in
     const char *text = flag_text(invocation, "--seconds");
     char *end;
     double seconds = strtod(text != NULL ? text : "3", &end);
-    if (*end != '\0' || !(seconds > 0 && seconds <= MAX_SECONDS)) {
-        complain("--seconds must be a number above 0 and at most %d", MAX_SECONDS);
-        return false;
-    }
+    if (*end != '\0' || !(seconds > 0 && seconds <= MAX_SECONDS))
+        return complain("--seconds must be a number above 0 and at most %d", MAX_SECONDS);
     workload->duration_ns = max_u64((uint64_t)(seconds * SECOND), 1);
     workload->stamped = flag_given(invocation, "--check");
     workload->batch = GROUP;
@@ -117,8 +112,8 @@ static enum exit_status load(struct workload *workload, const struct invocation 
         if (senders[i].failure != BATON_OK)
             return report_failure(senders[i].failure, baton_message(senders[i].client));
     }
-    complain("cannot start %" PRIu64 " clients: %s", workload->clients, strerror(errno));
-    return EXIT_FAILED;
+    return fail_with(EXIT_FAILED, "cannot start %" PRIu64 " clients: %s", workload->clients,
+                     strerror(errno));
 }
 
 static enum exit_status read_back(struct workload *workload, const struct invocation *invocation,
@@ -189,7 +184,6 @@ static enum exit_status run_bench(const struct invocation *invocation)
 
 const struct command bench_command = {
     .name = "bench",
-    .operands = "",
     .summary = "measure append latency and rate",
     .details = "Appends to the running cluster, and times every entry from its submission to its\n"
                "acknowledged commit. With --rate the time starts when the entry is due, so it\n"

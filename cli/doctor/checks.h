@@ -4,9 +4,32 @@
 
 #include <sys/socket.h>
 
-#include "cli/doctor/report.h"
 #include "common/base/amount.h"
 #include "common/config/config.h"
+
+enum finding_level {
+    FINDING_OK,
+    FINDING_WARNING,
+    FINDING_FAILURE,
+    FINDING_LEVELS,
+};
+
+/* What a finding is about. */
+struct topic {
+    const char *check;
+    int member; /* or NO_MEMBER */
+};
+
+/* Findings are printed one by one as text, or at the close as JSON. That says if none failed. */
+void report_open(bool json);
+bool report_close(void);
+
+void report_add(struct topic topic, enum finding_level level, const char *remedy,
+                const char *format, ...) __attribute__((format(printf, 4, 5)));
+
+#define finding_ok(topic, ...) report_add(topic, FINDING_OK, NULL, __VA_ARGS__)
+#define finding_warning(topic, remedy, ...) report_add(topic, FINDING_WARNING, remedy, __VA_ARGS__)
+#define finding_failure(topic, remedy, ...) report_add(topic, FINDING_FAILURE, remedy, __VA_ARGS__)
 
 enum presence {
     PRESENCE_STOPPED,
@@ -24,22 +47,12 @@ struct local_member {
 };
 
 struct doctor {
-    struct report report;
     struct config config;
     size_t feed_bytes; /* a member's */
     struct local_member locals[MAX_MEMBERS];
     size_t local_count;
 };
 
-static inline struct topic topic_of(struct doctor *doctor, const char *check, int member)
-{
-    return (struct topic){&doctor->report, check, member};
-}
-
-/* Finds the local members: `wanted`, or with NO_MEMBER all that are on this host. */
-void check_members(struct doctor *doctor, int wanted);
-
-void check_secret(struct doctor *doctor);
 void check_devices(struct doctor *doctor);
 void check_memlock(struct doctor *doctor);
 void check_runtime(struct doctor *doctor);
@@ -47,5 +60,8 @@ void check_data(struct doctor *doctor);
 void check_ports(struct doctor *doctor);
 void check_reach(struct doctor *doctor);
 void check_revoke(struct doctor *doctor);
+
+/* A new private folder, for a check to fill. Sets errno on failure. */
+bool make_scratch_folder(char folder[PATH_MAX], const struct local_member *local);
 
 #endif

@@ -1,4 +1,4 @@
-/* The host's RDMA devices, and the memory that they lock. Choosing one is the fabric's job. */
+/* The host's RDMA devices, the memory that they lock, and the revoke proof on those in use. */
 #include <arpa/inet.h>
 #include <infiniband/verbs.h>
 #include <net/if.h>
@@ -7,6 +7,8 @@
 
 #include "cli/doctor/checks.h"
 #include "common/base/text.h"
+#include "common/config/address.h"
+#include "fabric/device_proof.h"
 #include "fabric/memlock.h"
 
 #define LIST_BYTES 1024
@@ -79,7 +81,7 @@ static void check_device(struct topic topic, struct ibv_device *device, bool nee
 
 void check_devices(struct doctor *doctor)
 {
-    struct topic topic = topic_of(doctor, "device", NO_MEMBER);
+    struct topic topic = {"device", NO_MEMBER};
     const struct config *config = &doctor->config;
     int count = 0;
     struct ibv_device **devices = ibv_get_device_list(&count);
@@ -103,7 +105,7 @@ void check_devices(struct doctor *doctor)
 
 void check_memlock(struct doctor *doctor)
 {
-    struct topic topic = topic_of(doctor, "memlock", NO_MEMBER);
+    struct topic topic = {"memlock", NO_MEMBER};
     uint64_t needed = memlock_needed(&doctor->config, doctor->feed_bytes);
     uint64_t limit = memlock_limit();
     struct error error;
@@ -117,4 +119,39 @@ void check_memlock(struct doctor *doctor)
     else
         finding_ok(topic, "a member needs up to %s, and the limit is %s",
                    amount_of_bytes(needed).text, amount_of_bytes(limit).text);
+}
+
+static void prove_revoke(struct doctor *doctor, const struct local_member *local)
+{
+    struct topic topic = {"revoke", local->index};
+    const struct config *config = &doctor->config;
+    char folder[PATH_MAX];
+    struct error text;
+    if (!make_scratch_folder(folder, local)) {
+        error_system(&text, "cannot make a scratch folder in runtime_dir or /dev/shm");
+        finding_failure(topic, "run this as batond's user", "%s", text.text);
+        return;
+    }
+    const char *remedy = device_prove(config, &local->address, folder, doctor->feed_bytes, &text);
+    if (remedy == NULL)
+        finding_ok(topic, "%s", text.text);
+    else
+        finding_failure(topic, remedy, "%s", text.text);
+}
+
+/* Members with one address share a device. */
+static bool is_first_at_address(const struct doctor *doctor, size_t which)
+{
+    for (size_t i = 0; i < which; i++)
+        if (address_same_host((const struct sockaddr *)&doctor->locals[i].address,
+                              (const struct sockaddr *)&doctor->locals[which].address))
+            return false;
+    return true;
+}
+
+void check_revoke(struct doctor *doctor)
+{
+    for (size_t i = 0; i < doctor->local_count; i++)
+        if (is_first_at_address(doctor, i))
+            prove_revoke(doctor, &doctor->locals[i]);
 }

@@ -1,4 +1,5 @@
-#include "cli/doctor/report.h"
+#include "cli/doctor/checks.h"
+#include "cli/members.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -7,7 +8,6 @@
 #include <unistd.h>
 
 #include "cli/output.h"
-#include "common/base/bounds.h"
 #include "common/base/text.h"
 
 #define TEXT_BYTES 2048
@@ -16,9 +16,14 @@
 
 static const char *const level_names[] = {"ok", "warning", "failure"};
 
-void report_open(struct report *report, bool json)
+static json_t *findings; /* NULL for text */
+static unsigned counts[FINDING_LEVELS];
+
+void report_open(bool json)
 {
-    *report = (struct report){.json = json, .findings = json ? json_array() : NULL};
+    findings = json ? json_array() : NULL;
+    if (json && findings == NULL)
+        print_json(NULL);
 }
 
 /* Only a terminal gets its lines folded: anything else may be searched. */
@@ -49,21 +54,20 @@ static void print_row(const char *level, const char *label, const char *text)
 void report_add(struct topic topic, enum finding_level level, const char *remedy,
                 const char *format, ...)
 {
-    struct report *report = topic.report;
     char text[TEXT_BYTES] = "";
-    if (!report->json && topic.member != NO_MEMBER)
+    if (findings == NULL && topic.member != NO_MEMBER)
         text_append(text, sizeof text, "member %d: ", topic.member);
     va_list arguments;
     va_start(arguments, format);
     text_append_list(text, sizeof text, format, arguments);
     va_end(arguments);
     text_mend_utf8(text);
-    report->counts[level]++;
-    if (report->json) {
-        json_t *member = topic.member != NO_MEMBER ? json_integer(topic.member) : json_null();
-        json_t *finding = json_pack("{ss so ss ss ss?}", "check", topic.check, "member", member,
-                                    "status", level_names[level], "text", text, "remedy", remedy);
-        if (json_array_append_new(report->findings, finding) != 0)
+    counts[level]++;
+    if (findings != NULL) {
+        json_t *finding = json_pack("{ss so ss ss ss?}", "check", topic.check, "member",
+                                    member_or_null(topic.member), "status", level_names[level],
+                                    "text", text, "remedy", remedy);
+        if (json_array_append_new(findings, finding) != 0)
             print_json(NULL);
         return;
     }
@@ -72,14 +76,15 @@ void report_add(struct topic topic, enum finding_level level, const char *remedy
         print_row("", "  remedy:", remedy);
 }
 
-void report_close(struct report *report)
+bool report_close(void)
 {
-    unsigned failures = report->counts[FINDING_FAILURE];
-    unsigned warnings = report->counts[FINDING_WARNING];
-    if (report->json)
+    unsigned failures = counts[FINDING_FAILURE];
+    unsigned warnings = counts[FINDING_WARNING];
+    if (findings != NULL)
         print_json(json_pack("{si si so}", "failures", (int)failures, "warnings", (int)warnings,
-                             "findings", report->findings));
+                             "findings", findings));
     else
-        printf("\n%u ok, %u warning%s, %u failure%s\n", report->counts[FINDING_OK], warnings,
+        printf("\n%u ok, %u warning%s, %u failure%s\n", counts[FINDING_OK], warnings,
                warnings == 1 ? "" : "s", failures, failures == 1 ? "" : "s");
+    return failures == 0;
 }

@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#include "cli/waiting.h"
-
 /* A scratch cluster keeps from one to two times this many entries that have been checked. */
 #define KEPT_ENTRIES 100000
 
@@ -65,13 +63,6 @@ static enum baton_code read_log(const struct audit *audit, struct reading *readi
     return code;
 }
 
-static void judge(struct load *load, uint64_t count)
-{
-    pthread_mutex_lock(&load->lock);
-    ledger_judge(&load->ledger, count);
-    pthread_mutex_unlock(&load->lock);
-}
-
 /* What a trim took before it was read is neither lost nor known to be sound. */
 static int read_new_entries(struct audit *audit, uint64_t through, uint64_t count,
                             struct error *error)
@@ -86,7 +77,9 @@ static int read_new_entries(struct audit *audit, uint64_t through, uint64_t coun
     audit->next = reading.next;
     if (code != BATON_OK)
         return -1;
-    judge(audit->load, count);
+    pthread_mutex_lock(&audit->load->lock);
+    ledger_judge(&audit->load->ledger, count);
+    pthread_mutex_unlock(&audit->load->lock);
     return 0;
 }
 
@@ -130,10 +123,4 @@ int audit_finish(struct audit *audit, struct error *error)
             return -1;
     }
     return 0;
-}
-
-void audit_close(struct audit *audit)
-{
-    baton_close(audit->client);
-    audit->client = NULL;
 }

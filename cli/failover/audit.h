@@ -19,14 +19,12 @@ struct audit {
     uint64_t trimmed;     /* the oldest that this test's own trims have left */
 };
 
-/* Before the load starts. */
+/* Before the load starts. The caller closes `client`, also after a failure. */
 int audit_open(struct audit *audit, struct cluster *cluster, struct load *load,
                struct error *error);
 
 /* A failure of these two is one to read. What they find is in the ledger. */
 int audit_round(struct audit *audit, struct error *error);
 int audit_finish(struct audit *audit, struct error *error); /* once the load has stopped */
-
-void audit_close(struct audit *audit);
 
 #endif

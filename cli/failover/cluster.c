@@ -1,7 +1,6 @@
 #include "cli/failover/cluster.h"
 
 #include "cli/output.h"
-#include "cli/waiting.h"
 
 #define SETTLE_POLL_NS (5 * MILLISECOND)
 
@@ -131,8 +130,6 @@ int cluster_settle(struct cluster *cluster, struct leadership *leadership, struc
 
 void cluster_close(struct cluster *cluster)
 {
-    for (int member = 0; member < MAX_MEMBERS; member++) {
+    for (int member = 0; member < MAX_MEMBERS; member++)
         baton_close(cluster->members[member]);
-        cluster->members[member] = NULL;
-    }
 }

@@ -2,8 +2,33 @@
 #ifndef BATON_CLI_FAILOVER_CLUSTER_H
 #define BATON_CLI_FAILOVER_CLUSTER_H
 
-#include "cli/failover/plan.h"
+#include "cli/command.h"
 #include "cli/failover/scratch.h"
+#include "common/config/config.h"
+
+enum fault {
+    FAULT_KILL,
+    FAULT_FREEZE,
+    FAULT_TRANSFER,
+    FAULT_ISOLATE,
+    FAULT_KINDS
+};
+
+/* What the test is to do, from its command line and the hosts file. */
+struct plan {
+    struct config config;
+    bool live;
+    uint32_t open_flags;            /* for every handle */
+    enum fault faults[FAULT_KINDS]; /* taken in turn */
+    size_t fault_count;
+    uint64_t rounds;
+    int victim;            /* who leads when each fault strikes, or NO_MEMBER for whoever does */
+    uint64_t rate;         /* entries a second */
+    uint64_t pause_ns;     /* of undisturbed load before each fault */
+    uint64_t request_ns;   /* how long one member may take to answer */
+    uint64_t settle_ns;    /* how long the cluster may take to come back */
+    const char *plot_path; /* or NULL */
+};
 
 struct cluster {
     const struct plan *plan;

@@ -3,11 +3,22 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/failover/audit.h"
-#include "cli/failover/plot_file.h"
+#include "cli/failover/summary.h"
+#include "cli/members.h"
 #include "cli/output.h"
-#include "cli/waiting.h"
+
+#define DEFAULT_ROUNDS 12
+#define MAX_ROUNDS 1000000
+#define DEFAULT_RATE 10000
+#define MAX_RATE 10000000
+#define DEFAULT_PAUSE_NS (200 * MILLISECOND)
+#define MAX_PAUSE_NS (3600 * SECOND)
+#define DEFAULT_SETTLE_NS (30 * SECOND)
+#define MAX_REQUEST_NS (86400 * SECOND)
+#define TIMEOUTS_TO_SETTLE 10
 
 #define INTERRUPT_POLL_NS (20 * MILLISECOND)
 
@@ -25,6 +36,95 @@ struct test {
 };
 
 static atomic_bool interrupted;
+
+static bool add_fault(struct plan *plan, const char *name, size_t length)
+{
+    for (enum fault fault = 0; fault < FAULT_KINDS; fault++) {
+        if (strlen(fault_names[fault]) != length || strncmp(fault_names[fault], name, length) != 0)
+            continue;
+        for (size_t i = 0; i < plan->fault_count; i++) {
+            if (plan->faults[i] == fault)
+                return complain("--fault names %s twice", fault_names[fault]);
+        }
+        plan->faults[plan->fault_count++] = fault;
+        return true;
+    }
+    return complain("--fault takes kill, freeze, transfer, isolate or all, not '%.*s'", (int)length,
+                    name);
+}
+
+static bool read_faults(struct plan *plan, const char *list)
+{
+    if (list == NULL || strcmp(list, "all") == 0)
+        list = "kill,freeze,transfer,isolate";
+    for (;; list++) {
+        size_t length = strcspn(list, ",");
+        if (!add_fault(plan, list, length))
+            return false;
+        list += length;
+        if (*list == '\0')
+            return true;
+    }
+}
+
+static bool read_flags(struct plan *plan, const struct invocation *invocation)
+{
+    if (pinned_member(invocation) != NO_MEMBER)
+        return complain(
+            "failover-test talks to every member; to choose whom it strikes, use --victim");
+    plan->live = flag_given(invocation, "--live");
+    plan->open_flags = invocation->options.flags;
+    plan->plot_path = flag_text(invocation, "--plot");
+    plan->rounds = DEFAULT_ROUNDS;
+    plan->rate = DEFAULT_RATE;
+    plan->pause_ns = DEFAULT_PAUSE_NS;
+    uint64_t victim = MAX_MEMBERS;
+    if (!read_faults(plan, flag_text(invocation, "--fault")) ||
+        !flag_duration(invocation, "--pause", &plan->pause_ns))
+        return false;
+    if (plan->pause_ns > MAX_PAUSE_NS)
+        return complain("--pause: it is at most an hour");
+    bool fine = flag_number(invocation, "--rounds", 1, MAX_ROUNDS, &plan->rounds) &&
+                flag_number(invocation, "--rate", 1, MAX_RATE, &plan->rate) &&
+                flag_number(invocation, "--victim", 0, MAX_MEMBERS - 1, &victim);
+    plan->victim = victim == MAX_MEMBERS ? NO_MEMBER : (int)victim;
+    return fine;
+}
+
+static bool choose_members(struct plan *plan, const struct invocation *invocation)
+{
+    struct config *config = &plan->config;
+    struct error error;
+    if (config_load(config, invocation->options.hosts_file, &error) != 0)
+        return complain("%s", error.text);
+    struct configuration configuration = {0};
+    if (plan->live)
+        members_fetch(&invocation->options, &configuration);
+    if (configuration.version != 0)
+        config_take_configuration(config, &configuration);
+    const char *source = configuration.version != 0 ? "the cluster" : config->path;
+    bool only_transfers = plan->fault_count == 1 && plan->faults[0] == FAULT_TRANSFER;
+    if (config->member_count < (only_transfers ? 2 : 3))
+        return complain("a majority must outlive the leader, so a failover needs 3 members, and "
+                        "--fault transfer needs 2; %s lists %zu",
+                        source, config->member_count);
+    if (plan->victim != NO_MEMBER && config_member(config, plan->victim) == NULL)
+        return complain("--victim: %s lists no member %d", source, plan->victim);
+    return true;
+}
+
+static bool read_plan(struct plan *plan, const struct invocation *invocation)
+{
+    if (!read_flags(plan, invocation) || !choose_members(plan, invocation))
+        return false;
+    plan->request_ns = min_u64(invocation->options.timeout_ns, MAX_REQUEST_NS);
+    plan->settle_ns = (flag_given(invocation, "--timeout") ? plan->request_ns : DEFAULT_SETTLE_NS) +
+                      TIMEOUTS_TO_SETTLE * plan->config.timeout_ns;
+    struct error error;
+    if (plan->plot_path != NULL && plot_file_check(plan->plot_path, &error) != 0)
+        return complain("--plot: %s", error.text);
+    return true;
+}
 
 static void on_signal(int number)
 {
@@ -123,19 +223,10 @@ static void run_cluster(struct test *test)
         fail(test, &error);
     else
         load_and_check(test);
-    audit_close(&test->audit);
+    baton_close(test->audit.client);
     if (scratch != NULL && !test->failed &&
         scratch_stop(scratch, test->plan.settle_ns, &error) != 0)
         fail(test, &error);
-}
-
-static bool save_plot(const struct test *test, const struct results *results)
-{
-    struct error error;
-    if (plot_file_save(test->plan.plot_path, results, &error) == 0)
-        return true;
-    complain("%s", error.text);
-    return false;
 }
 
 static enum exit_status report(struct test *test, const char *logs, bool json)
@@ -151,7 +242,11 @@ static enum exit_status report(struct test *test, const char *logs, bool json)
     };
     if (!test->failed && test->round_count < test->plan.rounds)
         results.failure = "interrupted";
-    bool saved = test->plan.plot_path == NULL || !test->loaded || save_plot(test, &results);
+    struct error error;
+    bool saved = test->plan.plot_path == NULL || !test->loaded ||
+                 plot_file_save(test->plan.plot_path, &results, &error) == 0;
+    if (!saved)
+        complain("%s", error.text);
     if (json)
         summary_print_json(&results);
     else if (test->loaded)
@@ -169,8 +264,7 @@ static enum exit_status test_scratch(struct test *test, bool json)
     struct error error;
     if (scratch_prepare(scratch, &test->plan.config, &error) != 0) {
         scratch_remove(scratch, false);
-        complain("%s", error.text);
-        return EXIT_FAILED;
+        return fail_with(EXIT_FAILED, "%s", error.text);
     }
     test->cluster = (struct cluster){&test->plan, scratch, .config = &scratch->config};
     fprintf(stderr, "Testing a scratch cluster of %zu members on %s, with the settings of %s.\n",
@@ -179,7 +273,7 @@ static enum exit_status test_scratch(struct test *test, bool json)
     run_cluster(test);
     bool keep_logs = test->failed && scratch->started;
     scratch_remove(scratch, keep_logs);
-    return report(test, keep_logs ? scratch->folders.data : NULL, json);
+    return report(test, keep_logs ? scratch->data : NULL, json);
 }
 
 static enum exit_status test_live(struct test *test, bool json)
@@ -200,18 +294,12 @@ static enum exit_status test_live(struct test *test, bool json)
 static enum exit_status run(const struct invocation *invocation)
 {
     static struct test test;
-    if (!plan_read(&test.plan, invocation))
+    if (!read_plan(&test.plan, invocation))
         return EXIT_USAGE;
-    if (test.plan.plot_path != NULL && plot_file_check(test.plan.plot_path, &test.failure) != 0) {
-        complain("--plot: %s", test.failure.text);
-        return EXIT_USAGE;
-    }
-    enum exit_status status = EXIT_FAILED;
     test.rounds = calloc(test.plan.rounds, sizeof *test.rounds);
     if (test.rounds == NULL)
-        complain("out of memory");
-    else
-        status = (test.plan.live ? test_live : test_scratch)(&test, invocation->json);
+        return fail_with(EXIT_FAILED, "out of memory");
+    enum exit_status status = (test.plan.live ? test_live : test_scratch)(&test, invocation->json);
     cluster_close(&test.cluster);
     ledger_free(&test.load.ledger);
     free(test.rounds);
@@ -220,7 +308,6 @@ static enum exit_status run(const struct invocation *invocation)
 
 const struct command failover_command = {
     .name = "failover-test",
-    .operands = "",
     .summary = "inject faults under load, and check that nothing is lost",
     .details =
         "Kills, freezes, replaces and isolates the leader in turn while appending, and reads\n"
@@ -229,6 +316,17 @@ const struct command failover_command = {
         "30s by default).\n"
         "It runs a scratch cluster on this host, with the hosts file's settings. With --live\n"
         "it uses the running cluster instead, and its entries stay in that log.",
-    .flags = plan_flags,
+    .flags =
+        (const struct flag[]){
+            {"--fault", "LIST",
+             "kill, freeze, transfer, isolate: some, with commas (default: all)"},
+            {"--rounds", "K", "how many faults to inject (default: 12)"},
+            {"--plot", "F.svg", "draw a timeline of commits and faults"},
+            {"--live", NULL, "test the running cluster, which needs allow_faults = yes"},
+            {"--victim", "N", "hand leadership to member N before each fault"},
+            {"--rate", "R", "entries a second between faults (default: 10000)"},
+            {"--pause", "TIME", "undisturbed load before each fault (default: 200ms)"},
+            {0},
+        },
     .run = run,
 };

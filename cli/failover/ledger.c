@@ -15,13 +15,16 @@
 #define NUMBER_OFFSET (sizeof ENTRY_TITLE - 1)
 #define HEX_DIGITS 16
 
-_Static_assert(NUMBER_OFFSET + HEX_DIGITS == LEDGER_ENTRY_BYTES, "the number ends the entry");
-
 /* A mark holds the outcome, these flags, and a bit for each kind of violation. */
 #define MARK_OUTCOME 0x03U
 #define MARK_SEEN 0x04U /* in this pass */
 #define MARK_CHECKED 0x08U
 #define MARK_FIRST_VIOLATION 0x10U
+
+/* Wider than the load's tick, so that an empty bin means a stall. */
+#define FIRST_BIN_NS (4 * MILLISECOND)
+
+_Static_assert(NUMBER_OFFSET + HEX_DIGITS == LEDGER_ENTRY_BYTES, "the number ends the entry");
 
 static const char digits[] = "0123456789abcdef";
 
@@ -166,4 +169,27 @@ uint64_t ledger_violations(const struct ledger *ledger)
 uint64_t ledger_unchecked(const struct ledger *ledger)
 {
     return ledger->outcomes[OUTCOME_ACKNOWLEDGED] - ledger->checked;
+}
+
+void timeline_start(struct timeline *timeline, uint64_t now_ns)
+{
+    *timeline = (struct timeline){.start_ns = now_ns, .bin_ns = FIRST_BIN_NS};
+}
+
+static void widen(struct timeline *timeline)
+{
+    uint64_t *commits = timeline->commits;
+    for (size_t i = 0; i < TIMELINE_BINS; i++)
+        commits[i] = 2 * i < TIMELINE_BINS ? commits[2 * i] + commits[2 * i + 1] : 0;
+    timeline->bin_ns *= 2;
+}
+
+void timeline_add(struct timeline *timeline, uint64_t now_ns, uint64_t commits)
+{
+    uint64_t elapsed_ns = now_ns - timeline->start_ns;
+    while (elapsed_ns / timeline->bin_ns >= TIMELINE_BINS)
+        widen(timeline);
+    size_t bin = elapsed_ns / timeline->bin_ns;
+    timeline->commits[bin] += commits;
+    timeline->used = bin + 1;
 }

@@ -69,4 +69,17 @@ uint64_t ledger_violations(const struct ledger *ledger);
 /* Acknowledged entries that no pass could look for. */
 uint64_t ledger_unchecked(const struct ledger *ledger);
 
+#define TIMELINE_BINS 1024
+
+/* Commits over time, in fixed space: as a run goes on, the bins grow wider. */
+struct timeline {
+    uint64_t start_ns;
+    uint64_t bin_ns;
+    size_t used;
+    uint64_t commits[TIMELINE_BINS];
+};
+
+void timeline_start(struct timeline *timeline, uint64_t now_ns);
+void timeline_add(struct timeline *timeline, uint64_t now_ns, uint64_t commits);
+
 #endif

@@ -1,9 +1,9 @@
 #include "cli/failover/load.h"
+#include "common/base/thread.h"
 
-#include <errno.h>
-#include <sys/random.h>
+#include <sodium.h>
 
-#include "cli/waiting.h"
+#include "cli/command.h"
 
 #define DEPTH 128
 #define SURGE_ENTRIES 20000
@@ -145,41 +145,30 @@ static void *run(void *argument)
     return NULL;
 }
 
-static int start_thread(struct load *load, struct error *error)
-{
-    if (getrandom(&load->ledger.run, sizeof load->ledger.run, 0) != sizeof load->ledger.run)
-        return error_system(error, "cannot draw a random number");
-    load->tick_ns = clock_now_ns();
-    timeline_start(&load->timeline, load->tick_ns);
-    pthread_mutex_init(&load->lock, NULL);
-    errno = pthread_create(&load->thread, NULL, run, load);
-    return errno == 0 ? 0 : error_system(error, "cannot start a thread");
-}
-
 int load_start(struct load *load, const struct baton_options *options, uint64_t rate,
                struct error *error)
 {
     load->rate = rate;
     load->allowance = 1;
-    if (baton_open(options, &load->client) != BATON_OK)
-        error_set(error, "%s", baton_message(load->client));
-    else
-        load->running = start_thread(load, error) == 0;
-    if (!load->running)
+    randombytes_buf(&load->ledger.run, sizeof load->ledger.run);
+    pthread_mutex_init(&load->lock, NULL);
+    bool open = baton_open(options, &load->client) == BATON_OK;
+    load->tick_ns = clock_now_ns();
+    timeline_start(&load->timeline, load->tick_ns);
+    int result = open ? thread_start(&load->thread, "load", run, load, error)
+                      : error_set(error, "%s", baton_message(load->client));
+    if (result != 0)
         baton_close(load->client);
-    return load->running ? 0 : -1;
+    return result;
 }
 
 void load_stop(struct load *load, enum load_state state)
 {
-    if (!load->running)
-        return;
     pthread_mutex_lock(&load->lock);
     load->state = state;
     pthread_mutex_unlock(&load->lock);
     pthread_join(load->thread, NULL);
     baton_close(load->client);
-    load->running = false;
 }
 
 void load_surge(struct load *load, uint64_t epoch)

@@ -6,7 +6,6 @@
 #include <pthread.h>
 
 #include "cli/failover/ledger.h"
-#include "cli/failover/timeline.h"
 #include "common/base/error.h"
 
 enum load_state {
@@ -36,7 +35,6 @@ struct load {
     uint64_t tick_ns; /* when that was last raised */
 
     pthread_t thread;
-    bool running;
 
     pthread_mutex_t lock; /* for all that follows, while the thread runs */
     enum load_state state;
@@ -52,7 +50,7 @@ struct load {
 int load_start(struct load *load, const struct baton_options *options, uint64_t rate,
                struct error *error);
 
-/* Fine if it is not running. The ledger and the timeline stay. */
+/* Only once it has started. The ledger and the timeline stay. */
 void load_stop(struct load *load, enum load_state state);
 
 /*

@@ -2,7 +2,7 @@
 
 #include <signal.h>
 
-#include "cli/waiting.h"
+#include "cli/command.h"
 #include "common/wire/fault.h"
 #include "common/wire/member.h"
 
@@ -17,6 +17,13 @@
 
 /* An attempt misses if the leader stays, or changes by itself. A busy host can cause either. */
 #define MAX_ATTEMPTS 5
+
+const char *const fault_names[FAULT_KINDS] = {
+    [FAULT_KILL] = "kill",
+    [FAULT_FREEZE] = "freeze",
+    [FAULT_TRANSFER] = "transfer",
+    [FAULT_ISOLATE] = "isolate",
+};
 
 enum result {
     RESULT_DONE,

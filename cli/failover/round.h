@@ -5,6 +5,8 @@
 #include "cli/failover/cluster.h"
 #include "cli/failover/load.h"
 
+extern const char *const fault_names[FAULT_KINDS];
+
 struct round {
     enum fault fault;
     int victim;

@@ -1,14 +1,16 @@
-/* A cluster of this process's own children, which end when it does. */
+/* A cluster of this process's own children, which with its folders ends when this process does. */
 #ifndef BATON_CLI_FAILOVER_SCRATCH_H
 #define BATON_CLI_FAILOVER_SCRATCH_H
 
 #include "cli/batond.h"
-#include "cli/failover/folders.h"
 
 struct scratch {
-    struct folders folders;
+    char data[PATH_MAX];    /* its folder on disk; empty until it is made, as is the next */
+    char runtime[PATH_MAX]; /* on tmpfs */
+    pid_t sweeper;          /* the process that removes them once `lifeline` closes, or zero */
+    int lifeline;
     struct config config;
-    int port_claim;
+    int port_claim;  /* keeps other failover tests off its ports until it is closed; or -1 */
     bool started;    /* some daemon has run, so there are logs */
     uint16_t killed; /* the members that were sent SIGKILL, and are not yet reaped */
     struct batond daemons[MAX_MEMBERS]; /* by index */

@@ -27,11 +27,11 @@ struct gaps {
     uint64_t max_ns;
 };
 
-struct time_text time_text(uint64_t ns)
+struct amount time_text(uint64_t ns)
 {
     /* From 999.5 on, three digits would round up to a fourth. */
     uint64_t rounded_ns = ns + ns / 1999;
-    struct time_text time;
+    struct amount time;
     if (rounded_ns < MILLISECOND)
         (void)snprintf(time.text, sizeof time.text, "%.3g us", (double)ns / MICROSECOND);
     else if (rounded_ns < SECOND)

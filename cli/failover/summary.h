@@ -1,8 +1,9 @@
-/* The results of a failover test, for a terminal or as JSON. */
+/* The results of a failover test, for a terminal, as JSON, or as a plot. */
 #ifndef BATON_CLI_FAILOVER_SUMMARY_H
 #define BATON_CLI_FAILOVER_SUMMARY_H
 
 #include "cli/failover/round.h"
+#include "common/base/amount.h"
 
 struct results {
     const struct plan *plan;
@@ -15,12 +16,15 @@ struct results {
 };
 
 /* "412 us", "52.1 ms", "1.5 s". */
-struct time_text {
-    char text[24];
-};
-struct time_text time_text(uint64_t ns);
+struct amount time_text(uint64_t ns);
 
 void summary_print(const struct results *results);
 void summary_print_json(const struct results *results);
+
+/* Changes nothing. It spares a long test whose plot could not be saved. */
+int plot_file_check(const char *path, struct error *error);
+
+/* What the file holds stays until a whole plot can take its place. */
+int plot_file_save(const char *path, const struct results *results, struct error *error);
 
 #endif

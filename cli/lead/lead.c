@@ -3,13 +3,13 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/arguments.h"
-#include "cli/lead/job.h"
 #include "cli/lead/run_lock.h"
 #include "cli/lead/supervisor.h"
 #include "cli/members.h"
@@ -149,8 +149,8 @@ static int run_loop(struct lead *lead)
     baton_watcher_close(lead->watcher);
     if (supervisor_reap(&lead->supervisor))
         return lead->status;
-    complain("the process that kept %s has died, and took it along", lead->name);
-    return EXIT_FAILED;
+    return fail_with(EXIT_FAILED, "the process that kept %s has died, and took it along",
+                     lead->name);
 }
 
 /* A signal that is blocked is never ignored, so SIGHUP is left out under nohup. */
@@ -166,37 +166,54 @@ static int catch_signals(void)
     return sigprocmask(SIG_BLOCK, &set, NULL) == 0 ? signalfd(-1, &set, SFD_CLOEXEC) : -1;
 }
 
+static bool is_program(const char *path)
+{
+    struct stat file;
+    return stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0;
+}
+
+/* Whether `name` is an executable file, or one on the PATH. */
+static bool can_find(const char *name)
+{
+    if (strchr(name, '/') != NULL)
+        return is_program(name);
+    const char *folders = getenv("PATH");
+    for (const char *at = folders != NULL ? folders : "/bin:/usr/bin";; at++) {
+        int length = (int)strcspn(at, ":");
+        char path[PATH_MAX];
+        (void)snprintf(path, sizeof path, "%.*s%s%s", length, at, length > 0 ? "/" : "", name);
+        if (is_program(path))
+            return true;
+        at += length;
+        if (*at == '\0')
+            return false;
+    }
+}
+
 /* The command gets the same hosts file, from whichever folder it works in. */
 static bool check_hosts_file(const struct invocation *invocation)
 {
     static struct config config;
     struct error error;
-    if (config_load(&config, invocation->options.hosts_file, &error) < 0) {
-        complain("%s", error.text);
-        return false;
-    }
+    if (config_load(&config, invocation->options.hosts_file, &error) < 0)
+        return complain("%s", error.text);
     (void)setenv("BATON_HOSTS", config.path, 1);
-    bool can_lead =
-        pinned_member(invocation) != NO_MEMBER || members_on_this_host(&config, NO_MEMBER) != 0;
-    if (!can_lead)
-        complain("%s lists no address of this host: name a member with --node", config.path);
-    return can_lead;
+    if (pinned_member(invocation) == NO_MEMBER && members_on_this_host(&config, NO_MEMBER) == 0)
+        return complain("%s lists no address of this host: name a member with --node", config.path);
+    return true;
 }
 
-static enum exit_status run_words(const struct invocation *invocation, char *const *words)
+static enum exit_status run_lead(const struct invocation *invocation)
 {
+    char *const *words = invocation->operands;
     uint64_t grace_ns = DEFAULT_GRACE_NS;
     if (!flag_duration(invocation, "--grace", &grace_ns))
         return EXIT_USAGE;
-    if (words[0] == NULL) {
-        complain("an argument is missing: -- CMD... (see baton lead --help)");
-        return EXIT_USAGE;
-    }
+    if (words[0] == NULL)
+        return fail_with(EXIT_USAGE, "an argument is missing: -- CMD... (see baton lead --help)");
     /* A standby should not find this out at the failover. */
-    if (!job_can_find(words[0])) {
-        complain("cannot run %s: there is no such program", words[0]);
-        return EXIT_USAGE;
-    }
+    if (!can_find(words[0]))
+        return fail_with(EXIT_USAGE, "cannot run %s: there is no such program", words[0]);
     if (!check_hosts_file(invocation))
         return EXIT_USAGE;
 
@@ -206,27 +223,9 @@ static enum exit_status run_words(const struct invocation *invocation, char *con
         .reservation = run_reservation(words),
         .signals = catch_signals(),
     };
-    if (lead.signals < 0 || !supervisor_start(&lead.supervisor, words, grace_ns)) {
-        complain("cannot start a process: %s", strerror(errno));
-        return EXIT_FAILED;
-    }
+    if (lead.signals < 0 || !supervisor_start(&lead.supervisor, words, grace_ns))
+        return fail_with(EXIT_FAILED, "cannot start a process: %s", strerror(errno));
     return (enum exit_status)run_loop(&lead);
-}
-
-static enum exit_status run_lead(const struct invocation *invocation)
-{
-    char **words = calloc(invocation->argument_count + 1, sizeof *words);
-    if (words == NULL) {
-        complain("out of memory");
-        return EXIT_FAILED;
-    }
-    for (size_t i = 0, count = 0; i < invocation->argument_count; i++) {
-        if (invocation->arguments[i].flag == NULL)
-            words[count++] = (char *)invocation->arguments[i].text;
-    }
-    enum exit_status status = run_words(invocation, words);
-    free(words);
-    return status;
 }
 
 const struct command lead_command = {

@@ -1,6 +1,6 @@
 #include "cli/lead/run_lock.h"
+#include "fabric/process.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
@@ -41,16 +41,14 @@ static uint64_t finish(crypto_hash_sha256_state *state)
 
 static uint64_t hash_host(void)
 {
-    char boot_id[40] = "";
-    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    /* Without it, this process is a host of its own. */
-    if (fd < 0 || read(fd, boot_id, sizeof boot_id) <= 0)
-        randombytes_buf(boot_id, sizeof boot_id);
-    if (fd >= 0)
-        close(fd);
+    struct process self;
+    struct error ignored;
+    /* Without the boot's id, this process is a host of its own. */
+    if (process_self(&self, &ignored) != 0)
+        randombytes_buf(self.boot_id, sizeof self.boot_id);
     crypto_hash_sha256_state state;
     crypto_hash_sha256_init(&state);
-    crypto_hash_sha256_update(&state, (const uint8_t *)boot_id, sizeof boot_id);
+    crypto_hash_sha256_update(&state, (const uint8_t *)self.boot_id, sizeof self.boot_id);
     add_file_identity(&state, "/");
     add_file_identity(&state, "/proc/self/ns/pid");
     add_file_identity(&state, "/proc/self/ns/net");

@@ -1,20 +1,37 @@
 #include "cli/lead/supervisor.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/lead/job.h"
 #include "cli/lead/run_lock.h"
+#include "cli/output.h"
 #include "common/base/clock.h"
 #include "common/wire/member.h"
 
+#define JOB_RUNNING (-1)
+
+#define SIGNALLED 128   /* plus the signal's number */
+#define LIFELINE_FD 100 /* or above: clear of the numbers that scripts redirect */
+
 #define POLL_EVERY_MS 50
 #define POLL_WHILE_STOPPING_MS 2
+
+/* One run of the command, with all that it starts: a process group. */
+struct job {
+    pid_t group; /* also the command's pid; zero if there is no job */
+    int lifeline;
+    int status; /* the command's, as a shell has it, or JOB_RUNNING */
+};
 
 struct lease {
     uint64_t epoch; /* in which the command may run, or zero */
@@ -43,6 +60,86 @@ struct state {
     uint64_t finished_epoch; /* the latest in which it exited by itself, or could not start */
     uint64_t stopping_since_ns;
 };
+
+static bool set_number(const char *name, uint64_t number)
+{
+    char text[24];
+    (void)snprintf(text, sizeof text, "%" PRIu64, number);
+    return setenv(name, text, 1) == 0;
+}
+
+/*
+ * The parent-death signal reaches only the command itself. So the group also inherits the reading
+ * end of a pipe, set to have the kernel send it SIGKILL when the parent's end closes.
+ */
+static bool tie_to_parent(pid_t parent, int lifeline)
+{
+    int kept = fcntl(lifeline, F_DUPFD, LIFELINE_FD);
+    return kept >= 0 && fcntl(kept, F_SETOWN, -getpid()) == 0 &&
+           fcntl(kept, F_SETSIG, SIGKILL) == 0 && fcntl(kept, F_SETFL, O_ASYNC) == 0 &&
+           prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent;
+}
+
+static _Noreturn void become_command(char *const *words, uint64_t epoch, pid_t parent, int lifeline)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    if (setpgid(0, 0) == 0 && tie_to_parent(parent, lifeline) && set_number("BATON_EPOCH", epoch) &&
+        set_number("BATON_NODE", (uint64_t)epoch_owner(epoch)) &&
+        signal(SIGTERM, SIG_DFL) != SIG_ERR && sigprocmask(SIG_SETMASK, &none, NULL) == 0)
+        execvp(words[0], words);
+    complain("cannot run %s: %s", words[0], strerror(errno));
+    _exit(JOB_CANNOT_RUN);
+}
+
+/*
+ * Starts `words` with BATON_EPOCH and BATON_NODE set. If the caller dies, so does the group. On
+ * failure there is no job, and errno says why.
+ */
+static bool job_start(struct job *job, char *const *words, uint64_t epoch)
+{
+    int lifeline[2];
+    if (pipe2(lifeline, O_CLOEXEC) < 0)
+        return false;
+    pid_t parent = getpid();
+    pid_t child = fork();
+    if (child == 0)
+        become_command(words, epoch, parent, lifeline[0]);
+    int cause = errno;
+    close(lifeline[0]);
+    if (child < 0) {
+        close(lifeline[1]);
+        errno = cause;
+        return false;
+    }
+    /* Here too, so that the group exists whichever of the two runs first. */
+    (void)setpgid(child, child);
+    *job = (struct job){.group = child, .lifeline = lifeline[1], .status = JOB_RUNNING};
+    return true;
+}
+
+static void job_signal(const struct job *job, int number)
+{
+    (void)kill(-job->group, number);
+    if (job->status == JOB_RUNNING && getpgid(job->group) != job->group)
+        (void)kill(job->group, number);
+}
+
+/* Reaps all the caller's ended children. True once the group is gone, and then there is no job. */
+static bool job_reap(struct job *job)
+{
+    int status;
+    for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (ended == job->group)
+            job->status = WIFEXITED(status) ? WEXITSTATUS(status) : SIGNALLED + WTERMSIG(status);
+    }
+    if (job->group == 0 || job->status == JOB_RUNNING || kill(-job->group, 0) == 0 ||
+        errno != ESRCH)
+        return false;
+    close(job->lifeline);
+    job->group = 0;
+    return true;
+}
 
 static void report(const struct state *state, enum supervisor_event event, int value)
 {

@@ -14,6 +14,7 @@
 #include "common/base/bounds.h"
 
 #define SUPERVISOR_LEASE_NS SECOND /* the command is stopped if no renewal comes for so long */
+#define JOB_CANNOT_RUN 126         /* as a shell has it */
 
 struct supervisor {
     pid_t pid;

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "cli/failover/ledger.h"
-#include "cli/failover/timeline.h"
 #include "common/base/bounds.h"
 #include "tests/unit/runner.h"
 

@@ -1,4 +1,4 @@
-/* Whether each member's name resolves, and its ports for peers and for clients answer. */
+/* Whether a stopped member's ports are free, and every other's name resolves and ports answer. */
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -7,7 +7,9 @@
 #include <unistd.h>
 
 #include "cli/doctor/checks.h"
+#include "cli/sockets.h"
 #include "common/base/clock.h"
+#include "common/base/text.h"
 #include "common/config/address.h"
 
 #define CONNECT_TIMEOUT_NS (3 * SECOND)
@@ -31,6 +33,51 @@ struct probes {
     struct pollfd sockets[MAX_MEMBERS * PORTS]; /* the descriptor is -1 once it is over */
     int causes[MAX_MEMBERS * PORTS];            /* errno values */
 };
+
+static void check_own_ports(const struct config *config, const struct local_member *local)
+{
+    static const char *const users[] = {
+        "peers", [CLIENT_PORT_OFFSET] = "clients", [HTTP_PORT_OFFSET] = "HTTP",
+        [FABRIC_PORT_OFFSET] = "the fabric"};
+    struct topic topic = {"ports", local->index};
+    bool has_http = config->http.listen != HTTP_LISTEN_NONE;
+    int last = has_http ? HTTP_PORT_OFFSET : CLIENT_PORT_OFFSET;
+    /* No other fabric takes a TCP port. */
+    if (config->fabric == FABRIC_OFI)
+        last = FABRIC_PORT_OFFSET;
+    char list[64] = "";
+    bool all_free = true;
+    for (int offset = 0; offset <= last; offset++) {
+        if (offset == HTTP_PORT_OFFSET && !has_http)
+            continue;
+        struct sockaddr_storage address =
+            offset == HTTP_PORT_OFFSET ? address_for_http(config, &local->address) : local->address;
+        int port = config_member(config, local->index)->port + offset;
+        int cause = socket_try_port(&address, port);
+        text_append(list, sizeof list, "%s%d",
+                    offset == 0     ? ""
+                    : offset < last ? ", "
+                                    : " and ",
+                    port);
+        all_free = all_free && cause == 0;
+        if (cause != 0)
+            finding_failure(topic,
+                            cause == EADDRINUSE
+                                ? "stop what `ss -ltnp` shows there, or change the port in the "
+                                  "hosts file; if it is this member, run the doctor as its user"
+                                : "choose another port in the hosts file, from 1024 up",
+                            "port %d, for %s: %s", port, users[offset], strerror(cause));
+    }
+    if (all_free)
+        finding_ok(topic, "%s are free", list);
+}
+
+void check_ports(struct doctor *doctor)
+{
+    for (size_t i = 0; i < doctor->local_count; i++)
+        if (doctor->locals[i].presence == PRESENCE_STOPPED)
+            check_own_ports(&doctor->config, &doctor->locals[i]);
+}
 
 static void end_probe(struct probes *probes, size_t probe, int cause)
 {
@@ -87,14 +134,14 @@ static void await_probes(struct probes *probes)
     }
 }
 
-static void resolve(struct doctor *doctor, struct probes *probes,
-                    const struct config_member *member, const struct sockaddr_storage *from)
+static void resolve(struct probes *probes, const struct config_member *member,
+                    const struct sockaddr_storage *from)
 {
     struct sockaddr_storage addresses[MAX_ADDRESSES];
     struct error error;
     int count = address_resolve(member, addresses, MAX_ADDRESSES, &error);
     if (count < 0) {
-        finding_failure(topic_of(doctor, "reach", member->index),
+        finding_failure(((struct topic){"reach", member->index}),
                         "correct the name, add it to DNS or /etc/hosts, or write its address", "%s",
                         error.text);
         return;
@@ -106,9 +153,9 @@ static void resolve(struct doctor *doctor, struct probes *probes,
     probes->peers[probes->peer_count++] = (struct peer){member, addresses[chosen]};
 }
 
-static void report_peer(struct doctor *doctor, const struct peer *peer, const int causes[PORTS])
+static void report_peer(const struct peer *peer, const int causes[PORTS])
 {
-    struct topic topic = topic_of(doctor, "reach", peer->member->index);
+    struct topic topic = {"reach", peer->member->index};
     int client_port = peer->member->port + CLIENT_PORT_OFFSET;
     char where[ADDRESS_TEXT_BYTES];
     address_format((const struct sockaddr *)&peer->address, where, sizeof where);
@@ -145,7 +192,7 @@ void check_reach(struct doctor *doctor)
     /* Names first: a slow resolver must not leave a probe waiting until it completes. */
     for (size_t i = 0; i < config->member_count; i++)
         if (!is_stopped_here(doctor, config->members[i].index))
-            resolve(doctor, &probes, &config->members[i], from);
+            resolve(&probes, &config->members[i], from);
     for (size_t i = 0; i < probes.peer_count; i++) {
         const struct peer *peer = &probes.peers[i];
         begin_probe(&probes, i * PORTS + PORT_PEERS, from, peer->address);
@@ -154,5 +201,5 @@ void check_reach(struct doctor *doctor)
     }
     await_probes(&probes);
     for (size_t i = 0; i < probes.peer_count; i++)
-        report_peer(doctor, &probes.peers[i], &probes.causes[i * PORTS]);
+        report_peer(&probes.peers[i], &probes.causes[i * PORTS]);
 }
