@@ -306,15 +306,15 @@ static bool append_arguments(struct appender *appender, const struct invocation 
     return number > 0;
 }
 
-static bool read_options(const struct invocation *invocation, struct baton_append_options *options)
+static void read_options(const struct invocation *invocation, struct baton_append_options *options)
 {
     *options = (struct baton_append_options){.size = sizeof *options, .flags = BATON_APPEND_MORE};
     if (flag_given(invocation, "--sync"))
         options->flags |= BATON_APPEND_SYNC;
     if (flag_given(invocation, "--if-last"))
         options->flags |= BATON_APPEND_IF_LAST;
-    return flag_number(invocation, "--if-epoch", 1, UINT64_MAX, &options->if_epoch) &&
-           flag_number(invocation, "--if-last", 0, UINT64_MAX, &options->if_last);
+    options->if_epoch = flag_number(invocation, "--if-epoch", 1, UINT64_MAX, 0);
+    options->if_last = flag_number(invocation, "--if-last", 0, UINT64_MAX, 0);
 }
 
 static enum exit_status run_append(const struct invocation *invocation)
@@ -324,11 +324,8 @@ static enum exit_status run_append(const struct invocation *invocation)
         .json = invocation->json,
         .noun = "argument",
     };
-    if (!read_options(invocation, &appender.options))
-        return EXIT_USAGE;
-    enum baton_code code = baton_open(&invocation->options, &appender.client);
-    if (code != BATON_OK)
-        return close_client(appender.client, code);
+    read_options(invocation, &appender.options);
+    appender.client = open_client(invocation);
     if (!append_arguments(&appender, invocation)) {
         appender.noun = "line";
         append_lines(&appender);

@@ -1,10 +1,11 @@
-/* What a command is, and what it is given. A reader that returns false has complained. */
+/* What a command is, and what it is given. Whatever reads that ends the program on bad usage. */
 #ifndef BATON_CLI_COMMAND_H
 #define BATON_CLI_COMMAND_H
 
-#include "common/base/clock.h"
 #include <baton.h>
 #include <stdbool.h>
+
+#include "common/base/clock.h"
 
 enum exit_status {
     EXIT_DONE = 0,
@@ -56,12 +57,15 @@ bool flag_given(const struct invocation *invocation, const char *name);
 int pinned_member(const struct invocation *invocation);
 
 /* Reads a whole number in a range. `what` names it in the complaint. */
-bool read_number(const char *what, const char *text, uint64_t low, uint64_t high, uint64_t *number);
+uint64_t read_number(const char *what, const char *text, uint64_t low, uint64_t high);
 
-/* The same for a flag. If it was not given, `number` keeps its value. */
-bool flag_number(const struct invocation *invocation, const char *name, uint64_t low, uint64_t high,
-                 uint64_t *number);
-bool flag_duration(const struct invocation *invocation, const char *name, uint64_t *ns);
+/* The same for a flag. The fallback is for one that was not given. */
+uint64_t flag_number(const struct invocation *invocation, const char *name, uint64_t low,
+                     uint64_t high, uint64_t fallback);
+uint64_t flag_duration(const struct invocation *invocation, const char *name, uint64_t fallback_ns);
+
+/* Loads the hosts file, into a place that the next call uses again. */
+struct config *read_hosts_file(const struct invocation *invocation);
 
 static inline void pause_for(uint64_t ns)
 {

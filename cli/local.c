@@ -12,7 +12,7 @@
 
 struct host {
     const struct invocation *invocation;
-    struct config config;
+    const struct config *config;
     struct batond daemons[MAX_MEMBERS];
     size_t count;
     enum exit_status status;
@@ -51,7 +51,7 @@ static struct baton_options probe_options(const struct host *host, int member)
 {
     return (struct baton_options){
         .size = sizeof(struct baton_options),
-        .hosts_file = host->config.path,
+        .hosts_file = host->config->path,
         .timeout_ns = min_u64(PROBE_TIMEOUT_NS, host->invocation->options.timeout_ns),
         .flags = BATON_OPEN_PINNED,
         .node = member,
@@ -110,9 +110,9 @@ static uint16_t find_unlisted(const struct host *host, const enum start *starts)
         if (starts[i] == START_ANSWERS)
             members_fetch(&options, &configuration);
     }
-    if (configuration.version == 0 && host->count < host->config.member_count) {
+    if (configuration.version == 0 && host->count < host->config->member_count) {
         struct baton_options options = probe_options(host, 0);
-        options.flags = host->config.fabric == FABRIC_SHM ? 0 : BATON_OPEN_NETWORK;
+        options.flags = host->config->fabric == FABRIC_SHM ? 0 : BATON_OPEN_NETWORK;
         members_fetch(&options, &configuration);
     }
     return configuration.version != 0 ? (uint16_t)~configuration.members : 0;
@@ -130,7 +130,7 @@ static void report_start(struct host *host, struct batond *daemon, enum start st
     } else if (start == START_EXITED && unlisted && !named) {
         announce(host, daemon, "not a member");
         complain("member %d is not in the cluster's list: take its line out of %s. From %s:",
-                 daemon->member, host->config.path, daemon->log_path);
+                 daemon->member, host->config->path, daemon->log_path);
         batond_show_log(daemon);
     } else if (start == START_EXITED) {
         report_exit(host, daemon);
@@ -147,8 +147,8 @@ static void bring_up(struct host *host)
     for (size_t i = 0; i < host->count; i++) {
         struct batond *daemon = &host->daemons[i];
         struct error error;
-        if (batond_find(daemon, &host->config, &error) != 0 ||
-            (daemon->pid == 0 && batond_start(daemon, &host->config, &error) != 0))
+        if (batond_find(daemon, host->config, &error) != 0 ||
+            (daemon->pid == 0 && batond_start(daemon, host->config, &error) != 0))
             fail(host, daemon, error.text);
     }
     uint64_t deadline_ns = deadline_of(host->invocation);
@@ -167,8 +167,8 @@ static void bring_up(struct host *host)
 static void stop(struct host *host, struct batond *daemon)
 {
     struct error error;
-    if (batond_find(daemon, &host->config, &error) != 0 ||
-        (daemon->pid == 0 && batond_find_by_lock(daemon, &host->config, &error) != 0) ||
+    if (batond_find(daemon, host->config, &error) != 0 ||
+        (daemon->pid == 0 && batond_find_by_lock(daemon, host->config, &error) != 0) ||
         (daemon->pid != 0 && batond_stop(daemon, deadline_of(host->invocation), &error) != 0))
         fail(host, daemon, error.text);
     else
@@ -195,13 +195,9 @@ static enum exit_status run_local(const struct invocation *invocation)
     const char *direction = invocation->operands[0];
     bool up = strcmp(direction, "up") == 0;
     if (!up && strcmp(direction, "down") != 0)
-        return fail_with(EXIT_USAGE, "local takes up or down, not '%s'", direction);
-    struct host host = {.invocation = invocation};
-    struct error error;
-    uint16_t local = members_load_local(&host.config, invocation->options.hosts_file,
-                                        pinned_member(invocation), &error);
-    if (local == 0)
-        return fail_with(EXIT_USAGE, "%s", error.text);
+        exit_usage("local takes up or down, not '%s'", direction);
+    struct host host = {.invocation = invocation, .config = read_hosts_file(invocation)};
+    uint16_t local = members_required_here(host.config, pinned_member(invocation));
     FOR_MEMBERS (member, local)
         host.daemons[host.count++].member = member;
     if (up)

@@ -27,22 +27,18 @@ static const struct command *const commands[] = {
     &doctor_command,  &failover_command, &member_command, NULL,
 };
 
-/* Those of every command. They are read as each is typed, so that the first mistake is named. */
-static bool read_global_flags(struct invocation *invocation)
+/* They are read as each is typed, so that the first mistake is the one that is named. */
+static void read_global_flags(struct invocation *invocation)
 {
     struct baton_options *options = &invocation->options;
-    uint64_t member = 0;
-    if (!flag_number(invocation, "--node", 0, MAX_MEMBERS - 1, &member) ||
-        !flag_duration(invocation, "--timeout", &options->timeout_ns))
-        return false;
-    if (options->timeout_ns == 0)
-        return complain("--timeout: it must be more than zero");
-    options->node = (int32_t)member;
+    options->hosts_file = flag_text(invocation, "-c");
+    options->node = (int32_t)flag_number(invocation, "--node", 0, MAX_MEMBERS - 1, 0);
     options->flags = (flag_given(invocation, "--node") ? BATON_OPEN_PINNED : 0) |
                      (flag_given(invocation, "--network") ? BATON_OPEN_NETWORK : 0);
-    options->hosts_file = flag_text(invocation, "-c");
+    options->timeout_ns = flag_duration(invocation, "--timeout", DEFAULT_TIMEOUT_NS);
+    if (options->timeout_ns == 0)
+        exit_usage("--timeout: it must be more than zero");
     invocation->json = flag_given(invocation, "--json");
-    return true;
 }
 
 static const struct flag *find_flag(const struct flag *flags, const char *word, size_t length)
@@ -54,16 +50,16 @@ static const struct flag *find_flag(const struct flag *flags, const char *word, 
     return NULL;
 }
 
-static bool complain_of_usage(const struct invocation *invocation, const char *what,
-                              const char *word)
+static _Noreturn void refuse(const struct invocation *invocation, const char *what,
+                             const char *word)
 {
     const struct command *command = invocation->command;
-    return complain("%s %s (see baton %s%s--help)", what, word,
-                    command != NULL ? command->name : "", command != NULL ? " " : "");
+    exit_usage("%s %s (see baton %s%s--help)", what, word, command != NULL ? command->name : "",
+               command != NULL ? " " : "");
 }
 
 /* Takes the flag at `*at`, and its value. `words` ends with NULL. */
-static bool take_flag(struct invocation *invocation, char **words, int *at)
+static void take_flag(struct invocation *invocation, char **words, int *at)
 {
     const char *word = strcmp(words[*at], "-h") == 0 ? "--help" : words[*at];
     size_t length = strcspn(word, "=");
@@ -72,50 +68,48 @@ static bool take_flag(struct invocation *invocation, char **words, int *at)
     if (flag == NULL && invocation->command != NULL)
         flag = find_flag(invocation->command->flags, word, length);
     if (flag == NULL)
-        return complain_of_usage(invocation, "there is no option", word);
+        refuse(invocation, "there is no option", word);
 
     const char *text = "";
     if (word[length] == '=' && flag->value == NULL)
-        return complain_of_usage(invocation, "no value goes with", flag->name);
+        refuse(invocation, "no value goes with", flag->name);
     if (flag->value != NULL)
         text = word[length] == '=' ? word + length + 1 : words[++*at];
     if (text == NULL)
-        return complain_of_usage(invocation, "a value must follow", flag->name);
+        refuse(invocation, "a value must follow", flag->name);
 
     invocation->arguments[invocation->argument_count++] = (struct argument){flag, text};
-    return global == NULL || read_global_flags(invocation);
+    if (global != NULL)
+        read_global_flags(invocation);
 }
 
-static bool take_command(struct invocation *invocation, const char *word)
+static const struct command *find_command(const struct invocation *invocation, const char *word)
 {
     for (size_t i = 0; commands[i] != NULL; i++) {
-        if (strcmp(commands[i]->name, word) == 0) {
-            invocation->command = commands[i];
-            return true;
-        }
+        if (strcmp(commands[i]->name, word) == 0)
+            return commands[i];
     }
-    return complain_of_usage(invocation, "there is no command", word);
+    refuse(invocation, "there is no command", word);
 }
 
 /*
  * Not getopt: it accepts abbreviations, and a script that used one would break on a new flag.
  * Like getopt it reorders `words`: the operands take the places of those already read.
  */
-static bool parse(struct invocation *invocation, int count, char **words)
+static void parse(struct invocation *invocation, int count, char **words)
 {
     invocation->operands = words + 1;
     invocation->options = (struct baton_options)BATON_OPTIONS_INIT;
     invocation->options.timeout_ns = DEFAULT_TIMEOUT_NS;
     bool flags_ended = false;
-    bool fine = true;
-    for (int at = 1; fine && at < count; at++) {
+    for (int at = 1; at < count; at++) {
         char *word = words[at];
         if (!flags_ended && strcmp(word, "--") == 0) {
             flags_ended = true;
         } else if (!flags_ended && word[0] == '-' && word[1] != '\0') {
-            fine = take_flag(invocation, words, &at);
+            take_flag(invocation, words, &at);
         } else if (invocation->command == NULL) {
-            fine = take_command(invocation, word);
+            invocation->command = find_command(invocation, word);
         } else {
             invocation->arguments[invocation->argument_count++] = (struct argument){NULL, word};
             invocation->operands[invocation->operand_count++] = word;
@@ -123,18 +117,15 @@ static bool parse(struct invocation *invocation, int count, char **words)
         }
     }
     invocation->operands[invocation->operand_count] = NULL;
-    return fine;
 }
 
-static bool check_operands(const struct invocation *invocation)
+static void check_operands(const struct invocation *invocation)
 {
-    const struct command *command = invocation->command;
-    if (command->operand_count == ANY_NUMBER || command->operand_count == invocation->operand_count)
-        return true;
-    if (invocation->operand_count < command->operand_count)
-        return complain_of_usage(invocation, "an argument is missing:", command->operands);
-    return complain_of_usage(
-        invocation, "one argument too many:", invocation->operands[command->operand_count]);
+    int wanted = invocation->command->operand_count;
+    if (invocation->operand_count < wanted)
+        refuse(invocation, "an argument is missing:", invocation->command->operands);
+    if (invocation->operand_count > wanted && wanted != ANY_NUMBER)
+        refuse(invocation, "one argument too many:", invocation->operands[wanted]);
 }
 
 static void print_row(FILE *stream, const char *name, const char *value, const char *help)
@@ -185,7 +176,8 @@ static enum exit_status run(const struct invocation *invocation)
         print_overview(stderr);
         return EXIT_USAGE;
     } else {
-        return check_operands(invocation) ? invocation->command->run(invocation) : EXIT_USAGE;
+        check_operands(invocation);
+        return invocation->command->run(invocation);
     }
     return EXIT_DONE;
 }
@@ -208,7 +200,8 @@ int main(int argc, char **argv)
     struct invocation invocation = {.arguments = calloc((size_t)argc, sizeof(struct argument))};
     if (invocation.arguments == NULL)
         return fail_with(EXIT_FAILED, "out of memory");
-    enum exit_status status = parse(&invocation, argc, argv) ? run(&invocation) : EXIT_USAGE;
+    parse(&invocation, argc, argv);
+    enum exit_status status = run(&invocation);
     free(invocation.arguments);
     if (!output_flush())
         status = worse(status, fail_with(EXIT_FAILED, "cannot write to standard output"));

@@ -37,17 +37,13 @@ static bool has_leader(const struct baton_status *status, const struct baton_mem
     return status->leader != BATON_NOBODY;
 }
 
-static enum baton_code list(const struct invocation *invocation, struct baton *client)
+static void list(const struct invocation *invocation)
 {
-    const struct baton_status *status;
-    enum baton_code code = await_members(invocation, client, has_leader, NO_MEMBER);
-    if (code == BATON_OK)
-        code = baton_get_status(client, &status);
-    bool confirmed = code == BATON_OK && status->leader != BATON_NOBODY;
+    struct baton *client = open_client(invocation);
+    const struct baton_status *status = await_members(invocation, client, has_leader, NO_MEMBER);
+    bool confirmed = status->leader != BATON_NOBODY;
     if (confirmed)
-        code = baton_list_members(client, &status);
-    if (code != BATON_OK)
-        return code;
+        exit_on_failure(client, baton_list_members(client, &status));
     if (invocation->json)
         print_json(list_json(status, confirmed));
     else
@@ -56,24 +52,21 @@ static enum baton_code list(const struct invocation *invocation, struct baton *c
         complain("%s, so this is member %d's list, and may be out of date",
                  status_is_of_a_fork(status) ? "its log has forked" : "there is no leader",
                  status->node);
-    return BATON_OK;
+    baton_close(client);
 }
 
 /* Takes ADDRESS or N=ADDRESS. N defaults to the hosts file's, which is what a daemon will use. */
-static bool read_new_member(const struct invocation *invocation, const char *text,
-                            struct config_member *added)
+static void read_new_member(const struct invocation *invocation, struct config_member *added)
 {
-    static struct config config;
     struct error error;
-    if (config_member_parse_line(added, text, &error) != 0 ||
-        config_load(&config, invocation->options.hosts_file, &error) != 0)
-        return complain("%s", error.text);
-    for (size_t i = 0; added->index == NO_MEMBER && i < config.member_count; i++) {
-        const struct config_member *listed = &config.members[i];
+    if (config_member_parse_line(added, invocation->operands[1], &error) != 0)
+        exit_usage("%s", error.text);
+    const struct config *config = read_hosts_file(invocation);
+    for (size_t i = 0; added->index == NO_MEMBER && i < config->member_count; i++) {
+        const struct config_member *listed = &config->members[i];
         if (listed->port == added->port && config_member_same_host(listed, added))
             *added = *listed;
     }
-    return true;
 }
 
 /* A new member must hear from every other one before it takes the log. */
@@ -93,15 +86,15 @@ static uint16_t warn_of_awaited(const struct baton_status *status, int index)
     return awaited;
 }
 
-static enum baton_code add(const struct invocation *invocation, struct baton *client,
-                           const struct config_member *added)
+static void add(const struct invocation *invocation)
 {
+    struct config_member added = {0};
+    read_new_member(invocation, &added);
+    struct baton *client = open_client(invocation);
     char address[MEMBER_TEXT_BYTES];
-    int index = added->index == NO_MEMBER ? BATON_ANY_INDEX : added->index;
-    enum baton_code code =
-        baton_add_member(client, config_member_text(added, address), index, &index);
-    if (code != BATON_OK)
-        return code;
+    int index = added.index == NO_MEMBER ? BATON_ANY_INDEX : added.index;
+    exit_on_failure(client,
+                    baton_add_member(client, config_member_text(&added, address), index, &index));
     const struct baton_status *status;
     bool known = baton_get_status(client, &status) == BATON_OK;
     const struct baton_member *member = known ? status_member(status, index) : NULL;
@@ -110,8 +103,8 @@ static enum baton_code add(const struct invocation *invocation, struct baton *cl
     char line[MEMBER_TEXT_BYTES + 16];
     (void)snprintf(line, sizeof line, "%d = %s", index, address);
     if (invocation->json)
-        print_json(json_pack("{si ss si sb ss so}", "index", index, "address", added->address,
-                             "port", added->port, "voter", voter, "line", line, "awaits",
+        print_json(json_pack("{si ss si sb ss so}", "index", index, "address", added.address,
+                             "port", added.port, "voter", voter, "line", line, "awaits",
                              members_json(awaited)));
     else if (voter)
         printf("member %d (%s) is a voter already\n", index, address);
@@ -123,48 +116,36 @@ static enum baton_code add(const struct invocation *invocation, struct baton *cl
             "Then start it on its host, with no data folder of an earlier member %d:\n"
             "`baton local up --node %d`, or `batond`. `baton member list` shows when it votes.\n",
             index, address, line, index, index);
-    return BATON_OK;
+    baton_close(client);
 }
 
-static enum baton_code remove_member(const struct invocation *invocation, struct baton *client,
-                                     int index)
+static void remove_member(const struct invocation *invocation)
 {
-    enum baton_code code = baton_remove_member(client, index);
-    if (code == BATON_OK && invocation->json)
+    int index = (int)read_number("the member", invocation->operands[1], 0, MAX_MEMBERS - 1);
+    struct baton *client = open_client(invocation);
+    exit_on_failure(client, baton_remove_member(client, index));
+    baton_close(client);
+    if (invocation->json)
         print_json(json_pack("{si}", "removed", index));
-    else if (code == BATON_OK)
+    else
         printf("member %d is removed, and its daemon stops when it hears of that.\n"
                "Take its line out of the hosts files, and keep the others' indexes by writing\n"
                "them as N = ADDRESS.\n",
                index);
-    return code;
 }
 
 static enum exit_status run_member(const struct invocation *invocation)
 {
     const char *action = invocation->operands[0];
-    int count = invocation->operand_count;
-    bool adds = count == 2 && strcmp(action, "add") == 0;
-    bool removes = count == 2 && strcmp(action, "remove") == 0;
-    if (!adds && !removes && (count != 1 || strcmp(action, "list") != 0))
-        return fail_with(EXIT_USAGE,
-                         "member takes list, add ADDRESS or remove N (see baton member --help)");
-    const char *operand = invocation->operands[1];
-    struct config_member added = {0};
-    uint64_t removed = 0;
-    if ((adds && !read_new_member(invocation, operand, &added)) ||
-        (removes && !read_number("the member", operand, 0, MAX_MEMBERS - 1, &removed)))
-        return EXIT_USAGE;
-
-    struct baton *client;
-    enum baton_code code = baton_open(&invocation->options, &client);
-    if (code != BATON_OK)
-        return close_client(client, code);
-    if (adds)
-        return close_client(client, add(invocation, client, &added));
-    if (removes)
-        return close_client(client, remove_member(invocation, client, (int)removed));
-    return close_client(client, list(invocation, client));
+    if (invocation->operand_count == 1 && strcmp(action, "list") == 0)
+        list(invocation);
+    else if (invocation->operand_count == 2 && strcmp(action, "add") == 0)
+        add(invocation);
+    else if (invocation->operand_count == 2 && strcmp(action, "remove") == 0)
+        remove_member(invocation);
+    else
+        exit_usage("member takes list, add ADDRESS or remove N (see baton member --help)");
+    return EXIT_DONE;
 }
 
 const struct command member_command = {

@@ -1,4 +1,5 @@
 #include "cli/members.h"
+#include "cli/output.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -19,16 +20,14 @@ uint16_t members_on_this_host(const struct config *config, int only)
     return local;
 }
 
-uint16_t members_load_local(struct config *config, const char *path, int only, struct error *error)
+uint16_t members_required_here(const struct config *config, int only)
 {
-    if (config_load(config, path, error) != 0)
-        return 0;
     uint16_t local = members_on_this_host(config, only);
     if (local == 0 && only != NO_MEMBER)
-        error_set(error, "%s lists no member %d on this host", config->path, only);
-    else if (local == 0)
-        error_set(error, "%s lists no address of this host; `batond --check` compares them",
-                  config->path);
+        exit_usage("%s lists no member %d on this host", config->path, only);
+    if (local == 0)
+        exit_usage("%s lists no address of this host; `batond --check` compares them",
+                   config->path);
     return local;
 }
 
@@ -88,17 +87,15 @@ int status_address_width(const struct baton_status *status)
     return (int)width;
 }
 
-enum baton_code await_members(const struct invocation *invocation, struct baton *client,
-                              member_test *is_ready, int only)
+const struct baton_status *await_members(const struct invocation *invocation, struct baton *client,
+                                         member_test *is_ready, int only)
 {
     /* A member that is really down must leave the command time for its own work. */
     uint64_t deadline_ns =
         clock_now_ns() + min_u64(CONNECTING_NS, invocation->options.timeout_ns / 2);
     for (;;) {
         const struct baton_status *status;
-        enum baton_code code = baton_get_status(client, &status);
-        if (code != BATON_OK)
-            return code;
+        exit_on_failure(client, baton_get_status(client, &status));
         bool ready = true;
         for (size_t i = 0; ready && i < status->member_count; i++) {
             const struct baton_member *member = status->members[i];
@@ -106,7 +103,7 @@ enum baton_code await_members(const struct invocation *invocation, struct baton 
                 ready = is_ready(status, member);
         }
         if (ready || status_is_of_a_fork(status) || clock_now_ns() >= deadline_ns)
-            return BATON_OK;
+            return status;
         pause_for(POLL_NS);
     }
 }

@@ -12,8 +12,8 @@
 /* The set of the file's members that are on this host: all, or with `only` just that one. */
 uint16_t members_on_this_host(const struct config *config, int only);
 
-/* Loads the hosts file and finds that set. Gives an empty one on failure, or if there are none. */
-uint16_t members_load_local(struct config *config, const char *path, int only, struct error *error);
+/* The same, but it is bad usage if there are none. */
+uint16_t members_required_here(const struct config *config, int only);
 
 /* Replaces `newest`, which starts zeroed, if a member answers with a newer committed list. */
 void members_fetch(const struct baton_options *options, struct configuration *newest);
@@ -38,9 +38,9 @@ typedef bool member_test(const struct baton_status *status, const struct baton_m
 
 /*
  * Members that have only just started look unreachable until they connect. This gives member
- * `only`, or with NO_MEMBER all, a short while to be ready. It fails only if there is no status.
+ * `only`, or with NO_MEMBER all, a short while to be ready. With no status it ends the program.
  */
-enum baton_code await_members(const struct invocation *invocation, struct baton *client,
-                              member_test *is_ready, int only);
+const struct baton_status *await_members(const struct invocation *invocation, struct baton *client,
+                                         member_test *is_ready, int only);
 
 #endif

@@ -39,13 +39,21 @@ __attribute__((format(printf, 1, 0))) static void print_complaint(const char *fo
     fputc('\n', stderr);
 }
 
-bool complain(const char *format, ...)
+void complain(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     print_complaint(format, arguments);
     va_end(arguments);
-    return false;
+}
+
+void exit_usage(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_complaint(format, arguments);
+    va_end(arguments);
+    exit(EXIT_USAGE);
 }
 
 enum exit_status fail_with(enum exit_status status, const char *format, ...)
@@ -87,12 +95,21 @@ enum exit_status report_failure(enum baton_code code, const char *message)
     }
 }
 
-enum exit_status close_client(struct baton *client, enum baton_code code)
+void exit_on_failure(struct baton *client, enum baton_code code)
 {
-    enum exit_status status =
-        code == BATON_OK ? EXIT_DONE : report_failure(code, baton_message(client));
+    if (code == BATON_OK)
+        return;
+    enum exit_status status = report_failure(code, baton_message(client));
     baton_close(client);
-    return status;
+    exit((int)status);
+}
+
+struct baton *open_client(const struct invocation *invocation)
+{
+    struct baton *client;
+    enum baton_code code = baton_open(&invocation->options, &client);
+    exit_on_failure(client, code);
+    return client;
 }
 
 void print_json(json_t *object)

@@ -6,18 +6,24 @@
 
 #include "cli/command.h"
 
-/* A line on standard error, after all that has been printed. Gives false, to be returned. */
-bool complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* A line on standard error, after whatever has been printed so far. */
+void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* The same, but gives `status`. */
 enum exit_status fail_with(enum exit_status status, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* The same, but ends the program, which must have changed nothing yet. */
+_Noreturn void exit_usage(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 /* Complains with the library's message, and a remedy where there is one. */
 enum exit_status report_failure(enum baton_code code, const char *message);
 
-/* Closes a handle, also one that did not open, and reports `code` if that is a failure. */
-enum exit_status close_client(struct baton *client, enum baton_code code);
+/* If `code` is a failure, reports it, closes the handle, and ends the program. */
+void exit_on_failure(struct baton *client, enum baton_code code);
+
+/* Opens a handle, or ends the program in that way. */
+struct baton *open_client(const struct invocation *invocation);
 
 /* Prints the object on a line, and frees it. NULL means that memory ran out, and ends the run. */
 void print_json(json_t *object);

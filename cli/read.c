@@ -123,10 +123,8 @@ static enum baton_code copy_entries(struct baton_reader *reader, uint64_t count,
 static enum exit_status run_read(const struct invocation *invocation)
 {
     struct baton_read_options options = BATON_READ_OPTIONS_INIT;
-    uint64_t count = UINT64_MAX;
-    if (!flag_number(invocation, "--from", 1, UINT64_MAX, &options.from) ||
-        !flag_number(invocation, "--count", 0, UINT64_MAX, &count))
-        return EXIT_USAGE;
+    options.from = flag_number(invocation, "--from", 1, UINT64_MAX, options.from);
+    uint64_t count = flag_number(invocation, "--count", 0, UINT64_MAX, UINT64_MAX);
     if (flag_given(invocation, "--follow"))
         options.flags |= BATON_READ_FOLLOW;
     if (flag_given(invocation, "--stale"))

@@ -43,19 +43,6 @@ static bool is_accounted_for(const struct baton_status *status, const struct bat
     return member->role != BATON_ROLE_UNREACHABLE || status->leader != BATON_NOBODY;
 }
 
-/* The survey comes first: once a recovery has begun, the logs that it describes change. */
-static enum baton_code begin(struct baton *client, bool act, struct plan *plan)
-{
-    const struct baton_status *status;
-    enum baton_code code = baton_get_status(client, &status);
-    if (code != BATON_OK)
-        return code;
-    survey(status, plan);
-    code = act ? baton_recover(client, &plan->source) : baton_plan_recovery(client, &plan->source);
-    plan->last = plan->lasts[plan->source];
-    return code;
-}
-
 static void print_plan(const struct plan *plan, bool act)
 {
     printf("%s member %d's log, up to entry %" PRIu64 ".\n\n",
@@ -172,14 +159,11 @@ static enum exit_status run_recover(const struct invocation *invocation)
 {
     bool act = flag_given(invocation, "--yes");
     struct plan plan = {0};
-    struct baton *client;
-    enum baton_code code = baton_open(&invocation->options, &client);
-    if (code == BATON_OK)
-        code = await_members(invocation, client, is_accounted_for, NO_MEMBER);
-    if (code == BATON_OK)
-        code = begin(client, act, &plan);
-    if (code != BATON_OK)
-        return close_client(client, code);
+    struct baton *client = open_client(invocation);
+    /* The survey comes first: once a recovery has begun, the logs that it describes change. */
+    survey(await_members(invocation, client, is_accounted_for, NO_MEMBER), &plan);
+    exit_on_failure(client, (act ? baton_recover : baton_plan_recovery)(client, &plan.source));
+    plan.last = plan.lasts[plan.source];
     if (!invocation->json)
         print_plan(&plan, act);
     (void)output_flush();

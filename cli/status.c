@@ -87,17 +87,18 @@ static void show(const struct invocation *invocation, const struct baton_status 
         print_table(status, "\n");
 }
 
-/* With `waits`, gives a daemon that is still starting until the deadline. */
-static enum baton_code connect_client(const struct invocation *invocation, bool waits,
-                                      uint64_t deadline_ns, struct baton **client)
+/* Gives a daemon that is still starting until the deadline. */
+static struct baton *await_daemon(const struct invocation *invocation, uint64_t deadline_ns)
 {
-    for (;;) {
-        enum baton_code code = baton_open(&invocation->options, client);
-        if (code != BATON_UNREACHABLE || !waits || clock_now_ns() >= deadline_ns)
-            return code;
-        baton_close(*client);
+    struct baton *client;
+    enum baton_code code;
+    while ((code = baton_open(&invocation->options, &client)) == BATON_UNREACHABLE &&
+           clock_now_ns() < deadline_ns) {
+        baton_close(client);
         pause_for(WAIT_POLL_NS);
     }
+    exit_on_failure(client, code);
+    return client;
 }
 
 static bool can_redraw(const struct invocation *invocation)
@@ -156,9 +157,7 @@ static enum exit_status report(const struct invocation *invocation, struct baton
 {
     const struct baton_status *status;
     for (;;) {
-        enum baton_code code = baton_get_status(client, &status);
-        if (code != BATON_OK)
-            return report_failure(code, baton_message(client));
+        exit_on_failure(client, baton_get_status(client, &status));
         if (!wants_leader || status->leader != BATON_NOBODY)
             break;
         bool forked = status_is_of_a_fork(status);
@@ -181,10 +180,8 @@ static enum exit_status run_status(const struct invocation *invocation)
 {
     bool waits = flag_given(invocation, "--wait");
     uint64_t deadline_ns = deadline_of(invocation);
-    struct baton *client;
-    enum baton_code code = connect_client(invocation, waits, deadline_ns, &client);
-    enum exit_status status = code == BATON_OK ? report(invocation, client, waits, deadline_ns)
-                                               : report_failure(code, baton_message(client));
+    struct baton *client = waits ? await_daemon(invocation, deadline_ns) : open_client(invocation);
+    enum exit_status status = report(invocation, client, waits, deadline_ns);
     baton_close(client);
     return status;
 }

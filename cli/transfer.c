@@ -15,21 +15,17 @@ static bool can_lead(const struct baton_status *status, const struct baton_membe
 
 static enum exit_status run_transfer(const struct invocation *invocation)
 {
-    uint64_t member;
-    if (!read_number("the member", invocation->operands[0], 0, MAX_MEMBERS - 1, &member))
-        return EXIT_USAGE;
-    struct baton *client;
+    int member = (int)read_number("the member", invocation->operands[0], 0, MAX_MEMBERS - 1);
+    struct baton *client = open_client(invocation);
     uint64_t epoch = 0;
-    enum baton_code code = baton_open(&invocation->options, &client);
-    if (code == BATON_OK)
-        code = await_members(invocation, client, can_lead, (int)member);
-    if (code == BATON_OK)
-        code = baton_transfer(client, (int)member, &epoch);
-    if (code == BATON_OK && invocation->json)
-        print_json(json_pack("{si sI}", "leader", (int)member, "epoch", (json_int_t)epoch));
-    else if (code == BATON_OK)
-        printf("member %" PRIu64 " leads in epoch %" PRIu64 "\n", member, epoch);
-    return close_client(client, code);
+    await_members(invocation, client, can_lead, member);
+    exit_on_failure(client, baton_transfer(client, member, &epoch));
+    baton_close(client);
+    if (invocation->json)
+        print_json(json_pack("{si sI}", "leader", member, "epoch", (json_int_t)epoch));
+    else
+        printf("member %d leads in epoch %" PRIu64 "\n", member, epoch);
+    return EXIT_DONE;
 }
 
 const struct command transfer_command = {

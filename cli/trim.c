@@ -6,18 +6,15 @@
 
 static enum exit_status run_trim(const struct invocation *invocation)
 {
-    uint64_t oldest;
-    if (!read_number("the index", invocation->operands[0], 1, UINT64_MAX, &oldest))
-        return EXIT_USAGE;
-    struct baton *client;
-    enum baton_code code = baton_open(&invocation->options, &client);
-    if (code == BATON_OK)
-        code = baton_trim(client, oldest);
-    if (code == BATON_OK && invocation->json)
+    uint64_t oldest = read_number("the index", invocation->operands[0], 1, UINT64_MAX);
+    struct baton *client = open_client(invocation);
+    exit_on_failure(client, baton_trim(client, oldest));
+    baton_close(client);
+    if (invocation->json)
         print_json(json_pack("{sI}", "trimmed_before", (json_int_t)oldest));
-    else if (code == BATON_OK)
+    else
         printf("trimmed the entries before %" PRIu64 "\n", oldest);
-    return close_client(client, code);
+    return EXIT_DONE;
 }
 
 const struct command trim_command = {

@@ -85,27 +85,15 @@ static bool is_reachable(const struct baton_status *status, const struct baton_m
     return member->role != BATON_ROLE_UNREACHABLE;
 }
 
-static enum baton_code verify(const struct invocation *invocation, struct baton *client,
-                              const struct baton_verification **verification)
-{
-    uint64_t deadline_ns = deadline_of(invocation);
-    enum baton_code code = await_members(invocation, client, is_reachable, NO_MEMBER);
-    if (code != BATON_OK)
-        return code;
-    uint64_t left_ns = deadline_ns - min_u64(deadline_ns, clock_now_ns());
-    return baton_verify(client, flag_given(invocation, "--timeout") ? left_ns : BATON_FOREVER,
-                        verification);
-}
-
 static enum exit_status run_verify(const struct invocation *invocation)
 {
-    struct baton *client;
+    struct baton *client = open_client(invocation);
+    uint64_t deadline_ns = deadline_of(invocation);
+    await_members(invocation, client, is_reachable, NO_MEMBER);
+    uint64_t left_ns = deadline_ns - min_u64(deadline_ns, clock_now_ns());
+    uint64_t wait_ns = flag_given(invocation, "--timeout") ? left_ns : BATON_FOREVER;
     const struct baton_verification *verification;
-    enum baton_code code = baton_open(&invocation->options, &client);
-    if (code == BATON_OK)
-        code = verify(invocation, client, &verification);
-    if (code != BATON_OK)
-        return close_client(client, code);
+    exit_on_failure(client, baton_verify(client, wait_ns, &verification));
     if (invocation->json)
         print_json(verification_json(verification));
     else

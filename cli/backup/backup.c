@@ -328,8 +328,7 @@ static enum exit_status run_backup(const struct invocation *invocation)
 {
     const char *path = invocation->operands[0];
     if (path[0] == '\0' || strcmp(path, "-") == 0)
-        return fail_with(EXIT_USAGE,
-                         "a backup needs a file's name: it cannot go to standard output");
+        exit_usage("a backup needs a file's name: it cannot go to standard output");
     static struct backup backup;
     backup.stale = flag_given(invocation, "--stale");
     if (check_replaceable(path, &backup.earlier, &backup.write_error) != 0 ||

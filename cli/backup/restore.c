@@ -1,9 +1,9 @@
 /* baton restore */
 #include <errno.h>
 #include <signal.h>
-#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -27,10 +27,10 @@ struct target {
 };
 
 struct restore {
-    struct config config;
     struct target targets[MAX_MEMBERS];
     size_t target_count;
     size_t restored_count;
+    bool of_service;
     struct archive archive;
     struct history history;
 };
@@ -130,7 +130,8 @@ static int save_state(struct store *store, const struct backup_head *head, int m
                                 .standing = STANDING_BLANK,
                                 .clean = true};
     /* No ring that an earlier daemon left behind may pass for this folder's. */
-    randombytes_buf(&state.run, sizeof state.run);
+    if (getrandom(&state.run, sizeof state.run, 0) != sizeof state.run)
+        return error_system(error, "cannot draw a random number");
     state.run |= 1;
     return outcome(store, store_save_state(store, &state), error);
 }
@@ -185,20 +186,20 @@ static int unpack(struct archive *archive, const struct history *history, struct
     return -1;
 }
 
-static int find_targets(struct restore *restore, const struct invocation *invocation,
-                        struct error *error)
+static void find_targets(struct restore *restore, const struct invocation *invocation)
 {
-    struct config *config = &restore->config;
-    uint16_t local = members_load_local(config, invocation->options.hosts_file,
-                                        pinned_member(invocation), error);
+    const struct config *config = read_hosts_file(invocation);
+    uint16_t local = members_required_here(config, pinned_member(invocation));
+    restore->of_service = config->of_service;
     FOR_MEMBERS (member, local) {
         struct target *target = &restore->targets[restore->target_count++];
+        struct error error;
         *target = (struct target){.member = member, .lock = -1};
-        if (config_node_path(target->data_folder, config->data_dir, member, NULL, error) != 0 ||
-            config_node_path(target->runtime_folder, config->runtime_dir, member, NULL, error) != 0)
-            return -1;
+        if (config_node_path(target->data_folder, config->data_dir, member, NULL, &error) != 0 ||
+            config_node_path(target->runtime_folder, config->runtime_dir, member, NULL, &error) !=
+                0)
+            exit_usage("%s", error.text);
     }
-    return local != 0 ? 0 : -1;
 }
 
 /* The quick checks come first, and nothing changes until all have passed. */
@@ -207,7 +208,7 @@ static int check_and_restore(struct restore *restore, const char *path, struct e
     if (archive_open(&restore->archive, path, error) != 0)
         return -1;
     for (size_t i = 0; i < restore->target_count; i++) {
-        if ((restore->config.of_service && check_user(&restore->targets[i], error) != 0) ||
+        if ((restore->of_service && check_user(&restore->targets[i], error) != 0) ||
             target_check(&restore->targets[i], error) != 0)
             return -1;
     }
@@ -259,8 +260,8 @@ static enum exit_status run_restore(const struct invocation *invocation)
 {
     static struct restore restore;
     struct error error;
-    if (!flag_given(invocation, "--check") && find_targets(&restore, invocation, &error) != 0)
-        return fail_with(EXIT_USAGE, "%s", error.text);
+    if (!flag_given(invocation, "--check"))
+        find_targets(&restore, invocation);
     program_set_member_limits();
     (void)signal(SIGXFSZ, SIG_IGN);
 

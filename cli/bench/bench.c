@@ -25,37 +25,35 @@ struct sender {
     enum baton_code failure;
 };
 
-static bool read_size(struct workload *workload, const struct invocation *invocation)
+static void read_size(struct workload *workload, const struct invocation *invocation)
 {
     struct error error;
     const char *size = flag_text(invocation, "--size");
     if (parse_size(size != NULL ? size : "64", &workload->size, &error) != 0)
-        return complain("--size: %s", error.text);
+        exit_usage("--size: %s", error.text);
     if (workload->size > BATON_MAX_ENTRY_BYTES)
-        return complain("--size: an entry has at most %d bytes", BATON_MAX_ENTRY_BYTES);
+        exit_usage("--size: an entry has at most %d bytes", BATON_MAX_ENTRY_BYTES);
     if (workload->stamped && workload->size < WORKLOAD_STAMP_BYTES)
-        return complain("--check needs a --size of at least %d, to number the entries",
-                        WORKLOAD_STAMP_BYTES);
-    return true;
+        exit_usage("--check needs a --size of at least %d, to number the entries",
+                   WORKLOAD_STAMP_BYTES);
 }
 
-static bool read_settings(struct workload *workload, const struct invocation *invocation)
+static void read_settings(struct workload *workload, const struct invocation *invocation)
 {
     const char *text = flag_text(invocation, "--seconds");
     char *end;
     double seconds = strtod(text != NULL ? text : "3", &end);
     if (*end != '\0' || !(seconds > 0 && seconds <= MAX_SECONDS))
-        return complain("--seconds must be a number above 0 and at most %d", MAX_SECONDS);
+        exit_usage("--seconds must be a number above 0 and at most %d", MAX_SECONDS);
     workload->duration_ns = max_u64((uint64_t)(seconds * SECOND), 1);
     workload->stamped = flag_given(invocation, "--check");
     workload->batch = GROUP;
-    workload->clients = 1;
-    workload->depth = flag_given(invocation, "--rate") ? WORKLOAD_MAX_DEPTH : 1;
-    return read_size(workload, invocation) &&
-           flag_number(invocation, "--depth", 1, WORKLOAD_MAX_DEPTH, &workload->depth) &&
-           flag_number(invocation, "--clients", 1, WORKLOAD_MAX_CLIENTS, &workload->clients) &&
-           flag_number(invocation, "--rate", 1, MAX_RATE, &workload->rate) &&
-           flag_number(invocation, "--entries", 1, INT64_MAX, &workload->most_entries);
+    read_size(workload, invocation);
+    workload->depth = flag_number(invocation, "--depth", 1, WORKLOAD_MAX_DEPTH,
+                                  flag_given(invocation, "--rate") ? WORKLOAD_MAX_DEPTH : 1);
+    workload->clients = flag_number(invocation, "--clients", 1, WORKLOAD_MAX_CLIENTS, 1);
+    workload->rate = flag_number(invocation, "--rate", 1, MAX_RATE, 0);
+    workload->most_entries = flag_number(invocation, "--entries", 1, INT64_MAX, 0);
 }
 
 static enum workload_answer submit(void *context, const void *entry, size_t size)
@@ -99,12 +97,9 @@ static enum exit_status load(struct workload *workload, const struct invocation 
     void *clients[WORKLOAD_MAX_CLIENTS];
     for (size_t i = 0; i < workload->clients; i++) {
         clients[i] = &senders[i];
-        enum baton_code code = baton_open(&invocation->options, &senders[i].client);
+        senders[i].client = open_client(invocation);
         /* The barrier waits for a leader, so that an election is not measured. */
-        if (code == BATON_OK)
-            code = baton_barrier(senders[i].client, before);
-        if (code != BATON_OK)
-            return report_failure(code, baton_message(senders[i].client));
+        exit_on_failure(senders[i].client, baton_barrier(senders[i].client, before));
     }
     if (workload_run(workload, &ops, clients))
         return EXIT_DONE;
@@ -165,8 +160,7 @@ static void print_result(const struct workload *workload)
 static enum exit_status run_bench(const struct invocation *invocation)
 {
     static struct workload workload;
-    if (!read_settings(&workload, invocation))
-        return EXIT_USAGE;
+    read_settings(&workload, invocation);
     struct sender senders[WORKLOAD_MAX_CLIENTS] = {0};
     uint64_t before = 0;
     enum exit_status status = load(&workload, invocation, senders, &before);

@@ -20,9 +20,9 @@ struct topic {
     int member; /* or NO_MEMBER */
 };
 
-/* Findings are printed one by one as text, or at the close as JSON. That says if none failed. */
+/* Findings are printed one by one as text, or at the close as JSON. */
 void report_open(bool json);
-bool report_close(void);
+bool report_close(void); /* false if there was a failure */
 
 void report_add(struct topic topic, enum finding_level level, const char *remedy,
                 const char *format, ...) __attribute__((format(printf, 4, 5)));
@@ -53,13 +53,13 @@ struct doctor {
     size_t local_count;
 };
 
-void check_devices(struct doctor *doctor);
-void check_memlock(struct doctor *doctor);
-void check_runtime(struct doctor *doctor);
-void check_data(struct doctor *doctor);
-void check_ports(struct doctor *doctor);
-void check_reach(struct doctor *doctor);
-void check_revoke(struct doctor *doctor);
+void check_devices(const struct doctor *doctor);
+void check_memlock(const struct doctor *doctor);
+void check_runtime(const struct doctor *doctor);
+void check_data(const struct doctor *doctor);
+void check_ports(const struct doctor *doctor);
+void check_reach(const struct doctor *doctor);
+void check_revoke(const struct doctor *doctor);
 
 /* A new private folder, for a check to fill. Sets errno on failure. */
 bool make_scratch_folder(char folder[PATH_MAX], const struct local_member *local);

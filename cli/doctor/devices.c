@@ -79,7 +79,7 @@ static void check_device(struct topic topic, struct ibv_device *device, bool nee
         ibv_close_device(context);
 }
 
-void check_devices(struct doctor *doctor)
+void check_devices(const struct doctor *doctor)
 {
     struct topic topic = {"device", NO_MEMBER};
     const struct config *config = &doctor->config;
@@ -103,7 +103,7 @@ void check_devices(struct doctor *doctor)
                    config_fabric_name(config->fabric));
 }
 
-void check_memlock(struct doctor *doctor)
+void check_memlock(const struct doctor *doctor)
 {
     struct topic topic = {"memlock", NO_MEMBER};
     uint64_t needed = memlock_needed(&doctor->config, doctor->feed_bytes);
@@ -121,7 +121,7 @@ void check_memlock(struct doctor *doctor)
                    amount_of_bytes(needed).text, amount_of_bytes(limit).text);
 }
 
-static void prove_revoke(struct doctor *doctor, const struct local_member *local)
+static void prove_revoke(const struct doctor *doctor, const struct local_member *local)
 {
     struct topic topic = {"revoke", local->index};
     const struct config *config = &doctor->config;
@@ -149,7 +149,7 @@ static bool is_first_at_address(const struct doctor *doctor, size_t which)
     return true;
 }
 
-void check_revoke(struct doctor *doctor)
+void check_revoke(const struct doctor *doctor)
 {
     for (size_t i = 0; i < doctor->local_count; i++)
         if (is_first_at_address(doctor, i))

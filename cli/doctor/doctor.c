@@ -95,7 +95,7 @@ static void check_members(struct doctor *doctor, int wanted)
         add_local(doctor, wanted);
 }
 
-static void check_secret(struct doctor *doctor)
+static void check_secret(const struct doctor *doctor)
 {
     struct topic topic = {"secret", NO_MEMBER};
     const char *path = doctor->config.secret_file;
@@ -153,7 +153,7 @@ static void catch_signals(void)
     (void)signal(SIGXFSZ, SIG_IGN);
 }
 
-static void (*const checks[])(struct doctor *) = {
+static void (*const checks[])(const struct doctor *) = {
     check_secret, check_devices, check_memlock, check_runtime,
     check_data,   check_ports,   check_reach,   check_revoke,
 };

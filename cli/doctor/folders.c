@@ -172,7 +172,7 @@ static uint64_t bytes_to_start(const struct doctor *doctor)
     return needed;
 }
 
-static void check_runtime_room(struct doctor *doctor, const struct survey *survey)
+static void check_runtime_room(const struct doctor *doctor, const struct survey *survey)
 {
     struct topic topic = {"runtime", NO_MEMBER};
     const struct config *config = &doctor->config;
@@ -197,7 +197,7 @@ static void check_runtime_room(struct doctor *doctor, const struct survey *surve
                         config->runtime_dir);
 }
 
-void check_runtime(struct doctor *doctor)
+void check_runtime(const struct doctor *doctor)
 {
     struct survey survey;
     struct error error;
@@ -238,7 +238,7 @@ static struct disk_use disk_use_of(const struct survey *survey)
     return used;
 }
 
-static void check_data_room(struct doctor *doctor, const struct local_member *local,
+static void check_data_room(const struct doctor *doctor, const struct local_member *local,
                             const struct survey *survey)
 {
     struct topic topic = {"data", local->index};
@@ -334,7 +334,7 @@ static void judge_syncs(struct topic topic, const struct config *config, struct 
                    durable ? "every commit waits for one" : "commits do not wait for it");
 }
 
-static void check_sync(struct doctor *doctor, const struct local_member *local,
+static void check_sync(const struct doctor *doctor, const struct local_member *local,
                        const struct survey *survey)
 {
     struct topic topic = {"sync", local->index};
@@ -352,7 +352,7 @@ static void check_sync(struct doctor *doctor, const struct local_member *local,
         close(fd);
 }
 
-void check_data(struct doctor *doctor)
+void check_data(const struct doctor *doctor)
 {
     for (size_t i = 0; i < doctor->local_count; i++) {
         const struct local_member *local = &doctor->locals[i];

@@ -72,7 +72,7 @@ static void check_own_ports(const struct config *config, const struct local_memb
         finding_ok(topic, "%s are free", list);
 }
 
-void check_ports(struct doctor *doctor)
+void check_ports(const struct doctor *doctor)
 {
     for (size_t i = 0; i < doctor->local_count; i++)
         if (doctor->locals[i].presence == PRESENCE_STOPPED)
@@ -183,7 +183,7 @@ static bool is_stopped_here(const struct doctor *doctor, int index)
     return false;
 }
 
-void check_reach(struct doctor *doctor)
+void check_reach(const struct doctor *doctor)
 {
     const struct config *config = &doctor->config;
     const struct sockaddr_storage *from =

@@ -1,12 +1,12 @@
-#include "cli/doctor/checks.h"
-#include "cli/members.h"
-
+/* The doctor's findings, as text or as JSON. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "cli/doctor/checks.h"
+#include "cli/members.h"
 #include "cli/output.h"
 #include "common/base/text.h"
 

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/failover/audit.h"
 #include "cli/failover/summary.h"
 #include "cli/members.h"
 #include "cli/output.h"
@@ -27,7 +26,6 @@ struct test {
     struct scratch scratch;
     struct cluster cluster;
     struct load load;
-    struct audit audit;
     struct round *rounds;
     size_t round_count;
     bool loaded; /* the load was started, so there are results */
@@ -37,66 +35,36 @@ struct test {
 
 static atomic_bool interrupted;
 
-static bool add_fault(struct plan *plan, const char *name, size_t length)
+static void add_fault(struct plan *plan, const char *name, size_t length)
 {
-    for (enum fault fault = 0; fault < FAULT_KINDS; fault++) {
-        if (strlen(fault_names[fault]) != length || strncmp(fault_names[fault], name, length) != 0)
-            continue;
-        for (size_t i = 0; i < plan->fault_count; i++) {
-            if (plan->faults[i] == fault)
-                return complain("--fault names %s twice", fault_names[fault]);
-        }
-        plan->faults[plan->fault_count++] = fault;
-        return true;
+    enum fault fault = 0;
+    while (strlen(fault_names[fault]) != length || strncmp(fault_names[fault], name, length) != 0) {
+        if (++fault == FAULT_KINDS)
+            exit_usage("--fault takes kill, freeze, transfer, isolate or all, not '%.*s'",
+                       (int)length, name);
     }
-    return complain("--fault takes kill, freeze, transfer, isolate or all, not '%.*s'", (int)length,
-                    name);
+    for (size_t i = 0; i < plan->fault_count; i++) {
+        if (plan->faults[i] == fault)
+            exit_usage("--fault names %s twice", fault_names[fault]);
+    }
+    plan->faults[plan->fault_count++] = fault;
 }
 
-static bool read_faults(struct plan *plan, const char *list)
+static void read_faults(struct plan *plan, const char *list)
 {
     if (list == NULL || strcmp(list, "all") == 0)
         list = "kill,freeze,transfer,isolate";
-    for (;; list++) {
+    do {
         size_t length = strcspn(list, ",");
-        if (!add_fault(plan, list, length))
-            return false;
+        add_fault(plan, list, length);
         list += length;
-        if (*list == '\0')
-            return true;
-    }
+    } while (*list++ == ',');
 }
 
-static bool read_flags(struct plan *plan, const struct invocation *invocation)
-{
-    if (pinned_member(invocation) != NO_MEMBER)
-        return complain(
-            "failover-test talks to every member; to choose whom it strikes, use --victim");
-    plan->live = flag_given(invocation, "--live");
-    plan->open_flags = invocation->options.flags;
-    plan->plot_path = flag_text(invocation, "--plot");
-    plan->rounds = DEFAULT_ROUNDS;
-    plan->rate = DEFAULT_RATE;
-    plan->pause_ns = DEFAULT_PAUSE_NS;
-    uint64_t victim = MAX_MEMBERS;
-    if (!read_faults(plan, flag_text(invocation, "--fault")) ||
-        !flag_duration(invocation, "--pause", &plan->pause_ns))
-        return false;
-    if (plan->pause_ns > MAX_PAUSE_NS)
-        return complain("--pause: it is at most an hour");
-    bool fine = flag_number(invocation, "--rounds", 1, MAX_ROUNDS, &plan->rounds) &&
-                flag_number(invocation, "--rate", 1, MAX_RATE, &plan->rate) &&
-                flag_number(invocation, "--victim", 0, MAX_MEMBERS - 1, &victim);
-    plan->victim = victim == MAX_MEMBERS ? NO_MEMBER : (int)victim;
-    return fine;
-}
-
-static bool choose_members(struct plan *plan, const struct invocation *invocation)
+static void choose_members(struct plan *plan, const struct invocation *invocation)
 {
     struct config *config = &plan->config;
-    struct error error;
-    if (config_load(config, invocation->options.hosts_file, &error) != 0)
-        return complain("%s", error.text);
+    *config = *read_hosts_file(invocation);
     struct configuration configuration = {0};
     if (plan->live)
         members_fetch(&invocation->options, &configuration);
@@ -105,25 +73,35 @@ static bool choose_members(struct plan *plan, const struct invocation *invocatio
     const char *source = configuration.version != 0 ? "the cluster" : config->path;
     bool only_transfers = plan->fault_count == 1 && plan->faults[0] == FAULT_TRANSFER;
     if (config->member_count < (only_transfers ? 2 : 3))
-        return complain("a majority must outlive the leader, so a failover needs 3 members, and "
-                        "--fault transfer needs 2; %s lists %zu",
-                        source, config->member_count);
+        exit_usage("a majority must outlive the leader, so a failover needs 3 members, and "
+                   "--fault transfer needs 2; %s lists %zu",
+                   source, config->member_count);
     if (plan->victim != NO_MEMBER && config_member(config, plan->victim) == NULL)
-        return complain("--victim: %s lists no member %d", source, plan->victim);
-    return true;
+        exit_usage("--victim: %s lists no member %d", source, plan->victim);
 }
 
-static bool read_plan(struct plan *plan, const struct invocation *invocation)
+static void read_plan(struct plan *plan, const struct invocation *invocation)
 {
-    if (!read_flags(plan, invocation) || !choose_members(plan, invocation))
-        return false;
+    if (pinned_member(invocation) != NO_MEMBER)
+        exit_usage("failover-test talks to every member; to choose whom it strikes, use --victim");
+    plan->live = flag_given(invocation, "--live");
+    plan->open_flags = invocation->options.flags;
+    plan->plot_path = flag_text(invocation, "--plot");
+    read_faults(plan, flag_text(invocation, "--fault"));
+    plan->pause_ns = flag_duration(invocation, "--pause", DEFAULT_PAUSE_NS);
+    if (plan->pause_ns > MAX_PAUSE_NS)
+        exit_usage("--pause: it is at most an hour");
+    plan->rounds = flag_number(invocation, "--rounds", 1, MAX_ROUNDS, DEFAULT_ROUNDS);
+    plan->rate = flag_number(invocation, "--rate", 1, MAX_RATE, DEFAULT_RATE);
+    uint64_t victim = flag_number(invocation, "--victim", 0, MAX_MEMBERS - 1, MAX_MEMBERS);
+    plan->victim = victim == MAX_MEMBERS ? NO_MEMBER : (int)victim;
+    choose_members(plan, invocation);
     plan->request_ns = min_u64(invocation->options.timeout_ns, MAX_REQUEST_NS);
     plan->settle_ns = (flag_given(invocation, "--timeout") ? plan->request_ns : DEFAULT_SETTLE_NS) +
                       TIMEOUTS_TO_SETTLE * plan->config.timeout_ns;
     struct error error;
     if (plan->plot_path != NULL && plot_file_check(plan->plot_path, &error) != 0)
-        return complain("--plot: %s", error.text);
-    return true;
+        exit_usage("--plot: %s", error.text);
 }
 
 static void on_signal(int number)
@@ -176,7 +154,7 @@ static int run_rounds(struct test *test, struct error *error)
                              fault_names[round->fault], error->text);
         test->round_count++;
         show_progress(test, round);
-        if (audit_round(&test->audit, error) != 0)
+        if (load_audit_round(&test->load, error) != 0)
             return -1;
         if (ledger_violations(&test->load.ledger) != 0)
             break;
@@ -189,10 +167,8 @@ static void load_and_check(struct test *test)
 {
     struct error error;
     struct leadership leadership;
-    struct baton_options options = cluster_options(&test->cluster, NO_MEMBER);
     if (cluster_settle(&test->cluster, &leadership, &error) != 0 ||
-        audit_open(&test->audit, &test->cluster, &test->load, &error) != 0 ||
-        load_start(&test->load, &options, test->plan.rate, &error) != 0) {
+        load_start(&test->load, &test->cluster, &error) != 0) {
         fail(test, &error);
         return;
     }
@@ -205,7 +181,7 @@ static void load_and_check(struct test *test)
         fail(test, &test->load.failure);
     if (test->failed)
         test->plan.settle_ns = test->plan.request_ns;
-    if (audit_finish(&test->audit, &error) != 0)
+    if (load_audit_all(&test->load, &error) != 0)
         fail(test, &error);
     if (ledger_violations(&test->load.ledger) != 0) {
         if (test->failed)
@@ -223,7 +199,7 @@ static void run_cluster(struct test *test)
         fail(test, &error);
     else
         load_and_check(test);
-    baton_close(test->audit.client);
+    load_close(&test->load);
     if (scratch != NULL && !test->failed &&
         scratch_stop(scratch, test->plan.settle_ns, &error) != 0)
         fail(test, &error);
@@ -294,8 +270,7 @@ static enum exit_status test_live(struct test *test, bool json)
 static enum exit_status run(const struct invocation *invocation)
 {
     static struct test test;
-    if (!read_plan(&test.plan, invocation))
-        return EXIT_USAGE;
+    read_plan(&test.plan, invocation);
     test.rounds = calloc(test.plan.rounds, sizeof *test.rounds);
     if (test.rounds == NULL)
         return fail_with(EXIT_FAILED, "out of memory");

@@ -1,9 +1,9 @@
 #include "cli/failover/load.h"
+
+#include <inttypes.h>
+#include <sys/random.h>
+
 #include "common/base/thread.h"
-
-#include <sodium.h>
-
-#include "cli/command.h"
 
 #define DEPTH 128
 #define SURGE_ENTRIES 20000
@@ -12,10 +12,19 @@
 /* After a stall, the load makes up for no more than this, so as not to disguise it. */
 #define CATCH_UP_NS (4 * TICK_NS)
 
+/* A scratch cluster keeps from one to two times this many entries that have been checked. */
+#define KEPT_ENTRIES 100000
+
 struct receipt {
     enum baton_code code;
     uint64_t index;
     uint64_t epoch;
+};
+
+struct reading {
+    int member;       /* whose own copy to read; or NO_MEMBER for the cluster's log, as it is now */
+    uint64_t next;    /* moves on with each entry */
+    uint64_t through; /* the cluster's log may end sooner */
 };
 
 static uint64_t in_flight(const struct load *load)
@@ -28,7 +37,7 @@ static void raise_allowance(struct load *load)
     uint64_t now_ns = clock_now_ns();
     if (now_ns < load->tick_ns + TICK_NS)
         return;
-    double per_ns = (double)load->rate / SECOND;
+    double per_ns = (double)load->cluster->plan->rate / SECOND;
     double most = 1 + per_ns * CATCH_UP_NS;
     load->allowance += per_ns * (double)(now_ns - load->tick_ns);
     if (load->allowance > most)
@@ -145,21 +154,24 @@ static void *run(void *argument)
     return NULL;
 }
 
-int load_start(struct load *load, const struct baton_options *options, uint64_t rate,
-               struct error *error)
+int load_start(struct load *load, const struct cluster *cluster, struct error *error)
 {
-    load->rate = rate;
+    struct baton_options options = cluster_options(cluster, NO_MEMBER);
+    uint64_t commit;
+    if (baton_open(&options, &load->trimmer) != BATON_OK ||
+        baton_barrier(load->trimmer, &commit) != BATON_OK)
+        return error_set(error, "%s", baton_message(load->trimmer));
+    load->first = load->next = load->trimmed = commit + 1;
+    load->cluster = cluster;
     load->allowance = 1;
-    randombytes_buf(&load->ledger.run, sizeof load->ledger.run);
+    if (getrandom(&load->ledger.run, sizeof load->ledger.run, 0) != sizeof load->ledger.run)
+        return error_system(error, "cannot draw a random number");
     pthread_mutex_init(&load->lock, NULL);
-    bool open = baton_open(options, &load->client) == BATON_OK;
+    if (baton_open(&options, &load->client) != BATON_OK)
+        return error_set(error, "%s", baton_message(load->client));
     load->tick_ns = clock_now_ns();
     timeline_start(&load->timeline, load->tick_ns);
-    int result = open ? thread_start(&load->thread, "load", run, load, error)
-                      : error_set(error, "%s", baton_message(load->client));
-    if (result != 0)
-        baton_close(load->client);
-    return result;
+    return thread_start(&load->thread, "load", run, load, error);
 }
 
 void load_stop(struct load *load, enum load_state state)
@@ -168,7 +180,6 @@ void load_stop(struct load *load, enum load_state state)
     load->state = state;
     pthread_mutex_unlock(&load->lock);
     pthread_join(load->thread, NULL);
-    baton_close(load->client);
 }
 
 void load_surge(struct load *load, uint64_t epoch)
@@ -184,8 +195,115 @@ struct load_progress load_progress(struct load *load)
 {
     pthread_mutex_lock(&load->lock);
     struct load_progress progress = load->progress;
-    progress.count = load->ledger.count;
-    progress.highest_index = load->ledger.highest_index;
     pthread_mutex_unlock(&load->lock);
     return progress;
+}
+
+static enum baton_code read_entries(struct load *load, struct baton_reader *reader,
+                                    struct reading *reading)
+{
+    for (; reading->next <= reading->through; reading->next++) {
+        const struct baton_entry *entry;
+        enum baton_code code = baton_reader_next(reader, load->cluster->plan->settle_ns, &entry);
+        if (code != BATON_OK)
+            return code == BATON_END ? BATON_OK : code;
+        pthread_mutex_lock(&load->lock);
+        ledger_see(&load->ledger, entry->index, entry->data, entry->length);
+        pthread_mutex_unlock(&load->lock);
+    }
+    return BATON_OK;
+}
+
+/* After BATON_TRIMMED, `reading` stands at the oldest entry that is left. */
+static enum baton_code read_log(struct load *load, struct reading *reading, struct error *error)
+{
+    struct baton_options options = cluster_options(load->cluster, reading->member);
+    options.timeout_ns = load->cluster->plan->settle_ns;
+    struct baton_read_options how = {
+        .size = sizeof how,
+        .from = reading->next,
+        .flags = reading->member == NO_MEMBER ? 0 : BATON_READ_STALE | BATON_READ_FOLLOW,
+    };
+    struct baton_reader *reader;
+    enum baton_code code = baton_reader_open(&options, &how, &reader);
+    if (code == BATON_OK)
+        code = read_entries(load, reader, reading);
+    if (code != BATON_OK)
+        error_set(error, "cannot read entry %" PRIu64 " back: %s", reading->next,
+                  code == BATON_AGAIN ? "it did not come in time" : baton_reader_message(reader));
+    if (code == BATON_TRIMMED)
+        reading->next = baton_reader_oldest(reader);
+    baton_reader_close(reader);
+    return code;
+}
+
+/* What a trim took before it was read is neither lost nor known to be sound. */
+static int read_new_entries(struct load *load, uint64_t through, uint64_t count,
+                            struct error *error)
+{
+    struct reading reading = {NO_MEMBER, load->next, through};
+    enum baton_code code = read_log(load, &reading, error);
+    if (code == BATON_TRIMMED)
+        return error_set(error,
+                         "entries before %" PRIu64 " were trimmed before they could be checked: "
+                         "raise retain, or lower --rate or --pause",
+                         reading.next);
+    load->next = reading.next;
+    if (code != BATON_OK)
+        return -1;
+    pthread_mutex_lock(&load->lock);
+    ledger_judge(&load->ledger, count);
+    pthread_mutex_unlock(&load->lock);
+    return 0;
+}
+
+int load_audit_round(struct load *load, struct error *error)
+{
+    pthread_mutex_lock(&load->lock);
+    uint64_t through = load->ledger.highest_index;
+    uint64_t count = load->ledger.count;
+    pthread_mutex_unlock(&load->lock);
+    if (read_new_entries(load, through, count, error) != 0)
+        return -1;
+    if (load->cluster->scratch == NULL || load->next - load->trimmed < 2 * KEPT_ENTRIES)
+        return 0;
+    /* A trim that fails is made good by the next. */
+    if (baton_trim(load->trimmer, load->next - KEPT_ENTRIES) == BATON_OK)
+        load->trimmed = load->next - KEPT_ENTRIES;
+    return 0;
+}
+
+/* All of this was checked once, so a trim may take what it likes. */
+static int read_copy(struct load *load, int member, struct error *error)
+{
+    struct ledger *ledger = &load->ledger;
+    struct reading reading = {member, load->first, load->next - 1};
+    enum baton_code code;
+    do {
+        ledger_begin_pass(ledger, reading.next);
+        code = read_log(load, &reading, error);
+    } while (code == BATON_TRIMMED);
+    if (code != BATON_OK)
+        return error_set(error, "member %d: %s", member, error->text);
+    ledger_judge(ledger, ledger->count);
+    return 0;
+}
+
+int load_audit_all(struct load *load, struct error *error)
+{
+    const struct config *config = load->cluster->config;
+    struct ledger *ledger = &load->ledger;
+    if (read_new_entries(load, UINT64_MAX, ledger->count, error) != 0)
+        return -1;
+    for (size_t i = 0; i < config->member_count && ledger_violations(ledger) == 0; i++) {
+        if (read_copy(load, config->members[i].index, error) != 0)
+            return -1;
+    }
+    return 0;
+}
+
+void load_close(struct load *load)
+{
+    baton_close(load->client);
+    baton_close(load->trimmer);
 }

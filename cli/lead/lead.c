@@ -190,32 +190,20 @@ static bool can_find(const char *name)
     }
 }
 
-/* The command gets the same hosts file, from whichever folder it works in. */
-static bool check_hosts_file(const struct invocation *invocation)
-{
-    static struct config config;
-    struct error error;
-    if (config_load(&config, invocation->options.hosts_file, &error) < 0)
-        return complain("%s", error.text);
-    (void)setenv("BATON_HOSTS", config.path, 1);
-    if (pinned_member(invocation) == NO_MEMBER && members_on_this_host(&config, NO_MEMBER) == 0)
-        return complain("%s lists no address of this host: name a member with --node", config.path);
-    return true;
-}
-
 static enum exit_status run_lead(const struct invocation *invocation)
 {
     char *const *words = invocation->operands;
-    uint64_t grace_ns = DEFAULT_GRACE_NS;
-    if (!flag_duration(invocation, "--grace", &grace_ns))
-        return EXIT_USAGE;
+    uint64_t grace_ns = flag_duration(invocation, "--grace", DEFAULT_GRACE_NS);
     if (words[0] == NULL)
-        return fail_with(EXIT_USAGE, "an argument is missing: -- CMD... (see baton lead --help)");
+        exit_usage("an argument is missing: -- CMD... (see baton lead --help)");
     /* A standby should not find this out at the failover. */
     if (!can_find(words[0]))
-        return fail_with(EXIT_USAGE, "cannot run %s: there is no such program", words[0]);
-    if (!check_hosts_file(invocation))
-        return EXIT_USAGE;
+        exit_usage("cannot run %s: there is no such program", words[0]);
+    const struct config *config = read_hosts_file(invocation);
+    if (pinned_member(invocation) == NO_MEMBER && members_on_this_host(config, NO_MEMBER) == 0)
+        exit_usage("%s lists no address of this host: name a member with --node", config->path);
+    /* The command gets the same hosts file, from whichever folder it works in. */
+    (void)setenv("BATON_HOSTS", config->path, 1);
 
     struct lead lead = {
         .invocation = invocation,
