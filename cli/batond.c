@@ -1,4 +1,5 @@
 #include "cli/batond.h"
+#include "fabric/process.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -203,28 +204,15 @@ void batond_show_log(const struct batond *daemon)
     close(log);
 }
 
-/* For any process, child or not. One that only waits to be reaped has ended. */
-static bool has_ended(const struct batond *daemon)
-{
-    char text[128];
-    (void)snprintf(text, sizeof text, "/proc/%d/stat", daemon->pid);
-    int file = open(text, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return kill(daemon->pid, 0) != 0 && errno == ESRCH;
-    ssize_t length = read(file, text, sizeof text - 1);
-    close(file);
-    text[length > 0 ? length : 0] = '\0';
-    /* The line starts "PID (NAME) STATE". */
-    const char *name_end = strrchr(text, ')');
-    return name_end != NULL && strncmp(name_end, ") Z", 3) == 0;
-}
-
 int batond_stop(const struct batond *daemon, uint64_t deadline_ns, struct error *error)
 {
+    struct process process;
+    bool known = process_of(&process, daemon->pid) == 0;
     if (kill(daemon->pid, SIGTERM) != 0 && errno != ESRCH)
         return error_system(error, "cannot signal batond (pid %d)", daemon->pid);
     kill(daemon->pid, SIGCONT); /* a suspended process would never act on the first */
-    while (!has_ended(daemon)) {
+    /* /proc may hide it. */
+    while (known ? !process_exited(&process) : kill(daemon->pid, 0) == 0) {
         if (clock_now_ns() >= deadline_ns)
             return error_set(error, "batond (pid %d) was told to stop, but is still running",
                              daemon->pid);

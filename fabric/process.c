@@ -74,12 +74,25 @@ int process_self(struct process *process, struct error *error)
     return 0;
 }
 
-bool process_exited(const struct process *process)
+static int read_status_of(uint64_t pid, struct status *status)
 {
     char path[64];
-    (void)snprintf(path, sizeof path, "/proc/%" PRIu64 "/stat", process->pid);
+    (void)snprintf(path, sizeof path, "/proc/%" PRIu64 "/stat", pid);
+    return read_status(path, status);
+}
+
+int process_of(struct process *process, int pid)
+{
     struct status status = {0};
-    if (read_status(path, &status) < 0)
+    int result = read_status_of((uint64_t)pid, &status);
+    *process = (struct process){.pid = (uint64_t)pid, .start_ticks = status.start_ticks};
+    return result;
+}
+
+bool process_exited(const struct process *process)
+{
+    struct status status = {0};
+    if (read_status_of(process->pid, &status) < 0)
         return errno == ENOENT || errno == ESRCH;
     if (status.start_ticks != process->start_ticks)
         return true;

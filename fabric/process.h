@@ -15,6 +15,9 @@ struct process {
 
 int process_self(struct process *process, struct error *error);
 
+/* Any process, for process_exited() alone: it leaves out the boot. */
+int process_of(struct process *process, int pid);
+
 /*
  * Whether every thread of a process from this boot has exited, so that the kernel has released
  * its devices. It need not have been reaped.
