@@ -7,6 +7,8 @@
 #ifndef BATON_CLIENT_DIALER_H
 #define BATON_CLIENT_DIALER_H
 
+#include <baton.h>
+
 #include "client/transport.h"
 
 struct dialer {
@@ -43,11 +45,23 @@ void dialer_close(struct dialer *dialer);
 /* Dials, and waits until `deadline_ns` at most for a member to answer. Says whether one did. */
 bool dialer_connect(struct dialer *dialer, uint64_t deadline_ns);
 
-/* Whether a member has turned this client away, for its secret or its address. */
-bool dialer_was_denied(const struct dialer *dialer);
+/*
+ * BATON_DENIED if a member has turned this client away, for its secret or its address. Else
+ * BATON_BAD_CONFIG if a socket was another cluster's with no other way to try, or
+ * BATON_UNREACHABLE.
+ */
+enum baton_code dialer_why_unconnected(const struct dialer *dialer);
 
-/* Whether a member's socket was another cluster's, and there was no other way to try. */
-bool dialer_met_other_cluster(const struct dialer *dialer);
+/* Keeps the links in step with a member's list of members. */
+void dialer_learn(struct dialer *dialer, const struct configuration *configuration);
+
+/* Whether the link's member has a list that it should be asked for. A pinned handle needs none. */
+static inline bool dialer_wants_list(const struct dialer *dialer, const struct link *link)
+{
+    uint32_t shown = link_configuration_version(link);
+    return shown != dialer->directory.version && shown != link->asked_version && shown != 0 &&
+           !link->owes_list && !link_is_forked(link) && dialer->pinned == NO_MEMBER;
+}
 
 /* Redials and serves the sockets, without waiting. Due again at `next_look_ns`. */
 void dialer_look(struct dialer *dialer, uint64_t now_ns);
@@ -61,8 +75,5 @@ int dialer_descriptor(struct dialer *dialer);
 /* Has the descriptor turn readable on news or after `wait_ns`. False if there already is news. */
 bool dialer_arm(struct dialer *dialer, uint64_t wait_ns);
 void dialer_disarm(struct dialer *dialer);
-
-/* Adds a line to `error` for each socket, saying what was found there. */
-void dialer_list_sockets(const struct dialer *dialer, struct error *error);
 
 #endif

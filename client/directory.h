@@ -1,21 +1,38 @@
 /*
  * Whom a handle may dial, and where. The cluster's list decides once a member has shown it. The
- * hosts file serves before that, and again whenever the list leads nowhere.
+ * hosts file serves before that, and again whenever the list leads nowhere. The file only has
+ * to lead to one of the cluster's present members, so its other lines may lead anywhere.
  */
 #ifndef BATON_CLIENT_DIRECTORY_H
 #define BATON_CLIENT_DIRECTORY_H
 
-#include "common/config/config.h"
+#include "common/config/address.h"
+#include "common/wire/session_hello.h"
 
 #define MEMBER_PLACES 2
+#define ENDPOINT_ADDRESSES 4 /* for each place */
 
 struct directory {
     struct configuration listed; /* the cluster's, or empty */
     struct configuration filed;
-    uint32_t version; /* of `listed`, or zero if any list is to be believed over it */
-    uint16_t members; /* to be dialled */
-    uint16_t own; /* those of `filed` that the handle's own cluster has listed: see own_cluster.h */
+    uint32_t version;  /* of `listed`, or zero if any list is to be believed over it */
+    uint16_t members;  /* to be dialled */
+    uint16_t own;      /* those of `filed` that the handle's own cluster has listed */
     uint32_t revision; /* advances when those or their addresses may have changed */
+};
+
+/* What a handle remembers about reaching one member, between connections. Starts zeroed. */
+struct endpoint {
+    struct config_member places[MEMBER_PLACES];
+    size_t place_count;
+    struct sockaddr_storage addresses[MEMBER_PLACES * ENDPOINT_ADDRESSES]; /* of its client port */
+    size_t count;
+    size_t next; /* the one that worked last, or is to be tried */
+    uint64_t resolve_at_ns;
+    uint64_t dial_at_ns;
+    uint64_t pause_ns;
+    bool here;                 /* its Unix socket has answered, so the network leads nowhere else */
+    uint64_t foreign_until_ns; /* that socket was another cluster's, and is left alone till then */
 };
 
 void directory_init(struct directory *directory, const struct config *config);
@@ -26,8 +43,28 @@ void directory_learn(struct directory *directory, const struct configuration *co
 /* Adds the members that the file has now. One that cannot be read adds those that it had. */
 void directory_reread(struct directory *directory, const char *path);
 
-/* Gives how many addresses are known for the member, and stores them, the likelier first. */
-size_t directory_places(const struct directory *directory, int member,
-                        struct config_member places[MEMBER_PLACES]);
+/* Tells an endpoint where its member is. Other places than before hold from the next dial. */
+void directory_locate(const struct directory *directory, int member, struct endpoint *endpoint);
+
+/* Asks the resolver, which may block, only if the last answer is old. */
+int endpoint_resolve(struct endpoint *endpoint, uint64_t now_ns, struct error *error);
+
+/*
+ * At a Unix socket, which no address has led to. Failure names the member's address and its hosts
+ * file. Asks the resolver only if the addresses differ as they are written.
+ */
+int directory_check_hello(struct session_hello *hello, const struct directory *directory,
+                          struct endpoint *endpoint, struct error *error);
+
+/*
+ * A removed member's host may have joined another cluster, and then an old file leads to two. Of
+ * those that answer while the handle opens, its own is the one with the most of the file's members.
+ */
+void directory_choose_cluster(struct directory *directory,
+                              const struct configuration_digest *members, bool opening);
+
+/* Whether a member with that list is of another cluster than the one that was chosen. */
+bool directory_excludes(const struct directory *directory,
+                        const struct configuration_digest *members);
 
 #endif

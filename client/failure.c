@@ -1,5 +1,10 @@
 #include "client/failure.h"
 
+#include <stdio.h>
+
+#include "client/handle.h"
+#include "common/base/text.h"
+
 const char *baton_code_text(enum baton_code code)
 {
     switch (code) {
@@ -72,4 +77,54 @@ const char *cause_text(enum cause cause)
         [CAUSE_BUG] = "libbaton lost track of the request, which is a bug: close this handle",
     };
     return texts[cause];
+}
+
+enum baton_code handle_fail(struct baton *client, enum baton_code code, const char *format, ...)
+{
+    struct error detail;
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(detail.text, sizeof detail.text, format, arguments);
+    va_end(arguments);
+    error_set(&client->message, "%s: %s", baton_code_text(code), detail.text);
+    return code;
+}
+
+void handle_add_sockets(struct baton *client)
+{
+    const struct dialer *dialer = &client->dialer;
+    struct error *error = &client->message;
+    FOR_TRANSPORTS (transport, dialer) {
+        const struct config_member *member = &transport->endpoint.places[0];
+        if (!has_member(dialer->wanted, transport->link.member))
+            continue;
+        const char *found =
+            transport->link.state == LINK_DOWN ? transport->why_down : SILENT_SOCKET_TEXT;
+        if (transport->remote != NULL || transport->tried_network)
+            text_append(error->text, sizeof error->text, "\n  member %d at %s, port %d: %s",
+                        transport->link.member, member->address, member->port + CLIENT_PORT_OFFSET,
+                        found);
+        else
+            text_append(error->text, sizeof error->text, "\n  %s/node-%d/%s: %s",
+                        dialer->config->runtime_dir, transport->link.member, SESSION_SOCKET_NAME,
+                        found);
+    }
+}
+
+void handle_add_cause(struct baton *client, const char *joint, struct failure failure)
+{
+    struct error *message = &client->message;
+    text_append(message->text, sizeof message->text, "%s", joint);
+    if (failure.member != NO_MEMBER)
+        text_append(message->text, sizeof message->text, "member %d ", failure.member);
+    text_append(message->text, sizeof message->text, "%s", cause_text(failure.cause));
+    if (failure.cause == CAUSE_NO_MEMBER)
+        handle_add_sockets(client);
+}
+
+enum baton_code handle_explain(struct baton *client, enum baton_code code, struct failure failure)
+{
+    error_set(&client->message, "%s", baton_code_text(code));
+    handle_add_cause(client, ": ", failure);
+    return code;
 }

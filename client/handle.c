@@ -1,13 +1,9 @@
 #include "client/handle.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
 
-#include "client/follow.h"
 #include "common/base/clock.h"
-#include "common/base/text.h"
 
 #define OPEN_FLAGS (BATON_OPEN_PINNED | BATON_OPEN_NETWORK)
 #define DEFAULT_TIMEOUT_NS (5 * SECOND)
@@ -19,35 +15,6 @@ _Static_assert(HANDLE_OPERATIONS <= SESSION_MAX_IN_FLIGHT, "a member takes them 
 const char *baton_version(void)
 {
     return PACKAGE_VERSION;
-}
-
-enum baton_code handle_fail(struct baton *client, enum baton_code code, const char *format, ...)
-{
-    struct error detail;
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(detail.text, sizeof detail.text, format, arguments);
-    va_end(arguments);
-    error_set(&client->message, "%s: %s", baton_code_text(code), detail.text);
-    return code;
-}
-
-void handle_add_cause(struct baton *client, const char *joint, struct failure failure)
-{
-    struct error *message = &client->message;
-    text_append(message->text, sizeof message->text, "%s", joint);
-    if (failure.member != NO_MEMBER)
-        text_append(message->text, sizeof message->text, "member %d ", failure.member);
-    text_append(message->text, sizeof message->text, "%s", cause_text(failure.cause));
-    if (failure.cause == CAUSE_NO_MEMBER)
-        dialer_list_sockets(&client->dialer, message);
-}
-
-enum baton_code handle_explain(struct baton *client, enum baton_code code, struct failure failure)
-{
-    error_set(&client->message, "%s", baton_code_text(code));
-    handle_add_cause(client, ": ", failure);
-    return code;
 }
 
 bool copy_options(void *ours, size_t our_size, const void *theirs)
@@ -98,7 +65,7 @@ static bool fetch_list(struct baton *client, uint64_t deadline_ns)
     other->session.timeout_ns = time_left(deadline_ns, clock_now_ns());
     const struct baton_status *status;
     if (baton_get_status(other, &status) == BATON_OK)
-        follow_list(&client->dialer, &other->view.report.configuration);
+        dialer_learn(&client->dialer, &other->view.report.configuration);
     if (!other->open)
         dialer_close(&other->dialer);
     baton_close(other);
@@ -111,7 +78,7 @@ static bool find_pinned(struct baton *client, uint64_t deadline_ns)
     struct dialer *dialer = &client->dialer;
     uint64_t now_ns = clock_now_ns();
     bool is_filed = dialer->wanted != 0;
-    if (now_ns >= deadline_ns || dialer_was_denied(dialer) ||
+    if (now_ns >= deadline_ns || dialer_why_unconnected(dialer) == BATON_DENIED ||
         (is_filed && client->config.fabric == FABRIC_SHM))
         return false;
     const struct directory *directory = &dialer->directory;
@@ -128,13 +95,6 @@ static enum baton_code refuse_pin(struct baton *client, int pinned, const char *
                        pinned, more);
 }
 
-static enum baton_code why_unconnected(const struct dialer *dialer)
-{
-    if (dialer_was_denied(dialer))
-        return BATON_DENIED;
-    return dialer_met_other_cluster(dialer) ? BATON_BAD_CONFIG : BATON_UNREACHABLE;
-}
-
 static enum baton_code connect_handle(struct baton *client, int pinned, bool network_only)
 {
     struct dialer *dialer = &client->dialer;
@@ -148,7 +108,7 @@ static enum baton_code connect_handle(struct baton *client, int pinned, bool net
                           dialer->directory.version != 0
                               ? ", and nor does the cluster"
                               : ", and no member could be asked for the cluster's list");
-    enum baton_code code = why_unconnected(dialer);
+    enum baton_code code = dialer_why_unconnected(dialer);
     client->open |= client->watching && code == BATON_UNREACHABLE;
     if (client->open)
         return BATON_OK;
@@ -159,7 +119,7 @@ static enum baton_code connect_handle(struct baton *client, int pinned, bool net
                     client->config.path);
     else
         error_set(&client->message, "%s. Tried:", baton_code_text(code));
-    dialer_list_sockets(&client->dialer, &client->message);
+    handle_add_sockets(client);
     dialer_close(&client->dialer);
     return code;
 }

@@ -46,14 +46,6 @@ struct baton {
 enum baton_code handle_open(struct baton *client, const struct baton_options *options);
 void handle_close(struct baton *client);
 
-/* Both set the handle's message, led by the code's text, and return `code`. */
-enum baton_code handle_fail(struct baton *client, enum baton_code code, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
-enum baton_code handle_explain(struct baton *client, enum baton_code code, struct failure failure);
-
-/* Continues the message with `joint` and the failure in words. */
-void handle_add_cause(struct baton *client, const char *joint, struct failure failure);
-
 /*
  * Copies the caller's option struct, which may be NULL, older or newer, over our zeroed one.
  * False if its size is unset, or if it uses a field that this version lacks.

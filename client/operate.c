@@ -54,9 +54,10 @@ static void await_query(struct baton *client, uint64_t wait_ns)
 }
 
 /* Gives `unanswered` if a member got the query and left it at that. */
-static enum baton_code finish_query(struct baton *client, uint64_t wait_ns,
-                                    enum baton_code unanswered)
+static enum baton_code run_query(struct baton *client, struct request request, void *answer,
+                                 uint64_t wait_ns, enum baton_code unanswered)
 {
+    query_start(&client->session.query, request, NULL, answer);
     await_query(client, wait_ns);
     enum query_state state = client->session.query.state;
     if (state == QUERY_ANSWERED || state == QUERY_WANTED)
@@ -135,9 +136,8 @@ enum baton_code baton_verify(struct baton *client, uint64_t wait_ns,
     if (code != BATON_OK)
         return code;
 
-    query_start(&client->session.query, (struct request){.kind = REQUEST_VERIFY}, NULL,
-                &client->verdicts.report);
-    code = finish_query(client, wait_ns, BATON_TIMED_OUT);
+    code = run_query(client, (struct request){.kind = REQUEST_VERIFY}, &client->verdicts.report,
+                     wait_ns, BATON_TIMED_OUT);
     if (code != BATON_OK)
         return code;
     if (client->session.query.reply.status == REPLY_UNAVAILABLE)
@@ -153,10 +153,9 @@ static enum baton_code request_recovery(struct baton *client, bool act, int *sou
 {
     if (!handle_is_open(client))
         return BATON_INVALID;
-    query_start(&client->session.query,
-                (struct request){.kind = REQUEST_RECOVER, .recover.start = act}, NULL, NULL);
-    enum baton_code code = finish_query(client, client->session.timeout_ns,
-                                        act ? BATON_OUTCOME_UNKNOWN : BATON_TIMED_OUT);
+    struct request request = {.kind = REQUEST_RECOVER, .recover.start = act};
+    enum baton_code code = run_query(client, request, NULL, client->session.timeout_ns,
+                                     act ? BATON_OUTCOME_UNKNOWN : BATON_TIMED_OUT);
     if (code != BATON_OK)
         return code;
     const struct reply *reply = &client->session.query.reply;
@@ -202,10 +201,9 @@ enum baton_code baton_inject_fault(struct baton *client, enum baton_fault fault,
 
     struct request request = {.kind = REQUEST_FAULT,
                               .fault = {.duration_ns = duration_ns, .injection = fault}};
-    query_start(&client->session.query, request, NULL, NULL);
     enum baton_code code =
-        finish_query(client, client->session.timeout_ns,
-                     fault == BATON_FAULT_NONE ? BATON_TIMED_OUT : BATON_OUTCOME_UNKNOWN);
+        run_query(client, request, NULL, client->session.timeout_ns,
+                  fault == BATON_FAULT_NONE ? BATON_TIMED_OUT : BATON_OUTCOME_UNKNOWN);
     if (code != BATON_OK || client->session.query.reply.status == REPLY_OK)
         return code;
     return handle_fail(client, BATON_INVALID,

@@ -1,6 +1,5 @@
 #include "client/progress.h"
 
-#include "client/follow.h"
 #include "common/base/clock.h"
 
 /* A frozen member rings no doorbell, so a sleeper looks at its pulse, and at deadlines, in ticks.
@@ -12,7 +11,7 @@
 static void follow_members(struct baton *client)
 {
     const struct link *link = client->session.route.current;
-    if (link != NULL && follow_wants_list(&client->dialer, link))
+    if (link != NULL && dialer_wants_list(&client->dialer, link))
         session_ask_for_list(&client->session);
 }
 

@@ -2,12 +2,14 @@
 #include "client/requests.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
-#include "client/entries.h"
 #include "client/progress.h"
 
 #define APPEND_FLAGS \
     (BATON_APPEND_SYNC | BATON_APPEND_MORE | BATON_APPEND_IF_LAST | BATON_APPEND_IF_EPOCH)
+
+_Static_assert(BATON_MAX_BATCH_ENTRIES == MAX_BATCH_ENTRIES, "the public limit is the real one");
 
 static enum baton_code refuse_size(struct baton *client, size_t length, uint64_t limit)
 {
@@ -101,15 +103,43 @@ static inline enum baton_code prepare_entry(struct baton *client, const void *da
     return BATON_OK;
 }
 
+/* Lays the batch out in `client->batch`. */
 static enum baton_code prepare_batch(struct baton *client, const struct baton_item *items,
                                      size_t count, const struct baton_append_options *options,
                                      struct checked *append)
 {
     enum baton_code code = take_options(client, options, append);
-    if (code == BATON_OK)
-        code = entries_pack(client, items, count, &append->operation->request.length);
     if (code != BATON_OK)
         return code;
+    if (items == NULL || count == 0)
+        return handle_fail(client, BATON_INVALID, "a batch needs at least one entry");
+    if (count > MAX_BATCH_ENTRIES)
+        return handle_fail(client, BATON_TOO_LARGE, "a batch of %zu entries, and the limit is %d",
+                           count, MAX_BATCH_ENTRIES);
+    if (client->batch == NULL)
+        client->batch = malloc(MAX_ENTRY_BYTES);
+    if (client->batch == NULL)
+        return handle_fail(client, BATON_NO_RESOURCES, "no room to put a batch together");
+
+    size_t used = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct baton_item item = items[i];
+        struct batch_item header = {.length = (uint32_t)item.length};
+        size_t bytes = sizeof header + align8(item.length);
+        if (item.length > MAX_ENTRY_BYTES || used + bytes > MAX_ENTRY_BYTES)
+            return handle_fail(client, BATON_TOO_LARGE,
+                               "the batch passes the limit of %d bytes at entry %zu of %zu",
+                               BATON_MAX_ENTRY_BYTES, i + 1, count);
+        if (item.data == NULL && item.length > 0)
+            return handle_fail(client, BATON_INVALID, "the data of the batch's entry %zu is NULL",
+                               i + 1);
+        uint8_t *place = client->batch + used;
+        memset(place + bytes - sizeof(uint64_t), 0, sizeof(uint64_t));
+        memcpy(place, &header, sizeof header);
+        slice_copy(place + sizeof header, slice_of(item.data, item.length));
+        used += bytes;
+    }
+    append->operation->request.length = (uint32_t)used;
     append->operation->request.flags |= REQUEST_BATCH;
     append->operation->entries = (uint16_t)count;
     append->operation->payload = client->batch;

@@ -10,13 +10,15 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "client/own_cluster.h"
 #include "client/remote/remote.h"
 #include "common/base/clock.h"
 #include "common/config/group.h"
 
+#define FIRST_PAUSE_NS (5 * MILLISECOND)
+#define LONGEST_PAUSE_NS (200 * MILLISECOND)
 #define DENIED_PAUSE_NS SECOND
 #define FOREIGN_PAUSE_NS SECOND
+#define RESEND_NS (500 * MILLISECOND) /* in which TCP has mended an ordinary loss */
 
 struct transport transport_renewed(const struct transport *transport)
 {
@@ -137,7 +139,8 @@ void transport_dial_network(struct transport *transport, const struct config *co
     if (now_ns < endpoint->dial_at_ns ||
         (!forced && (endpoint->here || config->fabric == FABRIC_SHM)))
         return;
-    endpoint_back_off(endpoint, now_ns);
+    endpoint->pause_ns = min_u64(max_u64(2 * endpoint->pause_ns, FIRST_PAUSE_NS), LONGEST_PAUSE_NS);
+    endpoint->dial_at_ns = now_ns + endpoint->pause_ns;
     struct error error;
     if (endpoint_resolve(endpoint, now_ns, &error) != 0) {
         transport_close(transport, error.text);
@@ -212,16 +215,6 @@ static const char *hello_fault(const struct transport *transport, const struct s
     return NULL;
 }
 
-static void map_session(struct transport *transport, int memory)
-{
-    void *mapping = mmap(NULL, SESSION_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
-    if (mapping == MAP_FAILED) {
-        close_for_errno(transport);
-        return;
-    }
-    open_link(transport, mapping);
-}
-
 void transport_shun(struct transport *transport)
 {
     uint64_t until_ns = clock_now_ns() + FOREIGN_PAUSE_NS;
@@ -249,12 +242,16 @@ static void take_hello(struct transport *transport, const struct directory *dire
     const char *fault = hello_fault(transport, &hello, (size_t)length, memory);
     if (fault != NULL) {
         transport_close(transport, fault);
-    } else if (own_cluster_check(&hello, directory, &transport->endpoint, &error) != 0) {
+    } else if (directory_check_hello(&hello, directory, &transport->endpoint, &error) != 0) {
         transport_close(transport, error.text);
         transport_shun(transport);
     } else {
         transport->members = hello.members;
-        map_session(transport, memory);
+        void *mapping = mmap(NULL, SESSION_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+        if (mapping != MAP_FAILED)
+            open_link(transport, mapping);
+        else
+            close_for_errno(transport);
     }
     if (memory >= 0)
         close(memory);
@@ -279,8 +276,9 @@ void transport_listen(struct transport *transport, const struct directory *direc
 void transport_end_if_cut_off(struct transport *transport, const struct route *route,
                               uint64_t now_ns)
 {
-    if (!remote_end_if_mute(transport->remote, now_ns, route->silence_ns))
+    if (!remote_is_silent(transport->remote, now_ns, route->silence_ns + RESEND_NS))
         return;
+    remote_fail(transport->remote, "it has stopped responding");
     route_distrust(route, &transport->link, now_ns);
     follow_remote(transport);
 }

@@ -5,9 +5,7 @@
 #ifndef BATON_CLIENT_TRANSPORT_H
 #define BATON_CLIENT_TRANSPORT_H
 
-#include "client/remote/endpoint.h"
-#include "common/config/config.h"
-#include "common/wire/configuration_digest.h"
+#include "client/directory.h"
 #include "session/route.h"
 
 struct transport {

@@ -8,7 +8,6 @@
 
 #include <stdlib.h>
 
-#include "client/follow.h"
 #include "client/progress.h"
 #include "common/base/clock.h"
 #include "common/wire/member.h"
@@ -114,7 +113,7 @@ static bool is_unheard_of(const struct dialer *dialer, int leader)
 {
     const struct link *best = dialer->route->best;
     return leader != NO_MEMBER && !has_member(dialer->wanted, leader) &&
-           (best->owes_list || follow_wants_list(dialer, best));
+           (best->owes_list || dialer_wants_list(dialer, best));
 }
 
 /* Only the leader's own page can say that it leads here: the others' outlast its death. */

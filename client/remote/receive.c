@@ -1,4 +1,6 @@
-/* Turns what a member sends into replies and changes to the page. */
+/* Takes what a member sends: its side of the handshake, then replies and changes to the page. */
+#include <stdio.h>
+
 #include "client/remote/remote.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
@@ -6,10 +8,76 @@
 #define READ_BYTES (16 * KIB) /* on the caller's stack */
 #define READS_A_TURN 128
 
+bool remote_fail(struct remote *remote, const char *format, ...)
+{
+    if (remote->stage == REMOTE_OVER)
+        return false;
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(remote->why, sizeof remote->why, format, arguments);
+    va_end(arguments);
+    remote->stage = REMOTE_OVER;
+    return false;
+}
+
 static bool garbled(struct remote *remote)
 {
     return remote_fail(remote, remote->stage == REMOTE_OPEN ? "it sent a garbled frame"
                                                             : "it is not a Baton member");
+}
+
+static bool deny(struct remote *remote, const char *why)
+{
+    remote->denied = true;
+    return remote_fail(remote, "%s", why);
+}
+
+/* Answers with the client's frame of net/handshake.h. */
+static bool take_challenge(struct remote *remote, const struct network_challenge *challenge)
+{
+    if (challenge->magic != NETWORK_MAGIC)
+        return garbled(remote);
+    if (challenge->version < NETWORK_VERSION)
+        return remote_fail(remote, "it speaks another version of the network protocol");
+    if (challenge->has_secret != 0 && challenge->knows_user == 0 && !remote->secret.set)
+        return deny(remote,
+                    "it wants the cluster's secret, and this hosts file has no secret_file");
+    if (challenge->has_secret == 0 && remote->secret.set)
+        return deny(remote, "it has no secret, though this hosts file has a secret_file");
+
+    struct network_proof proof = {.version = NETWORK_VERSION, .member = (uint32_t)remote->member};
+    handshake_start(&remote->handshake, &remote->secret, SIDE_CALLER);
+    handshake_take_challenge(&remote->handshake, challenge, sizeof *challenge);
+    handshake_make_challenge(&remote->handshake, &proof, offsetof(struct network_proof, proof));
+    handshake_prove(&remote->handshake, PROOF_OF_CLIENT, proof.proof);
+    network_output_message(&remote->output, NETWORK_PROOF, &proof, sizeof proof);
+    remote->stage = REMOTE_AWAITING_WELCOME;
+    return true;
+}
+
+/* What a stranger wrote ends up on somebody's terminal. */
+static const char *fit_to_show(char *text, size_t capacity)
+{
+    text[capacity - 1] = '\0';
+    return text_is_printable_utf8(text) ? text : "?";
+}
+
+static bool take_welcome(struct remote *remote, struct network_welcome *welcome)
+{
+    if (!handshake_check(&remote->handshake, PROOF_OF_CLIENT, welcome->proof))
+        return deny(remote, "it does not know the secret in this hosts file's secret_file");
+    const char *cluster = fit_to_show(welcome->cluster, sizeof welcome->cluster);
+    if (strcmp(cluster, remote->config->name) != 0)
+        return remote_fail(remote, "it belongs to the cluster named %s", cluster);
+
+    remote->members = welcome->members;
+    remote->key = handshake_datagram_key(&remote->handshake);
+    secret_forget(&remote->secret);
+    remote->pulse_ns = clock_now_ns();
+    remote->round_trip_ns = socket_round_trip_ns(&remote->socket);
+    remote->endpoint->pause_ns = 0;
+    remote->stage = REMOTE_OPEN;
+    return true;
 }
 
 /* A farewell says that what is unanswered is undone, so it must not overtake an answer. */
@@ -64,12 +132,22 @@ static void excuse_silence(struct remote *remote)
 
 static bool take_message(struct remote *remote)
 {
-    const struct network_parser *parser = &remote->parser;
-    if (remote->stage != REMOTE_OPEN || parser->header.kind == NETWORK_REFUSAL)
-        return remote_take_handshake(remote);
-    if (parser->header.kind == NETWORK_NOTICE) {
+    struct network_parser *parser = &remote->parser;
+    enum network_kind kind = parser->header.kind;
+    if (kind == NETWORK_REFUSAL) {
+        struct network_refusal *refusal = &parser->message.refusal;
+        remote->denied = refusal->denied != 0;
+        return remote_fail(remote, "%s", fit_to_show(refusal->text, sizeof refusal->text));
+    }
+    if (kind == NETWORK_CHALLENGE && remote->stage == REMOTE_AWAITING_CHALLENGE)
+        return take_challenge(remote, &parser->message.challenge);
+    if (kind == NETWORK_WELCOME && remote->stage == REMOTE_AWAITING_WELCOME)
+        return take_welcome(remote, &parser->message.welcome);
+    if (remote->stage != REMOTE_OPEN)
+        return garbled(remote);
+    if (kind == NETWORK_NOTICE) {
         take_notice(remote, &parser->message.notice);
-    } else if (parser->header.kind == NETWORK_OFFER && remote->datagrams == DATAGRAMS_ASKED) {
+    } else if (kind == NETWORK_OFFER && remote->datagrams == DATAGRAMS_ASKED) {
         remote->offer = parser->message.offer;
         remote->datagrams = DATAGRAMS_OFFERED;
     } else {

@@ -11,8 +11,7 @@
 
 /* TCP backs off for minutes, so a new connection finds a member that is back sooner. */
 #define CONNECT_NS (2 * SECOND)
-#define GIVE_UP_NS (5 * SECOND)       /* beyond the cluster's timeout */
-#define RESEND_NS (500 * MILLISECOND) /* in which TCP has mended an ordinary loss */
+#define GIVE_UP_NS (5 * SECOND) /* beyond the cluster's timeout */
 
 #define PING_WATCHED_NS (250 * MILLISECOND) /* at the latest */
 #define PING_STANDBY_NS SECOND
@@ -210,14 +209,6 @@ bool remote_is_silent(const struct remote *remote, uint64_t now_ns, uint64_t sil
 {
     return remote->doubted_ns != 0 &&
            now_ns >= remote->doubted_ns + silence_ns + 2 * remote->round_trip_ns;
-}
-
-bool remote_end_if_mute(struct remote *remote, uint64_t now_ns, uint64_t silence_ns)
-{
-    if (!remote_is_silent(remote, now_ns, silence_ns + RESEND_NS))
-        return false;
-    remote_fail(remote, "it has stopped responding");
-    return true;
 }
 
 static void ping_if_due(struct remote *remote, uint64_t now_ns, bool watched)

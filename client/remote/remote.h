@@ -5,7 +5,7 @@
 #ifndef BATON_CLIENT_REMOTE_REMOTE_H
 #define BATON_CLIENT_REMOTE_REMOTE_H
 
-#include "client/remote/endpoint.h"
+#include "client/directory.h"
 #include "client/remote/request_sender.h"
 #include "fabric/verbs/datagram_port.h"
 #include "net/handshake.h"
@@ -83,21 +83,15 @@ void remote_tend(struct remote *remote, uint64_t now_ns, bool watched);
 /* Whether it has been asked for a pulse, and has shown none for that long. */
 bool remote_is_silent(const struct remote *remote, uint64_t now_ns, uint64_t silence_ns);
 
-/* Ends it if it has been silent for well beyond that, and says whether it did. */
-bool remote_end_if_mute(struct remote *remote, uint64_t now_ns, uint64_t silence_ns);
-
-/* The rest is for this folder. */
-
-/* failure.c. Keeps the first reason. Returns false. */
+/* Ends it, and keeps the first reason. Returns false. */
 bool remote_fail(struct remote *remote, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* The rest is for this folder. */
 
 /* receive.c */
 void remote_receive(struct remote *remote);
 enum stream_fate remote_take_replies(struct remote *remote, struct stream_piece piece);
-
-/* handshake.c */
-bool remote_take_handshake(struct remote *remote);
 
 /* datagrams.c */
 void remote_open_datagrams(struct remote *remote);
