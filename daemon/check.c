@@ -3,7 +3,8 @@
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdio.h>
-#include <string.h>
+
+#include "common/config/members.h"
 
 struct unit {
     uint64_t size;
@@ -124,8 +125,8 @@ static void print_text(const struct config *config, int self, json_t *settings)
     printf("# %s\n[hosts]\n", config->path);
     for (size_t i = 0; i < config->member_count; i++) {
         const struct config_member *member = &config->members[i];
-        printf(strchr(member->address, ':') != NULL ? "%d = [%s]:%u%s\n" : "%d = %s:%u%s\n",
-               member->index, member->address, member->port,
+        char text[MEMBER_TEXT_BYTES];
+        printf("%d = %s%s\n", member->index, config_member_text(member, text),
                member->index == self ? "  # this member" : "");
     }
     const char *found = "is found from the member's address";

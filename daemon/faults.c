@@ -1,7 +1,6 @@
 #include "daemon/faults.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -19,13 +18,12 @@
 
 #define DOWN_VARIABLE "BATOND_DOWN_NS"
 #define ANSWER_GRACE_MS 1
-#define MAX_WORDS 64
-#define MAX_LINE_BYTES (16 * KIB)
 
 static struct {
     uv_timer_t timer;
     bool due;
     uint64_t down_ns;
+    char **argv;
 } crash;
 
 bool faults_plan(struct faults *faults, enum injection kind, uint64_t duration_ns)
@@ -85,25 +83,6 @@ static sigset_t stop_signals(void)
     return set;
 }
 
-static bool read_command_line(char line[MAX_LINE_BYTES], char *words[MAX_WORDS])
-{
-    int file = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return false;
-    ssize_t length = read(file, line, MAX_LINE_BYTES);
-    close(file);
-    if (length <= 0 || length == MAX_LINE_BYTES || line[length - 1] != '\0')
-        return false;
-    size_t count = 0;
-    for (char *at = line; at < line + length; at += strlen(at) + 1) {
-        if (count == MAX_WORDS - 1)
-            return false;
-        words[count++] = at;
-    }
-    words[count] = NULL;
-    return true;
-}
-
 /* Not setenv(), since other threads may be reading the environment. */
 static char **environment_with(char *variable)
 {
@@ -124,17 +103,15 @@ static char **environment_with(char *variable)
  */
 static void run_again(void)
 {
-    char line[MAX_LINE_BYTES];
-    char *words[MAX_WORDS];
     char variable[64];
     (void)snprintf(variable, sizeof variable, DOWN_VARIABLE "=%" PRIu64, crash.down_ns);
-    char **environment = read_command_line(line, words) ? environment_with(variable) : NULL;
+    char **environment = environment_with(variable);
     if (environment == NULL) {
         log_line("the injected kill is called off: cannot copy this process's command line");
         return;
     }
     log_close();
-    execve("/proc/self/exe", words, environment);
+    execve("/proc/self/exe", crash.argv, environment);
     dprintf(STDERR_FILENO, "batond: cannot start again after an injected kill: %s\n",
             strerror(errno));
     _exit(EXIT_FAILURE);
@@ -170,8 +147,9 @@ void faults_crash_soon(uv_loop_t *loop, uint64_t down_ns)
     uv_timer_start(&crash.timer, on_time, ANSWER_GRACE_MS, 0);
 }
 
-void faults_stay_down(void)
+void faults_stay_down(char **argv)
 {
+    crash.argv = argv;
     const char *text = getenv(DOWN_VARIABLE);
     if (text == NULL)
         return;

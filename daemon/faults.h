@@ -31,6 +31,6 @@ void faults_strike(struct faults *faults);
 void faults_crash_soon(uv_loop_t *loop, uint64_t down_ns);
 
 /* The first thing in main(). After such a crash, it keeps the member down for the time asked. */
-void faults_stay_down(void);
+void faults_stay_down(char **argv);
 
 #endif

@@ -8,7 +8,7 @@
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/wire/session_hello.h"
-#include "daemon/files/privacy.h"
+#include "daemon/files/folders.h"
 
 /* With no memory to give, the hello says that the member is busy. */
 static bool send_hello(const struct local_socket *local, int fd, int memory_fd)
@@ -87,7 +87,7 @@ int local_socket_bind(struct local_socket *local, const struct place *place, gid
         return -1;
     if (group == NO_GROUP)
         return 0;
-    return privacy_share_socket(place->runtime_folder, SESSION_SOCKET_NAME, group, error);
+    return folders_share_socket(place->runtime_folder, SESSION_SOCKET_NAME, group, error);
 }
 
 int local_socket_start(struct local_socket *local, uv_loop_t *loop,

@@ -1,15 +1,16 @@
 #include "daemon/server.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/base/log.h"
 #include "daemon/faults.h"
 #include "daemon/notifier.h"
-#include "daemon/options.h"
 #include "daemon/services.h"
 #include "daemon/signals.h"
-#include "daemon/start_proof.h"
+#include "fabric/device_proof.h"
 
 struct server {
     struct protocol protocol;
@@ -74,7 +75,7 @@ static void end_loop(struct server *server)
 static void on_wake(uv_async_t *wake)
 {
     struct server *server = wake->data;
-    enum member_life life = protocol_life(&server->protocol);
+    enum member_life life = atomic_load(&server->protocol.life);
     if (life == MEMBER_FAILED)
         abandon(server, NULL);
     if (life == MEMBER_STOPPED) {
@@ -90,9 +91,31 @@ static void on_wake(uv_async_t *wake)
     }
 }
 
+/* Logs a pass, and fails on anything else. The caller holds the runtime folder's lock. */
+static int prove_revocation(const struct place *place, struct error *error)
+{
+    const struct config *config = &place->config;
+    /* There Baton's own code refuses the write, and is the same on every host. */
+    if (config->fabric == FABRIC_SHM)
+        return 0;
+    /* Always the same name, so that whatever a killed run left is replaced and then removed. */
+    char folder[PATH_MAX];
+    if (config_node_path(folder, config->runtime_dir, place->self, "proof", error) != 0)
+        return -1;
+    if (mkdir(folder, S_IRWXU) != 0 && errno != EEXIST)
+        return error_system(error, "cannot make the folder %s", folder);
+    size_t feed_bytes =
+        member_feed_bytes(&(struct member_settings){.max_entry_bytes = MAX_ENTRY_BYTES});
+    const char *remedy = device_prove(config, &place->address, folder, feed_bytes, error);
+    if (remedy != NULL)
+        return error_set(error, "%s; %s", error->text, remedy);
+    log_line("proved that %s", error->text);
+    return 0;
+}
+
 static int start(struct server *server, const struct place *place, struct error *error)
 {
-    if (start_proof_run(place, error) != 0)
+    if (prove_revocation(place, error) != 0)
         return -1;
     int result = uv_loop_init(&server->loop);
     if (result == 0)

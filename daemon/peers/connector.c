@@ -43,13 +43,8 @@ static const struct sockaddr *address_of(const struct attempt *attempt)
 
 static void forget(struct attempt *attempt)
 {
-    struct connector *connector = attempt->connector;
-    if (attempt->handshake.dialed) {
-        TAILQ_REMOVE(&connector->dialed, attempt, siblings);
-    } else {
-        TAILQ_REMOVE(&connector->accepted, attempt, siblings);
-        connector->accepted_count--;
-    }
+    TAILQ_REMOVE(&attempt->connector->attempts, attempt, siblings);
+    attempt->connector->accepted_count -= !attempt->handshake.dialed;
     free(attempt);
 }
 
@@ -96,12 +91,12 @@ static bool has_come_early(const struct attempt *attempt)
 static void refuse(struct attempt *attempt, const char *why)
 {
     struct address_text host = host_of(address_of(attempt));
-    if (attempt->handshake.peer == NO_MEMBER)
+    if (attempt->handshake.peer == NO_MEMBER) {
         log_line("refused a caller at %s: %s", host.text, why);
-    else
+    } else {
         log_line("refused member %d at %s: %s", attempt->handshake.peer, host.text, why);
-    if (attempt->handshake.peer != NO_MEMBER)
         attempt->connector->refused(attempt->connector->context, &attempt->handshake, why);
+    }
     fail(attempt, NULL);
 }
 
@@ -157,11 +152,8 @@ static void on_broken(void *owner, const char *why)
 {
     struct attempt *attempt = owner;
     struct error error;
-    if (attempt->handshake.dialed && attempt->connected)
-        error_set(&error, "%s during the handshake (if this lasts, see its log)", why);
-    else
-        error_set(&error, "%s", why);
-    fail(attempt, error.text);
+    error_set(&error, "%s during the handshake (if this lasts, see its log)", why);
+    fail(attempt, attempt->handshake.dialed && attempt->connected ? error.text : why);
 }
 
 static const struct peer_handlers handlers = {on_connected, on_frame, on_broken};
@@ -210,10 +202,12 @@ static struct attempt *least_deserving(const struct connector *connector)
 {
     size_t counts[DIRECTORY_LISTINGS] = {0};
     struct attempt *oldest[DIRECTORY_LISTINGS] = {0};
-    struct attempt *choice = TAILQ_FIRST(&connector->accepted);
+    struct attempt *choice = TAILQ_FIRST(&connector->attempts);
+    while (choice->handshake.dialed)
+        choice = TAILQ_NEXT(choice, siblings);
     size_t most = 0;
     for (struct attempt *each = choice; each != NULL; each = TAILQ_NEXT(each, siblings)) {
-        if (each->handshake.proofs.proven)
+        if (each->handshake.dialed || each->handshake.proofs.proven)
             continue;
         if (counts[each->host]++ == 0)
             oldest[each->host] = each;
@@ -240,7 +234,7 @@ void connector_accept(struct connector *connector, int fd, const struct sockaddr
         return;
     }
     on_connected(attempt);
-    TAILQ_INSERT_TAIL(&connector->accepted, attempt, siblings);
+    TAILQ_INSERT_TAIL(&connector->attempts, attempt, siblings);
     if (++connector->accepted_count > MAX_ACCEPTED)
         fail(least_deserving(connector), "too many connections are waiting");
 }
@@ -258,37 +252,18 @@ void connector_dial(struct connector *connector, int peer, const struct sockaddr
         return;
     }
     peer_connection_set_deadline(attempt->connection, CONNECT_DEADLINE_MS);
-    TAILQ_INSERT_TAIL(&connector->dialed, attempt, siblings);
-}
-
-void connector_open(struct connector *connector)
-{
-    TAILQ_INIT(&connector->dialed);
-    TAILQ_INIT(&connector->accepted);
-    connector->accepted_count = 0;
-}
-
-/* NO_MEMBER stands for any. */
-static void close_those_with(struct attempt_list *list, int peer)
-{
-    struct attempt *next = TAILQ_FIRST(list);
-    while (next != NULL) {
-        struct attempt *attempt = next;
-        next = TAILQ_NEXT(attempt, siblings);
-        if (peer != NO_MEMBER && attempt->handshake.peer != peer)
-            continue;
-        peer_connection_close(attempt->connection);
-        forget(attempt);
-    }
+    TAILQ_INSERT_TAIL(&connector->attempts, attempt, siblings);
 }
 
 void connector_cancel(struct connector *connector, int peer)
 {
-    close_those_with(&connector->dialed, peer);
-}
-
-void connector_close(struct connector *connector)
-{
-    close_those_with(&connector->dialed, NO_MEMBER);
-    close_those_with(&connector->accepted, NO_MEMBER);
+    struct attempt *next = TAILQ_FIRST(&connector->attempts);
+    while (next != NULL) {
+        struct attempt *attempt = next;
+        next = TAILQ_NEXT(attempt, siblings);
+        if (peer != NO_MEMBER && (!attempt->handshake.dialed || attempt->handshake.peer != peer))
+            continue;
+        peer_connection_close(attempt->connection);
+        forget(attempt);
+    }
 }

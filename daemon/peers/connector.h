@@ -7,9 +7,6 @@
 #include "daemon/peers/handshake.h"
 #include "net/directory.h"
 
-struct attempt;
-TAILQ_HEAD(attempt_list, attempt);
-
 struct connector {
     uv_loop_t *loop;
     const struct place *place;
@@ -28,21 +25,16 @@ struct connector {
     /* `why` is NULL if the peer answered and was refused, which the connector has logged. */
     void (*dial_failed)(void *context, int peer, const char *why);
 
-    struct attempt_list dialed;
-    struct attempt_list accepted; /* oldest first */
+    TAILQ_HEAD(, attempt) attempts; /* oldest first */
     size_t accepted_count;
 };
-
-/* The caller has filled in all but the lists. */
-void connector_open(struct connector *connector);
-void connector_close(struct connector *connector);
 
 void connector_accept(struct connector *connector, int fd, const struct sockaddr *from);
 
 /* Ends in one call of met(), compared() or dial_failed(), perhaps before it returns. */
 void connector_dial(struct connector *connector, int peer, const struct sockaddr_storage *to);
 
-/* Gives up any call to that peer, with no callback. */
+/* Gives up any call to that peer, with no callback. NO_MEMBER ends every attempt, either way. */
 void connector_cancel(struct connector *connector, int peer);
 
 #endif

@@ -318,8 +318,8 @@ void peers_start(struct peers *peers, struct directory *directory, const struct 
         .compared = on_compared,
         .refused = on_refused,
         .dial_failed = on_dial_failed,
+        .attempts = TAILQ_HEAD_INITIALIZER(peers->connector.attempts),
     };
-    connector_open(&peers->connector);
     for (int index = 0; index < MAX_MEMBERS; index++) {
         struct peer *peer = &peers->members[index];
         *peer = (struct peer){.peers = peers, .index = index};
@@ -330,7 +330,7 @@ void peers_start(struct peers *peers, struct directory *directory, const struct 
 
 void peers_stop(struct peers *peers)
 {
-    connector_close(&peers->connector);
+    connector_cancel(&peers->connector, NO_MEMBER);
     for (int index = 0; index < MAX_MEMBERS; index++) {
         struct peer *peer = &peers->members[index];
         if (peer->connection != NULL)

@@ -1,20 +1,42 @@
 #include "daemon/protocol/protocol.h"
 
+#include <malloc.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+
 #include "common/base/clock.h"
+#include "common/base/invariant.h"
 #include "common/base/log.h"
 #include "common/base/spin.h"
-#include "daemon/protocol/host.h"
+#include "daemon/faults.h"
+#include "daemon/peers/links.h"
+#include "daemon/protocol/disk_thread.h"
+#include "daemon/protocol/sessions.h"
+#include "fabric/open.h"
 
 /* While the thread stays awake, this is how often it makes a system call to see its sockets. */
 #define POLL_INTERVAL_NS MILLISECOND
 #define DOORBELL_INTERVAL_NS (100 * MICROSECOND) /* while a client is heard only by ringing */
 #define MAIL_PER_STEP 8
 
+/*
+ * Blocks this large get mappings of their own. Left alone, malloc raises the limit once one is
+ * freed, and then every reconnection strands a link's megabytes of queues between small blocks.
+ */
+#define LARGE_BLOCK_BYTES (128 * 1024)
+
+/* An idle Redis port must wake to keep up with the commit, long before IDMP ids are forgotten. */
+#define NEWS_ENTRIES 128
+
 /* What is the protocol thread's alone. */
 struct loop {
     struct disk_thread disk;
     struct protocol *shared;
-    struct host host;
+    struct fabric *fabric;
+    struct member *member;
+    uint8_t *feed;
+    size_t feed_bytes;
+    struct known_commit told_commit; /* when the main thread was last woken for that */
     struct poller poller;
     struct links links;
     struct sessions sessions;
@@ -35,7 +57,7 @@ static inline bool has_input(const struct loop *loop, const struct protocol *sha
 
 static void take_input(struct loop *loop, uint64_t now_ns)
 {
-    struct member *member = loop->host.member;
+    struct member *member = loop->member;
     struct mail mail;
     for (int i = 0; i < MAIL_PER_STEP && mailbox_take(&loop->shared->inbox, &mail); i++) {
         /* A peer's last messages and its crash mark came earlier, and would go with the link. */
@@ -50,8 +72,8 @@ static void take_input(struct loop *loop, uint64_t now_ns)
 
 static void announce_identity(struct loop *loop)
 {
-    struct identity now = member_identity(loop->host.member);
-    const struct configuration *configuration = member_configuration(loop->host.member);
+    struct identity now = member_identity(loop->member);
+    const struct configuration *configuration = member_configuration(loop->member);
     if (loop->announced && memcmp(&now, &loop->identity, sizeof now) == 0 &&
         memcmp(configuration, loop->configuration_head, CONFIGURATION_HEAD_BYTES) == 0)
         return;
@@ -73,21 +95,21 @@ static bool must_begin_stop(const struct loop *loop)
 static void after_poll(struct loop *loop, void *const *tags, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (tags[i] != loop->host.fabric)
+        if (tags[i] != loop->fabric)
             sessions_readable(&loop->sessions, tags[i]);
     }
     announce_identity(loop);
     if (must_begin_stop(loop)) {
         loop->stopping = true;
-        member_stop(loop->host.member);
+        member_stop(loop->member);
     }
-    bool may_ring = member_has_quiet_sessions(loop->host.member);
+    bool may_ring = member_has_quiet_sessions(loop->member);
     loop->next_poll_ns = clock_now_ns() + (may_ring ? DOORBELL_INTERVAL_NS : POLL_INTERVAL_NS);
 }
 
 static void poll_awake(struct loop *loop)
 {
-    struct fabric *fabric = loop->host.fabric;
+    struct fabric *fabric = loop->fabric;
     void *tags[POLLER_BATCH];
     size_t count = poller_wait(&loop->poller, 0, tags);
     for (size_t i = 0; i < count; i++) {
@@ -99,13 +121,13 @@ static void poll_awake(struct loop *loop)
 
 static void rest(struct loop *loop)
 {
-    uint64_t deadline_ns = member_rest(loop->host.member);
+    uint64_t deadline_ns = member_rest(loop->member);
     waker_rest(&loop->shared->waker);
     bool sleeps = deadline_ns != 0 && !has_input(loop, loop->shared) && !must_begin_stop(loop);
     void *tags[POLLER_BATCH];
     size_t count = sleeps ? poller_wait(&loop->poller, deadline_ns, tags) : 0;
     waker_rise(&loop->shared->waker);
-    member_wake(loop->host.member);
+    member_wake(loop->member);
     if (sleeps)
         after_poll(loop, tags, count);
 }
@@ -113,7 +135,7 @@ static void rest(struct loop *loop)
 /* Steps the member, and then does what it has asked for that cannot be done from inside it. */
 static enum member_activity step(struct loop *loop, uint64_t now_ns)
 {
-    enum member_activity activity = member_step(loop->host.member, now_ns);
+    enum member_activity activity = member_step(loop->member, now_ns);
     if (loop->faults.planned != INJECT_NONE)
         faults_strike(&loop->faults);
     if (loop->links.dropped == 0)
@@ -133,7 +155,7 @@ static void serve(struct loop *loop, const struct protocol *shared, enum config_
         if (has_input(loop, shared))
             take_input(loop, now_ns);
         enum member_activity activity = step(loop, now_ns);
-        if (activity != MEMBER_SERVING && member_life(loop->host.member) != MEMBER_RUNNING)
+        if (activity != MEMBER_SERVING && member_life(loop->member) != MEMBER_RUNNING)
             return;
         if (activity == MEMBER_SERVING && mode == POLL_ADAPTIVE)
             spin_until_ns = spin_renew(&spin, now_ns);
@@ -147,6 +169,150 @@ static void serve(struct loop *loop, const struct protocol *shared, enum config_
     }
 }
 
+static void submit_job(void *loop, struct disk_job *job)
+{
+    disk_thread_submit(&((struct loop *)loop)->disk, job);
+}
+
+static void drop_link(void *loop, int peer)
+{
+    links_drop(&((struct loop *)loop)->links, peer);
+}
+
+static void send_setup(void *loop, int peer, const void *bytes, size_t length)
+{
+    links_send_setup(&((struct loop *)loop)->links, peer, bytes, length);
+}
+
+static void ring_doorbell(void *loop, void *client)
+{
+    sessions_ring(&((struct loop *)loop)->sessions, client);
+}
+
+static void drop_client(void *loop, void *client, const char *why)
+{
+    sessions_expel(&((struct loop *)loop)->sessions, client, why);
+}
+
+static void note_request(void *loop, void *client, const struct request *request,
+                         struct slice payload)
+{
+    sessions_audit(&((struct loop *)loop)->sessions, client, request, payload);
+}
+
+static bool plan_fault(void *loop, uint32_t kind, uint64_t duration_ns)
+{
+    return faults_plan(&((struct loop *)loop)->faults, (enum injection)kind, duration_ns);
+}
+
+static void note_trim(void *loop, int via, uint64_t oldest_index)
+{
+    sessions_audit_trim(&((struct loop *)loop)->sessions, via, oldest_index);
+}
+
+static void publish_statistics(void *context, const struct member *member)
+{
+    struct loop *loop = context;
+    struct statistics *statistics = statistics_buffer_draft(&loop->shared->statistics);
+    member_statistics(member, statistics);
+    struct known_commit told = loop->told_commit;
+    struct known_commit known = statistics->known_commit;
+    bool is_news = known.epoch != told.epoch || (statistics->opaque_index > told.index &&
+                                                 known.index >= told.index + NEWS_ENTRIES);
+    statistics_buffer_publish(&loop->shared->statistics);
+    sessions_flush_audit(&loop->sessions, false);
+    if (is_news) {
+        loop->told_commit = known;
+        uv_async_send(loop->shared->main_thread);
+    }
+}
+
+static void log_event(void *loop, const char *line)
+{
+    (void)loop;
+    log_line("%s", line);
+}
+
+static uint64_t draw_random(void *loop)
+{
+    (void)loop;
+    uint64_t value = 0;
+    ssize_t length = getrandom(&value, sizeof value, 0);
+    assert(length == sizeof value);
+    return value;
+}
+
+static int open_fabric(struct loop *loop, struct saved_state *state, struct error *error)
+{
+    loop->feed =
+        mmap(NULL, loop->feed_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (loop->feed == MAP_FAILED)
+        return error_system(error, "cannot map %zu bytes for feeding followers", loop->feed_bytes);
+
+    const struct place *place = state->place;
+    struct fabric_options options = {
+        .self = place->self,
+        .address = place->address,
+        .verbs = place->config.verbs,
+        .ofi = place->config.ofi,
+        .folder = place->runtime_folder,
+        .region = &state->region,
+        .feed = loop->feed,
+        .feed_bytes = loop->feed_bytes,
+        .send_setup = send_setup,
+        .context = loop,
+    };
+    struct fabric *fabric = fabric_opener_of(place->config.fabric)(&options, error);
+    if (fabric == NULL)
+        return -1;
+    log_line("fabric %s%s%s", fabric->name, fabric->details[0] != '\0' ? ": " : "",
+             fabric->details);
+    loop->fabric = fabric;
+    return 0;
+}
+
+/* Blocks on the store, to recover the member. */
+static int open_member(struct loop *loop, struct saved_state *state, struct error *error)
+{
+    const struct config *config = &state->place->config;
+    struct member_settings settings = {
+        .self = state->place->self,
+        .durable = config->durability == DURABILITY_DISK,
+        .heartbeat_ns = config->heartbeat_ns,
+        .timeout_ns = config->timeout_ns,
+        .retain_bytes = config->retain_bytes,
+        .max_entry_bytes = MAX_ENTRY_BYTES,
+    };
+    config_configuration(config, &settings.configuration);
+    loop->feed_bytes = member_feed_bytes(&settings);
+    (void)mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
+    if (open_fabric(loop, state, error) != 0)
+        return -1;
+
+    struct member_memory memory = {
+        .keep = state->region.keep,
+        .granted = state->region.granted,
+        .ring_bytes = state->region.ring_bytes,
+        .feed = loop->feed,
+    };
+    struct member_host callbacks = {
+        .context = loop,
+        .submit = submit_job,
+        .drop_link = drop_link,
+        .ring_doorbell = ring_doorbell,
+        .drop_client = drop_client,
+        .note_request = note_request,
+        .note_trim = note_trim,
+        .log = log_event,
+        .show = publish_statistics,
+        .random = draw_random,
+        .plan_fault = plan_fault,
+    };
+    loop->member = member_open(&settings, &memory, loop->fabric, state->store, &callbacks,
+                               clock_now_ns(), error);
+    return loop->member == NULL ? -1 : 0;
+}
+
 static int open_loop(struct loop *loop, struct protocol *shared, struct error *error)
 {
     const struct config *config = &shared->state->place->config;
@@ -158,15 +324,13 @@ static int open_loop(struct loop *loop, struct protocol *shared, struct error *e
     loop->faults = (struct faults){.allowed = config->allow_faults,
                                    .outbox = &shared->outbox,
                                    .stop_wanted = &shared->stop_wanted};
-    struct host_parts parts = {&loop->disk,   &loop->links,        &loop->sessions,
-                               &loop->faults, &shared->statistics, shared->main_thread};
     if (poller_open(&loop->poller, shared->waker.fd, error) != 0 ||
         disk_thread_start(&loop->disk, &shared->waker, error) != 0 ||
-        host_open(&loop->host, &parts, shared->state, error) != 0)
+        open_member(loop, shared->state, error) != 0)
         return -1;
-    loop->links.fabric = loop->host.fabric;
-    loop->links.member = loop->sessions.member = loop->host.member;
-    if (poller_add(&loop->poller, loop->host.fabric->fd, loop->host.fabric, error) != 0)
+    loop->links.fabric = loop->fabric;
+    loop->links.member = loop->sessions.member = loop->member;
+    if (poller_add(&loop->poller, loop->fabric->fd, loop->fabric, error) != 0)
         return -1;
     return affinity_pin(config, error);
 }
@@ -176,12 +340,15 @@ static int run_member(struct loop *loop, struct protocol *shared, struct error *
     if (open_loop(loop, shared, error) != 0)
         return -1;
     serve(loop, shared, shared->state->place->config.poll);
-    if (member_life(loop->host.member) == MEMBER_FAILED)
-        return error_set(error, "%s", member_failure(loop->host.member));
+    if (member_life(loop->member) == MEMBER_FAILED)
+        return error_set(error, "%s", member_failure(loop->member));
 
     sessions_end_all(&loop->sessions);
     disk_thread_stop(&loop->disk);
-    host_close(&loop->host);
+    sessions_flush_audit(&loop->sessions, true);
+    member_close(loop->member);
+    loop->fabric->ops->close(loop->fabric);
+    munmap(loop->feed, loop->feed_bytes);
     poller_close(&loop->poller);
     return 0;
 }
@@ -194,7 +361,9 @@ static void *run(void *argument)
     bool stopped = run_member(&loop, protocol, &error) == 0;
     if (!stopped) {
         log_last("failed: %s", error.text);
-        host_abandon(&loop.host);
+        /* Only the fabric, since a hung disk thread may still use the rest. */
+        if (loop.fabric != NULL)
+            loop.fabric->ops->close(loop.fabric);
     }
     atomic_store(&protocol->life, stopped ? MEMBER_STOPPED : MEMBER_FAILED);
     uv_async_send(protocol->main_thread);
@@ -230,11 +399,6 @@ void protocol_stop(struct protocol *protocol)
 {
     atomic_store(&protocol->stop_wanted, true);
     waker_ring(&protocol->waker);
-}
-
-enum member_life protocol_life(const struct protocol *protocol)
-{
-    return atomic_load(&protocol->life);
 }
 
 void protocol_close(struct protocol *protocol)

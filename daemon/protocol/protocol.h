@@ -19,7 +19,7 @@ struct protocol {
     pthread_t thread;
     struct waker waker;
     atomic_bool stop_wanted;
-    _Atomic enum member_life life;
+    _Atomic enum member_life life; /* MEMBER_RUNNING until it has ended, and logged any failure */
 };
 
 /* `protocol` must be all zeros. `main_thread` is sent when there is mail, and at the end. */
@@ -28,9 +28,6 @@ int protocol_start(struct protocol *protocol, struct saved_state *state, uv_asyn
 
 /* Asks for a clean stop. */
 void protocol_stop(struct protocol *protocol);
-
-/* MEMBER_RUNNING until the thread has ended, and has logged why if it failed. */
-enum member_life protocol_life(const struct protocol *protocol);
 
 /* Only after MEMBER_STOPPED, once nothing posts to it any more. */
 void protocol_close(struct protocol *protocol);

@@ -137,16 +137,29 @@ void sessions_audit(struct sessions *sessions, struct client *client, const stru
     sessions->has_tallies |= client->trims.count > 0;
 }
 
-void sessions_flush_audit(struct sessions *sessions)
+void sessions_audit_trim(struct sessions *sessions, int via, uint64_t oldest_index)
 {
-    if (!sessions->has_tallies)
-        return;
+    audit_trim(via, &sessions->trims[via - NO_MEMBER], oldest_index);
+}
+
+static void flush_requests(struct sessions *sessions)
+{
     sessions->has_tallies = false;
     struct client *client = NULL;
     LIST_FOREACH(client, &sessions->attached, siblings)
     {
         audit_flush_requests(&client->queued->client.caller, &client->trims, false);
         sessions->has_tallies |= client->trims.count > 0;
+    }
+}
+
+void sessions_flush_audit(struct sessions *sessions, bool last)
+{
+    if (sessions->has_tallies)
+        flush_requests(sessions);
+    for (int via = NO_MEMBER; via < MAX_MEMBERS; via++) {
+        if (sessions->trims[via - NO_MEMBER].count > 0)
+            audit_flush_trims(via, &sessions->trims[via - NO_MEMBER], last);
     }
 }
 

@@ -18,6 +18,7 @@ struct sessions {
     struct contention contention;
     LIST_HEAD(, client) attached;
     bool has_tallies; /* some client has asked for trims that are yet to be logged */
+    struct trim_tally trims[1 + MAX_MEMBERS]; /* made as leader: for `retain`, then each member */
 };
 
 /* Takes a bounded share of what waits in the queue. */
@@ -26,14 +27,15 @@ void sessions_take_events(struct sessions *sessions);
 /* For a tag from the poller, before the member's next step, which may free that client. */
 void sessions_readable(struct sessions *sessions, struct client *client);
 
-/* These three are called from inside the member. */
+/* These four are called from inside the member. */
 void sessions_ring(struct sessions *sessions, struct client *client);
 void sessions_expel(struct sessions *sessions, struct client *client, const char *why);
 void sessions_audit(struct sessions *sessions, struct client *client, const struct request *request,
                     struct slice payload);
+void sessions_audit_trim(struct sessions *sessions, int via, uint64_t oldest_index);
 
-/* Logs the trims that clients have asked for, where their time has come. */
-void sessions_flush_audit(struct sessions *sessions);
+/* Logs the trims that were counted, where their time has come or this is the `last` chance. */
+void sessions_flush_audit(struct sessions *sessions, bool last);
 
 void sessions_end_all(struct sessions *sessions);
 

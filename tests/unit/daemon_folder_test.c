@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/files/privacy.h"
+#include "daemon/files/folders.h"
 #include "storage/folder.h"
 #include "tests/unit/runner.h"
 
@@ -82,7 +82,7 @@ START_TEST(only_the_members_own_folder_is_tightened)
     prepare("a/node-0/inside", 0777);
     ck_assert_int_eq(symlink("..", at("a/node-0/link")), 0);
     ck_assert_int_eq(folder_make(at("a/node-0"), &error), 0);
-    ck_assert_int_eq(privacy_close(at("a/node-0"), &error), 0);
+    ck_assert_int_eq(folders_make_private(at("a/node-0"), &error), 0);
     ck_assert_uint_eq(mode_of("a"), 0755);
     ck_assert_uint_eq(mode_of("a/node-0"), 0700);
     ck_assert_uint_eq(mode_of("a/node-0/inside"), 0700);
@@ -158,7 +158,7 @@ START_TEST(what_another_user_put_there_is_refused)
     prepare("shm/ours/theirs", 0755);
     ck_assert_int_eq(chown(at("shm/ours/theirs"), STRANGER, STRANGER), 0);
     expect_refusal("shm/ours/theirs/node-1", "belongs to user 54321");
-    ck_assert_int_eq(privacy_close(at("shm/ours"), &error), -1);
+    ck_assert_int_eq(folders_make_private(at("shm/ours"), &error), -1);
     ck_assert_ptr_nonnull(strstr(error.text, "theirs belongs to user 54321"));
 }
 END_TEST
