@@ -1,6 +1,6 @@
 """The leader's instructions for each single commit, counted by callgrind.
 
-It counts everything under node_step(), with `poll = event` so that there is no spinning to count.
+It counts everything under member_step(), with `poll = event` so that there is no spinning to count.
 The empty step before each sleep is still in, as are the heartbeats.
 """
 
@@ -12,7 +12,7 @@ from own import SHM, check_copies, make_cluster
 from programs import run
 from rig import Rig, Row, Settings
 
-STEP = "node_step"
+STEP = "member_step"
 PROVIDER = re.compile(r"libibverbs|librdmacm|-rdmav\d+\.so")
 TOP_FUNCTIONS = 15
 
