@@ -121,7 +121,8 @@ void lead_tend(struct replica *replica)
     }
     commit_advance(replica); /* our own disk may have caught up */
     recover_tend(replica);
-    if (replica_established(replica))
+    replica->has_settled_in = replica_established(replica);
+    if (replica->has_settled_in)
         replica->disputed = 0;
 }
 

@@ -72,7 +72,7 @@ static bool is_steady(const struct replica *replica)
 
 bool replica_advance(struct replica *replica)
 {
-    if (replica_established(replica)) {
+    if (replica->role == ROLE_LEADER && replica->has_settled_in) {
         commit_advance(replica);
     } else if (replica->grant.writer != NO_MEMBER) {
         replica_follow(replica);

@@ -4,6 +4,12 @@
  * A replica is told of events and of the time, and changes through these functions alone. Whatever
  * it needs done, it asks of `replica_io`, in the order that the rules demand. proposal.h has what a
  * leader does with requests, and persist.h what the disk is owed.
+ *
+ * The rules rest on three duties of its owner:
+ * - It publishes the beat before a message other than a report or a nudge leaves (rule 9).
+ * - After each message it calls replica_settle_members(), and ends the link with any peer whose
+ * seat has changed, so that no vote counts for an index's next holder (rule 11).
+ * - It sends no request of a client to a new epoch while an earlier one is unanswered.
  */
 #ifndef BATON_CONSENSUS_REPLICA_H
 #define BATON_CONSENSUS_REPLICA_H

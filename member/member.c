@@ -191,7 +191,7 @@ static void do_seldom_work(struct member *member, bool is_tick)
     if (take_work(member, WORK_PROGRESS)) {
         bool is_steady = replica_advance(context->replica);
         context_ready(context, is_steady && handover_leader_stays(&member->handover)
-                                   ? (member->waiting & WORK_ANSWERS) | WORK_COPY
+                                   ? (member->waiting & (WORK_ANSWERS | WORK_VERIFY)) | WORK_COPY
                                    : WORK_ROLE);
     }
     if (take_work(member, WORK_ROLE))
@@ -218,6 +218,8 @@ static bool notice_changes(struct member *member)
     context_ready(context, has_news ? WORK_COPY : 0);
     if (context->log->commit.position == member->commit)
         return has_news;
+    if (member->commit < context->log->history.proposal_end)
+        context_ready(context, WORK_COPY); /* a trim may have committed */
     member->commit = context->log->commit.position;
     context_ready(context, member->waiting & (WORK_ANSWERS | WORK_READS));
     if (membership_is_in_doubt(&context->log->history.membership))

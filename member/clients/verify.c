@@ -156,7 +156,7 @@ void verify_receive(struct verifier *verifier, int peer, const void *bytes, size
     struct verify_message message;
     if (!message_take(&message, sizeof message, bytes, length))
         return;
-    context_ready(verifier->context, WORK_VERIFY);
+    context_ready(verifier->context, WORK_PROGRESS | WORK_VERIFY);
     if (message.head.kind == MESSAGE_VERIFY_REQUEST)
         take_request(verifier, peer, message.id, message.goal);
     else

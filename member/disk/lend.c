@@ -22,8 +22,8 @@ static void lend(const struct lender *lender, int peer, struct log_point at, uin
 void lender_read_done(void *owner, struct log_reader *reader)
 {
     const struct lender *lender = owner;
-    struct cursor records = reader_records(reader);
-    lend(lender, lender->borrower, records.at, lender->offset, records.source.size);
+    lend(lender, lender->borrower, reader->job.read.from, lender->offset,
+         reader_records(reader).source.size);
 }
 
 void lender_receive(struct lender *lender, int peer, const void *bytes, size_t length)

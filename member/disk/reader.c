@@ -32,9 +32,9 @@ void reader_start(struct log_reader *reader, struct read_order order, bool is_pr
 struct cursor reader_records(const struct log_reader *reader)
 {
     const struct read_order *read = &reader->job.read;
-    bool has_records = reader_is_current(reader) && reader->job.result == STORE_OK;
-    return cursor_in_bytes(reader->buffer,
-                           has_records ? read->end.position - read->from.position : 0, read->from);
+    if (!reader_is_current(reader) || reader->job.result != STORE_OK)
+        return (struct cursor){0};
+    return cursor_in_bytes(reader->buffer, read->end.position - read->from.position, read->from);
 }
 
 bool damage_wait_is_over(struct damage_wait *wait, const struct context *context)

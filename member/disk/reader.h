@@ -24,7 +24,7 @@ void reader_start(struct log_reader *reader, struct read_order order, bool is_pr
 /* Whether the log still has what the latest read found. */
 bool reader_is_current(const struct log_reader *reader);
 
-/* What that read gave: nothing, if it failed. */
+/* What that read gave: nothing, if it failed or is under way. */
 struct cursor reader_records(const struct log_reader *reader);
 
 /* A client's wait for damage to be mended. */

@@ -52,11 +52,11 @@ void host_on_mail(void *context, int number)
 
 static void take_mail(struct host *host)
 {
-    /* A client clears the flag as it rings. */
-    FOR_SESSIONS (session, &host->node->sessions, SESSIONS_ALL) {
-        if (!session_is_in(session, SESSIONS_POLLED) && !atomic_load(&session->page->member_asleep))
-            member_doorbell(host->node, session);
-    }
+    FOR_SESSIONS (session, &host->node->sessions, SESSIONS_ALL)
+        host_require(host,
+                     session_is_in(session, SESSIONS_POLLED) ||
+                         atomic_load(&session->page->member_asleep),
+                     "it neither polls a session, nor has asked it to ring");
     if (host->resting)
         member_wake(host->node);
     host->resting = false;
