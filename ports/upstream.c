@@ -87,7 +87,7 @@ static void on_news(void *context)
         session_receive(&upstream->session);
         deliver(upstream);
     } while (upstream->open != NULL && !ask_for_doorbell(&upstream->link));
-    upstream->host.wake(upstream->host.context);
+    upstream->host.wake();
 }
 
 void upstream_connect(struct upstream *upstream)
@@ -110,7 +110,7 @@ void upstream_connect(struct upstream *upstream)
 static void on_timer(uv_timer_t *timer)
 {
     struct upstream *upstream = timer->data;
-    upstream->host.wake(upstream->host.context);
+    upstream->host.wake();
 }
 
 static bool has_work(const struct session *session)

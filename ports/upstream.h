@@ -14,8 +14,7 @@ struct upstream_host {
     struct session_queue *sessions;
     uint64_t timeout_ns; /* for each leader request */
     /* Outcomes may have been given, or the leader has changed: call upstream_send() soon. */
-    void (*wake)(void *context);
-    void *context;
+    void (*wake)(void);
 };
 
 /* For leader requests, queries or both. Its callbacks may submit more, and start a query. */

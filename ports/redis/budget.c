@@ -1,40 +1,44 @@
 #include "ports/redis/budget.h"
 
 #include "common/base/log.h"
-#include "ports/redis/state.h"
 
 /* What a connection that waits for the member, not for its client, has beyond the usual. */
 #define GRACE_MS 10000
 
-bool budget_is_tight(const struct redis *redis)
+size_t budget_used_bytes;
+
+/* Those that wait for memory, the longest first. */
+static struct connection_list line = TAILQ_HEAD_INITIALIZER(line);
+static bool starving; /* one of them has been refused since they were last woken */
+
+bool budget_is_tight(void)
 {
-    return redis->buffered_bytes > REDIS_BUFFER_BUDGET_BYTES / 2;
+    return budget_used_bytes > REDIS_BUFFER_BUDGET_BYTES / 2;
 }
 
 /* There may be no room for the largest request. */
-static bool is_spent(const struct redis *redis)
+static bool is_spent(void)
 {
-    return redis->buffered_bytes > REDIS_BUFFER_BUDGET_BYTES - 2 * REDIS_MAX_REQUEST_BYTES;
+    return budget_used_bytes > REDIS_BUFFER_BUDGET_BYTES - 2 * REDIS_MAX_REQUEST_BYTES;
 }
 
-bool budget_has_room(const struct redis *redis, const struct buffer *buffer, size_t length)
+bool budget_has_room(const struct buffer *buffer, size_t length)
 {
     size_t budget = REDIS_BUFFER_BUDGET_BYTES +
                     (length <= REDIS_MODEST_BUFFER_BYTES ? REDIS_BUFFER_RESERVE_BYTES : 0);
     return length <= REDIS_SMALL_BUFFER_BYTES || length <= buffer->capacity ||
-           redis->buffered_bytes - buffer->capacity + length <= budget;
+           budget_used_bytes - buffer->capacity + length <= budget;
 }
 
 bool budget_allows(struct connection *connection, const struct buffer *buffer, size_t length)
 {
-    struct redis *redis = connection->redis;
-    if (budget_has_room(redis, buffer, length))
+    if (budget_has_room(buffer, length))
         return true;
     connection->starved = true;
-    redis->starving = true;
-    if (!connection->in_line)
-        TAILQ_INSERT_TAIL(&redis->line, connection, line_siblings);
-    connection->in_line = true;
+    starving = true;
+    if (connection->line == NULL)
+        TAILQ_INSERT_TAIL(&line, connection, line_siblings);
+    connection->line = &line;
     return false;
 }
 
@@ -48,14 +52,14 @@ static bool has_unread_replies(const struct connection *connection)
  * of arrival, a request would wait for every such client to be found out, a budget's worth each
  * second. So the line is served from both ends, and those with unread replies come last.
  */
-void budget_share(struct redis *redis)
+void budget_share(void)
 {
-    if (!redis->starving || is_spent(redis))
+    if (!starving || is_spent())
         return;
-    redis->starving = false;
-    struct connection *newer = TAILQ_LAST(&redis->line, connection_list);
+    starving = false;
+    struct connection *newer = TAILQ_LAST(&line, connection_list);
     struct connection *connection = NULL;
-    TAILQ_FOREACH(connection, &redis->line, line_siblings)
+    TAILQ_FOREACH(connection, &line, line_siblings)
     {
         if (has_unread_replies(connection))
             continue;
@@ -65,19 +69,18 @@ void budget_share(struct redis *redis)
         connection_wake(connection);
         newer = TAILQ_PREV(newer, connection_list, line_siblings);
     }
-    TAILQ_FOREACH(connection, &redis->line, line_siblings)
+    TAILQ_FOREACH(connection, &line, line_siblings)
     connection_wake(connection);
 }
 
 /* Those that hold part of what they need may be waiting only for each other. */
 static uint64_t grace_ms_of(const struct connection *connection)
 {
-    const struct redis *redis = connection->redis;
-    if (connection->writing.in_flight > 0 || connection->waiting_in == &redis->held_back)
+    if (connection->writing.in_flight > 0 || connection->awaits == AWAITS_ROOM)
         return GRACE_MS;
-    if (!connection->in_line)
+    if (connection->line == NULL)
         return 0;
-    return TAILQ_EMPTY(&redis->held_back) ? REDIS_HOARDING_MS : GRACE_MS;
+    return TAILQ_EMPTY(connections_awaiting(AWAITS_ROOM)) ? REDIS_HOARDING_MS : GRACE_MS;
 }
 
 static uint64_t held_since(const struct buffer *buffer, uint64_t since_ms)
@@ -98,12 +101,12 @@ static uint64_t hoarding_since(const struct connection *connection)
     return min_u64(request_ms, held_since(&connection->out.buffer, connection->output_since_ms));
 }
 
-static bool evict_longest_hoarder(struct redis *redis)
+static bool evict_longest_hoarder(void)
 {
     struct connection *worst = NULL;
     struct connection *connection = NULL;
-    uint64_t earliest_ms = redis_now_ms(redis) - REDIS_HOARDING_MS;
-    TAILQ_FOREACH(connection, &redis->connections, siblings)
+    uint64_t earliest_ms = redis_now_ms() - REDIS_HOARDING_MS;
+    TAILQ_FOREACH(connection, connections_all(), siblings)
     {
         if (hoarding_since(connection) < earliest_ms) {
             earliest_ms = hoarding_since(connection);
@@ -124,10 +127,10 @@ static bool is_deadlocked(const struct connection *connection, uint64_t now_ms)
            now_ms - connection->sent_ms >= REDIS_DEADLOCK_MS;
 }
 
-void budget_tick(struct redis *redis)
+void budget_tick(void)
 {
-    uint64_t now_ms = redis_now_ms(redis);
-    struct connection *next = TAILQ_FIRST(&redis->connections);
+    uint64_t now_ms = redis_now_ms();
+    struct connection *next = TAILQ_FIRST(connections_all());
     while (next != NULL) {
         struct connection *connection = next;
         next = TAILQ_NEXT(connection, siblings);
@@ -136,7 +139,7 @@ void budget_tick(struct redis *redis)
         log_nuisance("closed a Redis client that keeps sending but reads no replies");
         connection_close(connection);
     }
-    while (redis->starving && is_spent(redis) && evict_longest_hoarder(redis))
+    while (starving && is_spent() && evict_longest_hoarder())
         continue;
-    budget_share(redis);
+    budget_share();
 }

@@ -4,18 +4,21 @@
 
 #include "ports/redis/connection.h"
 
+/* What all buffers hold. They keep it up to date. */
+extern size_t budget_used_bytes;
+
 /* Then input is read in small steps. */
-bool budget_is_tight(const struct redis *redis);
+bool budget_is_tight(void);
 
 /* Whether a buffer may come to hold `length` bytes. */
-bool budget_has_room(const struct redis *redis, const struct buffer *buffer, size_t length);
+bool budget_has_room(const struct buffer *buffer, size_t length);
 
 /* The same; and if not, the connection is woken when there is more. */
 bool budget_allows(struct connection *connection, const struct buffer *buffer, size_t length);
 
 /* Wakes those who wait for memory, if there is some now. */
-void budget_share(struct redis *redis);
+void budget_share(void);
 
-void budget_tick(struct redis *redis);
+void budget_tick(void);
 
 #endif

@@ -1,108 +1,23 @@
 #include "ports/redis/commands.h"
 
 #include "common/base/log.h"
-#include "common/base/text.h"
-#include "ports/redis/info.h"
-#include "ports/redis/leadership.h"
-#include "ports/redis/login.h"
-#include "ports/redis/members.h"
-#include "ports/redis/sentinel.h"
-#include "ports/redis/state.h"
-#include "ports/redis/streams.h"
 
-/* When a command may run, beside the usual. */
-enum {
-    BEFORE_AUTH = 1 << 0,
-    BEHIND_APPENDS = 1 << 1,
-    IN_MULTI = 1 << 2,
-    WHILE_LISTENING = 1 << 3,
-};
-
-struct command {
-    const char *name;
-    const char *subcommand; /* or NULL */
-    int arity;              /* counts every word; negative for "at least" */
-    unsigned when;
-    bool (*run)(struct connection *connection, const struct words *words);
-};
-
-/* Had it come as libbaton sends it, the listener would have chosen the native port. */
-static bool run_baton_session(struct connection *connection, const struct words *words)
-{
-    (void)words;
-    return command_refuse(connection, "ERR BATON.SESSION is for libbaton, and comes alone");
-}
-
-static const struct command commands[] = {
-    {"xadd", NULL, -5, BEHIND_APPENDS | IN_MULTI, run_xadd},
-    {"baton.xadd", NULL, -5, BEHIND_APPENDS | IN_MULTI, run_xadd},
-    {"xread", NULL, -4, 0, run_xread},
-    {"xrange", NULL, -4, 0, run_xrange},
-    {"xrevrange", NULL, -4, 0, run_xrange},
-    {"xlen", NULL, 2, 0, run_xlen},
-    {"xtrim", NULL, -4, 0, run_xtrim},
-    {"xinfo", "stream", -3, 0, run_xinfo_stream},
-    {"multi", NULL, 1, IN_MULTI, run_multi},
-    {"exec", NULL, 1, IN_MULTI, run_exec},
-    {"discard", NULL, 1, IN_MULTI, run_discard},
-    {"ping", NULL, -1, WHILE_LISTENING, run_ping},
-    {"echo", NULL, 2, 0, run_echo},
-    {"auth", NULL, -2, BEFORE_AUTH, run_auth},
-    {"hello", NULL, -1, BEFORE_AUTH, run_hello},
-    {"quit", NULL, -1, BEFORE_AUTH | IN_MULTI | WHILE_LISTENING, run_quit},
-    {"select", NULL, 2, 0, run_select},
-    {"client", "id", 2, 0, run_client_id},
-    {"client", "getname", 2, 0, run_client_getname},
-    {"client", "setname", 3, 0, run_client_setname},
-    {"client", "setinfo", 4, 0, run_client_setinfo},
-    {"command", "docs", -2, 0, run_command_docs},
-    {"config", "get", -3, 0, run_config_get},
-    {"info", NULL, -1, 0, run_info},
-    {"role", NULL, 1, 0, run_role},
-    {"sentinel", "get-master-addr-by-name", 3, 0, run_sentinel_address},
-    {"sentinel", "masters", 2, 0, run_sentinel_masters},
-    {"sentinel", "master", 3, 0, run_sentinel_master},
-    {"sentinel", "replicas", 3, 0, run_sentinel_replicas},
-    {"sentinel", "slaves", 3, 0, run_sentinel_replicas},
-    {"sentinel", "sentinels", 3, 0, run_sentinel_sentinels},
-    {"subscribe", NULL, -2, WHILE_LISTENING, run_subscribe},
-    {"psubscribe", NULL, -2, WHILE_LISTENING, run_subscribe},
-    {"unsubscribe", NULL, -1, WHILE_LISTENING, run_unsubscribe},
-    {"punsubscribe", NULL, -1, WHILE_LISTENING, run_unsubscribe},
-    {"baton.status", NULL, 1, 0, run_baton_status},
-    {"baton.clusterid", NULL, 1, 0, run_baton_clusterid},
-    {"baton.transfer", NULL, 2, 0, run_baton_transfer},
-    {"baton.member", "list", 2, 0, run_member_list},
-    {"baton.member", "add", 3, 0, run_member_add},
-    {"baton.member", "remove", 3, 0, run_member_remove},
-    {"baton.session", NULL, 1, BEFORE_AUTH, run_baton_session},
-};
-
-bool command_refuse(struct connection *connection, const char *format, ...)
-{
-    if (connection->writing.in_flight > 0)
-        return false;
-    char text[512] = "";
-    va_list arguments;
-    va_start(arguments, format);
-    text_append_list(text, sizeof text, format, arguments);
-    va_end(arguments);
-    resp_error(&connection->out, "%s", text);
-    connection->transaction.doomed = connection->transaction.open;
-    return true;
-}
+/* Appends come first, so that they are found soonest. */
+static const struct command *const tables[] = {write_commands, read_commands, basic_commands,
+                                               sentinel_commands, member_commands};
 
 /* `*family` is set if only the subcommand is unknown. */
 static const struct command *find(const struct words *words, const char **family)
 {
-    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
-        const struct command *command = &commands[i];
-        if (!word_is(words->at[0], command->name))
-            continue;
-        if (command->subcommand == NULL ||
-            (words->count > 1 && word_is(words->at[1], command->subcommand)))
-            return command;
-        *family = command->name;
+    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
+        for (const struct command *command = tables[i]; command->name != NULL; command++) {
+            if (!word_is(words->at[0], command->name))
+                continue;
+            if (command->subcommand == NULL ||
+                (words->count > 1 && word_is(words->at[1], command->subcommand)))
+                return command;
+            *family = command->name;
+        }
     }
     return NULL;
 }

@@ -4,14 +4,42 @@
 
 #include "ports/redis/connection.h"
 
+/* When a command may run, beside the usual. */
+enum {
+    BEFORE_AUTH = 1 << 0,
+    BEHIND_APPENDS = 1 << 1,
+    IN_MULTI = 1 << 2,
+    WHILE_LISTENING = 1 << 3,
+};
+
+struct command {
+    const char *name;
+    const char *subcommand; /* or NULL */
+    int arity;              /* counts every word; negative for "at least" */
+    unsigned when;
+    /* False if it has to wait, and has done nothing. */
+    bool (*run)(struct connection *connection, const struct words *words);
+};
+
+/* Each is in the file of its name, and ends with a command that has no name. */
+extern const struct command write_commands[], read_commands[], basic_commands[],
+    sentinel_commands[], member_commands[];
+
 /* False if it has to wait, and has done nothing. The connection is woken when it may try again. */
 bool commands_run(struct connection *connection, const struct words *words);
 
-/*
- * Answers with an error, which dooms an open MULTI. The result is the command's: the error has to
- * wait for the replies to earlier appends.
- */
-bool command_refuse(struct connection *connection, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+/* Tells Sentinel's subscribers if there is another leader. */
+void sentinel_announce(void);
+
+static inline bool is_the_log(struct word key)
+{
+    return word_equals(key, redis_host.place->config.name);
+}
+
+static inline bool refuse_key(struct connection *connection, struct word key)
+{
+    return command_refuse(connection, "ERR no such key '%.*s': this cluster's only stream is '%s'",
+                          WORD_SHOWN(key), redis_host.place->config.name);
+}
 
 #endif

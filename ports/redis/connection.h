@@ -5,14 +5,13 @@
 #ifndef BATON_PORTS_REDIS_CONNECTION_H
 #define BATON_PORTS_REDIS_CONNECTION_H
 
-#include <sys/queue.h>
-#include <uv.h>
-
 #include "ports/audit.h"
 #include "ports/port.h"
-#include "ports/redis/task.h"
-#include "ports/redis/transaction.h"
+#include "ports/redis/reading.h"
 #include "ports/redis/writes.h"
+
+#define FORKED_ERROR \
+    "FORKED not done: members' logs have forked, so try another member, and see `baton status`"
 
 enum connection_stage {
     CONNECTION_OPEN,
@@ -21,10 +20,43 @@ enum connection_stage {
     CONNECTION_CLOSED,
 };
 
+/* What a connection waits for from the member. */
+enum awaited {
+    AWAITS_NOTHING,
+    AWAITS_ROOM, /* among the writes in flight */
+    AWAITS_VIEW,
+    AWAITS_REPORT,
+    AWAITS_ENTRIES,   /* that are known to be committed */
+    AWAITS_NEW_ENTRY, /* it is a blocked reader */
+    AWAITED_KINDS
+};
+
+/* A command that has begun and waits for the member. Its connection runs no other meanwhile. */
+struct task {
+    bool active;
+    bool has_no_reply;    /* its command has not been taken yet, and is run again afterwards */
+    uint64_t deadline_ms; /* while it awaits something */
+    uint64_t round;
+    uint64_t configuration_version; /* the oldest list of members that `reported` may be shown */
+    void (*viewed)(struct connection *connection, struct view view);
+    void (*reported)(struct connection *connection, const struct status_report *report);
+    struct reading reading;
+    struct trim_rule trim;
+};
+
+/* MULTI and EXEC: the appends between them become one atomic batch. */
+struct transaction {
+    bool open;
+    bool doomed; /* a command in it was refused */
+    uint64_t since_ms;
+    size_t count;
+    struct append_options options;
+    struct buffer items;
+};
+
 TAILQ_HEAD(connection_list, connection);
 
 struct connection {
-    struct redis *redis;
     uint64_t id;
     size_t references;          /* the socket, and each write in flight */
     struct net_connection *net; /* until it has closed */
@@ -34,13 +66,13 @@ struct connection {
     bool hung_up;     /* the client will send nothing beyond what the socket holds */
     bool input_ended; /* and that has been read */
     bool ready;
-    bool starved; /* it has been refused memory since its latest turn began */
-    bool in_line; /* among those that wait for memory */
+    bool starved;                 /* it has been refused memory since its latest turn began */
+    struct connection_list *line; /* of those that wait for memory, if it is in that */
     TAILQ_ENTRY(connection) siblings;
     TAILQ_ENTRY(connection) ready_siblings;
     TAILQ_ENTRY(connection) line_siblings;
     TAILQ_ENTRY(connection) waiting_siblings;
-    struct connection_list *waiting_in; /* or NULL */
+    enum awaited awaits;
 
     struct buffer input;
     struct known_commit input_after; /* this had committed before any of that arrived */
@@ -59,9 +91,31 @@ struct connection {
     char name[128];
 };
 
-/* Without memory, it closes the newcomer's connection. */
-void connection_open(struct redis *redis, const struct newcomer *newcomer,
-                     const struct net_handlers *handlers);
+/* What the port was opened with. */
+extern struct port_host redis_host;
+
+static inline uint64_t redis_now_ms(void)
+{
+    return uv_now(redis_host.loop);
+}
+
+/* How long a request may wait for the member. */
+uint64_t redis_request_timeout_ms(void);
+
+/* In a turn, the connections that are ready are served, and then what they asked for is sent. */
+void connections_open(const struct port_host *host, void (*serve)(struct connection *connection),
+                      void (*end_turn)(void));
+void connections_close(void); /* once each has closed */
+
+/* Has a turn taken before the loop sleeps. */
+void connections_plan_turn(void);
+
+/* Both have the oldest first. */
+const struct connection_list *connections_all(void);
+const struct connection_list *connections_awaiting(enum awaited awaited);
+
+/* Takes a new connection in, and wakes it. */
+void connection_add(struct connection *connection);
 
 /* Leaves the structure valid until the current callback of the loop returns. */
 void connection_close(struct connection *connection);
@@ -75,13 +129,32 @@ void connection_release(struct connection *connection);
 /* Has it served in the next turn. */
 void connection_wake(struct connection *connection);
 
-/* It is in one waiting list at most. Joining gives its task a new deadline. */
-void connection_wait_in(struct connection *connection, struct connection_list *list);
+/* It awaits one thing at most. This gives its task a new deadline. */
+void connection_await(struct connection *connection, enum awaited awaited);
 void connection_stop_waiting(struct connection *connection);
-size_t connection_count(const struct connection_list *waiting);
 
 /* For one that no longer waits for buffer memory. */
 void connection_leave_line(struct connection *connection);
+
+/*
+ * Answers with an error, which dooms an open MULTI. The result is the command's: the error has to
+ * wait for the replies to earlier appends.
+ */
+bool command_refuse(struct connection *connection, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+void task_begin(struct connection *connection);
+void task_end(struct connection *connection);
+
+/* Ends it with an error; or closes the connection, if that is in the middle of a reply. */
+void task_fail(struct connection *connection, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* For one whose request found no leader, and ended with `status`. */
+void task_fail_without_leader(struct connection *connection, enum reply_status status);
+
+/* Ends its task if the time for that is up. */
+void task_tick(struct connection *connection);
 
 /* In RESP2 a subscriber's replies could not be told from its messages. */
 static inline bool connection_only_listens(const struct connection *connection)

@@ -1,6 +1,18 @@
 #include "ports/redis/dates.h"
 
-#include "ports/redis/state.h"
+#include "ports/redis/connection.h"
+
+#define DATE_SETS 512
+#define DATE_WAYS 8
+
+/* A safe date for the commands of one producer only. Losing it is safe. */
+struct producer_date {
+    uint64_t connection_id;
+    uint64_t producer;
+    struct safe_date safe;
+};
+
+static struct producer_date sets[DATE_SETS][DATE_WAYS];
 
 static bool is_for(const struct producer_date *way, const struct connection *connection,
                    uint64_t producer)
@@ -11,8 +23,7 @@ static bool is_for(const struct producer_date *way, const struct connection *con
 /* The place of that date, or else the one to give up for it. A producer is a hash already. */
 static struct producer_date *place_of(const struct connection *connection, uint64_t producer)
 {
-    struct producer_date *set =
-        connection->redis->writes.dates.sets[((producer >> 32) + connection->id) % DATE_SETS];
+    struct producer_date *set = sets[((producer >> 32) + connection->id) % DATE_SETS];
     struct producer_date *lowest = set;
     for (struct producer_date *way = set; way < set + DATE_WAYS; way++) {
         if (is_for(way, connection, producer))

@@ -9,24 +9,10 @@
 
 #include "common/wire/request.h"
 
-#define DATE_SETS 512
-#define DATE_WAYS 8
-
 /* None of the connection's later commands got in elsewhere between its arrival and this entry. */
 struct safe_date {
     struct known_commit commit;
     uint64_t era;
-};
-
-/* The same, for the commands of one producer only. Losing it is safe. */
-struct producer_date {
-    uint64_t connection_id;
-    uint64_t producer;
-    struct safe_date safe;
-};
-
-struct dates {
-    struct producer_date sets[DATE_SETS][DATE_WAYS];
 };
 
 /* Which of its connection's later commands an append's date holds for too. */

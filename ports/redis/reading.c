@@ -1,10 +1,7 @@
 #include "ports/redis/reading.h"
 
-#include <inttypes.h>
-
 #include "ports/redis/budget.h"
-#include "ports/redis/entry.h"
-#include "ports/redis/state.h"
+#include "ports/redis/views.h"
 
 /* A long reply goes on once the client has taken all but this much. */
 #define LOW_WATER_BYTES (16 * KIB)
@@ -16,14 +13,37 @@
 /* What an entry's id and framing add to it, roughly. */
 #define FRAMING_BYTES 64
 
-static const struct eras *eras(const struct connection *connection)
-{
-    return &connection->redis->views.eras;
-}
+/* Two, so that one read from a slow disk does not hold up all the others. */
+#define RANGE_FETCHERS 2
+#define MAX_CHUNK_ENTRIES (READ_REPLY_BYTES / sizeof(struct entry_header))
+
+struct chunk {
+    uint64_t first;
+    uint64_t era;
+    uint64_t count;
+    size_t length;
+    uint32_t offsets[MAX_CHUNK_ENTRIES]; /* of each entry's header */
+    uint8_t bytes[READ_REPLY_BYTES];
+};
+
+struct fetcher {
+    struct upstream upstream;
+    struct read_terms terms;
+    uint64_t from; /* zero while it is idle */
+};
+
+struct span_wanted {
+    uint64_t first;
+    uint64_t count;
+};
+
+static struct fetcher ranges[RANGE_FETCHERS];
+static struct fetcher tail; /* for the blocked readers */
+static struct chunk fetched;
 
 static void write_id(struct connection *connection, uint64_t index)
 {
-    resp_id(&connection->out, index, eras_of(eras(connection), index));
+    resp_id(&connection->out, index, eras_of(views_eras(), index));
 }
 
 static void write_stream_head(struct connection *connection)
@@ -35,7 +55,7 @@ static void write_stream_head(struct connection *connection)
     } else {
         resp_map(out, 1);
     }
-    resp_text(out, connection->redis->host.place->config.name);
+    resp_text(out, redis_host.place->config.name);
 }
 
 /* Ends with the name of the first entry. The log has no radix tree, but clients expect one. */
@@ -92,7 +112,7 @@ static void write_nothing(struct connection *connection)
 static void fail_trimmed(struct connection *connection, uint64_t oldest)
 {
     task_fail(connection, "TRIMMED entries that come next are gone: the oldest is " ID_FORMAT,
-              oldest, eras_of(eras(connection), oldest));
+              oldest, eras_of(views_eras(), oldest));
 }
 
 /* The id that a client goes on from is one that it was given. The other may be any upper limit. */
@@ -107,7 +127,7 @@ static bool is_replaced(const struct connection *connection, const struct bound 
         if (bound == &reading->high)
             return false;
     }
-    return id_has_other_era(bound->id, view, eras(connection));
+    return id_has_other_era(bound->id, view, views_eras());
 }
 
 static bool fail_if_replaced(struct connection *connection, const struct bound *bound,
@@ -119,17 +139,37 @@ static bool fail_if_replaced(struct connection *connection, const struct bound *
     return true;
 }
 
+/* Whether it was planned in that lineage, and no other has been seen since. */
+static bool reading_is_of(const struct connection *connection, struct lineage lineage)
+{
+    return lineage_equals(connection->task.reading.view.lineage, lineage) &&
+           lineage_equals(views_eras()->lineage, lineage);
+}
+
+static void plan(struct connection *connection, struct view view);
+
+static void unblock(struct connection *connection, struct view view)
+{
+    if (connection->task.reading.next <= view.commit || !reading_is_of(connection, view.lineage))
+        plan(connection, view);
+}
+
 /* From now on it has an id to go on from, which a recovery meanwhile is held against. */
 static void block_before(struct connection *connection, uint64_t low)
 {
     struct reading *reading = &connection->task.reading;
     struct stream_id id = {.index = low - 1};
     if (id.index <= reading->view.commit)
-        id = (struct stream_id){id.index, eras_of(eras(connection), id.index), true};
+        id = (struct stream_id){id.index, eras_of(views_eras(), id.index), true};
     reading->low = (struct bound){id, true};
     reading->from_end = false;
     reading->resumes = true;
-    fetch_block(connection);
+    connection_await(connection, AWAITS_NEW_ENTRY);
+    connection->task.viewed = unblock;
+    connection->task.deadline_ms = reading->block_until_ms;
+    if (reading->next < tail.from)
+        tail.from = 0;
+    connection_wake(connection);
 }
 
 static void plan(struct connection *connection, struct view view)
@@ -142,8 +182,8 @@ static void plan(struct connection *connection, struct view view)
     if (fail_if_replaced(connection, &reading->low, view) ||
         fail_if_replaced(connection, &reading->high, view))
         return;
-    uint64_t low = id_ceiling(reading->low.id, reading->low.open, eras(connection));
-    uint64_t high = id_floor(reading->high.id, reading->high.open, eras(connection));
+    uint64_t low = id_ceiling(reading->low.id, reading->low.open, views_eras());
+    uint64_t high = id_floor(reading->high.id, reading->high.open, views_eras());
     if (reading->resumes && low < view.oldest && low <= high) {
         fail_trimmed(connection, view.oldest);
         return;
@@ -165,7 +205,7 @@ void reading_begin(struct connection *connection, const struct reading *reading)
     task_begin(connection);
     connection->task.reading = *reading;
     connection->task.reading.window = FIRST_WINDOW;
-    connection->task.reading.began_ms = redis_now_ms(connection->redis);
+    connection->task.reading.began_ms = redis_now_ms();
     views_await(connection, plan);
 }
 
@@ -173,17 +213,17 @@ void reading_continue(struct connection *connection)
 {
     const struct reading *reading = &connection->task.reading;
     struct buffer *output = &connection->out.buffer;
-    if (reading->left == 0 || connection->waiting_in != NULL ||
+    if (reading->left == 0 || connection->awaits != AWAITS_NOTHING ||
         (reading->begun && output->length > LOW_WATER_BYTES) ||
         !budget_allows(connection, output, output->length + reading->next_bytes))
         return;
     /* It has waited for this room, which others would take again before the entry arrives. */
     if (reading->next_bytes > 0)
         buffer_reserve(output, output->length + reading->next_bytes);
-    connection_wait_in(connection, &connection->redis->fetching.wanting);
+    connection_await(connection, AWAITS_ENTRIES);
 }
 
-struct span_wanted reading_wants(const struct connection *connection)
+static struct span_wanted reading_wants(const struct connection *connection)
 {
     const struct reading *reading = &connection->task.reading;
     if (reading->kind != READING_REVERSE)
@@ -192,34 +232,13 @@ struct span_wanted reading_wants(const struct connection *connection)
     return (struct span_wanted){reading->next + 1 - count, count};
 }
 
-void reading_unblock(struct connection *connection, struct view view)
+static void reading_take_trim(struct connection *connection, uint64_t oldest)
 {
-    if (connection->task.reading.next <= view.commit || !reading_is_of(connection, view.lineage))
-        plan(connection, view);
-}
-
-bool reading_is_of(const struct connection *connection, struct lineage lineage)
-{
-    return lineage_equals(connection->task.reading.view.lineage, lineage) &&
-           lineage_equals(eras(connection)->lineage, lineage);
-}
-
-void reading_start_over(struct connection *connection)
-{
-    if (connection->task.reading.begun)
-        task_fail(connection, "REPLACED the cluster has been recovered");
-    else
-        views_await(connection, plan);
-}
-
-void reading_take_trim(struct connection *connection, uint64_t oldest)
-{
-    const struct redis *redis = connection->redis;
     const struct reading *reading = &connection->task.reading;
     if (reading_wants(connection).first >= oldest)
         return;
     if (reading->begun || reading->resumes ||
-        redis_now_ms(redis) - reading->began_ms >= redis->request_timeout_ms) {
+        redis_now_ms() - reading->began_ms >= redis_request_timeout_ms()) {
         fail_trimmed(connection, oldest);
         return;
     }
@@ -254,7 +273,7 @@ static bool write_next(struct connection *connection, const struct chunk *chunk)
     struct entry_header header;
     memcpy(&header, at, sizeof header);
     reading->next_bytes = header.length + FRAMING_BYTES;
-    if (!budget_has_room(connection->redis, output, output->length + reading->next_bytes))
+    if (!budget_has_room(output, output->length + reading->next_bytes))
         return false;
     if (!reading->begun)
         write_head(connection);
@@ -266,7 +285,7 @@ static bool write_next(struct connection *connection, const struct chunk *chunk)
     return true;
 }
 
-void reading_offer(struct connection *connection, const struct chunk *chunk)
+static void reading_offer(struct connection *connection, const struct chunk *chunk)
 {
     struct reading *reading = &connection->task.reading;
     bool own = reading_wants(connection).first == chunk->first;
@@ -289,4 +308,153 @@ void reading_offer(struct connection *connection, const struct chunk *chunk)
         continue;
     if (reading->left == 0)
         finish(connection);
+}
+
+/* Its bytes are there already. */
+static void unpack(struct chunk *chunk, const struct reply *reply)
+{
+    chunk->first = reply->value;
+    chunk->era = reply->era;
+    chunk->count = reply->count;
+    chunk->length = reply->length;
+    uint64_t offset = 0;
+    for (uint64_t i = 0; i < chunk->count; i++) {
+        struct entry_header header;
+        memcpy(&header, chunk->bytes + offset, sizeof header);
+        chunk->offsets[i] = (uint32_t)offset;
+        offset += sizeof header + align8(header.length);
+    }
+}
+
+/* A recovery has come between. */
+static void reading_start_over(struct connection *connection)
+{
+    if (connection->task.reading.begun)
+        task_fail(connection, "REPLACED the cluster has been recovered");
+    else
+        views_await(connection, plan);
+}
+
+/* `from` is what was asked for, or zero if the reply is to a read that has been given up. */
+static void pass_on(enum awaited awaited, const struct reply *reply, uint64_t from)
+{
+    struct connection *next = TAILQ_FIRST(connections_awaiting(awaited));
+    while (next != NULL) {
+        struct connection *connection = next;
+        next = TAILQ_NEXT(connection, waiting_siblings);
+        if (reply->status == REPLY_FORKED)
+            task_fail(connection, FORKED_ERROR);
+        else if (!reading_is_of(connection, reply->lineage))
+            reading_start_over(connection);
+        else if (reply->status == REPLY_OK)
+            reading_offer(connection, &fetched);
+        else if (reply->status == REPLY_TRIMMED)
+            reading_take_trim(connection, reply->value);
+        else if (reply->status == REPLY_DAMAGED && reading_wants(connection).first == from)
+            task_fail(connection,
+                      "DAMAGED this member's copy of entry %" PRIu64 " is damaged: try another",
+                      reply->value);
+    }
+}
+
+static void take_reply(void *context, const struct reply *reply)
+{
+    struct fetcher *fetcher = context;
+    uint64_t from = fetcher->from;
+    fetcher->from = 0;
+    if (reply->status == REPLY_OK)
+        unpack(&fetched, reply);
+    pass_on(AWAITS_ENTRIES, reply, from);
+    if (fetcher == &tail)
+        pass_on(AWAITS_NEW_ENTRY, reply, from);
+}
+
+void fetch_init(const struct upstream_host *host)
+{
+    for (int i = 0; i < RANGE_FETCHERS; i++)
+        upstream_init(&ranges[i].upstream, host,
+                      (struct upstream_user){.answered = take_reply, .context = &ranges[i]});
+    upstream_init(&tail.upstream, host,
+                  (struct upstream_user){.answered = take_reply, .context = &tail});
+}
+
+void fetch_close(void)
+{
+    for (int i = 0; i < RANGE_FETCHERS; i++)
+        upstream_close(&ranges[i].upstream);
+    upstream_close(&tail.upstream);
+}
+
+static void ask(struct fetcher *fetcher, struct span_wanted span)
+{
+    struct request request = {
+        .length = sizeof fetcher->terms,
+        .kind = REQUEST_READ,
+        .read = {.first = span.first,
+                 .max_entries = (uint32_t)min_u64(span.count, MAX_CHUNK_ENTRIES)},
+    };
+    fetcher->terms.lineage = views_eras()->lineage;
+    query_start(&fetcher->upstream.session.query, request, &fetcher->terms, fetched.bytes);
+    fetcher->from = span.first;
+}
+
+static struct fetcher *fetcher_at(uint64_t from)
+{
+    for (int i = 0; i < RANGE_FETCHERS; i++) {
+        if (ranges[i].from == from)
+            return &ranges[i];
+    }
+    return NULL;
+}
+
+static void follow_tail(void)
+{
+    uint64_t lowest = UINT64_MAX;
+    const struct connection *connection = NULL;
+    TAILQ_FOREACH(connection, connections_awaiting(AWAITS_NEW_ENTRY), waiting_siblings)
+    lowest = min_u64(lowest, connection->task.reading.next);
+    ask(&tail, (struct span_wanted){lowest, MAX_CHUNK_ENTRIES});
+}
+
+static void ask_for_ranges(void)
+{
+    const struct connection *connection = NULL;
+    TAILQ_FOREACH(connection, connections_awaiting(AWAITS_ENTRIES), waiting_siblings)
+    {
+        struct fetcher *idle = fetcher_at(0);
+        if (idle == NULL)
+            return;
+        struct span_wanted span = reading_wants(connection);
+        if (fetcher_at(span.first) == NULL)
+            ask(idle, span);
+    }
+}
+
+void fetch_send(void)
+{
+    if (tail.from == 0 && !TAILQ_EMPTY(connections_awaiting(AWAITS_NEW_ENTRY)))
+        follow_tail();
+    upstream_send(&tail.upstream);
+    ask_for_ranges();
+    for (int i = 0; i < RANGE_FETCHERS; i++)
+        upstream_send(&ranges[i].upstream);
+}
+
+static bool is_wanted(uint64_t from)
+{
+    const struct connection *connection = NULL;
+    TAILQ_FOREACH(connection, connections_awaiting(AWAITS_ENTRIES), waiting_siblings)
+    {
+        if (reading_wants(connection).first == from)
+            return true;
+    }
+    return false;
+}
+
+void fetch_tick(void)
+{
+    for (int i = 0; i < RANGE_FETCHERS; i++) {
+        if (!is_wanted(ranges[i].from))
+            ranges[i].from = 0;
+    }
 }

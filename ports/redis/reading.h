@@ -1,15 +1,45 @@
 /*
  * Writes the reply to a command that reads entries, a chunk at a time as the client takes it.
- * Indexes have no gaps, so the number of entries is known before the first is fetched.
+ * Indexes have no gaps, so the number of entries is known before the first is fetched. Each chunk
+ * is offered to every reader that waits, so readers at the same place share one read.
  */
 #ifndef BATON_PORTS_REDIS_READING_H
 #define BATON_PORTS_REDIS_READING_H
 
-#include "ports/redis/fetch.h"
+#include "ports/redis/entry.h"
+#include "ports/upstream.h"
 
-struct span_wanted {
-    uint64_t first;
-    uint64_t count;
+struct connection;
+
+enum reading_kind {
+    READING_RANGE,
+    READING_REVERSE,
+    READING_STREAM, /* XREAD */
+    READING_FIRST,  /* the two entries in XINFO */
+    READING_LAST,
+};
+
+struct bound {
+    struct stream_id id;
+    bool open; /* the entry with that id is left out */
+};
+
+struct reading {
+    enum reading_kind kind;
+    struct bound low;
+    struct bound high;
+    uint64_t limit;
+    bool resumes;  /* the client has seen all up to `low`, so it must not miss what follows */
+    bool from_end; /* `low` stands for the last entry */
+    uint64_t block_until_ms;
+
+    struct view view;
+    uint64_t began_ms;
+    uint64_t next;
+    uint64_t left;
+    size_t next_bytes; /* if the next entry found no memory */
+    uint64_t window;   /* in reverse: how many entries to fetch at once */
+    bool begun;        /* part of the reply is out */
 };
 
 /* The caller has filled in what comes before `view`. */
@@ -18,16 +48,11 @@ void reading_begin(struct connection *connection, const struct reading *reading)
 /* Asks for more entries if there are some to come, and the client is ready for them. */
 void reading_continue(struct connection *connection);
 
-/* The rest are for a reader that is wanting or blocked. Each may end its wait, or do nothing. */
-struct span_wanted reading_wants(const struct connection *connection);
-void reading_offer(struct connection *connection, const struct chunk *chunk);
-void reading_take_trim(struct connection *connection, uint64_t oldest);
-void reading_unblock(struct connection *connection, struct view view);
+void fetch_init(const struct upstream_host *host);
+void fetch_close(void);
+void fetch_send(void);
 
-/* Whether it was planned in that lineage, and no other has been seen since. */
-bool reading_is_of(const struct connection *connection, struct lineage lineage);
-
-/* A recovery has come between. */
-void reading_start_over(struct connection *connection);
+/* Frees the fetchers whose readers have given up. */
+void fetch_tick(void);
 
 #endif

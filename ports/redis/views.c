@@ -1,87 +1,108 @@
 #include "ports/redis/views.h"
 
-#include "ports/redis/reading.h"
-#include "ports/redis/state.h"
-
 /* How often the member checks, for blocked readers, that silence does not mean it is cut off. */
 #define RECHECK_MS 1000
 
-void views_close(struct views *views)
+#define REPORT_PAUSE_MS 2
+#define SLOTS 4
+
+static struct {
+    struct upstream upstream; /* its own, so that appends held up by a full disk stop no reader */
+    struct operation *slots[SLOTS];
+    struct operation oldest, era, commit; /* a round's barriers, in their order */
+    uint64_t round;
+    bool asking;
+    uint64_t shown_ms; /* to the blocked readers */
+    struct eras eras;
+    struct view latest;
+} views;
+
+static struct {
+    struct upstream upstream;
+    struct status_report latest;
+    uint64_t round;
+    uv_timer_t pause; /* while a task waits for a newer list of members */
+} reports;
+
+const struct eras *views_eras(void)
 {
-    upstream_close(&views->upstream);
-    eras_restart(&views->eras, (struct lineage){0});
+    return &views.eras;
 }
 
-void views_hear_of(struct views *views, uint64_t commit, struct lineage lineage)
+struct view views_latest(void)
 {
-    if (lineage_equals(lineage, views->latest.lineage))
-        views->latest.commit = max_u64(views->latest.commit, commit);
+    return views.latest;
+}
+
+bool views_are_forked(void)
+{
+    return link_is_forked(&views.upstream.link);
+}
+
+void views_hear_of(uint64_t commit, struct lineage lineage)
+{
+    if (lineage_equals(lineage, views.latest.lineage))
+        views.latest.commit = max_u64(views.latest.commit, commit);
     else
-        views->latest = (struct view){0};
+        views.latest = (struct view){0};
 }
 
 void views_await(struct connection *connection,
                  void (*viewed)(struct connection *connection, struct view view))
 {
-    struct views *views = &connection->redis->views;
     connection->task.viewed = viewed;
     /* A round that is under way may have noted the commit before this command arrived. */
-    connection->task.round = views->round + 1;
-    connection_wait_in(connection, &views->waiting);
+    connection->task.round = views.round + 1;
+    connection_await(connection, AWAITS_VIEW);
 }
 
-static void show_to_blocked(struct redis *redis, struct view view)
+static void show_to_blocked(struct view view)
 {
-    struct connection *next = TAILQ_FIRST(&redis->fetching.blocked);
+    struct connection *next = TAILQ_FIRST(connections_awaiting(AWAITS_NEW_ENTRY));
     while (next != NULL) {
         struct connection *connection = next;
         next = TAILQ_NEXT(connection, waiting_siblings);
-        reading_unblock(connection, view);
+        connection->task.viewed(connection, view);
     }
-}
-
-static void take_era(struct views *views, const struct reply *outcome)
-{
-    if (outcome->status == REPLY_OK && lineage_equals(outcome->lineage, views->eras.lineage))
-        eras_learn(&views->eras, (struct era_span){outcome->value, outcome->era});
 }
 
 /* If not, the next round asks for one more. */
-static bool knows_eras(struct views *views, struct lineage lineage)
+static bool knows_eras(struct lineage lineage)
 {
-    if (!lineage_equals(lineage, views->eras.lineage)) {
-        eras_restart(&views->eras, lineage);
-        views->latest = (struct view){0};
+    if (!lineage_equals(lineage, views.eras.lineage)) {
+        eras_restart(&views.eras, lineage);
+        views.latest = (struct view){0};
     }
     uint64_t index = 0;
-    return !eras_lack(&views->eras, &index);
+    return !eras_lack(&views.eras, &index);
 }
 
-static void take_commit(struct redis *redis, const struct reply *outcome)
+static void take_commit(const struct reply *outcome)
 {
-    struct views *views = &redis->views;
-    const struct reply *oldest = &views->oldest.outcome;
-    views->asking = false;
+    const struct reply *oldest = &views.oldest.outcome;
+    views.asking = false;
     if (outcome->status != REPLY_OK || oldest->status != REPLY_OK) {
-        while (outcome->status != REPLY_OK && !TAILQ_EMPTY(&redis->fetching.blocked))
-            task_fail_without_leader(TAILQ_FIRST(&redis->fetching.blocked), outcome->status);
-        while (outcome->status == REPLY_FORKED && !TAILQ_EMPTY(&views->waiting))
-            task_fail_without_leader(TAILQ_FIRST(&views->waiting), outcome->status);
+        while (outcome->status != REPLY_OK && !TAILQ_EMPTY(connections_awaiting(AWAITS_NEW_ENTRY)))
+            task_fail_without_leader(TAILQ_FIRST(connections_awaiting(AWAITS_NEW_ENTRY)),
+                                     outcome->status);
+        while (outcome->status == REPLY_FORKED && !TAILQ_EMPTY(connections_awaiting(AWAITS_VIEW)))
+            task_fail_without_leader(TAILQ_FIRST(connections_awaiting(AWAITS_VIEW)),
+                                     outcome->status);
         return;
     }
-    if (!knows_eras(views, outcome->lineage) || !lineage_equals(oldest->lineage, outcome->lineage))
+    if (!knows_eras(outcome->lineage) || !lineage_equals(oldest->lineage, outcome->lineage))
         return;
     struct view view = {min_u64(oldest->value, outcome->value + 1), outcome->value,
                         outcome->lineage};
-    views->latest = view;
+    views.latest = view;
     /* Usually the tail is quicker. This gives a deadline to those whose entries never arrive. */
-    if (redis_now_ms(redis) - views->shown_ms >= RECHECK_MS) {
-        views->shown_ms = redis_now_ms(redis);
-        show_to_blocked(redis, view);
+    if (redis_now_ms() - views.shown_ms >= RECHECK_MS) {
+        views.shown_ms = redis_now_ms();
+        show_to_blocked(view);
     }
     struct connection *connection = NULL;
-    while ((connection = TAILQ_FIRST(&views->waiting)) != NULL &&
-           connection->task.round <= views->round) {
+    while ((connection = TAILQ_FIRST(connections_awaiting(AWAITS_VIEW))) != NULL &&
+           connection->task.round <= views.round) {
         connection_stop_waiting(connection);
         connection->task.viewed(connection, view);
     }
@@ -89,46 +110,100 @@ static void take_commit(struct redis *redis, const struct reply *outcome)
 
 static void on_settled(struct operation *operation)
 {
-    struct redis *redis = operation->context;
-    if (operation == &redis->views.era)
-        take_era(&redis->views, &operation->outcome);
-    else if (operation == &redis->views.commit)
-        take_commit(redis, &operation->outcome);
+    const struct reply *outcome = &operation->outcome;
+    if (operation == &views.commit)
+        take_commit(outcome);
+    else if (operation == &views.era && outcome->status == REPLY_OK &&
+             lineage_equals(outcome->lineage, views.eras.lineage))
+        eras_learn(&views.eras, (struct era_span){outcome->value, outcome->era});
 }
 
-void views_init(struct views *views, const struct upstream_host *host)
+static void ask(struct operation *operation, struct barrier_body barrier)
 {
-    struct upstream_user user = {
-        .slots = views->slots, .slot_count = VIEWS_SLOTS, .settled = on_settled};
-    upstream_init(&views->upstream, host, user);
-    TAILQ_INIT(&views->waiting);
+    *operation = (struct operation){.request = {.kind = REQUEST_BARRIER, .barrier = barrier}};
+    session_submit(&views.upstream.session, operation);
 }
 
-static void ask(struct redis *redis, struct operation *operation, struct barrier_body barrier)
+static void begin_round(void)
 {
-    *operation = (struct operation){.request = {.kind = REQUEST_BARRIER, .barrier = barrier},
-                                    .context = redis};
-    session_submit(&redis->views.upstream.session, operation);
-}
-
-static void begin_round(struct redis *redis)
-{
-    struct views *views = &redis->views;
-    ask(redis, &views->oldest, (struct barrier_body){.question = BARRIER_OLDEST});
+    ask(&views.oldest, (struct barrier_body){.question = BARRIER_OLDEST});
     uint64_t index = 0;
-    if (eras_lack(&views->eras, &index))
-        ask(redis, &views->era, (struct barrier_body){.question = BARRIER_ERA, .index = index});
-    ask(redis, &views->commit, (struct barrier_body){.question = BARRIER_COMMIT});
-    views->round++;
-    views->asking = true;
+    if (eras_lack(&views.eras, &index))
+        ask(&views.era, (struct barrier_body){.question = BARRIER_ERA, .index = index});
+    ask(&views.commit, (struct barrier_body){.question = BARRIER_COMMIT});
+    views.round++;
+    views.asking = true;
 }
 
-void views_send(struct redis *redis)
+static void on_pause_over(uv_timer_t *pause)
 {
-    struct views *views = &redis->views;
-    bool recheck = !TAILQ_EMPTY(&redis->fetching.blocked) &&
-                   redis_now_ms(redis) - views->shown_ms >= RECHECK_MS;
-    if (!views->asking && (recheck || !TAILQ_EMPTY(&views->waiting)))
-        begin_round(redis);
-    upstream_send(&views->upstream);
+    (void)pause;
+    connections_plan_turn();
+}
+
+static void take_report(void *context, const struct reply *reply)
+{
+    (void)context, (void)reply;
+    const struct status_report *report = &reports.latest;
+    struct connection *next = TAILQ_FIRST(connections_awaiting(AWAITS_REPORT));
+    while (next != NULL && next->task.round <= reports.round) {
+        struct connection *connection = next;
+        next = TAILQ_NEXT(connection, waiting_siblings);
+        if (report->configuration.version < connection->task.configuration_version) {
+            uv_timer_start(&reports.pause, on_pause_over, REPORT_PAUSE_MS, 0);
+            continue;
+        }
+        connection->task.reported(connection, report);
+        task_end(connection);
+    }
+}
+
+void reports_await(struct connection *connection,
+                   void (*reported)(struct connection *connection,
+                                    const struct status_report *report))
+{
+    task_begin(connection);
+    connection->task.reported = reported;
+    connection->task.round = reports.round + 1;
+    connection_await(connection, AWAITS_REPORT);
+}
+
+uint64_t reports_leader_epoch(bool listen)
+{
+    if (listen)
+        upstream_connect(&reports.upstream);
+    return upstream_leader_epoch(&reports.upstream);
+}
+
+void views_send(void)
+{
+    bool recheck = !TAILQ_EMPTY(connections_awaiting(AWAITS_NEW_ENTRY)) &&
+                   redis_now_ms() - views.shown_ms >= RECHECK_MS;
+    if (!views.asking && (recheck || !TAILQ_EMPTY(connections_awaiting(AWAITS_VIEW))))
+        begin_round();
+    upstream_send(&views.upstream);
+
+    struct query *query = &reports.upstream.session.query;
+    if (query->state == QUERY_NONE && !TAILQ_EMPTY(connections_awaiting(AWAITS_REPORT)) &&
+        !uv_is_active((uv_handle_t *)&reports.pause)) {
+        query_start(query, (struct request){.kind = REQUEST_STATUS}, NULL, &reports.latest);
+        reports.round++;
+    }
+    upstream_send(&reports.upstream);
+}
+
+void views_init(const struct upstream_host *host)
+{
+    struct upstream_user user = {.slots = views.slots, .slot_count = SLOTS, .settled = on_settled};
+    upstream_init(&views.upstream, host, user);
+    upstream_init(&reports.upstream, host, (struct upstream_user){.answered = take_report});
+    uv_timer_init(host->loop, &reports.pause);
+}
+
+void views_close(void)
+{
+    upstream_close(&views.upstream);
+    eras_restart(&views.eras, (struct lineage){0});
+    upstream_close(&reports.upstream);
+    uv_close((uv_handle_t *)&reports.pause, NULL);
 }

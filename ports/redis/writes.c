@@ -1,12 +1,20 @@
 #include "ports/redis/writes.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
-#include "ports/redis/state.h"
+#include "ports/redis/views.h"
 
 /* With `~`, an append trims only in steps of this many entries. */
 #define APPROXIMATE_STEP 100
+
+/* Enough for REDIS_MAX_IN_FLIGHT_BYTES of empty entries, and every connection's trim and task. */
+#define WRITES_SLOTS 65536
+
+static struct {
+    struct upstream upstream;
+    size_t bytes; /* of memory, for all in flight */
+    struct operation *slots[WRITES_SLOTS];
+} writes;
 
 struct write {
     struct operation operation;
@@ -34,7 +42,7 @@ static void on_settled(struct operation *operation)
     write->answer(write, &operation->outcome);
     connection->writing.in_flight--;
     connection->writing.bytes -= operation->request.length;
-    connection->redis->writes.bytes -= sizeof *write + operation->request.length;
+    writes.bytes -= sizeof *write + operation->request.length;
     free(write);
     connection_wake(connection);
     connection_release(connection);
@@ -51,21 +59,23 @@ static void redate(struct operation *operation)
     operation->request.append.since_epoch = date.epoch;
 }
 
-void writes_init(struct writes *writes, const struct upstream_host *host)
+void writes_init(const struct upstream_host *host)
 {
-    struct upstream_user user = {.slots = writes->slots,
-                                 .slot_count = WRITES_SLOTS,
-                                 .redate = redate,
-                                 .settled = on_settled};
-    upstream_init(&writes->upstream, host, user);
+    struct upstream_user user = {
+        .slots = writes.slots, .slot_count = WRITES_SLOTS, .redate = redate, .settled = on_settled};
+    upstream_init(&writes.upstream, host, user);
+}
+
+void writes_close(void)
+{
+    upstream_close(&writes.upstream);
 }
 
 /* NULL without memory. No reply may be skipped, so that ends the connection. */
 static struct write *submit(struct connection *connection, struct request request,
                             void (*answer)(struct write *write, const struct reply *outcome))
 {
-    struct writes *writes = &connection->redis->writes;
-    struct session *session = &writes->upstream.session;
+    struct session *session = &writes.upstream.session;
     size_t bytes = sizeof(struct write) + request.length;
     struct write *write = pipeline_fits(&session->pipeline, request.length) ? malloc(bytes) : NULL;
     if (write == NULL) {
@@ -82,7 +92,7 @@ static struct write *submit(struct connection *connection, struct request reques
     connection->references++;
     connection->writing.in_flight++;
     connection->writing.bytes += request.length;
-    writes->bytes += bytes;
+    writes.bytes += bytes;
     session_submit(session, &write->operation);
     return write;
 }
@@ -113,24 +123,25 @@ static bool may_follow(const struct writing *writing, const struct append_option
 
 bool writes_have_room(struct connection *connection, const struct append_options *options)
 {
-    struct redis *redis = connection->redis;
     const struct writing *writing = &connection->writing;
     if (!may_follow(writing, options))
         return false;
     if (writing->in_flight >= REDIS_MAX_CONNECTION_IN_FLIGHT || writing->bytes >= MAX_ENTRY_BYTES)
         return false;
-    if (redis->writes.bytes < REDIS_MAX_IN_FLIGHT_BYTES &&
-        (writing->admitted || TAILQ_EMPTY(&redis->held_back)))
+    if (writes.bytes < REDIS_MAX_IN_FLIGHT_BYTES &&
+        (writing->admitted || TAILQ_EMPTY(connections_awaiting(AWAITS_ROOM))))
         return true;
-    if (connection->waiting_in == NULL)
-        connection_wait_in(connection, &redis->held_back);
+    if (connection->awaits == AWAITS_NOTHING)
+        connection_await(connection, AWAITS_ROOM);
     return false;
 }
 
-void writes_share(struct redis *redis)
+void writes_send(void)
 {
-    while (redis->writes.bytes < REDIS_MAX_IN_FLIGHT_BYTES / 2 && !TAILQ_EMPTY(&redis->held_back)) {
-        struct connection *connection = TAILQ_FIRST(&redis->held_back);
+    upstream_send(&writes.upstream);
+    while (writes.bytes < REDIS_MAX_IN_FLIGHT_BYTES / 2 &&
+           !TAILQ_EMPTY(connections_awaiting(AWAITS_ROOM))) {
+        struct connection *connection = TAILQ_FIRST(connections_awaiting(AWAITS_ROOM));
         connection_stop_waiting(connection);
         connection->writing.admitted = true;
         connection_wake(connection);
@@ -222,17 +233,17 @@ static void answer_append(struct write *write, const struct reply *outcome)
         return;
     }
     struct known_commit commit = {outcome->value, (uint32_t)outcome->epoch};
-    arrivals_learn(connection->redis->host.arrivals, commit);
+    arrivals_learn(redis_host.arrivals, commit);
     if ((write->operation.request.flags & REQUEST_OPAQUE_ID) != 0) {
         dates_learn(connection, write->operation.request.producer, write->scope, outcome);
-        arrivals_hurry(connection->redis->host.arrivals);
+        arrivals_hurry(redis_host.arrivals);
     }
     if (write->count > 0)
         resp_array(&connection->out, write->count);
     uint64_t last = outcome->value + max_u64(write->count, 1) - 1;
     for (uint64_t index = outcome->value; index <= last; index++)
         resp_id(&connection->out, index, outcome->era);
-    views_hear_of(&connection->redis->views, last, outcome->lineage);
+    views_hear_of(last, outcome->lineage);
     if (write->trim.kind != TRIM_NONE)
         want_trim(connection, &write->trim, last, outcome->lineage);
 }

@@ -2,13 +2,11 @@
 #ifndef BATON_PORTS_REDIS_WRITES_H
 #define BATON_PORTS_REDIS_WRITES_H
 
-#include "ports/redis/append.h"
 #include "ports/redis/dates.h"
+#include "ports/redis/options.h"
 #include "ports/upstream.h"
 
 struct connection;
-struct redis;
-struct resp;
 
 #define NOT_APPENDED_WITHOUT_QUORUM_ERROR \
     "NOQUORUM not appended: this member found no leader to take it in time"
@@ -18,16 +16,6 @@ enum look {
     LOOK_NONE,
     LOOK_ASKED, /* and stays so if none comes */
     LOOK_DONE,
-};
-
-/* Enough for REDIS_MAX_IN_FLIGHT_BYTES of empty entries, and every connection's trim and task. */
-#define WRITES_SLOTS 65536
-
-struct writes {
-    struct upstream upstream;
-    size_t bytes; /* of memory, for all in flight */
-    struct dates dates;
-    struct operation *slots[WRITES_SLOTS];
 };
 
 /* A connection's part. */
@@ -47,13 +35,14 @@ struct writing {
     struct safe_date safe_date;
 };
 
-void writes_init(struct writes *writes, const struct upstream_host *host);
+void writes_init(const struct upstream_host *host);
+void writes_close(void);
 
 /* Whether an append may follow those in flight now. If not, the connection is woken later. */
 bool writes_have_room(struct connection *connection, const struct append_options *options);
 
-/* Wakes the connections that wait for room, if there is some. */
-void writes_share(struct redis *redis);
+/* Also wakes the connections that wait for room, if there is some. */
+void writes_send(void);
 
 void writes_append(struct connection *connection, const struct append *append);
 

@@ -1,16 +1,15 @@
 /*
  * The Redis request parser, the options of an append, and stored field lists.
  *
- * Sources: ports/redis/parser.c ports/redis/append.c ports/redis/trim_rule.c
+ * Sources: ports/redis/parser.c ports/redis/options.c common/base/error.c
  * Sources: ports/redis/entry.c ports/redis/resp.c net/buffer.c common/base/text.c
- * Sources: ports/redis/id.c ports/redis/eras.c common/base/error.c
  * Libraries: libsodium
  */
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/wire/batch.h"
-#include "ports/redis/append.h"
+#include "ports/redis/options.h"
 #include "tests/fuzz/support/fuzz.h"
 
 /* Small, so that inputs reach it. */

@@ -1,8 +1,114 @@
-#include "ports/redis/append.h"
+#include "ports/redis/options.h"
 
 #include <endian.h>
 #include <sodium.h>
 #include <string.h>
+
+#define IDS_ARE_INDEXES "Baton's ids are indexes that count from 1, not times"
+
+static const char *parse_count(struct word word, const char *if_negative, uint64_t *count)
+{
+    int64_t number = 0;
+    if (!word_to_integer(word, &number))
+        return NOT_INTEGER_ERROR;
+    *count = (uint64_t)number;
+    return number < 0 ? if_negative : NULL;
+}
+
+static bool looks_like_a_number(struct word word)
+{
+    size_t at = word.length > 1 && word.bytes[0] == '-';
+    return at < word.length && word.bytes[at] >= '0' && word.bytes[at] <= '9';
+}
+
+static const char *parse_threshold(struct trim_rule *rule, const struct words *words, size_t *at)
+{
+    if (rule->kind != TRIM_NONE)
+        return "ERR syntax error, MAXLEN and MINID options at the same time are not compatible";
+    rule->kind = word_is(words->at[(*at)++], "maxlen") ? TRIM_MAXLEN : TRIM_MINID;
+    if (*at + 1 < words->count) {
+        rule->approximate = word_is(words->at[*at], "~");
+        *at += rule->approximate || word_is(words->at[*at], "=");
+    }
+    struct word word = words->at[(*at)++];
+    if (rule->kind == TRIM_MAXLEN)
+        return parse_count(word, "ERR The MAXLEN argument must be >= 0.", &rule->threshold);
+    if (id_parse(word, 0, &rule->min_id))
+        return NULL;
+    return looks_like_a_number(word) ? INVALID_ID_ERROR ": " IDS_ARE_INDEXES : INVALID_ID_ERROR;
+}
+
+/* If there is such an option at `*at`, takes it and moves past it. */
+static const char *parse_trim_option(struct trim_rule *rule, const struct words *words, size_t *at)
+{
+    struct word word = words->at[*at];
+    /* These say what becomes of consumer groups' references, and there are none. */
+    if (word_is(word, "keepref") || word_is(word, "delref") || word_is(word, "acked")) {
+        ++*at;
+        return NULL;
+    }
+    if (*at + 1 == words->count)
+        return NULL;
+    if (word_is(word, "maxlen") || word_is(word, "minid"))
+        return parse_threshold(rule, words, at);
+    if (!word_is(word, "limit"))
+        return NULL;
+    *at += 2;
+    rule->has_limit = true;
+    return parse_count(words->at[*at - 1], "ERR The LIMIT argument must be >= 0.", &rule->limit);
+}
+
+static const char *check_trim(const struct trim_rule *rule)
+{
+    if (rule->limit != 0 && rule->kind == TRIM_NONE)
+        return "ERR syntax error, LIMIT cannot be used without specifying a trimming strategy";
+    if (rule->has_limit && !rule->approximate)
+        return "ERR syntax error, LIMIT cannot be used without the special ~ option";
+    return NULL;
+}
+
+const char *trim_rule_parse(const struct words *words, struct trim_rule *rule)
+{
+    *rule = (struct trim_rule){0};
+    for (size_t at = 2; at < words->count;) {
+        size_t before = at;
+        const char *error = parse_trim_option(rule, words, &at);
+        if (error != NULL || at == before)
+            return error != NULL ? error : SYNTAX_ERROR;
+    }
+    if (rule->kind == TRIM_NONE && rule->limit == 0)
+        return "ERR syntax error, XTRIM must be called with a trimming strategy";
+    return check_trim(rule);
+}
+
+int trim_rule_resolve(struct trim_rule *rule, struct view view, const struct eras *eras,
+                      uint64_t count, struct error *error)
+{
+    if (rule->kind != TRIM_MINID)
+        return 0;
+    struct stream_id id = rule->min_id;
+    uint64_t oldest = id_ceiling(id, false, eras);
+    if (oldest > view.commit + count + 1)
+        return error_set(error,
+                         "ERR not done: MINID %" PRIu64 " is beyond the end of the log, whose last "
+                         "id is " ID_FORMAT ". " IDS_ARE_INDEXES ", so trim by MAXLEN or by an "
+                         "entry's id",
+                         id.index, view.commit, eras_of(eras, view.commit));
+    /* It would drop entries that its sender has never seen. */
+    if (id_has_other_era(id, view, eras))
+        return error_set(error, REPLACED_ERROR, id.index, id.sequence);
+    rule->threshold = oldest;
+    rule->lineage = view.lineage;
+    return 0;
+}
+
+uint64_t trim_rule_oldest(const struct trim_rule *rule, uint64_t last, struct lineage lineage)
+{
+    if (rule->kind == TRIM_MAXLEN)
+        return last + 1 - min_u64(rule->threshold, last);
+    bool applies = rule->kind == TRIM_MINID && lineage_equals(rule->lineage, lineage);
+    return applies ? rule->threshold : 0;
+}
 
 /* Kept in the log, so this can never change: BLAKE2b-128 of each word after its length. */
 static uint64_t hash_words(const struct word *words, size_t count)
@@ -105,7 +211,7 @@ static const char *parse_option(struct append_options *options, const struct wor
         ++*at;
         return NULL;
     }
-    const char *error = trim_rule_parse(&options->trim, words, at);
+    const char *error = parse_trim_option(&options->trim, words, at);
     if (error == NULL && *at == start)
         error = parse_idempotence(options, words, at);
     if (error == NULL && *at == start && word_is(words->at[0], "baton.xadd"))
@@ -152,7 +258,7 @@ const char *append_parse(const struct words *words, struct append *append)
     if (error == NULL && at < words->count)
         error = parse_id(options, words->at[at++]);
     if (error == NULL)
-        error = trim_rule_check(&options->trim);
+        error = check_trim(&options->trim);
     if (error != NULL)
         return error;
     if (options->has_since && !append_has(options, REQUEST_OPAQUE_ID))

@@ -1,9 +1,11 @@
-#include "ports/redis/login.h"
-
+/* What clients send on connecting, to keep a connection alive, and to learn about the server. */
 #include "common/base/log.h"
+#include "common/base/text.h"
+#include "ports/redis/budget.h"
 #include "ports/redis/commands.h"
-#include "ports/redis/info.h"
-#include "ports/redis/state.h"
+
+/* Clients choose their commands by this. */
+#define REDIS_VERSION "7.0.0"
 
 #define WRONG_PASSWORD_ERROR "WRONGPASS invalid username-password pair or user is disabled."
 
@@ -16,7 +18,7 @@ static bool say_ok(struct connection *connection)
 /* As in Redis, the default user needs no password if none is set. `user` may be NULL. */
 static bool log_in(struct connection *connection, const struct word *user, struct word password)
 {
-    const struct secret *secret = &connection->redis->host.place->secret;
+    const struct secret *secret = &redis_host.place->secret;
     if ((secret->set && !secret_is(secret, password.bytes, password.length)) ||
         (user != NULL && !word_equals(*user, "default"))) {
         log_nuisance("a Redis client gave a wrong user or password");
@@ -26,11 +28,11 @@ static bool log_in(struct connection *connection, const struct word *user, struc
     return true;
 }
 
-bool run_auth(struct connection *connection, const struct words *words)
+static bool run_auth(struct connection *connection, const struct words *words)
 {
     if (words->count > 3)
         return command_refuse(connection, SYNTAX_ERROR);
-    if (words->count == 2 && !connection->redis->host.place->secret.set)
+    if (words->count == 2 && !redis_host.place->secret.set)
         return command_refuse(connection,
                               "ERR AUTH <password> called without any password configured for the "
                               "default user. Are you sure your configuration is correct?");
@@ -66,7 +68,7 @@ static void write_hello(struct connection *connection)
     resp_array(out, 0);
 }
 
-bool run_hello(struct connection *connection, const struct words *words)
+static bool run_hello(struct connection *connection, const struct words *words)
 {
     int64_t version = connection->out.version;
     if (words->count > 1 && !word_to_integer(words->at[1], &version))
@@ -97,14 +99,14 @@ bool run_hello(struct connection *connection, const struct words *words)
     return true;
 }
 
-bool run_echo(struct connection *connection, const struct words *words)
+static bool run_echo(struct connection *connection, const struct words *words)
 {
     /* The request's memory is given back at once, so this stays within the budget. */
     resp_bytes(&connection->out, words->at[1].bytes, words->at[1].length);
     return true;
 }
 
-bool run_ping(struct connection *connection, const struct words *words)
+static bool run_ping(struct connection *connection, const struct words *words)
 {
     struct resp *out = &connection->out;
     if (words->count > 2)
@@ -120,14 +122,14 @@ bool run_ping(struct connection *connection, const struct words *words)
     return words->count == 1 || run_echo(connection, words);
 }
 
-bool run_quit(struct connection *connection, const struct words *words)
+static bool run_quit(struct connection *connection, const struct words *words)
 {
     (void)words;
     connection_leave(connection);
     return say_ok(connection);
 }
 
-bool run_select(struct connection *connection, const struct words *words)
+static bool run_select(struct connection *connection, const struct words *words)
 {
     int64_t database = 0;
     if (!word_to_integer(words->at[1], &database))
@@ -136,14 +138,14 @@ bool run_select(struct connection *connection, const struct words *words)
                          : command_refuse(connection, "ERR DB index is out of range");
 }
 
-bool run_client_id(struct connection *connection, const struct words *words)
+static bool run_client_id(struct connection *connection, const struct words *words)
 {
     (void)words;
     resp_integer(&connection->out, connection->id);
     return true;
 }
 
-bool run_client_getname(struct connection *connection, const struct words *words)
+static bool run_client_getname(struct connection *connection, const struct words *words)
 {
     (void)words;
     if (connection->name[0] == '\0')
@@ -153,16 +155,124 @@ bool run_client_getname(struct connection *connection, const struct words *words
     return true;
 }
 
-bool run_client_setname(struct connection *connection, const struct words *words)
+static bool run_client_setname(struct connection *connection, const struct words *words)
 {
     const char *error = set_name(connection, words->at[2]);
     return error == NULL ? say_ok(connection) : command_refuse(connection, "%s", error);
 }
 
 /* Nothing here lists clients, so the library's name and version are not kept. */
-bool run_client_setinfo(struct connection *connection, const struct words *words)
+static bool run_client_setinfo(struct connection *connection, const struct words *words)
 {
     if (word_is(words->at[2], "lib-name") || word_is(words->at[2], "lib-ver"))
         return say_ok(connection);
     return command_refuse(connection, "ERR Unrecognized option '%.*s'", WORD_SHOWN(words->at[2]));
 }
+
+/* Had it come as libbaton sends it, the listener would have chosen the native port. */
+static bool run_baton_session(struct connection *connection, const struct words *words)
+{
+    (void)words;
+    return command_refuse(connection, "ERR BATON.SESSION is for libbaton, and comes alone");
+}
+
+/* redis-cli asks this for its hints, and does without. */
+static bool run_command_docs(struct connection *connection, const struct words *words)
+{
+    (void)words;
+    resp_map(&connection->out, 0);
+    return true;
+}
+
+/* redis-benchmark asks for these two, and warns if they are missing. */
+static bool run_config_get(struct connection *connection, const struct words *words)
+{
+    bool save = false;
+    bool append_only = false;
+    for (size_t at = 2; at < words->count; at++) {
+        save |= word_is(words->at[at], "save");
+        append_only |= word_is(words->at[at], "appendonly");
+    }
+    resp_map(&connection->out, (uint64_t)save + append_only);
+    if (save)
+        resp_named_text(&connection->out, "save", "");
+    if (append_only)
+        resp_named_text(&connection->out, "appendonly", "yes");
+    return true;
+}
+
+static bool wants_section(const struct words *words, const char *section)
+{
+    for (size_t at = 1; at < words->count; at++) {
+        struct word word = words->at[at];
+        if (word_is(word, section) || word_is(word, "all") || word_is(word, "default") ||
+            word_is(word, "everything"))
+            return true;
+    }
+    return words->count == 1;
+}
+
+static size_t count_blocked(void)
+{
+    size_t count = 0;
+    const struct connection *connection = NULL;
+    TAILQ_FOREACH(connection, connections_awaiting(AWAITS_NEW_ENTRY), waiting_siblings)
+    count++;
+    return count;
+}
+
+/* Every member takes appends, so each is a master to a Redis client. */
+static bool run_info(struct connection *connection, const struct words *words)
+{
+    const struct net_quota *quota = connection->net->quota;
+    char text[1024] = "";
+    if (wants_section(words, "server"))
+        text_append(text, sizeof text,
+                    "# Server\r\nredis_version:" REDIS_VERSION "\r\nredis_mode:standalone\r\n"
+                    "baton_version:" PACKAGE_VERSION "\r\nbaton_member:%d\r\n\r\n",
+                    redis_host.place->self);
+    if (wants_section(words, "clients"))
+        text_append(
+            text, sizeof text,
+            "# Clients\r\nconnected_clients:%zu\r\nblocked_clients:%zu\r\nmaxclients:%zu\r\n"
+            "baton_buffered_bytes:%zu\r\n\r\n",
+            quota->count, count_blocked(), quota->max_count, budget_used_bytes);
+    if (wants_section(words, "persistence"))
+        text_append(text, sizeof text, "# Persistence\r\nloading:0\r\n\r\n");
+    if (wants_section(words, "replication"))
+        text_append(text, sizeof text,
+                    "# Replication\r\nrole:master\r\nconnected_slaves:0\r\n\r\n");
+    if (wants_section(words, "cluster"))
+        text_append(text, sizeof text, "# Cluster\r\ncluster_enabled:0\r\n");
+    resp_verbatim(&connection->out, text);
+    return true;
+}
+
+static bool run_role(struct connection *connection, const struct words *words)
+{
+    (void)words;
+    resp_array(&connection->out, 3);
+    resp_text(&connection->out, "master");
+    resp_integer(&connection->out, 0);
+    resp_array(&connection->out, 0);
+    return true;
+}
+
+const struct command basic_commands[] = {
+    {"ping", NULL, -1, WHILE_LISTENING, run_ping},
+    {"echo", NULL, 2, 0, run_echo},
+    {"auth", NULL, -2, BEFORE_AUTH, run_auth},
+    {"hello", NULL, -1, BEFORE_AUTH, run_hello},
+    {"quit", NULL, -1, BEFORE_AUTH | IN_MULTI | WHILE_LISTENING, run_quit},
+    {"select", NULL, 2, 0, run_select},
+    {"client", "id", 2, 0, run_client_id},
+    {"client", "getname", 2, 0, run_client_getname},
+    {"client", "setname", 3, 0, run_client_setname},
+    {"client", "setinfo", 4, 0, run_client_setinfo},
+    {"command", "docs", -2, 0, run_command_docs},
+    {"config", "get", -3, 0, run_config_get},
+    {"info", NULL, -1, 0, run_info},
+    {"role", NULL, 1, 0, run_role},
+    {"baton.session", NULL, 1, BEFORE_AUTH, run_baton_session},
+    {0},
+};

@@ -1,48 +1,16 @@
-#include "ports/redis/streams.h"
-
+/* The commands that read the log. */
 #include "common/base/text.h"
 #include "ports/redis/commands.h"
-#include "ports/redis/reading.h"
-#include "ports/redis/state.h"
-#include "ports/redis/trims.h"
+#include "ports/redis/views.h"
 
 static const struct stream_id highest_id = {UINT64_MAX, UINT64_MAX, false};
-
-static bool is_the_log(const struct connection *connection, struct word key)
-{
-    return word_equals(key, connection->redis->host.place->config.name);
-}
-
-static bool refuse_key(struct connection *connection, struct word key)
-{
-    return command_refuse(connection, "ERR no such key '%.*s': this cluster's only stream is '%s'",
-                          WORD_SHOWN(key), connection->redis->host.place->config.name);
-}
-
-bool run_xadd(struct connection *connection, const struct words *words)
-{
-    if (!is_the_log(connection, words->at[1]))
-        return refuse_key(connection, words->at[1]);
-    struct append append;
-    const char *error = append_parse(words, &append);
-    if (error != NULL)
-        return command_refuse(connection, "%s", error);
-    if (connection->transaction.open)
-        return transaction_add(connection, &append);
-    if (!writes_have_room(connection, &append.options))
-        return false;
-    enum trim_verdict verdict = trims_vet(connection, &append.options.trim, 1);
-    if (verdict == TRIM_ALLOWED)
-        writes_append(connection, &append);
-    return verdict != TRIM_UNDECIDED;
-}
 
 static bool begin_reading(struct connection *connection, struct word key, const char *error,
                           const struct reading *reading)
 {
     if (error != NULL)
         return command_refuse(connection, "%s", error);
-    if (!is_the_log(connection, key))
+    if (!is_the_log(key))
         return refuse_key(connection, key);
     if (reading->limit == 0)
         resp_null_array(&connection->out);
@@ -85,13 +53,13 @@ static const char *parse_read_option(const struct word *option, uint64_t now_ms,
     return number < 0 ? "ERR timeout is negative" : NULL;
 }
 
-bool run_xread(struct connection *connection, const struct words *words)
+static bool run_xread(struct connection *connection, const struct words *words)
 {
     struct reading reading = {.kind = READING_STREAM, .high.id = highest_id, .limit = UINT64_MAX};
     const char *error = NULL;
     size_t at = 1;
     for (; error == NULL && at + 1 < words->count && !word_is(words->at[at], "streams"); at += 2)
-        error = parse_read_option(&words->at[at], redis_now_ms(connection->redis), &reading);
+        error = parse_read_option(&words->at[at], redis_now_ms(), &reading);
     if (error != NULL || at + 1 >= words->count)
         return command_refuse(connection, "%s", error != NULL ? error : SYNTAX_ERROR);
     size_t rest = words->count - at - 1;
@@ -130,7 +98,7 @@ static const char *parse_range(struct word start, struct word end, struct readin
     return NULL;
 }
 
-bool run_xrange(struct connection *connection, const struct words *words)
+static bool run_xrange(struct connection *connection, const struct words *words)
 {
     bool reverse = word_is(words->at[0], "xrevrange");
     struct reading reading = {.kind = reverse ? READING_REVERSE : READING_RANGE,
@@ -148,7 +116,7 @@ bool run_xrange(struct connection *connection, const struct words *words)
     return begin_reading(connection, words->at[1], error, &reading);
 }
 
-bool run_xinfo_stream(struct connection *connection, const struct words *words)
+static bool run_xinfo_stream(struct connection *connection, const struct words *words)
 {
     struct reading reading = {.kind = READING_FIRST, .high.id = highest_id, .limit = 1};
     const char *error = words->count > 3 ? "ERR XINFO STREAM takes no options here" : NULL;
@@ -161,9 +129,9 @@ static void write_length(struct connection *connection, struct view view)
     task_end(connection);
 }
 
-bool run_xlen(struct connection *connection, const struct words *words)
+static bool run_xlen(struct connection *connection, const struct words *words)
 {
-    if (!is_the_log(connection, words->at[1]))
+    if (!is_the_log(words->at[1]))
         return refuse_key(connection, words->at[1]);
     task_begin(connection);
     views_await(connection, write_length);
@@ -178,7 +146,7 @@ static void write_cluster_id(struct connection *connection, struct view view)
     task_end(connection);
 }
 
-bool run_baton_clusterid(struct connection *connection, const struct words *words)
+static bool run_baton_clusterid(struct connection *connection, const struct words *words)
 {
     (void)words;
     task_begin(connection);
@@ -186,24 +154,12 @@ bool run_baton_clusterid(struct connection *connection, const struct words *word
     return true;
 }
 
-bool run_xtrim(struct connection *connection, const struct words *words)
-{
-    struct trim_rule rule = {0};
-    const char *error = NULL;
-    for (size_t at = 2; error == NULL && at < words->count;) {
-        size_t before = at;
-        error = trim_rule_parse(&rule, words, &at);
-        if (error == NULL && at == before)
-            error = SYNTAX_ERROR;
-    }
-    if (error == NULL && rule.kind == TRIM_NONE && rule.limit == 0)
-        error = "ERR syntax error, XTRIM must be called with a trimming strategy";
-    if (error == NULL)
-        error = trim_rule_check(&rule);
-    if (error != NULL)
-        return command_refuse(connection, "%s", error);
-    if (!is_the_log(connection, words->at[1]))
-        return refuse_key(connection, words->at[1]);
-    trims_begin(connection, &rule);
-    return true;
-}
+const struct command read_commands[] = {
+    {"xread", NULL, -4, 0, run_xread},
+    {"xrange", NULL, -4, 0, run_xrange},
+    {"xrevrange", NULL, -4, 0, run_xrange},
+    {"xlen", NULL, 2, 0, run_xlen},
+    {"xinfo", "stream", -3, 0, run_xinfo_stream},
+    {"baton.clusterid", NULL, 1, 0, run_baton_clusterid},
+    {0},
+};

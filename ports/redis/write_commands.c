@@ -1,9 +1,88 @@
-#include "ports/redis/transaction.h"
-
+/* The commands that change the log: XTRIM, XADD, and MULTI with its appends. */
 #include "ports/redis/budget.h"
 #include "ports/redis/commands.h"
-#include "ports/redis/state.h"
-#include "ports/redis/trims.h"
+#include "ports/redis/views.h"
+
+enum trim_verdict {
+    TRIM_ALLOWED,
+    TRIM_REFUSED,   /* the error has been written */
+    TRIM_UNDECIDED, /* the connection is woken when its command should be run again */
+};
+
+static void take_view(struct connection *connection, struct view view)
+{
+    (void)view;
+    connection->writing.look = LOOK_DONE;
+    task_end(connection);
+}
+
+/*
+ * Holds the rule of a command that is about to append `count` entries against the log, so that a
+ * mistake cannot erase it. What the member last saw will do to allow a trim. To refuse one, it has
+ * to look again.
+ */
+static enum trim_verdict vet_trim(struct connection *connection, struct trim_rule *rule,
+                                  size_t count)
+{
+    if (rule->kind != TRIM_MINID)
+        return TRIM_ALLOWED;
+    struct writing *writing = &connection->writing;
+    enum look look = writing->look;
+    writing->look = LOOK_NONE;
+    struct error error;
+    bool has_view = views_latest().lineage.cluster_id != 0;
+    if (has_view && trim_rule_resolve(rule, views_latest(), views_eras(), count, &error) == 0)
+        return TRIM_ALLOWED;
+    if (look == LOOK_ASKED) {
+        resp_error(&connection->out, "%s",
+                   views_are_forked() ? FORKED_ERROR : NOT_APPENDED_WITHOUT_QUORUM_ERROR);
+        return TRIM_REFUSED;
+    }
+    if (look == LOOK_DONE && has_view) {
+        resp_error(&connection->out, "%s", error.text);
+        return TRIM_REFUSED;
+    }
+    if (writing->in_flight == 0) {
+        writing->look = LOOK_ASKED;
+        task_begin(connection);
+        connection->task.has_no_reply = true;
+        views_await(connection, take_view);
+    }
+    return TRIM_UNDECIDED;
+}
+
+static void trim(struct connection *connection, struct view view)
+{
+    struct trim_rule *rule = &connection->task.trim;
+    struct error error;
+    if (trim_rule_resolve(rule, view, views_eras(), 0, &error) != 0) {
+        task_fail(connection, "%s", error.text);
+        return;
+    }
+    uint64_t oldest = trim_rule_oldest(rule, view.commit, view.lineage);
+    if (rule->limit != 0)
+        oldest = min_u64(oldest, view.oldest + rule->limit);
+    if (oldest > view.oldest) {
+        writes_trim(connection, oldest, oldest - view.oldest);
+        return;
+    }
+    resp_integer(&connection->out, 0);
+    task_end(connection);
+}
+
+static bool run_xtrim(struct connection *connection, const struct words *words)
+{
+    struct trim_rule rule;
+    const char *error = trim_rule_parse(words, &rule);
+    if (error != NULL)
+        return command_refuse(connection, "%s", error);
+    if (!is_the_log(words->at[1]))
+        return refuse_key(connection, words->at[1]);
+    task_begin(connection);
+    connection->task.trim = rule;
+    views_await(connection, trim);
+    return true;
+}
 
 static void reset(struct transaction *transaction)
 {
@@ -72,7 +151,7 @@ static void add_item(struct buffer *items, struct fields fields, size_t size)
     items->length += size;
 }
 
-bool transaction_add(struct connection *connection, const struct append *append)
+static bool transaction_add(struct connection *connection, const struct append *append)
 {
     struct transaction *transaction = &connection->transaction;
     struct buffer *items = &transaction->items;
@@ -98,7 +177,7 @@ bool transaction_add(struct connection *connection, const struct append *append)
     return true;
 }
 
-bool run_multi(struct connection *connection, const struct words *words)
+static bool run_multi(struct connection *connection, const struct words *words)
 {
     (void)words;
     if (connection->transaction.open) {
@@ -106,7 +185,7 @@ bool run_multi(struct connection *connection, const struct words *words)
         return true;
     }
     connection->transaction.open = true;
-    connection->transaction.since_ms = redis_now_ms(connection->redis);
+    connection->transaction.since_ms = redis_now_ms();
     resp_status(&connection->out, "OK");
     return true;
 }
@@ -119,14 +198,14 @@ static bool append_items(struct connection *connection)
     if (!writes_have_room(connection, &transaction->options))
         return false;
     enum trim_verdict verdict =
-        trims_vet(connection, &transaction->options.trim, transaction->count);
+        vet_trim(connection, &transaction->options.trim, transaction->count);
     if (verdict == TRIM_ALLOWED)
         writes_append_all(connection, &transaction->options,
                           (struct word){buffer_bytes(items), items->length}, transaction->count);
     return verdict != TRIM_UNDECIDED;
 }
 
-bool run_exec(struct connection *connection, const struct words *words)
+static bool run_exec(struct connection *connection, const struct words *words)
 {
     (void)words;
     struct transaction *transaction = &connection->transaction;
@@ -142,7 +221,7 @@ bool run_exec(struct connection *connection, const struct words *words)
     return true;
 }
 
-bool run_discard(struct connection *connection, const struct words *words)
+static bool run_discard(struct connection *connection, const struct words *words)
 {
     (void)words;
     if (connection->transaction.open)
@@ -152,3 +231,31 @@ bool run_discard(struct connection *connection, const struct words *words)
     reset(&connection->transaction);
     return true;
 }
+
+static bool run_xadd(struct connection *connection, const struct words *words)
+{
+    if (!is_the_log(words->at[1]))
+        return refuse_key(connection, words->at[1]);
+    struct append append;
+    const char *error = append_parse(words, &append);
+    if (error != NULL)
+        return command_refuse(connection, "%s", error);
+    if (connection->transaction.open)
+        return transaction_add(connection, &append);
+    if (!writes_have_room(connection, &append.options))
+        return false;
+    enum trim_verdict verdict = vet_trim(connection, &append.options.trim, 1);
+    if (verdict == TRIM_ALLOWED)
+        writes_append(connection, &append);
+    return verdict != TRIM_UNDECIDED;
+}
+
+const struct command write_commands[] = {
+    {"xadd", NULL, -5, BEHIND_APPENDS | IN_MULTI, run_xadd},
+    {"baton.xadd", NULL, -5, BEHIND_APPENDS | IN_MULTI, run_xadd},
+    {"xtrim", NULL, -4, 0, run_xtrim},
+    {"multi", NULL, 1, IN_MULTI, run_multi},
+    {"exec", NULL, 1, IN_MULTI, run_exec},
+    {"discard", NULL, 1, IN_MULTI, run_discard},
+    {0},
+};

@@ -1,13 +1,12 @@
-#include "ports/redis/members.h"
-
+/* BATON.MEMBER, BATON.STATUS and BATON.TRANSFER. */
 #include <string.h>
 
 #include "common/config/members.h"
 #include "ports/health.h"
 #include "ports/redis/commands.h"
-#include "ports/redis/state.h"
+#include "ports/redis/views.h"
 
-void write_members(struct connection *connection, const struct status_report *report)
+static void write_members(struct connection *connection, const struct status_report *report)
 {
     struct resp *out = &connection->out;
     resp_array(out, report->member_count);
@@ -36,7 +35,7 @@ static void list_from_version(struct connection *connection, const struct reply 
 }
 
 /* The leader is asked first, so that a change that has just returned shows on every member. */
-bool run_member_list(struct connection *connection, const struct words *words)
+static bool run_member_list(struct connection *connection, const struct words *words)
 {
     (void)words;
     writes_ask(connection,
@@ -97,12 +96,12 @@ static int read_joiner(struct word word, struct config_member *joiner, struct er
     return config_member_parse_line(joiner, text, error);
 }
 
-bool run_member_add(struct connection *connection, const struct words *words)
+static bool run_member_add(struct connection *connection, const struct words *words)
 {
     struct config_member joiner = {0};
     struct error error;
     if (read_joiner(words->at[2], &joiner, &error) != 0 ||
-        check_ports(&connection->redis->host.directory->configuration, &joiner, &error) != 0)
+        check_ports(&redis_host.directory->configuration, &joiner, &error) != 0)
         return command_refuse(connection, "ERR %s", error.text);
     struct request request = {
         .length = (uint32_t)strlen(joiner.address),
@@ -114,16 +113,74 @@ bool run_member_add(struct connection *connection, const struct words *words)
     return true;
 }
 
-bool run_member_remove(struct connection *connection, const struct words *words)
+static bool run_member_remove(struct connection *connection, const struct words *words)
 {
     uint64_t member = 0;
     if (!word_to_unsigned(words->at[2], &member) || member >= MAX_MEMBERS)
         return command_refuse(connection, "ERR '%.*s' is not a member's index",
                               WORD_SHOWN(words->at[2]));
-    if ((int)member == connection->redis->host.place->self)
+    if ((int)member == redis_host.place->self)
         return command_refuse(connection, "ERR a member would stop before it could confirm its own "
                                           "removal: ask another");
     writes_ask(connection, (struct request){.kind = REQUEST_REMOVE_MEMBER, .change.member = member},
                NULL, answer_change);
     return true;
 }
+
+static void write_status(struct connection *connection, const struct status_report *report)
+{
+    struct resp *out = &connection->out;
+    resp_map(out, 9);
+    resp_named_integer(out, "self", (uint64_t)report->self);
+    resp_text(out, "leader");
+    if (report->leader == NO_MEMBER)
+        resp_null(out);
+    else
+        resp_integer(out, (uint64_t)report->leader);
+    resp_named_integer(out, "epoch", report->epoch);
+    resp_named_integer(out, "commit", report->commit);
+    resp_named_integer(out, "oldest", report->oldest);
+    resp_named_text(out, "fabric", report->fabric);
+    resp_named_text(out, "durability", report->durability);
+    resp_named_text(out, "trouble", report->trouble);
+    resp_text(out, "members");
+    write_members(connection, report);
+}
+
+static bool run_baton_status(struct connection *connection, const struct words *words)
+{
+    (void)words;
+    reports_await(connection, write_status);
+    return true;
+}
+
+static void answer_transfer(struct connection *connection, const struct reply *outcome)
+{
+    if (outcome->status == REPLY_OK)
+        resp_integer(&connection->out, outcome->value);
+    else if (outcome->status == REPLY_INVALID)
+        resp_error(&connection->out, "ERR there is no member with that index");
+    else
+        writes_explain(&connection->out, outcome);
+    task_end(connection);
+}
+
+static bool run_baton_transfer(struct connection *connection, const struct words *words)
+{
+    uint64_t member = 0;
+    if (!word_to_unsigned(words->at[1], &member) || member >= MAX_MEMBERS)
+        return command_refuse(connection, "ERR there is no member '%.*s'",
+                              WORD_SHOWN(words->at[1]));
+    writes_ask(connection, (struct request){.kind = REQUEST_TRANSFER, .transfer.member = member},
+               NULL, answer_transfer);
+    return true;
+}
+
+const struct command member_commands[] = {
+    {"baton.status", NULL, 1, 0, run_baton_status},
+    {"baton.transfer", NULL, 2, 0, run_baton_transfer},
+    {"baton.member", "list", 2, 0, run_member_list},
+    {"baton.member", "add", 3, 0, run_member_add},
+    {"baton.member", "remove", 3, 0, run_member_remove},
+    {0},
+};
