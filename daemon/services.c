@@ -2,9 +2,6 @@
 
 #include <unistd.h>
 
-#include "ports/native/native.h"
-#include "ports/redis/redis.h"
-
 /* The protocols on the client port, in the order in which they are tried. */
 static const struct port *const ports[] = {
     &native_port,

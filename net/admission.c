@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "common/config/group.h"
-#include "net/socket_owner.h"
 
 #define UNLISTED_ERROR                                                                            \
     "DENIED without a secret_file, only members and the addresses in the hosts file may connect " \

@@ -23,7 +23,7 @@ struct applicant {
 
 struct admission {
     struct directory *directory;
-    int diag; /* for net/socket_owner.h */
+    int diag; /* from socket_owner_open() */
 
     /* One user at a time is looked up, on a thread that may wait for a name service. */
     TAILQ_HEAD(, applicant) waiting;

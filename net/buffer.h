@@ -1,6 +1,6 @@
 /* A growing queue of bytes, which counts its memory in a total and holds none while empty. */
-#ifndef BATON_PORTS_REDIS_BUFFER_H
-#define BATON_PORTS_REDIS_BUFFER_H
+#ifndef BATON_NET_BUFFER_H
+#define BATON_NET_BUFFER_H
 
 #include <stdbool.h>
 #include <stddef.h>

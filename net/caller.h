@@ -15,6 +15,15 @@ struct caller {
 
 struct caller caller_at_socket(int fd);
 
+/*
+ * Gives a descriptor for asking the kernel's sock_diag, or -1 if that does not know `listener`,
+ * a listening socket. Without one the slower tables in /proc/net are read.
+ */
+int socket_owner_open(int listener);
+
+/* The user who has the other end of `fd` open. False if none in this network namespace has. */
+bool socket_owner_find(int diag, int fd, uid_t *owner);
+
 /* `diag` is from socket_owner_open(). Whether it is in the group is left to be looked up. */
 struct caller caller_over_tcp(int diag, int fd, const struct sockaddr *from);
 

@@ -7,15 +7,10 @@
 
 #define LOOKUP_INTERVAL_MS 1000
 
-static struct listing *listing_of_work(uv_work_t *work)
-{
-    return (struct listing *)(void *)((char *)work - offsetof(struct listing, work));
-}
-
 static void resolve(uv_work_t *work)
 {
     const struct directory *directory = work->data;
-    struct listing *listing = listing_of_work(work);
+    struct listing *listing = (struct listing *)work;
     struct config_member member = config_member_at(&listing->seat);
     listing->found.count =
         address_resolve(&member, listing->found.addresses, DIRECTORY_ADDRESSES, &listing->error);
@@ -27,7 +22,7 @@ static void on_resolved(uv_work_t *work, int status)
 {
     (void)status;
     const struct directory *directory = work->data;
-    struct listing *listing = listing_of_work(work);
+    struct listing *listing = (struct listing *)work;
     int member = configuration_find(&directory->configuration, &listing->seat);
     listing->resolving = false;
     listing->ever_answered = true;
@@ -166,22 +161,16 @@ bool directory_lists(const struct directory *directory, int member, const struct
     return found != NO_LISTING && has_address(&directory->listings[found], address);
 }
 
-static bool is_current_host(const struct directory *directory, const struct sockaddr *address)
-{
-    for (int i = 0; i < DIRECTORY_LISTINGS; i++) {
-        const struct listing *listing = &directory->listings[i];
-        if (has_address(listing, address) && is_current(directory, listing))
-            return true;
-    }
-    return false;
-}
-
 bool directory_admits(struct directory *directory, const struct sockaddr *from)
 {
     if (address_is_loopback(from) ||
-        address_same_host(from, (const struct sockaddr *)&directory->place->address) ||
-        is_current_host(directory, from))
+        address_same_host(from, (const struct sockaddr *)&directory->place->address))
         return true;
+    for (int i = 0; i < DIRECTORY_LISTINGS; i++) {
+        const struct listing *listing = &directory->listings[i];
+        if (has_address(listing, from) && is_current(directory, listing))
+            return true;
+    }
     /* A member's name may have moved to that address. */
     directory_refresh_all(directory);
     return false;

@@ -21,6 +21,7 @@ struct address_list {
 };
 
 struct listing {
+    uv_work_t work; /* first, so that its callbacks can find the rest */
     struct seat seat;
     uint64_t listed_at; /* the last of `lists_seen` that had it; zero if this is unused */
     struct address_list known;
@@ -30,7 +31,6 @@ struct listing {
     uint64_t next_lookup_ms;
 
     bool resolving; /* while set, the rest belongs to the resolver's thread, which reads `seat` */
-    uv_work_t work;
     struct address_list found;
     bool found_elsewhere;
     struct error error;

@@ -40,4 +40,6 @@ struct port {
     void (*close)(void); /* passes on the member's last replies, and ends all connections */
 };
 
+extern const struct port native_port, redis_port;
+
 #endif

@@ -29,11 +29,10 @@ struct upstream_user {
 
 /* Work is added with session_submit() and query_start(), and starts at upstream_send(). */
 struct upstream {
-    struct link link; /* first, so that its callbacks can find the rest */
+    struct port_session port; /* first, so that its link's callbacks can find the rest */
     struct session session;
     struct upstream_host host;
     struct upstream_user user;
-    struct port_session *open; /* NULL while the link is down */
     uint64_t reopen_at_ns;
     uv_timer_t timer;
     uint64_t timer_at_ns;
@@ -53,7 +52,7 @@ void upstream_connect(struct upstream *upstream);
 /* Zero unless the link is open and the member knows a leader. */
 static inline uint64_t upstream_leader_epoch(const struct upstream *upstream)
 {
-    return upstream->open != NULL ? link_leader_epoch(&upstream->link) : 0;
+    return upstream->port.queued != NULL ? link_leader_epoch(&upstream->port.link) : 0;
 }
 
 #endif

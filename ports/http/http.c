@@ -1,11 +1,13 @@
 #include "ports/http/http.h"
 
 #include <microhttpd.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "common/base/log.h"
 #include "common/config/address.h"
-#include "ports/http/routes.h"
+#include "ports/http/metrics.h"
 
 /* For a connection's whole life, which is one request: a trickle of bytes does not extend it. */
 #define LIFE_SECONDS 5U
@@ -18,6 +20,95 @@ static const char refusal[] = "HTTP/1.1 403 Forbidden\r\n"
                               "Connection: close\r\n"
                               "\r\n"
                               "this address is not a member's, and http_allow does not list it\n";
+
+struct answer {
+    unsigned status;
+    const char *type;
+    char *body;
+    size_t length;
+};
+
+/* HAProxy checks with OPTIONS unless it is told otherwise. */
+static const char allowed_methods[] = "GET, HEAD, OPTIONS";
+
+static bool is_allowed_method(const char *method)
+{
+    return strcmp(method, MHD_HTTP_METHOD_GET) == 0 || strcmp(method, MHD_HTTP_METHOD_HEAD) == 0 ||
+           strcmp(method, MHD_HTTP_METHOD_OPTIONS) == 0;
+}
+
+static unsigned say(FILE *body, unsigned status, const char *line)
+{
+    (void)fprintf(body, "%s\n", line);
+    return status;
+}
+
+static unsigned say_whether(FILE *body, bool yes, const struct health *health)
+{
+    return say(body, yes ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE, health->summary);
+}
+
+static unsigned route(const struct port_host *host, const char *method, const char *path,
+                      FILE *body, const char **type)
+{
+    if (!is_allowed_method(method))
+        return say(body, MHD_HTTP_METHOD_NOT_ALLOWED, "this port changes nothing: use GET");
+    struct health health;
+    health_check(&health, host->statistics, host->place->config.timeout_ns);
+    if (strcmp(path, "/leader") == 0)
+        return say_whether(body, health.leads, &health);
+    if (strcmp(path, "/ready") == 0)
+        return say_whether(body, health.ready, &health);
+    if (strcmp(path, "/metrics") != 0)
+        return say(body, MHD_HTTP_NOT_FOUND, "this port has /metrics, /leader and /ready");
+    *type = METRICS_CONTENT_TYPE;
+    metrics_write(body, &health, host->place);
+    return MHD_HTTP_OK;
+}
+
+static bool add_header(struct MHD_Response *response, const char *name, const char *value)
+{
+    return MHD_add_response_header(response, name, value) == MHD_YES;
+}
+
+static enum MHD_Result send_answer(struct MHD_Connection *connection, const struct answer *answer)
+{
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(answer->length, answer->body, MHD_RESPMEM_MUST_COPY);
+    if (response == NULL)
+        return MHD_NO;
+    bool whole = add_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, answer->type) &&
+                 add_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store") &&
+                 add_header(response, MHD_HTTP_HEADER_ALLOW, allowed_methods) &&
+                 add_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
+    enum MHD_Result result =
+        whole ? MHD_queue_response(connection, answer->status, response) : MHD_NO;
+    MHD_destroy_response(response);
+    return result;
+}
+
+/* It answers as soon as the headers are in, so a request's body is never read. */
+static enum MHD_Result
+on_request(void *context, struct MHD_Connection *connection, const char *path, const char *method,
+           const char *version, const char *upload,
+           size_t *upload_length, /* NOLINT(readability-non-const-parameter) */
+           void **request)
+{
+    (void)version;
+    (void)upload;
+    (void)upload_length;
+    (void)request;
+    struct answer answer = {.type = "text/plain; charset=utf-8"};
+    FILE *body = open_memstream(&answer.body, &answer.length);
+    if (body == NULL)
+        return MHD_NO;
+    answer.status = route(context, method, path, body, &answer.type);
+    bool failed = ferror(body) != 0;
+    failed |= fclose(body) != 0;
+    enum MHD_Result result = failed ? MHD_NO : send_answer(connection, &answer);
+    free(answer.body);
+    return result;
+}
 
 /* The library owns the descriptor. It sees the end of the stream, and closes it. */
 static void hang_up(struct http_caller *caller)
@@ -132,7 +223,7 @@ static int start_library(struct http *http, struct error *error)
 {
     /* Its own limits are a second line, and leave room for those that are being hung up on. */
     http->library = MHD_start_daemon(
-        MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, routes_answer, &http->host,
+        MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, on_request, &http->host,
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, http, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
         CONNECTION_BYTES, MHD_OPTION_CONNECTION_LIMIT, 2U * HTTP_MAX_CONNECTIONS,
         MHD_OPTION_CONNECTION_TIMEOUT, 2 * LIFE_SECONDS, MHD_OPTION_END);

@@ -1,6 +1,7 @@
 #include "ports/http/metrics.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "common/base/log.h"
 
@@ -101,70 +102,51 @@ static void write_log(FILE *out, const struct statistics *statistics)
               "From handing records to the disk thread until they are synced.");
 }
 
-enum member_metric {
-    METRIC_UP,
-    METRIC_LAG,
-    METRIC_SUSPICIONS, /* from here on: counters, of peers alone */
-    METRIC_RECONNECTS,
-    METRIC_LINK_FAILURES,
-    METRIC_FAILED_COMPLETIONS,
-    MEMBER_METRICS
-};
-
-static const struct {
-    const char *name;
-    const char *help;
-} member_metrics[MEMBER_METRICS] = {
-    [METRIC_UP] = {"member_up", "Whether that member's heartbeat is alive."},
-    [METRIC_LAG] = {"member_lag_entries",
-                    "Committed entries that the member lacked at its last heartbeat."},
-    [METRIC_SUSPICIONS] = {"suspicions_total", "Times that a live member came to count as dead."},
-    [METRIC_RECONNECTS] = {"reconnects_total", "Times that the link to a member came up again."},
-    [METRIC_LINK_FAILURES] = {"link_failures_total",
-                              "Times that the fabric's link broke, or could not be set up."},
-    [METRIC_FAILED_COMPLETIONS] = {"failed_completions_total",
-                                   "Writes to a member's ring that ended in an error."},
-};
-
-static uint64_t member_value(const struct statistics *statistics, const struct member_report *row,
-                             enum member_metric metric)
+/* `values` are by member. A counter is of peers alone. */
+static void for_members(FILE *out, const struct status_report *status, const char *name,
+                        const char *type, const uint64_t *values, const char *help)
 {
-    const struct peer_counts *counts = &statistics->counts.peers[row->index];
-    switch (metric) {
-    case METRIC_UP:
-        return row->role != MEMBER_UNREACHABLE;
-    case METRIC_LAG:
-        return statistics->status.commit - min_u64(row->last, statistics->status.commit);
-    case METRIC_SUSPICIONS:
-        return counts->suspicions;
-    case METRIC_RECONNECTS:
-        return counts->links - (counts->links > 0);
-    case METRIC_LINK_FAILURES:
-        return counts->link_failures;
-    default:
-        return counts->failed_writes;
+    describe(out, name, type, help);
+    for (uint32_t i = 0; i < status->member_count; i++) {
+        int member = status->members[i].index;
+        if (member != status->self || strcmp(type, "counter") != 0)
+            (void)fprintf(out, "baton_%s{member=\"%d\"} %" PRIu64 "\n", name, member,
+                          values[member]);
     }
 }
 
 static void write_members(FILE *out, const struct statistics *statistics)
 {
     const struct status_report *status = &statistics->status;
-    const struct member_report *end = status->members + status->member_count;
+    struct {
+        uint64_t up[MAX_MEMBERS], lag[MAX_MEMBERS], suspicions[MAX_MEMBERS];
+        uint64_t reconnects[MAX_MEMBERS], link_failures[MAX_MEMBERS], failed_writes[MAX_MEMBERS];
+    } all = {0};
     describe(out, "member_role", "gauge", "Each member's role, as this one sees it.");
-    for (const struct member_report *row = status->members; row < end; row++)
+    for (uint32_t i = 0; i < status->member_count; i++) {
+        const struct member_report *row = &status->members[i];
+        const struct peer_counts *counts = &statistics->counts.peers[row->index];
         (void)fprintf(out, "baton_member_role{member=\"%d\",role=\"%s\"} 1\n", row->index,
                       health_role_name((enum member_role)row->role));
-
-    for (enum member_metric metric = 0; metric < MEMBER_METRICS; metric++) {
-        const char *name = member_metrics[metric].name;
-        bool is_counter = metric >= METRIC_SUSPICIONS;
-        describe(out, name, is_counter ? "counter" : "gauge", member_metrics[metric].help);
-        for (const struct member_report *row = status->members; row < end; row++) {
-            if (!is_counter || row->index != status->self)
-                (void)fprintf(out, "baton_%s{member=\"%d\"} %" PRIu64 "\n", name, row->index,
-                              member_value(statistics, row, metric));
-        }
+        all.up[row->index] = row->role != MEMBER_UNREACHABLE;
+        all.lag[row->index] = status->commit - min_u64(row->last, status->commit);
+        all.suspicions[row->index] = counts->suspicions;
+        all.reconnects[row->index] = counts->links - (counts->links > 0);
+        all.link_failures[row->index] = counts->link_failures;
+        all.failed_writes[row->index] = counts->failed_writes;
     }
+    for_members(out, status, "member_up", "gauge", all.up,
+                "Whether that member's heartbeat is alive.");
+    for_members(out, status, "member_lag_entries", "gauge", all.lag,
+                "Committed entries that the member lacked at its last heartbeat.");
+    for_members(out, status, "suspicions_total", "counter", all.suspicions,
+                "Times that a live member came to count as dead.");
+    for_members(out, status, "reconnects_total", "counter", all.reconnects,
+                "Times that the link to a member came up again.");
+    for_members(out, status, "link_failures_total", "counter", all.link_failures,
+                "Times that the fabric's link broke, or could not be set up.");
+    for_members(out, status, "failed_completions_total", "counter", all.failed_writes,
+                "Writes to a member's ring that ended in an error.");
 }
 
 void metrics_write(FILE *out, const struct health *health, const struct place *place)

@@ -5,29 +5,15 @@
 #include "net/handshake.h"
 #include "net/network_output.h"
 #include "ports/native/datagrams.h"
-
-/* What the connections share. */
-struct native_server {
-    struct port_host host;
-    struct net_quota quota;
-    struct memory_pool memory;
-    struct datagram_server datagrams;
-    TAILQ_HEAD(, native_connection) connections;
-
-    /* Those that wait for something that brings no event: room, a send credit or a deadline. */
-    TAILQ_HEAD(, native_connection) line;
-    bool newest_first; /* in the latest tick */
-    uv_timer_t tick;
-
-    uint8_t scratch[64 * KIB];
-};
+#include "ports/port.h"
+#include "ports/port_session.h"
 
 struct native_connection {
-    struct native_server *server;
+    const struct port_host *host;
     struct net_connection *net;
     struct caller caller;
     struct handshake handshake;
-    struct port_session *session; /* NULL until it has been let in */
+    struct port_session session; /* closed until it has been let in */
     struct session_memory memory;
     struct datagram_end datagrams;
 
@@ -48,25 +34,9 @@ struct native_connection {
     TAILQ_ENTRY(native_connection) siblings;
 };
 
-/* No reply before this position is needed any more. */
-static inline uint64_t native_replies_done(const struct native_connection *connection)
-{
-    const struct network_output *output = &connection->output;
-    return output->position < output->end ? output->position : connection->sender.settled;
-}
-
-/* Each of these may close it. The structure lasts until the loop's current callback returns. */
-void native_connection_open(struct native_server *server, const struct newcomer *newcomer);
-void native_connection_on_news(void *connection);
-void native_connection_sweep(struct native_connection *connection, uint64_t now_ns);
-void native_connection_close(void *owner);
-
-/* handshake.c. False, here and below, means that it is to be closed. */
+/* input.c and output.c. False means that it is to be closed. */
 void native_refuse(struct net_connection *net, bool denied, const char *why);
 void native_challenge(struct native_connection *connection);
-bool native_take_proof(struct native_connection *connection, const struct network_proof *proof);
-
-/* input.c and output.c */
 bool native_read(struct native_connection *connection);
 bool native_write(struct native_connection *connection);
 

@@ -35,7 +35,7 @@ static void take_probe(struct datagram_end *end, const struct datagram_arrival *
 /* One that finds no room is dropped, and the client's timeout holds it back. */
 static void take_requests(struct datagram_end *end, struct stream_piece piece)
 {
-    struct queue *requests = &end->session->requests;
+    struct queue *requests = &end->link->requests;
     if (piece.position > requests->position) {
         end->report_flags |= DATAGRAM_GAP;
     } else if (memory_admit(end->memory, piece.position + piece.length)) {
@@ -78,7 +78,7 @@ static void on_datagrams(uv_poll_t *poll, int status, int events)
         struct datagram_end *end = SLIST_FIRST(&server->batch);
         SLIST_REMOVE_HEAD(&server->batch, batch_siblings);
         end->in_batch = false;
-        port_session_publish(end->session);
+        link_publish(end->link);
         server->arrived(end->owner);
     }
 }
@@ -156,9 +156,9 @@ bool datagrams_send(struct datagram_end *end, struct stream_span span)
         .credits = (uint16_t)min_u64(RECEIVES / server->peer_count, DATAGRAM_MAX_CREDITS),
         .session = end->number,
         .position = span.position,
-        .received = end->session->requests.position,
+        .received = end->link->requests.position,
     };
-    struct slice piece = ring_slice(&end->session->replies.ring, span.position, span.length);
+    struct slice piece = ring_slice(&end->link->replies.ring, span.position, span.length);
     datagram_port_send(server->port, &end->peer, datagram_seal(packet, header, piece, &end->key));
     end->report_flags = 0;
     return true;

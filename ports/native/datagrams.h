@@ -2,17 +2,21 @@
 #ifndef BATON_PORTS_NATIVE_DATAGRAMS_H
 #define BATON_PORTS_NATIVE_DATAGRAMS_H
 
+#include "common/config/place.h"
 #include "common/wire/network.h"
 #include "fabric/verbs/datagram_port.h"
+#include "member/member.h"
 #include "ports/native/memory.h"
-#include "ports/native/native.h"
 #include "ports/native/reply_sender.h"
+
+/* The rest of the member's sessions are kept for clients on this host. */
+#define NATIVE_MAX_CONNECTIONS (MEMBER_MAX_SESSIONS - 16)
 
 /* A member's end of one session's datagrams. The owner fills in the first six. */
 struct datagram_end {
     struct datagram_server *server;
     void *owner;
-    struct port_session *session;
+    struct link *link;
     struct session_memory *memory;
     struct reply_sender *sender;
     struct datagram_key key;

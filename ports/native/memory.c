@@ -23,7 +23,7 @@
 
 static void count_requests(struct session_memory *memory)
 {
-    uint64_t consumed = atomic_load(&memory->session->page->requests.consumed);
+    uint64_t consumed = atomic_load(&memory->link->page->requests.consumed);
     uint64_t held = memory->admitted - consumed;
     if (consumed != memory->requests_consumed || memory->request_bytes <= NETWORK_ASSURED_BYTES)
         memory->requests_moved_ns = clock_now_ns();
@@ -73,7 +73,7 @@ static uint64_t free_pages(const struct ring *ring, uint64_t from, uint64_t to, 
 
 static void settle_requests(struct session_memory *memory, uint64_t step)
 {
-    const struct queue *queue = &memory->session->requests;
+    const struct queue *queue = &memory->link->requests;
     count_requests(memory);
     /* Pages more than a lap behind are in use again. */
     uint64_t lap_start = queue->position - min_u64(queue->position, queue->ring.size);
@@ -85,7 +85,7 @@ static void settle_requests(struct session_memory *memory, uint64_t step)
 static void allow_reads(struct session_memory *memory)
 {
     struct memory_pool *pool = memory->pool;
-    struct session_page *page = memory->session->page;
+    struct session_page *page = memory->link->page;
     uint64_t share = min_u64(SHARED_READ_BYTES / pool->connections->count, MAX_READ_BYTES);
     uint64_t wants = atomic_load(&page->read_wants);
     if (wants != memory->lent_bytes) {
@@ -96,13 +96,13 @@ static void allow_reads(struct session_memory *memory)
     memory->awaits_loan = wants != memory->lent_bytes;
     uint64_t allowance = max_u64(share, memory->lent_bytes);
     if (atomic_exchange(&page->read_allowance, allowance) < wants && allowance >= wants)
-        port_session_publish(memory->session);
+        link_publish(memory->link);
 }
 
 /* The member may write to whatever has been released, so pages are freed first. */
 static void settle_replies(struct session_memory *memory, uint64_t done, uint64_t step)
 {
-    struct queue *queue = &memory->session->replies;
+    struct queue *queue = &memory->link->replies;
     uint64_t unsent = queue->position + queue_waiting(queue) - done;
     if (memory->unsent_bytes == 0 && unsent > 0)
         memory->replies_moved_ns = clock_now_ns();
@@ -139,7 +139,7 @@ void memory_forget(struct session_memory *memory)
  */
 static bool owes_bytes(const struct session_memory *memory)
 {
-    const struct queue *queue = &memory->session->requests;
+    const struct queue *queue = &memory->link->requests;
     uint64_t arrived = atomic_load(&queue->counters->produced) - memory->requests_consumed;
     struct request oldest;
     if (arrived < sizeof oldest)
@@ -163,7 +163,7 @@ const char *memory_objection(const struct session_memory *memory, uint64_t now_n
     if (replies_press && memory->unsent_bytes > NETWORK_ASSURED_BYTES &&
         now_ns >= memory->replies_moved_ns + REPLY_STALL_NS)
         return "it does not read its replies, and others need the room";
-    if (memory->session->ended && now_ns >= memory->replies_moved_ns + ENDED_STALL_NS)
+    if (memory->link->state == LINK_ENDED && now_ns >= memory->replies_moved_ns + ENDED_STALL_NS)
         return "it does not read its last replies";
     return NULL;
 }

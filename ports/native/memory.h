@@ -7,7 +7,7 @@
 #define BATON_PORTS_NATIVE_MEMORY_H
 
 #include "net/connection.h"
-#include "ports/port_session.h"
+#include "session/link.h"
 
 /* What all connections hold together. */
 struct memory_pool {
@@ -21,7 +21,7 @@ struct memory_pool {
 /* What one holds, when that last moved on, and how far pages have been given back. */
 struct session_memory {
     struct memory_pool *pool;
-    struct port_session *session;
+    struct link *link;
     uint64_t admitted;
     uint64_t request_bytes;
     uint64_t reply_bytes; /* the larger of the next two */
@@ -30,7 +30,7 @@ struct session_memory {
     bool awaits_loan;
     uint64_t requests_consumed;
     uint64_t requests_moved_ns;
-    uint64_t replies_moved_ns;
+    uint64_t replies_moved_ns; /* its owner sets this when the socket takes some */
     uint64_t requests_freed;
 };
 
@@ -42,11 +42,6 @@ static inline void memory_begin_round(struct memory_pool *pool)
 
 /* Whether the request stream may grow to `end` now. If so, the room is set aside. */
 bool memory_admit(struct session_memory *memory, uint64_t end);
-
-static inline void memory_note_replies_moved(struct session_memory *memory, uint64_t now_ns)
-{
-    memory->replies_moved_ns = now_ns;
-}
 
 /*
  * Counts what it holds, and gives back pages that have been used: all of them if `thorough`.

@@ -4,27 +4,27 @@
 
 #define FRAMES_A_TURN 2
 
-static uint64_t produced(const struct port_session *session)
+static uint64_t produced(const struct link *link)
 {
-    return session->replies.position + queue_waiting(&session->replies);
+    return link->replies.position + queue_waiting(&link->replies);
 }
 
 static void add_notice(struct native_connection *connection)
 {
-    const struct port_session *session = connection->session;
+    const struct link *link = &connection->session.link;
     const struct network_notice *last = &connection->noticed;
     /* The farewell is read first, so that the position covers every reply made before it. */
-    bool farewell = atomic_load(&session->page->farewell) != 0;
-    struct known_commit commit = page_commit(session->page);
+    bool farewell = atomic_load(&link->page->farewell) != 0;
+    struct known_commit commit = page_commit(link->page);
     struct network_notice notice = {
-        .leader_epoch = atomic_load(&session->page->leader_epoch),
-        .pulse = atomic_load(&session->page->pulse),
+        .leader_epoch = atomic_load(&link->page->leader_epoch),
+        .pulse = atomic_load(&link->page->pulse),
         .commit = commit.index,
         .commit_epoch = commit.epoch,
-        .received = session->requests.position,
-        .farewell = farewell ? produced(session) + 1 : 0,
-        .configuration_version = atomic_load(&session->page->configuration_version),
-        .forked = atomic_load(&session->page->forked),
+        .received = link->requests.position,
+        .farewell = farewell ? produced(link) + 1 : 0,
+        .configuration_version = atomic_load(&link->page->configuration_version),
+        .forked = atomic_load(&link->page->forked),
     };
     if (connection->notice_owed || notice.leader_epoch != last->leader_epoch ||
         notice.farewell != last->farewell ||
@@ -46,9 +46,9 @@ static void add_offer(struct native_connection *connection)
 
 static struct stream_span next_span(struct native_connection *connection, uint64_t now_ns)
 {
-    if (connection->session->ended)
+    if (connection->session.link.state == LINK_ENDED)
         connection->sender.piece_bytes = connection->sender.due_ns = 0;
-    return reply_sender_next(&connection->sender, produced(connection->session), now_ns);
+    return reply_sender_next(&connection->sender, produced(&connection->session.link), now_ns);
 }
 
 /* False if replies have to wait for a send credit. */
@@ -72,20 +72,20 @@ static bool flush(struct native_connection *connection, uint64_t now_ns)
 {
     struct network_output *output = &connection->output;
     uint64_t before = output->position;
-    bool sound =
-        network_output_flush(output, &connection->net->socket, &connection->session->replies.ring);
+    bool sound = network_output_flush(output, &connection->net->socket,
+                                      &connection->session.link.replies.ring);
     if (output->position != before)
-        memory_note_replies_moved(&connection->memory, now_ns);
+        connection->memory.replies_moved_ns = now_ns;
     return sound;
 }
 
 bool native_write(struct native_connection *connection)
 {
     struct network_output *output = &connection->output;
-    if (connection->session == NULL)
+    if (connection->session.queued == NULL)
         return network_output_flush(output, &connection->net->socket, NULL);
     /* Whatever the member does from here on rings the doorbell. */
-    (void)port_session_listen(connection->session);
+    (void)port_session_listen(&connection->session);
     uint64_t now_ns = clock_now_ns();
     if (!flush(connection, now_ns))
         return false;

@@ -42,6 +42,7 @@ struct task {
     void (*reported)(struct connection *connection, const struct status_report *report);
     struct reading reading;
     struct trim_rule trim;
+    uint64_t dropped; /* by that trim, as far as its view shows */
 };
 
 /* MULTI and EXEC: the appends between them become one atomic batch. */

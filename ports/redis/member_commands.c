@@ -24,8 +24,9 @@ static void write_members(struct connection *connection, const struct status_rep
     }
 }
 
-static void list_from_version(struct connection *connection, const struct reply *outcome)
+static void list_from_version(struct connection *connection, const struct operation *operation)
 {
+    const struct reply *outcome = &operation->outcome;
     if (outcome->status != REPLY_OK || connection->stage != CONNECTION_OPEN) {
         task_fail_without_leader(connection, outcome->status);
         return;
@@ -38,6 +39,7 @@ static void list_from_version(struct connection *connection, const struct reply 
 static bool run_member_list(struct connection *connection, const struct words *words)
 {
     (void)words;
+    task_begin(connection);
     writes_ask(connection,
                (struct request){.kind = REQUEST_BARRIER, .barrier.question = BARRIER_CONFIGURATION},
                NULL, list_from_version);
@@ -59,15 +61,24 @@ static const char *refusal_text(uint64_t why)
                : "the leader gave a reason that this version does not know";
 }
 
-static void answer_change(struct connection *connection, const struct reply *outcome)
+static void answer_change(struct connection *connection, const struct operation *operation)
 {
-    if (outcome->status == REPLY_OK)
-        resp_integer(&connection->out, outcome->value);
-    else if (outcome->status == REPLY_REFUSED)
-        resp_error(&connection->out, "REFUSED %s", refusal_text(outcome->value));
+    const struct reply *outcome = &operation->outcome;
+    bool transfer = operation->request.kind == REQUEST_TRANSFER;
+    if (transfer && outcome->status == REPLY_INVALID)
+        task_fail(connection, "ERR there is no member with that index");
+    else if (!transfer && outcome->status == REPLY_REFUSED)
+        task_fail(connection, "REFUSED %s", refusal_text(outcome->value));
     else
-        writes_explain(&connection->out, outcome);
-    task_end(connection);
+        writes_answer(connection, outcome, outcome->value);
+}
+
+static bool ask_for_change(struct connection *connection, struct request request,
+                           const void *payload)
+{
+    task_begin(connection);
+    writes_ask(connection, request, payload, answer_change);
+    return true;
 }
 
 /* The leader takes any address, and would wait for ever for a member that cannot start there. */
@@ -109,8 +120,7 @@ static bool run_member_add(struct connection *connection, const struct words *wo
         .change.port = joiner.port,
         .change.member = joiner.index == NO_MEMBER ? ANY_INDEX : (uint64_t)joiner.index,
     };
-    writes_ask(connection, request, joiner.address, answer_change);
-    return true;
+    return ask_for_change(connection, request, joiner.address);
 }
 
 static bool run_member_remove(struct connection *connection, const struct words *words)
@@ -122,9 +132,8 @@ static bool run_member_remove(struct connection *connection, const struct words 
     if ((int)member == redis_host.place->self)
         return command_refuse(connection, "ERR a member would stop before it could confirm its own "
                                           "removal: ask another");
-    writes_ask(connection, (struct request){.kind = REQUEST_REMOVE_MEMBER, .change.member = member},
-               NULL, answer_change);
-    return true;
+    return ask_for_change(
+        connection, (struct request){.kind = REQUEST_REMOVE_MEMBER, .change.member = member}, NULL);
 }
 
 static void write_status(struct connection *connection, const struct status_report *report)
@@ -154,26 +163,14 @@ static bool run_baton_status(struct connection *connection, const struct words *
     return true;
 }
 
-static void answer_transfer(struct connection *connection, const struct reply *outcome)
-{
-    if (outcome->status == REPLY_OK)
-        resp_integer(&connection->out, outcome->value);
-    else if (outcome->status == REPLY_INVALID)
-        resp_error(&connection->out, "ERR there is no member with that index");
-    else
-        writes_explain(&connection->out, outcome);
-    task_end(connection);
-}
-
 static bool run_baton_transfer(struct connection *connection, const struct words *words)
 {
     uint64_t member = 0;
     if (!word_to_unsigned(words->at[1], &member) || member >= MAX_MEMBERS)
         return command_refuse(connection, "ERR there is no member '%.*s'",
                               WORD_SHOWN(words->at[1]));
-    writes_ask(connection, (struct request){.kind = REQUEST_TRANSFER, .transfer.member = member},
-               NULL, answer_transfer);
-    return true;
+    return ask_for_change(
+        connection, (struct request){.kind = REQUEST_TRANSFER, .transfer.member = member}, NULL);
 }
 
 const struct command member_commands[] = {

@@ -5,6 +5,59 @@
 
 static const struct stream_id highest_id = {UINT64_MAX, UINT64_MAX, false};
 
+static void write_range_head(struct connection *connection)
+{
+    resp_array(&connection->out, connection->task.reading.left);
+}
+
+static void write_stream_head(struct connection *connection)
+{
+    struct resp *out = &connection->out;
+    if (connection->task.reading.left == 0) {
+        resp_null_array(out);
+        return;
+    }
+    if (out->version == 2) {
+        resp_array(out, 1);
+        resp_array(out, 2);
+    } else {
+        resp_map(out, 1);
+    }
+    resp_text(out, redis_host.place->config.name);
+    write_range_head(connection);
+}
+
+static void write_id(struct connection *connection, uint64_t index)
+{
+    resp_id(&connection->out, index, eras_of(views_eras(), index));
+}
+
+/* The log has no radix tree, but clients expect one. */
+static void write_info_head(struct connection *connection)
+{
+    struct resp *out = &connection->out;
+    struct view view = connection->task.reading.view;
+    uint64_t length = view.commit + 1 - view.oldest;
+    resp_map(out, 10);
+    resp_named_integer(out, "length", length);
+    resp_named_integer(out, "radix-tree-keys", 0);
+    resp_named_integer(out, "radix-tree-nodes", 0);
+    resp_text(out, "last-generated-id");
+    write_id(connection, view.commit);
+    resp_text(out, "max-deleted-entry-id");
+    write_id(connection, 0);
+    resp_named_integer(out, "entries-added", view.commit);
+    resp_text(out, "recorded-first-entry-id");
+    write_id(connection, length > 0 ? view.oldest : 0);
+    resp_named_integer(out, "groups", 0);
+    resp_text(out, "first-entry");
+    if (connection->task.reading.left == 0) {
+        resp_null(out);
+        resp_text(out, "last-entry");
+        resp_null(out);
+    }
+}
+
 static bool begin_reading(struct connection *connection, struct word key, const char *error,
                           const struct reading *reading)
 {
@@ -55,7 +108,10 @@ static const char *parse_read_option(const struct word *option, uint64_t now_ms,
 
 static bool run_xread(struct connection *connection, const struct words *words)
 {
-    struct reading reading = {.kind = READING_STREAM, .high.id = highest_id, .limit = UINT64_MAX};
+    struct reading reading = {.kind = READING_RANGE,
+                              .write_head = write_stream_head,
+                              .high.id = highest_id,
+                              .limit = UINT64_MAX};
     const char *error = NULL;
     size_t at = 1;
     for (; error == NULL && at + 1 < words->count && !word_is(words->at[at], "streams"); at += 2)
@@ -102,6 +158,7 @@ static bool run_xrange(struct connection *connection, const struct words *words)
 {
     bool reverse = word_is(words->at[0], "xrevrange");
     struct reading reading = {.kind = reverse ? READING_REVERSE : READING_RANGE,
+                              .write_head = write_range_head,
                               .limit = UINT64_MAX};
     const char *error =
         parse_range(words->at[reverse ? 3 : 2], words->at[reverse ? 2 : 3], &reading);
@@ -118,7 +175,8 @@ static bool run_xrange(struct connection *connection, const struct words *words)
 
 static bool run_xinfo_stream(struct connection *connection, const struct words *words)
 {
-    struct reading reading = {.kind = READING_FIRST, .high.id = highest_id, .limit = 1};
+    struct reading reading = {
+        .kind = READING_FIRST, .write_head = write_info_head, .high.id = highest_id, .limit = 1};
     const char *error = words->count > 3 ? "ERR XINFO STREAM takes no options here" : NULL;
     return begin_reading(connection, words->at[2], error, &reading);
 }

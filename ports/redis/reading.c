@@ -17,14 +17,15 @@
 #define RANGE_FETCHERS 2
 #define MAX_CHUNK_ENTRIES (READ_REPLY_BYTES / sizeof(struct entry_header))
 
-struct chunk {
+/* The latest reply to a read. */
+static struct {
     uint64_t first;
     uint64_t era;
     uint64_t count;
     size_t length;
     uint32_t offsets[MAX_CHUNK_ENTRIES]; /* of each entry's header */
     uint8_t bytes[READ_REPLY_BYTES];
-};
+} chunk;
 
 struct fetcher {
     struct upstream upstream;
@@ -39,75 +40,6 @@ struct span_wanted {
 
 static struct fetcher ranges[RANGE_FETCHERS];
 static struct fetcher tail; /* for the blocked readers */
-static struct chunk fetched;
-
-static void write_id(struct connection *connection, uint64_t index)
-{
-    resp_id(&connection->out, index, eras_of(views_eras(), index));
-}
-
-static void write_stream_head(struct connection *connection)
-{
-    struct resp *out = &connection->out;
-    if (out->version == 2) {
-        resp_array(out, 1);
-        resp_array(out, 2);
-    } else {
-        resp_map(out, 1);
-    }
-    resp_text(out, redis_host.place->config.name);
-}
-
-/* Ends with the name of the first entry. The log has no radix tree, but clients expect one. */
-static void write_info_head(struct connection *connection)
-{
-    struct resp *out = &connection->out;
-    struct view view = connection->task.reading.view;
-    uint64_t length = view.commit + 1 - view.oldest;
-    resp_map(out, 10);
-    resp_named_integer(out, "length", length);
-    resp_named_integer(out, "radix-tree-keys", 0);
-    resp_named_integer(out, "radix-tree-nodes", 0);
-    resp_text(out, "last-generated-id");
-    write_id(connection, view.commit);
-    resp_text(out, "max-deleted-entry-id");
-    write_id(connection, 0);
-    resp_named_integer(out, "entries-added", view.commit);
-    resp_text(out, "recorded-first-entry-id");
-    write_id(connection, length > 0 ? view.oldest : 0);
-    resp_named_integer(out, "groups", 0);
-    resp_text(out, "first-entry");
-}
-
-/* Waits for the first entry, so that a failure up to then can still be an error reply. */
-static void write_head(struct connection *connection)
-{
-    struct reading *reading = &connection->task.reading;
-    reading->begun = true;
-    if (reading->kind == READING_STREAM)
-        write_stream_head(connection);
-    if (reading->kind == READING_FIRST)
-        write_info_head(connection);
-    else
-        resp_array(&connection->out, reading->left);
-}
-
-static void write_nothing(struct connection *connection)
-{
-    struct resp *out = &connection->out;
-    const struct reading *reading = &connection->task.reading;
-    if (reading->kind == READING_STREAM) {
-        resp_null_array(out);
-    } else if (reading->kind == READING_FIRST) {
-        write_info_head(connection);
-        resp_null(out);
-        resp_text(out, "last-entry");
-        resp_null(out);
-    } else {
-        resp_array(out, 0);
-    }
-    task_end(connection);
-}
 
 static void fail_trimmed(struct connection *connection, uint64_t oldest)
 {
@@ -192,12 +124,14 @@ static void plan(struct connection *connection, struct view view)
     high = min_u64(high, view.commit);
     reading->left = low <= high ? min_u64(reading->limit, high - low + 1) : 0;
     reading->next = reading->kind == READING_REVERSE ? high : low;
-    if (reading->left > 0)
+    if (reading->left > 0) {
         reading_continue(connection);
-    else if (reading->block_until_ms != 0)
+    } else if (reading->block_until_ms != 0) {
         block_before(connection, low);
-    else
-        write_nothing(connection);
+    } else {
+        reading->write_head(connection);
+        task_end(connection);
+    }
 }
 
 void reading_begin(struct connection *connection, const struct reading *reading)
@@ -259,25 +193,27 @@ static void finish(struct connection *connection)
     reading->left = 1;
 }
 
-static bool holds(const struct chunk *chunk, uint64_t index)
+static bool holds(uint64_t index)
 {
-    return index - chunk->first < chunk->count;
+    return index - chunk.first < chunk.count;
 }
 
 /* False if there is no memory for it now. */
-static bool write_next(struct connection *connection, const struct chunk *chunk)
+static bool write_next(struct connection *connection)
 {
     struct reading *reading = &connection->task.reading;
     const struct buffer *output = &connection->out.buffer;
-    const uint8_t *at = chunk->bytes + chunk->offsets[reading->next - chunk->first];
+    const uint8_t *at = chunk.bytes + chunk.offsets[reading->next - chunk.first];
     struct entry_header header;
     memcpy(&header, at, sizeof header);
     reading->next_bytes = header.length + FRAMING_BYTES;
     if (!budget_has_room(output, output->length + reading->next_bytes))
         return false;
+    /* The head has waited for the first entry, so that a failure could still be an error reply. */
     if (!reading->begun)
-        write_head(connection);
-    entry_write(&connection->out, (struct stream_id){reading->next, chunk->era, true}, header.flags,
+        reading->write_head(connection);
+    reading->begun = true;
+    entry_write(&connection->out, (struct stream_id){reading->next, chunk.era, true}, header.flags,
                 (struct word){at + sizeof header, header.length});
     reading->next = reading->kind == READING_REVERSE ? reading->next - 1 : reading->next + 1;
     reading->next_bytes = 0;
@@ -285,54 +221,45 @@ static bool write_next(struct connection *connection, const struct chunk *chunk)
     return true;
 }
 
-static void reading_offer(struct connection *connection, const struct chunk *chunk)
+static void reading_offer(struct connection *connection)
 {
     struct reading *reading = &connection->task.reading;
-    bool own = reading_wants(connection).first == chunk->first;
-    if (!holds(chunk, reading->next)) {
+    bool own = reading_wants(connection).first == chunk.first;
+    if (!holds(reading->next)) {
         /* A reverse window was more than one reply holds. */
         if (own)
-            reading->window = chunk->count;
+            reading->window = chunk.count;
         return;
     }
-    if (own && chunk->length < SMALL_CHUNK_BYTES)
+    if (own && chunk.length < SMALL_CHUNK_BYTES)
         reading->window = min_u64(2 * reading->window, MAX_CHUNK_ENTRIES);
     if (reading->left == 0) {
         struct view view = reading->view;
-        view.commit = chunk->first + chunk->count - 1;
+        view.commit = chunk.first + chunk.count - 1;
         plan(connection, view);
     }
     connection_stop_waiting(connection);
     connection_wake(connection);
-    while (reading->left > 0 && holds(chunk, reading->next) && write_next(connection, chunk))
+    while (reading->left > 0 && holds(reading->next) && write_next(connection))
         continue;
     if (reading->left == 0)
         finish(connection);
 }
 
 /* Its bytes are there already. */
-static void unpack(struct chunk *chunk, const struct reply *reply)
+static void unpack(const struct reply *reply)
 {
-    chunk->first = reply->value;
-    chunk->era = reply->era;
-    chunk->count = reply->count;
-    chunk->length = reply->length;
+    chunk.first = reply->value;
+    chunk.era = reply->era;
+    chunk.count = reply->count;
+    chunk.length = reply->length;
     uint64_t offset = 0;
-    for (uint64_t i = 0; i < chunk->count; i++) {
+    for (uint64_t i = 0; i < chunk.count; i++) {
         struct entry_header header;
-        memcpy(&header, chunk->bytes + offset, sizeof header);
-        chunk->offsets[i] = (uint32_t)offset;
+        memcpy(&header, chunk.bytes + offset, sizeof header);
+        chunk.offsets[i] = (uint32_t)offset;
         offset += sizeof header + align8(header.length);
     }
-}
-
-/* A recovery has come between. */
-static void reading_start_over(struct connection *connection)
-{
-    if (connection->task.reading.begun)
-        task_fail(connection, "REPLACED the cluster has been recovered");
-    else
-        views_await(connection, plan);
 }
 
 /* `from` is what was asked for, or zero if the reply is to a read that has been given up. */
@@ -342,12 +269,15 @@ static void pass_on(enum awaited awaited, const struct reply *reply, uint64_t fr
     while (next != NULL) {
         struct connection *connection = next;
         next = TAILQ_NEXT(connection, waiting_siblings);
+        bool recovered = !reading_is_of(connection, reply->lineage);
         if (reply->status == REPLY_FORKED)
             task_fail(connection, FORKED_ERROR);
-        else if (!reading_is_of(connection, reply->lineage))
-            reading_start_over(connection);
+        else if (recovered && connection->task.reading.begun)
+            task_fail(connection, "REPLACED the cluster has been recovered");
+        else if (recovered)
+            views_await(connection, plan);
         else if (reply->status == REPLY_OK)
-            reading_offer(connection, &fetched);
+            reading_offer(connection);
         else if (reply->status == REPLY_TRIMMED)
             reading_take_trim(connection, reply->value);
         else if (reply->status == REPLY_DAMAGED && reading_wants(connection).first == from)
@@ -363,7 +293,7 @@ static void take_reply(void *context, const struct reply *reply)
     uint64_t from = fetcher->from;
     fetcher->from = 0;
     if (reply->status == REPLY_OK)
-        unpack(&fetched, reply);
+        unpack(reply);
     pass_on(AWAITS_ENTRIES, reply, from);
     if (fetcher == &tail)
         pass_on(AWAITS_NEW_ENTRY, reply, from);
@@ -394,7 +324,7 @@ static void ask(struct fetcher *fetcher, struct span_wanted span)
                  .max_entries = (uint32_t)min_u64(span.count, MAX_CHUNK_ENTRIES)},
     };
     fetcher->terms.lineage = views_eras()->lineage;
-    query_start(&fetcher->upstream.session.query, request, &fetcher->terms, fetched.bytes);
+    query_start(&fetcher->upstream.session.query, request, &fetcher->terms, chunk.bytes);
     fetcher->from = span.first;
 }
 

@@ -14,8 +14,7 @@ struct connection;
 enum reading_kind {
     READING_RANGE,
     READING_REVERSE,
-    READING_STREAM, /* XREAD */
-    READING_FIRST,  /* the two entries in XINFO */
+    READING_FIRST, /* the two entries in XINFO */
     READING_LAST,
 };
 
@@ -26,6 +25,8 @@ struct bound {
 
 struct reading {
     enum reading_kind kind;
+    /* What comes before the first entry; or all of the reply, if there is none `left`. */
+    void (*write_head)(struct connection *connection);
     struct bound low;
     struct bound high;
     uint64_t limit;

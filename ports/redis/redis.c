@@ -4,7 +4,6 @@
 
 #include "ports/redis/budget.h"
 #include "ports/redis/commands.h"
-#include "ports/redis/redis.h"
 #include "ports/redis/views.h"
 
 #define COMMANDS_PER_TURN 1024

@@ -36,7 +36,7 @@ struct view views_latest(void)
 
 bool views_are_forked(void)
 {
-    return link_is_forked(&views.upstream.link);
+    return link_is_forked(&views.upstream.port.link);
 }
 
 void views_hear_of(uint64_t commit, struct lineage lineage)

@@ -51,6 +51,15 @@ static enum trim_verdict vet_trim(struct connection *connection, struct trim_rul
     return TRIM_UNDECIDED;
 }
 
+/* Another trim may have come first. After an attempt with no answer, that may be this very one. */
+static void answer_trim(struct connection *connection, const struct operation *operation)
+{
+    uint64_t oldest = operation->request.trim.oldest_index;
+    uint64_t dropped = oldest - min_u64(oldest, operation->outcome.value);
+    writes_answer(connection, &operation->outcome,
+                  operation->maybe_done ? connection->task.dropped : dropped);
+}
+
 static void trim(struct connection *connection, struct view view)
 {
     struct trim_rule *rule = &connection->task.trim;
@@ -63,7 +72,9 @@ static void trim(struct connection *connection, struct view view)
     if (rule->limit != 0)
         oldest = min_u64(oldest, view.oldest + rule->limit);
     if (oldest > view.oldest) {
-        writes_trim(connection, oldest, oldest - view.oldest);
+        connection->task.dropped = oldest - view.oldest;
+        writes_ask(connection, (struct request){.kind = REQUEST_TRIM, .trim.oldest_index = oldest},
+                   NULL, answer_trim);
         return;
     }
     resp_integer(&connection->out, 0);

@@ -20,11 +20,9 @@ struct write {
     struct operation operation;
     struct connection *connection;
     /* Also called once the connection has closed, when what it writes is dropped. */
-    void (*answer)(struct write *write, const struct reply *outcome);
-    void (*answered)(struct connection *connection,
-                     const struct reply *outcome); /* writes_ask()'s */
+    void (*answer)(struct connection *connection, const struct operation *operation);
     struct trim_rule trim;
-    uint64_t count; /* the entries in an EXEC, or those that a trim drops */
+    uint64_t count; /* of the entries in an EXEC */
     struct known_commit arrived_after;
     enum date_scope scope; /* of the date in its latest attempt */
     bool names_id;
@@ -39,7 +37,7 @@ static void on_settled(struct operation *operation)
     /* A client of this port is told of no refusal that an earlier attempt may have got past. */
     if (operation->maybe_done && operation->outcome.status != REPLY_OK)
         operation->outcome.status = REPLY_UNKNOWN;
-    write->answer(write, &operation->outcome);
+    write->answer(connection, operation);
     connection->writing.in_flight--;
     connection->writing.bytes -= operation->request.length;
     writes.bytes -= sizeof *write + operation->request.length;
@@ -73,7 +71,7 @@ void writes_close(void)
 
 /* NULL without memory. No reply may be skipped, so that ends the connection. */
 static struct write *submit(struct connection *connection, struct request request,
-                            void (*answer)(struct write *write, const struct reply *outcome))
+                            void (*answer)(struct connection *, const struct operation *))
 {
     struct session *session = &writes.upstream.session;
     size_t bytes = sizeof(struct write) + request.length;
@@ -87,8 +85,6 @@ static struct write *submit(struct connection *connection, struct request reques
         .connection = connection,
         .answer = answer,
     };
-    if (request.kind == REQUEST_TRIM)
-        audit_request(&connection->caller, &connection->trims, &request, (struct slice){0});
     connection->references++;
     connection->writing.in_flight++;
     connection->writing.bytes += request.length;
@@ -151,13 +147,13 @@ void writes_send(void)
 static void trim_as_wanted(struct connection *connection);
 
 /* The append has been acknowledged, so a failure here is left for the next one to make good. */
-static void after_trimming(struct write *write, const struct reply *outcome)
+static void after_trimming(struct connection *connection, const struct operation *operation)
 {
-    struct writing *writing = &write->connection->writing;
+    struct writing *writing = &connection->writing;
     writing->trimming = false;
-    if (outcome->status != REPLY_OK)
+    if (operation->outcome.status != REPLY_OK)
         writing->trim_wanted = writing->trim_sent = 0;
-    trim_as_wanted(write->connection);
+    trim_as_wanted(connection);
 }
 
 /* One trim at a time, which stands for all that pipelined appends have asked for meanwhile. */
@@ -168,9 +164,8 @@ static void trim_as_wanted(struct connection *connection)
         return;
     writing->trimming = true;
     writing->trim_sent = writing->trim_wanted;
-    submit(connection,
-           (struct request){.kind = REQUEST_TRIM, .trim.oldest_index = writing->trim_wanted},
-           after_trimming);
+    struct request request = {.kind = REQUEST_TRIM, .trim.oldest_index = writing->trim_wanted};
+    writes_ask(connection, request, NULL, after_trimming);
 }
 
 static void want_trim(struct connection *connection, const struct trim_rule *rule, uint64_t last,
@@ -223,9 +218,10 @@ static void settle_condition(struct writing *writing, bool met)
         writing->if_last = 0;
 }
 
-static void answer_append(struct write *write, const struct reply *outcome)
+static void answer_append(struct connection *connection, const struct operation *operation)
 {
-    struct connection *connection = write->connection;
+    const struct write *write = (const struct write *)operation;
+    const struct reply *outcome = &operation->outcome;
     if (append_is_conditional(&write->operation.request))
         settle_condition(&connection->writing, outcome->status == REPLY_OK);
     if (outcome->status != REPLY_OK) {
@@ -302,9 +298,23 @@ void writes_append_all(struct connection *connection, const struct append_option
     memcpy(write->payload, items.bytes, items.length);
 }
 
-void writes_explain(struct resp *out, const struct reply *outcome)
+void writes_ask(struct connection *connection, struct request request, const void *payload,
+                void (*answer)(struct connection *connection, const struct operation *operation))
 {
-    if (outcome->status == REPLY_UNKNOWN)
+    struct write *write = submit(connection, request, answer);
+    if (write == NULL)
+        return;
+    struct slice bytes = slice_of(payload, request.length);
+    slice_copy(write->payload, bytes);
+    audit_request(&connection->caller, &connection->trims, &request, bytes);
+}
+
+void writes_answer(struct connection *connection, const struct reply *outcome, uint64_t number)
+{
+    struct resp *out = &connection->out;
+    if (outcome->status == REPLY_OK)
+        resp_integer(out, number);
+    else if (outcome->status == REPLY_UNKNOWN)
         resp_error(out, "UNCERTAIN outcome unknown: the leader was lost or did not answer in time");
     else if (outcome->status == REPLY_RETRY)
         resp_error(out, "NOQUORUM not done: this member found no leader to take it in time");
@@ -314,48 +324,5 @@ void writes_explain(struct resp *out, const struct reply *outcome)
         resp_error(out, "UNAVAILABLE that member is down or behind, or did not take over in time");
     else
         resp_error(out, "ERR not done: the leader found the request invalid");
-}
-
-/* Another trim may have come first. After an attempt with no answer, that may be this very one. */
-static uint64_t count_dropped(const struct write *write, uint64_t oldest_before)
-{
-    uint64_t oldest = write->operation.request.trim.oldest_index;
-    return write->operation.maybe_done ? write->count : oldest - min_u64(oldest, oldest_before);
-}
-
-static void answer_trim(struct write *write, const struct reply *outcome)
-{
-    if (outcome->status == REPLY_OK)
-        resp_integer(&write->connection->out, count_dropped(write, outcome->value));
-    else
-        writes_explain(&write->connection->out, outcome);
-    task_end(write->connection);
-}
-
-void writes_trim(struct connection *connection, uint64_t oldest, uint64_t dropped)
-{
-    struct write *write =
-        submit(connection, (struct request){.kind = REQUEST_TRIM, .trim.oldest_index = oldest},
-               answer_trim);
-    if (write != NULL)
-        write->count = dropped;
-}
-
-static void pass_on(struct write *write, const struct reply *outcome)
-{
-    write->answered(write->connection, outcome);
-}
-
-void writes_ask(struct connection *connection, struct request request, const void *payload,
-                void (*answered)(struct connection *connection, const struct reply *outcome))
-{
-    task_begin(connection);
-    struct write *write = submit(connection, request, pass_on);
-    if (write == NULL)
-        return;
-    write->answered = answered;
-    audit_request(&connection->caller, &connection->trims, &request,
-                  (struct slice){.part = {payload}, .length = {request.length}});
-    if (request.length > 0)
-        memcpy(write->payload, payload, request.length);
+    task_end(connection);
 }

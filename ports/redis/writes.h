@@ -50,14 +50,11 @@ void writes_append(struct connection *connection, const struct append *append);
 void writes_append_all(struct connection *connection, const struct append_options *options,
                        struct word items, size_t count);
 
-/* The reply is `dropped`. */
-void writes_trim(struct connection *connection, uint64_t oldest, uint64_t dropped);
-
-/* Begins a task, for `answered` to end. That is called even if the connection has closed. */
+/* For any other request. `answer` is called even if the connection has closed. */
 void writes_ask(struct connection *connection, struct request request, const void *payload,
-                void (*answered)(struct connection *connection, const struct reply *outcome));
+                void (*answer)(struct connection *connection, const struct operation *operation));
 
-/* The error for a request, other than an append, that has failed. */
-void writes_explain(struct resp *out, const struct reply *outcome);
+/* Ends the task that asked: with `number` if the request has succeeded, or else with an error. */
+void writes_answer(struct connection *connection, const struct reply *outcome, uint64_t number);
 
 #endif

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "common/config/address.h"
-#include "net/socket_owner.h"
+#include "net/caller.h"
 #include "tests/unit/runner.h"
 
 #define SOME_USER 54303

@@ -38,9 +38,11 @@ static void count_news(void *unused)
     news++;
 }
 
-static struct port_session *open_session(void)
+static bool open_session(struct port_session *session, void (*on_news)(void *), void *context)
 {
-    return port_session_open(&queue, NULL, count_news, NULL, &error);
+    static const struct link_ops ops = {.ring = port_session_ring};
+    *session = (struct port_session){.link.ops = &ops, .news = on_news, .context = context};
+    return port_session_open(session, &queue, NULL, &error) == 0;
 }
 
 static struct queued_session *take(unsigned expected)
@@ -53,22 +55,23 @@ static struct queued_session *take(unsigned expected)
 
 static void ring(struct port_session *session)
 {
-    session->page->member_asleep = 1;
-    port_session_publish(session);
+    session->link.page->member_asleep = 1;
+    link_publish(&session->link);
 }
 
 START_TEST(every_session_can_ring_at_once_and_no_more_can_open)
 {
-    static struct port_session *sessions[MEMBER_MAX_SESSIONS];
+    static struct port_session sessions[MEMBER_MAX_SESSIONS];
+    struct port_session next;
     for (size_t i = 0; i < MEMBER_MAX_SESSIONS; i++) {
-        sessions[i] = open_session();
-        ring(sessions[i]);
-        ring(sessions[i]);
+        ck_assert(open_session(&sessions[i], count_news, NULL));
+        ring(&sessions[i]);
+        ring(&sessions[i]);
     }
-    ck_assert_ptr_null(open_session());
+    ck_assert(!open_session(&next, count_news, NULL));
     for (size_t i = 0; i < MEMBER_MAX_SESSIONS; i++) {
         struct queued_session *queued = take(SESSION_OPEN | SESSION_DOORBELL);
-        ck_assert_ptr_eq(queued->client.memory, sessions[i]->page);
+        ck_assert_ptr_eq(queued->client.memory, sessions[i].link.page);
         session_queue_to_port(&queue, queued, SESSION_DOORBELL);
     }
     ck_assert(!session_queue_has_events(&queue));
@@ -76,28 +79,29 @@ START_TEST(every_session_can_ring_at_once_and_no_more_can_open)
     ck_assert_int_eq(news, MEMBER_MAX_SESSIONS);
 
     for (size_t i = 0; i < MEMBER_MAX_SESSIONS; i++)
-        port_session_close(sessions[i]);
-    ck_assert_ptr_null(open_session());
+        port_session_close(&sessions[i]);
+    ck_assert(!open_session(&next, count_news, NULL));
     session_queue_to_port(&queue, take(SESSION_CLOSE), SESSION_RELEASE);
     uv_run(&loop, UV_RUN_NOWAIT);
-    struct port_session *next = open_session();
-    ck_assert_ptr_nonnull(next);
-    port_session_close(next);
+    ck_assert(open_session(&next, count_news, NULL));
+    port_session_close(&next);
 }
 END_TEST
 
 START_TEST(an_end_is_news_unless_the_port_has_closed_first)
 {
-    struct port_session *open = open_session();
-    struct port_session *closed = open_session();
+    struct port_session open;
+    struct port_session closed;
+    ck_assert(open_session(&open, count_news, NULL));
+    ck_assert(open_session(&closed, count_news, NULL));
     session_queue_to_port(&queue, take(SESSION_OPEN), SESSION_CLOSE);
     session_queue_to_port(&queue, take(SESSION_OPEN), SESSION_CLOSE);
-    port_session_close(closed);
+    port_session_close(&closed);
     uv_run(&loop, UV_RUN_NOWAIT);
     ck_assert_int_eq(news, 1);
-    ck_assert(open->ended);
+    ck_assert(open.link.state == LINK_ENDED);
     ck_assert_uint_eq(queue.count, 2);
-    port_session_close(open);
+    port_session_close(&open);
 }
 END_TEST
 
@@ -123,7 +127,7 @@ static void *echo_doorbells(void *unused)
 }
 
 struct ringer {
-    struct port_session *session;
+    struct port_session session;
     int exchanges;
 };
 
@@ -132,15 +136,15 @@ static void ring_again(void *context)
 {
     struct ringer *ringer = context;
     if (ringer->exchanges++ % EXCHANGES_A_SESSION == 0 || ringer->exchanges > EXCHANGES / CLIENTS) {
-        if (ringer->session != NULL) {
-            ring(ringer->session);
-            port_session_close(ringer->session);
+        if (ringer->session.queued != NULL) {
+            ring(&ringer->session);
+            port_session_close(&ringer->session);
         }
         if (ringer->exchanges > EXCHANGES / CLIENTS)
             return;
-        ringer->session = port_session_open(&queue, NULL, ring_again, ringer, &error);
+        ck_assert(open_session(&ringer->session, ring_again, ringer));
     }
-    ring(ringer->session);
+    ring(&ringer->session);
 }
 
 /* Both threads sleep with no deadline, so a lost doorbell or release hangs the test. */
