@@ -10,7 +10,7 @@
 #include "daemon/notifier.h"
 #include "daemon/services.h"
 #include "daemon/signals.h"
-#include "fabric/device_proof.h"
+#include "fabric/proof.h"
 
 struct server {
     struct protocol protocol;

@@ -7,6 +7,16 @@
 
 #include "fabric/open.h"
 
+/* It runs between two scratch ends of one fabric, in one thread, linked to no member. */
+#define LOOPBACK_RING_BYTES (16 * KIB) /* several packets at any MTU */
+
+/* Each is also that end's member index. */
+enum loopback_side {
+    LOOPBACK_OWNER,
+    LOOPBACK_WRITER,
+    LOOPBACK_SIDES,
+};
+
 enum proof_verdict {
     PROOF_HELD,
     PROOF_BROKEN,     /* the device was seen to break the contract; never tried again */
@@ -28,5 +38,13 @@ struct proof {
  */
 void proof_run(struct proof *proof, fabric_opener *open, const struct fabric_options *like,
                uint64_t patience_ns);
+
+/*
+ * The proof on a member's device, told in `text` for a person: at every start, and by the doctor.
+ * Gives NULL if it held, and else the remedy. `folder` is the caller's alone, and is removed.
+ * `feed_bytes` are a member's, for the advice on locked memory.
+ */
+const char *device_prove(const struct config *config, const struct sockaddr_storage *address,
+                         const char *folder, size_t feed_bytes, struct error *text);
 
 #endif

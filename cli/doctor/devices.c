@@ -8,8 +8,8 @@
 #include "cli/doctor/checks.h"
 #include "common/base/text.h"
 #include "common/config/address.h"
-#include "fabric/device_proof.h"
 #include "fabric/memlock.h"
+#include "fabric/proof.h"
 
 #define LIST_BYTES 1024
 

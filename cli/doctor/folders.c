@@ -13,7 +13,7 @@
 #include "cli/doctor/checks.h"
 #include "common/base/clock.h"
 #include "fabric/beacon.h"
-#include "fabric/loopback.h"
+#include "fabric/proof.h"
 #include "fabric/shm/inbox.h"
 #include "fabric/tmpfs.h"
 #include "member/member.h"

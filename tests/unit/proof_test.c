@@ -4,7 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fabric/loopback.h"
 #include "fabric/proof.h"
 #include "tests/unit/runner.h"
 
