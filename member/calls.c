@@ -39,21 +39,19 @@ struct member_session *member_attach(struct member *member, struct session_page 
     return session_open(&member->sessions, page, queues, queue_bytes, client);
 }
 
-void member_detach(struct member *member, struct member_session *session)
+void member_detach(struct member_session *session)
 {
-    (void)member;
     session_close(session);
 }
 
-void member_doorbell(struct member *member, struct member_session *session)
+void member_doorbell(struct member_session *session)
 {
-    (void)member;
     session_on_doorbell(session);
 }
 
-bool member_has_quiet_sessions(const struct member *member)
+bool member_polls(const struct member_session *session)
 {
-    return member->sessions.sets[SESSIONS_POLLED].count < member->sessions.sets[SESSIONS_ALL].count;
+    return session_is_in(session, SESSIONS_POLLED);
 }
 
 void member_stop(struct member *member)

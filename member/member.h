@@ -116,13 +116,11 @@ void member_hear_refusal(struct member *member, int peer, bool is_fork, const ch
  */
 struct member_session *member_attach(struct member *member, struct session_page *page,
                                      uint8_t *queues, uint64_t queue_bytes, void *client);
-void member_detach(struct member *member, struct member_session *session);
+void member_detach(struct member_session *session);
 
 /* Every ring of a client's doorbell must come here: a session that was quiet is not polled. */
-void member_doorbell(struct member *member, struct member_session *session);
-
-/* Whether a doorbell may ring while the member is awake. */
-bool member_has_quiet_sessions(const struct member *member);
+void member_doorbell(struct member_session *session);
+bool member_polls(const struct member_session *session);
 
 enum member_life {
     MEMBER_RUNNING,

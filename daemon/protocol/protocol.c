@@ -16,7 +16,9 @@
 
 /* While the thread stays awake, this is how often it makes a system call to see its sockets. */
 #define POLL_INTERVAL_NS MILLISECOND
-#define DOORBELL_INTERVAL_NS (100 * MICROSECOND) /* while a client is heard only by ringing */
+/* And while a quiet client has to ring one: by default, and under `poll = busy`. */
+#define DOORBELL_INTERVAL_NS (100 * MICROSECOND)
+#define BUSY_DOORBELL_INTERVAL_NS (10 * MICROSECOND)
 #define MAIL_PER_STEP 8
 
 /*
@@ -42,6 +44,7 @@ struct loop {
     struct sessions sessions;
     struct faults faults;
     uint64_t next_poll_ns;
+    uint64_t doorbell_interval_ns;
     bool stopping;
 
     bool announced;
@@ -103,8 +106,9 @@ static void after_poll(struct loop *loop, void *const *tags, size_t count)
         loop->stopping = true;
         member_stop(loop->member);
     }
-    bool may_ring = member_has_quiet_sessions(loop->member);
-    loop->next_poll_ns = clock_now_ns() + (may_ring ? DOORBELL_INTERVAL_NS : POLL_INTERVAL_NS);
+    bool may_ring = sessions_await_sockets(&loop->sessions);
+    loop->next_poll_ns =
+        clock_now_ns() + (may_ring ? loop->doorbell_interval_ns : POLL_INTERVAL_NS);
 }
 
 static void poll_awake(struct loop *loop)
@@ -317,6 +321,8 @@ static int open_loop(struct loop *loop, struct protocol *shared, struct error *e
 {
     const struct config *config = &shared->state->place->config;
     loop->shared = shared;
+    loop->doorbell_interval_ns =
+        config->poll == POLL_BUSY ? BUSY_DOORBELL_INTERVAL_NS : DOORBELL_INTERVAL_NS;
     loop->links = (struct links){.outbox = &shared->outbox};
     loop->sessions = (struct sessions){.queue = &shared->sessions,
                                        .poller = &loop->poller,

@@ -41,7 +41,7 @@ static void forget(struct sessions *sessions, struct client *client)
 
 static void detach(struct sessions *sessions, struct client *client)
 {
-    member_detach(sessions->member, client->session);
+    member_detach(client->session);
     forget(sessions, client);
 }
 
@@ -88,7 +88,7 @@ static void take_from_port(struct sessions *sessions, struct queued_session *que
             detach(sessions, client);
         session_queue_to_port(sessions->queue, queued, SESSION_RELEASE);
     } else if (client != NULL) {
-        member_doorbell(sessions->member, client->session);
+        member_doorbell(client->session);
     }
 }
 
@@ -112,11 +112,19 @@ void sessions_readable(struct sessions *sessions, struct client *client)
         detach(sessions, client);
     if (length <= 0)
         return;
-    member_doorbell(sessions->member, client->session);
+    member_doorbell(client->session);
     if (sessions->spins &&
         affinity_should_move(&sessions->contention,
                              rings[length - 1] == doorbell_from(sched_getcpu()), clock_now_ns()))
         affinity_move();
+}
+
+bool sessions_await_sockets(const struct sessions *sessions)
+{
+    const struct client *client = LIST_FIRST(&sessions->attached);
+    while (client != NULL && (client->queued->client.socket < 0 || member_polls(client->session)))
+        client = LIST_NEXT(client, siblings);
+    return client != NULL;
 }
 
 void sessions_ring(struct sessions *sessions, struct client *client)

@@ -12,7 +12,7 @@ static void ring(struct link *engine_link)
 {
     struct client_link *link = (struct client_link *)engine_link;
     atomic_store(&link->page.member_asleep, 0);
-    member_doorbell(link->host->node, link->session);
+    member_doorbell(link->session);
     host_poke(link->host);
 }
 
@@ -31,7 +31,7 @@ void client_link_release(struct client_link *link)
 {
     if (link->host == NULL || link->link.state != LINK_DOWN || link->host->stepping)
         return;
-    member_detach(link->host->node, link->session);
+    member_detach(link->session);
     link->host = NULL;
 }
 

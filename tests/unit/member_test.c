@@ -236,7 +236,7 @@ static bool ask_status(struct client *client)
     queue_publish(&client->requests);
     bool rings = atomic_exchange(&client->page->member_asleep, 0);
     if (rings)
-        member_doorbell(watcher.member, client->session);
+        member_doorbell(client->session);
     member_step(watcher.member, ++now_ns);
     ck_assert_uint_gt(queue_waiting(&client->replies), before);
     return rings;
@@ -248,7 +248,7 @@ START_TEST(between_heartbeats_no_step_touches_a_quiet_session)
     struct client latest = attach();
     ck_assert(!ask_status(&quiet) && !ask_status(&latest));
     member_step(watcher.member, now_ns += SECOND);
-    ck_assert(member_has_quiet_sessions(watcher.member));
+    ck_assert(!member_polls(quiet.session) && member_polls(latest.session));
 
     ck_assert_int_eq(mprotect(quiet.page, CLIENT_BYTES, PROT_NONE), 0);
     ck_assert(!ask_status(&latest));
