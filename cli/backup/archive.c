@@ -92,7 +92,7 @@ int archive_walk(struct archive *archive, const char *doing, archive_visitor *vi
 {
     const struct backup_head *head = &archive->head;
     struct meter meter = meter_start(doing, backup_file_bytes(head));
-    struct log_point at = archive_point(head->first);
+    struct log_point at = head->first;
     int result = 0;
     while (result == 0 && at.position < head->end.position) {
         struct log_point from = at;
@@ -126,7 +126,7 @@ int archive_check(struct archive *archive, struct history *history, struct error
     const struct backup_head *head = &archive->head;
     const struct backup_recovery *recovery = &head->recovery;
     struct span span = {head->span_epoch,
-                        archive_point(head->span_start),
+                        head->span_start,
                         head->span_stamp,
                         {recovery->era, recovery->epoch, recovery->position, recovery->index,
                          recovery->configuration_version, recovery->previous_era}};

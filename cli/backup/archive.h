@@ -28,9 +28,4 @@ int archive_walk(struct archive *archive, const char *doing, archive_visitor *vi
 /* The same, to work out the history that a member restored from it starts with. */
 int archive_check(struct archive *archive, struct history *history, struct error *error);
 
-static inline struct log_point archive_point(struct backup_point point)
-{
-    return (struct log_point){point.position, point.index, point.chain};
-}
-
 #endif

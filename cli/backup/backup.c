@@ -29,7 +29,7 @@ struct backup {
     bool stale;
     uint8_t buffer[BACKUP_REPLY_BYTES];
     struct backup_head head;
-    struct backup_point cursor;
+    struct log_point cursor;
     int member; /* who served last, and so holds back its trims */
     uint16_t damaged;
     const uint8_t *portion; /* the next bytes of the file, in the buffer */
@@ -199,7 +199,7 @@ static bool take_piece(struct backup *backup, size_t length)
     backup->portion_length = length - sizeof piece;
     if (piece.end.position != backup->cursor.position + backup->portion_length ||
         piece.checksum !=
-            backup_checksum(backup->portion, backup->portion_length, backup->cursor.chain))
+            checksum_of(backup->portion, backup->portion_length, backup->cursor.chain))
         return false;
     backup->cursor = piece.end;
     return true;
@@ -209,7 +209,7 @@ static bool take_piece(struct backup *backup, size_t length)
 static enum baton_code fetch_records(struct backup *backup)
 {
     struct baton *client = backup->client;
-    const struct backup_point *end = &backup->head.end;
+    const struct log_point *end = &backup->head.end;
     /* Every record's checksum is seeded with the one before, so the last vouches for them all. */
     if (backup->cursor.position >= end->position)
         return memcmp(&backup->cursor, end, sizeof *end) == 0

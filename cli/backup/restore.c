@@ -140,9 +140,9 @@ static enum store_result begin_log(struct store *store, const struct backup_head
                                    const struct history *history)
 {
     struct store_history checkpoint;
-    void *bytes = history_encode(history, archive_point(head->commit), &checkpoint.length);
+    void *bytes = history_encode(history, head->commit, &checkpoint.length);
     checkpoint.bytes = bytes;
-    enum store_result result = store_restart(store, archive_point(head->first), checkpoint);
+    enum store_result result = store_restart(store, head->first, checkpoint);
     free(bytes);
     return result;
 }

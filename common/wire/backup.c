@@ -4,24 +4,16 @@
 #include <stdio.h>
 #include <string.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #define CHECKSUM_BYTES sizeof(uint64_t)
 #define BODY_BYTES (sizeof(struct backup_head) - BACKUP_ENVELOPE_BYTES)
 
 /* Leaves sums of these far from overflowing. */
 #define NUMBER_LIMIT ((uint64_t)1 << 62)
 
-uint64_t backup_checksum(const void *bytes, size_t length, uint64_t seed)
-{
-    return XXH3_64bits_withSeed(bytes, length, seed);
-}
-
 static uint64_t envelope_checksum(const uint8_t *bytes, uint64_t body_bytes)
 {
-    return backup_checksum(bytes + CHECKSUM_BYTES,
-                           BACKUP_ENVELOPE_BYTES - CHECKSUM_BYTES + body_bytes, 0);
+    return checksum_of(bytes + CHECKSUM_BYTES, BACKUP_ENVELOPE_BYTES - CHECKSUM_BYTES + body_bytes,
+                       0);
 }
 
 void backup_seal(struct backup_head *head)
@@ -30,7 +22,7 @@ void backup_seal(struct backup_head *head)
     head->checksum = envelope_checksum((const uint8_t *)head, BODY_BYTES);
 }
 
-static bool in_order(struct backup_point a, struct backup_point b)
+static bool in_order(struct log_point a, struct log_point b)
 {
     return a.position <= b.position && a.index <= b.index;
 }
@@ -68,7 +60,7 @@ int backup_take_head(struct backup_head *head, const uint8_t *bytes, size_t leng
         return error_set(error, "is damaged: its header contradicts itself");
     if (head->producers_bytes > length - sizeof *head)
         return error_set(error, "is truncated: it ends inside its table of producers");
-    if (head->producers_checksum != backup_checksum(bytes + sizeof *head, head->producers_bytes, 0))
+    if (head->producers_checksum != checksum_of(bytes + sizeof *head, head->producers_bytes, 0))
         return error_set(error, "is damaged: its table of producers fails its checksum");
     return 0;
 }

@@ -7,21 +7,11 @@
 #ifndef BATON_COMMON_WIRE_BACKUP_H
 #define BATON_COMMON_WIRE_BACKUP_H
 
-#include <stdbool.h>
-#include <stddef.h>
-
-#include "common/base/bounds.h"
 #include "common/base/error.h"
+#include "common/wire/record.h"
 
 #define BACKUP_MAGIC 0x4b425442U /* "BTBK" */
 #define BACKUP_VERSION 2
-
-/* A boundary between records, as in common/wire/record.h. */
-struct backup_point {
-    uint64_t position;
-    uint64_t index;
-    uint64_t chain;
-};
 
 struct backup_recovery {
     uint64_t era;
@@ -41,11 +31,11 @@ struct backup_head {
     uint64_t sequence; /* zero */
 
     uint64_t cluster_id;
-    struct backup_point first;
-    struct backup_point commit; /* before `end` only in a stale backup with no leader */
-    struct backup_point end;
+    struct log_point first;
+    struct log_point commit; /* before `end` only in a stale backup with no leader */
+    struct log_point end;
     uint64_t span_epoch; /* of the record before `first`, and where that epoch starts */
-    struct backup_point span_start;
+    struct log_point span_start;
     uint64_t oldest_index;
     uint64_t ceiling; /* above every epoch that the member knew of */
     uint64_t producers_bytes;
@@ -81,26 +71,19 @@ enum backup_step {
 struct backup_order {
     uint64_t step;
     uint64_t oldest_index; /* describe: a trim that has committed, or zero */
-    struct backup_point from;
-    struct backup_point end;
+    struct log_point from;
+    struct log_point end;
 };
 
 struct backup_piece {
-    struct backup_point end;
+    struct log_point end;
     uint64_t checksum; /* of the records, seeded with the chain of the point before them */
 };
 
-static inline uint64_t backup_record_bytes(const struct backup_head *head)
-{
-    return head->end.position - head->first.position;
-}
-
 static inline uint64_t backup_file_bytes(const struct backup_head *head)
 {
-    return sizeof *head + head->producers_bytes + backup_record_bytes(head);
+    return sizeof *head + head->producers_bytes + (head->end.position - head->first.position);
 }
-
-uint64_t backup_checksum(const void *bytes, size_t length, uint64_t seed);
 
 void backup_seal(struct backup_head *head);
 

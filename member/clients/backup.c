@@ -9,16 +9,6 @@
 /* A client that has asked nothing for this long no longer keeps segments from being trimmed. */
 #define HOLD_NS (60 * SECOND)
 
-static struct log_point point_in(struct backup_point point)
-{
-    return (struct log_point){point.position, point.index, point.chain};
-}
-
-static struct backup_point point_out(struct log_point point)
-{
-    return (struct backup_point){point.position, point.index, point.chain};
-}
-
 uint64_t backups_hold(const struct backups *backups)
 {
     uint64_t index = UINT64_MAX;
@@ -101,11 +91,11 @@ static struct backup_head make_head(const struct backups *backups, const struct 
         .magic = BACKUP_MAGIC,
         .version = BACKUP_VERSION,
         .cluster_id = log->history.cluster_id,
-        .first = point_out(first),
-        .commit = point_out(log->commit),
-        .end = point_out(backup_end(backups, order)),
+        .first = first,
+        .commit = log->commit,
+        .end = backup_end(backups, order),
         .span_epoch = span.epoch,
-        .span_start = point_out(span.start),
+        .span_start = span.start,
         .oldest_index = oldest_wanted(log, order),
         .ceiling = replica_status(backups->context->replica).ceiling,
         .member = (uint64_t)backups->context->settings.self,
@@ -122,7 +112,7 @@ static void answer_head(struct backups *backups, struct member_session *session,
 {
     struct backup_head head = make_head(backups, &session->backup.order, first);
     size_t length = 0;
-    void *table = replica_encode_producers(backups->context->replica, point_in(head.end), &length);
+    void *table = replica_encode_producers(backups->context->replica, head.end, &length);
     uint8_t *payload = table != NULL ? malloc(sizeof head + length) : NULL;
     if (payload != NULL) {
         head.producers_bytes = length;
@@ -142,14 +132,14 @@ static void answer_head(struct backups *backups, struct member_session *session,
 static void answer_piece(struct backups *backups, struct member_session *session,
                          struct log_point end)
 {
-    struct backup_point from = session->backup.order.from;
+    struct log_point from = session->backup.order.from;
     size_t length = end.position - from.position;
     if (length == 0) {
         refuse(session, REPLY_INVALID);
         return;
     }
     uint8_t *records = backups->reader.buffer;
-    struct backup_piece piece = {point_out(end), checksum_of(records, length, from.chain)};
+    struct backup_piece piece = {end, checksum_of(records, length, from.chain)};
     memcpy(records - sizeof piece, &piece, sizeof piece);
     move_cursor(backups, &session->backup, end);
     answer(session, REPLY_OK, records - sizeof piece, sizeof piece + length);
@@ -218,7 +208,7 @@ void backups_read_done(void *owner, struct log_reader *reader)
 
 static bool is_at_cursor(const struct log *log, const struct backup_request *backup)
 {
-    struct log_point from = point_in(backup->order.from);
+    struct log_point from = backup->order.from;
     return backup->has_cursor && backup->cuts == log->cuts &&
            memcmp(&from, &backup->cursor, sizeof from) == 0;
 }
@@ -240,7 +230,7 @@ static struct log_point copy_from_ring(struct backups *backups, struct log_point
 static void serve_records(struct backups *backups, struct member_session *session)
 {
     const struct log *log = backups->context->log;
-    struct log_point from = point_in(session->backup.order.from);
+    struct log_point from = session->backup.order.from;
     uint64_t limit = min_u64(session->backup.order.end.position, log->tail.position);
     if (from.position < log->first.position) {
         refuse(session, REPLY_TRIMMED);
