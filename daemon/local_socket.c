@@ -90,18 +90,12 @@ int local_socket_bind(struct local_socket *local, const struct place *place, gid
     return folders_share_socket(place->runtime_folder, SESSION_SOCKET_NAME, group, error);
 }
 
-int local_socket_start(struct local_socket *local, uv_loop_t *loop,
-                       const struct directory *directory, struct session_queue *sessions,
+int local_socket_start(struct local_socket *local, const struct port_host *host,
                        struct error *error)
 {
-    local->directory = directory;
-    local->sessions = sessions;
-    return listener_start(&local->listener, loop, error);
-}
-
-void local_socket_stop(struct local_socket *local)
-{
-    listener_stop(&local->listener);
+    local->directory = host->directory;
+    local->sessions = host->sessions;
+    return listener_start(&local->listener, host->loop, error);
 }
 
 void local_socket_remove(struct local_socket *local)

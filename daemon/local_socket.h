@@ -2,9 +2,8 @@
 #ifndef BATON_DAEMON_LOCAL_SOCKET_H
 #define BATON_DAEMON_LOCAL_SOCKET_H
 
-#include "net/directory.h"
 #include "net/listener.h"
-#include "ports/session_queue.h"
+#include "ports/port.h"
 
 struct local_socket {
     const struct place *place;
@@ -16,10 +15,10 @@ struct local_socket {
 /* `group` may use it too, unless that is NO_GROUP. Remove it even if this fails. */
 int local_socket_bind(struct local_socket *local, const struct place *place, gid_t group,
                       struct error *error);
-int local_socket_start(struct local_socket *local, uv_loop_t *loop,
-                       const struct directory *directory, struct session_queue *sessions,
+
+/* listener_stop() undoes it. */
+int local_socket_start(struct local_socket *local, const struct port_host *host,
                        struct error *error);
-void local_socket_stop(struct local_socket *local);
 void local_socket_remove(struct local_socket *local);
 
 #endif

@@ -7,31 +7,68 @@
 
 #include "common/base/log.h"
 #include "daemon/faults.h"
+#include "daemon/local_socket.h"
 #include "daemon/notifier.h"
-#include "daemon/services.h"
+#include "daemon/peers/peers.h"
+#include "daemon/protocol/protocol.h"
 #include "daemon/signals.h"
 #include "fabric/proof.h"
+#include "ports/http/http.h"
+#include "ports/listener.h"
+
+/* The protocols on the client port, in the order in which they are tried. */
+static const struct port *const ports[] = {
+    &native_port,
+    &redis_port,
+    NULL,
+};
 
 struct server {
     struct protocol protocol;
+    const struct place *place;
     struct folders folders;
     struct saved_state state;
     uv_loop_t loop;
     uv_async_t wake; /* sent by the protocol thread and by signals */
-    struct services services;
+    struct directory directory;
+    struct listener peer_listener;
+    struct local_socket local_socket;
+    struct client_listener client_listener;
+    struct http http;
+    struct peers peers;
     struct notifier notifier;
-    bool ready;
+    bool ready; /* peers and clients have been let in */
     bool stopping;
 };
+
+/* Tells clients on this host that nobody is here. For any way out, at any stage. */
+static void withdraw(struct server *server)
+{
+    if (server->peer_listener.fd < 0)
+        return;
+    local_socket_remove(&server->local_socket);
+    close(server->peer_listener.fd);
+}
 
 /* Skips exit handlers and joins no thread. The ring file stays, as after a crash. */
 static _Noreturn void abandon(struct server *server, const struct error *error)
 {
     if (error != NULL)
         log_last("failed: %s", error->text);
-    services_withdraw(&server->services);
+    withdraw(server);
     log_close();
     _exit(EXIT_FAILURE);
+}
+
+static struct port_host host_of_ports(struct server *server)
+{
+    return (struct port_host){
+        .loop = &server->loop,
+        .place = server->place,
+        .directory = &server->directory,
+        .sessions = &server->protocol.sessions,
+        .statistics = &server->protocol.statistics,
+    };
 }
 
 static void become_ready(struct server *server)
@@ -39,7 +76,11 @@ static void become_ready(struct server *server)
     server->ready = true;
     folders_label(&server->folders);
     struct error error;
-    if (services_start(&server->services, &server->protocol, &error) != 0)
+    struct port_host host = host_of_ports(server);
+    peers_start(&server->peers, &server->directory, server->place, &server->protocol.inbox);
+    if (listener_start(&server->peer_listener, &server->loop, &error) != 0 ||
+        local_socket_start(&server->local_socket, &host, &error) != 0 ||
+        client_listener_start(&server->client_listener, host, ports, &error) != 0)
         abandon(server, &error);
     folders_watch(&server->folders, &server->loop);
     log_line("ready for peers and clients");
@@ -56,16 +97,21 @@ static void read_mail(struct server *server)
         if (mail.kind == MAIL_CRASH)
             faults_crash_soon(&server->loop, mail.duration_ns);
         else
-            peers_receive(&server->services.peers, &mail);
+            peers_receive(&server->peers, &mail);
     }
 }
 
 static void end_loop(struct server *server)
 {
     notifier_stop(&server->notifier);
-    if (server->ready)
+    http_close(&server->http);
+    if (server->ready) {
         folders_stop_watching(&server->folders);
-    services_stop(&server->services);
+        listener_stop(&server->local_socket.listener);
+        listener_stop(&server->peer_listener);
+        client_listener_stop(&server->client_listener); /* passes on the member's last replies */
+        peers_stop(&server->peers);
+    }
     protocol_close(&server->protocol);
     signals_notify(NULL);
     uv_close((uv_handle_t *)&server->wake, NULL);
@@ -125,15 +171,31 @@ static int start(struct server *server, const struct place *place, struct error 
     server->wake.data = server;
     signals_notify(&server->wake);
     notifier_start(&server->notifier, &server->loop, &server->protocol.statistics, &place->config);
-    if (services_open(&server->services, &server->loop, &server->protocol, error) != 0)
+    if (client_listener_bind(&server->client_listener, place, error) != 0)
+        return -1;
+    directory_open(&server->directory, &server->loop, place);
+    /* HTTP answers from now on, so that a long recovery shows as "starting". */
+    struct port_host host = host_of_ports(server);
+    if (http_open(&server->http, &host, error) != 0)
         return -1;
     return protocol_start(&server->protocol, &server->state, &server->wake, error);
 }
 
+static void on_peer(void *peers, int fd, const struct sockaddr *from)
+{
+    peers_accept(peers, fd, from);
+}
+
 static int acquire(struct server *server, const struct place *place, struct error *error)
 {
-    if (folders_take(&server->folders, place, error) != 0 ||
-        services_bind(&server->services, place, server->folders.group, error) != 0)
+    server->place = place;
+    server->peer_listener = (struct listener){
+        .fd = -1, .whom = "peers", .accepted = on_peer, .context = &server->peers};
+    if (folders_take(&server->folders, place, error) != 0)
+        return -1;
+    server->peer_listener.fd = listener_bind_tcp("peers", &place->address, error);
+    if (server->peer_listener.fd < 0 ||
+        local_socket_bind(&server->local_socket, place, server->folders.group, error) != 0)
         return -1;
     return saved_state_open(&server->state, &server->folders, error);
 }
@@ -141,7 +203,7 @@ static int acquire(struct server *server, const struct place *place, struct erro
 static void release(struct server *server)
 {
     saved_state_close(&server->state);
-    services_withdraw(&server->services);
+    withdraw(server);
     folders_release(&server->folders);
 }
 
@@ -161,8 +223,9 @@ int server_run(const struct place *place)
     saved_state_retire_ring(&server.state);
     release(&server);
     log_last("stopped cleanly");
-    if (services_are_busy(&server.services)) {
-        /* A normal exit would wait for the name service. */
+    if (directory_is_busy(&server.directory) ||
+        admission_is_busy(&server.client_listener.admission)) {
+        /* A normal exit would wait for the name service, whose lookups cannot be cancelled. */
         log_close();
         _exit(EXIT_SUCCESS);
     }
