@@ -1,5 +1,4 @@
-/* What a data folder holds beside its records: storage/ keeps it, and consensus/ gives it meaning.
- */
+/* What a data folder holds beside its records. storage/ keeps it; consensus/ gives it meaning. */
 #ifndef BATON_COMMON_WIRE_STATE_H
 #define BATON_COMMON_WIRE_STATE_H
 
