@@ -205,13 +205,14 @@ static enum exit_status run_lead(const struct invocation *invocation)
     /* The command gets the same hosts file, from whichever folder it works in. */
     (void)setenv("BATON_HOSTS", config->path, 1);
 
+    struct run_lock lock = run_lock_open(RUN_LOCK_FOLDER, words);
     struct lead lead = {
         .invocation = invocation,
         .name = words[0],
-        .reservation = run_reservation(words),
+        .reservation = lock.reservation,
         .signals = catch_signals(),
     };
-    if (lead.signals < 0 || !supervisor_start(&lead.supervisor, words, grace_ns))
+    if (lead.signals < 0 || !supervisor_start(&lead.supervisor, words, lock, grace_ns))
         return fail_with(EXIT_FAILED, "cannot start a process: %s", strerror(errno));
     return (enum exit_status)run_loop(&lead);
 }

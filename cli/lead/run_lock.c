@@ -1,20 +1,15 @@
 #include "cli/lead/run_lock.h"
-#include "fabric/process.h"
 
-#include <inttypes.h>
+#include <fcntl.h>
 #include <limits.h>
-#include <poll.h>
 #include <sodium.h>
-#include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/sockets.h"
-
-/* Tries for which the name may be taken with nobody listening, as it is for an instant by ours. */
-#define MAX_UNANSWERED 40
+#include "fabric/process.h"
 
 static void add_text(crypto_hash_sha256_state *state, const char *text)
 {
@@ -22,11 +17,9 @@ static void add_text(crypto_hash_sha256_state *state, const char *text)
         crypto_hash_sha256_update(state, (const uint8_t *)text, strlen(text) + 1);
 }
 
-static void add_file_identity(crypto_hash_sha256_state *state, const char *path)
+static void add_identity(crypto_hash_sha256_state *state, const struct stat *file)
 {
-    struct stat file = {0};
-    (void)stat(path, &file);
-    uint64_t identity[] = {file.st_dev, file.st_ino};
+    uint64_t identity[] = {file->st_dev, file->st_ino};
     crypto_hash_sha256_update(state, (const uint8_t *)identity, sizeof identity);
 }
 
@@ -39,80 +32,75 @@ static uint64_t finish(crypto_hash_sha256_state *state)
     return number;
 }
 
-static uint64_t hash_host(void)
+/* A container counts as another host, even if it shares the file. */
+static uint64_t hash_host(const struct stat *lock_file)
 {
+    static const char *const places[] = {"/", "/proc/self/ns/pid", "/proc/self/ns/net"};
     struct process self;
     struct error ignored;
-    /* Without the boot's id, this process is a host of its own. */
-    if (process_self(&self, &ignored) != 0)
+    if (lock_file == NULL || process_self(&self, &ignored) != 0)
         randombytes_buf(self.boot_id, sizeof self.boot_id);
     crypto_hash_sha256_state state;
     crypto_hash_sha256_init(&state);
     crypto_hash_sha256_update(&state, (const uint8_t *)self.boot_id, sizeof self.boot_id);
-    add_file_identity(&state, "/");
-    add_file_identity(&state, "/proc/self/ns/pid");
-    add_file_identity(&state, "/proc/self/ns/net");
+    if (lock_file != NULL)
+        add_identity(&state, lock_file);
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
+        struct stat place = {0};
+        (void)stat(places[i], &place);
+        add_identity(&state, &place);
+    }
     return finish(&state);
 }
 
-struct reservation run_reservation(char *const *words)
+static uint64_t hash_command(const char *folder, const char *hosts, char *const *words)
 {
     crypto_hash_sha256_state state;
     crypto_hash_sha256_init(&state);
+    add_text(&state, folder);
+    add_text(&state, hosts);
     for (; *words != NULL; words++)
         add_text(&state, *words);
-    return (struct reservation){.command = finish(&state), .host = hash_host()};
+    return finish(&state);
 }
 
-void run_lock_init(struct run_lock *lock, char *const *words)
+/* Another user who could lock the file could keep the command from running. */
+static int open_own_file(const char *folder, struct stat *file)
 {
-    char folder[PATH_MAX];
-    uid_t user = geteuid();
-    crypto_hash_sha256_state state;
-    crypto_hash_sha256_init(&state);
-    crypto_hash_sha256_update(&state, (const uint8_t *)&user, sizeof user);
-    add_text(&state, getcwd(folder, sizeof folder));
-    add_text(&state, getenv("BATON_HOSTS"));
-    for (; *words != NULL; words++)
-        add_text(&state, *words);
-    *lock = (struct run_lock){.command = finish(&state), .fd = -1};
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "%s/baton-lead-%u", folder, (unsigned)geteuid());
+    int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (fd < 0 || (fstat(fd, file) == 0 && S_ISREG(file->st_mode) && file->st_uid == geteuid() &&
+                   (file->st_mode & (S_IRWXG | S_IRWXO)) == 0))
+        return fd;
+    close(fd);
+    return -1;
 }
 
-/* The holder accepts nothing, so a waiter connects only once, and is hung up on at the release. */
-static bool is_still_held(const struct run_lock *lock, int member)
+struct run_lock run_lock_open(const char *folder, char *const *words)
 {
-    return lock->holder != 0 && lock->member == member &&
-           poll(&(struct pollfd){.fd = lock->fd}, 1, 0) <= 0;
+    char here[PATH_MAX];
+    struct stat file;
+    int fd = open_own_file(folder, &file);
+    return (struct run_lock){
+        .fd = fd,
+        .place =
+            (off_t)(hash_command(getcwd(here, sizeof here), getenv("BATON_HOSTS"), words) >> 2),
+        .reservation = {hash_command(NULL, NULL, words), hash_host(fd >= 0 ? &file : NULL)},
+    };
 }
 
-/*
- * Anybody can take the name, and another user must not be able to keep the command from running.
- * So only a listener of this user's is waited for.
- */
-pid_t run_lock_take(struct run_lock *lock, int member)
+pid_t run_lock_take(const struct run_lock *lock, int member)
 {
-    if (is_still_held(lock, member))
-        return lock->holder;
-    run_lock_release(lock);
-    lock->member = member;
-    struct sockaddr_un name =
-        socket_abstract_name("baton-lead-%016" PRIx64 "-%d", lock->command, member);
-    lock->fd = socket_hold_name(&name);
-    if (lock->fd < 0) {
-        struct ucred holder;
-        lock->fd = socket_find_listener(&name, &holder);
-        if (lock->fd < 0 && ++lock->unanswered < MAX_UNANSWERED)
-            return RUN_LOCK_AGAIN;
-        lock->holder = lock->fd >= 0 && holder.uid == geteuid() ? holder.pid : 0;
-    }
-    lock->unanswered = 0;
-    return lock->holder;
+    struct flock byte = {.l_type = F_WRLCK, .l_start = lock->place + member, .l_len = 1};
+    if (lock->fd < 0 || fcntl(lock->fd, F_SETLK, &byte) == 0)
+        return 0;
+    bool is_named =
+        fcntl(lock->fd, F_GETLK, &byte) == 0 && byte.l_type != F_UNLCK && byte.l_pid > 0;
+    return is_named ? byte.l_pid : RUN_LOCK_AGAIN;
 }
 
-void run_lock_release(struct run_lock *lock)
+void run_lock_release(const struct run_lock *lock)
 {
-    if (lock->fd >= 0)
-        close(lock->fd);
-    lock->fd = -1;
-    lock->holder = 0;
+    (void)fcntl(lock->fd, F_SETLK, &(struct flock){.l_type = F_UNLCK});
 }

@@ -13,7 +13,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/lead/run_lock.h"
 #include "cli/output.h"
 #include "common/base/clock.h"
 #include "common/wire/member.h"
@@ -220,7 +219,6 @@ static _Noreturn void supervise(struct state *state)
 {
     if (setsid() < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         _exit(1);
-    run_lock_init(&state->lock, state->words);
     while (!state->exiting || state->stage != STAGE_IDLE) {
         struct pollfd leases = {.fd = state->exiting ? -1 : state->socket, .events = POLLIN};
         (void)poll(&leases, 1,
@@ -232,7 +230,8 @@ static _Noreturn void supervise(struct state *state)
     _exit(0);
 }
 
-bool supervisor_start(struct supervisor *supervisor, char *const *words, uint64_t grace_ns)
+bool supervisor_start(struct supervisor *supervisor, char *const *words, struct run_lock lock,
+                      uint64_t grace_ns)
 {
     int ends[2];
     /* Were SIGCHLD ignored, no exit status would be kept. */
@@ -244,7 +243,8 @@ bool supervisor_start(struct supervisor *supervisor, char *const *words, uint64_
         return false;
     if (supervisor->pid == 0) {
         close(ends[0]);
-        supervise(&(struct state){.socket = ends[1], .words = words, .grace_ns = grace_ns});
+        supervise(
+            &(struct state){.socket = ends[1], .words = words, .lock = lock, .grace_ns = grace_ns});
     }
     close(ends[1]);
     return true;

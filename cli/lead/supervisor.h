@@ -11,6 +11,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "cli/lead/run_lock.h"
 #include "common/base/bounds.h"
 
 #define SUPERVISOR_LEASE_NS SECOND /* the command is stopped if no renewal comes for so long */
@@ -39,7 +40,8 @@ struct supervisor_report {
 };
 
 /* Forks. The caller has blocked the signals that should not end the supervisor. */
-bool supervisor_start(struct supervisor *supervisor, char *const *words, uint64_t grace_ns);
+bool supervisor_start(struct supervisor *supervisor, char *const *words, struct run_lock lock,
+                      uint64_t grace_ns);
 
 /* The command should be running for `epoch`, or not at all if that is zero. Never blocks. */
 void supervisor_renew(const struct supervisor *supervisor, uint64_t epoch);

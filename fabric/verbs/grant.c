@@ -80,24 +80,25 @@ static bool awaited(const struct verbs_pair *pair, uint32_t *psn)
  * Finds the writer's next packet. A guess will not do: a device acknowledges what it takes for a
  * repeat of an earlier packet. Some devices only ever report the number that they started from.
  */
-static bool find_next_packet(struct verbs_grant *grant, const struct verbs_pair *witness,
-                             uint32_t witness_psn)
+static bool find_next_packet(struct verbs_grant *grant, const struct verbs_pair *reference,
+                             uint32_t reference_psn)
 {
     uint32_t psn = 0;
     if (!awaited(&grant->pair, &psn))
         return false;
     if (psn == grant->writer.first_psn)
-        return awaited(witness, &psn) && psn != witness_psn;
+        return awaited(reference, &psn) && psn != reference_psn;
     grant->writer.first_psn = psn;
     return true;
 }
 
-void verbs_grant_revoke(struct verbs_grant *grant, const struct verbs_pair *witness,
-                        uint32_t witness_psn)
+void verbs_grant_revoke(struct verbs_grant *grant, const struct verbs_pair *reference,
+                        uint32_t reference_psn)
 {
     if (grant->state != VERBS_GRANT_OPEN)
         return;
-    bool can_refuse = forbid(&grant->pair) == 0 && find_next_packet(grant, witness, witness_psn);
+    bool can_refuse =
+        forbid(&grant->pair) == 0 && find_next_packet(grant, reference, reference_psn);
     grant->state = can_refuse ? VERBS_GRANT_SILENT : VERBS_GRANT_OVER;
     if (!drain(&grant->pair) || reset(&grant->pair) != 0)
         verbs_grant_close(grant);

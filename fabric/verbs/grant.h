@@ -30,11 +30,11 @@ bool verbs_grant_open(struct verbs_grant *grant, struct verbs_pair pair,
                       struct verbs_end asker, struct ticket *answer);
 
 /*
- * On return nothing more lands. `witness` is another queue pair that has taken packets since
- * `witness_psn`, and shows whether this device reports its progress.
+ * On return nothing more lands. `reference` is another queue pair that has taken packets since
+ * `reference_psn`, and shows whether this device reports its progress.
  */
-void verbs_grant_revoke(struct verbs_grant *grant, const struct verbs_pair *witness,
-                        uint32_t witness_psn);
+void verbs_grant_revoke(struct verbs_grant *grant, const struct verbs_pair *reference,
+                        uint32_t reference_psn);
 
 /* On RoCE this may block for a second if the peer's host is gone, to find its Ethernet address. */
 void verbs_grant_refuse(struct verbs_grant *grant, const struct verbs_path *path);

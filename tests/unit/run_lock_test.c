@@ -1,84 +1,74 @@
-/* The lock that keeps apart one host's runs of a command under `baton lead`. */
-#include <check.h>
+/* What keeps apart the runs of a command under `baton lead`: a lock, or else another host's name.
+ */
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/socket.h>
-#include <sys/un.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/lead/run_lock.h"
 #include "tests/unit/runner.h"
 
-static struct run_lock first;
-static struct run_lock second;
+static char folder[32];
+static char file[64];
 
-/* The command's words hold the pid, so that tests which run at once do not meet. */
 static void set_up(void)
 {
-    char word[32];
-    (void)snprintf(word, sizeof word, "test-%d", getpid());
-    run_lock_init(&first, (char *[]){word, NULL});
-    run_lock_init(&second, (char *[]){word, NULL});
+    (void)snprintf(folder, sizeof folder, "/tmp/baton-lock-XXXXXX");
+    ck_assert_ptr_nonnull(mkdtemp(folder));
+    (void)snprintf(file, sizeof file, "%s/baton-lead-%u", folder, (unsigned)geteuid());
 }
 
 static void tear_down(void)
 {
-    run_lock_release(&first);
-    run_lock_release(&second);
+    unlink(file);
+    rmdir(folder);
 }
 
-START_TEST(a_waiter_may_ask_any_number_of_times_and_then_gets_the_lock)
+static struct run_lock lock_for(char *word)
 {
-    ck_assert_int_eq(run_lock_take(&first, 0), 0);
-    for (int i = 0; i < 2 * SOMAXCONN; i++)
-        ck_assert_int_eq(run_lock_take(&second, 0), getpid());
-    run_lock_release(&first);
-    ck_assert_int_eq(run_lock_take(&second, 0), 0);
-    ck_assert_int_eq(run_lock_take(&first, 0), getpid());
+    return run_lock_open(folder, (char *[]){word, NULL});
 }
-END_TEST
-
-START_TEST(each_member_has_a_lock_of_its_own)
-{
-    ck_assert_int_eq(run_lock_take(&first, 0), 0);
-    ck_assert_int_eq(run_lock_take(&second, 0), getpid());
-    ck_assert_int_eq(run_lock_take(&second, 1), 0);
-}
-END_TEST
 
 START_TEST(a_frozen_holder_is_named_and_a_dead_one_holds_nothing)
 {
+    struct run_lock lock = lock_for("job");
+    struct run_lock other = lock_for("other job");
     pid_t holder = fork();
     ck_assert_int_ge(holder, 0);
     if (holder == 0)
-        _exit(run_lock_take(&first, 0) == 0 ? raise(SIGSTOP) : EXIT_FAILURE);
+        _exit(run_lock_take(&lock, 0) == 0 ? raise(SIGSTOP) : EXIT_FAILURE);
     ck_assert_int_eq(waitpid(holder, NULL, WUNTRACED), holder);
-    pid_t named = run_lock_take(&second, 0);
+    pid_t answers[] = {run_lock_take(&lock, 0), run_lock_take(&lock, 1), run_lock_take(&other, 0)};
     kill(holder, SIGKILL);
     ck_assert_int_eq(waitpid(holder, NULL, 0), holder);
-    ck_assert_int_eq(named, holder);
-    ck_assert_int_eq(run_lock_take(&second, 0), 0);
+    ck_assert_int_eq(answers[0], holder);
+    ck_assert(answers[1] == 0 && answers[2] == 0);
+    ck_assert_int_eq(run_lock_take(&lock, 0), 0);
 }
 END_TEST
 
-START_TEST(a_name_that_nobody_listens_on_delays_the_run_but_does_not_prevent_it)
+START_TEST(only_those_that_share_the_file_are_one_host)
 {
-    struct sockaddr_un name;
-    socklen_t length = sizeof name;
-    ck_assert_int_eq(run_lock_take(&first, 0), 0);
-    ck_assert_int_eq(getsockname(first.fd, (struct sockaddr *)&name, &length), 0);
-    run_lock_release(&first);
-    int silent = socket(AF_UNIX, SOCK_STREAM, 0);
-    ck_assert_int_eq(bind(silent, (struct sockaddr *)&name, length), 0);
+    struct reservation first = lock_for("job").reservation;
+    ck_assert_uint_eq(lock_for("job").reservation.host, first.host);
+    ck_assert_int_eq(unlink(file), 0);
+    struct reservation later = lock_for("job").reservation;
+    ck_assert_uint_eq(later.command, first.command);
+    ck_assert_uint_ne(later.host, first.host);
+}
+END_TEST
 
-    pid_t answer = run_lock_take(&second, 0);
-    ck_assert_int_eq(answer, RUN_LOCK_AGAIN);
-    for (int tries = 0; answer == RUN_LOCK_AGAIN && tries < 100; tries++)
-        answer = run_lock_take(&second, 0);
-    ck_assert_int_eq(answer, 0);
-    close(silent);
+START_TEST(a_file_that_others_could_lock_is_not_used)
+{
+    lock_for("job");
+    ck_assert_int_eq(chmod(file, 0644), 0);
+    struct run_lock lock = lock_for("job");
+    ck_assert_int_eq(lock.fd, -1);
+    ck_assert_int_eq(run_lock_take(&lock, 0), 0);
+    ck_assert_uint_ne(lock_for("job").reservation.host, lock.reservation.host);
 }
 END_TEST
 
@@ -86,9 +76,8 @@ int main(void)
 {
     TCase *cases = tcase_create("run_lock");
     tcase_add_checked_fixture(cases, set_up, tear_down);
-    tcase_add_test(cases, a_waiter_may_ask_any_number_of_times_and_then_gets_the_lock);
-    tcase_add_test(cases, each_member_has_a_lock_of_its_own);
     tcase_add_test(cases, a_frozen_holder_is_named_and_a_dead_one_holds_nothing);
-    tcase_add_test(cases, a_name_that_nobody_listens_on_delays_the_run_but_does_not_prevent_it);
+    tcase_add_test(cases, only_those_that_share_the_file_are_one_host);
+    tcase_add_test(cases, a_file_that_others_could_lock_is_not_used);
     return run_cases("run_lock", cases);
 }
