@@ -17,8 +17,8 @@ enum list_verdict identity_judge_list(struct identity own, const struct configur
 {
     if (theirs->version == 0 || !configuration_is_newer(theirs, ours))
         return LIST_OLD;
-    bool is_trusted = peer.cluster_id != 0 ? MUTATED("list-from-another-cluster")
-                                           : MUTATED("list-from-peer-without-id");
+    bool is_trusted = (peer.cluster_id != 0 && MUTATED("list-from-another-cluster")) ||
+                      (peer.cluster_id == 0 && MUTATED("list-from-peer-without-id"));
     if (own.cluster_id != 0 && peer.cluster_id != own.cluster_id && !is_trusted)
         return LIST_FOREIGN;
     return own.has_commits && ours->version != 0 && !follows_from(theirs, ours) ? LIST_PARTED

@@ -96,7 +96,8 @@ int member_check_ring(const void *keep, struct store *store, struct error *error
     return replica_check_ring(keep, &calls, error);
 }
 
-static void join_disk_parts(struct member *m, struct store *store, uint8_t *feed)
+static void join_disk_parts(struct member *m, struct store *store,
+                            const struct member_memory *memory)
 {
     struct context *context = &m->context;
     uint64_t span = context->log->write_span;
@@ -108,7 +109,7 @@ static void join_disk_parts(struct member *m, struct store *store, uint8_t *feed
     m->lender = (struct lender){
         context, .reader = {&m->repair, m->buffers + span, lender_read_done, .owner = &m->lender}};
     for (size_t i = 0; i < REPLICA_FEEDS; i++)
-        m->feeds[i] = (struct log_reader){&m->repair, feed + i * span, fetched, .owner = m};
+        m->feeds[i] = (struct log_reader){&m->repair, memory->feed + i * span, fetched, .owner = m};
 }
 
 static void join_client_parts(struct member *m)
@@ -165,7 +166,7 @@ static int start(struct member *member, const struct member_memory *memory, stru
         return -1;
     context->log = replica_log(context->replica);
     replica_set_time(context->replica, context->now_ns);
-    join_disk_parts(member, store, memory->feed);
+    join_disk_parts(member, store, memory);
     join_client_parts(member);
     join_cluster_parts(member);
     /* The state has come first, on a disk that has room for only one of them. */

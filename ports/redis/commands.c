@@ -3,13 +3,13 @@
 #include "common/base/log.h"
 
 /* Appends come first, so that they are found soonest. */
-static const struct command *const tables[] = {write_commands, read_commands, basic_commands,
-                                               sentinel_commands, member_commands};
+static const struct command *const tables[] = {write_commands,    read_commands,   basic_commands,
+                                               sentinel_commands, member_commands, NULL};
 
 /* `*family` is set if only the subcommand is unknown. */
 static const struct command *find(const struct words *words, const char **family)
 {
-    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
+    for (size_t i = 0; tables[i] != NULL; i++) {
         for (const struct command *command = tables[i]; command->name != NULL; command++) {
             if (!word_is(words->at[0], command->name))
                 continue;

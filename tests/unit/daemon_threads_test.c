@@ -27,30 +27,30 @@ static void record_call(char call)
     calls[strlen(calls)] = call;
 }
 
-void member_link_lost(struct member *node, int peer)
+void member_link_lost(struct member *member, int peer)
 {
-    ck_assert(node == links.member && peer == PEER);
+    ck_assert(member == links.member && peer == PEER);
     record_call('l');
 }
 
-const struct configuration *member_configuration(const struct member *node)
+const struct configuration *member_configuration(const struct member *member)
 {
-    ck_assert(node == links.member);
+    ck_assert(member == links.member);
     return &node_list;
 }
 
-void member_hear_of(struct member *node, struct identity peer,
+void member_hear_of(struct member *member, struct identity peer,
                     const struct configuration *configuration)
 {
     (void)peer;
-    ck_assert(node == links.member);
+    ck_assert(member == links.member);
     ck_assert_mem_eq(configuration, &peer_list, sizeof *configuration);
     record_call('h');
 }
 
-void member_hear_refusal(struct member *node, int peer, bool is_fork, const char *why)
+void member_hear_refusal(struct member *member, int peer, bool is_fork, const char *why)
 {
-    ck_assert(node == links.member && peer == PEER && !is_fork && why != NULL);
+    ck_assert(member == links.member && peer == PEER && !is_fork && why != NULL);
     record_call('r');
 }
 
