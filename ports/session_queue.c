@@ -1,6 +1,7 @@
 #include "ports/session_queue.h"
 
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -58,7 +59,7 @@ void session_queue_to_port(struct session_queue *queue, struct queued_session *s
                            enum session_event event)
 {
     if (post(queue, TO_PORT, session, event))
-        uv_async_send(&queue->wake_ports);
+        (void)eventfd_write(queue->wake_ports, 1);
 }
 
 struct queued_session *session_queue_take(struct session_queue *queue, unsigned *events)
@@ -100,9 +101,11 @@ static void release(struct session_queue *queue, struct queued_session *session)
 }
 
 /* One batch a turn, so that a busy member cannot keep the loop from its sockets. */
-static void on_wake(uv_async_t *async)
+static void on_wake(uv_poll_t *poll, int status, int ready)
 {
-    struct session_queue *queue = async->data;
+    (void)status, (void)ready;
+    struct session_queue *queue = poll->data;
+    (void)eventfd_read(queue->wake_ports, &(eventfd_t){0});
     begin_batch(queue, TO_PORT);
     struct queued_session *session;
     unsigned events;
@@ -117,11 +120,15 @@ static void on_wake(uv_async_t *async)
 int session_queue_open(struct session_queue *queue, uv_loop_t *loop, struct waker *wake_member,
                        struct error *error)
 {
-    *queue = (struct session_queue){.wake_member = wake_member};
-    int result = uv_async_init(loop, &queue->wake_ports, on_wake);
+    *queue = (struct session_queue){.wake_member = wake_member,
+                                    .wake_ports = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    if (queue->wake_ports < 0)
+        return error_system(error, "cannot make an eventfd");
+    int result = uv_poll_init(loop, &queue->poll, queue->wake_ports);
     if (result != 0)
         return error_set(error, "cannot start the event loop: %s", uv_strerror(result));
-    queue->wake_ports.data = queue;
+    queue->poll.data = queue;
+    uv_poll_start(&queue->poll, UV_READABLE, on_wake);
     return 0;
 }
 
@@ -133,5 +140,6 @@ void session_queue_close(struct session_queue *queue)
         next = LIST_NEXT(session, siblings);
         release(queue, session);
     }
-    uv_close((uv_handle_t *)&queue->wake_ports, NULL);
+    uv_close((uv_handle_t *)&queue->poll, NULL);
+    close(queue->wake_ports);
 }

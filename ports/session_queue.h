@@ -62,7 +62,10 @@ struct session_list {
 struct session_queue {
     struct session_list lists[SESSION_DIRECTIONS];
     alignas(128) struct waker *wake_member;
-    uv_async_t wake_ports;
+    /* An eventfd. With a uv_async_t, a loop that preempts its waker spins for tens of microseconds.
+     */
+    int wake_ports;
+    uv_poll_t poll;
     LIST_HEAD(, queued_session) sessions;
     size_t count;
 };
