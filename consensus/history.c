@@ -200,7 +200,10 @@ uint64_t history_era_of(const struct history *history, uint64_t index)
 
 uint64_t history_era_at(const struct history *history, uint64_t position)
 {
-    return history_span_before(history, position).recovery.era;
+    size_t count = history->count;
+    while (count > 0 && history->spans[count - 1].start.position >= position)
+        count--;
+    return count > 0 ? history->spans[count - 1].recovery.era : 0;
 }
 
 static size_t encode_members(const struct membership *membership, uint8_t *bytes)

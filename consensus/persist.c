@@ -16,13 +16,24 @@ bool replica_needs_sync(const struct replica *replica)
            (history->count > 0 && log->synced <= history->spans[history->count - 1].start.position);
 }
 
+static bool ring_fills(const struct log *log)
+{
+    return log->tail.position - log_stored(log).position >= log->ring.size / 16;
+}
+
+bool replica_copy_may_be_urgent(const struct replica *replica)
+{
+    const struct log *log = &replica->log;
+    return !replica->can_save_ring || log->synced < log->sync_wanted || ring_fills(log);
+}
+
 enum copy_urgency replica_copy_urgency(const struct replica *replica)
 {
     const struct log *log = &replica->log;
     uint64_t waiting = log->tail.position - log_stored(log).position;
     if (log->history.cluster_id == 0)
         return COPY_IMPOSSIBLE;
-    if (log->keep.base_owed || log->keep.aside.label != 0 || waiting >= log->ring.size / 16 ||
+    if (log->keep.base_owed || log->keep.aside.label != 0 || ring_fills(log) ||
         replica_needs_sync(replica))
         return COPY_NOW;
     if (waiting > 0 || log_oldest_index(log) != replica->saved_history.oldest_index)

@@ -25,6 +25,10 @@ enum copy_urgency {
 };
 
 enum copy_urgency replica_copy_urgency(const struct replica *replica);
+
+/* After a leader's appends: a quick test, which is true whenever they may have made it COPY_NOW. */
+bool replica_copy_may_be_urgent(const struct replica *replica);
+
 bool replica_needs_sync(const struct replica *replica);
 
 /* Brings the segments in line with the log. Its parts are done in this order. */

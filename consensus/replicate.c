@@ -93,14 +93,16 @@ static void add_records(const struct replica *replica, const struct follower *fo
         }
         return;
     }
-    if (from == log->tail.position || feed_is_needed(replica, follower))
+    if (from == log->tail.position ||
+        (from < log_stored(log).position && feed_is_needed(replica, follower)))
         return;
     uint64_t limit =
         min_u64(follower->stored + follower->ring_bytes, follower->match + log->write_span);
     batch->end = log_walk(log, follower->next, limit);
     struct slice source = ring_slice(&log->ring, from, batch->end.position - from);
     add_bytes(batch, follower, from, source.part[0], source.length[0]);
-    add_bytes(batch, follower, from + source.length[0], source.part[1], source.length[1]);
+    if (source.length[1] > 0)
+        add_bytes(batch, follower, from + source.length[0], source.part[1], source.length[1]);
 }
 
 /* The slot is also written when nothing has changed: that is how a lost grant comes to light. */
@@ -118,14 +120,7 @@ static void add_slot(const struct replica *replica, struct batch *batch)
     batch->pieces[batch->count++] = (struct piece){&batch->slot, 0, sizeof batch->slot};
 }
 
-static bool lacks_something(const struct replica *replica, const struct follower *follower)
-{
-    return follower->next.position != replica->log.tail.position ||
-           follower->posted_round < replica->round ||
-           replica->now_ns >= slot_due_ns(replica, follower);
-}
-
-static void post_batch(struct replica *replica, int peer)
+static void post_batch(struct replica *replica, int peer, bool slot_is_due)
 {
     struct follower *follower = &replica->followers[peer];
     struct batch batch;
@@ -137,7 +132,7 @@ static void post_batch(struct replica *replica, int peer)
         confirms = follower->posted_round < replica->round;
     }
     bool awaited = batch.count > 0 || confirms;
-    bool with_slot = confirms || replica->now_ns >= slot_due_ns(replica, follower);
+    bool with_slot = confirms || slot_is_due;
     if (with_slot) {
         add_slot(replica, &batch);
         follower->slot_at_ns = replica->now_ns;
@@ -186,10 +181,14 @@ static void flush_followers(struct replica *replica)
     uint64_t next_ns = UINT64_MAX;
     FOR_MEMBERS (peer, replica->granted) {
         const struct follower *follower = &replica->followers[peer];
-        if (lacks_something(replica, follower))
-            post_batch(replica, peer);
+        /* A slot that is posted now makes this early, which costs only one more look. */
+        uint64_t due_ns = slot_due_ns(replica, follower);
+        bool slot_is_due = replica->now_ns >= due_ns;
+        if (follower->next.position != replica->log.tail.position || slot_is_due ||
+            follower->posted_round < replica->round)
+            post_batch(replica, peer, slot_is_due);
         bool is_served = nudge_if_needed(replica, peer) && follower->posted_round == replica->round;
-        next_ns = min_u64(next_ns, is_served ? slot_due_ns(replica, follower) : 0);
+        next_ns = min_u64(next_ns, is_served ? due_ns : 0);
         lagging |= follower->next.position < replica->log.tail.position;
     }
     replica->flush_at_ns = lagging ? 0 : next_ns;

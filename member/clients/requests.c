@@ -273,7 +273,8 @@ static bool take_share(struct requests *requests, struct member_session *session
     if (queue->position == start)
         return false;
     queue_release(queue);
-    context_ready(context, WORK_ANSWERS | WORK_COPY);
+    context_ready(context,
+                  WORK_ANSWERS | (replica_copy_may_be_urgent(context->replica) ? WORK_COPY : 0));
     return true;
 }
 

@@ -31,18 +31,6 @@ static void show(const struct member_session *session, struct known_commit commi
         atomic_store_explicit(&page->farewell, 1, memory_order_release);
 }
 
-void sessions_show(struct member_sessions *sessions, bool ring_doorbells)
-{
-    uint64_t pulse = view_own_beat(sessions->context->view)->counter;
-    struct known_commit commit = lineage_known_commit(sessions->context->log);
-    FOR_SESSIONS (session, sessions, SESSIONS_ALL) {
-        atomic_store_explicit(&session->page->pulse, pulse, memory_order_relaxed);
-        show(session, commit);
-        if (ring_doorbells)
-            ring_if_asleep(session);
-    }
-}
-
 static void ask_to_ring(const struct member_session *session, bool asleep)
 {
     atomic_store_explicit(&session->page->member_asleep, asleep, memory_order_relaxed);
@@ -53,6 +41,21 @@ void session_on_doorbell(struct member_session *session)
     session->heard_ns = session->sessions->context->now_ns;
     session_join(session, SESSIONS_POLLED);
     ask_to_ring(session, false);
+}
+
+void sessions_show(struct member_sessions *sessions, bool is_news)
+{
+    uint64_t pulse = view_own_beat(sessions->context->view)->counter;
+    struct known_commit commit = lineage_known_commit(sessions->context->log);
+    FOR_SESSIONS (session, sessions, SESSIONS_ALL) {
+        atomic_store_explicit(&session->page->pulse, pulse, memory_order_relaxed);
+        show(session, commit);
+        if (!is_news)
+            continue;
+        /* After a failover, clients come through sessions that have long been quiet. */
+        session_on_doorbell(session);
+        ring_if_asleep(session);
+    }
 }
 
 struct member_session *session_open(struct member_sessions *sessions, struct session_page *page,

@@ -153,8 +153,8 @@ void session_answer(struct member_session *session, const struct reply *reply);
 /* Shows clients their new replies, and ends the sessions that are broken. */
 void sessions_publish(struct member_sessions *sessions);
 
-/* Tells every client of the leader, and that this member runs. */
-void sessions_show(struct member_sessions *sessions, bool ring_doorbells);
+/* Tells every client of the leader, and that this member runs. News wakes them. */
+void sessions_show(struct member_sessions *sessions, bool is_news);
 
 /* Stops polling those that have been quiet. */
 void sessions_tick(struct member_sessions *sessions);
