@@ -41,7 +41,9 @@ static struct call *begin_call(struct client *client, struct request request)
     bool is_blocked =
         !client->is_port && !pipeline_is_settled(pipeline) &&
         pipeline_at(pipeline, pipeline->submitted - 1)->request.kind != REQUEST_APPEND;
-    if (is_blocked || !pipeline_fits(pipeline, SIM_ENTRY_BYTES))
+    /* The engine bounds the answers that it is owed too, but for a real session's queues. */
+    bool is_full = pipeline->abandoned + pipeline_uncollected(pipeline) >= SIM_IN_FLIGHT;
+    if (is_blocked || is_full || !pipeline_fits(pipeline, SIM_ENTRY_BYTES))
         return NULL;
     struct call *call = client_call(client, pipeline->submitted);
     memset(call, 0, offsetof(struct call, payload));

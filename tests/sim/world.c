@@ -407,7 +407,7 @@ void world_run(uint64_t seed, bool verbose, struct tally *tally, uint64_t *diges
     }
     world_heal(world, PHASE_HEALED, ALL_HOSTS);
     if (!world->reckless && !run_until(world, world_serves_clients, 25))
-        world->reckless = doubt_needs_operator(world);
+        world->reckless |= doubt_needs_operator(world); /* a proposal may have set it meanwhile */
     if (world->reckless)
         world_recover_if_stuck(world);
     if (world->change_gap_ns != 0)
