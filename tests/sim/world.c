@@ -355,8 +355,14 @@ static void demand_a_change(struct world *world)
         agenda_run(&world->agenda, 25 * world->settings.timeout_ns);
         careless_tidy_up(world);
     }
-    operator_draw_change(world);
-    world_demand(world, operator_is_content, "a healed cluster does not change its members");
+    /* An earlier request may land first, and take the index or leave nobody else to vote. */
+    const struct list *before = NULL;
+    do {
+        if (world->ledger.list == before)
+            world_fail(world, "no progress: a healed cluster does not change its members");
+        before = world->ledger.list;
+        operator_draw_change(world);
+    } while (!run_until(world, operator_is_content, DEADLINE_TIMEOUTS));
     world->change.kind = 0;
 }
 
