@@ -68,8 +68,7 @@ static enum grant_verdict match_leader(struct replica *replica, int peer,
         if (base->first.position > 0)
             NOTE(replica, "the leader has trimmed what this member lacks: going on from entry %ju",
                  (uintmax_t)base->first.index + 1);
-        log_rebase(log, base);
-        history_raise_level(&log->history, request->level);
+        log_rebase(log, base, request->level);
         return GRANT_GIVEN;
     }
     if (retracts)

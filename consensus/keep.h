@@ -28,8 +28,9 @@ struct keep {
     uint64_t promise;
     struct log_point stored; /* the segments are valid up to here, and the ring from here on */
     struct log_point commit;
-    uint64_t wipe_to;   /* a cut may have left records in the ring up to this position */
-    uint64_t base_owed; /* nonzero: the segments are void, and are to start again at `base` */
+    uint64_t wipe_to; /* a cut may have left records in the ring up to this position */
+    /* Unless zero, the segments are void, and are to start again at `base` with this level. */
+    uint64_t base_owed;
     struct log_base base;
     uint64_t void_commit_index; /* how far the void segments were known to be committed */
     struct aside aside;

@@ -74,7 +74,7 @@ void lead_begin(struct replica *replica)
     if (log->tail.position == 0) {
         uint64_t id = replica->claims.cluster_id != 0 ? replica->claims.cluster_id
                                                       : replica->io.random(replica->io.context) | 1;
-        log_rebase(log, &(struct log_base){.cluster_id = id, .first = {.chain = id}});
+        log_rebase(log, &(struct log_base){.cluster_id = id, .first = {.chain = id}}, FIRST_LEVEL);
     }
     replica->role = ROLE_LEADER;
     replica->campaigns_lost = 0;

@@ -132,18 +132,19 @@ struct log_base log_base(const struct log *log)
     };
 }
 
-void log_rebase(struct log *log, const struct log_base *base)
+void log_rebase(struct log *log, const struct log_base *base, uint64_t level)
 {
     bool was_written = log->history.cluster_id != 0;
     log->keep.wipe_to = was_written ? base->first.position + log->ring.size : log->keep.wipe_to;
     if (!log->keep.base_owed)
         log->keep.void_commit_index = log->commit.index;
     log->keep.base = *base;
-    log->keep.base_owed = true;
     log->first = log->keep.stored = log->tail = log->commit = base->first;
     log->synced = log->synced_index = log->sync_wanted = 0;
     log->cuts++;
     history_restart(&log->history, base->cluster_id, base->span, base->first.index + 1);
+    history_raise_level(&log->history, level);
+    log->keep.base_owed = history_level(&log->history, log->commit.position);
     producers_restart(&log->producers, base->first.index);
     log_save_keep(log);
 }
@@ -186,7 +187,7 @@ void log_disk_advanced(struct log *log, struct log_point stored, bool synced)
     assert(
         (stored.position >= log->keep.stored.position && stored.position <= log->tail.position) ||
         MUTATED("copy-in-flight-survives-cut"));
-    log->keep.base_owed = false;
+    log->keep.base_owed = 0;
     log->keep.stored = stored;
     if (synced) {
         log->synced = stored.position;

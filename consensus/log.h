@@ -139,8 +139,8 @@ void log_begin_at(struct log *log, struct log_point first);
 
 struct log_base log_base(const struct log *log);
 
-/* Drops the whole log, and begins an empty one at `base`. */
-void log_rebase(struct log *log, const struct log_base *base);
+/* Drops the whole log, and begins an empty one at `base`, with that feature level in force. */
+void log_rebase(struct log *log, const struct log_base *base, uint64_t level);
 
 /*
  * Rule 10: a retraction or a rebase follows at once, and may take committed records. Those on disk

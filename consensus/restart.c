@@ -96,10 +96,12 @@ static void resume_rebase(struct log *log, const struct keep *kept)
 {
     const struct log_base *base = &kept->base;
     log->keep.base = *base;
-    log->keep.base_owed = true;
+    log->keep.base_owed = kept->base_owed;
     log->keep.void_commit_index = kept->void_commit_index;
     log->first = log->keep.stored = base->first;
     history_restart(&log->history, base->cluster_id, base->span, base->first.index + 1);
+    if (!MUTATED("restart-forgets-level"))
+        history_raise_level(&log->history, kept->base_owed);
     producers_restart(&log->producers, base->first.index);
 }
 

@@ -84,7 +84,8 @@ struct ledger_record *ledger_add(struct ledger *ledger, struct ledger_record *pa
                                      .parent = parent,
                                      .header = *header,
                                      .list = parent->list,
-                                     .era = parent->era};
+                                     .era = parent->era,
+                                     .level = parent->level};
     *slot_for(ledger, record->end) = (uint16_t)ledger->count++;
     return record;
 }

@@ -30,6 +30,7 @@ struct ledger_record {
     struct list *list;                      /* the latest in a log that ends here */
     const struct ledger_recovery *recovery; /* the one that this record names, or confirms */
     uint64_t era;                           /* of the latest that is confirmed up to here */
+    uint64_t level;                         /* the latest feature level up to here, or zero */
     bool committed;
     bool was_committed; /* even if a recovery has left it out since */
 };

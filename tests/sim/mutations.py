@@ -115,6 +115,7 @@ MUTATIONS = {
     "no-reserve": Mutation("more than it can save", "full-stop"),
     "ring-counts-without-reserve": Mutation("more than it can save", "full-stop"),
     "level-raised-by-majority": Mutation("feature level"),
+    "restart-forgets-level": Mutation("forgotten the feature level"),
     "old-release-opens-log": Mutation("feature level that it does not know"),
     # The session engine. The fourth is a rule of the library's alone, and the fifth of a port's.
     "lost-link-leaves-no-doubt": Mutation("reported as not appended|committed twice"),

@@ -230,16 +230,23 @@ void check_retention(struct host *host)
 
 void check_level(struct host *host)
 {
-    host_require(host, host->node->context.log->history.proposed_level <= host->level,
+    const struct log *log = host->node->context.log;
+    const struct ledger_record *commit = host->observed.known_commit;
+    host_require(host, log->history.proposed_level <= host->level,
                  "it runs at a feature level that it does not know");
+    host_require(host,
+                 commit == NULL || commit->end.chain != log->commit.chain ||
+                     history_level(&log->history, log->commit.position) >= commit->level,
+                 "it has forgotten the feature level in force");
 }
 
-void check_level_record(struct host *leader, const struct ledger_record *record)
+void check_level_record(struct host *leader, struct ledger_record *record)
 {
     struct world *world = leader->world;
     uint64_t level = leader->node->context.log->history.proposed_level;
     FOR_MEMBERS (number, record->list->members)
         host_require(leader, world->hosts[number].highest_level_run >= level || world->is_split,
                      "it has raised the feature level above one that a member knows");
+    record->level = level;
     world->tally.levels_raised++;
 }

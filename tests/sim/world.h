@@ -279,7 +279,7 @@ void check_recovery_campaign(struct host *host);
 void check_recovery_record(struct host *leader, struct ledger_record *record);
 void check_retention(struct host *host);
 void check_level(struct host *host);
-void check_level_record(struct host *leader, const struct ledger_record *record);
+void check_level_record(struct host *leader, struct ledger_record *record);
 
 /* Whether `end`, which does not go on from the tip in its era, is to be committed all the same. */
 bool check_other_lineage(struct host *host, struct ledger_record *end);

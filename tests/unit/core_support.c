@@ -13,7 +13,8 @@ void setup_log(struct log *log, struct log_memory *memory, uint64_t ring_bytes)
         .write_span = WRITE_SPAN,
     };
     ck_assert(producers_open(&log->producers, 4, 1));
-    log_rebase(log, &(struct log_base){.cluster_id = CLUSTER_ID, .first = {.chain = CLUSTER_ID}});
+    log_rebase(log, &(struct log_base){.cluster_id = CLUSTER_ID, .first = {.chain = CLUSTER_ID}},
+               FIRST_LEVEL);
     log_disk_advanced(log, log->tail, true);
 }
 

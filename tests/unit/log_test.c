@@ -170,7 +170,7 @@ START_TEST(a_rebase_starts_an_empty_log_that_the_disk_is_owed)
     struct log_base base = {CLUSTER_ID, {100000, 70, 0xabc}, {0x32, {90000, 60, 0xdef}}};
     log_disk_advanced(&own, own.tail, true);
     uint64_t cuts = own.cuts;
-    log_rebase(&own, &base);
+    log_rebase(&own, &base, FIRST_LEVEL);
 
     struct keep keep = saved_keep(&own);
     struct log_base shown = log_base(&own);

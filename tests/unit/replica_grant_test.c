@@ -291,7 +291,8 @@ END_TEST
 
 START_TEST(an_uncommitted_log_of_another_cluster_id_is_dropped)
 {
-    log_rebase(follower_log, &(struct log_base){.cluster_id = 77, .first = {.chain = 77}});
+    log_rebase(follower_log, &(struct log_base){.cluster_id = 77, .first = {.chain = 77}},
+               FIRST_LEVEL);
     give_both(0x12, 2);
     elect(leader, 0);
     ck_assert_uint_eq(exchange_grant(leader, follower), GRANT_GIVEN);

@@ -193,7 +193,7 @@ END_TEST
 START_TEST(the_first_leader_draws_the_cluster_id)
 {
     start_rigs(1);
-    log_rebase(&leader->replica.log, &(struct log_base){0});
+    log_rebase(&leader->replica.log, &(struct log_base){0}, FIRST_LEVEL);
     replica_campaign(&leader->replica, 0, false);
     store(leader, false);
     replica_tend(&leader->replica);
