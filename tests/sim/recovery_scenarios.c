@@ -182,6 +182,7 @@ static void an_election_undoes_a_recovery(struct world *world)
     struct host *source = &world->hosts[0];
     struct host *holder = &world->hosts[1];
     script_hold_down(&world->hosts[2]);
+    append_some(world); /* so that host 0 has the better log, even after losing power */
     source->disk_stalled_until_ns = world->agenda.now_ns + SECOND;
     world_heal(world, PHASE_MAJORITY, member_bit(1));
     script_run_ms(world, 10);
