@@ -82,11 +82,12 @@ struct run_lock run_lock_open(const char *folder, char *const *words)
     char here[PATH_MAX];
     struct stat file;
     int fd = open_own_file(folder, &file);
+    uint64_t host = hash_host(fd >= 0 ? &file : NULL);
+    uint64_t command = hash_command(getcwd(here, sizeof here), getenv("BATON_HOSTS"), words);
     return (struct run_lock){
         .fd = fd,
-        .place =
-            (off_t)(hash_command(getcwd(here, sizeof here), getenv("BATON_HOSTS"), words) >> 2),
-        .reservation = {hash_command(NULL, NULL, words), hash_host(fd >= 0 ? &file : NULL)},
+        .place = (off_t)((command ^ host) >> 2), /* a paused container holds up no other */
+        .reservation = {hash_command(NULL, NULL, words), host},
     };
 }
 

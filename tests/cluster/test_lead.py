@@ -209,6 +209,32 @@ def test_of_two_hosts_one_runs_it_and_the_other_takes_over_in_a_new_epoch(
         cluster.stop()
 
 
+def test_a_container_takes_over_from_a_paused_one_that_shares_its_files(
+    make_cluster, start_lead, tmp_path
+):
+    secret = write_secret(tmp_path / "secret", os.urandom(32).hex())
+    cluster = make_cluster(start=False, ring_size="2MiB", timeout="20s", secret_file=secret)
+    with contextlib.closing(Islands(cluster)) as islands:
+        own = cluster.wait_leader()
+
+        def start_in_new_container():
+            cluster.client_wrapper = islands.add_host(len(islands.hosts)).enter
+            return start_lead(cluster, POLITE, "--network", "--node", own)
+
+        first = start_in_new_container()
+        epoch, _, command, _ = first.wait_line(1, "start")
+        helper = int(Path(f"/proc/{command}/stat").read_text().rsplit(")", 1)[1].split()[1])
+        try:
+            for pid in (helper, first.process.pid):
+                os.kill(pid, signal.SIGSTOP)
+            assert start_in_new_container().wait_line(2, "start")[0] > epoch
+        finally:
+            for pid in (helper, first.process.pid):
+                os.kill(pid, signal.SIGCONT)
+        cluster.client_wrapper = islands.switch.enter
+        cluster.stop()
+
+
 def test_one_host_runs_the_same_words_in_two_folders(alone, start_lead, tmp_path):
     leads = [start_lead(alone, POLITE, folder=folder) for folder in (alone.folder, tmp_path)]
     assert len({lead.wait_line(1, "start")[0] for lead in leads}) == 1
