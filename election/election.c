@@ -147,7 +147,7 @@ static enum advice advise_leader(const struct election *election)
     if (promised_higher != 0 && !contested && can_win_now(election))
         return ADVICE_CAMPAIGN;
     if (promised_higher != 0 && (view_own_beat(view)->flags & BEAT_LEARNER) != 0)
-        return ADVICE_STEP_DOWN; /* it leads by a recovery, and can win nobody back */
+        return ADVICE_STEP_DOWN; /* a learner can win nobody back */
     uint16_t loyal = view->alive & ~promised_higher & ~view_standing(view, STANDING_FORKED);
     return is_majority(loyal, view->voters) ? ADVICE_STAY : ADVICE_STEP_DOWN;
 }

@@ -64,7 +64,7 @@ static void look_for_relief(struct leadership *leadership)
     uint64_t patience = context_patience_ns(context);
     bool leaving = context->stop == STOP_LEAVING;
     bool stalled = leadership->stalled_ns >= patience;
-    /* A learner leads if a recovery has taken its log. */
+    /* A learner leads if a recovery or an election could take no other log. */
     bool is_learner = !replica_status(replica).may_lead && replica_established(replica);
     if (!leaving && !stalled && !is_learner && !disk->is_full && disk->stuck_ns < patience)
         return;

@@ -41,6 +41,15 @@ static inline uint16_t view_flagged(const struct cluster_view *view, unsigned fl
     return set;
 }
 
+/* The members that any live peer counts as voters. */
+static inline uint16_t view_peers_voters(const struct cluster_view *view)
+{
+    uint16_t set = 0;
+    FOR_MEMBERS (peer, view_live_peers(view))
+        set |= view->beats[peer].voters;
+    return set;
+}
+
 static inline uint64_t view_highest_promise(const struct cluster_view *view)
 {
     uint64_t highest = 0;

@@ -232,11 +232,17 @@ static inline uint16_t replica_voters(const struct replica *replica)
     return replica->log.history.membership.latest.voters;
 }
 
-/* A voter may until it knows that its removal has committed: its log could be the only best. */
+/*
+ * Whoever needs this member's vote gets none if its log is the only best, so then it must stand
+ * itself. That goes for a voter until its removal has committed, and for a learner whose promotion
+ * is in a peer's log only.
+ */
 static inline bool replica_may_lead(const struct replica *replica)
 {
-    return has_member(replica_voters(replica) | replica->log.history.membership.settled.voters,
-                      replica->self);
+    const struct configuration *settled = &replica->log.history.membership.settled;
+    return has_member(replica_voters(replica) | settled->voters, replica->self) ||
+           (has_member(settled->members & view_peers_voters(replica->view), replica->self) &&
+            !MUTATED("learner-never-leads"));
 }
 
 /* Who may write this member's ring. */

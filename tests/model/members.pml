@@ -96,7 +96,7 @@ inline append(m)
 
 /* A voter answers by its standing and its log alone. The candidate decides whose votes count. */
 #define WOULD_VOTE(peer, m) (standing[peer] == SOUND && RANK(log[peer]) <= RANK(log[m]))
-#define MAY_CAMPAIGN(m) (standing[m] == SOUND && HAS(voters[LATEST(m)] | voters[settled[m]], m))
+#define MAY_CAMPAIGN(m) (standing[m] == SOUND && HAS(voters[LATEST(m)] | members[settled[m]], m))
 #define COULD_WIN(m) (MAY_CAMPAIGN(m) && IS_MAJORITY(THOSE(WOULD_VOTE, m), m))
 #define MAY_ELECT(m, by)                                                                           \
     (MAY_CAMPAIGN(m) && HAS(by, m) && ((by) & ~THOSE(WOULD_VOTE, m)) == 0 &&                       \

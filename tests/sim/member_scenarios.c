@@ -92,6 +92,42 @@ static void a_removed_member_holds_the_only_best_log(struct world *world)
     script_heal(world);
 }
 
+static bool a_promotion_is_proposed(struct world *world)
+{
+    return world->ledger.lists[world->ledger.list_count - 1].voters == 0xf;
+}
+
+static bool the_learner_has_a_later_epoch(struct world *world)
+{
+    return log_last_epoch(world->hosts[3].node->context.log) > world->ledger.tip->header.epoch;
+}
+
+/* The old leader needs its vote, by a promotion that the next leader has cut from its log. */
+static void a_learner_holds_the_only_best_log(struct world *world)
+{
+    struct host *first = script_begin(world, 3);
+    struct host *learner = &world->hosts[3];
+    script_cut(world, 3, world->present, 1U << LANE_WRITES);
+    script_change(world, REQUEST_ADD_MEMBER, 3);
+    script_run_ms(world, 10);
+    world->phase = PHASE_AUDIT;
+    script_run_ms(world, 30);
+    for (int voter = 0; voter < 3; voter++)
+        script_cut(world, voter, 0x7, 1U << LANE_WRITES);
+    script_cut(world, 3, world->present, 0);
+    world_demand(world, a_promotion_is_proposed, "a calm cluster does not promote a learner");
+    script_hold_down(learner);
+    script_hold_down(first);
+    script_run_ms(world, 3);
+    script_release(learner);
+    world_demand(world, the_learner_has_a_later_epoch, "two of three elect no leader");
+    script_hold_down(&world->hosts[epoch_owner(log_last_epoch(learner->node->context.log))]);
+    script_release(first);
+    world_heal(world, PHASE_MAJORITY, world->healthy);
+    world_demand(world, world_serves_clients, "nobody leads if a learner has the best log");
+    script_heal(world);
+}
+
 static void require_blank(const struct host *host)
 {
     host_require(host, host->node->context.replica->standing == STANDING_BLANK,
@@ -310,6 +346,7 @@ const struct scenario member_scenarios[] = {
     {"calm-changes", changes_keep_the_leader},
     {"two-leaders", two_leaders_propose_different_changes},
     {"removed-best-log", a_removed_member_holds_the_only_best_log},
+    {"learner-best-log", a_learner_holds_the_only_best_log},
     {"wiped-in-doubt", a_member_is_wiped_with_a_change_in_doubt},
     {"most-wiped-in-doubt", a_majority_is_wiped_with_a_change_in_doubt},
     {"wiped-meets-removed", a_wiped_member_first_meets_a_removed_one},

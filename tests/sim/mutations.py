@@ -77,6 +77,7 @@ MUTATIONS = {
     "blank-trusts-an-old-list": Mutation("no longer blank", "wiped-meets-removed"),
     "recovery-judged-by-own-list": Mutation("healed cluster does not append", "recovery-in-doubt"),
     "removed-member-never-leads": Mutation("removed member has the best log", "removed-best-log"),
+    "learner-never-leads": Mutation("learner has the best log", "learner-best-log"),
     "laggard-counted-for-removal": Mutation("under which it cannot commit", "laggard-needed"),
     "last-voter-unsynced": Mutation(
         "healed cluster does not append", "last-voter-loses-power",
