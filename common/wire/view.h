@@ -41,11 +41,12 @@ static inline uint16_t view_flagged(const struct cluster_view *view, unsigned fl
     return set;
 }
 
-/* The members that any live peer counts as voters. */
+/* The members whose vote a peer may ask for. One that is not sound does not campaign. */
 static inline uint16_t view_peers_voters(const struct cluster_view *view)
 {
+    uint16_t sound_peers = without_member(view_standing(view, STANDING_SOUND), view->self);
     uint16_t set = 0;
-    FOR_MEMBERS (peer, view_live_peers(view))
+    FOR_MEMBERS (peer, sound_peers)
         set |= view->beats[peer].voters;
     return set;
 }

@@ -160,6 +160,19 @@ START_TEST(a_learner_does_not_campaign)
 }
 END_TEST
 
+/* No leader may ever cut the promotion from an unsound log, so the learner would not hand over. */
+START_TEST(a_learner_campaigns_only_if_a_sound_peer_has_its_promotion)
+{
+    static const enum standing standings[] = {STANDING_SOUND, STANDING_BLANK, STANDING_RECOVERING,
+                                              STANDING_FORKED};
+    start(0x6);
+    rigs[0].view.beats[1].voters = 0x7;
+    rigs[0].view.beats[1].standing = (uint8_t)standings[_i];
+    replica_campaign(leader, 0, false);
+    ck_assert_int_eq(leader->role, _i == 0 ? ROLE_CANDIDATE : ROLE_FOLLOWER);
+}
+END_TEST
+
 START_TEST(a_leader_that_hears_of_a_later_list_steps_down_and_drops_its_own)
 {
     start(0x7);
@@ -184,6 +197,7 @@ int main(void)
     tcase_add_test(cases, a_change_commits_and_the_next_may_follow_once_a_majority_has_synced_it);
     tcase_add_loop_test(cases, only_the_voters_of_the_latest_list_commit, 0, 2);
     tcase_add_test(cases, a_learner_does_not_campaign);
+    tcase_add_loop_test(cases, a_learner_campaigns_only_if_a_sound_peer_has_its_promotion, 0, 4);
     tcase_add_test(cases, a_leader_that_hears_of_a_later_list_steps_down_and_drops_its_own);
     return run_cases("membership", cases);
 }
