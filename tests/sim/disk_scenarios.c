@@ -4,10 +4,11 @@
 
 static bool has_some_segments(struct world *world)
 {
-    for (int i = 0; i < world->size; i++) {
+    if (!script_all_sound(world))
+        return false;
+    FOR_MEMBERS (i, world->present) {
         const struct member *node = world->hosts[i].node;
-        if (node == NULL || node->context.replica->standing != STANDING_SOUND ||
-            min_u64(node->copier.marked, node->context.log->commit.position) < 30 * KIB)
+        if (min_u64(node->copier.marked, node->context.log->commit.position) < 30 * KIB)
             return false;
     }
     return true;

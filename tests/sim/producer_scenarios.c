@@ -19,24 +19,13 @@ static void plant_stray(struct world *world, struct known_commit since)
     };
 }
 
-/* A first leader needs only a majority, so the last member may still be recovering. */
-static bool all_are_sound(struct world *world)
-{
-    FOR_MEMBERS (i, world->present) {
-        const struct member *node = world->hosts[i].node;
-        if (node == NULL || node->context.replica->standing != STANDING_SOUND)
-            return false;
-    }
-    return true;
-}
-
 /* The attempt names entries that the next epoch's log never had, as it does after a recovery. */
 static void an_attempt_names_indexes_that_are_used_again(struct world *world)
 {
     script_make_calm(world, 3);
     world->settings.max_producers = 1;
     world_begin(world);
-    world_demand(world, all_are_sound, "a calm cluster does not become sound");
+    world_demand(world, script_all_sound, "a calm cluster does not become sound");
     struct host *leader = script_leader(world);
     struct known_commit since = lineage_known_commit(leader->node->context.log);
     since.index += LEDGER_RECORDS;

@@ -39,6 +39,16 @@ struct host *script_leader(struct world *world)
     return find_leader(world);
 }
 
+bool script_all_sound(struct world *world)
+{
+    FOR_MEMBERS (i, world->present) {
+        const struct member *node = world->hosts[i].node;
+        if (node == NULL || node->context.replica->standing != STANDING_SOUND)
+            return false;
+    }
+    return true;
+}
+
 void script_heal(struct world *world)
 {
     world_heal(world, PHASE_HEALED, ALL_HOSTS);

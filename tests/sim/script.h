@@ -29,6 +29,9 @@ void script_run_ms(struct world *world, uint64_t milliseconds);
 /* Waits for an established leader. */
 struct host *script_leader(struct world *world);
 
+/* A first leader needs only a majority, so the last member may still be recovering. */
+bool script_all_sound(struct world *world);
+
 void script_heal(struct world *world);
 
 /* Leaves all logs equal and synced, and the clients silent. Gives the leader, as does the next. */

@@ -160,7 +160,7 @@ START_TEST(a_learner_does_not_campaign)
 }
 END_TEST
 
-/* No leader may ever cut the promotion from an unsound log, so the learner would not hand over. */
+/* A blank or forked log can keep a dropped promotion, and the learner would not hand over. */
 START_TEST(a_learner_campaigns_only_if_a_sound_peer_has_its_promotion)
 {
     static const enum standing standings[] = {STANDING_SOUND, STANDING_BLANK, STANDING_RECOVERING,
