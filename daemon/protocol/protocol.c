@@ -154,15 +154,17 @@ static void serve(struct loop *loop, const struct protocol *shared, enum config_
 {
     uint64_t spin_until_ns = mode == POLL_BUSY ? UINT64_MAX : 0;
     struct spin spin = {0};
+    enum member_activity activity = MEMBER_IDLE;
     for (;;) {
         uint64_t now_ns = clock_now_ns();
-        if (has_input(loop, shared))
-            take_input(loop, now_ns);
-        enum member_activity activity = step(loop, now_ns);
-        if (activity != MEMBER_SERVING && member_life(loop->member) != MEMBER_RUNNING)
-            return;
+        /* From the end of the last step: one that follows a sleep can take as long as the spin. */
         if (activity == MEMBER_SERVING && mode == POLL_ADAPTIVE)
             spin_until_ns = spin_renew(&spin, now_ns);
+        if (has_input(loop, shared))
+            take_input(loop, now_ns);
+        activity = step(loop, now_ns);
+        if (activity != MEMBER_SERVING && member_life(loop->member) != MEMBER_RUNNING)
+            return;
 
         if (now_ns >= loop->next_poll_ns)
             poll_awake(loop);

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import pytest
 
-from programs import wait_until
-from raw_session import REPLIES_PRODUCED, STATUS, request, session_with
+from programs import PATIENCE, wait_until
+from raw_session import MEMBER_ASLEEP, REPLIES_PRODUCED, STATUS, request, session_with
 from workload import audit, fill
 
 HEARTBEAT = 0.1
@@ -99,3 +99,25 @@ def test_adaptive_spins_after_each_request_and_event_does_not(make_cluster, fabr
         return SPIN_SECONDS / 4 < adaptive - event < 4 * SPIN_SECONDS
 
     wait_until(spin_shows, "adaptive polling to cost about one spin more than event polling")
+
+
+def watch_for(condition, since):
+    """Gives a time before the condition came true and one after. A delay only widens the two."""
+    deadline = since + PATIENCE
+    while (now := time.monotonic()) < deadline:
+        if condition():
+            return since, time.monotonic()
+        since = now
+    pytest.fail(f"waited {PATIENCE:g} s")
+
+
+def test_the_spin_begins_at_the_answer_however_long_that_took(make_cluster):
+    member = make_cluster(1, poll="adaptive", heartbeat=f"{HEARTBEAT}s", timeout="60s").members[0]
+    with session_with(member) as session:
+        for _ in range(300):  # their answers fit in the queue
+            answered, asked_at = session.get(REPLIES_PRODUCED), time.monotonic()
+            session.publish(request(STATUS))
+            unanswered_at, _ = watch_for(lambda: session.get(REPLIES_PRODUCED) > answered, asked_at)
+            _, asleep_at = watch_for(lambda: session.get(MEMBER_ASLEEP), asked_at)
+            assert asleep_at - unanswered_at >= SPIN_SECONDS
+            time.sleep(20 * SPIN_SECONDS)  # a steady run would have the longer spin
