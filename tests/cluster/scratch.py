@@ -70,6 +70,9 @@ class Cluster(Driver[Member]):
     for ports.PortBlock.
     """
 
+    # A load that outruns ThreadSanitizer slows the test, and so grows the log that it must audit.
+    most_per_second = 500 if BUILD.name == "tsan" else Driver.most_per_second
+
     def __init__(self, size: int = 3, data_dir: Any = None, first_port: Any = None,
                  **settings: object) -> None:
         with contextlib.ExitStack() as undo:
