@@ -5,25 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/bench/workload.h"
+#include "cli/bench/sender.h"
 #include "cli/output.h"
 #include "common/config/config.h"
 
 #define MAX_SECONDS 86400
 #define MAX_RATE 1000000000
-
-/*
- * Entries share clock readings, in groups of at most this many. A group's start is read before
- * its first submit and its end after its last receipt, so a latency can only be overstated.
- */
-#define GROUP 32
-
-_Static_assert(WORKLOAD_MAX_DEPTH <= BATON_MAX_IN_FLIGHT, "a handle must take the deepest load");
-
-struct sender {
-    struct baton *client;
-    enum baton_code failure;
-};
 
 static void read_size(struct workload *workload, const struct invocation *invocation)
 {
@@ -47,7 +34,7 @@ static void read_settings(struct workload *workload, const struct invocation *in
         exit_usage("--seconds must be a number above 0 and at most %d", MAX_SECONDS);
     workload->duration_ns = max_u64((uint64_t)(seconds * SECOND), 1);
     workload->stamped = flag_given(invocation, "--check");
-    workload->batch = GROUP;
+    workload->batch = SENDER_GROUP;
     read_size(workload, invocation);
     workload->depth = flag_number(invocation, "--depth", 1, WORKLOAD_MAX_DEPTH,
                                   flag_given(invocation, "--rate") ? WORKLOAD_MAX_DEPTH : 1);
@@ -56,44 +43,10 @@ static void read_settings(struct workload *workload, const struct invocation *in
     workload->most_entries = flag_number(invocation, "--entries", 1, INT64_MAX, 0);
 }
 
-static enum workload_answer submit(void *context, const void *entry, size_t size)
-{
-    static const struct baton_append_options batched = {.size = sizeof batched,
-                                                        .flags = BATON_APPEND_MORE};
-    struct sender *sender = context;
-    enum baton_code code = baton_submit(sender->client, entry, size, &batched, NULL);
-    if (code == BATON_OK || code == BATON_AGAIN)
-        return code == BATON_OK ? WORKLOAD_TAKEN : WORKLOAD_FULL;
-    sender->failure = code;
-    return WORKLOAD_FAILED;
-}
-
-static void flush(void *context)
-{
-    baton_flush(((struct sender *)context)->client);
-}
-
-static int collect(void *context, uint64_t wait_ns, uint64_t in_flight)
-{
-    struct sender *sender = context;
-    int count = 0;
-    for (; count < (int)min_u64(in_flight, GROUP); count++) {
-        enum baton_code code = baton_collect(sender->client, count == 0 ? wait_ns : 0, NULL);
-        if (code == BATON_AGAIN)
-            break;
-        if (code != BATON_OK) {
-            sender->failure = code;
-            return -1;
-        }
-    }
-    return count;
-}
-
 /* Gives in `before` an index below those of all its entries. */
 static enum exit_status load(struct workload *workload, const struct invocation *invocation,
                              struct sender *senders, uint64_t *before)
 {
-    static const struct workload_ops ops = {submit, flush, collect};
     void *clients[WORKLOAD_MAX_CLIENTS];
     for (size_t i = 0; i < workload->clients; i++) {
         clients[i] = &senders[i];
@@ -101,7 +54,7 @@ static enum exit_status load(struct workload *workload, const struct invocation 
         /* The barrier waits for a leader, so that an election is not measured. */
         exit_on_failure(senders[i].client, baton_barrier(senders[i].client, before));
     }
-    if (workload_run(workload, &ops, clients))
+    if (workload_run(workload, &sender_ops, clients))
         return EXIT_DONE;
     for (size_t i = 0; i < workload->clients; i++) {
         if (senders[i].failure != BATON_OK)

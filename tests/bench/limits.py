@@ -12,6 +12,9 @@ def measure(rig: Rig) -> None:
     rig.note(BARE, "shared-memory round trip", rig.once(load, {"kind": "shm"}))
     rig.note(BARE, "TCP round trip, sleeping", rig.once(load, {"kind": "tcp"}))
     rig.note(BARE, "TCP round trip, spinning", rig.once(load, {"kind": "tcp", "spin": 1}))
+    rig.note(BARE, "death of a sleeping process", rig.median(partial(drive, "death"), "p50_us", {}))
+    rig.note(BARE, "death of a spinning process",
+             rig.median(partial(drive, "death"), "p50_us", {"spin": 1}))
     with scratch(rig.disk) as folder:
         rig.note(BARE, "write and fdatasync",
                  rig.once(partial(load, folder=folder), {"kind": "sync"}))

@@ -17,7 +17,9 @@ from pathlib import Path
 from typing import Callable
 
 import callgrind
+import crowds
 import etcd
+import laggard
 import limits
 import own
 import peers
@@ -45,6 +47,11 @@ FOR_TARGETS: Parts = {
     "redis": peers.REDIS.measure,
     "failover": own.failover,
     "etcd-failover": etcd.failover,
+    "handles": crowds.handles,
+    "readers": crowds.readers,
+    "reader-delay": crowds.reader_delay,
+    "old-reader": crowds.old_reader,
+    "laggard": laggard.measure,
     "idle": own.idle,
     "verbs": partial(verbs.in_lab, measures=[verbs.latency, verbs.client_alone,
                                              verbs.work_requests]),

@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Iterator
 
+from member import Member
+from monitoring import ask
 from programs import BATOND, run
 from rig import KIB, MIB, TMPFS, Load, Rig, Row, drive, most_bytes, most_entries, scratch
 from scratch import Cluster
@@ -41,6 +43,15 @@ def bench_words(size: int = 64, room: int = 0, **settings: object) -> list[objec
 
 def leader_status(cluster: Cluster) -> Row:
     return cluster.wait_status(cluster.wait_leader())
+
+
+def memory_kib(cluster: Cluster, kind: str) -> list[int]:
+    texts = (Path(f"/proc/{member.pid}/status").read_text() for member in cluster.members)
+    return [int(text.split(f"{kind}:")[1].split()[0]) for text in texts]
+
+
+def is_ready(member: Member) -> bool:
+    return ask(member, "/ready").status == 200
 
 
 def catch_up(cluster: Cluster) -> int:
@@ -177,13 +188,19 @@ def cpu_seconds(pid: int) -> float:
     return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
 
 
-def idle(rig: Rig) -> None:
-    with make_cluster(rig) as cluster:
-        leader = cluster.start()
+def idle_percent(rig: Rig, size: int, fabric: str) -> Row:
+    with make_cluster(rig, size, fabric=fabric) as cluster:
+        cluster.start()
         cluster.append("entry")
-        time.sleep(rig.seconds / 2)
+        time.sleep(rig.seconds)
         began, before = time.monotonic(), [cpu_seconds(member.pid) for member in cluster.members]
         time.sleep(4 * rig.seconds)
         used = [cpu_seconds(member.pid) - was for member, was in zip(cluster.members, before)]
         percent = [100 * seconds / (time.monotonic() - began) for seconds in used]
-        rig.note(SHM, "idle", {"busiest_percent": max(percent), "leader_percent": percent[leader]})
+        return {"busiest_percent": max(percent), "mean_percent": sum(percent) / size}
+
+
+def idle(rig: Rig) -> None:
+    rig.note(SHM, "idle", idle_percent(rig, 3, "shm"))
+    for size in (3, 15):
+        rig.note(ON_OFI.name, f"idle, {size} members", idle_percent(rig, size, "ofi"))

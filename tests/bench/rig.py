@@ -16,6 +16,10 @@ GIB = 1 << 30
 TMPFS = Path("/dev/shm")
 DRIVERS = BUILD / "tests" / "bench" / "drivers"
 
+# The figures of a load that say little beside its latency and rate.
+DETAILS = {"entries", "p999_us", "max_us", "size", "depth", "seconds", "clients", "rate", "unsent",
+           "checked", "election"}
+
 # One measurement. It has a "system" and a "case", which together name it, and its figures.
 Row = dict[str, Any]
 Settings = dict[str, Any]
@@ -38,16 +42,19 @@ class Rig:
         changed = self.settings if system.startswith("Baton") else {}
         self.rows.append({"system": system, "case": case, **figures,
                           "changed": {**figures.get("changed", {}), **changed}})
-        shown = ", ".join(f"{key} {figures[key]:,.2f}" for key in ("p50_us", "p99_us", "per_s")
-                          if key in figures)
+        shown = ", ".join(f"{key} {value:,.2f}" for key, value in figures.items()
+                          if key not in DETAILS and isinstance(value, (int, float)))
         print(f"  {system}, {case}{': ' if shown else ''}{shown}", flush=True)
 
+    def in_turns(self, load: Load, figure: str, choices: Sequence[Settings]) -> list[Row]:
+        """Each choice's median round. They take turns, so a change in the machine hits all."""
+        turns = [[load(seconds=self.seconds, **settings) for settings in choices]
+                 for _ in range(self.rounds)]
+        return [{**middle_of(rounds, figure), "settings": settings}
+                for settings, rounds in zip(choices, zip(*turns))]
+
     def median(self, load: Load, figure: str, settings: Settings) -> Row:
-        """The round whose `figure` is the median, with that figure of every round."""
-        rounds = [load(seconds=self.seconds, **settings) for _ in range(self.rounds)]
-        middle = sorted(rounds, key=lambda row: float(row[figure]))[len(rounds) // 2]
-        return {**middle, "settings": settings, "rounds": [row[figure] for row in rounds],
-                "p99_over_p50": [row["p99_us"] / row["p50_us"] for row in rounds if row["p50_us"]]}
+        return self.in_turns(load, figure, [settings])[0]
 
     def best(self, load: Load, figure: str, choices: Sequence[Settings]) -> Row:
         """Tries each choice briefly, which also warms up, and measures the winner afresh."""
@@ -58,6 +65,13 @@ class Rig:
     def once(self, load: Load, settings: Settings) -> Row:
         """One point of a sweep."""
         return {**load(seconds=self.seconds / 2, **settings), "settings": settings}
+
+
+def middle_of(rounds: Sequence[Row], figure: str) -> Row:
+    """The round whose `figure` is the median, with that figure of every round."""
+    middle = sorted(rounds, key=lambda row: float(row[figure]))[len(rounds) // 2]
+    return {**middle, "rounds": [row[figure] for row in rounds],
+            "p99_over_p50": [row["p99_us"] / row["p50_us"] for row in rounds if row["p50_us"]]}
 
 
 def most_bytes() -> int:

@@ -9,10 +9,9 @@ import json
 import subprocess
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import median
 
-from own import SHM, bench_words, leader_status, make_cluster
+from own import SHM, bench_words, is_ready, leader_status, make_cluster, memory_kib
 from rig import Rig, most_entries
 from scratch import Cluster
 
@@ -74,11 +73,6 @@ class Relay:
         return 100 * (1 - idle / (reached - first))
 
 
-def memory_kib(cluster: Cluster, kind: str) -> list[int]:
-    texts = (Path(f"/proc/{member.pid}/status").read_text() for member in cluster.members)
-    return [int(text.split(f"{kind}:")[1].split()[0]) for text in texts]
-
-
 def growth_kib(samples: list[list[int]]) -> float:
     """Of the member that grew most, from the second quarter of the run to the last."""
     quarter = max(1, len(samples) // 4)
@@ -102,6 +96,8 @@ def saturate(rig: Rig) -> None:
         private: list[list[int]] = []
         resident: list[list[int]] = []
         commits: list[tuple[float, int]] = []
+        unready = 0
+        cluster.wait(lambda: all(map(is_ready, cluster.members)), "every member to be ready")
         began = time.monotonic()
         while time.monotonic() < began + rig.saturate_seconds or len(private) < 2:
             next_turn = time.monotonic() + TURN_S
@@ -109,6 +105,7 @@ def saturate(rig: Rig) -> None:
             time.sleep(TURN_S / 2)
             private.append(memory_kib(cluster, "RssAnon"))
             resident.append(memory_kib(cluster, "VmRSS"))
+            unready += sum(not is_ready(member) for member in cluster.members)
             status = leader_status(cluster)
             epochs.add(status["epoch"])
             commits.append((time.monotonic(), status["commit"]))
@@ -120,7 +117,7 @@ def saturate(rig: Rig) -> None:
         rig.note(SHM, "saturation", {
             "seconds": seconds, "checked": relay.checked, "unchecked": relay.unchecked,
             "early_per_s": rate(commits, 1), "late_per_s": rate(commits, 3),
-            "loaded_percent": relay.loaded_percent(),
+            "loaded_percent": relay.loaded_percent(), "looks": len(private), "unready": unready,
             "elections": len(epochs) - 1, "private_growth_kib": growth_kib(private),
             "resident_growth_kib": growth_kib(resident), "private_kib": private,
             "resident_kib": resident})

@@ -82,14 +82,18 @@ void driver_check(struct workload *workload, const void *entry, size_t size)
              workload_checked(workload));
 }
 
+void driver_print(json_t *result)
+{
+    need(json_dumpf(result, stdout, 0) == 0 && puts("") >= 0, "print");
+    json_decref(result);
+}
+
 int driver_finish(struct workload *workload)
 {
     if (workload->stamped && workload_checked(workload) != workload->latencies.count)
         fail("the log has only %" PRIu64 " of the %" PRIu64 " acknowledged entries",
              workload_checked(workload), workload->latencies.count);
-    json_t *result = workload_json(workload);
-    need(json_dumpf(result, stdout, 0) == 0 && puts("") >= 0, "print");
-    json_decref(result);
+    driver_print(workload_json(workload));
     workload_free(workload);
     return 0;
 }

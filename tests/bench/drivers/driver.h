@@ -28,6 +28,9 @@ void driver_check(struct workload *workload, const void *entry, size_t size);
 /* Prints the result, unless stamped entries are still to be checked. */
 int driver_finish(struct workload *workload);
 
+/* Prints another result, and frees it. */
+void driver_print(json_t *result);
+
 /* As fork(), but the child dies with its parent. */
 pid_t driver_fork(void);
 
