@@ -17,17 +17,23 @@
 #define CLEAR_TO_NEW_LINE "\033[K\n"
 #define CLEAR_BELOW "\033[J"
 
+static uint64_t lag_of(const struct baton_status *status, const struct baton_member *member)
+{
+    return status->commit - min_u64(member->last, status->commit);
+}
+
 static json_t *status_json(const struct baton_status *status)
 {
     json_t *members = json_array();
     for (size_t i = 0; i < status->member_count; i++) {
         const struct baton_member *member = status->members[i];
-        json_array_append_new(members, json_pack("{si ss si ss sI sI so}", "index", member->index,
-                                                 "address", member->address, "port", member->port,
-                                                 "role", baton_role_text(member->role), "commit",
-                                                 (json_int_t)member->commit, "last",
-                                                 (json_int_t)member->last, "writer",
-                                                 member_or_null(member->writer)));
+        json_array_append_new(
+            members,
+            json_pack("{si ss si ss sI sI sI so}", "index", member->index, "address",
+                      member->address, "port", member->port, "role", baton_role_text(member->role),
+                      "commit", (json_int_t)member->commit, "last", (json_int_t)member->last, "lag",
+                      (json_int_t)lag_of(status, member), "writer",
+                      member_or_null(member->writer)));
     }
     json_t *object =
         json_pack("{so sI sI sI ss ss si so}", "leader", member_or_null(status->leader), "epoch",
@@ -41,7 +47,8 @@ static json_t *status_json(const struct baton_status *status)
     return object;
 }
 
-static void print_member(const struct baton_member *member, int address_width, const char *end)
+static void print_member(const struct baton_status *status, const struct baton_member *member,
+                         int address_width, const char *end)
 {
     char address[MEMBER_TEXT_BYTES];
     printf("%-6d  %-*s  %-11s  ", member->index, address_width, status_address(member, address),
@@ -51,9 +58,13 @@ static void print_member(const struct baton_member *member, int address_width, c
     else
         printf("%-12" PRIu64 "  ", member->commit);
     if (member->writer == BATON_NOBODY)
+        printf("%-6s  ", "-");
+    else
+        printf("%-6d  ", member->writer);
+    if (member->role == BATON_ROLE_UNREACHABLE)
         printf("-%s", end);
     else
-        printf("%d%s", member->writer, end);
+        printf("%" PRIu64 "%s", lag_of(status, member), end);
 }
 
 /* `end` ends each line. */
@@ -74,9 +85,10 @@ static void print_table(const struct baton_status *status, const char *end)
         printf("trouble: %s%s", status->trouble, end);
 
     int width = status_address_width(status);
-    printf("%sMEMBER  %-*s  %-11s  %-12s  WRITER%s", end, width, "ADDRESS", "ROLE", "COMMIT", end);
+    printf("%sMEMBER  %-*s  %-11s  %-12s  WRITER  LAG%s", end, width, "ADDRESS", "ROLE", "COMMIT",
+           end);
     for (size_t i = 0; i < status->member_count; i++)
-        print_member(status->members[i], width, end);
+        print_member(status, status->members[i], width, end);
 }
 
 static void show(const struct invocation *invocation, const struct baton_status *status)
@@ -190,7 +202,8 @@ const struct command status_command = {
     .name = "status",
     .summary = "show the leader and the members",
     .details = "Shows the cluster as one member sees it. COMMIT is the newest entry\n"
-               "that a member knows to be committed; WRITER is who may write its ring.",
+               "that a member knows to be committed; WRITER is who may write its ring;\n"
+               "LAG is how many committed entries it lacked at its last heartbeat.",
     .flags =
         (const struct flag[]){
             {"--wait", NULL, "wait for a daemon and a leader; fail after the timeout"},

@@ -101,6 +101,8 @@ static enum baton_code connect_handle(struct baton *client, int pinned, bool net
     uint64_t deadline_ns = time_after(clock_now_ns(), client->session.timeout_ns);
     dialer_init(dialer, &client->session.route, &client->config, pinned);
     dialer->network_only = network_only;
+    for (size_t i = 0; i < MAX_MEMBERS; i++)
+        dialer->transports[i].wants_ring = client->reading;
     client->open = dialer_connect(dialer, deadline_ns) ||
                    (pinned != NO_MEMBER && find_pinned(client, deadline_ns));
     if (dialer->wanted == 0)

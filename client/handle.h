@@ -30,8 +30,10 @@ struct baton {
     struct session session;
     struct operation *operations; /* taken in turn */
     struct baton_receipt receipt;
-    bool open;     /* false if baton_open() failed */
-    bool watching; /* it is a watcher's, and can be open with no member */
+    bool open;           /* false if baton_open() failed */
+    bool watching;       /* it is a watcher's, and can be open with no member */
+    bool reading;        /* it is a reader's, which maps its members' rings */
+    bool awaits_entries; /* which are not known to exist yet */
     bool spins;
     struct spin spin;
     uint8_t *batch; /* where one is put together; NULL until the first */

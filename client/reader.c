@@ -10,6 +10,7 @@
 #include "client/progress.h"
 #include "common/base/clock.h"
 #include "common/wire/member.h"
+#include "session/entries.h"
 
 #define READ_FLAGS (BATON_READ_FOLLOW | BATON_READ_STALE)
 #define CHECK_EVERY_NS (100 * MILLISECOND)
@@ -31,8 +32,7 @@ struct baton_reader {
     uint16_t damaged_at; /* the members that could not serve the next entry */
 
     uint8_t *batch;
-    uint64_t batch_offset;
-    uint64_t batch_left;
+    struct entries entries;
     struct baton_entry entry;
     char position[BATON_POSITION_BYTES];
 };
@@ -64,7 +64,11 @@ enum baton_code baton_reader_open(const struct baton_options *options,
     *reader = calloc(1, sizeof **reader);
     if (*reader == NULL)
         return BATON_NO_RESOURCES;
-    enum baton_code code = baton_open(options, &(*reader)->client);
+    struct baton *client = (*reader)->client = calloc(1, sizeof *client);
+    if (client == NULL)
+        return BATON_NO_RESOURCES;
+    client->reading = true;
+    enum baton_code code = handle_open(client, options);
     return code == BATON_OK ? configure(*reader, read_options) : code;
 }
 
@@ -170,6 +174,7 @@ static enum baton_code ask(struct baton_reader *reader, const struct request *re
 {
     struct baton *client = reader->client;
     uint64_t now_ns = clock_now_ns();
+    client->awaits_entries = open_ended;
     if (client->session.query.state == QUERY_NONE) {
         query_start(&client->session.query, *request, &reader->terms, reader->batch);
         reader->give_up_ns = BATON_FOREVER;
@@ -298,8 +303,7 @@ static enum baton_code take_batch(struct baton_reader *reader)
         reader->next = reader->oldest;
         return BATON_OK;
     }
-    reader->batch_offset = 0;
-    reader->batch_left = reply->count;
+    reader->entries = entries_of(&client->session.query);
     reader->confirmed = true;
     return reply->count == 0 ? BATON_END : BATON_OK;
 }
@@ -326,32 +330,34 @@ static enum baton_code fetch(struct baton_reader *reader, uint64_t until_ns)
     }
     /* An entry that was found damaged exists, so a member that lags must not end the read. */
     bool may_end = reader->stale && !reader->follows && reader->damaged_at == 0;
+    bool open_ended = !at_end && reader->next > reader->bound;
     struct request read = {
         .length = sizeof reader->terms,
         .kind = REQUEST_READ,
-        .flags = may_end || at_end ? REQUEST_NO_WAIT : 0,
+        .flags = may_end || at_end ? REQUEST_NO_WAIT
+                 : open_ended      ? REQUEST_HAS_RING
+                                   : 0,
         .read.first = reader->next,
     };
-    enum baton_code code = ask(reader, &read, !at_end && reader->next > reader->bound, until_ns);
+    enum baton_code code = ask(reader, &read, open_ended, until_ns);
     return code == BATON_OK ? take_batch(reader) : code;
 }
 
 static bool has_entry(const struct baton_reader *reader)
 {
-    return reader->batch_left > 0 && !is_at_end(reader);
+    return reader->entries.left > 0 && !is_at_end(reader);
 }
 
 static void take_entry(struct baton_reader *reader)
 {
     struct entry_header header;
-    const uint8_t *bytes = reader->batch + reader->batch_offset;
-    memcpy(&header, bytes, sizeof header);
+    const uint8_t *bytes = entries_take(&reader->entries, &header);
     reader->entry = (struct baton_entry){
         .index = reader->next++,
         .epoch = header.epoch,
         .producer = header.producer,
         .sequence = header.sequence,
-        .data = bytes + sizeof header,
+        .data = bytes,
         .length = header.length,
         .flags = header.flags,
     };
@@ -359,8 +365,6 @@ static void take_entry(struct baton_reader *reader)
     reader->terms.after =
         (struct entry_id){reader->entry.index, reply->era, header.epoch, reply->lineage.cluster_id};
     reader->has_position = true;
-    reader->batch_offset += sizeof header + align8(header.length);
-    reader->batch_left--;
     reader->from_oldest = false;
 }
 
@@ -379,7 +383,7 @@ enum baton_code baton_reader_next(struct baton_reader *reader, uint64_t wait_ns,
             continue;
         if (code != BATON_AGAIN) {
             reader->has_bound = false;
-            reader->batch_left = 0;
+            reader->entries.left = 0;
             reader->damaged_at = 0;
         }
         return code;

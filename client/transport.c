@@ -25,6 +25,7 @@ struct transport transport_renewed(const struct transport *transport)
     struct transport renewed = {.link = transport->link,
                                 .dialer = transport->dialer,
                                 .socket = -1,
+                                .wants_ring = transport->wants_ring,
                                 .endpoint = transport->endpoint};
     link_reset(&renewed.link);
     return renewed;
@@ -45,6 +46,8 @@ void transport_close(struct transport *transport, const char *why)
     } else if (transport->link.state != LINK_DOWN) {
         if (transport->link.page != NULL)
             munmap(transport->link.page, SESSION_BYTES);
+        if (transport->ring_file.bytes != NULL)
+            munmap(transport->ring_file.bytes, transport->ring_file.size);
         close(transport->socket);
     }
     *transport = closed;
@@ -169,23 +172,35 @@ void transport_tend(struct transport *transport, uint64_t now_ns, bool watched)
     follow_remote(transport);
 }
 
-/* Gives the attached descriptor in `memory`, or -1. */
-static ssize_t receive_hello(int socket, struct session_hello *hello, int *memory)
+/* Gives up to `wanted` attached descriptors. */
+static ssize_t receive_hello(int socket, struct session_hello *hello, int *fds, size_t wanted)
 {
-    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    alignas(struct cmsghdr) char control[CMSG_SPACE(2 * sizeof *fds)];
     struct iovec bytes = {hello, sizeof *hello};
-    /* Without the padding, so that the kernel drops any descriptor beyond the first. */
+    /* Without the padding, so that the kernel drops any beyond those. */
     struct msghdr message = {.msg_iov = &bytes,
                              .msg_iovlen = 1,
                              .msg_control = control,
-                             .msg_controllen = CMSG_LEN(sizeof(int))};
-    *memory = -1;
+                             .msg_controllen = CMSG_LEN(wanted * sizeof *fds)};
     ssize_t length = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
     const struct cmsghdr *header = length > 0 ? CMSG_FIRSTHDR(&message) : NULL;
-    if (header != NULL && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS &&
-        header->cmsg_len == CMSG_LEN(sizeof(int)))
-        memcpy(memory, CMSG_DATA(header), sizeof(int));
+    if (header != NULL && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS)
+        memcpy(fds, CMSG_DATA(header), header->cmsg_len - CMSG_LEN(0));
     return length;
+}
+
+/* Without the ring, entries come through the session. A ring file never changes its size. */
+static void map_ring(struct transport *transport, const struct session_hello *hello, int fd)
+{
+    struct stat file;
+    if (fstat(fd, &file) != 0 || hello->ring_offset >= (uint64_t)file.st_size ||
+        hello->ring_bytes != (uint64_t)file.st_size - hello->ring_offset)
+        return;
+    uint8_t *mapping = mmap(NULL, (size_t)file.st_size, PROT_READ, MAP_SHARED, fd, 0);
+    if (mapping == MAP_FAILED)
+        return;
+    transport->ring_file = (struct ring){mapping, (uint64_t)file.st_size};
+    transport->link.ring = (struct ring){mapping + hello->ring_offset, hello->ring_bytes};
 }
 
 /* Memory that is short, or could shrink, would kill the caller with SIGBUS. */
@@ -232,8 +247,9 @@ static void take_hello(struct transport *transport, const struct directory *dire
 {
     struct error error;
     struct session_hello hello;
-    int memory;
-    ssize_t length = receive_hello(transport->socket, &hello, &memory);
+    int fds[] = {-1, -1};
+    ssize_t length = receive_hello(transport->socket, &hello, fds, transport->wants_ring ? 2 : 1);
+    int memory = fds[0];
     if (length < 0) {
         if (errno != EAGAIN && errno != EINTR)
             close_for_errno(transport);
@@ -253,8 +269,10 @@ static void take_hello(struct transport *transport, const struct directory *dire
         else
             close_for_errno(transport);
     }
-    if (memory >= 0)
-        close(memory);
+    if (fds[1] >= 0 && transport->link.state == LINK_UP)
+        map_ring(transport, &hello, fds[1]);
+    for (size_t i = 0; i < 2 && fds[i] >= 0; i++)
+        close(fds[i]);
 }
 
 void transport_listen(struct transport *transport, const struct directory *directory, bool hung_up)

@@ -13,6 +13,8 @@ struct transport {
     struct dialer *dialer;
     int socket;                          /* or whatever else turns readable when there is news */
     struct remote *remote;               /* NULL unless it runs over the network */
+    bool wants_ring;                     /* it is a reader's */
+    struct ring ring_file;               /* the mapping that holds the link's ring */
     bool denied;                         /* it is down because this client is not let in */
     bool foreign;                        /* or because its socket is another cluster's */
     struct configuration_digest members; /* as its member showed them when it greeted */

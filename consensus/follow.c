@@ -124,12 +124,15 @@ static enum grant_verdict decide_grant(struct replica *replica, int peer,
     struct log *log = &replica->log;
     if (log_copy_is_void(log))
         return GRANT_REFUSED; /* the leader asks again in a heartbeat */
-    log_wipe_beyond_tail(log);
+    log_wipe_beyond_tail(log, request->tail);
     if (!replica->io.grant(replica->io.context, peer, &request->ticket, answer))
         return GRANT_REFUSED;
-    replica->grant = (struct open_grant){peer,        request->head.epoch,
-                                         request->id, log_stored(log).position,
-                                         log->synced, replica_ring_counts(replica)};
+    replica->grant = (struct open_grant){.writer = peer,
+                                         .epoch = request->head.epoch,
+                                         .id = request->id,
+                                         .reported_stored = log_stored(log).position,
+                                         .reported_synced = log->synced,
+                                         .reported_ring_counts = replica_ring_counts(replica)};
     replica->disputed = 0;
     standing_set_goal(replica, request->tail);
     return GRANT_GIVEN;
@@ -159,6 +162,7 @@ void follow_on_nudge(struct replica *replica, int peer, const struct nudge *nudg
     if (replica->grant.writer != peer || replica->grant.epoch != nudge->head.epoch)
         return;
     replica_follow(replica);
+    role_believe_commit(replica, nudge->commit);
     replica->log.sync_wanted = max_u64(replica->log.sync_wanted, nudge->sync_to);
 }
 
@@ -171,14 +175,23 @@ void follow_report(struct replica *replica)
         .stored = log_stored(&replica->log).position,
         .synced = replica->log.synced,
         .ring_counts = replica_ring_counts(replica),
+        .awaited = grant->awaited > replica->log.commit.position ? grant->awaited : 0,
     };
     if (grant->writer == NO_MEMBER ||
         (report.stored == grant->reported_stored && report.synced == grant->reported_synced &&
-         report.ring_counts == grant->reported_ring_counts))
+         report.ring_counts == grant->reported_ring_counts &&
+         report.awaited <= grant->reported_awaited))
         return;
     if (replica_send(replica, grant->writer, &report, sizeof report)) {
         grant->reported_stored = report.stored;
         grant->reported_synced = report.synced;
         grant->reported_ring_counts = report.ring_counts;
+        grant->reported_awaited = report.awaited;
     }
+}
+
+void replica_await_commit(struct replica *replica)
+{
+    replica->grant.awaited = replica->log.commit.position + 1;
+    follow_report(replica);
 }

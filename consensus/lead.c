@@ -177,5 +177,6 @@ void lead_on_report(struct replica *replica, int peer, const struct report *repo
     follower->stored = max_u64(follower->stored, report->stored);
     follower->synced = max_u64(follower->synced, report->synced);
     follower->ring_counts = report->ring_counts != 0;
+    follower->awaited = report->awaited;
     commit_advance(replica);
 }

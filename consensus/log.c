@@ -162,15 +162,19 @@ void log_set_aside(struct log *log, uint64_t position, uint64_t label)
  * Suppose an old leader's record is torn and the one after it is whole. A new leader that has the
  * first but not the second would, by writing the first, make the second valid. Leftovers lie
  * within one write span of the tail, or were cut off, so there is no need to clear the whole ring.
+ *
+ * Nor need it go beyond the leader's tail. That lies after the leader's epoch-start record, whose
+ * random stamp is in every later checksum, so nothing that was here before can follow on from it.
  */
-void log_wipe_beyond_tail(struct log *log)
+void log_wipe_beyond_tail(struct log *log, uint64_t leader_tail)
 {
-    uint64_t end = max_u64(log->keep.wipe_to, log->tail.position + log->write_span);
+    uint64_t leftovers_end = min_u64(
+        max_u64(log->keep.wipe_to, log->tail.position + log->write_span), log_window_end(log));
+    uint64_t end = min_u64(leftovers_end, max_u64(leader_tail, log->tail.position));
     if (MUTATED("stale-tail-at-grant"))
-        end = log->tail.position + sizeof(uint64_t);
-    ring_zero(&log->ring, log->tail.position,
-              min_u64(end, log_window_end(log)) - log->tail.position);
-    if (log->keep.wipe_to != 0) {
+        end = min_u64(end, log->tail.position + sizeof(uint64_t));
+    ring_zero(&log->ring, log->tail.position, end - log->tail.position);
+    if (log->keep.wipe_to != 0 && end == leftovers_end) {
         log->keep.wipe_to = 0;
         log_save_keep(log);
     }

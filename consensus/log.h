@@ -148,8 +148,9 @@ void log_rebase(struct log *log, const struct log_base *base, uint64_t level);
  */
 void log_set_aside(struct log *log, uint64_t position, uint64_t label);
 
-/* Rule 4: makes sure that nothing beyond the tail can later pass as a record. */
-void log_wipe_beyond_tail(struct log *log);
+/* Rule 4: makes sure that no write of that leader lets anything beyond the tail pass as a record.
+ */
+void log_wipe_beyond_tail(struct log *log, uint64_t leader_tail);
 
 /* The disk has done what log_set_aside() asked for. */
 void log_disk_set_aside(struct log *log);

@@ -91,6 +91,7 @@ struct report {
     uint64_t stored;
     uint64_t synced;
     uint64_t ring_counts;
+    uint64_t awaited; /* unless zero, a reader waits there for the commit to reach this position */
 };
 
 /* Rule 13: the receiver's latest run that the sender knows of. Nothing else is heeded before it. */
@@ -103,6 +104,7 @@ struct sighting_message {
 struct nudge {
     struct message_head head;
     uint64_t sync_to;
+    struct log_point commit; /* as in the commit slot, which may be a while behind */
 };
 
 /* At the start of the granted region, so that followers learn of commits without a new entry. */

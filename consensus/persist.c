@@ -79,6 +79,15 @@ static void add_history_if_due(struct replica *replica, struct log_copy *copy, b
     log_save_keep(log); /* its commit overrules the history's, so it must not be older */
 }
 
+static void shorten(const struct log *log, struct log_copy *copy, uint64_t most_bytes)
+{
+    if (slice_length(copy->records) <= most_bytes || copy->syncs > 0 || copy->history != NULL)
+        return;
+    struct record first = log_record_at(log, copy->from);
+    copy->end = log_walk(log, point_after(copy->from, &first), copy->from.position + most_bytes);
+    copy->records = slice_part(copy->records, 0, copy->end.position - copy->from.position);
+}
+
 struct log_copy replica_begin_copy(struct replica *replica, struct copy_terms terms)
 {
     struct log *log = &replica->log;
@@ -94,6 +103,7 @@ struct log_copy replica_begin_copy(struct replica *replica, struct copy_terms te
     };
     add_producers_if_due(replica, &copy, terms.is_full);
     add_history_if_due(replica, &copy, terms.is_full || terms.is_last);
+    shorten(log, &copy, terms.most_bytes);
     log->copying = true;
     log->copying_cuts = log->cuts;
     return copy;

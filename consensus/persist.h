@@ -55,6 +55,8 @@ struct log_copy {
 struct copy_terms {
     uint64_t trim_index;
     unsigned syncs;
+    uint64_t
+        most_bytes; /* holds only if there is nothing to do but add records. At least one goes */
     bool is_full;
     bool is_last; /* before a clean stop */
 };

@@ -54,3 +54,8 @@ void replica_end_handover(struct replica *replica)
 {
     replica->successor = NO_MEMBER;
 }
+
+uint64_t replica_follower_reach(const struct replica *replica, int peer)
+{
+    return replica->followers[peer].next.position;
+}

@@ -126,6 +126,9 @@ bool replica_advance(struct replica *replica);
 /* A follower looks at its ring and its commit slot. True if either had news. */
 bool replica_follow(struct replica *replica);
 
+/* A follower asks to be told of the next commit at once. That holds for one commit and grant. */
+void replica_await_commit(struct replica *replica);
+
 /* A leader posts whatever each follower lacks and can take. Cheap if there is nothing. */
 void replica_flush(struct replica *replica);
 
@@ -143,6 +146,9 @@ void replica_withdraw(struct replica *replica, const char *why);
  * gave false, unless that waits on a follower that is catching up.
  */
 bool replica_is_stalled(struct replica *replica);
+
+/* How far this leader has posted its log to a follower whose grant it has. */
+uint64_t replica_follower_reach(const struct replica *replica, int peer);
 
 /* A handover: appends should wait once the successor is near, and until it has been asked. */
 bool replica_follower_is_near(const struct replica *replica, int peer);

@@ -155,7 +155,9 @@ static void post_batch(struct replica *replica, int peer, bool slot_is_due)
         follower->feed->state = FEED_WRITING;
 }
 
-/* Wakes a follower only when a sync or room in its ring is awaited. False if that is still to do.
+/*
+ * Wakes a follower only when a sync or room in its ring is awaited, or a reader there awaits a
+ * commit. False if that is still to do.
  */
 static bool nudge_if_needed(struct replica *replica, int peer)
 {
@@ -165,13 +167,17 @@ static bool nudge_if_needed(struct replica *replica, int peer)
     bool for_sync = sync_to > follower->synced && follower->asked_to_sync <= follower->synced;
     bool for_room =
         follower->match >= max_u64(follower->nudged, follower->stored) + follower->ring_bytes / 8;
-    if (!for_sync && !for_room)
+    bool for_reader = follower->awaited != 0 &&
+                      follower->awaited <= min_u64(replica->log.commit.position, follower->match);
+    if (!for_sync && !for_room && !for_reader)
         return true;
-    struct nudge nudge = {message_head(MESSAGE_NUDGE, replica_promise(replica)), sync_to};
+    struct nudge nudge = {message_head(MESSAGE_NUDGE, replica_promise(replica)), sync_to,
+                          replica->log.commit};
     if (!replica_send(replica, peer, &nudge, sizeof nudge))
         return false;
     follower->nudged = follower->match;
     follower->asked_to_sync = sync_to;
+    follower->awaited = for_reader ? 0 : follower->awaited;
     return true;
 }
 

@@ -39,16 +39,20 @@ bool replica_raise_promise(struct replica *replica, uint64_t epoch)
 }
 
 /* Under a grant our log is a prefix of the leader's, so its commit holds up to our tail. */
-static bool believe_slot(struct replica *replica, const struct commit_slot *slot)
+bool role_believe_commit(struct replica *replica, struct log_point told)
 {
     struct log *log = &replica->log;
-    if (slot->epoch != replica->grant.epoch || slot->checksum != commit_slot_checksum(slot))
-        return false;
-    struct log_point commit = log_clamp_commit(log, slot->commit);
+    struct log_point commit = log_clamp_commit(log, told);
     if (commit.position <= log->commit.position)
         return false;
     log->commit = commit;
     return true;
+}
+
+static bool believe_slot(struct replica *replica, const struct commit_slot *slot)
+{
+    return slot->epoch == replica->grant.epoch && slot->checksum == commit_slot_checksum(slot) &&
+           role_believe_commit(replica, slot->commit);
 }
 
 bool replica_follow(struct replica *replica)

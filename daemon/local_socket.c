@@ -10,6 +10,23 @@
 #include "common/wire/session_hello.h"
 #include "daemon/files/folders.h"
 
+static bool send_with(int fd, struct session_hello *hello, const int *fds, size_t count)
+{
+    struct iovec part = {.iov_base = hello, .iov_len = sizeof *hello};
+    struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
+    alignas(struct cmsghdr) char control[CMSG_SPACE(2 * sizeof *fds)] = {0};
+    if (count > 0) {
+        message.msg_control = control;
+        message.msg_controllen = sizeof control;
+        struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+        header->cmsg_level = SOL_SOCKET;
+        header->cmsg_type = SCM_RIGHTS;
+        header->cmsg_len = CMSG_LEN(count * sizeof *fds);
+        memcpy(CMSG_DATA(header), fds, count * sizeof *fds);
+    }
+    return sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == sizeof *hello;
+}
+
 /* With no memory to give, the hello says that the member is busy. */
 static bool send_hello(const struct local_socket *local, int fd, int memory_fd)
 {
@@ -21,21 +38,17 @@ static bool send_hello(const struct local_socket *local, int fd, int memory_fd)
         .busy = memory_fd < 0,
         .address = place->address,
         .members = directory_digest(local->directory),
+        .ring_offset = region_file_bytes(0),
+        .ring_bytes = local->region->ring_bytes,
     };
     text_append(hello.hosts_file, sizeof hello.hosts_file, "%s", place->config.path);
-    struct iovec part = {.iov_base = &hello, .iov_len = sizeof hello};
-    struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
-    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof memory_fd)] = {0};
-    if (memory_fd >= 0) {
-        message.msg_control = control;
-        message.msg_controllen = sizeof control;
-        struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-        header->cmsg_level = SOL_SOCKET;
-        header->cmsg_type = SCM_RIGHTS;
-        header->cmsg_len = CMSG_LEN(sizeof memory_fd);
-        memcpy(CMSG_DATA(header), &memory_fd, sizeof memory_fd);
-    }
-    return sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == sizeof hello;
+    /* By its path, since the ring may have moved. A client can do without it. */
+    int fds[] = {memory_fd, memory_fd >= 0 ? open(local->region->path, O_RDONLY | O_CLOEXEC) : -1};
+    size_t count = (size_t)(fds[0] >= 0) + (fds[1] >= 0);
+    bool sent = send_with(fd, &hello, fds, count);
+    if (fds[1] >= 0)
+        close(fds[1]);
+    return sent;
 }
 
 /* Gives the memory's descriptor. The seals keep a client from shrinking it under our mapping. */
@@ -91,9 +104,10 @@ int local_socket_bind(struct local_socket *local, const struct place *place, gid
 }
 
 int local_socket_start(struct local_socket *local, const struct port_host *host,
-                       struct error *error)
+                       const struct region *region, struct error *error)
 {
     local->directory = host->directory;
+    local->region = region;
     local->sessions = host->sessions;
     return listener_start(&local->listener, host->loop, error);
 }

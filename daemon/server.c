@@ -79,7 +79,7 @@ static void become_ready(struct server *server)
     struct port_host host = host_of_ports(server);
     peers_start(&server->peers, &server->directory, server->place, &server->protocol.inbox);
     if (listener_start(&server->peer_listener, &server->loop, &error) != 0 ||
-        local_socket_start(&server->local_socket, &host, &error) != 0 ||
+        local_socket_start(&server->local_socket, &host, &server->state.region, &error) != 0 ||
         client_listener_start(&server->client_listener, host, ports, &error) != 0)
         abandon(server, &error);
     folders_watch(&server->folders, &server->loop);

@@ -4,7 +4,7 @@
 
 #define EVENTS_PER_STEP 256
 
-/* How often to look at things that raise no event: a follower's ring, and a full link. */
+/* How often to look at a full link, which raises no event when it has room again. */
 #define GLANCE_NS (200 * MICROSECOND)
 
 /* The work that is seldom ready, and so is looked for all at once. */
@@ -182,12 +182,17 @@ static void tend_role(struct member *member, bool is_tick)
     if (context->life == MEMBER_RUNNING)
         state_save(&member->state);
     show_role(member, is_tick);
+    if (member->sessions.sets[SESSIONS_FOLLOWING].count > 0) {
+        reads_review(&member->reads);
+        rounds_on_news(&member->rounds);
+    }
     context_ready(context, member->waiting | WORK_COPY);
 }
 
 static void do_seldom_work(struct member *member, bool is_tick)
 {
     struct context *context = &member->context;
+    pace_tend(&member->pace);
     if (take_work(member, WORK_PROGRESS)) {
         bool is_steady = replica_advance(context->replica);
         context_ready(context, is_steady && handover_leader_stays(&member->handover)
@@ -202,29 +207,18 @@ static void do_seldom_work(struct member *member, bool is_tick)
         wait_if(member, WORK_VERIFY, verify_tend(&member->verifier));
 }
 
-static bool is_watching_ring(const struct member *member)
-{
-    const struct context *context = &member->context;
-    return context->now_ns < member->reads.watch_until_ns &&
-           replica_status(context->replica).leader != NO_MEMBER;
-}
-
-/* What raises no event of its own. */
-static bool notice_changes(struct member *member)
+/* The commit raises no event of its own. */
+static void notice_commit(struct member *member)
 {
     struct context *context = &member->context;
-    bool has_news =
-        context->now_ns < member->reads.watch_until_ns && replica_follow(context->replica);
-    context_ready(context, has_news ? WORK_COPY : 0);
-    if (context->log->commit.position == member->commit)
-        return has_news;
     if (member->commit < context->log->history.proposal_end)
         context_ready(context, WORK_COPY); /* a trim may have committed */
     member->commit = context->log->commit.position;
     context_ready(context, member->waiting & (WORK_ANSWERS | WORK_READS));
     if (membership_is_in_doubt(&context->log->history.membership))
         context_ready(context, WORK_ROLE);
-    return has_news;
+    if (member->sessions.sets[SESSIONS_FOLLOWING].count > 0)
+        rounds_on_news(&member->rounds);
 }
 
 static bool pump_tunnels(struct member *member)
@@ -240,7 +234,15 @@ static bool pump_tunnels(struct member *member)
     return sent;
 }
 
-static void serve_clients(struct member *member)
+static bool publish(struct member *member)
+{
+    if (member->sessions.sets[SESSIONS_UNPUBLISHED].count == 0)
+        return false;
+    sessions_publish(&member->sessions);
+    return true;
+}
+
+static bool answer_writers(struct member *member)
 {
     struct member_sessions *sessions = &member->sessions;
     if (take_work(member, WORK_ANSWERS)) {
@@ -248,10 +250,18 @@ static void serve_clients(struct member *member)
             pending_settle(&member->handover, session);
         wait_if(member, WORK_ANSWERS, sessions->sets[SESSIONS_PENDING].count > 0);
     }
+    return publish(member);
+}
+
+static bool serve_readers(struct member *member)
+{
+    if (member->context.now_ns >= member->rounds.due_ns)
+        rounds_run(&member->rounds);
     if (take_work(member, WORK_READS))
         wait_if(member, WORK_READS, reads_tend(&member->reads));
     if (take_work(member, WORK_BACKUPS))
         wait_if(member, WORK_BACKUPS, backups_tend(&member->backups));
+    return publish(member);
 }
 
 static void begin_step(struct member *member, uint64_t now_ns)
@@ -264,6 +274,8 @@ static void begin_step(struct member *member, uint64_t now_ns)
     }
     context->now_ns = now_ns;
     replica_set_time(context->replica, now_ns);
+    if (now_ns >= member->pace.due_ns)
+        pace_tend(&member->pace);
 }
 
 enum member_activity member_step(struct member *member, uint64_t now_ns)
@@ -283,15 +295,12 @@ enum member_activity member_step(struct member *member, uint64_t now_ns)
         do_seldom_work(member, is_tick);
         activity = busier(activity, MEMBER_TENDED);
     }
-    if (notice_changes(member))
-        activity = busier(activity, MEMBER_TENDED);
+    if (context->log->commit.position != member->commit)
+        notice_commit(member);
     served |= pump_tunnels(member);
-    if (context->ready != 0)
-        serve_clients(member);
-    if (member->sessions.sets[SESSIONS_UNPUBLISHED].count > 0) {
-        sessions_publish(&member->sessions);
-        served = true;
-    }
+    served |= answer_writers(member);
+    if (context->ready != 0 || now_ns >= member->rounds.due_ns)
+        served |= serve_readers(member);
     if (context->life != MEMBER_RUNNING)
         return MEMBER_TENDED;
     if (take_work(member, WORK_COPY))
@@ -304,11 +313,13 @@ uint64_t member_rest(struct member *member)
 {
     struct context *context = &member->context;
     bool calm = sessions_rest(&member->sessions);
-    if (!context->fabric->ops->rest(context->fabric) || !calm || context->ready != 0)
+    if (!context->fabric->ops->rest(context->fabric) || !calm || context->ready != 0 ||
+        context->log->commit.position != member->commit)
         return 0;
     uint64_t due_ns =
         min_u64(member->election.liveness.next_tick_ns, replica_flush_due_ns(context->replica));
-    if (is_watching_ring(member) || member->forwarder.congested != 0)
+    due_ns = min_u64(due_ns, min_u64(member->pace.due_ns, member->rounds.due_ns));
+    if (member->forwarder.congested != 0)
         due_ns = min_u64(due_ns, context->now_ns + GLANCE_NS);
     return due_ns;
 }

@@ -119,8 +119,10 @@ static void join_client_parts(struct member *m)
     uint8_t *last = m->buffers + 4 * span + sizeof(struct backup_piece);
     m->sessions.context = context;
     m->forwarder = (struct forwarder){context, &m->sessions, .handover = &m->handover};
+    m->pace.context = context;
+    m->rounds = (struct rounds){context, &m->sessions, .due_ns = UINT64_MAX};
     m->reads = (struct reads){
-        context, &m->sessions,
+        context, &m->sessions, &m->rounds,
         .reader = {&m->repair, m->buffers + 2 * span, reads_read_done, .owner = &m->reads}};
     m->verifier = (struct verifier){
         context, &m->sessions,
@@ -128,8 +130,9 @@ static void join_client_parts(struct member *m)
     m->backups =
         (struct backups){context, &m->sessions,
                          .reader = {&m->repair, last, backups_read_done, .owner = &m->backups}};
-    m->requests = (struct requests){context,   &m->sessions, &m->handover, &m->forwarder,
-                                    &m->reads, &m->backups,  &m->verifier, .status = &m->status};
+    m->requests =
+        (struct requests){context,   &m->sessions, &m->handover, &m->forwarder,       &m->pace,
+                          &m->reads, &m->backups,  &m->verifier, .status = &m->status};
 }
 
 static void join_cluster_parts(struct member *m)

@@ -28,8 +28,10 @@ struct member {
     struct log_reader feeds[REPLICA_FEEDS];
     struct handover handover;
     struct leadership leadership;
+    struct pace pace;
     struct member_sessions sessions;
     struct forwarder forwarder;
+    struct rounds rounds;
     struct reads reads;
     struct backups backups;
     struct verifier verifier;

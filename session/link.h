@@ -36,6 +36,7 @@ struct link {
     struct session_page *page;
     struct queue requests;
     struct queue replies;
+    struct ring ring;  /* the member's, if it is mapped. Only to be read */
     bool needs_resume; /* the member refuses leader requests until one has REQUEST_RESUME */
     bool owes_list;    /* its next status reply is for session_ask_for_list() */
     uint32_t asked_version;

@@ -1,5 +1,6 @@
 #include "session/query.h"
 
+#include "common/base/mutation.h"
 #include "common/wire/backup.h"
 
 void query_start(struct query *query, struct request request, const void *payload, void *answer)
@@ -14,6 +15,8 @@ void query_start(struct query *query, struct request request, const void *payloa
 
 void query_send(struct query *query, struct link *link)
 {
+    if (link->ring.bytes == NULL)
+        query->request.flags &= (uint16_t)~REQUEST_HAS_RING;
     queue_put(&link->requests, &query->request, sizeof query->request);
     if (query->request.length > 0)
         queue_put(&link->requests, query->payload, query->request.length);
@@ -143,14 +146,48 @@ static bool take_payload(struct query *query, const struct reply *reply, struct 
     }
 }
 
+static bool take_extent(const struct query *query, const struct reply *reply, struct slice payload,
+                        struct ring_extent *extent)
+{
+    const struct request *request = &query->request;
+    return request->kind == REQUEST_READ && (request->flags & REQUEST_HAS_RING) != 0 &&
+           reply->tag == request->sequence && reply->status == REPLY_OK && reply->count > 0 &&
+           reply->value == request->read.first && copy_report(extent, sizeof *extent, payload) &&
+           extent->from.index < reply->value &&
+           extent->to.index == reply->value + reply->count - 1 &&
+           extent->to.position - extent->from.position <= READ_REPLY_BYTES;
+}
+
+/* False if the ring no longer has those records. */
+static bool copy_extent(struct query *query, const struct ring *ring, struct ring_extent extent)
+{
+    uint64_t length = extent.to.position - extent.from.position;
+    if (length > ring->size)
+        return false;
+    ring_read(ring, extent.from.position, query->answer, length);
+    struct log_point end = cursor_checked_end(cursor_in_bytes(query->answer, length, extent.from));
+    query->unwanted = query->request.read.first - extent.from.index - 1;
+    return (point_is_same(end, extent.to) && end.index == extent.to.index) ||
+           MUTATED("ring-copy-is-trusted");
+}
+
 bool query_take_reply(struct query *query, const struct link *link, const struct reply *reply,
                       struct slice payload)
 {
-    if (query->replaces && reply->kind == REPLY_READ && reply->tag < query->request.sequence)
+    bool is_in_ring = reply->kind == REPLY_READ_IN_RING;
+    if (query->replaces && (reply->kind == REPLY_READ || is_in_ring) &&
+        reply->tag < query->request.sequence)
         return true;
-    if (query->state != QUERY_SENT || !take_payload(query, reply, payload))
+    struct ring_extent extent;
+    if (query->state != QUERY_SENT || !(is_in_ring ? take_extent(query, reply, payload, &extent)
+                                                   : take_payload(query, reply, payload)))
         return false;
     query->replaces = false;
+    if (is_in_ring && !copy_extent(query, &link->ring, extent)) {
+        query->request.flags &= (uint16_t)~REQUEST_HAS_RING;
+        query->state = QUERY_WANTED;
+        return true;
+    }
     query->reply = *reply;
     query->member = link->member;
     query->state = QUERY_ANSWERED;

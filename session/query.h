@@ -17,8 +17,10 @@ struct query {
     struct request request;
     const void *payload;
     struct reply reply;
-    int member;    /* who answered */
-    void *answer;  /* a private, checked copy of the reply's payload */
+    int member;   /* who answered */
+    void *answer; /* a private, checked copy of the reply's payload */
+    uint64_t
+        unwanted;  /* in a copy from the ring: the entries before the first that was asked for */
     bool replaces; /* a read that was sent, whose reply may still come first */
     struct failure loss;
 };

@@ -62,7 +62,8 @@ struct stored_mark {
     struct log_point start;
     struct log_point mark;
     struct log_point commit; /* not beyond the mark; zeros in version 1 */
-    uint64_t reserved[2];
+    uint64_t stays_to;       /* see struct segment */
+    uint64_t reserved;
 };
 
 struct mark_slot {
@@ -74,6 +75,12 @@ _Static_assert(sizeof(struct envelope) == 32 && offsetof(struct store_state, run
                    offsetof(struct stored_state, runs) == 128 && sizeof(struct manifest) == 128 &&
                    sizeof(struct stored_mark) == 128 && sizeof(struct mark_slot) == 512,
                "these are stored formats");
+
+/* The eight bytes that stand at a position of the log before its record does. Never all zeros. */
+static inline uint64_t filler_at(uint64_t position)
+{
+    return (position + 1) * 0x9e3779b97f4a7c15U;
+}
 
 /* Fills in the envelope, whose body of `length` bytes follows it in memory. */
 void envelope_seal(struct envelope *envelope, uint32_t magic, size_t length, uint64_t sequence);

@@ -35,7 +35,6 @@ struct store {
     bool has_reserve;
 
     struct segment newest;
-    uint64_t newest_file_bytes; /* may reach beyond the tail */
     uint64_t unsynced_bytes;
 
     struct log_point mark;

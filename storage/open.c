@@ -126,7 +126,8 @@ static enum store_result note_doubt(struct store *store, struct log_point tail)
 {
     struct store_state state = store->found.state;
     bool damaged = false;
-    if (store->found.has_state && tail.position < store->tail.position)
+    if (store->found.has_state &&
+        tail.position < max_u64(store->tail.position, store->newest.stays_to))
         TRY(tail_looks_damaged(store, tail, &damaged));
     state.doubts |= DOUBT_FOUND;
     return damaged && !MUTATED("damage-is-a-tear") ? must(store_save_state(store, &state))
@@ -142,8 +143,12 @@ static enum store_result mend_tail(struct store *store, struct log_point stored_
     TRY(io_sync(&store->io, &store->newest.file));
     /* The other slot may be torn, or still hold a mark that an unfinished cut was lowering. */
     TRY(segment_write_mark(&store->io, &store->newest, store->mark));
+    if (store->newest.stays_to != 0)
+        TRY(io_sync(&store->io, &store->newest.file));
+    store->promised = store->mark; /* the saved history may not reach further */
+    TRY(cut_files(store, tail));
     store->promised = tail;
-    return cut_files(store, tail);
+    return STORE_OK;
 }
 
 static enum store_result mend(struct store *store, const struct survey *survey)

@@ -8,6 +8,7 @@ enum store_result segment_open(struct io *io, struct segment *segment, uint64_t 
     segment->lineage = lineage;
     segment->start = start;
     segment->commit = (struct log_point){0};
+    segment->filled_to = segment->stays_to = 0;
     return io_open(io, &segment->file, segment_name(lineage, start).text);
 }
 
@@ -17,6 +18,7 @@ enum store_result segment_create(struct io *io, struct segment *segment, uint64_
     segment->lineage = lineage;
     segment->start = start;
     segment->commit = (struct log_point){0};
+    segment->filled_to = segment->stays_to = 0;
     return io_create(io, &segment->file, segment_name(lineage, start).text);
 }
 
@@ -27,6 +29,7 @@ static void fill_slot(struct mark_slot *slot, const struct segment *segment, str
         .lineage = segment->lineage,
         .start = segment->start,
         .mark = mark,
+        .stays_to = segment->stays_to,
         .commit = segment->commit.position < mark.position ? segment->commit : mark};
     envelope_seal(&stored.envelope, MARK_MAGIC, MARK_BODY_BYTES, sequence);
     *slot = (struct mark_slot){.copies = {stored, stored}};
@@ -36,6 +39,7 @@ enum store_result segment_write_header(struct io *io, struct segment *segment,
                                        struct log_point mark)
 {
     struct mark_slot header[SEGMENT_HEADER_BYTES / sizeof(struct mark_slot)] = {0};
+    segment->filled_to = segment->stays_to = 0;
     fill_slot(&header[0], segment, mark, 0);
     fill_slot(&header[1], segment, mark, 1);
     segment->mark_sequence = 1;
@@ -71,6 +75,7 @@ enum store_result segment_read_mark(struct io *io, struct segment *segment, stru
     }
     segment->mark_sequence = newest->envelope.sequence;
     segment->commit = newest->commit;
+    segment->stays_to = newest->stays_to;
     *mark = newest->mark;
     return STORE_OK;
 }

@@ -10,6 +10,12 @@ struct segment {
     struct log_point start;
     struct log_point commit; /* a committed point of the log, to go with the next mark */
     uint64_t mark_sequence;  /* of the mark last read or written; its low bit is the slot */
+    uint64_t filled_to;      /* from the tail to this position the file holds filler */
+    /*
+     * The mark says that filler was durable up to this position. There, whatever is neither a
+     * record nor filler is damage, so a sync that ends by then need not move the mark.
+     */
+    uint64_t stays_to;
 };
 
 static inline uint64_t segment_offset(const struct segment *segment, uint64_t position)

@@ -85,6 +85,11 @@ struct log_point store_first(const struct store *store)
     return has_log(store) ? store->catalog.starts[0] : (struct log_point){0};
 }
 
+struct log_point store_mark(const struct store *store)
+{
+    return store->mark;
+}
+
 struct log_point store_tail(const struct store *store)
 {
     return store->tail;

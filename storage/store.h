@@ -73,7 +73,7 @@ enum store_result store_append_reserved(struct store *store, struct slice record
 /*
  * Makes everything up to the tail durable, and in the same sync moves the mark up to where the
  * previous one ended. So two in a row leave the mark at the tail. store_open() counts as a
- * previous one that ended at the tail it found.
+ * previous one that ended at the tail it found. A sync of a few records may leave the mark alone.
  */
 enum store_result store_sync(struct store *store);
 
@@ -115,6 +115,7 @@ enum store_result store_patch(struct store *store, struct log_point at, const vo
                               size_t length);
 
 struct log_point store_first(const struct store *store);
+struct log_point store_mark(const struct store *store);
 struct log_point store_tail(const struct store *store);
 
 /* The start of the newest segment from which at least `bytes` of log follow; else the first. */

@@ -1,6 +1,7 @@
 /*
  * Tells a torn write from a damaged one, where no mark does. A power loss leaves whole sectors
- * unwritten, and such a record was never synced. Any other may have been acknowledged.
+ * unwritten, with filler or zeros, and such a record was never synced. Any other may have been
+ * acknowledged.
  */
 #include <stdlib.h>
 
@@ -36,16 +37,56 @@ static bool has_hole(const uint8_t *bytes, uint64_t size, uint64_t offset)
     return false;
 }
 
-static bool looks_damaged(uint8_t *bytes, size_t length, struct log_point at, uint64_t offset)
+/* The bytes from a bad record on, as far as the file goes. */
+struct suspect {
+    uint8_t *bytes;
+    size_t length;
+    struct log_point at;
+    uint64_t offset;
+    uint64_t filled; /* so many of them were filler for sure, and may hold several synced batches */
+};
+
+static bool has_filler(const struct suspect *suspect, uint64_t size)
+{
+    for (uint64_t at = 0, word = 0; at + sizeof word <= size; at += sizeof word) {
+        memcpy(&word, suspect->bytes + at, sizeof word);
+        if (word == filler_at(suspect->at.position + at))
+            return true;
+    }
+    return false;
+}
+
+/* Then its length is wrong, and any filler within it is only what follows the log. */
+static bool covers_successor(const struct suspect *suspect, const struct record *header,
+                             uint64_t size)
+{
+    struct record next;
+    uint64_t end = min_u64(suspect->filled, suspect->length);
+    for (uint64_t at = sizeof next; at < size && at + sizeof next <= end; at += sizeof(uint64_t)) {
+        memcpy(&next, suspect->bytes + at, sizeof next);
+        if (next.kind != 0 && next.epoch >= header->epoch && next.length <= MAX_ENTRY_BYTES &&
+            record_index_may_fit(&next, (struct log_point){.index = header->index}))
+            return true;
+    }
+    return false;
+}
+
+static bool looks_damaged(const struct suspect *suspect)
 {
     struct record header;
-    if (length < sizeof header)
-        return false;
-    memcpy(&header, bytes, sizeof header);
-    uint64_t size = record_size(header.length);
-    bool was_begun = header.kind != 0 && header.epoch != 0 && record_index_may_fit(&header, at);
-    return is_one_bit_off(bytes, length, at, was_begun ? size : sizeof header) ||
-           (was_begun && size <= length && (size > SEARCH_BYTES || !has_hole(bytes, size, offset)));
+    if (suspect->length < sizeof header)
+        return suspect->filled >= sizeof header;
+    memcpy(&header, suspect->bytes, sizeof header);
+    bool was_begun =
+        header.kind != 0 && header.epoch != 0 && record_index_may_fit(&header, suspect->at);
+    uint64_t size = was_begun ? record_size(header.length) : sizeof header;
+    if (is_one_bit_off(suspect->bytes, suspect->length, suspect->at, size) ||
+        covers_successor(suspect, &header, size))
+        return true;
+    if (size <= suspect->filled)
+        return size > suspect->length || !has_filler(suspect, size);
+    return was_begun && size <= suspect->length && !has_filler(suspect, size) &&
+           (size > SEARCH_BYTES || !has_hole(suspect->bytes, size, suspect->offset));
 }
 
 enum store_result tail_looks_damaged(struct store *store, struct log_point tail, bool *damaged)
@@ -62,7 +103,9 @@ enum store_result tail_looks_damaged(struct store *store, struct log_point tail,
         return io_out_of_memory(&store->io);
     uint64_t offset = segment_offset(segment, tail.position);
     enum store_result result = io_read(&store->io, &segment->file, offset, bytes, &length);
-    *damaged = result == STORE_OK && looks_damaged(bytes, length, tail, offset);
+    uint64_t filled = segment->stays_to - min_u64(segment->stays_to, tail.position);
+    *damaged =
+        result == STORE_OK && looks_damaged(&(struct suspect){bytes, length, tail, offset, filled});
     free(bytes);
     return must(result);
 }

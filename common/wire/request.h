@@ -3,9 +3,9 @@
 #define BATON_COMMON_WIRE_REQUEST_H
 
 #include "common/base/bounds.h"
-#include "common/wire/batch.h"
 #include "common/wire/gaps.h"
 #include "common/wire/lineage.h"
+#include "common/wire/record.h"
 
 /* A recovery can give an index to another entry, so the epoch says in whose log it committed. */
 struct known_commit {
@@ -129,6 +129,8 @@ enum request_flag {
     /* `since` or `if_last` means the entry with `if_era`. If another has that index, it says
      * nothing. */
     REQUEST_IF_ERA = 1 << 7,
+
+    REQUEST_HAS_RING = 1 << 8, /* read: the client maps the ring, so REPLY_READ_IN_RING will do */
 };
 
 struct append_body {
@@ -238,6 +240,7 @@ enum reply_kind {
     REPLY_VERIFY = 4,
     REPLY_RECOVER = 5,
     REPLY_FAULT = 6,
+    REPLY_READ_IN_RING = 7, /* as REPLY_READ with entries, but the payload is a ring_extent */
     REPLY_BACKUP = 12,
 };
 
@@ -262,6 +265,15 @@ struct entry_header {
     uint64_t epoch;
     uint64_t producer;
     uint64_t sequence;
+};
+
+/*
+ * Committed records, of at most READ_REPLY_BYTES, whose last entries are those of the reply. They
+ * may be overwritten at any time. A copy is good if its checksums lead from one point to the other.
+ */
+struct ring_extent {
+    struct log_point from;
+    struct log_point to;
 };
 
 #define READ_REPLY_BYTES (MAX_ENTRY_BYTES + 4 * KIB)

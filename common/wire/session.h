@@ -2,7 +2,8 @@
  * How libbaton talks to a member on the same host.
  *
  * The client connects to the member's Unix stream socket and receives a session_hello with a
- * sealed memfd of SESSION_BYTES: a session_page, the request queue, then the reply queue. From
+ * sealed memfd of SESSION_BYTES: a session_page, the request queue, then the reply queue. A
+ * reader also keeps the second descriptor, which is the member's ring file. From
  * then on the socket is a doorbell (any byte means "look at the memory"), and closing it ends the
  * session. To sleep, a side sets its `asleep` flag, issues a full fence, looks at its queue once
  * more and then waits on the socket. After publishing, a side issues a full fence and, if the

@@ -17,6 +17,10 @@ struct session_hello {
     struct sockaddr_storage address;     /* with the port for peers */
     struct configuration_digest members; /* of its committed list, or a provisional one */
     char hosts_file[256];                /* for a message */
+
+    /* Where the ring lies in its file, whose read-only descriptor may follow the memfd's. */
+    uint64_t ring_offset;
+    uint64_t ring_bytes;
 };
 
 #endif

@@ -34,6 +34,7 @@ struct follower {
     uint64_t synced;
     uint64_t nudged;
     uint64_t asked_to_sync;
+    uint64_t awaited; /* as in its report, until it has been told */
     uint64_t slot_commit;
     uint64_t slot_at_ns;
     uint64_t posted_round;
@@ -69,6 +70,8 @@ struct open_grant {
     uint64_t reported_stored;
     uint64_t reported_synced;
     bool reported_ring_counts;
+    uint64_t awaited; /* see struct report */
+    uint64_t reported_awaited;
 };
 
 /* The work that a leader had at some heartbeat. */

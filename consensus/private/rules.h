@@ -24,6 +24,7 @@ static inline bool replica_send(struct replica *replica, int peer, const void *m
 #define NOTE(replica, ...) (replica)->io.note((replica)->io.context, __VA_ARGS__)
 
 /* role.c */
+bool role_believe_commit(struct replica *replica, struct log_point told);
 void role_revoke(struct replica *replica);
 void role_drop_follower(struct replica *replica, int peer);
 void feed_release(struct follower *follower);

@@ -5,10 +5,12 @@
 /* A reply stops growing here, so that serving it does not hold up commits. */
 #define REPLY_TARGET_BYTES (128 * KIB)
 
+/* But it may have this many times what has committed since the one before, for the reader to gain.
+ */
+#define GAIN 4
+
 /* So does the search for its first entry, which then goes on in the next step. */
 #define WALK_BYTES (2 * MIB)
-
-#define WATCH_NS (100 * MILLISECOND)
 
 static uint64_t allowance(const struct member_session *session)
 {
@@ -44,6 +46,9 @@ void reads_begin(struct reads *reads, struct member_session *session, const stru
     show_wants(session, 0);
     session->read = (struct read_request){
         .no_wait = (request->flags & REQUEST_NO_WAIT) != 0,
+        .has_ring = (request->flags & REQUEST_HAS_RING) != 0,
+        .tail_at = session->read.tail_at,
+        .commit = session->read.commit,
         .from = max_u64(request->read.first, 1),
         .most = request->read.max_entries != 0 ? request->read.max_entries : UINT64_MAX,
         .tag = request->sequence,
@@ -53,10 +58,9 @@ void reads_begin(struct reads *reads, struct member_session *session, const stru
     };
     if (slice_length(payload) == sizeof session->read.terms)
         slice_copy(&session->read.terms, payload);
+    session_leave(session, SESSIONS_FOLLOWING);
     session_join(session, SESSIONS_READING);
-    reads->watch_until_ns = context->now_ns + WATCH_NS;
-    replica_follow(context->replica);
-    context_ready(context, WORK_READS);
+    context_ready(context, WORK_READS | (replica_follow(context->replica) ? WORK_COPY : 0));
 }
 
 static struct reply begin_reply(const struct reads *reads, const struct read_request *read,
@@ -75,14 +79,28 @@ static void finish(const struct reads *reads, struct member_session *session,
     struct reply reply = begin_reply(reads, &session->read, value);
     reply.status = status;
     session_leave(session, SESSIONS_READING);
+    session_leave(session, SESSIONS_FOLLOWING);
     show_wants(session, 0);
     session_reply(session, &reply, NULL);
+}
+
+/* A reply of `count` entries is in the queue. The reader's next request is awaited. */
+static void end_read(const struct reads *reads, struct member_session *session, uint64_t count)
+{
+    uint64_t next = session->read.from + count;
+    session->read.tail_at = next > reads->context->log->commit.index ? next : 0;
+    session->read.commit = reads->context->log->commit.position;
+    session_join(session, SESSIONS_UNPUBLISHED);
+    session_leave(session, SESSIONS_READING);
+    show_wants(session, 0);
+    session_on_doorbell(session);
 }
 
 struct draft {
     struct member_session *session;
     struct reply reply;
-    uint64_t limit; /* in bytes, as are the next two */
+    uint64_t target; /* in bytes, as are the next three */
+    uint64_t limit;
     uint64_t allowance;
     uint64_t wants;
 };
@@ -100,7 +118,7 @@ static bool put_entry(struct draft *draft, const struct record *record, uint32_t
         draft->wants = size;
         return false;
     }
-    if (reply->count == draft->session->read.most || reply->length >= REPLY_TARGET_BYTES ||
+    if (reply->count == draft->session->read.most || reply->length >= draft->target ||
         (reply->count > 0 && reply->length + size > draft->limit) || !queue_has_room(replies, size))
         return false;
     queue_put(replies, &header, sizeof header);
@@ -142,6 +160,9 @@ static void reply_from(const struct reads *reads, struct member_session *session
     struct draft draft = {
         .session = session,
         .reply = begin_reply(reads, read, read->from),
+        .target =
+            max_u64(REPLY_TARGET_BYTES,
+                    read->commit != 0 ? GAIN * (context->log->commit.position - read->commit) : 0),
         .limit = sizeof(struct entry_header) + align8(context->settings.max_entry_bytes),
         .allowance = allowance(session),
     };
@@ -160,9 +181,7 @@ static void reply_from(const struct reads *reads, struct member_session *session
     }
     if (draft.reply.count > 0) {
         ring_write(&replies->ring, start, &draft.reply, sizeof draft.reply);
-        session_join(session, SESSIONS_UNPUBLISHED);
-        session_leave(session, SESSIONS_READING);
-        show_wants(session, 0);
+        end_read(reads, session, draft.reply.count);
         return;
     }
     replies->position = start;
@@ -202,9 +221,8 @@ static enum reply_status check_terms(const struct reads *reads, struct read_requ
     return verdict;
 }
 
-/* Whether the log has its first entry. If it never will, or the client does not wait, it is told.
- */
-static bool is_servable(struct reads *reads, struct member_session *session)
+/* Whether this log is the one that the read is for. If it cannot be served, the client is told. */
+static bool is_valid(struct reads *reads, struct member_session *session)
 {
     const struct context *context = reads->context;
     const struct log *log = context->log;
@@ -213,6 +231,7 @@ static bool is_servable(struct reads *reads, struct member_session *session)
         read->retractions = log->retractions;
         read->cursor = read->split = (struct log_point){0};
         read->terms_met = false;
+        read->commit = 0;
     }
     bool may_serve = replica_may_serve(context->replica) && !context->is_halted;
     enum reply_status verdict = may_serve ? check_terms(reads, read) : REPLY_FORKED;
@@ -223,19 +242,77 @@ static bool is_servable(struct reads *reads, struct member_session *session)
         finish(reads, session, verdict, 0);
     } else if (read->from < log_oldest_index(log)) {
         finish(reads, session, REPLY_TRIMMED, log_oldest_index(log));
-    } else if (read->from <= log->commit.index) {
-        return !lacks_allowance(session);
-    } else if (read->no_wait) {
+    } else if (read->from > log->commit.index && read->no_wait) {
         finish(reads, session, REPLY_OK, read->from);
+    } else {
+        return true;
     }
     return false;
 }
 
-/* False if that takes the disk. */
-static bool serve_from_memory(const struct reads *reads, struct member_session *session)
+/* Whether it is to be served now. One that has caught up with the log waits for a round. */
+static bool is_servable(struct reads *reads, struct member_session *session)
 {
     const struct log *log = reads->context->log;
     struct read_request *read = &session->read;
+    if (!is_valid(reads, session))
+        return false;
+    if (read->from > log->commit.index)
+        read->cursor = log->commit;
+    else if (read->no_wait || read->has_turn || read->from != read->tail_at)
+        return !lacks_allowance(session);
+    rounds_add(reads->rounds, session);
+    return false;
+}
+
+/*
+ * Says where the entries lie in the ring, and leaves the copying to the client. A follower cannot
+ * be sure that they still do, but the client finds that out by the checksums, and asks again.
+ */
+static bool point_to_ring(const struct reads *reads, struct member_session *session)
+{
+    const struct log *log = reads->context->log;
+    struct read_request *read = &session->read;
+    if (!read->has_ring || read->most != UINT64_MAX || read->cursor.index >= read->from ||
+        read->cursor.position <= log->first.position ||
+        log->tail.position - read->cursor.position > log->ring.size / 4 * 3)
+        return false;
+    struct ring_extent extent = {
+        read->cursor, rounds_point_before(reads->rounds, read->cursor.position + READ_REPLY_BYTES)};
+    struct reply reply = begin_reply(reads, read, read->from);
+    if (extent.to.index < read->from || lineage_era_of(log, extent.to.index) != reply.era)
+        return false;
+    reply.kind = REPLY_READ_IN_RING;
+    reply.length = sizeof extent;
+    reply.count = (uint32_t)(extent.to.index - read->from + 1);
+    session_reply(session, &reply, &extent);
+    read->cursor = extent.to;
+    end_read(reads, session, reply.count);
+    return true;
+}
+
+/* A reader that has had a whole buffer will want the next, and nobody else is waiting for it. */
+static void read_ahead(struct reads *reads, const struct member_session *session)
+{
+    const struct context *context = reads->context;
+    const struct read_order *last = &reads->reader.job.read;
+    struct read_order order = {
+        .from = session->read.cursor,
+        .limit = min_u64(context->log->commit.position, replica_ring_start(context->replica))};
+    order.limit = min_u64(order.limit, log_stored(context->log).position);
+    if (last->usual_bytes == 0 && order.from.position == last->end.position &&
+        order.from.position + context->log->write_span <= order.limit &&
+        reads->sessions->sets[SESSIONS_READING].count == 0 && context->stop == STOP_NOT_ASKED)
+        reader_start(&reads->reader, order, true);
+}
+
+/* False if that takes the disk. */
+static bool serve_from_memory(struct reads *reads, struct member_session *session)
+{
+    const struct log *log = reads->context->log;
+    struct read_request *read = &session->read;
+    if (point_to_ring(reads, session))
+        return true;
     place_cursor(log, read);
     uint64_t position = read->cursor.position;
     if (position >= replica_ring_start(reads->context->replica)) {
@@ -247,6 +324,7 @@ static bool serve_from_memory(const struct reads *reads, struct member_session *
         position >= records.end)
         return false;
     reply_from(reads, session, records);
+    read_ahead(reads, session);
     return true;
 }
 
@@ -284,7 +362,23 @@ bool reads_tend(struct reads *reads)
     }
     if (next != NULL && !reads->reader.job.busy && context->stop != STOP_SEALING)
         start_disk(reads, next);
-    return reads->sessions->sets[SESSIONS_READING].count > 0;
+    if (reads->sessions->sets[SESSIONS_READING].count == 0)
+        return false;
+    /* One that waits for a verdict on its terms needs this member to catch up. */
+    if (next == NULL && !reads->reader.job.busy)
+        replica_await_commit(context->replica);
+    return true;
+}
+
+void reads_review(struct reads *reads)
+{
+    FOR_SESSIONS (session, reads->sessions, SESSIONS_FOLLOWING) {
+        if (is_valid(reads, session) || !session_is_in(session, SESSIONS_FOLLOWING))
+            continue;
+        session_leave(session, SESSIONS_FOLLOWING);
+        session_join(session, SESSIONS_READING);
+        context_ready(reads->context, WORK_READS);
+    }
 }
 
 void reads_read_done(void *owner, struct log_reader *reader)
@@ -299,6 +393,8 @@ void reads_read_done(void *owner, struct log_reader *reader)
         if (is_wanted && job->result == STORE_OK) {
             read->cursor = job->read.from;
             reply_from(reads, session, reader_records(reader));
+            read_ahead(reads, session);
+            return;
         } else if (is_wanted && job->result == STORE_DAMAGED &&
                    damage_wait_is_over(&read->damage, reads->context)) {
             finish(reads, session, REPLY_DAMAGED, job->read.from.index + 1);

@@ -2,15 +2,15 @@
 #ifndef BATON_MEMBER_CLIENTS_READS_H
 #define BATON_MEMBER_CLIENTS_READS_H
 
-#include "member/clients/session.h"
+#include "member/clients/rounds.h"
 
 /* All sessions share one reader, so memory does not grow with their number. */
 struct reads {
     struct context *context;
     struct member_sessions *sessions;
+    struct rounds *rounds;
     struct log_reader reader;
     uint64_t last_origin; /* of the session that had it last, which then goes behind the others */
-    uint64_t watch_until_ns; /* a follower looks at its ring often while somebody is reading */
 };
 
 void reads_begin(struct reads *reads, struct member_session *session, const struct request *request,
@@ -21,6 +21,9 @@ void reads_review_allowance(struct reads *reads, const struct member_session *se
 
 /* Answers the reads that can be, and starts the disk on the next. True while any waits. */
 bool reads_tend(struct reads *reads);
+
+/* After news of the cluster: tells those that follow the log if they can no longer do so. */
+void reads_review(struct reads *reads);
 
 void reads_read_done(void *owner, struct log_reader *reader);
 

@@ -25,7 +25,8 @@ static bool answer(struct intake *intake, enum reply_status status, uint64_t val
 
 static bool take_append(struct intake *intake)
 {
-    return replica_take_append(intake->context->replica, &intake->request, intake->payload,
+    return !intake->requests->pace->is_holding &&
+           replica_take_append(intake->context->replica, &intake->request, intake->payload,
                                &intake->proposal);
 }
 

@@ -6,6 +6,7 @@
 #include "member/clients/backup.h"
 #include "member/clients/reads.h"
 #include "member/clients/reservations.h"
+#include "member/pace.h"
 #include "member/status.h"
 
 struct requests {
@@ -13,6 +14,7 @@ struct requests {
     struct member_sessions *sessions;
     struct handover *handover;
     struct forwarder *forwarder;
+    const struct pace *pace;
     struct reads *reads;
     struct backups *backups;
     struct verifier *verifier;

@@ -129,20 +129,24 @@ void sessions_publish(struct member_sessions *sessions)
     }
 }
 
+void session_stop_polling(struct member_session *session)
+{
+    ask_to_ring(session, true);
+    atomic_thread_fence(memory_order_seq_cst);
+    if (queue_waiting(&session->requests) == 0 && session->read.wants == 0)
+        session_leave(session, SESSIONS_POLLED);
+    else
+        session_on_doorbell(session);
+}
+
 /* The latest sender stays, so that a lone client need not ring a member that is awake. */
 void sessions_tick(struct member_sessions *sessions)
 {
     const struct context *context = sessions->context;
     FOR_SESSIONS (session, sessions, SESSIONS_POLLED) {
-        if (session == sessions->latest_sender ||
-            context->now_ns - session->heard_ns < context->settings.timeout_ns)
-            continue;
-        ask_to_ring(session, true);
-        atomic_thread_fence(memory_order_seq_cst);
-        if (queue_waiting(&session->requests) == 0 && session->read.wants == 0)
-            session_leave(session, SESSIONS_POLLED);
-        else
-            session_on_doorbell(session);
+        if (session != sessions->latest_sender &&
+            context->now_ns - session->heard_ns >= context->settings.timeout_ns)
+            session_stop_polling(session);
     }
 }
 

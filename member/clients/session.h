@@ -17,6 +17,7 @@ enum session_set {
     SESSIONS_PENDING,
     SESSIONS_FORWARDING,
     SESSIONS_READING,
+    SESSIONS_FOLLOWING, /* has a read that waits for a round */
     SESSIONS_BACKING_UP,
     SESSIONS_VERIFYING,
     SESSIONS_UNPUBLISHED, /* has new replies, or is broken */
@@ -33,7 +34,11 @@ struct pending_run {
 /* reads.c's */
 struct read_request {
     bool no_wait;
-    bool has_disk; /* the read under way is for it */
+    bool has_ring;    /* REQUEST_HAS_RING */
+    bool has_disk;    /* the read under way is for it */
+    bool has_turn;    /* in a round */
+    uint64_t tail_at; /* the entry after the last reply, if that reached the commit */
+    uint64_t commit;  /* the position at the last reply */
     struct read_terms terms;
     bool terms_met;
     struct lineage met_in; /* they stay met for as long as the log has that */
@@ -141,6 +146,9 @@ struct member_session *session_open(struct member_sessions *sessions, struct ses
                                     uint8_t *queues, uint64_t queue_bytes, void *client);
 void session_close(struct member_session *session);
 void session_on_doorbell(struct member_session *session);
+
+/* Has the client ring for its next request, unless it has sent that already. */
+void session_stop_polling(struct member_session *session);
 
 /* The client has broken the rules, and the session ends with this step. */
 void session_break(struct member_session *session, const char *why);

@@ -7,6 +7,10 @@
 /* With nobody waiting for a sync, one is made after this many timeouts. */
 #define TIMEOUTS_PER_SYNC 4
 
+/* Jobs take turns. So whoever catches up from the disk reads this many bytes for each one copied.
+ */
+#define READS_PER_COPY 4
+
 static void aside_done(void *owner)
 {
     struct copier *copier = owner;
@@ -16,11 +20,9 @@ static void aside_done(void *owner)
     context_ready(copier->context, WORK_ROLE);
 }
 
-static void note_copied(struct copier *copier, const struct copy_order *copy,
-                        uint64_t synced_before)
+static void note_copied(struct copier *copier, const struct copy_order *copy)
 {
-    if (copy->log.syncs > 0)
-        copier->marked = copy->log.syncs > 1 ? copy->log.end.position : synced_before;
+    copier->marked = copy->mark;
     copier->is_sealed = copy->log.syncs > 1;
     copier->retain_from = copy->retain_from;
     copier->retractions = copier->context->log->retractions;
@@ -41,9 +43,8 @@ static void copy_done(void *owner)
         meter_sync_ended(copier->meter, copier->synced_ns);
     if (copy->log.history != NULL && (copy->log.history_saved || !copy->log.restart))
         state_take_headroom(copier->state, copy->has_headroom);
-    uint64_t synced_before = context->log->synced;
     if (replica_end_copy(context->replica, &copy->log, job->result == STORE_OK))
-        note_copied(copier, copy, synced_before);
+        note_copied(copier, copy);
     context_ready(context, WORK_PROGRESS | WORK_COPY);
 }
 
@@ -99,6 +100,9 @@ static void submit_copy(struct copier *copier, uint64_t trim_index, uint64_t hol
     struct copy_terms terms = {
         .trim_index = copier->trim_held ? hold : trim_index,
         .syncs = copier->is_last ? 2 : replica_needs_sync(context->replica) || mark_is_due(copier),
+        .most_bytes = context->now_ns < copier->disk->is_read_until_ns
+                          ? context->log->write_span / READS_PER_COPY
+                          : UINT64_MAX,
         .is_full = copier->disk->is_full,
         .is_last = copier->is_last,
     };

@@ -15,6 +15,7 @@ struct copy_order {
 
     /* Results. */
     bool has_headroom;
+    uint64_t mark;
     struct log_point retain_from;
 };
 
@@ -79,6 +80,7 @@ struct disk {
     struct store *store;
     size_t outstanding;
     uint64_t stuck_ns; /* heartbeats that have passed with jobs outstanding and none finishing */
+    uint64_t is_read_until_ns; /* a read has finished lately, and another is likely */
     bool is_full;
 };
 

@@ -116,6 +116,7 @@ static enum store_result run_copy(struct store *store, struct copy_order *copy)
     }
 
     copy->log.first = store_first(store);
+    copy->mark = store_mark(store).position;
     copy->retain_from = copy->log.first;
     if (result == STORE_OK && copy->retain_bytes != 0)
         copy->retain_from = store_segment_before(store, copy->retain_bytes);

@@ -97,11 +97,22 @@ static void check_leadership(struct host *host)
     record_appends(host);
 }
 
-/* Rule 4. A record that is left beyond a gap comes to life if the new leader fills the gap. */
+/*
+ * Rule 4. A record that is left beyond a gap comes to life if the new leader fills the gap. It
+ * cannot fill one that reaches into its own epoch.
+ */
 static void check_leftovers(const struct host *host)
 {
     const struct log *log = host->node->context.log;
-    uint64_t end = min_u64(log->tail.position + log->write_span, log_window_end(log));
+    const struct open_grant *grant = &host->node->context.replica->grant;
+    uint64_t end = 0;
+    for (const struct host *leader = host->world->hosts; leader < host->world->hosts + SIM_MEMBERS;
+         leader++) {
+        if (leader->node != NULL && leader->index == grant->writer &&
+            replica_leading_epoch(leader->node->context.replica) == grant->epoch)
+            end = leader->node->context.replica->epoch_start.position + record_size(0);
+    }
+    end = min_u64(end, min_u64(log->tail.position + log->write_span, log_window_end(log)));
     for (struct log_point at = log->tail; at.position + record_size(0) <= end; at.position += 8) {
         struct record header = log_record_at(log, at);
         host_require(host,

@@ -72,6 +72,8 @@ void client_link_open(struct client_link *link, struct host *host)
     memset(&link->page, 0, sizeof link->page);
     link->link = (struct link){.ops = link->link.ops, .member = host->index};
     link_open(&link->link, &link->page, link->queues, SIM_QUEUE_BYTES);
+    link->link.ring =
+        (struct ring){host->memory.granted + GRANTED_RING_OFFSET, host->memory.ring_bytes};
     link->host = host;
     link->session = member_attach(host->node, &link->page, link->queues, SIM_QUEUE_BYTES, link);
     host_poke(host);

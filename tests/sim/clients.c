@@ -1,4 +1,5 @@
 /* Clients that append, read, transfer and trim, and check every outcome. */
+#include "session/entries.h"
 #include "tests/sim/world.h"
 
 /* Once the faults are over, a call has the time to succeed. */
@@ -106,13 +107,11 @@ static void take_entries(struct client *client, const struct query *query)
     client_require(client, most == 0 || reply->count <= most, "read more than it asked for");
     if (reply->status == REPLY_TRIMMED)
         client->read_from = reply->value;
-    const uint8_t *bytes = client->answer;
-    for (uint64_t i = 0; i < reply->count; i++, client->read_from++) {
+    for (struct entries entries = entries_of(query); entries.left > 0; client->read_from++) {
         struct entry_header header;
-        memcpy(&header, bytes, sizeof header);
+        const uint8_t *bytes = entries_take(&entries, &header);
         if (is_current(client))
-            check_entry(client, client->read_from, &header, bytes + sizeof header);
-        bytes += sizeof header + align8(header.length);
+            check_entry(client, client->read_from, &header, bytes);
     }
 }
 
@@ -208,10 +207,16 @@ void clients_lose(struct host *host)
 void client_ask(struct client *client, enum request_kind kind)
 {
     struct request request = {.kind = kind};
+    if (client->session.query.state == QUERY_WANTED)
+        advance(client);
     if (client->session.query.state != QUERY_NONE)
         return;
     request.read.first = client->read_from;
     request.read.max_entries = (uint32_t)draw_below(&client->world->agenda, 4) * 3;
+    if (kind == REQUEST_READ && !client->is_port && !one_in(&client->world->agenda, 4)) {
+        request.flags = REQUEST_HAS_RING;
+        request.read.max_entries = 0;
+    }
     query_start(&client->session.query, request, NULL, client->answer);
     advance(client);
 }

@@ -64,7 +64,7 @@ struct client {
 
     uint64_t read_from;
     bool verified;
-    alignas(8) uint8_t answer[SIM_QUEUE_BYTES];
+    alignas(8) uint8_t answer[READ_REPLY_BYTES];
 
     uint64_t appends_from; /* progress counts appends from this number on */
     bool progressed;

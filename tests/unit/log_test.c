@@ -129,7 +129,7 @@ START_TEST(a_wipe_keeps_a_mended_record_from_reviving_the_next)
     struct log_point leftover = land_entry(&own, torn, EPOCH);
     flip_byte(torn.position - 1);
     if (wipes)
-        log_wipe_beyond_tail(&own);
+        log_wipe_beyond_tail(&own, UINT64_MAX);
     land_entry(&own, own.tail, EPOCH);
     log_scan(&own);
     ck_assert_uint_eq(own.tail.position, wipes ? torn.position : leftover.position);
@@ -145,10 +145,26 @@ START_TEST(a_wipe_covers_what_was_cut_and_a_write_span_more)
     log_cut(&own, to);
     ck_assert_uint_ge(saved_keep(&own).wipe_to, end); /* so that a kill here loses no debt */
 
-    log_wipe_beyond_tail(&own);
+    log_wipe_beyond_tail(&own, UINT64_MAX);
     ck_assert(is_zero(&own.ring, to.position, end));
     ck_assert_uint_eq(memory.ring[end], 0xee);
     ck_assert_uint_eq(saved_keep(&own).wipe_to, 0);
+}
+END_TEST
+
+START_TEST(a_wipe_ends_at_the_leaders_tail_and_leaves_the_rest_owed)
+{
+    struct log_point to = own.tail;
+    add_entries(&own, EPOCH, 20);
+    uint64_t end = own.tail.position + WRITE_SPAN;
+    memset(memory.ring + to.position, 0xee, end - to.position);
+    log_cut(&own, to);
+
+    log_wipe_beyond_tail(&own, to.position + 48);
+    ck_assert(is_zero(&own.ring, to.position, to.position + 48));
+    ck_assert_uint_eq(memory.ring[to.position + 48], 0xee);
+    log_wipe_beyond_tail(&own, UINT64_MAX);
+    ck_assert(is_zero(&own.ring, to.position, end));
 }
 END_TEST
 
@@ -157,7 +173,7 @@ START_TEST(a_wipe_spares_what_the_disk_still_lacks)
     add_entries(&own, EPOCH, (int)((RING_BYTES - own.tail.position) / ENTRY_BYTES));
     struct log_point end = own.tail;
     own.keep.wipe_to = _i == 0 ? 0 : UINT64_MAX;
-    log_wipe_beyond_tail(&own);
+    log_wipe_beyond_tail(&own, UINT64_MAX);
     own.tail = log_stored(&own);
     history_cut(&own.history, 0);
     log_scan(&own);
@@ -182,7 +198,7 @@ START_TEST(a_rebase_starts_an_empty_log_that_the_disk_is_owed)
     ck_assert(keep.base_owed && own.synced == 0 && own.cuts > cuts);
     ck_assert_uint_eq(log_last_epoch(&own), 0x32);
 
-    log_wipe_beyond_tail(&own);
+    log_wipe_beyond_tail(&own, UINT64_MAX);
     ck_assert(is_zero(&own.ring, 0, RING_BYTES));
     log_disk_advanced(&own, own.tail, true);
     ck_assert(!saved_keep(&own).base_owed);
@@ -239,6 +255,7 @@ int main(void)
     tcase_add_test(cases, a_cut_at_the_tail_voids_no_disk_work);
     tcase_add_loop_test(cases, a_wipe_keeps_a_mended_record_from_reviving_the_next, 0, 2);
     tcase_add_test(cases, a_wipe_covers_what_was_cut_and_a_write_span_more);
+    tcase_add_test(cases, a_wipe_ends_at_the_leaders_tail_and_leaves_the_rest_owed);
     tcase_add_loop_test(cases, a_wipe_spares_what_the_disk_still_lacks, 0, 2);
     tcase_add_test(cases, a_rebase_starts_an_empty_log_that_the_disk_is_owed);
     tcase_add_test(cases, a_retraction_takes_committed_records_and_owes_the_disk_a_copy);

@@ -55,7 +55,7 @@ START_TEST(a_grant_comes_after_the_revoke_the_promise_the_cut_and_the_wipe)
     ck_assert_uint_eq(follower->keep_at_revoke.promise, 0x10);
     ck_assert_uint_eq(follower->keep_at_grant.promise, 0x22);
     ck_assert_uint_eq(follower->keep_at_grant.stored.position, START_BYTES);
-    ck_assert(follower->was_wiped_at_grant);
+    ck_assert_uint_ge(follower->wiped_at_grant, rival->replica.log.tail.position);
     ck_assert_uint_eq(sent_to(follower, 2)->grant_reply.synced, START_BYTES);
     ck_assert_int_eq(replica_writer(&follower->replica), 2);
 }
@@ -119,7 +119,8 @@ START_TEST(a_follower_cuts_only_what_differs)
     elect(leader, 0x100);
     ck_assert_uint_eq(exchange_grant(leader, follower), GRANT_GIVEN);
     assert_same(follower_log->tail, rival->replica.log.tail);
-    ck_assert(follower->was_wiped_at_grant);
+    ck_assert_uint_ge(follower->wiped_at_grant,
+                      min_u64(leader_log->tail.position, follower_log->tail.position + WRITE_SPAN));
     assert_catches_up();
 }
 END_TEST
@@ -273,7 +274,8 @@ START_TEST(a_follower_behind_the_trim_starts_again_at_the_leaders_base)
     ck_assert_uint_eq(exchange_grant(leader, follower), GRANT_GIVEN);
     assert_same(follower_log->first, leader_log->first);
     ck_assert(follower->keep_at_grant.base_owed);
-    ck_assert(is_zero(&follower_log->ring, 0, RING_BYTES));
+    ck_assert_uint_ge(follower->wiped_at_grant, leader_log->tail.position);
+    ck_assert_uint_eq(follower->keep_at_grant.wipe_to, leader_log->first.position + RING_BYTES);
     assert_catches_up();
 }
 END_TEST

@@ -47,8 +47,10 @@ static bool io_grant(void *context, int peer, const struct ticket *request, stru
     ck_assert_int_eq(request->bytes[0], 'Q');
     answer->bytes[0] = 'A';
     rig->keep_at_grant = saved_keep(log);
-    rig->was_wiped_at_grant =
-        is_zero(&log->ring, log->tail.position, log->tail.position + WRITE_SPAN);
+    rig->wiped_at_grant = log->tail.position;
+    while (rig->wiped_at_grant < log->tail.position + RING_BYTES &&
+           is_zero(&log->ring, rig->wiped_at_grant, rig->wiped_at_grant + 1))
+        rig->wiped_at_grant++;
     return record_call(rig, "grant", peer);
 }
 

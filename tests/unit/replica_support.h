@@ -60,7 +60,7 @@ struct rig {
     struct fetch fetch; /* the latest */
     struct keep keep_at_revoke;
     struct keep keep_at_grant;
-    bool was_wiped_at_grant; /* one write span beyond the tail */
+    uint64_t wiped_at_grant; /* from the tail to here, the ring had zeros */
 
     /* The script. */
     const char *failing;  /* the name of a call that fails */

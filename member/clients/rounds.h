@@ -1,0 +1,41 @@
+/*
+ * Readers that have caught up with the log are served in rounds, with a rest after each.
+ *
+ * Waking a reader costs as much as dozens of commits. So the rest grows with the crowd, and each
+ * reader then gets many entries at once. It ends early if the writers leave the time unused.
+ */
+#ifndef BATON_MEMBER_CLIENTS_ROUNDS_H
+#define BATON_MEMBER_CLIENTS_ROUNDS_H
+
+#include "member/clients/session.h"
+
+#define ROUND_ENDS 32
+
+struct rounds {
+    struct context *context;
+    struct member_sessions *sessions;
+    uint64_t due_ns;     /* for rounds_run() */
+    uint64_t next_index; /* no reader that waits wants an earlier entry */
+    uint64_t served;     /* in the latest round, to which the next two belong too */
+    uint64_t began_ns;
+    uint64_t rested_ns;
+    uint64_t busy_ns; /* when a writer or a returning reader was last seen */
+
+    /* The commits at the latest rounds, as of so many retractions. */
+    struct log_point ends[ROUND_ENDS];
+    uint64_t count;
+    uint64_t retractions;
+};
+
+/* Moves a session from SESSIONS_READING to SESSIONS_FOLLOWING. A round moves it back. */
+void rounds_add(struct rounds *rounds, struct member_session *session);
+
+/* The commit has moved, or the leader has changed. Only while some are following. */
+void rounds_on_news(struct rounds *rounds);
+
+void rounds_run(struct rounds *rounds);
+
+/* The latest committed point that is known to lie at or before `limit`, or else zeros. */
+struct log_point rounds_point_before(const struct rounds *rounds, uint64_t limit);
+
+#endif
