@@ -167,8 +167,8 @@ static bool copy_extent(struct query *query, const struct ring *ring, struct rin
     ring_read(ring, extent.from.position, query->answer, length);
     struct log_point end = cursor_checked_end(cursor_in_bytes(query->answer, length, extent.from));
     query->unwanted = query->request.read.first - extent.from.index - 1;
-    return (point_is_same(end, extent.to) && end.index == extent.to.index) ||
-           MUTATED("ring-copy-is-trusted");
+    return end.index == extent.to.index &&
+           (point_is_same(end, extent.to) || MUTATED("ring-copy-need-not-end-right"));
 }
 
 bool query_take_reply(struct query *query, const struct link *link, const struct reply *reply,

@@ -216,6 +216,9 @@ void check_host(struct host *host)
 {
     const struct replica *replica = host->node->context.replica;
     uint64_t led_at_last_look = host->observed.appending ? host->observed.leading : 0;
+    /* A folder with no id can take a list that outranks its own, and is then like an empty one. */
+    uint64_t cluster_id = host->foreign ? member_identity(host->node).cluster_id : 0;
+    host->foreign &= cluster_id == 0 || cluster_id != host->world->ledger.cluster_id;
     if (host->foreign)
         return;
     /* With a folder from when it was the only voter, it needs nobody who could tell it. */

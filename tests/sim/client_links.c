@@ -72,8 +72,12 @@ void client_link_open(struct client_link *link, struct host *host)
     memset(&link->page, 0, sizeof link->page);
     link->link = (struct link){.ops = link->link.ops, .member = host->index};
     link_open(&link->link, &link->page, link->queues, SIM_QUEUE_BYTES);
+    /* Another's ring stands for the copy that a reader is left with when a ring moves. */
+    struct world *world = host->world;
+    const struct host *owner =
+        one_in(&world->agenda, 4) ? &world->hosts[world_draw_host(world, world->present)] : host;
     link->link.ring =
-        (struct ring){host->memory.granted + GRANTED_RING_OFFSET, host->memory.ring_bytes};
+        (struct ring){owner->memory.granted + GRANTED_RING_OFFSET, owner->memory.ring_bytes};
     link->host = host;
     link->session = member_attach(host->node, &link->page, link->queues, SIM_QUEUE_BYTES, link);
     host_poke(host);

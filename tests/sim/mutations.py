@@ -44,7 +44,7 @@ MUTATIONS = {
     "forgotten-promise": Mutation("forgotten a promise"),
     "no-chain-in-checksum": Mutation("no leader wrote there|not a prefix"),
     "stale-tail-at-grant": Mutation("beyond the tail"),
-    "ring-copy-is-trusted": Mutation("read something other"),
+    "ring-copy-need-not-end-right": Mutation("read something other"),
     "cut-misses-disk": Mutation(STALE_LOG),
     "copy-in-flight-survives-cut": Mutation("stored point is not in its log"),
     "read-without-quorum": Mutation("reads are linearizable", "deposed-read"),
