@@ -4,11 +4,12 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/include \
     $(VERBS_CFLAGS) $(OFI_CFLAGS) $(UV_CFLAGS) $(INIH_CFLAGS) $(XXHASH_CFLAGS) $(JANSSON_CFLAGS) \
     $(SODIUM_CFLAGS) $(MHD_CFLAGS)
-BASE_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fstack-protector-strong $(SANITIZE)
+BASE_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fstack-protector-strong $(SANITIZE) $(LTO)
 STRICT_WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wformat=2 -Wundef -Wvla \
     -Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings
 AM_CFLAGS = $(BASE_CFLAGS) $(WARNINGS)
-AM_LDFLAGS = -pthread $(SANITIZE)
+# Across files, gcc cannot see that a result is set whenever its call succeeds.
+AM_LDFLAGS = -pthread $(SANITIZE) $(if $(LTO),-Wno-maybe-uninitialized)
 WARNINGS = $(if $(filter tests/%,$@),-Wall $(CHECK_CFLAGS),$(STRICT_WARNINGS) $(WERROR))
 
 # One library for each folder, in the order of their floors (docs/internals/architecture.md).

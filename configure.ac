@@ -42,5 +42,12 @@ AS_CASE([$enable_sanitize],
     [SANITIZE="-fsanitize=$enable_sanitize -fno-sanitize-recover=all -fno-omit-frame-pointer"])
 AC_SUBST([SANITIZE])
 
+# The path of a commit crosses many small files. The sanitizers' builds are for tests, and link often.
+AC_ARG_ENABLE([lto], [AS_HELP_STRING([--disable-lto], [do not optimise across source files])])
+AS_IF([test "$enable_lto" != no && test -z "$SANITIZE"], [LTO=-flto=auto])
+# Some warnings come only from compiling a file to the end.
+AS_IF([test -n "$LTO" && test -n "$WERROR"], [LTO="$LTO -ffat-lto-objects"])
+AC_SUBST([LTO])
+
 AC_CONFIG_FILES([Makefile baton.pc])
 AC_OUTPUT

@@ -106,8 +106,11 @@ bool progress_until(struct baton *client, progress_goal *goal, uint64_t wait_ns)
         if (leaving) {
             if (!has_event_loop(client) || dialer_arm(dialer, tick_ns(client)))
                 return false;
-        } else if (now_ns < spin_until_ns && session_expects_reply(&client->session)) {
-            spin_briefly(client);
+        } else if (session_expects_reply(&client->session) &&
+                   (client->awaits_entries ? now_ns < spin_until_ns
+                                           : spin_awaits(&client->spin, &spin_until_ns, now_ns))) {
+            if (client->awaits_entries || !spin_yield(&client->spin, now_ns))
+                spin_briefly(client);
         } else {
             dialer_sleep(dialer, min_u64(until_ns - now_ns, tick_ns(client)));
         }

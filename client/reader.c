@@ -348,7 +348,7 @@ static bool has_entry(const struct baton_reader *reader)
     return reader->entries.left > 0 && !is_at_end(reader);
 }
 
-static void take_entry(struct baton_reader *reader)
+HOT_LOOP static void take_entry(struct baton_reader *reader)
 {
     struct entry_header header;
     const uint8_t *bytes = entries_take(&reader->entries, &header);

@@ -128,3 +128,41 @@ bool replica_take_append(struct replica *replica, const struct request *request,
         return add_to_log(replica, request, payload, &claim, proposal);
     return true;
 }
+
+/* Then it is new, in order and unconditional, and replica_take_append() would add it as it is. */
+static bool is_sequel(const struct log *log, const struct request *first,
+                      const struct request *next)
+{
+    return next->kind == REQUEST_APPEND && next->flags == 0 && next->append.if_epoch == 0 &&
+           next->append.since <= log->tail.index && next->producer == first->producer &&
+           next->epoch == first->epoch && next->origin == first->origin &&
+           producers_is_next(&log->producers, next->producer, next->sequence, log->tail.index + 1);
+}
+
+HOT_LOOP size_t replica_take_sequels(struct replica *replica, const struct request *first,
+                                     const uint8_t *queued, size_t length,
+                                     struct proposal *proposal)
+{
+    struct log *log = &replica->log;
+    if (proposal->awaits != AWAIT_ENTRY || proposal->value != log->tail.index)
+        return 0;
+    uint64_t limit = replica_clear_end(replica);
+    size_t taken = 0;
+    for (struct request next; length - taken >= sizeof next;) {
+        memcpy(&next, queued + taken, sizeof next);
+        size_t size = sizeof next + align8(next.length);
+        if (size > length - taken || next.length > replica->max_entry_bytes ||
+            log->tail.position + record_size(next.length) > limit || !is_sequel(log, first, &next))
+            break;
+        struct claim claim = claim_of(&next, false);
+        struct record record = {.kind = RECORD_ENTRY,
+                                .flags = claim_record_flags(&claim),
+                                .producer = next.producer,
+                                .sequence = next.sequence};
+        replica_add(replica, &record, slice_of(queued + taken + sizeof next, next.length));
+        proposal->count++;
+        taken += size;
+    }
+    proposal->until = log->tail.position;
+    return taken;
+}

@@ -55,19 +55,23 @@ void log_save_keep(struct log *log)
     keep_save(log->keep_area, &log->keep);
 }
 
+/* Out of line, since the loops that call it are flattened. */
+__attribute__((noinline)) static void apply_to_history(struct log *log, struct record record)
+{
+    history_apply(&log->history, log->tail, &record,
+                  ring_slice(&log->ring, log->tail.position + sizeof record, record.length));
+}
+
 static void advance_tail(struct log *log, const struct record *record)
 {
-    if (record_has_entries(record)) {
+    if (record_has_entries(record))
         producers_apply(&log->producers, record, log->tail.index + 1, log->commit.index);
-    } else {
-        uint64_t payload_at = log->tail.position + sizeof *record;
-        history_apply(&log->history, log->tail, record,
-                      ring_slice(&log->ring, payload_at, record->length));
-    }
+    else
+        apply_to_history(log, *record);
     log->tail = point_after(log->tail, record);
 }
 
-bool log_scan(struct log *log)
+HOT_LOOP bool log_scan(struct log *log)
 {
     uint64_t before = log->tail.position;
     struct record record;
@@ -79,6 +83,7 @@ bool log_scan(struct log *log)
 void log_append(struct log *log, struct record *record, struct slice payload)
 {
     assert(log->tail.position + record_size(slice_length(payload)) <= log_window_end(log));
+    ring_prepare_write(&log->ring, log->tail.position);
     record_write(&log->ring, log->tail, record, payload);
     advance_tail(log, record);
 }

@@ -80,16 +80,24 @@ static void make_room(struct producers *producers, uint64_t last, uint64_t commi
     }
 }
 
-/* The common case: the entry continues the one before it, in the journal and so in the table. */
-static bool extend_newest(struct producers *producers, const struct record *record, uint64_t index)
+bool producers_is_next(const struct producers *producers, uint64_t producer, uint64_t sequence,
+                       uint64_t index)
 {
     if (producers->journal_count == 0)
         return false;
-    struct stretch *newest = &producers->journal[producers->journal_count - 1];
-    if (newest->producer != record->producer || newest->index + newest->count != index ||
-        ((newest->flags | record->flags) & RECORD_OPAQUE_ID) != 0 ||
-        !sequence_continues(newest->sequence, newest->count, record->sequence))
+    const struct stretch *newest = &producers->journal[producers->journal_count - 1];
+    return newest->producer == producer && newest->index + newest->count == index &&
+           (newest->flags & RECORD_OPAQUE_ID) == 0 &&
+           sequence_continues(newest->sequence, newest->count, sequence);
+}
+
+/* The common case: the entry continues the one before it, in the journal and so in the table. */
+static bool extend_newest(struct producers *producers, const struct record *record, uint64_t index)
+{
+    if ((record->flags & RECORD_OPAQUE_ID) != 0 ||
+        !producers_is_next(producers, record->producer, record->sequence, index))
         return false;
+    struct stretch *newest = &producers->journal[producers->journal_count - 1];
     struct producer *producer = &producers->tail.producers[producers->tail.busiest];
     newest->count++;
     producers->tail.runs[producer->newest_run].count++;
@@ -98,20 +106,15 @@ static bool extend_newest(struct producers *producers, const struct record *reco
 }
 
 /* Out of line, so that the common case saves no registers. */
-__attribute__((noinline)) static void begin_stretch(struct producers *producers,
-                                                    const struct record *record, uint64_t index,
-                                                    uint64_t committed)
+__attribute__((noinline)) static void
+begin_stretch(struct producers *producers, struct record record, uint64_t index, uint64_t committed)
 {
     if (producers->journal_count == producers->journal_capacity)
         make_room(producers, index - 1, committed);
     struct stretch *stretch = &producers->journal[producers->journal_count++];
-    *stretch = (struct stretch){record->producer,
-                                record->sequence,
-                                index,
-                                1,
-                                record->flags,
-                                (uint16_t)producers->tail.found};
-    if ((record->flags & RECORD_OPAQUE_ID) != 0)
+    *stretch = (struct stretch){
+        record.producer, record.sequence, index, 1, record.flags, (uint16_t)producers->tail.found};
+    if ((record.flags & RECORD_OPAQUE_ID) != 0)
         producers->opaque_index = index;
     table_apply(&producers->tail, stretch);
 }
@@ -120,7 +123,7 @@ void producers_apply(struct producers *producers, const struct record *record, u
                      uint64_t committed)
 {
     if (!extend_newest(producers, record, index) && record->producer != 0)
-        begin_stretch(producers, record, index, committed);
+        begin_stretch(producers, *record, index, committed);
 }
 
 void producers_rebuild(struct producers *producers)

@@ -52,6 +52,10 @@ void producers_restart(struct producers *producers, uint64_t index);
 void producers_apply(struct producers *producers, const struct record *record, uint64_t index,
                      uint64_t committed);
 
+/* Whether the entry before `index` is that producer's, with the sequence before that. */
+bool producers_is_next(const struct producers *producers, uint64_t producer, uint64_t sequence,
+                       uint64_t index);
+
 /* Drops what was learnt from the entries after `index`. If that is committed, it may start over. */
 void producers_cut(struct producers *producers, uint64_t index);
 

@@ -34,6 +34,14 @@ struct proposal replica_confirm(struct replica *replica, enum reply_status statu
 /* For a leader. The requests are untrusted. False if one has to wait, with nothing done. */
 bool replica_take_append(struct replica *replica, const struct request *request,
                          struct slice payload, struct proposal *proposal);
+
+/*
+ * The quick way for a pipeline. `first` has just been taken, with that proposal, and `queued` are
+ * the requests behind it. Adds as many to the proposal as plainly follow on, and gives their bytes.
+ */
+size_t replica_take_sequels(struct replica *replica, const struct request *first,
+                            const uint8_t *queued, size_t length, struct proposal *proposal);
+
 bool replica_take_barrier(struct replica *replica, const struct barrier_body *barrier,
                           struct proposal *proposal);
 bool replica_take_trim(struct replica *replica, uint64_t oldest_index, struct proposal *proposal);

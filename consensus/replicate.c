@@ -27,33 +27,55 @@ bool replica_has_room(const struct replica *replica, uint64_t entry_bytes)
     return has_room(replica, &(struct record){.kind = RECORD_ENTRY}, record_size(entry_bytes));
 }
 
+/* How far the log can grow before it overwrites the source of a write to that follower. */
+static uint64_t overtaken_at(const struct replica *replica, const struct follower *follower)
+{
+    bool writes_from_ring = follower->match != follower->next.position && follower->feed == NULL;
+    return writes_from_ring ? follower->match + replica->log.ring.size : UINT64_MAX;
+}
+
+uint64_t replica_clear_end(const struct replica *replica)
+{
+    const struct log *log = &replica->log;
+    if (!replica_has_room(replica, 0))
+        return 0;
+    uint64_t end =
+        min_u64(log_window_end(log) - INTERNAL_ROOM, log->commit.position + log->ring.size / 4);
+    FOR_MEMBERS (peer, replica->granted)
+        end = min_u64(end, overtaken_at(replica, &replica->followers[peer]));
+    return end;
+}
+
 /* A write's source must not change under it, and a commit never waits for a slow minority. */
 static void drop_overtaken_followers(struct replica *replica, uint64_t end)
 {
     FOR_MEMBERS (peer, replica->granted) {
-        const struct follower *follower = &replica->followers[peer];
-        if (follower->match + replica->log.ring.size >= end || follower->feed != NULL ||
-            follower->match == follower->next.position)
+        if (end <= overtaken_at(replica, &replica->followers[peer]))
             continue;
         NOTE(replica, "the link to member %d is a whole ring behind: giving up its grant", peer);
         role_drop_follower(replica, peer);
     }
 }
 
-bool replica_append(struct replica *replica, struct record *record, struct slice payload)
+void replica_add(struct replica *replica, struct record *record, struct slice payload)
 {
-    assert(replica->role == ROLE_LEADER);
     struct log *log = &replica->log;
-    uint64_t size = record_size(slice_length(payload));
-    if (!has_room(replica, record, size))
-        return false;
-    if (!MUTATED("source-overwritten-in-flight"))
-        drop_overtaken_followers(replica, log->tail.position + size);
     record->epoch = replica_promise(replica);
     log_append(log, record, payload);
     replica->flush_at_ns = 0;
     if (replica->durable)
         log->sync_wanted = log->tail.position;
+}
+
+bool replica_append(struct replica *replica, struct record *record, struct slice payload)
+{
+    assert(replica->role == ROLE_LEADER);
+    uint64_t size = record_size(slice_length(payload));
+    if (!has_room(replica, record, size))
+        return false;
+    if (!MUTATED("source-overwritten-in-flight"))
+        drop_overtaken_followers(replica, replica->log.tail.position + size);
+    replica_add(replica, record, payload);
     return true;
 }
 

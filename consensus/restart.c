@@ -289,6 +289,7 @@ static bool configure(struct replica *replica, const struct member_settings *set
     replica->self = settings->self;
     replica->durable = settings->durable;
     replica->highest_level = settings->highest_level != 0 ? settings->highest_level : HIGHEST_LEVEL;
+    replica->max_entry_bytes = settings->max_entry_bytes;
     replica->heartbeat_ns = settings->heartbeat_ns;
     replica->timeout_ns = settings->timeout_ns;
     replica->slot = (const struct commit_slot *)memory->granted;

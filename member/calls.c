@@ -54,6 +54,11 @@ bool member_polls(const struct member_session *session)
     return session_is_in(session, SESSIONS_POLLED);
 }
 
+bool member_awaits_commit(const struct member *member)
+{
+    return member->sessions.sets[SESSIONS_PENDING].count > 0;
+}
+
 void member_stop(struct member *member)
 {
     stop_begin(&member->stop);

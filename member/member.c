@@ -253,7 +253,7 @@ static bool answer_writers(struct member *member)
     return publish(member);
 }
 
-static bool serve_readers(struct member *member)
+static enum member_activity serve_readers(struct member *member)
 {
     if (member->context.now_ns >= member->rounds.due_ns)
         rounds_run(&member->rounds);
@@ -261,7 +261,11 @@ static bool serve_readers(struct member *member)
         wait_if(member, WORK_READS, reads_tend(&member->reads));
     if (take_work(member, WORK_BACKUPS))
         wait_if(member, WORK_BACKUPS, backups_tend(&member->backups));
-    return publish(member);
+    bool expects_more = member->reads.expects_more;
+    member->reads.expects_more = false;
+    if (!publish(member))
+        return MEMBER_IDLE;
+    return expects_more || !rounds_have_crowd(&member->rounds) ? MEMBER_SERVING : MEMBER_TENDED;
 }
 
 static void begin_step(struct member *member, uint64_t now_ns)
@@ -300,7 +304,7 @@ enum member_activity member_step(struct member *member, uint64_t now_ns)
     served |= pump_tunnels(member);
     served |= answer_writers(member);
     if (context->ready != 0 || now_ns >= member->rounds.due_ns)
-        served |= serve_readers(member);
+        activity = busier(activity, serve_readers(member));
     if (context->life != MEMBER_RUNNING)
         return MEMBER_TENDED;
     if (take_work(member, WORK_COPY))

@@ -86,6 +86,9 @@ enum member_activity member_step(struct member *member, uint64_t now_ns);
 uint64_t member_rest(struct member *member);
 void member_wake(struct member *member);
 
+/* Whether its log has records that are yet to commit, for which a client here waits. */
+bool member_awaits_commit(const struct member *member);
+
 /* Runs on the disk thread. */
 void disk_job_run(struct disk_job *job);
 void member_job_done(struct member *member, struct disk_job *job);

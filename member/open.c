@@ -3,8 +3,8 @@
 
 #include "member/parts.h"
 
-/* Of a write span each: for repairs, lending, reads, checks and backups. */
-#define BUFFERS 5
+/* Of a write span each: for repairs, lending, reads (two), checks and backups. */
+#define BUFFERS 6
 
 static struct fabric *fabric_of(void *context)
 {
@@ -116,17 +116,18 @@ static void join_client_parts(struct member *m)
 {
     struct context *context = &m->context;
     uint64_t span = context->log->write_span;
-    uint8_t *last = m->buffers + 4 * span + sizeof(struct backup_piece);
+    uint8_t *last = m->buffers + 5 * span + sizeof(struct backup_piece);
     m->sessions.context = context;
     m->forwarder = (struct forwarder){context, &m->sessions, .handover = &m->handover};
     m->pace.context = context;
     m->rounds = (struct rounds){context, &m->sessions, .due_ns = UINT64_MAX};
     m->reads = (struct reads){
         context, &m->sessions, &m->rounds,
-        .reader = {&m->repair, m->buffers + 2 * span, reads_read_done, .owner = &m->reads}};
+        .disk.readers = {{&m->repair, m->buffers + 2 * span, reads_read_done, .owner = &m->reads},
+                         {&m->repair, m->buffers + 3 * span, reads_read_done, .owner = &m->reads}}};
     m->verifier = (struct verifier){
         context, &m->sessions,
-        .reader = {&m->repair, m->buffers + 3 * span, verify_read_done, .owner = &m->verifier}};
+        .reader = {&m->repair, m->buffers + 4 * span, verify_read_done, .owner = &m->verifier}};
     m->backups =
         (struct backups){context, &m->sessions,
                          .reader = {&m->repair, last, backups_read_done, .owner = &m->backups}};

@@ -62,6 +62,7 @@ __attribute__((always_inline)) static inline void write_frame(struct pipeline *p
     operation->queued_at = link->requests.position;
     queue_put(&link->requests, request, sizeof *request);
     queue_put_slice(&link->requests, payload);
+    ring_prepare_write(&link->requests.ring, link->requests.position);
     pipeline->sent++;
 }
 

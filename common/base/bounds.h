@@ -33,4 +33,7 @@ static inline uint64_t align8(uint64_t length)
     return (length + 7) & ~(uint64_t)7;
 }
 
+/* For a loop over many entries: all that it calls becomes part of it, and works in registers. */
+#define HOT_LOOP __attribute__((flatten))
+
 #endif

@@ -180,6 +180,8 @@ static void await_lines(void)
 
 static void *run_writer(void *unused)
 {
+    /* Lines come in bursts, when the thread that writes them is in a hurry: as in a failover. */
+    (void)pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     bool last = false;
     while (!last) {
         await_lines();

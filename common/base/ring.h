@@ -47,7 +47,25 @@ static inline void slice_copy(void *target, struct slice slice)
 static inline uint64_t ring_offset(const struct ring *ring, uint64_t position)
 {
     uint64_t mask = ring->size - 1;
-    return (ring->size & mask) == 0 ? position & mask : position % ring->size;
+    if ((ring->size & mask) == 0)
+        return position & mask;
+    return position < ring->size ? position : position % ring->size;
+}
+
+/*
+ * For one who writes small things one after another: starts to take over two cache lines some way
+ * beyond `position`. Otherwise each store waits for its line, and holds up the loads behind it.
+ */
+__attribute__((always_inline)) static inline void ring_prepare_write(const struct ring *ring,
+                                                                     uint64_t position)
+{
+    const uint8_t *line = ring->bytes + ring_offset(ring, position + 1024);
+#if defined(__x86_64__)
+    __asm__("prefetchw (%0); prefetchw 64(%0)" : : "r"(line));
+#else
+    __builtin_prefetch(line, 1);
+    __builtin_prefetch(line + 64, 1);
+#endif
 }
 
 /* In all that follows, `length` is at most the ring's size. */

@@ -3,7 +3,12 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+#include "common/base/bounds.h"
+
+#define SHORT_SLICE_NS (200 * MICROSECOND)
 
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                  struct error *error)
@@ -23,6 +28,23 @@ int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void
     }
     (void)pthread_setname_np(*thread, name);
     return 0;
+}
+
+/* glibc has no call for it. A kernel before 6.12 takes the request, and ignores the slice. */
+void thread_shorten_slice(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice_ns, deadline_ns, period_ns;
+    } attributes = {0};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
+        attributes.policy != SCHED_OTHER)
+        return;
+    attributes.slice_ns = SHORT_SLICE_NS;
+    (void)syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 int waker_open(struct waker *waker, struct error *error)

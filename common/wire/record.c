@@ -10,6 +10,9 @@
 
 #define CHECKSUM_BYTES sizeof(uint64_t)
 
+/* Up to this size, hashing stale bytes in vain costs less than a first look would. */
+#define SMALL_RECORD_BYTES 512
+
 uint64_t checksum_of(const void *bytes, size_t length, uint64_t seed)
 {
     return XXH3_64bits_withSeed(bytes, length, seed);
@@ -74,21 +77,31 @@ static void write_whole(uint8_t *place, uint64_t size, uint64_t chain, struct re
                         struct slice payload)
 {
     memcpy(place + size - sizeof padding, &padding, sizeof padding);
-    memcpy(place, record, sizeof *record);
+    /* Word by word, since a wider load of what was just stored in parts stalls the processor. */
+    uint64_t words[] = {record->length | (uint64_t)record->kind << 32 |
+                            (uint64_t)record->flags << 48,
+                        record->epoch, record->index, record->producer, record->sequence};
+#pragma GCC unroll 5
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+        memcpy(place + CHECKSUM_BYTES + i * sizeof *words, &words[i], sizeof *words);
     slice_copy(place + sizeof *record, payload);
     record->checksum = checksum_of(place + CHECKSUM_BYTES, size - CHECKSUM_BYTES, chain);
     memcpy(place, &record->checksum, CHECKSUM_BYTES);
 }
 
-__attribute__((noinline)) static void write_across_end(const struct ring *ring, struct log_point at,
-                                                       struct record *record, struct slice payload)
+/* The header goes by value, so that the common case can keep it in registers. */
+__attribute__((noinline)) static uint64_t write_across_end(const struct ring *ring,
+                                                           struct log_point at,
+                                                           struct record record,
+                                                           struct slice payload)
 {
-    uint64_t size = record_size(record->length);
+    uint64_t size = record_size(record.length);
     ring_write(ring, at.position + size - sizeof padding, &padding, sizeof padding);
-    ring_write(ring, at.position, record, sizeof *record);
-    ring_write_slice(ring, at.position + sizeof *record, payload);
-    record->checksum = record_checksum(ring, at, size);
-    ring_write(ring, at.position, &record->checksum, CHECKSUM_BYTES);
+    ring_write(ring, at.position, &record, sizeof record);
+    ring_write_slice(ring, at.position + sizeof record, payload);
+    uint64_t checksum = record_checksum(ring, at, size);
+    ring_write(ring, at.position, &checksum, CHECKSUM_BYTES);
+    return checksum;
 }
 
 void record_write(const struct ring *ring, struct log_point at, struct record *record,
@@ -102,21 +115,22 @@ void record_write(const struct ring *ring, struct log_point at, struct record *r
     if (size <= ring->size - offset)
         write_whole(ring->bytes + offset, size, seed_at(at), record, payload);
     else
-        write_across_end(ring, at, record, payload);
+        record->checksum = write_across_end(ring, at, *record, payload);
 }
 
-bool record_check(const struct ring *ring, struct log_point at, uint64_t room,
-                  struct record *record)
+static bool header_may_fit(const struct record *record, struct log_point at, uint64_t room)
 {
-    if (room < sizeof *record)
-        return false;
+    return record->length <= MAX_ENTRY_BYTES && record_size(record->length) <= room &&
+           record_index_may_fit(record, at) && record->kind != 0;
+}
+
+__attribute__((noinline)) static bool check_any(const struct ring *ring, struct log_point at,
+                                                uint64_t room, struct record *record)
+{
     struct record first_look;
     ring_read(ring, at.position, &first_look, sizeof first_look);
-    uint64_t size = record_size(first_look.length);
-    if (first_look.length > MAX_ENTRY_BYTES || size > room ||
-        !record_index_may_fit(&first_look, at) || first_look.kind == 0)
-        return false;
-    if (record_checksum(ring, at, size) != first_look.checksum)
+    if (!header_may_fit(&first_look, at, room) ||
+        record_checksum(ring, at, record_size(first_look.length)) != first_look.checksum)
         return false;
 
     /* The first look may have caught the header half written. The checksum saw it whole. */
@@ -127,6 +141,39 @@ bool record_check(const struct ring *ring, struct log_point at, uint64_t room,
                batch_count(ring_slice(ring, at.position + sizeof *record, first_look.length));
 }
 
+/* The common case, of a single entry that lies in one piece. False says nothing. */
+static bool check_entry(const uint8_t *place, struct log_point at, uint64_t room,
+                        struct record *record)
+{
+    uint32_t length = 0;
+    memcpy(&length, place + offsetof(struct record, length), sizeof length);
+    uint64_t size = record_size(length);
+    if (size > room || size > SMALL_RECORD_BYTES)
+        return false;
+    __builtin_prefetch(place + SMALL_RECORD_BYTES);
+    uint64_t checksum = checksum_of(place + CHECKSUM_BYTES, size - CHECKSUM_BYTES, seed_at(at));
+    atomic_thread_fence(memory_order_acquire);
+    memcpy(record, place, sizeof *record);
+    return record->checksum == checksum && record->length == length &&
+           record->kind == RECORD_ENTRY && record->index == at.index + 1;
+}
+
+bool record_check(const struct ring *ring, struct log_point at, uint64_t room,
+                  struct record *record)
+{
+    if (room < sizeof *record)
+        return false;
+    uint64_t offset = ring_offset(ring, at.position);
+    uint64_t unbroken = min_u64(room, ring->size - offset);
+    if (unbroken >= sizeof *record && check_entry(ring->bytes + offset, at, unbroken, record))
+        return true;
+    struct record other;
+    bool is_valid = check_any(ring, at, room, &other);
+    if (is_valid)
+        *record = other;
+    return is_valid;
+}
+
 bool cursor_check(struct cursor *cursor)
 {
     struct log_point at = cursor->at;
@@ -135,7 +182,7 @@ bool cursor_check(struct cursor *cursor)
     return record_check(&cursor->source, at, room, &cursor->record);
 }
 
-struct log_point cursor_checked_end(struct cursor cursor)
+HOT_LOOP struct log_point cursor_checked_end(struct cursor cursor)
 {
     while (cursor_check(&cursor))
         cursor_advance(&cursor);

@@ -148,6 +148,7 @@ struct replica {
     int self;
     bool durable;
     uint32_t highest_level;
+    uint64_t max_entry_bytes;
     uint64_t heartbeat_ns;
     uint64_t timeout_ns;
     uint64_t now_ns;

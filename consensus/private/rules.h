@@ -47,6 +47,10 @@ void feed_start(struct replica *replica);
 
 /* replicate.c. False if the ring has no room now. */
 bool replica_append(struct replica *replica, struct record *record, struct slice payload);
+
+/* Entries that end by this position need none of its precautions, and may go in by the second. */
+uint64_t replica_clear_end(const struct replica *replica);
+void replica_add(struct replica *replica, struct record *record, struct slice payload);
 bool replica_has_room(const struct replica *replica, uint64_t entry_bytes);
 
 /* standing.c. The first gives up all but that much, if this member claims more. */

@@ -168,10 +168,13 @@ static void serve(struct loop *loop, const struct protocol *shared, enum config_
 
         if (now_ns >= loop->next_poll_ns)
             poll_awake(loop);
-        else if (activity == MEMBER_IDLE && now_ns < spin_until_ns)
-            cpu_relax();
-        else if (activity == MEMBER_IDLE)
+        else if (activity == MEMBER_IDLE &&
+                 !(mode == POLL_ADAPTIVE && member_awaits_commit(loop->member)
+                       ? spin_awaits(&spin, &spin_until_ns, now_ns)
+                       : now_ns < spin_until_ns))
             rest(loop);
+        else if (activity == MEMBER_IDLE && (mode == POLL_BUSY || !spin_yield(&spin, now_ns)))
+            cpu_relax();
     }
 }
 

@@ -95,7 +95,7 @@ static void take_from_port(struct sessions *sessions, struct queued_session *que
 void sessions_take_events(struct sessions *sessions)
 {
     for (int i = 0; i < EVENTS_PER_STEP && session_queue_has_events(sessions->queue); i++) {
-        unsigned events;
+        unsigned events = 0;
         struct queued_session *queued = session_queue_take(sessions->queue, &events);
         if ((events & SESSION_OPEN) != 0)
             attach(sessions, queued);

@@ -20,7 +20,7 @@ void pending_add(struct member_session *session, const struct proposal *proposal
     struct pending_run *run = pending_newest(session);
     session->refusing |= proposal->status == REPLY_RETRY;
     if (may_join && run->origin == origin && follows_on(&run->proposal, proposal)) {
-        run->proposal.count++;
+        run->proposal.count += proposal->count;
         run->proposal.until = proposal->until;
         return;
     }

@@ -49,6 +49,7 @@ void reads_begin(struct reads *reads, struct member_session *session, const stru
         .has_ring = (request->flags & REQUEST_HAS_RING) != 0,
         .tail_at = session->read.tail_at,
         .commit = session->read.commit,
+        .target = session->read.target,
         .from = max_u64(request->read.first, 1),
         .most = request->read.max_entries != 0 ? request->read.max_entries : UINT64_MAX,
         .tag = request->sequence,
@@ -85,7 +86,7 @@ static void finish(const struct reads *reads, struct member_session *session,
 }
 
 /* A reply of `count` entries is in the queue. The reader's next request is awaited. */
-static void end_read(const struct reads *reads, struct member_session *session, uint64_t count)
+static void end_read(struct reads *reads, struct member_session *session, uint64_t count)
 {
     uint64_t next = session->read.from + count;
     session->read.tail_at = next > reads->context->log->commit.index ? next : 0;
@@ -93,7 +94,11 @@ static void end_read(const struct reads *reads, struct member_session *session, 
     session_join(session, SESSIONS_UNPUBLISHED);
     session_leave(session, SESSIONS_READING);
     show_wants(session, 0);
+    /* A crowd rings instead, and so leaves the processor to those that have just been woken. */
+    if (session->read.has_turn && rounds_have_crowd(reads->rounds))
+        return;
     session_on_doorbell(session);
+    reads->expects_more = true;
 }
 
 struct draft {
@@ -150,9 +155,17 @@ static bool put_record(struct draft *draft, const struct record *record, struct 
     return true;
 }
 
+/* The log grows in bursts, so a target falls only slowly. */
+static uint64_t reply_target(const struct log *log, struct read_request *read)
+{
+    uint64_t growth = read->commit != 0 ? log->commit.position - read->commit : 0;
+    read->target = max_u64(min_u64(GAIN * growth, READ_REPLY_BYTES), read->target / 8 * 7);
+    return max_u64(read->target, REPLY_TARGET_BYTES);
+}
+
 /* Replies with checked records, from the read's own cursor on. */
-static void reply_from(const struct reads *reads, struct member_session *session,
-                       struct cursor records)
+HOT_LOOP static void reply_from(struct reads *reads, struct member_session *session,
+                                struct cursor records)
 {
     struct context *context = reads->context;
     struct read_request *read = &session->read;
@@ -160,9 +173,7 @@ static void reply_from(const struct reads *reads, struct member_session *session
     struct draft draft = {
         .session = session,
         .reply = begin_reply(reads, read, read->from),
-        .target =
-            max_u64(REPLY_TARGET_BYTES,
-                    read->commit != 0 ? GAIN * (context->log->commit.position - read->commit) : 0),
+        .target = reply_target(context->log, read),
         .limit = sizeof(struct entry_header) + align8(context->settings.max_entry_bytes),
         .allowance = allowance(session),
     };
@@ -269,7 +280,7 @@ static bool is_servable(struct reads *reads, struct member_session *session)
  * Says where the entries lie in the ring, and leaves the copying to the client. A follower cannot
  * be sure that they still do, but the client finds that out by the checksums, and asks again.
  */
-static bool point_to_ring(const struct reads *reads, struct member_session *session)
+static bool point_to_ring(struct reads *reads, struct member_session *session)
 {
     const struct log *log = reads->context->log;
     struct read_request *read = &session->read;
@@ -291,19 +302,17 @@ static bool point_to_ring(const struct reads *reads, struct member_session *sess
     return true;
 }
 
-/* A reader that has had a whole buffer will want the next, and nobody else is waiting for it. */
+/* For a reader that goes on from where it was, while no other is waiting. */
 static void read_ahead(struct reads *reads, const struct member_session *session)
 {
     const struct context *context = reads->context;
-    const struct read_order *last = &reads->reader.job.read;
-    struct read_order order = {
-        .from = session->read.cursor,
-        .limit = min_u64(context->log->commit.position, replica_ring_start(context->replica))};
-    order.limit = min_u64(order.limit, log_stored(context->log).position);
-    if (last->usual_bytes == 0 && order.from.position == last->end.position &&
-        order.from.position + context->log->write_span <= order.limit &&
-        reads->sessions->sets[SESSIONS_READING].count == 0 && context->stop == STOP_NOT_ASKED)
-        reader_start(&reads->reader, order, true);
+    bool is_alone = reads->sessions->sets[SESSIONS_READING].count == 0;
+    reads->disk.taken = session->read.cursor.position;
+    reads->disk.limit =
+        is_alone && context->stop == STOP_NOT_ASKED
+            ? min_u64(context->log->commit.position, replica_ring_start(context->replica))
+            : 0;
+    readahead_tend(&reads->disk);
 }
 
 /* False if that takes the disk. */
@@ -319,9 +328,8 @@ static bool serve_from_memory(struct reads *reads, struct member_session *sessio
         reply_from(reads, session, cursor_in_ring(&log->ring, read->cursor, log->commit.position));
         return true;
     }
-    struct cursor records = reader_records(&reads->reader);
-    if (reads->last_origin != session->origin || position < records.at.position ||
-        position >= records.end)
+    struct cursor records = readahead_records(&reads->disk, position);
+    if (reads->last_origin != session->origin || records.end == 0)
         return false;
     reply_from(reads, session, records);
     read_ahead(reads, session);
@@ -342,7 +350,7 @@ static void start_disk(struct reads *reads, struct member_session *session)
     };
     read->has_disk = true;
     reads->last_origin = session->origin;
-    reader_start(&reads->reader, order, true);
+    readahead_start(&reads->disk, order);
 }
 
 bool reads_tend(struct reads *reads)
@@ -360,12 +368,12 @@ bool reads_tend(struct reads *reads)
             (next == NULL || session->origin - after < next->origin - after))
             next = session;
     }
-    if (next != NULL && !reads->reader.job.busy && context->stop != STOP_SEALING)
+    if (next != NULL && !readahead_is_busy(&reads->disk) && context->stop != STOP_SEALING)
         start_disk(reads, next);
     if (reads->sessions->sets[SESSIONS_READING].count == 0)
         return false;
     /* One that waits for a verdict on its terms needs this member to catch up. */
-    if (next == NULL && !reads->reader.job.busy)
+    if (next == NULL && !readahead_is_busy(&reads->disk))
         replica_await_commit(context->replica);
     return true;
 }
@@ -393,11 +401,14 @@ void reads_read_done(void *owner, struct log_reader *reader)
         if (is_wanted && job->result == STORE_OK) {
             read->cursor = job->read.from;
             reply_from(reads, session, reader_records(reader));
-            read_ahead(reads, session);
+            if (job->read.usual_bytes == 0)
+                read_ahead(reads, session);
             return;
         } else if (is_wanted && job->result == STORE_DAMAGED &&
                    damage_wait_is_over(&read->damage, reads->context)) {
             finish(reads, session, REPLY_DAMAGED, job->read.from.index + 1);
         }
     }
+    if (job->result == STORE_OK && reads->sessions->sets[SESSIONS_READING].count <= 1)
+        readahead_tend(&reads->disk);
 }

@@ -15,6 +15,8 @@ struct intake {
     struct request request;
     struct slice payload;
     struct proposal proposal; /* a leader request's answer */
+    uint64_t end;             /* in the queue: of this request, and of any that are taken with it */
+    uint64_t share_end;       /* and of those that may be */
 };
 
 static bool answer(struct intake *intake, enum reply_status status, uint64_t value)
@@ -25,9 +27,17 @@ static bool answer(struct intake *intake, enum reply_status status, uint64_t val
 
 static bool take_append(struct intake *intake)
 {
-    return !intake->requests->pace->is_holding &&
-           replica_take_append(intake->context->replica, &intake->request, intake->payload,
-                               &intake->proposal);
+    struct replica *replica = intake->context->replica;
+    if (intake->requests->pace->is_holding ||
+        !replica_take_append(replica, &intake->request, intake->payload, &intake->proposal))
+        return false;
+    if (intake->share_end > intake->end) {
+        struct slice queued = ring_slice(&intake->session->requests.ring, intake->end,
+                                         intake->share_end - intake->end);
+        intake->end += replica_take_sequels(replica, &intake->request, queued.part[0],
+                                            queued.length[0], &intake->proposal);
+    }
+    return true;
 }
 
 static bool take_barrier(struct intake *intake)
@@ -221,23 +231,23 @@ static bool take_leader_request(struct intake *intake, const struct kind *kind, 
 }
 
 /* Before it has any effect, and once, however long it stays in the queue. */
-static void audit(const struct intake *intake, uint64_t end)
+static void audit(const struct intake *intake)
 {
     const struct member_host *host = &intake->context->host;
     struct member_session *session = intake->session;
-    if (session->page == NULL || session->noted == end || host->note_request == NULL)
+    if (session->page == NULL || session->noted == intake->end || host->note_request == NULL)
         return;
-    session->noted = end;
+    session->noted = intake->end;
     host->note_request(host->context, session->client, &intake->request, intake->payload);
 }
 
-/* False if the request, which ends there, has to stay in the queue for now. */
-static bool take_request(struct intake *intake, uint64_t end, uint64_t first_run)
+/* False if the request has to stay in the queue for now. */
+static bool take_request(struct intake *intake, uint64_t first_run)
 {
     uint16_t number = intake->request.kind;
     const struct kind *kind = &kinds[number < sizeof kinds / sizeof *kinds ? number : 0];
     if (kind->is_audited)
-        audit(intake, end);
+        audit(intake);
     if (kind->serve == NULL || intake->session->page == NULL)
         return take_leader_request(intake, kind, first_run);
     kind->serve(intake);
@@ -254,6 +264,7 @@ static bool take_share(struct requests *requests, struct member_session *session
     intake.requests = requests;
     intake.context = context;
     intake.session = session;
+    intake.share_end = min_u64(session->seen, start + min_u64(SHARE_BYTES, queue->ring.size));
     /* Searching the table of producers uses up the share too: a byte for each step. */
     const uint64_t *steps = &context->log->producers.steps;
     uint64_t share_end = start + *steps + SHARE_BYTES;
@@ -267,13 +278,18 @@ static bool take_share(struct requests *requests, struct member_session *session
             break;
         intake.payload = ring_slice(&queue->ring, queue->position + sizeof intake.request,
                                     intake.request.length);
-        if (!take_request(&intake, queue->position + size, first_run))
+        intake.end = queue->position + size;
+        if (!take_request(&intake, first_run))
             break;
-        queue->position += size;
+        queue->position = intake.end;
     }
     if (queue->position == start)
         return false;
     queue_release(queue);
+    /* A read may wait for long, so it is its reply that tells whether more is likely soon. */
+    if (intake.request.kind == REQUEST_READ &&
+        queue->position == start + sizeof intake.request + align8(intake.request.length))
+        return false;
     context_ready(context,
                   WORK_ANSWERS | (replica_copy_may_be_urgent(context->replica) ? WORK_COPY : 0));
     return true;

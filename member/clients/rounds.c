@@ -1,8 +1,9 @@
 #include "member/clients/rounds.h"
 
-/* For each reader in a round: the rest, and how long the writers must be quiet to end that. */
+/* For each reader of the crowd: the rest, and how long all must be quiet to end that. */
 #define REST_NS (50 * MICROSECOND)
-#define QUIET_NS (2 * MICROSECOND)
+#define QUIET_NS (10 * MICROSECOND)
+#define LONE_QUIET_NS (2 * MICROSECOND)
 
 /* The rest counts from when the readers are back, but a slow one cannot hold up all the others. */
 #define MOST_RESTS 4
@@ -23,13 +24,16 @@ static void schedule(struct rounds *rounds)
     if (commit >= rounds->ends[rounds->count % ROUND_ENDS].position + ROUND_BYTES)
         rounds->due_ns = 0;
     else if (is_leading(rounds))
-        rounds->due_ns = min_u64(rounds->due_ns, rounds->busy_ns + rounds->served * QUIET_NS);
+        rounds->due_ns =
+            min_u64(rounds->due_ns,
+                    rounds->busy_ns + (rounds_have_crowd(rounds) ? (rounds->crowd - 1) * QUIET_NS
+                                                                 : LONE_QUIET_NS));
 }
 
 void rounds_add(struct rounds *rounds, struct member_session *session)
 {
     uint64_t now_ns = rounds->context->now_ns;
-    uint64_t rest_ns = rounds->served * REST_NS;
+    uint64_t rest_ns = rounds->crowd * REST_NS;
     bool is_first = rounds->sessions->sets[SESSIONS_FOLLOWING].count == 0;
     session_leave(session, SESSIONS_READING);
     session_join(session, SESSIONS_FOLLOWING);
@@ -37,7 +41,7 @@ void rounds_add(struct rounds *rounds, struct member_session *session)
         session_stop_polling(session);
     rounds->next_index = min_u64(is_first ? UINT64_MAX : rounds->next_index, session->read.from);
     rounds->rested_ns = min_u64(now_ns + rest_ns, rounds->began_ns + MOST_RESTS * rest_ns);
-    if (rounds->served > 1)
+    if (rounds_have_crowd(rounds))
         rounds->busy_ns = now_ns;
     schedule(rounds);
 }
@@ -61,7 +65,7 @@ static void note_end(struct rounds *rounds)
 static void serve(struct rounds *rounds)
 {
     struct context *context = rounds->context;
-    rounds->served = 0;
+    uint64_t served = 0;
     rounds->next_index = UINT64_MAX;
     FOR_SESSIONS (session, rounds->sessions, SESSIONS_FOLLOWING) {
         if (session->read.from > context->log->commit.index) {
@@ -71,10 +75,12 @@ static void serve(struct rounds *rounds)
         session->read.has_turn = true;
         session_leave(session, SESSIONS_FOLLOWING);
         session_join(session, SESSIONS_READING);
-        rounds->served++;
+        served++;
     }
+    /* Some may have missed this round, being busy with the last. */
+    rounds->crowd = max_u64(served, rounds->crowd * 7 / 8);
     rounds->began_ns = context->now_ns;
-    rounds->rested_ns = context->now_ns + rounds->served * REST_NS;
+    rounds->rested_ns = context->now_ns + rounds->crowd * REST_NS;
     note_end(rounds);
     context_ready(context, WORK_READS);
 }

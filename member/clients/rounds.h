@@ -16,8 +16,8 @@ struct rounds {
     struct member_sessions *sessions;
     uint64_t due_ns;     /* for rounds_run() */
     uint64_t next_index; /* no reader that waits wants an earlier entry */
-    uint64_t served;     /* in the latest round, to which the next two belong too */
-    uint64_t began_ns;
+    uint64_t crowd;      /* about so many readers take part */
+    uint64_t began_ns;   /* the latest round */
     uint64_t rested_ns;
     uint64_t busy_ns; /* when a writer or a returning reader was last seen */
 
@@ -26,6 +26,11 @@ struct rounds {
     uint64_t count;
     uint64_t retractions;
 };
+
+static inline bool rounds_have_crowd(const struct rounds *rounds)
+{
+    return rounds->crowd > 1;
+}
 
 /* Moves a session from SESSIONS_READING to SESSIONS_FOLLOWING. A round moves it back. */
 void rounds_add(struct rounds *rounds, struct member_session *session);

@@ -39,6 +39,7 @@ struct read_request {
     bool has_turn;    /* in a round */
     uint64_t tail_at; /* the entry after the last reply, if that reached the commit */
     uint64_t commit;  /* the position at the last reply */
+    uint64_t target;  /* and the bytes that it was to have */
     struct read_terms terms;
     bool terms_met;
     struct lineage met_in; /* they stay met for as long as the log has that */

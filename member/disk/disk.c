@@ -2,7 +2,7 @@
 
 #include "common/base/invariant.h"
 
-#define NEXT_READ_NS (2 * MILLISECOND)
+#define NEXT_READ_NS (20 * MILLISECOND)
 
 void disk_submit(struct disk *disk, struct disk_job *job, enum job_kind kind,
                  void (*done)(void *owner), void *owner)
