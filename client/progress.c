@@ -6,7 +6,6 @@
  */
 #define TICK_NS (5 * MILLISECOND)
 #define SLOW_TICK_NS (50 * MILLISECOND) /* while only waiting for new entries */
-#define READER_SPIN_NS (3 * MICROSECOND)
 #define SPINS_PER_CLOCK_READ 64
 
 static void follow_members(struct baton *client)
@@ -48,11 +47,12 @@ void progress_flush(struct baton *client)
 }
 
 /* Entries may be long in coming, and a reader must not keep a processor from their writer. */
-static uint64_t spin_deadline_ns(struct baton *client, uint64_t now_ns)
+static bool may_spin(struct baton *client, uint64_t now_ns)
 {
-    if (!client->spins)
-        return 0;
-    return client->awaits_entries ? now_ns + READER_SPIN_NS : spin_renew(&client->spin, now_ns);
+    if (!client->spins || !session_expects_reply(&client->session))
+        return false;
+    return client->awaits_entries ? now_ns < client->spin.last_ns + PLAIN_SPIN_NS
+                                  : spin_awaits(&client->spin, now_ns);
 }
 
 static void spin_briefly(struct baton *client)
@@ -94,7 +94,7 @@ bool progress_until(struct baton *client, progress_goal *goal, uint64_t wait_ns)
 
     uint64_t now_ns = clock_now_ns();
     uint64_t until_ns = time_after(now_ns, wait_ns);
-    uint64_t spin_until_ns = spin_deadline_ns(client, now_ns);
+    spin_renew(&client->spin, now_ns);
     for (;; now_ns = clock_now_ns()) {
         bool leaving = now_ns >= until_ns;
         if (now_ns >= dialer->next_look_ns || (leaving && has_event_loop(client)))
@@ -106,11 +106,8 @@ bool progress_until(struct baton *client, progress_goal *goal, uint64_t wait_ns)
         if (leaving) {
             if (!has_event_loop(client) || dialer_arm(dialer, tick_ns(client)))
                 return false;
-        } else if (session_expects_reply(&client->session) &&
-                   (client->awaits_entries ? now_ns < spin_until_ns
-                                           : spin_awaits(&client->spin, &spin_until_ns, now_ns))) {
-            if (client->awaits_entries || !spin_yield(&client->spin, now_ns))
-                spin_briefly(client);
+        } else if (may_spin(client, now_ns)) {
+            spin_briefly(client);
         } else {
             dialer_sleep(dialer, min_u64(until_ns - now_ns, tick_ns(client)));
         }

@@ -24,6 +24,7 @@ struct plan {
     uint64_t rounds;
     int victim;            /* who leads when each fault strikes, or NO_MEMBER for whoever does */
     uint64_t rate;         /* entries a second */
+    uint64_t surge;        /* entries that go at full speed from just before each fault */
     uint64_t pause_ns;     /* of undisturbed load before each fault */
     uint64_t request_ns;   /* how long one member may take to answer */
     uint64_t settle_ns;    /* how long the cluster may take to come back */

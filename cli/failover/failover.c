@@ -12,6 +12,8 @@
 #define DEFAULT_ROUNDS 12
 #define MAX_ROUNDS 1000000
 #define DEFAULT_RATE 10000
+#define DEFAULT_SURGE 20000
+#define MAX_SURGE 100000
 #define MAX_RATE 10000000
 #define DEFAULT_PAUSE_NS (200 * MILLISECOND)
 #define MAX_PAUSE_NS (3600 * SECOND)
@@ -93,6 +95,7 @@ static void read_plan(struct plan *plan, const struct invocation *invocation)
         exit_usage("--pause: it is at most an hour");
     plan->rounds = flag_number(invocation, "--rounds", 1, MAX_ROUNDS, DEFAULT_ROUNDS);
     plan->rate = flag_number(invocation, "--rate", 1, MAX_RATE, DEFAULT_RATE);
+    plan->surge = flag_number(invocation, "--surge", 0, MAX_SURGE, DEFAULT_SURGE);
     uint64_t victim = flag_number(invocation, "--victim", 0, MAX_MEMBERS - 1, MAX_MEMBERS);
     plan->victim = victim == MAX_MEMBERS ? NO_MEMBER : (int)victim;
     choose_members(plan, invocation);
@@ -300,6 +303,7 @@ const struct command failover_command = {
             {"--live", NULL, "test the running cluster, which needs allow_faults = yes"},
             {"--victim", "N", "hand leadership to member N before each fault"},
             {"--rate", "R", "entries a second between faults (default: 10000)"},
+            {"--surge", "N", "entries sent at full speed into each fault (default: 20000)"},
             {"--pause", "TIME", "undisturbed load before each fault (default: 200ms)"},
             {0},
         },

@@ -6,7 +6,6 @@
 #include "common/base/thread.h"
 
 #define DEPTH 128
-#define SURGE_ENTRIES 20000
 #define TICK_NS MILLISECOND
 
 /* After a stall, the load makes up for no more than this, so as not to disguise it. */
@@ -187,7 +186,7 @@ void load_surge(struct load *load, uint64_t epoch)
     pthread_mutex_lock(&load->lock);
     load->old_epoch = epoch;
     load->progress.new_epoch = 0;
-    load->surge = SURGE_ENTRIES;
+    load->surge = load->cluster->plan->surge;
     pthread_mutex_unlock(&load->lock);
 }
 

@@ -14,6 +14,7 @@
 #include "common/wire/record.h"
 
 #define QUEUE_LINES 256
+#define BURST_NS MILLISECOND
 #define FLUSH_SECONDS 2
 
 enum line_kind {
@@ -178,13 +179,25 @@ static void await_lines(void)
     (void)sem_timedwait(&journal.pending, &soon);
 }
 
+static void await_end_of_burst(void)
+{
+    if (!atomic_load(&journal.closing))
+        (void)nanosleep(&(struct timespec){.tv_nsec = BURST_NS}, NULL);
+    while (sem_trywait(&journal.pending) == 0)
+        continue;
+}
+
+/*
+ * Lines come in bursts, just when the thread that makes them is in a hurry, as in a failover. So
+ * this one takes no processor from it on waking, and is woken only once for the burst.
+ */
 static void *run_writer(void *unused)
 {
-    /* Lines come in bursts, when the thread that writes them is in a hurry: as in a failover. */
     (void)pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     bool last = false;
     while (!last) {
         await_lines();
+        await_end_of_burst();
         last = atomic_load(&journal.closing);
         drain();
         if (last || clock_now_ns() >= journal.filter.release_ns)

@@ -28,6 +28,7 @@
 struct spin {
     uint64_t run_began_ns; /* since then, nothing has been awaited for longer than the long spin */
     uint64_t last_ns;
+    uint64_t until_ns;
     uint64_t yields_from_ns;
     uint64_t waste_ends_ns; /* when the weighted waste will have drained away */
     uint64_t given_up_until_ns;
@@ -39,31 +40,33 @@ static inline uint64_t spin_renew(struct spin *spin, uint64_t now_ns)
     if (now_ns - spin->last_ns > LONG_SPIN_NS)
         spin->run_began_ns = now_ns;
     spin->last_ns = now_ns;
-    return now_ns + (now_ns - spin->run_began_ns > LONG_SPIN_NS ? LONG_SPIN_NS : SHORT_SPIN_NS);
+    spin->until_ns =
+        now_ns + (now_ns - spin->run_began_ns > LONG_SPIN_NS ? LONG_SPIN_NS : SHORT_SPIN_NS);
+    return spin->until_ns;
 }
 
 /*
  * Whether to go on spinning for an answer that is owed. One that comes late again and again takes a
  * disk, or a thread from which this one keeps the processor.
  */
-static inline bool spin_awaits(struct spin *spin, uint64_t *until_ns, uint64_t now_ns)
+static inline bool spin_awaits(struct spin *spin, uint64_t now_ns)
 {
     if (now_ns < spin->given_up_until_ns)
-        return now_ns < min_u64(*until_ns, spin->last_ns + PLAIN_SPIN_NS);
-    if (now_ns < *until_ns)
+        return now_ns < min_u64(spin->until_ns, spin->last_ns + PLAIN_SPIN_NS);
+    if (now_ns < spin->until_ns)
         return true;
-    if (*until_ns > spin->last_ns)
+    if (spin->until_ns > spin->last_ns)
         spin->waste_ends_ns =
-            max_u64(spin->waste_ends_ns, now_ns) + WASTE_WEIGHT * (*until_ns - spin->last_ns);
+            max_u64(spin->waste_ends_ns, now_ns) + WASTE_WEIGHT * (spin->until_ns - spin->last_ns);
     if (spin->waste_ends_ns > now_ns + MOST_WASTE_NS)
         spin->given_up_until_ns = now_ns + GIVEN_UP_NS;
-    *until_ns = 0;
+    spin->until_ns = 0;
     return false;
 }
 
 /*
- * In a spin that has lasted, lets any other thread go first, since the answer may have to come from
- * one that waits for this processor. False if it is not the time for that.
+ * In a spin that has lasted, lets any other thread go first, since one that has just been woken
+ * may be waiting for this processor. False if it is not the time for that.
  */
 static inline bool spin_yield(struct spin *spin, uint64_t now_ns)
 {

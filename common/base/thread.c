@@ -31,7 +31,7 @@ int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void
 }
 
 /* glibc has no call for it. A kernel before 6.12 takes the request, and ignores the slice. */
-void thread_shorten_slice(void)
+void thread_set_urgent(bool urgent)
 {
     struct {
         uint32_t size, policy;
@@ -43,7 +43,7 @@ void thread_shorten_slice(void)
     if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
         attributes.policy != SCHED_OTHER)
         return;
-    attributes.slice_ns = SHORT_SLICE_NS;
+    attributes.slice_ns = urgent ? SHORT_SLICE_NS : 0;
     (void)syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 

@@ -12,8 +12,8 @@
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                  struct error *error);
 
-/* Lets the calling thread go ahead of a busy one when it wakes. Its share stays the same. */
-void thread_shorten_slice(void);
+/* An urgent thread goes ahead of a busy one when it wakes. Its share stays the same. */
+void thread_set_urgent(bool urgent);
 
 /*
  * One sleeper calls waker_rest(), looks for work once more, waits on `fd` if there is none, and

@@ -21,7 +21,7 @@ static bool await_job(struct disk_thread *disk, uint64_t number)
 static void *run_jobs(void *argument)
 {
     struct disk_thread *disk = argument;
-    thread_shorten_slice();
+    thread_set_urgent(true);
     for (uint64_t number = 0; await_job(disk, number); number++) {
         disk_job_run(disk->jobs[number % MEMBER_MAX_JOBS]);
         atomic_store_explicit(&disk->finished, number + 1, memory_order_release);

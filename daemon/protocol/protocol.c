@@ -46,6 +46,7 @@ struct loop {
     uint64_t next_poll_ns;
     uint64_t doorbell_interval_ns;
     bool stopping;
+    bool is_urgent;
 
     bool announced;
     struct identity identity; /* as last announced, as is the next */
@@ -149,17 +150,27 @@ static enum member_activity step(struct loop *loop, uint64_t now_ns)
     return activity == MEMBER_IDLE ? MEMBER_TENDED : activity;
 }
 
+/* False if it is time to sleep. */
+static bool spin_once(const struct loop *loop, struct spin *spin, uint64_t now_ns)
+{
+    bool awaits_commit = member_awaits_commit(loop->member);
+    if (awaits_commit ? !spin_awaits(spin, now_ns) : now_ns >= spin->until_ns)
+        return false;
+    if (awaits_commit || !spin_yield(spin, now_ns))
+        cpu_relax();
+    return true;
+}
+
 /* Every commit goes round this loop, so a turn that serves clients makes no other call. */
 static void serve(struct loop *loop, const struct protocol *shared, enum config_poll mode)
 {
-    uint64_t spin_until_ns = mode == POLL_BUSY ? UINT64_MAX : 0;
     struct spin spin = {0};
     enum member_activity activity = MEMBER_IDLE;
     for (;;) {
         uint64_t now_ns = clock_now_ns();
         /* From the end of the last step: one that follows a sleep can take as long as the spin. */
         if (activity == MEMBER_SERVING && mode == POLL_ADAPTIVE)
-            spin_until_ns = spin_renew(&spin, now_ns);
+            spin_renew(&spin, now_ns);
         if (has_input(loop, shared))
             take_input(loop, now_ns);
         activity = step(loop, now_ns);
@@ -168,13 +179,10 @@ static void serve(struct loop *loop, const struct protocol *shared, enum config_
 
         if (now_ns >= loop->next_poll_ns)
             poll_awake(loop);
-        else if (activity == MEMBER_IDLE &&
-                 !(mode == POLL_ADAPTIVE && member_awaits_commit(loop->member)
-                       ? spin_awaits(&spin, &spin_until_ns, now_ns)
-                       : now_ns < spin_until_ns))
-            rest(loop);
-        else if (activity == MEMBER_IDLE && (mode == POLL_BUSY || !spin_yield(&spin, now_ns)))
+        else if (activity == MEMBER_IDLE && mode == POLL_BUSY)
             cpu_relax();
+        else if (activity == MEMBER_IDLE && !spin_once(loop, &spin, now_ns))
+            rest(loop);
     }
 }
 
@@ -228,6 +236,11 @@ static void publish_statistics(void *context, const struct member *member)
     struct known_commit known = statistics->known_commit;
     bool is_news = known.epoch != told.epoch || (statistics->opaque_index > told.index &&
                                                  known.index >= told.index + NEWS_ENTRIES);
+    /* A follower works in short bursts that others wait for. A leader would only be interrupted. */
+    if (loop->is_urgent == statistics->leads) {
+        loop->is_urgent = !statistics->leads;
+        thread_set_urgent(loop->is_urgent);
+    }
     statistics_buffer_publish(&loop->shared->statistics);
     sessions_flush_audit(&loop->sessions, false);
     if (is_news) {

@@ -62,18 +62,19 @@ static int target_map(struct target *target, const char *path, struct error *err
     return result;
 }
 
-/* Sleeps on the peer's crash mark, and rings our doorbell when it is set. */
+/*
+ * Sleeps on the peer's crash mark, and rings our doorbell when it is set. It then stays, since a
+ * thread's exit would be in the way of the failover.
+ */
 static void *watch(void *argument)
 {
     struct link *link = argument;
     process_unpin_thread();
-    while (atomic_load(&link->watching)) {
-        if (beacon_crashed(link->beacon)) {
-            bell_ring(link->local->bell);
-            break;
-        }
+    while (atomic_load(&link->watching) && !beacon_crashed(link->beacon))
         crash_mark_wait(&link->beacon->crash_mark);
-    }
+    if (atomic_load(&link->watching))
+        bell_ring(link->local->bell);
+    (void)sem_wait(&link->released);
     return NULL;
 }
 
@@ -91,6 +92,7 @@ static void stop_watching(struct link *link)
     if (!atomic_exchange(&link->watching, false))
         return;
 
+    sem_post(&link->released);
     /* The word is the peer's and does not change, so a thread about to sleep can miss one wake. */
     do
         crash_mark_wake(&link->beacon->crash_mark);
@@ -141,6 +143,7 @@ static int attach(struct link *link)
     if (open_peer_files(link) < 0)
         return error_set(&link->error, "%s; on the shm fabric all members share a host and a user",
                          link->error.text);
+    sem_init(&link->released, 0, 0);
     atomic_store(&link->watching, true);
     if (thread_start(&link->watcher, "crash-watcher", watch, link, &link->error) < 0) {
         atomic_store(&link->watching, false);

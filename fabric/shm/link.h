@@ -7,6 +7,8 @@
 #ifndef BATON_FABRIC_SHM_LINK_H
 #define BATON_FABRIC_SHM_LINK_H
 
+#include <semaphore.h>
+
 #include "fabric/shm/files.h"
 #include "fabric/shm/guard.h"
 #include "fabric/shm/inbox.h"
@@ -50,6 +52,7 @@ struct link {
     uint32_t ring_moves; /* as of our mapping */
     pthread_t watcher;
     atomic_bool watching; /* that thread was started, and has not been told to stop */
+    sem_t released;       /* and so may end */
     bool greeted;         /* the peer's hello may come before our own shm_link_connect() */
     struct hello hello;
     struct error error; /* why it is broken */
