@@ -57,10 +57,9 @@ static uint64_t limit_to_syncs(const struct replica *replica, uint64_t held, uin
     return replica->entries_from > replica->log.commit.position ? 0 : min_u64(held, needed - 1);
 }
 
-void commit_advance(struct replica *replica)
+void commit_count(struct replica *replica)
 {
     struct log *log = &replica->log;
-    replica->flush_at_ns = 0;
     uint64_t held = majority_position(replica, false);
     uint64_t needed = sync_needed(replica);
     if (needed > log->commit.position)
@@ -71,6 +70,12 @@ void commit_advance(struct replica *replica)
         return;
     log->commit =
         log_walk(log, replica_established(replica) ? log->commit : replica->epoch_start, held);
+}
+
+void commit_advance(struct replica *replica)
+{
+    replica->flush_at_ns = 0;
+    commit_count(replica);
 }
 
 uint64_t replica_begin_round(struct replica *replica)

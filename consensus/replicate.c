@@ -8,6 +8,8 @@
 /* A commit is told to followers at most this many times a heartbeat, to keep writes for entries. */
 #define SLOTS_PER_HEARTBEAT 16
 
+#define NUDGES_PER_LAP 8
+
 static bool has_room(const struct replica *replica, const struct record *record, uint64_t size)
 {
     const struct log *log = &replica->log;
@@ -127,12 +129,17 @@ static void add_records(const struct replica *replica, const struct follower *fo
         add_bytes(batch, follower, from + source.length[0], source.part[1], source.length[1]);
 }
 
+static uint64_t slot_news_ns(const struct replica *replica, const struct follower *follower)
+{
+    return follower->slot_at_ns + replica->heartbeat_ns / SLOTS_PER_HEARTBEAT;
+}
+
 /* The slot is also written when nothing has changed: that is how a lost grant comes to light. */
 static uint64_t slot_due_ns(const struct replica *replica, const struct follower *follower)
 {
-    bool news = follower->slot_commit < replica->log.commit.position;
-    return follower->slot_at_ns +
-           (news ? replica->heartbeat_ns / SLOTS_PER_HEARTBEAT : replica->timeout_ns);
+    return follower->slot_commit < replica->log.commit.position
+               ? slot_news_ns(replica, follower)
+               : follower->slot_at_ns + replica->timeout_ns;
 }
 
 static void add_slot(const struct replica *replica, struct batch *batch)
@@ -177,6 +184,18 @@ static void post_batch(struct replica *replica, int peer, bool slot_is_due)
         follower->feed->state = FEED_WRITING;
 }
 
+static uint64_t sync_goal(const struct replica *replica, const struct follower *follower)
+{
+    return follower->ring_counts ? min_u64(replica->log.sync_wanted, follower->match)
+                                 : follower->match;
+}
+
+static bool needs_room(const struct follower *follower)
+{
+    return follower->match >=
+           max_u64(follower->nudged, follower->stored) + follower->ring_bytes / NUDGES_PER_LAP;
+}
+
 /*
  * Wakes a follower only when a sync or room in its ring is awaited, or a reader there awaits a
  * commit. False if that is still to do.
@@ -184,14 +203,11 @@ static void post_batch(struct replica *replica, int peer, bool slot_is_due)
 static bool nudge_if_needed(struct replica *replica, int peer)
 {
     struct follower *follower = &replica->followers[peer];
-    uint64_t sync_to = follower->ring_counts ? min_u64(replica->log.sync_wanted, follower->match)
-                                             : follower->match;
+    uint64_t sync_to = sync_goal(replica, follower);
     bool for_sync = sync_to > follower->synced && follower->asked_to_sync <= follower->synced;
-    bool for_room =
-        follower->match >= max_u64(follower->nudged, follower->stored) + follower->ring_bytes / 8;
     bool for_reader = follower->awaited != 0 &&
                       follower->awaited <= min_u64(replica->log.commit.position, follower->match);
-    if (!for_sync && !for_room && !for_reader)
+    if (!for_sync && !for_reader && !needs_room(follower))
         return true;
     struct nudge nudge = {message_head(MESSAGE_NUDGE, replica_promise(replica)), sync_to,
                           replica->log.commit};
@@ -207,6 +223,7 @@ static void flush_followers(struct replica *replica)
 {
     bool lagging = false;
     uint64_t next_ns = UINT64_MAX;
+    uint64_t news_ns = UINT64_MAX;
     FOR_MEMBERS (peer, replica->granted) {
         const struct follower *follower = &replica->followers[peer];
         /* A slot that is posted now makes this early, which costs only one more look. */
@@ -217,9 +234,11 @@ static void flush_followers(struct replica *replica)
             post_batch(replica, peer, slot_is_due);
         bool is_served = nudge_if_needed(replica, peer) && follower->posted_round == replica->round;
         next_ns = min_u64(next_ns, is_served ? due_ns : 0);
+        news_ns = min_u64(news_ns, follower->awaited != 0 ? 0 : slot_news_ns(replica, follower));
         lagging |= follower->next.position < replica->log.tail.position;
     }
     replica->flush_at_ns = lagging ? 0 : next_ns;
+    replica->news_at_ns = news_ns;
     if (lagging)
         feed_start(replica);
     if (replica_voters(replica) == member_bit(replica->self))
@@ -247,7 +266,6 @@ void replica_written(struct replica *replica, int peer, uint64_t token)
         return;
     assert(follower->state == FOLLOWER_GRANTED && token <= follower->posted);
     const struct flight *flight = &follower->flights[token % MAX_WRITES_IN_FLIGHT];
-    replica->flush_at_ns = 0;
     follower->completed = token;
     follower->match = flight->end;
     follower->confirmed_round = flight->round;
@@ -256,6 +274,8 @@ void replica_written(struct replica *replica, int peer, uint64_t token)
         feed_release(follower);
         replica->fed++;
     }
+    bool is_owed_a_nudge = sync_goal(replica, follower) > follower->synced || needs_room(follower);
+    replica->flush_at_ns = is_owed_a_nudge ? 0 : min_u64(replica->flush_at_ns, replica->news_at_ns);
     if (follower->match > replica->log.commit.position && follower->ring_counts)
-        commit_advance(replica);
+        commit_count(replica);
 }

@@ -67,12 +67,40 @@ bool liveness_tick(struct liveness *liveness, uint64_t now_ns)
     if (liveness->next_tick_ns < now_ns + liveness->heartbeat_ns / 2)
         liveness->next_tick_ns = now_ns + liveness->heartbeat_ns;
 
-    uint16_t silent =
-        without_member(liveness->view.members, liveness->view.self) & ~liveness->changed;
+    uint16_t silent = without_member(liveness->view.members, liveness->view.self) &
+                      ~liveness->changed & ~liveness->resting;
+    liveness->lively = liveness->changed;
     liveness->changed = 0;
     FOR_MEMBERS (peer, silent) {
         if (liveness->scores[peer] > 0 && --liveness->scores[peer] == 0)
             liveness->view.alive = without_member(liveness->view.alive, peer);
     }
     return true;
+}
+
+/* In heartbeats. A leader's loss matters most, and a follower's hardly at all to another. */
+static uint64_t rest_for(const struct liveness *liveness, int peer, int leader)
+{
+    uint64_t timeout = liveness->full_score;
+    return peer == leader                  ? timeout / 2 - 1
+           : liveness->view.self == leader ? timeout - 1
+                                           : 4 * timeout;
+}
+
+uint16_t liveness_choose_reads(struct liveness *liveness, int quiet_leader)
+{
+    uint16_t peers = without_member(liveness->view.members, liveness->view.self);
+    uint16_t resting = 0;
+    FOR_MEMBERS (peer, quiet_leader != NO_MEMBER ? peers : 0) {
+        uint64_t *rest = &liveness->rests[peer];
+        if (liveness->scores[peer] < liveness->full_score)
+            *rest = 0;
+        else if (has_member(liveness->resting, peer))
+            --*rest;
+        else
+            *rest = has_member(liveness->lively, peer) ? rest_for(liveness, peer, quiet_leader) : 0;
+        resting |= *rest > 0 ? member_bit(peer) : 0;
+    }
+    liveness->resting = resting;
+    return (uint16_t)~resting;
 }

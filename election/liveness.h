@@ -7,10 +7,13 @@
 struct liveness {
     struct cluster_view view;
     uint16_t changed; /* its counter has moved since the last tick */
+    uint16_t lively;  /* and between the two ticks before */
     uint64_t heartbeat_ns;
     uint64_t next_tick_ns;
     uint64_t full_score;
     uint64_t scores[MAX_MEMBERS];
+    uint16_t resting; /* those that are not read, nor judged, for so many more heartbeats: */
+    uint64_t rests[MAX_MEMBERS];
 };
 
 void liveness_init(struct liveness *liveness, int self, uint16_t members, uint64_t heartbeat_ns,
@@ -29,5 +32,11 @@ void liveness_lose(struct liveness *liveness, int peer);
 
 /* Whether a heartbeat is due. If so, lowers the score of every peer that has been silent. */
 bool liveness_tick(struct liveness *liveness, uint64_t now_ns);
+
+/*
+ * After a tick: the peers to read now. If nothing is going on under that leader, one that has just
+ * shown life is left alone for a while. With NO_MEMBER, none is.
+ */
+uint16_t liveness_choose_reads(struct liveness *liveness, int quiet_leader);
 
 #endif

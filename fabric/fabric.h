@@ -110,6 +110,7 @@ struct fabric {
     const char *name;
     char details[256]; /* for the log and `status`: the device and its settings, kept current */
     int fd;
+    bool reads_are_costly; /* a heartbeat read takes both ends' processors */
 };
 
 #endif

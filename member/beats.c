@@ -2,6 +2,9 @@
 
 _Static_assert(sizeof(struct beat) == FABRIC_BEAT_BYTES, "the fabric carries the beat whole");
 
+/* After so many timeouts with nothing going on, heartbeats that are costly are read less often. */
+#define QUIET_TIMEOUTS 4
+
 /* News is also sent at once, so that an election need not wait for the next heartbeat. */
 struct beat_message {
     struct message_head head;
@@ -72,4 +75,30 @@ void beats_receive(struct beats *beats, int peer, const void *bytes, size_t leng
 {
     size_t skip = offsetof(struct beat_message, beat);
     observe(beats, peer, (const uint8_t *)bytes + skip, length - skip, false);
+}
+
+/* Whether every member that this one sees has the same, committed log, and a sound standing. */
+static bool all_are_settled(const struct context *context)
+{
+    const struct cluster_view *view = context->view;
+    FOR_MEMBERS (member, view->alive) {
+        const struct beat *beat = &view->beats[member];
+        if (beat->standing != STANDING_SOUND || beat->flags != 0 ||
+            beat->backs != context->leader_epoch || beat->tail != context->log->tail.position ||
+            beat->commit_index != context->log->tail.index)
+            return false;
+    }
+    return context->leader_epoch != 0;
+}
+
+void beats_read(struct beats *beats, bool has_requests)
+{
+    const struct context *context = beats->context;
+    if (!context->fabric->reads_are_costly || has_requests || !all_are_settled(context))
+        beats->quiet_from_ns = context->now_ns + QUIET_TIMEOUTS * context->settings.timeout_ns;
+    int leader =
+        context->now_ns >= beats->quiet_from_ns ? epoch_owner(context->leader_epoch) : NO_MEMBER;
+    uint16_t due = liveness_choose_reads(&beats->election->liveness, leader);
+    FOR_MEMBERS (peer, beats->peers->linked & due)
+        context->fabric->ops->read_beat(context->fabric, peer);
 }

@@ -141,8 +141,8 @@ static void tick(struct member *member)
 {
     struct context *context = &member->context;
     observer_tick(&member->observer);
-    FOR_MEMBERS (peer, member->peers.linked)
-        context->fabric->ops->read_beat(context->fabric, peer);
+    beats_read(&member->beats, member->sessions.sets[SESSIONS_PENDING].count > 0 ||
+                                   member->sessions.sets[SESSIONS_FORWARDING].count > 0);
     leadership_tick(&member->leadership);
     disk_tick(&member->disk);
     sessions_tick(&member->sessions);
@@ -282,7 +282,8 @@ static void begin_step(struct member *member, uint64_t now_ns)
         pace_tend(&member->pace);
 }
 
-enum member_activity member_step(struct member *member, uint64_t now_ns)
+/* Out of line, so that a profile shows it whole. */
+__attribute__((noinline)) enum member_activity member_step(struct member *member, uint64_t now_ns)
 {
     struct context *context = &member->context;
     if (context->life != MEMBER_RUNNING)

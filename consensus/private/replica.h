@@ -180,6 +180,7 @@ struct replica {
     uint64_t ring_start;   /* its own ring holds nothing before this */
     uint64_t round;        /* counts linearizable reads */
     uint64_t flush_at_ns;  /* until then no follower lacks anything; an event lowers it to zero */
+    uint64_t news_at_ns;   /* or to this, if it is only a commit of which they are to hear */
     bool has_settled_in;   /* it has been tended since its first commit */
     uint64_t grant_ids;
     int successor; /* has been asked to campaign, or NO_MEMBER */

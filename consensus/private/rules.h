@@ -36,6 +36,7 @@ bool replica_raise_promise(struct replica *replica, uint64_t epoch);
 bool replica_is_recovering_cluster(const struct replica *replica);
 
 /* commit.c. A read is linearizable once the round that began after it is confirmed. */
+void commit_count(struct replica *replica); /* the next also has the followers looked after */
 void commit_advance(struct replica *replica);
 uint64_t replica_majority_synced(const struct replica *replica);
 uint64_t replica_begin_round(struct replica *replica);

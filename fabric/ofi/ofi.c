@@ -38,6 +38,7 @@ struct ofi_fabric {
     unsigned turn;          /* those of them still to be asked in this round */
     uint64_t events_due_ns; /* when next to read the event queue */
     bool events_left;       /* in it, for which its descriptor may not turn readable */
+    bool has_rested;        /* since it was last due */
 
     struct ofi_link links[MAX_MEMBERS];
     struct ofi_link_buffers buffers[MAX_MEMBERS];
@@ -170,8 +171,10 @@ static bool may_have_events(const struct ofi_fabric *ofi)
 
 static void collect_events(struct ofi_fabric *ofi)
 {
-    if (may_have_events(ofi))
+    /* An owner that has lately gone to sleep will soon do so again, and rest() looks then. */
+    if (ofi->events_left || (!ofi->has_rested && may_have_events(ofi)))
         read_events(ofi);
+    ofi->has_rested = false;
     uint64_t now_ns = clock_now_ns();
     ofi->events_due_ns = now_ns + EVENT_INTERVAL_NS;
     ofi_listener_tend(&ofi->local.listener, now_ns);
@@ -304,10 +307,11 @@ static bool op_rest(struct fabric *fabric)
             return false;
     if (!may_sleep(provider, &provider->completions->fid))
         return false;
-    if (!may_have_events(ofi))
-        return true;
-    ofi->events_due_ns = 0;
-    return false;
+    ofi->events_left = may_have_events(ofi);
+    ofi->has_rested = !ofi->events_left;
+    if (ofi->events_left)
+        ofi->events_due_ns = 0;
+    return ofi->has_rested;
 }
 
 /* The descriptors are the provider's own. It clears them as next() and rest() drive it. */
@@ -320,6 +324,7 @@ static void op_wake(struct fabric *fabric)
 static void turn_callers_away(struct ofi_fabric *ofi)
 {
     for (int round = 0; round < CLOSING_ROUNDS; round++) {
+        ofi->has_rested = false;
         collect_events(ofi);
         if (!ofi_listener_hang_up(&ofi->local.listener) && !ofi->events_left)
             return;
@@ -417,6 +422,7 @@ static int start(struct ofi_fabric *ofi, struct error *error)
     for (int peer = 0; peer < MAX_MEMBERS; peer++)
         ofi_link_init(&ofi->links[peer], peer, local, &ofi->buffers[peer]);
     describe(ofi);
+    ofi->fabric.reads_are_costly = local->listener.on_sockets;
     ofi->started = true;
     return 0;
 }

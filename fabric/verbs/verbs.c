@@ -152,7 +152,11 @@ static bool op_accept(struct fabric *fabric, int peer, const struct ticket *answ
 static bool op_write(struct fabric *fabric, int peer, const struct piece *pieces, size_t count,
                      uint64_t token)
 {
-    return verbs_writer_write(&touch(fabric, peer)->writer, pieces, count, token);
+    struct verbs_writer *writer = &verbs_of(fabric)->links[peer].writer;
+    bool posted = verbs_writer_write(writer, pieces, count, token);
+    if (writer->failure != NULL)
+        touch(fabric, peer); /* otherwise its completion does that */
+    return posted;
 }
 
 /* Links take turns, one event each, and the device is polled between rounds. */

@@ -41,6 +41,7 @@ FOR_TARGETS: Parts = {
     "ofi": own.ON_OFI.measure,
     "large": own.large_entries,
     "bare": limits.measure,
+    "round-trip": own.beside_round_trip,
     "disk": own.ON_DISK.measure,
     "libraft-disk": peers.LIBRAFT_DISK.measure,
     "redis-port": own.redis_port,
@@ -53,8 +54,7 @@ FOR_TARGETS: Parts = {
     "old-reader": crowds.old_reader,
     "laggard": laggard.measure,
     "idle": own.idle,
-    "verbs": partial(verbs.in_lab, measures=[verbs.latency, verbs.client_alone,
-                                             verbs.work_requests]),
+    "verbs": partial(verbs.in_lab, measures=[verbs.latency, verbs.work_requests]),
     "verbs-instructions": partial(verbs.in_lab, measures=[verbs.instructions]),
 }
 OTHERS: Parts = {

@@ -12,7 +12,7 @@ from typing import Iterator
 from member import Member
 from monitoring import ask
 from programs import BATOND, run
-from rig import KIB, MIB, TMPFS, Load, Rig, Row, drive, most_bytes, most_entries, scratch
+from rig import KIB, MIB, TMPFS, Load, Rig, Row, drive, middle_of, most_bytes, most_entries, scratch
 from scratch import Cluster
 from systems import System, windows
 
@@ -107,7 +107,22 @@ ON_SHM = System(SHM, start_steady, [{}], PIPELINES)
 GROWING = System("Baton shm, growing log", start, [{}], PIPELINES)
 ON_OFI = System("Baton ofi/tcp", partial(start_steady, fabric="ofi"), [{}], PIPELINES)
 ON_DISK = System("Baton disk", partial(start, on_disk=True, durability="disk"), [{}],
-                 PIPELINES[1:])
+                 [*PIPELINES[1:], {"depth": 4096, "clients": 4}])
+
+
+def beside_round_trip(rig: Rig) -> None:
+    """Both depend threefold on which cores a virtual machine has been given just then. So they are
+    measured in many short pairs, and the pair with the median ratio counts."""
+    with start(rig) as load:
+        def pair(seconds: float) -> Row:
+            bare = drive("bare", kind="shm", seconds=seconds / 16)
+            ours = load(seconds=seconds / 16)
+            return {**ours, "bare_p50_us": bare["p50_us"], "ratio": ours["p50_us"] / bare["p50_us"]}
+
+        rounds = [pair(rig.seconds) for _ in range(8 * rig.rounds + 1)]
+        for place, row in (("median", middle_of(rounds, "ratio")),
+                           ("nearest cores", min(rounds, key=lambda row: row["bare_p50_us"]))):
+            rig.note(SHM, f"beside a bare round trip, {place}", {**row, "settings": {}})
 
 
 def large_entries(rig: Rig) -> None:
@@ -175,12 +190,15 @@ def timeout_in_force_us(cluster: Cluster) -> float:
 def failover(rig: Rig) -> None:
     with make_cluster(rig) as cluster:
         timeout_us = timeout_in_force_us(cluster)
-        for fault, rounds in (("kill", 5 * rig.rounds), ("freeze", 2 * rig.rounds + 1)):
+        for case, rounds, flags in (
+                ("kill", 10 * rig.rounds, ["--fault=kill"]),
+                ("kill, light load", 10 * rig.rounds, ["--fault=kill", "--surge=0"]),
+                ("freeze", 2 * rig.rounds + 1, ["--fault=freeze"])):
             result = cluster.baton_json(
-                "failover-test", "--fault", fault, "--rounds", rounds, "--pause", "50ms",
+                "failover-test", *flags, "--rounds", rounds, "--pause", "50ms",
                 env={**os.environ, "TMPDIR": str(cluster.data_dir)}, timeout=60 + 5 * rounds)
-            rig.note(SHM, fault, {"gap_p50_us": result["gap_p50_us"], "faults": rounds,
-                                  "gap_max_us": result["gap_max_us"], "timeout_us": timeout_us})
+            rig.note(SHM, case, {"gap_p50_us": result["gap_p50_us"], "faults": rounds,
+                                 "gap_max_us": result["gap_max_us"], "timeout_us": timeout_us})
 
 
 def cpu_seconds(pid: int) -> float:

@@ -11,6 +11,7 @@ from targets import number
 LABELS = {"p50_us": "p50, µs", "p99_us": "p99, µs", "p999_us": "p99.9, µs",
           "per_s": "entries a second", "gap_p50_us": "gap after a kill, p50, µs"}
 ACROSS = {"size": "bytes in an entry", "rate": "entries offered a second"}
+SCALES = {"members": "linear", "handles": "symlog", "readers": "symlog"}
 
 
 def panels(title: str, count: int) -> tuple[Any, Any]:
@@ -46,7 +47,7 @@ def draw_sweep(name: str, points: list[Row], systems: list[str]) -> Any:
             if line:
                 panel.plot(*zip(*line), "o-", label=system, color=f"C{colour}")
         panel.set(xlabel=ACROSS.get(across, across), ylabel=LABELS[key], yscale="log",
-                  xscale="linear" if across == "members" else "log")
+                  xscale=SCALES.get(across, "log"))
         panel.grid(alpha=0.3)
     axes[0].legend(fontsize="small")
     return figure

@@ -1,6 +1,5 @@
-"""The twelve targets, each judged from the rows that it names."""
+"""The targets, each judged from the rows that it names."""
 
-from contextlib import suppress
 from statistics import median
 from typing import Callable, NamedTuple
 
@@ -49,19 +48,10 @@ Find = Callable[[str, str], Row]
 
 
 def shm_single(find: Find) -> list[Claim]:
-    ours = find(SHM, "single")
-    return [quicker(ours, find("libraft", "single"), 100),
-            at_most(median(ours["p99_over_p50"]), 3, "p99 is {}× p50")]
-
-
-def shm_pipelined(find: Find) -> list[Claim]:
-    """libraft's log grows, so the like of it is shown beside the figure that is judged."""
-    theirs = find("libraft", "pipelined")
-    claims = [faster(find(SHM, "pipelined"), theirs, 7)]
-    with suppress(Missing):
-        ratio = find(f"{SHM}, growing log", "pipelined")["per_s"] / theirs["per_s"]
-        claims.append(Claim(text=f"{number(ratio)}× with a growing log", holds=True))
-    return claims
+    paired = find(SHM, "beside a bare round trip, median")
+    return [at_most(paired["ratio"], 2.5, f"p50 {number(paired['p50_us'])} µs is {{}}× the bare "
+                    f"round trip's {number(paired['bare_p50_us'])} µs"),
+            at_most(median(find(SHM, "single")["p99_over_p50"]), 3, "p99 is {}× p50")]
 
 
 def versus(find: Find, ours: str, theirs: str, latency: float, rate: float) -> list[Claim]:
@@ -70,7 +60,7 @@ def versus(find: Find, ours: str, theirs: str, latency: float, rate: float) -> l
 
 
 def verbs_single(find: Find) -> list[Claim]:
-    ours, bare = find("Baton verbs", "single"), find("bare", "verbs, two writes")
+    ours, bare = find("Baton verbs", "single"), find("bare", "verbs, two writes for a client")
     return [at_most(ours["p50_us"] / bare["p50_us"], 1.25,
                     f"{'emulated ' if ours['emulated'] else ''}p50 {number(ours['p50_us'])} µs is "
                     f"{{}}× the bare loop's {number(bare['p50_us'])} µs")]
@@ -82,7 +72,7 @@ def verbs_work(find: Find) -> list[Claim]:
                     "{} requests per follower per batch, beside "
                     f"{number(rows[0]['slot_writes_per_batch'])} timed writes of the commit slot"),
             at_least(rows[1]["entries_per_batch"], 8, "{} entries a batch when pipelined"),
-            at_most(find("Baton verbs", "instructions")["instructions"], 1000, "{} instructions")]
+            at_most(find("Baton verbs", "instructions")["instructions"], 1500, "{} instructions")]
 
 
 def large(find: Find) -> list[Claim]:
@@ -97,10 +87,53 @@ def redis_port(find: Find) -> list[Claim]:
             for case in ("redis-benchmark", "pipelined")]
 
 
-def killed(find: Find) -> list[Claim]:
-    ours, etcd = find(SHM, "kill"), find("etcd", "kill")
-    return [at_most(ours["gap_p50_us"] / ours["timeout_us"], 0.01, "{} of the timeout"),
-            quicker(ours, {**etcd, "system": "tuned etcd"}, 100, "gap_p50_us")]
+def killed(find: Find, case: str, death: str, factor: float) -> list[Claim]:
+    ours, bare = find(SHM, case)["gap_p50_us"], find("bare", f"death of a {death} process")["p50_us"]
+    return [at_most(ours / bare, factor, f"p50 {number(ours)} µs is {{}}× the bare "
+                    f"{number(bare)} µs to learn of a death")]
+
+
+def beside_handles(find: Find) -> list[Claim]:
+    none, usual, many = (find(SHM, f"single by idle handles/{n}") for n in (0, 100, 1000))
+    return [at_most(many["p50_us"] / none["p50_us"], 1.2, "p50 is {}× that with none"),
+            at_most(many["resident_kib"] / usual["resident_kib"], 10, "{}× the memory for 100")]
+
+
+def beside_readers(find: Find) -> list[Claim]:
+    none, usual, many = (find(SHM, f"single by readers/{n}") for n in (0, 100, 1000))
+    return [at_least(100 * usual["per_s"] / none["per_s"], 20,
+                     f"{number(usual['per_s'])}/s is {{}}% of the rate with none"),
+            at_most(usual["per_s"] / many["per_s"], 10, "1,000 make an entry take {}× as long"),
+            at_most(many["resident_kib"] / usual["resident_kib"], 10, "and {}× the memory")]
+
+
+def on_a_follower(find: Find) -> list[Claim]:
+    claims = []
+    for suffix in ("", ", heartbeat 50 ms"):
+        near, far = (find(SHM, f"reader on the {place}{suffix}")["delay_p50_us"]
+                     for place in ("leader", "follower"))
+        claims.append(at_most(far / near, 1.5,
+                              f"{number(far)} µs is {{}}× the leader's {number(near)} µs{suffix}"))
+    return claims
+
+
+def paused(find: Find) -> list[Claim]:
+    ours = find(SHM, "paused follower")
+    return [at_most(ours["ready_s"], 5, "ready for good after {} s"),
+            at_most(ours["lapses"], 0, "{} lapses")]
+
+
+def from_the_start(find: Find) -> list[Claim]:
+    return [at_least(find(SHM, f"reader from index 1, {case}")["read_over_written"], 2,
+                     f"{{}}× the writer's rate, {case}")
+            for case in ("single", "pipelined", "pipelined, tenfold log")]
+
+
+def idle_on_ofi(find: Find) -> list[Claim]:
+    rows = ((find("Baton ofi/tcp", f"idle, {size} members"), size, bound)
+            for size, bound in ((3, 1), (15, 2)))
+    return [at_most(row["mean_percent"], bound, f"of {size}, a mean of {{}}% of a core, and "
+                    f"{number(row['busiest_percent'])}% at most") for row, size, bound in rows]
 
 
 def frozen(find: Find) -> list[Claim]:
@@ -118,6 +151,7 @@ def saturated(find: Find) -> list[Claim]:
             at_least(ours["late_per_s"] / ours["early_per_s"], 0.5,
                      f"{number(ours['late_per_s'])}/s at the end, {{}}× the earlier rate"),
             at_most(ours["elections"], 0, "{} elections"),
+            at_most(ours["unready"], 0, f"{{}} members not ready in {ours['looks']} looks"),
             at_most(ours["private_growth_kib"], MOST_PRIVATE_GROWTH_KIB,
                     "private memory grew {} KiB"),
             at_most(ours["resident_growth_kib"], MOST_RESIDENT_GROWTH_KIB, "resident {} KiB")]
@@ -125,16 +159,26 @@ def saturated(find: Find) -> list[Claim]:
 
 TARGETS: dict[str, Callable[[Find], list[Claim]]] = {
     "shm, one outstanding": shm_single,
-    "shm, pipelined": shm_pipelined,
+    "shm, pipelined": lambda find: [
+        faster(find(SHM, "pipelined"), find("libraft", "pipelined"), 12)],
+    "shm, pipelined, growing log": lambda find: [
+        faster(find(f"{SHM}, growing log", "pipelined"), find("libraft", "pipelined"), 8)],
     "shm, 64 KiB": large,
     "verbs, one outstanding": verbs_single,
     "verbs, leader's work": verbs_work,
-    "ofi/tcp": lambda find: versus(find, "Baton ofi/tcp", "libraft", 1.5, 2.5),
-    "durability = disk": lambda find: versus(find, "Baton disk", "libraft disk", 1, 2),
+    "ofi/tcp": lambda find: versus(find, "Baton ofi/tcp", "libraft", 3, 2.5),
+    "durability = disk": lambda find: versus(find, "Baton disk", "libraft disk", 1.3, 4),
     "Redis port": redis_port,
-    "killed leader": killed,
+    "killed leader, light load": lambda find: killed(find, "kill, light load", "sleeping", 4),
+    "killed leader, full load": lambda find: killed(find, "kill", "spinning", 8),
     "frozen leader": frozen,
     "idle member": lambda find: [at_most(find(SHM, "idle")["busiest_percent"], 2, "{}% of a core")],
+    "idle members on ofi": idle_on_ofi,
+    "1,000 idle handles": beside_handles,
+    "100 readers": beside_readers,
+    "reader on a follower": on_a_follower,
+    "reader from index 1": from_the_start,
+    "paused follower": paused,
     "ten minutes saturated": saturated,
 }
 

@@ -73,16 +73,12 @@ def latency(rig: Rig, hosts: Sequence[Host]) -> None:
         peer = host.start([str(DRIVERS / "bare_verbs"), f"port={BARE_PORT}",
                            f"listen={host.address}"])
         assert peer.read_line() == "ready", peer.output()
-    rig.note(BARE, "verbs, two writes", rig.best(partial(run_bare, hosts), "p50_us", SLEEP_OR_SPIN))
+    bare = partial(run_bare, hosts)
+    rig.note(BARE, "verbs, two writes", rig.best(bare, "p50_us", SLEEP_OR_SPIN))
+    rig.note(BARE, "verbs, two writes for a client",
+             rig.best(partial(bare, client=1), "p50_us", SLEEP_OR_SPIN))
     trio = Trio(hosts, {**SETTINGS, **rig.settings})
     rig.note(VERBS, "single", rig.best(partial(trio.bench, "--check"), "p50_us", [{}]))
-
-
-def client_alone(rig: Rig, hosts: Sequence[Host]) -> None:
-    """With no follower there is no write: this is what the bare loop saves by having no client."""
-    alone = Trio(hosts[:1], {**SETTINGS, **rig.settings})
-    rig.note(VERBS, "single, no followers",
-             rig.best(partial(alone.bench, "--check"), "p50_us", [{}]))
 
 
 def work_requests(rig: Rig, hosts: Sequence[Host]) -> None:

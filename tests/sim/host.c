@@ -262,6 +262,7 @@ static bool open_node(struct host *host, struct error *error)
         lose_ring(host);
     struct fabric *fabric =
         network_open(&world->network, host->number, host->memory.granted, granted_bytes(host));
+    fabric->reads_are_costly = world->seed % 3 == 0;
     struct member_settings settings = world->settings;
     settings.self = host->index;
     settings.highest_level = host->level;

@@ -4,6 +4,7 @@
  *   shm      a round trip between two spinning processes
  *   tcp      a round trip on loopback; with spin=1 neither end sleeps
  *   sync     a write into a file that has its blocks already, and fdatasync, in folder=PATH
+ *   log      a write at the end of a file, and fdatasync, in folder=PATH
  *   copies   the copies that three members on shm make of an entry, with files in folder=PATH
  */
 #include <fcntl.h>
@@ -142,6 +143,20 @@ static enum workload_answer do_sync(void *context, const void *entry, size_t siz
     return WORKLOAD_TAKEN;
 }
 
+static void open_log(struct bare *bare, size_t size)
+{
+    (void)size;
+    bare->files[0] = open_file();
+}
+
+static enum workload_answer do_log(void *context, const void *entry, size_t size)
+{
+    struct bare *bare = context;
+    write_at(bare->files[0], entry, size, bare->done++ * size);
+    need(fdatasync(bare->files[0]) == 0, "sync");
+    return WORKLOAD_TAKEN;
+}
+
 static void open_copies(struct bare *bare, size_t size)
 {
     (void)size;
@@ -186,6 +201,7 @@ static const struct kind {
     {"shm", open_shm, {do_shm, flush, collect}},
     {"tcp", open_tcp, {do_tcp, flush, collect}},
     {"sync", open_sync, {do_sync, flush, collect}},
+    {"log", open_log, {do_log, flush, collect}},
     {"copies", open_copies, {do_copies, flush, collect}},
 };
 

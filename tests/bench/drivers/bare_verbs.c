@@ -3,10 +3,17 @@
  *
  *     bare_verbs port=N listen=ADDRESS                    a peer, until it is killed
  *     bare_verbs port=N first=ADDRESS second=ADDRESS      the loop; with spin=1 it never sleeps
+ *
+ * With client=1 a second process makes the writes, as a member does for a program. The two pass
+ * counts through shared memory, and wake each other through a socket.
  */
 #include <poll.h>
 #include <rdma/rdma_verbs.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "tests/bench/drivers/driver.h"
 
@@ -137,18 +144,95 @@ static int collect(void *context, uint64_t wait_ns, uint64_t in_flight)
     return is_complete();
 }
 
+/* One direction between the client and the writer. */
+struct lane {
+    _Alignas(128) _Atomic uint64_t count;
+    atomic_bool asleep;
+    uint8_t entry[MOST_BYTES];
+};
+
+static struct lane *requests;
+static struct lane *replies;
+static int doorbell;
+
+static void announce(struct lane *lane)
+{
+    atomic_fetch_add(&lane->count, 1);
+    if (atomic_exchange(&lane->asleep, false))
+        need(write(doorbell, "", 1) == 1, "ring");
+}
+
+static void await(struct lane *lane, uint64_t count, bool spins)
+{
+    while (atomic_load(&lane->count) != count) {
+        char ring;
+        atomic_store(&lane->asleep, !spins);
+        if (!spins && atomic_load(&lane->count) != count)
+            need(read(doorbell, &ring, 1) == 1, "wait for the other process");
+    }
+}
+
+static void connect_to_both(void)
+{
+    connect_to(&peers[0], driver_text("first", NULL));
+    connect_to(&peers[1], driver_text("second", NULL));
+}
+
+static void start_writer(const struct workload *workload)
+{
+    int ends[2];
+    requests =
+        mmap(NULL, 2 * sizeof *requests, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    need(requests != MAP_FAILED && socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0, "join the two");
+    replies = requests + 1;
+    bool is_writer = driver_fork() == 0;
+    doorbell = ends[is_writer];
+    close(ends[!is_writer]);
+    if (!is_writer) {
+        await(replies, 1, false);
+        return;
+    }
+    connect_to_both();
+    for (uint64_t count = 1;; count++) {
+        announce(replies);
+        await(requests, count, workload->spins);
+        submit(NULL, requests->entry, workload->size);
+        while (collect(NULL, workload->spins ? 0 : WORKLOAD_FOREVER, 1) == 0)
+            continue;
+    }
+}
+
+static enum workload_answer hand_over(void *context, const void *entry, size_t size)
+{
+    (void)context;
+    memcpy(requests->entry, entry, size);
+    announce(requests);
+    return WORKLOAD_TAKEN;
+}
+
+static int take_reply(void *context, uint64_t wait_ns, uint64_t in_flight)
+{
+    (void)context;
+    await(replies, requests->count + 1, wait_ns == 0);
+    return (int)in_flight;
+}
+
 int main(int count, char **arguments)
 {
     (void)count;
     static const struct workload_ops ops = {submit, flush, collect};
+    static const struct workload_ops client_ops = {hand_over, flush, take_reply};
     struct workload *workload = driver_start(arguments);
     workload->stamped = false;
     if (workload->size > MOST_BYTES || workload->depth != 1 || workload->clients != 1)
         fail("it makes one write of at most %d bytes at a time", MOST_BYTES);
     if (driver_text("listen", "")[0] != '\0')
         serve(driver_text("listen", NULL));
-    connect_to(&peers[0], driver_text("first", NULL));
-    connect_to(&peers[1], driver_text("second", NULL));
-    driver_run(workload, &ops, (void *[]){NULL});
+    bool has_client = driver_number("client", "0") != 0;
+    if (has_client)
+        start_writer(workload);
+    else
+        connect_to_both();
+    driver_run(workload, has_client ? &client_ops : &ops, (void *[]){NULL});
     return driver_finish(workload);
 }
