@@ -88,7 +88,8 @@ static bool review_permissions(struct observer *observer)
 static void review_progress(struct observer *observer)
 {
     int leader = epoch_owner(observer->context->leader_epoch);
-    if (leader != NO_MEMBER &&
+    /* After a pause, what it last saw of the leader is as old as its own log. */
+    if (leader != NO_MEMBER && observer->context->now_ns >= observer->paused_until_ns &&
         observer->context->log->tail.index >= observer->context->view->beats[leader].commit_index)
         observer->caught_up_until_ns =
             observer->context->now_ns +

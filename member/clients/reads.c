@@ -44,6 +44,8 @@ void reads_begin(struct reads *reads, struct member_session *session, const stru
 {
     struct context *context = reads->context;
     show_wants(session, 0);
+    if (session->read.has_turn)
+        rounds_on_return(reads->rounds);
     session->read = (struct read_request){
         .no_wait = (request->flags & REQUEST_NO_WAIT) != 0,
         .has_ring = (request->flags & REQUEST_HAS_RING) != 0,
@@ -60,6 +62,7 @@ void reads_begin(struct reads *reads, struct member_session *session, const stru
     if (slice_length(payload) == sizeof session->read.terms)
         slice_copy(&session->read.terms, payload);
     session_leave(session, SESSIONS_FOLLOWING);
+    session_leave(session, SESSIONS_IN_ROUND);
     session_join(session, SESSIONS_READING);
     context_ready(context, WORK_READS | (replica_follow(context->replica) ? WORK_COPY : 0));
 }
@@ -261,6 +264,20 @@ static bool is_valid(struct reads *reads, struct member_session *session)
     return false;
 }
 
+static bool is_within_ring(const struct log *log, const struct read_request *read)
+{
+    return read->has_ring && read->most == UINT64_MAX && read->cursor.index < read->from &&
+           read->cursor.position > log->first.position &&
+           log->tail.position - read->cursor.position <= log->ring.size / 4 * 3;
+}
+
+static bool is_following(const struct reads *reads, const struct read_request *read)
+{
+    return !read->no_wait &&
+           (read->from == read->tail_at ||
+            (rounds_have_crowd(reads->rounds) && is_within_ring(reads->context->log, read)));
+}
+
 /* Whether it is to be served now. One that has caught up with the log waits for a round. */
 static bool is_servable(struct reads *reads, struct member_session *session)
 {
@@ -270,7 +287,7 @@ static bool is_servable(struct reads *reads, struct member_session *session)
         return false;
     if (read->from > log->commit.index)
         read->cursor = log->commit;
-    else if (read->no_wait || read->has_turn || read->from != read->tail_at)
+    else if (read->has_turn || !is_following(reads, read))
         return !lacks_allowance(session);
     rounds_add(reads->rounds, session);
     return false;
@@ -284,9 +301,7 @@ static bool point_to_ring(struct reads *reads, struct member_session *session)
 {
     const struct log *log = reads->context->log;
     struct read_request *read = &session->read;
-    if (!read->has_ring || read->most != UINT64_MAX || read->cursor.index >= read->from ||
-        read->cursor.position <= log->first.position ||
-        log->tail.position - read->cursor.position > log->ring.size / 4 * 3)
+    if (!is_within_ring(log, read))
         return false;
     struct ring_extent extent = {
         read->cursor, rounds_point_before(reads->rounds, read->cursor.position + READ_REPLY_BYTES)};

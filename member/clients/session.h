@@ -18,6 +18,7 @@ enum session_set {
     SESSIONS_FORWARDING,
     SESSIONS_READING,
     SESSIONS_FOLLOWING, /* has a read that waits for a round */
+    SESSIONS_IN_ROUND,  /* and now for its turn in that */
     SESSIONS_BACKING_UP,
     SESSIONS_VERIFYING,
     SESSIONS_UNPUBLISHED, /* has new replies, or is broken */

@@ -7,8 +7,13 @@
 /* With nobody waiting for a sync, one is made after this many timeouts. */
 #define TIMEOUTS_PER_SYNC 4
 
-/* Jobs take turns. So whoever catches up from the disk reads this many bytes for each one copied.
+/*
+ * Jobs take turns, so copies are kept small while somebody catches up from the disk. One who comes
+ * back at once can then read faster than the log grows. A slower one just never waits long.
  */
+#define EAGER_READER_NS (3 * MILLISECOND)
+#define EAGER_READS_PER_COPY 16
+#define READER_NS (50 * MILLISECOND)
 #define READS_PER_COPY 4
 
 static void aside_done(void *owner)
@@ -93,6 +98,15 @@ void copier_close(struct copier *copier)
     free(copier->job.copy.log.producers);
 }
 
+static uint64_t most_bytes(const struct copier *copier)
+{
+    uint64_t read_bytes = copier->context->log->write_span;
+    uint64_t since_ns = copier->context->now_ns - copier->disk->read_ns;
+    if (since_ns >= READER_NS)
+        return UINT64_MAX;
+    return read_bytes / (since_ns < EAGER_READER_NS ? EAGER_READS_PER_COPY : READS_PER_COPY);
+}
+
 static void submit_copy(struct copier *copier, uint64_t trim_index, uint64_t hold)
 {
     struct context *context = copier->context;
@@ -100,9 +114,7 @@ static void submit_copy(struct copier *copier, uint64_t trim_index, uint64_t hol
     struct copy_terms terms = {
         .trim_index = copier->trim_held ? hold : trim_index,
         .syncs = copier->is_last ? 2 : replica_needs_sync(context->replica) || mark_is_due(copier),
-        .most_bytes = context->now_ns < copier->disk->is_read_until_ns
-                          ? context->log->write_span / READS_PER_COPY
-                          : UINT64_MAX,
+        .most_bytes = most_bytes(copier),
         .is_full = copier->disk->is_full,
         .is_last = copier->is_last,
     };

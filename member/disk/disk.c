@@ -2,8 +2,6 @@
 
 #include "common/base/invariant.h"
 
-#define NEXT_READ_NS (20 * MILLISECOND)
-
 void disk_submit(struct disk *disk, struct disk_job *job, enum job_kind kind,
                  void (*done)(void *owner), void *owner)
 {
@@ -26,7 +24,7 @@ void disk_finish(struct disk *disk, struct disk_job *job)
     disk->outstanding--;
     disk->stuck_ns = 0;
     if (job->kind == JOB_READ)
-        disk->is_read_until_ns = context->now_ns + NEXT_READ_NS;
+        disk->read_ns = context->now_ns;
     /* After a failed sync the page cache cannot be believed. Only a restart finds the truth. */
     if (job->result == STORE_FAILED)
         context_fail(context, "the disk failed", job->error.text);

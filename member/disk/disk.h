@@ -80,7 +80,7 @@ struct disk {
     struct store *store;
     size_t outstanding;
     uint64_t stuck_ns; /* heartbeats that have passed with jobs outstanding and none finishing */
-    uint64_t is_read_until_ns; /* a read has finished lately, and another is likely */
+    uint64_t read_ns;  /* when a read last finished */
     bool is_full;
 };
 

@@ -2,11 +2,12 @@
 
 import threading
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Iterator
 
-from own import SHM, catch_up, empty, make_cluster, memory_kib
-from rig import Rig, Row, drive
+from own import SHM, catch_up, empty, leader_status, make_cluster, memory_kib
+from rig import Rig, Row, drive, most_entries
 from scratch import Cluster
 
 # The usual number, and ten times that.
@@ -35,10 +36,11 @@ def peak_memory(cluster: Cluster) -> Iterator[Row]:
 
 
 def crowd(cluster: Cluster, **settings: object) -> Row:
+    epoch = leader_status(cluster)["epoch"]
     with peak_memory(cluster) as peak:
         row = drive("crowd", hosts=cluster.hosts_file, **settings)
     empty(cluster)
-    return {**row, **peak}
+    return {**row, **peak, "election": leader_status(cluster)["epoch"] != epoch}
 
 
 def handles(rig: Rig) -> None:
@@ -50,6 +52,8 @@ def handles(rig: Rig) -> None:
 
 
 def readers(rig: Rig) -> None:
+    """A round is long, since a crowd spends its first half second on touching its memory."""
+    rig = replace(rig, seconds=4 * rig.seconds)
     with make_cluster(rig) as cluster:
         cluster.start()
         rows = rig.in_turns(partial(crowd, cluster), "per_s", [{"readers": n} for n in READERS])
@@ -80,7 +84,7 @@ def read_beside_writer(rig: Rig, seconds: float, backlog: int, **settings: objec
 
 
 def old_reader(rig: Rig) -> None:
-    usual = int(1_250_000 * rig.seconds)
+    usual = min(int(1_250_000 * rig.seconds), most_entries(64) // 10)
     for case, backlog, depth in (("single", usual, 1), ("pipelined", usual, 1024),
                                  ("pipelined, tenfold log", 10 * usual, 1024)):
         rig.note(SHM, f"reader from index 1, {case}",

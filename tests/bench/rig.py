@@ -18,7 +18,7 @@ DRIVERS = BUILD / "tests" / "bench" / "drivers"
 
 # The figures of a load that say little beside its latency and rate.
 DETAILS = {"entries", "p999_us", "max_us", "size", "depth", "seconds", "clients", "rate", "unsent",
-           "checked", "election"}
+           "checked"}
 
 # One measurement. It has a "system" and a "case", which together name it, and its figures.
 Row = dict[str, Any]
