@@ -133,9 +133,12 @@ bool replica_take_append(struct replica *replica, const struct request *request,
 static bool is_sequel(const struct log *log, const struct request *first,
                       const struct request *next)
 {
-    return next->kind == REQUEST_APPEND && next->flags == 0 && next->append.if_epoch == 0 &&
-           next->append.since <= log->tail.index && next->producer == first->producer &&
-           next->epoch == first->epoch && next->origin == first->origin &&
+    return next->kind == REQUEST_APPEND &&
+           (next->flags == 0 ||
+            (MUTATED("sequel-ignores-condition") && next->flags == REQUEST_IF_LAST)) &&
+           next->append.if_epoch == 0 && next->append.since <= log->tail.index &&
+           next->producer == first->producer && next->epoch == first->epoch &&
+           next->origin == first->origin &&
            producers_is_next(&log->producers, next->producer, next->sequence, log->tail.index + 1);
 }
 

@@ -36,9 +36,10 @@ struct link {
     struct session_page *page;
     struct queue requests;
     struct queue replies;
-    struct ring ring;  /* the member's, if it is mapped. Only to be read */
-    bool needs_resume; /* the member refuses leader requests until one has REQUEST_RESUME */
-    bool owes_list;    /* its next status reply is for session_ask_for_list() */
+    struct ring ring;     /* the member's, if it is mapped. Only to be read */
+    uint32_t ring_misses; /* reads in a row that were not found there */
+    bool needs_resume;    /* the member refuses leader requests until one has REQUEST_RESUME */
+    bool owes_list;       /* its next status reply is for session_ask_for_list() */
     uint32_t asked_version;
 
     /* As of the last route_rank(). */

@@ -171,7 +171,7 @@ static bool copy_extent(struct query *query, const struct ring *ring, struct rin
            (point_is_same(end, extent.to) || MUTATED("ring-copy-need-not-end-right"));
 }
 
-bool query_take_reply(struct query *query, const struct link *link, const struct reply *reply,
+bool query_take_reply(struct query *query, struct link *link, const struct reply *reply,
                       struct slice payload)
 {
     bool is_in_ring = reply->kind == REPLY_READ_IN_RING;
@@ -183,7 +183,9 @@ bool query_take_reply(struct query *query, const struct link *link, const struct
                                                    : take_payload(query, reply, payload)))
         return false;
     query->replaces = false;
-    if (is_in_ring && !copy_extent(query, &link->ring, extent)) {
+    if (is_in_ring)
+        link->ring_misses = copy_extent(query, &link->ring, extent) ? 0 : link->ring_misses + 1;
+    if (is_in_ring && link->ring_misses > 0) {
         query->request.flags &= (uint16_t)~REQUEST_HAS_RING;
         query->state = QUERY_WANTED;
         return true;

@@ -44,7 +44,7 @@ static inline bool query_may_move(const struct query *query)
 void query_lose(struct query *query, struct failure failure);
 
 /* False if the reply makes no sense. */
-bool query_take_reply(struct query *query, const struct link *link, const struct reply *reply,
+bool query_take_reply(struct query *query, struct link *link, const struct reply *reply,
                       struct slice payload);
 
 /* Copies and checks the answer to a status request. */

@@ -3,6 +3,9 @@
 #define RETRY_PAUSE_NS MILLISECOND
 #define FORK_GRACE_NS (500 * MILLISECOND) /* to reach a member that has not forked */
 
+/* A ring in which so many reads in a row are missing has moved, and a new link maps it afresh. */
+#define MOVED_RING_MISSES 8
+
 /* With `undone`, the member will do none of the requests that are unanswered now. */
 static void close_link(struct session *session, enum cause cause, bool undone)
 {
@@ -88,6 +91,8 @@ void session_receive(struct session *session)
         close_link(session, CAUSE_GARBLED, false);
     else if (ended)
         close_link(session, CAUSE_CLOSED, undone);
+    else if (link->ring_misses >= MOVED_RING_MISSES && !session_expects_reply(session))
+        close_link(session, CAUSE_CLOSED, false);
 }
 
 /*

@@ -7,6 +7,7 @@
 #define BATON_COMMON_BASE_SPIN_H
 
 #include <sched.h>
+#include <stdbool.h>
 
 #include "common/base/clock.h"
 

@@ -274,6 +274,34 @@ START_TEST(only_a_steady_run_gets_the_long_spin)
 }
 END_TEST
 
+/* Waits for an answer that takes that long. Gives the time spent spinning. */
+static uint64_t spin_for(struct spin *spin, uint64_t *now_ns, uint64_t answer_ns)
+{
+    uint64_t spun_ns = 0;
+    spin_renew(spin, *now_ns);
+    while (spun_ns < answer_ns && spin_awaits(spin, *now_ns + spun_ns))
+        spun_ns += MICROSECOND;
+    *now_ns += answer_ns;
+    return spun_ns;
+}
+
+START_TEST(spinning_is_given_up_for_a_while_only_if_it_is_often_in_vain)
+{
+    struct spin spin = {0};
+    uint64_t now_ns = SECOND;
+    for (int i = 1; i <= 5000; i++) {
+        if (i % 500 == 0)
+            spin_for(&spin, &now_ns, MILLISECOND);
+        ck_assert_uint_eq(spin_for(&spin, &now_ns, 10 * MICROSECOND), 10 * MICROSECOND);
+    }
+    for (int i = 0; i < 100; i++)
+        spin_for(&spin, &now_ns, i % 4 == 0 ? 250 * MICROSECOND : 100 * MICROSECOND);
+    ck_assert_uint_eq(spin_for(&spin, &now_ns, 10 * MICROSECOND), PLAIN_SPIN_NS);
+    now_ns += GIVEN_UP_NS;
+    ck_assert_uint_eq(spin_for(&spin, &now_ns, 10 * MICROSECOND), 10 * MICROSECOND);
+}
+END_TEST
+
 START_TEST(only_a_client_that_keeps_ringing_from_here_contends)
 {
     struct contention contention = {0};
@@ -319,6 +347,7 @@ int main(void)
     tcase_add_test(tests, disk_jobs_come_back_in_order);
     tcase_add_test(tests, an_earlier_deadline_replaces_the_one_that_is_armed);
     tcase_add_test(tests, only_a_steady_run_gets_the_long_spin);
+    tcase_add_test(tests, spinning_is_given_up_for_a_while_only_if_it_is_often_in_vain);
     tcase_add_test(tests, only_a_client_that_keeps_ringing_from_here_contends);
     tcase_add_test(tests, a_move_keeps_the_processors_that_a_thread_may_use);
     return run_cases("daemon_threads", tests);

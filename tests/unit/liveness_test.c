@@ -154,6 +154,47 @@ START_TEST(a_slightly_late_tick_does_not_delay_the_next)
 }
 END_TEST
 
+/* The peer answers each read while it `runs`. Gives how many there were. */
+static int read_under(int quiet_leader, int ticks, bool runs)
+{
+    int reads = 0;
+    for (int i = 0; i < ticks; i++) {
+        pass(1);
+        bool is_read = has_member(liveness_choose_reads(&view, quiet_leader), PEER);
+        reads += is_read;
+        if (is_read && runs)
+            show(++counter);
+    }
+    return reads;
+}
+
+/* The peer leads, this member does, and a third. */
+static const struct {
+    int leader;
+    int period;
+} quiets[] = {{NO_MEMBER, 1}, {PEER, 5}, {0, 10}, {2, 41}};
+
+START_TEST(in_a_quiet_cluster_a_peer_is_read_seldom_and_missed_that_much_later)
+{
+    int leader = quiets[_i].leader;
+    int period = quiets[_i].period;
+    read_under(NO_MEMBER, 4, true);
+    ck_assert_int_eq(read_under(leader, 20 * period, true), 20);
+    read_under(leader, period + TICKS_PER_TIMEOUT - 1, false);
+    ck_assert(is_alive());
+    read_under(leader, 1, false);
+    ck_assert(!is_alive());
+}
+END_TEST
+
+START_TEST(the_end_of_the_quiet_ends_every_rest)
+{
+    read_under(NO_MEMBER, 4, true);
+    ck_assert_int_eq(read_under(2, 5, true), 0);
+    ck_assert_int_eq(read_under(NO_MEMBER, 5, true), 5);
+}
+END_TEST
+
 int main(void)
 {
     TCase *cases = tcase_create("liveness");
@@ -167,5 +208,8 @@ int main(void)
     tcase_add_test(cases, a_lost_peer_is_dead_at_once_and_may_count_from_one_again);
     tcase_add_test(cases, its_own_pause_costs_the_others_one_tick);
     tcase_add_test(cases, a_slightly_late_tick_does_not_delay_the_next);
+    tcase_add_loop_test(cases, in_a_quiet_cluster_a_peer_is_read_seldom_and_missed_that_much_later,
+                        0, COUNT(quiets));
+    tcase_add_test(cases, the_end_of_the_quiet_ends_every_rest);
     return run_cases("liveness", cases);
 }

@@ -292,6 +292,30 @@ START_TEST(a_follower_is_woken_once_for_each_eighth_of_its_ring)
 }
 END_TEST
 
+START_TEST(a_follower_that_asks_hears_of_a_commit_as_soon_as_it_has_the_entry)
+{
+    replica_follow(&slow->replica);
+    slow->replica.log.commit = slow->replica.log.tail;
+    replica_await_commit(&slow->replica);
+    deliver(slow, leader);
+    append_entries(leader, 1);
+    replica_flush(replica);
+    complete_writes(leader, quick);
+    forget_calls(leader);
+    replica_flush(replica);
+    assert_calls(leader, "");
+
+    complete_writes(leader, slow);
+    replica_flush(replica);
+    assert_calls(leader, "send:2");
+    deliver(leader, slow);
+    ck_assert_uint_eq(slow->replica.log.commit.index, 1);
+    append_entries(leader, 1);
+    replicate(leader, slow);
+    ck_assert_ptr_null(strstr(leader->calls, "send"));
+}
+END_TEST
+
 START_TEST(a_follower_with_a_full_ring_may_still_grant)
 {
     replica_peer_lost(replica, 2);
@@ -324,5 +348,6 @@ int main(void)
     tcase_add_test(cases, a_follower_that_a_trim_overtakes_is_moved_past_it);
     tcase_add_test(cases, a_follower_is_woken_once_for_each_eighth_of_its_ring);
     tcase_add_test(cases, a_follower_with_a_full_ring_may_still_grant);
+    tcase_add_test(cases, a_follower_that_asks_hears_of_a_commit_as_soon_as_it_has_the_entry);
     return run_cases("replica_write", cases);
 }
