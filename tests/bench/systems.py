@@ -6,7 +6,7 @@ from typing import Callable, ContextManager, Sequence
 from rig import KIB, MIB, Load, Rig, Row, Settings
 
 SIZES = [64, KIB, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB]
-RATES = [1_000, 10_000, 100_000, 1_000_000]
+RATES = [1_000, 10_000, 30_000, 100_000, 300_000, 1_000_000, 3_000_000]
 BYTES_IN_FLIGHT = 4 * MIB
 
 # A client that spins saves its own wake-up, but takes a core from the members.
