@@ -20,6 +20,13 @@
 /* Connections change seldom, and looking costs a system call. A sleeper is woken at once. */
 #define EVENT_INTERVAL_NS MILLISECOND
 
+/*
+ * After a sleep of this length, most likely a timer has ended it. One look at the descriptor then
+ * spares the provider's several, for as long as a short step takes.
+ */
+#define LONG_SLEEP_NS MILLISECOND
+#define CALM_NS (100 * MICROSECOND)
+
 /* The most that a provider carries with a call. */
 #define CALL_ROOM 256
 
@@ -39,6 +46,8 @@ struct ofi_fabric {
     uint64_t events_due_ns; /* when next to read the event queue */
     bool events_left;       /* in it, for which its descriptor may not turn readable */
     bool has_rested;        /* since it was last due */
+    uint64_t rested_ns;     /* when rest() last gave true, or zero */
+    uint64_t calm_until_ns; /* the provider is as rest() left it, and had nothing at waking */
 
     struct ofi_link links[MAX_MEMBERS];
     struct ofi_link_buffers buffers[MAX_MEMBERS];
@@ -157,6 +166,7 @@ static void read_events(struct ofi_fabric *ofi)
 {
     const struct ofi_provider *provider = &ofi->local.provider;
     unsigned calls = 1;
+    ofi->calm_until_ns = 0;
     while (read_event(ofi) && calls < EVENT_BATCH)
         calls++;
     ofi->events_left = !may_sleep(provider, &provider->events->fid);
@@ -194,6 +204,7 @@ static struct ofi_link *touch(struct fabric *fabric, int peer)
     struct ofi_fabric *ofi = ofi_of(fabric);
     assert(peer >= 0 && peer < MAX_MEMBERS && peer != ofi->local.options.self);
     ofi->touched |= 1U << peer;
+    ofi->calm_until_ns = 0;
     return &ofi->links[peer];
 }
 
@@ -234,7 +245,7 @@ static void op_revoke(struct fabric *fabric)
 {
     struct ofi_fabric *ofi = ofi_of(fabric);
     if (ofi->holder != NO_MEMBER)
-        ofi_link_revoke(&ofi->links[ofi->holder]);
+        ofi_link_revoke(touch(fabric, ofi->holder));
     ofi->holder = NO_MEMBER;
 }
 
@@ -283,8 +294,12 @@ static bool op_next(struct fabric *fabric, struct fabric_event *event)
         if (ofi->turn == 0) {
             if (polled)
                 return false;
-            collect_completions(ofi);
-            if (clock_now_ns() >= ofi->events_due_ns)
+            uint64_t now_ns = clock_now_ns();
+            if (now_ns >= ofi->calm_until_ns) {
+                ofi->calm_until_ns = 0;
+                collect_completions(ofi);
+            }
+            if (now_ns >= ofi->events_due_ns)
                 collect_events(ofi);
             polled = true;
             ofi->turn = ofi->touched;
@@ -298,26 +313,39 @@ static bool op_next(struct fabric *fabric, struct fabric_event *event)
     }
 }
 
-static bool op_rest(struct fabric *fabric)
+static bool prepare_to_sleep(struct ofi_fabric *ofi)
 {
-    struct ofi_fabric *ofi = ofi_of(fabric);
     const struct ofi_provider *provider = &ofi->local.provider;
     for (unsigned left = ofi->touched; left != 0; left &= left - 1)
         if (ofi_link_has_event(&ofi->links[__builtin_ctz(left)]))
             return false;
+    if (ofi->calm_until_ns != 0)
+        return true;
     if (!may_sleep(provider, &provider->completions->fid))
         return false;
     ofi->events_left = may_have_events(ofi);
-    ofi->has_rested = !ofi->events_left;
     if (ofi->events_left)
         ofi->events_due_ns = 0;
+    return !ofi->events_left;
+}
+
+static bool op_rest(struct fabric *fabric)
+{
+    struct ofi_fabric *ofi = ofi_of(fabric);
+    ofi->has_rested = prepare_to_sleep(ofi);
+    ofi->rested_ns = ofi->has_rested ? clock_now_ns() : 0;
     return ofi->has_rested;
 }
 
 /* The descriptors are the provider's own. It clears them as next() and rest() drive it. */
 static void op_wake(struct fabric *fabric)
 {
-    (void)fabric;
+    struct ofi_fabric *ofi = ofi_of(fabric);
+    uint64_t now_ns = clock_now_ns();
+    bool is_calm = ofi->rested_ns != 0 && now_ns - ofi->rested_ns >= LONG_SLEEP_NS &&
+                   poll(&(struct pollfd){.fd = fabric->fd, .events = POLLIN}, 1, 0) == 0;
+    ofi->calm_until_ns = is_calm ? now_ns + CALM_NS : 0;
+    ofi->rested_ns = 0;
 }
 
 /* The provider frees a call that is half taken only as it sees that call end, or we refuse it. */
