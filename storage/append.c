@@ -5,9 +5,6 @@
 #define SMALL_BATCH_BYTES (32 * KIB)
 #define FILLED_AHEAD_BYTES (512 * KIB)
 
-/* Small batches leave the mark where it is for this much log. */
-#define MARK_GAP_BYTES (16 * KIB)
-
 static enum store_result sync_newest(struct store *store)
 {
     TRY(io_sync(&store->io, &store->newest.file));
@@ -151,23 +148,27 @@ static enum store_result fill_ahead(struct store *store)
     return STORE_OK;
 }
 
-/* A sync of one block takes far less time than one of two. */
-static enum store_result sync_log(struct store *store)
+/* A sync of one block takes far less time than one of two, so the mark joins a small batch. */
+static enum store_result write_mark(struct store *store)
 {
     struct segment *newest = &store->newest;
-    uint64_t tail = store->tail.position;
-    bool mark_moves = store->promised.position != store->mark.position &&
-                      (store->unsynced_bytes == 0 || tail > newest->stays_to);
-    if (mark_moves) {
-        newest->stays_to =
-            newest->filled_to > tail ? min_u64(newest->filled_to, tail + MARK_GAP_BYTES) : 0;
-        TRY(segment_write_mark(&store->io, newest, store->promised));
-    }
+    if (store->unsynced_bytes > 0 && store->tail.position <= newest->near_at)
+        return segment_write_near_mark(&store->io, newest, store->promised);
+    newest->near_at = segment_place_near_slot(newest, store->tail.position);
+    newest->near_marks = 0;
+    return segment_write_mark(&store->io, newest, store->promised);
+}
+
+static enum store_result sync_log(struct store *store)
+{
+    bool mark_moves = store->promised.position != store->mark.position;
+    if (mark_moves)
+        TRY(write_mark(store));
     if (mark_moves || store->unsynced_bytes > 0) {
         TRY(fill_ahead(store));
         TRY(sync_newest(store));
     }
-    store->mark = mark_moves ? store->promised : store->mark;
+    store->mark = store->promised;
     store->promised = store->tail;
     return STORE_OK;
 }

@@ -40,12 +40,10 @@ static enum store_result change_mark(struct store *store, struct log_point mark)
 
 enum store_result cut_files(struct store *store, struct log_point to)
 {
-    /* The filler goes too, so a mark that has relied on that must first make up for it. */
-    bool has_stayed = store->newest.stays_to != 0;
-    struct log_point mark = has_stayed ? store->promised : store->mark;
-    bool changes_mark = has_stayed || to.position < mark.position;
-    mark = to.position < mark.position ? to : mark;
-    store->newest.filled_to = store->newest.stays_to = 0;
+    /* The near slot goes too, so the header must first have its mark. */
+    bool changes_mark = to.position < store->mark.position || store->newest.near_at != 0;
+    struct log_point mark = to.position < store->mark.position ? to : store->mark;
+    store->newest.filled_to = store->newest.near_at = 0;
     size_t number = catalog_find_position(&store->catalog, to.position);
     if (to.position < store->newest.commit.position)
         store->newest.commit = to;

@@ -62,7 +62,7 @@ struct stored_mark {
     struct log_point start;
     struct log_point mark;
     struct log_point commit; /* not beyond the mark; zeros in version 1 */
-    uint64_t stays_to;       /* see struct segment */
+    uint64_t near_at;        /* the position of the near slot that goes with it, or zero */
     uint64_t reserved;
 };
 
@@ -71,6 +71,12 @@ struct mark_slot {
     uint8_t unused[DISK_SECTOR_BYTES - 2 * sizeof(struct stored_mark)];
 };
 
+/* The last sector of the block in which the log ends. Later marks go to its halves in turn. */
+struct near_slot {
+    struct stored_mark copies[2][2];
+};
+
+_Static_assert(sizeof(struct near_slot) == DISK_SECTOR_BYTES, "a stored format");
 _Static_assert(sizeof(struct envelope) == 32 && offsetof(struct store_state, runs) == 64 &&
                    offsetof(struct stored_state, runs) == 128 && sizeof(struct manifest) == 128 &&
                    sizeof(struct stored_mark) == 128 && sizeof(struct mark_slot) == 512,

@@ -73,7 +73,7 @@ enum store_result store_append_reserved(struct store *store, struct slice record
 /*
  * Makes everything up to the tail durable, and in the same sync moves the mark up to where the
  * previous one ended. So two in a row leave the mark at the tail. store_open() counts as a
- * previous one that ended at the tail it found. A sync of a few records may leave the mark alone.
+ * previous one that ended at the tail it found.
  */
 enum store_result store_sync(struct store *store);
 

@@ -1,7 +1,7 @@
 /*
  * Tells a torn write from a damaged one, where no mark does. A power loss leaves whole sectors
- * unwritten, with filler or zeros, and such a record was never synced. Any other may have been
- * acknowledged.
+ * unwritten, as zeros, filler or a near slot, and such a record was never synced. Any other may
+ * have been acknowledged.
  */
 #include <stdlib.h>
 
@@ -43,69 +43,60 @@ struct suspect {
     size_t length;
     struct log_point at;
     uint64_t offset;
-    uint64_t filled; /* so many of them were filler for sure, and may hold several synced batches */
 };
 
-static bool has_filler(const struct suspect *suspect, uint64_t size)
+/* Whether its first `size` bytes show any of what was there before. */
+static bool has_leftover(const struct suspect *suspect, uint64_t size)
 {
-    for (uint64_t at = 0, word = 0; at + sizeof word <= size; at += sizeof word) {
-        memcpy(&word, suspect->bytes + at, sizeof word);
-        if (word == filler_at(suspect->at.position + at))
+    for (uint64_t at = 0, word = 0; at + sizeof word <= min_u64(size, suspect->length);
+         at += sizeof word) {
+        const uint8_t *place = suspect->bytes + at;
+        memcpy(&word, place, sizeof word);
+        if (word == filler_at(suspect->at.position + at) ||
+            ((suspect->offset + at + sizeof(struct near_slot)) % DISK_BLOCK_BYTES == 0 &&
+             envelope_is_intact((const struct envelope *)place, MARK_MAGIC, suspect->length - at)))
             return true;
     }
     return false;
 }
 
-/* Then its length is wrong, and any filler within it is only what follows the log. */
-static bool covers_successor(const struct suspect *suspect, const struct record *header,
-                             uint64_t size)
+static enum tail_looks judge(const struct suspect *suspect, uint64_t unmarked_to)
 {
-    struct record next;
-    uint64_t end = min_u64(suspect->filled, suspect->length);
-    for (uint64_t at = sizeof next; at < size && at + sizeof next <= end; at += sizeof(uint64_t)) {
-        memcpy(&next, suspect->bytes + at, sizeof next);
-        if (next.kind != 0 && next.epoch >= header->epoch && next.length <= MAX_ENTRY_BYTES &&
-            record_index_may_fit(&next, (struct log_point){.index = header->index}))
-            return true;
-    }
-    return false;
-}
-
-static bool looks_damaged(const struct suspect *suspect)
-{
-    struct record header;
-    if (suspect->length < sizeof header)
-        return suspect->filled >= sizeof header;
-    memcpy(&header, suspect->bytes, sizeof header);
+    struct record header = {0};
+    memcpy(&header, suspect->bytes, min_u64(suspect->length, sizeof header));
     bool was_begun =
         header.kind != 0 && header.epoch != 0 && record_index_may_fit(&header, suspect->at);
     uint64_t size = was_begun ? record_size(header.length) : sizeof header;
-    if (is_one_bit_off(suspect->bytes, suspect->length, suspect->at, size) ||
-        covers_successor(suspect, &header, size))
-        return true;
-    if (size <= suspect->filled)
-        return size > suspect->length || !has_filler(suspect, size);
-    return was_begun && size <= suspect->length && !has_filler(suspect, size) &&
-           (size > SEARCH_BYTES || !has_hole(suspect->bytes, size, suspect->offset));
+    bool is_mendable = suspect->length >= sizeof header &&
+                       is_one_bit_off(suspect->bytes, suspect->length, suspect->at, size);
+    if (!is_mendable && has_leftover(suspect, size))
+        return TAIL_TORN;
+    if (suspect->at.position + size <= unmarked_to)
+        return TAIL_DESTROYED;
+    return is_mendable ||
+                   (was_begun && size <= suspect->length &&
+                    (size > SEARCH_BYTES || !has_hole(suspect->bytes, size, suspect->offset)))
+               ? TAIL_DAMAGED
+               : TAIL_TORN;
 }
 
-enum store_result tail_looks_damaged(struct store *store, struct log_point tail, bool *damaged)
+enum store_result judge_tail(struct store *store, struct log_point tail, uint64_t unmarked_to,
+                             enum tail_looks *looks)
 {
     struct segment *segment = NULL;
     size_t number = catalog_find_position(&store->catalog, tail.position);
-    *damaged = true; /* every segment but the newest was synced */
+    *looks = TAIL_DAMAGED; /* every segment but the newest was synced */
     if (number + 1 < store->catalog.count)
         return STORE_OK;
     TRY(must(reach_segment(store, number, &segment)));
-    size_t length = MAX_RECORD_BYTES;
-    uint8_t *bytes = malloc(length);
-    if (bytes == NULL)
+    struct suspect suspect = {malloc(MAX_RECORD_BYTES), MAX_RECORD_BYTES, tail,
+                              segment_offset(segment, tail.position)};
+    if (suspect.bytes == NULL)
         return io_out_of_memory(&store->io);
-    uint64_t offset = segment_offset(segment, tail.position);
-    enum store_result result = io_read(&store->io, &segment->file, offset, bytes, &length);
-    uint64_t filled = segment->stays_to - min_u64(segment->stays_to, tail.position);
-    *damaged =
-        result == STORE_OK && looks_damaged(&(struct suspect){bytes, length, tail, offset, filled});
-    free(bytes);
+    enum store_result result =
+        io_read(&store->io, &segment->file, suspect.offset, suspect.bytes, &suspect.length);
+    if (result == STORE_OK)
+        *looks = judge(&suspect, unmarked_to);
+    free(suspect.bytes);
     return must(result);
 }

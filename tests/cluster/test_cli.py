@@ -179,7 +179,7 @@ def test_status(cluster: Cluster) -> None:
     table = cluster.baton("status").stdout
     assert table.startswith(f"leader {leader}, epoch {status['epoch']}, commit 2")
     port = cluster.members[leader].port
-    assert re.search(rf"^{leader} +127.0.0.1:{port} +leader +2 +{leader}$", table, re.MULTILINE)
+    assert re.search(rf"^{leader} +127.0.0.1:{port} +leader +2 +{leader} +0$", table, re.MULTILINE)
 
 
 def test_status_waits_for_daemons_that_have_not_started(make_cluster: MakeCluster) -> None:

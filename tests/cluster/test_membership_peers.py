@@ -73,8 +73,9 @@ def join(cluster, index=None):
 
 def refused_meetings(cluster):
     lines = [line for member in cluster.members for line in member.log().splitlines()]
+    others = (" a vote ", "a majority refused", "connection refused")
     return [line for line in lines
-            if "refused" in line and " a vote " not in line and "connection refused" not in line]
+            if "refused" in line and not any(words in line for words in others)]
 
 
 def freeze_file(cluster, member):
