@@ -258,8 +258,9 @@ void reads_read_done(void *owner, struct log_reader *reader)
             if (job->read.usual_bytes == 0)
                 read_ahead(reads, session);
             return;
-        } else if (is_wanted && job->result == STORE_DAMAGED &&
-                   damage_wait_is_over(&read->damage, reads->context)) {
+        }
+        if (is_wanted && job->result == STORE_DAMAGED &&
+            damage_wait_is_over(&read->damage, reads->context)) {
             reply_with_status(reads->context, session, REPLY_DAMAGED, job->read.from.index + 1);
         }
     }

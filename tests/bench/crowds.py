@@ -63,9 +63,8 @@ def readers(rig: Rig) -> None:
 
 def reader_delay(rig: Rig) -> None:
     """The longer heartbeat shows whether a follower's reader waits for that."""
-    slow = {"heartbeat": "50ms", "timeout": "500ms"}
-    for suffix, settings in (("", {}), (", heartbeat 50 ms", slow)):
-        with make_cluster(rig, **settings) as cluster:
+    for suffix, heartbeat, timeout in (("", None, None), (", heartbeat 50 ms", "50ms", "500ms")):
+        with make_cluster(rig, heartbeat=heartbeat, timeout=timeout) as cluster:
             leader = cluster.start()
             nodes = {"leader": leader, "follower": cluster.followers()[0].index}
             rows = rig.in_turns(partial(crowd, cluster, readers=1, rate=1000), "delay_p50_us",

@@ -1,6 +1,5 @@
 """A follower that is paused under a writer at full speed, and how it comes back."""
 
-import contextlib
 import time
 
 from own import SHM, is_ready, leader_status, make_cluster
@@ -40,11 +39,10 @@ def watch_return(cluster: Cluster, leader: int, index: int) -> Row:
 
 def pause_follower(rig: Rig, seconds: float) -> Row:
     retain = f"{min(1024 * MIB, most_bytes()) // MIB}MiB"
-    with make_cluster(rig, retain=retain) as cluster, contextlib.ExitStack() as undo:
+    with make_cluster(rig, retain=retain) as cluster:
         leader = cluster.start()
         epoch, follower = leader_status(cluster)["epoch"], cluster.followers()[0]
         writer = cluster.spawn("--timeout=30s", "bench", "--depth=1024", "--seconds=60")
-        undo.callback(writer.terminate)
         time.sleep(seconds)
         since = commit_now(cluster, leader)
         time.sleep(seconds)

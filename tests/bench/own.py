@@ -120,8 +120,9 @@ def beside_round_trip(rig: Rig) -> None:
             return {**ours, "bare_p50_us": bare["p50_us"], "ratio": ours["p50_us"] / bare["p50_us"]}
 
         rounds = [pair(rig.seconds) for _ in range(8 * rig.rounds + 1)]
-        for place, row in (("median", middle_of(rounds, "ratio")),
-                           ("nearest cores", min(rounds, key=lambda row: row["bare_p50_us"]))):
+        rounds.sort(key=lambda row: float(row["bare_p50_us"]))
+        for place, row in (("median", middle_of(rounds, "ratio")), ("nearest cores", rounds[0]),
+                           ("farthest cores", rounds[-1])):
             rig.note(SHM, f"beside a bare round trip, {place}", {**row, "settings": {}})
 
 

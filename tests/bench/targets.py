@@ -88,7 +88,8 @@ def redis_port(find: Find) -> list[Claim]:
 
 
 def killed(find: Find, case: str, death: str, factor: float) -> list[Claim]:
-    ours, bare = find(SHM, case)["gap_p50_us"], find("bare", f"death of a {death} process")["p50_us"]
+    ours = find(SHM, case)["gap_p50_us"]
+    bare = find("bare", f"death of a {death} process")["p50_us"]
     return [at_most(ours / bare, factor, f"p50 {number(ours)} µs is {{}}× the bare "
                     f"{number(bare)} µs to learn of a death")]
 
