@@ -151,8 +151,6 @@ static const char *find_loss(const struct replica *replica, const struct remains
         return "the log's files are damaged or missing";
     if (kept != NULL && log->tail.position < kept->stored.position)
         return "the log on disk ends before what was copied to it";
-    if (kept == NULL && !found->state.clean && (found->state.doubts & DOUBT_LOST) != 0)
-        return "the last block of the log on disk is destroyed";
     if (kept == NULL && !found->state.clean && found->state.ring_only)
         return "the last run did not stop cleanly, and its ring is gone";
     return NULL;

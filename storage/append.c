@@ -3,7 +3,7 @@
 #include "storage/internal.h"
 
 #define SMALL_BATCH_BYTES (32 * KIB)
-#define FILLED_AHEAD_BYTES (512 * KIB)
+#define ZEROED_AHEAD_BYTES (512 * KIB)
 
 static enum store_result sync_newest(struct store *store)
 {
@@ -13,11 +13,13 @@ static enum store_result sync_newest(struct store *store)
 }
 
 /* The mark is carried over unchanged: only store_sync() knows that the history covers more. */
-static enum store_result prepare_next(struct store *store, struct segment *next, const char *name)
+static enum store_result prepare_next(struct store *store, struct segment *next, const char *name,
+                                      uint64_t *file_bytes)
 {
     TRY(obtain_segment(store, next, name));
     next->commit = store->newest.commit;
     TRY(segment_write_header(&store->io, next, store->mark));
+    TRY(io_size(&store->io, &next->file, file_bytes));
     TRY(io_sync(&store->io, &next->file));
     /* Also makes final the removal of cut segments, before the manifest reaches past them. */
     TRY(io_sync_folder(&store->io));
@@ -33,7 +35,8 @@ static enum store_result begin_segment(struct store *store)
 
     struct file_name name = segment_name(store->lineage, store->tail);
     struct segment next = {0};
-    enum store_result result = prepare_next(store, &next, name.text);
+    uint64_t file_bytes = 0;
+    enum store_result result = prepare_next(store, &next, name.text, &file_bytes);
     if (result != STORE_OK) {
         io_close(&store->io, &next.file);
         if (result == STORE_FULL)
@@ -43,6 +46,7 @@ static enum store_result begin_segment(struct store *store)
     io_close(&store->io, &store->older.file);
     store->older = store->newest;
     store->newest = next;
+    store->newest_file_bytes = file_bytes;
     catalog_add(&store->catalog, next.start);
     return STORE_OK;
 }
@@ -61,6 +65,7 @@ static enum store_result append(struct store *store, struct slice records, struc
 
     store->tail = end;
     store->unsynced_bytes += slice_length(records);
+    store->newest_file_bytes = max_u64(store->newest_file_bytes, offset + slice_length(records));
     return STORE_OK;
 }
 
@@ -94,6 +99,8 @@ static enum store_result begin_segment_in_reserve(struct store *store)
     if (result == STORE_OK)
         result = segment_write_header(io, &next, store->mark);
     if (result == STORE_OK)
+        result = io_size(io, &next.file, &store->newest_file_bytes);
+    if (result == STORE_OK)
         result = io_sync(io, &next.file);
     if (result == STORE_OK)
         result = io_rename(io, RESERVE_NAME, name.text);
@@ -120,52 +127,38 @@ enum store_result store_append_reserved(struct store *store, struct slice record
 
 /*
  * Syncing a file that has grown also commits the file system's journal, which costs more than a
- * small batch itself. So grow it seldom, by much filler. Large batches would only be written twice.
- * It goes block by block, since the cache would take a larger write as one unit, slower to sync.
+ * small batch itself. So grow it seldom, by many zeros. Large batches would only be written twice.
+ * They go block by block, since the cache would take a larger write as one unit, slower to sync.
  */
-static enum store_result fill_ahead(struct store *store)
+static enum store_result write_zeros_ahead(struct store *store)
 {
-    struct segment *newest = &store->newest;
-    uint64_t ahead = min_u64(FILLED_AHEAD_BYTES, store->segment_bytes / 8);
-    uint64_t position = store->tail.position;
-    if (position < newest->filled_to || store->unsynced_bytes == 0 ||
+    static uint8_t zeros[DISK_BLOCK_BYTES]; /* not const, which would put it in the executable */
+    uint64_t ahead = min_u64(ZEROED_AHEAD_BYTES, store->segment_bytes / 8);
+    uint64_t offset = segment_offset(&store->newest, store->tail.position);
+    if (offset < store->newest_file_bytes || store->unsynced_bytes == 0 ||
         store->unsynced_bytes > min_u64(SMALL_BATCH_BYTES, ahead))
         return STORE_OK;
 
-    uint64_t end = align8(min_u64(position + ahead, newest->start.position + store->segment_bytes));
-    for (; position < end; position = newest->filled_to) {
-        uint64_t words[DISK_BLOCK_BYTES / sizeof(uint64_t)];
-        uint64_t offset = segment_offset(newest, position);
-        uint64_t length = min_u64(end - position, sizeof words - offset % sizeof words);
-        for (size_t i = 0; i < length / sizeof *words; i++)
-            words[i] = filler_at(position + i * sizeof *words);
-        enum store_result result =
-            io_write(&store->io, &newest->file, offset, slice_of(words, length));
+    uint64_t end = min_u64(offset + ahead, SEGMENT_HEADER_BYTES + store->segment_bytes);
+    while (offset < end) {
+        struct slice piece =
+            slice_of(zeros, min_u64(end - offset, sizeof zeros - offset % sizeof zeros));
+        enum store_result result = io_write(&store->io, &store->newest.file, offset, piece);
         if (result != STORE_OK)
             return result == STORE_FULL ? STORE_OK : result;
-        newest->filled_to = position + length;
+        offset += slice_length(piece);
+        store->newest_file_bytes = offset;
     }
     return STORE_OK;
-}
-
-/* A sync of one block takes far less time than one of two, so the mark joins a small batch. */
-static enum store_result write_mark(struct store *store)
-{
-    struct segment *newest = &store->newest;
-    if (store->unsynced_bytes > 0 && store->tail.position <= newest->near_at)
-        return segment_write_near_mark(&store->io, newest, store->promised);
-    newest->near_at = segment_place_near_slot(newest, store->tail.position);
-    newest->near_marks = 0;
-    return segment_write_mark(&store->io, newest, store->promised);
 }
 
 static enum store_result sync_log(struct store *store)
 {
     bool mark_moves = store->promised.position != store->mark.position;
     if (mark_moves)
-        TRY(write_mark(store));
+        TRY(segment_write_mark(&store->io, &store->newest, store->promised));
     if (mark_moves || store->unsynced_bytes > 0) {
-        TRY(fill_ahead(store));
+        TRY(write_zeros_ahead(store));
         TRY(sync_newest(store));
     }
     store->mark = store->promised;

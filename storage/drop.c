@@ -30,7 +30,7 @@ static enum store_result fall_back_to(struct store *store, size_t number, struct
 }
 
 /* In both slots, so that not even the loss of one brings back a mark beyond the cut. */
-static enum store_result change_mark(struct store *store, struct log_point mark)
+static enum store_result lower_mark(struct store *store, struct log_point mark)
 {
     TRY(segment_write_mark(&store->io, &store->newest, mark));
     TRY(io_sync(&store->io, &store->newest.file));
@@ -40,24 +40,23 @@ static enum store_result change_mark(struct store *store, struct log_point mark)
 
 enum store_result cut_files(struct store *store, struct log_point to)
 {
-    /* The near slot goes too, so the header must first have its mark. */
-    bool changes_mark = to.position < store->mark.position || store->newest.near_at != 0;
-    struct log_point mark = to.position < store->mark.position ? to : store->mark;
-    store->newest.filled_to = store->newest.near_at = 0;
+    bool lowers_mark = to.position < store->mark.position;
+    struct log_point mark = lowers_mark ? to : store->mark;
     size_t number = catalog_find_position(&store->catalog, to.position);
     if (to.position < store->newest.commit.position)
         store->newest.commit = to;
     if (number + 1 < store->catalog.count)
         TRY(fall_back_to(store, number, mark));
-    else if (changes_mark)
-        TRY(change_mark(store, mark));
+    else if (lowers_mark)
+        TRY(lower_mark(store, mark));
 
     store->mark = mark;
     store->tail = to;
     if (to.position < store->promised.position)
         store->promised = to;
+    store->newest_file_bytes = segment_offset(&store->newest, to.position);
     store->unsynced_bytes = 0;
-    TRY(io_truncate(&store->io, &store->newest.file, segment_offset(&store->newest, to.position)));
+    TRY(io_truncate(&store->io, &store->newest.file, store->newest_file_bytes));
     return io_sync(&store->io, &store->newest.file);
 }
 
@@ -153,6 +152,7 @@ static void adopt_log(struct store *store, const struct new_log *log)
     store->lineage = log->lineage;
     store->history = log->history;
     store->newest = log->segment;
+    store->newest_file_bytes = SEGMENT_HEADER_BYTES;
     store->unsynced_bytes = 0;
     store->mark = store->promised = store->tail = log->first;
     store->catalog.count = 0;

@@ -62,8 +62,7 @@ struct stored_mark {
     struct log_point start;
     struct log_point mark;
     struct log_point commit; /* not beyond the mark; zeros in version 1 */
-    uint64_t near_at;        /* the position of the near slot that goes with it, or zero */
-    uint64_t reserved;
+    uint64_t reserved[2];
 };
 
 struct mark_slot {
@@ -71,22 +70,10 @@ struct mark_slot {
     uint8_t unused[DISK_SECTOR_BYTES - 2 * sizeof(struct stored_mark)];
 };
 
-/* The last sector of the block in which the log ends. Later marks go to its halves in turn. */
-struct near_slot {
-    struct stored_mark copies[2][2];
-};
-
-_Static_assert(sizeof(struct near_slot) == DISK_SECTOR_BYTES, "a stored format");
 _Static_assert(sizeof(struct envelope) == 32 && offsetof(struct store_state, runs) == 64 &&
                    offsetof(struct stored_state, runs) == 128 && sizeof(struct manifest) == 128 &&
                    sizeof(struct stored_mark) == 128 && sizeof(struct mark_slot) == 512,
                "these are stored formats");
-
-/* The eight bytes that stand at a position of the log before its record does. Never all zeros. */
-static inline uint64_t filler_at(uint64_t position)
-{
-    return (position + 1) * 0x9e3779b97f4a7c15U;
-}
 
 /* Fills in the envelope, whose body of `length` bytes follows it in memory. */
 void envelope_seal(struct envelope *envelope, uint32_t magic, size_t length, uint64_t sequence);

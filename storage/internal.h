@@ -35,6 +35,7 @@ struct store {
     bool has_reserve;
 
     struct segment newest;
+    uint64_t newest_file_bytes; /* may reach beyond the tail */
     uint64_t unsynced_bytes;
 
     struct log_point mark;
@@ -81,18 +82,8 @@ enum store_result report_trimmed(struct store *store);
 enum store_result read_to_scratch(struct store *store, struct log_point from, struct log_point *end,
                                   bool *unreadable);
 
-enum tail_looks {
-    TAIL_TORN,
-    TAIL_DAMAGED,   /* the last batch may once have been whole */
-    TAIL_DESTROYED, /* and so may several before it */
-};
-
-/*
- * tear.c. Judges the bad record at `tail`, after the mark. Up to `unmarked_to`, or zero, later
- * marks may have been lost with their slot.
- */
-enum store_result judge_tail(struct store *store, struct log_point tail, uint64_t unmarked_to,
-                             enum tail_looks *looks);
+/* tear.c. Whether the bad record at `tail`, after the mark, may once have been whole. */
+enum store_result tail_looks_damaged(struct store *store, struct log_point tail, bool *damaged);
 
 /* drop.c. Does store_cut()'s work, even if `to` is the tail. */
 enum store_result cut_files(struct store *store, struct log_point to);

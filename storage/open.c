@@ -13,8 +13,7 @@ struct survey {
     struct manifest manifest;
     bool saw_log_files;
     bool out_of_memory;
-    struct log_point stored_mark; /* the header's */
-    struct near_mark near;
+    struct log_point stored_mark;
 };
 
 static void note_segment(struct survey *survey, struct log_point start)
@@ -84,15 +83,13 @@ static enum store_result survey_log(struct store *store, struct survey *survey)
     TRY(mirrored_load(&store->io, &store->history));
     TRY(segment_open(&store->io, &store->newest, manifest->lineage, manifest->newest));
     TRY(segment_read_mark(&store->io, &store->newest, &survey->stored_mark));
-    TRY(segment_read_near_mark(&store->io, &store->newest, &survey->near));
     if (store->history.copy == NULL)
         return report_no_copy(store, &store->history);
 
     store->lineage = manifest->lineage;
     /* If the newer slot was destroyed, the older one may date from before a trim. */
-    struct log_point mark =
-        survey->near.mark.position > 0 ? survey->near.mark : survey->stored_mark;
-    store->mark = mark.position < manifest->first.position ? manifest->first : mark;
+    bool is_trimmed = survey->stored_mark.position < manifest->first.position;
+    store->mark = is_trimmed ? manifest->first : survey->stored_mark;
     return STORE_OK;
 }
 
@@ -125,35 +122,28 @@ static enum store_result find_and_rewrite_tail(struct store *store, struct log_p
 }
 
 /* Before the cut takes the evidence. */
-static enum store_result note_doubt(struct store *store, struct log_point tail,
-                                    const struct near_mark *near)
+static enum store_result note_doubt(struct store *store, struct log_point tail)
 {
     struct store_state state = store->found.state;
-    enum tail_looks looks = TAIL_TORN;
-    uint64_t unmarked_to = near->is_destroyed ? store->newest.near_at : 0;
-    if (store->found.has_state && tail.position < max_u64(store->tail.position, unmarked_to))
-        TRY(judge_tail(store, tail, unmarked_to, &looks));
-    state.doubts |= DOUBT_FOUND | (looks == TAIL_DESTROYED ? DOUBT_LOST : 0);
-    return looks != TAIL_TORN && !MUTATED("damage-is-a-tear")
-               ? must(store_save_state(store, &state))
-               : STORE_OK;
+    bool damaged = false;
+    if (store->found.has_state && tail.position < store->tail.position)
+        TRY(tail_looks_damaged(store, tail, &damaged));
+    state.doubts |= DOUBT_FOUND;
+    return damaged && !MUTATED("damage-is-a-tear") ? must(store_save_state(store, &state))
+                                                   : STORE_OK;
 }
 
-static enum store_result mend_tail(struct store *store, const struct survey *survey)
+static enum store_result mend_tail(struct store *store, struct log_point stored_mark)
 {
-    struct segment *newest = &store->newest;
     struct log_point tail;
     TRY(find_and_rewrite_tail(store, &tail));
-    TRY(note_doubt(store, tail, &survey->near));
-    TRY(segment_rewrite_mark(&store->io, newest, survey->stored_mark));
-    TRY(io_sync(&store->io, &newest->file));
-    if (survey->near.mark.position > 0)
-        newest->commit = survey->near.commit;
+    TRY(note_doubt(store, tail));
+    TRY(segment_rewrite_mark(&store->io, &store->newest, stored_mark));
+    TRY(io_sync(&store->io, &store->newest.file));
     /* The other slot may be torn, or still hold a mark that an unfinished cut was lowering. */
-    if (newest->near_at == 0)
-        TRY(segment_write_mark(&store->io, newest, store->mark));
+    TRY(segment_write_mark(&store->io, &store->newest, store->mark));
     store->promised = tail;
-    return cut_files(store, tail); /* which writes both, if there is a near slot */
+    return cut_files(store, tail);
 }
 
 static enum store_result mend(struct store *store, const struct survey *survey)
@@ -168,7 +158,7 @@ static enum store_result mend(struct store *store, const struct survey *survey)
     if (!has_log(store))
         return STORE_OK;
     TRY(mirrored_mend(&store->io, &store->history));
-    return mend_tail(store, survey);
+    return mend_tail(store, survey->stored_mark);
 }
 
 /* What was found must outlast the next save. store_close() frees it. */

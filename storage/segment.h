@@ -10,9 +10,6 @@ struct segment {
     struct log_point start;
     struct log_point commit; /* a committed point of the log, to go with the next mark */
     uint64_t mark_sequence;  /* of the mark last read or written; its low bit is the slot */
-    uint64_t filled_to;      /* from the tail to this position the file holds filler */
-    uint64_t near_at;        /* the position of the near slot that the header names, or zero */
-    uint64_t near_marks;     /* how many have been written there */
 };
 
 static inline uint64_t segment_offset(const struct segment *segment, uint64_t position)
@@ -39,22 +36,5 @@ enum store_result segment_write_mark(struct io *io, struct segment *segment, str
 /* Writes the mark just read back to its own slot. */
 enum store_result segment_rewrite_mark(struct io *io, const struct segment *segment,
                                        struct log_point mark);
-
-/* Where the near slot can be while the log ends at `tail`, or zero. */
-uint64_t segment_place_near_slot(const struct segment *segment, uint64_t tail);
-
-/* Stands in for segment_write_mark(), for as long as no record reaches the near slot. */
-enum store_result segment_write_near_mark(struct io *io, struct segment *segment,
-                                          struct log_point mark);
-
-struct near_mark {
-    bool is_destroyed;     /* the slot has neither marks nor filler */
-    struct log_point mark; /* zeros if there is none, as is the next */
-    struct log_point commit;
-};
-
-/* After segment_read_mark(). */
-enum store_result segment_read_near_mark(struct io *io, const struct segment *segment,
-                                         struct near_mark *near);
 
 #endif

@@ -32,7 +32,6 @@ enum store_result {
 enum doubt {
     DOUBT_FOUND = 1 << 0, /* it has cut off a record that looked damaged, and not torn */
     DOUBT_KEPT = 1 << 1,
-    DOUBT_LOST = 1 << 2, /* and with it the mark that said how much had been synced */
 };
 
 struct store_state {

@@ -137,40 +137,21 @@ def test_damage_at_different_places_loses_nothing(
     assert all(spot.is_intact() for spot in spots)
 
 
-def cut_off_after_single_appends(make_cluster: MakeCluster) -> tuple[Cluster, list[str]]:
-    """With a timeout so long that no idle sync comes before the power goes."""
+def test_damage_in_the_last_block_at_different_places_loses_nothing(
+    make_cluster: MakeCluster
+) -> None:
+    # With so long a timeout, no idle sync comes before the power goes.
     cluster = make_cluster(durability="disk", timeout="5s", heartbeat="20ms")
     entries = [f"entry-{number}-" for number in range(40)]
     for entry in entries:
         cluster.wait_commit(cluster.append(entry)[0])
     lose_power(*cluster.members)
     cluster.configure(timeout="500ms")
-    return cluster, entries
-
-
-def test_damage_in_the_last_block_at_different_places_loses_nothing(
-    make_cluster: MakeCluster
-) -> None:
-    cluster, entries = cut_off_after_single_appends(make_cluster)
     for member in cluster.members:
         Spot(member, entries[10 + 10 * member.index]).damage()
     cluster.start()
     assert cluster.append("next") == [len(entries) + 1]
     assert cluster.read(LONG) == [*entries, "next"]
-
-
-def test_a_last_block_that_is_destroyed_everywhere_is_no_silent_loss(
-    make_cluster: MakeCluster
-) -> None:
-    cluster, entries = cut_off_after_single_appends(make_cluster)
-    for member in cluster.members:
-        spot = Spot(member, entries[-2])
-        with spot.path.open("r+b") as file:
-            os.pwrite(file.fileno(), bytes(4096), spot.offset // 4096 * 4096)
-        member.start()
-    for member in cluster.members:
-        member.wait_log("the last block of the log on disk is destroyed")
-    wait_trouble(cluster, cluster.members[0], "baton recover")
 
 
 def test_a_record_damaged_everywhere_is_reported(make_cluster: MakeCluster) -> None:
