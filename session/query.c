@@ -1,6 +1,5 @@
 #include "session/query.h"
 
-#include "common/base/mutation.h"
 #include "common/wire/backup.h"
 
 void query_start(struct query *query, struct request request, const void *payload, void *answer)
@@ -167,8 +166,7 @@ static bool copy_extent(struct query *query, const struct ring *ring, struct rin
     ring_read(ring, extent.from.position, query->answer, length);
     struct log_point end = cursor_checked_end(cursor_in_bytes(query->answer, length, extent.from));
     query->unwanted = query->request.read.first - extent.from.index - 1;
-    return end.index == extent.to.index &&
-           (point_is_same(end, extent.to) || MUTATED("ring-copy-need-not-end-right"));
+    return point_is_same(end, extent.to) && end.index == extent.to.index;
 }
 
 bool query_take_reply(struct query *query, struct link *link, const struct reply *reply,

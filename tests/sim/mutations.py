@@ -44,7 +44,6 @@ MUTATIONS = {
     "forgotten-promise": Mutation("forgotten a promise"),
     "no-chain-in-checksum": Mutation("no leader wrote there|not a prefix"),
     "stale-tail-at-grant": Mutation("beyond the tail"),
-    "ring-copy-need-not-end-right": Mutation("read something other"),
     "sequel-ignores-condition": Mutation("against its condition"),
     "cut-misses-disk": Mutation(STALE_LOG),
     "copy-in-flight-survives-cut": Mutation("stored point is not in its log"),

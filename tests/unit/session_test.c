@@ -1,6 +1,7 @@
 /* The engine as a port runs it. The library's rules are tested through its calls, in client_*. */
 #include <check.h>
 
+#include "session/entries.h"
 #include "session/session.h"
 #include "tests/unit/runner.h"
 
@@ -152,6 +153,48 @@ START_TEST(the_reply_to_a_replaced_read_is_passed_over)
 }
 END_TEST
 
+static struct log_point put_entry(struct log_point at, const char *text)
+{
+    struct record record = {.kind = RECORD_ENTRY, .epoch = EPOCH};
+    record_write(&own.ring, at, &record, slice_of(text, strlen(text)));
+    return point_after(at, &record);
+}
+
+/* The ring has the committed entry; a rival that follows on just as well; or the next lap's. */
+START_TEST(a_copy_from_the_ring_counts_only_if_it_ends_at_the_committed_point)
+{
+    static uint8_t ring[128];
+    static uint8_t batch[READ_REPLY_BYTES];
+    own.ring = (struct ring){ring, sizeof ring};
+    struct ring_extent extent = {.from = {.position = 40, .index = 5, .chain = 7}};
+    struct log_point middle = put_entry(extent.from, "sixth");
+    extent.to = put_entry(middle, "seventh");
+    if (_i > 0)
+        put_entry(_i == 1 ? middle : extent.to, "another");
+
+    struct query *query = &session.query;
+    query_start(query,
+                (struct request){.kind = REQUEST_READ, .flags = REQUEST_HAS_RING, .read.first = 7},
+                NULL, batch);
+    ck_assert_uint_eq(send_requests(), 1);
+    struct reply reply = {sizeof extent, REPLY_READ_IN_RING, .count = 1, .value = 7, .tag = 1};
+    queue_put(&member.replies, &reply, sizeof reply);
+    queue_put(&member.replies, &extent, sizeof extent);
+    queue_publish(&member.replies);
+    session_receive(&session);
+    if (_i > 0) {
+        ck_assert_uint_eq(send_requests(), 1);
+        ck_assert_uint_eq(query->request.flags, 0);
+        return;
+    }
+    struct entries entries = entries_of(query);
+    struct entry_header header;
+    ck_assert_int_eq(query->state, QUERY_ANSWERED);
+    ck_assert_mem_eq(entries_take(&entries, &header), "seventh", 7);
+    ck_assert_uint_eq(entries.left, 0);
+}
+END_TEST
+
 int main(void)
 {
     TCase *cases = tcase_create("session");
@@ -162,5 +205,7 @@ int main(void)
     tcase_add_test(cases, no_more_opaque_ids_are_in_flight_than_a_member_is_sure_of);
     tcase_add_test(cases, a_late_answer_is_not_taken_for_the_next_append);
     tcase_add_test(cases, the_reply_to_a_replaced_read_is_passed_over);
+    tcase_add_loop_test(cases, a_copy_from_the_ring_counts_only_if_it_ends_at_the_committed_point,
+                        0, 3);
     return run_cases("session", cases);
 }
