@@ -12,6 +12,7 @@ struct replica_status replica_status(const struct replica *replica)
         .standing = replica->standing,
         .leader = replica->grant.writer,
         .granted = replica->granted,
+        .ahead = replica->ahead,
         .disputed = replica->disputed,
         .ceiling = replica->saved.ceiling,
         .campaigns_lost = replica->campaigns_lost,

@@ -82,6 +82,7 @@ void lead_begin(struct replica *replica)
     replica->inherited = log_rank(log);
     replica->ring_start = log_stored(log).position;
     replica->successor = NO_MEMBER;
+    replica->ahead = 0;
     log->sync_wanted = 0;
 
     append_epoch_start(replica);
@@ -145,6 +146,8 @@ void lead_on_grant_reply(struct replica *replica, int peer, const struct grant_r
         ask_for_grant(replica, peer);
         return;
     }
+    replica->ahead = reply->verdict == GRANT_AHEAD ? replica->ahead | member_bit(peer)
+                                                   : without_member(replica->ahead, peer);
     if (reply->verdict == GRANT_AHEAD &&
         log_rank(&replica->log).tail < replica->log.tail.position) {
         replica_withdraw(replica, "a member with a better log has returned");

@@ -70,6 +70,7 @@ struct replica_status {
     enum standing standing;
     int leader;        /* who has this member's grant, or NO_MEMBER */
     uint16_t granted;  /* the followers whose grants this leader has */
+    uint16_t ahead;    /* those that refuse it theirs, since its recovery took a worse log */
     uint16_t disputed; /* those whose log and this one cannot both be right, while neither leads */
     uint64_t ceiling;
     uint64_t campaigns_lost; /* in a row, with no leader followed between */

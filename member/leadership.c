@@ -42,13 +42,16 @@ static void follow_advice(struct leadership *leadership)
 }
 
 /*
- * Too many voters may never grant: those that have promised more, and blank ones, which can be
- * waiting to hear from a member that this leader has begun to add.
+ * Too many voters may never grant: those that have promised more, those whose log is better than
+ * the one that its recovery took, and blank ones, which can be waiting to hear from a member that
+ * this leader has begun to add.
  */
 static bool is_denied_a_majority(const struct context *context)
 {
     const struct cluster_view *view = context->view;
     uint16_t willing = view->voters & ~view_standing(view, STANDING_BLANK);
+    if (!MUTATED("leader-waits-for-better-log"))
+        willing &= (uint16_t)~replica_status(context->replica).ahead;
     FOR_MEMBERS (peer, view_live_peers(view)) {
         if (view->beats[peer].promise > log_promise(context->log))
             willing = without_member(willing, peer);
@@ -70,7 +73,7 @@ static void look_for_relief(struct leadership *leadership)
         return;
     int successor = election_successor(leadership->election, !leaving);
     if (stalled && is_denied_a_majority(context)) {
-        replica_withdraw(replica, "too many members are blank, or have promised more");
+        replica_withdraw(replica, "too many members are blank, ahead, or have promised more");
     } else if (successor != NO_MEMBER && stalled) {
         /* A handover needs commits, so all that is left is to make way. */
         leadership->unfit_until_ns = context->now_ns + UNFIT_PATIENCES * patience;

@@ -75,6 +75,7 @@ MUTATIONS = {
     "checkpoint-without-list": Mutation("not saved the list", "checkpoint-skips-change"),
     "blank-ignores-unknown-members": Mutation("no longer blank", "wiped-in-doubt"),
     "leader-waits-for-blank-majority": Mutation("no progress", "most-wiped-in-doubt"),
+    "leader-waits-for-better-log": Mutation("no progress", "better-log-returns-late"),
     "blank-trusts-an-old-list": Mutation("no longer blank", "wiped-meets-removed"),
     "recovery-judged-by-own-list": Mutation("healed cluster does not append", "recovery-in-doubt"),
     "removed-member-never-leads": Mutation("removed member has the best log", "removed-best-log"),

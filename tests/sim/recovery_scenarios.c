@@ -142,6 +142,36 @@ static void a_better_log_returns_in_the_middle_of_a_recovery(struct world *world
     require_kept(world, synced);
 }
 
+static bool has_committed_its_recovery(const struct host *host)
+{
+    const struct log *log = host->node->context.log;
+    return log_rank(log).tail == log->tail.position;
+}
+
+/* Neither peer grants, so the leader is never established. It must go, or `recover` is refused. */
+static void a_better_log_returns_just_after_a_recovery(struct world *world)
+{
+    struct host *hosts = world->hosts;
+    begin(world, 3, false);
+    script_hold_down(&hosts[0]);
+    append_some(world);
+    power_off(&hosts[2]);
+    wipe(&hosts[1]);
+    script_release(&hosts[0]);
+    script_release(&hosts[1]);
+    recover_on(&hosts[0]);
+    for (int i = 0; !has_committed_its_recovery(&hosts[0]); i++) {
+        host_require(&hosts[0], i < 2000000, "no progress: the recovery does not commit");
+        agenda_run(&world->agenda, MICROSECOND);
+    }
+    script_cut(world, 0, member_bit(1), 1U << LANE_WRITES);
+    script_release(&hosts[2]);
+    script_run_ms(world, 10);
+    power_off(&hosts[1]);
+    heal_and_recover(world);
+    world_demand(world, world_serves_clients, "a healed cluster does not append and read");
+}
+
 static void campaign_for_recovery(struct host *host)
 {
     replica_recover(host->node->context.replica, view_highest_promise(host->node->context.view));
@@ -396,6 +426,7 @@ const struct scenario recovery_scenarios[] = {
     {"left-out", a_member_that_was_left_out_sets_only_its_end_aside},
     {"recovery-cut-short", a_recovery_is_cut_short_and_made_again_with_everybody},
     {"better-log-returns", a_better_log_returns_in_the_middle_of_a_recovery},
+    {"better-log-returns-late", a_better_log_returns_just_after_a_recovery},
     {"poor-log-stands", a_poor_log_stands_for_a_recovery},
     {"recovery-undone", an_election_undoes_a_recovery},
     {"removal-then-blackout", a_majority_recovers_after_a_removal},

@@ -366,17 +366,24 @@ static void demand_a_change(struct world *world)
     world->change.kind = 0;
 }
 
-/* A vote that is in doubt needs those of all the other voters, so these must exist and be sound. */
+/*
+ * A vote that is in doubt needs those of all the other voters, so these must exist and be sound.
+ * The list that counts is the candidate's, which may be newer than the doubter's own.
+ */
 static bool doubt_needs_operator(const struct world *world)
 {
     bool lacks_a_vote = false;
     FOR_MEMBERS (number, world->present) {
         const struct member *node = world->hosts[number].node;
-        if (node == NULL || !node->context.replica->claims.doubts)
+        if (node == NULL)
             continue;
+        const struct cluster_view *view = node->context.view;
         uint16_t voters = replica_voters(node->context.replica);
-        lacks_a_vote |= __builtin_popcount(voters) == 1 ||
-                        (voters & ~view_standing(node->context.view, STANDING_SOUND)) != 0;
+        bool doubts = node->context.replica->claims.doubts;
+        bool lone_voter_doubts = __builtin_popcount(voters) == 1 &&
+                                 (doubts || (view_flagged(view, BEAT_IN_DOUBT) & voters) != 0);
+        lacks_a_vote |=
+            lone_voter_doubts || (doubts && (voters & ~view_standing(view, STANDING_SOUND)) != 0);
     }
     return lacks_a_vote;
 }
