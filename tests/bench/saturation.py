@@ -11,6 +11,7 @@ import time
 from dataclasses import dataclass
 from statistics import median
 
+from monitoring import ask
 from own import SHM, bench_words, is_ready, leader_status, make_cluster, memory_kib
 from rig import Rig, most_entries
 from scratch import Cluster
@@ -18,6 +19,7 @@ from scratch import Cluster
 TURN_S = 0.6
 OVERLAP_S = 0.2
 MOST_CLIENTS = 6
+MOST_EXPLAINED = 10
 
 
 @dataclass
@@ -88,6 +90,12 @@ def rate(commits: list[tuple[float, int]], quarter: int) -> float:
     return (final - first) / (ended - began)
 
 
+def explain_unready(cluster: Cluster) -> str:
+    """The cluster is gone by the time that anybody reads the count."""
+    reasons = [f"member {member.index}: {ask(member, '/ready').body}" for member in cluster.members]
+    return "\n".join([*reasons, cluster.describe()])
+
+
 def saturate(rig: Rig) -> None:
     with make_cluster(rig) as cluster:
         cluster.start()
@@ -105,8 +113,11 @@ def saturate(rig: Rig) -> None:
             time.sleep(TURN_S / 2)
             private.append(memory_kib(cluster, "RssAnon"))
             resident.append(memory_kib(cluster, "VmRSS"))
-            unready += sum(not is_ready(member) for member in cluster.members)
+            now_unready = sum(not is_ready(member) for member in cluster.members)
             status = leader_status(cluster)
+            if now_unready > 0 and unready < MOST_EXPLAINED:
+                print(explain_unready(cluster), flush=True)
+            unready += now_unready
             epochs.add(status["epoch"])
             commits.append((time.monotonic(), status["commit"]))
             relay.retire(MOST_CLIENTS - 1)
