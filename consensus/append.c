@@ -1,4 +1,5 @@
 /* Exactly once: a leader finds an append in the log already, refuses it, or adds it. */
+#include "common/base/snapshot.h"
 #include "consensus/lineage.h"
 #include "consensus/private/rules.h"
 
@@ -42,6 +43,7 @@ static bool add_to_log(struct replica *replica, const struct request *request, s
             return wait_for_room(replica);
         /* The client could change its memory between the check and the use. */
         slice_copy(replica->batch, payload);
+        snapshot_pin(replica->batch);
         payload = slice_of(replica->batch, slice_length(payload));
         if (batch_count(payload) == 0) {
             *proposal = replica_answer(replica, REPLY_INVALID, 0);
@@ -153,6 +155,7 @@ HOT_LOOP size_t replica_take_sequels(struct replica *replica, const struct reque
     size_t taken = 0;
     for (struct request next; length - taken >= sizeof next;) {
         memcpy(&next, queued + taken, sizeof next);
+        snapshot_pin(&next);
         size_t size = sizeof next + align8(next.length);
         if (size > length - taken || next.length > replica->max_entry_bytes ||
             log->tail.position + record_size(next.length) > limit || !is_sequel(log, first, &next))

@@ -1,4 +1,5 @@
 /* A role's ends: the promise, revoking a grant, dropping followers, and withdrawing. */
+#include "common/base/snapshot.h"
 #include "consensus/private/rules.h"
 
 uint64_t replica_leading_epoch(const struct replica *replica)
@@ -60,6 +61,7 @@ bool replica_follow(struct replica *replica)
     if (replica->grant.writer == NO_MEMBER)
         return false;
     struct commit_slot slot = *replica->slot;
+    snapshot_pin(&slot);
     bool grew = log_scan(&replica->log);
     return believe_slot(replica, &slot) || grew;
 }

@@ -1,5 +1,6 @@
 #include "session/query.h"
 
+#include "common/base/snapshot.h"
 #include "common/wire/backup.h"
 
 void query_start(struct query *query, struct request request, const void *payload, void *answer)
@@ -164,6 +165,7 @@ static bool copy_extent(struct query *query, const struct ring *ring, struct rin
     if (length > ring->size)
         return false;
     ring_read(ring, extent.from.position, query->answer, length);
+    snapshot_pin(query->answer);
     struct log_point end = cursor_checked_end(cursor_in_bytes(query->answer, length, extent.from));
     query->unwanted = query->request.read.first - extent.from.index - 1;
     return point_is_same(end, extent.to) && end.index == extent.to.index;

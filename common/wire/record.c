@@ -7,6 +7,7 @@
 #include <xxhash.h>
 
 #include "common/base/mutation.h"
+#include "common/base/snapshot.h"
 
 #define CHECKSUM_BYTES sizeof(uint64_t)
 
@@ -129,6 +130,7 @@ __attribute__((noinline)) static bool check_any(const struct ring *ring, struct 
 {
     struct record first_look;
     ring_read(ring, at.position, &first_look, sizeof first_look);
+    snapshot_pin(&first_look);
     if (!header_may_fit(&first_look, at, room) ||
         record_checksum(ring, at, record_size(first_look.length)) != first_look.checksum)
         return false;
@@ -147,6 +149,7 @@ static bool check_entry(const uint8_t *place, struct log_point at, uint64_t room
 {
     uint32_t length = 0;
     memcpy(&length, place + offsetof(struct record, length), sizeof length);
+    snapshot_pin(&length);
     uint64_t size = record_size(length);
     if (size > room || size > SMALL_RECORD_BYTES)
         return false;
@@ -154,6 +157,7 @@ static bool check_entry(const uint8_t *place, struct log_point at, uint64_t room
     uint64_t checksum = checksum_of(place + CHECKSUM_BYTES, size - CHECKSUM_BYTES, seed_at(at));
     atomic_thread_fence(memory_order_acquire);
     memcpy(record, place, sizeof *record);
+    snapshot_pin(record);
     return record->checksum == checksum && record->length == length &&
            record->kind == RECORD_ENTRY && record->index == at.index + 1;
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "common/base/snapshot.h"
 #include "fabric/shm/files.h"
 #include "fabric/tmpfs.h"
 
@@ -63,12 +64,14 @@ size_t inbox_receive(struct inbox *inbox, uint8_t message[MAX_MESSAGE_BYTES])
     uint64_t waiting = queue_waiting(queue);
     uint64_t length;
     ring_read(&queue->ring, queue->position, &length, sizeof length);
+    snapshot_pin(&length);
     if (waiting > INBOX_QUEUE_BYTES || length == 0 || length > MAX_MESSAGE_BYTES ||
         sizeof length + align8(length) > waiting)
         return 0;
 
     /* Copied out, so that the sender cannot change it while it is being parsed. */
     ring_read(&queue->ring, queue->position + sizeof length, message, length);
+    snapshot_pin(message);
     queue->position += sizeof length + align8(length);
     queue_release(queue);
     return length;

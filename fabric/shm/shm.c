@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/base/invariant.h"
+#include "common/base/snapshot.h"
 #include "fabric/open.h"
 #include "fabric/shm/link.h"
 
@@ -241,6 +242,7 @@ static struct fabric_event read_beacon(struct shm *shm, int index)
         return (struct fabric_event){.kind = FABRIC_CRASHED, .peer = index};
     }
     memcpy(shm->data, peer->link.beacon->beat, FABRIC_BEAT_BYTES);
+    snapshot_pin(shm->data);
     return (struct fabric_event){
         .kind = FABRIC_BEAT, .peer = index, .data = shm->data, .length = FABRIC_BEAT_BYTES};
 }

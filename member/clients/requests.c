@@ -1,5 +1,7 @@
 #include "member/clients/requests.h"
 
+#include "common/base/snapshot.h"
+
 /* One session's share of a step. What is waiting by then goes out as one write per follower. */
 #define SHARE_BYTES (64 * KIB)
 
@@ -271,6 +273,7 @@ static bool take_share(struct requests *requests, struct member_session *session
     while (session->broken == NULL && session->seen - queue->position >= sizeof intake.request &&
            queue->position + *steps < share_end) {
         ring_read(&queue->ring, queue->position, &intake.request, sizeof intake.request);
+        snapshot_pin(&intake.request);
         uint64_t size = sizeof intake.request + align8(intake.request.length);
         if (size > queue->ring.size)
             session_break(session, "a request is longer than its queue");
