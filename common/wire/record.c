@@ -86,6 +86,7 @@ static void write_whole(uint8_t *place, uint64_t size, uint64_t chain, struct re
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
         memcpy(place + CHECKSUM_BYTES + i * sizeof *words, &words[i], sizeof *words);
     slice_copy(place + sizeof *record, payload);
+    snapshot_pin(place);
     record->checksum = checksum_of(place + CHECKSUM_BYTES, size - CHECKSUM_BYTES, chain);
     memcpy(place, &record->checksum, CHECKSUM_BYTES);
 }
@@ -100,6 +101,7 @@ __attribute__((noinline)) static uint64_t write_across_end(const struct ring *ri
     ring_write(ring, at.position + size - sizeof padding, &padding, sizeof padding);
     ring_write(ring, at.position, &record, sizeof record);
     ring_write_slice(ring, at.position + sizeof record, payload);
+    snapshot_pin(ring->bytes);
     uint64_t checksum = record_checksum(ring, at, size);
     ring_write(ring, at.position, &checksum, CHECKSUM_BYTES);
     return checksum;
@@ -140,7 +142,7 @@ __attribute__((noinline)) static bool check_any(const struct ring *ring, struct 
     ring_read(ring, at.position, record, sizeof *record);
     return record->kind != RECORD_BATCH ||
            record->index - at.index ==
-               batch_count(ring_slice(ring, at.position + sizeof *record, first_look.length));
+               batch_count(ring_slice(ring, at.position + sizeof *record, record->length));
 }
 
 /* The common case, of a single entry that lies in one piece. False says nothing. */

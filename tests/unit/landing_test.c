@@ -92,11 +92,11 @@ static void setup(void)
 
 static const uint16_t kinds[] = {RECORD_ENTRY, RECORD_BATCH};
 
-/* The checksum, the length and kind, and the index decide where the log goes on. */
+/* The words that decide where the log goes on, and the payload. */
 static const size_t fields[] = {offsetof(struct record, checksum), offsetof(struct record, length),
-                                offsetof(struct record, index)};
+                                offsetof(struct record, index), sizeof(struct record)};
 
-START_TEST(a_word_of_a_header_lands_last)
+START_TEST(a_word_of_a_record_lands_last)
 {
     struct log *log = &follower->replica.log;
     struct record record = {.kind = kinds[_i / COUNT(fields)], .epoch = log_promise(log)};
@@ -110,7 +110,7 @@ START_TEST(a_word_of_a_header_lands_last)
         .interim = {log->commit, log->commit},
     };
     memcpy(landing.words, landing.place, WORD);
-    *(uint8_t *)landing.place ^= 0x10;
+    *(uint8_t *)landing.place -= 1; /* which as a length leaves the record's size the same */
     land_at_every_instruction(&landing);
 }
 END_TEST
@@ -144,9 +144,8 @@ END_TEST
 int main(void)
 {
     TCase *cases = tcase_create("landing");
-    tcase_set_timeout(cases, 300);
     tcase_add_checked_fixture(cases, setup, NULL);
-    tcase_add_loop_test(cases, a_word_of_a_header_lands_last, 0, COUNT(kinds) * COUNT(fields));
+    tcase_add_loop_test(cases, a_word_of_a_record_lands_last, 0, COUNT(kinds) * COUNT(fields));
     tcase_add_test(cases, a_later_commit_lands_on_an_earlier);
     return run_cases("landing", cases);
 }
