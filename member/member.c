@@ -308,7 +308,7 @@ __attribute__((noinline)) enum member_activity member_step(struct member *member
         activity = busier(activity, serve_readers(member));
     if (context->life != MEMBER_RUNNING)
         return MEMBER_TENDED;
-    if (take_work(member, WORK_COPY))
+    if (take_work(member, WORK_COPY) || now_ns >= member->copier.due_ns)
         copier_tend(&member->copier, backups_hold(&member->backups));
     return served ? MEMBER_SERVING
                   : busier(activity, context->ready != 0 ? MEMBER_TENDED : MEMBER_IDLE);
@@ -324,6 +324,7 @@ uint64_t member_rest(struct member *member)
     uint64_t due_ns =
         min_u64(member->election.liveness.next_tick_ns, replica_flush_due_ns(context->replica));
     due_ns = min_u64(due_ns, min_u64(member->pace.due_ns, member->rounds.due_ns));
+    due_ns = min_u64(due_ns, member->copier.due_ns);
     if (member->forwarder.congested != 0)
         due_ns = min_u64(due_ns, context->now_ns + GLANCE_NS);
     return due_ns;

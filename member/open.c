@@ -103,7 +103,7 @@ static void join_disk_parts(struct member *m, struct store *store,
     uint64_t span = context->log->write_span;
     m->disk = (struct disk){context, .store = store};
     m->state = (struct state){context, .disk = &m->disk};
-    m->copier = (struct copier){context, &m->disk, &m->state, .meter = &m->meter};
+    m->copier = (struct copier){context, &m->disk, &m->state, &m->meter, .due_ns = UINT64_MAX};
     m->copier.marked = min_u64(store_found(store)->mark.position, context->log->synced);
     m->repair = (struct repair){context, &m->disk, m->buffers, .peer = NO_MEMBER};
     m->lender = (struct lender){
@@ -122,7 +122,7 @@ static void join_client_parts(struct member *m)
     m->pace.context = context;
     m->rounds = (struct rounds){context, &m->sessions, .due_ns = UINT64_MAX};
     m->reads = (struct reads){
-        context, &m->sessions, &m->rounds,
+        context, &m->sessions, &m->rounds, &m->copier,
         .disk.readers = {{&m->repair, m->buffers + 2 * span, reads_read_done, .owner = &m->reads},
                          {&m->repair, m->buffers + 3 * span, reads_read_done, .owner = &m->reads}}};
     m->verifier = (struct verifier){

@@ -250,6 +250,8 @@ void reads_read_done(void *owner, struct log_reader *reader)
     struct reads *reads = owner;
     const struct disk_job *job = &reader->job;
     context_ready(reads->context, WORK_READS);
+    if (job->read.usual_bytes == 0)
+        copier_note_scan(reads->copier);
     FOR_SESSIONS (session, reads->sessions, SESSIONS_READING) {
         struct read_request *read = &session->read;
         bool is_wanted = read->has_disk && reader_is_current(reader);

@@ -3,6 +3,7 @@
 #define BATON_MEMBER_CLIENTS_READS_H
 
 #include "member/clients/rounds.h"
+#include "member/disk/copy.h"
 #include "member/disk/readahead.h"
 
 /* All sessions share the buffers, so memory does not grow with their number. */
@@ -10,6 +11,7 @@ struct reads {
     struct context *context;
     struct member_sessions *sessions;
     struct rounds *rounds;
+    struct copier *copier;
     struct readahead disk;
     bool expects_more;    /* a reader has been answered that will soon ask again */
     uint64_t last_origin; /* of the session that had it last, which then goes behind the others */

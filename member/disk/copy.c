@@ -13,6 +13,7 @@
  */
 #define EAGER_READER_NS (3 * MILLISECOND)
 #define EAGER_READS_PER_COPY 16
+#define MOST_COPIES_PER_SCAN 3
 #define READER_NS (50 * MILLISECOND)
 #define READS_PER_COPY 4
 
@@ -92,6 +93,25 @@ static bool copy_is_due(const struct copier *copier, uint64_t hold)
     return urgency == COPY_SOME_TIME && rested_ns >= context->settings.timeout_ns;
 }
 
+void copier_note_scan(struct copier *copier)
+{
+    copier->scan_ns = copier->context->now_ns;
+    copier->copies_since_scan = 0;
+    context_ready(copier->context, WORK_COPY);
+}
+
+/*
+ * Small copies alone would follow each other whenever the reader lacks a processor. Only a leader's
+ * copies set the writers' pace, and nobody who waits for a sync is held up.
+ */
+static bool waits_for_scan(const struct copier *copier)
+{
+    const struct context *context = copier->context;
+    return context->now_ns < copier->scan_ns + EAGER_READER_NS &&
+           copier->copies_since_scan >= MOST_COPIES_PER_SCAN && context->stop == STOP_NOT_ASKED &&
+           replica_leading_epoch(context->replica) != 0 && !replica_needs_sync(context->replica);
+}
+
 void copier_close(struct copier *copier)
 {
     free(copier->job.copy.log.history);
@@ -152,8 +172,14 @@ void copier_tend(struct copier *copier, uint64_t hold)
     struct context *context = copier->context;
     if (copier->disk->is_full)
         hold = UINT64_MAX;
+    copier->due_ns = UINT64_MAX;
     if (!copy_is_due(copier, hold))
         return;
+    if (waits_for_scan(copier)) {
+        copier->due_ns = copier->scan_ns + EAGER_READER_NS;
+        return;
+    }
+    copier->copies_since_scan++;
     uint64_t trim_index = replica_trim_index(context->replica, copier->disk->is_full);
     copier->copied_ns = context->now_ns;
     copier->is_last = context->stop == STOP_SEALING;

@@ -20,10 +20,16 @@ struct copier {
     bool trim_held; /* a backup stopped the latest trim short */
     struct log_point retain_from;
     uint64_t retractions; /* the log's count when that was found */
+    uint64_t scan_ns;     /* when a client that reads on through the segments last got a buffer */
+    unsigned copies_since_scan;
+    uint64_t due_ns; /* for copier_tend(), while a copy waits for that client */
 };
 
 /* Submits a job if one is due. Trims spare the segments from entry `hold` on. */
 void copier_tend(struct copier *copier, uint64_t hold);
+
+/* A client that reads on through the segments has got another buffer. */
+void copier_note_scan(struct copier *copier);
 
 /* The oldest entry that `retain` wants kept, if that calls for a trim; and else zero. */
 uint64_t copier_retains_from(const struct copier *copier);
