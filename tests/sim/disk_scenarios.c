@@ -225,6 +225,18 @@ static void a_member_dies_as_it_saves_its_producers(struct world *world)
     resume_clients(world);
 }
 
+/* As an earlier leader may leave one: whole, and with the index that comes next. */
+static void a_record_of_another_history_lies_at_the_tail(struct world *world)
+{
+    struct host *leader = script_begin(world, 3);
+    const struct log *log = world->hosts[(leader->number + 1) % 3].node->context.log;
+    struct log_point elsewhere = {log->tail.position, log->tail.index, ~log->tail.chain};
+    struct record record = {.kind = RECORD_ENTRY, .epoch = log_promise(log)};
+    record_write(&log->ring, elsewhere, &record, slice_of(NULL, 0));
+    script_run_ms(world, 20);
+    script_heal(world);
+}
+
 const struct scenario disk_scenarios[] = {
     {"full-disks", full_disks_are_trimmed_after_restarts},
     {"full-behind-trim", a_full_member_returns_behind_the_trim},
@@ -234,5 +246,6 @@ const struct scenario disk_scenarios[] = {
     {"wiped-founder", a_wiped_founder_does_not_stand_for_everybody},
     {"killed-saving-producers", a_member_dies_as_it_saves_its_producers},
     {"killed-trimming", a_member_dies_again_and_again_as_it_trims},
+    {"stray-record", a_record_of_another_history_lies_at_the_tail},
     {NULL, NULL},
 };

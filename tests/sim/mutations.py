@@ -42,7 +42,7 @@ MUTATIONS = {
     "recovering-member-votes": Mutation(LOSS),
     "commit-by-older-epoch": Mutation("older epoch's record"),
     "forgotten-promise": Mutation("forgotten a promise"),
-    "no-chain-in-checksum": Mutation("no leader wrote there|not a prefix"),
+    "no-chain-in-checksum": Mutation("no leader wrote there", "stray-record"),
     "stale-tail-at-grant": Mutation("beyond the tail"),
     "sequel-ignores-condition": Mutation("against its condition"),
     "cut-misses-disk": Mutation(STALE_LOG),
