@@ -3,6 +3,7 @@
  * loads that the compiler chose, so this runs on the release build, one instruction at a time.
  */
 #include <signal.h>
+#include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 
 #define WORD sizeof(uint64_t)
 #define FEWEST_INSTRUCTIONS 50
+#define EXIT_SKIPPED 77
 
 static struct rig *const follower = &rigs[1];
 
@@ -141,8 +143,21 @@ START_TEST(a_later_commit_lands_on_an_earlier)
 }
 END_TEST
 
+static bool may_trace(void)
+{
+    pid_t child = fork();
+    if (child == 0)
+        _exit(ptrace(PTRACE_TRACEME, 0, NULL, NULL) < 0);
+    int status = 1;
+    return waitpid(child, &status, 0) == child && status == 0;
+}
+
 int main(void)
 {
+    if (!may_trace()) {
+        puts("a process may not trace its child here");
+        return EXIT_SKIPPED;
+    }
     TCase *cases = tcase_create("landing");
     tcase_add_checked_fixture(cases, setup, NULL);
     tcase_add_loop_test(cases, a_word_of_a_record_lands_last, 0, COUNT(kinds) * COUNT(fields));
