@@ -43,7 +43,6 @@ static bool add_to_log(struct replica *replica, const struct request *request, s
             return wait_for_room(replica);
         /* The client could change its memory between the check and the use. */
         slice_copy(replica->batch, payload);
-        snapshot_pin(replica->batch);
         payload = slice_of(replica->batch, slice_length(payload));
         if (batch_count(payload) == 0) {
             *proposal = replica_answer(replica, REPLY_INVALID, 0);

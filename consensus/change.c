@@ -1,6 +1,5 @@
 /* Rule 11 on the leader: the changes of members that users ask for, and promotions. */
 #include "common/base/invariant.h"
-#include "common/base/snapshot.h"
 #include "consensus/private/rules.h"
 
 bool replica_may_change_members(struct replica *replica)
@@ -123,7 +122,6 @@ static bool read_seat(struct seat *seat, struct slice address, uint32_t port)
         return false;
     *seat = (struct seat){.port = (uint16_t)port};
     slice_copy(seat->address, address);
-    snapshot_pin(seat);
     return seat_address_is_valid(seat->address, length);
 }
 

@@ -6,7 +6,6 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/log_filter.h"
-#include "common/base/snapshot.h"
 #include "common/base/text.h"
 
 static const struct pace trim_pace = {.burst = 16, .interval_ns = 30 * SECOND};
@@ -78,7 +77,6 @@ static void log_addition(const struct caller *caller, const struct request *requ
     size_t length = slice_length(payload);
     if (length < sizeof address)
         slice_copy(address, payload);
-    snapshot_pin(address);
     bool valid = length < sizeof address && seat_address_is_valid(address, length);
     struct phrase what;
     (void)snprintf(what.text, sizeof what.text, "a member at %s, port %u", valid ? address : "?",

@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "common/base/snapshot.h"
+
 struct ring {
     uint8_t *bytes;
     uint64_t size;
@@ -36,12 +38,14 @@ static inline struct slice slice_part(struct slice slice, size_t offset, size_t 
     return (struct slice){{slice.part[0] + offset, slice.part[1]}, {first, length - first}};
 }
 
+/* The copy is pinned, since a slice often lies in a client's queue. */
 static inline void slice_copy(void *target, struct slice slice)
 {
     if (slice.length[0] > 0)
         memcpy(target, slice.part[0], slice.length[0]);
     if (slice.length[1] > 0)
         memcpy((uint8_t *)target + slice.length[0], slice.part[1], slice.length[1]);
+    snapshot_pin(target);
 }
 
 static inline uint64_t ring_offset(const struct ring *ring, uint64_t position)
@@ -76,14 +80,18 @@ static inline struct slice ring_slice(const struct ring *ring, uint64_t position
     return (struct slice){{ring->bytes + offset, ring->bytes}, {first, length - first}};
 }
 
+/* The copy is not pinned, so that a walk over checked records loads only the fields it uses. */
 static inline void ring_read(const struct ring *ring, uint64_t position, void *target,
                              size_t length)
 {
     uint64_t offset = ring_offset(ring, position);
-    if (length <= ring->size - offset)
+    size_t room = ring->size - offset;
+    if (length <= room) {
         memcpy(target, ring->bytes + offset, length);
-    else
-        slice_copy(target, ring_slice(ring, position, length));
+        return;
+    }
+    memcpy(target, ring->bytes + offset, room);
+    memcpy((uint8_t *)target + room, ring->bytes, length - room);
 }
 
 static inline void ring_write(const struct ring *ring, uint64_t position, const void *source,

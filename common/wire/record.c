@@ -86,7 +86,6 @@ static void write_whole(uint8_t *place, uint64_t size, uint64_t chain, struct re
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
         memcpy(place + CHECKSUM_BYTES + i * sizeof *words, &words[i], sizeof *words);
     slice_copy(place + sizeof *record, payload);
-    snapshot_pin(place);
     record->checksum = checksum_of(place + CHECKSUM_BYTES, size - CHECKSUM_BYTES, chain);
     memcpy(place, &record->checksum, CHECKSUM_BYTES);
 }

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "common/base/snapshot.h"
-
 /* A piece stops growing here, so that serving it does not hold up commits. */
 #define RING_PIECE_BYTES (128 * KIB)
 #define DISK_PIECE_BYTES (512 * KIB) /* whose records the disk thread checks */
@@ -64,7 +62,6 @@ void backup_begin(struct backups *backups, struct member_session *session,
     backup->order.step = 0;
     if (slice_length(payload) >= sizeof backup->order)
         slice_copy(&backup->order, slice_part(payload, 0, sizeof backup->order));
-    snapshot_pin(&backup->order);
     if (backup->order.step < BACKUP_DESCRIBE || backup->order.step > BACKUP_RECORDS)
         refuse(session, REPLY_INVALID);
     session_join(session, SESSIONS_BACKING_UP);

@@ -1,6 +1,5 @@
 #include "member/clients/reads.h"
 
-#include "common/base/snapshot.h"
 #include "consensus/lineage.h"
 #include "member/clients/read_reply.h"
 
@@ -32,7 +31,6 @@ void reads_begin(struct reads *reads, struct member_session *session, const stru
     };
     if (slice_length(payload) == sizeof session->read.terms)
         slice_copy(&session->read.terms, payload);
-    snapshot_pin(&session->read.terms);
     session_leave(session, SESSIONS_FOLLOWING);
     session_leave(session, SESSIONS_IN_ROUND);
     session_join(session, SESSIONS_READING);

@@ -1,7 +1,5 @@
 #include "member/clients/reservations.h"
 
-#include "common/base/snapshot.h"
-
 static bool has_lapsed(const struct granted_reservation *granted, uint64_t now_ns)
 {
     return now_ns - granted->repeated_ns >= RESERVATION_LAPSE_NS;
@@ -50,7 +48,6 @@ struct proposal reservations_take(struct reservations *reservations,
     if (slice_length(payload) != sizeof reservation)
         return replica_answer(context->replica, REPLY_INVALID, 0);
     slice_copy(&reservation, payload);
-    snapshot_pin(&reservation);
 
     uint64_t epoch = log_promise(context->log);
     if (wanted_epoch != epoch)
