@@ -50,8 +50,10 @@ enum baton_code outcome_code(const struct operation *operation)
         return BATON_WRONG_EPOCH;
     case REPLY_WRONG_LAST:
         return BATON_WRONG_LAST;
+    case REPLY_FENCED:
+        return BATON_NOT_HOLDER;
     case REPLY_REFUSED:
-        return BATON_REFUSED;
+        return operation->outcome.value == MACHINE_OLD_LEVEL ? BATON_OLD_MEMBERS : BATON_REFUSED;
     case REPLY_FORKED:
         return BATON_FORKED;
     default:

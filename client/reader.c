@@ -395,7 +395,7 @@ HOT_LOOP static void take_entry(struct baton_reader *reader)
         .sequence = header.sequence,
         .data = bytes,
         .length = header.length,
-        .flags = header.flags,
+        .flags = header.flags & ENTRY_FIELDS,
     };
     const struct reply *reply = &reader->client->session.query.reply;
     reader->terms.after =

@@ -10,7 +10,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define FIRST_LEVEL 1 /* in force in a log that names none */
+#define FIRST_LEVEL 1    /* in force in a log that names none */
+#define MACHINES_LEVEL 2 /* the registry, snapshots, proposals and the key store's commands */
 #define HIGHEST_LEVEL 1
 
 /* Those at which a member can run: from the one in force in its log to the highest it knows. */

@@ -31,7 +31,8 @@ static uint64_t commit_epoch(const struct log *log)
 
 struct known_commit lineage_known_commit(const struct log *log)
 {
-    return (struct known_commit){log->commit.index, (uint32_t)commit_epoch(log)};
+    return (struct known_commit){log->commit.index, (uint32_t)commit_epoch(log),
+                                 log->commit.position};
 }
 
 /* Only a member that has committed in its leader's epoch is sure to know of every recovery. */

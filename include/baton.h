@@ -61,7 +61,16 @@ extern "C" {
     X(BATON_WRONG_LAST, 19, "wrong last index")               \
     X(BATON_DENIED, 20, "access denied")                      \
     X(BATON_REFUSED, 21, "change refused")                    \
-    X(BATON_FORKED, 22, "log forked")
+    X(BATON_FORKED, 22, "log forked")                         \
+    X(BATON_NOT_FOUND, 23, "not found")                       \
+    X(BATON_COMPACTED, 24, "revision compacted")              \
+    X(BATON_FUTURE_REVISION, 25, "future revision")           \
+    X(BATON_STORE_FULL, 26, "key store full")                 \
+    X(BATON_NO_LEASE, 27, "no such lease")                    \
+    X(BATON_EXISTS, 28, "exists already")                     \
+    X(BATON_NOT_HOLDER, 29, "lock not held")                  \
+    X(BATON_OLD_MEMBERS, 30, "upgrade not finished")          \
+    X(BATON_MACHINE_FAILED, 31, "machine failed")
 
 enum baton_code {
 #define BATON_CODE_VALUE(name, value, text) name = (value),
@@ -450,6 +459,18 @@ BATON_API enum baton_code baton_watcher_next(struct baton_watcher *watcher, uint
 
 /* As baton_fd(). Before each sleep, call baton_watcher_next() until it says BATON_AGAIN. */
 BATON_API int baton_watcher_fd(struct baton_watcher *watcher);
+
+/* Keys */
+
+/* End of keys. */
+
+/* Leases and locks */
+
+/* End of leases and locks. */
+
+/* Machines */
+
+/* End of machines. */
 
 #ifdef __cplusplus
 }

@@ -78,3 +78,9 @@ const char *member_failure(const struct member *member)
 {
     return member->context.failure.text;
 }
+
+void member_end_lease(struct member *member, int64_t lease)
+{
+    (void)member;
+    (void)lease;
+}

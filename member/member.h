@@ -134,6 +134,9 @@ void member_mark_shared(struct member_session *session);
 void member_doorbell(struct member_session *session);
 bool member_polls(const struct member_session *session);
 
+/* The process to which a lease was bound has died. The lease ends as soon as a leader hears. */
+void member_end_lease(struct member *member, int64_t lease);
+
 enum member_life {
     MEMBER_RUNNING,
     MEMBER_STOPPED, /* all is on disk, and the ring file may be removed */

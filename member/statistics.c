@@ -24,7 +24,7 @@ static void date_by_detour(const struct context *context, struct statistics *sta
     if (beat->commit_index <= statistics->known_commit.index || beat->last_epoch == 0)
         return;
     statistics->known_commit =
-        (struct known_commit){beat->commit_index, (uint32_t)beat->last_epoch};
+        (struct known_commit){.index = beat->commit_index, .epoch = (uint32_t)beat->last_epoch};
     statistics->opaque_index = beat->commit_index;
 }
 

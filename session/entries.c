@@ -12,8 +12,9 @@ static const uint8_t *take_from_records(struct entries *entries, struct entry_he
     while (entries->next >= entries->batch_end) {
         struct record record;
         memcpy(&record, entries->next, sizeof record);
-        *header = (struct entry_header){record.length, record.flags & ENTRY_FIELDS, record.epoch,
-                                        record.producer, record.sequence};
+        *header =
+            (struct entry_header){record.length, record.flags & (ENTRY_FIELDS | ENTRY_MACHINE),
+                                  record.epoch, record.producer, record.sequence};
         const uint8_t *payload = take_bytes(entries, sizeof record, record.length);
         if (record.kind == RECORD_ENTRY)
             return payload;

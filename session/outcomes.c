@@ -1,10 +1,13 @@
 /* The pipeline's way back: what answers, lost links and deadlines mean for its operations. */
 #include "session/pipeline.h"
 
-/* A barrier changes nothing, so there is nothing to doubt. */
+/* A question changes nothing, so there is nothing to doubt. */
 static void leave_in_doubt(struct operation *operation, struct failure doubt)
 {
-    if (operation->maybe_done || operation->request.kind == REQUEST_BARRIER)
+    const struct request *request = &operation->request;
+    if (operation->maybe_done || request->kind == REQUEST_BARRIER ||
+        request->kind == REQUEST_KEYS ||
+        (request->kind == REQUEST_MACHINE && request->machine.step == MACHINE_SYNC))
         return;
     operation->maybe_done = true;
     operation->doubt = doubt;
@@ -29,7 +32,7 @@ void pipeline_fail_appends(struct pipeline *pipeline)
 {
     while (!pipeline_is_settled(pipeline)) {
         struct operation *operation = pipeline_at(pipeline, pipeline->settled);
-        if (operation->request.kind != REQUEST_APPEND)
+        if (!is_write(operation))
             break;
         fail_unanswered(operation, (struct failure){CAUSE_NEIGHBOUR, NO_MEMBER});
         settle_oldest(pipeline);
@@ -39,7 +42,7 @@ void pipeline_fail_appends(struct pipeline *pipeline)
 /* For one that has failed. An entry's size says nothing about the next one. */
 static bool fails_those_behind(const struct pipeline *pipeline, const struct operation *operation)
 {
-    return !pipeline->options.independent && operation->request.kind == REQUEST_APPEND &&
+    return !pipeline->options.independent && is_write(operation) &&
            operation->outcome.status != REPLY_TOO_LARGE && !MUTATED("failure-spares-those-behind");
 }
 
@@ -66,12 +69,12 @@ static void widen_window(struct pipeline *pipeline, uint32_t answers)
 
 static enum cause cause_of(const struct reply *refusal)
 {
-    if (refusal->status == REPLY_WRONG_EPOCH || refusal->status == REPLY_WRONG_LAST)
+    if (refusal->status == REPLY_WRONG_EPOCH || refusal->status == REPLY_WRONG_LAST ||
+        refusal->status == REPLY_FENCED)
         return CAUSE_CONDITION;
     return refusal->status == REPLY_FORGOTTEN ? CAUSE_FORGOTTEN : CAUSE_REFUSED;
 }
 
-/* No refusal of an append speaks for an earlier attempt that got no answer. */
 static void refuse(struct operation *operation, const struct reply *refusal, int member)
 {
     const struct request *request = &operation->request;
@@ -82,7 +85,7 @@ static void refuse(struct operation *operation, const struct reply *refusal, int
         leave_in_doubt(operation, operation->failure);
     if (!operation->maybe_done)
         return;
-    if (request->kind == REQUEST_APPEND) {
+    if (is_write(operation)) {
         outcome->status = REPLY_UNKNOWN;
     } else if (refusal->status == REPLY_REFUSED && refusal->value == CHANGE_NOT_LISTED) {
         /* That attempt may be why there is nobody left to remove. */
@@ -104,8 +107,9 @@ static void take_refusal(struct pipeline *pipeline, struct link *link, const str
 
     /* It turns back all sequenced appends behind it, so a run of refusals is sent in small steps.
      */
-    pipeline->gap_in_flight |= is_sequenced(operation);
-    if (is_sequenced(operation) && pipeline->options.independent)
+    bool leaves_gap = is_sequenced(operation) || is_command(operation);
+    pipeline->gap_in_flight |= leaves_gap;
+    if (leaves_gap && pipeline->options.independent)
         pipeline->window = 1;
     else
         widen_window(pipeline, 1);
@@ -118,7 +122,7 @@ static void take_setback(struct pipeline *pipeline, struct link *link, const str
     if (reply->status == REPLY_UNKNOWN || reply->status == REPLY_OK)
         leave_in_doubt(operation, (struct failure){CAUSE_LEADER_LOST, link->member});
     /* The old date is not kept, since a recovery can lower the commit. */
-    if (is_sequenced(operation) && date_may_move(operation)) {
+    if (!is_opaque(operation) && date_may_move(operation)) {
         operation->request.append.since = reply->status == REPLY_FORGOTTEN ? reply->value : 0;
         operation->request.append.since_epoch = (uint32_t)reply->epoch;
     }
@@ -159,7 +163,7 @@ __attribute__((noinline)) static bool take_any_reply(struct pipeline *pipeline, 
                                                      const struct reply *reply)
 {
     if (reply->status == REPLY_TRIMMED || reply->status == REPLY_DAMAGED ||
-        reply->status > REPLY_REFUSED)
+        (reply->status > REPLY_REFUSED && reply->status != REPLY_FENCED))
         return false;
     if (says_try_again(reply)) {
         link->needs_resume = true;

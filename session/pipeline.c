@@ -41,12 +41,25 @@ static inline void prepare_append(struct pipeline *pipeline, const struct link *
         return;
     }
     struct append_body *append = &operation->request.append;
-    append->unanswered = MUTATED("unanswered-not-counted") ? 0 : pipeline->sequenced_in_flight;
+    append->unanswered =
+        MUTATED("unanswered-not-counted") ? 0 : (uint16_t)pipeline->sequenced_in_flight;
     pipeline->sequenced_in_flight++;
     struct known_commit shown = page_commit(link->page);
     if (date_may_move(operation) && shown.index >= append->since) {
         append->since = shown.index;
         append->since_epoch = shown.epoch;
+    }
+}
+
+static void prepare_command(struct pipeline *pipeline, const struct link *link,
+                            struct operation *operation)
+{
+    struct append_body *body = &operation->request.append;
+    body->unanswered = (uint16_t)pipeline->commands_in_flight++;
+    struct known_commit shown = page_commit(link->page);
+    if (date_may_move(operation) && shown.position >= body->since) {
+        body->since = shown.position;
+        body->since_epoch = shown.epoch;
     }
 }
 
@@ -58,6 +71,8 @@ __attribute__((always_inline)) static inline void write_frame(struct pipeline *p
     struct request *request = &operation->request;
     if (request->kind == REQUEST_APPEND)
         prepare_append(pipeline, link, operation);
+    else if (request->kind == REQUEST_COMMAND)
+        prepare_command(pipeline, link, operation);
     request->flags =
         (uint16_t)((request->flags & ~REQUEST_RESUME) | (link->needs_resume ? REQUEST_RESUME : 0));
     link->needs_resume = false;
@@ -80,13 +95,15 @@ void pipeline_add(struct pipeline *pipeline, struct link *link, struct operation
         request->producer = options->producer;
     if (is_sequenced(operation))
         request->sequence = ++pipeline->sequence;
+    else if (is_command(operation))
+        request->sequence = ++pipeline->command_sequence;
     if (pipeline_holds_payloads(pipeline)) {
         operation->held_at = pipeline->held_end;
         pipeline->held_end += request_bytes(request->length);
     }
 
     /* The caller has yet to hear of a failure, and would not want this entry behind a gap. */
-    if (request->kind == REQUEST_APPEND && pipeline->collected < pipeline->failed_end)
+    if (pipeline->collected < pipeline->failed_end && is_write(operation))
         pipeline_fail_appends(pipeline);
     else if (!pipeline_holds_payloads(pipeline))
         return;
@@ -143,7 +160,7 @@ bool pipeline_awaits_only_plain_appends(const struct pipeline *pipeline)
 {
     for (uint64_t number = pipeline->answered; number < pipeline->sent; number++) {
         const struct request *request = &pipeline_at(pipeline, number)->request;
-        if (request->kind != REQUEST_APPEND || append_is_conditional(request))
+        if (!is_write(pipeline_at(pipeline, number)) || append_is_conditional(request))
             return false;
     }
     return true;

@@ -58,8 +58,8 @@ struct pipeline_options {
 
     /*
      * The operations are those of many clients, so one's failure must not cost the others.
-     * Otherwise they are one writer's: the appends behind one that fails fail too, and nothing is
-     * submitted behind an unsettled request of another kind.
+     * Otherwise they are one writer's: the writes behind one that fails fail too, and nothing is
+     * submitted behind an unsettled request of another kind. A command's verdict is no failure.
      */
     bool independent;
 
@@ -77,9 +77,11 @@ struct pipeline {
     uint64_t flushed; /* operations from here on have no deadline, and no member can see them */
     uint64_t held_end;
     uint64_t sequence;
+    uint64_t command_sequence;
     uint64_t failed_end; /* new appends fail until `collected` gets here */
 
     uint32_t sequenced_in_flight;
+    uint32_t commands_in_flight;
     uint32_t opaque_in_flight;
     uint32_t abandoned; /* answers that are owed, ahead of all others, for what was given up */
     uint32_t window;    /* the most to have in flight */
@@ -205,15 +207,27 @@ static inline bool is_opaque(const struct operation *operation)
     return (operation->request.flags & REQUEST_OPAQUE_ID) != 0;
 }
 
+static inline bool is_command(const struct operation *operation)
+{
+    return operation->request.kind == REQUEST_COMMAND;
+}
+
+/* Whether it must not be done twice. No refusal of one speaks for an earlier attempt. */
+static inline bool is_write(const struct operation *operation)
+{
+    return operation->request.kind == REQUEST_APPEND || is_command(operation);
+}
+
 static inline bool is_sequenced(const struct operation *operation)
 {
     return operation->request.kind == REQUEST_APPEND && !is_opaque(operation);
 }
 
-/* An append's date is a committed index, and may move until an attempt could be in the log. */
+/* A write's date is a committed index or position, and may move until an attempt could be in the
+ * log. */
 static inline bool date_may_move(const struct operation *operation)
 {
-    return operation->request.kind == REQUEST_APPEND &&
+    return is_write(operation) &&
            (!operation->maybe_done || MUTATED("doubtful-append-is-redated")) &&
            (operation->request.flags & REQUEST_IF_LAST) == 0;
 }
@@ -223,6 +237,7 @@ static inline void pipeline_land(struct pipeline *pipeline, const struct operati
 {
     pipeline->sequenced_in_flight -= is_sequenced(operation);
     pipeline->opaque_in_flight -= is_opaque(operation);
+    pipeline->commands_in_flight -= is_command(operation);
 }
 
 /* The same, for one that may go again: its payload is copied back from the request queue. */

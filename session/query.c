@@ -128,6 +128,21 @@ static bool take_backup(struct query *query, const struct reply *reply, struct s
     return true;
 }
 
+/* Whoever asked checks what is in it. */
+static bool take_lookup(struct query *query, const struct reply *reply, struct slice payload)
+{
+    if (reply->kind != REPLY_LOOKUP || reply->tag != query->request.sequence)
+        return false;
+    if (reply->status != REPLY_OK)
+        return true;
+    if (query->request.lookup.subject == LOOKUP_MACHINES)
+        return copy_report(query->answer, sizeof(struct machines_report), payload);
+    if (reply->length < sizeof(struct kv_answer) || reply->length > KV_MAX_ANSWER_BYTES)
+        return false;
+    slice_copy(query->answer, payload);
+    return true;
+}
+
 static bool take_payload(struct query *query, const struct reply *reply, struct slice payload)
 {
     switch (query->request.kind) {
@@ -135,6 +150,8 @@ static bool take_payload(struct query *query, const struct reply *reply, struct 
         return query_read_status(query->answer, reply, payload);
     case REQUEST_BACKUP:
         return take_backup(query, reply, payload);
+    case REQUEST_LOOKUP:
+        return take_lookup(query, reply, payload);
     case REQUEST_VERIFY:
         return take_verdicts(query, reply, payload);
     case REQUEST_RECOVER:
@@ -175,7 +192,8 @@ bool query_take_reply(struct query *query, struct link *link, const struct reply
                       struct slice payload)
 {
     bool is_in_ring = reply->kind == REPLY_READ_IN_RING;
-    if (query->replaces && (reply->kind == REPLY_READ || is_in_ring) &&
+    if (query->replaces &&
+        (reply->kind == REPLY_READ || is_in_ring || reply->kind == REPLY_LOOKUP) &&
         reply->tag < query->request.sequence)
         return true;
     struct ring_extent extent;

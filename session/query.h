@@ -27,7 +27,7 @@ struct query {
 
 /*
  * `payload` must stay until it is over, and `answer` has room for the largest reply of that kind.
- * Only a read may be started while another is unanswered, which it then replaces.
+ * Only a read or a lookup may be started while another is unanswered, which it then replaces.
  */
 void query_start(struct query *query, struct request request, const void *payload, void *answer);
 
@@ -37,7 +37,8 @@ void query_send(struct query *query, struct link *link);
 /* Whether it may be given up at one member and repeated at another: it sets no work going. */
 static inline bool query_may_move(const struct query *query)
 {
-    return query->request.kind == REQUEST_STATUS || query->request.kind == REQUEST_READ;
+    return query->request.kind == REQUEST_STATUS || query->request.kind == REQUEST_READ ||
+           query->request.kind == REQUEST_LOOKUP;
 }
 
 /* The current link is gone. */

@@ -111,7 +111,9 @@ static bool should_abandon(const struct session *session)
         return best->epoch > max_u64(current->epoch, session->asked_epoch) &&
                pipeline_awaits_only_plain_appends(pipeline);
     return (best->epoch != 0 && epoch_owner(best->epoch) != current->member) ||
-           pipeline->sequenced_in_flight + pipeline->opaque_in_flight == 0;
+           pipeline->sequenced_in_flight + pipeline->opaque_in_flight +
+                   pipeline->commands_in_flight ==
+               0;
 }
 
 /* Whether the current link owes nothing any more, or has been closed for the best one. */

@@ -115,7 +115,8 @@ static void take_notice(struct remote *remote, const struct network_notice *noti
     }
     remote->ping_unanswered = false;
     atomic_store(&page->pulse, notice->pulse);
-    page_show_commit(page, (struct known_commit){notice->commit, notice->commit_epoch});
+    page_show_commit(
+        page, (struct known_commit){notice->commit, notice->commit_epoch, notice->commit_position});
     atomic_store(&page->configuration_version, notice->configuration_version);
     atomic_store(&page->forked, notice->forked);
     atomic_store(&page->leader_epoch, notice->leader_epoch);

@@ -12,7 +12,7 @@ static bool header_is_sound(const struct network_header *header)
         [NETWORK_WELCOME] = sizeof(struct network_welcome),
         [NETWORK_REFUSAL] = sizeof(struct network_refusal),
         [NETWORK_DATA] = 1,
-        [NETWORK_NOTICE] = sizeof(struct network_notice),
+        [NETWORK_NOTICE] = offsetof(struct network_notice, commit_position),
         [NETWORK_OFFER] = sizeof(struct network_offer),
     };
     uint64_t most = header->kind == NETWORK_DATA ? SESSION_QUEUE_BYTES : NETWORK_MESSAGE_BYTES;
@@ -57,6 +57,8 @@ enum network_event network_parse(struct network_parser *parser, struct network_i
         parser->have = 0;
     if (header->kind == NETWORK_DATA)
         return piece->length > 0 ? NETWORK_HAS_DATA : NETWORK_NEEDS_MORE;
+    if (offset == 0)
+        memset(&parser->message, 0, sizeof parser->message);
     memcpy(parser->message.bytes + offset, piece->bytes, piece->length);
     return whole ? NETWORK_HAS_MESSAGE : NETWORK_NEEDS_MORE;
 }

@@ -88,6 +88,7 @@ struct network_notice {
     uint32_t commit_epoch;
     uint32_t forked;
     uint32_t reserved;
+    uint64_t commit_position; /* a member of level 1 ends the notice before this */
 };
 
 struct network_offer {

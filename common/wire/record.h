@@ -16,12 +16,15 @@
 enum record_kind {
     RECORD_ENTRY = 1,       /* takes an index */
     RECORD_EPOCH_START = 2, /* its sequence is random. Payload: none, or a recovery_notice */
-    RECORD_TRIM = 3,        /* payload: the oldest index to keep, in eight bytes */
+    /* Payload: the oldest index to keep, in eight bytes; from level 2, then the registry. */
+    RECORD_TRIM = 3,
     RECORD_BATCH = 4,   /* payload: batch items, which take an index each. One checksum, one fate */
     RECORD_MEMBERS = 5, /* payload: an encoded configuration */
     RECORD_RECOVERED =
-        6,            /* no payload. Follows a recovery's notice once a majority has synced it */
-    RECORD_LEVEL = 7, /* payload: the feature level that is in force from here, in eight bytes */
+        6,              /* no payload. Follows a recovery's notice once a majority has synced it */
+    RECORD_LEVEL = 7,   /* payload: the feature level that is in force from here, in eight bytes */
+    RECORD_COMMAND = 8, /* payload: a command for the key store, or a part of one */
+    RECORD_CHUNK = 9,   /* of a snapshot, whose id is the producer. The sequence is its offset */
 };
 
 /* Rule 10: names the recovery with which an epoch starts. */
@@ -31,6 +34,9 @@ struct recovery_notice {
 };
 
 /* A record's flags are these, and those of enum entry_flag. */
+#define RECORD_GOES_ON                                                         \
+    0x0002U /* the next record has more of its command, unless an epoch starts \
+             */
 #define RECORD_OPAQUE_ID 0x0008U /* its sequence is a name, not a count */
 /* Four bits: fewer than two to this power of its producer's earlier appends were unanswered. */
 #define RECORD_WINDOW 0x00f0U

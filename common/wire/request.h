@@ -4,13 +4,16 @@
 
 #include "common/base/bounds.h"
 #include "common/wire/gaps.h"
+#include "common/wire/kv.h"
 #include "common/wire/lineage.h"
+#include "common/wire/machine.h"
 #include "common/wire/record.h"
 
 /* A recovery can give an index to another entry, so the epoch says in whose log it committed. */
 struct known_commit {
     uint64_t index;
-    uint32_t epoch; /* its low bits */
+    uint32_t epoch;    /* its low bits */
+    uint64_t position; /* dates a command, which takes no index */
 };
 
 /*
@@ -41,6 +44,14 @@ enum request_kind {
     REQUEST_ADD_MEMBER = 5,
     /* A leader that is asked to remove itself hands over, and says to retry. */
     REQUEST_REMOVE_MEMBER = 6,
+    /*
+     * Payload: a command for the key store. It is applied once, by the same rules as an append,
+     * with sequences of its own and a position as `since`. The reply has its verdict and amount,
+     * and as value the revision after it. In a reply for several, each has the next revision.
+     */
+    REQUEST_COMMAND = 7,
+    REQUEST_KEYS = 8,    /* asks the leader a keys_question */
+    REQUEST_MACHINE = 9, /* see enum machine_step */
 
     /* Local requests: answered by the member itself, perhaps ahead of earlier leader requests. */
     REQUEST_STATUS = 16, /* reply payload: a status_report */
@@ -69,6 +80,12 @@ enum request_kind {
      * answered. REPLY_INVALID: its hosts file does not allow that.
      */
     REQUEST_FAULT = 20,
+    /*
+     * Payload: a lookup_terms, and then any query. The member waits until it has got so far, and a
+     * newer lookup replaces one that waits. It fails with REPLY_OUTDATED, REPLY_FORKED,
+     * REPLY_INVALID, or REPLY_REFUSED with a machine_refusal.
+     */
+    REQUEST_LOOKUP = 21,
     /* One step of a backup: see common/wire/backup.h. A newer one replaces one that waits. */
     REQUEST_BACKUP = 24,
 };
@@ -80,6 +97,33 @@ enum barrier_question {
     BARRIER_RESERVE = 3,       /* a verdict on the reservation that it carries (reservation.h) */
     BARRIER_ERA = 4,           /* the first index in the era of `index`, or zero for era zero */
 };
+
+enum keys_question {
+    KEYS_SYNC = 0, /* reply value: a position that is behind every acknowledged command */
+    /* These two have a verdict, which is KV_OK or KV_NO_LEASE, and an amount in ns. */
+    KEYS_RENEW = 1,     /* the lease's time, which counts from when the request was first sent */
+    KEYS_TIME_LEFT = 2, /* about what is left of it */
+};
+
+enum lookup_subject {
+    LOOKUP_KEYS = 1,     /* a kv_query follows. Reply payload: its kv_answer */
+    LOOKUP_MACHINES = 2, /* reply payload: a machines_report */
+};
+
+/* With zeros, the member answers from whatever it has. */
+struct lookup_terms {
+    struct lineage lineage; /* that came with the next two */
+    uint64_t position;      /* it must have committed and applied the log up to here */
+    int64_t revision;       /* and have this revision */
+};
+
+/* Begins an append's payload under REQUEST_IF_LOCK. The name follows, padded to eight. */
+struct lock_fence {
+    int64_t token;
+    uint64_t name_length;
+};
+
+#define MAX_LOCK_NAME_BYTES 1024
 
 /* Which log a read is meant for. A member that is behind waits until it can tell. */
 struct read_terms {
@@ -133,6 +177,8 @@ enum request_flag {
     REQUEST_IF_ERA = 1 << 7,
 
     REQUEST_HAS_RING = 1 << 8, /* read: the client maps the ring, so REPLY_READ_IN_RING will do */
+    REQUEST_IF_LOCK = 1 << 9,  /* append: only while a token holds a lock */
+    REQUEST_HELD = 1 << 10,    /* read: trimmed entries too, for as long as the log has them */
 };
 
 struct append_body {
@@ -141,7 +187,8 @@ struct append_body {
         uint64_t if_last; /* instead, with REQUEST_IF_LAST; it then dates the append too */
     };
     uint64_t if_epoch; /* only in this epoch, unless zero */
-    uint32_t unanswered;
+    uint16_t unanswered;
+    uint16_t machine; /* unless zero, the number of the one to which it is proposed */
     union {
         uint32_t since_epoch; /* with zero, `since` is taken at its word */
         uint32_t if_era;      /* instead, with REQUEST_IF_ERA: an era's low half */
@@ -154,6 +201,15 @@ struct barrier_body {
         uint64_t epoch; /* BARRIER_RESERVE: in which it is wanted */
         uint64_t index; /* BARRIER_ERA */
     };
+};
+
+struct keys_body {
+    uint64_t question;
+    int64_t lease;
+};
+
+struct lookup_body {
+    uint64_t subject;
 };
 
 struct transfer_body {
@@ -196,7 +252,10 @@ struct request {
     uint64_t producer; /* append: random, one for each client handle. Zero is never matched */
     uint64_t sequence; /* append: counts that producer's entries from 1. Else: echoed as `tag` */
     union {
-        struct append_body append;
+        struct append_body append; /* a command's too */
+        struct keys_body keys;
+        struct machine_body machine;
+        struct lookup_body lookup;
         struct barrier_body barrier;
         struct transfer_body transfer;
         struct trim_body trim;
@@ -213,7 +272,8 @@ _Static_assert(sizeof(struct request) == 64, "a body has 24 bytes on the wire");
 
 static inline bool append_is_conditional(const struct request *request)
 {
-    return request->append.if_epoch != 0 || (request->flags & REQUEST_IF_LAST) != 0;
+    return request->append.if_epoch != 0 ||
+           (request->flags & (REQUEST_IF_LAST | REQUEST_IF_LOCK)) != 0;
 }
 
 enum reply_status {
@@ -228,10 +288,11 @@ enum reply_status {
     REPLY_WRONG_EPOCH = 8, /* this attempt was not appended. Value: the leader's epoch */
     REPLY_WRONG_LAST = 9,  /* nor this. Value: the log's last index, committed or not */
     REPLY_FORGOTTEN = 10,  /* nor this, but an earlier one may have been. Value: the commit index */
-    REPLY_REFUSED = 11,    /* a change: the value is a change_refusal. Recover: it is unlisted */
+    REPLY_REFUSED = 11,    /* value: a change_refusal or a machine_refusal. Recover: unlisted */
     REPLY_REPLACED = 12,   /* read: the log does not have the entry in `after`, and never will */
     REPLY_OUTDATED = 13,   /* read: the log has another lineage by now, so ask the leader again */
     REPLY_FORKED = 14,     /* read: this member's log and another's contradict each other */
+    REPLY_FENCED = 15,     /* this attempt was not appended: the token does not hold the lock */
 };
 
 enum reply_kind {
@@ -244,6 +305,7 @@ enum reply_kind {
     REPLY_RECOVER = 5,
     REPLY_FAULT = 6,
     REPLY_READ_IN_RING = 7, /* as REPLY_READ with entries, but the payload is a ring_extent */
+    REPLY_LOOKUP = 8,
     REPLY_BACKUP = 12,
 };
 
@@ -252,13 +314,19 @@ struct reply {
     uint16_t kind;
     uint16_t status;
     uint32_t count;
-    struct gaps gaps; /* of each append that succeeded with REQUEST_OPAQUE_ID; otherwise zero */
+    union {
+        struct gaps gaps; /* of each append that succeeded with REQUEST_OPAQUE_ID, or zero */
+        struct kv_verdict verdict;
+    };
     uint64_t value;
     uint64_t epoch; /* leader replies: the epoch of the leader */
-    uint64_t tag;   /* reads: the request's sequence. Between members: its origin */
+    uint64_t tag;   /* reads and lookups: the request's sequence. Between members: its origin */
 
     /* In reads and in a leader's own replies. */
-    uint64_t era; /* of the entries that `value` names, if it is an index */
+    union {
+        uint64_t era;    /* of the entries that `value` names, if it is an index */
+        uint64_t amount; /* instead, with a verdict */
+    };
     struct lineage lineage;
 };
 

@@ -53,6 +53,7 @@ struct session_page {
     _Atomic uint32_t commit_epoch; /* see struct known_commit */
     /* It shows no leader because logs have forked, which lasts until an operator acts. */
     _Atomic uint32_t forked;
+    _Atomic uint64_t commit_position;
     /*
      * For a client that must bound its memory: unless zero, the most payload in a read's reply.
      * A read whose first entry is larger waits, and the member shows the size in `read_wants` and
@@ -71,13 +72,16 @@ struct session_page {
 static inline void page_show_commit(struct session_page *page, struct known_commit commit)
 {
     atomic_store_explicit(&page->commit, commit.index, memory_order_relaxed);
+    atomic_store_explicit(&page->commit_position, commit.position, memory_order_relaxed);
     atomic_store_explicit(&page->commit_epoch, commit.epoch, memory_order_release);
 }
 
 static inline struct known_commit page_commit(const struct session_page *page)
 {
     uint32_t epoch = atomic_load_explicit(&page->commit_epoch, memory_order_acquire);
-    return (struct known_commit){atomic_load_explicit(&page->commit, memory_order_relaxed), epoch};
+    return (struct known_commit){
+        atomic_load_explicit(&page->commit, memory_order_relaxed), epoch,
+        atomic_load_explicit(&page->commit_position, memory_order_relaxed)};
 }
 
 /* The doorbell of a client on that processor, which its member then avoids. It is never zero. */

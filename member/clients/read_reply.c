@@ -76,8 +76,9 @@ static bool put_entry(struct draft *draft, const struct record *record, uint32_t
 {
     struct queue *replies = &draft->session->replies;
     struct reply *reply = &draft->reply;
-    struct entry_header header = {(uint32_t)slice_length(bytes), flags & ENTRY_FIELDS,
-                                  record->epoch, record->producer, record->sequence};
+    struct entry_header header = {(uint32_t)slice_length(bytes),
+                                  flags & (ENTRY_FIELDS | ENTRY_MACHINE), record->epoch,
+                                  record->producer, record->sequence};
     uint64_t size = sizeof header + align8(header.length);
     if (reply->length + size > draft->allowance) {
         draft->wants = size;

@@ -21,6 +21,7 @@ static void add_notice(struct native_connection *connection)
         .pulse = atomic_load(&link->page->pulse),
         .commit = commit.index,
         .commit_epoch = commit.epoch,
+        .commit_position = commit.position,
         .received = link->requests.position,
         .farewell = farewell ? produced(link) + 1 : 0,
         .configuration_version = atomic_load(&link->page->configuration_version),

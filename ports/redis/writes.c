@@ -232,7 +232,7 @@ static void settle_condition(struct writing *writing, bool met)
 static void learn_from_success(struct connection *connection, const struct write *write)
 {
     const struct reply *outcome = &write->operation.outcome;
-    struct known_commit commit = {outcome->value, (uint32_t)outcome->epoch};
+    struct known_commit commit = {.index = outcome->value, .epoch = (uint32_t)outcome->epoch};
     arrivals_learn(redis_host.arrivals, commit);
     if ((write->operation.request.flags & REQUEST_OPAQUE_ID) != 0) {
         dates_learn(connection, write->operation.request.producer, write->scope, outcome);
