@@ -70,7 +70,8 @@ void dates_learn(struct connection *connection, uint64_t producer, enum date_sco
         return;
     struct safe_date *shared = &connection->writing.safe_date;
     struct producer_date *place = place_of(connection, producer);
-    struct safe_date raised = {{outcome->value, (uint32_t)outcome->epoch}, outcome->era};
+    struct safe_date raised = {{.index = outcome->value, .epoch = (uint32_t)outcome->epoch},
+                               outcome->era};
     if ((gaps.any == GAP_TO_DATE && scope == DATE_CONNECTION) || reaches(outcome, gaps.any, shared))
         *shared = raised;
     else if ((gaps.producer == GAP_TO_DATE && scope != DATE_OWN) ||
