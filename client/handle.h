@@ -6,6 +6,7 @@
 
 #include "client/dialer.h"
 #include "client/failure.h"
+#include "client/keys/state.h"
 #include "common/base/spin.h"
 #include "session/session.h"
 
@@ -39,6 +40,7 @@ struct baton {
     struct spin spin;
     uint8_t *batch; /* where one is put together; NULL until the first */
     struct dialer dialer;
+    struct lookup_state lookup;
     struct status_view view;
     struct verification_view verdicts;
     struct error message;

@@ -6,6 +6,7 @@
  */
 #define TICK_NS (5 * MILLISECOND)
 #define SLOW_TICK_NS (50 * MILLISECOND) /* while only waiting for new entries */
+#define CHECK_EVERY_NS (100 * MILLISECOND)
 #define SPINS_PER_CLOCK_READ 64
 
 static void follow_members(struct baton *client)
@@ -130,6 +131,41 @@ void progress_rest(struct baton *client)
         return;
     dialer_disarm(&client->dialer);
     progress_look(client);
+}
+
+static bool has_reason_to_wait(const struct route *route, struct patience patience)
+{
+    if (patience.needs_leader)
+        return route_is_steady(route);
+    return route->current != NULL && !route->current->silent;
+}
+
+enum baton_code progress_await_query(struct baton *client, struct patience patience,
+                                     uint64_t *give_up_ns, uint64_t until_ns)
+{
+    struct session *session = &client->session;
+    uint64_t now_ns = clock_now_ns();
+    client->awaits_entries = patience.open_ended;
+    for (;;) {
+        uint64_t wait_ns = time_left(min_u64(until_ns, *give_up_ns), now_ns);
+        if (progress_until(client, progress_answered, min_u64(wait_ns, CHECK_EVERY_NS))) {
+            session->query.state = QUERY_NONE;
+            return BATON_OK;
+        }
+        now_ns = clock_now_ns();
+        if (patience.open_ended && has_reason_to_wait(&session->route, patience))
+            *give_up_ns = BATON_FOREVER;
+        else if (*give_up_ns == BATON_FOREVER)
+            *give_up_ns = time_after(now_ns, session->timeout_ns);
+
+        if (now_ns >= *give_up_ns) {
+            struct failure failure = route_obstacle(&session->route);
+            session_cancel_query(session);
+            return handle_explain(client, failure_code(failure), failure);
+        }
+        if (now_ns >= until_ns)
+            return BATON_AGAIN;
+    }
 }
 
 enum baton_code progress_end_query(struct baton *client, bool answered)

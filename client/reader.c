@@ -13,7 +13,6 @@
 #include "session/entries.h"
 
 #define READ_FLAGS (BATON_READ_FOLLOW | BATON_READ_STALE)
-#define CHECK_EVERY_NS (100 * MILLISECOND)
 
 struct baton_reader {
     struct baton *client;
@@ -159,48 +158,17 @@ int baton_reader_fd(struct baton_reader *reader)
     return baton_fd(reader != NULL ? reader->client : NULL);
 }
 
-static bool has_reason_to_wait(const struct baton_reader *reader)
-{
-    const struct route *route = &reader->client->session.route;
-    if (reader->stale)
-        return route->current != NULL && !route->current->silent;
-    return route_is_steady(route);
-}
-
-/*
- * Starts a query unless one is in flight, and waits for its answer. An `open_ended` one may take
- * for ever, so its time runs only while the member is frozen, gone or without a needed leader.
- */
+/* Starts a query unless one is in flight, and waits for its answer. */
 static enum baton_code ask(struct baton_reader *reader, const struct request *request,
                            bool open_ended, uint64_t until_ns)
 {
     struct baton *client = reader->client;
-    uint64_t now_ns = clock_now_ns();
-    client->awaits_entries = open_ended;
     if (client->session.query.state == QUERY_NONE) {
         query_start(&client->session.query, *request, &reader->terms, reader->batch);
         reader->give_up_ns = BATON_FOREVER;
     }
-    for (;;) {
-        uint64_t wait_ns = time_left(min_u64(until_ns, reader->give_up_ns), now_ns);
-        if (progress_until(client, progress_answered, min_u64(wait_ns, CHECK_EVERY_NS))) {
-            client->session.query.state = QUERY_NONE;
-            return BATON_OK;
-        }
-        now_ns = clock_now_ns();
-        if (open_ended && has_reason_to_wait(reader))
-            reader->give_up_ns = BATON_FOREVER;
-        else if (reader->give_up_ns == BATON_FOREVER)
-            reader->give_up_ns = time_after(now_ns, client->session.timeout_ns);
-
-        if (now_ns >= reader->give_up_ns) {
-            struct failure failure = route_obstacle(&client->session.route);
-            session_cancel_query(&client->session);
-            return handle_explain(client, failure_code(failure), failure);
-        }
-        if (now_ns >= until_ns)
-            return BATON_AGAIN;
-    }
+    struct patience patience = {.open_ended = open_ended, .needs_leader = !reader->stale};
+    return progress_await_query(client, patience, &reader->give_up_ns, until_ns);
 }
 
 static enum baton_code fail_replaced(struct baton_reader *reader, struct lineage lineage)
