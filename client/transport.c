@@ -15,6 +15,7 @@
 #include "client/remote/remote.h"
 #include "common/base/clock.h"
 #include "common/config/group.h"
+#include "fabric/binding.h"
 
 #define FIRST_PAUSE_NS (5 * MILLISECOND)
 #define LONGEST_PAUSE_NS (200 * MILLISECOND)
@@ -48,6 +49,8 @@ void transport_close(struct transport *transport, const char *why)
     if (remote != NULL) {
         remote_close(remote);
     } else if (transport->link.state != LINK_DOWN) {
+        if (transport->holds_mark)
+            crash_mark_set(binding_mark(transport->link.page));
         if (transport->link.page != NULL)
             munmap(transport->link.page, SESSION_BYTES);
         if (transport->ring_file.bytes != NULL)
@@ -349,6 +352,18 @@ void transport_ring(struct link *link)
     /* A full socket already holds a doorbell, and transport_listen() finds a closed one. */
     uint8_t ring = doorbell_from(sched_getcpu());
     (void)send(transport->socket, &ring, 1, MSG_NOSIGNAL);
+}
+
+void transport_bind(struct transport *transport, int64_t lease)
+{
+    struct link *link = &transport->link;
+    if (link->state != LINK_UP || link->is_remote || binding_lease(link->page) == lease)
+        return;
+    struct error ignored; /* without a mark, the lease still ends by its time */
+    if (!transport->holds_mark)
+        transport->holds_mark = crash_mark_arm(binding_mark(link->page), &ignored) == 0;
+    atomic_store_explicit(&link->page->bound_lease, lease, memory_order_release);
+    transport_ring(link);
 }
 
 bool transport_is_silent(const struct link *link, uint64_t now_ns, uint64_t silence_ns)

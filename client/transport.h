@@ -22,6 +22,7 @@ struct transport {
     struct configuration_digest members; /* as its member showed them when it greeted */
     char why_down[384];
     bool tried_network; /* which is then what `why_down` is about */
+    bool holds_mark;    /* the crash mark in its page */
     struct endpoint endpoint;
 };
 
@@ -57,6 +58,12 @@ void transport_shun(struct transport *transport);
 /* Ends one over the network whose silence is too long for a lost packet or an election. */
 void transport_end_if_cut_off(struct transport *transport, const struct route *route,
                               uint64_t now_ns);
+
+/*
+ * If the link is a local one, has its member end `lease` when the calling thread dies. From then on
+ * only that thread may close it.
+ */
+void transport_bind(struct transport *transport, int64_t lease);
 
 /* For its link_ops. */
 void transport_ring(struct link *link);

@@ -142,6 +142,7 @@ static void release(struct session_queue *queue, struct queued_session *session)
 {
     LIST_REMOVE(session, siblings);
     queue->counts[session->client.kind]--;
+    death_watch_stop(&session->death_watch);
     if (session->client.socket >= 0)
         close(session->client.socket);
     munmap(session->client.memory, SESSION_BYTES);
@@ -160,6 +161,9 @@ static void on_wake(uv_poll_t *poll, int status, int ready)
     while ((session = take_from_batch(queue, TO_PORT, &events)) != NULL) {
         if ((events & SESSION_RELEASE) != 0)
             release(queue, session);
+        else if ((events & SESSION_BIND) != 0)
+            death_watch_start(&session->death_watch, (struct session_page *)session->client.memory,
+                              session->client.socket);
         else if (session->on_events != NULL)
             session->on_events(session->context, events);
     }

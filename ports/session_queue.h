@@ -16,13 +16,15 @@
 #include "common/wire/session.h"
 #include "net/caller.h"
 #include "net/capacity.h"
+#include "ports/death_watch.h"
 
 /* Events that are taken together happened in this order. */
 enum session_event {
     SESSION_OPEN = 1 << 0,     /* to the member */
     SESSION_DOORBELL = 1 << 1, /* either way */
     SESSION_CLOSE = 1 << 2,    /* either way. From the main thread, it is the last */
-    SESSION_RELEASE = 1 << 3,  /* from the member, and its last: the main thread frees all */
+    SESSION_BIND = 1 << 3,     /* from the member, once: a local client has bound a lease */
+    SESSION_RELEASE = 1 << 4,  /* from the member, and its last: the main thread frees all */
 };
 
 /* Each has room of its own. */
@@ -38,7 +40,7 @@ struct session_client {
     uint8_t *memory; /* a mapping of SESSION_BYTES */
     /*
      * -1 for a port. Another process rings on this instead, and ends the session by closing it,
-     * so the queue carries only SESSION_OPEN and SESSION_RELEASE.
+     * so the queue carries only SESSION_OPEN, SESSION_BIND and SESSION_RELEASE.
      */
     int socket;
     struct caller caller;
@@ -61,6 +63,7 @@ struct queued_session {
     void *attachment; /* the protocol thread's; the rest is the main thread's */
     void (*on_events)(void *context, unsigned events);
     void *context;
+    struct death_watch death_watch;
     bool makes_way; /* it has been told to end */
     LIST_ENTRY(queued_session) siblings;
 };

@@ -13,6 +13,16 @@
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                  struct error *error)
 {
+    return thread_start_sized(thread, name, 0, run, argument, error);
+}
+
+int thread_start_sized(pthread_t *thread, const char *name, size_t stack_bytes,
+                       void *(*run)(void *), void *argument, struct error *error)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    if (stack_bytes != 0)
+        (void)pthread_attr_setstacksize(&attributes, stack_bytes);
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
@@ -23,8 +33,9 @@ int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void
     sigdelset(&all, SIGILL);
     sigdelset(&all, SIGSYS);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int result = pthread_create(thread, NULL, run, argument);
+    int result = pthread_create(thread, &attributes, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
     if (result != 0) {
         errno = result;
         return error_system(error, "cannot start the thread %s", name);

@@ -12,6 +12,10 @@
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                  struct error *error);
 
+/* The same, for a kind that there can be many of. Zero gives the default stack. */
+int thread_start_sized(pthread_t *thread, const char *name, size_t stack_bytes,
+                       void *(*run)(void *), void *argument, struct error *error);
+
 /* An urgent thread goes ahead of a busy one when it wakes. Its share stays the same. */
 void thread_set_urgent(bool urgent);
 

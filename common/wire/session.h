@@ -66,6 +66,12 @@ struct session_page {
      * leader fails, it then serves the client through another, and goes on showing the leader.
      */
     _Atomic uint32_t cannot_move;
+    /*
+     * A local client binds a lease to its process: it takes the crash mark (fabric/binding.h), sets
+     * the id and rings. If the mark then shows its death, the member ends that lease.
+     */
+    alignas(128) uint64_t crash_mark[8];
+    _Atomic int64_t bound_lease;
 };
 
 /* In this order an index may be read with an older epoch, which is safe, but never with a newer. */

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "common/base/clock.h"
-#include "fabric/beacon.h"
+#include "fabric/crash_mark.h"
 
 #define MARK_PATIENCE_MS 100
 

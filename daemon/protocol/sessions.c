@@ -7,6 +7,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "fabric/binding.h"
 
 /* One read a turn, so a client that floods its doorbell gets no more time than any other. */
 #define DRAIN_BYTES 256
@@ -17,8 +18,14 @@ struct client {
     struct queued_session *queued;
     struct member_session *session;
     struct trim_tally trims;
+    bool is_bound; /* a lease is, to its process */
     LIST_ENTRY(client) siblings;
 };
+
+static struct session_page *page_of(const struct client *client)
+{
+    return (struct session_page *)client->queued->client.memory;
+}
 
 /* A port has yet to close its end. Nobody else in this process uses one that has a socket. */
 static void hang_up(struct sessions *sessions, struct queued_session *queued)
@@ -106,14 +113,32 @@ void sessions_take_events(struct sessions *sessions)
     }
 }
 
+/* Only a death ends a lease: a client that has hung up may well hold it through another member. */
+static void take_hang_up(struct sessions *sessions, struct client *client)
+{
+    int64_t lease = binding_abandoned_lease(page_of(client));
+    if (lease != 0)
+        member_end_lease(sessions->member, lease);
+    detach(sessions, client);
+}
+
+static void notice_binding(struct sessions *sessions, struct client *client)
+{
+    if (client->is_bound || binding_lease(page_of(client)) == 0)
+        return;
+    client->is_bound = true;
+    session_queue_to_port(sessions->queue, client->queued, SESSION_BIND);
+}
+
 void sessions_readable(struct sessions *sessions, struct client *client)
 {
     uint8_t rings[DRAIN_BYTES];
     ssize_t length = recv(client->queued->client.socket, rings, sizeof rings, MSG_DONTWAIT);
     if (length == 0 || (length < 0 && errno != EAGAIN && errno != EINTR))
-        detach(sessions, client);
+        take_hang_up(sessions, client);
     if (length <= 0)
         return;
+    notice_binding(sessions, client);
     member_doorbell(client->session);
     if (sessions->spins &&
         affinity_should_move(&sessions->contention,
@@ -124,7 +149,8 @@ void sessions_readable(struct sessions *sessions, struct client *client)
 bool sessions_await_sockets(const struct sessions *sessions)
 {
     const struct client *client = LIST_FIRST(&sessions->attached);
-    while (client != NULL && (client->queued->client.socket < 0 || member_polls(client->session)))
+    while (client != NULL && !client->is_bound &&
+           (client->queued->client.socket < 0 || member_polls(client->session)))
         client = LIST_NEXT(client, siblings);
     return client != NULL;
 }

@@ -27,7 +27,7 @@ void sessions_take_events(struct sessions *sessions);
 /* For a tag from the poller, before the member's next step, which may free that client. */
 void sessions_readable(struct sessions *sessions, struct client *client);
 
-/* Whether some client's next request will be heard of only through its socket. */
+/* Whether some client's next request, or its death, will be heard of only through its socket. */
 bool sessions_await_sockets(const struct sessions *sessions);
 
 /* These four are called from inside the member. */
