@@ -13,8 +13,9 @@ AM_LDFLAGS = -pthread $(SANITIZE) $(if $(LTO),-Wno-maybe-uninitialized)
 WARNINGS = $(if $(filter tests/%,$@),-Wall $(CHECK_CFLAGS),$(STRICT_WARNINGS) $(WERROR))
 
 # One library for each folder, in the order of their floors (docs/internals/architecture.md).
-LOWER_FLOORS = libmember.a libsession.la libconsensus.a libelection.a libstorage.a libfabric.a \
-    libdatagram.la libnet.a libsocket.la libprograms.a libcommon.la $(UV_LIBS) $(INIH_LIBS) -ldl
+LOWER_FLOORS = libmember.a libsession.la libconsensus.a libelection.a libkv.a libstorage.a \
+    libfabric.a libdatagram.la libnet.a libsocket.la libprograms.a libcommon.la $(UV_LIBS) \
+    $(INIH_LIBS) -ldl
 LDADD = libunit.a libcli.a libdaemon.a libports.a libclient.la $(LOWER_FLOORS) $(MHD_LIBS) \
     $(JANSSON_LIBS) $(XXHASH_LIBS) $(CHECK_LIBS) -lm
 
@@ -30,12 +31,13 @@ pkgconfig_DATA = baton.pc
 
 # Whole folders, so that the lists of sources need not name their headers.
 EXTRA_DIST = .ci .clang-format .clang-tidy .flake8 CHANGELOG.md hosts.conf mypy.ini pytest.ini \
-    cli client common consensus daemon docs election examples fabric member net ports scripts \
+    cli client common consensus daemon docs election examples fabric kv member net ports scripts \
     session storage tests
 
 include common/local.am
 include consensus/local.am
 include election/local.am
+include kv/local.am
 include fabric/local.am
 include net/local.am
 include storage/local.am

@@ -39,6 +39,7 @@ PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8])
 PKG_CHECK_MODULES([JANSSON], [jansson])
 PKG_CHECK_MODULES([SODIUM], [libsodium])
 PKG_CHECK_MODULES([MHD], [libmicrohttpd >= 0.9.71])
+AC_CHECK_HEADER([bsd/sys/tree.h], [], [AC_MSG_ERROR([Baton needs the headers of libbsd, for its trees])])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes],
     [have_check=no; AC_MSG_WARN([Check is missing: make check will skip the unit tests])])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])

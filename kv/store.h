@@ -97,7 +97,10 @@ enum kv_progress {
 enum kv_progress kv_search_run(struct kv *kv, struct kv_search *search, uint64_t now_ns,
                                uint64_t *budget);
 
-/* A kv_answer and what follows it: at most KV_MAX_ANSWER_BYTES. */
+/*
+ * A kv_answer and what follows it: at most KV_MAX_ANSWER_BYTES. A watch that waits has one too,
+ * with no items, which says how far it has come.
+ */
 struct slice kv_search_answer(const struct kv_search *search);
 
 /* Snapshots */
@@ -147,12 +150,12 @@ uint64_t kv_duty_due_ns(const struct kv *kv);
  * Gives the lease's time if the renewal needs no record, and then it holds once a majority has
  * confirmed this leader. Otherwise it gives zero, and the answer is the outcome of `renewal`.
  */
-uint64_t kv_renew(struct kv *kv, int64_t lease, uint64_t now_ns, struct kv_order *renewal);
+uint64_t kv_renew(struct kv *kv, int64_t id, uint64_t now_ns, struct kv_order *renewal);
 
 /* False if there is no such lease. */
-bool kv_time_left(const struct kv *kv, int64_t lease, uint64_t now_ns, uint64_t *left_ns);
+bool kv_time_left(const struct kv *kv, int64_t id, uint64_t now_ns, uint64_t *left_ns);
 
 /* Its holder has died, so ending it is a duty now. Fine if there is no such lease. */
-void kv_abandon(struct kv *kv, int64_t lease);
+void kv_abandon(struct kv *kv, int64_t id);
 
 #endif

@@ -37,7 +37,7 @@ ALLOWED_CYCLES: dict[frozenset[str], str] = {}
 # What NO_IO may reach outside the project. Whatever is not listed has to be thought about first.
 PURE_HEADERS = {
     "assert.h", "errno.h", "inttypes.h", "limits.h", "stdalign.h", "stdarg.h", "stdatomic.h",
-    "stdbool.h", "stddef.h", "stdint.h", "stdlib.h", "string.h", "xxhash.h",
+    "stdbool.h", "stddef.h", "stdint.h", "stdlib.h", "string.h", "queue.h", "tree.h", "xxhash.h",
 }
 PURE_SYMBOLS = [
     "aligned_alloc", "calloc", "free", "malloc", "posix_memalign", "realloc", "reallocarray",

@@ -21,7 +21,7 @@
 #define KV_MAX_ANSWER_BYTES (KV_MAX_COMMAND_BYTES + 256 * KIB)
 
 #define KV_MIN_TTL_NS (10 * MILLISECOND)
-#define KV_MAX_TTL_NS (100 * 365 * 86400 * SECOND)
+#define KV_MAX_TTL_NS (SECOND * 86400 * 365 * 100)
 
 enum kv_code {
     KV_OK = 0,
@@ -158,7 +158,8 @@ enum kv_query_kind {
     /*
      * The changes to a range in their order, from `step` of `revision` on; or from the next
      * revision, if that is zero. Unless KV_NO_WAIT, it waits until it has one, but never when the
-     * revision was zero. Ask again with the answer's `revision` and `step`.
+     * revision was zero. Ask again with the answer's `revision` and `step`. If a change and its
+     * previous item are too large for one answer, the change comes first in the next.
      */
     KV_QUERY_WATCH = 3,
     /*
