@@ -164,8 +164,7 @@ void handle_close(struct baton *client)
     free(client->session.pipeline.options.held.bytes);
     free(client->operations);
     free(client->batch);
-    free(client->lookup.terms);
-    free(client->lookup.answer);
+    keys_free(&client->lookup, &client->keys);
 }
 
 enum baton_code baton_open(const struct baton_options *options, struct baton **client)

@@ -41,6 +41,7 @@ struct baton {
     uint8_t *batch; /* where one is put together; NULL until the first */
     struct dialer dialer;
     struct lookup_state lookup;
+    struct keys_state keys;
     struct status_view view;
     struct verification_view verdicts;
     struct error message;

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "client/keys/calls.h"
 #include "client/progress.h"
 
 #define APPEND_FLAGS \
@@ -30,6 +31,9 @@ static enum baton_code explain_failure(struct baton *client, const struct operat
 {
     enum baton_code code = outcome_code(operation);
     uint64_t value = operation->outcome.value;
+    if ((operation->request.flags & REQUEST_IF_LOCK) != 0 &&
+        (code == BATON_INVALID || code == BATON_OLD_MEMBERS))
+        return keys_outcome(client, operation);
     switch (code) {
     case BATON_TOO_LARGE:
         return refuse_size(client, operation->request.length, value);
@@ -38,6 +42,8 @@ static enum baton_code explain_failure(struct baton *client, const struct operat
     case BATON_WRONG_LAST:
         return handle_fail(client, code, "not appended, since the log ends at index %" PRIu64,
                            value);
+    case BATON_NOT_HOLDER:
+        return handle_fail(client, code, "not appended, since the token does not hold the lock");
     case BATON_OUTCOME_UNKNOWN:
         return explain_doubt(client, operation);
     default:
@@ -55,6 +61,34 @@ struct checked {
     struct operation *operation;
     bool more;
 };
+
+static enum baton_code make_batch_room(struct baton *client)
+{
+    if (client->batch == NULL)
+        client->batch = malloc(sizeof(struct lock_fence) + MAX_LOCK_NAME_BYTES + MAX_ENTRY_BYTES);
+    if (client->batch == NULL)
+        return handle_fail(client, BATON_NO_RESOURCES, "no room to put an append together");
+    return BATON_OK;
+}
+
+/* Begins the payload in `client->batch`, and leaves its length so far in the request. */
+__attribute__((noinline)) static enum baton_code put_fence(struct baton *client, const char *name,
+                                                           int64_t token, struct request *request)
+{
+    if (name == NULL)
+        return handle_fail(client, BATON_INVALID, "if_token is set without if_lock");
+    size_t length = strnlen(name, MAX_LOCK_NAME_BYTES + 1);
+    if (length == 0 || length > MAX_LOCK_NAME_BYTES)
+        return handle_fail(client, BATON_INVALID, "a lock's name has from 1 to %d bytes",
+                           MAX_LOCK_NAME_BYTES);
+    enum baton_code code = make_batch_room(client);
+    if (code != BATON_OK)
+        return code;
+    request->length =
+        (uint32_t)kv_encode_fence(client->batch, (struct kv_span){name, length}, token);
+    request->flags |= REQUEST_IF_LOCK;
+    return BATON_OK;
+}
 
 static inline enum baton_code take_options(struct baton *client,
                                            const struct baton_append_options *options,
@@ -84,6 +118,8 @@ static inline enum baton_code take_options(struct baton *client,
     bool never_met = chosen.if_epoch == 0 && (chosen.flags & BATON_APPEND_IF_EPOCH) != 0;
     request->append.if_epoch = never_met ? BATON_NO_EPOCH : chosen.if_epoch;
     append->more = (chosen.flags & BATON_APPEND_MORE) != 0;
+    if (chosen.if_lock != NULL || chosen.if_token != 0)
+        return put_fence(client, chosen.if_lock, chosen.if_token, request);
     return BATON_OK;
 }
 
@@ -98,7 +134,13 @@ static inline enum baton_code prepare_entry(struct baton *client, const void *da
         return refuse_size(client, length, MAX_ENTRY_BYTES);
     if (data == NULL && length > 0)
         return handle_fail(client, BATON_INVALID, "the entry's data is NULL");
-    append->operation->request.length = (uint32_t)length;
+    struct request *request = &append->operation->request;
+    if ((request->flags & REQUEST_IF_LOCK) != 0) {
+        slice_copy(client->batch + request->length, slice_of(data, length));
+        length += request->length;
+        data = client->batch;
+    }
+    request->length = (uint32_t)length;
     append->operation->payload = data;
     return BATON_OK;
 }
@@ -116,11 +158,11 @@ static enum baton_code prepare_batch(struct baton *client, const struct baton_it
     if (count > MAX_BATCH_ENTRIES)
         return handle_fail(client, BATON_TOO_LARGE, "a batch of %zu entries, and the limit is %d",
                            count, MAX_BATCH_ENTRIES);
-    if (client->batch == NULL)
-        client->batch = malloc(MAX_ENTRY_BYTES);
-    if (client->batch == NULL)
-        return handle_fail(client, BATON_NO_RESOURCES, "no room to put a batch together");
+    code = make_batch_room(client);
+    if (code != BATON_OK)
+        return code;
 
+    uint8_t *start = client->batch + append->operation->request.length; /* behind any fence */
     size_t used = 0;
     for (size_t i = 0; i < count; i++) {
         struct baton_item item = items[i];
@@ -133,13 +175,13 @@ static enum baton_code prepare_batch(struct baton *client, const struct baton_it
         if (item.data == NULL && item.length > 0)
             return handle_fail(client, BATON_INVALID, "the data of the batch's entry %zu is NULL",
                                i + 1);
-        uint8_t *place = client->batch + used;
+        uint8_t *place = start + used;
         memset(place + bytes - sizeof(uint64_t), 0, sizeof(uint64_t));
         memcpy(place, &header, sizeof header);
         slice_copy(place + sizeof header, slice_of(item.data, item.length));
         used += bytes;
     }
-    append->operation->request.length = (uint32_t)used;
+    append->operation->request.length += (uint32_t)used;
     append->operation->request.flags |= REQUEST_BATCH;
     append->operation->entries = (uint16_t)count;
     append->operation->payload = client->batch;
@@ -177,6 +219,15 @@ enum baton_code baton_submit_batch(struct baton *client, const struct baton_item
     return code == BATON_OK ? submit(client, &append, context) : code;
 }
 
+enum baton_code requests_submit_command(struct baton *client, const void *command, size_t length,
+                                        bool more, void *context)
+{
+    struct checked checked = {handle_prepare(client, (struct request){0}, command), more};
+    checked.operation->request.kind = REQUEST_COMMAND;
+    checked.operation->request.length = (uint32_t)length;
+    return submit(client, &checked, context);
+}
+
 void baton_flush(struct baton *client)
 {
     if (handle_is_open(client))
@@ -204,6 +255,23 @@ static inline void write_receipt(struct baton *client, const struct operation *o
         client->receipt.epoch = outcome->value;
 }
 
+static enum baton_code collect_command(struct baton *client, const struct operation *operation)
+{
+    const struct reply *outcome = &operation->outcome;
+    client->receipt = (struct baton_receipt){
+        .context = operation->context,
+        .producer = operation->request.producer,
+        .sequence = operation->request.sequence,
+    };
+    if (outcome->status != REPLY_OK || outcome->verdict.code != KV_OK)
+        return keys_outcome(client, operation);
+    client->receipt.epoch = outcome->epoch;
+    client->receipt.revision = (int64_t)outcome->value;
+    client->receipt.deleted = outcome->amount;
+    client->receipt.succeeded = (outcome->verdict.flags & KV_SUCCEEDED) != 0;
+    return BATON_OK;
+}
+
 const struct baton_receipt *baton_latest_receipt(const struct baton *client)
 {
     return client != NULL ? &client->receipt : NULL;
@@ -223,9 +291,11 @@ enum baton_code baton_collect(struct baton *client, uint64_t wait_ns,
         return BATON_AGAIN;
 
     const struct operation *operation = pipeline_collect(pipeline);
-    write_receipt(client, operation);
     if (receipt != NULL)
         *receipt = &client->receipt;
+    if (is_command(operation))
+        return collect_command(client, operation);
+    write_receipt(client, operation);
     return requests_outcome(client, operation);
 }
 

@@ -15,4 +15,8 @@ const struct operation *requests_settle(struct baton *client, struct request req
                                         const void *payload);
 enum baton_code requests_outcome(struct baton *client, const struct operation *operation);
 
+/* As baton_submit(), for a command of at most KV_MAX_COMMAND_BYTES. */
+enum baton_code requests_submit_command(struct baton *client, const void *command, size_t length,
+                                        bool more, void *context);
+
 #endif

@@ -131,10 +131,13 @@ struct baton_append_options {
     uint64_t flags;
     uint64_t if_epoch; /* unless zero: only in this epoch, or else BATON_WRONG_EPOCH */
     uint64_t if_last;  /* only right behind this index (0: in an empty log), or BATON_WRONG_LAST */
+    const char
+        *if_lock;     /* unless NULL: only while `if_token` holds that lock, or BATON_NOT_HOLDER */
+    int64_t if_token; /* zero holds none */
 };
-#define BATON_APPEND_OPTIONS_INIT                    \
-    {                                                \
-        sizeof(struct baton_append_options), 0, 0, 0 \
+#define BATON_APPEND_OPTIONS_INIT                             \
+    {                                                         \
+        sizeof(struct baton_append_options), 0, 0, 0, NULL, 0 \
     }
 
 struct baton_receipt {
@@ -144,6 +147,10 @@ struct baton_receipt {
     uint64_t producer;
     uint64_t sequence;
     uint64_t last; /* after BATON_WRONG_LAST: an index that the log had reached instead */
+    /* A change to keys has these in place of an index. They are as in a baton_kv_result. */
+    int64_t revision;
+    uint64_t deleted;
+    int succeeded;
 };
 
 /* One entry of a batch. Unlike the other structs, it will never grow. */
@@ -460,9 +467,259 @@ BATON_API enum baton_code baton_watcher_next(struct baton_watcher *watcher, uint
 /* As baton_fd(). Before each sleep, call baton_watcher_next() until it says BATON_AGAIN. */
 BATON_API int baton_watcher_fd(struct baton_watcher *watcher);
 
-/* Keys */
+/*
+ * Keys. They are ordered as bytes, and are never empty. Every change makes one revision, and
+ * earlier revisions can be read until they are compacted. A change is applied once at most, as an
+ * append is. Only after BATON_OUTCOME_UNKNOWN may one that failed have been applied; one that ran
+ * out of time otherwise is BATON_NOT_APPENDED. Reads see every change acknowledged before them.
+ */
 
-/* End of keys. */
+#define BATON_MAX_KEY_BYTES 131072
+#define BATON_MAX_COMMAND_BYTES 1572864 /* all the keys, ends and values of one change */
+
+/* A string as a key or a value, without its zero byte. */
+static inline struct baton_item baton_text(const char *text)
+{
+    struct baton_item item = {text, __builtin_strlen(text)};
+    return item;
+}
+
+#define BATON_KV_PREFIX 0x1U     /* every key that begins with the one given, which may be empty */
+#define BATON_KV_PREVIOUS 0x2U   /* put, delete and watch: give what was there before */
+#define BATON_KV_KEEP_VALUE 0x4U /* put: leave the value as it is, or BATON_NOT_FOUND */
+#define BATON_KV_KEEP_LEASE 0x8U /* the same for the lease */
+#define BATON_KV_MORE 0x10U      /* submitting: as BATON_APPEND_MORE */
+#define BATON_KV_STALE 0x20U     /* read a member's own copy, without asking a majority */
+#define BATON_KV_KEYS_ONLY 0x40U
+#define BATON_KV_COUNT 0x80U       /* range: count its keys, whatever the limit and the filters */
+#define BATON_KV_COUNT_ONLY 0x100U /* and give none of them */
+#define BATON_KV_DESCENDING 0x200U
+#define BATON_KV_NO_PUTS 0x400U /* watch */
+#define BATON_KV_NO_DELETES 0x800U
+
+enum baton_kv_field {
+    BATON_KV_KEY = 0,
+    BATON_KV_VERSION = 1,
+    BATON_KV_CREATED = 2,
+    BATON_KV_MODIFIED = 3,
+    BATON_KV_VALUE = 4,
+    BATON_KV_LEASE = 5,
+};
+
+/* A flag or a field that means nothing to a call is BATON_INVALID. */
+struct baton_kv_options {
+    size_t size;
+    uint64_t flags;
+    int64_t lease;         /* put: the key is deleted when that lease ends */
+    struct baton_item end; /* a range, up to but not including this. One zero byte: no end */
+    int64_t revision;      /* to read at, or to watch from; default: the latest, or the next */
+    /* The rest is for ranges. */
+    uint64_t limit;
+    uint64_t sort_by; /* a baton_kv_field. Ties go by key */
+    int64_t min_created;
+    int64_t max_created;
+    int64_t min_modified;
+    int64_t max_modified;
+};
+#define BATON_KV_OPTIONS_INIT                                                 \
+    {                                                                         \
+        sizeof(struct baton_kv_options), 0, 0, {NULL, 0}, 0, 0, 0, 0, 0, 0, 0 \
+    }
+
+struct baton_kv {
+    struct baton_item key;
+    struct baton_item value;
+    int64_t created;  /* the revision of the put that made it */
+    int64_t modified; /* and of the latest */
+    int64_t version;  /* how many puts it has had since it was made */
+    int64_t lease;    /* or zero */
+};
+
+struct baton_kv_result {
+    int64_t revision; /* the store's after a change, or the one that was read */
+    uint64_t count;   /* of the keys deleted; or of those in the range, if that was asked for */
+    int succeeded;    /* a transaction's comparisons held */
+    int more;         /* the limit left keys out */
+    size_t key_count;
+    const struct baton_kv *const *keys; /* those read or, with BATON_KV_PREVIOUS, changed */
+};
+
+/* Both wait, behind whatever was submitted. `result` may be NULL. */
+BATON_API enum baton_code baton_kv_put(struct baton *client, struct baton_item key,
+                                       struct baton_item value,
+                                       const struct baton_kv_options *options,
+                                       const struct baton_kv_result **result);
+BATON_API enum baton_code baton_kv_delete(struct baton *client, struct baton_item key,
+                                          const struct baton_kv_options *options,
+                                          const struct baton_kv_result **result);
+
+/*
+ * As baton_submit(), and baton_collect() gives the outcomes, without BATON_KV_PREVIOUS. Changes are
+ * applied in the order they were submitted, but in no set order with appends. One that the store
+ * refuses, as with BATON_NO_LEASE or BATON_STORE_FULL, does not fail those behind it.
+ */
+BATON_API enum baton_code baton_kv_submit_put(struct baton *client, struct baton_item key,
+                                              struct baton_item value,
+                                              const struct baton_kv_options *options,
+                                              void *context);
+BATON_API enum baton_code baton_kv_submit_delete(struct baton *client, struct baton_item key,
+                                                 const struct baton_kv_options *options,
+                                                 void *context);
+
+/* Gives one key, or BATON_NOT_FOUND. */
+BATON_API enum baton_code baton_kv_get(struct baton *client, struct baton_item key,
+                                       const struct baton_kv_options *options,
+                                       const struct baton_kv **found);
+
+struct baton_kv_range;
+
+/*
+ * Reads a range at one revision, a page at a time. In any order but ascending by key, it holds all
+ * its keys in memory, or twice its limit. It is part of `client`, which has its messages, stays
+ * free for other calls, and must outlive it. After a failure `*range` is NULL, which close takes.
+ */
+BATON_API enum baton_code baton_kv_range_open(struct baton *client, struct baton_item key,
+                                              const struct baton_kv_options *options,
+                                              struct baton_kv_range **range);
+BATON_API void baton_kv_range_close(struct baton_kv_range *range);
+
+/* Gives the next key, or BATON_END. If you dawdle, it can meet BATON_COMPACTED. */
+BATON_API enum baton_code baton_kv_range_next(struct baton_kv_range *range,
+                                              const struct baton_kv **found);
+
+/* Its revision and count, and after BATON_END also `more`. It has no keys. */
+BATON_API const struct baton_kv_result *baton_kv_range_result(const struct baton_kv_range *range);
+
+/* Gives up the revisions before this one. BATON_COMPACTED says that they are gone already. */
+BATON_API enum baton_code baton_kv_compact(struct baton *client, int64_t revision);
+
+struct baton_kv_summary {
+    int64_t revision;
+    int64_t oldest; /* revision that can be read */
+    uint64_t keys;
+    uint64_t leases;
+    uint64_t bytes;      /* that count against the limit */
+    uint64_t live_bytes; /* the part of them that no compaction would free */
+    uint64_t limit_bytes;
+};
+
+BATON_API enum baton_code baton_kv_get_summary(struct baton *client,
+                                               const struct baton_kv_options *options,
+                                               const struct baton_kv_summary **summary);
+
+/*
+ * Transactions. Add comparisons, then the steps to take if they all hold, and then, behind
+ * baton_txn_else(), those to take otherwise. The calls copy their arguments. Those that add a step
+ * give its number. A mistake, or NULL from baton_txn_new(), is reported by the commit.
+ */
+
+struct baton_txn;
+
+enum baton_relation {
+    BATON_EQUAL = 0,
+    BATON_GREATER = 1,
+    BATON_LESS = 2,
+    BATON_NOT_EQUAL = 3,
+};
+
+BATON_API struct baton_txn *baton_txn_new(void);
+BATON_API void baton_txn_clear(struct baton_txn *txn);
+BATON_API void baton_txn_free(struct baton_txn *txn);
+
+/* Over a range, it must hold for every key. A missing key's numbers are zero; it has no value. */
+BATON_API void baton_txn_if(struct baton_txn *txn, struct baton_item key, enum baton_kv_field field,
+                            enum baton_relation relation, int64_t number,
+                            const struct baton_kv_options *options);
+BATON_API void baton_txn_if_value(struct baton_txn *txn, struct baton_item key,
+                                  enum baton_relation relation, struct baton_item value,
+                                  const struct baton_kv_options *options);
+
+BATON_API int baton_txn_put(struct baton_txn *txn, struct baton_item key, struct baton_item value,
+                            const struct baton_kv_options *options);
+BATON_API int baton_txn_delete(struct baton_txn *txn, struct baton_item key,
+                               const struct baton_kv_options *options);
+BATON_API int baton_txn_get(struct baton_txn *txn, struct baton_item key,
+                            const struct baton_kv_options *options); /* or a range */
+BATON_API void baton_txn_else(struct baton_txn *txn);
+
+/* A nested one, as a step. Its comparisons too see the store as it was before the first step. */
+BATON_API int baton_txn_begin(struct baton_txn *txn);
+BATON_API void baton_txn_end(struct baton_txn *txn);
+
+/*
+ * BATON_OK, whether or not the comparisons held. One with no put or delete is a read: it writes
+ * nothing to the log, and may have BATON_KV_STALE in `flags`. It can be committed again.
+ */
+BATON_API enum baton_code baton_txn_commit(struct baton *client, struct baton_txn *txn,
+                                           uint64_t flags, const struct baton_kv_result **result);
+
+/* NULL unless that step ran in the latest commit. It lasts until `txn` is next changed or used. */
+BATON_API const struct baton_kv_result *baton_txn_result(const struct baton_txn *txn, int step);
+
+/* As baton_kv_submit_put(), for one that is not a read. Its steps get no results. */
+BATON_API enum baton_code baton_txn_submit(struct baton *client, const struct baton_txn *txn,
+                                           uint64_t flags, void *context);
+
+/* Leases that are only an id: they belong to no process, and last for as long as anyone renews. */
+
+struct baton_kv_lease {
+    int64_t id;
+    uint64_t ttl_ns;
+    uint64_t left_ns; /* about */
+    size_t key_count;
+    const struct baton_kv *const *keys; /* without their values */
+};
+
+/* With BATON_OK from either, it lasts for at least its time from when the call began. */
+BATON_API enum baton_code baton_kv_grant(struct baton *client, uint64_t ttl_ns, int64_t *lease);
+BATON_API enum baton_code baton_kv_renew(struct baton *client, int64_t lease);
+
+/* Ends it now, and deletes its keys in one revision. */
+BATON_API enum baton_code baton_kv_revoke(struct baton *client, int64_t lease);
+
+BATON_API enum baton_code baton_kv_get_lease(struct baton *client, int64_t lease, int with_keys,
+                                             const struct baton_kv_lease **found);
+BATON_API enum baton_code baton_kv_list_leases(struct baton *client, const int64_t **leases,
+                                               size_t *count);
+
+/* Watching keys. A watch is a handle of its own. */
+
+struct baton_kv_watch;
+
+struct baton_kv_event {
+    const struct baton_kv *key;      /* `modified` is the change's revision */
+    const struct baton_kv *previous; /* with BATON_KV_PREVIOUS, if there was one; or NULL */
+    int deleted;                     /* then `key` has only its name and `modified` */
+};
+
+/*
+ * As baton_open(), baton_close() and baton_message(). Without a revision, the watch has every
+ * change that is made after it opens.
+ */
+BATON_API enum baton_code baton_kv_watch_open(const struct baton_options *options,
+                                              struct baton_item key,
+                                              const struct baton_kv_options *watch_options,
+                                              struct baton_kv_watch **watch);
+BATON_API void baton_kv_watch_close(struct baton_kv_watch *watch);
+BATON_API const char *baton_kv_watch_message(const struct baton_kv_watch *watch);
+
+/*
+ * Gives the next change, with no gap or repeat even if the member changes, or BATON_AGAIN if
+ * `wait_ns` passes first. It fails as a reader that follows does, and another call goes on from the
+ * same place. But only a new watch gets past BATON_COMPACTED, which also follows a recovery or a
+ * restore, or past BATON_LOG_REPLACED, which says that the cluster is a new one.
+ */
+BATON_API enum baton_code baton_kv_watch_next(struct baton_kv_watch *watch, uint64_t wait_ns,
+                                              const struct baton_kv_event **event);
+
+/* It has given every change up to this revision, which also rises while only other keys change. */
+BATON_API int64_t baton_kv_watch_progress(const struct baton_kv_watch *watch);
+
+/* After BATON_COMPACTED: the oldest revision that is still kept. */
+BATON_API int64_t baton_kv_watch_oldest(const struct baton_kv_watch *watch);
+
+/* As baton_fd(). Before each sleep, call baton_kv_watch_next() until it says BATON_AGAIN. */
+BATON_API int baton_kv_watch_fd(struct baton_kv_watch *watch);
 
 /* Leases and locks */
 

@@ -1,6 +1,8 @@
-/* The part of a handle that serves lookups. Its buffers are allocated by the first. */
+/* The parts of a handle that serve lookups and keys. Buffers are allocated at their first use. */
 #ifndef BATON_CLIENT_KEYS_STATE_H
 #define BATON_CLIENT_KEYS_STATE_H
+
+#include <baton.h>
 
 #include "common/wire/request.h"
 
@@ -19,5 +21,24 @@ struct lookup_state {
     bool has_own_terms;
     uint64_t give_up_ns;
 };
+
+/* A result, and the keys that it owns. */
+struct found {
+    struct baton_kv_result result;
+    struct baton_kv **keys;
+    size_t capacity;
+};
+
+struct keys_state {
+    uint8_t *command; /* where one is put together */
+    uint8_t *room;    /* behind it: KV_MAX_KEY_BYTES */
+    struct found found;
+    struct baton_kv key;
+    struct baton_kv_summary summary;
+    struct baton_kv_lease lease;
+    int64_t *leases;
+};
+
+void keys_free(struct lookup_state *lookup, struct keys_state *keys);
 
 #endif

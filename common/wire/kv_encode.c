@@ -1,5 +1,7 @@
 #include "common/wire/kv_encode.h"
 
+#include "common/wire/request.h"
+
 struct kv_bounds kv_prefix_bounds(struct kv_span prefix, uint8_t *room)
 {
     static const struct kv_span zero_byte = {"", 1};
@@ -97,6 +99,14 @@ void kv_encode_query(struct kv_encoder *encoder, struct kv_query query, struct k
     query.key_length = (uint32_t)bounds.key.length;
     query.end_length = (uint32_t)bounds.end.length;
     kv_encode_parts(encoder, &query, sizeof query, bounds.key, bounds.end, KV_NO_SPAN);
+}
+
+size_t kv_encode_fence(void *target, struct kv_span name, int64_t token)
+{
+    struct lock_fence fence = {.token = token > 0 ? token : INT64_MAX, .name_length = name.length};
+    struct kv_encoder encoder = kv_encoder_of(target, sizeof fence + MAX_LOCK_NAME_BYTES);
+    kv_encode_parts(&encoder, &fence, sizeof fence, name, KV_NO_SPAN, KV_NO_SPAN);
+    return encoder.length;
 }
 
 static bool items_are_whole(const struct kv_answer *answer, size_t room)

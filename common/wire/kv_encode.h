@@ -106,6 +106,17 @@ void kv_encode_txn(struct kv_encoder *encoder, uint16_t comparisons, uint16_t su
 void kv_encode_compare(struct kv_encoder *encoder, struct kv_bounds bounds, enum kv_target target,
                        enum kv_relation relation, int64_t number, struct kv_span value);
 
+/* For a KV_CHANGE that has its first op. */
+static inline void kv_want_details(uint8_t *command)
+{
+    command[sizeof(struct kv_command) + offsetof(struct kv_op, flags)] |= KV_WANTS_DETAILS;
+}
+
+static inline size_t kv_op_bytes(const struct kv_op *op)
+{
+    return sizeof *op + align8((uint64_t)op->key_length + op->other_length + op->value_length);
+}
+
 /* A whole command of another kind. */
 static inline struct kv_order kv_encode_order(enum kv_command_kind kind, int64_t number,
                                               uint64_t amount)
@@ -115,6 +126,12 @@ static inline struct kv_order kv_encode_order(enum kv_command_kind kind, int64_t
 
 /* Fills in the query's lengths. For KV_QUERY_PATH, the key is the transaction. */
 void kv_encode_query(struct kv_encoder *encoder, struct kv_query query, struct kv_bounds bounds);
+
+/*
+ * Writes what a fenced append's payload begins with, and gives its length. The name is one that is
+ * allowed. A token that is not positive becomes one that no lock will ever have.
+ */
+size_t kv_encode_fence(void *target, struct kv_span name, int64_t token);
 
 /* Reading */
 
