@@ -8,6 +8,7 @@
 
 #include "cli/output.h"
 #include "common/base/error.h"
+#include "common/wire/request.h"
 
 #define CHUNK_BYTES 65536
 
@@ -306,6 +307,17 @@ static bool append_arguments(struct appender *appender, const struct invocation 
     return number > 0;
 }
 
+/* A name may have colons too, so the token is behind the last. */
+static void read_fence(const char *text, struct baton_append_options *options)
+{
+    static char name[MAX_LOCK_NAME_BYTES + 1];
+    const char *colon = strrchr(text, ':');
+    if (colon == NULL || colon == text || (size_t)(colon - text) >= sizeof name)
+        exit_usage("--if-lock takes NAME:TOKEN, with a name of 1 to %d bytes", MAX_LOCK_NAME_BYTES);
+    options->if_token = (int64_t)read_number("--if-lock: the token", colon + 1, 1, INT64_MAX);
+    options->if_lock = memcpy(name, text, (size_t)(colon - text));
+}
+
 static void read_options(const struct invocation *invocation, struct baton_append_options *options)
 {
     *options = (struct baton_append_options){.size = sizeof *options, .flags = BATON_APPEND_MORE};
@@ -315,6 +327,8 @@ static void read_options(const struct invocation *invocation, struct baton_appen
         options->flags |= BATON_APPEND_IF_LAST;
     options->if_epoch = flag_number(invocation, "--if-epoch", 1, UINT64_MAX, 0);
     options->if_last = flag_number(invocation, "--if-last", 0, UINT64_MAX, 0);
+    if (flag_given(invocation, "--if-lock"))
+        read_fence(flag_text(invocation, "--if-lock"), options);
 }
 
 static enum exit_status run_append(const struct invocation *invocation)
@@ -350,6 +364,7 @@ const struct command append_command = {
             {"--sync", NULL, "wait until a majority has each entry on disk"},
             {"--if-epoch", "E", "append only while the epoch is E"},
             {"--if-last", "I", "append only right behind index I, with no other entry in between"},
+            {"--if-lock", "NAME:TOKEN", "append only while that token holds the lock"},
             {"--atomic", NULL, "append all the entries (1 MiB in all) or none"},
             {0},
         },

@@ -86,6 +86,7 @@ extern const struct command backup_command;
 extern const struct command bench_command;
 extern const struct command doctor_command;
 extern const struct command failover_command;
+extern const struct command kv_command;
 extern const struct command lead_command;
 extern const struct command local_command;
 extern const struct command member_command;

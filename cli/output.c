@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <sodium.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -110,6 +111,33 @@ struct baton *open_client(const struct invocation *invocation)
     enum baton_code code = baton_open(&invocation->options, &client);
     exit_on_failure(client, code);
     return client;
+}
+
+static json_t *base64_string(const uint8_t *bytes, size_t length)
+{
+    enum {
+        VARIANT = sodium_base64_VARIANT_ORIGINAL
+    };
+    static char text[sodium_base64_ENCODED_LEN(BATON_MAX_COMMAND_BYTES, VARIANT)];
+    return json_string_nocheck(sodium_bin2base64(text, sizeof text, bytes, length, VARIANT));
+}
+
+json_t *with_member(json_t *object, const char *key, json_t *value)
+{
+    if (json_object_set_new(object, key, value) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+json_t *with_bytes(json_t *object, const char *key, struct baton_item bytes)
+{
+    json_t *text = json_stringn(bytes.data, bytes.length); /* NULL unless it is UTF-8 */
+    if (text != NULL)
+        return with_member(object, key, text);
+    char other_key[32];
+    (void)snprintf(other_key, sizeof other_key, "%s_base64", key);
+    return with_member(object, other_key, base64_string(bytes.data, bytes.length));
 }
 
 void print_json(json_t *object)

@@ -25,6 +25,12 @@ void exit_on_failure(struct baton *client, enum baton_code code);
 /* Opens a handle, or ends the program in that way. */
 struct baton *open_client(const struct invocation *invocation);
 
+/* Gives `object` back, or frees it and gives NULL if memory ran out. */
+json_t *with_member(json_t *object, const char *key, json_t *value);
+
+/* The same for a user's bytes: as text if they are UTF-8, and otherwise under KEY_base64. */
+json_t *with_bytes(json_t *object, const char *key, struct baton_item bytes);
+
 /* Prints the object on a line, and frees it. NULL means that memory ran out, and ends the run. */
 void print_json(json_t *object);
 

@@ -1,40 +1,11 @@
 /* baton read */
 #include <inttypes.h>
-#include <sodium.h>
 #include <stdio.h>
 
 #include "cli/output.h"
 #include "common/base/clock.h"
 
 #define OUTPUT_CHECK_NS (100 * MILLISECOND)
-
-static json_t *base64_string(const uint8_t *bytes, size_t length)
-{
-    enum {
-        VARIANT = sodium_base64_VARIANT_ORIGINAL
-    };
-    static char text[sodium_base64_ENCODED_LEN(BATON_MAX_ENTRY_BYTES, VARIANT)];
-    return json_string_nocheck(sodium_bin2base64(text, sizeof text, bytes, length, VARIANT));
-}
-
-/* Gives `object` back, or frees it and gives NULL if memory ran out. */
-static json_t *with_member(json_t *object, const char *key, json_t *value)
-{
-    if (json_object_set_new(object, key, value) == 0)
-        return object;
-    json_decref(object);
-    return NULL;
-}
-
-static json_t *with_bytes(json_t *object, const char *key, struct baton_item bytes)
-{
-    json_t *text = json_stringn(bytes.data, bytes.length); /* NULL unless it is UTF-8 */
-    if (text != NULL)
-        return with_member(object, key, text);
-    char other_key[32];
-    (void)snprintf(other_key, sizeof other_key, "%s_base64", key);
-    return with_member(object, other_key, base64_string(bytes.data, bytes.length));
-}
 
 /* A malformed field list is shown as the bytes that it is. */
 static bool has_fields(const struct baton_entry *entry)

@@ -85,12 +85,13 @@ struct gathering gathering_of(const struct lookup_terms *terms, struct kv_query 
         query.flags |= KV_COUNT | KV_COUNT_ONLY;
     struct gathering gathering = {
         .scan = {.query = query, .bounds = bounds},
-        .terms = terms != NULL ? *terms : *STALE_TERMS,
         .has_terms = terms != NULL,
         .flags = flags,
         .limit = options->limit,
         .sort_by = (enum baton_kv_field)options->sort_by,
     };
+    if (terms != NULL)
+        gathering.terms = *terms;
     gathering.scan.room = room;
     gathering.scan.filter = (struct kv_filter){options->min_created, options->max_created,
                                                options->min_modified, options->max_modified};

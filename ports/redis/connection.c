@@ -109,6 +109,8 @@ void connection_close(struct connection *connection)
     connection_stop_waiting(connection);
     connection_leave_line(connection);
     connections.count--;
+    free(connection->transaction.lock_name);
+    connection->transaction.lock_name = NULL;
     buffer_clear(&connection->transaction.items);
     buffer_clear(&connection->transaction.script);
     buffer_clear(&connection->subscriptions);

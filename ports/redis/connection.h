@@ -5,6 +5,8 @@
 #ifndef BATON_PORTS_REDIS_CONNECTION_H
 #define BATON_PORTS_REDIS_CONNECTION_H
 
+#include <stdlib.h>
+
 #include "ports/audit.h"
 #include "ports/port.h"
 #include "ports/redis/reading.h"
@@ -61,6 +63,7 @@ struct transaction {
     size_t commands;        /* the others */
     size_t trimming_append; /* the last that trims, counted from zero */
     struct append_options options;
+    uint8_t *lock_name; /* that the options point to, or NULL */
     struct buffer items;
     struct buffer script; /* the steps that have yet to be answered */
     size_t command_bytes; /* of the first of those, while that is being run */
@@ -71,6 +74,7 @@ struct transaction {
 
 static inline void transaction_reset(struct transaction *transaction)
 {
+    free(transaction->lock_name);
     buffer_clear(&transaction->items);
     buffer_clear(&transaction->script);
     *transaction = (struct transaction){.items.total = transaction->items.total,

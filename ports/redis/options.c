@@ -184,6 +184,23 @@ static const char *parse_condition(struct append_options *options, const struct 
     return NULL;
 }
 
+static const char *parse_fence(struct append_options *options, const struct words *words,
+                               size_t *at)
+{
+    if (!word_is(words->at[*at], "iflock") || *at + 2 >= words->count)
+        return NULL;
+    const struct word *argument = &words->at[*at + 1];
+    *at += 3;
+    if (append_has(options, REQUEST_IF_LOCK))
+        return "ERR syntax error, IFLOCK may be given only once";
+    if (argument[0].length == 0 || argument[0].length > MAX_LOCK_NAME_BYTES ||
+        !word_to_integer(argument[1], &options->token) || options->token <= 0)
+        return "ERR IFLOCK takes a lock's name, of 1 to 1024 bytes, and a positive token";
+    options->request.flags |= REQUEST_IF_LOCK;
+    options->lock = argument[0];
+    return NULL;
+}
+
 static const char *parse_since(struct append_options *options, const struct words *words,
                                size_t *at)
 {
@@ -218,6 +235,8 @@ static const char *parse_option(struct append_options *options, const struct wor
         error = parse_condition(options, words, at);
     if (error == NULL && *at == start && word_is(words->at[0], "baton.xadd"))
         error = parse_since(options, words, at);
+    if (error == NULL && *at == start && word_is(words->at[0], "baton.xadd"))
+        error = parse_fence(options, words, at);
     return error;
 }
 

@@ -40,6 +40,8 @@ struct append_options {
     bool names_id;          /* `if_last` comes from an explicit id */
     bool has_since;         /* the date is the client's word */
     struct trim_rule trim;
+    struct word lock; /* these two are for REQUEST_IF_LOCK */
+    int64_t token;
 };
 
 struct append {

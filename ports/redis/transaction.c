@@ -16,6 +16,12 @@ static bool same_trim(const struct trim_rule *a, const struct trim_rule *b)
            a->min_id.index == b->min_id.index && a->min_id.sequence == b->min_id.sequence;
 }
 
+static bool same_fence(const struct append_options *a, const struct append_options *b)
+{
+    return a->token == b->token && a->lock.length == b->lock.length &&
+           memcmp(a->lock.bytes, b->lock.bytes, a->lock.length) == 0;
+}
+
 /* Gives an error reply if an append cannot follow `earlier` ones in a batch, or NULL. */
 static const char *find_conflict(const struct append_options *all, const struct append_options *one,
                                  size_t earlier)
@@ -26,6 +32,9 @@ static const char *find_conflict(const struct append_options *all, const struct 
         return "ERR IDMP cannot be used in a MULTI with several appends: pipeline them without it";
     if (its->if_epoch != 0 && ours->if_epoch != 0 && its->if_epoch != ours->if_epoch)
         return "ERR the appends in a MULTI cannot require different epochs";
+    if (append_has(all, REQUEST_IF_LOCK) && append_has(one, REQUEST_IF_LOCK) &&
+        !same_fence(all, one))
+        return "ERR the appends in a MULTI cannot require different locks or tokens";
     if (append_has(one, REQUEST_IF_LAST) &&
         (its->if_last < earlier ||
          (append_has(all, REQUEST_IF_LAST) && ours->if_last != its->if_last - earlier)))
@@ -57,6 +66,20 @@ static void merge(struct append_options *all, const struct append_options *one, 
     request->sequence = one->request.sequence;
     request->append.if_epoch = max_u64(request->append.if_epoch, its->if_epoch);
     all->has_since = one->has_since;
+}
+
+/* The name lies in the connection's input, which is gone by the EXEC. False without memory. */
+static bool keep_fence(struct transaction *transaction, const struct append_options *one)
+{
+    if (!append_has(one, REQUEST_IF_LOCK) || transaction->lock_name != NULL)
+        return true;
+    transaction->lock_name = malloc(one->lock.length);
+    if (transaction->lock_name == NULL)
+        return false;
+    memcpy(transaction->lock_name, one->lock.bytes, one->lock.length);
+    transaction->options.lock = (struct word){transaction->lock_name, one->lock.length};
+    transaction->options.token = one->token;
+    return true;
 }
 
 static void add_item(struct buffer *items, struct fields fields, size_t size)
@@ -96,6 +119,8 @@ bool transaction_add_append(struct connection *connection, const struct append *
         find_conflict(&transaction->options, &append->options, transaction->appends);
     if (error != NULL)
         return command_refuse(connection, "%s", error);
+    if (!keep_fence(transaction, &append->options))
+        return command_refuse(connection, "ERR the member is out of memory");
     merge(&transaction->options, &append->options, transaction->appends);
     if (!transaction->doomed) {
         char step = append->options.trim.kind != TRIM_NONE ? STEP_TRIMMING_APPEND : STEP_APPEND;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "common/wire/kv_encode.h"
 #include "ports/redis/views.h"
 
 /* With `~`, an append trims only in steps of this many entries. */
@@ -209,6 +210,10 @@ static void write_refusal(const struct write *write, const struct reply *outcome
         resp_error(out, FORKED_ERROR);
     else if (outcome->status == REPLY_WRONG_EPOCH)
         resp_error(out, "WRONGEPOCH not appended: the epoch is %" PRIu64, outcome->value);
+    else if (outcome->status == REPLY_FENCED)
+        resp_error(out, "NOTHOLDER not appended: the token does not hold the lock");
+    else if (outcome->status == REPLY_REFUSED && outcome->value == MACHINE_OLD_LEVEL)
+        resp_error(out, "ERR not appended: IFLOCK needs every member to run this release");
     else if (outcome->status != REPLY_WRONG_LAST)
         resp_error(out, "ERR not appended: the leader found the request invalid or too large");
     else if (write->names_id && outcome->value > if_last)
@@ -260,13 +265,19 @@ static void answer_append(struct connection *connection, const struct operation 
     }
 }
 
-/* The caller fills in the payload, which is not sent before the end of the turn. */
+static size_t fence_bytes(const struct append_options *options)
+{
+    bool is_fenced = append_has(options, REQUEST_IF_LOCK);
+    return is_fenced ? sizeof(struct lock_fence) + align8(options->lock.length) : 0;
+}
+
+/* The caller fills in the payload behind any fence. It is not sent before the end of the turn. */
 static struct write *submit_append(struct connection *connection,
                                    const struct append_options *options, unsigned flags,
                                    size_t length)
 {
     struct request request = options->request;
-    request.length = (uint32_t)length;
+    request.length = (uint32_t)(fence_bytes(options) + length);
     request.flags |= (uint16_t)flags;
     struct writing *writing = &connection->writing;
     writing->opaque = append_has(options, REQUEST_OPAQUE_ID);
@@ -278,6 +289,10 @@ static struct write *submit_append(struct connection *connection,
         write->arrived_after = connection->input_after;
         write->trim = options->trim;
         write->names_id = options->names_id;
+        if (append_has(options, REQUEST_IF_LOCK))
+            kv_encode_fence(write->payload,
+                            (struct kv_span){options->lock.bytes, options->lock.length},
+                            options->token);
     }
     return write;
 }
@@ -293,7 +308,7 @@ void writes_append(struct connection *connection, const struct append *append)
         submit_append(connection, &append->options, request_flags(entry_flags(append->fields)),
                       entry_length(append->fields));
     if (write != NULL)
-        entry_encode(append->fields, write->payload);
+        entry_encode(append->fields, write->payload + fence_bytes(&append->options));
 }
 
 void writes_append_all(struct connection *connection, const struct append_options *options,
@@ -313,7 +328,7 @@ void writes_append_all(struct connection *connection, const struct append_option
         return;
     write->done = done;
     write->operation.entries = (uint16_t)count;
-    memcpy(write->payload, items.bytes, items.length);
+    memcpy(write->payload + fence_bytes(options), items.bytes, items.length);
 }
 
 void writes_ask(struct connection *connection, struct request request, const void *payload,

@@ -95,6 +95,7 @@ void fuzz_seeds(void)
 {
     SEED("*5\r\n$4\r\nXADD\r\n$3\r\nlog\r\n$1\r\n*\r\n$4\r\ndata\r\n$0\r\n\r\n*0\r\nPING\n");
     SEED("XADD log NOMKSTREAM KEEPREF IDMP p 1 MAXLEN ~ 5 LIMIT 2 * a \"b\\x41\\n\" 'c\\'' d\r\n");
+    SEED("BATON.XADD log IFLOCK jobs:a 12 * a b\r\n");
     SEED("BATON.XADD log IFEPOCH 17 IFLAST 4-0 SYNC IDMPAUTO p MINID = 3-1 * a b\r\n");
     SEED("XADD log 18446744073709551615-* a b\r\n*1\r\n$4090\r\n");
     SEED("\1\0\0\0a\2\0\0\0bc");
