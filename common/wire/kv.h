@@ -116,7 +116,7 @@ struct kv_op {
     uint8_t relation;
     uint32_t key_length;
     uint32_t other_length;
-    uint32_t value_length; /* a comparison's */
+    uint32_t value_length; /* a comparison's. It is part of `other_length` */
     union {
         int64_t number;
         struct {

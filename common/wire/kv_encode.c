@@ -87,7 +87,7 @@ void kv_encode_compare(struct kv_encoder *encoder, struct kv_bounds bounds, enum
         .target = (uint8_t)target,
         .relation = (uint8_t)relation,
         .key_length = (uint32_t)bounds.key.length,
-        .other_length = (uint32_t)bounds.end.length,
+        .other_length = (uint32_t)(bounds.end.length + value.length),
         .value_length = (uint32_t)value.length,
         .number = number,
     };

@@ -114,7 +114,7 @@ static inline void kv_want_details(uint8_t *command)
 
 static inline size_t kv_op_bytes(const struct kv_op *op)
 {
-    return sizeof *op + align8((uint64_t)op->key_length + op->other_length + op->value_length);
+    return sizeof *op + align8((uint64_t)op->key_length + op->other_length);
 }
 
 /* A whole command of another kind. */
