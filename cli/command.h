@@ -89,6 +89,7 @@ extern const struct command failover_command;
 extern const struct command kv_command;
 extern const struct command lead_command;
 extern const struct command local_command;
+extern const struct command machine_command;
 extern const struct command member_command;
 extern const struct command read_command;
 extern const struct command recover_command;

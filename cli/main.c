@@ -37,6 +37,7 @@ static const struct command *const commands[] = {
     &failover_command,
     &member_command,
     &kv_command,
+    &machine_command,
     NULL,
 };
 

@@ -165,6 +165,7 @@ void handle_close(struct baton *client)
     free(client->operations);
     free(client->batch);
     keys_free(&client->lookup, &client->keys);
+    free(client->machines);
 }
 
 enum baton_code baton_open(const struct baton_options *options, struct baton **client)

@@ -36,6 +36,7 @@ struct baton {
     bool reading;        /* it is a reader's, which maps its members' rings */
     bool awaits_entries; /* which are not known to exist yet */
     bool is_operators;
+    uint8_t machine; /* to which its appends are proposals, or zero */
     bool spins;
     struct spin spin;
     uint8_t *batch; /* where one is put together; NULL until the first */
@@ -44,6 +45,7 @@ struct baton {
     struct keys_state keys;
     struct status_view view;
     struct verification_view verdicts;
+    struct machines_view *machines; /* NULL until the first list */
     struct error message;
     struct config config;
 };

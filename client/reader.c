@@ -3,6 +3,8 @@
  * Since it always names the next index it wants, any member can take over. It also names the last
  * entry that it gave, and the lineage that came with the bound, so no member serves it another log.
  */
+#include "client/reader.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,33 +12,8 @@
 #include "client/progress.h"
 #include "common/base/clock.h"
 #include "common/wire/member.h"
-#include "session/entries.h"
 
 #define READ_FLAGS (BATON_READ_FOLLOW | BATON_READ_STALE)
-
-struct baton_reader {
-    struct baton *client;
-    bool follows;
-    bool stale;
-    bool from_oldest; /* until the first entry, trimmed ones are skipped rather than an error */
-    bool has_begun;
-    bool has_oldest; /* the leader's, on the way to a bound */
-    bool has_bound;
-    bool has_position; /* `terms.after` was given to the caller, or by it */
-    bool confirmed;    /* a member has found it in the log that the bound belongs to */
-    struct read_terms terms;
-    uint64_t bound;
-    uint64_t next;
-    uint64_t oldest;
-    struct lineage oldest_in;
-    uint64_t give_up_ns; /* on the query in flight */
-    uint16_t damaged_at; /* the members that could not serve the next entry */
-
-    uint8_t *batch;
-    struct entries entries;
-    struct baton_entry entry;
-    char position[BATON_POSITION_BYTES];
-};
 
 static enum baton_code configure(struct baton_reader *reader,
                                  const struct baton_read_options *options)
@@ -183,27 +160,52 @@ static enum baton_code fail_replaced(struct baton_reader *reader, struct lineage
                            : "was lost in a recovery or a restore");
 }
 
-/* The bound has just come from the leader, which has every committed entry. */
-static enum baton_code take_lineage(struct baton_reader *reader, const struct reply *bound)
+/* Whatever is at hand, or on its way, is of another place or another log. */
+static void drop_batch(struct baton_reader *reader)
 {
-    struct lineage lineage = bound->lineage;
-    struct entry_id *after = &reader->terms.after;
-    if (after->index != 0 &&
-        (after->cluster_id != lineage.cluster_id || after->index > reader->bound))
+    session_cancel_query(&reader->client->session);
+    reader->entries.left = 0;
+}
+
+void reader_hold_from(struct baton_reader *reader, uint64_t next, struct lineage lineage)
+{
+    drop_batch(reader);
+    reader->is_held = reader->confirmed = true;
+    reader->from_oldest = false;
+    reader->terms = (struct read_terms){.lineage = lineage};
+    reader->next = next;
+}
+
+enum baton_code reader_take_bound(struct baton_reader *reader, uint64_t bound,
+                                  struct lineage lineage)
+{
+    const struct entry_id *after = &reader->terms.after;
+    reader->bound = bound;
+    if (after->index != 0 && (after->cluster_id != lineage.cluster_id || after->index > bound))
         return fail_replaced(reader, lineage);
     if (!lineage_equals(lineage, reader->terms.lineage)) {
+        drop_batch(reader);
         reader->terms.lineage = lineage;
         reader->confirmed = false;
         if (reader->from_oldest)
             reader->next = 1;
     }
+    reader->has_bound = true;
+    return BATON_OK;
+}
+
+/* The bound has just come from the leader, which has every committed entry. */
+static enum baton_code take_lineage(struct baton_reader *reader, const struct reply *bound)
+{
+    enum baton_code code = reader_take_bound(reader, bound->value, bound->lineage);
+    struct entry_id *after = &reader->terms.after;
     /* One that starts at the end has taken the log so far as read. */
     if (after->index == 0 && !reader->from_oldest && reader->next > reader->bound) {
         *after = (struct entry_id){
-            .index = reader->bound, .era = bound->era, .cluster_id = lineage.cluster_id};
+            .index = reader->bound, .era = bound->era, .cluster_id = bound->lineage.cluster_id};
         reader->confirmed = true;
     }
-    return BATON_OK;
+    return code;
 }
 
 static enum baton_code skip_trimmed(struct baton_reader *reader)
@@ -254,7 +256,6 @@ static enum baton_code bound_by_majority(struct baton_reader *reader, uint64_t u
     reader->has_oldest = code == BATON_AGAIN;
     if (code != BATON_OK || !lineage_equals(answer.lineage, reader->oldest_in))
         return code;
-    reader->bound = answer.value;
     code = take_lineage(reader, &answer);
     if (code == BATON_OK && reader->next < reader->oldest)
         code = skip_trimmed(reader);
@@ -320,8 +321,7 @@ static bool is_at_end(const struct baton_reader *reader)
     return reader->has_bound && !reader->follows && reader->next > reader->bound;
 }
 
-/* Takes one step towards having an entry at hand. */
-static enum baton_code fetch(struct baton_reader *reader, uint64_t until_ns)
+enum baton_code reader_fetch(struct baton_reader *reader, uint64_t until_ns)
 {
     /* A log that was replaced by a shorter one, or has forked, must not pass for one with nothing
      * new. */
@@ -334,6 +334,8 @@ static enum baton_code fetch(struct baton_reader *reader, uint64_t until_ns)
                              : bound_by_majority(reader, until_ns);
     /* An entry that was found damaged exists, so a member that lags must not end the read. */
     bool may_end = reader->stale && !reader->follows && reader->damaged_at == 0;
+    /* A replica must hear that its entries are still in the log, even if there are no new ones. */
+    may_end |= reader->is_held && !reader->confirmed;
     bool open_ended = !at_end && reader->next > reader->bound;
     struct request read = {
         .length = sizeof reader->terms,
@@ -343,6 +345,7 @@ static enum baton_code fetch(struct baton_reader *reader, uint64_t until_ns)
                                    : 0,
         .read.first = reader->next,
     };
+    read.flags |= reader->is_held ? REQUEST_HELD : 0;
     enum baton_code code = ask(reader, &read, open_ended, until_ns);
     return code == BATON_OK ? take_batch(reader) : code;
 }
@@ -365,11 +368,20 @@ HOT_LOOP static void take_entry(struct baton_reader *reader)
         .length = header.length,
         .flags = header.flags & ENTRY_FIELDS,
     };
+    reader->machine = (uint8_t)((header.flags & ENTRY_MACHINE) >> ENTRY_MACHINE_SHIFT);
     const struct reply *reply = &reader->client->session.query.reply;
     reader->terms.after =
         (struct entry_id){reader->entry.index, reply->era, header.epoch, reply->lineage.cluster_id};
     reader->has_position = true;
     reader->from_oldest = false;
+}
+
+const struct baton_entry *reader_take(struct baton_reader *reader)
+{
+    if (!has_entry(reader))
+        return NULL;
+    take_entry(reader);
+    return &reader->entry;
 }
 
 enum baton_code baton_reader_next(struct baton_reader *reader, uint64_t wait_ns,
@@ -382,7 +394,7 @@ enum baton_code baton_reader_next(struct baton_reader *reader, uint64_t wait_ns,
     reader->has_begun = true;
     uint64_t until_ns = has_entry(reader) ? 0 : time_after(clock_now_ns(), wait_ns);
     while (!has_entry(reader)) {
-        enum baton_code code = fetch(reader, until_ns);
+        enum baton_code code = reader_fetch(reader, until_ns);
         if (code == BATON_OK)
             continue;
         if (code != BATON_AGAIN) {

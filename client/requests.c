@@ -98,6 +98,7 @@ static inline enum baton_code take_options(struct baton *client,
         return BATON_INVALID;
     *append = (struct checked){.operation = handle_prepare(client, (struct request){0}, NULL)};
     append->operation->request.kind = REQUEST_APPEND; /* apart, which spares a copy by the stack */
+    append->operation->request.append.machine = client->machine;
     if (options == NULL)
         return BATON_OK;
     struct baton_append_options chosen = {0};

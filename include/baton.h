@@ -20,6 +20,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -70,7 +71,8 @@ extern "C" {
     X(BATON_EXISTS, 28, "exists already")                     \
     X(BATON_NOT_HOLDER, 29, "lock not held")                  \
     X(BATON_OLD_MEMBERS, 30, "upgrade not finished")          \
-    X(BATON_MACHINE_FAILED, 31, "machine failed")
+    X(BATON_MACHINE_FAILED, 31, "machine failed")             \
+    X(BATON_NO_RESULT, 32, "committed, but with no result")
 
 enum baton_code {
 #define BATON_CODE_VALUE(name, value, text) name = (value),
@@ -725,9 +727,143 @@ BATON_API int baton_kv_watch_fd(struct baton_kv_watch *watch);
 
 /* End of leases and locks. */
 
-/* Machines */
+/*
+ * Machines. A machine is your state, as a deterministic function of the entries that are proposed
+ * to it. Each process that opens its name has a replica, which is a handle of its own.
+ *
+ * Three codes are final, and every later call gives them again. BATON_MACHINE_FAILED: `apply` or
+ * `restore` failed. BATON_NOT_FOUND: the machine was dropped. BATON_LOG_REPLACED: a recovery or a
+ * restore has lost what the state was made from, or may have. To go on, open a new replica with an
+ * initial state. Another failure can leave the state half restored until a call succeeds.
+ */
 
-/* End of machines. */
+struct baton_machine;
+
+#define BATON_MAX_MACHINES 16 /* in one cluster, with the key store */
+#define BATON_KEY_STORE_NAME "baton.kv"
+
+/* It applies every entry since it was registered, and not only its own proposals. */
+#define BATON_MACHINE_ALL_ENTRIES 1U
+
+/*
+ * Those callbacks that give an int give zero for success. None may call its replica. All but `save`
+ * run on the caller's thread, inside its calls on the replica.
+ */
+struct baton_machine_options {
+    size_t size;
+    const char *name; /* 1 to 63 letters, digits, dots, hyphens and underscores */
+    void *context;
+    uint64_t flags; /* the same for every replica */
+
+    /* `result` is as it was given here with the proposal, or else NULL. */
+    int (*apply)(void *context, const struct baton_entry *entry, void *result);
+    /* Quickly gives a view of the state that later applies leave alone, or NULL if it cannot. */
+    void *(*freeze)(void *context);
+    /* Runs on a thread of the library's. It must write often, and return once writes fail. */
+    int (*save)(void *view, FILE *out);
+    /* Follows each freeze, and comes before the next freeze or restore. May be NULL. */
+    void (*release)(void *view);
+    /* Replaces all the state with what `save` wrote. A read can fail: then it is called again. */
+    int (*restore)(void *context, FILE *in);
+};
+#define BATON_MACHINE_OPTIONS_INIT                                                        \
+    {                                                                                     \
+        sizeof(struct baton_machine_options), NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL \
+    }
+
+/*
+ * Registers the name if it is new, restores the newest snapshot if there is one, and applies all
+ * that was acknowledged before this call. The state must be the initial one. Close the replica even
+ * after a failure, when it is good only for baton_machine_message().
+ */
+BATON_API enum baton_code baton_machine_open(const struct baton_options *options,
+                                             const struct baton_machine_options *machine_options,
+                                             struct baton_machine **machine);
+
+/*
+ * Gives a snapshot that is due or under way `wait_ns` to be finished, and then abandons it, and
+ * waits for `save` to return. The outcome of a proposal that was not collected is unknown. Takes
+ * NULL.
+ */
+BATON_API void baton_machine_close(struct baton_machine *machine, uint64_t wait_ns);
+BATON_API const char *baton_machine_message(const struct baton_machine *machine);
+
+/*
+ * Appends a proposal, and applies the log up to it. Collect all that were submitted first.
+ *
+ *   BATON_OK               every replica applies it once, and `apply` got `result` for it here
+ *   BATON_NO_RESULT        it is committed, so do not repeat it, but this replica gave no result:
+ *                          it restored a snapshot that covers it, or failed on the way there
+ *   BATON_OUTCOME_UNKNOWN  it may be applied, now or later, but once at most
+ *   any other              no replica will ever apply it
+ *
+ * Once its outcome has been returned, `result` is never used again.
+ */
+BATON_API enum baton_code baton_machine_propose(struct baton_machine *machine, const void *data,
+                                                size_t length,
+                                                const struct baton_append_options *options,
+                                                void *result);
+
+/* Its two halves, as baton_submit() and baton_collect(). `*result` is set unless that is NULL. */
+BATON_API enum baton_code baton_machine_submit(struct baton_machine *machine, const void *data,
+                                               size_t length,
+                                               const struct baton_append_options *options,
+                                               void *result);
+BATON_API enum baton_code baton_machine_collect(struct baton_machine *machine, uint64_t wait_ns,
+                                                void **result);
+
+/* Applies all that was acknowledged before this call, so that reading the state is linearizable. */
+BATON_API enum baton_code baton_machine_sync(struct baton_machine *machine);
+
+/*
+ * Applies some of what has come, or says BATON_AGAIN if `wait_ns` passes first. Restoring a
+ * snapshot, and asking the leader after a recovery, take as long as they need, here and in
+ * baton_machine_collect(). Snapshots begin only inside calls, so keep one replica calling.
+ */
+BATON_API enum baton_code baton_machine_apply(struct baton_machine *machine, uint64_t wait_ns);
+
+/*
+ * As baton_fd(). Before each sleep, collect with no wait until that says BATON_AGAIN or BATON_END,
+ * and then call baton_machine_apply() with no wait. Sleep only if that says BATON_AGAIN.
+ */
+BATON_API int baton_machine_fd(struct baton_machine *machine);
+
+struct baton_machine_status {
+    uint64_t applied;  /* the index up to which the state reflects the log */
+    uint64_t saved;    /* how many snapshots this replica has finished */
+    uint64_t restored; /* and how many it has restored */
+    int saving;
+    const char *trouble; /* why its latest snapshot failed, or empty */
+};
+
+/* Asks nobody, and applies nothing. NULL if the replica did not open. */
+BATON_API const struct baton_machine_status *
+baton_machine_get_status(struct baton_machine *machine);
+
+struct baton_registration {
+    const char *name;
+    uint64_t flags;
+    int has_snapshot;
+    uint64_t snapshot_bytes;
+    uint64_t covers;       /* it needs no entry up to this index. Zero for the key store */
+    uint64_t held_entries; /* those that it does need */
+    uint64_t held_bytes;   /* the log since its snapshot was begun, or since it was registered */
+};
+
+struct baton_registry {
+    size_t count;
+    const struct baton_registration *const *machines;
+};
+
+/* Shows every change made before this call. */
+BATON_API enum baton_code baton_list_machines(struct baton *client,
+                                              const struct baton_registry **registry);
+
+/*
+ * Forgets a machine and its snapshot, so that it holds the log no longer. Its replicas fail.
+ * BATON_NOT_FOUND if there is none, and BATON_REFUSED for the key store unless that is stranded.
+ */
+BATON_API enum baton_code baton_drop_machine(struct baton *client, const char *name);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,133 @@
+#include "client/machine/save.h"
+
+#include <errno.h>
+
+#include "client/machine/registry.h"
+#include "client/progress.h"
+#include "common/base/clock.h"
+#include "common/base/thread.h"
+
+#define LOOK_NS (20 * MILLISECOND) /* at whether it has been abandoned */
+
+/* A slow writer's chunk goes half full, which keeps the turn. */
+#define LONGEST_FILL_NS (MACHINE_TURN_NS / 5)
+
+static bool is_abandoned(const struct save *save)
+{
+    return atomic_load_explicit(&save->is_abandoned, memory_order_relaxed);
+}
+
+static enum baton_code give_up(struct save *save)
+{
+    error_set(&save->client->message, "it was abandoned");
+    return BATON_END;
+}
+
+static void rest(const struct save *save)
+{
+    for (uint64_t now_ns = clock_now_ns(); now_ns < save->rested_ns && !is_abandoned(save);
+         now_ns = clock_now_ns()) {
+        struct timespec pause = clock_timespec(min_u64(save->rested_ns - now_ns, LOOK_NS));
+        nanosleep(&pause, NULL);
+    }
+}
+
+static enum baton_code take_step(struct save *save, enum machine_step step, const void *payload,
+                                 size_t length)
+{
+    struct baton *client = save->client;
+    if (is_abandoned(save))
+        return give_up(save);
+    struct request request = {.length = (uint32_t)length,
+                              .kind = REQUEST_MACHINE,
+                              .machine = {step, save->id, save->offset}};
+    session_submit(&client->session, handle_prepare(client, request, payload));
+    while (!progress_until(client, progress_settled, LOOK_NS)) {
+        if (is_abandoned(save))
+            session_give_up(&client->session);
+    }
+    const struct operation *operation = pipeline_pop(&client->session.pipeline);
+    if (operation->outcome.status != REPLY_OK && is_abandoned(save))
+        return give_up(save);
+    save->rested_ns = time_after(clock_now_ns(), operation->outcome.value);
+    return machines_outcome(client, operation, save->application->name);
+}
+
+static void send_chunk(struct save *save)
+{
+    rest(save);
+    save->code = take_step(save, MACHINE_CHUNK, save->chunk, save->filled);
+    save->offset += save->filled;
+    save->filled = 0;
+}
+
+static ssize_t write_bytes(void *cookie, const char *bytes, size_t length)
+{
+    struct save *save = cookie;
+    if (save->code == BATON_OK && is_abandoned(save))
+        save->code = give_up(save);
+    for (size_t done = 0; done < length && save->code == BATON_OK;) {
+        size_t part = min_u64(length - done, sizeof save->chunk - save->filled);
+        memcpy(save->chunk + save->filled, bytes + done, part);
+        save->filled += part;
+        done += part;
+        if (save->filled == sizeof save->chunk ||
+            clock_now_ns() >= time_after(save->rested_ns, LONGEST_FILL_NS))
+            send_chunk(save);
+    }
+    if (save->code == BATON_OK)
+        return (ssize_t)length;
+    errno = EIO;
+    return 0;
+}
+
+static void stream(struct save *save)
+{
+    FILE *out = fopencookie(save, "w", (cookie_io_functions_t){.write = write_bytes});
+    if (out == NULL) {
+        save->code = handle_fail(save->client, BATON_NO_RESOURCES, "no room for a stream");
+        return;
+    }
+    /* A buffer would be flushed by exit() or fflush(NULL), on another thread or in a child. */
+    (void)setvbuf(out, NULL, _IONBF, 0);
+    bool has_failed = save->application->save(save->view, out) != 0;
+    has_failed |= ferror(out) != 0;
+    has_failed |= fclose(out) != 0;
+    if (has_failed && save->code == BATON_OK)
+        save->code = handle_fail(save->client, BATON_MACHINE_FAILED, "`save` reported a failure");
+}
+
+static void *run(void *argument)
+{
+    struct save *save = argument;
+    /* Spinning for answers would keep a processor from those who commit. */
+    bool spins = save->client->spins;
+    save->client->spins = false;
+    stream(save);
+    if (save->code == BATON_OK && save->filled > 0)
+        send_chunk(save);
+    if (save->code == BATON_OK)
+        save->code = take_step(save, MACHINE_CLOSE, &save->order, sizeof save->order);
+    save->client->spins = spins;
+    atomic_store_explicit(&save->is_over, true, memory_order_relaxed);
+    return NULL;
+}
+
+enum baton_code save_start(struct save *save)
+{
+    atomic_init(&save->is_abandoned, false);
+    atomic_init(&save->is_over, false);
+    save->code = BATON_OK;
+    save->offset = save->filled = 0;
+    save->rested_ns = clock_now_ns();
+    struct error error;
+    if (thread_start(&save->thread, "baton-save", run, save, &error) != 0)
+        return handle_fail(save->client, BATON_NO_RESOURCES, "%s", error.text);
+    return BATON_OK;
+}
+
+enum baton_code save_join(struct save *save)
+{
+    pthread_join(save->thread, NULL);
+    return save->code;
+}
