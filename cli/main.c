@@ -8,6 +8,7 @@
 #include "cli/output.h"
 
 #define DEFAULT_TIMEOUT_NS (5 * SECOND)
+#define NAME_COLUMN 22
 
 static const struct flag global_flags[] = {
     {"-c", "FILE", "hosts file (default: $BATON_HOSTS, ./hosts.conf, /etc/baton/hosts.conf)"},
@@ -146,7 +147,10 @@ static void print_row(FILE *stream, const char *name, const char *value, const c
 {
     char left[64];
     (void)snprintf(left, sizeof left, "%s %s", name, value != NULL ? value : "");
-    fprintf(stream, "  %-22s %s\n", left, help);
+    if (strlen(left) > NAME_COLUMN)
+        fprintf(stream, "  %s\n  %*s %s\n", left, NAME_COLUMN, "", help);
+    else
+        fprintf(stream, "  %-*s %s\n", NAME_COLUMN, left, help);
 }
 
 static void print_flags(FILE *stream, const char *title, const struct flag *flags)

@@ -1,7 +1,7 @@
 /* Takes in queries, and answers those that never wait for a change. */
 #include "kv/search.h"
 
-#define QUERY_FLAGS (2U * KV_NO_WAIT - 1)
+#define QUERY_FLAGS (2U * KV_PROGRESS - 1)
 
 /* The contenders for a lock lie from NAME/ up to NAME0. */
 static struct range lock_range(struct bytes name, uint8_t *room)

@@ -6,6 +6,8 @@
  */
 #define PREVIOUS_IS_GIVEN ((uint64_t)1 << 63)
 
+#define PROGRESS_REVISIONS 1024
+
 static void locate(const struct kv *kv, struct kv_search *search)
 {
     struct kv_answer *answer = &search->answer;
@@ -81,6 +83,8 @@ static enum kv_progress read_events(const struct kv *kv, struct kv_search *searc
 static enum kv_progress finish(struct kv *kv, struct kv_search *search, uint64_t now_ns)
 {
     struct kv_answer *answer = &search->answer;
+    if (search->query.flags & KV_PROGRESS)
+        kv_hold(kv, answer->revision - 1, now_ns);
     if (answer->count == 0)
         return KV_ANSWERED;
     if (answer->revision == search->watching.last_revision) {
@@ -94,6 +98,14 @@ static enum kv_progress finish(struct kv *kv, struct kv_search *search, uint64_t
     if (MUTATED("watch-repeats-event"))
         answer->revision = search->watching.last_revision;
     return KV_ANSWERED;
+}
+
+/* If this member fails, another must still have the place from which the client would go on. */
+static bool owes_progress(const struct kv *kv, const struct kv_search *search)
+{
+    int64_t passed = search->answer.revision - search->query.revision;
+    return search->query.flags & KV_PROGRESS && passed > 0 &&
+           (passed >= PROGRESS_REVISIONS || kv->visible.compacted > search->query.revision);
 }
 
 /* A compaction stops no watch that is running or within a revision, while memory has its events. */
@@ -122,7 +134,7 @@ enum kv_progress kv_run_watch(struct kv *kv, struct kv_search *search, uint64_t 
         kv_hold(kv, answer->revision - 1, now_ns);
         return KV_SEARCHING;
     }
-    if (answer->count == 0 && !(query->flags & KV_NO_WAIT))
+    if (answer->count == 0 && !(query->flags & KV_NO_WAIT) && !owes_progress(kv, search))
         return KV_WAITING;
     return finish(kv, search, now_ns);
 }

@@ -4,7 +4,7 @@
 # _baton_options HELP: a line for each option, with the name of its value if it takes one.
 _baton_options() {
     sed -En -e 's/^ +(-[a-z]), (--[a-z-]+)( [A-Z]+)?.*/\1\3\n\2\3/p;t' \
-        -e 's/^ {2,6}(--?[a-z][a-z-]*)( [A-Z]+)?( .*)?$/\1\2/p' <<<"$1"
+        -e 's/^ {2,6}(--?[a-z][a-z-]*)( [A-Z:]+)?( .*)?$/\1\2/p' <<<"$1"
 }
 
 _baton_value_of() {

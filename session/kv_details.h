@@ -3,7 +3,7 @@
  * the store's history. This says which lookups tell it, and the caller makes them:
  *
  *   1. if kv_details_lack_path(), one for kv_details_path_query(), and then
- *   2. for each op from kv_details_next() whose keys it wants, a scan with kv_details_query().
+ *   2. for each op from kv_details_next() whose keys it wants, a pager with kv_details_query().
  *
  * Their terms are the reply's lineage and revision, or for a read those of a KEYS_SYNC.
  */

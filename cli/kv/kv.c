@@ -87,7 +87,7 @@ static enum exit_status run_kv(const struct invocation *invocation)
 
 const struct command kv_command = {
     .name = "kv",
-    .operands = "ACTION ...",
+    .operands = "put|get|del|watch|register|compact|status",
     .operand_count = ANY_NUMBER,
     .summary = "put, get, delete or watch keys",
     .details =

@@ -45,7 +45,7 @@ static inline struct lookup_terms keys_terms_after(const struct reply *outcome)
  *
  * With NULL for `terms` it is linearizable: it first asks the leader for them. It does so too if
  * the log's lineage has changed, and then goes on under the new terms. But if it was given terms,
- * and either the cluster is a new one or the query has KV_CONTINUES, it ends in BATON_LOG_REPLACED.
+ * and either the cluster is a new one or a read has KV_CONTINUES, it ends in BATON_LOG_REPLACED.
  *
  * While it asks the leader, which keys_lookup_is_syncing() tells, submit no other leader request.
  */
@@ -79,6 +79,12 @@ static inline bool keys_lookup_is_open(const struct baton *client)
 static inline bool keys_lookup_is_syncing(const struct baton *client)
 {
     return client->lookup.stage == LOOKUP_SYNCING;
+}
+
+/* Whether an open one lacks nothing but a change to answer with, so that its time does not run. */
+static inline bool keys_lookup_is_unhindered(const struct baton *client)
+{
+    return client->lookup.stage == LOOKUP_ASKING && client->lookup.give_up_ns == BATON_FOREVER;
 }
 
 /*

@@ -84,7 +84,7 @@ struct gathering gathering_of(const struct lookup_terms *terms, struct kv_query 
     if ((flags & BATON_KV_COUNT_ONLY) != 0)
         query.flags |= KV_COUNT | KV_COUNT_ONLY;
     struct gathering gathering = {
-        .scan = {.query = query, .bounds = bounds},
+        .pager = {.query = query, .bounds = bounds},
         .has_terms = terms != NULL,
         .flags = flags,
         .limit = options->limit,
@@ -92,36 +92,36 @@ struct gathering gathering_of(const struct lookup_terms *terms, struct kv_query 
     };
     if (terms != NULL)
         gathering.terms = *terms;
-    gathering.scan.room = room;
-    gathering.scan.filter = (struct kv_filter){options->min_created, options->max_created,
-                                               options->min_modified, options->max_modified};
-    gathering.scan.limit = gathering_sorts(&gathering) ? 0 : options->limit;
+    gathering.pager.room = room;
+    gathering.pager.filter = (struct kv_filter){options->min_created, options->max_created,
+                                                options->min_modified, options->max_modified};
+    gathering.pager.limit = gathering_sorts(&gathering) ? 0 : options->limit;
     return gathering;
 }
 
 enum baton_code gather_page(struct baton *client, struct gathering *gathering, struct found *found)
 {
-    struct kv_scan *scan = &gathering->scan;
+    struct kv_pager *pager = &gathering->pager;
     enum baton_code code = keys_lookup(client, gathering->has_terms ? &gathering->terms : NULL,
-                                       kv_scan_query(scan), scan->bounds);
+                                       kv_pager_query(pager), pager->bounds);
     if (code != BATON_OK)
         return code;
-    if (!kv_scan_take_page(scan, keys_answer(client)))
+    if (!kv_pager_take_page(pager, keys_answer(client)))
         return keys_fail_garbled(client);
     /* The next page may come from a member that is further behind. */
     gathering->terms = keys_terms(client);
     gathering->has_terms = true;
-    if (scan->revision > gathering->terms.revision)
-        gathering->terms.revision = scan->revision;
+    if (pager->revision > gathering->terms.revision)
+        gathering->terms.revision = pager->revision;
 
-    for (const struct kv_item *item; (item = kv_scan_next(scan)) != NULL;) {
+    for (const struct kv_item *item; (item = kv_pager_next(pager)) != NULL;) {
         if (!found_add(found, item))
             return handle_fail(client, BATON_NO_RESOURCES, "no room for the keys that were read");
     }
     bool counts = (gathering->flags & (BATON_KV_COUNT | BATON_KV_COUNT_ONLY)) != 0;
-    found->result.revision = scan->revision;
-    found->result.count = counts ? scan->total : 0;
-    found->result.more |= scan->has_more;
+    found->result.revision = pager->revision;
+    found->result.count = counts ? pager->total : 0;
+    found->result.more |= pager->has_more;
     return BATON_OK;
 }
 
@@ -173,12 +173,12 @@ static void sort_and_cut(struct gathering *gathering, struct found *found)
 
 enum baton_code gather_all(struct baton *client, struct gathering *gathering, struct found *found)
 {
-    while (!gathering->scan.is_over) {
+    while (!gathering->pager.is_over) {
         enum baton_code code = gather_page(client, gathering, found);
         if (code != BATON_OK)
             return code;
         bool is_crowded = gathering->limit != 0 && found->result.key_count / 2 >= gathering->limit;
-        if (gathering_sorts(gathering) && (is_crowded || gathering->scan.is_over))
+        if (gathering_sorts(gathering) && (is_crowded || gathering->pager.is_over))
             sort_and_cut(gathering, found);
     }
     /* Values may have been read only to sort by. */

@@ -1,10 +1,10 @@
-/* Turns the pages of a scan into a public result, in the order that was asked for. */
+/* Turns the pages of a pager into a public result, in the order that was asked for. */
 #ifndef BATON_CLIENT_KEYS_GATHER_H
 #define BATON_CLIENT_KEYS_GATHER_H
 
 #include "client/keys/options.h"
 #include "session/kv_details.h"
-#include "session/kv_scan.h"
+#include "session/kv_pager.h"
 
 static inline struct baton_kv keys_present(const struct kv_item *item)
 {
@@ -28,7 +28,7 @@ enum baton_code keys_make_room(struct baton *client);
 enum baton_code keys_fail_garbled(struct baton *client);
 
 struct gathering {
-    struct kv_scan scan;
+    struct kv_pager pager;
     struct lookup_terms terms;
     bool has_terms;
     uint64_t flags; /* these three are the caller's options */
@@ -36,7 +36,7 @@ struct gathering {
     enum baton_kv_field sort_by;
 };
 
-/* `terms` is as for a lookup, and `room` as for a scan. The bounds must stay. */
+/* `terms` is as for a lookup, and `room` as for a pager. The bounds must stay. */
 struct gathering gathering_of(const struct lookup_terms *terms, struct kv_query query,
                               struct kv_bounds bounds, const struct baton_kv_options *options,
                               uint8_t *room);

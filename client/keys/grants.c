@@ -50,15 +50,14 @@ static enum baton_code read_lease(struct baton *client, int64_t lease, bool with
                                   uint64_t *ttl_ns)
 {
     struct keys_state *keys = &client->keys;
-    struct baton_kv_options options = {.flags = BATON_KV_KEYS_ONLY, .limit = with_keys ? 0 : 1};
+    struct baton_kv_options options = {.flags =
+                                           with_keys ? BATON_KV_KEYS_ONLY : BATON_KV_COUNT_ONLY};
     struct kv_query query = {.kind = KV_QUERY_LEASE, .number = lease};
     struct gathering gathering =
         gathering_of(NULL, query, (struct kv_bounds){0}, &options, keys->room);
     found_clear(&keys->found);
     enum baton_code code = gather_all(client, &gathering, &keys->found);
-    if (!with_keys)
-        found_clear(&keys->found);
-    *ttl_ns = gathering.scan.total;
+    *ttl_ns = gathering.pager.total;
     return code;
 }
 

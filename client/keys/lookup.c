@@ -12,9 +12,9 @@ _Static_assert(sizeof(struct request) + sizeof(struct lookup_terms) + KV_MAX_QUE
                "every query can be sent");
 
 /* NULL unless it is one for the key store. */
-static const struct kv_query *query_of(const struct lookup_state *lookup)
+static struct kv_query *query_of(const struct lookup_state *lookup)
 {
-    return lookup->request.lookup.subject == LOOKUP_KEYS ? (const void *)(lookup->terms + 1) : NULL;
+    return lookup->request.lookup.subject == LOOKUP_KEYS ? (void *)(lookup->terms + 1) : NULL;
 }
 
 static enum baton_code make_room(struct baton *client)
@@ -112,8 +112,7 @@ static bool settles(struct baton *client, uint64_t until_ns)
            progress_until(client, progress_settled, time_left(until_ns, clock_now_ns()));
 }
 
-/* The leader would not wait for the commands that this handle has in flight, so that comes first.
- */
+/* It first waits for the commands that this handle has in flight, since the leader would not. */
 static enum baton_code ask_leader(struct baton *client, uint64_t until_ns)
 {
     if (!settles(client, until_ns))
@@ -126,6 +125,16 @@ static enum baton_code ask_leader(struct baton *client, uint64_t until_ns)
     return BATON_OK;
 }
 
+/* A watch's place may now be that of other changes, so it is made to meet the compaction. */
+static bool survives_recovery(struct kv_query *query)
+{
+    if (query->kind == KV_QUERY_WATCH) {
+        query->flags &= (uint16_t)~KV_CONTINUES;
+        query->step = 0;
+    }
+    return (query->flags & KV_CONTINUES) == 0;
+}
+
 static enum baton_code take_terms(struct baton *client, uint64_t until_ns)
 {
     struct lookup_state *lookup = &client->lookup;
@@ -136,13 +145,13 @@ static enum baton_code take_terms(struct baton *client, uint64_t until_ns)
     if (outcome->status != REPLY_OK)
         return keys_outcome(client, operation);
 
-    const struct kv_query *query = query_of(lookup);
+    struct kv_query *query = query_of(lookup);
     struct lineage before = lookup->terms->lineage;
     if (lookup->has_own_terms && before.cluster_id != outcome->lineage.cluster_id)
         return handle_fail(client, BATON_LOG_REPLACED,
                            "another cluster answers now, so what was read no longer holds");
     if (lookup->has_own_terms && before.era != outcome->lineage.era && query != NULL &&
-        (query->flags & KV_CONTINUES) != 0)
+        !survives_recovery(query))
         return handle_fail(client, BATON_LOG_REPLACED,
                            "a recovery or a restore came before all was read: read again");
     *lookup->terms = (struct lookup_terms){.lineage = outcome->lineage, .position = outcome->value};

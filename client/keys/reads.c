@@ -121,7 +121,7 @@ enum baton_code baton_kv_range_next(struct baton_kv_range *range, const struct b
     if (found == NULL)
         return refuse_null(range->client);
     while (range->given == range->page.result.key_count) {
-        if (range->gathering.scan.is_over)
+        if (range->gathering.pager.is_over)
             return BATON_END;
         enum baton_code code = turn_page(range);
         if (code != BATON_OK)

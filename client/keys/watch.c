@@ -11,6 +11,9 @@
     (FOR_BOUNDS | TAKES_REVISION | BATON_KV_PREVIOUS | BATON_KV_KEYS_ONLY | BATON_KV_NO_PUTS | \
      BATON_KV_NO_DELETES | BATON_KV_STALE)
 
+/* A query that has waited this long is replaced by one that says how far the store has come. */
+#define REFRESH_NS (500 * MILLISECOND)
+
 struct baton_kv_watch {
     struct baton *client;
     bool is_open;
@@ -20,7 +23,10 @@ struct baton_kv_watch {
     struct kv_bounds bounds;
     uint8_t *bytes; /* of the bounds */
     struct kv_items items;
+    uint64_t refresh_ns;
     int64_t oldest;
+    struct kv_item *parted; /* a previous value whose change did not fit the same answer */
+    bool has_parted;
     struct baton_kv key;
     struct baton_kv previous;
     struct baton_kv_event event;
@@ -28,7 +34,7 @@ struct baton_kv_watch {
 
 static uint16_t query_flags(uint64_t flags)
 {
-    return ((flags & BATON_KV_PREVIOUS) != 0 ? KV_PREVIOUS : 0) |
+    return KV_PROGRESS | ((flags & BATON_KV_PREVIOUS) != 0 ? KV_PREVIOUS : 0) |
            ((flags & BATON_KV_KEYS_ONLY) != 0 ? KV_KEYS_ONLY : 0) |
            ((flags & BATON_KV_NO_PUTS) != 0 ? KV_NO_PUTS : 0) |
            ((flags & BATON_KV_NO_DELETES) != 0 ? KV_NO_DELETES : 0);
@@ -98,6 +104,7 @@ void baton_kv_watch_close(struct baton_kv_watch *watch)
         return;
     baton_close(watch->client);
     free(watch->bytes);
+    free(watch->parted);
     free(watch);
 }
 
@@ -136,14 +143,35 @@ int64_t baton_kv_watch_progress(const struct baton_kv_watch *watch)
     return (waiting != NULL ? waiting->modified : watch->query.revision) - 1;
 }
 
+static enum baton_code ask(struct baton_kv_watch *watch, uint16_t flags, uint64_t now_ns)
+{
+    struct kv_query query = watch->query;
+    query.flags |= flags;
+    watch->refresh_ns = flags == 0 ? now_ns + REFRESH_NS : BATON_FOREVER;
+    return keys_lookup_start(watch->client, &watch->terms, query, watch->bounds);
+}
+
+/* A query whose time is running is left alone, since a new one would start that again. */
+static enum baton_code await_answer(struct baton_kv_watch *watch, uint64_t until_ns)
+{
+    struct baton *client = watch->client;
+    uint64_t now_ns = clock_now_ns();
+    enum baton_code code = keys_lookup_is_open(client) ? BATON_OK : ask(watch, 0, now_ns);
+    while (code == BATON_OK) {
+        code = keys_lookup_wait(client, time_left(min_u64(until_ns, watch->refresh_ns), now_ns));
+        now_ns = clock_now_ns();
+        if (code != BATON_AGAIN || now_ns < watch->refresh_ns)
+            break;
+        watch->refresh_ns = now_ns + REFRESH_NS;
+        code = keys_lookup_is_unhindered(client) ? ask(watch, KV_NO_WAIT, now_ns) : BATON_OK;
+    }
+    return code;
+}
+
 static enum baton_code fetch(struct baton_kv_watch *watch, uint64_t until_ns)
 {
     struct baton *client = watch->client;
-    enum baton_code code = BATON_OK;
-    if (!keys_lookup_is_open(client))
-        code = keys_lookup_start(client, &watch->terms, watch->query, watch->bounds);
-    if (code == BATON_OK)
-        code = keys_lookup_wait(client, time_left(until_ns, clock_now_ns()));
+    enum baton_code code = await_answer(watch, until_ns);
     if (code == BATON_COMPACTED)
         watch->oldest = keys_answer(client)->compacted;
     if (code != BATON_OK)
@@ -153,9 +181,39 @@ static enum baton_code fetch(struct baton_kv_watch *watch, uint64_t until_ns)
         return keys_fail_garbled(client);
     take_terms(watch);
     watch->items = kv_items_of(answer);
+    watch->query.flags |= KV_CONTINUES;
     watch->query.revision = answer->revision;
     watch->query.step = answer->step;
     return BATON_OK;
+}
+
+static enum baton_code keep_parted(struct baton_kv_watch *watch, const struct kv_item *previous)
+{
+    struct kv_item *room = realloc(watch->parted, kv_item_size(previous));
+    if (room == NULL) {
+        watch->items = (struct kv_items){(const uint8_t *)previous, 1};
+        return handle_fail(watch->client, BATON_NO_RESOURCES, "no room for a previous value");
+    }
+    watch->parted = memcpy(room, previous, kv_item_size(previous));
+    watch->has_parted = true;
+    return BATON_OK;
+}
+
+static const struct baton_kv_event *
+present(struct baton_kv_watch *watch, const struct kv_item *item, const struct kv_item *previous)
+{
+    if (watch->has_parted)
+        previous = watch->parted;
+    watch->has_parted = false;
+    watch->key = keys_present(item);
+    if (previous != NULL)
+        watch->previous = keys_present(previous);
+    watch->event = (struct baton_kv_event){
+        .key = &watch->key,
+        .previous = previous != NULL ? &watch->previous : NULL,
+        .deleted = (item->flags & KV_IS_DELETION) != 0,
+    };
+    return &watch->event;
 }
 
 enum baton_code baton_kv_watch_next(struct baton_kv_watch *watch, uint64_t wait_ns,
@@ -165,22 +223,18 @@ enum baton_code baton_kv_watch_next(struct baton_kv_watch *watch, uint64_t wait_
         return BATON_INVALID;
     if (event == NULL)
         return handle_fail(watch->client, BATON_INVALID, "there is nowhere to put the event");
-    uint64_t until_ns = watch->items.left > 0 ? 0 : time_after(clock_now_ns(), wait_ns);
+    uint64_t until_ns = 0;
     const struct kv_item *previous;
     const struct kv_item *item;
     while ((item = next_change(&watch->items, &previous)) == NULL) {
-        enum baton_code code = fetch(watch, until_ns);
+        if (until_ns == 0)
+            until_ns = time_after(clock_now_ns(), wait_ns);
+        enum baton_code code = previous != NULL ? keep_parted(watch, previous) : BATON_OK;
+        if (code == BATON_OK)
+            code = fetch(watch, until_ns);
         if (code != BATON_OK)
             return code;
     }
-    watch->key = keys_present(item);
-    if (previous != NULL)
-        watch->previous = keys_present(previous);
-    watch->event = (struct baton_kv_event){
-        .key = &watch->key,
-        .previous = previous != NULL ? &watch->previous : NULL,
-        .deleted = (item->flags & KV_IS_DELETION) != 0,
-    };
-    *event = &watch->event;
+    *event = present(watch, item, previous);
     return BATON_OK;
 }

@@ -193,6 +193,11 @@ enum kv_query_flag {
     KV_NO_PUTS = 1 << 6,
     KV_NO_DELETES = 1 << 7,
     KV_NO_WAIT = 1 << 8,
+    /*
+     * Watch: it also answers with no change, once it has come far or a compaction has passed its
+     * start. The member keeps the place of each answer for a while, for a query with KV_CONTINUES.
+     */
+    KV_PROGRESS = 1 << 9,
 };
 
 /* Followed by the key and the end, together padded to a multiple of eight. */

@@ -114,10 +114,9 @@ static bool items_are_whole(const struct kv_answer *answer, size_t room)
     struct kv_items items = kv_items_of(answer);
     while (items.left > 0) {
         const struct kv_item *item = (const void *)items.next;
-        if (room < sizeof *item || item->key_length > KV_MAX_KEY_BYTES ||
-            room < kv_item_bytes(item))
+        if (room < sizeof *item || item->key_length > KV_MAX_KEY_BYTES || room < kv_item_size(item))
             return false;
-        room -= kv_item_bytes(kv_items_next(&items));
+        room -= kv_item_size(kv_items_next(&items));
     }
     return true;
 }

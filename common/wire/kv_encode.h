@@ -149,7 +149,7 @@ static inline struct kv_items kv_items_of(const struct kv_answer *answer)
     return (struct kv_items){(const uint8_t *)(answer + 1), answer->count};
 }
 
-static inline size_t kv_item_bytes(const struct kv_item *item)
+static inline size_t kv_item_size(const struct kv_item *item)
 {
     return sizeof *item + align8((uint64_t)item->key_length + item->value_length);
 }
@@ -160,7 +160,7 @@ static inline const struct kv_item *kv_items_next(struct kv_items *items)
     if (items->left == 0)
         return NULL;
     const struct kv_item *item = (const void *)items->next;
-    items->next += kv_item_bytes(item);
+    items->next += kv_item_size(item);
     items->left--;
     return item;
 }

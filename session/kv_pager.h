@@ -1,6 +1,6 @@
 /* Reads a range, or a lease's keys, page by page. The caller makes the lookups. */
-#ifndef BATON_SESSION_KV_SCAN_H
-#define BATON_SESSION_KV_SCAN_H
+#ifndef BATON_SESSION_KV_PAGER_H
+#define BATON_SESSION_KV_PAGER_H
 
 #include "common/wire/kv_encode.h"
 
@@ -12,7 +12,7 @@ struct kv_filter {
     int64_t max_modified;
 };
 
-struct kv_scan {
+struct kv_pager {
     /* The caller sets these, and zeroes the rest. */
     struct kv_query query;
     struct kv_bounds bounds;
@@ -31,13 +31,13 @@ struct kv_scan {
     bool has_more; /* the limit has left a key out */
 };
 
-/* For the next page, with the scan's `bounds`. */
-struct kv_query kv_scan_query(const struct kv_scan *scan);
+/* For the next page, with the pager's `bounds`. */
+struct kv_query kv_pager_query(const struct kv_pager *pager);
 
 /* Takes a whole answer with KV_OK, which must stay while it is read. False if it makes no sense. */
-bool kv_scan_take_page(struct kv_scan *scan, const struct kv_answer *answer);
+bool kv_pager_take_page(struct kv_pager *pager, const struct kv_answer *answer);
 
 /* NULL at the end of the page. */
-const struct kv_item *kv_scan_next(struct kv_scan *scan);
+const struct kv_item *kv_pager_next(struct kv_pager *pager);
 
 #endif
