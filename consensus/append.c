@@ -29,12 +29,17 @@ static bool wait_for_room(struct replica *replica)
     return false;
 }
 
+static uint16_t record_flags(const struct request *request, const struct claim *claim)
+{
+    return (uint16_t)(claim_record_flags(claim) | request->append.machine << ENTRY_MACHINE_SHIFT);
+}
+
 static bool add_to_log(struct replica *replica, const struct request *request, struct slice payload,
                        const struct claim *claim, struct proposal *proposal)
 {
     struct record record = {
         .kind = RECORD_ENTRY,
-        .flags = claim_record_flags(claim),
+        .flags = record_flags(request, claim),
         .producer = claim->producer,
         .sequence = claim->sequence,
     };
@@ -97,8 +102,18 @@ static struct claim claim_of(const struct request *request, bool names_lost_entr
     };
 }
 
+static bool is_for_no_machine(const struct log *log, const struct request *request)
+{
+    const struct registry *registry = log_latest_registry(log);
+    for (size_t i = 0; i < registry->count && (request->flags & REQUEST_BATCH) == 0; i++) {
+        if (registry->machines[i].number == request->append.machine)
+            return false;
+    }
+    return true;
+}
+
 bool replica_take_append(struct replica *replica, const struct request *request,
-                         struct slice payload, struct proposal *proposal)
+                         struct slice payload, bool is_fenced, struct proposal *proposal)
 {
     struct log *log = &replica->log;
     const struct append_body *append = &request->append;
@@ -121,6 +136,10 @@ bool replica_take_append(struct replica *replica, const struct request *request,
     else if (may_refuse && (request->flags & REQUEST_IF_LAST) != 0 &&
              (is_lost || append->if_last != log->tail.index))
         *proposal = refuse(replica, REPLY_WRONG_LAST, append->if_last, log->tail.index);
+    else if (may_refuse && is_fenced)
+        *proposal = replica_confirm(replica, REPLY_FENCED, 0);
+    else if (may_refuse && append->machine != 0 && is_for_no_machine(log, request))
+        *proposal = replica_confirm(replica, REPLY_REFUSED, MACHINE_UNKNOWN);
     else if (is_forgotten)
         *proposal = replica_answer(replica, REPLY_FORGOTTEN, log->commit.index);
     else if (is_dated_ahead(replica, &claim))
@@ -138,7 +157,7 @@ static bool is_sequel(const struct log *log, const struct request *first,
            (next->flags == 0 ||
             (MUTATED("sequel-ignores-condition") && next->flags == REQUEST_IF_LAST)) &&
            next->append.if_epoch == 0 && next->append.since <= log->tail.index &&
-           next->producer == first->producer && next->epoch == first->epoch &&
+           next->append.machine == first->append.machine && next->producer == first->producer && next->epoch == first->epoch &&
            next->origin == first->origin &&
            producers_is_next(&log->producers, next->producer, next->sequence, log->tail.index + 1);
 }
@@ -161,7 +180,7 @@ HOT_LOOP size_t replica_take_sequels(struct replica *replica, const struct reque
             break;
         struct claim claim = claim_of(&next, false);
         struct record record = {.kind = RECORD_ENTRY,
-                                .flags = claim_record_flags(&claim),
+                                .flags = record_flags(&next, &claim),
                                 .producer = next.producer,
                                 .sequence = next.sequence};
         replica_add(replica, &record, slice_of(queued + taken + sizeof next, next.length));

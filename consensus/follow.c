@@ -53,6 +53,13 @@ static enum grant_verdict match_leader(struct replica *replica, int peer,
     if (found.match == MATCH_NONE && outline_hides_a_cut(&request->outline, log))
         dropped_from = log->first.position;
     bool retracts = found.accord != ACCORD_WHOLE && dropped_from < log_rank(log).tail;
+    /* Rule 15: it has trimmed behind a snapshot that a recovery has lost. */
+    if (found.match != MATCH_NONE && !hold_allows(request->hold, log->first) &&
+        !MUTATED("follower-stays-stranded")) {
+        found.match = MATCH_NONE;
+        dropped_from = log->first.position;
+        retracts = true;
+    }
     found.differs_from = dropped_from;
     if (retracts && MUTATED("whole-log-set-aside"))
         found = (struct comparison){.match = MATCH_NONE};

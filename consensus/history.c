@@ -5,7 +5,7 @@
 #include "common/base/invariant.h"
 #include "common/base/mutation.h"
 
-/* Followed by `span_count` spans, and a members_section. */
+/* Followed by `span_count` spans, a members_section, and from version 3 the registries. */
 struct checkpoint {
     uint32_t version;
     uint32_t span_count;
@@ -34,6 +34,7 @@ struct members_section {
 void history_free(struct history *history)
 {
     free(history->spans);
+    registries_free(&history->registries);
     *history = (struct history){0};
 }
 
@@ -58,6 +59,7 @@ void history_restart(struct history *history, uint64_t cluster_id, struct span s
     history->oldest_index = history->proposed_oldest_index = oldest_index;
     history->proposal_end = history->level_end = 0;
     history->proposed_level = history->level;
+    registries_free(&history->registries);
     membership_reset(&history->membership, &history->membership.settled);
     history->changes++;
     if (span.epoch != 0)
@@ -94,6 +96,18 @@ static void apply_level(struct history *history, struct slice payload, uint64_t 
     history->changes++;
 }
 
+static void apply_trim(struct history *history, struct slice payload, uint64_t end)
+{
+    uint64_t index = 0;
+    slice_copy(&index, slice_part(payload, 0, sizeof index));
+    history->oldest_index = history->proposed_oldest_index;
+    history->proposed_oldest_index = max_u64(index, history->oldest_index);
+    history->proposal_end = end;
+    registries_apply(&history->registries,
+                     slice_part(payload, sizeof index, slice_length(payload) - sizeof index), end);
+    history->changes++;
+}
+
 void history_apply(struct history *history, struct log_point at, const struct record *record,
                    struct slice payload)
 {
@@ -105,14 +119,8 @@ void history_apply(struct history *history, struct log_point at, const struct re
         membership_apply(&history->membership, payload, point_after(at, record).position);
         history->changes++;
     }
-    if (record->kind == RECORD_TRIM && slice_length(payload) == sizeof(uint64_t)) {
-        uint64_t index = 0;
-        slice_copy(&index, payload);
-        history->oldest_index = history->proposed_oldest_index;
-        history->proposed_oldest_index = max_u64(index, history->oldest_index);
-        history->proposal_end = point_after(at, record).position;
-        history->changes++;
-    }
+    if (record->kind == RECORD_TRIM && slice_length(payload) >= sizeof(uint64_t))
+        apply_trim(history, payload, point_after(at, record).position);
 }
 
 void history_cut(struct history *history, uint64_t position)
@@ -129,6 +137,7 @@ void history_cut(struct history *history, uint64_t position)
     }
     if (!MUTATED("change-survives-cut"))
         membership_cut(&history->membership, position);
+    registries_cut(&history->registries, position);
     history->changes++;
 }
 
@@ -217,25 +226,29 @@ static size_t encode_members(const struct membership *membership, uint8_t *bytes
     return sizeof section + section.settled_bytes + section.latest_bytes;
 }
 
-static bool decode_members(struct membership *membership, const uint8_t *bytes, size_t length)
+/* Gives how many of the bytes they take, or zero. */
+static size_t decode_members(struct membership *membership, const uint8_t *bytes, size_t length)
 {
     struct members_section section;
     if (length < sizeof section)
-        return false;
+        return 0;
     memcpy(&section, bytes, sizeof section);
     const uint8_t *lists = bytes + sizeof section;
     membership->end = section.end;
-    return length == sizeof section + section.settled_bytes + section.latest_bytes &&
+    size_t used = sizeof section + section.settled_bytes + section.latest_bytes;
+    bool is_whole = length >= used &&
            configuration_decode(&membership->settled, lists, section.settled_bytes) &&
            configuration_decode(&membership->latest, lists + section.settled_bytes,
                                 section.latest_bytes);
+    return is_whole ? used : 0;
 }
 
+/* Until the level is raised there is no registry, and the release before can read it. */
 void *history_encode(const struct history *history, struct log_point commit, size_t *length)
 {
     assert(history->count <= UINT32_MAX);
     struct checkpoint head = {
-        .version = CHECKPOINT_VERSION,
+        .version = history->registries.count > 0 ? CHECKPOINT_VERSION : 2,
         .span_count = (uint32_t)history->count,
         .cluster_id = history->cluster_id,
         .commit = commit,
@@ -248,12 +261,15 @@ void *history_encode(const struct history *history, struct log_point commit, siz
     };
     size_t span_bytes = history->count * sizeof *history->spans;
     *length = sizeof head + span_bytes;
-    uint8_t *bytes = malloc(*length + sizeof(struct members_section) + 2 * CONFIGURATION_MAX_BYTES);
+    size_t registries_bytes = registries_encoded_bytes(&history->registries);
+    uint8_t *bytes = malloc(*length + registries_bytes + sizeof(struct members_section) + 2 * CONFIGURATION_MAX_BYTES);
     if (bytes == NULL)
         abort(); /* as in add_span() */
     memcpy(bytes, &head, sizeof head);
     slice_copy(bytes + sizeof head, slice_of(history->spans, span_bytes));
     *length += encode_members(&history->membership, bytes + *length);
+    registries_encode(&history->registries, bytes + *length);
+    *length += registries_bytes;
     return bytes;
 }
 
@@ -269,9 +285,17 @@ bool history_decode(struct history *history, struct log_point *commit, const voi
     memcpy(&head, bytes, head_bytes);
     size_t members_at = head_bytes + head.span_count * span_bytes;
     struct membership membership;
-    if (length < members_at ||
-        !decode_members(&membership, (const uint8_t *)bytes + members_at, length - members_at))
+    if (length < members_at)
         return false;
+    const uint8_t *rest = (const uint8_t *)bytes + members_at;
+    size_t members_bytes = decode_members(&membership, rest, length - members_at);
+    size_t registries_bytes = length - members_at - members_bytes;
+    struct registries registries = {0};
+    if (members_bytes == 0 || (head.version >= 3) != (registries_bytes > 0) ||
+        !registries_decode(&registries, rest + members_bytes, registries_bytes)) {
+        registries_free(&registries);
+        return false;
+    }
 
     history_restart(history, head.cluster_id, (struct span){0}, head.oldest_index);
     history->proposed_oldest_index = head.proposed_oldest_index;
@@ -280,6 +304,7 @@ bool history_decode(struct history *history, struct log_point *commit, const voi
     history->proposed_level = head.proposed_level;
     history->level_end = head.level_end;
     history->membership = membership;
+    history->registries = registries;
     for (size_t i = 0; i < head.span_count; i++) {
         struct span span = {0};
         memcpy(&span, (const uint8_t *)bytes + head_bytes + i * span_bytes, span_bytes);

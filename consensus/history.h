@@ -1,6 +1,6 @@
 /*
  * What the log's internal records add up to: where each epoch starts, how far it is trimmed, who
- * its members are, and its feature level. It is rolled back on a cut, and is saved as the
+ * its members and machines are, and its feature level. It is rolled back on a cut, and is saved as the
  * checkpoint.
  */
 #ifndef BATON_CONSENSUS_HISTORY_H
@@ -9,6 +9,7 @@
 #include "common/wire/record.h"
 #include "consensus/level.h"
 #include "consensus/membership.h"
+#include "consensus/registries.h"
 
 /* Rule 10. All zeros stands for none. */
 struct recovery {
@@ -54,6 +55,7 @@ struct history {
     uint64_t level_end;
     uint64_t changes; /* counts them, to tell whether a saved copy is current */
     struct membership membership;
+    struct registries registries;
 };
 
 void history_free(struct history *history);
@@ -108,7 +110,7 @@ static inline uint64_t history_last_epoch(const struct history *history)
     return history->count > 0 ? history->spans[history->count - 1].epoch : 0;
 }
 
-#define CHECKPOINT_VERSION 2
+#define CHECKPOINT_VERSION 3
 
 /* The checkpoint: the history and a point known to be committed. The caller frees it. */
 void *history_encode(const struct history *history, struct log_point commit, size_t *length);

@@ -62,10 +62,21 @@ __attribute__((noinline)) static void apply_to_history(struct log *log, struct r
                   ring_slice(&log->ring, log->tail.position + sizeof record, record.length));
 }
 
+static void note_command(struct log *log, const struct record *record)
+{
+    if (log->tail.position > log->commands_end) {
+        log->lull.from = log->commands_end;
+        log->lull.to = log->tail;
+    }
+    log->commands_end = point_after(log->tail, record).position;
+}
+
 static void advance_tail(struct log *log, const struct record *record)
 {
     if (record_has_entries(record))
         producers_apply(&log->producers, record, log->tail.index + 1, log->commit.index);
+    else if (record->kind == RECORD_COMMAND)
+        note_command(log, record);
     else
         apply_to_history(log, *record);
     log->tail = point_after(log->tail, record);
@@ -97,6 +108,8 @@ void log_cut(struct log *log, struct log_point to)
     if (to.position < log->keep.stored.position)
         log->keep.stored = to;
     log->tail = to;
+    log->commands_end = min_u64(log->commands_end, to.position);
+    log->lull.to = (struct log_point){0};
     log->synced = min_u64(log->synced, to.position);
     log->synced_index = min_u64(log->synced_index, to.index);
     log->sync_wanted = min_u64(log->sync_wanted, to.position);
@@ -145,7 +158,8 @@ void log_rebase(struct log *log, const struct log_base *base, uint64_t level)
         log->keep.void_commit_index = log->commit.index;
     log->keep.base = *base;
     log->first = log->keep.stored = log->tail = log->commit = base->first;
-    log->synced = log->synced_index = log->sync_wanted = 0;
+    log->synced = log->synced_index = log->sync_wanted = log->commands_end = 0;
+    log->lull.to = (struct log_point){0};
     log->cuts++;
     history_restart(&log->history, base->cluster_id, base->span, base->first.index + 1);
     history_raise_level(&log->history, level);

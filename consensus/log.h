@@ -19,6 +19,11 @@ struct log {
     struct log_point first;
     struct log_point tail;
     struct log_point commit;
+    uint64_t commands_end; /* no command for the key store lies beyond this position */
+    struct {
+        uint64_t from;
+        struct log_point to;
+    } lull; /* nor between these */
     uint64_t synced;
     uint64_t synced_index; /* the same place, for monitoring */
     uint64_t sync_wanted;  /* somebody is waiting for `synced` to reach this */
@@ -109,6 +114,23 @@ uint64_t log_used_recovery_end(const struct log *log);
 static inline uint64_t log_oldest_index(const struct log *log)
 {
     return max_u64(history_oldest_index(&log->history, log->commit.position), log->first.index + 1);
+}
+
+static inline const struct registry *log_latest_registry(const struct log *log)
+{
+    return registry_at(&log->history.registries, UINT64_MAX);
+}
+
+static inline const struct registry *log_committed_registry(const struct log *log)
+{
+    return registry_at(&log->history.registries, log->commit.position);
+}
+
+/* Whether there may be machines of which this member has yet to hear. */
+static inline bool log_lacks_registry(const struct log *log)
+{
+    return log->first.position > 0 && log->history.proposed_level >= MACHINES_LEVEL &&
+           registries_at(&log->history.registries, log->commit.position) == NULL;
 }
 
 /* The header of a record that is known to be in the ring. */

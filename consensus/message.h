@@ -29,6 +29,7 @@ enum message_kind {
     MESSAGE_VERIFY_REPLY = 70,
     MESSAGE_CONFIGURATION = 72,
     MESSAGE_CHANNEL = 73,
+    MESSAGE_ORPHANS = 74,
 };
 
 enum message_flag {
@@ -68,6 +69,7 @@ struct grant_request {
     uint64_t level;                 /* in force */
     uint64_t proposed_level;
     struct outline outline;
+    struct log_hold hold; /* of its machines. A leader that knows only level 1 leaves it out */
 };
 
 enum grant_verdict {

@@ -36,7 +36,7 @@ enum copy_urgency replica_copy_urgency(const struct replica *replica)
     if (log->keep.base_owed || log->keep.aside.label != 0 || ring_fills(log) ||
         replica_needs_sync(replica))
         return COPY_NOW;
-    if (waiting > 0 || log_oldest_index(log) != replica->saved_history.oldest_index)
+    if (waiting > 0 || log_oldest_index(log) != replica->saved_history.oldest_index || trim_released(replica) != replica->released)
         return COPY_SOON;
     return log->producers_owed ? COPY_SOME_TIME : COPY_NEEDLESS;
 }
@@ -48,8 +48,7 @@ static void add_producers_if_due(struct replica *replica, struct log_copy *copy,
     if (copy->restart)
         log->producers_from = copy->from;
     struct log_point from = log->producers_from;
-    /* Records that take no index may follow that point, and be trimmed with it. */
-    bool trimmed = copy->trim_index > max_u64(from.index, log->first.index + 1);
+    bool trimmed = hold_allows(copy->trim, from) && copy->trim.position > from.position;
     bool far = log->commit.position >= from.position + min_u64(log->ring.size, PRODUCERS_GAP);
     bool due = log->producers_owed || (trimmed && log->commit.position > from.position) ||
                (far && copy->syncs > 0 && !is_full);
@@ -95,7 +94,7 @@ struct log_copy replica_begin_copy(struct replica *replica, struct copy_terms te
     struct log_copy copy = {
         .restart = log->keep.base_owed != 0,
         .from = from,
-        .trim_index = terms.trim_index,
+        .trim = terms.trim,
         .records = ring_slice(&log->ring, from.position, log->tail.position - from.position),
         .end = log->tail,
         .commit = log->commit,
@@ -104,6 +103,7 @@ struct log_copy replica_begin_copy(struct replica *replica, struct copy_terms te
     add_producers_if_due(replica, &copy, terms.is_full);
     add_history_if_due(replica, &copy, terms.is_full || terms.is_last);
     shorten(log, &copy, terms.most_bytes);
+    replica->released = trim_released(replica);
     log->copying = true;
     log->copying_cuts = log->cuts;
     return copy;
@@ -127,6 +127,7 @@ bool replica_end_copy(struct replica *replica, const struct log_copy *copy, bool
         log_disk_advanced(log, copy->commit, true);
     }
     log_begin_at(log, copy->first);
+    registries_forget(&log->history.registries, log->first.position, min_u64(log->commit.position, log->synced));
     return counts;
 }
 

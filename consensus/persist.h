@@ -37,7 +37,7 @@ struct log_copy {
     struct log_point from; /* whatever the segments hold beyond this is cut */
     void *history;         /* NULL if the saved one is current */
     size_t history_length;
-    uint64_t trim_index;
+    struct log_hold trim;
     struct slice records;
     struct log_point end;
     struct log_point commit;
@@ -53,7 +53,7 @@ struct log_copy {
 };
 
 struct copy_terms {
-    uint64_t trim_index;
+    struct log_hold trim;
     unsigned syncs;
     uint64_t
         most_bytes; /* holds only if there is nothing to do but add records. At least one goes */
@@ -77,7 +77,7 @@ void replica_end_aside(struct replica *replica, struct log_point first, bool suc
  */
 void replica_ask_trim(struct replica *replica, uint64_t oldest_index);
 
-/* The oldest entry that the disk must keep. */
-uint64_t replica_trim_index(const struct replica *replica, bool is_full);
+/* How far the disk may trim. */
+struct log_hold replica_trim_limit(const struct replica *replica, bool is_full);
 
 #endif

@@ -6,7 +6,7 @@ struct proposal replica_answer(const struct replica *replica, enum reply_status 
                                uint64_t value)
 {
     return (struct proposal){
-        .status = status, .count = 1, .value = value, .epoch = replica_promise(replica)};
+        .status = (uint16_t)status, .count = 1, .value = value, .epoch = replica_promise(replica)};
 }
 
 /* The value is noted first, and the round that confirms it is posted after. */

@@ -12,18 +12,25 @@ enum awaited {
     AWAIT_RECORD,        /* the commit to reach `until`, in this epoch */
     AWAIT_ROUND,         /* rule 6: a majority to confirm round `until` */
     AWAIT_CONFIGURATION, /* version `until` of the list of members to commit */
-    AWAIT_SUCCESSOR,     /* another member to lead, which is for the replica's owner to see to */
+    /* These two are for the replica's owner to see to. */
+    AWAIT_SUCCESSOR, /* another member to lead */
+    AWAIT_OUTCOME, /* the key store to apply command number `value` of this epoch */
 };
 
 /* The answer to a request, or to `count` consecutive appends, which holds once the wait is over. */
 struct proposal {
     enum awaited awaits;
-    enum reply_status status;
+    uint16_t status;
+    bool has_verdict; /* and an amount */
     uint32_t count;
-    struct gaps gaps;
+    union {
+ struct gaps gaps;
+ struct kv_verdict verdict;
+};
     uint64_t value;
     uint64_t epoch;
     uint64_t until;
+    uint64_t amount;
 };
 
 /* An answer that needs no wait; and one that only a leader that is still one may give. */
@@ -31,9 +38,12 @@ struct proposal replica_answer(const struct replica *replica, enum reply_status 
                                uint64_t value);
 struct proposal replica_confirm(struct replica *replica, enum reply_status status, uint64_t value);
 
-/* For a leader. The requests are untrusted. False if one has to wait, with nothing done. */
+/*
+ * For a leader. The requests are untrusted. False if one has to wait, with nothing done. An append
+ * `is_fenced` if its token does not hold its lock at the log's tail.
+ */
 bool replica_take_append(struct replica *replica, const struct request *request,
-                         struct slice payload, struct proposal *proposal);
+                         struct slice payload, bool is_fenced, struct proposal *proposal);
 
 /*
  * The quick way for a pipeline. `first` has just been taken, with that proposal, and `queued` are

@@ -117,7 +117,9 @@ void replica_receive(struct replica *replica, int peer, const void *bytes, size_
         vote_on_reply(replica, peer, &in.head);
         break;
     case MESSAGE_GRANT_REQUEST:
-        if (message_take(&in, sizeof in.grant_request, bytes, length))
+        in.grant_request.hold = NO_HOLD;
+        if (message_take(&in, sizeof in.grant_request, bytes, length) ||
+            message_take(&in, offsetof(struct grant_request, hold), bytes, length))
             follow_on_grant_request(replica, peer, &in.grant_request);
         break;
     case MESSAGE_GRANT_REPLY:

@@ -10,23 +10,29 @@
 
 #define NUDGES_PER_LAP 8
 
-static bool has_room(const struct replica *replica, const struct record *record, uint64_t size)
+static uint64_t internal_room(const struct log *log)
+{
+    return INTERNAL_ROOM + log->history.registries.latest_bytes;
+}
+
+/* Entries, commands and chunks are bulk. */
+static bool has_room(const struct replica *replica, bool is_bulk, uint64_t size)
 {
     const struct log *log = &replica->log;
-    uint64_t spare = record_has_entries(record) ? INTERNAL_ROOM : 0;
+    uint64_t spare = is_bulk ? internal_room(log) : 0;
     uint64_t settled = max_u64(log->commit.position, replica->epoch_start.position);
     uint64_t uncommitted = log->tail.position - settled;
     /* Running further ahead of the majority would gain nothing, and lap the slower followers. */
     return log->tail.position + size + spare <= log_window_end(log) &&
            uncommitted + size <= log->ring.size &&
-           (!record_has_entries(record) ||
+           (!is_bulk ||
             (uncommitted <= log->ring.size / 4 && (log->commit.position >= replica->entries_from ||
                                                    MUTATED("entries-before-recovery-commits"))));
 }
 
 bool replica_has_room(const struct replica *replica, uint64_t entry_bytes)
 {
-    return has_room(replica, &(struct record){.kind = RECORD_ENTRY}, record_size(entry_bytes));
+    return has_room(replica, true, record_size(entry_bytes));
 }
 
 /* How far the log can grow before it overwrites the source of a write to that follower. */
@@ -42,7 +48,7 @@ uint64_t replica_clear_end(const struct replica *replica)
     if (!replica_has_room(replica, 0))
         return 0;
     uint64_t end =
-        min_u64(log_window_end(log) - INTERNAL_ROOM, log->commit.position + log->ring.size / 4);
+        min_u64(log_window_end(log) - internal_room(log), log->commit.position + log->ring.size / 4);
     FOR_MEMBERS (peer, replica->granted)
         end = min_u64(end, overtaken_at(replica, &replica->followers[peer]));
     return end;
@@ -69,16 +75,29 @@ void replica_add(struct replica *replica, struct record *record, struct slice pa
         log->sync_wanted = log->tail.position;
 }
 
-bool replica_append(struct replica *replica, struct record *record, struct slice payload)
+static bool make_room(struct replica *replica, bool is_bulk, uint64_t size)
 {
     assert(replica->role == ROLE_LEADER);
-    uint64_t size = record_size(slice_length(payload));
-    if (!has_room(replica, record, size))
+    if (!has_room(replica, is_bulk, size))
         return false;
     if (!MUTATED("source-overwritten-in-flight"))
         drop_overtaken_followers(replica, replica->log.tail.position + size);
+    return true;
+}
+
+bool replica_append(struct replica *replica, struct record *record, struct slice payload)
+{
+    if (!make_room(replica, record_has_entries(record), record_size(slice_length(payload))))
+        return false;
     replica_add(replica, record, payload);
     return true;
+}
+
+bool replicate_make_room(struct replica *replica, uint64_t bytes)
+{
+    bool has = make_room(replica, true, bytes);
+    replica->ring_was_full |= !has;
+    return has;
 }
 
 struct batch {

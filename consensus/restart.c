@@ -131,6 +131,7 @@ static int load_log(struct replica *replica, const struct remains *remains, stru
     else if (remains->found->has_log && load_segments(replica, remains, error) < 0)
         return -1;
     log->tail = log_stored(log);
+    log->commands_end = log->tail.position;
     history_limit_trim(&log->history, log->tail.index + 1);
     if (kept != NULL) {
         log_scan(log);

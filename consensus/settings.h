@@ -13,6 +13,11 @@ struct member_settings {
     uint64_t timeout_ns;
     uint64_t retain_bytes; /* zero keeps everything */
     uint64_t max_entry_bytes;
+    uint64_t max_command_bytes;
+    uint64_t snapshot_gap_bytes; /* the least log between two snapshots of a machine */
+    uint64_t kv_limit_bytes;
+    uint64_t kv_history_bytes; /* this and the next are as in kv/store.h */
+    uint32_t kv_page_bytes;
     uint32_t max_producers; /* that are remembered; a power of two, or zero for the default */
     uint32_t highest_level; /* zero for this release's; the simulator plays later ones */
 };

@@ -2,14 +2,17 @@
 #include "common/base/invariant.h"
 #include "consensus/private/rules.h"
 
-bool replica_append_trim(struct replica *replica, uint64_t oldest_index)
+bool trim_append(struct replica *replica, uint64_t oldest_index, const struct registry *registry)
 {
     const struct log *log = &replica->log;
     if (!replica_established(replica) || log->commit.position < log->history.proposal_end)
         return false;
     assert(oldest_index <= log->commit.index + 1);
     struct record record = {.kind = RECORD_TRIM};
-    return replica_append(replica, &record, slice_of(&oldest_index, sizeof oldest_index));
+    bool has_machines = history_level(&log->history, log->commit.position) >= MACHINES_LEVEL;
+    struct slice payload = {{(const uint8_t *)&oldest_index, (const uint8_t *)registry},
+                            {sizeof oldest_index, has_machines ? registry_bytes(registry) : 0}};
+    return replica_append(replica, &record, payload);
 }
 
 bool replica_take_trim(struct replica *replica, uint64_t oldest_index, struct proposal *proposal)
@@ -22,7 +25,7 @@ bool replica_take_trim(struct replica *replica, uint64_t oldest_index, struct pr
         return true;
     }
     *proposal = replica_answer(replica, REPLY_OK, log_oldest_index(log));
-    if (!replica_append_trim(replica, oldest_index))
+    if (!trim_append(replica, oldest_index, log_latest_registry(log)))
         return false;
     proposal->awaits = AWAIT_RECORD;
     proposal->until = log->tail.position;
@@ -45,12 +48,10 @@ void replica_ask_trim(struct replica *replica, uint64_t oldest_index)
             oldest_index, replica->now_ns + patience_ns(replica->timeout_ns), log->retractions};
 }
 
-uint64_t replica_trim_index(const struct replica *replica, bool is_full)
+static uint64_t oldest_to_keep(const struct replica *replica, bool is_full)
 {
     const struct cluster_view *view = replica->view;
     const struct log *log = &replica->log;
-    if (log->keep.base_owed)
-        return log->keep.void_commit_index;
     uint64_t index = log_oldest_index(log);
     FOR_MEMBERS (member, is_full && replica->standing != STANDING_FORKED ? view->alive : 0) {
         /* In another era, or on another side of a fork, its indexes name other entries. */
@@ -60,4 +61,52 @@ uint64_t replica_trim_index(const struct replica *replica, bool is_full)
     }
     /* Uncommitted records that take no index may follow the last committed entry. */
     return min_u64(index, log->commit.index + (log->commit.position >= log_stored(log).position));
+}
+
+/*
+ * Rule 15. A snapshot takes the place of what it covers only once its closing record is synced
+ * here: a power loss on every member could otherwise leave neither. Later registries can only add
+ * machines to that.
+ */
+static const struct registry_version *durable_registry(const struct log *log)
+{
+    uint64_t synced = MUTATED("unsynced-snapshot-frees-log") ? UINT64_MAX : log->synced;
+    return registries_at(&log->history.registries, min_u64(log->commit.position, synced));
+}
+
+static struct log_hold machines_hold(const struct log *log)
+{
+    const struct registries *registries = &log->history.registries;
+    const struct registry_version *version = durable_registry(log);
+    if (version == NULL && log->first.position > 0 && log->history.proposed_level >= MACHINES_LEVEL &&
+        !MUTATED("trim-without-registry"))
+        return (struct log_hold){0};
+    struct log_hold hold = NO_HOLD;
+    size_t from = version != NULL ? (size_t)(version - registries->versions) : 0;
+    for (size_t i = from; i < registries->count && !MUTATED("trim-ignores-machines"); i++)
+        hold = hold_both(hold, registry_hold(&registries->versions[i].registry));
+    return hold;
+}
+
+uint64_t trim_released(const struct replica *replica)
+{
+    const struct registry_version *version = durable_registry(&replica->log);
+    return version != NULL ? version->end : 0;
+}
+
+struct log_hold replica_trim_limit(const struct replica *replica, bool is_full)
+{
+    const struct log *log = &replica->log;
+    uint64_t index =
+        log->keep.base_owed ? log->keep.void_commit_index : oldest_to_keep(replica, is_full);
+    if (index == 0)
+        return (struct log_hold){0};
+    if (log->keep.base_owed)
+        return (struct log_hold){index - 1, UINT64_MAX};
+    /* If no entry goes, then only a new registry can have made records needless. */
+    uint64_t position = index > log->first.index + 1 ? log->commit.position : trim_released(replica);
+    /* The latest trim record stays, so that a follower that skips ahead learns the registry. */
+    if (log->history.registries.count > 0 && log->history.proposal_end > 0 && !is_full)
+        position = min_u64(position, log->history.proposal_end - 1);
+    return hold_both((struct log_hold){index - 1, position}, machines_hold(log));
 }

@@ -68,6 +68,7 @@ static json_t *describe_settings(const struct config *config)
         {"huge_pages", json_boolean(config->huge_pages)},
         {"retain", config->retain_bytes == RETAIN_ALL ? json_string("all")
                                                       : quantity(config->retain_bytes, size_units)},
+        {"kv_limit", quantity(config->kv_limit_bytes, size_units)},
         {"data_dir", json_string(config->data_dir)},
         {"runtime_dir", json_string(config->runtime_dir)},
         {"secret_file", json_pack("s?", text_if_set(config->secret_file))},

@@ -81,6 +81,5 @@ const char *member_failure(const struct member *member)
 
 void member_end_lease(struct member *member, int64_t lease)
 {
-    (void)member;
-    (void)lease;
+    orphans_add(&member->keys.orphans, lease);
 }

@@ -13,9 +13,10 @@ enum work {
     WORK_REPAIR = 1 << 2,
     WORK_VERIFY = 1 << 3,
     WORK_ANSWERS = 1 << 4,
-    WORK_READS = 1 << 5,
-    WORK_BACKUPS = 1 << 6,
-    WORK_COPY = 1 << 7,
+    WORK_KEYS = 1 << 5,
+    WORK_READS = 1 << 6,
+    WORK_BACKUPS = 1 << 7,
+    WORK_COPY = 1 << 8,
 };
 
 enum stop_stage {
@@ -37,6 +38,7 @@ struct context {
     const struct log *log;
     const struct cluster_view *view;
     struct fabric *fabric;
+    const struct outcomes *outcomes;
 
     /* As of the latest WORK_ROLE. */
     uint64_t leader_epoch; /* of the leader to which requests can go now, or zero */

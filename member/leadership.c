@@ -1,7 +1,7 @@
 #include "member/leadership.h"
 
 #include "common/base/mutation.h"
-#include "consensus/proposal.h"
+#include "consensus/machines.h"
 
 /* After a stall or lost campaigns, a member lets others go first this many times as long. */
 #define UNFIT_PATIENCES 5
@@ -110,4 +110,5 @@ void leadership_tend(struct leadership *leadership)
     if (handover_leader_stays(leadership->handover))
         replica_promote_learner(replica);
     replica_raise_level(replica);
+    replica_restate_registry(replica);
 }

@@ -37,6 +37,9 @@ static void receive_for_log(struct member *member, int peer, uint32_t kind, cons
     case MESSAGE_VERIFY_REPLY:
         verify_receive(&member->verifier, peer, bytes, length);
         break;
+    case MESSAGE_ORPHANS:
+        orphans_receive(&member->keys.orphans, bytes, length);
+        break;
     case MESSAGE_CONFIGURATION:
         members_receive(&member->members, bytes, length);
         break;
@@ -203,7 +206,9 @@ static void tend_role(struct member *member, bool is_tick)
         reads_review(&member->reads);
         rounds_on_news(&member->rounds);
     }
-    context_ready(context, member->waiting | WORK_COPY);
+    orphans_tend(&member->keys.orphans);
+    lookups_review(&member->keys.lookups);
+    context_ready(context, member->waiting | WORK_KEYS | WORK_COPY);
 }
 
 static void do_seldom_work(struct member *member, bool is_tick)
@@ -229,7 +234,9 @@ static void notice_commit(struct member *member)
 {
     struct context *context = &member->context;
     if (member->commit < context->log->history.proposal_end)
-        context_ready(context, WORK_COPY); /* a trim may have committed */
+        context_ready(context, WORK_KEYS | WORK_COPY); /* a trim may have committed */
+    else if (keys_await_commit(&member->keys))
+        context_ready(context, WORK_KEYS);
     member->commit = context->log->commit.position;
     context_ready(context, member->waiting & (WORK_ANSWERS | WORK_READS));
     if (membership_is_in_doubt(&context->log->history.membership))
@@ -268,6 +275,16 @@ static bool answer_writers(struct member *member)
         wait_if(member, WORK_ANSWERS, sessions->sets[SESSIONS_PENDING].count > 0);
     }
     return publish(member);
+}
+
+/* After the answers to appends, which must not wait for it. */
+static enum member_activity tend_keys(struct member *member)
+{
+    struct context *context = &member->context;
+    take_work(member, WORK_KEYS);
+    if (keys_tend(&member->keys))
+        context_ready(context, WORK_KEYS);
+    return answer_writers(member) ? MEMBER_SERVING : MEMBER_TENDED;
 }
 
 static enum member_activity serve_readers(struct member *member)
@@ -321,6 +338,8 @@ __attribute__((noinline)) enum member_activity member_step(struct member *member
         notice_commit(member);
     served |= pump_tunnels(member);
     served |= answer_writers(member);
+    if ((context->ready & WORK_KEYS) != 0 || now_ns >= member->keys.due_ns)
+        activity = busier(activity, tend_keys(member));
     if (context->ready != 0 || now_ns >= member->rounds.due_ns)
         activity = busier(activity, serve_readers(member));
     if (context->life != MEMBER_RUNNING)
@@ -328,7 +347,7 @@ __attribute__((noinline)) enum member_activity member_step(struct member *member
     if (member->detours.channels != NULL)
         served |= detours_pump(&member->detours);
     if (take_work(member, WORK_COPY) || now_ns >= member->copier.due_ns)
-        copier_tend(&member->copier, backups_hold(&member->backups));
+        copier_tend(&member->copier, hold_both(backups_hold(&member->backups), applier_hold(&member->keys.applier)));
     return served ? MEMBER_SERVING
                   : busier(activity, context->ready != 0 ? MEMBER_TENDED : MEMBER_IDLE);
 }
@@ -343,7 +362,7 @@ uint64_t member_rest(struct member *member)
     uint64_t due_ns =
         min_u64(member->election.liveness.next_tick_ns, replica_flush_due_ns(context->replica));
     due_ns = min_u64(due_ns, min_u64(member->pace.due_ns, member->rounds.due_ns));
-    due_ns = min_u64(due_ns, member->copier.due_ns);
+    due_ns = min_u64(due_ns, min_u64(member->copier.due_ns, member->keys.due_ns));
     if (member->forwarder.congested != 0 || member->detours.is_congested)
         due_ns = min_u64(due_ns, context->now_ns + GLANCE_NS);
     return due_ns;

@@ -47,6 +47,7 @@ struct member_host {
                                       const struct seat *seat, uint64_t *refusal);
     void (*log)(void *context, const char *line);
     uint64_t (*random)(void *context);
+    uint64_t (*wall_us)(void *context); /* since 1970 */
     /* Plans an injection for when the answer is out. False if none is allowed. May be NULL. */
     bool (*plan_fault)(void *context, uint32_t kind, uint64_t duration_ns);
     /* It is time for member_statistics(): a heartbeat has passed, or there is news. May be NULL. */

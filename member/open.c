@@ -4,8 +4,8 @@
 #include "common/base/mutation.h"
 #include "member/parts.h"
 
-/* Of a write span each: for repairs, lending, reads (two), checks and backups. */
-#define BUFFERS 6
+/* Of a write span each: for repairs, lending, reads (two), checks, keys and backups. */
+#define BUFFERS 7
 
 static struct fabric *fabric_of(void *context)
 {
@@ -117,7 +117,7 @@ static void join_client_parts(struct member *m)
 {
     struct context *context = &m->context;
     uint64_t span = context->log->write_span;
-    uint8_t *last = m->buffers + 5 * span + sizeof(struct backup_piece);
+    uint8_t *last = m->buffers + 6 * span + sizeof(struct backup_piece);
     m->sessions.context = context;
     m->bypass.context = context;
     m->detours = (struct detours){context, .sessions = &m->sessions};
@@ -140,7 +140,7 @@ static void join_client_parts(struct member *m)
                          .reader = {&m->repair, last, backups_read_done, .owner = &m->backups}};
     m->requests =
         (struct requests){context,   &m->sessions, &m->handover, &m->forwarder,       &m->pace,
-                          &m->reads, &m->backups,  &m->verifier, .status = &m->status};
+                          &m->reads, &m->backups,  &m->verifier, &m->keys, .status = &m->status};
 }
 
 static void join_cluster_parts(struct member *m)
@@ -180,6 +180,9 @@ static int start(struct member *member, const struct member_memory *memory, stru
     join_disk_parts(member, store, memory);
     join_client_parts(member);
     join_cluster_parts(member);
+    struct log_reader reader = {&member->repair, .buffer = member->buffers + 5 * context->log->write_span};
+    if (!keys_open(&member->keys, &member->sessions, &member->handover, reader))
+        return error_set(error, "out of memory");
     /* The state has come first, on a disk that has room for only one of them. */
     return state_take_reserve(&member->state, error);
 }
@@ -231,6 +234,7 @@ void member_close(struct member *member)
         detours_close(&member->detours, peer);
         free(member->forwarder.tunnels[peer]);
     }
+    keys_close(&member->keys);
     copier_close(&member->copier);
     replica_close(member->context.replica);
     free(member->buffers);

@@ -38,6 +38,7 @@ struct member {
     struct reads reads;
     struct backups backups;
     struct verifier verifier;
+    struct keys keys;
     struct stop stop;
     struct member_peers peers;
     struct members members;

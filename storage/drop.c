@@ -87,20 +87,23 @@ static enum store_result trim_oldest(struct store *store, size_t count)
     return result;
 }
 
-enum store_result store_trim(struct store *store, uint64_t index)
+static size_t count_needless(const struct store *store, struct log_hold hold)
+{
+    return min_u64(catalog_find_entries(&store->catalog, hold.index),
+                   catalog_find_position(&store->catalog, hold.position));
+}
+
+enum store_result store_trim(struct store *store, struct log_hold hold)
 {
     TRY(change_begin(store));
-    if (index == 0)
-        return STORE_OK;
-    size_t count = min_u64(catalog_find_entries(&store->catalog, index - 1),
+    size_t count = min_u64(count_needless(store, hold),
                            catalog_find_position(&store->catalog, store->mark.position));
     return count == 0 ? STORE_OK : change_end(store, trim_oldest(store, count));
 }
 
-bool store_mark_holds_back_trim(const struct store *store, uint64_t index)
+bool store_mark_holds_back_trim(const struct store *store, struct log_hold hold)
 {
-    return index > 0 && catalog_find_entries(&store->catalog, index - 1) >
-                            catalog_find_position(&store->catalog, store->mark.position);
+    return count_needless(store, hold) > catalog_find_position(&store->catalog, store->mark.position);
 }
 
 static bool is_stray(const void *context, const char *name)

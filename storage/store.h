@@ -9,6 +9,7 @@
 #define BATON_STORAGE_STORE_H
 
 #include "common/base/error.h"
+#include "common/wire/machine.h"
 #include "common/wire/state.h"
 
 #define STORE_SEGMENT_BYTES (16 * MIB) /* outside tests */
@@ -83,14 +84,14 @@ void store_note_commit(struct store *store, struct log_point commit);
 /* Durably drops all after `to`, which lies from the first point to the tail. Needs no space. */
 enum store_result store_cut(struct store *store, struct log_point to);
 
-/* Deletes the segments that lie wholly before the mark and hold no entry from `index` on. */
-enum store_result store_trim(struct store *store, uint64_t index);
+/* Deletes the segments that lie wholly before the mark as far as `hold` allows. */
+enum store_result store_trim(struct store *store, struct log_hold hold);
 
 /* A trim keeps one file for reuse. Steady ones keep a few, which the log is about to need. */
 void store_expect_trims(struct store *store, bool steadily);
 
 /* Whether store_trim() would delete more if the mark were at the tail. */
-bool store_mark_holds_back_trim(const struct store *store, uint64_t index);
+bool store_mark_holds_back_trim(const struct store *store, struct log_hold hold);
 
 /*
  * Reads as many whole, checked records from `from` as lie before position `limit` and the tail,

@@ -30,7 +30,12 @@ static enum baton_code find_bounds(struct baton *client, struct backup_order *or
 {
     struct request oldest = {.kind = REQUEST_BARRIER, .barrier.question = BARRIER_OLDEST};
     enum baton_code code = requests_call(client, oldest, &order->oldest_index);
-    return code == BATON_OK ? baton_barrier(client, &order->end.index) : code;
+    if (code == BATON_OK)
+        code = baton_barrier(client, &order->end.index);
+    struct request sync = {.kind = REQUEST_MACHINE, .machine.step = MACHINE_SYNC};
+    if (code == BATON_OK)
+        code = requests_call(client, sync, &order->end.position);
+    return code == BATON_INVALID ? BATON_OK : code; /* at level 1, every record that matters is an entry */
 }
 
 static bool has_met_fork(const struct session *session)

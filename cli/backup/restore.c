@@ -115,10 +115,7 @@ static int append_records(void *context, const uint8_t *records, struct log_poin
  */
 static uint64_t restored_ceiling(const struct backup_head *head)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    uint64_t now_us = (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / MICROSECOND;
-    return max_u64(head->ceiling, now_us) | EPOCH_OWNER_MASK;
+    return max_u64(head->ceiling, clock_wall_us()) | EPOCH_OWNER_MASK;
 }
 
 /* Rule 9: blank. It counts as stopped cleanly, or the ceiling would become its promise. */

@@ -29,4 +29,12 @@ static inline void cpu_relax(void)
 #endif
 }
 
+/* Since 1970. */
+static inline uint64_t clock_wall_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * (SECOND / MICROSECOND) + (uint64_t)now.tv_nsec / MICROSECOND;
+}
+
 #endif

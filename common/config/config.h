@@ -111,6 +111,7 @@ struct config {
     uint64_t ring_bytes; /* a multiple of 4096 */
     bool huge_pages;
     uint64_t retain_bytes;
+    uint64_t kv_limit_bytes;
     char data_dir[PATH_MAX]; /* absolute, as is the next */
     char runtime_dir[PATH_MAX];
     bool data_dir_is_default;

@@ -94,6 +94,7 @@ int config_load(struct config *config, const char *path, struct error *error)
         .config.timeout_ns = 50 * MILLISECOND,
         .config.ring_bytes = 16 * MIB,
         .config.retain_bytes = RETAIN_ALL,
+        .config.kv_limit_bytes = 2 * GIB,
         .config.verbs = CONFIG_VERBS_DEFAULTS,
         .config.ofi.provider = "tcp",
         .section = hosts_section,

@@ -207,6 +207,17 @@ static int parse_retain(const struct input *input, const char *value, struct err
     return 0;
 }
 
+static int parse_kv_limit(const struct input *input, const char *value, struct error *error)
+{
+    uint64_t bytes;
+    if (parse_size(value, &bytes, error) < 0)
+        return -1;
+    if (bytes < MIB)
+        return error_set(error, "%.80s is less than 1MiB: write a size with its unit, such as 2GiB", value);
+    *(uint64_t *)input->field = bytes;
+    return 0;
+}
+
 static int parse_listen(const struct input *input, const char *value, struct error *error)
 {
     struct config *config = input->field;
@@ -291,6 +302,7 @@ static const struct setting settings[] = {
     {"cluster", "ring_size", FIELD(config.ring_bytes, parse_ring_size)},
     {"cluster", "huge_pages", FIELD(config.huge_pages, parse_flag)},
     {"cluster", "retain", FIELD(config.retain_bytes, parse_retain), .unset = "all"},
+    {"cluster", "kv_limit", FIELD(config.kv_limit_bytes, parse_kv_limit)},
     {"cluster", "data_dir", FIELD(config.data_dir, parse_path)},
     {"cluster", "runtime_dir", FIELD(config.runtime_dir, parse_path)},
     {"cluster", "secret_file", FIELD(config.secret_file, parse_path), .unset = "none"},

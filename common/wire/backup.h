@@ -57,7 +57,7 @@ _Static_assert(sizeof(struct backup_head) == 256, "a stored format");
 enum backup_step {
     /*
      * Reply payload: a backup_head without its checksum, and the table. It reaches to the member's
-     * commit, which must be at least entry `end.index`.
+     * commit, which must be at least `end`, by index and by position.
      */
     BACKUP_DESCRIBE = 1,
     BACKUP_DESCRIBE_STALE = 2, /* the same; but with no leader it reaches to the member's tail */

@@ -209,6 +209,7 @@ struct replica {
     bool knows_headroom;
     struct history_stamp copied_history; /* by the copy under way */
     struct history_stamp saved_history;
+    uint64_t released; /* trim_released(), when the latest copy began */
     uint64_t run_ends_ns;
     uint64_t run_synced; /* how far the log was synced when this run was counted */
 

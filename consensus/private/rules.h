@@ -56,6 +56,7 @@ bool replica_append(struct replica *replica, struct record *record, struct slice
 
 /* Entries that end by this position need none of its precautions, and may go in by the second. */
 uint64_t replica_clear_end(const struct replica *replica);
+bool replicate_make_room(struct replica *replica, uint64_t bytes); /* for so many more of them */
 void replica_add(struct replica *replica, struct record *record, struct slice payload);
 bool replica_has_room(const struct replica *replica, uint64_t entry_bytes);
 
@@ -85,9 +86,13 @@ static inline const struct damage *damage_in_turn(const struct replica *replica)
     return &replica->damage[replica->damage_turn];
 }
 
+/* level.c */
+uint64_t level_known_to_all(const struct replica *replica);
+
 /* trim.c */
-bool replica_append_trim(struct replica *replica, uint64_t oldest_index);
+bool trim_append(struct replica *replica, uint64_t oldest_index, const struct registry *registry);
 uint64_t trim_oldest_wanted(const struct replica *replica);
+uint64_t trim_released(const struct replica *replica); /* rises when machines may need less */
 
 /*
  * change.c. Once the first gives true, the second may be given the latest list with one member

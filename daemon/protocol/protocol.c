@@ -274,6 +274,21 @@ static uint64_t draw_random(void *loop)
     return value;
 }
 
+static uint64_t read_wall_clock(void *loop)
+{
+    (void)loop;
+    return clock_wall_us();
+}
+
+/* Each snapshot costs every member a checkpoint, and none frees less than a segment. */
+static uint64_t snapshot_gap(const struct config *config)
+{
+    uint64_t most = 4 * STORE_SEGMENT_BYTES;
+    if (config->retain_bytes == RETAIN_ALL)
+        return most;
+    return min_u64(max_u64(config->retain_bytes / 2, STORE_SEGMENT_BYTES), most);
+}
+
 static int open_fabric(struct loop *loop, struct saved_state *state, struct error *error)
 {
     loop->feed =
@@ -317,6 +332,9 @@ static int open_member(struct loop *loop, struct saved_state *state, struct erro
         .timeout_ns = config->timeout_ns,
         .retain_bytes = config->retain_bytes,
         .max_entry_bytes = MAX_ENTRY_BYTES,
+        .max_command_bytes = KV_MAX_COMMAND_BYTES,
+        .snapshot_gap_bytes = snapshot_gap(config),
+        .kv_limit_bytes = config->kv_limit_bytes,
     };
     config_configuration(config, &settings.configuration);
     loop->feed_bytes = member_feed_bytes(&settings);
@@ -342,6 +360,7 @@ static int open_member(struct loop *loop, struct saved_state *state, struct erro
         .log = log_event,
         .show = publish_statistics,
         .random = draw_random,
+        .wall_us = read_wall_clock,
         .plan_fault = plan_fault,
     };
     loop->member = member_open(&settings, &memory, loop->fabric, state->store, &callbacks,

@@ -9,20 +9,20 @@
 /* A client that has asked nothing for this long no longer keeps segments from being trimmed. */
 #define HOLD_NS (60 * SECOND)
 
-uint64_t backups_hold(const struct backups *backups)
+struct log_hold backups_hold(const struct backups *backups)
 {
-    uint64_t index = UINT64_MAX;
+    struct log_hold hold = NO_HOLD;
     FOR_SESSIONS (session, backups->sessions, SESSIONS_BACKING_UP) {
         if (backups->context->now_ns < session->backup.hold_until_ns)
-            index = min_u64(index, session->backup.hold_index);
+            hold.position = min_u64(hold.position, session->backup.hold_position);
     }
-    return index;
+    return hold;
 }
 
 static void hold_from(const struct backups *backups, struct backup_request *backup,
                       struct log_point at)
 {
-    backup->hold_index = at.index;
+    backup->hold_position = at.position;
     backup->hold_until_ns = backups->context->now_ns + HOLD_NS;
 }
 
@@ -157,22 +157,31 @@ static void serve_head(struct backups *backups, struct member_session *session)
 {
     const struct log *log = backups->context->log;
     const struct backup_order *order = &session->backup.order;
-    uint64_t index = min_u64(oldest_wanted(log, order), log_stored(log).index + 1);
-    if (log->commit.index < order->end.index || backup_end(backups, order).position == 0)
+    uint64_t before = min_u64(log_stored(log).index, registry_hold(log_committed_registry(log)).index);
+    uint64_t index = min_u64(oldest_wanted(log, order), before + 1);
+    if (log->commit.index < order->end.index || log->commit.position < order->end.position || backup_end(backups, order).position == 0)
         refuse(session, REPLY_UNAVAILABLE);
-    else if (index <= log->first.index + 1)
+    else if (index <= log->first.index + 1 || log_lacks_registry(log))
         answer_head(backups, session, log->first);
     else
         start_disk(backups, session, (struct read_order){.seek_index = index, .from = log->first},
                    true);
 }
 
-/* Past the last entry, a seek ends at the store's tail, which may be uncommitted or void. */
+/*
+ * Past the last entry, a seek ends at the store's tail, which may be uncommitted or void. And it
+ * passes over snapshots and commands.
+ */
 static struct log_point safe_start(const struct log *log, struct log_point found)
 {
     struct log_point safe = log_stored(log);
     if (log->commit.position < safe.position)
         safe = log->commit;
+    const struct registry *registry = log_committed_registry(log);
+    for (size_t i = 0; i < registry->count; i++) {
+        if (registry->machines[i].from.position < safe.position)
+            safe = registry->machines[i].from;
+    }
     struct log_point first = found.position < safe.position ? found : safe;
     return first.position < log->first.position ? log->first : first;
 }

@@ -19,7 +19,7 @@ bool backups_tend(struct backups *backups);
 
 void backups_read_done(void *owner, struct log_reader *reader);
 
-/* The oldest entry whose segment a running backup still needs, or UINT64_MAX. */
-uint64_t backups_hold(const struct backups *backups);
+/* What the running backups still need. */
+struct log_hold backups_hold(const struct backups *backups);
 
 #endif

@@ -77,7 +77,7 @@ enum channel_progress channel_pump(struct channel *channel, const struct context
     for (enum channel_progress progress = CHANNEL_IDLE;; progress = CHANNEL_SENT) {
         uint64_t credit = channel->peer_consumed + out->ring.size - out->position;
         uint64_t length = min_u64(min_u64(queue_waiting(out), credit), PART_BYTES);
-        if (length == 0 && consumed(channel) - channel->told_consumed < out->ring.size / 4)
+        if (length == 0 && consumed(channel) - channel->told_consumed < out->ring.size / 8)
             return progress;
         if (!send_part(channel, context, length))
             return CHANNEL_CONGESTED;

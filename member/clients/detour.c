@@ -124,7 +124,7 @@ bool detour_read(struct detours *detours, struct member_session *session)
     struct request request = {
         .length = sizeof read->terms,
         .kind = REQUEST_READ,
-        .flags = read->no_wait ? REQUEST_NO_WAIT : 0,
+        .flags = (read->no_wait ? REQUEST_NO_WAIT : 0) | (read->takes_held ? REQUEST_HELD : 0),
         .sequence = read->tag,
         .read = {.first = read->from,
                  .max_entries = read->most != UINT64_MAX ? (uint32_t)read->most : 0},

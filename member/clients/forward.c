@@ -39,7 +39,7 @@ static uint8_t *lane_init(struct lane *lane, uint8_t *bytes, uint64_t size)
 
 bool forward_open(struct forwarder *forwarder, int peer)
 {
-    /* Twice the largest request, so that one always fits beside the credit not yet returned. */
+    /* The largest command fits beside the credit not yet returned. Both ends must agree on it. */
     uint64_t size =
         2 * (sizeof(struct request) + align8(forwarder->context->settings.max_entry_bytes));
     void *memory = NULL;
@@ -185,7 +185,7 @@ static bool pump_replies(struct forwarder *forwarder, int peer, struct tunnel *t
     for (bool sent = false;; sent = true) {
         uint64_t most = TUNNEL_PAYLOAD_BYTES - TUNNEL_PAYLOAD_BYTES % sizeof(struct reply);
         uint64_t length = min_u64(queue_waiting(out), most);
-        if (length == 0 && requests->position - tunnel->told_consumed < requests->ring.size / 4)
+        if (length == 0 && requests->position - tunnel->told_consumed < requests->ring.size / 8)
             return sent;
         if (!send_part(forwarder, peer, MESSAGE_FORWARDED_REPLIES, out, length)) {
             forwarder->congested |= member_bit(peer);

@@ -1,6 +1,7 @@
 #include "member/clients/pending.h"
 
 #include "consensus/lineage.h"
+#include "member/machines/outcomes.h"
 
 /* How many timeouts a deposed leader waits to learn the fate of its entries from the next one. */
 #define TIMEOUTS_FOR_OUTCOME 4
@@ -9,7 +10,7 @@ static bool follows_on(const struct proposal *run, const struct proposal *next)
 {
     if (next->status == REPLY_RETRY)
         return run->status == REPLY_RETRY;
-    return (next->awaits == AWAIT_ENTRY || next->awaits == AWAIT_SYNCED_ENTRY) &&
+    return (next->awaits == AWAIT_ENTRY || next->awaits == AWAIT_SYNCED_ENTRY || next->awaits == AWAIT_OUTCOME) &&
            run->awaits == next->awaits && run->value + run->count == next->value &&
            memcmp(&run->gaps, &next->gaps, sizeof run->gaps) == 0;
 }
@@ -45,9 +46,22 @@ static enum fate settle_transfer(const struct handover *handover, const struct p
     return FATE_KNOWN;
 }
 
-static bool settle(const struct handover *handover, struct pending_run *run, struct reply *reply)
+/* A peer's session is many clients', whose appends must not wait behind one long command. */
+static bool settle_command(const struct context *context, const struct member_session *session,
+                           const struct proposal *proposal, struct reply *reply)
+{
+    if (outcomes_settle(context->outcomes, context->replica, proposal, reply) == FATE_KNOWN)
+        return true;
+    reply->status = REPLY_UNKNOWN;
+    return context->outcomes->is_late && session->page == NULL &&
+           session->pending_tail - session->pending_head > 1;
+}
+
+static bool settle(const struct handover *handover, const struct member_session *session, struct pending_run *run, struct reply *reply)
 {
     const struct context *context = handover->context;
+    if (run->proposal.awaits == AWAIT_OUTCOME)
+        return settle_command(context, session, &run->proposal, reply);
     bool is_transfer = run->proposal.awaits == AWAIT_SUCCESSOR;
     enum fate fate = is_transfer ? settle_transfer(handover, &run->proposal, reply)
                                  : replica_settle(context->replica, &run->proposal, reply);
@@ -60,10 +74,10 @@ static bool settle(const struct handover *handover, struct pending_run *run, str
 }
 
 /* Retries can make one run of entries from both sides of a recovery. Those are answered singly. */
-static void name_era(const struct log *log, struct reply *reply)
+static void name_era(const struct log *log, const struct proposal *proposal, struct reply *reply)
 {
     reply->lineage = lineage_of(log);
-    if (reply->lineage.era == 0)
+    if (reply->lineage.era == 0 || proposal->has_verdict)
         return;
     reply->era = lineage_era_of(log, reply->value);
     if (reply->status == REPLY_OK &&
@@ -84,10 +98,11 @@ void pending_settle(const struct handover *handover, struct member_session *sess
             .value = proposal->value,
             .epoch = proposal->epoch,
             .tag = run->origin,
+            .amount = proposal->amount,
         };
-        if (!settle(handover, run, &reply) || !queue_has_room(&session->replies, sizeof reply))
+        if (!settle(handover, session, run, &reply) || !queue_has_room(&session->replies, sizeof reply))
             return;
-        name_era(handover->context->log, &reply);
+        name_era(handover->context->log, proposal, &reply);
         session_answer(session, &reply);
         proposal->value += reply.count;
         proposal->count -= reply.count;

@@ -19,6 +19,7 @@ void reads_begin(struct reads *reads, struct member_session *session, const stru
     session->read = (struct read_request){
         .no_wait = (request->flags & REQUEST_NO_WAIT) != 0,
         .has_ring = (request->flags & REQUEST_HAS_RING) != 0,
+        .takes_held = (request->flags & REQUEST_HELD) != 0,
         .tail_at = session->read.tail_at,
         .commit = session->read.commit,
         .target = session->read.target,
@@ -48,13 +49,16 @@ static void await_next_read(struct reads *reads, struct member_session *session)
 
 static void reply_from(struct reads *reads, struct member_session *session, struct cursor records)
 {
+    uint64_t index = session->read.cursor.index;
     if (reply_with_entries(reads->context, session, records))
         await_next_read(reads, session);
+    else
+        session->read.is_in_lull = session->read.cursor.index == index && session->read.wants == 0;
 }
 
 static bool cursor_is_at_entry(const struct read_request *read)
 {
-    return read->cursor.index + 1 == read->from ||
+    return (read->cursor.index + 1 == read->from && !read->is_in_lull) ||
            (read->cursor.position == read->split.position && read->from <= read->split.index);
 }
 
@@ -94,13 +98,14 @@ static bool is_valid(struct reads *reads, struct member_session *session)
     }
     bool may_serve = replica_may_serve(context->replica) && !context->is_halted;
     enum reply_status verdict = may_serve ? check_terms(reads, read) : REPLY_FORKED;
+    uint64_t oldest = read->takes_held ? log->first.index + 1 : log_oldest_index(log);
     if (verdict == REPLY_RETRY) {
         if (read->no_wait && read->terms.lineage.cluster_id == 0)
             reply_with_status(reads->context, session, REPLY_OK, read->from);
     } else if (verdict != REPLY_OK) {
         reply_with_status(reads->context, session, verdict, 0);
-    } else if (read->from < log_oldest_index(log)) {
-        reply_with_status(reads->context, session, REPLY_TRIMMED, log_oldest_index(log));
+    } else if (read->from < oldest) {
+        reply_with_status(reads->context, session, REPLY_TRIMMED, oldest);
     } else if (read->from > log->commit.index && read->no_wait) {
         reply_with_status(reads->context, session, REPLY_OK, read->from);
     } else {

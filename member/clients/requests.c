@@ -7,7 +7,7 @@
 
 #define LEADER_REQUEST_FLAGS                                                            \
     (REQUEST_RESUME | REQUEST_SYNC | REQUEST_IF_LAST | REQUEST_FIELDS | REQUEST_BATCH | \
-     REQUEST_OPAQUE_ID | REQUEST_IF_ERA)
+     REQUEST_OPAQUE_ID | REQUEST_IF_ERA | REQUEST_IF_LOCK)
 
 /* One request on its way off a session's queue. */
 struct intake {
@@ -27,11 +27,41 @@ static bool answer(struct intake *intake, enum reply_status status, uint64_t val
     return true;
 }
 
+/* A peer's session is many clients', so one that would keep the others waiting is turned back. */
+static bool wait_for_keys(struct intake *intake, bool is_taken)
+{
+    struct member_session *session = intake->session;
+    const struct context *context = intake->context;
+    if (is_taken || session->page != NULL) {
+        session->blocked_ns = 0;
+        return is_taken;
+    }
+    if (session->blocked_ns == 0)
+        session->blocked_ns = context->now_ns;
+    return context->now_ns - session->blocked_ns >= context->settings.heartbeat_ns &&
+           answer(intake, REPLY_RETRY, 0);
+}
+
+static bool take_fenced_append(struct intake *intake)
+{
+    struct slice entry = intake->payload;
+    enum fence_verdict verdict = fence_judge(&intake->requests->keys->fence, &entry);
+    if (verdict == FENCE_MALFORMED)
+        return answer(intake, REPLY_INVALID, 0);
+    return wait_for_keys(intake, verdict != FENCE_WAIT) &&
+           (verdict == FENCE_WAIT ||
+            replica_take_append(intake->context->replica, &intake->request, entry,
+                                verdict == FENCE_SHUT, &intake->proposal));
+}
+
 static bool take_append(struct intake *intake)
 {
     struct replica *replica = intake->context->replica;
-    if (intake->requests->pace->is_holding ||
-        !replica_take_append(replica, &intake->request, intake->payload, &intake->proposal))
+    if (intake->requests->pace->is_holding)
+        return false;
+    if ((intake->request.flags & REQUEST_IF_LOCK) != 0)
+        return take_fenced_append(intake);
+    if (!replica_take_append(replica, &intake->request, intake->payload, false, &intake->proposal))
         return false;
     if (intake->share_end > intake->end) {
         struct slice queued = ring_slice(&intake->session->requests.ring, intake->end,
@@ -40,6 +70,25 @@ static bool take_append(struct intake *intake)
                                             queued.length[0], &intake->proposal);
     }
     return true;
+}
+
+static bool take_command(struct intake *intake)
+{
+    return !intake->requests->pace->is_holding &&
+           wait_for_keys(intake, commands_take(&intake->requests->keys->commands, &intake->request,
+                                               intake->payload, &intake->proposal));
+}
+
+static bool take_question(struct intake *intake)
+{
+    return wait_for_keys(intake, commands_take_question(&intake->requests->keys->commands,
+                                                        &intake->request.keys, &intake->proposal));
+}
+
+static bool take_machine_step(struct intake *intake)
+{
+    return steps_take(&intake->requests->keys->steps, &intake->request.machine, intake->payload,
+                      &intake->proposal);
 }
 
 static bool take_barrier(struct intake *intake)
@@ -133,6 +182,11 @@ static void serve_read(struct intake *intake)
     reads_begin(intake->requests->reads, intake->session, &intake->request, intake->payload);
 }
 
+static void serve_lookup(struct intake *intake)
+{
+    lookups_begin(&intake->requests->keys->lookups, intake->session, &intake->request, intake->payload);
+}
+
 static void serve_verify(struct intake *intake)
 {
     verify_begin(intake->requests->verifier, intake->session);
@@ -177,20 +231,34 @@ static const struct kind {
     [REQUEST_TRIM] = {.take = take_trim, .is_audited = true},
     [REQUEST_ADD_MEMBER] = {.take = take_change, .is_audited = true},
     [REQUEST_REMOVE_MEMBER] = {.take = take_change, .is_audited = true},
+    [REQUEST_COMMAND] = {.take = take_command},
+    [REQUEST_KEYS] = {.take = take_question},
+    [REQUEST_MACHINE] = {.take = take_machine_step},
     [REQUEST_STATUS] = {.serve = serve_status},
     [REQUEST_READ] = {.serve = serve_read},
     [REQUEST_VERIFY] = {.serve = serve_verify},
     [REQUEST_RECOVER] = {.serve = serve_recover, .is_audited = true},
     [REQUEST_FAULT] = {.serve = serve_fault},
+    [REQUEST_LOOKUP] = {.serve = serve_lookup},
     [REQUEST_BACKUP] = {.serve = serve_backup},
 };
+
+static uint64_t size_limit(const struct intake *intake)
+{
+    const struct member_settings *settings = &intake->context->settings;
+    return intake->request.kind == REQUEST_COMMAND ? settings->max_command_bytes : settings->max_entry_bytes;
+}
 
 static enum reply_status check_request(const struct intake *intake, const struct kind *kind)
 {
     const struct request *request = &intake->request;
     if (kind->take == NULL || (request->flags & ~LEADER_REQUEST_FLAGS) != 0)
         return REPLY_INVALID;
-    return request->length > intake->context->settings.max_entry_bytes ? REPLY_TOO_LARGE : REPLY_OK;
+    if (request->length <= intake->context->settings.max_entry_bytes)
+        return REPLY_OK;
+    bool is_fenced = request->kind == REQUEST_APPEND && (request->flags & REQUEST_IF_LOCK) != 0;
+    uint64_t length = request->length - (is_fenced ? fence_bytes(intake->payload) : 0);
+    return length > size_limit(intake) ? REPLY_TOO_LARGE : REPLY_OK;
 }
 
 /* The epoch whose leader should get this request, or zero if it must be tried again later. */
@@ -251,7 +319,7 @@ static bool take_leader_request(struct intake *intake, const struct kind *kind, 
     if (session->forwarded > 0 || !pending_has_room(session))
         return false;
     if (fault != REPLY_OK)
-        answer(intake, fault, context->settings.max_entry_bytes);
+        answer(intake, fault, size_limit(intake));
     else if (epoch == 0)
         answer(intake, REPLY_RETRY, 0);
     else if (must_wait(intake, epoch) || !kind->take(intake))
@@ -326,8 +394,8 @@ static bool take_share(struct requests *requests, struct member_session *session
     if (queue->position == start)
         return false;
     queue_release(queue);
-    /* A read may wait for long, so it is its reply that tells whether more is likely soon. */
-    if (intake.request.kind == REQUEST_READ &&
+    /* These may wait for long, so it is the reply that tells whether more is likely soon. */
+    if ((intake.request.kind == REQUEST_READ || intake.request.kind == REQUEST_LOOKUP) &&
         queue->position == start + sizeof intake.request + align8(intake.request.length))
         return false;
     context_ready(context,

@@ -6,6 +6,7 @@
 #include "member/clients/backup.h"
 #include "member/clients/reads.h"
 #include "member/clients/reservations.h"
+#include "member/machines/keys.h"
 #include "member/pace.h"
 #include "member/status.h"
 
@@ -18,6 +19,7 @@ struct requests {
     struct reads *reads;
     struct backups *backups;
     struct verifier *verifier;
+    struct keys *keys;
     const struct member_status *status;
     size_t turn;
     struct reservations reservations;

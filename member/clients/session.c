@@ -109,8 +109,16 @@ struct member_session *session_open_guest(struct member_sessions *sessions,
     return session;
 }
 
+void session_end_lookup(struct member_session *session)
+{
+    if (session->lookup.search != NULL)
+        kv_search_free(session->lookup.search);
+    session->lookup.search = NULL;
+}
+
 void session_close(struct member_session *session)
 {
+    session_end_lookup(session);
     if (session->channel != NULL)
         session->channel->session = NULL;
     session->sessions->guests -= session->is_guest;

@@ -7,6 +7,7 @@
 
 #include "common/wire/backup.h"
 #include "consensus/proposal.h"
+#include "kv/store.h"
 #include "member/disk/reader.h"
 
 #define SESSION_PENDING 256
@@ -27,6 +28,9 @@ enum session_set {
     SESSIONS_READING,
     SESSIONS_FOLLOWING, /* has a read that waits for a round */
     SESSIONS_IN_ROUND,  /* and now for its turn in that */
+    SESSIONS_LOOKING,  /* has a lookup that can be worked on */
+    SESSIONS_BEHIND, /* or one whose terms this member has yet to meet */
+    SESSIONS_WATCHING, /* or one that waits for the key store to change */
     SESSIONS_BACKING_UP,
     SESSIONS_VERIFYING,
     SESSIONS_UNPUBLISHED, /* has new replies, or is broken */
@@ -44,6 +48,8 @@ struct pending_run {
 struct read_request {
     bool no_wait;
     bool has_ring;    /* REQUEST_HAS_RING */
+    bool takes_held; /* REQUEST_HELD */
+    bool is_in_lull; /* the latest stretch of the log had no entry for it */
     bool has_disk;    /* the read under way is for it */
     bool has_turn;    /* in a round */
     bool is_away;     /* on a detour */
@@ -63,6 +69,16 @@ struct read_request {
     struct log_point split;  /* if that was inside a batch: its position, and its last index */
 };
 
+/* lookups.c's */
+struct lookup_request {
+    struct lookup_terms terms;
+    uint64_t tag;
+    struct kv_search *search; /* NULL unless it is for keys */
+    bool has_begun;           /* with the store of that generation */
+    bool has_waited;
+    uint64_t generation;
+};
+
 /* backup.c's */
 struct backup_request {
     bool waiting;
@@ -74,7 +90,7 @@ struct backup_request {
     bool has_cursor;
     struct log_point cursor;
     uint64_t cuts;
-    uint64_t hold_index; /* trims spare the segments from this entry on */
+    uint64_t hold_position; /* trims spare the segments from here on */
     uint64_t hold_until_ns;
 };
 
@@ -92,6 +108,7 @@ struct member_session {
     uint64_t noted;          /* the end of the last request that the host was told of */
     uint64_t seen;           /* how far the requests had been published when last looked at */
     uint64_t heard_ns;       /* when it last had any */
+    uint64_t blocked_ns; /* since when its next request has waited for the key store, or zero */
     bool refusing;           /* see REQUEST_RESUME */
     const char *broken;      /* how the other end broke the rules */
 
@@ -103,6 +120,7 @@ struct member_session {
     uint64_t pending_head;
     uint64_t pending_tail;
     struct read_request read;
+    struct lookup_request lookup;
     struct backup_request backup;
     struct pending_run pending[SESSION_PENDING];
 };
@@ -177,6 +195,7 @@ struct member_session *session_open_guest(struct member_sessions *sessions,
                                           struct session_page *page, uint8_t *queues,
                                           uint64_t queue_bytes);
 void session_close(struct member_session *session);
+void session_end_lookup(struct member_session *session);
 void session_on_doorbell(struct member_session *session);
 
 /* Has the client ring for its next request, unless it has sent that already. */

@@ -74,7 +74,7 @@ static bool mark_is_due(const struct copier *copier)
 }
 
 /* Copies are batched, since waking the disk thread costs more than many commits. */
-static bool copy_is_due(const struct copier *copier, uint64_t hold)
+static bool copy_is_due(const struct copier *copier, struct log_hold hold)
 {
     const struct context *context = copier->context;
     if (copier->job.busy || copier->aside_job.busy || copier->is_sealed)
@@ -88,7 +88,7 @@ static bool copy_is_due(const struct copier *copier, uint64_t hold)
         return rested_ns >= context->settings.timeout_ns;
     if (urgency == COPY_NOW || is_sealing || mark_is_due(copier))
         return true;
-    if (urgency == COPY_SOON || (copier->trim_held && hold >= log_oldest_index(context->log)))
+    if (urgency == COPY_SOON || (copier->trim_held && (hold.index > copier->held.index || hold.position > copier->held.position)))
         return rested_ns >= context->settings.heartbeat_ns;
     return urgency == COPY_SOME_TIME && rested_ns >= context->settings.timeout_ns;
 }
@@ -127,12 +127,13 @@ static uint64_t most_bytes(const struct copier *copier)
     return read_bytes / (since_ns < EAGER_READER_NS ? EAGER_READS_PER_COPY : READS_PER_COPY);
 }
 
-static void submit_copy(struct copier *copier, uint64_t trim_index, uint64_t hold)
+static void submit_copy(struct copier *copier, struct log_hold trim, struct log_hold hold)
 {
     struct context *context = copier->context;
-    copier->trim_held = !context->log->keep.base_owed && hold < trim_index;
+    copier->trim_held = !context->log->keep.base_owed && (hold.index < trim.index || hold.position < trim.position);
+    copier->held = hold;
     struct copy_terms terms = {
-        .trim_index = copier->trim_held ? hold : trim_index,
+        .trim = copier->trim_held ? hold_both(hold, trim) : trim,
         .syncs = copier->is_last ? 2 : replica_needs_sync(context->replica) || mark_is_due(copier),
         .most_bytes = most_bytes(copier),
         .is_full = copier->disk->is_full,
@@ -157,21 +158,21 @@ static void submit_copy(struct copier *copier, uint64_t trim_index, uint64_t hol
     disk_submit(copier->disk, &copier->job, JOB_COPY, copy_done, copier);
 }
 
-static void submit_aside(struct copier *copier, uint64_t trim_index)
+static void submit_aside(struct copier *copier, struct log_hold trim)
 {
     const struct log *log = copier->context->log;
     /* The segments still reach beyond the log's stored part, and no trim may touch that end. */
-    uint64_t limit = log->keep.base_owed ? 0 : log_stored(log).index;
+    struct log_hold limit = {UINT64_MAX, log->keep.base_owed ? 0 : log_stored(log).position};
     copier->aside_job.aside =
-        (struct aside_order){.what = log->keep.aside, .trim_index = min_u64(trim_index, limit)};
+        (struct aside_order){.what = log->keep.aside, .trim = hold_both(trim, limit)};
     disk_submit(copier->disk, &copier->aside_job, JOB_SET_ASIDE, aside_done, copier);
 }
 
-void copier_tend(struct copier *copier, uint64_t hold)
+void copier_tend(struct copier *copier, struct log_hold hold)
 {
     struct context *context = copier->context;
     if (copier->disk->is_full)
-        hold = UINT64_MAX;
+        hold = NO_HOLD;
     copier->due_ns = UINT64_MAX;
     if (!copy_is_due(copier, hold))
         return;
@@ -180,11 +181,11 @@ void copier_tend(struct copier *copier, uint64_t hold)
         return;
     }
     copier->copies_since_scan++;
-    uint64_t trim_index = replica_trim_index(context->replica, copier->disk->is_full);
+    struct log_hold trim = replica_trim_limit(context->replica, copier->disk->is_full);
     copier->copied_ns = context->now_ns;
     copier->is_last = context->stop == STOP_SEALING;
     if (context->log->keep.aside.label != 0)
-        submit_aside(copier, min_u64(trim_index, hold));
+        submit_aside(copier, hold_both(trim, hold));
     else
-        submit_copy(copier, trim_index, hold);
+        submit_copy(copier, trim, hold);
 }

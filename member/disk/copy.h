@@ -17,7 +17,8 @@ struct copier {
     uint64_t synced_ns;
     bool is_last;   /* the latest job was for a clean stop */
     bool is_sealed; /* and has synced everything, and left the mark at the tail */
-    bool trim_held; /* a backup stopped the latest trim short */
+    bool trim_held; /* a reader of the raw log stopped the latest trim short, */
+    struct log_hold held; /* with this */
     struct log_point retain_from;
     uint64_t retractions; /* the log's count when that was found */
     uint64_t scan_ns;     /* when a client that reads on through the segments last got a buffer */
@@ -25,8 +26,8 @@ struct copier {
     uint64_t due_ns; /* for copier_tend(), while a copy waits for that client */
 };
 
-/* Submits a job if one is due. Trims spare the segments from entry `hold` on. */
-void copier_tend(struct copier *copier, uint64_t hold);
+/* Submits a job if one is due. Trims spare what `hold` asks for, unless the disk is full. */
+void copier_tend(struct copier *copier, struct log_hold hold);
 
 /* A client that reads on through the segments has got another buffer. */
 void copier_note_scan(struct copier *copier);

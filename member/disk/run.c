@@ -15,10 +15,9 @@ static enum store_result restart(struct store *store, const struct copy_order *c
 {
     struct store_history history = {copy->log.history, copy->log.history_length};
     enum store_result result = store_restart(store, copy->log.from, history);
-    if (result != STORE_FULL || copy->log.trim_index <= store_first(store).index + 1 ||
-        store_tail(store).position == 0)
+    if (result != STORE_FULL || store_tail(store).position == 0)
         return result;
-    result = store_trim(store, copy->log.trim_index);
+    result = store_trim(store, copy->log.trim);
     return result == STORE_OK ? store_restart(store, copy->log.from, history) : result;
 }
 
@@ -32,7 +31,7 @@ static enum store_result save_history(struct store *store, const struct copy_ord
     enum store_result result = store_save_history(store, history);
     if (result != STORE_FULL)
         return result;
-    result = store_trim(store, copy->log.trim_index);
+    result = store_trim(store, copy->log.trim);
     /* At a stop no more records will come, so the rest of the reserve can go too. */
     if (result == STORE_OK && copy->uses_reserve)
         result = store_shrink_reserve(store, slice_length(copy->log.records));
@@ -59,11 +58,11 @@ static enum store_result keep_headroom(struct store *store, struct copy_order *c
 
 static enum store_result trim(struct store *store, const struct copy_order *copy)
 {
-    uint64_t index = copy->log.trim_index;
-    if (copy->log.restart || index <= store_first(store).index + 1)
+    struct log_hold hold = copy->log.trim;
+    if (copy->log.restart)
         return STORE_OK;
-    enum store_result result = sync_times(store, store_mark_holds_back_trim(store, index) ? 2 : 0);
-    return result == STORE_OK ? store_trim(store, index) : result;
+    enum store_result result = sync_times(store, store_mark_holds_back_trim(store, hold) ? 2 : 0);
+    return result == STORE_OK ? store_trim(store, hold) : result;
 }
 
 static enum store_result append(struct store *store, const struct copy_order *copy)
@@ -147,8 +146,8 @@ static enum store_result run_read(struct store *store, struct read_order *read)
 static enum store_result run_aside(struct store *store, struct aside_order *aside)
 {
     enum store_result result = store_set_aside(store, aside->what.position, aside->what.label);
-    if (result == STORE_FULL && aside->trim_index > store_first(store).index + 1) {
-        result = store_trim(store, aside->trim_index);
+    if (result == STORE_FULL && aside->trim.position > store_first(store).position) {
+        result = store_trim(store, aside->trim);
         if (result == STORE_OK)
             result = store_set_aside(store, aside->what.position, aside->what.label);
     }

@@ -237,15 +237,15 @@ START_TEST(one_trim_at_most_is_in_doubt)
 {
     give_epoch(leader, 0x12, 3);
     elect(leader, 0);
-    ck_assert(!replica_append_trim(replica, 1));
+    ck_assert(!trim_append(replica, 1, log_latest_registry(&replica->log)));
     exchange_grant(leader, follower);
     replicate(leader, follower);
-    ck_assert(replica_append_trim(replica, 2));
-    ck_assert(!replica_append_trim(replica, 3));
+    ck_assert(trim_append(replica, 2, log_latest_registry(&replica->log)));
+    ck_assert(!trim_append(replica, 3, log_latest_registry(&replica->log)));
     ck_assert_uint_eq(log_oldest_index(leader_log), 1);
     replicate(leader, follower);
     ck_assert_uint_eq(log_oldest_index(leader_log), 2);
-    ck_assert(replica_append_trim(replica, 3));
+    ck_assert(trim_append(replica, 3, log_latest_registry(&replica->log)));
 }
 END_TEST
 

@@ -165,7 +165,7 @@ START_TEST(the_leader_waits_for_its_own_disk_but_keeps_room_for_a_trim)
         store_and_report(quick, leader, false);
     }
     ck_assert(appended > ENTRIES_PER_RING - 8 && appended < ENTRIES_PER_RING);
-    ck_assert(replica_append_trim(replica, 2));
+    ck_assert(trim_append(replica, 2, log_latest_registry(&replica->log)));
     store(leader, false);
     ck_assert(try_append());
 }

@@ -206,7 +206,7 @@ static enum store_result step_trim(struct world *world)
     uint64_t index = points[world->log.count - pick(world, world->log.count / 2 + 1)].index + 1;
     while (world->first.high < world->mark.low && points[world->first.high + 1].index < index)
         world->first.high++;
-    enum store_result result = store_trim(world->store, index);
+    enum store_result result = store_trim(world->store, from_entry(index));
     EXPECT(result != STORE_FULL);
     if (result == STORE_OK) {
         size_t first = reference_find(&world->log, store_first(world->store));

@@ -238,7 +238,7 @@ START_TEST(a_patch_must_fit)
     ck_assert_int_eq(store_patch(store, model.points[1], wrong.part[0], wrong.length[0]),
                      STORE_DAMAGED);
     expect_whole(store, &model);
-    EXPECT_OK(store_trim(store, 5));
+    EXPECT_OK(store_trim(store, from_entry(5)));
     ck_assert_int_eq(patch(2, 3), STORE_TRIMMED);
 }
 END_TEST
@@ -323,7 +323,7 @@ START_TEST(a_full_disk_stops_only_growth)
     EXPECT_OK(store_save_history(store, history_version(4, 8000)));
     EXPECT_OK(store_sync(store));
     EXPECT_OK(store_cut(store, model.points[9]));
-    EXPECT_OK(store_trim(store, 5));
+    EXPECT_OK(store_trim(store, from_entry(5)));
     model.count = 9;
     reopen();
     ck_assert(found_state(store, 4) && found_history(store, 4, 8000));
@@ -343,7 +343,7 @@ START_TEST(no_part_of_a_refused_append_stays_and_a_trim_makes_room)
     store = open_store(files, SEGMENT);
     ck_assert(same_point(store_tail(store), model.points[TAIL + 1]));
 
-    EXPECT_OK(store_trim(store, 5));
+    EXPECT_OK(store_trim(store, from_entry(5)));
     EXPECT_OK(append_records(store, &model, TAIL + 1, model.count));
     expect_whole(store, &model);
 }
@@ -357,7 +357,7 @@ START_TEST(a_failed_sync_is_never_believed)
     ck_assert_int_eq(store_sync(store), STORE_FAILED);
     ck_assert_int_eq(save_state(3), STORE_FAILED);
     ck_assert_int_eq(store_cut(store, model.points[1]), STORE_FAILED);
-    ck_assert_int_eq(store_trim(store, 9), STORE_FAILED);
+    ck_assert_int_eq(store_trim(store, from_entry(9)), STORE_FAILED);
     ck_assert_int_eq(patch(1, 2), STORE_FAILED);
     ck_assert_ptr_nonnull(strstr(store_error(store), "cannot sync"));
 

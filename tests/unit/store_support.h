@@ -73,4 +73,9 @@ struct listing {
 /* The names that start with `prefix`, sorted. */
 struct listing list_names(struct files *files, const char *prefix);
 
+static inline struct log_hold from_entry(uint64_t index)
+{
+    return index > 0 ? (struct log_hold){index - 1, UINT64_MAX} : (struct log_hold){0};
+}
+
 #endif

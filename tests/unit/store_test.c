@@ -96,7 +96,7 @@ START_TEST(an_empty_folder_has_nothing)
     ck_assert(same_point(found->tail, zero) && found->history.length == 0);
     ck_assert(same_point(store_segment_before(store, 0), zero));
     EXPECT_OK(store_sync(store));
-    EXPECT_OK(store_trim(store, 5));
+    EXPECT_OK(store_trim(store, from_entry(5)));
     ck_assert_uint_eq(list_names(files, "").count, 0);
 }
 END_TEST
@@ -218,12 +218,12 @@ START_TEST(a_trim_keeps_the_index_and_the_mark)
     EXPECT_OK(store_sync(store));
     store_entries(store, &model, 20, ENTRY);
     EXPECT_OK(store_sync(store));
-    EXPECT_OK(store_trim(store, 0));
-    EXPECT_OK(store_trim(store, 8));
+    EXPECT_OK(store_trim(store, from_entry(0)));
+    EXPECT_OK(store_trim(store, from_entry(8)));
     ck_assert_uint_eq(number_of(store_first(store)), 0);
-    EXPECT_OK(store_trim(store, 9));
+    EXPECT_OK(store_trim(store, from_entry(9)));
     ck_assert_uint_eq(number_of(store_first(store)), 8);
-    EXPECT_OK(store_trim(store, UINT64_MAX));
+    EXPECT_OK(store_trim(store, from_entry(UINT64_MAX)));
     ck_assert_uint_eq(list_names(files, "segment").count, 3);
     ck_assert_uint_eq(number_of(reopen()->first), 16);
 
@@ -239,7 +239,7 @@ START_TEST(a_trimmed_file_is_reused_without_its_records)
 {
     start_log(origin, 16);
     sync_twice();
-    EXPECT_OK(store_trim(store, 9));
+    EXPECT_OK(store_trim(store, from_entry(9)));
     ino_t spare = status_of(spare_name(0).text).st_ino;
     store_entries(store, &model, 1, ENTRY);
     ck_assert_uint_eq(status_of(segment_name(1, model.points[16]).text).st_ino, spare);
@@ -252,7 +252,7 @@ START_TEST(a_trim_of_many_segments_keeps_a_few_and_each_is_reused)
 {
     start_log(origin, (size_t)8 * (MAX_SPARES + 3));
     sync_twice();
-    EXPECT_OK(store_trim(store, UINT64_MAX));
+    EXPECT_OK(store_trim(store, from_entry(UINT64_MAX)));
     ck_assert_uint_eq(list_names(files, "segment").count, 1);
     for (size_t left = MAX_SPARES; left > 1; left--) {
         ck_assert_uint_eq(list_names(files, "spare").count, left);
@@ -270,7 +270,7 @@ START_TEST(a_lone_trim_keeps_one_spare_and_a_lost_log_none)
     store_expect_trims(store, false);
     start_log(origin, 32);
     sync_twice();
-    EXPECT_OK(store_trim(store, UINT64_MAX));
+    EXPECT_OK(store_trim(store, from_entry(UINT64_MAX)));
     ck_assert_uint_eq(list_names(files, "spare").count, 1);
     ck_assert_int_eq(files->remove(files, MANIFEST_NAME), 0);
     ck_assert(reopen()->lost);
@@ -282,7 +282,7 @@ START_TEST(a_restart_leaves_nothing_of_the_old_log)
 {
     start_log(origin, 20);
     sync_twice();
-    EXPECT_OK(store_trim(store, 9));
+    EXPECT_OK(store_trim(store, from_entry(9)));
     start_log(origin, 0);
     ck_assert_uint_eq(list_names(files, "").count, 3);
     store_entries(store, &model, 1, ENTRY);

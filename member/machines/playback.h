@@ -1,0 +1,31 @@
+/* Goes through the committed log record by record: in the ring if it is there, or else on disk. */
+#ifndef BATON_MEMBER_MACHINES_PLAYBACK_H
+#define BATON_MEMBER_MACHINES_PLAYBACK_H
+
+#include "member/disk/reader.h"
+
+struct playback {
+    struct context *context;
+    struct log_reader reader; /* its buffer also takes the copies from the ring */
+    struct cursor records;    /* in that buffer; `at` is where the playback stands */
+    bool wants_read;          /* the one under way is for that place */
+    uint64_t retry_at_ns;
+};
+
+static inline struct log_point playback_at(const struct playback *playback)
+{
+    return playback->records.at;
+}
+
+/* To a committed point. */
+void playback_move(struct playback *playback, struct log_point to);
+
+/*
+ * Loads the next record into `records`, where it stays until cursor_advance(). Copying lowers the
+ * budget. False if there is none for now: WORK_KEYS follows when the disk has brought more.
+ */
+bool playback_load(struct playback *playback, uint64_t *budget);
+
+void playback_read_done(void *owner, struct log_reader *reader);
+
+#endif

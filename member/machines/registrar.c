@@ -1,0 +1,124 @@
+#include "member/machines/registrar.h"
+
+#include "common/base/invariant.h"
+
+/* A snapshot takes this much a second, or a third of the log's growth if that is more. */
+#define SNAPSHOT_RATE (64 * MIB)
+
+static bool number_is_taken(const struct registry *registry, uint32_t number)
+{
+    for (size_t i = 0; i < registry->count; i++) {
+        if (registry->machines[i].number == number)
+            return true;
+    }
+    return false;
+}
+
+/* Numbers go round, so that a dropped machine's late proposals reach no other. */
+static void enrol(const struct context *context, struct registry *registry, struct machine machine)
+{
+    assert(registry->count < MAX_MACHINES);
+    machine.id = context->host.random(context->host.context) | 1;
+    machine.from = context->log->tail;
+    if (strcmp(machine.name, KEY_STORE_NAME) != 0) {
+        do
+            registry->last_number = registry->last_number % UINT8_MAX + 1;
+        while (number_is_taken(registry, registry->last_number));
+        machine.number = (uint8_t)registry->last_number;
+        machine.next_index = machine.from.index + 1;
+    }
+    registry->machines[registry->count++] = machine;
+}
+
+static size_t place_of(const struct registry *registry, uint64_t machine_id)
+{
+    const struct machine *machine = registry_find_id(registry, machine_id);
+    assert(machine != NULL);
+    return (size_t)(machine - registry->machines);
+}
+
+bool registrar_put(struct context *context, struct machine machine)
+{
+    struct registry registry = *log_latest_registry(context->log);
+    if (machine.id == 0)
+        enrol(context, &registry, machine);
+    else
+        registry.machines[place_of(&registry, machine.id)] = machine;
+    context_ready(context, WORK_COPY);
+    return replica_append_registry(context->replica, &registry);
+}
+
+bool registrar_drop(struct context *context, uint64_t machine_id)
+{
+    struct registry registry = *log_latest_registry(context->log);
+    size_t place = place_of(&registry, machine_id);
+    registry.machines[place] = registry.machines[--registry.count];
+    return replica_append_registry(context->replica, &registry);
+}
+
+/* The log that a machine holds when its next snapshot is due: its last one, and twice as much. */
+static uint64_t due_bytes(const struct context *context, const struct machine *machine)
+{
+    return machine->snapshot_bytes +
+           max_u64(2 * machine->snapshot_bytes, context->settings.snapshot_gap_bytes);
+}
+
+static uint64_t held_bytes(const struct context *context, const struct machine *machine)
+{
+    return context->log->tail.position - machine->from.position;
+}
+
+bool snapshot_is_due(const struct context *context, const struct machine *machine,
+                     uint64_t state_bytes)
+{
+    bool has_shrunk = state_bytes < machine->snapshot_bytes / 4 &&
+                      machine->snapshot_bytes - 4 * state_bytes > context->settings.snapshot_gap_bytes;
+    return has_shrunk || held_bytes(context, machine) >= due_bytes(context, machine);
+}
+
+struct draft_snapshot snapshot_begin(const struct context *context, uint64_t machine_id, uint64_t id,
+                                     struct log_point from)
+{
+    return (struct draft_snapshot){.epoch = replica_leading_epoch(context->replica),
+                                   .machine_id = machine_id,
+                                   .id = id,
+                                   .from = from,
+                                   .end = context->log->tail.position,
+                                   .heard_ns = context->now_ns};
+}
+
+/* One that is long overdue hurries, or frequent failovers could keep it from ever ending. */
+uint64_t snapshot_rest_ns(const struct context *context, const struct draft_snapshot *draft,
+                          size_t length)
+{
+    const struct log *log = context->log;
+    const struct machine *machine = registry_find_id(log_latest_registry(log), draft->machine_id);
+    if (log->tail.position - draft->end >= 2 * length ||
+        held_bytes(context, machine) - draft->bytes >= 3 * due_bytes(context, machine))
+        return 0;
+    return length * SECOND / SNAPSHOT_RATE;
+}
+
+bool snapshot_add(struct context *context, struct draft_snapshot *draft, struct slice bytes)
+{
+    if (slice_length(bytes) > 0 &&
+        !replica_append_chunk(context->replica, draft->id, draft->bytes, bytes))
+        return false;
+    draft->bytes += slice_length(bytes);
+    draft->end = context->log->tail.position;
+    draft->heard_ns = context->now_ns;
+    context_ready(context, WORK_COPY);
+    return true;
+}
+
+bool snapshot_close(struct context *context, const struct draft_snapshot *draft,
+                    uint64_t next_index)
+{
+    struct machine machine = *registry_find_id(log_latest_registry(context->log), draft->machine_id);
+    machine.next_index = next_index;
+    machine.from = draft->from;
+    machine.snapshot_id = draft->id;
+    machine.snapshot_bytes = draft->bytes;
+    machine.snapshot_end = draft->end;
+    return registrar_put(context, machine);
+}
