@@ -157,8 +157,8 @@ static bool is_sequel(const struct log *log, const struct request *first,
            (next->flags == 0 ||
             (MUTATED("sequel-ignores-condition") && next->flags == REQUEST_IF_LAST)) &&
            next->append.if_epoch == 0 && next->append.since <= log->tail.index &&
-           next->append.machine == first->append.machine && next->producer == first->producer && next->epoch == first->epoch &&
-           next->origin == first->origin &&
+           next->append.machine == first->append.machine && next->producer == first->producer &&
+           next->epoch == first->epoch && next->origin == first->origin &&
            producers_is_next(&log->producers, next->producer, next->sequence, log->tail.index + 1);
 }
 
@@ -167,7 +167,8 @@ HOT_LOOP size_t replica_take_sequels(struct replica *replica, const struct reque
                                      struct proposal *proposal)
 {
     struct log *log = &replica->log;
-    if (proposal->awaits != AWAIT_ENTRY || proposal->value != log->tail.index)
+    if (proposal->awaits != AWAIT_ENTRY || proposal->value != log->tail.index ||
+        (first->append.machine != 0 && is_for_no_machine(log, first)))
         return 0;
     uint64_t limit = replica_clear_end(replica);
     size_t taken = 0;

@@ -237,9 +237,9 @@ static size_t decode_members(struct membership *membership, const uint8_t *bytes
     membership->end = section.end;
     size_t used = sizeof section + section.settled_bytes + section.latest_bytes;
     bool is_whole = length >= used &&
-           configuration_decode(&membership->settled, lists, section.settled_bytes) &&
-           configuration_decode(&membership->latest, lists + section.settled_bytes,
-                                section.latest_bytes);
+                    configuration_decode(&membership->settled, lists, section.settled_bytes) &&
+                    configuration_decode(&membership->latest, lists + section.settled_bytes,
+                                         section.latest_bytes);
     return is_whole ? used : 0;
 }
 
@@ -262,7 +262,8 @@ void *history_encode(const struct history *history, struct log_point commit, siz
     size_t span_bytes = history->count * sizeof *history->spans;
     *length = sizeof head + span_bytes;
     size_t registries_bytes = registries_encoded_bytes(&history->registries);
-    uint8_t *bytes = malloc(*length + registries_bytes + sizeof(struct members_section) + 2 * CONFIGURATION_MAX_BYTES);
+    uint8_t *bytes = malloc(*length + registries_bytes + sizeof(struct members_section) +
+                            2 * CONFIGURATION_MAX_BYTES);
     if (bytes == NULL)
         abort(); /* as in add_span() */
     memcpy(bytes, &head, sizeof head);

@@ -1,7 +1,7 @@
 /*
  * What the log's internal records add up to: where each epoch starts, how far it is trimmed, who
- * its members and machines are, and its feature level. It is rolled back on a cut, and is saved as the
- * checkpoint.
+ * its members and machines are, and its feature level. It is rolled back on a cut, and is saved as
+ * the checkpoint.
  */
 #ifndef BATON_CONSENSUS_HISTORY_H
 #define BATON_CONSENSUS_HISTORY_H

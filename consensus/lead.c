@@ -16,7 +16,8 @@ static void fill_request(const struct replica *replica, uint64_t around_epoch,
     request->level = history_level(&log->history, log->commit.position);
     request->proposed_level = log->history.proposed_level;
     struct log_hold hold = registry_hold(log_latest_registry(log));
-    request->hold = (struct log_hold){max_u64(hold.index, log->first.index), max_u64(hold.position, log->first.position)};
+    request->hold = (struct log_hold){max_u64(hold.index, log->first.index),
+                                      max_u64(hold.position, log->first.position)};
     outline_make(&request->outline, log, around_epoch);
     if (replica_established(replica)) {
         request->head.flags = GRANT_ESTABLISHED;

@@ -21,7 +21,8 @@ bool replica_append_registry(struct replica *replica, const struct registry *reg
 {
     const struct log *log = &replica->log;
     assert(has_machines_level(log));
-    return trim_append(replica, history_oldest_index(&log->history, log->commit.position), registry);
+    return trim_append(replica, history_oldest_index(&log->history, log->commit.position),
+                       registry);
 }
 
 /*

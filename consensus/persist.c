@@ -36,7 +36,8 @@ enum copy_urgency replica_copy_urgency(const struct replica *replica)
     if (log->keep.base_owed || log->keep.aside.label != 0 || ring_fills(log) ||
         replica_needs_sync(replica))
         return COPY_NOW;
-    if (waiting > 0 || log_oldest_index(log) != replica->saved_history.oldest_index || trim_released(replica) != replica->released)
+    if (waiting > 0 || log_oldest_index(log) != replica->saved_history.oldest_index ||
+        trim_released(replica) != replica->released)
         return COPY_SOON;
     return log->producers_owed ? COPY_SOME_TIME : COPY_NEEDLESS;
 }
@@ -127,7 +128,8 @@ bool replica_end_copy(struct replica *replica, const struct log_copy *copy, bool
         log_disk_advanced(log, copy->commit, true);
     }
     log_begin_at(log, copy->first);
-    registries_forget(&log->history.registries, log->first.position, min_u64(log->commit.position, log->synced));
+    registries_forget(&log->history.registries, log->first.position,
+                      min_u64(log->commit.position, log->synced));
     return counts;
 }
 

@@ -14,7 +14,7 @@ enum awaited {
     AWAIT_CONFIGURATION, /* version `until` of the list of members to commit */
     /* These two are for the replica's owner to see to. */
     AWAIT_SUCCESSOR, /* another member to lead */
-    AWAIT_OUTCOME, /* the key store to apply command number `value` of this epoch */
+    AWAIT_OUTCOME,   /* the key store to apply command number `value` of this epoch */
 };
 
 /* The answer to a request, or to `count` consecutive appends, which holds once the wait is over. */
@@ -24,14 +24,17 @@ struct proposal {
     bool has_verdict; /* and an amount */
     uint32_t count;
     union {
- struct gaps gaps;
- struct kv_verdict verdict;
-};
+        struct gaps gaps;
+        struct kv_verdict verdict;
+    };
     uint64_t value;
     uint64_t epoch;
     uint64_t until;
     uint64_t amount;
 };
+
+/* For a leader: whether an entry or a command of that length could be appended now. */
+bool replica_has_room(const struct replica *replica, uint64_t entry_bytes);
 
 /* An answer that needs no wait; and one that only a leader that is still one may give. */
 struct proposal replica_answer(const struct replica *replica, enum reply_status status,

@@ -47,8 +47,8 @@ uint64_t replica_clear_end(const struct replica *replica)
     const struct log *log = &replica->log;
     if (!replica_has_room(replica, 0))
         return 0;
-    uint64_t end =
-        min_u64(log_window_end(log) - internal_room(log), log->commit.position + log->ring.size / 4);
+    uint64_t end = min_u64(log_window_end(log) - internal_room(log),
+                           log->commit.position + log->ring.size / 4);
     FOR_MEMBERS (peer, replica->granted)
         end = min_u64(end, overtaken_at(replica, &replica->followers[peer]));
     return end;

@@ -78,8 +78,8 @@ static struct log_hold machines_hold(const struct log *log)
 {
     const struct registries *registries = &log->history.registries;
     const struct registry_version *version = durable_registry(log);
-    if (version == NULL && log->first.position > 0 && log->history.proposed_level >= MACHINES_LEVEL &&
-        !MUTATED("trim-without-registry"))
+    if (version == NULL && log->first.position > 0 &&
+        log->history.proposed_level >= MACHINES_LEVEL && !MUTATED("trim-without-registry"))
         return (struct log_hold){0};
     struct log_hold hold = NO_HOLD;
     size_t from = version != NULL ? (size_t)(version - registries->versions) : 0;
@@ -104,7 +104,8 @@ struct log_hold replica_trim_limit(const struct replica *replica, bool is_full)
     if (log->keep.base_owed)
         return (struct log_hold){index - 1, UINT64_MAX};
     /* If no entry goes, then only a new registry can have made records needless. */
-    uint64_t position = index > log->first.index + 1 ? log->commit.position : trim_released(replica);
+    uint64_t position =
+        index > log->first.index + 1 ? log->commit.position : trim_released(replica);
     /* The latest trim record stays, so that a follower that skips ahead learns the registry. */
     if (log->history.registries.count > 0 && log->history.proposal_end > 0 && !is_full)
         position = min_u64(position, log->history.proposal_end - 1);

@@ -347,7 +347,8 @@ __attribute__((noinline)) enum member_activity member_step(struct member *member
     if (member->detours.channels != NULL)
         served |= detours_pump(&member->detours);
     if (take_work(member, WORK_COPY) || now_ns >= member->copier.due_ns)
-        copier_tend(&member->copier, hold_both(backups_hold(&member->backups), applier_hold(&member->keys.applier)));
+        copier_tend(&member->copier,
+                    hold_both(backups_hold(&member->backups), applier_hold(&member->keys.applier)));
     return served ? MEMBER_SERVING
                   : busier(activity, context->ready != 0 ? MEMBER_TENDED : MEMBER_IDLE);
 }

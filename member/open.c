@@ -138,9 +138,9 @@ static void join_client_parts(struct member *m)
     m->backups =
         (struct backups){context, &m->sessions,
                          .reader = {&m->repair, last, backups_read_done, .owner = &m->backups}};
-    m->requests =
-        (struct requests){context,   &m->sessions, &m->handover, &m->forwarder,       &m->pace,
-                          &m->reads, &m->backups,  &m->verifier, &m->keys, .status = &m->status};
+    m->requests = (struct requests){context,  &m->sessions,        &m->handover, &m->forwarder,
+                                    &m->pace, &m->reads,           &m->backups,  &m->verifier,
+                                    &m->keys, .status = &m->status};
 }
 
 static void join_cluster_parts(struct member *m)
@@ -180,7 +180,8 @@ static int start(struct member *member, const struct member_memory *memory, stru
     join_disk_parts(member, store, memory);
     join_client_parts(member);
     join_cluster_parts(member);
-    struct log_reader reader = {&member->repair, .buffer = member->buffers + 5 * context->log->write_span};
+    struct log_reader reader = {&member->repair,
+                                .buffer = member->buffers + 5 * context->log->write_span};
     if (!keys_open(&member->keys, &member->sessions, &member->handover, reader))
         return error_set(error, "out of memory");
     /* The state has come first, on a disk that has room for only one of them. */

@@ -103,7 +103,8 @@ enum store_result store_trim(struct store *store, struct log_hold hold)
 
 bool store_mark_holds_back_trim(const struct store *store, struct log_hold hold)
 {
-    return count_needless(store, hold) > catalog_find_position(&store->catalog, store->mark.position);
+    return count_needless(store, hold) >
+           catalog_find_position(&store->catalog, store->mark.position);
 }
 
 static bool is_stray(const void *context, const char *name)

@@ -35,7 +35,8 @@ static enum baton_code find_bounds(struct baton *client, struct backup_order *or
     struct request sync = {.kind = REQUEST_MACHINE, .machine.step = MACHINE_SYNC};
     if (code == BATON_OK)
         code = requests_call(client, sync, &order->end.position);
-    return code == BATON_INVALID ? BATON_OK : code; /* at level 1, every record that matters is an entry */
+    return code == BATON_INVALID ? BATON_OK
+                                 : code; /* at level 1, every record that matters is an entry */
 }
 
 static bool has_met_fork(const struct session *session)

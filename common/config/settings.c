@@ -213,7 +213,8 @@ static int parse_kv_limit(const struct input *input, const char *value, struct e
     if (parse_size(value, &bytes, error) < 0)
         return -1;
     if (bytes < MIB)
-        return error_set(error, "%.80s is less than 1MiB: write a size with its unit, such as 2GiB", value);
+        return error_set(error, "%.80s is less than 1MiB: write a size with its unit, such as 2GiB",
+                         value);
     *(uint64_t *)input->field = bytes;
     return 0;
 }

@@ -58,7 +58,6 @@ bool replica_append(struct replica *replica, struct record *record, struct slice
 uint64_t replica_clear_end(const struct replica *replica);
 bool replicate_make_room(struct replica *replica, uint64_t bytes); /* for so many more of them */
 void replica_add(struct replica *replica, struct record *record, struct slice payload);
-bool replica_has_room(const struct replica *replica, uint64_t entry_bytes);
 
 /* standing.c. The first gives up all but that much, if this member claims more. */
 void standing_lower(struct replica *replica, enum standing standing);

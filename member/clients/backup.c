@@ -157,9 +157,11 @@ static void serve_head(struct backups *backups, struct member_session *session)
 {
     const struct log *log = backups->context->log;
     const struct backup_order *order = &session->backup.order;
-    uint64_t before = min_u64(log_stored(log).index, registry_hold(log_committed_registry(log)).index);
+    uint64_t before =
+        min_u64(log_stored(log).index, registry_hold(log_committed_registry(log)).index);
     uint64_t index = min_u64(oldest_wanted(log, order), before + 1);
-    if (log->commit.index < order->end.index || log->commit.position < order->end.position || backup_end(backups, order).position == 0)
+    if (log->commit.index < order->end.index || log->commit.position < order->end.position ||
+        backup_end(backups, order).position == 0)
         refuse(session, REPLY_UNAVAILABLE);
     else if (index <= log->first.index + 1 || log_lacks_registry(log))
         answer_head(backups, session, log->first);

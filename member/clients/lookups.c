@@ -57,7 +57,8 @@ void lookups_begin(struct lookups *lookups, struct member_session *session,
 }
 
 /* Whether this log is the one that the lookup is for; REPLY_RETRY while it cannot tell. */
-static enum reply_status judge_log(const struct lookups *lookups, const struct lookup_request *lookup)
+static enum reply_status judge_log(const struct lookups *lookups,
+                                   const struct lookup_request *lookup)
 {
     const struct context *context = lookups->context;
     if (!replica_may_serve(context->replica) || context->is_halted)
@@ -65,10 +66,13 @@ static enum reply_status judge_log(const struct lookups *lookups, const struct l
     if (lookup->has_begun && lookup->generation != lookups->applier->generation)
         return REPLY_OUTDATED;
     if (lookup->terms.lineage.cluster_id == 0)
-        return log_lacks_registry(context->log) || context->log->commit.position == 0 ? REPLY_RETRY : REPLY_OK;
-    enum reply_status verdict = lineage_judge(context->log, context->leader_epoch,
-                                              &(struct read_terms){.lineage = lookup->terms.lineage});
-    bool is_behind = context->log->commit.position < lookup->terms.position && !MUTATED("lookup-is-stale");
+        return log_lacks_registry(context->log) || context->log->commit.position == 0 ? REPLY_RETRY
+                                                                                      : REPLY_OK;
+    enum reply_status verdict =
+        lineage_judge(context->log, context->leader_epoch,
+                      &(struct read_terms){.lineage = lookup->terms.lineage});
+    bool is_behind =
+        context->log->commit.position < lookup->terms.position && !MUTATED("lookup-is-stale");
     return verdict == REPLY_OK && is_behind ? REPLY_RETRY : verdict;
 }
 
@@ -115,8 +119,8 @@ static void serve(struct lookups *lookups, struct member_session *session, uint6
         report_machines(lookups, session);
     else if (is_ours && store_has_terms(lookups->applier, &lookup->terms))
         search(lookups, session, budget);
-    else if (is_ours && lookups->applier->stage == APPLIER_STRANDED && lookup->terms.position != 0 &&
-             !applier_is_outdated(lookups->applier))
+    else if (is_ours && lookups->applier->stage == APPLIER_STRANDED &&
+             lookup->terms.position != 0 && !applier_is_outdated(lookups->applier))
         refuse(lookups, session, REPLY_REFUSED, MACHINE_STRANDED);
     else
         move_to(session, SESSIONS_BEHIND);
@@ -141,7 +145,8 @@ static void wake_watchers(struct lookups *lookups)
 {
     const struct context *context = lookups->context;
     size_t watchers = lookups->sessions->sets[SESSIONS_WATCHING].count;
-    if (watchers > 0 && lookups->changes != lookups->applier->changes && context->now_ns < lookups->rested_ns) {
+    if (watchers > 0 && lookups->changes != lookups->applier->changes &&
+        context->now_ns < lookups->rested_ns) {
         lookups->due_ns = lookups->rested_ns;
     } else if (lookups->changes != lookups->applier->changes) {
         lookups->changes = lookups->applier->changes;

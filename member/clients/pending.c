@@ -10,7 +10,8 @@ static bool follows_on(const struct proposal *run, const struct proposal *next)
 {
     if (next->status == REPLY_RETRY)
         return run->status == REPLY_RETRY;
-    return (next->awaits == AWAIT_ENTRY || next->awaits == AWAIT_SYNCED_ENTRY || next->awaits == AWAIT_OUTCOME) &&
+    return (next->awaits == AWAIT_ENTRY || next->awaits == AWAIT_SYNCED_ENTRY ||
+            next->awaits == AWAIT_OUTCOME) &&
            run->awaits == next->awaits && run->value + run->count == next->value &&
            memcmp(&run->gaps, &next->gaps, sizeof run->gaps) == 0;
 }
@@ -57,7 +58,8 @@ static bool settle_command(const struct context *context, const struct member_se
            session->pending_tail - session->pending_head > 1;
 }
 
-static bool settle(const struct handover *handover, const struct member_session *session, struct pending_run *run, struct reply *reply)
+static bool settle(const struct handover *handover, const struct member_session *session,
+                   struct pending_run *run, struct reply *reply)
 {
     const struct context *context = handover->context;
     if (run->proposal.awaits == AWAIT_OUTCOME)
@@ -100,7 +102,8 @@ void pending_settle(const struct handover *handover, struct member_session *sess
             .tag = run->origin,
             .amount = proposal->amount,
         };
-        if (!settle(handover, session, run, &reply) || !queue_has_room(&session->replies, sizeof reply))
+        if (!settle(handover, session, run, &reply) ||
+            !queue_has_room(&session->replies, sizeof reply))
             return;
         name_era(handover->context->log, proposal, &reply);
         session_answer(session, &reply);

@@ -184,7 +184,8 @@ static void serve_read(struct intake *intake)
 
 static void serve_lookup(struct intake *intake)
 {
-    lookups_begin(&intake->requests->keys->lookups, intake->session, &intake->request, intake->payload);
+    lookups_begin(&intake->requests->keys->lookups, intake->session, &intake->request,
+                  intake->payload);
 }
 
 static void serve_verify(struct intake *intake)
@@ -246,7 +247,8 @@ static const struct kind {
 static uint64_t size_limit(const struct intake *intake)
 {
     const struct member_settings *settings = &intake->context->settings;
-    return intake->request.kind == REQUEST_COMMAND ? settings->max_command_bytes : settings->max_entry_bytes;
+    return intake->request.kind == REQUEST_COMMAND ? settings->max_command_bytes
+                                                   : settings->max_entry_bytes;
 }
 
 static enum reply_status check_request(const struct intake *intake, const struct kind *kind)

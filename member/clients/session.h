@@ -28,9 +28,9 @@ enum session_set {
     SESSIONS_READING,
     SESSIONS_FOLLOWING, /* has a read that waits for a round */
     SESSIONS_IN_ROUND,  /* and now for its turn in that */
-    SESSIONS_LOOKING,  /* has a lookup that can be worked on */
-    SESSIONS_BEHIND, /* or one whose terms this member has yet to meet */
-    SESSIONS_WATCHING, /* or one that waits for the key store to change */
+    SESSIONS_LOOKING,   /* has a lookup that can be worked on */
+    SESSIONS_BEHIND,    /* or one whose terms this member has yet to meet */
+    SESSIONS_WATCHING,  /* or one that waits for the key store to change */
     SESSIONS_BACKING_UP,
     SESSIONS_VERIFYING,
     SESSIONS_UNPUBLISHED, /* has new replies, or is broken */
@@ -48,8 +48,8 @@ struct pending_run {
 struct read_request {
     bool no_wait;
     bool has_ring;    /* REQUEST_HAS_RING */
-    bool takes_held; /* REQUEST_HELD */
-    bool is_in_lull; /* the latest stretch of the log had no entry for it */
+    bool takes_held;  /* REQUEST_HELD */
+    bool is_in_lull;  /* the latest stretch of the log had no entry for it */
     bool has_disk;    /* the read under way is for it */
     bool has_turn;    /* in a round */
     bool is_away;     /* on a detour */
@@ -108,7 +108,7 @@ struct member_session {
     uint64_t noted;          /* the end of the last request that the host was told of */
     uint64_t seen;           /* how far the requests had been published when last looked at */
     uint64_t heard_ns;       /* when it last had any */
-    uint64_t blocked_ns; /* since when its next request has waited for the key store, or zero */
+    uint64_t blocked_ns;     /* since when its next request has waited for the key store, or zero */
     bool refusing;           /* see REQUEST_RESUME */
     const char *broken;      /* how the other end broke the rules */
 

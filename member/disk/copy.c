@@ -88,7 +88,8 @@ static bool copy_is_due(const struct copier *copier, struct log_hold hold)
         return rested_ns >= context->settings.timeout_ns;
     if (urgency == COPY_NOW || is_sealing || mark_is_due(copier))
         return true;
-    if (urgency == COPY_SOON || (copier->trim_held && (hold.index > copier->held.index || hold.position > copier->held.position)))
+    if (urgency == COPY_SOON || (copier->trim_held && (hold.index > copier->held.index ||
+                                                       hold.position > copier->held.position)))
         return rested_ns >= context->settings.heartbeat_ns;
     return urgency == COPY_SOME_TIME && rested_ns >= context->settings.timeout_ns;
 }
@@ -130,7 +131,8 @@ static uint64_t most_bytes(const struct copier *copier)
 static void submit_copy(struct copier *copier, struct log_hold trim, struct log_hold hold)
 {
     struct context *context = copier->context;
-    copier->trim_held = !context->log->keep.base_owed && (hold.index < trim.index || hold.position < trim.position);
+    copier->trim_held =
+        !context->log->keep.base_owed && (hold.index < trim.index || hold.position < trim.position);
     copier->held = hold;
     struct copy_terms terms = {
         .trim = copier->trim_held ? hold_both(hold, trim) : trim,

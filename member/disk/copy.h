@@ -15,9 +15,9 @@ struct copier {
     uint64_t marked; /* the store's mark is at least here */
     uint64_t copied_ns;
     uint64_t synced_ns;
-    bool is_last;   /* the latest job was for a clean stop */
-    bool is_sealed; /* and has synced everything, and left the mark at the tail */
-    bool trim_held; /* a reader of the raw log stopped the latest trim short, */
+    bool is_last;         /* the latest job was for a clean stop */
+    bool is_sealed;       /* and has synced everything, and left the mark at the tail */
+    bool trim_held;       /* a reader of the raw log stopped the latest trim short, */
     struct log_hold held; /* with this */
     struct log_point retain_from;
     uint64_t retractions; /* the log's count when that was found */

@@ -37,7 +37,7 @@ struct patch_order {
 
 struct aside_order {
     struct aside what;
-    struct log_hold trim; /* for when there is no room without it */
+    struct log_hold trim;   /* for when there is no room without it */
     struct log_point first; /* result */
 };
 

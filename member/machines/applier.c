@@ -90,7 +90,8 @@ static bool must_start_over(const struct applier *applier, const struct machine 
         return (machine == NULL) != (applier->stage == APPLIER_UNUSED);
     return machine->id != applier->source.id || has_lost_its_log(applier) ||
            is_hopelessly_behind(applier, machine) ||
-           (applier->stage == APPLIER_STRANDED && machine->snapshot_id != applier->source.snapshot_id);
+           (applier->stage == APPLIER_STRANDED &&
+            machine->snapshot_id != applier->source.snapshot_id);
 }
 
 bool applier_is_outdated(const struct applier *applier)
@@ -273,8 +274,8 @@ bool applier_tend(struct applier *applier)
     if (applier_is_outdated(applier))
         return true;
     has_more |= follow_log(applier);
-    applier->outcomes.is_late =
-        applier->is_busy && context->now_ns - applier->busy_since_ns >= context->settings.heartbeat_ns;
+    applier->outcomes.is_late = applier->is_busy && context->now_ns - applier->busy_since_ns >=
+                                                        context->settings.heartbeat_ns;
     if (applier->outcomes.is_late)
         context_ready(context, WORK_ANSWERS);
     return has_more || applier->discarded != NULL || context->now_ns >= applier->tidy_ns;

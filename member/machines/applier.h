@@ -60,7 +60,8 @@ static inline bool applier_is_between_commands(const struct applier *applier)
 /* Changes whenever applier_has() may. */
 static inline uint64_t applier_progress(const struct applier *applier)
 {
-    return applier->changes + applier->context->log->commit.position + playback_at(&applier->playback).position;
+    return applier->changes + applier->context->log->commit.position +
+           playback_at(&applier->playback).position;
 }
 
 static inline bool applier_has_work(const struct applier *applier)

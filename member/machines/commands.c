@@ -17,7 +17,8 @@ static bool is_registered(const struct commands *commands)
 {
     const struct applier *applier = commands->applier;
     return applier->stage != APPLIER_UNUSED &&
-           registry_find_id(log_latest_registry(commands->context->log), applier->source.id) != NULL;
+           registry_find_id(log_latest_registry(commands->context->log), applier->source.id) !=
+               NULL;
 }
 
 enum keys_state commands_state(const struct commands *commands)
@@ -28,7 +29,8 @@ enum keys_state commands_state(const struct commands *commands)
         return kv_is_ready(applier->kv) ? KEYS_READY : KEYS_NOT_READY;
     if (!replica_established(context->replica))
         return KEYS_NOT_READY;
-    const struct machine *machine = registry_find(log_latest_registry(context->log), KEY_STORE_NAME);
+    const struct machine *machine =
+        registry_find(log_latest_registry(context->log), KEY_STORE_NAME);
     if (machine == NULL)
         return KEYS_UNUSED;
     bool is_stranded = applier->stage == APPLIER_STRANDED && applier->source.id == machine->id &&
@@ -119,14 +121,6 @@ static bool add_command(struct commands *commands, const struct request *request
     return true;
 }
 
-/* A bad command takes its place in its producer's order all the same, as one that does nothing. */
-static size_t replace_by_refusal(uint8_t *command, enum kv_code code)
-{
-    struct kv_order refusal = {.command.kind = KV_REFUSE, .arguments.amount = code};
-    memcpy(command, &refusal, sizeof refusal);
-    return sizeof refusal;
-}
-
 bool commands_take(struct commands *commands, const struct request *request, struct slice payload,
                    struct proposal *proposal)
 {
@@ -141,17 +135,19 @@ bool commands_take(struct commands *commands, const struct request *request, str
     size_t length = slice_length(payload);
     slice_copy(commands->copy, payload);
     enum kv_code code = kv_check(commands->copy, length);
-    if (code != KV_OK)
-        length = replace_by_refusal(commands->copy, code);
-    return add_command(commands, request, length, proposal);
+    if (code == KV_OK)
+        return add_command(commands, request, length, proposal);
+    *proposal = with_verdict(replica_answer(context->replica, REPLY_OK, 0), code, 0);
+    return true;
 }
 
 static struct proposal confirm(struct commands *commands, enum kv_code code, uint64_t amount)
 {
     uint64_t revision = (uint64_t)kv_revision(commands->applier->kv);
     struct replica *replica = commands->context->replica;
-    return with_verdict(MUTATED("renewal-unconfirmed") ? replica_answer(replica, REPLY_OK, revision)
-                                                       : replica_confirm(replica, REPLY_OK, revision),
+    return with_verdict(MUTATED("renewal-unconfirmed")
+                            ? replica_answer(replica, REPLY_OK, revision)
+                            : replica_confirm(replica, REPLY_OK, revision),
                         code, amount);
 }
 
@@ -182,7 +178,8 @@ bool commands_take_question(struct commands *commands, const struct keys_body *b
         *proposal = replica_answer(context->replica, REPLY_INVALID, 0);
     else if (state == KEYS_READY && body->question == KEYS_RENEW)
         return take_renewal(commands, body->lease, proposal);
-    else if (state == KEYS_READY && kv_time_left(commands->applier->kv, body->lease, context->now_ns, &left_ns))
+    else if (state == KEYS_READY &&
+             kv_time_left(commands->applier->kv, body->lease, context->now_ns, &left_ns))
         *proposal = confirm(commands, KV_OK, left_ns);
     else
         *proposal = confirm(commands, KV_NO_LEASE, 0);
@@ -197,7 +194,8 @@ static void begin_term(struct commands *commands)
     if (!replica_established(context->replica) || !is_registered(commands) ||
         !applier_has(applier, min_u64(context->log->commands_end, context->log->tail.position)))
         return;
-    struct kv_term term = {lineage_of(context->log).era, context->host.wall_us(context->host.context)};
+    struct kv_term term = {lineage_of(context->log).era,
+                           context->host.wall_us(context->host.context)};
     kv_begin_leading(applier->kv, term, context->now_ns);
     applier->outcomes.epoch = replica_leading_epoch(context->replica);
     applier->outcomes.taken = applier->outcomes.applied = commands->older_end = 0;
@@ -206,7 +204,8 @@ static void begin_term(struct commands *commands)
 static bool may_append_duty(const struct commands *commands)
 {
     return !commands->handover->is_draining && outcomes_have_room(&commands->applier->outcomes) &&
-           replica_has_room(commands->context->replica, sizeof(struct record) + sizeof(struct kv_order));
+           replica_has_room(commands->context->replica,
+                            sizeof(struct record) + sizeof(struct kv_order));
 }
 
 void commands_tend(struct commands *commands)
@@ -220,8 +219,11 @@ void commands_tend(struct commands *commands)
         return;
     struct kv_order duty;
     struct proposal unheard;
-    for (int i = 0; i < DUTIES_PER_STEP && may_append_duty(commands) && kv_take_duty(kv, context->now_ns, &duty); i++) {
-        bool appended = append(commands, (struct record){0}, slice_of(&duty, sizeof duty), &unheard);
+    for (int i = 0; i < DUTIES_PER_STEP && may_append_duty(commands) &&
+                    kv_take_duty(kv, context->now_ns, &duty);
+         i++) {
+        bool appended =
+            append(commands, (struct record){0}, slice_of(&duty, sizeof duty), &unheard);
         assert(appended);
         context_ready(context, WORK_COPY);
     }

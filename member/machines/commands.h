@@ -10,9 +10,9 @@ struct commands {
     struct context *context;
     struct applier *applier;
     const struct handover *handover;
-    uint8_t *copy;          /* of the one being taken, which its client could still change */
-    uint64_t pending_cost;  /* at least what those that are yet to be applied will add */
-    uint64_t older_cost;    /* the part of that which is of those before this number: */
+    uint8_t *copy;         /* of the one being taken, which its client could still change */
+    uint64_t pending_cost; /* at least what those that are yet to be applied will add */
+    uint64_t older_cost;   /* the part of that which is of those before this number: */
     uint64_t older_end;
     uint64_t held_until_ns; /* a fenced append waits for those in the log, so no more go in */
     uint64_t due_ns;        /* for commands_tend() */

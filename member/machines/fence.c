@@ -47,7 +47,8 @@ static bool search_on(struct fence *fence)
     if (fence->search == NULL)
         return true;
     if (fence->generation == applier->generation) {
-        if (kv_search_run(applier->kv, fence->search, applier->context->now_ns, &budget) != KV_ANSWERED) {
+        if (kv_search_run(applier->kv, fence->search, applier->context->now_ns, &budget) !=
+            KV_ANSWERED) {
             context_ready(applier->context, WORK_KEYS);
             return false;
         }
@@ -68,12 +69,14 @@ static bool find_holder(struct fence *fence, struct slice name)
     if (fence->changes == applier->changes && fence->asked.query.key_length == length &&
         memcmp(fence->asked.name, wanted, length) == 0)
         return true;
-    fence->asked.query = (struct kv_query){.kind = KV_QUERY_HOLDER, .flags = KV_KEYS_ONLY, .key_length = length};
+    fence->asked.query =
+        (struct kv_query){.kind = KV_QUERY_HOLDER, .flags = KV_KEYS_ONLY, .key_length = length};
     memset(fence->asked.name + align8(length) - sizeof(uint64_t), 0, sizeof(uint64_t));
     memcpy(fence->asked.name, wanted, length);
     fence->generation = applier->generation;
     fence->changes = applier->changes;
-    fence->search = kv_search_new(slice_of(&fence->asked, sizeof fence->asked.query + align8(length)));
+    fence->search =
+        kv_search_new(slice_of(&fence->asked, sizeof fence->asked.query + align8(length)));
     return search_on(fence);
 }
 
@@ -94,7 +97,8 @@ enum fence_verdict fence_judge(struct fence *fence, struct slice *payload)
         return state == KEYS_NOT_READY ? FENCE_WAIT : FENCE_SHUT;
     bool has_all = outcomes->applied == outcomes->taken || MUTATED("fence-ignores-uncommitted");
     if (!has_all || !find_holder(fence, name)) {
-        commands->held_until_ns = context->now_ns + HOLD_HEARTBEATS * context->settings.heartbeat_ns;
+        commands->held_until_ns =
+            context->now_ns + HOLD_HEARTBEATS * context->settings.heartbeat_ns;
         return FENCE_WAIT;
     }
     commands->held_until_ns = 0;

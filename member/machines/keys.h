@@ -30,7 +30,8 @@ bool keys_tend(struct keys *keys);
 /* Whether a new commit calls for that. */
 static inline bool keys_await_commit(const struct keys *keys)
 {
-    return applier_has_work(&keys->applier) || keys->saver.is_saving || lookups_wait(&keys->lookups);
+    return applier_has_work(&keys->applier) || keys->saver.is_saving ||
+           lookups_wait(&keys->lookups);
 }
 
 #endif

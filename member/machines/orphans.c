@@ -49,7 +49,8 @@ void orphans_add(struct orphans *orphans, int64_t lease)
 void orphans_tend(struct orphans *orphans)
 {
     const struct context *context = orphans->commands->context;
-    while (orphans->count > 0 && context->now_ns - orphans->died_ns[0] >= context_patience_ns(context))
+    while (orphans->count > 0 &&
+           context->now_ns - orphans->died_ns[0] >= context_patience_ns(context))
         drop_oldest(orphans);
     if (orphans->count == 0)
         return;
@@ -57,7 +58,8 @@ void orphans_tend(struct orphans *orphans)
         for (size_t i = 0; i < orphans->count && context->leader_epoch != 0; i++)
             orphans->died_ns[i] = context->now_ns;
     } else if (context->now_ns - orphans->told_ns <
-               max_u64(context->settings.heartbeat_ns / 2, (context->now_ns - orphans->died_ns[orphans->count - 1]) / 2)) {
+               max_u64(context->settings.heartbeat_ns / 2,
+                       (context->now_ns - orphans->died_ns[orphans->count - 1]) / 2)) {
         return;
     }
     orphans->told_epoch = context->leader_epoch;

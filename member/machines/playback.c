@@ -67,7 +67,8 @@ void playback_read_done(void *owner, struct log_reader *reader)
     context_ready(context, WORK_KEYS);
     if (!playback->wants_read || !reader_is_current(reader))
         return;
-    if (reader->job.result == STORE_OK && reader->job.read.end.position > reader->job.read.from.position)
+    if (reader->job.result == STORE_OK &&
+        reader->job.read.end.position > reader->job.read.from.position)
         playback->records = reader_records(reader);
     else
         playback->retry_at_ns = context->now_ns + context->settings.heartbeat_ns;

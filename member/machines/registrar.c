@@ -71,13 +71,14 @@ static uint64_t held_bytes(const struct context *context, const struct machine *
 bool snapshot_is_due(const struct context *context, const struct machine *machine,
                      uint64_t state_bytes)
 {
-    bool has_shrunk = state_bytes < machine->snapshot_bytes / 4 &&
-                      machine->snapshot_bytes - 4 * state_bytes > context->settings.snapshot_gap_bytes;
+    bool has_shrunk =
+        state_bytes < machine->snapshot_bytes / 4 &&
+        machine->snapshot_bytes - 4 * state_bytes > context->settings.snapshot_gap_bytes;
     return has_shrunk || held_bytes(context, machine) >= due_bytes(context, machine);
 }
 
-struct draft_snapshot snapshot_begin(const struct context *context, uint64_t machine_id, uint64_t id,
-                                     struct log_point from)
+struct draft_snapshot snapshot_begin(const struct context *context, uint64_t machine_id,
+                                     uint64_t id, struct log_point from)
 {
     return (struct draft_snapshot){.epoch = replica_leading_epoch(context->replica),
                                    .machine_id = machine_id,
@@ -114,7 +115,8 @@ bool snapshot_add(struct context *context, struct draft_snapshot *draft, struct 
 bool snapshot_close(struct context *context, const struct draft_snapshot *draft,
                     uint64_t next_index)
 {
-    struct machine machine = *registry_find_id(log_latest_registry(context->log), draft->machine_id);
+    struct machine machine =
+        *registry_find_id(log_latest_registry(context->log), draft->machine_id);
     machine.next_index = next_index;
     machine.from = draft->from;
     machine.snapshot_id = draft->id;

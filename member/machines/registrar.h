@@ -24,8 +24,8 @@ bool registrar_drop(struct context *context, uint64_t machine_id);
 bool snapshot_is_due(const struct context *context, const struct machine *machine,
                      uint64_t state_bytes);
 
-struct draft_snapshot snapshot_begin(const struct context *context, uint64_t machine_id, uint64_t id,
-                                     struct log_point from);
+struct draft_snapshot snapshot_begin(const struct context *context, uint64_t machine_id,
+                                     uint64_t id, struct log_point from);
 
 /* How long its next chunk should rest, after one of that length. */
 uint64_t snapshot_rest_ns(const struct context *context, const struct draft_snapshot *draft,

@@ -4,14 +4,16 @@ static void begin_if_due(struct saver *saver)
 {
     const struct context *context = saver->commands->context;
     struct applier *applier = saver->commands->applier;
-    const struct machine *machine = registry_find_id(log_latest_registry(context->log), applier->source.id);
+    const struct machine *machine =
+        registry_find_id(log_latest_registry(context->log), applier->source.id);
     if (!applier_is_between_commands(applier) ||
         playback_at(&applier->playback).position < machine->from.position ||
         !snapshot_is_due(context, machine, kv_summarise(applier->kv).bytes))
         return;
     kv_freeze(applier->kv);
-    saver->draft = snapshot_begin(context, machine->id, context->host.random(context->host.context) | 1,
-                                  playback_at(&applier->playback));
+    saver->draft =
+        snapshot_begin(context, machine->id, context->host.random(context->host.context) | 1,
+                       playback_at(&applier->playback));
     saver->generation = applier->generation;
     saver->is_saving = true;
     saver->has_all = false;
@@ -38,10 +40,12 @@ static bool save_some(struct saver *saver)
         return false;
     }
     if (!saver->has_all && saver->length < capacity)
-        saver->has_all = kv_save(saver->commands->applier->kv, saver->chunk, capacity, &saver->length, &budget);
+        saver->has_all =
+            kv_save(saver->commands->applier->kv, saver->chunk, capacity, &saver->length, &budget);
     if (!saver->has_all && saver->length < capacity)
         return true;
-    if (saver->length > 0 && !snapshot_add(context, &saver->draft, slice_of(saver->chunk, saver->length)))
+    if (saver->length > 0 &&
+        !snapshot_add(context, &saver->draft, slice_of(saver->chunk, saver->length)))
         return false;
     saver->length = 0;
     if (saver->has_all && snapshot_close(context, &saver->draft, 0))

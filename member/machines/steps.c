@@ -22,7 +22,8 @@ static bool answer(const struct step *step, enum reply_status status, uint64_t v
 static bool refuse(const struct step *step, enum machine_refusal refusal)
 {
     const struct log *log = step->context->log;
-    if (log->commit.position < log->history.proposal_end && step->registry != log_committed_registry(log))
+    if (log->commit.position < log->history.proposal_end &&
+        step->registry != log_committed_registry(log))
         return false;
     *step->proposal = replica_confirm(step->context->replica, REPLY_REFUSED, refusal);
     return true;
@@ -52,7 +53,8 @@ static bool has_place(const struct registry *registry)
 static bool take_register(const struct step *step)
 {
     struct machine machine = {.flags = (uint8_t)step->body->amount};
-    if (!take_name(step, machine.name) || (step->body->amount & ~(uint64_t)MACHINE_ALL_ENTRIES) != 0)
+    if (!take_name(step, machine.name) ||
+        (step->body->amount & ~(uint64_t)MACHINE_ALL_ENTRIES) != 0)
         return answer(step, REPLY_INVALID, 0);
     if (strcmp(machine.name, KEY_STORE_NAME) == 0)
         return refuse(step, MACHINE_BUILT_IN);
@@ -65,7 +67,8 @@ static bool take_register(const struct step *step)
         return registrar_put(step->context, machine) && await_tail(step);
     if (step->registry != log_committed_registry(step->context->log))
         return await_tail(step);
-    *step->proposal = replica_confirm(step->context->replica, REPLY_OK, step->context->log->commit.position);
+    *step->proposal =
+        replica_confirm(step->context->replica, REPLY_OK, step->context->log->commit.position);
     return true;
 }
 
@@ -95,7 +98,8 @@ static bool is_running(const struct step *step, const struct draft_snapshot *tur
 
 static struct draft_snapshot *own_turn(const struct step *step)
 {
-    for (struct draft_snapshot *turn = step->steps->turns; turn < step->steps->turns + MAX_MACHINES; turn++) {
+    for (struct draft_snapshot *turn = step->steps->turns; turn < step->steps->turns + MAX_MACHINES;
+         turn++) {
         if (turn->id == step->body->snapshot_id && is_running(step, turn))
             return turn;
     }
@@ -106,7 +110,8 @@ static struct draft_snapshot *own_turn(const struct step *step)
 static struct draft_snapshot *free_turn(const struct step *step, uint64_t machine_id)
 {
     struct draft_snapshot *found = NULL;
-    for (struct draft_snapshot *turn = step->steps->turns; turn < step->steps->turns + MAX_MACHINES; turn++) {
+    for (struct draft_snapshot *turn = step->steps->turns; turn < step->steps->turns + MAX_MACHINES;
+         turn++) {
         if (!is_running(step, turn))
             found = turn;
         else if (turn->machine_id == machine_id)

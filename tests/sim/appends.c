@@ -138,6 +138,10 @@ bool appends_draw(struct client *client, struct call *call)
     if (world->phase == PHASE_CHAOS && one_in(agenda, 16))
         draw_condition(client, request);
     fill_payload(world, &call->operation, call->payload);
+    if (world->model != NULL && world->phase == PHASE_CHAOS && one_in(agenda, 3))
+        machine_calls_propose(client, request);
+    if (world->model != NULL && world->phase == PHASE_CHAOS && one_in(agenda, 3))
+        key_calls_fence(client, call);
     return true;
 }
 

@@ -71,6 +71,9 @@ static void record_appends(struct host *host)
         if (header.epoch != host->observed.leading)
             break;
         record = ledger_add(&host->world->ledger, record, &header);
+        machine_checks_note(
+            record,
+            ring_slice(&log->ring, record->parent->end.position + sizeof header, header.length));
         check_recovery_record(host, record);
         if (header.kind == RECORD_LEVEL)
             check_level_record(host, record);
@@ -241,6 +244,8 @@ void check_host(struct host *host)
         note_synced(host);
     check_stored(host);
     check_retention(host);
+    model_follow(host->world);
+    check_machines(host);
     check_level(host);
     check_members(host);
     if (replica->saved_standing == STANDING_BLANK)

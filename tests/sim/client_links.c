@@ -21,7 +21,7 @@ static void keep_strays(struct client *client)
     const struct pipeline *pipeline = &client->session.pipeline;
     for (uint64_t number = pipeline->collected; number < pipeline->submitted; number++) {
         const struct call *call = client_call(client, number);
-        if (call->operation.request.kind == REQUEST_APPEND && call->operation.maybe_done &&
+        if (is_write(&call->operation) && call->operation.maybe_done &&
             one_in(&client->world->agenda, 2))
             client->strays[client->stray_count++ % SIM_STRAYS] = *call;
     }

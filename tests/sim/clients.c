@@ -35,13 +35,12 @@ static void note_recoveries(struct client *client)
         disregard_calls(client);
 }
 
-/* The next call, or NULL. In the library, all but an append are blocking calls. */
+/* The next call, or NULL. In the library, all but appends and commands are blocking calls. */
 static struct call *begin_call(struct client *client, struct request request)
 {
     const struct pipeline *pipeline = &client->session.pipeline;
-    bool is_blocked =
-        !client->is_port && !pipeline_is_settled(pipeline) &&
-        pipeline_at(pipeline, pipeline->submitted - 1)->request.kind != REQUEST_APPEND;
+    bool is_blocked = !client->is_port && !pipeline_is_settled(pipeline) &&
+                      !is_write(pipeline_at(pipeline, pipeline->submitted - 1));
     bool is_full = pipeline->abandoned + pipeline_uncollected(pipeline) >= SIM_IN_FLIGHT;
     if (is_blocked || is_full || !pipeline_fits(pipeline, SIM_ENTRY_BYTES))
         return NULL;
@@ -86,6 +85,10 @@ static void take_outcome(struct client *client, struct call *call)
         call->operation.outcome.status == REPLY_OK && is_on_a_detour(client);
     if (call->operation.request.kind == REQUEST_BARRIER)
         check_barrier(client, call);
+    if (is_command(&call->operation) || call->operation.request.kind == REQUEST_KEYS)
+        key_calls_check(client, call);
+    if (call->operation.request.kind == REQUEST_MACHINE)
+        machine_calls_check(client, call);
     if (call->operation.request.kind != REQUEST_APPEND)
         return;
     appends_check(client, call);
@@ -148,6 +151,8 @@ static void collect(struct client *client)
     query->state = QUERY_NONE;
     if (query->request.kind == REQUEST_READ)
         take_entries(client, query);
+    else if (query->request.kind == REQUEST_LOOKUP)
+        key_lookups_check(client, is_current(client));
     else
         take_verdicts(client, &query->reply);
 }
@@ -277,6 +282,10 @@ static struct request draw_request(struct client *client)
         uint64_t oldest = one_in(agenda, 2) ? next_index : draw_below(agenda, next_index + 3);
         return (struct request){.kind = REQUEST_TRIM, .trim.oldest_index = oldest};
     }
+    if (world->model != NULL && chaos && one_in(agenda, world->machine_odds))
+        return (struct request){.kind = REQUEST_MACHINE};
+    if (world->model != NULL && !one_in(agenda, chaos ? 3 : 2))
+        return (struct request){.kind = REQUEST_KEYS};
     bool reads = one_in(agenda, 6) || client->progressed;
     return (struct request){.kind = reads ? REQUEST_BARRIER : REQUEST_APPEND};
 }
@@ -303,6 +312,10 @@ static void draw_call(struct client *client)
     } else if ((call = begin_call(client, draw_request(client))) != NULL) {
         if (call->operation.request.kind == REQUEST_APPEND && !appends_draw(client, call))
             call->operation.request.kind = REQUEST_BARRIER;
+        if (call->operation.request.kind == REQUEST_KEYS)
+            key_calls_draw(client, call);
+        if (call->operation.request.kind == REQUEST_MACHINE)
+            machine_calls_draw(client, call);
         submit(client, call);
     }
 }
@@ -353,7 +366,9 @@ static void work(struct client *client)
             draw_call(client);
         advance(client);
     }
-    if (chaos && one_in(agenda, 3))
+    if (world->model != NULL && chaos && one_in(agenda, 2) && key_lookups_ask(client))
+        advance(client);
+    else if (chaos && one_in(agenda, 3))
         client_ask(client, one_in(agenda, 50) ? REQUEST_VERIFY : REQUEST_READ);
 }
 

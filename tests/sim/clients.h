@@ -6,7 +6,7 @@
 #define BATON_TESTS_SIM_CLIENTS_H
 
 #include "session/session.h"
-#include "tests/sim/ledger.h"
+#include "tests/sim/model.h"
 
 #define SIM_CLIENTS (LEDGER_CLIENTS / 2) /* each has sequenced appends, and opaque ones */
 #define SIM_QUEUE_BYTES 4096
@@ -26,13 +26,16 @@ struct change {
 
 struct call {
     struct operation operation;
-    uint64_t number;      /* an append's, among all clients' */
-    uint64_t floor;       /* the commit index when it was submitted */
+    uint64_t number; /* an append's, among all clients' */
+    uint64_t floor;  /* the commit index or revision when it was submitted */
+    uint64_t began_ns;
+    uint64_t rebuilds;    /* the model's, then */
+    int lease;            /* that it grants or renews */
     struct change change; /* if it is made for the operator */
     bool proves_nothing;  /* it straddles a recovery, which may give up anything */
     bool is_repeat;       /* of a call with the same opaque id, whose outcome stayed unknown */
     bool keeps_date;      /* the one that that call had */
-    uint8_t payload[SIM_ENTRY_BYTES];
+    alignas(8) uint8_t payload[SIM_ENTRY_BYTES];
 };
 
 struct client_link {
@@ -42,6 +45,35 @@ struct client_link {
     struct member_session *session;
     struct session_page page;
     uint8_t queues[2 * SIM_QUEUE_BYTES];
+};
+
+/* What a KEYS_SYNC has given. */
+struct key_read {
+    struct lookup_terms terms;
+    int64_t floor;
+    uint64_t rebuilds;
+};
+
+struct key_client {
+    int lease;
+    int64_t token; /* the latest holder's that it has been told of */
+    struct key_read synced;
+    struct key_read asked; /* by the latest lookup */
+    struct kv_query query;
+    alignas(8) uint8_t bytes[128];
+    int64_t watch_from;
+    int64_t watch_revision;
+    uint64_t watch_step;
+    bool watched[MODEL_EVENTS];
+    bool progressed;
+};
+
+struct replica_client {
+    struct snapshot_order order;
+    const struct ledger_record *covered;
+    uint64_t snapshot_id;
+    uint64_t bytes;
+    bool has_turn;
 };
 
 struct client {
@@ -62,6 +94,8 @@ struct client {
     struct call strays[SIM_STRAYS];
     uint64_t stray_count;
 
+    struct key_client keys;
+    struct replica_client replica;
     uint64_t read_from;
     bool verified;
     alignas(8) uint8_t answer[READ_REPLY_BYTES];
@@ -106,6 +140,21 @@ void appends_check(struct client *client, const struct call *call);
 bool appends_try_again(struct client *client, struct call *call);
 bool appends_match(const struct world *world, uint64_t index, const struct entry_header *header,
                    const uint8_t *bytes);
+
+/* key_calls.c. The second makes an append that has been drawn a fenced one. */
+void key_calls_draw(struct client *client, struct call *call);
+void key_calls_fence(struct client *client, struct call *call);
+void key_calls_check(struct client *client, const struct call *call);
+
+/* key_lookups.c. The last: whether that member's store is the model's. */
+bool key_lookups_ask(struct client *client);
+void key_lookups_check(struct client *client, bool is_current);
+bool key_lookups_match(const struct host *host);
+
+/* machine_calls.c */
+void machine_calls_draw(struct client *client, struct call *call);
+void machine_calls_check(struct client *client, const struct call *call);
+void machine_calls_propose(struct client *client, struct request *request);
 
 static inline struct call *client_call(struct client *client, uint64_t number)
 {

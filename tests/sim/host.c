@@ -5,6 +5,7 @@
 #include "tests/sim/world.h"
 
 #define STEP_NS (2 * MICROSECOND)
+#define WALL_CLOCK_START_US ((uint64_t)1800000000 * 1000000) /* in 2027 */
 #define NEVER UINT64_MAX
 
 static struct agenda *agenda_of(const struct host *host)
@@ -72,6 +73,9 @@ static void take_mail(struct host *host)
     if (host->order != NULL)
         host->order(host);
     host->order = NULL;
+    if (host->orphan != 0)
+        member_end_lease(host->node, host->orphan);
+    host->orphan = 0;
     if (host->stop_asked)
         member_stop(host->node);
 }
@@ -249,6 +253,11 @@ static uint64_t random_bits(void *context)
     return draw_bits(agenda_of(context));
 }
 
+static uint64_t wall_us(void *context)
+{
+    return WALL_CLOCK_START_US + agenda_of(context)->now_ns / MICROSECOND;
+}
+
 static bool open_node(struct host *host, struct error *error)
 {
     struct world *world = host->world;
@@ -273,7 +282,8 @@ static bool open_node(struct host *host, struct error *error)
                                 ring_doorbell,
                                 drop_client,
                                 .log = log_line,
-                                .random = random_bits};
+                                .random = random_bits,
+                                .wall_us = wall_us};
     host->node = member_open(&settings, &host->memory, fabric, host->store, &calls,
                              local_now_ns(host), error);
     return host->node != NULL;
@@ -356,11 +366,28 @@ void host_end(struct host *host, enum ending ending)
                0);
 }
 
+/* With machines, each clock is at one end of the bound. */
+static uint64_t draw_clock_rate(struct world *world)
+{
+    if (world->model == NULL)
+        return draw_between(&world->agenda, 800, 1300);
+    return one_in(&world->agenda, 2) ? SIM_SLOWEST_CLOCK : SIM_FASTEST_CLOCK;
+}
+
+static uint32_t draw_level(struct world *world)
+{
+    if (world->weights[FAULT_OTHER_RELEASE] == 0)
+        return world->model != NULL ? MACHINES_LEVEL : FIRST_LEVEL;
+    return world->phase == PHASE_CHAOS
+               ? (uint32_t)draw_between(&world->agenda, FIRST_LEVEL, SIM_HIGHEST_LEVEL)
+               : SIM_HIGHEST_LEVEL;
+}
+
 void host_init(struct host *host, struct world *world, int number)
 {
     struct agenda *agenda = &world->agenda;
     uint64_t span = log_write_span(world->settings.max_entry_bytes);
-    uint64_t ring_bytes = span + 256 + 8 * draw_scale(agenda, 8, 7);
+    uint64_t ring_bytes = span + (world->model != NULL ? 1024 : 256) + 8 * draw_scale(agenda, 8, 7);
     *host = (struct host){
         .world = world,
         .number = number,
@@ -369,13 +396,10 @@ void host_init(struct host *host, struct world *world, int number)
         .disk = sim_disk_new(draw_bits(agenda)),
         .memory = {&host->keep, sim_allocate(GRANTED_RING_OFFSET + ring_bytes), ring_bytes,
                    sim_allocate(member_feed_bytes(&world->settings))},
-        .clock_rate = draw_between(agenda, 800, 1300),
+        .clock_rate = draw_clock_rate(world),
         .clock_base_ns = draw_below(agenda, SECOND),
         .lossy = true,
-        .level = world->weights[FAULT_OTHER_RELEASE] != 0 && world->phase == PHASE_CHAOS
-                     ? (uint32_t)draw_between(agenda, FIRST_LEVEL, SIM_HIGHEST_LEVEL)
-                 : world->weights[FAULT_OTHER_RELEASE] != 0 ? SIM_HIGHEST_LEVEL
-                                                            : FIRST_LEVEL,
+        .level = draw_level(world),
     };
     world->present |= member_bit(number);
     sim_disk_set_hook(host->disk, on_disk_operation, host);

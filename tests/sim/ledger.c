@@ -1,5 +1,7 @@
 #include "tests/sim/ledger.h"
 
+#include <stdlib.h>
+
 #include "common/base/invariant.h"
 
 void ledger_init(struct ledger *ledger, uint16_t hosts)
@@ -7,10 +9,18 @@ void ledger_init(struct ledger *ledger, uint16_t hosts)
     struct list first = {.version = 1, .members = hosts, .voters = hosts, .committed = true};
     FOR_MEMBERS (host, hosts)
         first.since[host] = 1;
+    static const struct registry none;
+    ledger->records[0].registry = &none;
     ledger->count = 1;
     ledger->tip = &ledger->records[0];
     ledger->tip->committed = ledger->tip->was_committed = true;
     ledger->list = ledger->tip->list = ledger_add_list(ledger, &first);
+}
+
+void ledger_free(struct ledger *ledger)
+{
+    for (size_t i = 0; i < ledger->count; i++)
+        free(ledger->records[i].payload);
 }
 
 struct list *ledger_add_list(struct ledger *ledger, const struct list *list)
@@ -85,7 +95,8 @@ struct ledger_record *ledger_add(struct ledger *ledger, struct ledger_record *pa
                                      .header = *header,
                                      .list = parent->list,
                                      .era = parent->era,
-                                     .level = parent->level};
+                                     .level = parent->level,
+                                     .registry = parent->registry};
     *slot_for(ledger, record->end) = (uint16_t)ledger->count++;
     return record;
 }
@@ -114,7 +125,7 @@ static const char *check_order(struct ledger *ledger, const struct ledger_record
     const struct record *header = &record->header;
     for (const struct ledger_record *before = record->parent; before != NULL;
          before = before->parent) {
-        if (before->header.producer != header->producer)
+        if (before->header.producer != header->producer || !record_has_entries(&before->header))
             continue;
         if (before->header.sequence > header->sequence)
             return "a producer's entries have committed out of order";

@@ -6,7 +6,7 @@
 #ifndef BATON_TESTS_SIM_LEDGER_H
 #define BATON_TESTS_SIM_LEDGER_H
 
-#include "common/wire/record.h"
+#include "common/wire/machine.h"
 #include "tests/sim/lists.h"
 
 #define LEDGER_RECORDS 8192
@@ -31,6 +31,9 @@ struct ledger_record {
     const struct ledger_recovery *recovery; /* the one that this record names, or confirms */
     uint64_t era;                           /* of the latest that is confirmed up to here */
     uint64_t level;                         /* the latest feature level up to here, or zero */
+    const struct registry *registry;        /* the latest up to here */
+    void *payload;                          /* a command's, or a trim's registry */
+    bool was_modelled;
     bool committed;
     bool was_committed; /* even if a recovery has left it out since */
 };
@@ -40,6 +43,7 @@ struct attempt {
     bool finished; /* its client has stopped trying */
     bool refused;  /* a client was told that it would never be */
     bool undated;  /* its client sent it again as if for the first time */
+    int64_t token; /* that it is fenced by, or zero */
 };
 
 struct ledger {
@@ -75,6 +79,7 @@ static inline struct attempt *ledger_attempt(struct ledger *ledger, uint64_t pro
 
 void ledger_init(struct ledger *ledger, uint16_t hosts);
 
+void ledger_free(struct ledger *ledger);
 struct list *ledger_add_list(struct ledger *ledger, const struct list *list);
 bool ledger_has_committed(const struct ledger *ledger, const struct list *list);
 

@@ -83,6 +83,14 @@ static void print_tally(const struct tally *total)
     printf("%" PRIu64 " members added, %" PRIu64 " promoted, %" PRIu64 " removed, %" PRIu64
            " changes dropped\n",
            total->additions, total->promotions, total->removals, total->changes_dropped);
+    printf("%" PRIu64 " runs with machines: %" PRIu64 " commands acknowledged, %" PRIu64
+           " repeated, %" PRIu64 " lookups, %" PRIu64 " events watched, %" PRIu64
+           " renewals, %" PRIu64 " leases expired\n",
+           total->machine_runs, total->commands, total->repeated_commands, total->lookups,
+           total->events_watched, total->renewals, total->leases_expired);
+    printf("%" PRIu64 " fenced entries, %" PRIu64 " snapshots, %" PRIu64 " restored, %" PRIu64
+           " runs stranded by a recovery\n",
+           total->fenced_entries, total->snapshots, total->restores, total->stranded_runs);
     printf("faults: %" PRIu64 " pauses and %" PRIu64 " crashes in mid-step", total->inner_pauses,
            total->inner_crashes);
     for (enum fault fault = 0; fault < FAULTS; fault++)

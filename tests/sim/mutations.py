@@ -17,7 +17,8 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = ["common/base/error.c", "common/base/text.c", "common/wire/configuration.c",
-           "common/wire/record.c", "consensus/*.c", "election/*.c", "member/**/*.c", "session/*.c",
+           "common/wire/kv_encode.c", "common/wire/machine.c", "common/wire/record.c",
+           "consensus/*.c", "election/*.c", "kv/*.c", "member/**/*.c", "session/*.c",
            "storage/*.c", "tests/sim/*.c"]
 LEFT_OUT = ["storage/folder.c", "storage/logind.c", "tests/sim/conformance_test.c"]
 COMPILE = [os.environ.get("CC", "cc"), "-std=c11", "-D_GNU_SOURCE", "-DBATON_MUTATIONS", "-O2",

@@ -76,6 +76,7 @@ static void draw_cluster(struct world *world)
     world->settings.heartbeat_ns = MILLISECOND;
     world->settings.timeout_ns = draw_between(agenda, 3, 6) * MILLISECOND;
     world->settings.max_entry_bytes = draw_scale(agenda, 16, 4);
+    world->settings.max_command_bytes = MODEL_COMMAND_BYTES;
     world->settings.max_producers =
         one_in(agenda, 2) ? SIM_MANY_PRODUCERS : 1U << draw_below(agenda, 4);
     world->settings.retain_bytes = one_in(agenda, 3) ? draw_scale(agenda, 1000, 4) : 0;
@@ -123,6 +124,21 @@ struct world *world_open(uint64_t seed, bool verbose)
     return world;
 }
 
+/* A record has room for a registry of two machines, and not for the longest command. */
+void world_add_machines(struct world *world)
+{
+    struct agenda *agenda = &world->agenda;
+    struct member_settings *settings = &world->settings;
+    settings->max_entry_bytes = draw_between(agenda, 288, 400);
+    settings->snapshot_gap_bytes = draw_scale(agenda, 1000, 4);
+    settings->kv_limit_bytes = one_in(agenda, 8) ? draw_scale(agenda, 2000, 2) : GIB;
+    settings->kv_history_bytes = draw_scale(agenda, 200, 5);
+    settings->kv_page_bytes = 300;
+    world->machine_odds = draw_odds(agenda, 3);
+    world->model = sim_allocate(sizeof *world->model);
+    world->tally.machine_runs++;
+}
+
 void world_begin(struct world *world)
 {
     struct agenda *agenda = &world->agenda;
@@ -130,6 +146,7 @@ void world_begin(struct world *world)
     world->network.on_mail = host_on_mail;
     world->network.on_call = host_on_call;
     ledger_init(&world->ledger, (uint16_t)(member_bit(world->size) - 1));
+    model_follow(world);
     world->healthy = ALL_HOSTS;
     world_trace(world, "%d members, durability %s%s", world->size,
                 world->settings.durable ? "disk" : "memory", world->reckless ? ", reckless" : "");
@@ -169,6 +186,7 @@ void world_heal(struct world *world, enum phase phase, uint16_t hosts)
     world->phase = phase;
     for (int i = 0; i < SIM_CLIENTS; i++) {
         world->clients[i].appends_from = world->ledger.sequences + 1;
+        world->clients[i].keys.progressed = false;
         world->clients[i].progressed = world->clients[i].read_after_progress = false;
     }
     faults_heal(world, hosts);
@@ -326,13 +344,21 @@ static void audit(struct world *world)
 void world_finish(struct world *world)
 {
     world_demand(world, world_serves_clients, "a healed cluster does not append and read");
+    if (world->model != NULL)
+        machine_checks_demand_service(world);
     audit(world);
+    if (world->model != NULL)
+        machine_checks_audit(world);
     /* No progress can be demanded then, but each member must go on keeping what it has. */
     if (world->is_split)
         agenda_run(&world->agenda, 50 * world->settings.timeout_ns);
     world->tally.split_runs += world->is_split;
     FOR_MEMBERS (i, world->present)
         host_free(&world->hosts[i]);
+    if (world->model != NULL)
+        model_free(world->model);
+    free(world->model);
+    ledger_free(&world->ledger);
     network_free(&world->network);
     agenda_free(&world->agenda);
 }
@@ -409,6 +435,8 @@ void world_run(uint64_t seed, bool verbose, struct tally *tally, uint64_t *diges
     struct agenda *agenda = &world->agenda;
     if (one_in(agenda, 2))
         draw_changes(world);
+    if (seed / 2 % 2 == 1)
+        world_add_machines(world);
     world->roomy_disks = world->weights[FAULT_FULL_DISK] == 0;
     world_begin(world);
     agenda_run(agenda, draw_scale(agenda, 40 * MILLISECOND, one_in(agenda, 16) ? 4 : 2));

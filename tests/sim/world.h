@@ -14,6 +14,10 @@
 
 #define ALL_HOSTS ((uint16_t)((1U << SIM_HOSTS) - 1))
 #define SIM_HIGHEST_LEVEL 3
+/* Where there are leases, clocks run at rates between these, which is as far as the bound allows.
+ */
+#define SIM_SLOWEST_CLOCK 976
+#define SIM_FASTEST_CLOCK (SIM_SLOWEST_CLOCK * (100 + KV_CLOCK_DRIFT_PERCENT) / 100)
 #define SIM_MANY_PRODUCERS 512 /* more than a run has */
 
 enum fault {
@@ -62,6 +66,10 @@ struct observed {
     uint64_t recovery; /* the latest that it has campaigned in, and whom it could reach then */
     uint16_t reachable;
     struct ledger_record *known_commit;
+    bool has_first; /* the next two are known */
+    uint64_t first;
+    uint64_t cuts;
+    uint64_t generation; /* of its key store */
 };
 
 #define PLANTED_FLIPS 4
@@ -89,6 +97,7 @@ struct host {
     uint16_t links_lost;
     bool has_heard;
     void (*order)(struct host *host); /* an operator's, for its next step */
+    int64_t orphan;                   /* a lease whose process has died there, for its next step */
     uint64_t meetings[SIM_MEMBERS];   /* tells the open session with each peer, or is zero */
     struct identity heard_from;
     struct configuration heard; /* at a meeting */
@@ -161,6 +170,17 @@ struct tally {
     uint64_t promotions;
     uint64_t removals;
     uint64_t changes_dropped;
+    uint64_t machine_runs;
+    uint64_t commands;
+    uint64_t repeated_commands;
+    uint64_t lookups;
+    uint64_t events_watched;
+    uint64_t renewals;
+    uint64_t leases_expired;
+    uint64_t fenced_entries;
+    uint64_t snapshots;
+    uint64_t restores;
+    uint64_t stranded_runs;
     uint64_t faults[FAULTS];
 };
 
@@ -171,6 +191,7 @@ struct world {
     struct agenda agenda;
     struct network network;
     struct ledger ledger;
+    struct model *model; /* NULL unless its clients use keys and machines */
     struct tally tally;
     uint64_t digest; /* of everything that the members logged, and when */
 
@@ -180,6 +201,7 @@ struct world {
     uint64_t think_ns; /* between a client's turns */
     uint64_t burst;
     uint64_t trim_odds;
+    uint64_t machine_odds;
     uint64_t wanted_trim;      /* if nonzero, clients ask for nothing else */
     uint64_t audited;          /* the index that the final read is at */
     struct host *clients_host; /* unless NULL, they use no other */
@@ -205,6 +227,7 @@ struct world {
     bool inner_pause;
     bool data_destroyed; /* by a wipe, a flip or a recovery */
     bool may_fork;       /* a majority has counted a member that had lost its past */
+    bool is_stranded;    /* a recovery has taken a log that lacks what a machine needs */
     bool is_split;       /* and two logs have gone on, so that there is no one truth any more */
     struct host hosts[SIM_HOSTS];
 };
@@ -214,6 +237,7 @@ void world_run(uint64_t seed, bool verbose, struct tally *tally, uint64_t *diges
 
 /* The parts of a run, for scenarios: open, change what was drawn, begin, ..., finish. */
 struct world *world_open(uint64_t seed, bool verbose);
+void world_add_machines(struct world *world);
 void world_begin(struct world *world);
 void world_demand(struct world *world, bool (*holds)(struct world *world), const char *what);
 void world_heal(struct world *world, enum phase phase, uint16_t hosts);
@@ -292,6 +316,13 @@ void check_level_record(struct host *leader, struct ledger_record *record);
 
 /* Whether `end`, which does not go on from the tip in its era, is to be committed all the same. */
 bool check_other_lineage(struct host *host, struct ledger_record *end);
+
+/* machine_checks.c */
+void machine_checks_note(struct ledger_record *record, struct slice payload);
+void check_machine_record(struct world *world, const struct ledger_record *record);
+void check_machines(struct host *host);
+void machine_checks_demand_service(struct world *world);
+void machine_checks_audit(struct world *world);
 
 /* member_checks.c */
 void check_members(struct host *host);
