@@ -3,6 +3,7 @@
 #ifndef BATON_MEMBER_CONTEXT_H
 #define BATON_MEMBER_CONTEXT_H
 
+#include "common/base/mutation.h"
 #include "consensus/replica.h"
 #include "member/member.h"
 
@@ -60,6 +61,16 @@ static inline void context_ready(struct context *context, unsigned work)
 static inline uint64_t context_patience_ns(const struct context *context)
 {
     return patience_ns(context->settings.timeout_ns);
+}
+
+/*
+ * For the start of a lease's time. This member may have stood still since its step began, and then
+ * `now_ns` is from before the holder even asked.
+ */
+static inline uint64_t context_fresh_now_ns(const struct context *context)
+{
+    return MUTATED("lease-timed-from-step") ? context->now_ns
+                                            : context->host.now_ns(context->host.context);
 }
 
 static inline bool context_send(const struct context *context, int peer, const void *bytes,

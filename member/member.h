@@ -47,6 +47,8 @@ struct member_host {
                                       const struct seat *seat, uint64_t *refusal);
     void (*log)(void *context, const char *line);
     uint64_t (*random)(void *context);
+    /* The clock of member_step(), read afresh. */
+    uint64_t (*now_ns)(void *context);
     uint64_t (*wall_us)(void *context); /* since 1970 */
     /* Plans an injection for when the answer is out. False if none is allowed. May be NULL. */
     bool (*plan_fault)(void *context, uint32_t kind, uint64_t duration_ns);

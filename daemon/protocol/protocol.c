@@ -274,6 +274,12 @@ static uint64_t draw_random(void *loop)
     return value;
 }
 
+static uint64_t read_clock(void *loop)
+{
+    (void)loop;
+    return clock_now_ns();
+}
+
 static uint64_t read_wall_clock(void *loop)
 {
     (void)loop;
@@ -360,6 +366,7 @@ static int open_member(struct loop *loop, struct saved_state *state, struct erro
         .log = log_event,
         .show = publish_statistics,
         .random = draw_random,
+        .now_ns = read_clock,
         .wall_us = read_wall_clock,
         .plan_fault = plan_fault,
     };

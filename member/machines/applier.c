@@ -128,7 +128,7 @@ static void strand(struct applier *applier)
 static void end_restore(struct applier *applier)
 {
     if (applier->restored_bytes != applier->source.snapshot_bytes ||
-        !kv_end_restore(applier->kv, applier->context->now_ns)) {
+        !kv_end_restore(applier->kv, context_fresh_now_ns(applier->context))) {
         strand(applier);
         return;
     }
@@ -159,7 +159,7 @@ static bool restore_some(struct applier *applier, uint64_t *budget)
     applier->restored_bytes += length;
     *budget -= min_u64(*budget, length / BYTES_PER_UNIT);
     if (kv_restore(applier->kv, cursor_payload(records).part[0] + done, length,
-                   applier->context->now_ns))
+                   context_fresh_now_ns(applier->context)))
         return true;
     strand(applier);
     return false;
@@ -197,6 +197,8 @@ static bool begin_command(struct applier *applier, const struct cursor *records)
     if ((record->flags & RECORD_GOES_ON) != 0)
         return false;
     kv_begin(applier->kv, &input);
+    applier->is_change = input.length >= sizeof(struct kv_command) &&
+                         ((const struct kv_command *)input.bytes)->kind == KV_CHANGE;
     applier->busy_since_ns = applier->context->now_ns;
     return true;
 }
@@ -205,7 +207,8 @@ static bool finish_command(struct applier *applier, uint64_t *budget)
 {
     struct context *context = applier->context;
     struct kv_outcome outcome;
-    if (!kv_apply(applier->kv, context->now_ns, budget, &outcome))
+    uint64_t now_ns = applier->is_change ? context->now_ns : context_fresh_now_ns(context);
+    if (!kv_apply(applier->kv, now_ns, budget, &outcome))
         return false;
     if (applier->playback.records.record.epoch == applier->outcomes.epoch) {
         outcomes_add(&applier->outcomes, &outcome);

@@ -30,7 +30,8 @@ struct applier {
 
     uint8_t *parts; /* of a command that takes several records */
     size_t parts_length;
-    bool is_busy; /* with the command that ends in the record at hand */
+    bool is_busy;   /* with the command that ends in the record at hand */
+    bool is_change; /* which then times no lease */
     uint64_t busy_since_ns;
 
     struct kv *discarded; /* is being freed */

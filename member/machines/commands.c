@@ -154,7 +154,8 @@ static struct proposal confirm(struct commands *commands, enum kv_code code, uin
 static bool take_renewal(struct commands *commands, int64_t lease, struct proposal *proposal)
 {
     struct kv_order renewal;
-    uint64_t ttl_ns = kv_renew(commands->applier->kv, lease, commands->context->now_ns, &renewal);
+    uint64_t ttl_ns =
+        kv_renew(commands->applier->kv, lease, context_fresh_now_ns(commands->context), &renewal);
     if (ttl_ns == 0)
         return has_room(commands) &&
                append(commands, (struct record){0}, slice_of(&renewal, sizeof renewal), proposal);

@@ -253,6 +253,11 @@ static uint64_t random_bits(void *context)
     return draw_bits(agenda_of(context));
 }
 
+static uint64_t read_clock(void *context)
+{
+    return local_now_ns(context);
+}
+
 static uint64_t wall_us(void *context)
 {
     return WALL_CLOCK_START_US + agenda_of(context)->now_ns / MICROSECOND;
@@ -283,6 +288,7 @@ static bool open_node(struct host *host, struct error *error)
                                 drop_client,
                                 .log = log_line,
                                 .random = random_bits,
+                                .now_ns = read_clock,
                                 .wall_us = wall_us};
     host->node = member_open(&settings, &host->memory, fabric, host->store, &calls,
                              local_now_ns(host), error);
