@@ -58,7 +58,7 @@ static void reply_from(struct reads *reads, struct member_session *session, stru
 
 static bool cursor_is_at_entry(const struct read_request *read)
 {
-    return (read->cursor.index + 1 == read->from && !read->is_in_lull) ||
+    return read->cursor.index + 1 == read->from ||
            (read->cursor.position == read->split.position && read->from <= read->split.index);
 }
 
@@ -212,8 +212,12 @@ static void start_disk(struct reads *reads, struct member_session *session)
     struct read_request *read = &session->read;
     /* A lone reader that goes on gets a whole buffer, since each job waits behind the copies. */
     bool reads_ahead = reads->last_origin == session->origin && cursor_is_at_entry(read);
+    /* Whole segments of commands and snapshots may lie before the entry, and one seek skips them.
+     */
+    bool seeks = !cursor_is_at_entry(read) || (read->is_in_lull && !read->has_sought);
+    read->has_sought |= seeks;
     struct read_order order = {
-        .seek_index = cursor_is_at_entry(read) ? 0 : read->from,
+        .seek_index = seeks ? read->from : 0,
         .from = read->cursor,
         .limit = min_u64(log->commit.position, log_stored(log).position),
         .usual_bytes = reads_ahead ? 0 : REPLY_TARGET_BYTES,

@@ -47,9 +47,10 @@ struct pending_run {
 /* reads.c's */
 struct read_request {
     bool no_wait;
-    bool has_ring;    /* REQUEST_HAS_RING */
-    bool takes_held;  /* REQUEST_HELD */
-    bool is_in_lull;  /* the latest stretch of the log had no entry for it */
+    bool has_ring;   /* REQUEST_HAS_RING */
+    bool takes_held; /* REQUEST_HELD */
+    bool is_in_lull; /* the latest stretch of the log had no entry for it */
+    bool has_sought;
     bool has_disk;    /* the read under way is for it */
     bool has_turn;    /* in a round */
     bool is_away;     /* on a detour */
