@@ -65,7 +65,7 @@ static bool run_delete(struct kv *kv, const struct kv_op *op, uint32_t number, u
 {
     struct scan scan =
         kv_scan_open(&kv->keys, op_range(op), moment_after(INT64_MAX), &kv->job.bookmark);
-    for (const struct version *version; (version = kv_scan_next(&scan, budget));) {
+    for (const struct version *version; (version = kv_scan_step(&scan, budget));) {
         kv_delete(kv, version->key, number);
         spend(budget, 0);
     }

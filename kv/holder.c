@@ -25,7 +25,7 @@ static bool read_contenders(const struct kv *kv, struct kv_search *search, uint6
     const struct version *oldest = NULL;
     struct scan scan = kv_scan_open(&kv->keys, search->range, moment_after(search->answer.revision),
                                     &search->bookmark);
-    for (const struct version *version; (version = kv_scan_next(&scan, budget));) {
+    for (const struct version *version; (version = kv_scan_step(&scan, budget));) {
         if (version->created == token)
             contending->is_present = true;
         if (version->created < token && version->created > contending->predecessor)

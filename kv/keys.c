@@ -214,7 +214,7 @@ static struct key **front(struct scan *scan)
     return is_live ? &scan->live : &scan->deleted;
 }
 
-const struct version *kv_scan_next(struct scan *scan, uint64_t *budget)
+const struct version *kv_scan_step(struct scan *scan, uint64_t *budget)
 {
     while (*budget > 0) {
         struct key **next = front(scan);

@@ -105,7 +105,7 @@ struct scan kv_scan_open(const struct keys *keys, struct range range, struct mom
                          struct bookmark *bookmark);
 
 /* The next key that exists at the moment. NULL at the range's end, or the budget's. */
-const struct version *kv_scan_next(struct scan *scan, uint64_t *budget);
+const struct version *kv_scan_step(struct scan *scan, uint64_t *budget);
 
 /* True if it has reached the range's end. Otherwise the bookmark keeps its place. */
 bool kv_scan_close(struct scan *scan);

@@ -43,7 +43,7 @@ static enum judgement judge_comparison(struct path *path, const struct kv_op *op
 {
     static const struct version missing;
     struct scan scan = kv_scan_open(keys, op_range(op), moment_after(revision), &path->bookmark);
-    for (const struct version *version; (version = kv_scan_next(&scan, budget));) {
+    for (const struct version *version; (version = kv_scan_step(&scan, budget));) {
         spend(budget, op->value_length);
         path->has_met_key = true;
         if (!holds_for(op, version))

@@ -198,7 +198,7 @@ static void save_base(const struct kv *kv, struct saving *saving, struct output 
     }
     struct range all = {{&zero, 1}, {&zero, 1}};
     struct scan scan = kv_scan_open(&kv->keys, all, moment_after(compacted), &saving->bookmark);
-    for (const struct version *version; (version = kv_scan_next(&scan, output->budget));) {
+    for (const struct version *version; (version = kv_scan_step(&scan, output->budget));) {
         if (version->revision == compacted)
             continue;
         queue_version(saving, version);

@@ -108,7 +108,7 @@ static bool read_range(const struct kv *kv, struct kv_search *search, uint64_t *
     struct kv_answer *answer = &search->answer;
     struct moment moment = {answer->revision, flags & KV_AT_STEP ? search->query.step : UINT64_MAX};
     struct scan scan = kv_scan_open(&kv->keys, search->range, moment, &search->bookmark);
-    for (const struct version *version; (version = kv_scan_next(&scan, budget));) {
+    for (const struct version *version; (version = kv_scan_step(&scan, budget));) {
         if (flags & (KV_COUNT | KV_COUNT_ONLY))
             answer->total++;
         if (flags & KV_COUNT_ONLY)
