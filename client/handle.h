@@ -46,6 +46,7 @@ struct baton {
     struct status_view view;
     struct verification_view verdicts;
     struct machines_view *machines; /* NULL until the first list */
+    struct baton_holder holder;
     struct error message;
     struct config config;
 };

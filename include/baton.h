@@ -3,8 +3,9 @@
  *
  * Threads. A handle may be used by one thread at a time. Handles share nothing, so give each
  * thread its own. A child must not use a handle that it inherited through fork(). The library
- * never exits, prints, raises a signal or installs a handler. Its only threads look up members'
- * host names, with all signals blocked, and end with the answer: numeric addresses need none.
+ * never exits, prints, raises a signal or installs a handler. Its own threads take no signals. Each
+ * lease and each lock has one until it is closed. Others look up members' host names, and end with
+ * the answer: numeric addresses need none.
  *
  * Time. A call blocks for no longer than its `wait_ns` or, if it has none, than the handle's
  * timeout for each request that it waits for. A signal does not cut a wait short. Only looking up
@@ -723,9 +724,140 @@ BATON_API int64_t baton_kv_watch_oldest(const struct baton_kv_watch *watch);
 /* As baton_fd(). Before each sleep, call baton_kv_watch_next() until it says BATON_AGAIN. */
 BATON_API int baton_kv_watch_fd(struct baton_kv_watch *watch);
 
-/* Leases and locks */
+/*
+ * Leases that are kept alive. Each is a handle of its own, with a thread that renews it four times
+ * in its ttl, through failovers. On a member's host it is also bound to the process, and ends as
+ * soon as that exits, is killed or calls exec. A forked child neither keeps nor ends it.
+ */
 
-/* End of leases and locks. */
+struct baton_lease;
+
+/* It ends only by its time or a revoke, for a holder whose work can outlive its process. */
+#define BATON_LEASE_UNBOUND 1U
+
+struct baton_lease_options {
+    size_t size;
+    uint64_t ttl_ns; /* from 10 ms up; default: two seconds */
+    uint64_t flags;
+};
+#define BATON_LEASE_OPTIONS_INIT                 \
+    {                                            \
+        sizeof(struct baton_lease_options), 0, 0 \
+    }
+
+/* As baton_open(), baton_close() and baton_message(), but they wait to grant and to revoke it. */
+BATON_API enum baton_code baton_lease_open(const struct baton_options *options,
+                                           const struct baton_lease_options *lease_options,
+                                           struct baton_lease **lease);
+BATON_API void baton_lease_close(struct baton_lease *lease);
+BATON_API const char *baton_lease_message(const struct baton_lease *lease);
+
+/* For putting keys under it, through any handle. */
+BATON_API int64_t baton_lease_id(const struct baton_lease *lease);
+
+/*
+ * Gives how long it is certain to last unless somebody revokes it, if `left_ns` is not NULL. Once
+ * that has been zero it is BATON_NO_LEASE for good. It asks no member, and so never waits.
+ */
+BATON_API enum baton_code baton_lease_check(struct baton_lease *lease, uint64_t *left_ns);
+
+/* A descriptor that turns readable when it may be lost. Never read or close it. */
+BATON_API int baton_lease_fd(const struct baton_lease *lease);
+
+/*
+ * Locks and elections. A lock is a handle of its own, with such a lease for each time that it is
+ * acquired. Contenders hold it in the order in which they came, and each has a higher token than
+ * all before. To hold an election, give each a value, such as its address.
+ */
+
+struct baton_lock;
+
+#define BATON_MAX_LOCK_VALUE_BYTES 65536
+
+struct baton_lock_options {
+    size_t size;
+    uint64_t ttl_ns; /* these two are as for a lease */
+    uint64_t flags;
+    const void *value;
+    size_t value_length;
+};
+#define BATON_LOCK_OPTIONS_INIT                          \
+    {                                                    \
+        sizeof(struct baton_lock_options), 0, 0, NULL, 0 \
+    }
+
+/* As baton_open(), baton_close() and baton_message(). Opening does not acquire; closing releases.
+ */
+BATON_API enum baton_code baton_lock_open(const struct baton_options *options, const char *name,
+                                          const struct baton_lock_options *lock_options,
+                                          struct baton_lock **lock);
+BATON_API void baton_lock_close(struct baton_lock *lock);
+BATON_API const char *baton_lock_message(const struct baton_lock *lock);
+
+/*
+ * Joins the queue, and gives the token unless that is NULL. BATON_AGAIN says that `wait_ns` passed
+ * first, and the message says why. The handle then keeps its place: call again, or release it. It
+ * waits through outages, and joins again if its place is lost. After the loss of a lock that it
+ * held, this releases that first.
+ */
+BATON_API enum baton_code baton_lock_acquire(struct baton_lock *lock, uint64_t wait_ns,
+                                             int64_t *token);
+
+/* The same, but if another is ahead it says BATON_NOT_HOLDER. Any failure leaves the queue. */
+BATON_API enum baton_code baton_lock_try(struct baton_lock *lock, int64_t *token);
+
+/*
+ * As baton_lease_check(), but with BATON_NOT_HOLDER, also once its key has been deleted. A process
+ * can stall right after any check, so fence what you do with the token.
+ */
+BATON_API enum baton_code baton_lock_check(struct baton_lock *lock, uint64_t *left_ns);
+
+/* Changes the value, and keeps the token or the place in the queue. */
+BATON_API enum baton_code baton_lock_set_value(struct baton_lock *lock, const void *value,
+                                               size_t length);
+
+/* Gives up the lock, or the place in the queue. Even after a failure it ends within its ttl. */
+BATON_API enum baton_code baton_lock_release(struct baton_lock *lock);
+
+/* The id of the lease by which it holds, or else zero. Keys under that go with the lock. */
+BATON_API int64_t baton_lock_lease(struct baton_lock *lock);
+
+/*
+ * A descriptor for your event loop; never read or close it. After BATON_AGAIN it turns readable
+ * when baton_lock_acquire() is due again, and after BATON_OK when the lock may be lost.
+ */
+BATON_API int baton_lock_fd(const struct baton_lock *lock);
+
+struct baton_holder {
+    int64_t token; /* zero if nobody holds the lock */
+    int64_t lease;
+    const void *value;
+    size_t value_length;
+};
+
+/* Who holds a lock, as of a moment during this call. */
+BATON_API enum baton_code baton_get_holder(struct baton *client, const char *name,
+                                           const struct baton_holder **holder);
+
+/* An observer is a handle of its own, which follows one lock's holder. */
+struct baton_observer;
+
+/* As baton_open(), baton_close() and baton_message(). */
+BATON_API enum baton_code baton_observer_open(const struct baton_options *options, const char *name,
+                                              struct baton_observer **observer);
+BATON_API void baton_observer_close(struct baton_observer *observer);
+BATON_API const char *baton_observer_message(const struct baton_observer *observer);
+
+/*
+ * Gives the holder: first as it is, and then whenever it or its value has changed. Those that pass
+ * between two calls are missed. BATON_AGAIN says that `wait_ns` passed first. It fails once it has
+ * had no leader for the timeout, and another call then goes on.
+ */
+BATON_API enum baton_code baton_observer_next(struct baton_observer *observer, uint64_t wait_ns,
+                                              const struct baton_holder **holder);
+
+/* As baton_fd(). Before each sleep, call baton_observer_next() until it says BATON_AGAIN. */
+BATON_API int baton_observer_fd(struct baton_observer *observer);
 
 /*
  * Machines. A machine is your state, as a deterministic function of the entries that are proposed

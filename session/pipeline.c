@@ -156,11 +156,12 @@ void pipeline_send(struct pipeline *pipeline, struct link *link)
         link_publish(link);
 }
 
-bool pipeline_awaits_only_plain_appends(const struct pipeline *pipeline)
+bool pipeline_awaits_only_repeatable(const struct pipeline *pipeline)
 {
     for (uint64_t number = pipeline->answered; number < pipeline->sent; number++) {
         const struct request *request = &pipeline_at(pipeline, number)->request;
-        if (!is_write(pipeline_at(pipeline, number)) || append_is_conditional(request))
+        bool is_plain = is_write(pipeline_at(pipeline, number)) && !append_is_conditional(request);
+        if (!is_plain && request->kind != REQUEST_KEYS)
             return false;
     }
     return true;

@@ -105,8 +105,8 @@ void pipeline_send(struct pipeline *pipeline, struct link *link);
 /* Whether a frame fits in the request queue without covering a payload that may be needed again. */
 bool pipeline_can_write(const struct pipeline *pipeline, struct link *link, uint64_t bytes);
 
-/* Whether all that is in flight is appends without conditions. */
-bool pipeline_awaits_only_plain_appends(const struct pipeline *pipeline);
+/* Whether all that is in flight is writes without conditions, or questions about keys. */
+bool pipeline_awaits_only_repeatable(const struct pipeline *pipeline);
 
 /* Collects the newest operation ahead of the others, once all have settled. */
 const struct operation *pipeline_pop(struct pipeline *pipeline);

@@ -109,7 +109,7 @@ static bool should_abandon(const struct session *session)
         return false;
     if (!current->silent)
         return best->epoch > max_u64(current->epoch, session->asked_epoch) &&
-               pipeline_awaits_only_plain_appends(pipeline);
+               pipeline_awaits_only_repeatable(pipeline);
     return (best->epoch != 0 && epoch_owner(best->epoch) != current->member) ||
            pipeline->sequenced_in_flight + pipeline->opaque_in_flight +
                    pipeline->commands_in_flight ==
