@@ -28,15 +28,15 @@ bool replica_append_registry(struct replica *replica, const struct registry *reg
 /*
  * A leader has every committed record from its log's start, and the latest registry lies behind
  * all that it holds. So one that has seen none knows that there are no machines. A follower does
- * not, after it has skipped ahead or a recovery has cut its log.
+ * not, after it has skipped ahead or a recovery has cut its log. So each epoch has the registry,
+ * and keeps it.
  */
 void replica_restate_registry(struct replica *replica)
 {
     const struct log *log = &replica->log;
-    struct recovery recovery = log_recovery(log);
+    uint64_t outdated = max_u64(replica->epoch_start.position, log->first.position);
     if (has_machines_level(log) &&
-        (log->history.registries.count == 0 ||
-         (recovery.era != 0 && log->history.proposal_end <= recovery.position)))
+        (log->history.registries.count == 0 || log->history.proposal_end <= outdated))
         replica_append_registry(replica, log_latest_registry(log));
 }
 

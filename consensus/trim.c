@@ -106,8 +106,5 @@ struct log_hold replica_trim_limit(const struct replica *replica, bool is_full)
     /* If no entry goes, then only a new registry can have made records needless. */
     uint64_t position =
         index > log->first.index + 1 ? log->commit.position : trim_released(replica);
-    /* The latest trim record stays, so that a follower that skips ahead learns the registry. */
-    if (log->history.registries.count > 0 && log->history.proposal_end > 0 && !is_full)
-        position = min_u64(position, log->history.proposal_end - 1);
     return hold_both((struct log_hold){index - 1, position}, machines_hold(log));
 }

@@ -82,8 +82,8 @@ enum request_kind {
     REQUEST_FAULT = 20,
     /*
      * Payload: a lookup_terms, and then any query. The member waits until it has got so far, and a
-     * newer lookup replaces one that waits. It fails with REPLY_OUTDATED, REPLY_FORKED,
-     * REPLY_INVALID, or REPLY_REFUSED with a machine_refusal.
+     * newer lookup replaces one that waits. It fails with REPLY_OUTDATED, REPLY_FORKED or
+     * REPLY_INVALID.
      */
     REQUEST_LOOKUP = 21,
     /* One step of a backup: see common/wire/backup.h. A newer one replaces one that waits. */

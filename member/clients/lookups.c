@@ -15,12 +15,11 @@ static void move_to(struct member_session *session, enum session_set set)
 }
 
 static void answer(const struct lookups *lookups, struct member_session *session,
-                   enum reply_status status, uint64_t value, struct slice payload)
+                   enum reply_status status, struct slice payload)
 {
     struct reply reply = {.length = (uint32_t)slice_length(payload),
                           .kind = REPLY_LOOKUP,
                           .status = status,
-                          .value = value,
                           .tag = session->lookup.tag,
                           .lineage = lineage_of(lookups->context->log)};
     session_reply_with(session, &reply, payload);
@@ -30,9 +29,9 @@ static void answer(const struct lookups *lookups, struct member_session *session
 }
 
 static void refuse(const struct lookups *lookups, struct member_session *session,
-                   enum reply_status status, uint64_t value)
+                   enum reply_status status)
 {
-    answer(lookups, session, status, value, slice_of(NULL, 0));
+    answer(lookups, session, status, slice_of(NULL, 0));
 }
 
 void lookups_begin(struct lookups *lookups, struct member_session *session,
@@ -45,7 +44,7 @@ void lookups_begin(struct lookups *lookups, struct member_session *session,
     *lookup = (struct lookup_request){.tag = request->sequence};
     if (length < sizeof lookup->terms ||
         (request->lookup.subject != LOOKUP_KEYS && request->lookup.subject != LOOKUP_MACHINES)) {
-        refuse(lookups, session, REPLY_INVALID, 0);
+        refuse(lookups, session, REPLY_INVALID);
         return;
     }
     slice_copy(&lookup->terms, slice_part(payload, 0, sizeof lookup->terms));
@@ -65,9 +64,9 @@ static enum reply_status judge_log(const struct lookups *lookups,
         return REPLY_FORKED;
     if (lookup->has_begun && lookup->generation != lookups->applier->generation)
         return REPLY_OUTDATED;
-    if (lookup->terms.lineage.cluster_id == 0)
-        return log_lacks_registry(context->log) || context->log->commit.position == 0 ? REPLY_RETRY
-                                                                                      : REPLY_OK;
+    if (context->log->commit.position == 0 ||
+        (log_lacks_registry(context->log) && !MUTATED("lookup-without-registry")))
+        return REPLY_RETRY;
     enum reply_status verdict =
         lineage_judge(context->log, context->leader_epoch,
                       &(struct read_terms){.lineage = lookup->terms.lineage});
@@ -87,7 +86,7 @@ static void report_machines(const struct lookups *lookups, struct member_session
     const struct log *log = lookups->context->log;
     struct machines_report report = {log->first, log->commit, log_oldest_index(log),
                                      *log_committed_registry(log)};
-    answer(lookups, session, REPLY_OK, 0, slice_of(&report, sizeof report));
+    answer(lookups, session, REPLY_OK, slice_of(&report, sizeof report));
 }
 
 static void search(struct lookups *lookups, struct member_session *session, uint64_t *budget)
@@ -104,7 +103,7 @@ static void search(struct lookups *lookups, struct member_session *session, uint
     } else if (progress == KV_ANSWERED) {
         if (lookup->has_waited)
             lookups->rested_ns = max_u64(lookups->rested_ns, now_ns) + REST_PER_WAKING_NS;
-        answer(lookups, session, REPLY_OK, 0, kv_search_answer(lookup->search));
+        answer(lookups, session, REPLY_OK, kv_search_answer(lookup->search));
     }
 }
 
@@ -114,14 +113,11 @@ static void serve(struct lookups *lookups, struct member_session *session, uint6
     enum reply_status verdict = judge_log(lookups, lookup);
     bool is_ours = verdict == REPLY_OK;
     if (!is_ours && verdict != REPLY_RETRY)
-        refuse(lookups, session, verdict, 0);
+        refuse(lookups, session, verdict);
     else if (is_ours && lookup->search == NULL)
         report_machines(lookups, session);
     else if (is_ours && store_has_terms(lookups->applier, &lookup->terms))
         search(lookups, session, budget);
-    else if (is_ours && lookups->applier->stage == APPLIER_STRANDED &&
-             lookup->terms.position != 0 && !applier_is_outdated(lookups->applier))
-        refuse(lookups, session, REPLY_REFUSED, MACHINE_STRANDED);
     else
         move_to(session, SESSIONS_BEHIND);
 }

@@ -39,7 +39,7 @@ static int count_copies(bool with_syncs)
         add_entries(log, log_promise(log), 1);
         log->sync_wanted = with_syncs ? log->tail.position : 0;
         context.replica->can_save_ring = true; /* the rig has no disk on which to reserve room */
-        copier_tend(&copier, UINT64_MAX);
+        copier_tend(&copier, NO_HOLD);
         if (!copier.job.busy)
             break;
         copier.job.result = STORE_OK;
