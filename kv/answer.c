@@ -18,7 +18,7 @@ static struct bytes value_to_give(const struct kv_search *search, const struct v
     return search->query.flags & KV_KEYS_ONLY ? (struct bytes){0} : version_value(version);
 }
 
-uint64_t kv_item_bytes(const struct kv_search *search, const struct version *version)
+uint64_t kv_answer_item_bytes(const struct kv_search *search, const struct version *version)
 {
     return sizeof(struct kv_item) +
            align8(version->key->length + value_to_give(search, version).length);

@@ -7,6 +7,8 @@
 /* Readers can keep so much compacted history in memory, or half the limit if that is more. */
 #define MIN_HELD_BYTES (4 * MIB)
 
+#define SWEEPS_PER_SETTLING 512
+
 void kv_account_event(struct kv *kv)
 {
     struct totals *totals = &kv->working;
@@ -130,6 +132,8 @@ uint64_t kv_tidy(struct kv *kv, uint64_t now_ns, uint64_t *budget)
 {
     while (*budget > 0) {
         if (sweep(kv)) {
+            if ((kv->events.first + kv->compaction.swept) % SWEEPS_PER_SETTLING == 0)
+                settle_heap();
             spend(budget, 0);
             continue;
         }

@@ -47,7 +47,7 @@ uint8_t *kv_answer_extend(struct kv_search *search, size_t length);
 
 void kv_answer_item(struct kv_search *search, const struct version *version, uint32_t flags,
                     uint64_t *budget);
-uint64_t kv_item_bytes(const struct kv_search *search, const struct version *version);
+uint64_t kv_answer_item_bytes(const struct kv_search *search, const struct version *version);
 bool kv_answer_is_full(const struct kv *kv, const struct kv_search *search);
 
 /* Drops the items so far, and the scan's place. */

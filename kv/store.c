@@ -33,8 +33,10 @@ bool kv_free(struct kv *kv, uint64_t *budget)
     kv_thaw(kv);
     kv_drop_restoring(kv);
     if (!kv_leases_free(&kv->leases, budget) || !kv_events_free(&kv->events, budget) ||
-        !kv_keys_free(&kv->keys, budget) || !kv_outcomes_free(&kv->outcomes, budget))
+        !kv_keys_free(&kv->keys, budget) || !kv_outcomes_free(&kv->outcomes, budget)) {
+        settle_heap();
         return false;
+    }
     kv_bookmark_clear(&kv->job.bookmark);
     kv_bookmark_clear(&kv->job.path.bookmark);
     free(kv);

@@ -24,6 +24,16 @@ static inline void *or_abort(void *allocated)
     return allocated;
 }
 
+/*
+ * glibc merges and sorts freed blocks only when a large one is asked for. After a million frees
+ * that takes tens of milliseconds, so whoever frees many has it done as it goes.
+ */
+static inline void settle_heap(void)
+{
+    void *volatile block = malloc(4 * KIB);
+    free(block);
+}
+
 /* For one step of work, which also copied or compared so many bytes. */
 static inline void spend(uint64_t *budget, uint64_t bytes)
 {

@@ -38,8 +38,8 @@ static bool give(const struct kv *kv, struct kv_search *search, const struct ver
                  uint64_t *budget)
 {
     const struct version *previous = previous_to_give(kv, search, event);
-    uint64_t bytes =
-        kv_item_bytes(search, event) + (previous ? kv_item_bytes(search, previous) : 0);
+    uint64_t bytes = kv_answer_item_bytes(search, event) +
+                     (previous ? kv_answer_item_bytes(search, previous) : 0);
     bool fits = search->length + bytes <= KV_MAX_ANSWER_BYTES;
     if (kv_answer_is_full(kv, search) || (!fits && search->answer.count > 0))
         return false;
