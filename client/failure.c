@@ -130,3 +130,11 @@ enum baton_code handle_explain(struct baton *client, enum baton_code code, struc
     handle_add_cause(client, ": ", failure);
     return code;
 }
+
+enum baton_code handle_explain_doubt(struct baton *client, const struct operation *operation)
+{
+    handle_explain(client, BATON_OUTCOME_UNKNOWN, operation->doubt);
+    if (operation->failure.cause != operation->doubt.cause)
+        handle_add_cause(client, "; then ", operation->failure);
+    return BATON_OUTCOME_UNKNOWN;
+}

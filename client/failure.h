@@ -19,6 +19,10 @@ enum baton_code handle_fail(struct baton *client, enum baton_code code, const ch
     __attribute__((format(printf, 3, 4)));
 enum baton_code handle_explain(struct baton *client, enum baton_code code, struct failure failure);
 
+/* The same for BATON_OUTCOME_UNKNOWN: what raised the doubt, and what kept it from being cleared.
+ */
+enum baton_code handle_explain_doubt(struct baton *client, const struct operation *operation);
+
 /* Continues the message with `joint` and the failure in words. */
 void handle_add_cause(struct baton *client, const char *joint, struct failure failure);
 

@@ -18,15 +18,6 @@ static enum baton_code refuse_size(struct baton *client, size_t length, uint64_t
                        limit);
 }
 
-/* Says what raised the doubt, and then what kept it from being cleared up. */
-static enum baton_code explain_doubt(struct baton *client, const struct operation *operation)
-{
-    handle_explain(client, BATON_OUTCOME_UNKNOWN, operation->doubt);
-    if (operation->failure.cause != operation->doubt.cause)
-        handle_add_cause(client, "; then ", operation->failure);
-    return BATON_OUTCOME_UNKNOWN;
-}
-
 static enum baton_code explain_failure(struct baton *client, const struct operation *operation)
 {
     enum baton_code code = outcome_code(operation);
@@ -45,7 +36,7 @@ static enum baton_code explain_failure(struct baton *client, const struct operat
     case BATON_NOT_HOLDER:
         return handle_fail(client, code, "not appended, since the token does not hold the lock");
     case BATON_OUTCOME_UNKNOWN:
-        return explain_doubt(client, operation);
+        return handle_explain_doubt(client, operation);
     default:
         return handle_explain(client, code, operation->failure);
     }

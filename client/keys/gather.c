@@ -3,25 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static void keep_first(struct found *found, size_t count)
-{
-    while (found->result.key_count > count)
-        free(found->keys[--found->result.key_count]);
-}
-
-void found_clear(struct found *found)
-{
-    keep_first(found, 0);
-    found->result = (struct baton_kv_result){0};
-}
-
-void found_free(struct found *found)
-{
-    keep_first(found, 0);
-    free((void *)found->keys);
-    *found = (struct found){0};
-}
-
 /* False if memory ran out. */
 static bool found_add(struct found *found, const struct kv_item *item)
 {
@@ -55,15 +36,6 @@ enum baton_code keys_make_room(struct baton *client)
         return handle_fail(client, BATON_NO_RESOURCES, "no room to put a command together");
     keys->room = keys->command + KV_MAX_COMMAND_BYTES;
     return BATON_OK;
-}
-
-void keys_free(struct lookup_state *lookup, struct keys_state *keys)
-{
-    free(lookup->terms);
-    free(lookup->answer);
-    free(keys->command);
-    free(keys->leases);
-    found_free(&keys->found);
 }
 
 enum baton_code keys_fail_garbled(struct baton *client)
@@ -166,7 +138,7 @@ static void sort_and_cut(struct gathering *gathering, struct found *found)
     if (count > 1)
         qsort_r((void *)found->keys, count, sizeof(struct baton_kv *), compare_keys, gathering);
     if (gathering->limit != 0 && count > gathering->limit) {
-        keep_first(found, gathering->limit);
+        found_cut(found, gathering->limit);
         found->result.more = true;
     }
 }

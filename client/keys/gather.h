@@ -18,10 +18,6 @@ static inline struct baton_kv keys_present(const struct kv_item *item)
     };
 }
 
-/* Zeroes the result, and frees its keys. */
-void found_clear(struct found *found);
-void found_free(struct found *found);
-
 /* Allocates the handle's `command` and `room` if it has none yet. */
 enum baton_code keys_make_room(struct baton *client);
 

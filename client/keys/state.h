@@ -29,6 +29,13 @@ struct found {
     size_t capacity;
 };
 
+/* Frees all but the first `count` keys. */
+void found_cut(struct found *found, size_t count);
+
+/* Both zero the result too. The first keeps its room. */
+void found_clear(struct found *found);
+void found_free(struct found *found);
+
 struct keys_state {
     uint8_t *command; /* where one is put together */
     uint8_t *room;    /* behind it: KV_MAX_KEY_BYTES */

@@ -12,6 +12,7 @@
 
 #include "common/base/bounds.h"
 
+/* kv_code_text() spells these limits out. */
 #define KV_MAX_DATA_BYTES (3 * MIB / 2) /* of all keys, ends and values in one command */
 #define KV_MAX_COMMAND_BYTES (KV_MAX_DATA_BYTES + 64 * KIB)
 #define KV_MAX_KEY_BYTES (128 * KIB)

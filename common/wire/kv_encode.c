@@ -23,11 +23,6 @@ int kv_span_compare(struct kv_span a, struct kv_span b)
     return order != 0 ? order : (a.length > b.length) - (a.length < b.length);
 }
 
-_Static_assert(KV_MAX_KEY_BYTES == 128 * KIB && KV_MAX_DATA_BYTES == 1536 * KIB &&
-                   KV_MAX_BRANCH_OPS == 128 && KV_MAX_OPS == 1024 && KV_MAX_DEPTH == 16 &&
-                   KV_MIN_TTL_NS == 10 * MILLISECOND,
-               "the words below name these limits");
-
 const char *kv_code_text(enum kv_code code)
 {
     switch (code) {

@@ -15,9 +15,9 @@ struct claim {
     int step;
     int ran;
     int succeeded;
+    char names[KEYS];
     uint64_t count;
     size_t key_count;
-    char names[KEYS];
     struct state keys[KEYS];
 };
 

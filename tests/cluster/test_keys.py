@@ -51,7 +51,8 @@ def test_bad_usage_changes_nothing(make_cluster):
         (["del", "a", "--revision", 1], "no option --revision"), (["del", ""], "cannot be empty"),
         (["put", "a", "b", "--ttl", "9ms"], "from 10 ms"), (["compact", 0], "whole number"),
         (["put", "", "b", "--ttl", "60s"], "cannot be empty"), (["watch", ""], "cannot be empty"),
-        (["del", "a", "--end", ""], "--end takes a key"), (["get", "a", "--raw", "--json"], "--raw"),
+        (["del", "a", "--end", ""], "--end takes a key"),
+        (["get", "a", "--raw", "--json"], "--raw"),
     ]:
         assert words in kv_error(cluster, *arguments, status=2)
     report = summary(cluster)
@@ -132,8 +133,8 @@ def test_a_redis_client_is_fenced_too(cluster):
             for command in (["MULTI"], add("b"), fenced("c", "IFLOCK", "jobs", token), add("d")):
                 client(*command)
             assert client("EXEC") == result
-        mixed = [["MULTI"], *(fenced("no", "IFLOCK", "jobs", t) for t in (holder, waiter)), ["EXEC"]]
-        assert is_error(client.pipeline(mixed)[-1], "EXECABORT")
+        mixed = [fenced("no", "IFLOCK", "jobs", token) for token in (holder, waiter)]
+        assert is_error(client.pipeline([["MULTI"], *mixed, ["EXEC"]])[-1], "EXECABORT")
         for name, token in (("jobs", 0), ("jobs", "x"), ("", 1), ("j" * 1025, 1)):
             assert is_error(client(*fenced("no", "IFLOCK", name, token)), "ERR IFLOCK takes")
         assert client(*fenced("e" * MIB, "IFLOCK", "jobs", holder)) == "5-0"
