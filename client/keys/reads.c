@@ -51,12 +51,12 @@ struct baton_kv_range {
     struct gathering gathering;
     struct found page;
     size_t given; /* of the page's keys */
+    bool has_gap; /* memory ran out in the middle of a page */
     struct baton_kv_result result;
     uint8_t room[KV_MAX_KEY_BYTES];
     uint8_t end[];
 };
 
-/* After a failure it is as it was, but for a page that memory had no room for. */
 static enum baton_code turn_page(struct baton_kv_range *range)
 {
     struct gathering *gathering = &range->gathering;
@@ -65,6 +65,7 @@ static enum baton_code turn_page(struct baton_kv_range *range)
     enum baton_code code = gathering_sorts(gathering)
                                ? gather_all(range->client, gathering, &range->page)
                                : gather_page(range->client, gathering, &range->page);
+    range->has_gap = code == BATON_NO_RESOURCES;
     if (code != BATON_OK)
         return code;
     range->result = range->page.result;
@@ -120,6 +121,8 @@ enum baton_code baton_kv_range_next(struct baton_kv_range *range, const struct b
         return BATON_INVALID;
     if (found == NULL)
         return refuse_null(range->client);
+    if (range->has_gap)
+        return handle_fail(range->client, BATON_NO_RESOURCES, "keys were lost: open another range");
     while (range->given == range->page.result.key_count) {
         if (range->gathering.pager.is_over)
             return BATON_END;
