@@ -134,9 +134,9 @@ struct baton_append_options {
     uint64_t flags;
     uint64_t if_epoch; /* unless zero: only in this epoch, or else BATON_WRONG_EPOCH */
     uint64_t if_last;  /* only right behind this index (0: in an empty log), or BATON_WRONG_LAST */
-    const char
-        *if_lock;     /* unless NULL: only while `if_token` holds that lock, or BATON_NOT_HOLDER */
-    int64_t if_token; /* zero holds none */
+    /* Unless NULL: only while the token holds that lock, which zero never does. */
+    const char *if_lock;
+    int64_t if_token; /* or else BATON_NOT_HOLDER */
 };
 #define BATON_APPEND_OPTIONS_INIT                             \
     {                                                         \

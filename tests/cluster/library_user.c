@@ -163,7 +163,7 @@ static void try_reopening(void)
 
 static enum baton_code append_fenced(struct baton *client, uint64_t flags, uint64_t epoch)
 {
-    struct baton_append_options fenced = {sizeof fenced, flags, epoch, 0};
+    struct baton_append_options fenced = {.size = sizeof fenced, .flags = flags, .if_epoch = epoch};
     return baton_append(client, "a", 1, &fenced, NULL);
 }
 

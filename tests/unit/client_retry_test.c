@@ -3,7 +3,10 @@
 
 static void submit_if(const char *text, uint64_t epoch, uint64_t last)
 {
-    struct baton_append_options conditions = {sizeof conditions, BATON_APPEND_IF_LAST, epoch, last};
+    struct baton_append_options conditions = {.size = sizeof conditions,
+                                              .flags = BATON_APPEND_IF_LAST,
+                                              .if_epoch = epoch,
+                                              .if_last = last};
     ck_assert_int_eq(baton_submit(client, text, strlen(text), &conditions, (void *)text), BATON_OK);
 }
 
