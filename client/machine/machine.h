@@ -21,7 +21,8 @@ struct baton_machine {
     enum baton_code final_code;
     struct error final_message;
 
-    uint64_t tended_ns; /* when it was last found caught up */
+    uint64_t tended_ns;   /* when it was last found caught up */
+    uint64_t backlog_end; /* unless zero, how far its member was when it came back */
     struct snapshots snapshots;
     struct baton_machine_status status;
     int epoll;                            /* or -1 */

@@ -9,8 +9,6 @@
 #include "client/requests.h"
 #include "common/base/clock.h"
 
-#define LONG_AWAY_NS SECOND
-
 static enum baton_code submit(struct baton_machine *machine, const void *data, size_t length,
                               const struct baton_append_options *options, void *result)
 {

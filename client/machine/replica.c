@@ -49,6 +49,13 @@ static enum baton_code halt_dropped(struct baton_machine *machine)
                                      machine->name));
 }
 
+/* The leader has just said how far the log reaches. */
+static void note_bound(struct baton_machine *machine)
+{
+    machine->tended_ns = clock_now_ns();
+    machine->backlog_end = 0;
+}
+
 enum baton_code replica_start(struct baton_machine *machine)
 {
     struct baton *client = machine->client;
@@ -68,6 +75,7 @@ enum baton_code replica_start(struct baton_machine *machine)
     machine->registered = *registered;
     machine->needs_restore = registered->snapshot_id != 0;
     client->machine = registered->number;
+    note_bound(machine);
     reader_hold_from(machine->reader, registered->next_index, lineage);
     return pass_on(machine, reader_take_bound(machine->reader, report->commit.index, lineage));
 }
@@ -107,6 +115,7 @@ enum baton_code replica_check_in(struct baton_machine *machine)
     if (registered == NULL)
         return halt_dropped(machine);
     machine->registered = *registered;
+    note_bound(machine);
     if (is_recovered && carry_over(machine, lineage) != BATON_OK)
         return machine->final_code;
     return pass_on(machine, reader_take_bound(reader, report->commit.index, lineage));
@@ -252,14 +261,25 @@ enum baton_code replica_catch_up(struct baton_machine *machine, uint64_t until_n
     return code;
 }
 
+/* Its bound is old if it has been away, and a snapshot from far behind would free little. */
+static bool has_backlog(struct baton_machine *machine, uint64_t now_ns)
+{
+    const struct link *link = machine->reader->client->session.route.current;
+    if (machine->backlog_end == 0 && now_ns >= machine->tended_ns + LONG_AWAY_NS && link != NULL)
+        machine->backlog_end = page_commit(link->page).index;
+    return machine->reader->next <= machine->backlog_end;
+}
+
 void replica_tend(struct baton_machine *machine, uint64_t wait_ns)
 {
     struct baton_reader *reader = machine->reader;
     struct lineage lineage = reader->terms.lineage;
     struct snapshot_order order = {machine->registered.id, reader->next, lineage.era};
-    if (!replica_is_caught_up(machine))
+    uint64_t now_ns = clock_now_ns();
+    if (!replica_is_caught_up(machine) || has_backlog(machine, now_ns))
         return;
-    machine->tended_ns = clock_now_ns();
-    if (!snapshots_tend(&machine->snapshots, order, lineage, machine->tended_ns, wait_ns))
+    machine->tended_ns = now_ns;
+    machine->backlog_end = 0;
+    if (!snapshots_tend(&machine->snapshots, order, lineage, now_ns, wait_ns))
         reader->has_bound = false;
 }

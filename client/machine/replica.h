@@ -7,6 +7,9 @@
 /* For the leader's word on a snapshot, in a call that may block. */
 #define TURN_WAIT_NS (250 * MILLISECOND)
 
+/* A replica that has not been found caught up for this long may be far behind. */
+#define LONG_AWAY_NS SECOND
+
 /* Registers the machine, and finds where to begin. */
 enum baton_code replica_start(struct baton_machine *machine);
 

@@ -10,8 +10,12 @@
 #define ASK_EVERY_NS SECOND
 #define FINISH_POLL_NS (200 * MICROSECOND)
 
-/* A replica that cannot save lets its turn lapse, and leaves the next to another. */
+/*
+ * A replica that cannot save lets its turn lapse, and leaves the next to another. It tries ever
+ * more seldom, since each attempt's chunks stay in the log.
+ */
 #define BARRED_NS (2 * MACHINE_TURN_NS)
+#define MOST_DOUBLINGS 6
 
 /* The id is never used again, since the leader may have chunks with it. */
 static void conclude(struct snapshots *snapshots, enum baton_code code)
@@ -24,8 +28,11 @@ static void conclude(struct snapshots *snapshots, enum baton_code code)
     snapshots->stage = SNAPSHOT_IDLE;
     snapshots->saved += code == BATON_OK;
     error_set(&snapshots->trouble, "%s", code == BATON_OK ? "" : baton_message(save->client));
-    if (code == BATON_MACHINE_FAILED || code == BATON_NO_RESOURCES)
-        snapshots->barred_until_ns = clock_now_ns() + BARRED_NS;
+    if (code == BATON_OK)
+        snapshots->failures = 0;
+    else if (code == BATON_MACHINE_FAILED || code == BATON_NO_RESOURCES)
+        snapshots->barred_until_ns =
+            clock_now_ns() + (BARRED_NS << min_u64(snapshots->failures++, MOST_DOUBLINGS));
 }
 
 static void freeze(struct snapshots *snapshots, struct snapshot_order order)

@@ -16,6 +16,7 @@ struct snapshots {
     uint64_t seen_bytes; /* of entries, since it last asked */
     uint64_t asked_ns;
     uint64_t barred_until_ns;
+    uint64_t failures; /* of its own, since the last success */
     uint64_t saved;
     struct error trouble;
     struct save save;
