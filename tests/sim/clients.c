@@ -284,7 +284,7 @@ static struct request draw_request(struct client *client)
     }
     if (world->model != NULL && chaos && one_in(agenda, world->machine_odds))
         return (struct request){.kind = REQUEST_MACHINE};
-    if (world->model != NULL && !one_in(agenda, chaos ? 3 : 2))
+    if (world->model != NULL && (chaos || !client->keys.progressed) && !one_in(agenda, 3))
         return (struct request){.kind = REQUEST_KEYS};
     bool reads = one_in(agenda, 6) || client->progressed;
     return (struct request){.kind = reads ? REQUEST_BARRIER : REQUEST_APPEND};

@@ -190,7 +190,7 @@ static void take_command(struct world *world, const struct ledger_record *record
             "exactly once: a command has not made the one revision that it should");
     require(world,
             !is_new || model->event_count == events || record->era != world->ledger.era ||
-                model->revision > model->lost || world->may_fork,
+                model->revision > model->lost,
             "tokens only rise: a revision from before a recovery is given out again");
     model->given = model->revision > model->given ? model->revision : model->given;
 }

@@ -36,6 +36,9 @@ class Mutation(NamedTuple):
 LOSS = "no acknowledged entry lost|committed prefixes differ|no majority of its voters holds"
 TABLE = "not what its log adds up to"
 REACHABLE = "though a recovery could reach it"
+NEEDED = "what a machine needs"
+OTHER_STORE = "histories are linearizable|key store (is not|does not catch up)|a watch "
+EARLY = "lease has ended early"
 STALE_LOG = "committed prefixes differ|not a prefix|no leader wrote there|not in its log"
 
 MUTATIONS = {
@@ -139,6 +142,37 @@ MUTATIONS = {
     "timeout-in-flight-leaves-no-doubt": Mutation("reported as not appended"),
     # The member, on a detour.
     "broken-detour-leaves-no-doubt": Mutation("reported as not appended|committed twice", "detour"),
+
+    # Machines and their snapshots.
+    "trim-ignores-machines": Mutation(NEEDED),
+    "trim-without-registry": Mutation(NEEDED),
+    "unsynced-snapshot-frees-log": Mutation(NEEDED),
+    "registry-survives-cut": Mutation("another registry|does not hold it|not whole|" + NEEDED),
+    "follower-stays-stranded": Mutation(NEEDED, "snapshot-left-out"),
+    "snapshot-of-lost-entries": Mutation("entries that the log has lost", "restored"),
+    "snapshot-not-frozen": Mutation(OTHER_STORE),
+    "snapshot-forgets-producers": Mutation(OTHER_STORE),
+    "restore-skips-commands": Mutation(OTHER_STORE),
+    "store-survives-recovery": Mutation(OTHER_STORE),
+    "torn-command-goes-on": Mutation(OTHER_STORE),
+
+    # Keys, leases and locks.
+    "command-applied-twice": Mutation("exactly once: a command"),
+    "forgotten-command-is-new": Mutation("exactly once: a command"),
+    "command-order-ignored": Mutation("a command overtook"),
+    "lookup-is-stale": Mutation("read of keys missed"),
+    "lookup-without-registry": Mutation("read of keys missed"),
+    "watch-skips-event": Mutation("watch skipped"),
+    "watch-repeats-event": Mutation("watch repeated"),
+    "lease-ends-early": Mutation(EARLY),
+    "lease-timed-from-step": Mutation(EARLY),
+    "renewal-ignores-mark": Mutation(EARLY),
+    "renewal-unconfirmed": Mutation(EARLY, "deposed-renewal"),
+    "expiry-ignores-stamp": Mutation(EARLY),
+    "failover-renews-leases": Mutation("keep a lease alive", "leaders-die"),
+    "no-revision-jump": Mutation("tokens only rise", "restored"),
+    "void-token-holds": Mutation("old holder|another holder", "restored"),
+    "fence-ignores-uncommitted": Mutation("old holder"),
 }
 
 

@@ -155,6 +155,7 @@ size_t scenarios_run(const char *name, uint64_t seed, bool verbose)
            run_some(detour_scenarios, name, seed, verbose) +
            run_some(disk_scenarios, name, seed, verbose) +
            run_some(producer_scenarios, name, seed, verbose) +
+           run_some(machine_scenarios, name, seed, verbose) +
            run_some(member_scenarios, name, seed, verbose) +
            run_some(recovery_scenarios, name, seed, verbose);
 }

@@ -16,6 +16,7 @@ struct scenario {
 extern const struct scenario damage_scenarios[];
 extern const struct scenario detour_scenarios[];
 extern const struct scenario disk_scenarios[];
+extern const struct scenario machine_scenarios[];
 extern const struct scenario member_scenarios[];
 extern const struct scenario recovery_scenarios[];
 extern const struct scenario producer_scenarios[];

@@ -1,0 +1,119 @@
+/* Leases, tokens and snapshots through what chance would hardly draw. */
+#include "tests/sim/script.h"
+
+/* Leaves three members busy with keys, and nothing happening to them. */
+static void begin(struct world *world)
+{
+    script_make_calm(world, 3);
+    world_add_machines(world);
+    world->settings.kv_limit_bytes = GIB;
+    world->settings.retain_bytes = world->segment_bytes = 500;
+    world->think_ns = MILLISECOND;
+    world->machine_odds = 4;
+    world_begin(world);
+    world_demand(world, script_all_sound, "a calm cluster does not start");
+    script_run_ms(world, 40);
+}
+
+static void recover(struct world *world)
+{
+    world->reckless = true;
+    script_heal(world);
+    world_recover_if_stuck(world);
+}
+
+/* Each member finds from its ring that the folder is an earlier one, and is blank. */
+static void every_member_is_restored(struct world *world)
+{
+    begin(world);
+    FOR_MEMBERS (number, world->present)
+        careless_copy_folder(&world->hosts[number]);
+    script_end_all(world, ENDING_KILL);
+    script_run_ms(world, 150);
+    FOR_MEMBERS (number, world->present) {
+        struct host *host = &world->hosts[number];
+        script_hold_down(host);
+        sim_disk_copy(host->disk, host->copy);
+        check_wipe(host);
+        host->lossy = host->wiped = world->data_destroyed = true;
+    }
+    recover(world);
+    world->phase = PHASE_CHAOS;
+    script_run_ms(world, 40);
+    script_heal(world);
+}
+
+static bool a_replica_is_saving(struct world *world)
+{
+    for (int i = 0; i < SIM_CLIENTS; i++) {
+        if (world->clients[i].replica.has_turn)
+            return true;
+    }
+    return false;
+}
+
+/* Host 2 trims behind a snapshot whose end the recovery then leaves out. */
+static void a_recovery_loses_a_snapshot(struct world *world)
+{
+    begin(world);
+    for (int i = 0; i < 200 && !a_replica_is_saving(world); i++)
+        script_run_ms(world, 1);
+    script_hold_down(&world->hosts[0]);
+    script_run_ms(world, draw_between(&world->agenda, 5, 25));
+    world->phase = PHASE_AUDIT;
+    script_run_ms(world, 50);
+    script_hold_down(&world->hosts[2]);
+    faults_wipe(&world->hosts[1]);
+    world->reckless = true;
+    world_heal(world, PHASE_HEALED, member_bit(0) | member_bit(1));
+    world_recover_if_stuck(world);
+    script_heal(world);
+}
+
+/* No leader lasts as long as a lease, and no member stays up for that long either. */
+static void leaders_die_one_after_another(struct world *world)
+{
+    begin(world);
+    uint64_t longest_ns = 0;
+    for (int lease = 1; lease <= world->model->lease_count; lease++)
+        longest_ns = max_u64(longest_ns, world->model->leases[lease].ttl_ns);
+    script_heal(world);
+    uint64_t until_ns = world->agenda.now_ns + 4 * longest_ns + 100 * MILLISECOND;
+    while (world->agenda.now_ns < until_ns) {
+        script_leader(world);
+        script_run_ms(world, 8);
+        struct host *leader = script_leader(world);
+        script_hold_down(leader);
+        script_release(leader);
+    }
+    if (kv_summarise(world->model->store).leases > 0)
+        world_fail(world, "failovers keep a lease alive that nobody renews");
+}
+
+/* It hears its clients, but no longer the members, which go on without it. */
+static void a_deposed_leader_is_asked_to_renew(struct world *world)
+{
+    begin(world);
+    for (int round = 0; round < 4; round++) {
+        struct host *leader = script_leader(world);
+        world->clients_host = leader;
+        for (int i = 0; i < SIM_CLIENTS; i++)
+            client_detach(&world->clients[i]);
+        script_run_ms(world, 20);
+        leader->paused_until_ns =
+            world->agenda.now_ns + draw_between(&world->agenda, 10, 40) * MILLISECOND;
+        script_cut(world, leader->number, world->present, ALL_LANES);
+        script_run_ms(world, 60);
+        script_cut(world, leader->number, world->present, 0);
+    }
+    world->clients_host = NULL;
+    script_heal(world);
+}
+
+const struct scenario machine_scenarios[] = {
+    {"restored", every_member_is_restored},
+    {"snapshot-left-out", a_recovery_loses_a_snapshot},
+    {"leaders-die", leaders_die_one_after_another},
+    {"deposed-renewal", a_deposed_leader_is_asked_to_renew},
+    {0},
+};
