@@ -2,6 +2,8 @@
 
 #include <stddef.h>
 
+#include "common/base/invariant.h"
+
 /*
  * A hot key's chain can have millions of versions. Every so many of them is also in a tree, so
  * that a read in the past never walks far.
@@ -78,7 +80,8 @@ static void add_landmark(struct keys *keys, const struct version *version)
     struct landmark *landmark = or_abort(malloc(sizeof *landmark));
     *landmark = (struct landmark){
         .key = (uintptr_t)version->key, .revision = version->revision, .version = version};
-    RB_INSERT(landmark_tree, &keys->landmarks, landmark);
+    const struct landmark *twin = RB_INSERT(landmark_tree, &keys->landmarks, landmark);
+    assert(!twin);
 }
 
 /* The key's oldest landmark from that revision on, or NULL. */
@@ -107,12 +110,11 @@ struct version *kv_keys_write(struct keys *keys, struct key *key, const struct v
         add_landmark(keys, version);
     if (!version_exists(version))
         keys->last_deletion = version->revision;
-    struct key_tree *from = version->older ? tree_for(keys, version->older) : NULL;
-    struct key_tree *to = tree_for(keys, version);
-    if (from && from != to)
-        RB_REMOVE(key_tree, from, key);
-    if (from != to)
-        RB_INSERT(key_tree, to, key);
+    if (version->older && version_exists(version->older) == version_exists(version))
+        return version;
+    if (version->older)
+        RB_REMOVE(key_tree, tree_for(keys, version->older), key);
+    RB_INSERT(key_tree, tree_for(keys, version), key);
     return version;
 }
 

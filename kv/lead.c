@@ -2,7 +2,7 @@
 #include "common/base/mutation.h"
 #include "kv/state.h"
 
-/* They double, so a leader that dies has put at least half its time on the lease clock. */
+/* They double, so a leader that dies has put a third of its time or more on the lease clock. */
 #define FIRST_CLOCK_INTERVAL_NS (25 * MILLISECOND)
 #define LAST_CLOCK_INTERVAL_NS (60 * SECOND)
 

@@ -1,5 +1,6 @@
 #include "kv/leases.h"
 
+#include "common/base/invariant.h"
 #include "common/base/mutation.h"
 #include "kv/store.h"
 
@@ -99,7 +100,8 @@ void kv_lease_attach(struct lease *lease, struct key *key)
 {
     struct attachment *attachment = or_abort(malloc(sizeof *attachment));
     attachment->key = key;
-    RB_INSERT(attachment_tree, &lease->keys, attachment);
+    const struct attachment *twin = RB_INSERT(attachment_tree, &lease->keys, attachment);
+    assert(!twin);
 }
 
 static void remove_attachment(struct lease *lease, struct attachment *attachment)

@@ -56,6 +56,7 @@ static void enqueue(struct outcomes *outcomes, struct sender *sender)
 static void drop_idlest(struct outcomes *outcomes)
 {
     struct sender *sender = TAILQ_FIRST(&outcomes->by_use);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that TAILQ_REMOVE moves the head */
     outcomes->forgotten = max_u64(outcomes->forgotten, sender->position);
     dequeue(outcomes, sender);
     LIST_REMOVE(sender, in_bucket);

@@ -92,8 +92,11 @@ START_TEST(a_new_leader_gives_a_whole_time_and_logs_the_first_renewal)
     grant(2);
     pass(SECOND);
     kv_begin_leading(kv, (struct kv_term){0}, now_ns);
-    ck_assert(!kv_is_ready(kv));
-    ck_assert_uint_eq(do_duties(kv), 1);
+    struct kv_order duty;
+    ck_assert(kv_take_duty(kv, now_ns, &duty));
+    ck_assert(!kv_is_ready(kv) && kv_duty_due_ns(kv) == UINT64_MAX);
+    apply_order(kv, duty);
+    ck_assert(kv_is_ready(kv));
     pass(SECOND);
     ck_assert(renew(2) && !renew(2));
     expect_end_after(1, PADDED_NS - SECOND);

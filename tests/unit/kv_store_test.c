@@ -197,17 +197,24 @@ START_TEST(long_work_comes_in_slices)
     ck_assert(query(KV_QUERY_RANGE, 0, 0)->count == 0 && slices == 1);
     ck_assert(compact(6003) == KV_OK && slices >= 120);
     ck_assert_uint_eq(kv_summarise(kv).bytes, 0);
+    ck_assert_uint_eq(kv_tidy(kv, now_ns, &(uint64_t){6000}), now_ns);
+    tidy_store(kv);
+    ck_assert_uint_eq(query(KV_QUERY_WATCH, 6003, 0)->count, 3000);
 }
 END_TEST
 
 START_TEST(a_hot_key_is_quickly_read_in_the_past)
 {
-    slice_budget = 140;
-    for (int revision = 2; revision < 5000; revision++)
+    for (int revision = 2; revision < 9000; revision++) {
         apply_put(kv, "a", "", 0);
-    compact(1000);
-    tidy_store(kv);
-    for (int64_t revision = 1000; revision < 5000; revision += 7) {
+        if (revision == 1500) {
+            compact(1100);
+            tidy_store(kv);
+        }
+    }
+    ck_assert_uint_eq(query(KV_QUERY_WATCH, 8000, 0)->count, 1000);
+    slice_budget = 140;
+    for (int64_t revision = 1100; revision < 9000; revision += 7) {
         struct kv_search *search = start_search(
             (struct kv_query){.kind = KV_QUERY_RANGE, .revision = revision}, bounds_of("a", NULL));
         uint64_t budget = slice_budget;
@@ -227,6 +234,8 @@ START_TEST(history_is_bounded_and_deletes_make_room)
         require(summary.bytes - summary.live_bytes <= MIB / 4 && summary.bytes <= MIB);
         require(i != 999 || summary.bytes > MIB / 5);
     }
+    struct kv_order grant = {{KV_GRANT, KV_STORE_IS_FULL}, {1, SECOND}};
+    ck_assert_int_eq(CODE(apply_order(kv, grant)), KV_FULL);
     uint64_t full_bytes = kv_summarise(kv).live_bytes;
     struct kv_encoder *change = new_change();
     kv_encode_delete(change, bounds_of("k001900", "z"));
@@ -372,6 +381,31 @@ START_TEST(a_snapshot_that_is_cut_or_damaged_does_no_harm)
 }
 END_TEST
 
+/* Logs on disk depend on these bytes, and on what the commands that made them do. */
+START_TEST(the_snapshot_format_stays_as_it_is)
+{
+    apply_order(kv, kv_encode_order(KV_GRANT, 9, SECOND));
+    apply_put(kv, "basebase", "", 9);
+    send(7, 4, 0, 0, 0);
+    compact(3);
+    struct saved_bytes saved = save_store(kv);
+    /* clang-format off */
+    static const uint64_t words[] = {
+        0x4000000001, 0x1564b5442, 3, 0, 0, 0, 1, 0, 1,   /* the start */
+        0x3000000002, 7, 1, 4, 3, 0, 0x3000000000001,     /* a producer with one run */
+        0x2800000003, 9, SECOND, 1, 0, 0,                 /* a lease */
+        0x3000000004, 2, 2, 1, 9, 8, 0x6573616265736162,  /* a version from before */
+        0x2900000004, 3, 3, 1, 0, 1,                      /* an event, and then its key */
+    };
+    static const uint64_t end[] = {0x1800000005, 3, 2, 2 * 128 + 9};
+    /* clang-format on */
+    ck_assert_uint_eq(saved.length, sizeof words + 1 + sizeof end);
+    ck_assert_mem_eq(saved.bytes, words, sizeof words);
+    ck_assert_mem_eq(saved.bytes + sizeof words + 1, end, sizeof end);
+    free(saved.bytes);
+}
+END_TEST
+
 int main(void)
 {
     TCase *cases = tcase_create("kv_store");
@@ -393,5 +427,6 @@ int main(void)
     tcase_add_loop_test(cases, the_idlest_producer_is_forgotten_and_told_so, 0, 2);
     tcase_add_test(cases, outcomes_are_bounded_but_each_latest_is_kept);
     tcase_add_test(cases, a_snapshot_that_is_cut_or_damaged_does_no_harm);
+    tcase_add_test(cases, the_snapshot_format_stays_as_it_is);
     return run_cases("kv_store", cases);
 }
