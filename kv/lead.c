@@ -32,20 +32,6 @@ bool kv_is_ready(const struct kv *kv)
     return kv->era == kv->leadership.term.era && !kv->leadership.must_mark;
 }
 
-void kv_note_applied(struct kv *kv)
-{
-    struct leadership *leadership = &kv->leadership;
-    uint16_t kind = kv->job.order.command.kind;
-    if (kind == leadership->timing_duty)
-        leadership->timing_duty = 0;
-    if (kind == KV_CLOCK && kv->job.order.arguments.number == CLOCK_MARKS)
-        leadership->must_mark = false;
-    if (kind == KV_FORGET)
-        leadership->is_forgetting = false;
-    if (kind == KV_COMPACT)
-        leadership->kept_bytes = UINT64_MAX;
-}
-
 static uint64_t timing_due_ns(const struct kv *kv)
 {
     if (kv->leadership.timing_duty != 0)

@@ -156,11 +156,6 @@ bool kv_apply_revoke(struct kv *kv, uint64_t *budget); /* and KV_EXPIRE */
 bool kv_apply_clock(struct kv *kv, uint64_t now_ns, uint64_t *budget);
 bool kv_void_leases(struct kv *kv, uint64_t *budget);
 
-/* lead.c */
-
-/* The job has been applied, and may have been a duty. */
-void kv_note_applied(struct kv *kv);
-
 /* save.c and restore.c */
 
 /* Must come before any change to a lease's terms, and before its end. */

@@ -129,6 +129,21 @@ static bool work(struct kv *kv, uint64_t now_ns, uint64_t *budget)
     }
 }
 
+/* The job may have been one that kv_take_duty() gave. */
+static void settle_duty(struct kv *kv)
+{
+    struct leadership *leadership = &kv->leadership;
+    uint16_t kind = kv->job.order.command.kind;
+    if (kind == leadership->timing_duty)
+        leadership->timing_duty = 0;
+    if (kind == KV_CLOCK && kv->job.order.arguments.number == CLOCK_MARKS)
+        leadership->must_mark = false;
+    if (kind == KV_FORGET)
+        leadership->is_forgetting = false;
+    if (kind == KV_COMPACT)
+        leadership->kept_bytes = UINT64_MAX;
+}
+
 static void conclude(struct kv *kv)
 {
     struct job *job = &kv->job;
@@ -143,7 +158,7 @@ static void conclude(struct kv *kv)
             kv->working.revision++;
         }
         publish(kv);
-        kv_note_applied(kv);
+        settle_duty(kv);
     }
     job->outcome.revision = kv->visible.revision;
     if (job->input.producer != 0)

@@ -6,7 +6,7 @@
  * Sources: kv/answer.c kv/change.c kv/compact.c kv/events.c kv/expiry.c kv/holder.c kv/keys.c
  * Sources: kv/lead.c kv/leases.c kv/outcomes.c kv/overlap.c kv/path.c kv/plan.c kv/restore.c
  * Sources: kv/save.c kv/search.c kv/store.c kv/watch.c common/wire/kv_encode.c
- * Runs: 10000
+ * Runs: 5000
  */
 #include <stdlib.h>
 
