@@ -43,6 +43,7 @@ struct command {
     const char *operands; /* for the help; NULL if there are none */
     int operand_count;    /* or ANY_NUMBER */
     bool runs_operands;   /* they are a command line, so options among them are not ours */
+    int own_operands;     /* that come before that command line */
     bool is_operators;    /* it must get in at a member that has too many clients */
     const char *summary;
     const char *details;
@@ -86,9 +87,11 @@ extern const struct command backup_command;
 extern const struct command bench_command;
 extern const struct command doctor_command;
 extern const struct command failover_command;
+extern const struct command holder_command;
 extern const struct command kv_command;
 extern const struct command lead_command;
 extern const struct command local_command;
+extern const struct command lock_command;
 extern const struct command machine_command;
 extern const struct command member_command;
 extern const struct command read_command;

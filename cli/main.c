@@ -38,6 +38,8 @@ static const struct command *const commands[] = {
     &failover_command,
     &member_command,
     &kv_command,
+    &lock_command,
+    &holder_command,
     &machine_command,
     NULL,
 };
@@ -128,7 +130,8 @@ static void parse(struct invocation *invocation, int count, char **words)
         } else {
             invocation->arguments[invocation->argument_count++] = (struct argument){NULL, word};
             invocation->operands[invocation->operand_count++] = word;
-            flags_ended |= invocation->command->runs_operands;
+            flags_ended |= invocation->command->runs_operands &&
+                           invocation->operand_count > invocation->command->own_operands;
         }
     }
     invocation->operands[invocation->operand_count] = NULL;

@@ -25,7 +25,8 @@ _baton_operand() {
     local operands
     operands=$(sed -n '1s/.*\[OPTION\.\.\.\] *//p' <<<"$1")
     case $2:$operands in
-    0:*CMD*) _baton_offer -c ;;
+    0:NAME*CMD*) ;;
+    0:*CMD* | 1:NAME*CMD*) _baton_offer -c ;;
     *CMD* | 0:FILE*) _baton_offer_files ;;
     0:*) _baton_offer -W "$(grep -Eo '\b[a-z]+\b' <<<"$operands")" ;;
     esac

@@ -20,6 +20,7 @@ static const struct action actions[] = {
      kv_get_run},
     {"del", "KEY", 1, 1, "--prefix --end ", kv_del_run},
     {"watch", "KEY", 1, 1, "--prefix --end --revision --count --keys-only --stale ", kv_watch_run},
+    {"register", "KEY VALUE -- CMD...", 3, ANY_NUMBER, "--ttl ", kv_register_run},
     {"compact", "REVISION", 1, 1, "", kv_compact_run},
     {"status", "no argument", 0, 0, "--stale ", kv_status_run},
     {0},
@@ -33,7 +34,7 @@ static const struct flag flags[] = {
     {"--keys-only", NULL, "get, watch: leave the values out"},
     {"--stale", NULL, "get, watch, status: use a member's own copy, which may lag"},
     {"--raw", NULL, "get: print one key's value with no newline behind it"},
-    {"--ttl", "TIME", "put: delete the key after that time"},
+    {"--ttl", "TIME", "put: delete the key after that time. register: its lease's (default: 2s)"},
     {0},
 };
 
@@ -96,6 +97,7 @@ const struct command kv_command = {
         "a line for each key: the key, a tab and the value.\n"
         "del KEY prints how many keys it deleted.\n"
         "watch KEY prints a line for each change: its revision, put or del, key and value.\n"
+        "register KEY VALUE -- CMD... runs CMD, and has the key exist for as long as that runs.\n"
         "compact REVISION gives up the history before that revision.\n"
         "status shows the store's revision and size.\n"
         "Put -- before a KEY or VALUE that starts with a dash.",

@@ -7,6 +7,7 @@
 enum exit_status kv_put_run(const struct invocation *invocation);
 enum exit_status kv_del_run(const struct invocation *invocation);
 enum exit_status kv_compact_run(const struct invocation *invocation);
+enum exit_status kv_register_run(const struct invocation *invocation);
 enum exit_status kv_get_run(const struct invocation *invocation);
 enum exit_status kv_watch_run(const struct invocation *invocation);
 enum exit_status kv_status_run(const struct invocation *invocation);

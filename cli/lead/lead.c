@@ -2,23 +2,21 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/signalfd.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/lead/run_lock.h"
-#include "cli/lead/supervisor.h"
 #include "cli/members.h"
 #include "cli/output.h"
+#include "cli/supervisor/supervisor.h"
 #include "client/watcher.h"
 #include "common/config/survey.h"
 
 #define DEFAULT_GRACE_NS (5 * SECOND)
 #define RENEW_EVERY_MS 100
+#define PERMIT_NS SECOND /* the command is stopped if no renewal comes for so long */
 
 struct lead {
     const struct invocation *invocation;
@@ -39,6 +37,14 @@ static void leave(struct lead *lead, int status)
         lead->status = status;
     lead->leaving = true;
     supervisor_stop(&lead->supervisor);
+}
+
+static void renew_permit(const struct lead *lead)
+{
+    supervisor_permit(&lead->supervisor, (struct permit){.run = lead->epoch,
+                                                         .until_ns = clock_boot_ns() + PERMIT_NS,
+                                                         .kill_ns = PERMIT_NEVER,
+                                                         .fatal_ns = PERMIT_NEVER});
 }
 
 static void reopen_watcher(struct lead *lead)
@@ -74,11 +80,11 @@ static void follow_leadership(struct lead *lead)
     const struct baton_leadership *state;
     while (!lead->leaving && baton_watcher_next(lead->watcher, 0, &state) == BATON_OK) {
         lead->epoch = (state->flags & BATON_LEADS_HERE) != 0 ? state->epoch : 0;
-        if (lead->exit.event == SUPERVISOR_EXITED && lead->exit.epoch == lead->epoch) {
+        if (lead->exit.event == SUPERVISOR_EXITED && lead->exit.run == lead->epoch) {
             leave(lead, lead->exit.value);
             return;
         }
-        supervisor_renew(&lead->supervisor, lead->epoch);
+        renew_permit(lead);
         print_leadership(lead, state);
     }
 }
@@ -106,7 +112,7 @@ static bool take_reports(struct lead *lead)
                      report.value);
             break;
         case SUPERVISOR_STARTED:
-            complain("started %s for epoch %" PRIu64 ", as process %d", lead->name, report.epoch,
+            complain("started %s for epoch %" PRIu64 ", as process %d", lead->name, report.run,
                      report.value);
             break;
         case SUPERVISOR_CANNOT_START:
@@ -144,7 +150,7 @@ static int run_loop(struct lead *lead)
     reopen_watcher(lead);
     while (take_reports(lead)) {
         follow_leadership(lead);
-        supervisor_renew(&lead->supervisor, lead->epoch);
+        renew_permit(lead);
         wait_for_events(lead);
     }
     baton_watcher_close(lead->watcher);
@@ -154,41 +160,21 @@ static int run_loop(struct lead *lead)
                      lead->name);
 }
 
-/* A signal that is blocked is never ignored, so SIGHUP is left out under nohup. */
-static int catch_signals(void)
+static pid_t take_turn(const void *lock, uint64_t epoch)
 {
-    sigset_t set;
-    struct sigaction hangup;
-    sigemptyset(&set);
-    sigaddset(&set, SIGTERM);
-    sigaddset(&set, SIGINT);
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-        sigaddset(&set, SIGHUP);
-    return sigprocmask(SIG_BLOCK, &set, NULL) == 0 ? signalfd(-1, &set, SFD_CLOEXEC) : -1;
+    pid_t other = run_lock_take(lock, epoch_owner(epoch));
+    return other == RUN_LOCK_AGAIN ? TURN_UNKNOWN : other;
 }
 
-static bool is_program(const char *path)
+static void end_turn(const void *lock)
 {
-    struct stat file;
-    return stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0;
+    run_lock_release(lock);
 }
 
-/* Whether `name` is an executable file, or one on the PATH. */
-static bool can_find(const char *name)
+static bool export_epoch(const struct permit *permit)
 {
-    if (strchr(name, '/') != NULL)
-        return is_program(name);
-    const char *folders = getenv("PATH");
-    for (const char *at = folders != NULL ? folders : "/bin:/usr/bin";; at++) {
-        int length = (int)strcspn(at, ":");
-        char path[PATH_MAX];
-        (void)snprintf(path, sizeof path, "%.*s%s%s", length, at, length > 0 ? "/" : "", name);
-        if (is_program(path))
-            return true;
-        at += length;
-        if (*at == '\0')
-            return false;
-    }
+    return job_export("BATON_EPOCH", permit->run) &&
+           job_export("BATON_NODE", (uint64_t)epoch_owner(permit->run));
 }
 
 static enum exit_status run_lead(const struct invocation *invocation)
@@ -198,8 +184,7 @@ static enum exit_status run_lead(const struct invocation *invocation)
     if (words[0] == NULL)
         exit_usage("an argument is missing: -- CMD... (see baton lead --help)");
     /* A standby should not find this out at the failover. */
-    if (!can_find(words[0]))
-        exit_usage("cannot run %s: there is no such program", words[0]);
+    job_check_program(words[0]);
     const struct config *config = read_hosts_file(invocation);
     if (pinned_member(invocation) == NO_MEMBER && survey_members_here(config, NO_MEMBER) == 0)
         exit_usage("%s lists no address of this host: name a member with --node", config->path);
@@ -211,9 +196,17 @@ static enum exit_status run_lead(const struct invocation *invocation)
         .invocation = invocation,
         .name = words[0],
         .reservation = lock.reservation,
-        .signals = catch_signals(),
+        .signals = supervisor_catch_signals(),
     };
-    if (lead.signals < 0 || !supervisor_start(&lead.supervisor, words, lock, grace_ns))
+    struct supervisor_plan plan = {
+        .words = words,
+        .grace_ns = grace_ns,
+        .context = &lock,
+        .take_turn = take_turn,
+        .end_turn = end_turn,
+        .export = export_epoch,
+    };
+    if (lead.signals < 0 || !supervisor_start(&lead.supervisor, &plan))
         return fail_with(EXIT_FAILED, "cannot start a process: %s", strerror(errno));
     return (enum exit_status)run_loop(&lead);
 }
