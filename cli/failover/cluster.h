@@ -20,7 +20,7 @@ struct plan {
     bool live;
     uint32_t open_flags;            /* for every handle */
     enum fault faults[FAULT_KINDS]; /* taken in turn */
-    size_t fault_count;
+    size_t fault_count;             /* zero if only the lock drill runs */
     uint64_t rounds;
     int victim;            /* who leads when each fault strikes, or NO_MEMBER for whoever does */
     uint64_t rate;         /* entries a second */
@@ -29,6 +29,8 @@ struct plan {
     uint64_t request_ns;   /* how long one member may take to answer */
     uint64_t settle_ns;    /* how long the cluster may take to come back */
     const char *plot_path; /* or NULL */
+    uint64_t contenders;   /* in the lock drill, or zero for none */
+    uint64_t ttl_ns;       /* of their leases */
 };
 
 struct cluster {

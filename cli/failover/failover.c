@@ -8,6 +8,7 @@
 #include "cli/failover/summary.h"
 #include "cli/members.h"
 #include "cli/output.h"
+#include "common/wire/kv.h"
 
 #define DEFAULT_ROUNDS 12
 #define MAX_ROUNDS 1000000
@@ -18,6 +19,7 @@
 #define DEFAULT_PAUSE_NS (200 * MILLISECOND)
 #define MAX_PAUSE_NS (3600 * SECOND)
 #define DEFAULT_SETTLE_NS (30 * SECOND)
+#define DEFAULT_TTL_NS (500 * MILLISECOND)
 #define MAX_REQUEST_NS (86400 * SECOND)
 #define TIMEOUTS_TO_SETTLE 10
 
@@ -28,6 +30,7 @@ struct test {
     struct scratch scratch;
     struct cluster cluster;
     struct load load;
+    struct drill *drill; /* or NULL */
     struct round *rounds;
     size_t round_count;
     bool loaded; /* the load was started, so there are results */
@@ -74,12 +77,31 @@ static void choose_members(struct plan *plan, const struct invocation *invocatio
         config_take_configuration(config, &configuration);
     const char *source = configuration.version != 0 ? "the cluster" : config->path;
     bool only_transfers = plan->fault_count == 1 && plan->faults[0] == FAULT_TRANSFER;
-    if (config->member_count < (only_transfers ? 2 : 3))
+    if (plan->fault_count > 0 && config->member_count < (only_transfers ? 2 : 3))
         exit_usage("a majority must outlive the leader, so a failover needs 3 members, and "
                    "--fault transfer needs 2; %s lists %zu",
                    source, config->member_count);
     if (plan->victim != NO_MEMBER && config_member(config, plan->victim) == NULL)
         exit_usage("--victim: %s lists no member %d", source, plan->victim);
+}
+
+static void read_drill(struct plan *plan, const struct invocation *invocation)
+{
+    plan->contenders = flag_number(invocation, "--locks", 2, MAX_CONTENDERS, 0);
+    plan->ttl_ns = flag_duration(invocation, "--ttl", DEFAULT_TTL_NS);
+    if (plan->contenders == 0 && flag_given(invocation, "--ttl"))
+        exit_usage("--ttl goes with --locks");
+    if (plan->ttl_ns < KV_MIN_TTL_NS || plan->ttl_ns > MAX_PAUSE_NS)
+        exit_usage("--ttl: it is from 10ms to an hour");
+    if (plan->contenders == 0 || flag_given(invocation, "--fault"))
+        return;
+    plan->fault_count = 0;
+    for (const char *const *flag =
+             (const char *[]){"--plot", "--victim", "--rate", "--surge", NULL};
+         *flag != NULL; flag++) {
+        if (flag_given(invocation, *flag))
+            exit_usage("%s is for faults of the leader, so with --locks it needs --fault", *flag);
+    }
 }
 
 static void read_plan(struct plan *plan, const struct invocation *invocation)
@@ -90,6 +112,7 @@ static void read_plan(struct plan *plan, const struct invocation *invocation)
     plan->open_flags = invocation->options.flags;
     plan->plot_path = flag_text(invocation, "--plot");
     read_faults(plan, flag_text(invocation, "--fault"));
+    read_drill(plan, invocation);
     plan->pause_ns = flag_duration(invocation, "--pause", DEFAULT_PAUSE_NS);
     if (plan->pause_ns > MAX_PAUSE_NS)
         exit_usage("--pause: it is at most an hour");
@@ -165,18 +188,31 @@ static int run_rounds(struct test *test, struct error *error)
     return 0;
 }
 
+static void end_drill(struct test *test)
+{
+    struct drill *drill = test->drill;
+    struct error error;
+    while (!drill_has_ended(drill)) {
+        if (cluster_check(&test->cluster, &error) != 0)
+            fail(test, &error);
+        if (test->plan.fault_count > 0 || test->failed || atomic_load(&interrupted))
+            atomic_store(&drill->must_stop, true);
+        pause_for(INTERRUPT_POLL_NS);
+    }
+    error_set(&error, "in the lock drill, %s", drill->failure.text);
+    if (!drill->passed)
+        fail(test, &error);
+}
+
 /* Even a cluster that did not come back whole may still show what it lost. */
 static void load_and_check(struct test *test)
 {
     struct error error;
-    struct leadership leadership;
-    if (cluster_settle(&test->cluster, &leadership, &error) != 0 ||
-        load_start(&test->load, &test->cluster, &error) != 0) {
+    if (load_start(&test->load, &test->cluster, &error) != 0) {
         fail(test, &error);
         return;
     }
     test->loaded = true;
-    catch_interrupts();
     if (run_rounds(test, &error) != 0)
         fail(test, &error);
     load_stop(&test->load, test->failed ? LOAD_ABANDON : LOAD_FINISH);
@@ -194,6 +230,23 @@ static void load_and_check(struct test *test)
     }
 }
 
+static void exercise(struct test *test)
+{
+    struct error error;
+    struct leadership leadership;
+    if (cluster_settle(&test->cluster, &leadership, &error) != 0 ||
+        (test->plan.contenders > 0 &&
+         (test->drill = drill_start(&test->cluster, &error)) == NULL)) {
+        fail(test, &error);
+        return;
+    }
+    catch_interrupts();
+    if (test->plan.fault_count > 0)
+        load_and_check(test);
+    if (test->drill != NULL)
+        end_drill(test);
+}
+
 static void run_cluster(struct test *test)
 {
     struct error error;
@@ -201,7 +254,7 @@ static void run_cluster(struct test *test)
     if (scratch != NULL && scratch_start(scratch, &error) != 0)
         fail(test, &error);
     else
-        load_and_check(test);
+        exercise(test);
     load_close(&test->load);
     if (scratch != NULL && !test->failed &&
         scratch_stop(scratch, test->plan.settle_ns, &error) != 0)
@@ -216,10 +269,11 @@ static enum exit_status report(struct test *test, const char *logs, bool json)
         .round_count = test->round_count,
         .ledger = &test->load.ledger,
         .timeline = &test->load.timeline,
+        .drill = test->drill,
         .failure = test->failed ? test->failure.text : NULL,
         .logs = logs,
     };
-    if (!test->failed && test->round_count < test->plan.rounds)
+    if (!test->failed && results_rounds_done(&results) < test->plan.rounds)
         results.failure = "interrupted";
     struct error error;
     bool saved = test->plan.plot_path == NULL || !test->loaded ||
@@ -228,7 +282,7 @@ static enum exit_status report(struct test *test, const char *logs, bool json)
         complain("%s", error.text);
     if (json)
         summary_print_json(&results);
-    else if (test->loaded)
+    else if (test->loaded || test->drill != NULL)
         summary_print(&results);
     if (results.failure != NULL)
         complain("%s", results.failure);
@@ -259,6 +313,15 @@ static enum exit_status test_live(struct test *test, bool json)
 {
     const struct plan *plan = &test->plan;
     test->cluster = (struct cluster){plan, NULL, .config = &plan->config};
+    if (plan->contenders > 0)
+        fprintf(stderr,
+                "The lock's holders will append test entries to the live cluster of %s, and they "
+                "stay in its log.\n",
+                plan->config.path);
+    if (plan->fault_count == 0) {
+        run_cluster(test);
+        return report(test, NULL, json);
+    }
     fprintf(stderr,
             "This will append test entries to the live cluster of %s, %" PRIu64
             " a second, and they stay in its log. Its leader will suffer %" PRIu64 " faults.\n",
@@ -279,6 +342,7 @@ static enum exit_status run(const struct invocation *invocation)
         return fail_with(EXIT_FAILED, "out of memory");
     enum exit_status status = (test.plan.live ? test_live : test_scratch)(&test, invocation->json);
     cluster_close(&test.cluster);
+    drill_free(test.drill);
     ledger_free(&test.load.ledger);
     free(test.rounds);
     return status;
@@ -293,7 +357,9 @@ const struct command failover_command = {
         "a refused one appears, or if the cluster is not whole again within --timeout (here\n"
         "30s by default).\n"
         "It runs a scratch cluster on this host, with the hosts file's settings. With --live\n"
-        "it uses the running cluster instead, and its entries stay in that log.",
+        "it uses the running cluster instead, and its entries stay in that log.\n"
+        "With --locks it kills and freezes the holders of a lock instead, or with --fault as\n"
+        "well. It then also fails if tokens do not rise, or an old holder's append gets in.",
     .flags =
         (const struct flag[]){
             {"--fault", "LIST",
@@ -305,6 +371,8 @@ const struct command failover_command = {
             {"--rate", "R", "entries a second between faults (default: 10000)"},
             {"--surge", "N", "entries sent at full speed into each fault (default: 20000)"},
             {"--pause", "TIME", "undisturbed load before each fault (default: 200ms)"},
+            {"--locks", "N", "have N processes contend for a lock, and strike its holders"},
+            {"--ttl", "TIME", "of their leases (default: 500ms)"},
             {0},
         },
     .run = run,

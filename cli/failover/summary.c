@@ -21,6 +21,11 @@ static const char *const violation_names[VIOLATION_KINDS] = {
     [VIOLATION_PHANTOM] = "phantom",
 };
 
+static const char *const holder_fault_names[HOLDER_FAULT_KINDS] = {
+    [HOLDER_KILL] = "kill",
+    [HOLDER_FREEZE] = "freeze",
+};
+
 struct gaps {
     uint64_t count;
     uint64_t median_ns;
@@ -92,7 +97,7 @@ static void print_histogram(const struct results *results)
     }
 }
 
-void summary_print(const struct results *results)
+static void print_failovers(const struct results *results)
 {
     const struct ledger *ledger = results->ledger;
     if (results->round_count > 0) {
@@ -109,8 +114,32 @@ void summary_print(const struct results *results)
            ledger->outcomes[OUTCOME_UNKNOWN]);
     for (int kind = 0; kind < VIOLATION_KINDS; kind++)
         printf("%" PRIu64 " %s, ", ledger->violations[kind], violation_names[kind]);
-    printf("%" PRIu64 " unchecked\n%s after %zu of %" PRIu64 " rounds\n", ledger_unchecked(ledger),
-           results->failure == NULL ? "PASSED" : "FAILED", results->round_count,
+    printf("%" PRIu64 " unchecked\n", ledger_unchecked(ledger));
+}
+
+static void print_drill(const struct drill *drill)
+{
+    puts("\nholder     rounds  handover p50         p99     longest");
+    for (int fault = 0; fault < HOLDER_FAULT_KINDS; fault++) {
+        const struct histogram *times = &drill->handovers[fault];
+        if (times->count > 0)
+            printf("%-9s %7" PRIu64 " %13s %11s %11s\n", holder_fault_names[fault], times->count,
+                   time_text(histogram_quantile(times, 500)).text,
+                   time_text(histogram_quantile(times, 990)).text, time_text(times->max).text);
+    }
+    printf("\nholders:  %" PRIu64 " appends in the order of their tokens, %" PRIu64
+           " refused by the fence\n",
+           drill->appends, drill->fenced);
+}
+
+void summary_print(const struct results *results)
+{
+    if (results->plan->fault_count > 0)
+        print_failovers(results);
+    if (results->drill != NULL)
+        print_drill(results->drill);
+    printf("%s after %" PRIu64 " of %" PRIu64 " rounds\n",
+           results->failure == NULL ? "PASSED" : "FAILED", results_rounds_done(results),
            results->plan->rounds);
 }
 
@@ -137,6 +166,29 @@ static json_t *gaps_json(struct gaps gaps)
                      (double)gaps.max_ns / MICROSECOND);
 }
 
+static json_t *handovers_json(const struct histogram *times)
+{
+    if (times->count == 0)
+        return json_pack("{si sn sn sn}", "rounds", 0, "handover_p50_us", "handover_p99_us",
+                         "handover_max_us");
+    return json_pack("{sI sf sf sf}", "rounds", (json_int_t)times->count, "handover_p50_us",
+                     (double)histogram_quantile(times, 500) / MICROSECOND, "handover_p99_us",
+                     (double)histogram_quantile(times, 990) / MICROSECOND, "handover_max_us",
+                     (double)times->max / MICROSECOND);
+}
+
+static json_t *drill_json(const struct drill *drill)
+{
+    json_t *object = json_object();
+    set_count(object, "rounds", drill->rounds);
+    set_count(object, "appends", drill->appends);
+    set_count(object, "fenced", drill->fenced);
+    for (int fault = 0; fault < HOLDER_FAULT_KINDS; fault++)
+        json_object_set_new(object, holder_fault_names[fault],
+                            handovers_json(&drill->handovers[fault]));
+    return object;
+}
+
 void summary_print_json(const struct results *results)
 {
     const struct plan *plan = results->plan;
@@ -154,6 +206,8 @@ void summary_print_json(const struct results *results)
         json_object_set_new(faults, fault_names[plan->faults[i]],
                             gaps_json(gaps_of(results, plan->faults[i])));
     json_object_set_new(object, "faults", faults);
+    if (results->drill != NULL)
+        json_object_set_new(object, "locks", drill_json(results->drill));
     set_text(object, "fabric", config_fabric_name(plan->config.fabric));
     set_text(object, "failure", results->failure);
     set_text(object, "logs", results->logs);

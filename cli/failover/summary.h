@@ -2,6 +2,7 @@
 #ifndef BATON_CLI_FAILOVER_SUMMARY_H
 #define BATON_CLI_FAILOVER_SUMMARY_H
 
+#include "cli/failover/drill.h"
 #include "cli/failover/round.h"
 #include "common/base/amount.h"
 
@@ -11,9 +12,17 @@ struct results {
     size_t round_count;
     const struct ledger *ledger;
     const struct timeline *timeline;
-    const char *failure; /* NULL if the test passed */
-    const char *logs;    /* the folder that was kept, or NULL */
+    const struct drill *drill; /* or NULL */
+    const char *failure;       /* NULL if the test passed */
+    const char *logs;          /* the folder that was kept, or NULL */
 };
+
+/* The leader's faults or, if the plan has none, the holders'. */
+static inline uint64_t results_rounds_done(const struct results *results)
+{
+    bool counts_drill = results->plan->fault_count == 0 && results->drill != NULL;
+    return counts_drill ? results->drill->rounds : results->round_count;
+}
 
 /* "412 us", "52.1 ms", "1.5 s". */
 struct amount time_text(uint64_t ns);
