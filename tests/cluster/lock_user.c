@@ -147,9 +147,9 @@ int main(int argc, char **argv)
     for (char line[2048]; fgets(line, sizeof line, stdin) != NULL;) {
         char order[16] = "";
         char text[sizeof line] = "";
-        uint64_t number = 0;
-        sscanf(line, "%15s %" SCNu64 " %2047s", order, &number, text);
-        obey(order, number, text);
+        char number[24] = "";
+        sscanf(line, "%15s %23s %2047s", order, number, text);
+        obey(order, strtoull(number, NULL, 10), text);
     }
     close_all();
     return 0;

@@ -132,6 +132,8 @@ def test_every_command_and_option_is_completed():
     ("batond --config hosts.c", {"hosts.conf"}),
     ("baton append --file READ", {"README.md"}),
     ("baton lead -- batond", {"batond"}),
+    ("baton lock batond", set()),
+    ("baton lock job -- batond", {"batond"}),
     ("baton nonsense ", set()),
 ])
 def test_completion_follows_the_line(line, offers):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from islands import Islands
+from locks import has_ended
 from programs import BATON, PATIENCE
 from raw_session import request, session_with
 from scratch import write_secret
@@ -33,12 +34,6 @@ echo "start $BATON_EPOCH $$" >> journal
 while [ ! -e release ] && [ $((ticks += 1)) -lt 6000 ]; do sleep 0.1; done
 echo "stop $BATON_EPOCH" >> journal
 """
-
-
-def has_ended(pid):
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] == "Z"
-    return True
 
 
 class Lead:

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import struct
 import subprocess
@@ -13,7 +14,7 @@ import pytest
 from applications import compile_program, environment, running
 from backups import QUICK, back_up, recover, wipe
 from locks import HOUR_MS, queue_of, value_of, wait_gone, wait_queue
-from programs import BUILD, PATIENCE, SANITIZER_REPORT, tethered
+from programs import BUILD, PATIENCE, ROOT, SANITIZER_REPORT, run, tethered
 from raw_session import session_with, wait_no_sessions
 
 OK, AGAIN, INVALID, NO_LEASE, NOT_HOLDER = 0, 1, 6, 27, 29
@@ -124,8 +125,8 @@ def test_a_lease_lasts_until_it_is_closed(alone, start, way):
 
 def test_bad_arguments_are_named(alone, start):
     user = start(alone)
-    for order, number, text, words in [("lease", 9, 0, "10 ms"), ("lease", 100, 2, "flag"),
-                                       ("lock", 100, "", "name"), ("lock", 100, "n" * 1025, "name")]:
+    for order, number, text, words in [("lease", 9, 0, "10 ms"), ("lease", 99, 2, "flag"),
+                                       ("lock", 99, "", "name"), ("lock", 99, "n" * 1025, "name")]:
         user(order, number, text, code=INVALID)
         assert words in user.message
         user("check", code=INVALID)
@@ -305,6 +306,15 @@ def test_a_lock_outlives_killed_leaders(make_cluster, start, way):
     assert waiter("acquire", PATIENCE_MS) == before[1]["created"]
 
 
+def test_the_shortest_lease_ends_soon_after_its_holder(alone, start):
+    holder, waiter = start(alone, "network"), start(alone)
+    token = holder.hold(ttl_ms=10)
+    holder.kill()
+    began = time.monotonic()
+    assert waiter.hold() > token
+    assert time.monotonic() - began < 1
+
+
 def test_failovers_do_not_keep_a_dead_holder_alive(trio, start):
     holder, waiter = start(trio, "network"), start(trio)
     holder.hold(ttl_ms=1000)
@@ -337,6 +347,13 @@ def test_a_restore_voids_tokens_and_new_ones_are_higher(make_cluster, start, tmp
     assert token > newest > old
     cluster.baton("append", "--if-lock", f"job:{token}", "fresh")
     assert cluster.read() == ["fresh"]
+
+
+def test_the_example_in_the_manual_works(alone, tmp_path):
+    (example,) = re.findall(r"```c\n(.*?)```", (ROOT / "docs/coding/locks.md").read_text(), re.S)
+    (tmp_path / "example.c").write_text(example)
+    run(compile_program(tmp_path / "example.c", tmp_path), env=environment(alone))
+    assert alone.read() == ["report"] and queue_of(alone, "nightly") == []
 
 
 def test_the_example_hands_over(alone, tmp_path):

@@ -66,7 +66,7 @@ def test_it_gives_the_token_and_takes_the_status(alone):
     assert lines[1:] == [f"typed {token}", f"{token}\tme"]
     assert "nobody" in alone.baton("holder", "job", status=1).stderr
     assert alone.baton_json("holder", "job", status=1) == {"token": None}
-    alone.baton("lock", "job", "--no-wait", "--", "sh", "-c", "kill $$", status=128 + signal.SIGTERM)
+    alone.baton("lock", "job", "--no-wait", "sh", "-c", "kill $$", status=128 + signal.SIGTERM)
 
 
 def test_bad_usage_is_named(alone):
