@@ -44,8 +44,8 @@ static void *freeze(void *context)
 {
     const struct table *table = context;
     char *text = calloc(table->bytes + 1, 1);
-    for (size_t i = 0; text != NULL && i < table->bytes; i++)
-        text[i] = table->pairs[i] != '\0' ? table->pairs[i] : (char)'\n';
+    if (text != NULL && table->bytes > 0)
+        argz_stringify(memcpy(text, table->pairs, table->bytes), table->bytes, '\n');
     return text;
 }
 
@@ -68,8 +68,10 @@ int main(void)
 {
     static struct table table;
     struct baton_options options = {.size = sizeof options, .timeout_ns = 30000000000};
-    struct baton_machine_options store = {sizeof store, "example", &table, 0,      apply,
-                                          freeze,       save,      free,   restore};
+    struct baton_machine_options store = {
+        sizeof store,     .name = "example", .context = &table, .apply = apply,
+        .freeze = freeze, .save = save,      .release = free,   .restore = restore,
+    };
     struct baton_machine *machine;
     if (baton_machine_open(&options, &store, &machine) != BATON_OK)
         errx(1, "%s", baton_machine_message(machine));

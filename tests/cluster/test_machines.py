@@ -118,6 +118,7 @@ def test_a_trim_takes_nothing_that_a_machine_needs(lone, start):
     assert start(lone, "counter").opening.state == state
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("way", [[], ["network"]])
 def test_a_replica_starts_from_the_snapshot(cluster, start, way):
     first = start(cluster, "counter", *way, ballast=MIB)
@@ -181,6 +182,7 @@ def test_a_failover_fails_the_writes_of_a_save(cluster, start):
     assert listed(cluster)["counter"]["snapshot_bytes"] in (None, 16)
 
 
+@pytest.mark.threads
 def test_closing_abandons_a_save_that_would_not_end(lone, start):
     replica = start(lone, "counter", fault="endless-save")
     make_due(replica)

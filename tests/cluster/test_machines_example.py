@@ -1,18 +1,30 @@
-"""examples/kv.c keeps its keys through all that an operator may do to the cluster."""
+"""The machines that a user would copy: examples/kv.c, and the manual's counter."""
 
+import re
+
+from applications import compile_program, environment
 from backups import LONG, QUICK, back_up, recover, wipe
 from machines import EXAMPLE, MIB, Talker, listed
-from programs import ROOT
+from programs import ROOT, run
 
 RETAIN = 32 * MIB
 PADDING = "x" * 900
 
 
-def test_it_is_short():
+def test_the_store_is_short():
     assert len((ROOT / "examples" / "kv.c").read_text().splitlines()) < 100
 
 
-def test_it_survives_retain_a_trim_restarts_a_wipe_and_a_restore(make_cluster):
+def test_the_manuals_counter_counts(make_cluster, tmp_path):
+    source = tmp_path / "counter.c"
+    manual = (ROOT / "docs/coding/machines.md").read_text()
+    source.write_text(re.findall(r"```c\n(.*?)```", manual, re.DOTALL)[0])
+    program, settings = compile_program(source, tmp_path), environment(make_cluster(1))
+    assert [run(program, env=settings).stdout for _ in range(2)] == ["3 bytes so far\n",
+                                                                     "6 bytes so far\n"]
+
+
+def test_the_store_survives_retain_a_trim_restarts_a_wipe_and_a_restore(make_cluster):
     cluster = make_cluster(retain="32MiB", **QUICK)
 
     def check(count):
