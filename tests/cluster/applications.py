@@ -26,10 +26,10 @@ def build_setting(name: str) -> list[str]:
     return shlex.split(found[1])
 
 
-def compile_program(source: Path, folder: Path) -> Path:
+def compile_program(source: Path, folder: Path, *flags: str) -> Path:
     program = folder / source.stem
     run(*build_setting("CC"), *build_setting("SANITIZE"), "-Wall", "-Wextra", "-Werror", "-pthread",
-        f"-I{ROOT / 'include'}", source, "-o", program,
+        *flags, f"-I{ROOT / 'include'}", source, "-o", program,
         f"-L{LIBRARIES}", f"-Wl,-rpath,{LIBRARIES}", "-lbaton")
     return program
 

@@ -92,7 +92,9 @@ def test_a_program_of_the_first_release_runs(
         source = Path(shutil.copy(source, tmp_path))
     cluster = make_cluster(durability="disk", timeout="30s")
     spare = f"127.0.0.1:{cluster.members[-1].port + 4}"
-    run(compile_program(source, tmp_path), spare, env=environment(cluster))
+    # It fills option structs in by position, and they have grown since.
+    program = compile_program(source, tmp_path, "-Wno-missing-field-initializers")
+    run(program, spare, env=environment(cluster))
 
 
 def checksum(data: bytes) -> bytes:
