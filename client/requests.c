@@ -10,6 +10,9 @@
 #define APPEND_FLAGS \
     (BATON_APPEND_SYNC | BATON_APPEND_MORE | BATON_APPEND_IF_LAST | BATON_APPEND_IF_EPOCH)
 
+/* Programs that were built before there were locks have a fast path too. */
+#define FIRST_OPTIONS_BYTES offsetof(struct baton_append_options, if_lock)
+
 _Static_assert(BATON_MAX_BATCH_ENTRIES == MAX_BATCH_ENTRIES, "the public limit is the real one");
 
 static enum baton_code refuse_size(struct baton *client, size_t length, uint64_t limit)
@@ -95,6 +98,8 @@ static inline enum baton_code take_options(struct baton *client,
     struct baton_append_options chosen = {0};
     if (options->size == sizeof *options)
         chosen = *options;
+    else if (options->size == FIRST_OPTIONS_BYTES)
+        memcpy(&chosen, options, FIRST_OPTIONS_BYTES);
     else if (!copy_options(&chosen, sizeof chosen, options))
         return handle_fail(client, BATON_INVALID, "baton_append_options has a bad size or field");
     if ((chosen.flags & ~(uint64_t)APPEND_FLAGS) != 0)

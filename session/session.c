@@ -46,6 +46,13 @@ static bool take_local_reply(struct session *session, struct link *link, const s
     return true;
 }
 
+/* A member from before lookups refuses one as it does any request that it does not know. */
+static bool refuses_lookup(const struct session *session, const struct reply *reply)
+{
+    return reply->status == REPLY_INVALID && !pipeline_awaits_answers(&session->pipeline) &&
+           session->query.request.kind == REQUEST_LOOKUP;
+}
+
 /* Takes one frame of the `waiting` bytes. False if it makes no sense. */
 static bool take_reply(struct session *session, struct link *link, uint64_t waiting)
 {
@@ -59,6 +66,10 @@ static bool take_reply(struct session *session, struct link *link, uint64_t wait
         return false;
     uint64_t payload_at = queue->position + sizeof reply;
     queue->position += bytes;
+    if (reply.kind == REPLY_LEADER && refuses_lookup(session, &reply)) {
+        reply.kind = REPLY_LOOKUP;
+        reply.tag = session->query.request.sequence;
+    }
     if (reply.kind == REPLY_LEADER)
         return pipeline_take_reply(&session->pipeline, link, &reply);
     return take_local_reply(session, link, &reply,

@@ -19,6 +19,18 @@ static struct baton_item read_value(const struct invocation *invocation)
     return (struct baton_item){input, length};
 }
 
+static int64_t grant(struct baton *client, uint64_t ttl_ns)
+{
+    int64_t lease = 0;
+    enum baton_code code = baton_kv_grant(client, ttl_ns, &lease);
+    if (code == BATON_OUTCOME_UNKNOWN) {
+        complain("not done, since the key's lease got no answer");
+        code = BATON_NOT_APPENDED;
+    }
+    exit_on_failure(client, code);
+    return lease;
+}
+
 /* The lease would end by its time anyway, but that may be long. */
 static enum exit_status fail_put(struct baton *client, enum baton_code code, int64_t lease)
 {
@@ -36,11 +48,8 @@ enum exit_status kv_put_run(const struct invocation *invocation)
     uint64_t ttl_ns = flag_duration(invocation, "--ttl", 0);
     struct baton_item value = read_value(invocation);
     struct baton *client = open_client(invocation);
-    if (flag_given(invocation, "--ttl")) {
-        /* Its own outcome may be unknown, but the put is then certainly not done. */
-        enum baton_code granted = baton_kv_grant(client, ttl_ns, &options.lease);
-        exit_on_failure(client, granted == BATON_OUTCOME_UNKNOWN ? BATON_TIMED_OUT : granted);
-    }
+    if (flag_given(invocation, "--ttl"))
+        options.lease = grant(client, ttl_ns);
     const struct baton_kv_result *result;
     enum baton_code code =
         baton_kv_put(client, baton_text(invocation->operands[1]), value, &options, &result);

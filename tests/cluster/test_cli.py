@@ -22,7 +22,8 @@ from scratch import Cluster
 MakeCluster = Callable[..., Cluster]
 
 COMMANDS = ["status", "append", "read", "transfer", "trim", "verify", "backup", "restore",
-            "recover", "local", "bench", "lead", "doctor", "failover-test", "member"]
+            "recover", "local", "bench", "lead", "doctor", "failover-test", "member",
+            "kv", "lock", "holder", "machine"]
 MIB = 1 << 20
 LONG = f"--timeout={PATIENCE:g}s"
 

@@ -49,6 +49,21 @@ def test_an_idle_watch_outlives_a_compaction_and_its_member(cluster, tmp_path):
     assert [event["value"] for event in watch.events(2)] == ["1", "2"]
 
 
+def test_only_a_stale_watch_waits_for_ever_without_a_leader(cluster, tmp_path):
+    first = put(cluster, "a", "1")
+    lonely, *others = cluster.members
+    strict, stale = (Watch(cluster, tmp_path / f"events{len(how)}", "a", "--revision", first,
+                           "--timeout=700ms", "--node", lonely.index, *how)
+                     for how in ([], ["--stale"]))
+    assert strict.events(1) == stale.events(1)
+    for member in others:
+        member.stop()
+    assert "no leader" in strict.failure()
+    cluster.start()
+    put(cluster, "a", "2")
+    assert stale.events(2)[1]["value"] == "2"
+
+
 def test_keys_outlive_a_restart_of_all_and_reach_a_wiped_member(make_cluster, load):
     cluster = make_cluster(ring_size="2MiB")
     run(load, "filling", env=environment(cluster))
