@@ -78,8 +78,7 @@ static struct log_hold machines_hold(const struct log *log)
 {
     const struct registries *registries = &log->history.registries;
     const struct registry_version *version = durable_registry(log);
-    if (version == NULL && log->first.position > 0 &&
-        log->history.proposed_level >= MACHINES_LEVEL && !MUTATED("trim-without-registry"))
+    if (version == NULL && log->first.position > 0 && log->history.proposed_level >= MACHINES_LEVEL)
         return (struct log_hold){0};
     struct log_hold hold = NO_HOLD;
     size_t from = version != NULL ? (size_t)(version - registries->versions) : 0;

@@ -165,6 +165,13 @@ static bool restore_some(struct applier *applier, uint64_t *budget)
     return false;
 }
 
+/* A command's parts follow each other, so those before any other record were cut off. */
+static void drop_parts(struct applier *applier)
+{
+    if (!MUTATED("torn-command-goes-on"))
+        applier->parts_length = 0;
+}
+
 /* Passes over what is known to hold no command, unread. */
 static void skip_lull(struct applier *applier)
 {
@@ -177,7 +184,7 @@ static void skip_lull(struct applier *applier)
                       log->lull.to.position < log->commit.position ? log->lull.to : log->commit);
     else
         return;
-    applier->parts_length = 0;
+    drop_parts(applier);
 }
 
 /* False if the command goes on in the next record. */
@@ -232,8 +239,8 @@ static bool apply_some(struct applier *applier, uint64_t *budget)
             return false;
         if (records->record.kind == RECORD_COMMAND)
             applier->is_busy = begin_command(applier, records);
-        else if (!MUTATED("torn-command-goes-on"))
-            applier->parts_length = 0;
+        else
+            drop_parts(applier);
     }
     if (!applier->is_busy || finish_command(applier, budget))
         cursor_advance(records);

@@ -85,7 +85,10 @@ static void run_node(struct host *host)
     enum member_activity activity;
     take_mail(host);
     do {
-        activity = member_step(host->node, local_now_ns(host));
+        uint64_t now_ns = local_now_ns(host);
+        if (host->world->model != NULL)
+            host_on_call(host->world, host->number); /* as the clock is read, which ages it */
+        activity = member_step(host->node, now_ns);
         host->world->tally.steps++;
         if (host->node->context.stop != STOP_SEALING || host->node->context.log->keep.base_owed)
             host->had_reserve = replica_ring_counts(host->node->context.replica);

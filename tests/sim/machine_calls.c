@@ -20,7 +20,8 @@ static void begin_snapshot(struct client *client, const struct machine *machine)
     struct world *world = client->world;
     struct replica_client *replica = &client->replica;
     const struct ledger_record *tip = world->ledger.tip;
-    if (replica->order.machine_id != machine->id || one_in(&world->agenda, 4)) {
+    bool is_stale = replica->order.era != world->ledger.era;
+    if (replica->order.machine_id != machine->id || one_in(&world->agenda, is_stale ? 40 : 2)) {
         replica->order =
             (struct snapshot_order){machine->id, tip->end.index + 1, world->ledger.era};
         replica->covered =

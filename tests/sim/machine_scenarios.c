@@ -29,7 +29,7 @@ static void every_member_is_restored(struct world *world)
     FOR_MEMBERS (number, world->present)
         careless_copy_folder(&world->hosts[number]);
     script_end_all(world, ENDING_KILL);
-    script_run_ms(world, 150);
+    script_run_ms(world, draw_between(&world->agenda, 30, 90));
     FOR_MEMBERS (number, world->present) {
         struct host *host = &world->hosts[number];
         script_hold_down(host);
@@ -39,7 +39,7 @@ static void every_member_is_restored(struct world *world)
     }
     recover(world);
     world->phase = PHASE_CHAOS;
-    script_run_ms(world, 40);
+    script_run_ms(world, 80);
     script_heal(world);
 }
 
@@ -110,10 +110,58 @@ static void a_deposed_leader_is_asked_to_renew(struct world *world)
     script_heal(world);
 }
 
+/* Each first renewal of an epoch takes a record, which is still on its way when the time is up. */
+static void renewals_commit_slowly(struct world *world)
+{
+    world->settings.durable = true;
+    begin(world);
+    world->disk_latency_ns = 4 * MILLISECOND;
+    world->think_ns = 5 * MILLISECOND;
+    for (int round = 0; round < 8; round++) {
+        host_end(script_leader(world), ENDING_KILL);
+        script_run_ms(world, 50);
+    }
+    script_heal(world);
+}
+
+static bool followers_have_half_a_command(struct host *leader)
+{
+    const struct replica *replica = leader->node->context.replica;
+    FOR_MEMBERS (peer, replica->granted) {
+        const struct follower *follower = &replica->followers[peer];
+        const struct ledger_record *last = ledger_find(&leader->world->ledger, follower->next);
+        if (last->header.kind != RECORD_COMMAND || (last->header.flags & RECORD_GOES_ON) == 0)
+            return false;
+    }
+    return replica->granted != 0;
+}
+
+static void a_leader_dies_within_a_command(struct world *world)
+{
+    begin(world);
+    struct host *leader = script_leader(world);
+    for (int i = 0; i < 20000 && !followers_have_half_a_command(leader); i++)
+        agenda_run(&world->agenda, 5 * MICROSECOND);
+    script_hold_down(leader);
+    script_run_ms(world, 20);
+    script_heal(world);
+}
+
+static void members_stand_still_in_their_steps(struct world *world)
+{
+    begin(world);
+    world->inner_pause_odds = 20;
+    script_run_ms(world, 300);
+    script_heal(world);
+}
+
 const struct scenario machine_scenarios[] = {
     {"restored", every_member_is_restored},
     {"snapshot-left-out", a_recovery_loses_a_snapshot},
     {"leaders-die", leaders_die_one_after_another},
     {"deposed-renewal", a_deposed_leader_is_asked_to_renew},
+    {"slow-renewals", renewals_commit_slowly},
+    {"torn-command", a_leader_dies_within_a_command},
+    {"slow-steps", members_stand_still_in_their_steps},
     {0},
 };

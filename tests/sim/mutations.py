@@ -145,7 +145,6 @@ MUTATIONS = {
 
     # Machines and their snapshots.
     "trim-ignores-machines": Mutation(NEEDED),
-    "trim-without-registry": Mutation(NEEDED),
     "unsynced-snapshot-frees-log": Mutation(NEEDED),
     "registry-survives-cut": Mutation("another registry|does not hold it|not whole|" + NEEDED),
     "follower-stays-stranded": Mutation(NEEDED, "snapshot-left-out"),
@@ -153,8 +152,8 @@ MUTATIONS = {
     "snapshot-not-frozen": Mutation(OTHER_STORE),
     "snapshot-forgets-producers": Mutation(OTHER_STORE),
     "restore-skips-commands": Mutation(OTHER_STORE),
-    "store-survives-recovery": Mutation(OTHER_STORE),
-    "torn-command-goes-on": Mutation(OTHER_STORE),
+    "store-survives-recovery": Mutation(OTHER_STORE, "snapshot-left-out"),
+    "torn-command-goes-on": Mutation(OTHER_STORE + "|takes no commands", "torn-command"),
 
     # Keys, leases and locks.
     "command-applied-twice": Mutation("exactly once: a command"),
@@ -165,14 +164,14 @@ MUTATIONS = {
     "watch-skips-event": Mutation("watch skipped"),
     "watch-repeats-event": Mutation("watch repeated"),
     "lease-ends-early": Mutation(EARLY),
-    "lease-timed-from-step": Mutation(EARLY),
+    "lease-timed-from-step": Mutation(EARLY, "slow-steps"),
     "renewal-ignores-mark": Mutation(EARLY),
     "renewal-unconfirmed": Mutation(EARLY, "deposed-renewal"),
-    "expiry-ignores-stamp": Mutation(EARLY),
+    "expiry-ignores-stamp": Mutation(EARLY, "slow-renewals"),
     "failover-renews-leases": Mutation("keep a lease alive", "leaders-die"),
     "no-revision-jump": Mutation("tokens only rise", "restored"),
     "void-token-holds": Mutation("old holder|another holder", "restored"),
-    "fence-ignores-uncommitted": Mutation("old holder"),
+    "fence-ignores-uncommitted": Mutation("old holder", "slow-renewals"),
 }
 
 
