@@ -1,6 +1,7 @@
 #include "client/machine/save.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "client/machine/registry.h"
 #include "client/progress.h"
@@ -8,6 +9,9 @@
 #include "common/base/thread.h"
 
 #define LOOK_NS (20 * MILLISECOND) /* at whether it has been abandoned */
+
+/* A tenth of the usual weight: it gives way, but a busy host does not starve it. */
+#define NICENESS 10
 
 /* A slow writer's chunk goes half full, which keeps the turn. */
 #define LONGEST_FILL_NS (MACHINE_TURN_NS / 5)
@@ -100,7 +104,8 @@ static void stream(struct save *save)
 static void *run(void *argument)
 {
     struct save *save = argument;
-    /* Spinning for answers would keep a processor from those who commit. */
+    /* It must not keep a processor from those who commit. On Linux, nice() is for one thread. */
+    (void)!nice(NICENESS);
     bool spins = save->client->spins;
     save->client->spins = false;
     stream(save);
