@@ -60,7 +60,7 @@ static enum baton_code catch_up(struct baton_machine *machine)
 {
     enum baton_code code = replica_catch_up(machine, BATON_FOREVER);
     if (code == BATON_OK)
-        replica_tend(machine, TURN_WAIT_NS);
+        machine_tend(machine, TURN_WAIT_NS);
     return code;
 }
 
@@ -80,7 +80,7 @@ enum baton_code baton_machine_open(const struct baton_options *options,
     if (code == BATON_OK)
         code = open_handles(made, options);
     if (code == BATON_OK)
-        code = replica_start(made);
+        code = machine_start(made);
     if (code == BATON_OK)
         code = catch_up(made);
     made->is_open = code == BATON_OK;
@@ -96,7 +96,7 @@ void baton_machine_close(struct baton_machine *machine, uint64_t wait_ns)
     if (machine->is_open && wait_ns > 0) {
         machine->is_in_call = true;
         snapshots_hurry(&machine->snapshots);
-        replica_tend(machine, min_u64(wait_ns, TURN_WAIT_NS));
+        machine_tend(machine, min_u64(wait_ns, TURN_WAIT_NS));
     }
     snapshots_finish(&machine->snapshots,
                      until_ns == BATON_FOREVER ? until_ns : time_left(until_ns, clock_now_ns()));
@@ -139,7 +139,7 @@ static enum baton_code apply(struct baton_machine *machine, uint64_t wait_ns)
         uint64_t pause_ns = min_u64(until_ns, now_ns + TEND_EVERY_NS);
         enum baton_code code = step(machine, pause_ns);
         if (code == BATON_OK || code == BATON_AGAIN)
-            replica_tend(machine, min_u64(time_left(until_ns, clock_now_ns()), TURN_WAIT_NS));
+            machine_tend(machine, min_u64(time_left(until_ns, clock_now_ns()), TURN_WAIT_NS));
         if (code != BATON_AGAIN || pause_ns == until_ns)
             return code;
     }

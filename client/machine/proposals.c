@@ -108,7 +108,7 @@ static enum baton_code collect(struct baton_machine *machine, uint64_t wait_ns, 
             serve_meanwhile(client);
             return code;
         }
-        replica_tend(machine, min_u64(wait_ns, TURN_WAIT_NS));
+        machine_tend(machine, min_u64(wait_ns, TURN_WAIT_NS));
     }
     if (result != NULL)
         *result = proposal->context;

@@ -56,7 +56,7 @@ static void note_bound(struct baton_machine *machine)
     machine->backlog_end = 0;
 }
 
-enum baton_code replica_start(struct baton_machine *machine)
+enum baton_code machine_start(struct baton_machine *machine)
 {
     struct baton *client = machine->client;
     const char *name = machine->name;
@@ -270,7 +270,7 @@ static bool has_backlog(struct baton_machine *machine, uint64_t now_ns)
     return machine->reader->next <= machine->backlog_end;
 }
 
-void replica_tend(struct baton_machine *machine, uint64_t wait_ns)
+void machine_tend(struct baton_machine *machine, uint64_t wait_ns)
 {
     struct baton_reader *reader = machine->reader;
     struct lineage lineage = reader->terms.lineage;

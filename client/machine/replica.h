@@ -11,7 +11,7 @@
 #define LONG_AWAY_NS SECOND
 
 /* Registers the machine, and finds where to begin. */
-enum baton_code replica_start(struct baton_machine *machine);
+enum baton_code machine_start(struct baton_machine *machine);
 
 /* The final code, with its message, or BATON_OK. */
 enum baton_code replica_health(struct baton_machine *machine);
@@ -28,6 +28,6 @@ bool replica_is_caught_up(const struct baton_machine *machine);
 enum baton_code replica_catch_up(struct baton_machine *machine, uint64_t until_ns);
 
 /* Sees to snapshots, if it is caught up. */
-void replica_tend(struct baton_machine *machine, uint64_t wait_ns);
+void machine_tend(struct baton_machine *machine, uint64_t wait_ns);
 
 #endif
