@@ -34,7 +34,8 @@ static uint8_t flags_of(const struct replica *replica)
                      (replica->is_leaving ? BEAT_LEAVING : 0) |
                      (replica_may_lead(replica) ? 0 : BEAT_LEARNER) |
                      (replica_in_doubt(replica) ? BEAT_IN_DOUBT : 0) |
-                     (replica->disputed != 0 ? BEAT_DISPUTES : 0));
+                     (replica->disputed != 0 ? BEAT_DISPUTES : 0) |
+                     (log_is_partial(&replica->log) ? BEAT_PARTIAL : 0));
 }
 
 void replica_describe(const struct replica *replica, struct beat *beat)

@@ -76,6 +76,8 @@ static enum grant_verdict match_leader(struct replica *replica, int peer,
             NOTE(replica, "the leader has trimmed what this member lacks: going on from entry %ju",
                  (uintmax_t)base->first.index + 1);
         log_rebase(log, base, request->level);
+        if ((request->head.flags & GRANT_NO_MACHINES) != 0)
+            history_note_no_machines(&log->history, base->first.position);
         return GRANT_GIVEN;
     }
     if (retracts)
@@ -137,6 +139,7 @@ static enum grant_verdict decide_grant(struct replica *replica, int peer,
     replica->grant = (struct open_grant){.writer = peer,
                                          .epoch = request->head.epoch,
                                          .id = request->id,
+                                         .tail = request->tail,
                                          .reported_stored = log_stored(log).position,
                                          .reported_synced = log->synced,
                                          .reported_ring_counts = replica_ring_counts(replica)};

@@ -147,6 +147,12 @@ void history_limit_trim(struct history *history, uint64_t next_index)
     history->proposed_oldest_index = min_u64(history->proposed_oldest_index, next_index);
 }
 
+void history_note_no_machines(struct history *history, uint64_t position)
+{
+    static const struct registry none;
+    registries_apply(&history->registries, slice_of(&none, registry_bytes(&none)), position);
+}
+
 void history_forget(struct history *history, uint64_t position)
 {
     size_t gone = 0;

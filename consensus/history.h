@@ -80,6 +80,9 @@ void history_cut(struct history *history, uint64_t position);
  */
 void history_limit_trim(struct history *history, uint64_t next_index);
 
+/* For a log that begins at `position`, and needs nothing from before it. */
+void history_note_no_machines(struct history *history, uint64_t position);
+
 /* Drops the epochs that end before `position`. */
 void history_forget(struct history *history, uint64_t position);
 

@@ -26,6 +26,9 @@ static void fill_request(const struct replica *replica, uint64_t around_epoch,
         request->outline.recovery =
             history_span_before(&log->history, replica->epoch_start.position).recovery;
     }
+    if (request->level >= MACHINES_LEVEL && log_latest_registry(log)->count == 0 &&
+        log_committed_registry(log)->count == 0)
+        request->head.flags |= GRANT_NO_MACHINES;
 }
 
 static void ask_for_grant(struct replica *replica, int peer)

@@ -54,7 +54,7 @@ static uint64_t epoch_of(const struct history *history, uint64_t index)
 /* Nothing is known of an entry that is long gone, but then its reader is told of the trim. */
 static bool contradicts(const struct log *log, const struct entry_id *id)
 {
-    if (id->index < log->first.index)
+    if (id->index < log->first.index && id->index + 1 < log_oldest_index(log))
         return false;
     uint64_t epoch = epoch_of(&log->history, id->index);
     return lineage_era_of(log, id->index) != id->era ||

@@ -150,6 +150,14 @@ struct log_base log_base(const struct log *log)
     };
 }
 
+void log_restart_history(struct log *log, const struct log_base *base, uint64_t level)
+{
+    bool may_be_carried = level >= MACHINES_LEVEL && !MUTATED("skipping-ahead-trims");
+    history_restart(&log->history, base->cluster_id, base->span,
+                    may_be_carried ? 1 : base->first.index + 1);
+    history_raise_level(&log->history, level);
+}
+
 void log_rebase(struct log *log, const struct log_base *base, uint64_t level)
 {
     bool was_written = log->history.cluster_id != 0;
@@ -161,8 +169,7 @@ void log_rebase(struct log *log, const struct log_base *base, uint64_t level)
     log->synced = log->synced_index = log->sync_wanted = log->commands_end = 0;
     log->lull.to = (struct log_point){0};
     log->cuts++;
-    history_restart(&log->history, base->cluster_id, base->span, base->first.index + 1);
-    history_raise_level(&log->history, level);
+    log_restart_history(log, base, level);
     log->keep.base_owed = history_level(&log->history, log->commit.position);
     producers_restart(&log->producers, base->first.index);
     log_save_keep(log);

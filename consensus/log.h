@@ -111,11 +111,6 @@ struct recovery log_recovery(const struct log *log);
 /* The end of the latest recovery that entries follow. That has committed, or none would. */
 uint64_t log_used_recovery_end(const struct log *log);
 
-static inline uint64_t log_oldest_index(const struct log *log)
-{
-    return max_u64(history_oldest_index(&log->history, log->commit.position), log->first.index + 1);
-}
-
 static inline const struct registry *log_latest_registry(const struct log *log)
 {
     return registry_at(&log->history.registries, UINT64_MAX);
@@ -131,6 +126,37 @@ static inline bool log_lacks_registry(const struct log *log)
 {
     return log->first.position > 0 && log->history.proposed_level >= MACHINES_LEVEL &&
            registries_at(&log->history.registries, log->commit.position) == NULL;
+}
+
+/* The carried entries, if this log has them. */
+static inline const struct machine *log_carried(const struct log *log)
+{
+    const struct machine *copies = registry_find(log_committed_registry(log), CARRIED_NAME);
+    return copies != NULL && hold_allows(machine_hold(copies), log->first) ? copies : NULL;
+}
+
+/* Whether it has skipped ahead, and has yet to reach the snapshots that stand for what it lacks. */
+static inline bool log_is_partial(const struct log *log)
+{
+    return log_lacks_registry(log) ||
+           !hold_allows(registry_hold(log_latest_registry(log)), log->first);
+}
+
+/* The oldest entry that no trim has asked to drop. */
+static inline uint64_t log_untrimmed_index(const struct log *log)
+{
+    return history_oldest_index(&log->history, log->commit.position);
+}
+
+/* The oldest of those that this log has. */
+static inline uint64_t log_oldest_index(const struct log *log)
+{
+    uint64_t untrimmed = log_untrimmed_index(log);
+    if (untrimmed > log->first.index)
+        return untrimmed;
+    const struct machine *copies = log_carried(log);
+    return max_u64(untrimmed, min_u64(log->first.index + 1,
+                                      copies != NULL ? copies->first_index : UINT64_MAX));
 }
 
 /* The header of a record that is known to be in the ring. */
@@ -169,6 +195,9 @@ void log_retract(struct log *log, struct log_point to);
 void log_begin_at(struct log *log, struct log_point first);
 
 struct log_base log_base(const struct log *log);
+
+/* Begins the history of a log at `base`. With machines, earlier entries may be kept as copies. */
+void log_restart_history(struct log *log, const struct log_base *base, uint64_t level);
 
 /* Drops the whole log, and begins an empty one at `base`, with that feature level in force. */
 void log_rebase(struct log *log, const struct log_base *base, uint64_t level);

@@ -21,8 +21,7 @@ bool replica_append_registry(struct replica *replica, const struct registry *reg
 {
     const struct log *log = &replica->log;
     assert(has_machines_level(log));
-    return trim_append(replica, history_oldest_index(&log->history, log->commit.position),
-                       registry);
+    return trim_append(replica, log_untrimmed_index(log), registry);
 }
 
 /*
@@ -55,13 +54,11 @@ bool replica_append_command(struct replica *replica, struct record record, struc
     return true;
 }
 
-bool replica_append_chunk(struct replica *replica, uint64_t snapshot_id, uint64_t offset,
-                          struct slice bytes)
+bool replica_append_bulk(struct replica *replica, struct record record, struct slice payload)
 {
-    struct record record = {.kind = RECORD_CHUNK, .producer = snapshot_id, .sequence = offset};
-    if (!replicate_make_room(replica, record_size(slice_length(bytes))))
+    if (!replicate_make_room(replica, record_size(slice_length(payload))))
         return false;
-    replica_add(replica, &record, bytes);
+    replica_add(replica, &record, payload);
     return true;
 }
 

@@ -16,8 +16,8 @@ void replica_restate_registry(struct replica *replica);
 /* In as many records as it takes. `record` has its producer and sequence. */
 bool replica_append_command(struct replica *replica, struct record record, struct slice command);
 
-bool replica_append_chunk(struct replica *replica, uint64_t snapshot_id, uint64_t offset,
-                          struct slice bytes);
+/* A chunk, a carried entry or its label. */
+bool replica_append_bulk(struct replica *replica, struct record record, struct slice payload);
 
 /* Answers once all that is in the log now has committed. */
 struct proposal replica_await_tail(const struct replica *replica, uint64_t value);

@@ -40,6 +40,7 @@ enum message_flag {
     VOTE_IN_DOUBT = 1 << 4,      /* reply: see is_quorum() */
     GRANT_ESTABLISHED = 1 << 5,  /* request: the leader has committed a record of its own */
     GRANT_FOR_RECOVERY = 1 << 6, /* request: it has not, and that record names a recovery */
+    GRANT_NO_MACHINES = 1 << 7,  /* request: their level is in force, and none is registered */
 };
 
 struct message_head {

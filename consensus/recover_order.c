@@ -34,6 +34,17 @@ static bool is_better_source(const struct beat *beat, const struct beat *other)
     return log_is_ahead(beat->last_epoch, beat->tail, other->last_epoch, other->tail);
 }
 
+/* Rule 15: the best log may have only the end of what a shorter one has whole. */
+static bool would_lose_machines(const struct cluster_view *view, uint16_t able, int source)
+{
+    uint16_t partial = view_flagged(view, BEAT_PARTIAL);
+    FOR_MEMBERS (member, has_member(partial, source) ? able & ~partial : 0) {
+        if (view->beats[member].tail > 0 && !MUTATED("partial-log-is-recovered"))
+            return true;
+    }
+    return false;
+}
+
 /* `source` becomes the live member with the best log, which would be the candidate. */
 static enum reply_status judge(const struct replica *replica, int *source)
 {
@@ -52,9 +63,9 @@ static enum reply_status judge(const struct replica *replica, int *source)
     if (election_is_possible(view))
         return REPLY_INVALID;
     /* Each change of members was synced by a majority, so the best log has the list that counts. */
-    return *source != NO_MEMBER && is_majority(able, view->beats[*source].voters)
-               ? REPLY_OK
-               : REPLY_UNAVAILABLE;
+    if (*source == NO_MEMBER || !is_majority(able, view->beats[*source].voters))
+        return REPLY_UNAVAILABLE;
+    return would_lose_machines(view, able, *source) ? REPLY_DAMAGED : REPLY_OK;
 }
 
 /* Above this lies no promise of a member whose beat has been seen, even one that it forgot. */

@@ -94,6 +94,9 @@ uint64_t replica_leading_epoch(const struct replica *replica);
 /* Whether it leads, and its epoch-start record has committed. */
 bool replica_established(const struct replica *replica);
 
+/* Whether it follows, or is about to, and lacks some of what the leader had at the grant. */
+bool replica_is_catching_up(const struct replica *replica);
+
 /* Rule 12: whether what this member holds as committed may be shown to readers. */
 bool replica_may_serve(const struct replica *replica);
 

@@ -99,9 +99,8 @@ static void resume_rebase(struct log *log, const struct keep *kept)
     log->keep.base_owed = kept->base_owed;
     log->keep.void_commit_index = kept->void_commit_index;
     log->first = log->keep.stored = base->first;
-    history_restart(&log->history, base->cluster_id, base->span, base->first.index + 1);
-    if (!MUTATED("restart-forgets-level"))
-        history_raise_level(&log->history, kept->base_owed);
+    log_restart_history(log, base,
+                        MUTATED("restart-forgets-level") ? FIRST_LEVEL : kept->base_owed);
     producers_restart(&log->producers, base->first.index);
 }
 

@@ -13,6 +13,12 @@ bool replica_established(const struct replica *replica)
            replica->log.commit.position > replica->epoch_start.position;
 }
 
+bool replica_is_catching_up(const struct replica *replica)
+{
+    return replica->role != ROLE_LEADER && (replica->grant.writer == NO_MEMBER ||
+                                            replica->log.commit.position < replica->grant.tail);
+}
+
 bool replica_is_recovering_cluster(const struct replica *replica)
 {
     return replica->role != ROLE_FOLLOWER && replica->recovery_epoch == replica_promise(replica) &&

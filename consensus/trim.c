@@ -37,7 +37,11 @@ uint64_t trim_oldest_wanted(const struct replica *replica)
     const struct asked_trim *asked = &replica->asked_trim;
     bool holds =
         replica->now_ns < asked->until_ns && asked->retractions == replica->log.retractions;
-    return max_u64(holds ? asked->oldest_index : 0, log_oldest_index(&replica->log));
+    const struct log *log = &replica->log;
+    /* Peers act on this, and one that has skipped ahead may only lack the carried entries. */
+    uint64_t oldest = log->history.proposed_level >= MACHINES_LEVEL ? log_untrimmed_index(log)
+                                                                    : log_oldest_index(log);
+    return max_u64(holds ? asked->oldest_index : 0, oldest);
 }
 
 void replica_ask_trim(struct replica *replica, uint64_t oldest_index)
@@ -102,6 +106,11 @@ struct log_hold replica_trim_limit(const struct replica *replica, bool is_full)
         return (struct log_hold){0};
     if (log->keep.base_owed)
         return (struct log_hold){index - 1, UINT64_MAX};
+    const struct registry_version *durable = durable_registry(log);
+    const struct machine *copies =
+        durable != NULL ? registry_find(&durable->registry, CARRIED_NAME) : NULL;
+    if (copies != NULL && hold_allows(machine_hold(copies), log->first))
+        index = max_u64(index, copies->next_index);
     /* If no entry goes, then only a new registry can have made records needless. */
     uint64_t position =
         index > log->first.index + 1 ? log->commit.position : trim_released(replica);

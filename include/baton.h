@@ -871,7 +871,7 @@ BATON_API int baton_observer_fd(struct baton_observer *observer);
 
 struct baton_machine;
 
-#define BATON_MAX_MACHINES 16 /* in one cluster, with the key store */
+#define BATON_MAX_MACHINES 16 /* in one cluster, of which two are Baton's own */
 #define BATON_KEY_STORE_NAME "baton.kv"
 
 /* It applies every entry since it was registered, and not only its own proposals. */

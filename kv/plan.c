@@ -177,7 +177,7 @@ enum kv_code kv_check(const uint8_t *bytes, size_t length)
     return code;
 }
 
-uint64_t kv_cost(const uint8_t *bytes, size_t length)
+uint64_t kv_cost(const uint8_t *bytes, size_t length, uint64_t kept_bytes)
 {
     const struct kv_command *command = (const struct kv_command *)bytes;
     if (command->kind != KV_CHANGE)
@@ -187,8 +187,8 @@ uint64_t kv_cost(const uint8_t *bytes, size_t length)
         const struct kv_op *op = (const struct kv_op *)(bytes + offset);
         uint64_t data_bytes = (uint64_t)op->key_length + op->other_length;
         if (op->kind == KV_OP_PUT)
-            cost += VERSION_OVERHEAD_BYTES +
-                    (op->flags & KV_KEEP_VALUE ? KV_MAX_DATA_BYTES : data_bytes);
+            cost +=
+                VERSION_OVERHEAD_BYTES + data_bytes + (op->flags & KV_KEEP_VALUE ? kept_bytes : 0);
         offset += sizeof *op + align8(data_bytes);
     }
     return cost;

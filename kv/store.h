@@ -45,8 +45,8 @@ struct kv_summary kv_summarise(const struct kv *kv);
 /* Whether a client's command may go into the log. It needs no store. `bytes` is aligned. */
 enum kv_code kv_check(const uint8_t *bytes, size_t length);
 
-/* At most so much can a checked command add to the store's size. */
-uint64_t kv_cost(const uint8_t *bytes, size_t length);
+/* At most so much can a checked command add, if no value that it keeps is longer than that. */
+uint64_t kv_cost(const uint8_t *bytes, size_t length, uint64_t kept_bytes);
 
 /* A command in the log. Its bytes are aligned, and stay until it has been applied. */
 struct kv_input {

@@ -18,7 +18,7 @@
 #define MEMBER_MAX_SESSIONS 1056 /* for clients, and a reserve for the ports and operators */
 
 /* A member never has more disk jobs outstanding than this. */
-#define MEMBER_MAX_JOBS 16
+#define MEMBER_MAX_JOBS 32
 
 struct member;
 struct member_session;

@@ -4,8 +4,9 @@
 #include "common/base/mutation.h"
 #include "member/parts.h"
 
-/* Of a write span each: for repairs, lending, reads (two), checks, keys and backups. */
-#define BUFFERS 7
+/* Of a write span each: for repairs, lending, reads (two), checks, playbacks (three) and backups.
+ */
+#define BUFFERS 9
 
 static struct fabric *fabric_of(void *context)
 {
@@ -117,7 +118,7 @@ static void join_client_parts(struct member *m)
 {
     struct context *context = &m->context;
     uint64_t span = context->log->write_span;
-    uint8_t *last = m->buffers + 6 * span + sizeof(struct backup_piece);
+    uint8_t *last = m->buffers + 8 * span + sizeof(struct backup_piece);
     m->sessions.context = context;
     m->bypass.context = context;
     m->detours = (struct detours){context, .sessions = &m->sessions};
@@ -132,6 +133,8 @@ static void join_client_parts(struct member *m)
         &m->copier,
         .disk.readers = {{&m->repair, m->buffers + 2 * span, reads_read_done, .owner = &m->reads},
                          {&m->repair, m->buffers + 3 * span, reads_read_done, .owner = &m->reads}}};
+    m->reads.carried.context = context;
+    playback_init(&m->reads.carried.playback, &m->repair, m->buffers + 5 * span, WORK_READS);
     m->verifier = (struct verifier){
         context, &m->sessions,
         .reader = {&m->repair, m->buffers + 4 * span, verify_read_done, .owner = &m->verifier}};
@@ -180,9 +183,8 @@ static int start(struct member *member, const struct member_memory *memory, stru
     join_disk_parts(member, store, memory);
     join_client_parts(member);
     join_cluster_parts(member);
-    struct log_reader reader = {&member->repair,
-                                .buffer = member->buffers + 5 * context->log->write_span};
-    if (!keys_open(&member->keys, &member->sessions, &member->handover, reader))
+    if (!keys_open(&member->keys, &member->sessions, &member->handover, &member->repair,
+                   member->buffers + 6 * context->log->write_span))
         return error_set(error, "out of memory");
     /* The state has come first, on a disk that has room for only one of them. */
     return state_take_reserve(&member->state, error);

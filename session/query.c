@@ -60,7 +60,7 @@ static bool is_recovery_reply(const struct reply *reply)
         return false;
     if (reply->status != REPLY_OK)
         return reply->status == REPLY_INVALID || reply->status == REPLY_UNAVAILABLE ||
-               reply->status == REPLY_REFUSED;
+               reply->status == REPLY_REFUSED || reply->status == REPLY_DAMAGED;
     return reply->value < MAX_MEMBERS;
 }
 

@@ -25,8 +25,10 @@ static enum baton_code configure(struct baton_machine *machine,
                            "a machine needs apply, freeze, save and restore");
     if (machines_check_name(client, chosen->name) != BATON_OK)
         return BATON_INVALID;
-    if (strcmp(chosen->name, KEY_STORE_NAME) == 0)
-        return handle_fail(client, BATON_INVALID, "%s is the key store's name", KEY_STORE_NAME);
+    if (machine_name_is_built_in(chosen->name))
+        return handle_fail(client, BATON_INVALID,
+                           "names that begin with \"%s\" are the key store's and Baton's own",
+                           BUILT_IN_PREFIX);
     chosen->name = memcpy(machine->name, chosen->name, strlen(chosen->name) + 1);
     return BATON_OK;
 }

@@ -26,7 +26,7 @@ enum baton_code machines_outcome(struct baton *client, const struct operation *o
     case MACHINE_TOO_MANY:
         return handle_fail(client, BATON_REFUSED,
                            "a cluster has at most %d machines: see `baton machine list`",
-                           MAX_MACHINES);
+                           MAX_MACHINES - BUILT_IN_MACHINES);
     case MACHINE_OTHER_FLAGS:
         return handle_fail(client, BATON_REFUSED,
                            "machine %s is registered with other flags: give the same, or use "

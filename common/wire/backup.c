@@ -33,7 +33,8 @@ static bool makes_sense(const struct backup_head *head)
     return head->version != 0 && head->length == BODY_BYTES && head->cluster_id != 0 &&
            in_order(head->first, head->commit) && in_order(head->commit, head->end) &&
            has_span == (head->span_start.position < head->first.position) &&
-           has_span == (head->first.position > 0) && head->oldest_index > head->first.index &&
+           has_span == (head->first.position > 0) &&
+           (head->oldest_index > head->first.index || head->level > 1) &&
            head->oldest_index <= head->commit.index + 1 && head->end.position < NUMBER_LIMIT &&
            head->end.index < NUMBER_LIMIT && head->ceiling < NUMBER_LIMIT &&
            head->producers_bytes <= BACKUP_REPLY_BYTES - sizeof *head;

@@ -12,6 +12,7 @@ enum beat_flag {
     BEAT_LEARNER = 1 << 2,  /* may not lead */
     BEAT_IN_DOUBT = 1 << 3, /* see is_quorum() */
     BEAT_DISPUTES = 1 << 4, /* its log and another's cannot both be right */
+    BEAT_PARTIAL = 1 << 5,  /* its log has yet to reach the machines' snapshots */
 };
 
 struct beat {

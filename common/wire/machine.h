@@ -6,7 +6,12 @@
 
 #define MAX_MACHINES 16
 #define MACHINE_NAME_BYTES 64 /* with its zero byte */
-#define KEY_STORE_NAME "baton.kv"
+
+/* Names that begin so are Baton's own. */
+#define BUILT_IN_PREFIX "baton."
+#define BUILT_IN_MACHINES 2
+#define KEY_STORE_NAME BUILT_IN_PREFIX "kv"
+#define CARRIED_NAME BUILT_IN_PREFIX "entries" /* see member/machines/carried.h */
 
 enum machine_flag {
     MACHINE_ALL_ENTRIES = 1 << 0, /* it applies every entry, and not only its own proposals */
@@ -21,7 +26,14 @@ struct machine {
     uint64_t snapshot_id;  /* zero if it has none */
     uint64_t snapshot_bytes;
     uint64_t snapshot_end;
-    uint8_t number; /* that its proposals carry; zero for the key store */
+    union {
+        struct {
+            uint64_t command_bytes;    /* the key store's: of all its commands before `from` */
+            uint64_t carried_at_bytes; /* that count when entries were last carried */
+        };
+        uint64_t first_index; /* of the carried entries, which go up to `next_index` */
+    };
+    uint8_t number; /* that its proposals carry; zero if it is built in */
     uint8_t flags;
     uint8_t reserved[6];
     char name[MACHINE_NAME_BYTES];
@@ -33,7 +45,7 @@ struct registry {
     struct machine machines[MAX_MACHINES];
 };
 
-_Static_assert(sizeof(struct machine) == 136, "a stored format");
+_Static_assert(sizeof(struct machine) == 152, "a stored format");
 
 /* It is stored and sent without the unused places. */
 static inline size_t registry_bytes(const struct registry *registry)
@@ -50,6 +62,11 @@ const struct machine *registry_find_id(const struct registry *registry, uint64_t
 
 /* Letters, digits, and ".-_", from 1 to 63 of them. */
 bool machine_name_is_valid(const char *name, size_t length);
+
+static inline bool machine_name_is_built_in(const char *name)
+{
+    return strncmp(name, BUILT_IN_PREFIX, strlen(BUILT_IN_PREFIX)) == 0;
+}
 
 /* Where a log must begin at the latest: with no more than `index` entries before `position`. */
 struct log_hold {

@@ -21,10 +21,12 @@ enum record_kind {
     RECORD_BATCH = 4,   /* payload: batch items, which take an index each. One checksum, one fate */
     RECORD_MEMBERS = 5, /* payload: an encoded configuration */
     RECORD_RECOVERED =
-        6,              /* no payload. Follows a recovery's notice once a majority has synced it */
-    RECORD_LEVEL = 7,   /* payload: the feature level that is in force from here, in eight bytes */
-    RECORD_COMMAND = 8, /* payload: a command for the key store, or a part of one */
-    RECORD_CHUNK = 9,   /* of a snapshot, whose id is the producer. The sequence is its offset */
+        6,               /* no payload. Follows a recovery's notice once a majority has synced it */
+    RECORD_LEVEL = 7,    /* payload: the feature level that is in force from here, in eight bytes */
+    RECORD_COMMAND = 8,  /* payload: a command for the key store, or a part of one */
+    RECORD_CHUNK = 9,    /* of a snapshot, whose id is the producer. The sequence is its offset */
+    RECORD_CARRIED = 10, /* a copy of an entry or a batch: see member/machines/carried.h */
+    RECORD_LABEL = 11,   /* payload: the index before the copies that follow, and their epoch */
 };
 
 /* Rule 10: names the recovery with which an epoch starts. */
@@ -37,6 +39,7 @@ struct recovery_notice {
 #define RECORD_GOES_ON                                                         \
     0x0002U /* the next record has more of its command, unless an epoch starts \
              */
+#define RECORD_WAS_BATCH 0x0004U
 #define RECORD_OPAQUE_ID 0x0008U /* its sequence is a name, not a count */
 /* Four bits: fewer than two to this power of its producer's earlier appends were unanswered. */
 #define RECORD_WINDOW 0x00f0U

@@ -72,7 +72,8 @@ enum request_kind {
     /*
      * A recovery has worked once there is a leader. Reply
      * value: the member whose log is taken. REPLY_INVALID: there is a leader, or can be one without
-     * it. REPLY_UNAVAILABLE: this member cannot reach a majority.
+     * it. REPLY_UNAVAILABLE: this member cannot reach a majority. REPLY_DAMAGED: that log
+     * lacks the machines' snapshots, which a shorter one has.
      */
     REQUEST_RECOVER = 19,
     /*

@@ -67,6 +67,7 @@ struct open_grant {
     int writer;
     uint64_t epoch;
     uint64_t id;
+    uint64_t tail; /* the leader's, when it asked */
     uint64_t reported_stored;
     uint64_t reported_synced;
     bool reported_ring_counts;

@@ -159,7 +159,9 @@ static void serve_head(struct backups *backups, struct member_session *session)
     const struct backup_order *order = &session->backup.order;
     uint64_t before =
         min_u64(log_stored(log).index, registry_hold(log_committed_registry(log)).index);
-    uint64_t index = min_u64(oldest_wanted(log, order), before + 1);
+    const struct machine *copies = log_carried(log);
+    uint64_t index = min_u64(
+        max_u64(oldest_wanted(log, order), copies != NULL ? copies->next_index : 0), before + 1);
     if (log->commit.index < order->end.index || log->commit.position < order->end.position ||
         backup_end(backups, order).position == 0)
         refuse(session, REPLY_UNAVAILABLE);

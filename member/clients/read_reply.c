@@ -61,17 +61,8 @@ static void end_read(const struct log *log, struct member_session *session, uint
     reply_show_wants(session, 0);
 }
 
-struct draft {
-    struct member_session *session;
-    struct reply reply;
-    uint64_t target; /* in bytes, as are the next three */
-    uint64_t limit;
-    uint64_t allowance;
-    uint64_t wants;
-};
-
 /* False if the reply is complete without it. */
-static bool put_entry(struct draft *draft, const struct record *record, uint32_t flags,
+static bool put_entry(struct reply_draft *draft, const struct record *record, uint32_t flags,
                       struct slice bytes)
 {
     struct queue *replies = &draft->session->replies;
@@ -94,8 +85,9 @@ static bool put_entry(struct draft *draft, const struct record *record, uint32_t
     return true;
 }
 
-/* Puts the wanted entries of the record at the cursor. False if some were left out. */
-static bool put_record(struct draft *draft, const struct record *record, struct slice payload)
+/* Puts the wanted entries of a record that begins with `first`. False if some were left out. */
+static bool put_record(struct reply_draft *draft, uint64_t first, const struct record *record,
+                       struct slice payload)
 {
     struct read_request *read = &draft->session->read;
     if (!record_has_entries(record) || record->index < read->from)
@@ -103,9 +95,8 @@ static bool put_record(struct draft *draft, const struct record *record, struct 
     if (record->kind == RECORD_ENTRY)
         return put_entry(draft, record, record->flags, payload);
 
-    read->split = (struct log_point){.position = read->cursor.position, .index = record->index};
     size_t at = 0;
-    for (uint64_t index = read->cursor.index + 1; index <= record->index; index++) {
+    for (uint64_t index = first; index <= record->index; index++) {
         struct batch_item item;
         slice_copy(&item, slice_part(payload, at, sizeof item));
         if (index >= read->from && !put_entry(draft, record, item.flags,
@@ -124,44 +115,73 @@ static uint64_t reply_target(const struct log *log, struct read_request *read)
     return max_u64(read->target, REPLY_TARGET_BYTES);
 }
 
-HOT_LOOP bool reply_with_entries(struct context *context, struct member_session *session,
-                                 struct cursor records)
+struct reply_draft reply_begin(const struct context *context, struct member_session *session)
 {
     struct read_request *read = &session->read;
-    struct queue *replies = &session->replies;
-    struct draft draft = {
+    struct reply_draft draft = {
         .session = session,
         .reply = begin_reply(context->log, read, read->from),
+        .start = session->replies.position,
         .target = reply_target(context->log, read),
         .limit = sizeof(struct entry_header) + align8(context->settings.max_entry_bytes),
         .allowance = allowance(session),
     };
-    uint64_t start = replies->position;
-    replies->position += sizeof draft.reply;
+    session->replies.position += sizeof draft.reply;
+    return draft;
+}
+
+static bool ends_era(const struct context *context, const struct reply_draft *draft, uint64_t next)
+{
+    return draft->reply.count > 0 && lineage_era_of(context->log, next) != draft->reply.era;
+}
+
+bool reply_add(const struct context *context, struct reply_draft *draft, uint64_t first,
+               const struct record *record, struct slice payload)
+{
+    draft->is_cut_short =
+        ends_era(context, draft, first) || !put_record(draft, first, record, payload);
+    return !draft->is_cut_short;
+}
+
+bool reply_end(const struct context *context, const struct reply_draft *draft)
+{
+    struct member_session *session = draft->session;
+    if (draft->reply.count > 0) {
+        ring_write(&session->replies.ring, draft->start, &draft->reply, sizeof draft->reply);
+        end_read(context->log, session, draft->reply.count);
+        return true;
+    }
+    session->replies.position = draft->start;
+    if (draft->wants != 0)
+        reply_show_wants(session, draft->wants);
+    else if (draft->is_cut_short)
+        session_break(session, "it does not read its replies");
+    return false;
+}
+
+HOT_LOOP bool reply_with_entries(struct context *context, struct member_session *session,
+                                 struct cursor records)
+{
+    struct read_request *read = &session->read;
+    struct reply_draft draft = reply_begin(context, session);
+    const struct record *record = &records.record;
     records.at = read->cursor;
     records.end = min_u64(records.end, records.at.position + WALK_BYTES);
-
     while (cursor_load(&records)) {
-        bool ends_era = !record_has_entries(&records.record) && draft.reply.count > 0 &&
-                        lineage_era_of(context->log, records.at.index + 1) != draft.reply.era;
-        if (ends_era || !put_record(&draft, &records.record, cursor_payload(&records)))
+        uint64_t first = records.at.index + 1;
+        if (record->kind == RECORD_BATCH && record->index >= read->from)
+            read->split =
+                (struct log_point){.position = records.at.position, .index = record->index};
+        if ((!record_has_entries(record) && ends_era(context, &draft, first)) ||
+            !put_record(&draft, first, record, cursor_payload(&records)))
             break;
         cursor_advance(&records);
         read->cursor = records.at;
     }
-    if (draft.reply.count > 0) {
-        ring_write(&replies->ring, start, &draft.reply, sizeof draft.reply);
-        end_read(context->log, session, draft.reply.count);
-        return true;
-    }
-    replies->position = start;
-    if (draft.wants != 0)
-        reply_show_wants(session, draft.wants);
-    else if (records.at.position < records.end)
-        session_break(session, "it does not read its replies");
-    else
+    draft.is_cut_short = records.at.position < records.end;
+    if (draft.reply.count == 0 && !draft.is_cut_short)
         context_ready(context, WORK_READS);
-    return false;
+    return reply_end(context, &draft);
 }
 
 bool reply_with_extent(const struct context *context, struct member_session *session,

@@ -84,6 +84,15 @@ static enum reply_status check_terms(const struct reads *reads, struct read_requ
     return verdict;
 }
 
+/* A member that has skipped ahead has yet to learn whether that entry was trimmed, or carried. */
+static bool may_be_on_its_way(const struct context *context, uint64_t index)
+{
+    const struct log *log = context->log;
+    return index >= log_untrimmed_index(log) && log->history.proposed_level >= MACHINES_LEVEL &&
+           context->leader_epoch != 0 && replica_is_catching_up(context->replica) &&
+           !MUTATED("carried-entries-called-trimmed");
+}
+
 /* Whether this log is the one that the read is for. If it cannot be served, the client is told. */
 static bool is_valid(struct reads *reads, struct member_session *session)
 {
@@ -98,7 +107,10 @@ static bool is_valid(struct reads *reads, struct member_session *session)
     }
     bool may_serve = replica_may_serve(context->replica) && !context->is_halted;
     enum reply_status verdict = may_serve ? check_terms(reads, read) : REPLY_FORKED;
-    uint64_t oldest = read->takes_held ? log->first.index + 1 : log_oldest_index(log);
+    uint64_t oldest =
+        min_u64(log_oldest_index(log), read->takes_held ? log->first.index + 1 : UINT64_MAX);
+    if (verdict == REPLY_OK && read->from < oldest && may_be_on_its_way(context, read->from))
+        return false;
     if (verdict == REPLY_RETRY) {
         if (read->no_wait && read->terms.lineage.cluster_id == 0)
             reply_with_status(reads->context, session, REPLY_OK, read->from);
@@ -227,21 +239,44 @@ static void start_disk(struct reads *reads, struct member_session *session)
     readahead_start(&reads->disk, order);
 }
 
+/* The read that has begun a search keeps the turn, or several would undo each other's. */
+static void serve_carried(struct reads *reads, struct member_session *session)
+{
+    reads->carried.origin = session->origin;
+    if (carried_reads_serve(&reads->carried, session))
+        await_next_read(reads, session);
+    if (session_is_in(session, SESSIONS_READING) && session->read.wants == 0)
+        return;
+    reads->carried.origin++;
+    context_ready(reads->context, WORK_READS);
+}
+
+static void choose_next(struct member_session **next, struct member_session *session,
+                        uint64_t first_origin)
+{
+    if (*next == NULL || session->origin - first_origin < (*next)->origin - first_origin)
+        *next = session;
+}
+
 bool reads_tend(struct reads *reads)
 {
     const struct context *context = reads->context;
     /* Sessions have the disk in the order of their origins. */
-    uint64_t after = reads->last_origin + 1;
     struct member_session *next = NULL;
+    struct member_session *next_carried = NULL;
     FOR_SESSIONS (session, reads->sessions, SESSIONS_READING) {
         const struct read_request *read = &session->read;
-        if (read->has_disk || !is_servable(reads, session) || serve_from_memory(reads, session))
+        if (read->has_disk || !is_servable(reads, session))
             continue;
-        if (context->now_ns >= read->damage.retry_at_ns &&
-            read->from <= log_stored(context->log).index &&
-            (next == NULL || session->origin - after < next->origin - after))
-            next = session;
+        if (read->from <= context->log->first.index)
+            choose_next(&next_carried, session, reads->carried.origin);
+        else if (!serve_from_memory(reads, session) &&
+                 context->now_ns >= read->damage.retry_at_ns &&
+                 read->from <= log_stored(context->log).index)
+            choose_next(&next, session, reads->last_origin + 1);
     }
+    if (next_carried != NULL)
+        serve_carried(reads, next_carried);
     if (next != NULL && !readahead_is_busy(&reads->disk) && context->stop != STOP_SEALING)
         start_disk(reads, next);
     if (reads->sessions->sets[SESSIONS_READING].count == 0)

@@ -2,6 +2,7 @@
 #ifndef BATON_MEMBER_CLIENTS_READS_H
 #define BATON_MEMBER_CLIENTS_READS_H
 
+#include "member/clients/carried_reads.h"
 #include "member/clients/detour.h"
 #include "member/clients/rounds.h"
 #include "member/disk/copy.h"
@@ -17,6 +18,7 @@ struct reads {
     struct readahead disk;
     bool expects_more;    /* a reader has been answered that will soon ask again */
     uint64_t last_origin; /* of the session that had it last, which then goes behind the others */
+    struct carried_reads carried;
 };
 
 void reads_begin(struct reads *reads, struct member_session *session, const struct request *request,

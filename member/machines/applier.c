@@ -59,6 +59,7 @@ static void start_from(struct applier *applier, const struct machine *machine)
     replace_store(applier);
     applier->source = machine != NULL ? *machine : (struct machine){0};
     applier->retractions = log->retractions;
+    applier->command_bytes = applier->source.command_bytes;
     playback_move(&applier->playback, applier->source.from);
     if (machine == NULL)
         applier->stage = APPLIER_UNUSED;
@@ -194,6 +195,7 @@ static bool begin_command(struct applier *applier, const struct cursor *records)
     struct kv_input input = {cursor_payload(records).part[0], record->length,
                              point_after(records->at, record).position, record->producer,
                              record->sequence};
+    applier->command_bytes += record_size(record->length);
     if (applier->parts_length > 0 || (record->flags & RECORD_GOES_ON) != 0) {
         size_t room = applier->context->settings.max_command_bytes - applier->parts_length;
         memcpy(applier->parts + applier->parts_length, input.bytes, min_u64(input.length, room));

@@ -24,6 +24,7 @@ struct applier {
     enum applier_stage stage;
     struct machine source; /* as the registry had it when this store was begun */
     uint64_t restored_bytes;
+    uint64_t command_bytes; /* that it has been through, in all */
     uint64_t retractions;
     uint64_t history_changes; /* with the next: as of the latest review */
     uint64_t reviewed_commit;

@@ -103,11 +103,12 @@ static bool add_command(struct commands *commands, const struct request *request
                         struct proposal *proposal)
 {
     const struct outcomes *outcomes = &commands->applier->outcomes;
-    uint64_t cost = kv_cost(commands->copy, length);
+    uint64_t cost = kv_cost(commands->copy, length, KV_MAX_DATA_BYTES);
     bool is_full = would_overfill(commands, cost);
     /* Near the limit, only the store's own size is exact enough. */
     if (is_full && cost > 0 && outcomes->applied < outcomes->taken)
         return false;
+    is_full = is_full && would_overfill(commands, kv_cost(commands->copy, length, 0));
     struct kv_command head;
     memcpy(&head, commands->copy, sizeof head);
     head.flags = is_full ? KV_STORE_IS_FULL : 0;

@@ -3,13 +3,14 @@
 #include <stdlib.h>
 
 bool keys_open(struct keys *keys, struct member_sessions *sessions, const struct handover *handover,
-               struct log_reader reader)
+               struct repair *repair, uint8_t *buffers)
 {
     struct context *context = sessions->context;
     struct applier *applier = &keys->applier;
-    reader.done = playback_read_done;
-    reader.owner = &applier->playback;
-    *applier = (struct applier){context, .playback = {context, .reader = reader}};
+    applier->context = context;
+    playback_init(&applier->playback, repair, buffers, WORK_KEYS);
+    keys->carrier = (struct carrier){context, .handover = handover};
+    playback_init(&keys->carrier.playback, repair, buffers + context->log->write_span, WORK_KEYS);
     keys->commands = (struct commands){context, applier, handover,
                                        .copy = malloc(context->settings.max_command_bytes)};
     keys->fence.commands = keys->orphans.commands = &keys->commands;
@@ -33,8 +34,10 @@ bool keys_tend(struct keys *keys)
     bool has_more = applier_tend(&keys->applier);
     commands_tend(&keys->commands);
     has_more |= saver_tend(&keys->saver);
+    has_more |= carrier_tend(&keys->carrier);
     has_more |= lookups_tend(&keys->lookups);
     keys->due_ns = min_u64(min_u64(keys->applier.tidy_ns, keys->commands.due_ns),
                            min_u64(keys->saver.due_ns, keys->lookups.due_ns));
+    keys->due_ns = min_u64(keys->due_ns, keys->carrier.due_ns);
     return has_more;
 }

@@ -3,6 +3,7 @@
 #define BATON_MEMBER_MACHINES_KEYS_H
 
 #include "member/clients/lookups.h"
+#include "member/machines/carrier.h"
 #include "member/machines/fence.h"
 #include "member/machines/orphans.h"
 #include "member/machines/saver.h"
@@ -14,14 +15,15 @@ struct keys {
     struct commands commands;
     struct fence fence;
     struct saver saver;
+    struct carrier carrier;
     struct orphans orphans;
     struct lookups lookups;
     struct machine_steps steps;
 };
 
-/* `reader` has its repair and buffer. False without the memory; close them even then. */
+/* `buffers` has two write spans. False without the memory; close them even then. */
 bool keys_open(struct keys *keys, struct member_sessions *sessions, const struct handover *handover,
-               struct log_reader reader);
+               struct repair *repair, uint8_t *buffers);
 void keys_close(struct keys *keys);
 
 /* WORK_KEYS. True if there is more to do at once. */
@@ -31,7 +33,7 @@ bool keys_tend(struct keys *keys);
 static inline bool keys_await_commit(const struct keys *keys)
 {
     return applier_has_work(&keys->applier) || keys->saver.is_saving ||
-           lookups_wait(&keys->lookups);
+           carrier_is_busy(&keys->carrier) || lookups_wait(&keys->lookups);
 }
 
 #endif

@@ -60,11 +60,11 @@ bool playback_load(struct playback *playback, uint64_t *budget)
     return false;
 }
 
-void playback_read_done(void *owner, struct log_reader *reader)
+static void read_done(void *owner, struct log_reader *reader)
 {
     struct playback *playback = owner;
     struct context *context = playback->context;
-    context_ready(context, WORK_KEYS);
+    context_ready(context, playback->work);
     if (!playback->wants_read || !reader_is_current(reader))
         return;
     if (reader->job.result == STORE_OK &&
@@ -72,4 +72,11 @@ void playback_read_done(void *owner, struct log_reader *reader)
         playback->records = reader_records(reader);
     else
         playback->retry_at_ns = context->now_ns + context->settings.heartbeat_ns;
+}
+
+void playback_init(struct playback *playback, struct repair *repair, uint8_t *buffer, unsigned work)
+{
+    *playback = (struct playback){
+        repair->context, {repair, .done = read_done, .owner = playback}, .work = work};
+    playback->reader.buffer = buffer;
 }

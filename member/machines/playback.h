@@ -10,6 +10,7 @@ struct playback {
     struct cursor records;    /* in that buffer; `at` is where the playback stands */
     bool wants_read;          /* the one under way is for that place */
     uint64_t retry_at_ns;
+    unsigned work; /* that waits for it */
 };
 
 static inline struct log_point playback_at(const struct playback *playback)
@@ -17,15 +18,16 @@ static inline struct log_point playback_at(const struct playback *playback)
     return playback->records.at;
 }
 
+void playback_init(struct playback *playback, struct repair *repair, uint8_t *buffer,
+                   unsigned work);
+
 /* To a committed point. */
 void playback_move(struct playback *playback, struct log_point to);
 
 /*
  * Loads the next record into `records`, where it stays until cursor_advance(). Copying lowers the
- * budget. False if there is none for now: WORK_KEYS follows when the disk has brought more.
+ * budget. False if there is none for now: `work` is made ready when the disk has brought more.
  */
 bool playback_load(struct playback *playback, uint64_t *budget);
-
-void playback_read_done(void *owner, struct log_reader *reader);
 
 #endif

@@ -95,15 +95,16 @@ uint64_t snapshot_rest_ns(const struct context *context, const struct draft_snap
     const struct log *log = context->log;
     const struct machine *machine = registry_find_id(log_latest_registry(log), draft->machine_id);
     if (log->tail.position - draft->end >= 2 * length ||
-        held_bytes(context, machine) - draft->bytes >= 3 * due_bytes(context, machine))
+        (machine != NULL &&
+         held_bytes(context, machine) - draft->bytes >= 3 * due_bytes(context, machine)))
         return 0;
     return length * SECOND / SNAPSHOT_RATE;
 }
 
 bool snapshot_add(struct context *context, struct draft_snapshot *draft, struct slice bytes)
 {
-    if (slice_length(bytes) > 0 &&
-        !replica_append_chunk(context->replica, draft->id, draft->bytes, bytes))
+    struct record chunk = {.kind = RECORD_CHUNK, .producer = draft->id, .sequence = draft->bytes};
+    if (slice_length(bytes) > 0 && !replica_append_bulk(context->replica, chunk, bytes))
         return false;
     draft->bytes += slice_length(bytes);
     draft->end = context->log->tail.position;
@@ -119,6 +120,7 @@ bool snapshot_close(struct context *context, const struct draft_snapshot *draft,
         *registry_find_id(log_latest_registry(context->log), draft->machine_id);
     machine.next_index = next_index;
     machine.from = draft->from;
+    machine.command_bytes = draft->command_bytes;
     machine.snapshot_id = draft->id;
     machine.snapshot_bytes = draft->bytes;
     machine.snapshot_end = draft->end;

@@ -11,6 +11,7 @@ struct draft_snapshot {
     uint64_t machine_id;
     uint64_t id;
     struct log_point from;
+    uint64_t command_bytes; /* as in struct machine */
     uint64_t bytes;
     uint64_t end;      /* of its latest chunk */
     uint64_t heard_ns; /* when that went in */

@@ -14,6 +14,7 @@ static void begin_if_due(struct saver *saver)
     saver->draft =
         snapshot_begin(context, machine->id, context->host.random(context->host.context) | 1,
                        playback_at(&applier->playback));
+    saver->draft.command_bytes = applier->command_bytes;
     saver->generation = applier->generation;
     saver->is_saving = true;
     saver->has_all = false;

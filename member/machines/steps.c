@@ -44,10 +44,12 @@ static bool take_name(const struct step *step, char name[MACHINE_NAME_BYTES])
     return machine_name_is_valid(name, length);
 }
 
-/* One place is kept for the key store. */
 static bool has_place(const struct registry *registry)
 {
-    return registry->count + (registry_find(registry, KEY_STORE_NAME) == NULL) < MAX_MACHINES;
+    size_t count = 0;
+    for (size_t i = 0; i < registry->count; i++)
+        count += registry->machines[i].number != 0;
+    return count < MAX_MACHINES - BUILT_IN_MACHINES;
 }
 
 static bool take_register(const struct step *step)
@@ -56,7 +58,7 @@ static bool take_register(const struct step *step)
     if (!take_name(step, machine.name) ||
         (step->body->amount & ~(uint64_t)MACHINE_ALL_ENTRIES) != 0)
         return answer(step, REPLY_INVALID, 0);
-    if (strcmp(machine.name, KEY_STORE_NAME) == 0)
+    if (machine_name_is_built_in(machine.name))
         return refuse(step, MACHINE_BUILT_IN);
     const struct machine *known = registry_find(step->registry, machine.name);
     if (known != NULL && known->flags != machine.flags)
@@ -80,7 +82,9 @@ static bool take_drop(const struct step *step)
     const struct machine *machine = registry_find(step->registry, name);
     if (machine == NULL)
         return refuse(step, MACHINE_UNKNOWN);
-    if (machine->number == 0 && step->steps->applier->stage != APPLIER_STRANDED)
+    const struct applier *applier = step->steps->applier;
+    if (machine->number == 0 &&
+        (applier->stage != APPLIER_STRANDED || applier->source.id != machine->id))
         return refuse(step, MACHINE_BUILT_IN);
     if (!registrar_drop(step->context, machine->id))
         return false;

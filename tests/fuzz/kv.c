@@ -53,7 +53,8 @@ static void command(struct run *run, const uint8_t *bytes, size_t length, uint8_
     uint64_t before = kv_summarise(run->kv).bytes;
     bool is_checked = kv_check(bytes, length) == KV_OK;
     apply(run, bytes, length, tag);
-    fuzz_require(!is_checked || kv_summarise(run->kv).bytes <= before + kv_cost(bytes, length));
+    fuzz_require(!is_checked ||
+                 kv_summarise(run->kv).bytes <= before + kv_cost(bytes, length, KV_MAX_DATA_BYTES));
 }
 
 static void query(struct run *run, const uint8_t *bytes, size_t length)

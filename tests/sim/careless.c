@@ -1,12 +1,26 @@
 /* An operator who recovers on a whim, mixes up data folders, and runs any release anywhere. */
 #include "tests/sim/world.h"
 
+/* As the refusal of a recovery advises. */
+static void wipe_if_partial(void *subject, uint64_t unused)
+{
+    (void)unused;
+    struct host *host = subject;
+    if (host->node != NULL && !host->stepping && log_is_partial(host->node->context.log))
+        faults_wipe(host);
+}
+
 static void order_recovery(struct host *host)
 {
     int source = NO_MEMBER;
     struct world *world = host->world;
     struct replica *replica = host->node->context.replica;
-    if (replica_ask_recovery(replica, (struct recover_body){0}, &source) != REPLY_OK)
+    enum reply_status status = replica_ask_recovery(replica, (struct recover_body){0}, &source);
+    FOR_MEMBERS (number, status == REPLY_DAMAGED ? world->present : 0) {
+        if (world->hosts[number].index == source && world->hosts[number].node != NULL)
+            agenda_add(&world->agenda, 0, wipe_if_partial, &world->hosts[number], 0);
+    }
+    if (status != REPLY_OK)
         return;
     if (!world->has_looked)
         world->shown_last = replica->view->beats[source].last_index;

@@ -49,6 +49,9 @@ static struct call *begin_call(struct client *client, struct request request)
     call->operation.request = request;
     call->operation.context = client;
     call->operation.needs_no_leader = !client->is_port && request.kind == REQUEST_TRIM;
+    if (request.kind == REQUEST_TRIM)
+        client->world->asked_oldest =
+            max_u64(client->world->asked_oldest, request.trim.oldest_index);
     call->floor = client->world->ledger.tip->end.index;
     call->proves_nothing = !is_current(client);
     return call;
@@ -107,6 +110,8 @@ static void check_entry(struct client *client, uint64_t index, const struct entr
     client_require(client, appends_match(client->world, index, header, bytes),
                    "read something other than the committed entry");
     client->world->tally.entries_read++;
+    const struct machine *copies = registry_find(ledger->tip->registry, CARRIED_NAME);
+    client->world->tally.carried_reads += copies != NULL && index < copies->next_index;
 }
 
 /* The engine has checked that they are the entries that were asked for. */
@@ -118,6 +123,8 @@ static void take_entries(struct client *client, const struct query *query)
     client->world->tally.detour_reads +=
         reply->count > 0 && is_on_a_detour(client) &&
         reply->value > client->links[0].host->node->context.log->commit.index;
+    if (reply->status == REPLY_TRIMMED && client->world->phase == PHASE_AUDIT)
+        machine_checks_trimmed(client, reply->value - 1);
     if (reply->status == REPLY_TRIMMED)
         client->read_from = reply->value;
     for (struct entries entries = entries_of(query); entries.left > 0; client->read_from++) {

@@ -396,7 +396,7 @@ void host_init(struct host *host, struct world *world, int number)
 {
     struct agenda *agenda = &world->agenda;
     uint64_t span = log_write_span(world->settings.max_entry_bytes);
-    uint64_t ring_bytes = span + (world->model != NULL ? 1024 : 256) + 8 * draw_scale(agenda, 8, 7);
+    uint64_t ring_bytes = span + (world->model != NULL ? 1280 : 256) + 8 * draw_scale(agenda, 8, 7);
     *host = (struct host){
         .world = world,
         .number = number,

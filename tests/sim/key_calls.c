@@ -98,7 +98,7 @@ static void draw_command(struct client *client, struct call *call, uint64_t sequ
     *deed = draw_deed(client);
     deed->value = (uint64_t)client->number * MODEL_DEEDS + sequence;
     deed->value_length = deed->kind == DEED_PUT && one_in(&world->agenda, 6)
-                             ? (uint32_t)draw_between(&world->agenda, 200, MODEL_COMMAND_BYTES - 48)
+                             ? (uint32_t)draw_between(&world->agenda, 300, MODEL_COMMAND_BYTES - 48)
                              : sizeof deed->value;
     call->operation.entries = 1;
     call->operation.request = (struct request){

@@ -32,6 +32,10 @@ static bool has_whole_snapshot(const struct ledger_record *record, const struct 
 static void check_new_snapshot(struct world *world, const struct ledger_record *record,
                                const struct machine *machine)
 {
+    if (strcmp(machine->name, CARRIED_NAME) == 0) {
+        world->tally.carries++;
+        return;
+    }
     if (!has_whole_snapshot(record, machine))
         world_fail(world, "a snapshot was closed that is not whole");
     if (machine->number != 0 &&
@@ -66,10 +70,10 @@ static void check_own_trim(const struct host *host, const struct ledger_record *
                  "it has trimmed what a machine needs");
 }
 
-/* A log that began behind a snapshot's start can be recovered before it has reached its end. */
+/* A recovery may have had no log but one that had yet to reach the end of a snapshot. */
 static bool may_be_stranded(const struct world *world)
 {
-    return world->ledger.era != 0 || world->may_fork;
+    return world->was_left_partial || world->may_fork;
 }
 
 void check_machines(struct host *host)
@@ -101,6 +105,29 @@ void check_machines(struct host *host)
                             registry_bytes(commit->registry)) == 0,
                      "it leads with another registry than its log has");
     }
+}
+
+void machine_checks_note_recovery(struct host *source)
+{
+    struct world *world = source->world;
+    const struct cluster_view *view = source->node->context.view;
+    bool had_choice = false;
+    FOR_MEMBERS (member, view_live_peers(view) & ~view_flagged(view, BEAT_PARTIAL) &
+                             ~view_standing(view, STANDING_FORKED))
+        had_choice |= view->beats[member].tail > 0;
+    if (log_is_partial(source->node->context.log) && !had_choice)
+        world->was_left_partial = world->is_stranded = true;
+}
+
+/* Where a disk is full, a trim acts as soon as it is asked for. */
+void machine_checks_trimmed(const struct client *client, uint64_t index)
+{
+    const struct world *world = client->world;
+    client_require(client,
+                   world->model == NULL || world->settings.retain_bytes != 0 ||
+                       world->is_stranded || index < world->asked_oldest ||
+                       !world->ledger.tip->registry->count || index > world->ledger.tip->end.index,
+                   "an entry that nobody has trimmed is gone");
 }
 
 static bool serves_keys(struct world *world)

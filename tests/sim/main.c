@@ -89,8 +89,9 @@ static void print_tally(const struct tally *total)
            total->machine_runs, total->commands, total->repeated_commands, total->lookups,
            total->events_watched, total->renewals, total->leases_expired);
     printf("%" PRIu64 " fenced entries, %" PRIu64 " snapshots, %" PRIu64 " restored, %" PRIu64
-           " runs stranded by a recovery\n",
-           total->fenced_entries, total->snapshots, total->restores, total->stranded_runs);
+           " carries, %" PRIu64 " carried entries read, %" PRIu64 " runs stranded by a recovery\n",
+           total->fenced_entries, total->snapshots, total->restores, total->carries,
+           total->carried_reads, total->stranded_runs);
     printf("faults: %" PRIu64 " pauses and %" PRIu64 " crashes in mid-step", total->inner_pauses,
            total->inner_crashes);
     for (enum fault fault = 0; fault < FAULTS; fault++)

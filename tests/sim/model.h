@@ -17,7 +17,7 @@
 #define MODEL_DEEDS 400 /* for each client */
 #define MODEL_EVENTS 4096
 #define MODEL_LOCK "L"
-#define MODEL_COMMAND_BYTES 512
+#define MODEL_COMMAND_BYTES 704
 
 struct world;
 

@@ -102,6 +102,8 @@ void check_recovery_record(struct host *leader, struct ledger_record *record)
     const struct ledger_record *notice = record->parent;
     if (record->header.kind == RECORD_EPOCH_START && record->header.length > 0)
         note_notice(leader, record);
+    if (record->header.kind == RECORD_EPOCH_START && record->header.length > 0)
+        machine_checks_note_recovery(leader);
     if (record->header.kind != RECORD_RECOVERED) {
         host_require(leader,
                      notice->recovery == NULL || notice->header.kind == RECORD_RECOVERED ||

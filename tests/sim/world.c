@@ -124,12 +124,12 @@ struct world *world_open(uint64_t seed, bool verbose)
     return world;
 }
 
-/* A record has room for a registry of two machines, and not for the longest command. */
+/* A record has room for a registry of three machines, and not for the longest command. */
 void world_add_machines(struct world *world)
 {
     struct agenda *agenda = &world->agenda;
     struct member_settings *settings = &world->settings;
-    settings->max_entry_bytes = draw_between(agenda, 288, 400);
+    settings->max_entry_bytes = draw_between(agenda, 472, 520);
     settings->snapshot_gap_bytes = draw_scale(agenda, 1000, 4);
     settings->kv_limit_bytes = one_in(agenda, 8) ? draw_scale(agenda, 2000, 2) : GIB;
     settings->kv_history_bytes = draw_scale(agenda, 200, 5);

@@ -180,6 +180,8 @@ struct tally {
     uint64_t fenced_entries;
     uint64_t snapshots;
     uint64_t restores;
+    uint64_t carries;
+    uint64_t carried_reads;
     uint64_t stranded_runs;
     uint64_t faults[FAULTS];
 };
@@ -227,8 +229,10 @@ struct world {
     bool inner_pause;
     bool data_destroyed; /* by a wipe, a flip or a recovery */
     bool may_fork;       /* a majority has counted a member that had lost its past */
-    bool is_stranded;    /* a recovery has taken a log that lacks what a machine needs */
-    bool is_split;       /* and two logs have gone on, so that there is no one truth any more */
+    bool was_left_partial;
+    uint64_t asked_oldest; /* the highest that a client has asked to trim to */
+    bool is_stranded;      /* a recovery has taken a log that lacks what a machine needs */
+    bool is_split;         /* and two logs have gone on, so that there is no one truth any more */
     struct host hosts[SIM_HOSTS];
 };
 
@@ -321,6 +325,8 @@ bool check_other_lineage(struct host *host, struct ledger_record *end);
 void machine_checks_note(struct ledger_record *record, struct slice payload);
 void check_machine_record(struct world *world, const struct ledger_record *record);
 void check_machines(struct host *host);
+void machine_checks_note_recovery(struct host *source);
+void machine_checks_trimmed(const struct client *client, uint64_t index);
 void machine_checks_demand_service(struct world *world);
 void machine_checks_audit(struct world *world);
 

@@ -81,7 +81,8 @@ static void change_keys(void)
             (model_has_duplicate(&change) ? KV_DUPLICATE_KEY : KV_OK));
     bool is_full = model_random(30) == 0;
     ((struct kv_command *)encoder->bytes)->flags = is_full ? KV_STORE_IS_FULL : 0;
-    uint64_t most = kv_summarise(kv).bytes + kv_cost(encoder->bytes, encoder->length);
+    uint64_t most =
+        kv_summarise(kv).bytes + kv_cost(encoder->bytes, encoder->length, KV_MAX_DATA_BYTES);
     struct kv_outcome outcome = run(encoder->bytes, encoder->length, model_random(PRODUCERS));
     require(are_same(outcome, model_apply(&model, &change, is_full)));
     require(kv_summarise(kv).bytes <= most);
