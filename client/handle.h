@@ -37,6 +37,7 @@ struct baton {
     bool awaits_entries; /* which are not known to exist yet */
     bool is_operators;
     uint8_t machine; /* to which its appends are proposals, or zero */
+    uint64_t machine_id;
     bool spins;
     struct spin spin;
     uint8_t *batch; /* where one is put together; NULL until the first */

@@ -93,6 +93,7 @@ static inline enum baton_code take_options(struct baton *client,
     *append = (struct checked){.operation = handle_prepare(client, (struct request){0}, NULL)};
     append->operation->request.kind = REQUEST_APPEND; /* apart, which spares a copy by the stack */
     append->operation->request.append.machine = client->machine;
+    append->operation->request.append.machine_id = client->machine_id;
     if (options == NULL)
         return BATON_OK;
     struct baton_append_options chosen = {0};
@@ -113,7 +114,11 @@ static inline enum baton_code take_options(struct baton *client,
                                 (if_last ? REQUEST_IF_LAST : 0));
     request->append.if_last = chosen.if_last;
     bool never_met = chosen.if_epoch == 0 && (chosen.flags & BATON_APPEND_IF_EPOCH) != 0;
-    request->append.if_epoch = never_met ? BATON_NO_EPOCH : chosen.if_epoch;
+    if (client->machine == 0)
+        request->append.if_epoch = never_met ? BATON_NO_EPOCH : chosen.if_epoch;
+    else if (never_met || chosen.if_epoch != 0)
+        return handle_fail(client, BATON_INVALID,
+                           "a proposal takes no if_epoch: fence it by a lock");
     append->more = (chosen.flags & BATON_APPEND_MORE) != 0;
     if (chosen.if_lock != NULL || chosen.if_token != 0)
         return put_fence(client, chosen.if_lock, chosen.if_token, request);

@@ -104,12 +104,10 @@ static struct claim claim_of(const struct request *request, bool names_lost_entr
 
 static bool is_for_no_machine(const struct log *log, const struct request *request)
 {
-    const struct registry *registry = log_latest_registry(log);
-    for (size_t i = 0; i < registry->count && (request->flags & REQUEST_BATCH) == 0; i++) {
-        if (registry->machines[i].number == request->append.machine)
-            return false;
-    }
-    return true;
+    const struct machine *machine =
+        registry_find_id(log_latest_registry(log), request->append.machine_id);
+    return machine == NULL || machine->number != request->append.machine ||
+           (request->flags & REQUEST_BATCH) != 0;
 }
 
 bool replica_take_append(struct replica *replica, const struct request *request,
@@ -131,7 +129,8 @@ bool replica_take_append(struct replica *replica, const struct request *request,
         *proposal = await_commit(replica, request, index, (struct gaps){GAP_UNKNOWN, GAP_UNKNOWN});
     else if (novelty == CLAIM_OUT_OF_ORDER)
         *proposal = replica_answer(replica, REPLY_RETRY, 0);
-    else if (may_refuse && append->if_epoch != 0 && append->if_epoch != replica_promise(replica))
+    else if (may_refuse && append_epoch(append) != 0 &&
+             append->if_epoch != replica_promise(replica))
         *proposal = refuse(replica, REPLY_WRONG_EPOCH, append->if_epoch, replica_promise(replica));
     else if (may_refuse && (request->flags & REQUEST_IF_LAST) != 0 &&
              (is_lost || append->if_last != log->tail.index))
@@ -156,9 +155,10 @@ static bool is_sequel(const struct log *log, const struct request *first,
     return next->kind == REQUEST_APPEND &&
            (next->flags == 0 ||
             (MUTATED("sequel-ignores-condition") && next->flags == REQUEST_IF_LAST)) &&
-           next->append.if_epoch == 0 && next->append.since <= log->tail.index &&
-           next->append.machine == first->append.machine && next->producer == first->producer &&
-           next->epoch == first->epoch && next->origin == first->origin &&
+           next->append.machine_id == (first->append.machine != 0 ? first->append.machine_id : 0) &&
+           next->append.since <= log->tail.index && next->append.machine == first->append.machine &&
+           next->producer == first->producer && next->epoch == first->epoch &&
+           next->origin == first->origin &&
            producers_is_next(&log->producers, next->producer, next->sequence, log->tail.index + 1);
 }
 

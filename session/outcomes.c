@@ -237,7 +237,7 @@ bool pipeline_refuse_fenced(struct pipeline *pipeline, const struct link *link)
     if (!pipeline->options.independent || pipeline_awaits_answers(pipeline) ||
         !is_sequenced(operation) || operation->maybe_done)
         return false;
-    uint64_t if_epoch = operation->request.append.if_epoch;
+    uint64_t if_epoch = append_epoch(&operation->request.append);
     if (if_epoch == 0 || if_epoch >= link->epoch)
         return false;
     struct reply refusal = {

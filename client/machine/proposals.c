@@ -52,7 +52,7 @@ static enum baton_code explain_no_result(struct baton_machine *machine,
         return handle_fail(
             client, BATON_OUTCOME_UNKNOWN,
             "the proposal was committed, but a recovery or a restore may have lost it");
-    /* It may be in a log that is no more, or carry the number of a machine that is no more. */
+    /* It may be in a log that is no more, or be for a machine that is no more. */
     if (code == BATON_LOG_REPLACED || code == BATON_NOT_FOUND)
         return handle_fail(client, BATON_OUTCOME_UNKNOWN, "%s", why.text);
     return handle_fail(client, BATON_NO_RESULT, "the proposal is entry %" PRIu64 ", and %s",

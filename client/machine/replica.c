@@ -75,6 +75,7 @@ enum baton_code machine_start(struct baton_machine *machine)
     machine->registered = *registered;
     machine->needs_restore = registered->snapshot_id != 0;
     client->machine = registered->number;
+    client->machine_id = registered->id;
     note_bound(machine);
     reader_hold_from(machine->reader, registered->next_index, lineage);
     return pass_on(machine, reader_take_bound(machine->reader, report->commit.index, lineage));

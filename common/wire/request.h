@@ -187,7 +187,10 @@ struct append_body {
         uint64_t since;
         uint64_t if_last; /* instead, with REQUEST_IF_LAST; it then dates the append too */
     };
-    uint64_t if_epoch; /* only in this epoch, unless zero */
+    union {
+        uint64_t if_epoch;   /* only in this epoch, unless zero */
+        uint64_t machine_id; /* instead, in a proposal: a restore can give its number to another */
+    };
     uint16_t unanswered;
     uint16_t machine; /* unless zero, the number of the one to which it is proposed */
     union {
@@ -271,9 +274,14 @@ struct request {
 
 _Static_assert(sizeof(struct request) == 64, "a body has 24 bytes on the wire");
 
+static inline uint64_t append_epoch(const struct append_body *append)
+{
+    return append->machine == 0 ? append->if_epoch : 0;
+}
+
 static inline bool append_is_conditional(const struct request *request)
 {
-    return request->append.if_epoch != 0 ||
+    return append_epoch(&request->append) != 0 ||
            (request->flags & (REQUEST_IF_LAST | REQUEST_IF_LOCK)) != 0;
 }
 

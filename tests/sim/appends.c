@@ -178,7 +178,7 @@ static void check_acknowledged(struct client *client, const struct call *call)
                    "no acknowledged entry lost: this one is not committed at its index");
     const struct append_body *asked = &request->append;
     client_require(client,
-                   (asked->if_epoch == 0 || asked->if_epoch == known->header.epoch) &&
+                   (append_epoch(asked) == 0 || asked->if_epoch == known->header.epoch) &&
                        ((request->flags & REQUEST_IF_LAST) == 0 || asked->if_last == index - 1),
                    "an entry was appended against its condition");
     client->progressed |= world->phase != PHASE_CHAOS && call->number >= client->appends_from;

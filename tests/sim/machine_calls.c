@@ -72,6 +72,8 @@ void machine_calls_check(struct client *client, const struct call *call)
 void machine_calls_propose(struct client *client, struct request *request)
 {
     const struct machine *machine = registered(client->world);
-    if (machine != NULL && (request->flags & REQUEST_BATCH) == 0)
-        request->append.machine = machine->number;
+    if (machine == NULL || (request->flags & REQUEST_BATCH) != 0)
+        return;
+    request->append.machine = machine->number;
+    request->append.machine_id = machine->id;
 }
