@@ -135,13 +135,6 @@ static inline const struct machine *log_carried(const struct log *log)
     return copies != NULL && hold_allows(machine_hold(copies), log->first) ? copies : NULL;
 }
 
-/* Whether it has skipped ahead, and has yet to reach the snapshots that stand for what it lacks. */
-static inline bool log_is_partial(const struct log *log)
-{
-    return log_lacks_registry(log) ||
-           !hold_allows(registry_hold(log_latest_registry(log)), log->first);
-}
-
 /* The oldest entry that no trim has asked to drop. */
 static inline uint64_t log_untrimmed_index(const struct log *log)
 {
@@ -157,6 +150,16 @@ static inline uint64_t log_oldest_index(const struct log *log)
     const struct machine *copies = log_carried(log);
     return max_u64(untrimmed, min_u64(log->first.index + 1,
                                       copies != NULL ? copies->first_index : UINT64_MAX));
+}
+
+/* Whether it has skipped ahead, and has yet to reach the snapshots that stand for what it lacks. */
+static inline bool log_is_partial(const struct log *log)
+{
+    const struct registry *registry = log_committed_registry(log);
+    return log_lacks_registry(log) ||
+           !hold_allows(registry_hold(log_latest_registry(log)), log->first) ||
+           (registry_find(registry, KEY_STORE_NAME) != NULL &&
+            log_oldest_index(log) > log_untrimmed_index(log));
 }
 
 /* The header of a record that is known to be in the ring. */

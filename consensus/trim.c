@@ -32,16 +32,21 @@ bool replica_take_trim(struct replica *replica, uint64_t oldest_index, struct pr
     return true;
 }
 
+/* A log that has skipped ahead may lack entries that are kept, and must not trim their copies. */
+static uint64_t oldest_agreed(const struct log *log)
+{
+    return log->history.proposed_level >= MACHINES_LEVEL &&
+                   !MUTATED("lacking-entries-count-as-trimmed")
+               ? log_untrimmed_index(log)
+               : log_oldest_index(log);
+}
+
 uint64_t trim_oldest_wanted(const struct replica *replica)
 {
     const struct asked_trim *asked = &replica->asked_trim;
     bool holds =
         replica->now_ns < asked->until_ns && asked->retractions == replica->log.retractions;
-    const struct log *log = &replica->log;
-    /* Peers act on this, and one that has skipped ahead may only lack the carried entries. */
-    uint64_t oldest = log->history.proposed_level >= MACHINES_LEVEL ? log_untrimmed_index(log)
-                                                                    : log_oldest_index(log);
-    return max_u64(holds ? asked->oldest_index : 0, oldest);
+    return max_u64(holds ? asked->oldest_index : 0, oldest_agreed(&replica->log));
 }
 
 void replica_ask_trim(struct replica *replica, uint64_t oldest_index)
@@ -56,7 +61,7 @@ static uint64_t oldest_to_keep(const struct replica *replica, bool is_full)
 {
     const struct cluster_view *view = replica->view;
     const struct log *log = &replica->log;
-    uint64_t index = log_oldest_index(log);
+    uint64_t index = oldest_agreed(log);
     FOR_MEMBERS (member, is_full && replica->standing != STANDING_FORKED ? view->alive : 0) {
         /* In another era, or on another side of a fork, its indexes name other entries. */
         if (view->beats[member].era == view_own_beat(view)->era &&

@@ -88,9 +88,8 @@ static enum reply_status check_terms(const struct reads *reads, struct read_requ
 static bool may_be_on_its_way(const struct context *context, uint64_t index)
 {
     const struct log *log = context->log;
-    return index >= log_untrimmed_index(log) && log->history.proposed_level >= MACHINES_LEVEL &&
-           context->leader_epoch != 0 && replica_is_catching_up(context->replica) &&
-           !MUTATED("carried-entries-called-trimmed");
+    return index >= log_untrimmed_index(log) && log_is_partial(log) &&
+           replica_is_catching_up(context->replica) && !MUTATED("carried-entries-called-trimmed");
 }
 
 /* Whether this log is the one that the read is for. If it cannot be served, the client is told. */

@@ -135,6 +135,17 @@ static bool finish(struct carrier *carrier)
     return replica_append_registry(context->replica, &registry);
 }
 
+/* Until they are registered, only a kept entry before them keeps the copies from being trimmed. */
+static bool is_overtaken_by_trim(const struct carrier *carrier)
+{
+    const struct log *log = carrier->context->log;
+    if (carrier->written.index >= carrier->last_index)
+        return log->history.proposed_oldest_index > carrier->last_index ||
+               carrier->draft.from.position < log->first.position;
+    return playback_at(&carrier->playback).position < log->first.position ||
+           log_oldest_index(log) > carrier->written.index + 1;
+}
+
 /* If the ring or the registry makes it wait, the next commit or heartbeat gives it a turn. */
 static bool carry_some(struct carrier *carrier)
 {
@@ -156,26 +167,17 @@ static bool carry_some(struct carrier *carrier)
     }
     if (carrier->written.index < carrier->last_index)
         return goes_on && carrier->due_ns == UINT64_MAX;
-    if (finish(carrier))
+    if (is_overtaken_by_trim(carrier) || finish(carrier))
         draft->epoch = 0;
     return false;
-}
-
-/* A trim can take what it has yet to read. It then begins again with what is left. */
-static bool has_lost_its_place(const struct carrier *carrier)
-{
-    const struct log *log = carrier->context->log;
-    return carrier->written.index < carrier->last_index &&
-           (playback_at(&carrier->playback).position < log->first.position ||
-            log_oldest_index(log) > carrier->written.index + 1 ||
-            carrier->draft.from.position < log->first.position);
 }
 
 bool carrier_tend(struct carrier *carrier)
 {
     const struct context *context = carrier->context;
     uint64_t epoch = replica_leading_epoch(context->replica);
-    if (carrier_is_busy(carrier) && (carrier->draft.epoch != epoch || has_lost_its_place(carrier)))
+    if (carrier_is_busy(carrier) &&
+        (carrier->draft.epoch != epoch || is_overtaken_by_trim(carrier)))
         carrier->draft.epoch = 0;
     if (carrier_is_busy(carrier) && context->now_ns < carrier->due_ns &&
         carrier->due_ns != UINT64_MAX)

@@ -266,7 +266,7 @@ def test_bad_names_and_calls_are_refused(lone, start):
     replica("submit", 1, MIB)
     replica("propose", 1, 1, code="invalid argument")
     assert replica("collect").results == [1]
-    for number in range(14):
+    for number in range(13):
         start(lone, f"m{number}").close()
     assert "at most" in start(lone, "one-more", code="change refused").opening.message
 

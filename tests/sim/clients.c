@@ -109,6 +109,8 @@ static void check_entry(struct client *client, uint64_t index, const struct entr
     client_require(client, index <= ledger->tip->end.index, "read an entry that is not committed");
     client_require(client, appends_match(client->world, index, header, bytes),
                    "read something other than the committed entry");
+    client_require(client, client->session.query.reply.era == ledger->entries[index]->era,
+                   "read an entry as of another era than its own");
     client->world->tally.entries_read++;
     const struct machine *copies = registry_find(ledger->tip->registry, CARRIED_NAME);
     client->world->tally.carried_reads += copies != NULL && index < copies->next_index;
@@ -123,7 +125,7 @@ static void take_entries(struct client *client, const struct query *query)
     client->world->tally.detour_reads +=
         reply->count > 0 && is_on_a_detour(client) &&
         reply->value > client->links[0].host->node->context.log->commit.index;
-    if (reply->status == REPLY_TRIMMED && client->world->phase == PHASE_AUDIT)
+    if (reply->status == REPLY_TRIMMED && is_current(client))
         machine_checks_trimmed(client, reply->value - 1);
     if (reply->status == REPLY_TRIMMED)
         client->read_from = reply->value;
@@ -291,7 +293,8 @@ static struct request draw_request(struct client *client)
     }
     if (world->model != NULL && chaos && one_in(agenda, world->machine_odds))
         return (struct request){.kind = REQUEST_MACHINE};
-    if (world->model != NULL && (chaos || !client->keys.progressed) && !one_in(agenda, 3))
+    if (world->model != NULL && (chaos || !client->keys.progressed) &&
+        !one_in(agenda, chaos ? world->append_odds : 2))
         return (struct request){.kind = REQUEST_KEYS};
     bool reads = one_in(agenda, 6) || client->progressed;
     return (struct request){.kind = reads ? REQUEST_BARRIER : REQUEST_APPEND};

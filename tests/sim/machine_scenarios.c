@@ -1,8 +1,7 @@
 /* Leases, tokens and snapshots through what chance would hardly draw. */
 #include "tests/sim/script.h"
 
-/* Leaves three members busy with keys, and nothing happening to them. */
-static void begin(struct world *world)
+static void prepare(struct world *world)
 {
     script_make_calm(world, 3);
     world_add_machines(world);
@@ -10,9 +9,33 @@ static void begin(struct world *world)
     world->settings.retain_bytes = world->segment_bytes = 500;
     world->think_ns = MILLISECOND;
     world->machine_odds = 4;
+    world->append_odds = 3;
+}
+
+/* Leaves three members busy with keys, and nothing happening to them. */
+static void start(struct world *world)
+{
     world_begin(world);
     world_demand(world, script_all_sound, "a calm cluster does not start");
     script_run_ms(world, 40);
+}
+
+static void begin(struct world *world)
+{
+    prepare(world);
+    start(world);
+}
+
+/* Few entries among many commands, and all are kept. */
+static void begin_carrying(struct world *world)
+{
+    prepare(world);
+    world->settings.retain_bytes = world->machine_odds = 0;
+    world->settings.snapshot_gap_bytes = 1000;
+    world->settings.kv_history_bytes = 200;
+    world->append_odds = 20;
+    world->think_ns = 2 * MILLISECOND;
+    start(world);
 }
 
 static void recover(struct world *world)
@@ -155,6 +178,68 @@ static void members_stand_still_in_their_steps(struct world *world)
     script_heal(world);
 }
 
+static void read_from_the_start(struct world *world, struct host *host)
+{
+    world->clients_host = host;
+    for (int i = 0; i < SIM_CLIENTS; i++) {
+        client_detach(&world->clients[i]);
+        world->clients[i].read_from = 1;
+    }
+}
+
+static void a_wiped_member_is_asked_for_carried_entries(struct world *world)
+{
+    begin_carrying(world);
+    script_run_ms(world, 150);
+    struct host *host = &world->hosts[(script_leader(world)->number + 1) % 3];
+    faults_wipe(host);
+    world->disk_latency_ns = MILLISECOND;
+    for (int i = 0; i < 20; i++) {
+        read_from_the_start(world, host);
+        script_run_ms(world, 4);
+    }
+    world->clients_host = NULL;
+    script_heal(world);
+}
+
+static void entries_of_three_eras_are_kept(struct world *world)
+{
+    world->settings.durable = false;
+    begin_carrying(world);
+    for (int era = 0; era < 3; era++) {
+        script_end_all(world, ENDING_POWER_LOSS);
+        recover(world);
+        world->phase = PHASE_CHAOS;
+        script_run_ms(world, 60);
+    }
+    script_heal(world);
+}
+
+static bool is_partial(const struct host *host)
+{
+    return host->node != NULL && log_is_partial(host->node->context.log);
+}
+
+/* Of five, hosts 3 and 4 have old logs, and the better is skipping ahead when the rest are lost. */
+static void the_best_log_is_partial(struct world *world)
+{
+    struct host *hosts = world->hosts;
+    prepare(world);
+    world->size = 5;
+    start(world);
+    script_hold_down(&hosts[3]);
+    script_hold_down(&hosts[4]);
+    script_run_ms(world, 120);
+    script_release(&hosts[4]);
+    for (int i = 0; i < 10000 && !is_partial(&hosts[4]); i++)
+        agenda_run(&world->agenda, 10 * MICROSECOND);
+    for (int number = 0; number < 3; number++) {
+        script_hold_down(&hosts[number]);
+        faults_wipe(&hosts[number]);
+    }
+    recover(world);
+}
+
 const struct scenario machine_scenarios[] = {
     {"restored", every_member_is_restored},
     {"snapshot-left-out", a_recovery_loses_a_snapshot},
@@ -163,5 +248,8 @@ const struct scenario machine_scenarios[] = {
     {"slow-renewals", renewals_commit_slowly},
     {"torn-command", a_leader_dies_within_a_command},
     {"slow-steps", members_stand_still_in_their_steps},
+    {"carried", a_wiped_member_is_asked_for_carried_entries},
+    {"three-eras", entries_of_three_eras_are_kept},
+    {"partial-source", the_best_log_is_partial},
     {0},
 };

@@ -154,6 +154,11 @@ MUTATIONS = {
     "restore-skips-commands": Mutation(OTHER_STORE),
     "store-survives-recovery": Mutation(OTHER_STORE, "snapshot-left-out"),
     "torn-command-goes-on": Mutation(OTHER_STORE + "|takes no commands", "torn-command"),
+    "partial-log-is-recovered": Mutation(NEEDED, "partial-source"),
+    "skipping-ahead-trims": Mutation("nobody has trimmed", "carried"),
+    "lacking-entries-count-as-trimmed": Mutation(NEEDED, "carried"),
+    "carried-entries-called-trimmed": Mutation("nobody has trimmed", "carried"),
+    "carrying-forgets-eras": Mutation("another era", "three-eras"),
 
     # Keys, leases and locks.
     "command-applied-twice": Mutation("exactly once: a command"),

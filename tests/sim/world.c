@@ -135,6 +135,7 @@ void world_add_machines(struct world *world)
     settings->kv_history_bytes = draw_scale(agenda, 200, 5);
     settings->kv_page_bytes = 300;
     world->machine_odds = draw_odds(agenda, 3);
+    world->append_odds = draw_scale(agenda, 2, 4);
     world->model = sim_allocate(sizeof *world->model);
     world->tally.machine_runs++;
 }
