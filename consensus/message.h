@@ -73,6 +73,8 @@ struct grant_request {
     struct log_hold hold; /* of its machines. A leader that knows only level 1 leaves it out */
 };
 
+#define FIRST_GRANT_REQUEST_BYTES offsetof(struct grant_request, hold)
+
 enum grant_verdict {
     GRANT_GIVEN = 1,
     GRANT_REFUSED = 2,

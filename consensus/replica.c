@@ -118,8 +118,9 @@ void replica_receive(struct replica *replica, int peer, const void *bytes, size_
         break;
     case MESSAGE_GRANT_REQUEST:
         in.grant_request.hold = NO_HOLD;
-        if (message_take(&in, sizeof in.grant_request, bytes, length) ||
-            message_take(&in, offsetof(struct grant_request, hold), bytes, length))
+        if (message_take(&in,
+                         length == FIRST_GRANT_REQUEST_BYTES ? length : sizeof in.grant_request,
+                         bytes, length))
             follow_on_grant_request(replica, peer, &in.grant_request);
         break;
     case MESSAGE_GRANT_REPLY:
