@@ -1,11 +1,17 @@
-"""etcd, with its data on tmpfs, and the shortest failover that it can be tuned to."""
+"""etcd, with its data on tmpfs, and the shortest failover and handover that it can be tuned to."""
 
+import base64
 import contextlib
 import http.client
 import json
+import multiprocessing
+import random
 import statistics
+import threading
+import time
 from functools import partial
-from typing import Iterator, Optional
+from multiprocessing.connection import Connection
+from typing import Iterator, NoReturn, Optional
 
 from rig import GIB, MIB, Load, Rig, Row, drive
 from servers import THREE, Servers, open_servers
@@ -30,10 +36,15 @@ def start_member(servers: Servers, index: int, timing: tuple[int, int]) -> None:
         f"--max-request-bytes={10 * MIB}"])
 
 
-def status(port: int) -> Row:
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=1)) as server:
-        server.request("POST", "/v3/maintenance/status", "{}")
+def call(port: int, method: str, request: Row, timeout: float = 1) -> Row:
+    server = http.client.HTTPConnection("127.0.0.1", port, timeout=timeout)
+    with contextlib.closing(server):
+        server.request("POST", f"/v3/{method}", json.dumps(request))
         return dict(json.load(server.getresponse()))
+
+
+def status(port: int) -> Row:
+    return call(port, "maintenance/status", {})
 
 
 def await_leader(servers: Servers) -> tuple[int, int]:
@@ -103,6 +114,55 @@ def failover(rig: Rig) -> None:
                                         "gap_max_us": max(gaps), "timeout_us": 1000 * timing[1]})
                 return
     raise AssertionError("etcd does not keep its leader at any timing")
+
+
+def contend(port: int, holders: Connection) -> NoReturn:
+    """Renews at a third of the lease's time, as etcd's own client does. It ends with etcd."""
+    lease = call(port, "lease/grant", {"TTL": 1})
+
+    def take() -> None:
+        name = base64.b64encode(b"lock").decode()
+        assert "key" in call(port, "lock/lock", {"name": name, "lease": lease["ID"]}, 600)
+        holders.send((multiprocessing.current_process().pid, time.monotonic(), int(lease["TTL"])))
+
+    threading.Thread(target=take, daemon=True).start()
+    while True:
+        time.sleep(int(lease["TTL"]) / 3)
+        call(port, "lease/keepalive", {"ID": lease["ID"]})
+
+
+def handover(rig: Rig, count: int) -> None:
+    """From SIGKILL of a lock's holder until the next has it. A lease lasts whole seconds, and at
+    least one and a half election timeouts, so the default timing would allow none under 2 s."""
+    holders, theirs = multiprocessing.Pipe(duplex=False)
+    contenders: dict[Optional[int], multiprocessing.Process] = {}
+    chance = random.Random(1)
+    gaps = []
+    with start_cluster(TIMINGS[-2]) as servers:
+        port = servers.port(await_leader(servers)[0])
+        try:
+            killed = None
+            while len(gaps) < 6 * rig.rounds + 1:
+                while len(contenders) < count:
+                    process = multiprocessing.Process(target=contend, args=(port, theirs))
+                    process.start()
+                    contenders[process.pid] = process
+                assert holders.poll(30), "nobody took etcd's lock"
+                pid, taken, ttl_s = holders.recv()
+                if killed is not None:
+                    gaps.append(1e6 * (taken - killed))
+                time.sleep(chance.uniform(0, 0.5))  # etcd looks for ended leases twice a second
+                assert not holders.poll(), "a live holder lost etcd's lock"
+                killed = time.monotonic()
+                contenders[pid].kill()
+                contenders.pop(pid).join()
+        finally:
+            for process in contenders.values():
+                process.kill()
+                process.join()
+    rig.note(NAME, "killed lock holder", {
+        "rounds": len(gaps), "handover_p50_us": statistics.median(gaps),
+        "handover_min_us": min(gaps), "handover_max_us": max(gaps), "ttl_s": ttl_s})
 
 
 ETCD = System(NAME, start, SLEEP_OR_SPIN, windows((256, 1), (1024, 128), (4096, 512)))

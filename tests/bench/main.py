@@ -21,10 +21,13 @@ import crowds
 import etcd
 import laggard
 import limits
+import overwrites
 import own
 import peers
 import report
 import saturation
+import snapshots
+import store
 import verbs
 from lab.errors import LabError, Unavailable
 from programs import ROOT
@@ -71,10 +74,24 @@ SWEEPS: Parts = {
     "etcd-sweep": etcd.ETCD.sweep,
     "nats-sweep": peers.NATS.sweep,
 }
-PARTS: Parts = {**FOR_TARGETS, **OTHERS, **SWEEPS, "saturation": saturation.saturate}
+MACHINES: Parts = {
+    "puts": store.puts,
+    "puts-disk": store.on_disk,
+    "locks": store.handover,
+    "keys-memory": store.memory,
+    "wiped-member": store.wiped_member,
+    "keys-snapshot": snapshots.of_the_store,
+    "machine-snapshot": snapshots.of_a_machine,
+}
+OVERWRITES: Parts = {
+    "overwrites-alone": partial(overwrites.overwrite, with_entries=False),
+    "overwrites-entries": partial(overwrites.overwrite, with_entries=True),
+}
+PARTS: Parts = {**FOR_TARGETS, **OTHERS, **SWEEPS, **MACHINES, **OVERWRITES,
+                "saturation": saturation.saturate}
 GROUPS: dict[str, list[str]] = {
     "targets": list(FOR_TARGETS), "others": list(OTHERS), "sweeps": list(SWEEPS),
-    "all": list(PARTS), "report": []}
+    "machines": list(MACHINES), "overwrites": list(OVERWRITES), "all": list(PARTS), "report": []}
 DEFAULT = ["targets", "others", "sweeps"]
 
 
@@ -94,7 +111,7 @@ def setting(text: str) -> tuple[str, str]:
 def parse_options() -> argparse.Namespace:
     groups = "\n".join(textwrap.fill(f"  {name:<11} {' '.join(GROUPS[name])}", 96,
                                      subsequent_indent=14 * " ", break_on_hyphens=False)
-                       for name in DEFAULT)
+                       for name in (*DEFAULT, "machines", "overwrites"))
     parser = argparse.ArgumentParser(
         "tests/bench/run", formatter_class=argparse.RawDescriptionHelpFormatter,
         description="Measures Baton beside its peers and this machine's bare limits. A part's "

@@ -4,7 +4,7 @@ import contextlib
 import json
 import shutil
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Callable, Iterator, Sequence
 
@@ -45,6 +45,9 @@ class Rig:
         shown = ", ".join(f"{key} {value:,.2f}" for key, value in figures.items()
                           if key not in DETAILS and isinstance(value, (int, float)))
         print(f"  {system}, {case}{': ' if shown else ''}{shown}", flush=True)
+
+    def longer(self, factor: float) -> "Rig":
+        return replace(self, seconds=factor * self.seconds)
 
     def in_turns(self, load: Load, figure: str, choices: Sequence[Settings]) -> list[Row]:
         """Each choice's median round. They take turns, so a change in the machine hits all."""
@@ -93,9 +96,9 @@ def scratch(parent: Path) -> Iterator[Path]:
         yield Path(folder)
 
 
-def drive(name: str, **settings: object) -> Row:
+def drive(name: str, patience: float = 120, **settings: object) -> Row:
     """Runs one of the programs in drivers/."""
     settings.setdefault("entries", most_entries(int(str(settings.get("size", 64)))))
     words = [f"{key}={value}" for key, value in settings.items()]
-    patience = 120 + 10 * float(str(settings.get("seconds", 0)))
+    patience += 10 * float(str(settings.get("seconds", 0)))
     return dict(json.loads(run(DRIVERS / name, *words, timeout=patience).stdout))

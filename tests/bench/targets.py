@@ -158,6 +158,41 @@ def saturated(find: Find) -> list[Claim]:
             at_most(ours["resident_growth_kib"], MOST_RESIDENT_GROWTH_KIB, "resident {} KiB")]
 
 
+def puts(find: Find, shape: str) -> list[Claim]:
+    single, pipelined = (f"{case}, {shape} bytes" for case in ("put", "pipelined puts"))
+    return [quicker(find(SHM, single), find("etcd", single), 50),
+            faster(find(SHM, pipelined), find("etcd", pipelined), 6)]
+
+
+def lock_handover(find: Find) -> list[Claim]:
+    ours, theirs = (find(system, "killed lock holder") for system in (SHM, "etcd"))
+    bound = max(1000, theirs["handover_p50_us"] / 1000)
+    return [at_most(ours["handover_p50_us"], bound,
+                    f"p50 {{}} µs, and etcd's {number(theirs['handover_p50_us'])} µs")]
+
+
+def beside_a_snapshot(find: Find, whose: str) -> Claim:
+    quiet, saving = (find(SHM, f"beside {whose}, {case}")["p99_us"] for case in ("quiet", "saving"))
+    return at_most(saving / quiet, 2, f"p99 {number(saving)} µs is {{}}× the {number(quiet)} µs "
+                   "without a snapshot")
+
+
+def large_machine(find: Find) -> list[Claim]:
+    first, last = (find(SHM, f"machine's {case} restart") for case in ("first", "last"))
+    return [beside_a_snapshot(find, "a machine"),
+            at_most(last["took_s"] / first["took_s"], 1.5,
+                    f"a restart takes {number(last['took_s'])} s, {{}}× as long as with "
+                    f"{first['log_mib'] / last['log_mib']:.0%} of the log")]
+
+
+def overwritten(find: Find) -> list[Claim]:
+    """Bounded: the second half of the run peaks hardly above the first."""
+    return [at_most(row[f"late_{figure}_mib"] / row[f"early_{figure}_mib"], 1.25,
+                    f"{figure} {number(row[f'late_{figure}_mib'])} MiB, {{}}× the first half's")
+            for row in (find(SHM, f"overwrites, {case} entries") for case in ("no", "with"))
+            for figure in ("disk", "private")]
+
+
 TARGETS: dict[str, Callable[[Find], list[Claim]]] = {
     "shm, one outstanding": shm_single,
     "shm, pipelined": lambda find: [
@@ -181,6 +216,15 @@ TARGETS: dict[str, Callable[[Find], list[Claim]]] = {
     "reader from index 1": from_the_start,
     "paused follower": paused,
     "ten minutes saturated": saturated,
+    "puts, small store": lambda find: puts(find, "100,000 keys of 8 + 64"),
+    "puts, large store": lambda find: puts(find, "1,000,000 keys of 32 + 256"),
+    "killed lock holder": lock_handover,
+    "memory for keys": lambda find: [at_most(
+        find(SHM, "memory, 1,000,000 keys of 32 + 256 bytes")["filled_ratio"], 1.6,
+        "{}× their bytes")],
+    "key store's snapshot": lambda find: [beside_a_snapshot(find, "the key store")],
+    "machine of 1 GiB": large_machine,
+    "100 million overwrites": overwritten,
 }
 
 

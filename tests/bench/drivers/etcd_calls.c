@@ -13,18 +13,13 @@ enum {
     REPLY_HEADER = 1,
     HEADER_TERM = 4,
     REPLY_PAIRS = 2,
+    PAIR_KEY = 1,
     PAIR_VALUE = 5,
 };
 
 enum {
     WIRE_NUMBER = 0,
     WIRE_BYTES = 2
-};
-
-/* Bytes still to be parsed, or one field: a number's value is in `length`. */
-struct span {
-    const uint8_t *data;
-    uint64_t length;
 };
 
 static size_t field_size(size_t length)
@@ -45,26 +40,30 @@ static void begin_field(struct bytes *message, int field, size_t length)
     bytes_add(message, head, used);
 }
 
-static void add_key(struct bytes *message, int field, uint64_t key)
+static void add_field(struct bytes *message, int field, struct span content)
 {
-    key = htobe64(key);
-    begin_field(message, field, sizeof key);
-    bytes_add(message, &key, sizeof key);
+    begin_field(message, field, content.length);
+    bytes_add(message, content.data, content.length);
 }
 
-void etcd_add_put(struct grpc_call *call, uint64_t key, const void *value, size_t size)
+struct span etcd_key(uint64_t *room, uint64_t number)
 {
-    add_key(&call->request, PUT_KEY, key);
-    begin_field(&call->request, PUT_VALUE, size);
-    bytes_add(&call->request, value, size);
+    *room = htobe64(number);
+    return (struct span){(const uint8_t *)room, sizeof *room};
 }
 
-void etcd_add_to_txn(struct grpc_call *call, uint64_t key, const void *value, size_t size)
+void etcd_add_put(struct grpc_call *call, struct span key, struct span value)
 {
-    size_t put_size = field_size(sizeof key) + field_size(size);
+    add_field(&call->request, PUT_KEY, key);
+    add_field(&call->request, PUT_VALUE, value);
+}
+
+void etcd_add_to_txn(struct grpc_call *call, struct span key, struct span value)
+{
+    size_t put_size = field_size(key.length) + field_size(value.length);
     begin_field(&call->request, TXN_SUCCESS, field_size(put_size));
     begin_field(&call->request, OPERATION_PUT, put_size);
-    etcd_add_put(call, key, value, size);
+    etcd_add_put(call, key, value);
 }
 
 static const uint8_t *take(struct span *span, uint64_t length)
@@ -116,18 +115,18 @@ uint64_t etcd_term(const struct grpc_call *call)
     return term.length;
 }
 
-void etcd_range(struct grpc *grpc, uint64_t first, uint64_t end,
-                void (*visit)(void *context, const void *value, size_t size), void *context)
+void etcd_range(struct grpc *grpc, struct span first, struct span end,
+                void (*visit)(void *context, struct span key, struct span value), void *context)
 {
     static struct grpc_call call;
     grpc_prepare(&call);
-    add_key(&call.request, RANGE_KEY, first);
-    add_key(&call.request, RANGE_END, end);
+    add_field(&call.request, RANGE_KEY, first);
+    add_field(&call.request, RANGE_END, end);
     grpc_send(grpc, &call, "/etcdserverpb.KV/Range");
     grpc_await(grpc, &call);
     struct span reply = reply_of(&call);
-    for (struct span pair, value; find(&reply, REPLY_PAIRS, &pair);) {
-        if (find(&pair, PAIR_VALUE, &value))
-            visit(context, value.data, value.length);
+    for (struct span pair, key, value; find(&reply, REPLY_PAIRS, &pair);) {
+        if (find(&pair, PAIR_KEY, &key) && find(&pair, PAIR_VALUE, &value))
+            visit(context, key, value);
     }
 }

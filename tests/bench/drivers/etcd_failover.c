@@ -28,8 +28,10 @@ static void put(void)
     if (sent == MOST_PUTS)
         fail("no new leader came");
     uint64_t entry[ENTRY_WORDS] = {key_of(sent)};
+    uint64_t key;
     grpc_prepare(&calls[sent]);
-    etcd_add_put(&calls[sent], entry[0], entry, sizeof entry);
+    etcd_add_put(&calls[sent], etcd_key(&key, entry[0]),
+                 (struct span){(const uint8_t *)entry, sizeof entry});
     grpc_send(&grpc, &calls[sent++], ETCD_PUT);
 }
 
@@ -42,12 +44,14 @@ static bool succeeded_after(uint64_t term)
     return false;
 }
 
-static void note_found(void *found, const void *value, size_t size)
+static void note_found(void *found, struct span key, struct span value)
 {
+    (void)key;
     uint64_t entry[ENTRY_WORDS] = {0};
-    memcpy(entry, value, min_u64(size, sizeof *entry));
+    memcpy(entry, value.data, min_u64(value.length, sizeof *entry));
     uint64_t number = entry[0] - key_of(0);
-    if (number >= sent || size != sizeof entry || memcmp(entry, value, size) != 0)
+    if (number >= sent || value.length != sizeof entry ||
+        memcmp(entry, value.data, sizeof entry) != 0)
         fail("a value is not what was put");
     ((bool *)found)[number] = true;
 }
@@ -58,7 +62,8 @@ static void read_back(void)
     static bool found[MOST_PUTS];
     for (size_t i = 0; i < sent; i++)
         acknowledged[i] = calls[i].succeeded;
-    etcd_range(&grpc, key_of(0), key_of(sent), note_found, found);
+    uint64_t first, end;
+    etcd_range(&grpc, etcd_key(&first, key_of(0)), etcd_key(&end, key_of(sent)), note_found, found);
     for (size_t i = 0; i < sent; i++) {
         if (acknowledged[i] && !found[i])
             fail("put %zu was acknowledged, and is lost", i);

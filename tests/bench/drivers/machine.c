@@ -1,6 +1,6 @@
 /*
- * A machine with state=BYTES, on the cluster of hosts=FILE, whose `retain` must be more than four
- * times that. It prints one object:
+ * A machine with state=BYTES, on the cluster of hosts=FILE, which needs a `retain`. Each member's
+ * log grows to four times the state. It prints one object:
  *
  *   quiet, saving   a separate writer's commits, at rate=N a second, for seconds=S and then for as
  *                   long as a snapshot takes
@@ -9,24 +9,13 @@
  *                   which the log grows by as much as makes the next one due
  *   propose         blocking proposals
  */
-#include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
-#include <baton.h>
-
 #include "common/wire/record.h"
-#include "tests/bench/drivers/driver.h"
+#include "tests/bench/drivers/probe.h"
 
 #define FILLER_BYTES (256 * KIB)
 #define PROPOSALS 20000
-
-enum phase {
-    PHASE_PAUSED,
-    PHASE_QUIET,
-    PHASE_SAVING,
-    PHASE_OVER,
-};
 
 /* Only the count changes, so the count is all that a view has to copy. */
 struct state {
@@ -37,16 +26,10 @@ struct state {
 static struct baton_options options = {.size = sizeof options, .timeout_ns = PATIENCE_NS};
 static struct workload *workload;
 static uint64_t state_bytes;
-static _Atomic enum phase phase;
+static struct probe probe;
 static atomic_bool may_save = true;
-static struct histogram commits[PHASE_OVER];
+static struct histogram quiet, saving;
 static uint8_t filler[FILLER_BYTES];
-
-static void pause_for(uint64_t ns)
-{
-    struct timespec pause = clock_timespec(ns);
-    nanosleep(&pause, NULL);
-}
 
 static int apply(void *state, const struct baton_entry *entry, void *result)
 {
@@ -95,19 +78,6 @@ static struct baton_machine *open_replica(struct state *state)
     return machine;
 }
 
-static void *write_steadily(void *client)
-{
-    uint64_t gap_ns = SECOND / workload->rate;
-    for (enum phase now; (now = atomic_load(&phase)) != PHASE_OVER; pause_for(gap_ns)) {
-        uint64_t began_ns = clock_now_ns();
-        if (now != PHASE_PAUSED &&
-            baton_append(client, filler, workload->size, NULL, NULL) != BATON_OK)
-            fail("%s", baton_message(client));
-        histogram_add(&commits[now], clock_now_ns() - began_ns);
-    }
-    return NULL;
-}
-
 /* Gives how many bytes that took. */
 static uint64_t grow_until_frozen(struct baton_machine *machine)
 {
@@ -124,14 +94,6 @@ static void await_snapshot(struct baton_machine *machine)
 {
     while (baton_machine_get_status(machine)->saving)
         check(machine, baton_machine_apply(machine, MILLISECOND));
-}
-
-static json_t *latencies_json(const struct histogram *latencies)
-{
-    return json_pack("{sI sI sI sI}", "count", (json_int_t)latencies->count, "p50_ns",
-                     (json_int_t)histogram_quantile(latencies, 500), "p99_ns",
-                     (json_int_t)histogram_quantile(latencies, 990), "max_ns",
-                     (json_int_t)latencies->max);
 }
 
 static json_t *time_proposals(struct baton_machine *machine)
@@ -153,10 +115,10 @@ static uint64_t time_save(struct baton_machine *machine, uint64_t *log_bytes)
     *log_bytes += grow_until_frozen(machine);
     pause_for(SECOND);
     uint64_t began_ns = clock_now_ns();
-    atomic_store(&phase, PHASE_SAVING);
+    probe_into(&probe, &saving);
     atomic_store(&may_save, true);
     await_snapshot(machine);
-    atomic_store(&phase, PHASE_PAUSED);
+    probe_into(&probe, NULL);
     *log_bytes += state_bytes;
     return clock_now_ns() - began_ns;
 }
@@ -181,7 +143,6 @@ int main(int count, char **arguments)
 {
     (void)count;
     workload = driver_start(arguments);
-    workload->rate = workload->rate != 0 ? workload->rate : 10000;
     options.hosts_file = driver_text("hosts", NULL);
     state_bytes = driver_number("state", "67108864");
     if (workload->size > sizeof filler || state_bytes == 0)
@@ -193,15 +154,11 @@ int main(int count, char **arguments)
     json_t *proposals = time_proposals(machine);
     await_snapshot(machine);
 
-    struct baton *client;
-    pthread_t writer;
-    if (baton_open(&options, &client) != BATON_OK)
-        fail("%s", baton_message(client));
-    need(pthread_create(&writer, NULL, write_steadily, client) == 0, "start the writer");
-    atomic_store(&phase, PHASE_QUIET);
+    probe_start(&probe, &options, workload->rate);
+    probe_into(&probe, &quiet);
     for (uint64_t until_ns = clock_now_ns() + workload->duration_ns; clock_now_ns() < until_ns;)
         check(machine, baton_machine_apply(machine, MILLISECOND));
-    atomic_store(&phase, PHASE_PAUSED);
+    probe_into(&probe, NULL);
     if (baton_machine_get_status(machine)->saving)
         fail("a snapshot came due while none was wanted: lower the rate or the time");
 
@@ -212,14 +169,11 @@ int main(int count, char **arguments)
         json_array_append_new(saves, json_integer((json_int_t)time_save(machine, &log_bytes)));
         json_array_append_new(restarts, time_restart(&machine, &state, log_bytes));
     }
-    atomic_store(&phase, PHASE_OVER);
-    pthread_join(writer, NULL);
-    baton_close(client);
+    probe_stop(&probe);
     baton_machine_close(machine, 0);
     free(state.bulk);
     driver_print(json_pack("{sI so so so so so}", "state_bytes", (json_int_t)state_bytes, "quiet",
-                           latencies_json(&commits[PHASE_QUIET]), "saving",
-                           latencies_json(&commits[PHASE_SAVING]), "save_ns", saves, "restarts",
-                           restarts, "propose", proposals));
+                           latencies_json(&quiet), "saving", latencies_json(&saving), "save_ns",
+                           saves, "restarts", restarts, "propose", proposals));
     return 0;
 }
