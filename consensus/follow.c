@@ -77,7 +77,7 @@ static enum grant_verdict match_leader(struct replica *replica, int peer,
                  (uintmax_t)base->first.index + 1);
         log_rebase(log, base, request->level);
         if ((request->head.flags & GRANT_NO_MACHINES) != 0)
-            history_note_no_machines(&log->history, base->first.position);
+            history_note_no_machines(&log->history, base->first);
         return GRANT_GIVEN;
     }
     if (retracts)

@@ -103,6 +103,9 @@ static void apply_trim(struct history *history, struct slice payload, uint64_t e
     history->oldest_index = history->proposed_oldest_index;
     history->proposed_oldest_index = max_u64(index, history->oldest_index);
     history->proposal_end = end;
+    /* A recovery can take the level's own record from a leader that has it in force. */
+    if (slice_length(payload) > sizeof index)
+        history_raise_level(history, MACHINES_LEVEL);
     registries_apply(&history->registries,
                      slice_part(payload, sizeof index, slice_length(payload) - sizeof index), end);
     history->changes++;
@@ -147,10 +150,20 @@ void history_limit_trim(struct history *history, uint64_t next_index)
     history->proposed_oldest_index = min_u64(history->proposed_oldest_index, next_index);
 }
 
-void history_note_no_machines(struct history *history, uint64_t position)
+void history_raise_trim(struct history *history, uint64_t oldest_index)
+{
+    if (oldest_index <= max_u64(history->oldest_index, 1))
+        return;
+    history->oldest_index = oldest_index;
+    history->proposed_oldest_index = max_u64(history->proposed_oldest_index, oldest_index);
+    history->changes++;
+}
+
+void history_note_no_machines(struct history *history, struct log_point first)
 {
     static const struct registry none;
-    registries_apply(&history->registries, slice_of(&none, registry_bytes(&none)), position);
+    registries_apply(&history->registries, slice_of(&none, registry_bytes(&none)), first.position);
+    history_raise_trim(history, first.index + 1);
 }
 
 void history_forget(struct history *history, uint64_t position)

@@ -80,8 +80,11 @@ void history_cut(struct history *history, uint64_t position);
  */
 void history_limit_trim(struct history *history, uint64_t next_index);
 
-/* For a log that begins at `position`, and needs nothing from before it. */
-void history_note_no_machines(struct history *history, uint64_t position);
+/* Takes in a trim that has been done without a record. */
+void history_raise_trim(struct history *history, uint64_t oldest_index);
+
+/* For a log that begins at `first`, and needs nothing from before it. */
+void history_note_no_machines(struct history *history, struct log_point first);
 
 /* Drops the epochs that end before `position`. */
 void history_forget(struct history *history, uint64_t position);

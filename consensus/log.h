@@ -155,10 +155,9 @@ static inline uint64_t log_oldest_index(const struct log *log)
 /* Whether it has skipped ahead, and has yet to reach the snapshots that stand for what it lacks. */
 static inline bool log_is_partial(const struct log *log)
 {
-    const struct registry *registry = log_committed_registry(log);
     return log_lacks_registry(log) ||
            !hold_allows(registry_hold(log_latest_registry(log)), log->first) ||
-           (registry_find(registry, KEY_STORE_NAME) != NULL &&
+           (log->history.proposed_level >= MACHINES_LEVEL &&
             log_oldest_index(log) > log_untrimmed_index(log));
 }
 

@@ -105,6 +105,8 @@ struct log_copy replica_begin_copy(struct replica *replica, struct copy_terms te
     add_history_if_due(replica, &copy, terms.is_full || terms.is_last);
     shorten(log, &copy, terms.most_bytes);
     replica->released = trim_released(replica);
+    replica->trimming_ahead =
+        terms.is_full && !copy.restart ? trim_oldest_to_keep(replica, true) : 0;
     log->copying = true;
     log->copying_cuts = log->cuts;
     return copy;
@@ -118,6 +120,10 @@ bool replica_end_copy(struct replica *replica, const struct log_copy *copy, bool
     if (copy->producers_saved)
         log->producers_from = copy->commit;
     log->producers_owed |= copy->producers != NULL && !copy->producers_saved;
+    /* Otherwise it would seem to lack entries that are kept. */
+    if (!log_copy_is_void(log) &&
+        min_u64(replica->trimming_ahead, copy->first.index + 1) > log_untrimmed_index(log))
+        history_raise_trim(&log->history, min_u64(replica->trimming_ahead, copy->first.index + 1));
     bool counts = succeeded && !log_copy_is_void(log);
     log->copying = false;
     if (counts) {

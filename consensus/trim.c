@@ -57,7 +57,7 @@ void replica_ask_trim(struct replica *replica, uint64_t oldest_index)
             oldest_index, replica->now_ns + patience_ns(replica->timeout_ns), log->retractions};
 }
 
-static uint64_t oldest_to_keep(const struct replica *replica, bool is_full)
+uint64_t trim_oldest_to_keep(const struct replica *replica, bool is_full)
 {
     const struct cluster_view *view = replica->view;
     const struct log *log = &replica->log;
@@ -106,7 +106,7 @@ struct log_hold replica_trim_limit(const struct replica *replica, bool is_full)
 {
     const struct log *log = &replica->log;
     uint64_t index =
-        log->keep.base_owed ? log->keep.void_commit_index : oldest_to_keep(replica, is_full);
+        log->keep.base_owed ? log->keep.void_commit_index : trim_oldest_to_keep(replica, is_full);
     if (index == 0)
         return (struct log_hold){0};
     if (log->keep.base_owed)

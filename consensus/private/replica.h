@@ -210,7 +210,9 @@ struct replica {
     bool knows_headroom;
     struct history_stamp copied_history; /* by the copy under way */
     struct history_stamp saved_history;
-    uint64_t released; /* trim_released(), when the latest copy began */
+    uint64_t
+        trimming_ahead; /* the oldest index to keep, if the disk was full when the copy began */
+    uint64_t released;  /* trim_released(), when the latest copy began */
     uint64_t run_ends_ns;
     uint64_t run_synced; /* how far the log was synced when this run was counted */
 

@@ -7,7 +7,8 @@ static void begin_if_due(struct saver *saver)
     const struct machine *machine =
         registry_find_id(log_latest_registry(context->log), applier->source.id);
     if (!applier_is_between_commands(applier) ||
-        playback_at(&applier->playback).position < machine->from.position ||
+        playback_at(&applier->playback).position <
+            max_u64(machine->from.position, machine->snapshot_end) ||
         !snapshot_is_due(context, machine, kv_summarise(applier->kv).bytes))
         return;
     kv_freeze(applier->kv);

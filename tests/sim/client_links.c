@@ -114,6 +114,9 @@ void client_send_stray(struct client *client, struct host *host)
     const struct call *stray = &client->strays[draw_below(&client->world->agenda, count)];
     struct request request = stray->operation.request;
     request.flags |= REQUEST_RESUME;
+    /* Each would take a record, for as long as a run goes on. */
+    if (request.kind == REQUEST_COMMAND && client->world->phase != PHASE_CHAOS)
+        return;
     client_link_open(own, host);
     if (link->state != LINK_UP || !queue_has_room(&link->requests, request_bytes(request.length)))
         return;

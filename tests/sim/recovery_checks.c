@@ -253,6 +253,9 @@ void check_level(struct host *host)
                  commit == NULL || commit->end.chain != log->commit.chain ||
                      history_level(&log->history, log->commit.position) >= commit->level,
                  "it has forgotten the feature level in force");
+    host_require(
+        host, log_latest_registry(log)->count == 0 || log->history.proposed_level >= MACHINES_LEVEL,
+        "it has machines below their feature level");
 }
 
 void check_level_record(struct host *leader, struct ledger_record *record)

@@ -61,7 +61,7 @@ START_TEST(a_full_disk_trims_nothing_before_it_knows_the_registry)
     ck_assert(log_is_partial(own));
     ck_assert_uint_eq(replica_trim_limit(replica, true).position, 0);
 
-    history_note_no_machines(&own->history, own->first.position);
+    history_note_no_machines(&own->history, own->first);
     ck_assert(!log_is_partial(own));
     ck_assert_uint_eq(replica_trim_limit(replica, true).index, own->tail.index - 1);
 }
