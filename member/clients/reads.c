@@ -84,12 +84,12 @@ static enum reply_status check_terms(const struct reads *reads, struct read_requ
     return verdict;
 }
 
-/* A member that has skipped ahead has yet to learn whether that entry was trimmed, or carried. */
-static bool may_be_on_its_way(const struct context *context, uint64_t index)
+/* A member that has skipped ahead has yet to learn which entries were trimmed, and which carried.
+ */
+static bool knows_oldest(const struct context *context)
 {
-    const struct log *log = context->log;
-    return index >= log_untrimmed_index(log) && log_is_partial(log) &&
-           replica_is_catching_up(context->replica) && !MUTATED("carried-entries-called-trimmed");
+    return !log_is_partial(context->log) || !replica_is_catching_up(context->replica) ||
+           MUTATED("carried-entries-called-trimmed");
 }
 
 /* Whether this log is the one that the read is for. If it cannot be served, the client is told. */
@@ -108,7 +108,7 @@ static bool is_valid(struct reads *reads, struct member_session *session)
     enum reply_status verdict = may_serve ? check_terms(reads, read) : REPLY_FORKED;
     uint64_t oldest =
         min_u64(log_oldest_index(log), read->takes_held ? log->first.index + 1 : UINT64_MAX);
-    if (verdict == REPLY_OK && read->from < oldest && may_be_on_its_way(context, read->from))
+    if (verdict == REPLY_OK && read->from < oldest && !knows_oldest(context))
         return false;
     if (verdict == REPLY_RETRY) {
         if (read->no_wait && read->terms.lineage.cluster_id == 0)
