@@ -11,13 +11,18 @@ bool feed_is_needed(const struct replica *replica, const struct follower *follow
     return next < replica_ring_start(replica) || log->tail.position - next > log->ring.size / 4 * 3;
 }
 
-/* A buffer goes only to a follower that can take all of it at once, so none is held for long. */
+/*
+ * A buffer goes only to a follower that can take all of it at once, so none is held for long. One
+ * that a trim has passed needs no room: if machines hold its full disk, only starting over makes
+ * any.
+ */
 static bool is_hungry(const struct replica *replica, const struct follower *follower)
 {
     return follower->feed == NULL && follower->posted == follower->completed &&
            feed_is_needed(replica, follower) && replica->now_ns >= follower->fetch_at_ns &&
-           follower->next.position + replica->log.write_span <=
-               follower->stored + follower->ring_bytes;
+           (follower->next.position < replica->log.first.position ||
+            follower->next.position + replica->log.write_span <=
+                follower->stored + follower->ring_bytes);
 }
 
 static int next_hungry(const struct replica *replica)
