@@ -11,10 +11,17 @@ static bool is_key_store(const struct baton_registration *machine)
     return strcmp(machine->name, BATON_KEY_STORE_NAME) == 0;
 }
 
+static bool is_carried(const struct baton_registration *machine)
+{
+    return strcmp(machine->name, BATON_CARRIED_NAME) == 0;
+}
+
 static const char *what_it_applies(const struct baton_registration *machine)
 {
     if (is_key_store(machine))
         return "commands";
+    if (is_carried(machine))
+        return "nothing";
     return (machine->flags & BATON_MACHINE_ALL_ENTRIES) != 0 ? "entries" : "proposals";
 }
 
@@ -53,7 +60,9 @@ static void print_list(const struct baton_registry *registry)
         printf("%-*s  %-9s  %-10s  %-12s  %s", width, machine->name, what_it_applies(machine),
                machine->has_snapshot ? amount_of_bytes(machine->snapshot_bytes).text : "none",
                covers, amount_of_bytes(machine->held_bytes).text);
-        if (!is_key_store(machine))
+        if (is_carried(machine))
+            printf(", with copies of the kept entries up to %" PRIu64, machine->covers);
+        else if (!is_key_store(machine))
             printf(", from entry %" PRIu64, machine->covers + 1);
         putchar('\n');
     }
@@ -102,6 +111,8 @@ const struct command machine_command = {
     .summary = "list or drop the state machines that hold the log",
     .details = "list shows each machine's snapshot, the last entry that this covers, and how much\n"
                "of the log the machine holds: no trim frees that part.\n"
+               "baton.kv is the key store. baton.entries has kept entries that were copied\n"
+               "forward, so that the old changes to keys around them could go.\n"
                "drop NAME forgets a machine and its state for good. Its replicas fail, and one\n"
                "that opens the name again starts empty.",
     .run = run_machine,

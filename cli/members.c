@@ -99,3 +99,8 @@ const struct baton_status *await_members(const struct invocation *invocation, st
         pause_for(POLL_NS);
     }
 }
+
+json_t *holder_json(const struct baton_status *status)
+{
+    return json_pack("{ss sI}", "machine", status->holder, "from", (json_int_t)status->held_from);
+}

@@ -40,4 +40,7 @@ typedef bool member_test(const struct baton_status *status, const struct baton_m
 const struct baton_status *await_members(const struct invocation *invocation, struct baton *client,
                                          member_test *is_ready, int only);
 
+/* The machine that holds the log's start, for a status that names one. */
+json_t *holder_json(const struct baton_status *status);
+
 #endif

@@ -59,6 +59,8 @@ static void print_plan(const struct plan *plan, bool act)
     printf("\nAny entry after %" PRIu64 " is lost, even if it was acknowledged, and its index is "
            "used again.\n",
            plan->last);
+    puts("So is any change to keys, leases or machines that this log lacks, and every lock is "
+         "void.");
     if (plan->commit > plan->last)
         printf("Entries up to %" PRIu64 " are known to have been committed.\n", plan->commit);
     puts("Every other member keeps what matches this log, and sets the rest aside as old-* files "
@@ -84,7 +86,7 @@ static json_t *plan_json(const struct plan *plan, bool recovered)
                      "unreachable", members_json(plan->unreachable));
 }
 
-/* Also sums up, in `held`, the entries of the members that are not sound yet. */
+/* Also sums up, in `held`, the logs of the members that are not sound yet. */
 static bool is_recovered(const struct baton_status *status, uint64_t *held)
 {
     bool recovered = status->leader != BATON_NOBODY;
@@ -93,7 +95,7 @@ static bool is_recovered(const struct baton_status *status, uint64_t *held)
         const struct baton_member *member = status->members[i];
         if (member->role == BATON_ROLE_RECOVERING || member->role == BATON_ROLE_BLANK) {
             recovered = false;
-            *held += member->last;
+            *held += member->last + member->log_end;
         }
     }
     return recovered;

@@ -7,6 +7,7 @@
 
 #include "cli/members.h"
 #include "cli/output.h"
+#include "common/base/amount.h"
 
 #define WAIT_POLL_NS (10 * MILLISECOND)
 #define WATCH_POLL_NS (200 * MILLISECOND)
@@ -29,9 +30,10 @@ static json_t *status_json(const struct baton_status *status)
         const struct baton_member *member = status->members[i];
         json_array_append_new(
             members,
-            json_pack("{si ss si ss sI sI sI so}", "index", member->index, "address",
+            json_pack("{si ss si ss sI sI sI sI so}", "index", member->index, "address",
                       member->address, "port", member->port, "role", baton_role_text(member->role),
-                      "commit", (json_int_t)member->commit, "last", (json_int_t)member->last, "lag",
+                      "commit", (json_int_t)member->commit, "last", (json_int_t)member->last,
+                      "log_end", (json_int_t)member->log_end, "lag",
                       (json_int_t)lag_of(status, member), "writer",
                       member_or_null(member->writer)));
     }
@@ -42,6 +44,9 @@ static json_t *status_json(const struct baton_status *status)
                   status->durability, "node", status->node, "members", members);
     json_object_set_new(object, "fabric_details", json_string(status->fabric_details));
     json_object_set_new(object, "level", json_integer(status->level));
+    json_object_set_new(object, "log_bytes", json_integer((json_int_t)status->log_bytes));
+    if (status->holder[0] != '\0')
+        json_object_set_new(object, "holder", holder_json(status));
     if (status->trouble[0] != '\0')
         json_object_set_new(object, "trouble", json_string(status->trouble));
     return object;
@@ -67,6 +72,18 @@ static void print_member(const struct baton_status *status, const struct baton_m
         printf("%" PRIu64 "%s", lag_of(status, member), end);
 }
 
+static void print_log(const struct baton_status *status, const char *end)
+{
+    printf("log: %s", amount_of_bytes(status->log_bytes).text);
+    if (status->holder[0] != '\0')
+        printf(", whose start is held by the machine %s", status->holder);
+    else if (status->oldest <= status->commit)
+        printf(", whose start is held by the kept entries");
+    if (status->holder[0] != '\0' && status->held_from < status->oldest)
+        printf(", with the trimmed entries from %" PRIu64, status->held_from);
+    fputs(end, stdout);
+}
+
 /* `end` ends each line. */
 static void print_table(const struct baton_status *status, const char *end)
 {
@@ -81,6 +98,8 @@ static void print_table(const struct baton_status *status, const char *end)
            status->durability, status->node, end);
     if (status->fabric_details[0] != '\0')
         printf("%s: %s%s", status->fabric, status->fabric_details, end);
+    if (status->log_bytes != 0)
+        print_log(status, end);
     if (status->trouble[0] != '\0')
         printf("trouble: %s%s", status->trouble, end);
 

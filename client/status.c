@@ -48,6 +48,7 @@ static void present(struct status_view *view)
     const struct status_report *report = &view->report;
     for (size_t i = 0; i < report->member_count; i++) {
         view->members[i] = present_member(&report->members[i], &report->configuration);
+        view->members[i].log_end = report->tails[i];
         view->member_list[i] = &view->members[i];
     }
     view->status = (struct baton_status){
@@ -63,6 +64,9 @@ static void present(struct status_view *view)
         .members = view->member_list,
         .fabric_details = report->fabric_details,
         .level = report->level,
+        .log_bytes = report->log_bytes,
+        .holder = report->holder,
+        .held_from = report->held_from,
     };
 }
 

@@ -238,8 +238,9 @@ struct baton_member {
     enum baton_role role;
     int writer; /* who may write this member's ring, or BATON_NOBODY */
     uint64_t commit;
-    uint64_t last; /* the newest entry in its log, committed or not */
-    int voter;     /* zero for a learner, whatever its role */
+    uint64_t last;    /* the newest entry in its log, committed or not */
+    int voter;        /* zero for a learner, whatever its role */
+    uint64_t log_end; /* the bytes ever in its log, so it also rises with keys; zero if unknown */
 };
 
 struct baton_status {
@@ -255,6 +256,9 @@ struct baton_status {
     const struct baton_member *const *members;
     const char *fabric_details; /* this member's device and its settings, for a person */
     uint32_t level;             /* the feature level in force */
+    uint64_t log_bytes; /* the size of this member's log; zero if its release does not tell */
+    const char *holder; /* the machine that holds the log's start; empty if the kept entries do */
+    uint64_t held_from; /* the oldest entry that it keeps on disk, even if that is trimmed */
 };
 
 BATON_API const char *baton_role_text(enum baton_role role);
@@ -873,6 +877,7 @@ struct baton_machine;
 
 #define BATON_MAX_MACHINES 16 /* in one cluster, of which two are Baton's own */
 #define BATON_KEY_STORE_NAME "baton.kv"
+#define BATON_CARRIED_NAME "baton.entries" /* kept entries, copied forward in the log */
 
 /* It applies every entry since it was registered, and not only its own proposals. */
 #define BATON_MACHINE_ALL_ENTRIES 1U

@@ -34,7 +34,7 @@ struct member_host {
     void (*ring_doorbell)(void *context, void *client);
     /* The client broke the rules. The member has ended the session: do not detach it. */
     void (*drop_client)(void *context, void *client, const char *why);
-    /* A client asks for a trim, a change of members or a recovery. May be NULL, as may the next. */
+    /* A client asks for something that may need auditing. May be NULL, as may the next. */
     void (*note_request)(void *context, void *client, const struct request *request,
                          struct slice payload);
     /* This leader has proposed a trim, as asked through member `via`, or NO_MEMBER for `retain`. */

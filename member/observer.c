@@ -85,6 +85,38 @@ static bool review_permissions(struct observer *observer)
     return changed;
 }
 
+static uint64_t lag_patience_ns(const struct context *context)
+{
+    return max_u64(context->settings.timeout_ns, LEAST_LAG_PATIENCE_NS);
+}
+
+static bool keys_have_reached(const struct applier *applier, uint64_t position)
+{
+    const struct log *log = applier->context->log;
+    return (applier->stage == APPLIER_UNUSED || log->tail.position >= position) &&
+           applier_has(applier, min_u64(position, log->commit.position));
+}
+
+/* Commands take no index, and under load the store always trails. So it is timed to a goal. */
+static void review_keys(struct observer *observer)
+{
+    const struct context *context = observer->context;
+    const struct applier *applier = observer->status->applier;
+    int leader = epoch_owner(context->leader_epoch);
+    if (applier->stage == APPLIER_RESTORING || applier->stage == APPLIER_STRANDED)
+        observer->keys_current_until_ns = 0;
+    if (leader == NO_MEMBER || context->now_ns < observer->paused_until_ns)
+        return;
+    uint64_t end = context->view->beats[leader].tail;
+    if (keys_have_reached(applier, end))
+        observer->keys_goal.seen_ns = context->now_ns;
+    else if (!keys_have_reached(applier, observer->keys_goal.position))
+        return;
+    observer->keys_current_until_ns = observer->keys_goal.seen_ns + lag_patience_ns(context);
+    observer->keys_goal.position = end;
+    observer->keys_goal.seen_ns = context->now_ns;
+}
+
 static void review_progress(struct observer *observer)
 {
     int leader = epoch_owner(observer->context->leader_epoch);
@@ -92,8 +124,7 @@ static void review_progress(struct observer *observer)
     if (leader != NO_MEMBER && observer->context->now_ns >= observer->paused_until_ns &&
         observer->context->log->tail.index >= observer->context->view->beats[leader].commit_index)
         observer->caught_up_until_ns =
-            observer->context->now_ns +
-            max_u64(observer->context->settings.timeout_ns, LEAST_LAG_PATIENCE_NS);
+            observer->context->now_ns + lag_patience_ns(observer->context);
 }
 
 bool observer_review(struct observer *observer, bool tick)
@@ -111,6 +142,7 @@ bool observer_review(struct observer *observer, bool tick)
     if (observer->leader_epoch == 0)
         explain_no_leader(observer);
     review_progress(observer);
+    review_keys(observer);
     observer->shown_ns = observer->context->now_ns;
     return true;
 }

@@ -22,6 +22,11 @@ struct observer {
     uint64_t ticked_ns;
     uint64_t paused_until_ns;
     uint64_t caught_up_until_ns;
+    uint64_t keys_current_until_ns;
+    struct {
+        uint64_t position;
+        uint64_t seen_ns;
+    } keys_goal; /* where the leader's log once ended */
     uint64_t shown_ns;
 };
 

@@ -157,7 +157,7 @@ static void join_cluster_parts(struct member *m)
     m->members = (struct members){context, &m->peers, &m->sessions,
                                   .shown = context->settings.configuration};
     m->beats = (struct beats){context, &m->election, &m->leadership, &m->peers, .disk = &m->disk};
-    m->status = (struct member_status){context, &m->peers, .disk = &m->disk};
+    m->status = (struct member_status){context, &m->peers, &m->disk, .applier = &m->keys.applier};
     m->observer = (struct observer){context, &m->status, &m->meter.counts, .writer = NO_MEMBER};
 }
 

@@ -42,6 +42,7 @@ void member_statistics(const struct member *member, struct statistics *statistic
     statistics->paused = context->now_ns < member->observer.paused_until_ns;
     statistics->following = leader != NO_MEMBER && own.leader == leader;
     statistics->caught_up = context->now_ns < member->observer.caught_up_until_ns;
+    statistics->keys_current = context->now_ns < member->observer.keys_current_until_ns;
     statistics->troubled = status_is_troubled(&member->status);
     statistics->disk_full = member->disk.is_full;
     statistics->damaged = own.is_damaged;
@@ -51,9 +52,13 @@ void member_statistics(const struct member *member, struct statistics *statistic
     statistics->known_commit = lineage_known_commit(log);
     date_by_detour(context, statistics);
     statistics->synced_index = log->synced_index;
-    statistics->log_bytes = log->tail.position - log->first.position;
+    statistics->commit_position = log->commit.position;
     statistics->ring_bytes = log->ring.size;
     statistics->unstored_bytes = log->tail.position - log_stored(log).position;
     statistics->sessions = member->sessions.sets[SESSIONS_ALL].count;
     statistics->counts = member->meter.counts;
+    statistics->revision = kv_revision(member->keys.applier.kv);
+    statistics->keys = kv_summarise(member->keys.applier.kv);
+    const struct registry *registry = log_committed_registry(log);
+    memcpy(&statistics->registry, registry, registry_bytes(registry));
 }

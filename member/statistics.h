@@ -2,6 +2,7 @@
 #ifndef BATON_MEMBER_STATISTICS_H
 #define BATON_MEMBER_STATISTICS_H
 
+#include "common/wire/kv.h"
 #include "common/wire/session.h"
 #include "member/meter.h"
 
@@ -17,19 +18,23 @@ struct statistics {
     bool paused;    /* has just stood still, so it may not know yet that it was replaced */
     bool following; /* the leader may write its ring */
     bool caught_up;
-    bool troubled; /* the status's trouble is this member's own, and not a peer's */
+    bool keys_current; /* the key store is not restoring, and has lately been up to date */
+    bool troubled;     /* the status's trouble is this member's own, and not a peer's */
     bool disk_full;
     bool damaged;
     uint64_t commit_index; /* this member's own, as are the next */
     uint64_t last_index;
     uint64_t opaque_index; /* no entry above it has an IDMP id */
     uint64_t synced_index;
-    uint64_t log_bytes;
+    uint64_t commit_position;
     uint64_t ring_bytes;
     uint64_t unstored_bytes;
     uint64_t sessions;
     struct known_commit known_commit;
     struct counts counts;
+    int64_t revision;
+    struct kv_summary keys;
+    struct registry registry;
 };
 
 struct member;

@@ -168,6 +168,72 @@ static bool tell_why_no_leader(const struct teller *teller)
                 "entries. Start any that are unreachable, or accept the loss with `baton recover`");
 }
 
+/* How many entries lie before all that the machine needs. */
+static uint64_t entries_before(const struct machine *machine)
+{
+    return min_u64(machine_hold(machine).index, machine->from.index);
+}
+
+static bool reaches_further_back(const struct machine *machine, const struct machine *other)
+{
+    if (entries_before(machine) != entries_before(other))
+        return entries_before(machine) < entries_before(other);
+    return machine->from.position < other->from.position;
+}
+
+/* The machine that needs older records than the kept entries do, and than any other; or NULL. */
+static const struct machine *find_holder(const struct log *log)
+{
+    const struct registry *registry = log_committed_registry(log);
+    const struct machine *copies = log_carried(log);
+    uint64_t oldest = log_oldest_index(log);
+    const struct machine *holder = NULL;
+    for (size_t i = 0; i < registry->count; i++) {
+        const struct machine *machine = &registry->machines[i];
+        if (strcmp(machine->name, CARRIED_NAME) != 0 &&
+            (holder == NULL || reaches_further_back(machine, holder)))
+            holder = machine;
+    }
+    if (holder == NULL)
+        return NULL;
+    if (copies != NULL && oldest < copies->next_index)
+        return reaches_further_back(holder, copies) ? holder : NULL;
+    return entries_before(holder) + 1 < oldest || holder->from.index < oldest ? holder : NULL;
+}
+
+static bool tell_how_to_make_room(const struct teller *teller)
+{
+    const struct machine *holder = find_holder(teller->status->context->log);
+    if (holder == NULL)
+        return TELL(teller, "free some space, or trim the log");
+    if (machine_name_is_built_in(holder->name))
+        return TELL(teller, "free some space. No trim helps, since the key store holds the log's "
+                            "start until its next snapshot");
+    return TELL(teller,
+                "free some space. No trim helps, since the machine %s holds the log's start. Then "
+                "run a replica, which takes a snapshot, or give it up with `baton machine drop %s`",
+                holder->name, holder->name);
+}
+
+/* A follower that has skipped ahead lacks the snapshot too, but only until it has caught up. */
+static bool tell_stranded_keys(const struct teller *teller)
+{
+    const struct context *context = teller->status->context;
+    int leader = epoch_owner(context->leader_epoch);
+    if (!applier_is_stranded(teller->status->applier) ||
+        context->log->tail.position < context->view->beats[leader].tail)
+        return false;
+    if (leader != context->view->self)
+        return TELL(teller,
+                    "this member's key store is stranded, with no snapshot to start from: see "
+                    "`baton status --node %d`. If all is well there, stop this member, move its "
+                    "data folder away, and start it again",
+                    leader);
+    return TELL(teller, "the key store is stranded, with no snapshot to start from, so keys and "
+                        "locks are refused. Restore a backup, or give up every key with `baton "
+                        "machine drop " KEY_STORE_NAME "`");
+}
+
 static bool tell_own_trouble(const struct teller *teller)
 {
     const struct member_status *status = teller->status;
@@ -185,12 +251,13 @@ static bool tell_own_trouble(const struct teller *teller)
     if (status->context->leader_epoch == 0)
         return tell_why_no_leader(teller);
     if (status->disk->is_full)
-        return TELL(teller, "this member's disk is full: free some space, or trim the log");
+        return TELL(teller, "this member's disk is full: ") && tell_how_to_make_room(teller);
     if (disk_seems_hung(status->disk))
         return TELL(teller, "this member's disk does not answer");
     if (own.is_damaged)
         return TELL(teller, "this member's log is damaged, and no peer has sent a good copy yet");
-    return tell_awaited(teller, member_bit(status->context->settings.self));
+    return tell_awaited(teller, member_bit(status->context->settings.self)) ||
+           tell_stranded_keys(teller);
 }
 
 bool status_is_troubled(const struct member_status *status)
@@ -205,11 +272,21 @@ void status_tell_trouble(const struct member_status *status, char *text, size_t 
     if (tell_own_trouble(&teller) || tell_peer_fork(&teller) || tell_refusal(&teller) ||
         tell_awaited(&teller, log_configuration(status->context->log)->members))
         return;
-    if (!status->context->settings.durable && !replica_status(status->context->replica).has_reserve)
-        text_append(
-            text, capacity,
-            "this member's disk has no room to save its ring at a stop, so it is as slow as "
-            "under durability = disk: free some space, or trim the log");
+    if (status->context->settings.durable || replica_status(status->context->replica).has_reserve)
+        return;
+    text_append(text, capacity,
+                "this member's disk has no room to save its ring at a stop, so it is as slow as "
+                "under durability = disk: ");
+    tell_how_to_make_room(&teller);
+}
+
+static void fill_holder(const struct log *log, struct status_report *report)
+{
+    const struct machine *holder = find_holder(log);
+    if (holder == NULL)
+        return;
+    memcpy(report->holder, holder->name, sizeof report->holder);
+    report->held_from = entries_before(holder) + 1;
 }
 
 void status_fill(const struct member_status *status, struct status_report *report)
@@ -226,7 +303,9 @@ void status_fill(const struct member_status *status, struct status_report *repor
         .oldest = log_oldest_index(log),
         .level = (uint32_t)history_level(&log->history, log->commit.position),
         .configuration = *log_configuration(log),
+        .log_bytes = log->tail.position - log->first.position,
     };
+    fill_holder(log, report);
     text_append(report->fabric, sizeof report->fabric, "%s", status->context->fabric->name);
     text_append(report->fabric_details, sizeof report->fabric_details, "%s",
                 status->context->fabric->details);
@@ -236,6 +315,8 @@ void status_fill(const struct member_status *status, struct status_report *repor
 
     FOR_MEMBERS (member, report->configuration.members) {
         const struct beat *beat = &view->beats[member];
+        report->tails[report->member_count] =
+            member == view->self ? log->tail.position : beat->tail;
         struct member_report *row = &report->members[report->member_count++];
         row->index = member;
         row->role = (int32_t)role_of(status, member);

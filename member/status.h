@@ -2,12 +2,14 @@
 #ifndef BATON_MEMBER_STATUS_H
 #define BATON_MEMBER_STATUS_H
 
+#include "member/machines/applier.h"
 #include "member/peers.h"
 
 struct member_status {
     struct context *context;
     const struct member_peers *peers;
     const struct disk *disk;
+    const struct applier *applier;
 
     /* The latest handshake with a peer that ended in a refusal. */
     struct {

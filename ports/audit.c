@@ -84,6 +84,15 @@ static void log_addition(const struct caller *caller, const struct request *requ
     log_asking(caller, "add", what.text);
 }
 
+static void log_drop(const struct caller *caller, struct slice payload)
+{
+    char name[MACHINE_NAME_BYTES] = "";
+    size_t length = slice_length(payload);
+    if (length < sizeof name)
+        slice_copy(name, payload);
+    log_asking(caller, "drop the machine", machine_name_is_valid(name, length) ? name : "?");
+}
+
 void audit_request(const struct caller *caller, struct trim_tally *trims,
                    const struct request *request, struct slice payload)
 {
@@ -98,5 +107,7 @@ void audit_request(const struct caller *caller, struct trim_tally *trims,
         log_asking(caller, "remove", what.text);
     } else if (request->kind == REQUEST_RECOVER && request->recover.start != 0) {
         log_asking(caller, "recover", "the cluster");
+    } else if (request->kind == REQUEST_MACHINE && request->machine.step == MACHINE_DROP) {
+        log_drop(caller, payload);
     }
 }

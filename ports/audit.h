@@ -1,6 +1,6 @@
 /*
- * Logs who asks for a trim, a recovery or a change of members, and the trims that a leader makes.
- * Trims can come with every append, so beyond a burst they are counted, and logged as one.
+ * Logs who asks for a trim, a recovery, a change of members or a machine's drop, and the trims that
+ * a leader makes. Trims can come with every append, so beyond a burst they are logged as one.
  */
 #ifndef BATON_PORTS_AUDIT_H
 #define BATON_PORTS_AUDIT_H

@@ -32,13 +32,14 @@ static const char *find_obstacle(const struct health *health)
         return "it has just stood still for longer than the timeout";
     if (statistics->troubled)
         return statistics->status.trouble;
+    const char *keys = statistics->keys_current ? NULL : "its key store is catching up";
     if (statistics->role == MEMBER_LEADER)
-        return statistics->leads ? NULL : "a majority has yet to follow it";
+        return statistics->leads ? keys : "a majority has yet to follow it";
     if (!statistics->following)
         return "the leader cannot write its ring yet";
     if (!statistics->caught_up)
         return "it is catching up";
-    return statistics->role == MEMBER_FOLLOWER ? NULL : "it has no vote";
+    return statistics->role == MEMBER_FOLLOWER ? keys : "it has no vote";
 }
 
 static void summarise(struct health *health, const char *obstacle)

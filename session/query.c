@@ -73,9 +73,12 @@ static bool is_fault_reply(const struct reply *reply)
 bool query_read_status(struct status_report *report, const struct reply *reply,
                        struct slice payload)
 {
+    size_t size = slice_length(payload) < sizeof *report ? SHORTEST_STATUS_BYTES : sizeof *report;
     if (reply->kind != REPLY_STATUS || reply->status != REPLY_OK ||
-        !copy_report(report, sizeof *report, payload))
+        !copy_report(report, size, payload))
         return false;
+    memset((uint8_t *)report + size, 0, sizeof *report - size);
+    report->holder[sizeof report->holder - 1] = '\0';
     report->fabric[sizeof report->fabric - 1] = '\0';
     report->durability[sizeof report->durability - 1] = '\0';
     report->fabric_details[sizeof report->fabric_details - 1] = '\0';

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/atomic_file.h"
+#include "cli/backup/contents.h"
 #include "cli/backup/meter.h"
 #include "cli/output.h"
 #include "client/pieces.h"
@@ -19,6 +20,7 @@ struct backup {
     struct pieces pieces; /* its portion is the next bytes of the file */
     bool stale;
     struct backup_head head;
+    struct registry registry; /* the latest so far */
 
     struct atomic_file file;
     struct backup_head earlier; /* of the backup that is to be replaced, or zeros */
@@ -86,6 +88,7 @@ static enum baton_code fetch_head(struct backup *backup)
     if (backup_take_head(head, backup->pieces.buffer, length, &error) != 0)
         return handle_fail(client, BATON_UNAVAILABLE, "what member %d sent %s",
                            backup->pieces.member, error.text);
+    backup->registry.count = 0;
     backup->pieces.cursor = head->first;
     backup->pieces.portion = backup->pieces.buffer;
     backup->pieces.portion_length = sizeof *head + head->producers_bytes;
@@ -103,7 +106,13 @@ static enum baton_code fetch_records(struct backup *backup)
                    ? BATON_END
                    : handle_fail(client, BATON_LOG_REPLACED, "the log's end changed meanwhile");
 
-    return pieces_next(&backup->pieces, *end);
+    struct pieces *pieces = &backup->pieces;
+    struct log_point from = pieces->cursor;
+    enum baton_code code = pieces_next(pieces, *end);
+    if (code == BATON_OK)
+        contents_note(&backup->registry,
+                      cursor_in_bytes(pieces->portion, pieces->portion_length, from));
+    return code;
 }
 
 /* A nightly job must not put a wiped cluster's empty log in place of the only copy of the old. */
@@ -121,6 +130,13 @@ static int check_supersedes(struct backup *backup)
                          "%s reaches to entry %" PRIu64 ", and member %" PRIu64
                          "'s copy only to %" PRIu64 ": choose another member or another name",
                          backup->file.path, earlier->commit.index, head->member, head->end.index);
+    /* Changes to keys take no index. */
+    if (backup->stale && head->end.position < earlier->commit.position)
+        return error_set(&backup->write_error,
+                         "%s reaches further than member %" PRIu64
+                         "'s copy, and may have later changes to keys: choose another member or "
+                         "another name",
+                         backup->file.path, head->member);
     return 0;
 }
 
@@ -145,19 +161,20 @@ static enum baton_code copy(struct backup *backup)
     return code;
 }
 
-static void report(const struct invocation *invocation, const struct backup_head *head)
+static void report(const struct invocation *invocation, const struct backup *backup)
 {
+    const struct backup_head *head = &backup->head;
     if (invocation->json) {
-        print_json(json_pack("{sI sI sI sI sI}", "oldest", (json_int_t)head->oldest_index, "last",
-                             (json_int_t)head->end.index, "commit", (json_int_t)head->commit.index,
-                             "bytes", (json_int_t)backup_file_bytes(head), "node",
-                             (json_int_t)head->member));
+        json_t *object = json_pack(
+            "{sI sI sI sI sI}", "oldest", (json_int_t)head->oldest_index, "last",
+            (json_int_t)head->end.index, "commit", (json_int_t)head->commit.index, "bytes",
+            (json_int_t)backup_file_bytes(head), "node", (json_int_t)head->member);
+        print_json(contents_json(object, &backup->registry));
         return;
     }
-    char entries[80];
-    backup_describe(head, entries, sizeof entries);
-    printf("backed up %s from member %" PRIu64 " to %s (%" PRIu64 " bytes)\n", entries,
-           head->member, invocation->operands[0], backup_file_bytes(head));
+    printf("backed up %s from member %" PRIu64 " to %s (%" PRIu64 " bytes)\n",
+           contents_text(head, &backup->registry).text, head->member, invocation->operands[0],
+           backup_file_bytes(head));
     if (head->commit.index < head->end.index)
         printf("Those after %" PRIu64 " are not known to be committed. They are included, since "
                "they may have been acknowledged.\n",
@@ -182,7 +199,7 @@ static enum exit_status back_up(const struct invocation *invocation, struct back
     }
     if (code == BATON_OK || atomic_file_commit(&backup->file, &backup->write_error) != 0)
         return fail_with(EXIT_FAILED, "%s", backup->write_error.text);
-    report(invocation, &backup->head);
+    report(invocation, backup);
     return EXIT_DONE;
 }
 
@@ -229,9 +246,10 @@ const struct command backup_command = {
     .operand_count = 1,
     .is_operators = true,
     .summary = "copy the running cluster's log to a file",
-    .details = "Writes every entry that was acknowledged before the command started, from the\n"
-               "oldest kept. Appends, trims and failovers may go on meanwhile. FILE appears, or\n"
-               "replaces an earlier backup of this cluster, only once it is whole and synced.\n"
+    .details = "Writes the kept entries, the keys and the machines, with all that was\n"
+               "acknowledged before the command started. Appends, trims and failovers may go on\n"
+               "meanwhile. FILE appears, or replaces an earlier backup of this cluster, only once\n"
+               "it is whole and synced.\n"
                "--stale needs no majority. It takes one member's copy, which may lack the newest\n"
                "entries: choose the member with --node.",
     .flags =

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/backup/archive.h"
+#include "cli/backup/contents.h"
 #include "cli/members.h"
 #include "cli/output.h"
 #include "common/base/clock.h"
@@ -223,28 +224,34 @@ static int check_and_restore(struct restore *restore, const char *path, struct e
     return 0;
 }
 
+static const struct registry *registry_of(const struct restore *restore)
+{
+    return registry_at(&restore->history.registries, UINT64_MAX);
+}
+
 static json_t *restore_json(const struct restore *restore)
 {
     const struct backup_head *head = &restore->archive.head;
     json_t *members = json_array();
     for (size_t i = 0; i < restore->restored_count; i++)
         json_array_append_new(members, json_integer(restore->targets[i].member));
-    return json_pack("{sI sI sI sI sI so}", "oldest", (json_int_t)head->oldest_index, "last",
-                     (json_int_t)head->end.index, "commit", (json_int_t)head->commit.index, "bytes",
-                     (json_int_t)backup_file_bytes(head), "taken_at", (json_int_t)head->taken_at_s,
-                     "restored", members);
+    json_t *object =
+        json_pack("{sI sI sI sI sI so}", "oldest", (json_int_t)head->oldest_index, "last",
+                  (json_int_t)head->end.index, "commit", (json_int_t)head->commit.index, "bytes",
+                  (json_int_t)backup_file_bytes(head), "taken_at", (json_int_t)head->taken_at_s,
+                  "restored", members);
+    return contents_json(object, registry_of(restore));
 }
 
 static void print_text(const struct restore *restore)
 {
     const struct backup_head *head = &restore->archive.head;
-    char entries[80];
     char when[64] = "at an unknown time";
     struct tm parts;
-    backup_describe(head, entries, sizeof entries);
     if (gmtime_r(&(time_t){(time_t)head->taken_at_s}, &parts) != NULL)
         (void)strftime(when, sizeof when, "on %Y-%m-%d at %H:%M:%S UTC", &parts);
-    printf("%s is whole: %s, taken %s\n", restore->archive.path, entries, when);
+    printf("%s is whole: %s, taken %s\n", restore->archive.path,
+           contents_text(head, registry_of(restore)).text, when);
     for (size_t i = 0; i < restore->restored_count; i++)
         printf("member %d: restored in %s\n", restore->targets[i].member,
                restore->targets[i].data_folder);

@@ -52,6 +52,11 @@ static enum baton_code explain_failure(struct baton *client, const struct operat
         return handle_fail(client, code,
                            "keys, locks and machines need every member to run this release, and "
                            "one is older, or has been down since the upgrade: see `baton status`");
+    if (operation->outcome.status == REPLY_REFUSED && operation->outcome.value == MACHINE_STRANDED)
+        return handle_fail(client, code,
+                           "the key store is stranded, with no snapshot to start from: restore a "
+                           "backup, or give up every key with `baton machine drop %s`",
+                           KEY_STORE_NAME);
     if (code == BATON_TOO_LARGE)
         return keys_fail(client, KV_TOO_LARGE);
     if (code == BATON_OUTCOME_UNKNOWN)

@@ -33,6 +33,9 @@ enum baton_code machines_outcome(struct baton *client, const struct operation *o
                            "`baton machine drop`",
                            name);
     case MACHINE_BUILT_IN:
+        if (strcmp(name, CARRIED_NAME) == 0)
+            return handle_fail(client, BATON_REFUSED,
+                               "%s has the kept entries, and goes once they are trimmed", name);
         return handle_fail(client, BATON_REFUSED,
                            "%s is the key store, which can be dropped only if it is stranded",
                            name);

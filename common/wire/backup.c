@@ -1,7 +1,6 @@
 #include "common/wire/backup.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #define CHECKSUM_BYTES sizeof(uint64_t)
@@ -64,13 +63,4 @@ int backup_take_head(struct backup_head *head, const uint8_t *bytes, size_t leng
     if (head->producers_checksum != checksum_of(bytes + sizeof *head, head->producers_bytes, 0))
         return error_set(error, "is damaged: its table of producers fails its checksum");
     return 0;
-}
-
-void backup_describe(const struct backup_head *head, char *text, size_t capacity)
-{
-    if (head->oldest_index <= head->end.index)
-        (void)snprintf(text, capacity, "entries %" PRIu64 " to %" PRIu64, head->oldest_index,
-                       head->end.index);
-    else
-        (void)snprintf(text, capacity, "no entries (the next is %" PRIu64 ")", head->oldest_index);
 }

@@ -94,7 +94,4 @@ void backup_seal(struct backup_head *head);
 int backup_take_head(struct backup_head *head, const uint8_t *bytes, size_t length,
                      struct error *error);
 
-/* "entries 3 to 9" or "no entries", for a person. */
-void backup_describe(const struct backup_head *head, char *text, size_t capacity);
-
 #endif

@@ -3,6 +3,7 @@
 #define BATON_COMMON_WIRE_REPORT_H
 
 #include "common/wire/configuration.h"
+#include "common/wire/machine.h"
 
 enum member_role {
     MEMBER_UNREACHABLE = 0,
@@ -39,7 +40,15 @@ struct status_report {
     char trouble[512]; /* why there is no leader, or what ails this member; or empty */
     struct member_report members[MAX_MEMBERS];
     struct configuration configuration; /* committed, with a row above for each of its members */
+
+    /* A member from before machines sends none of the rest, which then reads as zeros. */
+    uint64_t log_bytes;
+    uint64_t held_from;              /* the oldest entry that the holder keeps on disk */
+    char holder[MACHINE_NAME_BYTES]; /* of the log's start; empty if the kept entries hold it */
+    uint64_t tails[MAX_MEMBERS];     /* the position where each row's log ends */
 };
+
+#define SHORTEST_STATUS_BYTES offsetof(struct status_report, log_bytes)
 
 enum verify_state {
     VERIFY_UNREACHABLE = 0,

@@ -234,7 +234,7 @@ static const struct kind {
     [REQUEST_REMOVE_MEMBER] = {.take = take_change, .is_audited = true},
     [REQUEST_COMMAND] = {.take = take_command},
     [REQUEST_KEYS] = {.take = take_question},
-    [REQUEST_MACHINE] = {.take = take_machine_step},
+    [REQUEST_MACHINE] = {.take = take_machine_step, .is_audited = true},
     [REQUEST_STATUS] = {.serve = serve_status},
     [REQUEST_READ] = {.serve = serve_read},
     [REQUEST_VERIFY] = {.serve = serve_verify},

@@ -307,6 +307,15 @@ bool applier_has(const struct applier *applier, uint64_t position)
             playback_at(&applier->playback).position >= min_u64(position, log->commands_end));
 }
 
+bool applier_is_stranded(const struct applier *applier)
+{
+    if (applier->stage != APPLIER_STRANDED)
+        return false;
+    const struct machine *machine =
+        registry_find_id(log_latest_registry(applier->context->log), applier->source.id);
+    return machine != NULL && machine->snapshot_id == applier->source.snapshot_id;
+}
+
 struct log_hold applier_hold(const struct applier *applier)
 {
     if (applier->stage == APPLIER_RESTORING)

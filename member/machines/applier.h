@@ -53,6 +53,9 @@ bool applier_is_outdated(const struct applier *applier);
 /* Whether the store is that of this log, and has every command up to that position. */
 bool applier_has(const struct applier *applier, uint64_t position);
 
+/* Whether this log lacks the latest snapshot that it names. One that catches up may name more. */
+bool applier_is_stranded(const struct applier *applier);
+
 /* Whether it lies between two commands, at a point from which another member could go on. */
 static inline bool applier_is_between_commands(const struct applier *applier)
 {

@@ -29,13 +29,9 @@ enum keys_state commands_state(const struct commands *commands)
         return kv_is_ready(applier->kv) ? KEYS_READY : KEYS_NOT_READY;
     if (!replica_established(context->replica))
         return KEYS_NOT_READY;
-    const struct machine *machine =
-        registry_find(log_latest_registry(context->log), KEY_STORE_NAME);
-    if (machine == NULL)
+    if (registry_find(log_latest_registry(context->log), KEY_STORE_NAME) == NULL)
         return KEYS_UNUSED;
-    bool is_stranded = applier->stage == APPLIER_STRANDED && applier->source.id == machine->id &&
-                       applier->source.snapshot_id == machine->snapshot_id;
-    return is_stranded ? KEYS_STRANDED : KEYS_NOT_READY;
+    return applier_is_stranded(applier) ? KEYS_STRANDED : KEYS_NOT_READY;
 }
 
 static bool append(struct commands *commands, struct record record, struct slice command,

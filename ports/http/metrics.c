@@ -89,7 +89,8 @@ static void write_log(FILE *out, const struct statistics *statistics)
           "The newest entry that this member has synced to disk.");
     gauge(out, "last_index", statistics->last_index, "The newest entry in this member's log.");
     gauge(out, "oldest_index", statistics->status.oldest, "The oldest entry that is kept.");
-    gauge(out, "log_size_bytes", statistics->log_bytes, "The records that this member keeps.");
+    gauge(out, "log_size_bytes", statistics->status.log_bytes,
+          "The records that this member keeps.");
     gauge(out, "ring_size_bytes", statistics->ring_bytes, "The size of this member's ring.");
     gauge(out, "ring_used_bytes", statistics->unstored_bytes,
           "Records in the ring that have yet to be copied to disk.");
@@ -100,6 +101,30 @@ static void write_log(FILE *out, const struct statistics *statistics)
               "From a leader's taking a batch to its commit, for a sample of batches.");
     histogram(out, "sync_latency_seconds", &statistics->counts.syncs,
               "From handing records to the disk thread until they are synced.");
+}
+
+static void write_keys(FILE *out, const struct statistics *statistics)
+{
+    const struct kv_summary *keys = &statistics->keys;
+    gauge(out, "kv_revision", (uint64_t)statistics->revision,
+          "The revision of this member's key store.");
+    gauge(out, "kv_keys", keys->keys, "The keys in it.");
+    gauge(out, "kv_leases", keys->leases, "The leases in it.");
+    gauge(out, "kv_size_bytes", keys->bytes, "Its size, history included.");
+    gauge(out, "kv_live_bytes", keys->live_bytes, "The part that no compaction would free.");
+    gauge(out, "kv_limit_bytes", keys->limit_bytes, "This member's kv_limit.");
+}
+
+static void write_machines(FILE *out, const struct statistics *statistics)
+{
+    describe(out, "machine_held_bytes", "gauge",
+             "The log since the machine's newest snapshot was begun, which no trim frees.");
+    /* A machine's name has no character that would need escaping. */
+    for (uint32_t i = 0; i < statistics->registry.count; i++) {
+        const struct machine *machine = &statistics->registry.machines[i];
+        (void)fprintf(out, "baton_machine_held_bytes{machine=\"%s\"} %" PRIu64 "\n", machine->name,
+                      statistics->commit_position - machine->from.position);
+    }
 }
 
 /* `values` are by member. A counter is of peers alone. */
@@ -157,5 +182,7 @@ void metrics_write(FILE *out, const struct health *health, const struct place *p
         return;
     write_election(out, health);
     write_log(out, health->statistics);
+    write_keys(out, health->statistics);
+    write_machines(out, health->statistics);
     write_members(out, health->statistics);
 }

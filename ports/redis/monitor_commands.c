@@ -76,7 +76,8 @@ static bool run_scan(struct connection *connection, const struct words *words)
 static bool run_memory_usage(struct connection *connection, const struct words *words)
 {
     if (is_the_log(words->at[2]))
-        resp_integer(&connection->out, statistics_buffer_read(redis_host.statistics)->log_bytes);
+        resp_integer(&connection->out,
+                     statistics_buffer_read(redis_host.statistics)->status.log_bytes);
     else
         resp_null(&connection->out);
     return true;
