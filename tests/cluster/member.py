@@ -22,6 +22,7 @@ class Member:
         self.data_dir = data / f"node-{index}"
         self.runtime_dir = runtime / f"node-{index}"
         self.log_file = hosts_file.with_name(f"batond-{index}.log")
+        self.program = BATOND  # for its next start
         self.frozen = False
         self._process: Optional["subprocess.Popen[bytes]"] = None
         self.log_file.touch()
@@ -42,7 +43,7 @@ class Member:
         to subprocess.Popen.
         """
         assert not self.running, f"member {self.index} is already running"
-        command = [*wrapper, BATOND, "-c", self.hosts_file, "--index", self.index]
+        command = [*wrapper, self.program, "-c", self.hosts_file, "--index", self.index]
         with self.log_file.open("ab") as log:
             options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, **options}
             self._process = subprocess.Popen(tethered(command), **options)

@@ -86,6 +86,7 @@ class Cluster(Driver[Member]):
             self.settings: dict[str, object] = dict(SCRATCH_SETTINGS)
             self.configure(**settings)
             self.client_wrapper: list[object] = []  # goes before each client, and must exec it
+            self.load = LOAD  # the program of the next load that is started
             self._clients: list["subprocess.Popen[Any]"] = []
             self._undo = undo.pop_all()
 
@@ -164,8 +165,8 @@ class Cluster(Driver[Member]):
         return self._clients[-1]
 
     def start_load(self, name: str, node: Optional[int], arguments: Sequence[object]) -> Job:
-        assert LOAD.exists(), f"{LOAD} is missing: run make check"
-        command = [LOAD, self.hosts_file, name, -1 if node is None else node, *arguments]
+        assert self.load.exists(), f"{self.load} is missing: run make check"
+        command = [self.load, self.hosts_file, name, -1 if node is None else node, *arguments]
         return _LocalJob([*self.client_wrapper, *command], self.folder / f"load-{name}.txt")
 
     def shell(self, member: Member, script: str) -> str:

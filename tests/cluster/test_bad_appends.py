@@ -14,6 +14,7 @@ from workload import audit, common_log, under_load
 
 RESUME, BATCH = 1 << 0, 1 << 5
 OK, RETRY, TOO_LARGE, INVALID, WRONG_EPOCH, WRONG_LAST, FORGOTTEN = 0, 1, 3, 4, 8, 9, 10
+REFUSED = 11  # as a proposal to a machine that does not exist
 MAX_BATCH_ENTRIES = 8192
 
 
@@ -118,7 +119,7 @@ def test_any_mix_of_flags_and_numbers_leaves_the_log_sound(cluster):
                     ))
                 seen.update(statuses(cluster, session, 500))
             load.wait_progress()
-    assert seen == {OK, RETRY, INVALID, WRONG_EPOCH, WRONG_LAST, FORGOTTEN}
+    assert seen == {OK, RETRY, INVALID, WRONG_EPOCH, WRONG_LAST, FORGOTTEN, REFUSED}
     assert not load.failures()
     log = common_log(cluster)
     good = [(index, entry) for index, entry in enumerate(log, 1) if entry.startswith("good")]

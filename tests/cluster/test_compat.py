@@ -14,6 +14,7 @@ import pytest
 from applications import compile_program, environment
 from backups import QUICK, full_log, recover, snapshot, xadd_once
 from disks import SMALL_RING, wait_verified
+from keys import kv, put
 from programs import BATOND, ROOT, exported_symbols, run
 from scratch import Cluster
 from stored import COMPAT
@@ -48,6 +49,8 @@ def expect_whole(cluster: Cluster, name: str) -> None:
     receipt = cluster.baton_json("append", "new")
     assert receipt["index"] == wanted[-1]["index"] + 1 and receipt["epoch"] > facts["epoch"]
     assert len(cluster.wait_status(0)["members"]) == len(cluster.members)
+    put(cluster, "key", "new")
+    assert kv(cluster, "get", "key") == "new\n"
     wait_verified(cluster)
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from backups import LONG, QUICK, back_up, recover, wipe, xadd_once
 from disks import lose_power, wait_trouble, wait_verified
+from keys import kv, put
 from programs import BATOND, run
 from resp import Client
 from scratch import Cluster
@@ -69,6 +70,7 @@ def test_it_opens_whole_and_survives_what_any_cluster_does(
     expect_log(cluster, old)
     expect_no_duplicates(cluster, facts)
     assert cluster.append("upgraded") == [old[-1]["index"] + 1]
+    put(cluster, "key", "upgraded")
     wait_verified(cluster)
 
     leader.kill()
@@ -81,6 +83,7 @@ def test_it_opens_whole_and_survives_what_any_cluster_does(
     cluster.start()
     expect_no_duplicates(cluster, facts)
     expect_log(cluster, old, ["upgraded", "after a failover", "after a wipe"])
+    assert kv(cluster, "get", "key") == "upgraded\n"
     wait_verified(cluster)
 
 
