@@ -77,8 +77,7 @@ static inline struct operation *handle_prepare(struct baton *client, struct requ
     operation->payload = payload;
     operation->context = NULL;
     operation->entries = 1;
-    /* Full disks can leave a cluster with no leader, and a trim frees them even without one. */
-    operation->needs_no_leader = request.kind == REQUEST_TRIM;
+    operation->needs_no_leader = request_makes_room(&request);
     return operation;
 }
 

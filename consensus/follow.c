@@ -54,8 +54,8 @@ static enum grant_verdict match_leader(struct replica *replica, int peer,
         dropped_from = log->first.position;
     bool retracts = found.accord != ACCORD_WHOLE && dropped_from < log_rank(log).tail;
     /* Rule 15: it has trimmed behind a snapshot that a recovery has lost. */
-    if (found.match != MATCH_NONE && !hold_allows(request->hold, log->first) &&
-        !MUTATED("follower-stays-stranded")) {
+    if (found.match != MATCH_NONE && request->outline.recovery.era != 0 &&
+        !hold_allows(request->hold, log->first) && !MUTATED("follower-stays-stranded")) {
         found.match = MATCH_NONE;
         dropped_from = log->first.position;
         retracts = true;

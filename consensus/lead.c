@@ -15,7 +15,7 @@ static void fill_request(const struct replica *replica, uint64_t around_epoch,
     request->configuration_version = log->history.membership.settled.version;
     request->level = history_level(&log->history, log->commit.position);
     request->proposed_level = log->history.proposed_level;
-    struct log_hold hold = registry_hold(log_latest_registry(log));
+    struct log_hold hold = trim_remaining_hold(replica, log_latest_registry(log));
     request->hold = (struct log_hold){max_u64(hold.index, log->first.index),
                                       max_u64(hold.position, log->first.position)};
     outline_make(&request->outline, log, around_epoch);

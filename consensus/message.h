@@ -18,6 +18,7 @@ enum message_kind {
     MESSAGE_RECOVER = 71, /* an operator's order, on its way to the best log */
     MESSAGE_PRODUCERS_REQUEST = 80,
     MESSAGE_PRODUCERS_REPLY = 81,
+    MESSAGE_DROP = 82, /* an operator has asked to drop a machine */
 
     /* These are member/'s, and never reach the replica. */
     MESSAGE_BEAT = 64,
@@ -52,6 +53,11 @@ struct message_head {
 struct recover_message {
     struct message_head head;
     uint64_t shown_last;
+};
+
+struct drop_message {
+    struct message_head head;
+    uint64_t machine_id;
 };
 
 struct vote_request {

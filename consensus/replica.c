@@ -95,6 +95,7 @@ void replica_receive(struct replica *replica, int peer, const void *bytes, size_
         struct nudge nudge;
         struct sighting_message sighting;
         struct recover_message recover;
+        struct drop_message drop;
     } in;
     if (!message_take(&in, sizeof in.head, bytes, length) ||
         !has_member(replica_peers(replica), peer))
@@ -134,6 +135,10 @@ void replica_receive(struct replica *replica, int peer, const void *bytes, size_
     case MESSAGE_NUDGE:
         if (message_take(&in, sizeof in.nudge, bytes, length))
             follow_on_nudge(replica, peer, &in.nudge);
+        break;
+    case MESSAGE_DROP:
+        if (message_take(&in, sizeof in.drop, bytes, length))
+            trim_note_drop(replica, in.drop.machine_id);
         break;
     case MESSAGE_HANDOVER:
         vote_on_handover(replica, peer, &in.head);

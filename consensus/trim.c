@@ -2,6 +2,9 @@
 #include "common/base/invariant.h"
 #include "consensus/private/rules.h"
 
+/* An operator may have to ask for a trim as well, before either can commit. */
+#define DROP_PATIENCES 30
+
 bool trim_append(struct replica *replica, uint64_t oldest_index, const struct registry *registry)
 {
     const struct log *log = &replica->log;
@@ -57,6 +60,38 @@ void replica_ask_trim(struct replica *replica, uint64_t oldest_index)
             oldest_index, replica->now_ns + patience_ns(replica->timeout_ns), log->retractions};
 }
 
+void trim_note_drop(struct replica *replica, uint64_t machine_id)
+{
+    replica->asked_drop.machine_id = machine_id;
+    replica->asked_drop.until_ns =
+        replica->now_ns + DROP_PATIENCES * patience_ns(replica->timeout_ns);
+}
+
+void replica_ask_drop(struct replica *replica, const char *name)
+{
+    const struct machine *machine = registry_find(log_committed_registry(&replica->log), name);
+    if (machine == NULL || machine->number == 0 ||
+        replica->now_ns < replica->asked_drop.tell_at_ns ||
+        MUTATED("full-disk-keeps-dropped-machine"))
+        return;
+    trim_note_drop(replica, machine->id);
+    replica->asked_drop.tell_at_ns = replica->now_ns + replica->heartbeat_ns;
+    struct drop_message message = {{.kind = MESSAGE_DROP}, machine->id};
+    FOR_MEMBERS (peer, view_live_peers(replica->view))
+        replica_send(replica, peer, &message, sizeof message);
+}
+
+struct log_hold trim_remaining_hold(const struct replica *replica, const struct registry *registry)
+{
+    const struct asked_drop *asked = &replica->asked_drop;
+    struct log_hold hold = NO_HOLD;
+    for (size_t i = 0; i < registry->count; i++) {
+        if (registry->machines[i].id != asked->machine_id || replica->now_ns >= asked->until_ns)
+            hold = hold_both(hold, machine_hold(&registry->machines[i]));
+    }
+    return hold;
+}
+
 uint64_t trim_oldest_to_keep(const struct replica *replica, bool is_full)
 {
     const struct cluster_view *view = replica->view;
@@ -83,16 +118,20 @@ static const struct registry_version *durable_registry(const struct log *log)
     return registries_at(&log->history.registries, min_u64(log->commit.position, synced));
 }
 
-static struct log_hold machines_hold(const struct log *log)
+static struct log_hold machines_hold(const struct replica *replica, bool is_full)
 {
+    const struct log *log = &replica->log;
     const struct registries *registries = &log->history.registries;
     const struct registry_version *version = durable_registry(log);
     if (version == NULL && log->first.position > 0 && log->history.proposed_level >= MACHINES_LEVEL)
         return (struct log_hold){0};
     struct log_hold hold = NO_HOLD;
     size_t from = version != NULL ? (size_t)(version - registries->versions) : 0;
-    for (size_t i = from; i < registries->count && !MUTATED("trim-ignores-machines"); i++)
-        hold = hold_both(hold, registry_hold(&registries->versions[i].registry));
+    for (size_t i = from; i < registries->count && !MUTATED("trim-ignores-machines"); i++) {
+        const struct registry *registry = &registries->versions[i].registry;
+        hold = hold_both(hold, is_full ? trim_remaining_hold(replica, registry)
+                                       : registry_hold(registry));
+    }
     return hold;
 }
 
@@ -118,6 +157,8 @@ struct log_hold replica_trim_limit(const struct replica *replica, bool is_full)
         index = max_u64(index, copies->next_index);
     /* If no entry goes, then only a new registry can have made records needless. */
     uint64_t position =
-        index > log->first.index + 1 ? log->commit.position : trim_released(replica);
-    return hold_both((struct log_hold){index - 1, position}, machines_hold(log));
+        index > log->first.index + 1 || (is_full && replica->now_ns < replica->asked_drop.until_ns)
+            ? log->commit.position
+            : trim_released(replica);
+    return hold_both((struct log_hold){index - 1, position}, machines_hold(replica, is_full));
 }

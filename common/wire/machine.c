@@ -13,6 +13,16 @@ bool machine_name_is_valid(const char *name, size_t length)
     return true;
 }
 
+bool machine_name_read(char name[MACHINE_NAME_BYTES], struct slice bytes)
+{
+    size_t length = slice_length(bytes);
+    if (length >= MACHINE_NAME_BYTES)
+        return false;
+    slice_copy(name, bytes);
+    name[length] = '\0';
+    return machine_name_is_valid(name, length);
+}
+
 bool registry_decode(struct registry *registry, struct slice bytes)
 {
     size_t length = slice_length(bytes);

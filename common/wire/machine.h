@@ -63,6 +63,9 @@ const struct machine *registry_find_id(const struct registry *registry, uint64_t
 /* Letters, digits, and ".-_", from 1 to 63 of them. */
 bool machine_name_is_valid(const char *name, size_t length);
 
+/* False unless the untrusted bytes are such a name. */
+bool machine_name_read(char name[MACHINE_NAME_BYTES], struct slice bytes);
+
 static inline bool machine_name_is_built_in(const char *name)
 {
     return strncmp(name, BUILT_IN_PREFIX, strlen(BUILT_IN_PREFIX)) == 0;

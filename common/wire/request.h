@@ -285,6 +285,17 @@ static inline bool append_is_conditional(const struct request *request)
            (request->flags & (REQUEST_IF_LAST | REQUEST_IF_LOCK)) != 0;
 }
 
+static inline bool request_drops_machine(const struct request *request)
+{
+    return request->kind == REQUEST_MACHINE && request->machine.step == MACHINE_DROP;
+}
+
+/* Full disks can leave a cluster with no leader, and these free them even without one. */
+static inline bool request_makes_room(const struct request *request)
+{
+    return request->kind == REQUEST_TRIM || request_drops_machine(request);
+}
+
 enum reply_status {
     REPLY_OK = 0,
     REPLY_RETRY = 1,       /* this attempt was not done, and never will be */

@@ -146,6 +146,13 @@ struct asked_trim {
     uint64_t retractions; /* the log's count then: after another, the index names something else */
 };
 
+/* The same for the dropping of a machine. */
+struct asked_drop {
+    uint64_t machine_id;
+    uint64_t until_ns;
+    uint64_t tell_at_ns; /* the peers again */
+};
+
 struct replica {
     struct replica_io io;
     const struct cluster_view *view;
@@ -223,6 +230,7 @@ struct replica {
     bool is_unlisted;
     bool is_leaving;
     struct asked_trim asked_trim;
+    struct asked_drop asked_drop;
     struct recovery_order order;
     struct damage damage[DAMAGE_NOTES];
     size_t damage_turn; /* a note that is in use, if any is */

@@ -91,6 +91,9 @@ uint64_t level_known_to_all(const struct replica *replica);
 /* trim.c */
 bool trim_append(struct replica *replica, uint64_t oldest_index, const struct registry *registry);
 uint64_t trim_oldest_wanted(const struct replica *replica);
+void trim_note_drop(struct replica *replica, uint64_t machine_id);
+/* Without a machine that is being dropped. */
+struct log_hold trim_remaining_hold(const struct replica *replica, const struct registry *registry);
 uint64_t trim_oldest_to_keep(const struct replica *replica, bool is_full);
 uint64_t trim_released(const struct replica *replica); /* rises when machines may need less */
 

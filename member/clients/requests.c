@@ -296,6 +296,19 @@ static bool must_wait(const struct intake *intake, uint64_t epoch)
             pending_newest(intake->session)->proposal.epoch != epoch);
 }
 
+/* What makes room must work where there is none for its record. */
+static void tell_full_disks(const struct intake *intake)
+{
+    struct replica *replica = intake->context->replica;
+    const struct request *request = &intake->request;
+    char name[MACHINE_NAME_BYTES];
+    if (request->kind == REQUEST_TRIM && replica_may_serve(replica))
+        replica_ask_trim(replica, request->trim.oldest_index);
+    if (request_drops_machine(request) && replica_may_serve(replica) &&
+        machine_name_read(name, intake->payload))
+        replica_ask_drop(replica, name);
+}
+
 /* Every answer goes through the pending runs, so that none overtakes an earlier one. */
 static bool take_leader_request(struct intake *intake, const struct kind *kind, uint64_t first_run)
 {
@@ -308,8 +321,8 @@ static bool take_leader_request(struct intake *intake, const struct kind *kind, 
         session->refusing = false;
     }
     enum reply_status fault = check_request(intake, kind);
-    if (request->kind == REQUEST_TRIM && fault == REPLY_OK && replica_may_serve(context->replica))
-        replica_ask_trim(context->replica, request->trim.oldest_index);
+    if (request->kind != REQUEST_APPEND && fault == REPLY_OK)
+        tell_full_disks(intake);
     if (fault == REPLY_OK && takes_detour(intake))
         return detour_request(intake->requests->forwarder->detours, session, *request,
                               intake->payload);

@@ -35,15 +35,6 @@ static bool await_tail(const struct step *step)
     return true;
 }
 
-static bool take_name(const struct step *step, char name[MACHINE_NAME_BYTES])
-{
-    size_t length = slice_length(step->payload);
-    if (length >= MACHINE_NAME_BYTES)
-        return false;
-    slice_copy(name, step->payload);
-    return machine_name_is_valid(name, length);
-}
-
 static bool has_place(const struct registry *registry)
 {
     size_t count = 0;
@@ -55,7 +46,7 @@ static bool has_place(const struct registry *registry)
 static bool take_register(const struct step *step)
 {
     struct machine machine = {.flags = (uint8_t)step->body->amount};
-    if (!take_name(step, machine.name) ||
+    if (!machine_name_read(machine.name, step->payload) ||
         (step->body->amount & ~(uint64_t)MACHINE_ALL_ENTRIES) != 0)
         return answer(step, REPLY_INVALID, 0);
     if (machine_name_is_built_in(machine.name))
@@ -77,7 +68,7 @@ static bool take_register(const struct step *step)
 static bool take_drop(const struct step *step)
 {
     char name[MACHINE_NAME_BYTES] = "";
-    if (!take_name(step, name))
+    if (!machine_name_read(name, step->payload))
         return answer(step, REPLY_INVALID, 0);
     const struct machine *machine = registry_find(step->registry, name);
     if (machine == NULL)

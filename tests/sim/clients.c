@@ -281,6 +281,8 @@ static struct request draw_request(struct client *client)
     bool chaos = world->phase == PHASE_CHAOS;
     if (world->wanted_trim != 0)
         return (struct request){.kind = REQUEST_TRIM, .trim.oldest_index = world->wanted_trim};
+    if (world->wants_drop)
+        return (struct request){.kind = REQUEST_MACHINE};
     if (chaos && one_in(agenda, 150)) {
         uint64_t members = world->change_gap_ns != 0 ? SIM_MEMBERS : (uint64_t)world->size + 1;
         return (struct request){.kind = REQUEST_TRANSFER,

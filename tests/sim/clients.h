@@ -13,6 +13,7 @@
 #define SIM_IN_FLIGHT 32
 #define SIM_LINKS 3
 #define SIM_STRAYS 8
+#define SIM_MACHINE_NAME "m"
 #define SIM_ENTRY_BYTES 704
 
 struct host;

@@ -1,11 +1,9 @@
 /* Clients as the replicas of an application's machine: they register it, and save snapshots. */
 #include "tests/sim/world.h"
 
-#define MACHINE_NAME "m"
-
 static const struct machine *registered(const struct world *world)
 {
-    return registry_find(world->ledger.tip->registry, MACHINE_NAME);
+    return registry_find(world->ledger.tip->registry, SIM_MACHINE_NAME);
 }
 
 static void put_payload(struct call *call, const void *bytes, size_t length)
@@ -40,9 +38,13 @@ void machine_calls_draw(struct client *client, struct call *call)
     const struct machine *machine = registered(world);
     struct request *request = &call->operation.request;
     *request = (struct request){.kind = REQUEST_MACHINE};
-    if (machine == NULL || one_in(&world->agenda, 100)) {
-        request->machine.step = machine == NULL ? MACHINE_REGISTER : MACHINE_DROP;
-        put_payload(call, MACHINE_NAME, strlen(MACHINE_NAME));
+    /* On a full disk a drop acts at once, and strands the machine if it then fails. */
+    if (machine == NULL || world->wants_drop ||
+        (world->roomy_disks && one_in(&world->agenda, 100))) {
+        request->machine.step =
+            machine == NULL && !world->wants_drop ? MACHINE_REGISTER : MACHINE_DROP;
+        call->operation.needs_no_leader = !client->is_port && request_makes_room(request);
+        put_payload(call, SIM_MACHINE_NAME, strlen(SIM_MACHINE_NAME));
         return;
     }
     if (!replica->has_turn)

@@ -85,7 +85,8 @@ void check_machines(struct host *host)
     if (world->model == NULL || world->is_split || commit == NULL)
         return;
     bool has_trimmed = observed->has_first && log->first.position > observed->first &&
-                       observed->cuts == log->cuts && !log->keep.base_owed && !host->flipped;
+                       observed->cuts == log->cuts && !log->keep.base_owed && !host->flipped &&
+                       !world->wants_drop;
     if (has_trimmed)
         check_own_trim(host, commit);
     observed->has_first = !log->keep.base_owed;
@@ -94,7 +95,7 @@ void check_machines(struct host *host)
     world->tally.restores += observed->generation != host->node->keys.applier.generation &&
                              host->node->keys.applier.source.snapshot_id != 0;
     observed->generation = host->node->keys.applier.generation;
-    if (!replica_established(host->node->context.replica))
+    if (!replica_established(host->node->context.replica) || world->wants_drop)
         return;
     if (!hold_allows(registry_hold(commit->registry), log->first)) {
         host_require(host, may_be_stranded(world), "it leads without what a machine needs");

@@ -240,6 +240,35 @@ static void the_best_log_is_partial(struct world *world)
     recover(world);
 }
 
+static bool machine_is_registered(struct world *world)
+{
+    return registry_find(world->ledger.tip->registry, SIM_MACHINE_NAME) != NULL;
+}
+
+static bool machine_is_dropped(struct world *world)
+{
+    return !machine_is_registered(world);
+}
+
+static void a_dead_machine_fills_every_disk(struct world *world)
+{
+    begin(world);
+    world_demand(world, machine_is_registered, "a calm cluster registers no machine");
+    world->machine_odds = 0;
+    script_run_ms(world, 200);
+    FOR_MEMBERS (number, world->present)
+        sim_disk_set_limit(world->hosts[number].disk, sim_disk_used(world->hosts[number].disk));
+    script_run_ms(world, 100);
+    script_end_all(world, ENDING_KILL);
+    script_run_ms(world, 60);
+    world->wants_drop = true;
+    script_resume_clients(world);
+    world_demand(world, machine_is_dropped, "full disks keep a machine from being dropped");
+    script_heal(world);
+    script_run_ms(world, 100);
+    world->wants_drop = false;
+}
+
 const struct scenario machine_scenarios[] = {
     {"restored", every_member_is_restored},
     {"snapshot-left-out", a_recovery_loses_a_snapshot},
@@ -251,5 +280,6 @@ const struct scenario machine_scenarios[] = {
     {"carried", a_wiped_member_is_asked_for_carried_entries},
     {"three-eras", entries_of_three_eras_are_kept},
     {"partial-source", the_best_log_is_partial},
+    {"dead-machine", a_dead_machine_fills_every_disk},
     {0},
 };

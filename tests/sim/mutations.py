@@ -154,6 +154,7 @@ MUTATIONS = {
     "restore-skips-commands": Mutation(OTHER_STORE),
     "store-survives-recovery": Mutation(OTHER_STORE, "snapshot-left-out"),
     "torn-command-goes-on": Mutation(OTHER_STORE + "|takes no commands", "torn-command"),
+    "full-disk-keeps-dropped-machine": Mutation("from being dropped", "dead-machine"),
     "partial-log-is-recovered": Mutation(NEEDED, "partial-source"),
     "skipping-ahead-trims": Mutation("nobody has trimmed", "carried"),
     "lacking-entries-count-as-trimmed": Mutation(NEEDED, "carried"),

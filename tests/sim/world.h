@@ -205,6 +205,7 @@ struct world {
     uint64_t trim_odds;
     uint64_t machine_odds;
     uint64_t append_odds;      /* against commands */
+    bool wants_drop;           /* of the machine, and then clients ask for nothing else */
     uint64_t wanted_trim;      /* if nonzero, clients ask for nothing else */
     uint64_t audited;          /* the index that the final read is at */
     struct host *clients_host; /* unless NULL, they use no other */
