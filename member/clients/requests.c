@@ -1,6 +1,7 @@
 #include "member/clients/requests.h"
 
 #include "common/base/snapshot.h"
+#include "member/clients/kinds.h"
 
 /* One session's share of a step. What is waiting by then goes out as one write per follower. */
 #define SHARE_BYTES (64 * KIB)
@@ -8,241 +9,6 @@
 #define LEADER_REQUEST_FLAGS                                                            \
     (REQUEST_RESUME | REQUEST_SYNC | REQUEST_IF_LAST | REQUEST_FIELDS | REQUEST_BATCH | \
      REQUEST_OPAQUE_ID | REQUEST_IF_ERA | REQUEST_IF_LOCK)
-
-/* One request on its way off a session's queue. */
-struct intake {
-    struct requests *requests;
-    struct context *context;
-    struct member_session *session;
-    struct request request;
-    struct slice payload;
-    struct proposal proposal; /* a leader request's answer */
-    uint64_t end;             /* in the queue: of this request, and of any that are taken with it */
-    uint64_t share_end;       /* and of those that may be */
-};
-
-static bool answer(struct intake *intake, enum reply_status status, uint64_t value)
-{
-    intake->proposal = replica_answer(intake->context->replica, status, value);
-    return true;
-}
-
-/* A peer's session is many clients', so one that would keep the others waiting is turned back. */
-static bool wait_for_keys(struct intake *intake, bool is_taken)
-{
-    struct member_session *session = intake->session;
-    const struct context *context = intake->context;
-    if (is_taken || session->page != NULL) {
-        session->blocked_ns = 0;
-        return is_taken;
-    }
-    if (session->blocked_ns == 0)
-        session->blocked_ns = context->now_ns;
-    return context->now_ns - session->blocked_ns >= context->settings.heartbeat_ns &&
-           answer(intake, REPLY_RETRY, 0);
-}
-
-static bool take_fenced_append(struct intake *intake)
-{
-    struct slice entry = intake->payload;
-    enum fence_verdict verdict = fence_judge(&intake->requests->keys->fence, &entry);
-    if (verdict == FENCE_MALFORMED)
-        return answer(intake, REPLY_INVALID, 0);
-    return wait_for_keys(intake, verdict != FENCE_WAIT) &&
-           (verdict == FENCE_WAIT ||
-            replica_take_append(intake->context->replica, &intake->request, entry,
-                                verdict == FENCE_SHUT, &intake->proposal));
-}
-
-static bool take_append(struct intake *intake)
-{
-    struct replica *replica = intake->context->replica;
-    if (intake->requests->pace->is_holding)
-        return false;
-    if ((intake->request.flags & REQUEST_IF_LOCK) != 0)
-        return take_fenced_append(intake);
-    if (!replica_take_append(replica, &intake->request, intake->payload, false, &intake->proposal))
-        return false;
-    if (intake->share_end > intake->end) {
-        struct slice queued = ring_slice(&intake->session->requests.ring, intake->end,
-                                         intake->share_end - intake->end);
-        intake->end += replica_take_sequels(replica, &intake->request, queued.part[0],
-                                            queued.length[0], &intake->proposal);
-    }
-    return true;
-}
-
-static bool take_command(struct intake *intake)
-{
-    return !intake->requests->pace->is_holding &&
-           wait_for_keys(intake, commands_take(&intake->requests->keys->commands, &intake->request,
-                                               intake->payload, &intake->proposal));
-}
-
-static bool take_question(struct intake *intake)
-{
-    return wait_for_keys(intake, commands_take_question(&intake->requests->keys->commands,
-                                                        &intake->request.keys, &intake->proposal));
-}
-
-static bool take_machine_step(struct intake *intake)
-{
-    return steps_take(&intake->requests->keys->steps, &intake->request.machine, intake->payload,
-                      &intake->proposal);
-}
-
-static bool take_barrier(struct intake *intake)
-{
-    struct requests *requests = intake->requests;
-    struct replica *replica = intake->context->replica;
-    const struct barrier_body *barrier = &intake->request.barrier;
-    if (barrier->question != BARRIER_RESERVE)
-        return replica_take_barrier(replica, barrier, &intake->proposal);
-    if (!replica_established(replica))
-        return false;
-    intake->proposal = reservations_take(&requests->reservations, requests->handover,
-                                         barrier->epoch, intake->payload);
-    return true;
-}
-
-static bool take_trim(struct intake *intake)
-{
-    const struct member_host *host = &intake->context->host;
-    uint64_t oldest_index = intake->request.trim.oldest_index;
-    if (!replica_take_trim(intake->context->replica, oldest_index, &intake->proposal))
-        return false;
-    if (intake->proposal.status == REPLY_OK && host->note_trim != NULL)
-        host->note_trim(host->context, intake->session->via, oldest_index);
-    return true;
-}
-
-static bool take_transfer(struct intake *intake)
-{
-    const struct context *context = intake->context;
-    struct handover *handover = intake->requests->handover;
-    uint64_t target = intake->request.transfer.member;
-    if (target >= MAX_MEMBERS || !has_member(log_configuration(context->log)->members, (int)target))
-        return answer(intake, REPLY_INVALID, 0);
-    if (handover->successor != NO_MEMBER)
-        return false;
-    if ((int)target == context->settings.self)
-        return answer(intake, REPLY_OK, log_promise(context->log));
-    if (!election_may_succeed(handover->election, (int)target))
-        return answer(intake, REPLY_UNAVAILABLE, 0);
-    handover_begin(handover, (int)target);
-    answer(intake, REPLY_OK, target);
-    intake->proposal.awaits = AWAIT_SUCCESSOR;
-    return true;
-}
-
-/* Adding one that is listed already changes nothing, and the core refuses what is no address. */
-static enum reply_status vet_newcomer(const struct intake *intake, uint64_t *refusal)
-{
-    const struct member_host *host = &intake->context->host;
-    const struct configuration *latest = &intake->context->log->history.membership.latest;
-    struct seat seat;
-    if (intake->request.kind != REQUEST_ADD_MEMBER || host->vet_newcomer == NULL ||
-        !seat_read(&seat, intake->payload, intake->request.change.port) ||
-        configuration_find(latest, &seat) != NO_MEMBER)
-        return REPLY_OK;
-    return host->vet_newcomer(host->context, latest, &seat, refusal);
-}
-
-static bool take_change(struct intake *intake)
-{
-    struct handover *handover = intake->requests->handover;
-    if (!handover_leader_stays(handover))
-        return answer(intake, REPLY_RETRY, 0);
-    uint64_t refusal = 0;
-    enum reply_status verdict = vet_newcomer(intake, &refusal);
-    if (verdict != REPLY_OK)
-        return answer(intake, verdict, refusal);
-    intake->proposal = replica_take_change(intake->context->replica, &intake->request,
-                                           intake->payload, intake->session->via);
-    context_ready(intake->context, WORK_ROLE);
-    if (intake->proposal.awaits != AWAIT_SUCCESSOR)
-        return true;
-    int successor = election_successor(handover->election, false);
-    if (successor == NO_MEMBER)
-        return answer(intake, REPLY_REFUSED, CHANGE_NO_MAJORITY);
-    handover_try(handover, successor);
-    return answer(intake, REPLY_RETRY, 0);
-}
-
-static void serve_status(struct intake *intake)
-{
-    struct status_report report;
-    status_fill(intake->requests->status, &report);
-    session_reply(intake->session, &(struct reply){.length = sizeof report, .kind = REPLY_STATUS},
-                  &report);
-}
-
-static void serve_read(struct intake *intake)
-{
-    reads_begin(intake->requests->reads, intake->session, &intake->request, intake->payload);
-}
-
-static void serve_lookup(struct intake *intake)
-{
-    lookups_begin(&intake->requests->keys->lookups, intake->session, &intake->request,
-                  intake->payload);
-}
-
-static void serve_verify(struct intake *intake)
-{
-    verify_begin(intake->requests->verifier, intake->session);
-}
-
-static void serve_backup(struct intake *intake)
-{
-    backup_begin(intake->requests->backups, intake->session, &intake->request, intake->payload);
-}
-
-static void serve_recover(struct intake *intake)
-{
-    int best = NO_MEMBER;
-    enum reply_status status =
-        replica_ask_recovery(intake->context->replica, intake->request.recover, &best);
-    struct reply reply = {.kind = REPLY_RECOVER, .status = status, .value = (uint64_t)best};
-    session_reply(intake->session, &reply, NULL);
-    context_ready(intake->context, WORK_ROLE);
-}
-
-static void serve_fault(struct intake *intake)
-{
-    const struct member_host *host = &intake->context->host;
-    const struct fault_body *fault = &intake->request.fault;
-    bool planned = host->plan_fault != NULL && fault->injection <= INJECT_ISOLATE &&
-                   host->plan_fault(host->context, fault->injection, fault->duration_ns);
-    struct reply reply = {.kind = REPLY_FAULT, .status = planned ? REPLY_OK : REPLY_INVALID};
-    session_reply(intake->session, &reply, NULL);
-}
-
-/* Every kind of request has a row here, with one of the two functions. */
-static const struct kind {
-    /* On the leader: fills in the proposal, or gives false to leave the request in its queue. */
-    bool (*take)(struct intake *intake);
-    /* On the member that was asked: replies, now or later. */
-    void (*serve)(struct intake *intake);
-    bool is_audited;
-} kinds[] = {
-    [REQUEST_APPEND] = {.take = take_append},
-    [REQUEST_BARRIER] = {.take = take_barrier},
-    [REQUEST_TRANSFER] = {.take = take_transfer},
-    [REQUEST_TRIM] = {.take = take_trim, .is_audited = true},
-    [REQUEST_ADD_MEMBER] = {.take = take_change, .is_audited = true},
-    [REQUEST_REMOVE_MEMBER] = {.take = take_change, .is_audited = true},
-    [REQUEST_COMMAND] = {.take = take_command},
-    [REQUEST_KEYS] = {.take = take_question},
-    [REQUEST_MACHINE] = {.take = take_machine_step, .is_audited = true},
-    [REQUEST_STATUS] = {.serve = serve_status},
-    [REQUEST_READ] = {.serve = serve_read},
-    [REQUEST_VERIFY] = {.serve = serve_verify},
-    [REQUEST_RECOVER] = {.serve = serve_recover, .is_audited = true},
-    [REQUEST_FAULT] = {.serve = serve_fault},
-    [REQUEST_LOOKUP] = {.serve = serve_lookup},
-    [REQUEST_BACKUP] = {.serve = serve_backup},
-};
 
 static uint64_t size_limit(const struct intake *intake)
 {
@@ -334,9 +100,9 @@ static bool take_leader_request(struct intake *intake, const struct kind *kind, 
     if (session->forwarded > 0 || !pending_has_room(session))
         return false;
     if (fault != REPLY_OK)
-        answer(intake, fault, size_limit(intake));
+        intake_answer(intake, fault, size_limit(intake));
     else if (epoch == 0)
-        answer(intake, REPLY_RETRY, 0);
+        intake_answer(intake, REPLY_RETRY, 0);
     else if (must_wait(intake, epoch) || !kind->take(intake))
         return false;
     /* Joining a run of an earlier step would hold back its answer. */
@@ -366,8 +132,7 @@ static bool may_be_served(const struct intake *intake)
 /* False if the request has to stay in the queue for now. */
 static bool take_request(struct intake *intake, uint64_t first_run)
 {
-    uint16_t number = intake->request.kind;
-    const struct kind *kind = &kinds[number < sizeof kinds / sizeof *kinds ? number : 0];
+    const struct kind *kind = kind_of(intake->request.kind);
     if (kind->is_audited)
         audit(intake);
     if (kind->serve == NULL || !may_be_served(intake))
