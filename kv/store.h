@@ -105,6 +105,9 @@ struct slice kv_search_answer(const struct kv_search *search);
 
 /* Snapshots */
 
+/* About what one would take now. Unlike the store's size, it counts the deletions that are left. */
+uint64_t kv_state_bytes(const struct kv *kv);
+
 /* Between commands, and quick. The store goes on applying while the frozen state is saved. */
 void kv_freeze(struct kv *kv);
 

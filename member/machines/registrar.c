@@ -56,11 +56,27 @@ bool registrar_drop(struct context *context, uint64_t machine_id)
     return replica_append_registry(context->replica, &registry);
 }
 
-/* The log that a machine holds when its next snapshot is due: its last one, and twice as much. */
-static uint64_t due_bytes(const struct context *context, const struct machine *machine)
+/* What a lone machine holds when its next snapshot is due: its last one, and twice as much. */
+static uint64_t least_due_bytes(const struct context *context, const struct machine *machine)
 {
     return machine->snapshot_bytes +
            max_u64(2 * machine->snapshot_bytes, context->settings.snapshot_gap_bytes);
+}
+
+/*
+ * Each machine's snapshots make the others' due, so several would keep each other saving in an idle
+ * cluster. All wait longer by the factor that leaves their snapshots a third of the log.
+ */
+static uint64_t due_bytes(const struct context *context, const struct machine *machine)
+{
+    const struct registry *registry = log_latest_registry(context->log);
+    uint64_t percent = 0;
+    for (size_t i = 0; i < registry->count; i++) {
+        const struct machine *each = &registry->machines[i];
+        if (each->snapshot_bytes > 0 && strcmp(each->name, CARRIED_NAME) != 0)
+            percent += 100 * (3 * each->snapshot_bytes) / least_due_bytes(context, each);
+    }
+    return least_due_bytes(context, machine) * max_u64(percent, 100) / 100;
 }
 
 static uint64_t held_bytes(const struct context *context, const struct machine *machine)
@@ -74,7 +90,9 @@ bool snapshot_is_due(const struct context *context, const struct machine *machin
     bool has_shrunk =
         state_bytes < machine->snapshot_bytes / 4 &&
         machine->snapshot_bytes - 4 * state_bytes > context->settings.snapshot_gap_bytes;
-    return has_shrunk || held_bytes(context, machine) >= due_bytes(context, machine);
+    uint64_t held = held_bytes(context, machine);
+    return has_shrunk ||
+           (held >= least_due_bytes(context, machine) && held >= due_bytes(context, machine));
 }
 
 struct draft_snapshot snapshot_begin(const struct context *context, uint64_t machine_id,

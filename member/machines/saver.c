@@ -9,7 +9,7 @@ static void begin_if_due(struct saver *saver)
     if (!applier_is_between_commands(applier) ||
         playback_at(&applier->playback).position <
             max_u64(machine->from.position, machine->snapshot_end) ||
-        !snapshot_is_due(context, machine, kv_summarise(applier->kv).bytes))
+        !snapshot_is_due(context, machine, kv_state_bytes(applier->kv)))
         return;
     kv_freeze(applier->kv);
     saver->draft =

@@ -381,6 +381,24 @@ START_TEST(a_snapshot_that_is_cut_or_damaged_does_no_harm)
 }
 END_TEST
 
+/* A store that seemed far smaller than its snapshot would be saved again without end. */
+START_TEST(the_size_of_a_snapshot_is_foreseen_after_a_large_delete)
+{
+    char key[1000];
+    for (int i = 0; i < 100; i++) {
+        (void)snprintf(key, sizeof key, "k%0900d", i);
+        apply_put(kv, key, "", 0);
+    }
+    compact(apply_delete(kv, "k", "l").revision);
+    ck_assert_uint_eq(kv_summarise(kv).bytes, 0);
+    struct saved_bytes saved = save_store(kv);
+    ck_assert_uint_le(saved.length, kv_state_bytes(kv));
+    kv = restart_store(kv, &settings);
+    ck_assert_uint_le(saved.length, kv_state_bytes(kv));
+    free(saved.bytes);
+}
+END_TEST
+
 /* Logs on disk depend on these bytes, and on what the commands that made them do. */
 START_TEST(the_snapshot_format_stays_as_it_is)
 {
@@ -427,6 +445,7 @@ int main(void)
     tcase_add_loop_test(cases, the_idlest_producer_is_forgotten_and_told_so, 0, 2);
     tcase_add_test(cases, outcomes_are_bounded_but_each_latest_is_kept);
     tcase_add_test(cases, a_snapshot_that_is_cut_or_damaged_does_no_harm);
+    tcase_add_test(cases, the_size_of_a_snapshot_is_foreseen_after_a_large_delete);
     tcase_add_test(cases, the_snapshot_format_stays_as_it_is);
     return run_cases("kv_store", cases);
 }
