@@ -170,13 +170,16 @@ static enum baton_code request_recovery(struct baton *client, struct recover_bod
         return handle_fail(client, BATON_NO_MAJORITY,
                            "the cluster does not list member %d: recover on one that it lists",
                            client->session.query.member);
-    if (reply->status == REPLY_DAMAGED)
-        return handle_fail(
-            client, BATON_DAMAGED,
-            "member %d has the newest entries, but was still catching up, and lacks the snapshots "
-            "of the keys and machines. Start any members that are down. Or, to recover an older "
-            "whole log, stop that member, move its data folder away, and start it again",
-            (int)reply->value);
+    if (reply->status == REPLY_DAMAGED) {
+        /* The code's own text speaks of an entry. */
+        error_set(&client->message,
+                  "not recovered: member %d has the newest entries, but was still catching up, and "
+                  "lacks the snapshots of the keys and machines. Start any members that are down. "
+                  "Or, to recover an older whole log, stop that member, move its data folder away, "
+                  "and start it again",
+                  (int)reply->value);
+        return BATON_DAMAGED;
+    }
     if (source != NULL)
         *source = (int)reply->value;
     return BATON_OK;

@@ -67,6 +67,20 @@ START_TEST(a_full_disk_trims_nothing_before_it_knows_the_registry)
 }
 END_TEST
 
+START_TEST(a_log_that_has_just_been_upgraded_is_whole)
+{
+    struct log_base base = {CLUSTER_ID, own->tail, own->history.spans[0]};
+    own->history.level = own->history.proposed_level = MACHINES_LEVEL - 1;
+    log_rebase(own, &base, MACHINES_LEVEL - 1);
+    log_disk_advanced(own, own->tail, true);
+    uint64_t level = MACHINES_LEVEL;
+    struct record record = {.kind = RECORD_LEVEL, .epoch = 0x10};
+    log_append(own, &record, slice_of(&level, sizeof level));
+    ck_assert_uint_eq(own->history.proposed_level, MACHINES_LEVEL);
+    ck_assert(own->first.position > 0 && !log_is_partial(own));
+}
+END_TEST
+
 START_TEST(a_cut_of_any_depth_finds_an_earlier_registry)
 {
     uint64_t ends[12];
@@ -114,6 +128,7 @@ int main(void)
     tcase_add_checked_fixture(cases, setup, NULL);
     tcase_add_test(cases, a_snapshot_frees_the_log_only_once_it_is_committed_and_synced);
     tcase_add_test(cases, a_full_disk_trims_nothing_before_it_knows_the_registry);
+    tcase_add_test(cases, a_log_that_has_just_been_upgraded_is_whole);
     tcase_add_test(cases, a_cut_of_any_depth_finds_an_earlier_registry);
     tcase_add_test(cases, the_checkpoint_has_the_registries_and_else_its_earlier_version);
     return run_cases("registries", cases);
