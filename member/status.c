@@ -210,8 +210,8 @@ static bool tell_how_to_make_room(const struct teller *teller)
         return TELL(teller, "free some space. No trim helps, since the key store holds the log's "
                             "start until its next snapshot");
     return TELL(teller,
-                "free some space. No trim helps, since the machine %s holds the log's start. Then "
-                "run a replica, which takes a snapshot, or give it up with `baton machine drop %s`",
+                "no trim helps while the machine %s holds the log's start. Free some space and run "
+                "a replica, which takes a snapshot, or give it up with `baton machine drop %s`",
                 holder->name, holder->name);
 }
 

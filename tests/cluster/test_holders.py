@@ -3,6 +3,8 @@
 import contextlib
 import re
 
+import pytest
+
 from applications import environment
 from backups import LONG, back_up
 from disks import SMALL_RING, FaultyDisk, SmallDisks, build_shim, wait_trouble
@@ -15,7 +17,7 @@ MACHINE = "example"
 
 
 def register(cluster):
-    """Leaves a machine with one proposal, and no replica."""
+    """Leaves a machine with one more proposal, any snapshot that is due, and no replica."""
     run(EXAMPLE, input="set a 1\n", env=environment(cluster))
     assert MACHINE in listed(cluster)
 
@@ -52,7 +54,8 @@ def test_status_and_trim_name_the_machine_that_holds_the_log(cluster):
     wait_metric(asked, sample, None)
 
 
-def test_a_full_disk_names_the_machine_that_keeps_a_trim_from_helping(make_cluster):
+@pytest.mark.parametrize("remedy", ["drop", "snapshot"])
+def test_a_full_disk_names_the_machine_that_keeps_a_trim_from_helping(make_cluster, remedy):
     cluster = make_cluster(start=False, ring_size=SMALL_RING, retain=None)
     victim = cluster.members[2]
     with contextlib.closing(SmallDisks(cluster, [victim], 40 * MIB)):
@@ -62,10 +65,13 @@ def test_a_full_disk_names_the_machine_that_keeps_a_trim_from_helping(make_clust
         wait_trouble(cluster, victim, "disk is full")
         cluster.baton(LONG, "trim", last)
         wait_trouble(cluster, victim, f"`baton machine drop {MACHINE}`")
-        cluster.baton(LONG, "machine", "drop", MACHINE)
-        # It has no room for that news, but starts afresh once the others have left it behind.
-        last = cluster.append(*["x" * (MIB // 2)] * 40)[-1]
-        cluster.baton(LONG, "trim", last)
+        if remedy == "drop":
+            cluster.baton(LONG, "machine", "drop", MACHINE)
+        else:
+            # It has no room to hear of one, but starts afresh once the others have left it behind.
+            last = cluster.append(*["x" * (MIB // 2)] * 40)[-1]
+            register(cluster)
+            cluster.baton(LONG, "trim", last)
         cluster.wait_commit(last)
         victim.wait_log("the disk has room again")
 
