@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -15,6 +16,8 @@
  */
 #define POLL_EVERY_NS (50 * MILLISECOND)
 #define POLL_WHILE_STOPPING_NS (2 * MILLISECOND)
+
+#define PROCESS_NAME "cmd-supervisor"
 
 struct message {
     struct permit permit;
@@ -124,7 +127,9 @@ static void reap(struct state *state)
         state->finished_run = state->run;
     if (terminal != NULL && state->stage == STAGE_RUNNING)
         terminal_serve(terminal, &state->job);
-    if (!gone || (terminal != NULL && orphans_kill(&state->spared)))
+    /* The group can hold a zombie that only the death of an escaped parent will clear. */
+    bool sweeps = gone || (state->stage == STAGE_KILLING && state->job.status != JOB_RUNNING);
+    if ((terminal != NULL && sweeps && orphans_kill(&state->spared)) || !gone)
         return;
     if (terminal != NULL)
         terminal_take_back(terminal, state->job.group);
@@ -180,14 +185,15 @@ static void await_events(const struct state *state)
 }
 
 /*
- * It leaves the owner's process group, so that what is sent to that passes it by. It adopts the
- * command's orphans, since a group lasts for as long as one of its processes is not reaped.
+ * It gives up the owner's process group and name, so that what is sent to those passes it by. It
+ * adopts the command's orphans, since a group lasts for as long as one of its processes is not
+ * reaped.
  */
 static bool prepare(struct state *state)
 {
     sigset_t signals;
     sigfillset(&signals);
-    if (sigprocmask(SIG_SETMASK, &signals, NULL) != 0 ||
+    if (sigprocmask(SIG_SETMASK, &signals, NULL) != 0 || prctl(PR_SET_NAME, PROCESS_NAME) != 0 ||
         (state->plan->tied_to != NULL ? setpgid(0, 0) : setsid()) < 0)
         return false;
     sigemptyset(&signals);

@@ -7,6 +7,7 @@ import select
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -22,7 +23,9 @@ sleep 600 &
 echo $PPID $$ $! > pids.new; mv pids.new pids
 wait
 """
-ESCAPING = STUBBORN.replace("sleep 600", "setsid sleep 600")
+# Its child leaves the group, and leaves a child of its own in there, which it never reaps.
+ESCAPING = STUBBORN.replace("sleep 600 &", """(sleep 600 & exec setsid sleep 600) &
+until [ "$(cut -d ' ' -f 6 /proc/$!/stat)" = $! ]; do sleep 0.01; done""")
 # The next holder says whether any of those is still there.
 WITNESS = """
 read helper command child < pids
@@ -130,6 +133,11 @@ def test_the_command_is_dead_before_the_lease_ends(alone, to_owner, to_helper):
     assert witness.wait(PATIENCE) == 0
     holder.send_signal(signal.SIGCONT)
     assert holder.wait(PATIENCE) == (-signal.SIGKILL if to_owner == "KILL" else LOST)
+
+
+def test_killing_by_name_spares_the_helper(alone):
+    lock(alone, STUBBORN)
+    assert "baton" not in Path(f"/proc/{wait_pids(alone)[0]}/comm").read_text()
 
 
 def test_closing_descriptors_does_not_untie_the_command(alone):
