@@ -94,7 +94,9 @@ enum baton_code baton_kv_range_open(struct baton *client, struct baton_item key,
     memset(made, 0, offsetof(struct baton_kv_range, room));
     made->client = client;
 
-    /* Only the first page begins at the caller's key. */
+    /* Either may lie in the handle's latest answer, which the first page replaces. */
+    if (key.length > 0)
+        key.data = memcpy(made->room, key.data, key.length);
     if (chosen.end.length > 0)
         chosen.end.data = memcpy(made->end, chosen.end.data, chosen.end.length);
     struct kv_query query = {.kind = KV_QUERY_RANGE, .revision = chosen.revision};

@@ -270,6 +270,23 @@ static void try_longest_keys(void)
     EXPECT(result->count == 3 && result->key_count == 3 && is_same(result->keys[2]->value, value));
 }
 
+/* The range's key lies in an earlier result, over which its first page is written. */
+static void try_borrowed_key(void)
+{
+    static char value[1000000];
+    memset(value, 'z', sizeof value);
+    put("pointer to a prefix", "b/");
+    DONE(baton_kv_put(client, T("b/1"), (struct baton_item){value, sizeof value}, NULL, NULL));
+    put("b/2", "");
+    const struct baton_kv *key;
+    struct baton_kv_range *range;
+    DONE(baton_kv_get(client, T("pointer to a prefix"), NULL, &key));
+    DONE(baton_kv_range_open(client, key->value, UNDER(0, ), &range));
+    EXPECT(baton_kv_range_next(range, &key) == BATON_OK && is(key->key, "b/1"));
+    EXPECT(baton_kv_range_next(range, &key) == BATON_OK && is(key->key, "b/2"));
+    baton_kv_range_close(range);
+}
+
 static void try_fences(void)
 {
     struct baton_append_options fenced = BATON_APPEND_OPTIONS_INIT;
@@ -309,6 +326,7 @@ int main(int argc, char **argv)
         {"mistakes", try_mistakes},         {"leases", try_leases},
         {"watches", try_watches},           {"sizes", try_sizes},
         {"longest-keys", try_longest_keys}, {"fences", try_fences},
+        {"borrowed-key", try_borrowed_key},
     };
     return run_trial(argc, argv, trials, COUNT(trials));
 }

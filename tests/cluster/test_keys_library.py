@@ -15,7 +15,8 @@ def calls(tmp_path_factory):
 
 
 def test_each_call_does_what_it_says(cluster, calls):
-    for trial in ("one-key", "ranges", "mistakes", "leases", "watches", "longest-keys", "fences"):
+    for trial in ("one-key", "ranges", "mistakes", "leases", "watches", "longest-keys", "fences",
+                  "borrowed-key"):
         assert run(calls, trial, env=environment(cluster)).stderr == ""
 
 
