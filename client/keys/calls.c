@@ -1,6 +1,8 @@
 /* Requests to the key store's leader. */
 #include "client/keys/calls.h"
 
+#include <sys/random.h>
+
 #include "client/progress.h"
 #include "client/requests.h"
 
@@ -31,6 +33,15 @@ enum baton_code keys_ask(struct baton *client, enum keys_question question, int6
         progress_until(client, progress_settled, BATON_FOREVER);
     return call(client, (struct request){.kind = REQUEST_KEYS, .keys = {question, lease}}, NULL,
                 outcome);
+}
+
+enum baton_code keys_draw_lease(struct baton *client, int64_t *lease)
+{
+    for (*lease = 0; *lease == 0; *lease &= INT64_MAX) {
+        if (getrandom(lease, sizeof *lease, 0) < 0)
+            return handle_fail(client, BATON_NO_RESOURCES, "cannot draw a lease's id");
+    }
+    return BATON_OK;
 }
 
 enum baton_code keys_sync(struct baton *client, struct lookup_terms *terms)

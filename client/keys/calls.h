@@ -29,6 +29,9 @@ enum baton_code keys_command(struct baton *client, const void *command, size_t l
 enum baton_code keys_ask(struct baton *client, enum keys_question question, int64_t lease,
                          struct reply *outcome);
 
+/* Gives a random, positive id for a new lease. */
+enum baton_code keys_draw_lease(struct baton *client, int64_t *lease);
+
 /* Gives terms under which a lookup sees every command that was acknowledged before this call. */
 enum baton_code keys_sync(struct baton *client, struct lookup_terms *terms);
 

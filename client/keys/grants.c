@@ -1,6 +1,5 @@
 /* The public calls on leases that are only an id. */
 #include <stdlib.h>
-#include <sys/random.h>
 
 #include "client/keys/gather.h"
 
@@ -12,11 +11,9 @@ enum baton_code baton_kv_grant(struct baton *client, uint64_t ttl_ns, int64_t *l
         return handle_fail(client, BATON_INVALID, "there is nowhere to put the lease");
     if (ttl_ns < KV_MIN_TTL_NS || ttl_ns > KV_MAX_TTL_NS)
         return keys_fail(client, KV_BAD_TTL);
-    int64_t id = 0;
-    for (; id == 0; id &= INT64_MAX) {
-        if (getrandom(&id, sizeof id, 0) < 0)
-            return handle_fail(client, BATON_NO_RESOURCES, "cannot draw a lease's id");
-    }
+    int64_t id;
+    if (keys_draw_lease(client, &id) != BATON_OK)
+        return BATON_NO_RESOURCES;
     struct kv_order order = kv_encode_order(KV_GRANT, id, ttl_ns);
     enum baton_code code = keys_command(client, &order, sizeof order, NULL);
     if (code == BATON_OK)

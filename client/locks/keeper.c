@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/random.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -193,12 +192,10 @@ enum baton_code keeper_revoke(struct keeper *keeper)
 enum baton_code keeper_grant(struct keeper *keeper)
 {
     (void)keeper_revoke(keeper);
-    uint64_t drawn = 0;
-    while (drawn >> 1 == 0) {
-        if (getrandom(&drawn, sizeof drawn, 0) < 0)
-            return handle_fail(&keeper->client, BATON_NO_RESOURCES, "cannot draw a lease's id");
-    }
-    set_lease(keeper, (int64_t)(drawn >> 1));
+    int64_t id;
+    if (keys_draw_lease(&keeper->client, &id) != BATON_OK)
+        return BATON_NO_RESOURCES;
+    set_lease(keeper, id);
     struct kv_order order = kv_encode_order(KV_GRANT, keeper->lease, keeper->ttl_ns);
     struct reply outcome;
     uint64_t sent_ns = clock_boot_ns();
