@@ -896,7 +896,7 @@ struct baton_machine_options {
     int (*apply)(void *context, const struct baton_entry *entry, void *result);
     /* Quickly gives a view of the state that later applies leave alone, or NULL if it cannot. */
     void *(*freeze)(void *context);
-    /* Runs on a thread of the library's. It must write often, and return once writes fail. */
+    /* Runs on a thread of the library's. It must return once writes fail. */
     int (*save)(void *view, FILE *out);
     /* Follows each freeze, and comes before the next freeze or restore. May be NULL. */
     void (*release)(void *view);

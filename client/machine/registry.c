@@ -41,8 +41,8 @@ enum baton_code machines_outcome(struct baton *client, const struct operation *o
                            name);
     case MACHINE_NOT_YOUR_TURN:
         return handle_fail(client, BATON_REFUSED,
-                           "the turn to save lapsed, since the leader changed or `save` wrote "
-                           "nothing for %d seconds",
+                           "the turn to save lapsed, since the leader changed or heard nothing "
+                           "for %d seconds",
                            (int)(MACHINE_TURN_NS / SECOND));
     case MACHINE_STRANDED:
         return handle_fail(client, BATON_TRIMMED,

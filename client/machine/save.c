@@ -1,6 +1,7 @@
 #include "client/machine/save.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "client/machine/registry.h"
@@ -13,7 +14,7 @@
 /* A tenth of the usual weight: it gives way, but a busy host does not starve it. */
 #define NICENESS 10
 
-/* A slow writer's chunk goes half full, which keeps the turn. */
+/* A slow writer's chunk goes half full, or empty, which keeps the turn. */
 #define LONGEST_FILL_NS (MACHINE_TURN_NS / 5)
 
 static bool is_abandoned(const struct save *save)
@@ -68,6 +69,7 @@ static void send_chunk(struct save *save)
 static ssize_t write_bytes(void *cookie, const char *bytes, size_t length)
 {
     struct save *save = cookie;
+    pthread_mutex_lock(&save->mutex);
     if (save->code == BATON_OK && is_abandoned(save))
         save->code = give_up(save);
     for (size_t done = 0; done < length && save->code == BATON_OK;) {
@@ -75,30 +77,64 @@ static ssize_t write_bytes(void *cookie, const char *bytes, size_t length)
         memcpy(save->chunk + save->filled, bytes + done, part);
         save->filled += part;
         done += part;
-        if (save->filled == sizeof save->chunk ||
-            clock_now_ns() >= time_after(save->rested_ns, LONGEST_FILL_NS))
+        if (save->filled == sizeof save->chunk)
             send_chunk(save);
     }
-    if (save->code == BATON_OK)
-        return (ssize_t)length;
-    errno = EIO;
-    return 0;
+    bool has_failed = save->code != BATON_OK;
+    pthread_mutex_unlock(&save->mutex);
+    if (has_failed)
+        errno = EIO;
+    return has_failed ? 0 : (ssize_t)length;
 }
 
-static void stream(struct save *save)
+/* An application that hangs must not keep the other replicas from saving. */
+static void *keep_turn(void *argument)
+{
+    struct save *save = argument;
+    uint64_t heard_ns = clock_now_ns();
+    uint64_t heard_bytes = 0;
+    pthread_mutex_lock(&save->mutex);
+    while (!save->is_written && save->code == BATON_OK) {
+        uint64_t now_ns = clock_now_ns();
+        uint64_t due_ns = time_after(save->rested_ns, LONGEST_FILL_NS);
+        struct timespec due = clock_timespec(due_ns);
+        if (save->offset + save->filled != heard_bytes)
+            heard_ns = now_ns;
+        heard_bytes = save->offset + save->filled;
+        if (now_ns < due_ns)
+            (void)pthread_cond_clockwait(&save->written, &save->mutex, CLOCK_MONOTONIC, &due);
+        else if (now_ns - heard_ns < save->patience_ns)
+            send_chunk(save);
+        else
+            save->code = handle_fail(save->client, BATON_MACHINE_FAILED,
+                                     "`freeze` and `save` wrote nothing for %" PRIu64 " seconds",
+                                     save->patience_ns / SECOND);
+    }
+    pthread_mutex_unlock(&save->mutex);
+    return NULL;
+}
+
+/* From then on, the caller is alone with the handle. */
+static void stop_keeping_turn(struct save *save)
+{
+    pthread_mutex_lock(&save->mutex);
+    save->is_written = true;
+    pthread_cond_signal(&save->written);
+    pthread_mutex_unlock(&save->mutex);
+    pthread_join(save->turn_thread, NULL);
+}
+
+static enum baton_code stream(struct save *save)
 {
     FILE *out = fopencookie(save, "w", (cookie_io_functions_t){.write = write_bytes});
-    if (out == NULL) {
-        save->code = handle_fail(save->client, BATON_NO_RESOURCES, "no room for a stream");
-        return;
-    }
+    if (out == NULL)
+        return BATON_NO_RESOURCES;
     /* A buffer would be flushed by exit() or fflush(NULL), on another thread or in a child. */
     (void)setvbuf(out, NULL, _IONBF, 0);
     bool has_failed = save->application->save(save->view, out) != 0;
     has_failed |= ferror(out) != 0;
     has_failed |= fclose(out) != 0;
-    if (has_failed && save->code == BATON_OK)
-        save->code = handle_fail(save->client, BATON_MACHINE_FAILED, "`save` reported a failure");
+    return has_failed ? BATON_MACHINE_FAILED : BATON_OK;
 }
 
 static void *run(void *argument)
@@ -106,33 +142,64 @@ static void *run(void *argument)
     struct save *save = argument;
     /* It must not keep a processor from those who commit. On Linux, nice() is for one thread. */
     (void)!nice(NICENESS);
-    bool spins = save->client->spins;
-    save->client->spins = false;
-    stream(save);
+    enum baton_code code = stream(save);
+    stop_keeping_turn(save);
+    if (save->code == BATON_OK && code != BATON_OK)
+        save->code = handle_fail(save->client, code, "%s",
+                                 code == BATON_NO_RESOURCES ? "no room for a stream"
+                                                            : "`save` reported a failure");
     if (save->code == BATON_OK && save->filled > 0)
         send_chunk(save);
     if (save->code == BATON_OK)
         save->code = take_step(save, MACHINE_CLOSE, &save->order, sizeof save->order);
-    save->client->spins = spins;
     atomic_store_explicit(&save->is_over, true, memory_order_relaxed);
     return NULL;
 }
 
-enum baton_code save_start(struct save *save)
+static void prepare(struct save *save)
 {
     atomic_init(&save->is_abandoned, false);
     atomic_init(&save->is_over, false);
+    pthread_mutex_init(&save->mutex, NULL);
+    pthread_cond_init(&save->written, NULL);
+    save->is_written = false;
     save->code = BATON_OK;
     save->offset = save->filled = 0;
     save->rested_ns = clock_now_ns();
+    save->client_spins = save->client->spins;
+    save->client->spins = false;
+}
+
+static void clean_up(struct save *save)
+{
+    save->client->spins = save->client_spins;
+    pthread_cond_destroy(&save->written);
+    pthread_mutex_destroy(&save->mutex);
+}
+
+enum baton_code save_start(struct save *save)
+{
+    prepare(save);
     struct error error;
-    if (thread_start(&save->thread, "baton-save", run, save, &error) != 0)
-        return handle_fail(save->client, BATON_NO_RESOURCES, "%s", error.text);
-    return BATON_OK;
+    enum baton_code code = BATON_NO_RESOURCES;
+    if (thread_start(&save->turn_thread, "baton-turn", keep_turn, save, &error) == 0) {
+        save->view = save->application->freeze(save->application->context);
+        if (save->view == NULL) {
+            code = BATON_MACHINE_FAILED;
+            error_set(&error, "`freeze` gave no view");
+        } else if (thread_start(&save->thread, "baton-save", run, save, &error) == 0) {
+            return BATON_OK;
+        }
+        save_abandon(save);
+        stop_keeping_turn(save);
+    }
+    clean_up(save);
+    return handle_fail(save->client, code, "%s", error.text);
 }
 
 enum baton_code save_join(struct save *save)
 {
     pthread_join(save->thread, NULL);
+    clean_up(save);
     return save->code;
 }

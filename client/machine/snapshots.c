@@ -17,6 +17,9 @@
 #define BARRED_NS (2 * MACHINE_TURN_NS)
 #define MOST_DOUBLINGS 6
 
+/* With a save that writes nothing. It doubles too, so that one that is only slow gets through. */
+#define FIRST_PATIENCE_NS (60 * SECOND)
+
 /* The id is never used again, since the leader may have chunks with it. */
 static void conclude(struct snapshots *snapshots, enum baton_code code)
 {
@@ -39,10 +42,8 @@ static void freeze(struct snapshots *snapshots, struct snapshot_order order)
 {
     struct save *save = &snapshots->save;
     save->order = order;
-    save->view = save->application->freeze(save->application->context);
-    enum baton_code code = save->view != NULL ? save_start(save)
-                                              : handle_fail(save->client, BATON_MACHINE_FAILED,
-                                                            "`freeze` gave no view");
+    save->patience_ns = FIRST_PATIENCE_NS << min_u64(snapshots->failures, MOST_DOUBLINGS);
+    enum baton_code code = save_start(save);
     if (code == BATON_OK)
         snapshots->stage = SNAPSHOT_SAVING;
     else

@@ -17,6 +17,7 @@
 #define SECOND UINT64_C(1000000000)
 #define BLOCK 4096
 #define MOST_RESULTS 20000
+#define LONGER_THAN_A_TURN_S 6
 
 struct state {
     uint64_t count;
@@ -68,6 +69,8 @@ static int apply(void *context, const struct baton_entry *entry, void *result)
 static void *freeze(void *context)
 {
     EXPECT(views == 0);
+    if (has_fault("slow-freeze"))
+        sleep(LONGER_THAN_A_TURN_S);
     struct view *view = has_fault("freeze") ? NULL : malloc(sizeof *view);
     if (view != NULL) {
         view->state = *(struct state *)context;
@@ -95,6 +98,8 @@ static int save(void *argument, FILE *out)
     const struct view *view = argument;
     uint64_t block[BLOCK / 8];
     fwrite(&view->state, sizeof view->state, 1, out);
+    if (strcmp(view->fault, "slow-save") == 0)
+        sleep(LONGER_THAN_A_TURN_S);
     for (uint64_t offset = 0; offset < ballast; offset += BLOCK) {
         fill(block, view->state, offset);
         fwrite(block, BLOCK, 1, out);

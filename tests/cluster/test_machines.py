@@ -182,6 +182,14 @@ def test_a_failover_fails_the_writes_of_a_save(cluster, start):
     assert listed(cluster)["counter"]["snapshot_bytes"] in (None, 16)
 
 
+@pytest.mark.whole_matrix
+@pytest.mark.parametrize("fault", ["slow-freeze", "slow-save"])
+def test_a_slow_snapshot_keeps_its_turn(lone, start, fault):
+    state = take_snapshot(start(lone, "counter", ballast=MIB, fault=fault)).state
+    opening = start(lone, "counter", ballast=MIB).opening
+    assert (opening.state, opening.restored) == (state, 1)
+
+
 @pytest.mark.threads
 def test_closing_abandons_a_save_that_would_not_end(lone, start):
     replica = start(lone, "counter", fault="endless-save")
