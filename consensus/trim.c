@@ -5,6 +5,8 @@
 /* An operator may have to ask for a trim as well, before either can commit. */
 #define DROP_PATIENCES 30
 
+#define ANY_MACHINE 0 /* no id is zero */
+
 bool trim_append(struct replica *replica, uint64_t oldest_index, const struct registry *registry)
 {
     const struct log *log = &replica->log;
@@ -60,33 +62,58 @@ void replica_ask_trim(struct replica *replica, uint64_t oldest_index)
             oldest_index, replica->now_ns + patience_ns(replica->timeout_ns), log->retractions};
 }
 
+/* That machine's, or else the one to give up for it. */
+static struct asked_drop *place_of_drop(struct replica *replica, uint64_t machine_id)
+{
+    struct asked_drop *oldest = replica->asked_drops;
+    for (struct asked_drop *asked = oldest; asked < replica->asked_drops + MAX_MACHINES; asked++) {
+        if (asked->machine_id == machine_id)
+            return asked;
+        if (asked->until_ns < oldest->until_ns)
+            oldest = asked;
+    }
+    return oldest;
+}
+
 void trim_note_drop(struct replica *replica, uint64_t machine_id)
 {
-    replica->asked_drop.machine_id = machine_id;
-    replica->asked_drop.until_ns =
-        replica->now_ns + DROP_PATIENCES * patience_ns(replica->timeout_ns);
+    struct asked_drop *asked = place_of_drop(replica, machine_id);
+    asked->machine_id = machine_id;
+    asked->until_ns = replica->now_ns + DROP_PATIENCES * patience_ns(replica->timeout_ns);
 }
 
 void replica_ask_drop(struct replica *replica, const char *name)
 {
     const struct machine *machine = registry_find(log_committed_registry(&replica->log), name);
-    if (machine == NULL || machine->number == 0 ||
-        replica->now_ns < replica->asked_drop.tell_at_ns ||
-        MUTATED("full-disk-keeps-dropped-machine"))
+    if (machine == NULL || machine->number == 0 || MUTATED("full-disk-keeps-dropped-machine"))
+        return;
+    struct asked_drop *asked = place_of_drop(replica, machine->id);
+    if (replica->now_ns < asked->tell_at_ns)
         return;
     trim_note_drop(replica, machine->id);
-    replica->asked_drop.tell_at_ns = replica->now_ns + replica->heartbeat_ns;
+    asked->tell_at_ns = replica->now_ns + replica->heartbeat_ns;
     struct drop_message message = {{.kind = MESSAGE_DROP}, machine->id};
     FOR_MEMBERS (peer, view_live_peers(replica->view))
         replica_send(replica, peer, &message, sizeof message);
 }
 
+/* With ANY_MACHINE, whether one is at all. */
+static bool is_being_dropped(const struct replica *replica, uint64_t machine_id)
+{
+    for (size_t i = 0; i < MAX_MACHINES; i++) {
+        const struct asked_drop *asked = &replica->asked_drops[i];
+        if (replica->now_ns < asked->until_ns &&
+            (machine_id == ANY_MACHINE || asked->machine_id == machine_id))
+            return true;
+    }
+    return false;
+}
+
 struct log_hold trim_remaining_hold(const struct replica *replica, const struct registry *registry)
 {
-    const struct asked_drop *asked = &replica->asked_drop;
     struct log_hold hold = NO_HOLD;
     for (size_t i = 0; i < registry->count; i++) {
-        if (registry->machines[i].id != asked->machine_id || replica->now_ns >= asked->until_ns)
+        if (!is_being_dropped(replica, registry->machines[i].id))
             hold = hold_both(hold, machine_hold(&registry->machines[i]));
     }
     return hold;
@@ -157,7 +184,7 @@ struct log_hold replica_trim_limit(const struct replica *replica, bool is_full)
         index = max_u64(index, copies->next_index);
     /* If no entry goes, then only a new registry can have made records needless. */
     uint64_t position =
-        index > log->first.index + 1 || (is_full && replica->now_ns < replica->asked_drop.until_ns)
+        index > log->first.index + 1 || (is_full && is_being_dropped(replica, ANY_MACHINE))
             ? log->commit.position
             : trim_released(replica);
     return hold_both((struct log_hold){index - 1, position}, machines_hold(replica, is_full));

@@ -230,7 +230,7 @@ struct replica {
     bool is_unlisted;
     bool is_leaving;
     struct asked_trim asked_trim;
-    struct asked_drop asked_drop;
+    struct asked_drop asked_drops[MAX_MACHINES]; /* several may hold the same segments */
     struct recovery_order order;
     struct damage damage[DAMAGE_NOTES];
     size_t damage_turn; /* a note that is in use, if any is */

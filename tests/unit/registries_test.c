@@ -81,6 +81,29 @@ START_TEST(a_log_that_has_just_been_upgraded_is_whole)
 }
 END_TEST
 
+START_TEST(a_full_disk_is_freed_once_all_its_holders_are_being_dropped)
+{
+    struct log_point from = own->tail;
+    struct {
+        uint64_t oldest_index;
+        struct registry registry;
+    } trim = {from.index + 1,
+              {2,
+               2,
+               {{.id = 1, .next_index = from.index + 1, .from = from, .number = 1, .name = "a"},
+                {.id = 2, .next_index = from.index + 1, .from = from, .number = 2, .name = "b"}}}};
+    log_append(own, &(struct record){.kind = RECORD_TRIM, .epoch = 0x10},
+               slice_of(&trim, sizeof(uint64_t) + registry_bytes(&trim.registry)));
+    own->commit = own->tail;
+    own->synced = own->tail.position;
+    replica_ask_drop(replica, "a");
+    ck_assert_uint_eq(replica_trim_limit(replica, true).position, from.position);
+    replica_ask_drop(replica, "b");
+    ck_assert_uint_eq(replica_trim_limit(replica, true).position, own->tail.position);
+    ck_assert_uint_eq(replica_trim_limit(replica, false).position, from.position);
+}
+END_TEST
+
 START_TEST(a_cut_of_any_depth_finds_an_earlier_registry)
 {
     uint64_t ends[12];
@@ -129,6 +152,7 @@ int main(void)
     tcase_add_test(cases, a_snapshot_frees_the_log_only_once_it_is_committed_and_synced);
     tcase_add_test(cases, a_full_disk_trims_nothing_before_it_knows_the_registry);
     tcase_add_test(cases, a_log_that_has_just_been_upgraded_is_whole);
+    tcase_add_test(cases, a_full_disk_is_freed_once_all_its_holders_are_being_dropped);
     tcase_add_test(cases, a_cut_of_any_depth_finds_an_earlier_registry);
     tcase_add_test(cases, the_checkpoint_has_the_registries_and_else_its_earlier_version);
     return run_cases("registries", cases);
