@@ -78,5 +78,10 @@ bool carried_reads_serve(struct carried_reads *carried, struct member_session *s
     }
     if (left == 0)
         context_ready(context, WORK_READS);
-    return reply_end(context, &draft);
+    if (reply_end(context, &draft))
+        return true;
+    if (carried->playback.is_damaged && session->read.wants == 0 &&
+        damage_wait_is_over(&session->read.damage, context))
+        reply_with_status(context, session, REPLY_DAMAGED, carried->here.place.index + 1);
+    return false;
 }

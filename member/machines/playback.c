@@ -7,7 +7,7 @@
 void playback_move(struct playback *playback, struct log_point to)
 {
     playback->records = (struct cursor){.at = to};
-    playback->wants_read = false;
+    playback->wants_read = playback->is_damaged = false;
 }
 
 /* A follower's leader may be writing over those bytes, and then they fail their checksums. */
@@ -67,6 +67,7 @@ static void read_done(void *owner, struct log_reader *reader)
     context_ready(context, playback->work);
     if (!playback->wants_read || !reader_is_current(reader))
         return;
+    playback->is_damaged = reader->job.result == STORE_DAMAGED;
     if (reader->job.result == STORE_OK &&
         reader->job.read.end.position > reader->job.read.from.position)
         playback->records = reader_records(reader);

@@ -9,6 +9,7 @@ struct playback {
     struct log_reader reader; /* its buffer also takes the copies from the ring */
     struct cursor records;    /* in that buffer; `at` is where the playback stands */
     bool wants_read;          /* the one under way is for that place */
+    bool is_damaged;          /* as the latest read of that place has found */
     uint64_t retry_at_ns;
     unsigned work; /* that waits for it */
 };

@@ -3,8 +3,10 @@
 import contextlib
 import random
 
+import pytest
+
 from backups import LONG, QUICK, back_up, recover, wipe, xadd_once
-from disks import segments, wait_verified
+from disks import Spot, segments, wait_verified
 from keys import kv
 from machines import MIB, listed
 from resp import Client
@@ -110,3 +112,14 @@ def test_carried_entries_keep_their_indexes_positions_and_ids(make_cluster, tmp_
     cluster.baton(LONG, "trim", last)
     cluster.wait(lambda: CARRIED not in listed(cluster), "the copies to be given up")
     assert cluster.read() == ["after the restore"]
+
+
+@pytest.mark.whole_matrix
+def test_a_reader_is_told_of_a_copy_that_cannot_be_mended(make_cluster):
+    cluster = make_cluster(1, retain=None, kv_limit=KV_LIMIT, **QUICK)
+    cluster.append("first", "the second entry", "third")
+    overwrite_keys(cluster)
+    cluster.baton(LONG, "append", input=f"{VALUE}\n" * 4)  # pushes the copies out of the ring
+    Spot(cluster.members[0], "the second entry").damage()
+    result = cluster.baton("--timeout=10s", "read", status=1)
+    assert result.stdout == "first\n" and "damaged" in result.stderr
