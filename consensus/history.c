@@ -84,12 +84,21 @@ static struct span span_from(const struct history *history, struct log_point at,
     return span;
 }
 
+static void apply_empty_registry(struct history *history, uint64_t end)
+{
+    static const struct registry none;
+    registries_apply(&history->registries, slice_of(&none, registry_bytes(&none)), end);
+}
+
 static void apply_level(struct history *history, struct slice payload, uint64_t end)
 {
     uint64_t level = 0;
     slice_copy(&level, payload);
     if (level <= history->proposed_level)
         return;
+    /* No machine is older than its level, which can outlive its record: so this is not cut with it. */
+    if (history->proposed_level < MACHINES_LEVEL && level >= MACHINES_LEVEL)
+        apply_empty_registry(history, 0);
     history->level = history->proposed_level;
     history->proposed_level = level;
     history->level_end = end;
@@ -141,6 +150,8 @@ void history_cut(struct history *history, uint64_t position)
     if (!MUTATED("change-survives-cut"))
         membership_cut(&history->membership, position);
     registries_cut(&history->registries, position);
+    if (history->proposed_level < MACHINES_LEVEL)
+        registries_free(&history->registries);
     history->changes++;
 }
 
@@ -161,8 +172,7 @@ void history_raise_trim(struct history *history, uint64_t oldest_index)
 
 void history_note_no_machines(struct history *history, struct log_point first)
 {
-    static const struct registry none;
-    registries_apply(&history->registries, slice_of(&none, registry_bytes(&none)), first.position);
+    apply_empty_registry(history, first.position);
     history_raise_trim(history, first.index + 1);
 }
 

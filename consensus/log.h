@@ -124,12 +124,8 @@ static inline const struct registry *log_committed_registry(const struct log *lo
 /* Whether there may be machines of which this member has yet to hear. */
 static inline bool log_lacks_registry(const struct log *log)
 {
-    const struct history *history = &log->history;
-    /* None is older than the record that allowed them. */
-    bool has_their_start =
-        history->proposed_level == MACHINES_LEVEL && history->level_end > log->first.position;
-    return log->first.position > 0 && history->proposed_level >= MACHINES_LEVEL &&
-           !has_their_start && registries_at(&history->registries, log->commit.position) == NULL;
+    return log->first.position > 0 && log->history.proposed_level >= MACHINES_LEVEL &&
+           registries_at(&log->history.registries, log->commit.position) == NULL;
 }
 
 /* The carried entries, if this log has them. */

@@ -34,6 +34,7 @@ void replica_restate_registry(struct replica *replica)
 {
     const struct log *log = &replica->log;
     uint64_t outdated = max_u64(replica->epoch_start.position, log->first.position);
+    outdated = max_u64(outdated, log->history.level_end);
     if (has_machines_level(log) &&
         (log->history.registries.count == 0 || log->history.proposal_end <= outdated))
         replica_append_registry(replica, log_latest_registry(log));

@@ -78,6 +78,11 @@ START_TEST(a_log_that_has_just_been_upgraded_is_whole)
     log_append(own, &record, slice_of(&level, sizeof level));
     ck_assert_uint_eq(own->history.proposed_level, MACHINES_LEVEL);
     ck_assert(own->first.position > 0 && !log_is_partial(own));
+
+    own->history.level = MACHINES_LEVEL; /* as a checkpoint has it, which the record then misses */
+    history_cut(&own->history, own->first.position);
+    ck_assert_uint_eq(own->history.proposed_level, MACHINES_LEVEL);
+    ck_assert(!log_is_partial(own));
 }
 END_TEST
 
