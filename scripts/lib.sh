@@ -155,3 +155,9 @@ build() {
         flock 9 && configure_build "$1" && quietly make -C "build/$1" -j "$(nproc)" "${@:2}"
     } 9>build/make.lock
 }
+
+# The release, with the test programs that run on it. Linking each unit test too would take minutes.
+build_for_tests() {
+    build release all tests/fabric/conformance_test tests/rdma/probe tests/rdma/viewer \
+        tests/sim/sim_test tests/unit/landing_test
+}
