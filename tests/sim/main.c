@@ -9,8 +9,8 @@
 
 #define DEFAULT_SEEDS 200
 
-/* Some seeds are run twice, to show that a seed replays exactly. */
-#define REPLAY_EVERY 100
+/* Some seeds are run twice, to show that a seed replays exactly. Odd, to reach every kind. */
+#define REPLAY_EVERY 101
 
 /* And some also run the scripted scenarios. */
 #define SCENARIOS_EVERY 200
@@ -111,6 +111,7 @@ static bool replays(uint64_t seed, uint64_t digest)
 
 struct options {
     bool verbose;
+    bool only_machines;
     const char *scenario; /* to run instead of the random faults */
     uint64_t first;
     uint64_t count;
@@ -122,6 +123,8 @@ static bool parse_options(int argc, char **argv, struct options *options)
     int at = 1;
     options->verbose = at < argc && strcmp(argv[at], "-v") == 0;
     at += options->verbose;
+    options->only_machines = at < argc && strcmp(argv[at], "-m") == 0;
+    at += options->only_machines;
     if (at + 1 < argc && strcmp(argv[at], "-s") == 0) {
         options->scenario = argv[at + 1];
         at += 2;
@@ -135,7 +138,7 @@ int main(int argc, char **argv)
 {
     struct options options;
     if (!parse_options(argc, argv, &options)) {
-        (void)fputs("usage: sim_test [-v] [-s SCENARIO] [FIRST_SEED [COUNT]]\n", stderr);
+        (void)fputs("usage: sim_test [-v] [-m] [-s SCENARIO] [FIRST_SEED [COUNT]]\n", stderr);
         return 2;
     }
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
@@ -143,7 +146,11 @@ int main(int argc, char **argv)
 
     struct tally total = {0};
     size_t scenarios = 0;
+    uint64_t passed = 0;
     for (uint64_t seed = options.first; seed - options.first < options.count; seed++) {
+        if (options.only_machines && !world_has_machines(seed))
+            continue;
+        passed++;
         (void)snprintf(abort_notice, sizeof abort_notice,
                        "VIOLATION in seed %" PRIu64 ": an invariant failed\n", seed);
         if (options.scenario != NULL) {
@@ -161,11 +168,11 @@ int main(int argc, char **argv)
     }
     if (options.scenario == NULL) {
         print_tally(&total);
-    } else if (scenarios < options.count) {
+    } else if (scenarios < passed) {
         (void)fprintf(stderr, "no scenario is called %s\n", options.scenario);
         return 2;
     }
     printf("%zu scripted scenarios\n", scenarios);
-    printf("seeds: %" PRIu64 " passed, 0 failed\n", options.count);
+    printf("seeds: %" PRIu64 " passed, 0 failed\n", passed);
     return EXIT_SUCCESS;
 }

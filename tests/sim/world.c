@@ -430,13 +430,18 @@ static void count_changes(struct world *world)
     }
 }
 
+bool world_has_machines(uint64_t seed)
+{
+    return seed / 2 % 2 == 1;
+}
+
 void world_run(uint64_t seed, bool verbose, struct tally *tally, uint64_t *digest)
 {
     struct world *world = world_open(seed, verbose);
     struct agenda *agenda = &world->agenda;
     if (one_in(agenda, 2))
         draw_changes(world);
-    if (seed / 2 % 2 == 1)
+    if (world_has_machines(seed))
         world_add_machines(world);
     world->roomy_disks = world->weights[FAULT_FULL_DISK] == 0;
     world_begin(world);

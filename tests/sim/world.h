@@ -239,6 +239,7 @@ struct world {
 };
 
 /* world.c */
+bool world_has_machines(uint64_t seed);
 void world_run(uint64_t seed, bool verbose, struct tally *tally, uint64_t *digest);
 
 /* The parts of a run, for scenarios: open, change what was drawn, begin, ..., finish. */
