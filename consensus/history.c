@@ -96,7 +96,8 @@ static void apply_level(struct history *history, struct slice payload, uint64_t 
     slice_copy(&level, payload);
     if (level <= history->proposed_level)
         return;
-    /* No machine is older than its level, which can outlive its record: so this is not cut with it. */
+    /* No machine is older than its level, which can outlive its record: so this is not cut with it.
+     */
     if (history->proposed_level < MACHINES_LEVEL && level >= MACHINES_LEVEL)
         apply_empty_registry(history, 0);
     history->level = history->proposed_level;
