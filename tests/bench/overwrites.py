@@ -1,4 +1,4 @@
-"""A hundred million overwrites under `retain = all`, with an eye on every member's disk and memory."""
+"""A hundred million overwrites under `retain = all`, and each member's disk and memory."""
 
 import contextlib
 import time

@@ -1,4 +1,4 @@
-"""What snapshots and other long work do to a steady writer, and how long a replica takes to open."""
+"""What snapshots and other long work do to a steady writer, and how soon a replica opens."""
 
 import shutil
 from functools import partial
