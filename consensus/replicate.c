@@ -54,14 +54,18 @@ uint64_t replica_clear_end(const struct replica *replica)
     return end;
 }
 
+__attribute__((noinline)) static void drop_overtaken(struct replica *replica, int peer)
+{
+    NOTE(replica, "the link to member %d is a whole ring behind: giving up its grant", peer);
+    role_drop_follower(replica, peer);
+}
+
 /* A write's source must not change under it, and a commit never waits for a slow minority. */
 static void drop_overtaken_followers(struct replica *replica, uint64_t end)
 {
     FOR_MEMBERS (peer, replica->granted) {
-        if (end <= overtaken_at(replica, &replica->followers[peer]))
-            continue;
-        NOTE(replica, "the link to member %d is a whole ring behind: giving up its grant", peer);
-        role_drop_follower(replica, peer);
+        if (end > overtaken_at(replica, &replica->followers[peer]))
+            drop_overtaken(replica, peer);
     }
 }
 
@@ -85,7 +89,7 @@ static bool make_room(struct replica *replica, bool is_bulk, uint64_t size)
     return true;
 }
 
-bool replica_append(struct replica *replica, struct record *record, struct slice payload)
+HOT_LOOP bool replica_append(struct replica *replica, struct record *record, struct slice payload)
 {
     if (!make_room(replica, record_has_entries(record), record_size(slice_length(payload))))
         return false;

@@ -266,7 +266,7 @@ static bool publish(struct member *member)
     return true;
 }
 
-static bool answer_writers(struct member *member)
+static inline bool answer_writers(struct member *member)
 {
     struct member_sessions *sessions = &member->sessions;
     if (take_work(member, WORK_ANSWERS)) {

@@ -15,28 +15,27 @@ static bool wait_for_keys(struct intake *intake, bool is_taken)
            intake_answer(intake, REPLY_RETRY, 0);
 }
 
-static bool take_fenced_append(struct intake *intake)
-{
-    struct slice entry = intake->payload;
-    enum fence_verdict verdict = fence_judge(&intake->requests->keys->fence, &entry);
-    if (verdict == FENCE_MALFORMED)
-        return intake_answer(intake, REPLY_INVALID, 0);
-    return wait_for_keys(intake, verdict != FENCE_WAIT) &&
-           (verdict == FENCE_WAIT ||
-            replica_take_append(intake->context->replica, &intake->request, entry,
-                                verdict == FENCE_SHUT, &intake->proposal));
-}
-
+/* It has the only call of replica_take_append(), which is therefore inlined. */
 static bool take_append(struct intake *intake)
 {
     struct replica *replica = intake->context->replica;
     if (intake->requests->pace->is_holding)
         return false;
-    if ((intake->request.flags & REQUEST_IF_LOCK) != 0)
-        return take_fenced_append(intake);
-    if (!replica_take_append(replica, &intake->request, intake->payload, false, &intake->proposal))
+    struct slice entry = intake->payload;
+    bool has_fence = (intake->request.flags & REQUEST_IF_LOCK) != 0;
+    bool is_fenced = false;
+    if (has_fence) {
+        enum fence_verdict verdict = fence_judge(&intake->requests->keys->fence, &entry);
+        if (verdict == FENCE_MALFORMED)
+            return intake_answer(intake, REPLY_INVALID, 0);
+        bool is_taken = wait_for_keys(intake, verdict != FENCE_WAIT);
+        if (verdict == FENCE_WAIT)
+            return is_taken;
+        is_fenced = verdict == FENCE_SHUT;
+    }
+    if (!replica_take_append(replica, &intake->request, entry, is_fenced, &intake->proposal))
         return false;
-    if (intake->share_end > intake->end) {
+    if (intake->share_end > intake->end && !has_fence) {
         struct slice queued = ring_slice(&intake->session->requests.ring, intake->end,
                                          intake->share_end - intake->end);
         intake->end += replica_take_sequels(replica, &intake->request, queued.part[0],
