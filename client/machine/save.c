@@ -14,6 +14,9 @@
 /* A tenth of the usual weight: it gives way, but a busy host does not starve it. */
 #define NICENESS 10
 
+/* Others' commits queue behind a chunk, so it is small unless the leader asks for haste. */
+#define LEISURELY_CHUNK_BYTES (16 * KIB)
+
 /* A slow writer's chunk goes half full, or empty, which keeps the turn. */
 #define LONGEST_FILL_NS (MACHINE_TURN_NS / 5)
 
@@ -55,6 +58,7 @@ static enum baton_code take_step(struct save *save, enum machine_step step, cons
     if (operation->outcome.status != REPLY_OK && is_abandoned(save))
         return give_up(save);
     save->rested_ns = time_after(clock_now_ns(), operation->outcome.value);
+    save->capacity = operation->outcome.value > 0 ? LEISURELY_CHUNK_BYTES : sizeof save->chunk;
     return machines_outcome(client, operation, save->application->name);
 }
 
@@ -73,11 +77,11 @@ static ssize_t write_bytes(void *cookie, const char *bytes, size_t length)
     if (save->code == BATON_OK && is_abandoned(save))
         save->code = give_up(save);
     for (size_t done = 0; done < length && save->code == BATON_OK;) {
-        size_t part = min_u64(length - done, sizeof save->chunk - save->filled);
+        size_t part = min_u64(length - done, save->capacity - save->filled);
         memcpy(save->chunk + save->filled, bytes + done, part);
         save->filled += part;
         done += part;
-        if (save->filled == sizeof save->chunk)
+        if (save->filled == save->capacity)
             send_chunk(save);
     }
     bool has_failed = save->code != BATON_OK;
@@ -165,6 +169,7 @@ static void prepare(struct save *save)
     save->is_written = false;
     save->code = BATON_OK;
     save->offset = save->filled = 0;
+    save->capacity = LEISURELY_CHUNK_BYTES;
     save->rested_ns = clock_now_ns();
     save->client_spins = save->client->spins;
     save->client->spins = false;

@@ -32,6 +32,7 @@ struct save {
     enum baton_code code; /* after a failure nothing more is sent */
     uint64_t offset;      /* of the chunk that is being filled */
     size_t filled;
+    size_t capacity;    /* of that chunk */
     uint64_t rested_ns; /* when the next may be sent */
     uint8_t chunk[MACHINE_CHUNK_BYTES];
 };
