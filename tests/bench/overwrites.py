@@ -10,7 +10,7 @@ from rig import KIB, MIB, Rig, Row, most_bytes
 from scratch import Cluster
 from store import Shape, catch_up, keys, summary
 
-SHAPE = Shape(100_000, 32, 256)
+SHAPE = Shape(10_000, 32, 64)
 OVERWRITES = 100_000_000
 MOST_S = 3600
 LOOK_S = 0.5
