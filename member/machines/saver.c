@@ -34,8 +34,14 @@ static void end(struct saver *saver)
 static bool save_some(struct saver *saver)
 {
     struct context *context = saver->commands->context;
-    size_t capacity = min_u64(SAVER_CHUNK_BYTES, context->settings.max_entry_bytes);
-    uint64_t rested_ns = saver->draft.heard_ns + snapshot_rest_ns(context, &saver->draft, capacity);
+    size_t most = min_u64(SAVER_CHUNK_BYTES, context->settings.max_entry_bytes);
+    /*
+     * Commits queue behind a chunk, so it is half full unless the log grows fast. Then the save
+     * hurries, since every version that is overwritten meanwhile stays in memory.
+     */
+    uint64_t rest_ns = snapshot_rest_ns(context, &saver->draft, most / 2);
+    size_t capacity = rest_ns > 0 ? most / 2 : most;
+    uint64_t rested_ns = saver->draft.heard_ns + rest_ns;
     uint64_t budget = KEYS_BUDGET;
     if (context->now_ns < rested_ns) {
         saver->due_ns = rested_ns;
