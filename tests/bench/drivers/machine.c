@@ -15,6 +15,7 @@
 #include "tests/bench/drivers/probe.h"
 
 #define FILLER_BYTES (256 * KIB)
+#define DELETING_NS_PER_BYTE 5
 #define PROPOSALS 20000
 
 /* Only the count changes, so the count is all that a view has to copy. */
@@ -123,10 +124,14 @@ static uint64_t time_save(struct baton_machine *machine, uint64_t *log_bytes)
     return clock_now_ns() - began_ns;
 }
 
-/* Into memory that it has not touched yet, as in a new process. */
+/*
+ * Into memory that it has not touched yet, as in a new process. The members first get time to
+ * delete the log that the snapshot has freed, since they share the processors.
+ */
 static json_t *time_restart(struct baton_machine **machine, struct state *state, uint64_t log_bytes)
 {
     baton_machine_close(*machine, 0);
+    pause_for(state_bytes * DELETING_NS_PER_BYTE);
     uint64_t count = state->count;
     uint64_t checksum = checksum_of(state->bulk, state_bytes, 0);
     free(state->bulk);
