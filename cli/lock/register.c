@@ -4,11 +4,13 @@
 #include "common/base/error.h"
 
 #define RETRY_PAUSE_NS (100 * MILLISECOND)
+#define LOOK_PAUSE_NS SECOND
 
 struct registration {
     const struct invocation *invocation;
     struct baton_lease_options options;
     struct baton_lease *lease; /* NULL while the key is not known to exist */
+    struct baton *client;      /* of the latest put */
     int64_t revision;
     struct error why;
 };
@@ -24,11 +26,26 @@ static enum baton_code put_key(struct registration *registration)
     if (code == BATON_OK)
         code = baton_kv_put(client, baton_text(invocation->operands[1]),
                             baton_text(invocation->operands[2]), &options, &result);
-    if (code == BATON_OK)
-        registration->revision = result->revision;
-    error_set(&registration->why, "%s", baton_message(client));
-    baton_close(client);
+    if (code != BATON_OK) {
+        error_set(&registration->why, "%s", baton_message(client));
+        baton_close(client);
+        return code;
+    }
+    registration->revision = result->revision;
+    baton_close(registration->client);
+    registration->client = client;
     return code;
+}
+
+/* As when somebody deletes it, or registers it too and then ends. It needs no leader to see that.
+ */
+static bool key_is_missing(const struct registration *registration)
+{
+    struct baton_kv_options options = BATON_KV_OPTIONS_INIT;
+    options.flags = BATON_KV_STALE | BATON_KV_KEYS_ONLY;
+    const struct baton_kv *key;
+    return baton_kv_get(registration->client, baton_text(registration->invocation->operands[1]),
+                        &options, &key) == BATON_NOT_FOUND;
 }
 
 static void withdraw(struct registration *registration)
@@ -68,11 +85,13 @@ static void keep_registered(struct registration *registration, struct tether *te
                       (struct permit){1, PERMIT_NEVER, PERMIT_NEVER, PERMIT_NEVER, 0});
     for (;;) {
         tether_wait(tether, baton_lease_fd(registration->lease),
-                    registration->lease != NULL ? BATON_FOREVER : RETRY_PAUSE_NS);
+                    registration->lease != NULL ? LOOK_PAUSE_NS : RETRY_PAUSE_NS);
         if (tether->state > TETHER_RUNNING)
             return;
         if (baton_lease_check(registration->lease, NULL) != BATON_OK)
             enter_again(registration);
+        else if (key_is_missing(registration) && put_key(registration) == BATON_OK)
+            complain("%s was deleted: registered it again", registration->invocation->operands[1]);
     }
 }
 
@@ -95,6 +114,7 @@ enum exit_status kv_register_run(const struct invocation *invocation)
     }
     keep_registered(&registration, &tether);
     withdraw(&registration);
+    baton_close(registration.client);
     tether_close(&tether);
     if (tether.state == TETHER_DONE)
         return (enum exit_status)tether.status;

@@ -229,6 +229,8 @@ def test_a_registered_key_lasts_as_long_as_its_command(alone):
             worker.send_signal(signal.SIGSTOP)
             wait_gone(alone, "w/1")
             worker.send_signal(signal.SIGCONT)
+        else:
+            alone.baton("kv", "register", "w/1", "another", "--", "true")
         alone.wait(lambda: value_of(alone, "w/1") == "here", "the key")
         assert not any(map(has_ended, pids))
         worker.kill()
