@@ -77,11 +77,6 @@ static uint8_t *write_opening(const struct kv *kv, uint8_t *target)
     return target;
 }
 
-uint64_t kv_state_bytes(const struct kv *kv)
-{
-    return kv_summarise(kv).bytes + kv->visible.residue_bytes;
-}
-
 void kv_freeze(struct kv *kv)
 {
     assert(!kv->saving && kv->job.phase == PHASE_IDLE);

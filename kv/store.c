@@ -59,6 +59,11 @@ struct kv_summary kv_summarise(const struct kv *kv)
                                .limit_bytes = kv->settings.limit_bytes};
 }
 
+uint64_t kv_state_bytes(const struct kv *kv)
+{
+    return kv_summarise(kv).bytes + kv->visible.residue_bytes;
+}
+
 void kv_begin(struct kv *kv, const struct kv_input *input)
 {
     struct job *job = &kv->job;
