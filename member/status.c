@@ -234,6 +234,17 @@ static bool tell_stranded_keys(const struct teller *teller)
                         "machine drop " KEY_STORE_NAME "`");
 }
 
+static bool tell_damaged_keys(const struct teller *teller)
+{
+    const struct playback *playback = &teller->status->applier->playback;
+    return playback->stays_damaged &&
+           TELL(teller,
+                "this member's key store cannot get past a damaged record, near entry %ju. Start "
+                "any members that are down. If none has a good copy, restore a backup, or give up "
+                "every key with `baton machine drop " KEY_STORE_NAME "`",
+                (uintmax_t)playback_at(playback).index + 1);
+}
+
 static bool tell_own_trouble(const struct teller *teller)
 {
     const struct member_status *status = teller->status;
@@ -254,6 +265,8 @@ static bool tell_own_trouble(const struct teller *teller)
         return TELL(teller, "this member's disk is full: ") && tell_how_to_make_room(teller);
     if (disk_seems_hung(status->disk))
         return TELL(teller, "this member's disk does not answer");
+    if (tell_damaged_keys(teller))
+        return true;
     if (own.is_damaged)
         return TELL(teller, "this member's log is damaged, and no peer has sent a good copy yet");
     return tell_awaited(teller, member_bit(status->context->settings.self)) ||

@@ -114,7 +114,7 @@ static struct baton_registration describe(const struct machine *machine, struct 
     bool needs_entries = machine->next_index != 0;
     return (struct baton_registration){
         .name = machine->name,
-        .flags = machine->flags,
+        .flags = machine->flags & MACHINE_ALL_ENTRIES,
         .has_snapshot = machine->snapshot_id != 0,
         .snapshot_bytes = machine->snapshot_bytes,
         .covers = needs_entries ? machine->next_index - 1 : 0,

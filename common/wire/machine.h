@@ -15,6 +15,7 @@
 
 enum machine_flag {
     MACHINE_ALL_ENTRIES = 1 << 0, /* it applies every entry, and not only its own proposals */
+    MACHINE_SUCCESSOR = 1 << 1,   /* a key store in place of one that was dropped */
 };
 
 /* A snapshot is the payloads of the chunks with its id, which all lie from `from` to `end`. */

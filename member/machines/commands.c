@@ -194,6 +194,8 @@ static void begin_term(struct commands *commands)
         return;
     struct kv_term term = {lineage_of(context->log).era,
                            context->host.wall_us(context->host.context)};
+    if ((applier->source.flags & MACHINE_SUCCESSOR) != 0)
+        term.era ^= applier->source.id; /* so that it jumps, as after a recovery */
     kv_begin_leading(applier->kv, term, context->now_ns);
     applier->outcomes.epoch = replica_leading_epoch(context->replica);
     applier->outcomes.taken = applier->outcomes.applied = commands->older_end = 0;

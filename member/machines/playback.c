@@ -7,7 +7,8 @@
 void playback_move(struct playback *playback, struct log_point to)
 {
     playback->records = (struct cursor){.at = to};
-    playback->wants_read = playback->is_damaged = false;
+    playback->wants_read = playback->is_damaged = playback->stays_damaged = false;
+    playback->damage = (struct damage_wait){0};
 }
 
 /* A follower's leader may be writing over those bytes, and then they fail their checksums. */
@@ -68,6 +69,10 @@ static void read_done(void *owner, struct log_reader *reader)
     if (!playback->wants_read || !reader_is_current(reader))
         return;
     playback->is_damaged = reader->job.result == STORE_DAMAGED;
+    if (!playback->is_damaged)
+        playback->damage = (struct damage_wait){0};
+    playback->stays_damaged =
+        playback->is_damaged && damage_wait_is_over(&playback->damage, context);
     if (reader->job.result == STORE_OK &&
         reader->job.read.end.position > reader->job.read.from.position)
         playback->records = reader_records(reader);

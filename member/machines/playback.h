@@ -10,6 +10,8 @@ struct playback {
     struct cursor records;    /* in that buffer; `at` is where the playback stands */
     bool wants_read;          /* the one under way is for that place */
     bool is_damaged;          /* as the latest read of that place has found */
+    bool stays_damaged;       /* and no peer has mended it in good time */
+    struct damage_wait damage;
     uint64_t retry_at_ns;
     unsigned work; /* that waits for it */
 };

@@ -52,7 +52,12 @@ bool registrar_drop(struct context *context, uint64_t machine_id)
 {
     struct registry registry = *log_latest_registry(context->log);
     size_t place = place_of(&registry, machine_id);
+    bool is_store = strcmp(registry.machines[place].name, KEY_STORE_NAME) == 0;
     registry.machines[place] = registry.machines[--registry.count];
+    /* The next must know that tokens were given out before it. */
+    if (is_store)
+        enrol(context, &registry,
+              (struct machine){.flags = MACHINE_SUCCESSOR, .name = KEY_STORE_NAME});
     return replica_append_registry(context->replica, &registry);
 }
 

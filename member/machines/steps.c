@@ -74,8 +74,8 @@ static bool take_drop(const struct step *step)
     if (machine == NULL)
         return refuse(step, MACHINE_UNKNOWN);
     const struct applier *applier = step->steps->applier;
-    if (machine->number == 0 &&
-        (applier->stage != APPLIER_STRANDED || applier->source.id != machine->id))
+    bool is_stuck = applier->stage == APPLIER_STRANDED || applier->playback.stays_damaged;
+    if (machine->number == 0 && (!is_stuck || applier->source.id != machine->id))
         return refuse(step, MACHINE_BUILT_IN);
     if (!registrar_drop(step->context, machine->id))
         return false;

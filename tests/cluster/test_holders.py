@@ -7,7 +7,7 @@ import pytest
 
 from applications import environment
 from backups import LONG, back_up
-from disks import SMALL_RING, FaultyDisk, SmallDisks, build_shim, wait_trouble
+from disks import SMALL_RING, FaultyDisk, SmallDisks, Spot, build_shim, wait_trouble
 from keys import kv, put, summary
 from machines import EXAMPLE, MIB, listed
 from monitoring import metrics, wait_answer, wait_metric
@@ -134,3 +134,22 @@ def test_a_stale_backup_does_not_replace_one_with_later_keys(cluster, tmp_path):
     behind.start()
     cluster.wait_status(behind.index)
     assert "later changes to keys" in cluster.baton("backup", "--stale", file, status=1).stderr
+
+
+def test_a_key_store_behind_damage_is_dropped_and_its_tokens_go_on_rising(make_cluster):
+    cluster = make_cluster(1, durability="disk", ring_size="2MiB", timeout="20ms")
+    [member] = cluster.members
+    put(cluster, "a", "1")
+    cluster.append("the damaged entry")
+    revision = put(cluster, "a", "2")
+    cluster.baton(LONG, "append", input=("." * 500_000 + "\n") * 50)
+    cluster.stop()
+    Spot(member, "the damaged entry").damage()
+    cluster.start()
+    wait_trouble(cluster, member, "machine drop baton.kv")
+    cluster.baton(LONG, "machine", "drop", "baton.kv")
+    after = put(cluster, "b", "1")
+    assert after > revision and summary(cluster)["keys"] == 1
+    cluster.stop()
+    cluster.start()
+    assert put(cluster, "b", "2") == after + 1
