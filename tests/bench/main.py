@@ -84,8 +84,8 @@ MACHINES: Parts = {
     "machine-snapshot": snapshots.of_a_machine,
 }
 OVERWRITES: Parts = {
-    "overwrites-alone": partial(overwrites.overwrite, with_entries=False),
-    "overwrites-entries": partial(overwrites.overwrite, with_entries=True),
+    "overwrites-alone": overwrites.alone,
+    "overwrites-entries": overwrites.among_entries,
 }
 PARTS: Parts = {**FOR_TARGETS, **OTHERS, **SWEEPS, **MACHINES, **OVERWRITES,
                 "saturation": saturation.saturate}

@@ -10,7 +10,6 @@ from rig import KIB, MIB, Rig, Row, most_bytes
 from scratch import Cluster
 from store import Shape, catch_up, keys, summary
 
-SHAPE = Shape(10_000, 32, 64)
 OVERWRITES = 100_000_000
 MOST_S = 3600
 LOOK_S = 0.5
@@ -42,7 +41,7 @@ def peaks(looks: list[Row]) -> Row:
             for figure in looks[0] for name, half in halves.items()}
 
 
-def overwrite(rig: Rig, with_entries: bool) -> None:
+def overwrite(rig: Rig, shape: Shape, with_entries: bool) -> None:
     """The cluster ends first, and so the load, if a member's log outgrows its share of memory."""
     with ThreadPoolExecutor(1) as pool, make_cluster(rig) as cluster:
         cluster.start()
@@ -50,7 +49,7 @@ def overwrite(rig: Rig, with_entries: bool) -> None:
         entries = ["before 1", "before 2"] if with_entries else []
         if entries:
             cluster.append(*entries)
-        load = pool.submit(keys, cluster, SHAPE, depth=1024, entries=OVERWRITES, seconds=MOST_S)
+        load = pool.submit(keys, cluster, shape, depth=1024, entries=OVERWRITES, seconds=MOST_S)
         looks: list[Row] = []
         while not load.done() or len(looks) < 2:
             time.sleep(LOOK_S)
@@ -61,10 +60,18 @@ def overwrite(rig: Rig, with_entries: bool) -> None:
                 cluster.append(entries[-1])
         row = load.result()
         catch_up(cluster)
-        digests = [keys(cluster, SHAPE, do="digest", node=m.index) for m in cluster.members]
+        digests = [keys(cluster, shape, do="digest", node=m.index) for m in cluster.members]
         assert all(digest == digests[0] for digest in digests), f"the members differ: {digests}"
         for member in cluster.members:
             assert cluster.read(node=member.index) == entries, f"member {member.index} lost entries"
         rig.note(SHM, f"overwrites, {'with' if with_entries else 'no'} entries", {
             "overwrites": row["entries"], "took_s": row["seconds"], "kept_entries": len(entries),
             "elections": leader_status(cluster)["epoch"] - epoch, **peaks(looks), "looks": looks})
+
+
+def alone(rig: Rig) -> None:
+    overwrite(rig, Shape(100_000, 32, 256), with_entries=False)
+
+
+def among_entries(rig: Rig) -> None:
+    overwrite(rig, Shape(10_000, 32, 64), with_entries=True)
