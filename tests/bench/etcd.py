@@ -137,7 +137,7 @@ def handover(rig: Rig, count: int) -> None:
     holders, theirs = multiprocessing.Pipe(duplex=False)
     contenders: dict[Optional[int], multiprocessing.Process] = {}
     chance = random.Random(1)
-    gaps = []
+    gaps: list[float] = []
     with start_cluster(TIMINGS[-2]) as servers:
         port = servers.port(await_leader(servers)[0])
         try:

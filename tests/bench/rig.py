@@ -96,7 +96,7 @@ def scratch(parent: Path) -> Iterator[Path]:
         yield Path(folder)
 
 
-def drive(name: str, patience: float = 120, **settings: object) -> Row:
+def drive(name: str, patience: float = 120, /, **settings: object) -> Row:
     """Runs one of the programs in drivers/."""
     settings.setdefault("entries", most_entries(int(str(settings.get("size", 64)))))
     words = [f"{key}={value}" for key, value in settings.items()]

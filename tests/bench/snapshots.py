@@ -19,8 +19,8 @@ def of_a_machine(rig: Rig) -> None:
     assert shutil.disk_usage(TMPFS).free > needed, f"it needs {needed // GIB + 1} GiB in {TMPFS}"
     with make_cluster(rig, retain=RETAIN) as cluster:
         cluster.start()
-        result = drive("machine", hosts=cluster.hosts_file, state=STATE_BYTES, rounds=rig.rounds,
-                       seconds=10 * rig.seconds, patience=120 * rig.rounds)
+        result = drive("machine", 120 * rig.rounds, hosts=cluster.hosts_file, state=STATE_BYTES,
+                       rounds=rig.rounds, seconds=10 * rig.seconds)
     rig.note(SHM, "beside a machine, quiet", result["quiet"])
     rig.note(SHM, "beside a machine, saving",
              {**result["saving"], "took_s": max(result["save_ns"]) / 1e9})
@@ -35,8 +35,8 @@ def of_the_store(rig: Rig) -> None:
         cluster.start()
         fill(partial(keys, cluster, LARGE), LARGE)
         catch_up(cluster)
-        result = drive("chores", hosts=cluster.hosts_file, rounds=rig.rounds,
-                       seconds=4 * rig.seconds, patience=60 * rig.rounds)
+        result = drive("chores", 60 * rig.rounds, hosts=cluster.hosts_file, rounds=rig.rounds,
+                       seconds=4 * rig.seconds)
     assert result.pop("keys") == LARGE.keys
     for chore, figures in result.items():
         rig.note(SHM, f"beside the key store, {chore}", figures)

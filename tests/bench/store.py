@@ -46,7 +46,7 @@ def summary(cluster: Cluster, index: int) -> Row:
 
 
 def await_revision(cluster: Cluster, index: int, revision: int) -> None:
-    cluster.wait(lambda: summary(cluster, index)["revision"] >= revision,
+    cluster.wait(lambda: int(summary(cluster, index)["revision"]) >= revision,
                  f"member {index} to reach revision {revision}", 120)
 
 
