@@ -227,6 +227,7 @@ static void the_best_log_is_partial(struct world *world)
     prepare(world);
     world->size = 5;
     start(world);
+    bool was_whole = !is_partial(&hosts[3]);
     script_hold_down(&hosts[3]);
     script_hold_down(&hosts[4]);
     script_run_ms(world, 120);
@@ -238,6 +239,8 @@ static void the_best_log_is_partial(struct world *world)
         faults_wipe(&hosts[number]);
     }
     recover(world);
+    if (was_whole && world->is_stranded)
+        world_fail(world, "a recovery has passed over a log with what a machine needs");
 }
 
 static bool machine_is_registered(struct world *world)
