@@ -43,7 +43,7 @@ STALE_LOG = "committed prefixes differ|not a prefix|no leader wrote there|not in
 
 MUTATIONS = {
     "vote-before-revoke": Mutation("one writer per ring"),
-    "recovering-member-votes": Mutation(LOSS),
+    "recovering-member-votes": Mutation(LOSS, "poor-log-stands"),
     "failed-adapter-leaves-sound": Mutation(LOSS, "adapter-fails"),
     "restart-forgets-failed-adapter": Mutation(LOSS, "adapter-fails-then-kill"),
     "restart-ignores-open-grant": Mutation(LOSS, "adapter-fails-then-kill"),
@@ -146,7 +146,7 @@ MUTATIONS = {
     # Machines and their snapshots.
     "trim-ignores-machines": Mutation(NEEDED),
     "unsynced-snapshot-frees-log": Mutation(NEEDED),
-    "registry-survives-cut": Mutation("another registry|does not hold it|not whole|" + NEEDED),
+    "registry-survives-cut": Mutation("another registry|not whole|" + NEEDED, "deposed-renewal"),
     "follower-stays-stranded": Mutation(NEEDED, "snapshot-left-out"),
     "snapshot-of-lost-entries": Mutation("entries that the log has lost", "restored"),
     "snapshot-not-frozen": Mutation(OTHER_STORE),
