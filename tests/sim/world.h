@@ -188,6 +188,7 @@ struct tally {
 
 struct world {
     struct client clients[SIM_CLIENTS];
+    struct host hosts[SIM_HOSTS];
     uint64_t seed;
     const char *scenario; /* or NULL */
     struct agenda agenda;
@@ -205,8 +206,8 @@ struct world {
     uint64_t trim_odds;
     uint64_t machine_odds;
     uint64_t append_odds;      /* against commands */
-    bool wants_drop;           /* of the machine, and then clients ask for nothing else */
     uint64_t wanted_trim;      /* if nonzero, clients ask for nothing else */
+    uint64_t asked_oldest;     /* the highest that a client has asked to trim to */
     uint64_t audited;          /* the index that the final read is at */
     struct host *clients_host; /* unless NULL, they use no other */
     uint64_t fault_gap_ns;
@@ -214,6 +215,7 @@ struct world {
     uint64_t weights[FAULTS];
 
     uint64_t change_gap_ns; /* zero leaves the members as they are */
+    uint64_t shown_last;    /* of the source's log, when the operator last looked */
     struct change change;
     int wanted_size;
     bool only_grows;
@@ -223,19 +225,17 @@ struct world {
     enum phase phase;
     uint16_t healthy; /* the hosts whose faults still heal */
     bool verbose;
+    bool wants_drop; /* of the machine, and then clients ask for nothing else */
     bool roomy_disks;
-    bool forgers;        /* clients fill entries with look-alike records */
-    uint64_t shown_last; /* of the source's log, when the operator last looked */
-    bool has_looked;     /* and will order the next recovery without another look */
-    bool reckless;       /* faults may leave no sound majority */
+    bool forgers;    /* clients fill entries with look-alike records */
+    bool has_looked; /* the operator, who will order the next recovery without another look */
+    bool reckless;   /* faults may leave no sound majority */
     bool inner_pause;
     bool data_destroyed; /* by a wipe, a flip or a recovery */
     bool may_fork;       /* a majority has counted a member that had lost its past */
     bool was_left_partial;
-    uint64_t asked_oldest; /* the highest that a client has asked to trim to */
-    bool is_stranded;      /* a recovery has taken a log that lacks what a machine needs */
-    bool is_split;         /* and two logs have gone on, so that there is no one truth any more */
-    struct host hosts[SIM_HOSTS];
+    bool is_stranded; /* a recovery has taken a log that lacks what a machine needs */
+    bool is_split;    /* and two logs have gone on, so that there is no one truth any more */
 };
 
 /* world.c */
