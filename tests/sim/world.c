@@ -130,7 +130,8 @@ void world_add_machines(struct world *world)
     struct agenda *agenda = &world->agenda;
     struct member_settings *settings = &world->settings;
     settings->max_entry_bytes = draw_between(agenda, 472, 520);
-    settings->snapshot_gap_bytes = draw_scale(agenda, 1000, 4);
+    /* Above a snapshot's own headers and registries, or each would make the next due. */
+    settings->snapshot_gap_bytes = max_u64(draw_scale(agenda, 1000, 4), 1600);
     settings->kv_limit_bytes = one_in(agenda, 8) ? draw_scale(agenda, 2000, 2) : GIB;
     settings->kv_history_bytes = draw_scale(agenda, 200, 5);
     settings->kv_page_bytes = 300;
@@ -345,6 +346,9 @@ static void audit(struct world *world)
 void world_finish(struct world *world)
 {
     world_demand(world, world_serves_clients, "a healed cluster does not append and read");
+    /* Keys need a level that every member knows, so one that has gone astray holds them up. */
+    if (world->model != NULL && world->may_fork)
+        step_in_until(world, world_all_caught_up);
     if (world->model != NULL)
         machine_checks_demand_service(world);
     audit(world);
