@@ -84,12 +84,16 @@ static enum reply_status check_terms(const struct reads *reads, struct read_requ
     return verdict;
 }
 
-/* A member that has skipped ahead has yet to learn which entries were trimmed, and which carried.
+/*
+ * A member that has skipped ahead has yet to learn which entries were trimmed, and which carried.
+ * The registry that tells it must have come, and have committed.
  */
 static bool knows_oldest(const struct context *context)
 {
-    return !log_is_partial(context->log) || !replica_is_catching_up(context->replica) ||
-           MUTATED("carried-entries-called-trimmed");
+    const struct log *log = context->log;
+    bool will_learn = replica_is_catching_up(context->replica) ||
+                      log->commit.position < log->history.proposal_end;
+    return !log_is_partial(log) || !will_learn || MUTATED("carried-entries-called-trimmed");
 }
 
 /* Whether this log is the one that the read is for. If it cannot be served, the client is told. */
