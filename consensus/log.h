@@ -121,6 +121,11 @@ static inline const struct registry *log_committed_registry(const struct log *lo
     return registry_at(&log->history.registries, log->commit.position);
 }
 
+static inline bool log_has_machines_level(const struct log *log)
+{
+    return history_level(&log->history, log->commit.position) >= MACHINES_LEVEL;
+}
+
 /* Whether there may be machines of which this member has yet to hear. */
 static inline bool log_lacks_registry(const struct log *log)
 {

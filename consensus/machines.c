@@ -3,14 +3,9 @@
 #include "common/base/invariant.h"
 #include "consensus/private/rules.h"
 
-static bool has_machines_level(const struct log *log)
-{
-    return history_level(&log->history, log->commit.position) >= MACHINES_LEVEL;
-}
-
 enum reply_status replica_allows_machines(const struct replica *replica)
 {
-    if (replica_established(replica) && has_machines_level(&replica->log))
+    if (replica_established(replica) && log_has_machines_level(&replica->log))
         return REPLY_OK;
     bool is_near = replica->log.history.proposed_level >= MACHINES_LEVEL ||
                    level_known_to_all(replica) >= MACHINES_LEVEL;
@@ -20,7 +15,7 @@ enum reply_status replica_allows_machines(const struct replica *replica)
 bool replica_append_registry(struct replica *replica, const struct registry *registry)
 {
     const struct log *log = &replica->log;
-    assert(has_machines_level(log));
+    assert(log_has_machines_level(log));
     return trim_append(replica, log_untrimmed_index(log), registry);
 }
 
@@ -35,7 +30,7 @@ void replica_restate_registry(struct replica *replica)
     const struct log *log = &replica->log;
     uint64_t outdated = max_u64(replica->epoch_start.position, log->first.position);
     outdated = max_u64(outdated, log->history.level_end);
-    if (has_machines_level(log) &&
+    if (log_has_machines_level(log) &&
         (log->history.registries.count == 0 || log->history.proposal_end <= outdated))
         replica_append_registry(replica, log_latest_registry(log));
 }

@@ -14,7 +14,7 @@ bool trim_append(struct replica *replica, uint64_t oldest_index, const struct re
         return false;
     assert(oldest_index <= log->commit.index + 1);
     struct record record = {.kind = RECORD_TRIM};
-    bool has_machines = history_level(&log->history, log->commit.position) >= MACHINES_LEVEL;
+    bool has_machines = log_has_machines_level(log);
     struct slice payload = {{(const uint8_t *)&oldest_index, (const uint8_t *)registry},
                             {sizeof oldest_index, has_machines ? registry_bytes(registry) : 0}};
     return replica_append(replica, &record, payload);
