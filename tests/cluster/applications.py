@@ -47,3 +47,12 @@ def running(command: Sequence[object], output: Path,
             yield process
         finally:
             process.kill()
+
+
+def manual_examples(page: str, folder: Path) -> Iterator[Path]:
+    """Compiles the C examples of a page in docs/coding, each as it is asked for."""
+    manual = (ROOT / "docs/coding" / page).read_text()
+    for number, example in enumerate(re.findall(r"```c\n(.*?)```", manual, re.DOTALL)):
+        source = folder / f"example{number}.c"
+        source.write_text(example)
+        yield compile_program(source, folder)

@@ -1,12 +1,11 @@
 """libbaton's calls on keys, used by C programs that check what they get."""
 
-import re
 from pathlib import Path
 
 import pytest
 
-from applications import compile_program, environment
-from programs import ROOT, run
+from applications import compile_program, environment, manual_examples
+from programs import run
 
 
 @pytest.fixture(scope="module")
@@ -38,10 +37,6 @@ def test_pipelined_changes_and_long_ranges(cluster, tmp_path):
 
 
 def test_the_examples_in_the_manual_work(cluster, tmp_path):
-    manual = (ROOT / "docs/coding/keys.md").read_text()
-    outputs = []
-    for example in re.findall(r"```c\n(.*?)```", manual, re.DOTALL):
-        source = tmp_path / "example.c"
-        source.write_text(example)
-        outputs.append(run(compile_program(source, tmp_path), env=environment(cluster)).stdout)
+    outputs = [run(program, env=environment(cluster)).stdout
+               for program in manual_examples("keys.md", tmp_path)]
     assert outputs == ["workers/a = 10.0.0.1\nworkers/b = 10.0.0.2\n", "the owner is me\n"]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from applications import LIBRARIES, compile_program, environment
+from applications import LIBRARIES, compile_program, environment, manual_examples
 from programs import PATIENCE, ROOT, run, tethered
 from scratch import Cluster
 
@@ -41,12 +41,8 @@ def test_it_cannot_exit_print_or_take_over_signals() -> None:
 
 
 def test_the_examples_in_the_manual_work(cluster: Cluster, tmp_path: Path) -> None:
-    manual = (ROOT / "docs/coding/library.md").read_text()
-    outputs = []
-    for example in re.findall(r"```c\n(.*?)```", manual, re.DOTALL):
-        source = tmp_path / "example.c"
-        source.write_text(example)
-        outputs.append(run(compile_program(source, tmp_path), env=environment(cluster)).stdout)
+    outputs = [run(program, env=environment(cluster)).stdout
+               for program in manual_examples("library.md", tmp_path)]
     assert outputs == ["1: hello\n", "all committed\n", "took over at entry 10001\n"]
     assert cluster.read() == ["hello"] + ["tick"] * 10000 + ["mine"]
 

@@ -2,7 +2,6 @@
 
 import os
 import random
-import re
 import signal
 import struct
 import subprocess
@@ -11,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from applications import compile_program, environment, running
+from applications import compile_program, environment, manual_examples, running
 from backups import QUICK, back_up, recover, wipe
 from locks import HOUR_MS, queue_of, value_of, wait_gone, wait_queue
-from programs import BUILD, PATIENCE, ROOT, SANITIZER_REPORT, run, tethered
+from programs import BUILD, PATIENCE, SANITIZER_REPORT, run, tethered
 from raw_session import session_with, wait_no_sessions
 
 OK, AGAIN, INVALID, NO_LEASE, NOT_HOLDER = 0, 1, 6, 27, 29
@@ -350,9 +349,8 @@ def test_a_restore_voids_tokens_and_new_ones_are_higher(make_cluster, start, tmp
 
 
 def test_the_example_in_the_manual_works(alone, tmp_path):
-    (example,) = re.findall(r"```c\n(.*?)```", (ROOT / "docs/coding/locks.md").read_text(), re.S)
-    (tmp_path / "example.c").write_text(example)
-    run(compile_program(tmp_path / "example.c", tmp_path), env=environment(alone))
+    (program,) = manual_examples("locks.md", tmp_path)
+    run(program, env=environment(alone))
     assert alone.read() == ["report"] and queue_of(alone, "nightly") == []
 
 

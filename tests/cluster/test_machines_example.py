@@ -1,8 +1,6 @@
 """The machines that a user would copy: examples/kv.c, and the manual's counter."""
 
-import re
-
-from applications import compile_program, environment
+from applications import environment, manual_examples
 from backups import LONG, QUICK, back_up, recover, wipe
 from machines import EXAMPLE, MIB, Talker, listed
 from programs import ROOT, run
@@ -16,10 +14,7 @@ def test_the_store_is_short():
 
 
 def test_the_manuals_counter_counts(make_cluster, tmp_path):
-    source = tmp_path / "counter.c"
-    manual = (ROOT / "docs/coding/machines.md").read_text()
-    source.write_text(re.findall(r"```c\n(.*?)```", manual, re.DOTALL)[0])
-    program, settings = compile_program(source, tmp_path), environment(make_cluster(1))
+    program, settings = next(manual_examples("machines.md", tmp_path)), environment(make_cluster(1))
     assert [run(program, env=settings).stdout for _ in range(2)] == ["3 bytes so far\n",
                                                                      "6 bytes so far\n"]
 
