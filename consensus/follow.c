@@ -34,6 +34,22 @@ static bool set_aside(struct replica *replica, const struct grant_request *reque
     return true;
 }
 
+/* Rule 15: it has trimmed, or skipped ahead, behind a snapshot that a recovery has lost. */
+static bool starts_beyond_hold(const struct log *log, const struct grant_request *request)
+{
+    bool is_recovering = (request->head.flags & GRANT_FOR_RECOVERY) != 0 &&
+                         !MUTATED("first-recovery-leaves-stranded");
+    return (is_recovering || request->outline.recovery.era != 0) &&
+           !hold_allows(request->hold, log->first) && !MUTATED("follower-stays-stranded");
+}
+
+/* Then this copy of the log goes only once a majority of the others has synced one. */
+static bool recovery_can_spare_it(const struct grant_request *request)
+{
+    return (request->head.flags & (GRANT_FOR_RECOVERY | GRANT_NEEDS_ALL)) == GRANT_FOR_RECOVERY &&
+           !MUTATED("recovery-spares-nobody");
+}
+
 /* Makes our log a prefix of the leader's, from which it can go on. */
 static enum grant_verdict match_leader(struct replica *replica, int peer,
                                        const struct grant_request *request)
@@ -53,9 +69,9 @@ static enum grant_verdict match_leader(struct replica *replica, int peer,
     if (found.match == MATCH_NONE && outline_hides_a_cut(&request->outline, log))
         dropped_from = log->first.position;
     bool retracts = found.accord != ACCORD_WHOLE && dropped_from < log_rank(log).tail;
-    /* Rule 15: it has trimmed behind a snapshot that a recovery has lost. */
-    if (found.match != MATCH_NONE && request->outline.recovery.era != 0 &&
-        !hold_allows(request->hold, log->first) && !MUTATED("follower-stays-stranded")) {
+    if (found.match != MATCH_NONE && starts_beyond_hold(log, request)) {
+        if (recovery_can_spare_it(request))
+            return GRANT_WOULD_RESTART;
         found.match = MATCH_NONE;
         dropped_from = log->first.position;
         retracts = true;

@@ -5,6 +5,15 @@
 /* A write that takes this many timeouts is given up, so that it pins no buffer for long. */
 #define WRITE_PATIENCE 4
 
+/* Rule 15. A follower cannot help a recovery with a log that lacks what machines need. */
+static bool needs_the_spared(const struct replica *replica)
+{
+    const struct cluster_view *view = replica->view;
+    uint16_t others = view->alive & ~view_standing(view, STANDING_FORKED) & ~replica->spared;
+    return replica->spared != 0 && !is_majority(others, replica_voters(replica)) &&
+           !MUTATED("recovery-waits-for-the-spared");
+}
+
 static void fill_request(const struct replica *replica, uint64_t around_epoch,
                          struct grant_request *request)
 {
@@ -22,12 +31,13 @@ static void fill_request(const struct replica *replica, uint64_t around_epoch,
     if (replica_established(replica)) {
         request->head.flags = GRANT_ESTABLISHED;
     } else if (replica_is_recovering_cluster(replica)) {
-        request->head.flags = GRANT_FOR_RECOVERY;
+        request->head.flags =
+            GRANT_FOR_RECOVERY | (needs_the_spared(replica) ? GRANT_NEEDS_ALL : 0);
         request->outline.recovery =
             history_span_before(&log->history, replica->epoch_start.position).recovery;
     }
-    if (request->level >= MACHINES_LEVEL && log_latest_registry(log)->count == 0 &&
-        log_committed_registry(log)->count == 0)
+    if (request->level >= MACHINES_LEVEL && log->history.registries.count > 0 &&
+        log_latest_registry(log)->count == 0 && log_committed_registry(log)->count == 0)
         request->head.flags |= GRANT_NO_MACHINES;
 }
 
@@ -88,7 +98,7 @@ void lead_begin(struct replica *replica)
     replica->inherited = log_rank(log);
     replica->ring_start = log_stored(log).position;
     replica->successor = NO_MEMBER;
-    replica->ahead = 0;
+    replica->ahead = replica->spared = 0;
     log->sync_wanted = 0;
 
     append_epoch_start(replica);
@@ -154,6 +164,8 @@ void lead_on_grant_reply(struct replica *replica, int peer, const struct grant_r
     }
     replica->ahead = reply->verdict == GRANT_AHEAD ? replica->ahead | member_bit(peer)
                                                    : without_member(replica->ahead, peer);
+    if (reply->verdict == GRANT_WOULD_RESTART)
+        replica->spared |= member_bit(peer);
     if (reply->verdict == GRANT_AHEAD &&
         log_rank(&replica->log).tail < replica->log.tail.position) {
         replica_withdraw(replica, "a member with a better log has returned");

@@ -19,19 +19,39 @@ bool replica_append_registry(struct replica *replica, const struct registry *reg
     return trim_append(replica, log_untrimmed_index(log), registry);
 }
 
+/* Only a recovery can make a leader of a log that had yet to reach the registry. */
+bool recovery_has_lost_registry(const struct log *log)
+{
+    struct recovery recovery = log_recovery(log);
+    return log->history.registries.count == 0 && log_lacks_registry(log) && recovery.era != 0 &&
+           recovery.position >= log->first.position && !MUTATED("lost-registry-counts-as-empty");
+}
+
+static void append_stand_in(struct replica *replica)
+{
+    struct machine stand_in = {.id = replica->io.random(replica->io.context) | 1,
+                               .flags = MACHINE_STANDS_FOR_LOST,
+                               .name = KEY_STORE_NAME};
+    if (replica_append_registry(replica, &(struct registry){.count = 1, .machines = {stand_in}}))
+        NOTE(replica, "the recovery took a log that lacks the list of machines: all are lost");
+}
+
 /*
- * A leader has every committed record from its log's start, and the latest registry lies behind
- * all that it holds. So one that has seen none knows that there are no machines. A follower does
- * not, after it has skipped ahead or a recovery has cut its log. So each epoch has the registry,
- * and keeps it.
+ * An elected leader has every committed record from its log's start, and the latest registry lies
+ * behind all that it holds. So one that has seen none knows that there are no machines. A follower
+ * does not, after it has skipped ahead or a recovery has cut its log. So each epoch has the
+ * registry, and keeps it.
  */
 void replica_restate_registry(struct replica *replica)
 {
     const struct log *log = &replica->log;
     uint64_t outdated = max_u64(replica->epoch_start.position, log->first.position);
     outdated = max_u64(outdated, log->history.level_end);
-    if (log_has_machines_level(log) &&
-        (log->history.registries.count == 0 || log->history.proposal_end <= outdated))
+    if (!log_has_machines_level(log))
+        return;
+    if (recovery_has_lost_registry(log))
+        append_stand_in(replica);
+    else if (log->history.registries.count == 0 || log->history.proposal_end <= outdated)
         replica_append_registry(replica, log_latest_registry(log));
 }
 

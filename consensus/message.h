@@ -42,6 +42,7 @@ enum message_flag {
     GRANT_ESTABLISHED = 1 << 5,  /* request: the leader has committed a record of its own */
     GRANT_FOR_RECOVERY = 1 << 6, /* request: it has not, and that record names a recovery */
     GRANT_NO_MACHINES = 1 << 7,  /* request: their level is in force, and none is registered */
+    GRANT_NEEDS_ALL = 1 << 8,    /* request: no majority is left without GRANT_WOULD_RESTART */
 };
 
 struct message_head {
@@ -84,8 +85,9 @@ struct grant_request {
 enum grant_verdict {
     GRANT_GIVEN = 1,
     GRANT_REFUSED = 2,
-    GRANT_NEEDS_SPANS = 3, /* ask again with a window around `last_epoch` */
-    GRANT_AHEAD = 4,       /* this log is better than the one that the recovery took */
+    GRANT_NEEDS_SPANS = 3,   /* ask again with a window around `last_epoch` */
+    GRANT_AHEAD = 4,         /* this log is better than the one that the recovery took */
+    GRANT_WOULD_RESTART = 5, /* it would have to give up its log, for a recovery yet to commit */
 };
 
 struct grant_reply {

@@ -12,6 +12,8 @@ bool trim_append(struct replica *replica, uint64_t oldest_index, const struct re
     const struct log *log = &replica->log;
     if (!replica_established(replica) || log->commit.position < log->history.proposal_end)
         return false;
+    if (recovery_has_lost_registry(log) && !registry_was_lost(registry))
+        return false;
     assert(oldest_index <= log->commit.index + 1);
     struct record record = {.kind = RECORD_TRIM};
     bool has_machines = log_has_machines_level(log);

@@ -10,6 +10,14 @@ static bool is_void(const struct kv *kv, int64_t token)
     return token < kv->visible.jumped && !MUTATED("void-token-holds");
 }
 
+/* At least so long has passed. */
+static uint64_t time_since_jump(const struct kv *kv, uint64_t now_ns)
+{
+    if (kv->visible.jumped == 0)
+        return UINT64_MAX;
+    return add_saturating(kv->clock.reading_ns, subtract_saturating(now_ns, kv->clock.read_at_ns));
+}
+
 static void start_again(const struct kv *kv, struct kv_search *search)
 {
     kv_answer_restart(search);
@@ -98,8 +106,10 @@ enum kv_progress kv_run_holder(struct kv *kv, struct kv_search *search, uint64_t
         }
         if (token == 0 ? is_void(kv, contending->lowest) : !contending->is_present)
             return answer_nobody(search);
-        if (contending->predecessor == 0)
+        if (contending->predecessor == 0) {
+            search->answer.total = time_since_jump(kv, now_ns);
             return KV_ANSWERED;
+        }
         kv_answer_restart(search);
         contending->is_waiting = true;
         enum kv_progress progress = await_deletion(kv, search, budget);

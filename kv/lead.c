@@ -22,8 +22,8 @@ void kv_begin_leading(struct kv *kv, struct kv_term term, uint64_t now_ns)
                                          .must_mark = kv->leases.count > 0,
                                          .clock_interval_ns = FIRST_CLOCK_INTERVAL_NS,
                                          .kept_bytes = UINT64_MAX};
-    /* With no mark to measure, the time since the last KV_CLOCK is of no use. */
-    if (kv->leases.marked == 0)
+    /* With no mark and no jump to measure from, the time since the last KV_CLOCK is of no use. */
+    if (kv->leases.marked == 0 && kv->visible.jumped == 0)
         kv->clock.read_at_ns = now_ns;
 }
 
@@ -38,9 +38,12 @@ static uint64_t timing_due_ns(const struct kv *kv)
         return UINT64_MAX;
     if (!kv_is_ready(kv))
         return 0;
-    if (kv->leases.marked == 0)
+    if (kv->leases.marked > 0)
+        return kv->clock.read_at_ns + kv->leadership.clock_interval_ns;
+    if (kv->visible.jumped == 0)
         return UINT64_MAX;
-    return kv->clock.read_at_ns + kv->leadership.clock_interval_ns;
+    /* So that a member which restarts knows the jump to be old. That takes 50 records in a year. */
+    return kv->clock.read_at_ns + max_u64(FIRST_CLOCK_INTERVAL_NS, kv->clock.reading_ns / 2);
 }
 
 static uint64_t expiry_due_ns(const struct kv *kv)

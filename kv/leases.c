@@ -26,9 +26,7 @@ GENERATE_TREE(attachment_tree, attachment, node, compare_attachments)
 uint64_t kv_lease_padded_ns(const struct lease *lease)
 {
     uint64_t ttl_ns = lease->terms.ttl_ns;
-    if (MUTATED("lease-ends-early"))
-        return ttl_ns / 2;
-    return ttl_ns + (ttl_ns + 99) / 100 * KV_CLOCK_DRIFT_PERCENT;
+    return MUTATED("lease-ends-early") ? ttl_ns / 2 : kv_padded_ns(ttl_ns);
 }
 
 struct lease *kv_lease_seek(const struct leases *leases, int64_t id)

@@ -96,7 +96,7 @@ static int64_t jump_target(int64_t present, int64_t by_the_time)
 }
 
 /* Number: the revision that the time of day gives. Amount: the era. */
-static bool apply_jump(struct kv *kv, uint64_t *budget)
+static bool apply_jump(struct kv *kv, uint64_t now_ns, uint64_t *budget)
 {
     const struct kv_arguments *arguments = &kv->job.order.arguments;
     int64_t target = jump_target(kv->visible.revision, arguments->number);
@@ -106,6 +106,9 @@ static bool apply_jump(struct kv *kv, uint64_t *budget)
         return false;
     kv->working.revision = kv->working.jumped = target;
     kv->era = arguments->amount;
+    /* No lease is marked now, so the lease clock can start again, and tell the time since. */
+    if (!MUTATED("jump-seems-long-ago"))
+        kv->clock = (struct lease_clock){0, now_ns};
     return true;
 }
 
@@ -130,7 +133,7 @@ static bool work(struct kv *kv, uint64_t now_ns, uint64_t *budget)
     case KV_CLOCK:
         return kv_apply_clock(kv, now_ns, budget);
     default:
-        return apply_jump(kv, budget);
+        return apply_jump(kv, now_ns, budget);
     }
 }
 

@@ -126,9 +126,6 @@ bool kv_end_restore(struct kv *kv, uint64_t now_ns);
 
 /* Leading */
 
-/* A lease ends no sooner than its time if no clock runs this much faster than its holder's. */
-#define KV_CLOCK_DRIFT_PERCENT 10
-
 struct kv_term {
     uint64_t era;     /* of the log's latest recovery, or zero */
     uint64_t wall_us; /* since 1970. After a recovery, revisions go on from the time */

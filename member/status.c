@@ -229,6 +229,10 @@ static bool tell_stranded_keys(const struct teller *teller)
                     "`baton status --node %d`. If all is well there, stop this member, move its "
                     "data folder away, and start it again",
                     leader);
+    if (registry_was_lost(log_latest_registry(context->log)))
+        return TELL(teller, "a recovery has lost the key store and every machine, so they are "
+                            "refused. Restore a backup, or let all start empty with `baton "
+                            "machine drop " KEY_STORE_NAME "`");
     return TELL(teller, "the key store is stranded, with no snapshot to start from, so keys and "
                         "locks are refused. Restore a backup, or give up every key with `baton "
                         "machine drop " KEY_STORE_NAME "`");

@@ -134,6 +134,9 @@ int archive_check(struct archive *archive, struct history *history, struct error
     history_raise_level(history, head->level);
     if (archive_walk(archive, "checking", add_to_history, history, error) != 0)
         return -1;
+    /* A machine would have held the backup's start before the registry that names it. */
+    if (head->level >= MACHINES_LEVEL && history->registries.count == 0 && !head->lacks_registry)
+        history_note_no_machines(history, head->first);
     if (history->proposed_level <= HIGHEST_LEVEL)
         return 0;
     return error_set(error,

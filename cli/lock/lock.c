@@ -139,7 +139,7 @@ static int contend(struct locker *locker)
     if (code == BATON_OK)
         return hold(locker, token);
     if (code == BATON_NOT_HOLDER) {
-        complain("the lock %s is busy", locker->name);
+        complain("%s: %s", locker->name, baton_lock_message(locker->lock));
         return EXIT_BUSY;
     }
     if (code != BATON_AGAIN)

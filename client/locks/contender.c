@@ -35,6 +35,8 @@ static void set_place(struct baton_lock *lock, enum place_in_queue place)
 static void lose_place(struct baton_lock *lock, const char *why)
 {
     lock->contender.token = 0;
+    lock->contender.retry_at_ns =
+        min_u64(lock->contender.retry_at_ns, clock_now_ns() + RETRY_PAUSE_NS);
     pthread_mutex_lock(&lock->keeper.mutex);
     if (is_waiting(lock))
         lock->place = PLACE_JOINING;
@@ -107,9 +109,27 @@ static enum baton_code join(struct baton_lock *lock)
     if (code != BATON_OK)
         return code;
     contender->token = (int64_t)outcome.value;
+    contender->clear_at_ns = UINT64_MAX;
     contender->terms = keys_terms_after(&outcome);
     contender->query = (struct kv_query){.kind = KV_QUERY_HOLDER};
     return look_up(lock);
+}
+
+/*
+ * A recovery may have lost the key of a holder that is cut off, and counts on its lease. Nobody
+ * knows that lease's ttl any more, but the contenders for one lock mostly have the same.
+ */
+static bool waits_out_a_recovery(struct baton_lock *lock, uint64_t passed_ns)
+{
+    struct contender *contender = &lock->contender;
+    uint64_t ttl_ns = max_u64(lock->keeper.ttl_ns, KEEPER_DEFAULT_TTL_NS);
+    uint64_t now_ns = clock_now_ns();
+    uint64_t left_ns = time_left(kv_padded_ns(ttl_ns), passed_ns);
+    contender->clear_at_ns = min_u64(contender->clear_at_ns, now_ns + left_ns);
+    if (contender->clear_at_ns <= now_ns)
+        return false;
+    contender->retry_at_ns = contender->clear_at_ns;
+    return true;
 }
 
 static void take_answer(struct baton_lock *lock, const struct kv_answer *answer)
@@ -124,7 +144,10 @@ static void take_answer(struct baton_lock *lock, const struct kv_answer *answer)
 
     struct kv_items items = kv_items_of(answer);
     const struct kv_item *holder = kv_items_next(&items);
-    if (holder != NULL && holder->created == contender->token) {
+    bool is_oldest = holder != NULL && holder->created == contender->token;
+    if (is_oldest && waits_out_a_recovery(lock, answer->total)) {
+        set_place(lock, PLACE_HELD_UP);
+    } else if (is_oldest) {
         contender->query = (struct kv_query){
             .kind = KV_QUERY_WATCH, .flags = KV_NO_PUTS, .revision = answer->latest + 1};
         set_place(lock, PLACE_FIRST);

@@ -152,6 +152,9 @@ static enum baton_code explain_wait(struct baton_lock *lock, enum baton_code cod
     if (lock->place == PLACE_BEHIND)
         return keeper_fail(keeper, code == BATON_AGAIN ? code : BATON_NOT_HOLDER,
                            "another holds it, or is ahead in its queue");
+    if (lock->place == PLACE_HELD_UP)
+        return keeper_fail(keeper, code == BATON_AGAIN ? code : BATON_NOT_HOLDER,
+                           "a holder from before the recovery may be at work for up to a ttl");
     return keeper_fail(keeper, code, "the cluster has not answered in time");
 }
 
@@ -181,7 +184,7 @@ enum baton_code baton_lock_try(struct baton_lock *lock, int64_t *token)
     join(lock);
     enum baton_code code;
     while ((code = take_turn(lock, token)) == BATON_AGAIN && lock->place != PLACE_BEHIND &&
-           keeper_await(keeper, deadline_ns))
+           lock->place != PLACE_HELD_UP && keeper_await(keeper, deadline_ns))
         continue;
     if (code == BATON_AGAIN) {
         code = explain_wait(lock, BATON_TIMED_OUT);

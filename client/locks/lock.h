@@ -15,8 +15,9 @@ enum place_in_queue {
     PLACE_OUT, /* the caller does not want it */
     PLACE_JOINING,
     PLACE_BEHIND,
-    PLACE_FIRST,  /* the caller has yet to be told */
-    PLACE_HOLDER, /* it has been, and the keeper says whether that still holds */
+    PLACE_HELD_UP, /* it is first, but a holder from before a recovery may still be at work */
+    PLACE_FIRST,   /* the caller has yet to be told */
+    PLACE_HOLDER,  /* it has been, and the keeper says whether that still holds */
     PLACE_REFUSED,
 };
 
@@ -35,6 +36,7 @@ struct contender {
     struct lookup_terms terms;
     struct kv_query query; /* the open lookup's, or the next */
     uint64_t retry_at_ns;
+    uint64_t clear_at_ns; /* when PLACE_HELD_UP is over, for this token */
     uint64_t command[(BATON_MAX_LOCK_VALUE_BYTES + 4 * KIB) / sizeof(uint64_t)];
 };
 

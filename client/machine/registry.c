@@ -49,6 +49,10 @@ enum baton_code machines_outcome(struct baton *client, const struct operation *o
                            "a recovery took a log that lacks what machine %s needs: restore a "
                            "backup, or use `baton machine drop`",
                            name);
+    case MACHINE_ALL_LOST:
+        return handle_fail(client, BATON_TRIMMED,
+                           "a recovery has lost every machine: restore a backup, or let all start "
+                           "empty with `baton machine drop " KEY_STORE_NAME "`");
     default:
         return keys_outcome(client, operation);
     }

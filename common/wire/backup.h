@@ -45,7 +45,8 @@ struct backup_head {
     /* These are zero in version 1. The first two go with the span, as in consensus/history.h. */
     uint64_t span_stamp;
     struct backup_recovery recovery;
-    uint64_t level;
+    uint32_t level;
+    uint32_t lacks_registry; /* 1 if its member had yet to hear which machines there are */
 };
 _Static_assert(sizeof(struct backup_head) == 256, "a stored format");
 

@@ -24,6 +24,15 @@
 #define KV_MIN_TTL_NS (10 * MILLISECOND)
 #define KV_MAX_TTL_NS (SECOND * 86400 * 365 * 100)
 
+/* A lease ends no sooner than its time if no clock runs this much faster than its holder's. */
+#define KV_CLOCK_DRIFT_PERCENT 10
+
+/* How long anybody else must wait for a holder's ttl to be over. */
+static inline uint64_t kv_padded_ns(uint64_t ttl_ns)
+{
+    return ttl_ns + (ttl_ns + 99) / 100 * KV_CLOCK_DRIFT_PERCENT;
+}
+
 enum kv_code {
     KV_OK = 0,
     KV_MALFORMED = 1,
@@ -166,7 +175,8 @@ enum kv_query_kind {
     /*
      * The key is a lock's name. Gives the oldest key under NAME/, or none if a recovery has voided
      * its token. Unless `number` is zero, that is a contender's token, and the query waits until
-     * this holds the lock (and is given), or is gone or void (and nothing is).
+     * this holds the lock (and is given), or is gone or void (and nothing is). With a holder, the
+     * answer's total is how many ns at least have passed since the latest recovery, or UINT64_MAX.
      */
     KV_QUERY_HOLDER = 4,
     /*

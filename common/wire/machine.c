@@ -58,6 +58,12 @@ const struct machine *registry_find_id(const struct registry *registry, uint64_t
     return NULL;
 }
 
+bool registry_was_lost(const struct registry *registry)
+{
+    const struct machine *store = registry_find(registry, KEY_STORE_NAME);
+    return store != NULL && (store->flags & MACHINE_STANDS_FOR_LOST) != 0;
+}
+
 struct log_hold registry_hold(const struct registry *registry)
 {
     struct log_hold hold = NO_HOLD;

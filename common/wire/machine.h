@@ -16,6 +16,9 @@
 enum machine_flag {
     MACHINE_ALL_ENTRIES = 1 << 0, /* it applies every entry, and not only its own proposals */
     MACHINE_SUCCESSOR = 1 << 1,   /* a key store in place of one that was dropped */
+    /* A stranded key store that stands for every machine, after a recovery has lost the registry.
+     */
+    MACHINE_STANDS_FOR_LOST = 1 << 2,
 };
 
 /* A snapshot is the payloads of the chunks with its id, which all lie from `from` to `end`. */
@@ -60,6 +63,9 @@ bool registry_decode(struct registry *registry, struct slice bytes);
 /* Both give NULL if there is none. */
 const struct machine *registry_find(const struct registry *registry, const char *name);
 const struct machine *registry_find_id(const struct registry *registry, uint64_t id);
+
+/* Until that stand-in is dropped, no machine may start empty as if it were new. */
+bool registry_was_lost(const struct registry *registry);
 
 /* Letters, digits, and ".-_", from 1 to 63 of them. */
 bool machine_name_is_valid(const char *name, size_t length);
@@ -144,6 +150,7 @@ enum machine_refusal {
     MACHINE_NOT_DUE = 37,
     MACHINE_NOT_YOUR_TURN = 38,
     MACHINE_STRANDED = 39, /* a recovery took a log that lacks its snapshot */
+    MACHINE_ALL_LOST = 40, /* or one that lacks the registry itself */
 };
 
 /* The answer to a LOOKUP_MACHINES. */

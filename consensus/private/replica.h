@@ -201,6 +201,7 @@ struct replica {
     uint64_t fed; /* counts completed writes from the segments */
     uint16_t granted;
     uint16_t ahead;     /* the peers that last refused a grant because their log is better */
+    uint16_t spared;    /* and those that have refused with GRANT_WOULD_RESTART */
     bool ring_was_full; /* since the last heartbeat */
     struct backlog backlog;
     uint8_t *batch; /* a private copy of the one being appended */

@@ -103,7 +103,8 @@ static struct backup_head make_head(const struct backups *backups, const struct 
         .recovery = {span.recovery.era, span.recovery.epoch, span.recovery.position,
                      span.recovery.index, span.recovery.configuration_version,
                      span.recovery.previous_era},
-        .level = history_level(&log->history, log->commit.position),
+        .level = (uint32_t)history_level(&log->history, log->commit.position),
+        .lacks_registry = log_lacks_registry(log),
     };
 }
 

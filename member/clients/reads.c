@@ -92,7 +92,8 @@ static bool knows_oldest(const struct context *context)
 {
     const struct log *log = context->log;
     bool will_learn = replica_is_catching_up(context->replica) ||
-                      log->commit.position < log->history.proposal_end;
+                      (log->commit.position < log->history.proposal_end &&
+                       !MUTATED("trimmed-before-registry-commits"));
     return !log_is_partial(log) || !will_learn || MUTATED("carried-entries-called-trimmed");
 }
 

@@ -51,6 +51,8 @@ static bool take_register(const struct step *step)
         return answer(step, REPLY_INVALID, 0);
     if (machine_name_is_built_in(machine.name))
         return refuse(step, MACHINE_BUILT_IN);
+    if (registry_was_lost(step->registry))
+        return refuse(step, MACHINE_ALL_LOST);
     const struct machine *known = registry_find(step->registry, machine.name);
     if (known != NULL && known->flags != machine.flags)
         return refuse(step, MACHINE_OTHER_FLAGS);

@@ -1,6 +1,7 @@
 """Taking, holding up and restoring backups."""
 
 import contextlib
+import ctypes
 import json
 import os
 import pty
@@ -23,6 +24,12 @@ SOURCE_OFFSET = 184  # where the header names the member that it came from
 
 def back_up(cluster: Cluster, path: Path, *arguments: object) -> Any:
     return cluster.baton_json(LONG, "backup", path, *arguments)
+
+
+def checksum(data: bytes) -> bytes:
+    function = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
+    function.restype = ctypes.c_uint64
+    return struct.pack("<Q", function(bytes(data), ctypes.c_size_t(len(data))))
 
 
 def full_log(cluster: Cluster, *arguments: object) -> list[str]:

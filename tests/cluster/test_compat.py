@@ -1,6 +1,5 @@
 """What earlier versions wrote must open whole, and what newer ones wrote must stay untouched."""
 
-import ctypes
 import json
 import re
 import shutil
@@ -12,7 +11,7 @@ from typing import Callable
 import pytest
 
 from applications import compile_program, environment
-from backups import QUICK, full_log, recover, snapshot, xadd_once
+from backups import QUICK, checksum, full_log, recover, snapshot, xadd_once
 from disks import SMALL_RING, wait_verified
 from keys import kv, put
 from programs import BATOND, ROOT, exported_symbols, run
@@ -98,12 +97,6 @@ def test_a_program_of_the_first_release_runs(
     # It fills option structs in by position, and they have grown since.
     program = compile_program(source, tmp_path, "-Wno-missing-field-initializers")
     run(program, spare, env=environment(cluster))
-
-
-def checksum(data: bytes) -> bytes:
-    function = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
-    function.restype = ctypes.c_uint64
-    return struct.pack("<Q", function(bytes(data), ctypes.c_size_t(len(data))))
 
 
 def make_newer(path: Path, magic: bytes, offset: int) -> None:

@@ -348,6 +348,25 @@ def test_a_restore_voids_tokens_and_new_ones_are_higher(make_cluster, start, tmp
     assert cluster.read() == ["fresh"]
 
 
+def test_a_lock_whose_key_a_restore_lost_is_not_free_for_a_ttl(alone, start, tmp_path):
+    forgotten, successor, hasty = (start(alone) for _ in range(3))
+    back_up(alone, tmp_path / "backup")
+    forgotten.hold(ttl_ms=2500)
+    wipe(*alone.members)
+    lost_at = time.monotonic()
+    alone.baton("restore", tmp_path / "backup")
+    recover(alone)
+
+    hasty("lock", HOUR_MS, "job")
+    hasty("try", code=NOT_HOLDER)
+    assert "before the recovery" in hasty.message
+    successor.hold(ttl_ms=2500)
+    assert time.monotonic() > lost_at + 2.5
+    forgotten("check", code=NOT_HOLDER)
+    hasty("lock", 2500, "other")
+    hasty("try")
+
+
 def test_the_example_in_the_manual_works(alone, tmp_path):
     (program,) = manual_examples("locks.md", tmp_path)
     run(program, env=environment(alone))

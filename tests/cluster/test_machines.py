@@ -6,13 +6,15 @@ from pathlib import Path
 import pytest
 
 from applications import compile_program
-from backups import LONG, QUICK, back_up, recover, wipe
+from backups import LONG, QUICK, back_up, checksum, recover, wipe
 from disks import segments
 from machines import MIB, Replica, listed
 
 RETAIN = "16MiB"
 GAP = 16 * MIB  # of log between snapshots, under that
 BIG = MIB // 4
+LACKS_REGISTRY_OFFSET, BACKUP_HEAD_BYTES = 252, 256
+FIRST_POINT, END_POINT = slice(40, 64), slice(88, 112)  # in that header
 
 
 @pytest.fixture(scope="module")
@@ -295,6 +297,44 @@ def test_only_a_replica_that_lost_nothing_goes_on_after_a_restore(lone, start):
         replica("sync", code="log replaced")
         replica("propose", 1, 1, code="log replaced")
     assert take_snapshot(level).state == start(lone, "counter").opening.state
+
+
+def back_up_no_registry(cluster):
+    """A backup that starts behind the last trim record, each of which names the machines."""
+    cluster.append("old")
+    cluster.baton("trim", 2)
+    file = cluster.folder / "backup"
+
+    def has_no_records():
+        file.unlink(missing_ok=True)
+        back_up(cluster, file)
+        head = file.read_bytes()
+        return head[FIRST_POINT] == head[END_POINT]
+
+    cluster.wait(has_no_records, "the trim record to be stored")
+
+
+def test_machines_work_after_the_restore_of_a_trimmed_log_that_had_none(lone, start):
+    back_up_no_registry(lone)
+    restore(lone)
+    assert start(lone, "counter")("propose", 1, 1).state[0] == 1
+
+
+def test_no_machine_starts_empty_unasked_from_a_log_that_lacks_the_registry(lone, start):
+    back_up_no_registry(lone)
+    data = bytearray((lone.folder / "backup").read_bytes())
+    data[LACKS_REGISTRY_OFFSET] = 1
+    data[:8] = checksum(data[8:BACKUP_HEAD_BYTES])
+    (lone.folder / "backup").write_bytes(data)
+    restore(lone)
+
+    assert "lost every machine" in start(lone, "counter", code="entry trimmed").opening.message
+    assert "stranded" in lone.baton("kv", "put", "a", "b", status=1).stderr
+    lone.wait(lambda: "every machine" in lone.wait_status(0)["trouble"], "status to say so")
+    lone.append("entries work")
+    lone.baton("machine", "drop", "baton.kv")
+    lone.baton("kv", "put", "a", "b")
+    assert start(lone, "counter")("propose", 1, 1).state[0] == 1
 
 
 def test_a_replica_stops_if_a_restore_loses_the_snapshot_that_it_started_from(lone, start):

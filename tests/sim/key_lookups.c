@@ -74,11 +74,17 @@ static void check_holder(struct client *client, const struct kv_answer *answer)
     struct key_client *keys = &client->keys;
     struct kv_items items = kv_items_of(answer);
     const struct kv_item *item = kv_items_next(&items);
-    int64_t holder = model_holder_at(client->world->model, answer->revision);
+    const struct model *model = client->world->model;
+    int64_t holder = model_holder_at(model, answer->revision);
     if (keys->query.number != 0 && keys->query.number != holder)
         holder = 0;
     client_require(client, (item != NULL ? item->created : 0) == holder,
                    "histories are linearizable: it was told of another holder than there was");
+    /* By the fastest clock that there is. */
+    uint64_t passed_ns =
+        (client->world->agenda.now_ns - model->jumped_ns) * SIM_FASTEST_CLOCK / 1024;
+    client_require(client, holder == 0 || model->void_below == 0 || answer->total <= passed_ns,
+                   "a lock's holder was told that the recovery is longer ago than it is");
     keys->token = holder != 0 ? holder : keys->token;
 }
 

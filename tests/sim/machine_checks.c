@@ -47,6 +47,13 @@ static void check_new_snapshot(struct world *world, const struct ledger_record *
 void check_machine_record(struct world *world, const struct ledger_record *record)
 {
     const struct registry *registry = record->registry;
+    if (registry_find(record->parent->registry, KEY_STORE_NAME) != NULL &&
+        registry_find(registry, KEY_STORE_NAME) == NULL)
+        world_fail(world, "the machines have gone without a word");
+    if (registry_was_lost(registry) && registry_find(registry, SIM_MACHINE_NAME) != NULL)
+        world_fail(world, "a lost machine has started empty without a word");
+    if (registry_was_lost(registry) && !world->is_stranded)
+        world_fail(world, "the machines are called lost, though a recovery had them");
     unsigned number =
         record_has_entries(&record->header) ? record->header.flags >> ENTRY_MACHINE_SHIFT : 0;
     for (const struct machine *machine = registry->machines;
@@ -84,13 +91,13 @@ void check_machines(struct host *host)
     struct observed *observed = &host->observed;
     if (world->model == NULL || world->is_split || commit == NULL)
         return;
-    bool has_trimmed = observed->has_first && log->first.position > observed->first &&
+    bool has_trimmed = observed->has_first && log->first.position > observed->first.position &&
                        observed->cuts == log->cuts && !log->keep.base_owed && !host->flipped &&
                        !world->wants_drop;
     if (has_trimmed)
         check_own_trim(host, commit);
     observed->has_first = !log->keep.base_owed;
-    observed->first = log->first.position;
+    observed->first = log->first;
     observed->cuts = log->cuts;
     world->tally.restores += observed->generation != host->node->keys.applier.generation &&
                              host->node->keys.applier.source.snapshot_id != 0;

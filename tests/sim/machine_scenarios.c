@@ -243,6 +243,93 @@ static void the_best_log_is_partial(struct world *world)
         world_fail(world, "a recovery has passed over a log with what a machine needs");
 }
 
+static bool lacks_what_is_held(const struct host *host, struct log_hold hold)
+{
+    return host->node != NULL && !hold_allows(hold, host->node->context.log->first);
+}
+
+/*
+ * Of five, host 4 skips ahead behind a snapshot whose end host 3 misses, and the rest are wiped.
+ * False if this seed's timing does not lead there.
+ */
+static bool skip_behind_a_lost_snapshot(struct world *world, struct log_hold *hold)
+{
+    struct host *hosts = world->hosts;
+    prepare(world);
+    world->size = 5;
+    start(world);
+    script_hold_down(&hosts[4]);
+    script_run_ms(world, draw_between(&world->agenda, 60, 90));
+    const struct log *source = hosts[3].node->context.log;
+    uint64_t tail = source->tail.position;
+    *hold = registry_hold(log_latest_registry(source));
+    script_hold_down(&hosts[3]);
+    for (int i = 0; i < 2000 && !lacks_what_is_held(script_leader(world), *hold); i++)
+        agenda_run(&world->agenda, 50 * MICROSECOND);
+    world->phase = PHASE_AUDIT;
+    script_release(&hosts[4]);
+    for (int i = 0; i < 10000 && !lacks_what_is_held(&hosts[4], *hold); i++)
+        agenda_run(&world->agenda, 5 * MICROSECOND);
+    bool has_skipped =
+        lacks_what_is_held(&hosts[4], *hold) && hosts[4].node->context.log->tail.position < tail;
+    for (int number = 0; number < 3; number++) {
+        script_hold_down(&hosts[number]);
+        faults_wipe(&hosts[number]);
+    }
+    return has_skipped;
+}
+
+/* Host 4 gives up its log only once the others have it all, since they are a majority. */
+static void a_recovery_can_spare_a_follower(struct world *world)
+{
+    struct log_hold hold;
+    bool has_skipped = skip_behind_a_lost_snapshot(world, &hold);
+    world->reckless = true;
+    world_heal(world, PHASE_HEALED, world->present);
+    script_run_ms(world, 40);
+    careless_recover(&world->hosts[3]);
+    for (int i = 0; i < 20000 && has_skipped && world->tally.recoveries == 0; i++) {
+        if (!lacks_what_is_held(&world->hosts[4], hold))
+            world_fail(world, "a log was set aside for a recovery that could do without it");
+        agenda_run(&world->agenda, 5 * MICROSECOND);
+    }
+    world_recover_if_stuck(world);
+}
+
+static void a_recovery_needs_a_follower(struct world *world)
+{
+    struct log_hold hold;
+    skip_behind_a_lost_snapshot(world, &hold);
+    world->reckless = true;
+    world_heal(world, PHASE_HEALED, member_bit(0) | member_bit(3) | member_bit(4));
+    world_recover_if_stuck(world);
+    world_demand(world, world_serves_clients, "a majority does not recover");
+    script_heal(world);
+}
+
+static bool lacks_registry(const struct host *host)
+{
+    return host->node != NULL && log_lacks_registry(host->node->context.log) &&
+           host->node->context.log->tail.position > host->node->context.log->first.position;
+}
+
+/* Host 2 has skipped ahead, and got a few records, when the rest are lost. */
+static void the_only_log_has_no_registry(struct world *world)
+{
+    struct host *hosts = world->hosts;
+    begin(world);
+    script_hold_down(&hosts[2]);
+    script_run_ms(world, 120);
+    script_release(&hosts[2]);
+    for (int i = 0; i < 10000 && !lacks_registry(&hosts[2]); i++)
+        agenda_run(&world->agenda, 10 * MICROSECOND);
+    for (int number = 0; number < 2; number++) {
+        script_hold_down(&hosts[number]);
+        faults_wipe(&hosts[number]);
+    }
+    recover(world);
+}
+
 static bool machine_is_registered(struct world *world)
 {
     return registry_find(world->ledger.tip->registry, SIM_MACHINE_NAME) != NULL;
@@ -283,6 +370,9 @@ const struct scenario machine_scenarios[] = {
     {"carried", a_wiped_member_is_asked_for_carried_entries},
     {"three-eras", entries_of_three_eras_are_kept},
     {"partial-source", the_best_log_is_partial},
+    {"spared-follower", a_recovery_can_spare_a_follower},
+    {"needed-follower", a_recovery_needs_a_follower},
+    {"no-registry", the_only_log_has_no_registry},
     {"dead-machine", a_dead_machine_fills_every_disk},
     {0},
 };

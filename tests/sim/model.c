@@ -146,6 +146,8 @@ static void take_duty(struct world *world, uint16_t kind, bool is_new)
     struct model *model = world->model;
     if (kind == KV_JUMP)
         model->void_below = model->revision = kv_revision(model->store);
+    if (kind == KV_JUMP && is_new)
+        model->jumped_ns = world->agenda.now_ns;
     for (int id = 1; id <= model->lease_count && kind == KV_EXPIRE; id++) {
         uint64_t left_ns = 0;
         if (!model->leases[id].exists || kv_time_left(model->store, id, 0, &left_ns))

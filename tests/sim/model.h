@@ -73,6 +73,7 @@ struct model {
     int64_t given;      /* the highest revision ever */
     int64_t lost;       /* and the highest before the latest recovery */
     int64_t void_below; /* tokens */
+    uint64_t jumped_ns;
     struct model_version keys[MODEL_KEYS];
     struct model_version events[MODEL_EVENTS];
     size_t event_count;

@@ -200,6 +200,18 @@ static bool follows_a_recovery(const struct host *host, const struct ledger_reco
     return false;
 }
 
+/*
+ * Rule 15: it starts again for a recovery that has all of its log, and has no majority without it.
+ * The scenario "spared-follower" holds the leader to its word on the latter.
+ */
+static bool restarts_for_a_recovery(const struct host *host, const struct ledger_record *known)
+{
+    const struct log *log = host->node->context.log;
+    const struct ledger_record *end = ledger_latest_of(&host->world->ledger, log_promise(log));
+    return end != NULL && end->recovery != NULL && is_on_path(known, end) && log->keep.base_owed &&
+           !hold_allows(registry_hold(end->registry), host->observed.first);
+}
+
 /* The source of a recovery gives up what it cannot read before it writes the recovery's notice. */
 static bool ends_at_accepted_damage(const struct host *host, const struct ledger_record *known)
 {
@@ -234,7 +246,9 @@ void check_retention(struct host *host)
     bool skips = replica->log.keep.base_owed && known != NULL &&
                  replica->log.first.position >= known->end.position;
     if (known != NULL && commit != NULL && !skips && !is_on_path(known, commit)) {
-        host_require(host, follows_a_recovery(host, known) || ends_at_accepted_damage(host, known),
+        host_require(host,
+                     follows_a_recovery(host, known) || restarts_for_a_recovery(host, known) ||
+                         ends_at_accepted_damage(host, known),
                      "it has given up what it knew to be committed, and no recovery explains that");
         host_require(host, host->node->context.replica->saved.standing != STANDING_SOUND,
                      "it has given up what it acknowledged, and is still sound");

@@ -67,7 +67,7 @@ struct observed {
     uint16_t reachable;
     struct ledger_record *known_commit;
     bool has_first; /* the next two are known */
-    uint64_t first;
+    struct log_point first;
     uint64_t cuts;
     uint64_t generation; /* of its key store */
 };

@@ -260,6 +260,28 @@ START_TEST(revisions_jump_once_for_an_era_even_with_a_wrong_clock)
 }
 END_TEST
 
+static uint64_t time_since_jump(void)
+{
+    return ask(kv, (struct kv_query){.kind = KV_QUERY_HOLDER}, bounds_of("l", NULL))->total;
+}
+
+START_TEST(a_holder_hears_how_long_ago_the_recovery_is_also_after_a_restart)
+{
+    apply_put(kv, "l/a", "", 0);
+    ck_assert_uint_eq(time_since_jump(), UINT64_MAX);
+    apply_delete(kv, "l/a", NULL);
+    lead((struct kv_term){1, YEAR_2026_US + 1000});
+    apply_put(kv, "l/b", "", 0);
+    pass(SECOND);
+    ck_assert_uint_eq(time_since_jump(), SECOND);
+
+    uint64_t year_ns = 365 * 86400 * SECOND;
+    ck_assert_uint_lt(pass(year_ns), 50);
+    kv = restart_store(kv, &settings);
+    ck_assert(time_since_jump() > year_ns / 3 * 2 && time_since_jump() <= year_ns + SECOND);
+}
+END_TEST
+
 int main(void)
 {
     TCase *cases = tcase_create("kv_lease");
@@ -275,6 +297,7 @@ int main(void)
     tcase_add_test(cases, a_freeze_keeps_leases_as_they_were);
     tcase_add_test(cases, a_waiter_reads_contenders_only_when_its_predecessor_goes);
     tcase_add_test(cases, a_recovery_voids_tokens_and_leases);
+    tcase_add_test(cases, a_holder_hears_how_long_ago_the_recovery_is_also_after_a_restart);
     tcase_add_loop_test(cases, revisions_jump_once_for_an_era_even_with_a_wrong_clock, 0, 2);
     return run_cases("kv_lease", cases);
 }
