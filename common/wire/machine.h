@@ -32,8 +32,9 @@ struct machine {
     uint64_t snapshot_end;
     union {
         struct {
-            uint64_t command_bytes;    /* the key store's: of all its commands before `from` */
-            uint64_t carried_at_bytes; /* that count when entries were last carried */
+            uint64_t command_bytes; /* the key store's: of all its commands before `from` */
+            /* That count when entries were last carried, less the snapshots replaced since. */
+            uint64_t carried_at_bytes; /* it may wrap */
         };
         uint64_t first_index; /* of the carried entries, which go up to `next_index` */
     };

@@ -29,7 +29,7 @@ static bool eras_would_stay_known(const struct log *log)
            MUTATED("carrying-forgets-eras");
 }
 
-/* When commands are half of what would go, so the copies never cost more than those did. */
+/* When the store's spent bytes are half of what would go, so the copies never cost more. */
 static bool is_due(const struct context *context, const struct machine *store, struct log_hold hold)
 {
     const struct log *log = context->log;

@@ -141,6 +141,8 @@ bool snapshot_close(struct context *context, const struct draft_snapshot *draft,
 {
     struct machine machine =
         *registry_find_id(log_latest_registry(context->log), draft->machine_id);
+    if (machine.number == 0)
+        machine.carried_at_bytes -= machine.snapshot_bytes;
     machine.next_index = next_index;
     machine.from = draft->from;
     machine.command_bytes = draft->command_bytes;

@@ -220,6 +220,29 @@ static bool is_partial(const struct host *host)
     return host->node != NULL && log_is_partial(host->node->context.log);
 }
 
+/* Host 0 trims behind carried entries, forgets that they have committed, and leads with no writes.
+ */
+static void a_new_leader_is_asked_for_carried_entries(struct world *world)
+{
+    struct host *hosts = world->hosts;
+    world->settings.durable = true;
+    begin_carrying(world);
+    const struct log *log = hosts[0].node->context.log;
+    uint64_t first = log->first.index;
+    for (int i = 0; i < 20000 && log->first.index == first; i++)
+        agenda_run(&world->agenda, 5 * MICROSECOND);
+    script_end_all(world, ENDING_POWER_LOSS);
+    FOR_MEMBERS (number, world->present)
+        script_cut(world, number, world->present, 1U << LANE_WRITES);
+    world->phase = PHASE_CHAOS;
+    for (int i = 0; i < 30; i++) {
+        read_from_the_start(world, &hosts[0]);
+        script_run_ms(world, 2);
+    }
+    world->clients_host = NULL;
+    script_heal(world);
+}
+
 /* Of five, hosts 3 and 4 have old logs, and the better is skipping ahead when the rest are lost. */
 static void the_best_log_is_partial(struct world *world)
 {
@@ -368,6 +391,7 @@ const struct scenario machine_scenarios[] = {
     {"torn-command", a_leader_dies_within_a_command},
     {"slow-steps", members_stand_still_in_their_steps},
     {"carried", a_wiped_member_is_asked_for_carried_entries},
+    {"carried-leader", a_new_leader_is_asked_for_carried_entries},
     {"three-eras", entries_of_three_eras_are_kept},
     {"partial-source", the_best_log_is_partial},
     {"spared-follower", a_recovery_can_spare_a_follower},

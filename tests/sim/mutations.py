@@ -163,6 +163,7 @@ MUTATIONS = {
     "skipping-ahead-trims": Mutation("nobody has trimmed", "carried"),
     "lacking-entries-count-as-trimmed": Mutation(NEEDED, "carried"),
     "carried-entries-called-trimmed": Mutation("nobody has trimmed", "carried"),
+    "trimmed-before-registry-commits": Mutation("nobody has trimmed", "carried-leader"),
     "carrying-forgets-eras": Mutation("another era", "three-eras"),
 
     # Keys, leases and locks.
