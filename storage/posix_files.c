@@ -9,6 +9,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "common/base/thread.h"
+
 _Static_assert(sizeof(off_t) == sizeof(uint64_t), "file offsets must have 64 bits");
 
 struct posix_files {
@@ -74,27 +76,20 @@ static int64_t read_file(struct files *files, int handle, uint64_t offset, void 
     return (int64_t)done;
 }
 
-static void skip_bytes(struct iovec parts[2], size_t count)
-{
-    for (int i = 0; i < 2; i++) {
-        size_t step = count < parts[i].iov_len ? count : parts[i].iov_len;
-        if (step > 0)
-            parts[i] = (struct iovec){(char *)parts[i].iov_base + step, parts[i].iov_len - step};
-        count -= step;
-    }
-}
-
 static int write_file(struct files *files, int handle, uint64_t offset, struct slice bytes)
 {
     (void)files;
-    struct iovec parts[2] = {{(void *)bytes.part[0], bytes.length[0]},
-                             {(void *)bytes.part[1], bytes.length[1]}};
-    while (parts[0].iov_len + parts[1].iov_len > 0) {
-        ssize_t count = TEMP_FAILURE_RETRY(pwritev(handle, parts, 2, (off_t)offset));
+    for (size_t done = 0, length = slice_length(bytes); done < length;) {
+        if (done > 0 && thread_is_at_leisure())
+            thread_give_way();
+        size_t most = thread_is_at_leisure() ? LEISURELY_WRITE_BYTES : length;
+        struct slice piece = slice_part(bytes, done, min_u64(length - done, most));
+        struct iovec parts[2] = {{(void *)piece.part[0], piece.length[0]},
+                                 {(void *)piece.part[1], piece.length[1]}};
+        ssize_t count = TEMP_FAILURE_RETRY(pwritev(handle, parts, 2, (off_t)(offset + done)));
         if (count <= 0)
             return count < 0 ? -errno : -EIO;
-        skip_bytes(parts, (size_t)count);
-        offset += (uint64_t)count;
+        done += (size_t)count;
     }
     return 0;
 }

@@ -1,14 +1,19 @@
 #include "common/base/thread.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "common/base/bounds.h"
+#include "common/base/clock.h"
 
 #define SHORT_SLICE_NS (200 * MICROSECOND)
+#define LONGEST_LEISURE_NS (5 * MILLISECOND)
+
+static _Thread_local bool is_at_leisure;
+static _Thread_local uint64_t leisure_ends_ns;
 
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                  struct error *error)
@@ -44,8 +49,11 @@ int thread_start_sized(pthread_t *thread, const char *name, size_t stack_bytes,
     return 0;
 }
 
-/* glibc has no call for it. A kernel before 6.12 takes the request, and ignores the slice. */
-void thread_set_urgent(bool urgent)
+/*
+ * False unless the thread's policy was `from`, so one that an operator has chosen stays. glibc has
+ * no call for it. A kernel before 6.12 takes the request, and ignores the slice.
+ */
+static bool change_policy(uint32_t from, uint32_t to, uint64_t slice_ns)
 {
     struct {
         uint32_t size, policy;
@@ -55,10 +63,36 @@ void thread_set_urgent(bool urgent)
         uint64_t slice_ns, deadline_ns, period_ns;
     } attributes = {0};
     if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
-        attributes.policy != SCHED_OTHER)
-        return;
-    attributes.slice_ns = urgent ? SHORT_SLICE_NS : 0;
-    (void)syscall(SYS_sched_setattr, 0, &attributes, 0);
+        attributes.policy != from)
+        return false;
+    attributes.policy = to;
+    attributes.slice_ns = slice_ns;
+    return syscall(SYS_sched_setattr, 0, &attributes, 0) == 0;
+}
+
+void thread_set_urgent(bool urgent)
+{
+    (void)change_policy(is_at_leisure ? SCHED_BATCH : SCHED_OTHER, SCHED_OTHER,
+                        urgent ? SHORT_SLICE_NS : 0);
+    is_at_leisure = false;
+}
+
+void thread_begin_leisure(void)
+{
+    is_at_leisure = change_policy(SCHED_OTHER, SCHED_BATCH, 0);
+    leisure_ends_ns = clock_now_ns() + LONGEST_LEISURE_NS;
+}
+
+bool thread_is_at_leisure(void)
+{
+    return is_at_leisure;
+}
+
+void thread_give_way(void)
+{
+    sched_yield();
+    if (clock_now_ns() >= leisure_ends_ns)
+        thread_set_urgent(true);
 }
 
 int waker_open(struct waker *waker, struct error *error)

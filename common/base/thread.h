@@ -20,6 +20,16 @@ int thread_start_sized(pthread_t *thread, const char *name, size_t stack_bytes,
 void thread_set_urgent(bool urgent);
 
 /*
+ * For an urgent thread's work that nobody waits for, until thread_set_urgent(). It takes the
+ * processor from no other thread, and should call thread_give_way() between short pieces.
+ */
+void thread_begin_leisure(void);
+bool thread_is_at_leisure(void);
+
+/* Also ends a leisure that has lasted some milliseconds, since somebody may be waiting by then. */
+void thread_give_way(void);
+
+/*
  * One sleeper calls waker_rest(), looks for work once more, waits on `fd` if there is none, and
  * calls waker_rise(). Anyone else publishes work and then calls waker_ring().
  */

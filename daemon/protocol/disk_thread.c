@@ -1,6 +1,8 @@
 #include "daemon/protocol/disk_thread.h"
 
 #include "common/base/invariant.h"
+#include "member/disk/disk.h"
+#include "storage/posix_files.h"
 
 /* False once the thread is to stop and no job is left. */
 static bool await_job(struct disk_thread *disk, uint64_t number)
@@ -18,12 +20,26 @@ static bool await_job(struct disk_thread *disk, uint64_t number)
     }
 }
 
+/* Where processors are few, commits would otherwise wait behind a large write that nobody needs
+ * yet. */
+static void run_job(struct disk_job *job)
+{
+    if (job->kind == JOB_COPY && job->copy.is_leisurely &&
+        slice_length(job->copy.log.records) > LEISURELY_WRITE_BYTES) {
+        thread_begin_leisure();
+        thread_give_way(); /* it was woken as an urgent thread, ahead of others */
+    }
+    disk_job_run(job);
+    if (thread_is_at_leisure())
+        thread_set_urgent(true);
+}
+
 static void *run_jobs(void *argument)
 {
     struct disk_thread *disk = argument;
     thread_set_urgent(true);
     for (uint64_t number = 0; await_job(disk, number); number++) {
-        disk_job_run(disk->jobs[number % MEMBER_MAX_JOBS]);
+        run_job(disk->jobs[number % MEMBER_MAX_JOBS]);
         atomic_store_explicit(&disk->finished, number + 1, memory_order_release);
         waker_ring(disk->owner);
     }

@@ -141,6 +141,8 @@ static void submit_copy(struct copier *copier, struct log_hold trim, struct log_
         .is_full = copier->disk->is_full,
         .is_last = copier->is_last,
     };
+    bool is_leisurely = replica_copy_urgency(context->replica) != COPY_NOW &&
+                        terms.most_bytes == UINT64_MAX && context->stop == STOP_NOT_ASKED;
     struct copy_order *copy = &copier->job.copy;
     copier_close(copier);
     *copy = (struct copy_order){
@@ -151,6 +153,7 @@ static void submit_copy(struct copier *copier, struct log_hold trim, struct log_
         .reserve_is_free =
             !replica_status(context->replica).has_reserve && !copier->state->reserve_job.busy,
         .wants_headroom = !context->settings.durable,
+        .is_leisurely = is_leisurely,
     };
     if (copy->log.history != NULL)
         state_expect_history(copier->state, copy->log.history_length);

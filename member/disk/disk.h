@@ -12,6 +12,7 @@ struct copy_order {
     bool uses_reserve;
     bool reserve_is_free; /* the ring no longer counts on it, so the records may take it now */
     bool wants_headroom;  /* for the history, without which no record can be saved */
+    bool is_leisurely;    /* nobody waits for it */
 
     /* Results. */
     bool has_headroom;
