@@ -13,8 +13,6 @@
 #define GENERATE_TREE(name, type, field, compare) \
     RB_GENERATE_INTERNAL(name, type, field, compare, __attribute__((unused)) static)
 
-#define THREE_WAY(a, b) (((a) > (b)) - ((a) < (b)))
-
 #define BYTES_PER_UNIT 256
 
 static inline void *or_abort(void *allocated)

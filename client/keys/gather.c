@@ -97,23 +97,18 @@ enum baton_code gather_page(struct baton *client, struct gathering *gathering, s
     return BATON_OK;
 }
 
-static int compare_numbers(int64_t a, int64_t b)
-{
-    return (a > b) - (a < b);
-}
-
 static int compare_field(const struct baton_kv *a, const struct baton_kv *b,
                          enum baton_kv_field field)
 {
     switch (field) {
     case BATON_KV_VERSION:
-        return compare_numbers(a->version, b->version);
+        return THREE_WAY(a->version, b->version);
     case BATON_KV_CREATED:
-        return compare_numbers(a->created, b->created);
+        return THREE_WAY(a->created, b->created);
     case BATON_KV_MODIFIED:
-        return compare_numbers(a->modified, b->modified);
+        return THREE_WAY(a->modified, b->modified);
     case BATON_KV_LEASE:
-        return compare_numbers(a->lease, b->lease);
+        return THREE_WAY(a->lease, b->lease);
     case BATON_KV_VALUE:
         return kv_span_compare(span_of(a->value), span_of(b->value));
     default:

@@ -18,6 +18,8 @@
 
 #define MAX_ENTRY_BYTES MIB
 
+#define THREE_WAY(a, b) (((a) > (b)) - ((a) < (b)))
+
 static inline uint64_t min_u64(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
