@@ -1,9 +1,11 @@
 /* Each call's contract, on real files. */
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/base/thread.h"
 #include "storage/posix_files.h"
 #include "tests/unit/store_support.h"
 
@@ -309,6 +311,27 @@ START_TEST(files_are_private_and_strangers_stay)
 }
 END_TEST
 
+START_TEST(a_write_at_leisure_is_whole_and_a_long_leisure_ends)
+{
+    static uint8_t found[5 * LEISURELY_WRITE_BYTES + 3];
+    for (size_t i = 0; i < sizeof found; i++)
+        buffer[i] = (uint8_t)(i % 251);
+    size_t wrap = LEISURELY_WRITE_BYTES + 5;
+    int file = files->create(files, "pieces");
+    thread_begin_leisure();
+    ck_assert_int_eq(sched_getscheduler(0), SCHED_BATCH);
+    struct slice bytes = {{buffer, buffer + wrap}, {wrap, sizeof found - wrap}};
+    ck_assert_int_eq(files->write(files, file, 7, bytes), 0);
+    ck_assert_int_eq(files->read(files, file, 7, found, sizeof found), sizeof found);
+    ck_assert_mem_eq(found, buffer, sizeof found);
+    files->close(files, file);
+
+    while (thread_is_at_leisure())
+        thread_give_way();
+    ck_assert_int_eq(sched_getscheduler(0), SCHED_OTHER);
+}
+END_TEST
+
 int main(void)
 {
     TCase *cases = tcase_create("contract");
@@ -328,5 +351,6 @@ int main(void)
     tcase_add_test(cases, a_lone_trim_keeps_one_spare_and_a_lost_log_none);
     tcase_add_test(cases, a_restart_leaves_nothing_of_the_old_log);
     tcase_add_test(cases, files_are_private_and_strangers_stay);
+    tcase_add_test(cases, a_write_at_leisure_is_whole_and_a_long_leisure_ends);
     return run_cases("store", cases);
 }
