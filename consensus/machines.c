@@ -19,14 +19,6 @@ bool replica_append_registry(struct replica *replica, const struct registry *reg
     return trim_append(replica, log_untrimmed_index(log), registry);
 }
 
-/* Only a recovery can make a leader of a log that had yet to reach the registry. */
-bool recovery_has_lost_registry(const struct log *log)
-{
-    struct recovery recovery = log_recovery(log);
-    return log->history.registries.count == 0 && log_lacks_registry(log) && recovery.era != 0 &&
-           recovery.position >= log->first.position && !MUTATED("lost-registry-counts-as-empty");
-}
-
 static void append_stand_in(struct replica *replica)
 {
     struct machine stand_in = {.id = replica->io.random(replica->io.context) | 1,
@@ -49,7 +41,7 @@ void replica_restate_registry(struct replica *replica)
     outdated = max_u64(outdated, log->history.level_end);
     if (!log_has_machines_level(log))
         return;
-    if (recovery_has_lost_registry(log))
+    if (trim_finds_registry_lost(log))
         append_stand_in(replica);
     else if (log->history.registries.count == 0 || log->history.proposal_end <= outdated)
         replica_append_registry(replica, log_latest_registry(log));

@@ -7,12 +7,20 @@
 
 #define ANY_MACHINE 0 /* no id is zero */
 
+/* Only a recovery can make a leader of a log that had yet to reach the registry. */
+bool trim_finds_registry_lost(const struct log *log)
+{
+    struct recovery recovery = log_recovery(log);
+    return log->history.registries.count == 0 && log_lacks_registry(log) && recovery.era != 0 &&
+           recovery.position >= log->first.position && !MUTATED("lost-registry-counts-as-empty");
+}
+
 bool trim_append(struct replica *replica, uint64_t oldest_index, const struct registry *registry)
 {
     const struct log *log = &replica->log;
     if (!replica_established(replica) || log->commit.position < log->history.proposal_end)
         return false;
-    if (recovery_has_lost_registry(log) && !registry_was_lost(registry))
+    if (trim_finds_registry_lost(log) && !registry_was_lost(registry))
         return false;
     assert(oldest_index <= log->commit.index + 1);
     struct record record = {.kind = RECORD_TRIM};

@@ -88,10 +88,8 @@ static inline const struct damage *damage_in_turn(const struct replica *replica)
 /* level.c */
 uint64_t level_known_to_all(const struct replica *replica);
 
-/* machines.c. Then the next trim record must say so. */
-bool recovery_has_lost_registry(const struct log *log);
-
 /* trim.c */
+bool trim_finds_registry_lost(const struct log *log); /* then its next record must say so */
 bool trim_append(struct replica *replica, uint64_t oldest_index, const struct registry *registry);
 uint64_t trim_oldest_wanted(const struct replica *replica);
 void trim_note_drop(struct replica *replica, uint64_t machine_id);
