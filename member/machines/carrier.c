@@ -29,11 +29,23 @@ static bool eras_would_stay_known(const struct log *log)
            MUTATED("carrying-forgets-eras");
 }
 
+/* Copies make snapshots due, which are then spent. An idle cluster must not go round on that. */
+static bool is_worth_copying_again(const struct machine *earlier, struct log_hold hold,
+                                   uint64_t spent)
+{
+    bool is_in_the_way =
+        earlier->from.position < hold.position || earlier->next_index <= hold.index;
+    return (is_in_the_way && spent >= earlier->snapshot_bytes) || MUTATED("carrying-feeds-itself");
+}
+
 /* When the store's spent bytes are half of what would go, so the copies never cost more. */
 static bool is_due(const struct context *context, const struct machine *store, struct log_hold hold)
 {
     const struct log *log = context->log;
+    const struct machine *earlier = log_carried(log);
     uint64_t spent = store->command_bytes - store->carried_at_bytes;
+    if (earlier != NULL && !is_worth_copying_again(earlier, hold, spent))
+        return false;
     return context->settings.retain_bytes == 0 &&
            spent >= context->settings.snapshot_gap_bytes / 2 &&
            hold.index >= log_oldest_index(log) && hold.position > log->first.position &&

@@ -164,6 +164,7 @@ MUTATIONS = {
     "lacking-entries-count-as-trimmed": Mutation(NEEDED, "carried"),
     "carried-entries-called-trimmed": Mutation("nobody has trimmed", "carried"),
     "trimmed-before-registry-commits": Mutation("nobody has trimmed", "carried-leader"),
+    "carrying-feeds-itself": Mutation("LEDGER_RECORDS|catches up"),
     "carrying-forgets-eras": Mutation("another era", "three-eras"),
 
     # Keys, leases and locks.
