@@ -34,7 +34,7 @@ static bool is_worth_copying_again(const struct machine *earlier, struct log_hol
                                    uint64_t spent)
 {
     bool is_in_the_way =
-        earlier->from.position < hold.position || earlier->next_index <= hold.index;
+        earlier->snapshot_end <= hold.position || earlier->next_index <= hold.index;
     return (is_in_the_way && spent >= earlier->snapshot_bytes) || MUTATED("carrying-feeds-itself");
 }
 

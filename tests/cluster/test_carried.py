@@ -8,7 +8,7 @@ import pytest
 from backups import LONG, QUICK, back_up, recover, wipe, xadd_once
 from disks import Spot, segments, wait_verified
 from keys import kv
-from machines import MIB, listed
+from machines import EXAMPLE, MIB, Talker, listed
 from resp import Client
 from stored import entries_of
 
@@ -112,6 +112,15 @@ def test_carried_entries_keep_their_indexes_positions_and_ids(make_cluster, tmp_
     cluster.baton(LONG, "trim", last)
     cluster.wait(lambda: CARRIED not in listed(cluster), "the copies to be given up")
     assert cluster.read() == ["after the restore"]
+
+
+def test_copies_that_a_stopped_machine_keeps_are_not_made_again(make_cluster):
+    cluster = make_cluster(1, retain=None, kv_limit=KV_LIMIT, **QUICK)
+    cluster.append("entry")
+    Talker(cluster, [EXAMPLE]).close()
+    for _ in range(3 * GAP // MIB):
+        kv(cluster, "put", "key", input=VALUE)
+    assert listed(cluster)[CARRIED]["held_bytes"] > 3 * GAP // 2
 
 
 @pytest.mark.whole_matrix
