@@ -5,11 +5,17 @@
 /* A write that takes this many timeouts is given up, so that it pins no buffer for long. */
 #define WRITE_PATIENCE 4
 
+/* For so many timeouts, a recovery counts on a live member that has yet to give its grant. */
+#define GRANT_PATIENCE 8
+
 /* Rule 15. A follower cannot help a recovery with a log that lacks what machines need. */
 static bool needs_the_spared(const struct replica *replica)
 {
     const struct cluster_view *view = replica->view;
     uint16_t others = view->alive & ~view_standing(view, STANDING_FORKED) & ~replica->spared;
+    if (replica->now_ns - replica->led_from_ns > GRANT_PATIENCE * replica->timeout_ns &&
+        !MUTATED("recovery-counts-on-refusers"))
+        others &= replica->granted | member_bit(replica->self);
     return replica->spared != 0 && !is_majority(others, replica_voters(replica)) &&
            !MUTATED("recovery-waits-for-the-spared");
 }
@@ -95,6 +101,7 @@ void lead_begin(struct replica *replica)
     replica->role = ROLE_LEADER;
     replica->campaigns_lost = 0;
     replica->epoch_start = log->tail;
+    replica->led_from_ns = replica->now_ns;
     replica->inherited = log_rank(log);
     replica->ring_start = log_stored(log).position;
     replica->successor = NO_MEMBER;

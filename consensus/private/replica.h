@@ -199,6 +199,7 @@ struct replica {
     int successor; /* has been asked to campaign, or NO_MEMBER */
     int last_fed;
     uint64_t fed; /* counts completed writes from the segments */
+    uint64_t led_from_ns;
     uint16_t granted;
     uint16_t ahead;     /* the peers that last refused a grant because their log is better */
     uint16_t spared;    /* and those that have refused with GRANT_WOULD_RESTART */

@@ -330,6 +330,33 @@ static void a_recovery_needs_a_follower(struct world *world)
     script_heal(world);
 }
 
+static bool is_leading(const struct host *host)
+{
+    return host->node != NULL && replica_leading_epoch(host->node->context.replica) != 0;
+}
+
+/* Host 1 is blank, and forgets the order when it restarts. Then it is alive, but of no help. */
+static void a_recovery_comes_to_need_a_follower(struct world *world)
+{
+    struct host *hosts = world->hosts;
+    struct log_hold hold;
+    bool has_skipped = skip_behind_a_lost_snapshot(world, &hold);
+    world->reckless = true;
+    world_heal(world, PHASE_HEALED, without_member(world->present, 2));
+    script_run_ms(world, 40);
+    careless_recover(&hosts[3]);
+    for (int i = 0; i < 20000 && !is_leading(&hosts[3]); i++)
+        agenda_run(&world->agenda, 5 * MICROSECOND);
+    if (has_skipped && is_leading(&hosts[3])) {
+        script_hold_down(&hosts[1]);
+        script_release(&hosts[1]);
+        script_run_ms(world, 20 * world->settings.timeout_ns / MILLISECOND);
+        if (is_leading(&hosts[3]) && !replica_established(hosts[3].node->context.replica))
+            world_fail(world, "a majority does not recover");
+    }
+    recover(world);
+}
+
 static bool lacks_registry(const struct host *host)
 {
     return host->node != NULL && log_lacks_registry(host->node->context.log) &&
@@ -396,6 +423,7 @@ const struct scenario machine_scenarios[] = {
     {"partial-source", the_best_log_is_partial},
     {"spared-follower", a_recovery_can_spare_a_follower},
     {"needed-follower", a_recovery_needs_a_follower},
+    {"helpless-follower", a_recovery_comes_to_need_a_follower},
     {"no-registry", the_only_log_has_no_registry},
     {"dead-machine", a_dead_machine_fills_every_disk},
     {0},

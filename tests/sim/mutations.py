@@ -151,6 +151,7 @@ MUTATIONS = {
     "first-recovery-leaves-stranded": Mutation(NEEDED, "spared-follower"),
     "recovery-spares-nobody": Mutation("could do without it", "spared-follower"),
     "recovery-waits-for-the-spared": Mutation("does not recover", "needed-follower"),
+    "recovery-counts-on-refusers": Mutation("does not recover", "helpless-follower"),
     "lost-registry-counts-as-empty": Mutation("without a word", "no-registry"),
     "snapshot-of-lost-entries": Mutation("entries that the log has lost", "restored"),
     "snapshot-not-frozen": Mutation(OTHER_STORE),
