@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
-SOURCES = ["common/base/error.c", "common/base/text.c", "common/wire/configuration.c",
-           "common/wire/kv_encode.c", "common/wire/machine.c", "common/wire/record.c",
-           "consensus/*.c", "election/*.c", "kv/*.c", "member/**/*.c", "session/*.c",
-           "storage/*.c", "tests/sim/*.c"]
+SOURCES = ["common/base/error.c", "common/base/text.c", "common/base/thread.c",
+           "common/wire/configuration.c", "common/wire/kv_encode.c", "common/wire/machine.c",
+           "common/wire/record.c", "consensus/*.c", "election/*.c", "kv/*.c", "member/**/*.c",
+           "session/*.c", "storage/*.c", "tests/sim/*.c"]
 LEFT_OUT = ["storage/folder.c", "storage/logind.c", "tests/sim/conformance_test.c"]
 COMPILE = [os.environ.get("CC", "cc"), "-std=c11", "-D_GNU_SOURCE", "-DBATON_MUTATIONS", "-O2",
            "-w", "-I.", "-Iinclude"]
