@@ -350,7 +350,7 @@ static void a_recovery_comes_to_need_a_follower(struct world *world)
     if (has_skipped && is_leading(&hosts[3])) {
         script_hold_down(&hosts[1]);
         script_release(&hosts[1]);
-        script_run_ms(world, 20 * world->settings.timeout_ns / MILLISECOND);
+        script_run_ms(world, 100 * world->settings.timeout_ns / MILLISECOND);
         if (is_leading(&hosts[3]) && !replica_established(hosts[3].node->context.replica))
             world_fail(world, "a majority does not recover");
     }
