@@ -162,7 +162,7 @@ MUTATIONS = {
     "full-disk-keeps-dropped-machine": Mutation("from being dropped", "dead-machine"),
     "partial-log-is-recovered": Mutation(NEEDED, "partial-source"),
     "skipping-ahead-trims": Mutation("nobody has trimmed", "carried"),
-    "lacking-entries-count-as-trimmed": Mutation(NEEDED, "carried"),
+    "lacking-entries-count-as-trimmed": Mutation(NEEDED + "|nobody has trimmed", "carried-full"),
     "carried-entries-called-trimmed": Mutation("nobody has trimmed", "carried"),
     "trimmed-before-registry-commits": Mutation("nobody has trimmed", "carried-leader"),
     "carrying-feeds-itself": Mutation("LEDGER_RECORDS|catches up"),

@@ -133,6 +133,31 @@ void script_release(struct host *host)
     host_start(host, 0);
 }
 
+void script_prepare_machines(struct world *world)
+{
+    script_make_calm(world, 3);
+    world_add_machines(world);
+    world->settings.kv_limit_bytes = GIB;
+    world->settings.retain_bytes = world->segment_bytes = 500;
+    world->think_ns = MILLISECOND;
+    world->machine_odds = 4;
+    world->append_odds = 3;
+}
+
+void script_start_machines(struct world *world)
+{
+    world_begin(world);
+    world_demand(world, script_all_sound, "a calm cluster does not start");
+    script_run_ms(world, 40);
+}
+
+void script_recover(struct world *world)
+{
+    world->reckless = true;
+    script_heal(world);
+    world_recover_if_stuck(world);
+}
+
 static size_t run_some(const struct scenario *scenario, const char *name, uint64_t seed,
                        bool verbose)
 {
@@ -156,6 +181,7 @@ size_t scenarios_run(const char *name, uint64_t seed, bool verbose)
            run_some(disk_scenarios, name, seed, verbose) +
            run_some(producer_scenarios, name, seed, verbose) +
            run_some(machine_scenarios, name, seed, verbose) +
+           run_some(stranding_scenarios, name, seed, verbose) +
            run_some(member_scenarios, name, seed, verbose) +
            run_some(recovery_scenarios, name, seed, verbose);
 }

@@ -20,6 +20,7 @@ extern const struct scenario machine_scenarios[];
 extern const struct scenario member_scenarios[];
 extern const struct scenario recovery_scenarios[];
 extern const struct scenario producer_scenarios[];
+extern const struct scenario stranding_scenarios[];
 
 /* Runs the one with that name, or all if it is NULL. Gives their number. */
 size_t scenarios_run(const char *name, uint64_t seed, bool verbose);
@@ -45,6 +46,13 @@ struct host *script_begin(struct world *world, int size);
 
 /* Starts a calm cluster, and leaves it appending once every member has some segments. */
 void script_begin_busy(struct world *world, int size);
+
+/* The first sets up three calm members with machines. The second leaves them busy with keys. */
+void script_prepare_machines(struct world *world);
+void script_start_machines(struct world *world);
+
+/* Heals everything, and recovers if that is not enough. */
+void script_recover(struct world *world);
 
 void script_end_all(struct world *world, enum ending ending);
 
