@@ -1,7 +1,6 @@
 #include "daemon/protocol/disk_thread.h"
 
 #include "common/base/invariant.h"
-#include "member/disk/disk.h"
 #include "storage/posix_files.h"
 
 /* False once the thread is to stop and no job is left. */
@@ -24,8 +23,7 @@ static bool await_job(struct disk_thread *disk, uint64_t number)
  * yet. */
 static void run_job(struct disk_job *job)
 {
-    if (job->kind == JOB_COPY && job->copy.is_leisurely &&
-        slice_length(job->copy.log.records) > LEISURELY_WRITE_BYTES) {
+    if (disk_job_leisurely_bytes(job) > LEISURELY_WRITE_BYTES) {
         thread_begin_leisure();
         thread_give_way(); /* it was woken as an urgent thread, ahead of others */
     }

@@ -161,6 +161,12 @@ static enum store_result run_reserve(struct store *store, const struct reserve_o
     return result == STORE_OK ? store_reserve(store, reserve->bytes) : result;
 }
 
+size_t disk_job_leisurely_bytes(const struct disk_job *job)
+{
+    return job->kind == JOB_COPY && job->copy.is_leisurely ? slice_length(job->copy.log.records)
+                                                           : 0;
+}
+
 void disk_job_run(struct disk_job *job)
 {
     switch (job->kind) {

@@ -201,6 +201,12 @@ void disk_job_run(struct disk_job *job)
     job->turn = turns++;
 }
 
+size_t disk_job_leisurely_bytes(const struct disk_job *job)
+{
+    (void)job;
+    return 0;
+}
+
 static void await_disk(struct disk_thread *disk, struct waker *waker, struct poller *poller)
 {
     void *tags[POLLER_BATCH];
