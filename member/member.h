@@ -100,10 +100,10 @@ bool member_awaits_commit(const struct member *member);
 
 /* Runs on the disk thread. */
 void disk_job_run(struct disk_job *job);
-
-/* How much it writes, if nobody waits for that; or else zero. */
-size_t disk_job_leisurely_bytes(const struct disk_job *job);
 void member_job_done(struct member *member, struct disk_job *job);
+
+/* How much a job writes, if nobody waits for that; or else zero. */
+size_t disk_job_leisurely_bytes(const struct disk_job *job);
 
 /* The TCP session with a peer has ended. Disconnects the fabric. Fine if there was none. */
 void member_link_lost(struct member *member, int peer);

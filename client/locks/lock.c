@@ -142,6 +142,16 @@ static enum baton_code take_turn(struct baton_lock *lock, int64_t *token)
     return BATON_OK;
 }
 
+/* NULL unless the cluster has answered that the lock is not to be had now. */
+static const char *why_busy(const struct baton_lock *lock)
+{
+    if (lock->place == PLACE_BEHIND)
+        return "another holds it, or is ahead in its queue";
+    if (lock->place == PLACE_HELD_UP)
+        return "a holder from before the recovery may be at work for up to a ttl";
+    return NULL;
+}
+
 static enum baton_code explain_wait(struct baton_lock *lock, enum baton_code code)
 {
     struct keeper *keeper = &lock->keeper;
@@ -149,12 +159,9 @@ static enum baton_code explain_wait(struct baton_lock *lock, enum baton_code cod
         keeper->message = keeper->trouble;
         return code == BATON_AGAIN ? code : lock->setback;
     }
-    if (lock->place == PLACE_BEHIND)
-        return keeper_fail(keeper, code == BATON_AGAIN ? code : BATON_NOT_HOLDER,
-                           "another holds it, or is ahead in its queue");
-    if (lock->place == PLACE_HELD_UP)
-        return keeper_fail(keeper, code == BATON_AGAIN ? code : BATON_NOT_HOLDER,
-                           "a holder from before the recovery may be at work for up to a ttl");
+    const char *why = why_busy(lock);
+    if (why != NULL)
+        return keeper_fail(keeper, code == BATON_AGAIN ? code : BATON_NOT_HOLDER, why);
     return keeper_fail(keeper, code, "the cluster has not answered in time");
 }
 
@@ -183,8 +190,8 @@ enum baton_code baton_lock_try(struct baton_lock *lock, int64_t *token)
     pthread_mutex_lock(&keeper->mutex);
     join(lock);
     enum baton_code code;
-    while ((code = take_turn(lock, token)) == BATON_AGAIN && lock->place != PLACE_BEHIND &&
-           lock->place != PLACE_HELD_UP && keeper_await(keeper, deadline_ns))
+    while ((code = take_turn(lock, token)) == BATON_AGAIN && why_busy(lock) == NULL &&
+           keeper_await(keeper, deadline_ns))
         continue;
     if (code == BATON_AGAIN) {
         code = explain_wait(lock, BATON_TIMED_OUT);

@@ -29,6 +29,14 @@ static void a_recovery_loses_a_snapshot(struct world *world)
     script_heal(world);
 }
 
+static void lose_first_hosts(struct world *world, int count)
+{
+    for (int number = 0; number < count; number++) {
+        script_hold_down(&world->hosts[number]);
+        faults_wipe(&world->hosts[number]);
+    }
+}
+
 static bool is_partial(const struct host *host)
 {
     return host->node != NULL && log_is_partial(host->node->context.log);
@@ -48,10 +56,7 @@ static void the_best_log_is_partial(struct world *world)
     script_release(&hosts[4]);
     for (int i = 0; i < 10000 && !is_partial(&hosts[4]); i++)
         agenda_run(&world->agenda, 10 * MICROSECOND);
-    for (int number = 0; number < 3; number++) {
-        script_hold_down(&hosts[number]);
-        faults_wipe(&hosts[number]);
-    }
+    lose_first_hosts(world, 3);
     script_recover(world);
     if (was_whole && world->is_stranded)
         world_fail(world, "a recovery has passed over a log with what a machine needs");
@@ -86,10 +91,7 @@ static bool skip_behind_a_lost_snapshot(struct world *world, struct log_hold *ho
         agenda_run(&world->agenda, 5 * MICROSECOND);
     bool has_skipped =
         lacks_what_is_held(&hosts[4], *hold) && hosts[4].node->context.log->tail.position < tail;
-    for (int number = 0; number < 3; number++) {
-        script_hold_down(&hosts[number]);
-        faults_wipe(&hosts[number]);
-    }
+    lose_first_hosts(world, 3);
     return has_skipped;
 }
 
@@ -165,10 +167,7 @@ static void the_only_log_has_no_registry(struct world *world)
     script_release(&hosts[2]);
     for (int i = 0; i < 10000 && !lacks_registry(&hosts[2]); i++)
         agenda_run(&world->agenda, 10 * MICROSECOND);
-    for (int number = 0; number < 2; number++) {
-        script_hold_down(&hosts[number]);
-        faults_wipe(&hosts[number]);
-    }
+    lose_first_hosts(world, 2);
     script_recover(world);
 }
 
