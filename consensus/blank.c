@@ -56,7 +56,12 @@ static enum standing first_standing(const struct replica *replica)
      * leader then committed it on our forgotten word, and lost its own copy before we heard that.
      */
     bool twice = replica->heard_again == without_member(view->members, view->self);
-    return twice ? STANDING_SOUND : STANDING_BLANK;
+    return twice && !replica->awaits_secret ? STANDING_SOUND : STANDING_BLANK;
+}
+
+void replica_secret_agreed(struct replica *replica)
+{
+    replica->awaits_secret = false;
 }
 
 /* One that takes part in a recovery needs to hear nobody else. */

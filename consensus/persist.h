@@ -11,6 +11,9 @@ void replica_state_saved(struct replica *replica, const struct store_state *stat
 /* Rule 7: once the log is sealed, has the clean mark saved. True if it is on disk. */
 bool replica_mark_clean(struct replica *replica, bool log_is_sealed);
 
+/* Ends the wait of `awaits_secret` in the settings. */
+void replica_secret_agreed(struct replica *replica);
+
 /* Rule 8: whether the store holds room to save the ring at a stop; and that for the history is
  * known. */
 void replica_set_reserve(struct replica *replica, bool held);

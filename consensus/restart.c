@@ -305,6 +305,7 @@ static bool configure(struct replica *replica, const struct member_settings *set
     struct log *log = &replica->log;
     replica->self = settings->self;
     replica->durable = settings->durable;
+    replica->awaits_secret = settings->awaits_secret;
     replica->highest_level = settings->highest_level != 0 ? settings->highest_level : HIGHEST_LEVEL;
     replica->max_entry_bytes = settings->max_entry_bytes;
     replica->heartbeat_ns = settings->heartbeat_ns;

@@ -7,8 +7,9 @@
 struct member_settings {
     int self;
     struct configuration
-        configuration; /* the hosts file's, as a provisional list: a log's overrides it */
-    bool durable;      /* durability = disk */
+        configuration;  /* the hosts file's, as a provisional list: a log's overrides it */
+    bool durable;       /* durability = disk */
+    bool awaits_secret; /* no first start before the members have agreed on one */
     uint64_t heartbeat_ns;
     uint64_t timeout_ns;
     uint64_t retain_bytes; /* zero keeps everything */

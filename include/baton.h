@@ -99,10 +99,14 @@ struct baton_options {
     uint64_t timeout_ns;    /* for each request, retries included; default: five seconds */
     uint32_t flags;
     int32_t node;
+    /* With a user, the handle has that user's role, and uses the network even on a member's host.
+     */
+    const char *user;     /* default: $BATON_USER. An empty name means none */
+    const char *password; /* default: $BATON_PASSWORD */
 };
-#define BATON_OPTIONS_INIT                          \
-    {                                               \
-        sizeof(struct baton_options), NULL, 0, 0, 0 \
+#define BATON_OPTIONS_INIT                                      \
+    {                                                           \
+        sizeof(struct baton_options), NULL, 0, 0, 0, NULL, NULL \
     }
 
 /*

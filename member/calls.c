@@ -34,9 +34,20 @@ void member_hear_refusal(struct member *member, int peer, bool is_fork, const ch
 }
 
 struct member_session *member_attach(struct member *member, struct session_page *page,
-                                     uint8_t *queues, uint64_t queue_bytes, void *client)
+                                     uint8_t *queues, uint64_t queue_bytes, struct rights rights,
+                                     void *client)
 {
-    return session_open(&member->sessions, page, queues, queue_bytes, client);
+    struct member_session *session =
+        session_open(&member->sessions, page, queues, queue_bytes, client);
+    if (session != NULL)
+        session->rights = rights;
+    return session;
+}
+
+void member_secret_agreed(struct member *member)
+{
+    replica_secret_agreed(member->context.replica);
+    context_ready(&member->context, WORK_ROLE);
 }
 
 void member_detach(struct member_session *session)

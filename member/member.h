@@ -10,6 +10,7 @@
 
 #include "common/base/error.h"
 #include "common/wire/session.h"
+#include "common/wire/users.h"
 #include "consensus/identity.h"
 #include "consensus/settings.h"
 #include "fabric/fabric.h"
@@ -37,6 +38,8 @@ struct member_host {
     /* A client asks for something that may need auditing. May be NULL, as may the next. */
     void (*note_request)(void *context, void *client, const struct request *request,
                          struct slice payload);
+    /* A client has been refused that request for its role. May be NULL. */
+    void (*note_denial)(void *context, void *client, const struct request *request);
     /* This leader has proposed a trim, as asked through member `via`, or NO_MEMBER for `retain`. */
     void (*note_trim)(void *context, int via, uint64_t oldest_index);
     /*
@@ -45,6 +48,15 @@ struct member_host {
      */
     enum reply_status (*vet_newcomer)(void *context, const struct configuration *configuration,
                                       const struct seat *seat, uint64_t *refusal);
+    /* An admin has added that member, or asked to, and it is not alive. May be NULL. */
+    void (*invite)(void *context, int member, const struct seat *seat);
+    /* Answers a REQUEST_SECRET. May be NULL. */
+    enum reply_status (*tend_secret)(void *context, struct secret_body order, uint64_t *value);
+    /*
+     * The committed users have changed. `users` is NULL while this member does not know them, as
+     * at its start, or knows that its own are outdated. The function may be NULL.
+     */
+    void (*show_users)(void *context, const struct users *users);
     void (*log)(void *context, const char *line);
     uint64_t (*random)(void *context);
     /* The clock of member_step(), read afresh. */
@@ -130,10 +142,14 @@ void member_hear_refusal(struct member *member, int peer, bool is_fork, const ch
  * first. Gives NULL if there are too many sessions. `client` comes back in the host's calls.
  */
 struct member_session *member_attach(struct member *member, struct session_page *page,
-                                     uint8_t *queues, uint64_t queue_bytes, void *client);
+                                     uint8_t *queues, uint64_t queue_bytes, struct rights rights,
+                                     void *client);
 void member_detach(struct member_session *session);
 
-/* It serves all of a port's clients, so it gets a detour however many others have one. */
+/*
+ * It serves all of a port's clients, so it gets a detour however many others have one. The port
+ * checks their roles, and names the user in each request.
+ */
 void member_mark_shared(struct member_session *session);
 
 /* Every ring of a client's doorbell must come here: a session that was quiet is not polled. */
@@ -142,6 +158,9 @@ bool member_polls(const struct member_session *session);
 
 /* The process to which a lease was bound has died. The lease ends as soon as a leader hears. */
 void member_end_lease(struct member *member, int64_t lease);
+
+/* For settings with `awaits_secret`: the members have agreed on one, so a cluster may begin. */
+void member_secret_agreed(struct member *member);
 
 enum member_life {
     MEMBER_RUNNING,

@@ -40,8 +40,8 @@ static const char *objection_without_secret(struct admission *admission,
 static void decide(struct admission *admission, struct applicant *applicant)
 {
     bool privileged = applicant->caller.privileged;
-    applicant->stranger =
-        !privileged && (applicant->needs_lookup || admission->directory->place->secret.set);
+    applicant->stranger = !privileged && (applicant->needs_lookup ||
+                                          secret_is_set(&admission->directory->place->secret));
     if (!privileged && !applicant->stranger)
         applicant->objection = objection_without_secret(admission, &applicant->caller);
 }

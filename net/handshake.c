@@ -61,7 +61,7 @@ void handshake_prove(const struct handshake *handshake, enum handshake_proof kin
 bool handshake_check(struct handshake *handshake, enum handshake_proof kind,
                      const uint8_t proof[SECRET_PROOF_BYTES])
 {
-    bool passes = !handshake->secret->set ||
+    bool passes = !secret_is_set(handshake->secret) ||
                   secret_checks(handshake->secret, proofs[kind].purposes[!handshake->side],
                                 &handshake->transcript, proofs[kind].covered_bytes, proof);
     handshake->proven |= passes;

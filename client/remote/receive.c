@@ -39,10 +39,10 @@ static bool take_challenge(struct remote *remote, const struct network_challenge
         return garbled(remote);
     if (challenge->version < NETWORK_VERSION)
         return remote_fail(remote, "it speaks another version of the network protocol");
-    if (challenge->has_secret != 0 && challenge->knows_user == 0 && !remote->secret.set)
+    if (challenge->has_secret != 0 && challenge->knows_user == 0 && !secret_is_set(&remote->secret))
         return deny(remote,
                     "it wants the cluster's secret, and this hosts file has no secret_file");
-    if (challenge->has_secret == 0 && remote->secret.set)
+    if (challenge->has_secret == 0 && secret_is_set(&remote->secret))
         return deny(remote, "it has no secret, though this hosts file has a secret_file");
 
     struct network_proof proof = {.version = NETWORK_VERSION, .member = (uint32_t)remote->member};

@@ -84,7 +84,6 @@ static int take_text(struct secret *secret, const uint8_t *text, size_t length, 
         return error_set(error, "the secret in %s is under %d bytes long; " REMEDY, path,
                          MIN_SECRET_BYTES);
     }
-    secret->set = true;
     return 0;
 }
 
@@ -119,6 +118,37 @@ int secret_load(struct secret *secret, const char *path, struct error *error)
     return result;
 }
 
+bool secret_is_set(const struct secret *secret)
+{
+    return !sodium_is_zero(secret->key, sizeof secret->key);
+}
+
+bool secret_equals(const struct secret *secret, const struct secret *other)
+{
+    return sodium_memcmp(secret->key, other->key, sizeof secret->key) == 0;
+}
+
+struct secret secret_draw(void)
+{
+    struct secret secret;
+    randombytes_buf(secret.key, sizeof secret.key);
+    return secret;
+}
+
+struct secret secret_of_text(const void *text, size_t length)
+{
+    struct secret secret;
+    derive_key(secret.key, text, length);
+    return secret;
+}
+
+struct secret secret_derive(const struct secret *secret, const char *purpose)
+{
+    struct secret derived;
+    crypto_auth_hmacsha256(derived.key, (const uint8_t *)purpose, strlen(purpose), secret->key);
+    return derived;
+}
+
 void secret_forget(struct secret *secret)
 {
     sodium_memzero(secret, sizeof *secret);
@@ -145,7 +175,7 @@ bool secret_checks(const struct secret *secret, const char *purpose, const void 
 {
     uint8_t expected[SECRET_PROOF_BYTES];
     secret_prove(secret, purpose, transcript, length, expected);
-    return secret->set && sodium_memcmp(expected, proof, sizeof expected) == 0;
+    return secret_is_set(secret) && sodium_memcmp(expected, proof, sizeof expected) == 0;
 }
 
 bool secret_is(const struct secret *secret, const void *password, size_t length)
@@ -154,5 +184,5 @@ bool secret_is(const struct secret *secret, const void *password, size_t length)
     if (length > MAX_SECRET_BYTES)
         return false;
     derive_key(key, password, length);
-    return secret->set && sodium_memcmp(key, secret->key, sizeof key) == 0;
+    return secret_is_set(secret) && sodium_memcmp(key, secret->key, sizeof key) == 0;
 }

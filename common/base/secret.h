@@ -11,10 +11,18 @@
 #define SECRET_NONCE_BYTES 32
 #define SECRET_PROOF_BYTES 32
 
+/* All zeros, which everybody knows, stands for none. */
 struct secret {
-    bool set;
     uint8_t key[32];
 };
+
+bool secret_is_set(const struct secret *secret);
+bool secret_equals(const struct secret *secret, const struct secret *other);
+struct secret secret_draw(void);
+struct secret secret_of_text(const void *text, size_t length);
+
+/* One for that purpose alone, which does not give `secret` away. */
+struct secret secret_derive(const struct secret *secret, const char *purpose);
 
 /*
  * An empty path gives a secret that is not set. Space around the lines, a byte-order mark and the

@@ -52,6 +52,8 @@ enum request_kind {
     REQUEST_COMMAND = 7,
     REQUEST_KEYS = 8,    /* asks the leader a keys_question */
     REQUEST_MACHINE = 9, /* see enum machine_step */
+    /* Payload: a `struct user`. Adds it, or removes the one with its name if it has no role. */
+    REQUEST_USER = 10,
 
     /* Local requests: answered by the member itself, perhaps ahead of earlier leader requests. */
     REQUEST_STATUS = 16, /* reply payload: a status_report */
@@ -87,6 +89,12 @@ enum request_kind {
      * REPLY_INVALID.
      */
     REQUEST_LOOKUP = 21,
+    /*
+     * Reply value: a generation of the secret. With `rotate` it is the one that is to come, and
+     * else the newest with which all members are done. REPLY_UNAVAILABLE: the members in `value`
+     * are awaited.
+     */
+    REQUEST_SECRET = 22,
     /* One step of a backup: see common/wire/backup.h. A newer one replaces one that waits. */
     REQUEST_BACKUP = 24,
 };
@@ -109,6 +117,7 @@ enum keys_question {
 enum lookup_subject {
     LOOKUP_KEYS = 1,     /* a kv_query follows. Reply payload: its kv_answer */
     LOOKUP_MACHINES = 2, /* reply payload: a machines_report */
+    LOOKUP_USERS = 3,
 };
 
 /* With zeros, the member answers from whatever it has. */
@@ -248,10 +257,16 @@ struct fault_body {
     uint32_t injection;
 };
 
+struct secret_body {
+    uint64_t rotate;
+    uint64_t ends_sessions; /* those that were opened with the old secret */
+};
+
 /* The one form of a request, from a client's call to the leader. `kind` says which body it has. */
 struct request {
     uint32_t length;
-    uint16_t kind;
+    uint8_t kind;
+    uint8_t user; /* as in struct rights. A member sets it, unless a port or a peer has */
     uint16_t flags;
     uint64_t producer; /* append: random, one for each client handle. Zero is never matched */
     uint64_t sequence; /* append: counts that producer's entries from 1. Else: echoed as `tag` */
@@ -267,6 +282,7 @@ struct request {
         struct read_body read;
         struct recover_body recover;
         struct fault_body fault;
+        struct secret_body secret;
     };
     uint64_t epoch;  /* between members only: the epoch whose leader this is meant for */
     uint64_t origin; /* between members only: which session asked */
@@ -313,6 +329,7 @@ enum reply_status {
     REPLY_OUTDATED = 13,   /* read: the log has another lineage by now, so ask the leader again */
     REPLY_FORKED = 14,     /* read: this member's log and another's contradict each other */
     REPLY_FENCED = 15,     /* this attempt was not appended: the token does not hold the lock */
+    REPLY_DENIED = 16,     /* not done. Value: the user_role that it needs */
 };
 
 enum reply_kind {
@@ -326,6 +343,7 @@ enum reply_kind {
     REPLY_FAULT = 6,
     REPLY_READ_IN_RING = 7, /* as REPLY_READ with entries, but the payload is a ring_extent */
     REPLY_LOOKUP = 8,
+    REPLY_SECRET = 9,
     REPLY_BACKUP = 12,
 };
 

@@ -158,6 +158,7 @@ struct replica {
     const struct cluster_view *view;
     int self;
     bool durable;
+    bool awaits_secret;
     uint32_t highest_level;
     uint64_t max_entry_bytes;
     uint64_t heartbeat_ns;

@@ -49,7 +49,7 @@ static void send_proof(const struct peer_handshake *handshake, enum frame_kind k
     uint8_t proof[SECRET_PROOF_BYTES];
     handshake_prove(&handshake->proofs, proof_in(kind), proof);
     handshake->send(handshake->context, kind, proof,
-                    handshake->place->secret.set ? sizeof proof : 0);
+                    secret_is_set(&handshake->place->secret) ? sizeof proof : 0);
 }
 
 static bool is_proof(struct peer_handshake *handshake, const void *bytes, size_t length)
@@ -83,7 +83,7 @@ static void send_challenge(struct peer_handshake *handshake, uint32_t receiver)
 
 void peer_handshake_start(struct peer_handshake *handshake)
 {
-    bool has_secret = handshake->place->secret.set;
+    bool has_secret = secret_is_set(&handshake->place->secret);
     handshake_start(&handshake->proofs, &handshake->place->secret,
                     handshake->dialed ? SIDE_CALLER : SIDE_LISTENER);
     handshake->awaited = has_secret ? FRAME_CHALLENGE : FRAME_HELLO;
@@ -154,7 +154,7 @@ static enum handshake_result receive_hello(struct peer_handshake *handshake, con
 static enum handshake_result receive_welcome(struct peer_handshake *handshake, const void *bytes,
                                              size_t length, struct error *error)
 {
-    if (!handshake->place->secret.set || is_proof(handshake, bytes, length))
+    if (!secret_is_set(&handshake->place->secret) || is_proof(handshake, bytes, length))
         return HANDSHAKE_DONE;
     error_set(error, "the handshake was altered on its way; check what lies between the hosts");
     return HANDSHAKE_REFUSED;
@@ -169,7 +169,7 @@ static enum handshake_result receive_unexpected(const struct peer_handshake *han
                                      : HANDSHAKE_GARBAGE;
     if (kind == FRAME_HELLO && handshake->awaited == FRAME_CHALLENGE)
         return refuse(handshake, REFUSAL_WANTS_SECRET, error);
-    if (kind == FRAME_CHALLENGE && !handshake->place->secret.set &&
+    if (kind == FRAME_CHALLENGE && !secret_is_set(&handshake->place->secret) &&
         handshake->awaited == FRAME_HELLO)
         return refuse(handshake, REFUSAL_HAS_NO_SECRET, error);
     return HANDSHAKE_GARBAGE;

@@ -80,8 +80,9 @@ static void attach(struct sessions *sessions, struct queued_session *queued)
         return;
     }
     uint8_t *memory = queued->client.memory;
-    client->session = member_attach(sessions->member, (struct session_page *)memory,
-                                    memory + SESSION_PAGE_BYTES, SESSION_QUEUE_BYTES, client);
+    client->session =
+        member_attach(sessions->member, (struct session_page *)memory, memory + SESSION_PAGE_BYTES,
+                      SESSION_QUEUE_BYTES, ADMIN_RIGHTS, client);
     if (client->session == NULL)
         sessions_expel(sessions, client, "there are too many sessions");
     else if (queued->client.kind == SESSION_OF_PORT)

@@ -120,6 +120,17 @@ static enum reply_status vet_newcomer(const struct intake *intake, uint64_t *ref
     return host->vet_newcomer(host->context, latest, &seat, refusal);
 }
 
+/* One that is alive has the secret, and asking again must not open its seat to others. */
+static void invite_newcomer(const struct intake *intake)
+{
+    const struct context *context = intake->context;
+    const struct member_host *host = &context->host;
+    int member = (int)intake->proposal.value;
+    if (intake->request.kind == REQUEST_ADD_MEMBER && intake->proposal.status == REPLY_OK &&
+        host->invite != NULL && !has_member(context->view->alive, member))
+        host->invite(host->context, member, &context->log->history.membership.latest.seats[member]);
+}
+
 static bool take_change(struct intake *intake)
 {
     struct handover *handover = intake->requests->handover;
@@ -132,6 +143,7 @@ static bool take_change(struct intake *intake)
     intake->proposal = replica_take_change(intake->context->replica, &intake->request,
                                            intake->payload, intake->session->via);
     context_ready(intake->context, WORK_ROLE);
+    invite_newcomer(intake);
     if (intake->proposal.awaits != AWAIT_SUCCESSOR)
         return true;
     int successor = election_successor(handover->election, false);
@@ -190,6 +202,15 @@ static void serve_fault(struct intake *intake)
     session_reply(intake->session, &reply, NULL);
 }
 
+static void serve_secret(struct intake *intake)
+{
+    const struct member_host *host = &intake->context->host;
+    struct reply reply = {.kind = REPLY_SECRET, .status = REPLY_INVALID};
+    if (host->tend_secret != NULL)
+        reply.status = host->tend_secret(host->context, intake->request.secret, &reply.value);
+    session_reply(intake->session, &reply, NULL);
+}
+
 static const struct kind kinds[] = {
     [REQUEST_APPEND] = {.take = take_append},
     [REQUEST_BARRIER] = {.take = take_barrier},
@@ -206,6 +227,7 @@ static const struct kind kinds[] = {
     [REQUEST_RECOVER] = {.serve = serve_recover, .is_audited = true},
     [REQUEST_FAULT] = {.serve = serve_fault},
     [REQUEST_LOOKUP] = {.serve = serve_lookup},
+    [REQUEST_SECRET] = {.serve = serve_secret, .is_audited = true},
     [REQUEST_BACKUP] = {.serve = serve_backup},
 };
 

@@ -102,6 +102,7 @@ struct member_session {
     struct member_sessions *sessions;
     uint16_t places[SESSION_SETS]; /* in each set, from one; or zero */
     void *client;
+    struct rights rights;    /* of a client of this member's; others' have been checked there */
     struct channel *channel; /* its detour's, if it has one; or the one that a guest came by */
     bool is_guest;           /* its client is another member's, and unknown to the host */
     bool is_shared;          /* by a port's clients */

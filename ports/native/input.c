@@ -20,7 +20,7 @@ void native_challenge(struct native_connection *connection)
     struct network_challenge challenge = {
         .magic = NETWORK_MAGIC,
         .version = NETWORK_VERSION,
-        .has_secret = connection->host->place->secret.set,
+        .has_secret = secret_is_set(&connection->host->place->secret),
         .knows_user = connection->caller.privileged,
     };
     handshake_start(&connection->handshake, &connection->host->place->secret, SIDE_LISTENER);

@@ -20,7 +20,7 @@ static bool say_ok(struct connection *connection)
 static bool log_in(struct connection *connection, const struct word *user, struct word password)
 {
     const struct secret *secret = &redis_host.place->secret;
-    if ((secret->set && !secret_is(secret, password.bytes, password.length)) ||
+    if ((secret_is_set(secret) && !secret_is(secret, password.bytes, password.length)) ||
         (user != NULL && !word_equals(*user, "default"))) {
         log_nuisance("a Redis client gave a wrong user or password");
         return false;
@@ -33,7 +33,7 @@ static bool run_auth(struct connection *connection, const struct words *words)
 {
     if (words->count > 3)
         return command_refuse(connection, SYNTAX_ERROR);
-    if (words->count == 2 && !redis_host.place->secret.set)
+    if (words->count == 2 && !secret_is_set(&redis_host.place->secret))
         return command_refuse(connection,
                               "ERR AUTH <password> called without any password configured for the "
                               "default user. Are you sure your configuration is correct?");

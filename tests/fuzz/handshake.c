@@ -127,7 +127,7 @@ static void prepare(void)
             .timeout_ns = 9,
         };
         places[mode].self = mode & WE_CALL;
-        places[mode].secret = (struct secret){.set = (mode & WITH_SECRET) != 0, .key = "fuzz"};
+        places[mode].secret = (struct secret){{(mode & WITH_SECRET) != 0}};
         begin(&honest[mode], mode);
     }
     size_t heard[MODES] = {0};

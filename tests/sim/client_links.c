@@ -79,7 +79,8 @@ void client_link_open(struct client_link *link, struct host *host)
     link->link.ring =
         (struct ring){owner->memory.granted + GRANTED_RING_OFFSET, owner->memory.ring_bytes};
     link->host = host;
-    link->session = member_attach(host->node, &link->page, link->queues, SIM_QUEUE_BYTES, link);
+    link->session =
+        member_attach(host->node, &link->page, link->queues, SIM_QUEUE_BYTES, ADMIN_RIGHTS, link);
     host_poke(host);
 }
 

@@ -223,9 +223,10 @@ static struct client attach(void)
         mmap(NULL, CLIENT_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     struct session_page *page = (struct session_page *)memory;
     uint8_t *queues = memory + SESSION_PAGE_BYTES;
-    return (struct client){page, queue_end(&page->requests, queues, QUEUE_BYTES),
-                           queue_end(&page->replies, queues + QUEUE_BYTES, QUEUE_BYTES),
-                           member_attach(watcher.member, page, queues, QUEUE_BYTES, NULL)};
+    return (struct client){
+        page, queue_end(&page->requests, queues, QUEUE_BYTES),
+        queue_end(&page->replies, queues + QUEUE_BYTES, QUEUE_BYTES),
+        member_attach(watcher.member, page, queues, QUEUE_BYTES, ADMIN_RIGHTS, NULL)};
 }
 
 /* Gives whether the client had to ring. */

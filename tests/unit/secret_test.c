@@ -42,7 +42,7 @@ static int load(const char *text)
 static void expect_refusal(int result, const char *text)
 {
     ck_assert_int_eq(result, -1);
-    ck_assert(!secret.set);
+    ck_assert(!secret_is_set(&secret));
     ck_assert_msg(strstr(error.text, text) != NULL, "%s", error.text);
 }
 
