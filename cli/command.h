@@ -100,6 +100,7 @@ extern const struct command restore_command;
 extern const struct command status_command;
 extern const struct command transfer_command;
 extern const struct command trim_command;
+extern const struct command user_command;
 extern const struct command verify_command;
 
 #endif

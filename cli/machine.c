@@ -16,11 +16,21 @@ static bool is_carried(const struct baton_registration *machine)
     return strcmp(machine->name, BATON_CARRIED_NAME) == 0;
 }
 
+static bool is_users(const struct baton_registration *machine)
+{
+    return strcmp(machine->name, BATON_USERS_NAME) == 0;
+}
+
+static bool needs_entries(const struct baton_registration *machine)
+{
+    return !is_key_store(machine) && !is_users(machine);
+}
+
 static const char *what_it_applies(const struct baton_registration *machine)
 {
     if (is_key_store(machine))
         return "commands";
-    if (is_carried(machine))
+    if (is_carried(machine) || is_users(machine))
         return "nothing";
     return (machine->flags & BATON_MACHINE_ALL_ENTRIES) != 0 ? "entries" : "proposals";
 }
@@ -39,7 +49,7 @@ static json_t *list_json(const struct baton_registry *registry)
             machines, json_pack("{ss ss so so sI sI}", "name", machine->name, "applies",
                                 what_it_applies(machine), "snapshot_bytes",
                                 number_if(machine->has_snapshot, machine->snapshot_bytes), "covers",
-                                number_if(!is_key_store(machine), machine->covers), "held_entries",
+                                number_if(needs_entries(machine), machine->covers), "held_entries",
                                 (json_int_t)machine->held_entries, "held_bytes",
                                 (json_int_t)machine->held_bytes));
     }
@@ -55,14 +65,14 @@ static void print_list(const struct baton_registry *registry)
     for (size_t i = 0; i < registry->count; i++) {
         const struct baton_registration *machine = registry->machines[i];
         char covers[24] = "-";
-        if (machine->has_snapshot && !is_key_store(machine))
+        if (machine->has_snapshot && needs_entries(machine))
             (void)snprintf(covers, sizeof covers, "%" PRIu64, machine->covers);
         printf("%-*s  %-9s  %-10s  %-12s  %s", width, machine->name, what_it_applies(machine),
                machine->has_snapshot ? amount_of_bytes(machine->snapshot_bytes).text : "none",
                covers, amount_of_bytes(machine->held_bytes).text);
         if (is_carried(machine))
             printf(", with copies of the kept entries up to %" PRIu64, machine->covers);
-        else if (!is_key_store(machine))
+        else if (needs_entries(machine))
             printf(", from entry %" PRIu64, machine->covers + 1);
         putchar('\n');
     }
@@ -111,8 +121,8 @@ const struct command machine_command = {
     .summary = "list or drop the state machines that hold the log",
     .details = "list shows each machine's snapshot, the last entry that this covers, and how much\n"
                "of the log the machine holds: no trim frees that part.\n"
-               "baton.kv is the key store. baton.entries has kept entries that were copied\n"
-               "forward, so that the old changes to keys around them could go.\n"
+               "baton.kv is the key store, and baton.users has the users. baton.entries has kept\n"
+               "entries that were copied forward, so that old changes to keys could go.\n"
                "drop NAME forgets a machine and its state for good. Its replicas fail, and one\n"
                "that opens the name again starts empty.",
     .run = run_machine,

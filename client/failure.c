@@ -56,6 +56,8 @@ enum baton_code outcome_code(const struct operation *operation)
         return operation->outcome.value == MACHINE_OLD_LEVEL ? BATON_OLD_MEMBERS : BATON_REFUSED;
     case REPLY_FORKED:
         return BATON_FORKED;
+    case REPLY_DENIED:
+        return BATON_DENIED;
     default:
         return BATON_INVALID;
     }
@@ -76,6 +78,9 @@ const char *cause_text(enum cause cause)
         [CAUSE_CONDITION] = "found that the append's condition does not hold",
         [CAUSE_FORGOTTEN] = "could no longer tell whether the entry is in the log",
         [CAUSE_FORKED] = "cannot serve, since logs have forked; `baton status` says what to do",
+        [CAUSE_NEEDS_READ] = "allows this only with the role read, write or admin",
+        [CAUSE_NEEDS_WRITE] = "allows this only with the role write or admin",
+        [CAUSE_NEEDS_ADMIN] = "allows this only with the role admin",
         [CAUSE_BUG] = "libbaton lost track of the request, which is a bug: close this handle",
     };
     return texts[cause];

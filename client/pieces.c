@@ -25,7 +25,8 @@ static enum baton_code ask_once(struct pieces *pieces, const struct backup_order
                                 uint64_t until_ns)
 {
     struct baton *client = pieces->client;
-    struct request request = {.length = sizeof *order, .kind = REQUEST_BACKUP};
+    struct request request = {
+        .length = sizeof *order, .kind = REQUEST_BACKUP, .backup = {pieces->snapshot_id}};
     do {
         if (should_resend(client))
             session_cancel_query(&client->session);
@@ -103,12 +104,14 @@ enum baton_code pieces_ask(struct pieces *pieces, const struct backup_order *ord
 static bool take_piece(struct pieces *pieces, size_t length)
 {
     struct backup_piece piece;
-    if (length <= sizeof piece)
+    if (length < sizeof piece)
         return false;
     memcpy(&piece, pieces->buffer, sizeof piece);
     pieces->portion = pieces->buffer + sizeof piece;
     pieces->portion_length = length - sizeof piece;
-    if (piece.end.position != pieces->cursor.position + pieces->portion_length ||
+    uint64_t least_end = pieces->cursor.position + pieces->portion_length;
+    if (piece.end.position <= pieces->cursor.position || piece.end.position < least_end ||
+        (pieces->snapshot_id == 0 && piece.end.position != least_end) ||
         piece.checksum !=
             checksum_of(pieces->portion, pieces->portion_length, pieces->cursor.chain))
         return false;

@@ -7,6 +7,7 @@
 
 struct pieces {
     struct baton *client;
+    uint64_t snapshot_id; /* unless zero, only that snapshot's chunks are fetched */
     struct log_point cursor;
     int member; /* who served last, and so holds back its trims; at first NO_MEMBER */
     uint16_t damaged;

@@ -140,6 +140,16 @@ static bool has_reason_to_wait(const struct route *route, struct patience patien
     return route->current != NULL && !route->current->silent;
 }
 
+/* Every query can be denied, so no caller need look for that. */
+static enum baton_code check_role(struct baton *client)
+{
+    const struct query *query = &client->session.query;
+    if (query->reply.status != REPLY_DENIED)
+        return BATON_OK;
+    return handle_explain(client, BATON_DENIED,
+                          (struct failure){cause_of_denial(&query->reply), query->member});
+}
+
 enum baton_code progress_await_query(struct baton *client, struct patience patience,
                                      uint64_t *give_up_ns, uint64_t until_ns)
 {
@@ -150,7 +160,7 @@ enum baton_code progress_await_query(struct baton *client, struct patience patie
         uint64_t wait_ns = time_left(min_u64(until_ns, *give_up_ns), now_ns);
         if (progress_until(client, progress_answered, min_u64(wait_ns, CHECK_EVERY_NS))) {
             session->query.state = QUERY_NONE;
-            return BATON_OK;
+            return check_role(client);
         }
         now_ns = clock_now_ns();
         if (patience.open_ended && has_reason_to_wait(&session->route, patience))
@@ -173,7 +183,7 @@ enum baton_code progress_end_query(struct baton *client, bool answered)
     struct failure failure = route_obstacle(&client->session.route);
     session_cancel_query(&client->session);
     if (answered)
-        return BATON_OK;
+        return check_role(client);
     if (failure.cause == CAUSE_NO_LEADER)
         failure.cause = CAUSE_NO_ANSWER;
     return handle_explain(client, failure_code(failure), failure);

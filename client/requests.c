@@ -6,6 +6,7 @@
 
 #include "client/keys/calls.h"
 #include "client/progress.h"
+#include "common/base/text.h"
 
 #define APPEND_FLAGS \
     (BATON_APPEND_SYNC | BATON_APPEND_MORE | BATON_APPEND_IF_LAST | BATON_APPEND_IF_EPOCH)
@@ -38,6 +39,11 @@ static enum baton_code explain_failure(struct baton *client, const struct operat
                            value);
     case BATON_NOT_HOLDER:
         return handle_fail(client, code, "not appended, since the token does not hold the lock");
+    case BATON_DENIED:
+        handle_explain(client, code, operation->failure);
+        if (operation->request.kind == REQUEST_APPEND)
+            text_append(client->message.text, sizeof client->message.text, "; not appended");
+        return code;
     case BATON_OUTCOME_UNKNOWN:
         return handle_explain_doubt(client, operation);
     default:

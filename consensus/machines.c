@@ -19,13 +19,25 @@ bool replica_append_registry(struct replica *replica, const struct registry *reg
     return trim_append(replica, log_untrimmed_index(log), registry);
 }
 
+bool replica_append_snapshot(struct replica *replica, uint64_t id, struct slice chunk,
+                             const struct registry *registry)
+{
+    uint64_t bytes =
+        record_size(slice_length(chunk)) + record_size(sizeof(uint64_t) + registry_bytes(registry));
+    if (!trim_may_append(replica, registry) || !replicate_make_room(replica, bytes))
+        return false;
+    replica_add(replica, &(struct record){.kind = RECORD_CHUNK, .producer = id}, chunk);
+    return replica_append_registry(replica, registry);
+}
+
 static void append_stand_in(struct replica *replica)
 {
     struct machine stand_in = {.id = replica->io.random(replica->io.context) | 1,
                                .flags = MACHINE_STANDS_FOR_LOST,
                                .name = KEY_STORE_NAME};
     if (replica_append_registry(replica, &(struct registry){.count = 1, .machines = {stand_in}}))
-        NOTE(replica, "the recovery took a log that lacks the list of machines: all are lost");
+        NOTE(replica, "the recovery took a log that lacks the list of machines: all are lost, "
+                      "and so are any users");
 }
 
 /*

@@ -10,6 +10,10 @@ enum reply_status replica_allows_machines(const struct replica *replica);
 /* Rule 15. It may hold nothing that the latest registry, or the log's start, has given up. */
 bool replica_append_registry(struct replica *replica, const struct registry *registry);
 
+/* A snapshot of one chunk, and behind it the registry that names it: no trim can come between. */
+bool replica_append_snapshot(struct replica *replica, uint64_t id, struct slice chunk,
+                             const struct registry *registry);
+
 /* Appends the registry again if a follower may be without it. */
 void replica_restate_registry(struct replica *replica);
 

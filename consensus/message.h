@@ -31,6 +31,7 @@ enum message_kind {
     MESSAGE_CONFIGURATION = 72,
     MESSAGE_CHANNEL = 73,
     MESSAGE_ORPHANS = 74,
+    MESSAGE_USERS = 75,
 };
 
 enum message_flag {

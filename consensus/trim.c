@@ -15,12 +15,17 @@ bool trim_finds_registry_lost(const struct log *log)
            recovery.position >= log->first.position && !MUTATED("lost-registry-counts-as-empty");
 }
 
+bool trim_may_append(const struct replica *replica, const struct registry *registry)
+{
+    const struct log *log = &replica->log;
+    return replica_established(replica) && log->commit.position >= log->history.proposal_end &&
+           (!trim_finds_registry_lost(log) || registry_was_lost(registry));
+}
+
 bool trim_append(struct replica *replica, uint64_t oldest_index, const struct registry *registry)
 {
     const struct log *log = &replica->log;
-    if (!replica_established(replica) || log->commit.position < log->history.proposal_end)
-        return false;
-    if (trim_finds_registry_lost(log) && !registry_was_lost(registry))
+    if (!trim_may_append(replica, registry))
         return false;
     assert(oldest_index <= log->commit.index + 1);
     struct record record = {.kind = RECORD_TRIM};

@@ -879,9 +879,10 @@ BATON_API int baton_observer_fd(struct baton_observer *observer);
 
 struct baton_machine;
 
-#define BATON_MAX_MACHINES 16 /* in one cluster, of which two are Baton's own */
+#define BATON_MAX_MACHINES 17 /* in one cluster, of which three are Baton's own */
 #define BATON_KEY_STORE_NAME "baton.kv"
 #define BATON_CARRIED_NAME "baton.entries" /* kept entries, copied forward in the log */
+#define BATON_USERS_NAME "baton.users"
 
 /* It applies every entry since it was registered, and not only its own proposals. */
 #define BATON_MACHINE_ALL_ENTRIES 1U
@@ -1005,6 +1006,50 @@ BATON_API enum baton_code baton_list_machines(struct baton *client,
  * BATON_NOT_FOUND if there is none, and BATON_REFUSED for the key store unless that is stranded.
  */
 BATON_API enum baton_code baton_drop_machine(struct baton *client, const char *name);
+
+/*
+ * Users. These calls need the role admin. A call that a handle's role does not allow fails with
+ * BATON_DENIED, and has changed nothing.
+ */
+
+#define BATON_MAX_USERS 255
+#define BATON_PASSWORD_BYTES 49 /* with its zero byte */
+
+/* Each may do all that those before it may. */
+enum baton_user_role {
+    BATON_USER_READ = 1,
+    BATON_USER_WRITE = 2,
+    BATON_USER_ADMIN = 3,
+};
+
+BATON_API const char *baton_user_role_text(enum baton_user_role role);
+
+/*
+ * Draws a password, of which the cluster gets only hashes. A name has 1 to 63 letters, digits,
+ * dots, hyphens, underscores and at signs. BATON_EXISTS if it is taken. After BATON_OUTCOME_UNKNOWN
+ * the password is set too, and holds if the user was added.
+ *
+ * This and the next wait up to two seconds for every live member to put the change into effect.
+ */
+BATON_API enum baton_code baton_add_user(struct baton *client, const char *name,
+                                         enum baton_user_role role,
+                                         char password[BATON_PASSWORD_BYTES]);
+
+/* Ends the user's connections too. BATON_NOT_FOUND if there is none. */
+BATON_API enum baton_code baton_remove_user(struct baton *client, const char *name);
+
+struct baton_user {
+    const char *name;
+    enum baton_user_role role;
+};
+
+struct baton_users {
+    size_t count;
+    const struct baton_user *const *users; /* by name */
+};
+
+/* Shows every change made before this call. */
+BATON_API enum baton_code baton_list_users(struct baton *client, const struct baton_users **users);
 
 #ifdef __cplusplus
 }

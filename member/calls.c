@@ -40,7 +40,7 @@ struct member_session *member_attach(struct member *member, struct session_page 
     struct member_session *session =
         session_open(&member->sessions, page, queues, queue_bytes, client);
     if (session != NULL)
-        session->rights = rights;
+        session_set_rights(session, rights);
     return session;
 }
 
@@ -57,7 +57,7 @@ void member_detach(struct member_session *session)
 
 void member_mark_shared(struct member_session *session)
 {
-    session->is_shared = true;
+    session->is_shared = session->names_users = true;
 }
 
 void member_doorbell(struct member_session *session)

@@ -18,6 +18,7 @@ enum work {
     WORK_READS = 1 << 6,
     WORK_BACKUPS = 1 << 7,
     WORK_COPY = 1 << 8,
+    WORK_USERS = 1 << 9, /* runs with WORK_KEYS, which must be marked too */
 };
 
 enum stop_stage {

@@ -40,6 +40,9 @@ static void receive_for_log(struct member *member, int peer, uint32_t kind, cons
     case MESSAGE_ORPHANS:
         orphans_receive(&member->keys.orphans, bytes, length);
         break;
+    case MESSAGE_USERS:
+        users_gate_receive(&member->gate, peer, bytes, length);
+        break;
     case MESSAGE_CONFIGURATION:
         members_receive(&member->members, bytes, length);
         break;
@@ -113,6 +116,7 @@ static enum member_activity take_event(struct member *member, const struct fabri
         peer_on_crash(&member->peers, peer);
         break;
     case FABRIC_LINK_UP:
+        users_gate_on_link_up(&member->gate, peer);
         members_on_link_up(&member->members, peer);
         break;
     case FABRIC_LINK_DOWN:
@@ -208,7 +212,7 @@ static void tend_role(struct member *member, bool is_tick)
     }
     orphans_tend(&member->keys.orphans);
     lookups_review(&member->keys.lookups);
-    context_ready(context, member->waiting | WORK_KEYS | WORK_COPY);
+    context_ready(context, member->waiting | WORK_KEYS | WORK_USERS | WORK_COPY);
 }
 
 static void do_seldom_work(struct member *member, bool is_tick)
@@ -234,7 +238,7 @@ static void notice_commit(struct member *member)
 {
     struct context *context = &member->context;
     if (member->commit < context->log->history.proposal_end)
-        context_ready(context, WORK_KEYS | WORK_COPY); /* a trim may have committed */
+        context_ready(context, WORK_KEYS | WORK_USERS | WORK_COPY); /* a trim may have committed */
     else if (keys_await_commit(&member->keys))
         context_ready(context, WORK_KEYS);
     member->commit = context->log->commit.position;
@@ -277,11 +281,20 @@ static inline bool answer_writers(struct member *member)
     return publish(member);
 }
 
+static void tend_users(struct member *member)
+{
+    users_table_tend(&member->users);
+    user_changes_tend(&member->user_changes);
+    users_gate_tend(&member->gate);
+}
+
 /* After the answers to appends, which must not wait for it. */
 static enum member_activity tend_keys(struct member *member)
 {
     struct context *context = &member->context;
     take_work(member, WORK_KEYS);
+    if (take_work(member, WORK_USERS))
+        tend_users(member);
     if (keys_tend(&member->keys))
         context_ready(context, WORK_KEYS);
     return answer_writers(member) ? MEMBER_SERVING : MEMBER_TENDED;

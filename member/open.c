@@ -4,9 +4,9 @@
 #include "common/base/mutation.h"
 #include "member/parts.h"
 
-/* Of a write span each: for repairs, lending, reads (two), checks, playbacks (three) and backups.
+/* Of a write span each: for repairs, lending, reads (two), checks, playbacks (four) and backups.
  */
-#define BUFFERS 9
+#define BUFFERS 10
 
 static struct fabric *fabric_of(void *context)
 {
@@ -118,7 +118,7 @@ static void join_client_parts(struct member *m)
 {
     struct context *context = &m->context;
     uint64_t span = context->log->write_span;
-    uint8_t *last = m->buffers + 8 * span + sizeof(struct backup_piece);
+    uint8_t *last = m->buffers + 9 * span + sizeof(struct backup_piece);
     m->sessions.context = context;
     m->bypass.context = context;
     m->detours = (struct detours){context, .sessions = &m->sessions};
@@ -141,9 +141,9 @@ static void join_client_parts(struct member *m)
     m->backups =
         (struct backups){context, &m->sessions,
                          .reader = {&m->repair, last, backups_read_done, .owner = &m->backups}};
-    m->requests = (struct requests){context,  &m->sessions,        &m->handover, &m->forwarder,
-                                    &m->pace, &m->reads,           &m->backups,  &m->verifier,
-                                    &m->keys, .status = &m->status};
+    m->requests = (struct requests){context,  &m->sessions,     &m->handover,        &m->forwarder,
+                                    &m->pace, &m->reads,        &m->backups,         &m->verifier,
+                                    &m->keys, &m->user_changes, .status = &m->status};
 }
 
 static void join_cluster_parts(struct member *m)
@@ -159,6 +159,17 @@ static void join_cluster_parts(struct member *m)
     m->beats = (struct beats){context, &m->election, &m->leadership, &m->peers, .disk = &m->disk};
     m->status = (struct member_status){context, &m->peers, &m->disk, .applier = &m->keys.applier};
     m->observer = (struct observer){context, &m->status, &m->meter.counts, .writer = NO_MEMBER};
+}
+
+static void join_user_parts(struct member *m)
+{
+    struct context *context = &m->context;
+    m->users.context = m->user_changes.context = context;
+    playback_init(&m->users.playback, &m->repair, m->buffers + 8 * context->log->write_span,
+                  WORK_KEYS | WORK_USERS);
+    m->user_changes.handover = &m->handover;
+    m->user_changes.table = &m->users;
+    m->gate = (struct users_gate){context, &m->users, .opened_ns = context->now_ns};
 }
 
 static int start(struct member *member, const struct member_memory *memory, struct store *store,
@@ -183,8 +194,9 @@ static int start(struct member *member, const struct member_memory *memory, stru
     join_disk_parts(member, store, memory);
     join_client_parts(member);
     join_cluster_parts(member);
-    if (!keys_open(&member->keys, &member->sessions, &member->handover, &member->repair,
-                   member->buffers + 6 * context->log->write_span))
+    join_user_parts(member);
+    if (!keys_open(&member->keys, &member->sessions, &member->handover, &member->gate,
+                   &member->repair, member->buffers + 6 * context->log->write_span))
         return error_set(error, "out of memory");
     /* The state has come first, on a disk that has room for only one of them. */
     return state_take_reserve(&member->state, error);

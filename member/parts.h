@@ -38,6 +38,9 @@ struct member {
     struct reads reads;
     struct backups backups;
     struct verifier verifier;
+    struct users_table users;
+    struct user_changes user_changes;
+    struct users_gate gate;
     struct keys keys;
     struct stop stop;
     struct member_peers peers;

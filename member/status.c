@@ -207,8 +207,10 @@ static bool tell_how_to_make_room(const struct teller *teller)
     if (holder == NULL)
         return TELL(teller, "free some space, or trim the log");
     if (machine_name_is_built_in(holder->name))
-        return TELL(teller, "free some space. No trim helps, since the key store holds the log's "
-                            "start until its next snapshot");
+        return TELL(teller,
+                    "free some space. No trim helps, since %s holds the log's start until its next "
+                    "snapshot",
+                    strcmp(holder->name, USERS_NAME) == 0 ? "the table of users" : "the key store");
     return TELL(teller,
                 "no trim helps while the machine %s holds the log's start. Free some space and run "
                 "a replica, which takes a snapshot, or give it up with `baton machine drop %s`",

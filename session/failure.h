@@ -2,6 +2,8 @@
 #ifndef BATON_SESSION_FAILURE_H
 #define BATON_SESSION_FAILURE_H
 
+#include "common/wire/access.h"
+
 enum cause {
     CAUSE_NO_MEMBER,
     CAUSE_NO_LEADER,
@@ -15,6 +17,9 @@ enum cause {
     CAUSE_CONDITION,
     CAUSE_FORGOTTEN,
     CAUSE_FORKED,
+    CAUSE_NEEDS_READ, /* these three are roles that the client lacks */
+    CAUSE_NEEDS_WRITE,
+    CAUSE_NEEDS_ADMIN,
     CAUSE_BUG, /* where a program would assert, but a library must not end its caller */
 };
 
@@ -22,5 +27,19 @@ struct failure {
     enum cause cause;
     int member;
 };
+
+static inline enum cause cause_of_denial(const struct reply *denial)
+{
+    switch (denial->value) {
+    case USER_READ:
+        return CAUSE_NEEDS_READ;
+    case USER_WRITE:
+        return CAUSE_NEEDS_WRITE;
+    case USER_ADMIN:
+        return CAUSE_NEEDS_ADMIN;
+    default:
+        return CAUSE_REFUSED;
+    }
+}
 
 #endif

@@ -39,11 +39,13 @@ void pipeline_fail_appends(struct pipeline *pipeline)
     }
 }
 
-/* For one that has failed. An entry's size says nothing about the next one. */
+/* For one that has failed. An entry's size says nothing about the next one, and a role that is
+ * too low gets each its own answer. */
 static bool fails_those_behind(const struct pipeline *pipeline, const struct operation *operation)
 {
     return !pipeline->options.independent && is_write(operation) &&
-           operation->outcome.status != REPLY_TOO_LARGE && !MUTATED("failure-spares-those-behind");
+           operation->outcome.status != REPLY_TOO_LARGE &&
+           operation->outcome.status != REPLY_DENIED && !MUTATED("failure-spares-those-behind");
 }
 
 static void settle_with_those_behind(struct pipeline *pipeline)
@@ -72,6 +74,8 @@ static enum cause cause_of(const struct reply *refusal)
     if (refusal->status == REPLY_WRONG_EPOCH || refusal->status == REPLY_WRONG_LAST ||
         refusal->status == REPLY_FENCED)
         return CAUSE_CONDITION;
+    if (refusal->status == REPLY_DENIED)
+        return cause_of_denial(refusal);
     return refusal->status == REPLY_FORGOTTEN ? CAUSE_FORGOTTEN : CAUSE_REFUSED;
 }
 
@@ -163,7 +167,8 @@ __attribute__((noinline)) static bool take_any_reply(struct pipeline *pipeline, 
                                                      const struct reply *reply)
 {
     if (reply->status == REPLY_TRIMMED || reply->status == REPLY_DAMAGED ||
-        (reply->status > REPLY_REFUSED && reply->status != REPLY_FENCED))
+        (reply->status > REPLY_REFUSED && reply->status != REPLY_FENCED &&
+         reply->status != REPLY_DENIED))
         return false;
     if (says_try_again(reply)) {
         link->needs_resume = true;

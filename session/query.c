@@ -2,6 +2,7 @@
 
 #include "common/base/snapshot.h"
 #include "common/wire/backup.h"
+#include "common/wire/users.h"
 
 void query_start(struct query *query, struct request request, const void *payload, void *answer)
 {
@@ -68,6 +69,13 @@ static bool is_fault_reply(const struct reply *reply)
 {
     return reply->kind == REPLY_FAULT &&
            (reply->status == REPLY_OK || reply->status == REPLY_INVALID);
+}
+
+static bool is_secret_reply(const struct reply *reply)
+{
+    return reply->kind == REPLY_SECRET &&
+           (reply->status == REPLY_OK || reply->status == REPLY_UNAVAILABLE ||
+            reply->status == REPLY_INVALID);
 }
 
 bool query_read_status(struct status_report *report, const struct reply *reply,
@@ -140,6 +148,8 @@ static bool take_lookup(struct query *query, const struct reply *reply, struct s
         return true;
     if (query->request.lookup.subject == LOOKUP_MACHINES)
         return copy_report(query->answer, sizeof(struct machines_report), payload);
+    if (query->request.lookup.subject == LOOKUP_USERS)
+        return copy_report(query->answer, sizeof(struct users_report), payload);
     if (reply->length < sizeof(struct kv_answer) || reply->length > KV_MAX_ANSWER_BYTES)
         return false;
     slice_copy(query->answer, payload);
@@ -148,6 +158,9 @@ static bool take_lookup(struct query *query, const struct reply *reply, struct s
 
 static bool take_payload(struct query *query, const struct reply *reply, struct slice payload)
 {
+    if (reply->status == REPLY_DENIED)
+        return reply->kind == reply_kind_for(query->request.kind) &&
+               reply->tag == query->request.sequence;
     switch (query->request.kind) {
     case REQUEST_STATUS:
         return query_read_status(query->answer, reply, payload);
@@ -161,6 +174,8 @@ static bool take_payload(struct query *query, const struct reply *reply, struct 
         return is_recovery_reply(reply);
     case REQUEST_FAULT:
         return is_fault_reply(reply);
+    case REQUEST_SECRET:
+        return is_secret_reply(reply);
     default:
         return take_entries(query, reply, payload);
     }

@@ -20,12 +20,21 @@ static bool has_keys(const struct registry *registry)
     return registry_find(registry, KEY_STORE_NAME) != NULL;
 }
 
+static bool has_users(const struct registry *registry)
+{
+    return registry_find(registry, USERS_NAME) != NULL;
+}
+
 struct contents contents_text(const struct backup_head *head, const struct registry *registry)
 {
     size_t machines = 0;
     for (size_t i = 0; i < registry->count; i++)
         machines += !machine_name_is_built_in(registry->machines[i].name);
     char others[48] = "";
+    if (has_users(registry))
+        text_append(others, sizeof others, "the users");
+    if (has_users(registry) && (has_keys(registry) || machines > 0))
+        text_append(others, sizeof others, has_keys(registry) && machines > 0 ? ", " : " and ");
     if (has_keys(registry))
         text_append(others, sizeof others, "the keys%s", machines > 0 ? " and " : "");
     if (machines > 0)
@@ -50,6 +59,7 @@ json_t *contents_json(json_t *object, const struct registry *registry)
             json_array_append_new(names, json_string(registry->machines[i].name));
     }
     json_object_set_new(object, "keys", json_boolean(has_keys(registry)));
+    json_object_set_new(object, "users", json_boolean(has_users(registry)));
     json_object_set_new(object, "machines", names);
     return object;
 }

@@ -57,8 +57,9 @@ static inline struct lookup_terms keys_terms_after(const struct reply *outcome)
 enum baton_code keys_lookup_start(struct baton *client, const struct lookup_terms *terms,
                                   struct kv_query query, struct kv_bounds bounds);
 
-/* For LOOKUP_MACHINES. The answer is a machines_report. */
-enum baton_code keys_lookup_start_machines(struct baton *client, const struct lookup_terms *terms);
+/* For a subject that takes no query. The answer is its report. */
+enum baton_code keys_lookup_start_report(struct baton *client, const struct lookup_terms *terms,
+                                         enum lookup_subject subject);
 
 /*
  * BATON_AGAIN says that `wait_ns` passed first, and leaves the handle's descriptor armed. Any other

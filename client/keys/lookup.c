@@ -5,8 +5,11 @@
 #include "client/keys/calls.h"
 #include "client/progress.h"
 #include "common/base/clock.h"
+#include "common/wire/users.h"
 
-_Static_assert(sizeof(struct machines_report) <= KV_MAX_ANSWER_BYTES, "one buffer takes both");
+_Static_assert(sizeof(struct machines_report) <= KV_MAX_ANSWER_BYTES &&
+                   sizeof(struct users_report) <= KV_MAX_ANSWER_BYTES,
+               "one buffer takes all");
 _Static_assert(sizeof(struct request) + sizeof(struct lookup_terms) + KV_MAX_QUERY_BYTES <
                    SESSION_QUEUE_BYTES,
                "every query can be sent");
@@ -88,11 +91,12 @@ enum baton_code keys_lookup_start(struct baton *client, const struct lookup_term
     return BATON_OK;
 }
 
-enum baton_code keys_lookup_start_machines(struct baton *client, const struct lookup_terms *terms)
+enum baton_code keys_lookup_start_report(struct baton *client, const struct lookup_terms *terms,
+                                         enum lookup_subject subject)
 {
     enum baton_code code = clear(client);
     if (code == BATON_OK)
-        begin(client, terms, LOOKUP_MACHINES, 0);
+        begin(client, terms, subject, 0);
     return code;
 }
 

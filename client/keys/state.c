@@ -27,5 +27,6 @@ void keys_free(struct lookup_state *lookup, struct keys_state *keys)
     free(lookup->answer);
     free(keys->command);
     free(keys->leases);
+    free(keys->users);
     found_free(&keys->found);
 }

@@ -44,6 +44,7 @@ struct keys_state {
     struct baton_kv_summary summary;
     struct baton_kv_lease lease;
     int64_t *leases;
+    struct users_view *users;
 };
 
 void keys_free(struct lookup_state *lookup, struct keys_state *keys);

@@ -49,9 +49,10 @@ static enum baton_code explain_failure(struct baton *client, const struct operat
     if (code == BATON_INVALID)
         return keys_fail_old_member(client, operation->failure.member);
     if (code == BATON_OLD_MEMBERS)
-        return handle_fail(client, code,
-                           "keys, locks and machines need every member to run this release, and "
-                           "one is older, or has been down since the upgrade: see `baton status`");
+        return handle_fail(
+            client, code,
+            "keys, locks, machines and users need every member to run this release, and "
+            "one is older, or has been down since the upgrade: see `baton status`");
     if (operation->outcome.status == REPLY_REFUSED && operation->outcome.value == MACHINE_STRANDED)
         return handle_fail(client, code,
                            "the key store is stranded, with no snapshot to start from: restore a "

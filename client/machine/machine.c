@@ -33,6 +33,15 @@ static enum baton_code configure(struct baton_machine *machine,
     return BATON_OK;
 }
 
+/* The caller's strings need not outlive its call. False without the memory. */
+static bool keep_text(const char **text, char **copy)
+{
+    if (*text == NULL)
+        return true;
+    *text = *copy = strdup(*text);
+    return *copy != NULL;
+}
+
 static enum baton_code open_handles(struct baton_machine *machine,
                                     const struct baton_options *options)
 {
@@ -43,6 +52,9 @@ static enum baton_code open_handles(struct baton_machine *machine,
     copy_options(&machine->options, sizeof machine->options, options);
     machine->options.size = sizeof machine->options;
     machine->options.hosts_file = client->config.path;
+    if (!keep_text(&machine->options.user, &machine->user) ||
+        !keep_text(&machine->options.password, &machine->password))
+        return handle_fail(client, BATON_NO_RESOURCES, "no room for the options");
 
     struct baton_read_options following = {.size = sizeof following, .flags = BATON_READ_FOLLOW};
     code = baton_reader_open(&machine->options, &following, &machine->reader);
@@ -107,6 +119,10 @@ void baton_machine_close(struct baton_machine *machine, uint64_t wait_ns)
     baton_close(machine->snapshots.save.client);
     baton_reader_close(machine->reader);
     baton_close(machine->client);
+    if (machine->password != NULL)
+        explicit_bzero(machine->password, strlen(machine->password));
+    free(machine->password);
+    free(machine->user);
     free(machine);
 }
 

@@ -9,7 +9,9 @@ struct baton_machine {
     struct baton_machine_options application;
     char name[MACHINE_NAME_BYTES];
     struct baton_options options; /* for further handles */
-    struct baton *client;         /* for proposals and lookups. Its message is the replica's */
+    char *user;                   /* with the next: the strings in those, or NULL */
+    char *password;
+    struct baton *client; /* for proposals and lookups. Its message is the replica's */
     struct baton_reader *reader;
     struct machine registered; /* as of the latest lookup */
     uint64_t restored_id;      /* of the snapshot that the reader started from, or zero */

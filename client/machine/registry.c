@@ -33,6 +33,10 @@ enum baton_code machines_outcome(struct baton *client, const struct operation *o
                            "`baton machine drop`",
                            name);
     case MACHINE_BUILT_IN:
+        if (strcmp(name, USERS_NAME) == 0)
+            return handle_fail(
+                client, BATON_REFUSED,
+                "%s has the users, and goes with the last of them: see `baton user remove`", name);
         if (strcmp(name, CARRIED_NAME) == 0)
             return handle_fail(client, BATON_REFUSED,
                                "%s has the kept entries, and goes once they are trimmed", name);
@@ -103,7 +107,7 @@ static bool is_well_formed(const struct registry *registry)
 
 enum baton_code machines_look_up(struct baton *client, const struct machines_report **report)
 {
-    enum baton_code code = keys_lookup_start_machines(client, NULL);
+    enum baton_code code = keys_lookup_start_report(client, NULL, LOOKUP_MACHINES);
     if (code == BATON_OK)
         code = keys_lookup_wait(client, BATON_FOREVER);
     *report = (const void *)keys_answer(client);

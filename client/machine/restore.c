@@ -38,21 +38,21 @@ static enum baton_code fetch_piece(struct fetch *fetch)
     return code;
 }
 
-/* Moves on by one record, or one piece. A chunk that was sent twice may be in the log twice. */
+/* Moves on by one chunk, or one piece. A chunk that was sent twice may be in the log twice. */
 static enum baton_code seek_chunk(struct fetch *fetch)
 {
     struct cursor *records = &fetch->records;
     if (records->at.position >= records->end)
         return fetch_piece(fetch);
-    if (!cursor_check(records))
+    uint64_t room = records->end - records->at.position;
+    if (room < sizeof records->record || !cursor_load(records) ||
+        record_size(records->record.length) > room)
         return fail_short(fetch);
     const struct record *record = &records->record;
-    if (record->kind == RECORD_CHUNK && record->producer == fetch->registered->snapshot_id) {
-        if (record->sequence > fetch->offset)
-            return fail_short(fetch);
-        uint64_t given = min_u64(fetch->offset - record->sequence, record->length);
-        fetch->chunk = slice_part(cursor_payload(records), given, record->length - given);
-    }
+    if (record->sequence > fetch->offset)
+        return fail_short(fetch);
+    uint64_t given = min_u64(fetch->offset - record->sequence, record->length);
+    fetch->chunk = slice_part(cursor_payload(records), given, record->length - given);
     cursor_advance(records);
     return BATON_OK;
 }
@@ -113,6 +113,7 @@ enum baton_code restore_snapshot(const struct baton_options *options,
     if (code == BATON_OK) {
         fetch->registered = registered;
         fetch->pieces.client = client;
+        fetch->pieces.snapshot_id = registered->snapshot_id;
         fetch->pieces.cursor = registered->from;
         fetch->pieces.member = NO_MEMBER;
         client->session.route.shunned = *shunned;

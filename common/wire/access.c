@@ -35,8 +35,9 @@ enum user_role access_needed(const struct request *request)
     case REQUEST_RECOVER:
     case REQUEST_FAULT:
     case REQUEST_SECRET:
-    case REQUEST_BACKUP: /* it has trimmed entries, and the users' hashes */
         return USER_ADMIN;
+    case REQUEST_BACKUP: /* a whole one has trimmed entries, and the users' hashes */
+        return request->backup.snapshot_id != 0 ? USER_WRITE : USER_ADMIN;
     }
     return USER_NOBODY;
 }

@@ -68,6 +68,9 @@ enum backup_step {
 /*
  * The payload of a REQUEST_BACKUP. Refusals: REPLY_UNAVAILABLE, the member's log does not reach so
  * far yet; REPLY_TRIMMED; REPLY_DAMAGED; REPLY_INVALID, its log does not pass through the points.
+ *
+ * A request that names the snapshot of an application's machine takes only BACKUP_RECORDS, within
+ * that snapshot. Its pieces leave out all records but the snapshot's chunks, and so may be empty.
  */
 struct backup_order {
     uint64_t step;

@@ -4,14 +4,18 @@
 
 #include "common/wire/record.h"
 
-#define MAX_MACHINES 16
+#define MAX_MACHINES 17
 #define MACHINE_NAME_BYTES 64 /* with its zero byte */
 
 /* Names that begin so are Baton's own. */
 #define BUILT_IN_PREFIX "baton."
-#define BUILT_IN_MACHINES 2
+#define BUILT_IN_MACHINES 3
 #define KEY_STORE_NAME BUILT_IN_PREFIX "kv"
 #define CARRIED_NAME BUILT_IN_PREFIX "entries" /* see member/machines/carried.h */
+#define USERS_NAME BUILT_IN_PREFIX "users"
+
+/* No other machine's snapshot may have this id, so none can pass off the users as its own. */
+#define USERS_SNAPSHOT_ID UINT64_MAX
 
 enum machine_flag {
     MACHINE_ALL_ENTRIES = 1 << 0, /* it applies every entry, and not only its own proposals */
@@ -24,7 +28,7 @@ enum machine_flag {
 /* A snapshot is the payloads of the chunks with its id, which all lie from `from` to `end`. */
 struct machine {
     uint64_t id; /* random, for as long as it is registered */
-    /* It needs the entries from this one on; zero for the key store, which needs none. */
+    /* It needs the entries from this one on; zero for the key store and the users. */
     uint64_t next_index;
     struct log_point from; /* and all records from here on. The key store's snapshot covers it */
     uint64_t snapshot_id;  /* zero if it has none */

@@ -52,7 +52,10 @@ enum request_kind {
     REQUEST_COMMAND = 7,
     REQUEST_KEYS = 8,    /* asks the leader a keys_question */
     REQUEST_MACHINE = 9, /* see enum machine_step */
-    /* Payload: a `struct user`. Adds it, or removes the one with its name if it has no role. */
+    /*
+     * Payload: a `struct user`. Adds it, or removes the one with its name if it has no role. Reply
+     * value: a position that has the change, or a user_refusal with such a position as amount.
+     */
     REQUEST_USER = 10,
 
     /* Local requests: answered by the member itself, perhaps ahead of earlier leader requests. */
@@ -117,7 +120,7 @@ enum keys_question {
 enum lookup_subject {
     LOOKUP_KEYS = 1,     /* a kv_query follows. Reply payload: its kv_answer */
     LOOKUP_MACHINES = 2, /* reply payload: a machines_report */
-    LOOKUP_USERS = 3,
+    LOOKUP_USERS = 3,    /* reply payload: a users_report */
 };
 
 /* With zeros, the member answers from whatever it has. */
@@ -257,6 +260,16 @@ struct fault_body {
     uint32_t injection;
 };
 
+/* The change is made only if the users are as they were at that commit. Zeros ask for no check. */
+struct user_body {
+    uint64_t since; /* a position */
+    uint64_t era;
+};
+
+struct backup_body {
+    uint64_t snapshot_id; /* unless zero, only the chunks of that snapshot are wanted */
+};
+
 struct secret_body {
     uint64_t rotate;
     uint64_t ends_sessions; /* those that were opened with the old secret */
@@ -283,6 +296,8 @@ struct request {
         struct recover_body recover;
         struct fault_body fault;
         struct secret_body secret;
+        struct user_body user_change;
+        struct backup_body backup;
     };
     uint64_t epoch;  /* between members only: the epoch whose leader this is meant for */
     uint64_t origin; /* between members only: which session asked */
@@ -329,7 +344,7 @@ enum reply_status {
     REPLY_OUTDATED = 13,   /* read: the log has another lineage by now, so ask the leader again */
     REPLY_FORKED = 14,     /* read: this member's log and another's contradict each other */
     REPLY_FENCED = 15,     /* this attempt was not appended: the token does not hold the lock */
-    REPLY_DENIED = 16,     /* not done. Value: the user_role that it needs */
+    REPLY_DENIED = 16,     /* not done, and replaces none. Value: the user_role that it needs */
 };
 
 enum reply_kind {
@@ -346,6 +361,31 @@ enum reply_kind {
     REPLY_SECRET = 9,
     REPLY_BACKUP = 12,
 };
+
+/* The kind of reply that a request of that kind gets, when it is refused. */
+static inline enum reply_kind reply_kind_for(uint8_t request_kind)
+{
+    switch (request_kind) {
+    case REQUEST_STATUS:
+        return REPLY_STATUS;
+    case REQUEST_READ:
+        return REPLY_READ;
+    case REQUEST_VERIFY:
+        return REPLY_VERIFY;
+    case REQUEST_RECOVER:
+        return REPLY_RECOVER;
+    case REQUEST_FAULT:
+        return REPLY_FAULT;
+    case REQUEST_LOOKUP:
+        return REPLY_LOOKUP;
+    case REQUEST_SECRET:
+        return REPLY_SECRET;
+    case REQUEST_BACKUP:
+        return REPLY_BACKUP;
+    default:
+        return REPLY_LEADER;
+    }
+}
 
 struct reply {
     uint32_t length;

@@ -18,10 +18,10 @@ struct user {
 _Static_assert(sizeof(struct user) == 136, "a stored format");
 
 struct users {
-    uint64_t version; /* counts the changes */
+    uint64_t version; /* the log's position at the latest change; zero if there is no user */
     uint32_t count;
     uint32_t reserved;
-    struct user at[MAX_USERS];
+    struct user at[MAX_USERS]; /* by name */
 };
 
 /* It is stored and sent without the unused places. */
@@ -35,5 +35,33 @@ bool user_name_is_valid(const char *name, size_t length);
 
 /* NULL if there is none. */
 const struct user *users_find(const struct users *users, const char *name);
+
+/* False, and `users` is as it was, unless those bytes are exactly a table. */
+bool users_decode(struct users *users, struct slice bytes);
+
+/* The table must have room, and lack that name. The user's own number is ignored. */
+void users_add(struct users *users, const struct user *user);
+void users_remove(struct users *users, const char *name);
+
+/* The values of a REPLY_REFUSED to a REQUEST_USER, beside MACHINE_OLD_LEVEL. */
+enum user_refusal {
+    USER_EXISTS = 48, /* with another role or password */
+    USER_UNKNOWN = 49,
+    USER_TOO_MANY = 50,
+    USER_OUTDATED = 51, /* the users may have changed since the request's date */
+};
+
+struct listed_user {
+    char name[USER_NAME_BYTES];
+    uint8_t role;
+    uint8_t reserved[7];
+};
+
+/* The answer to a LOOKUP_USERS. */
+struct users_report {
+    uint32_t count;
+    uint32_t lagging; /* a bit for each live member that has yet to let these users in */
+    struct listed_user at[MAX_USERS];
+};
 
 #endif

@@ -89,6 +89,7 @@ static inline const struct damage *damage_in_turn(const struct replica *replica)
 uint64_t level_known_to_all(const struct replica *replica);
 
 /* trim.c */
+bool trim_may_append(const struct replica *replica, const struct registry *registry);
 bool trim_finds_registry_lost(const struct log *log); /* then its next record must say so */
 bool trim_append(struct replica *replica, uint64_t oldest_index, const struct registry *registry);
 uint64_t trim_oldest_wanted(const struct replica *replica);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "common/base/snapshot.h"
+
 /* A piece stops growing here, so that serving it does not hold up commits. */
 #define RING_PIECE_BYTES (128 * KIB)
 #define DISK_PIECE_BYTES (512 * KIB) /* whose records the disk thread checks */
@@ -51,6 +53,62 @@ static void move_cursor(const struct backups *backups, struct backup_request *ba
     hold_from(backups, backup, to);
 }
 
+static struct backup_order order_in(struct slice payload)
+{
+    struct backup_order order = {0};
+    if (slice_length(payload) >= sizeof order)
+        slice_copy(&order, slice_part(payload, 0, sizeof order));
+    snapshot_pin(&order);
+    return order;
+}
+
+bool backup_starts(const struct request *request, struct slice payload)
+{
+    uint64_t step = order_in(payload).step;
+    return request->backup.snapshot_id == 0 &&
+           (step == BACKUP_DESCRIBE || step == BACKUP_DESCRIBE_STALE);
+}
+
+/* An application's, in any registry that is still known. All zeros if there is none. */
+static struct snapshot_extent find_snapshot(const struct log *log, uint64_t id)
+{
+    const struct registries *registries = &log->history.registries;
+    for (size_t version = registries->count; version > 0; version--) {
+        const struct registry *registry = &registries->versions[version - 1].registry;
+        for (size_t i = 0; i < registry->count; i++) {
+            const struct machine *machine = &registry->machines[i];
+            if (machine->number != 0 && machine->snapshot_id == id)
+                return (struct snapshot_extent){id, machine->from.position, machine->snapshot_end};
+        }
+    }
+    return (struct snapshot_extent){0};
+}
+
+/* The registry that names a snapshot comes after its end, so a member may have yet to get it. */
+static enum reply_status check_snapshot_order(const struct context *context,
+                                              struct backup_request *backup)
+{
+    const struct backup_order *order = &backup->order;
+    if (order->step != BACKUP_RECORDS)
+        return REPLY_INVALID;
+    if (backup->allowed.id != backup->snapshot_id)
+        backup->allowed = find_snapshot(context->log, backup->snapshot_id);
+    if (backup->allowed.id == 0)
+        return context->log->history.proposal_end <= order->end.position ? REPLY_UNAVAILABLE
+                                                                         : REPLY_TRIMMED;
+    return order->from.position >= backup->allowed.from &&
+                   order->end.position <= backup->allowed.end
+               ? REPLY_OK
+               : REPLY_INVALID;
+}
+
+static enum reply_status check_order(const struct context *context, struct backup_request *backup)
+{
+    if (backup->order.step < BACKUP_DESCRIBE || backup->order.step > BACKUP_RECORDS)
+        return REPLY_INVALID;
+    return backup->snapshot_id != 0 ? check_snapshot_order(context, backup) : REPLY_OK;
+}
+
 void backup_begin(struct backups *backups, struct member_session *session,
                   const struct request *request, struct slice payload)
 {
@@ -59,13 +117,13 @@ void backup_begin(struct backups *backups, struct member_session *session,
     backup->waiting = true;
     backup->tag = request->sequence;
     backup->damage = (struct damage_wait){0};
-    backup->order.step = 0;
-    if (slice_length(payload) >= sizeof backup->order)
-        slice_copy(&backup->order, slice_part(payload, 0, sizeof backup->order));
-    if (backup->order.step < BACKUP_DESCRIBE || backup->order.step > BACKUP_RECORDS)
-        refuse(session, REPLY_INVALID);
-    session_join(session, SESSIONS_BACKING_UP);
+    backup->order = order_in(payload);
+    backup->snapshot_id = request->backup.snapshot_id;
     replica_follow(backups->context->replica);
+    enum reply_status status = check_order(backups->context, backup);
+    if (status != REPLY_OK)
+        refuse(session, status);
+    session_join(session, SESSIONS_BACKING_UP);
     context_ready(backups->context, WORK_BACKUPS);
 }
 
@@ -129,6 +187,21 @@ static void answer_head(struct backups *backups, struct member_session *session,
     free(table);
 }
 
+/* Moves that snapshot's chunks to the front of the checked records, and gives their length. */
+static size_t keep_chunks(uint8_t *records, size_t length, uint64_t snapshot_id)
+{
+    size_t kept = 0;
+    struct record record;
+    for (size_t at = 0; at < length; at += record_size(record.length)) {
+        memcpy(&record, records + at, sizeof record);
+        if (record.kind != RECORD_CHUNK || record.producer != snapshot_id)
+            continue;
+        memmove(records + kept, records + at, record_size(record.length));
+        kept += record_size(record.length);
+    }
+    return kept;
+}
+
 /* The records from the order's point to `end` have been checked, and are in the buffer. */
 static void answer_piece(struct backups *backups, struct member_session *session,
                          struct log_point end)
@@ -140,6 +213,8 @@ static void answer_piece(struct backups *backups, struct member_session *session
         return;
     }
     uint8_t *records = backups->reader.buffer;
+    if (session->backup.snapshot_id != 0)
+        length = keep_chunks(records, length, session->backup.snapshot_id);
     struct backup_piece piece = {end, checksum_of(records, length, from.chain)};
     memcpy(records - sizeof piece, &piece, sizeof piece);
     move_cursor(backups, &session->backup, end);

@@ -11,6 +11,9 @@ struct backups {
     struct log_reader reader;
 };
 
+/* Whether that REQUEST_BACKUP is the first of a whole backup. */
+bool backup_starts(const struct request *request, struct slice payload);
+
 void backup_begin(struct backups *backups, struct member_session *session,
                   const struct request *request, struct slice payload);
 

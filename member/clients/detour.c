@@ -181,7 +181,7 @@ static bool admit_guest(struct detours *detours, int peer, uint64_t id)
     if (channel == NULL)
         return false;
     channel->session = session_open_guest(detours->sessions, &channel->page, channel->queues,
-                                          channel->requests.ring.size);
+                                          channel->requests.ring.size, peer);
     if (channel->session == NULL)
         return false;
     channel->session->channel = channel;

@@ -54,6 +54,8 @@ bool forward_open(struct forwarder *forwarder, int peer)
     tunnel->session.requests = tunnel->inbound.out;
     tunnel->session.replies = tunnel->replies.in;
     tunnel->session.via = peer;
+    session_set_rights(&tunnel->session, ADMIN_RIGHTS);
+    tunnel->session.names_users = true;
     forwarder->tunnels[peer] = tunnel;
     return true;
 }
@@ -64,7 +66,7 @@ void forward_give_up(struct forwarder *forwarder, int peer)
         if (epoch_owner(session->forwarded_epoch) != peer)
             continue;
         session_give_up_forwarded(session, REPLY_UNKNOWN);
-        session->origin = ++forwarder->sessions->origins; /* so that late answers find nobody */
+        session_draw_origin(session); /* so that late answers find nobody */
     }
     detours_give_up(forwarder->detours, peer);
 }

@@ -63,6 +63,13 @@ static bool take_machine_step(struct intake *intake)
                       &intake->proposal);
 }
 
+static bool take_user(struct intake *intake)
+{
+    return wait_for_keys(intake, user_changes_take(intake->requests->user_changes,
+                                                   &intake->request.user_change, intake->payload,
+                                                   intake_via(intake), &intake->proposal));
+}
+
 static bool take_barrier(struct intake *intake)
 {
     struct requests *requests = intake->requests;
@@ -84,7 +91,7 @@ static bool take_trim(struct intake *intake)
     if (!replica_take_trim(intake->context->replica, oldest_index, &intake->proposal))
         return false;
     if (intake->proposal.status == REPLY_OK && host->note_trim != NULL)
-        host->note_trim(host->context, intake->session->via, oldest_index);
+        host->note_trim(host->context, intake_via(intake), oldest_index);
     return true;
 }
 
@@ -141,7 +148,7 @@ static bool take_change(struct intake *intake)
     if (verdict != REPLY_OK)
         return intake_answer(intake, verdict, refusal);
     intake->proposal = replica_take_change(intake->context->replica, &intake->request,
-                                           intake->payload, intake->session->via);
+                                           intake->payload, intake_via(intake));
     context_ready(intake->context, WORK_ROLE);
     invite_newcomer(intake);
     if (intake->proposal.awaits != AWAIT_SUCCESSOR)
@@ -214,21 +221,22 @@ static void serve_secret(struct intake *intake)
 static const struct kind kinds[] = {
     [REQUEST_APPEND] = {.take = take_append},
     [REQUEST_BARRIER] = {.take = take_barrier},
-    [REQUEST_TRANSFER] = {.take = take_transfer},
+    [REQUEST_TRANSFER] = {.take = take_transfer, .is_audited = true},
     [REQUEST_TRIM] = {.take = take_trim, .is_audited = true},
     [REQUEST_ADD_MEMBER] = {.take = take_change, .is_audited = true},
     [REQUEST_REMOVE_MEMBER] = {.take = take_change, .is_audited = true},
     [REQUEST_COMMAND] = {.take = take_command},
     [REQUEST_KEYS] = {.take = take_question},
     [REQUEST_MACHINE] = {.take = take_machine_step, .is_audited = true},
+    [REQUEST_USER] = {.take = take_user, .is_audited = true},
     [REQUEST_STATUS] = {.serve = serve_status},
     [REQUEST_READ] = {.serve = serve_read},
     [REQUEST_VERIFY] = {.serve = serve_verify},
     [REQUEST_RECOVER] = {.serve = serve_recover, .is_audited = true},
-    [REQUEST_FAULT] = {.serve = serve_fault},
+    [REQUEST_FAULT] = {.serve = serve_fault, .is_audited = true},
     [REQUEST_LOOKUP] = {.serve = serve_lookup},
     [REQUEST_SECRET] = {.serve = serve_secret, .is_audited = true},
-    [REQUEST_BACKUP] = {.serve = serve_backup},
+    [REQUEST_BACKUP] = {.serve = serve_backup, .is_audited = true},
 };
 
 const struct kind *kind_of(uint16_t number)

@@ -22,6 +22,11 @@ static inline bool intake_answer(struct intake *intake, enum reply_status status
     return true;
 }
 
+static inline int intake_via(const struct intake *intake)
+{
+    return session_asked_via(intake->session, intake->request.origin);
+}
+
 /* Each has one of the two functions. */
 struct kind {
     /* On the leader: fills in the proposal, or gives false to leave the request in its queue. */

@@ -41,9 +41,9 @@ void lookups_begin(struct lookups *lookups, struct member_session *session,
     struct lookup_request *lookup = &session->lookup;
     size_t length = slice_length(payload);
     session_end_lookup(session);
-    *lookup = (struct lookup_request){.tag = request->sequence};
-    if (length < sizeof lookup->terms ||
-        (request->lookup.subject != LOOKUP_KEYS && request->lookup.subject != LOOKUP_MACHINES)) {
+    *lookup = (struct lookup_request){.subject = request->lookup.subject, .tag = request->sequence};
+    if (length < sizeof lookup->terms || lookup->subject < LOOKUP_KEYS ||
+        lookup->subject > LOOKUP_USERS) {
         refuse(lookups, session, REPLY_INVALID);
         return;
     }
@@ -89,6 +89,22 @@ static void report_machines(const struct lookups *lookups, struct member_session
     answer(lookups, session, REPLY_OK, slice_of(&report, sizeof report));
 }
 
+static void report_users(const struct lookups *lookups, struct member_session *session)
+{
+    const struct users *users = users_table_usable(lookups->gate->table);
+    if (users == NULL) {
+        move_to(session, SESSIONS_BEHIND);
+        return;
+    }
+    struct users_report report = {
+        users->count, .lagging = users_gate_lagging(lookups->gate, session->lookup.terms.position)};
+    for (size_t i = 0; i < users->count; i++) {
+        memcpy(report.at[i].name, users->at[i].name, USER_NAME_BYTES);
+        report.at[i].role = users->at[i].role;
+    }
+    answer(lookups, session, REPLY_OK, slice_of(&report, sizeof report));
+}
+
 static void search(struct lookups *lookups, struct member_session *session, uint64_t *budget)
 {
     struct lookup_request *lookup = &session->lookup;
@@ -114,6 +130,8 @@ static void serve(struct lookups *lookups, struct member_session *session, uint6
     bool is_ours = verdict == REPLY_OK;
     if (!is_ours && verdict != REPLY_RETRY)
         refuse(lookups, session, verdict);
+    else if (is_ours && lookup->subject == LOOKUP_USERS)
+        report_users(lookups, session);
     else if (is_ours && lookup->search == NULL)
         report_machines(lookups, session);
     else if (is_ours && store_has_terms(lookups->applier, &lookup->terms))

@@ -1,9 +1,10 @@
-/* Answers lookups from this member's own key store and registry, once those have got far enough. */
+/* Answers lookups from this member's own key store, registry and users, once those are ready. */
 #ifndef BATON_MEMBER_CLIENTS_LOOKUPS_H
 #define BATON_MEMBER_CLIENTS_LOOKUPS_H
 
 #include "member/clients/session.h"
 #include "member/machines/applier.h"
+#include "member/users/gate.h"
 
 /*
  * Those that wait for a change are looked at together, with a rest after each pass. It grows with
@@ -13,6 +14,7 @@ struct lookups {
     struct context *context;
     struct member_sessions *sessions;
     struct applier *applier;
+    const struct users_gate *gate;
     uint64_t changes; /* the applier's, at the latest pass */
     uint64_t progress;
     uint64_t rested_ns;

@@ -76,7 +76,8 @@ static void tell_full_disks(const struct intake *intake)
 }
 
 /* Every answer goes through the pending runs, so that none overtakes an earlier one. */
-static bool take_leader_request(struct intake *intake, const struct kind *kind, uint64_t first_run)
+static bool take_leader_request(struct intake *intake, const struct kind *kind, bool is_denied,
+                                uint64_t first_run)
 {
     const struct context *context = intake->context;
     struct member_session *session = intake->session;
@@ -86,7 +87,7 @@ static bool take_leader_request(struct intake *intake, const struct kind *kind, 
             return false;
         session->refusing = false;
     }
-    enum reply_status fault = check_request(intake, kind);
+    enum reply_status fault = is_denied ? REPLY_DENIED : check_request(intake, kind);
     if (request->kind != REQUEST_APPEND && fault == REPLY_OK)
         tell_full_disks(intake);
     if (fault == REPLY_OK && takes_detour(intake))
@@ -100,7 +101,7 @@ static bool take_leader_request(struct intake *intake, const struct kind *kind, 
     if (session->forwarded > 0 || !pending_has_room(session))
         return false;
     if (fault != REPLY_OK)
-        intake_answer(intake, fault, size_limit(intake));
+        intake_answer(intake, fault, is_denied ? access_needed(request) : size_limit(intake));
     else if (epoch == 0)
         intake_answer(intake, REPLY_RETRY, 0);
     else if (must_wait(intake, epoch) || !kind->take(intake))
@@ -110,16 +111,47 @@ static bool take_leader_request(struct intake *intake, const struct kind *kind, 
     return true;
 }
 
-/* Before it has any effect, and once, however long it stays in the queue. */
+/* The host hears of a request before it has any effect, and once, however long it is queued. */
+static bool is_news_to_host(const struct intake *intake)
+{
+    struct member_session *session = intake->session;
+    if (session->page == NULL || session->is_guest || session->noted == intake->end)
+        return false;
+    session->noted = intake->end;
+    return true;
+}
+
 static void audit(const struct intake *intake)
 {
     const struct member_host *host = &intake->context->host;
-    struct member_session *session = intake->session;
-    if (session->page == NULL || session->is_guest || session->noted == intake->end ||
-        host->note_request == NULL)
+    if (intake->request.kind == REQUEST_BACKUP && !backup_starts(&intake->request, intake->payload))
         return;
-    session->noted = intake->end;
-    host->note_request(host->context, session->client, &intake->request, intake->payload);
+    if (host->note_request != NULL && is_news_to_host(intake))
+        host->note_request(host->context, intake->session->client, &intake->request,
+                           intake->payload);
+}
+
+/* Out of line, so that an append pays nothing for it. One of an unknown kind is merely invalid. */
+__attribute__((noinline)) static bool check_role(const struct intake *intake,
+                                                 const struct kind *kind)
+{
+    const struct member_host *host = &intake->context->host;
+    if (access_allows(intake->session->rights, &intake->request) ||
+        (kind->take == NULL && kind->serve == NULL))
+        return true;
+    if (host->note_denial != NULL && is_news_to_host(intake))
+        host->note_denial(host->context, intake->session->client, &intake->request);
+    return false;
+}
+
+static void deny(const struct intake *intake)
+{
+    const struct request *request = &intake->request;
+    struct reply reply = {.kind = reply_kind_for(request->kind),
+                          .status = REPLY_DENIED,
+                          .value = access_needed(request),
+                          .tag = request->sequence};
+    session_reply(intake->session, &reply, NULL);
 }
 
 /* Through another member, a client can ask for nothing that concerns this one. */
@@ -133,11 +165,18 @@ static bool may_be_served(const struct intake *intake)
 static bool take_request(struct intake *intake, uint64_t first_run)
 {
     const struct kind *kind = kind_of(intake->request.kind);
-    if (kind->is_audited)
+    const struct member_session *session = intake->session;
+    bool is_denied = intake->request.kind != session->unchecked_kind && !check_role(intake, kind);
+    if (!session->names_users)
+        intake->request.user = session->rights.user;
+    if (kind->is_audited && !is_denied)
         audit(intake);
     if (kind->serve == NULL || !may_be_served(intake))
-        return take_leader_request(intake, kind, first_run);
-    kind->serve(intake);
+        return take_leader_request(intake, kind, is_denied, first_run);
+    if (is_denied)
+        deny(intake);
+    else
+        kind->serve(intake);
     return true;
 }
 

@@ -9,6 +9,7 @@
 #include "member/machines/keys.h"
 #include "member/pace.h"
 #include "member/status.h"
+#include "member/users/changes.h"
 
 struct requests {
     struct context *context;
@@ -20,6 +21,7 @@ struct requests {
     struct backups *backups;
     struct verifier *verifier;
     struct keys *keys;
+    struct user_changes *user_changes;
     const struct member_status *status;
     size_t turn;
     struct reservations reservations;

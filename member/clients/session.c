@@ -81,7 +81,7 @@ static struct member_session *add_session(struct member_sessions *sessions,
     session->sessions = sessions;
     session->client = client;
     session->via = sessions->context->settings.self;
-    session->origin = ++sessions->origins;
+    session_draw_origin(session);
     session_join(session, SESSIONS_ALL);
     session_on_doorbell(session);
     show(session, lineage_known_commit(sessions->context->log));
@@ -99,11 +99,14 @@ struct member_session *session_open(struct member_sessions *sessions, struct ses
 
 struct member_session *session_open_guest(struct member_sessions *sessions,
                                           struct session_page *page, uint8_t *queues,
-                                          uint64_t queue_bytes)
+                                          uint64_t queue_bytes, int via)
 {
     struct member_session *session = add_session(sessions, page, queues, queue_bytes, NULL);
     if (session != NULL) {
-        session->is_guest = true;
+        session->is_guest = session->names_users = true;
+        session_set_rights(session, ADMIN_RIGHTS);
+        session->via = via;
+        session_draw_origin(session);
         sessions->guests++;
     }
     return session;

@@ -72,6 +72,7 @@ struct read_request {
 
 /* lookups.c's */
 struct lookup_request {
+    uint64_t subject;
     struct lookup_terms terms;
     uint64_t tag;
     struct kv_search *search; /* NULL unless it is for keys */
@@ -85,6 +86,12 @@ struct backup_request {
     bool waiting;
     bool has_disk;
     struct backup_order order;
+    uint64_t snapshot_id; /* as in backup_body */
+    struct snapshot_extent {
+        uint64_t id;
+        uint64_t from;
+        uint64_t end;
+    } allowed; /* kept, since a newer snapshot may replace it in the registry */
     uint64_t tag;
     struct damage_wait damage;
     /* Where the last reply ended, and the log's count of cuts then. A client's word is no proof. */
@@ -102,7 +109,9 @@ struct member_session {
     struct member_sessions *sessions;
     uint16_t places[SESSION_SETS]; /* in each set, from one; or zero */
     void *client;
-    struct rights rights;    /* of a client of this member's; others' have been checked there */
+    struct rights rights;    /* an admin's for a peer or a guest, whose member has checked */
+    uint8_t unchecked_kind;  /* REQUEST_APPEND if those allow it, to spare it the table; or zero */
+    bool names_users;        /* its requests say whose they are, and are believed */
     struct channel *channel; /* its detour's, if it has one; or the one that a guest came by */
     bool is_guest;           /* its client is another member's, and unknown to the host */
     bool is_shared;          /* by a port's clients */
@@ -190,12 +199,35 @@ static inline bool session_takes_detour(const struct member_session *session)
            atomic_load_explicit(&session->page->cannot_move, memory_order_relaxed) != 0;
 }
 
+static inline void session_set_rights(struct member_session *session, struct rights rights)
+{
+    session->rights = rights;
+    session->unchecked_kind =
+        access_allows(rights, &(struct request){.kind = REQUEST_APPEND}) ? REQUEST_APPEND : 0;
+}
+
+/* An origin's top byte tells the leader which member was asked, even by way of a relay. */
+#define ORIGIN_VIA_SHIFT 56
+
+static inline void session_draw_origin(struct member_session *session)
+{
+    session->origin = ++session->sessions->origins | (uint64_t)(session->via + 1)
+                                                         << ORIGIN_VIA_SHIFT;
+}
+
+/* The member that a request's client has asked. */
+static inline int session_asked_via(const struct member_session *session, uint64_t origin)
+{
+    uint64_t named = origin >> ORIGIN_VIA_SHIFT;
+    return session->page == NULL && named != 0 ? (int)named - 1 : session->via;
+}
+
 /* NULL if there are too many. */
 struct member_session *session_open(struct member_sessions *sessions, struct session_page *page,
                                     uint8_t *queues, uint64_t queue_bytes, void *client);
 struct member_session *session_open_guest(struct member_sessions *sessions,
                                           struct session_page *page, uint8_t *queues,
-                                          uint64_t queue_bytes);
+                                          uint64_t queue_bytes, int via);
 void session_close(struct member_session *session);
 void session_end_lookup(struct member_session *session);
 void session_on_doorbell(struct member_session *session);

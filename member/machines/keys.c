@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 bool keys_open(struct keys *keys, struct member_sessions *sessions, const struct handover *handover,
-               struct repair *repair, uint8_t *buffers)
+               const struct users_gate *gate, struct repair *repair, uint8_t *buffers)
 {
     struct context *context = sessions->context;
     struct applier *applier = &keys->applier;
@@ -15,7 +15,7 @@ bool keys_open(struct keys *keys, struct member_sessions *sessions, const struct
                                        .copy = malloc(context->settings.max_command_bytes)};
     keys->fence.commands = keys->orphans.commands = &keys->commands;
     keys->saver = (struct saver){&keys->commands, .chunk = malloc(SAVER_CHUNK_BYTES)};
-    keys->lookups = (struct lookups){context, sessions, .applier = applier};
+    keys->lookups = (struct lookups){context, sessions, applier, .gate = gate};
     keys->steps = (struct machine_steps){context, .applier = applier};
     context->outcomes = &applier->outcomes;
     return applier_open(applier) && keys->commands.copy != NULL && keys->saver.chunk != NULL;

@@ -23,7 +23,7 @@ struct keys {
 
 /* `buffers` has two write spans. False without the memory; close them even then. */
 bool keys_open(struct keys *keys, struct member_sessions *sessions, const struct handover *handover,
-               struct repair *repair, uint8_t *buffers);
+               const struct users_gate *gate, struct repair *repair, uint8_t *buffers);
 void keys_close(struct keys *keys);
 
 /* WORK_KEYS. True if there is more to do at once. */

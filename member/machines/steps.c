@@ -171,7 +171,8 @@ static bool take_close(const struct step *step, const struct machine *machine,
 static bool take_order(const struct step *step)
 {
     struct snapshot_order order;
-    if (slice_length(step->payload) != sizeof order || step->body->snapshot_id == 0)
+    if (slice_length(step->payload) != sizeof order || step->body->snapshot_id == 0 ||
+        step->body->snapshot_id == USERS_SNAPSHOT_ID)
         return answer(step, REPLY_INVALID, 0);
     slice_copy(&order, step->payload);
     const struct machine *machine = registry_find_id(step->registry, order.machine_id);

@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = ["common/base/error.c", "common/base/text.c", "common/base/thread.c",
+           "common/wire/access.c", "common/wire/users.c",
            "common/wire/configuration.c", "common/wire/kv_encode.c", "common/wire/machine.c",
            "common/wire/record.c", "consensus/*.c", "election/*.c", "kv/*.c", "member/**/*.c",
            "session/*.c", "storage/*.c", "tests/sim/*.c"]
