@@ -30,6 +30,7 @@ struct baton_watcher {
     bool reserves; /* its barriers are reservations */
     struct reservation reservation;
     uint64_t repeat_at_ns;
+    bool is_denied;                   /* its role allows none, and the handle's message says so */
     enum reservation_verdict verdict; /* in the confirmed epoch */
 };
 
@@ -173,7 +174,8 @@ static void ask_when_due(struct baton_watcher *watcher)
 {
     struct baton *client = &watcher->client;
     bool must_repeat = watcher->reserves && clock_now_ns() >= watcher->repeat_at_ns;
-    if (has_barrier(client) || (watcher->confirmed.epoch == watcher->seen.epoch && !must_repeat))
+    if (has_barrier(client) || watcher->is_denied ||
+        (watcher->confirmed.epoch == watcher->seen.epoch && !must_repeat))
         return;
     struct request request = {.kind = REQUEST_BARRIER};
     if (watcher->reserves) {
@@ -198,6 +200,10 @@ static struct baton_leadership review(struct baton_watcher *watcher)
         const struct operation *operation = pipeline_pop(&client->session.pipeline);
         if (outcome_code(operation) == BATON_OK && operation->outcome.epoch == now.epoch)
             confirm(watcher, operation->outcome.value);
+        if (outcome_code(operation) == BATON_DENIED) {
+            handle_explain(client, BATON_DENIED, operation->failure);
+            watcher->is_denied = true;
+        }
         watcher->may_give = true;
     }
     if (now.flags == NOT_SHOWN_YET)
@@ -222,6 +228,8 @@ enum baton_code baton_watcher_next(struct baton_watcher *watcher, uint64_t wait_
     progress_look(client);
     for (;;) {
         struct baton_leadership state = review(watcher);
+        if (watcher->is_denied)
+            return BATON_DENIED;
         if (watcher->may_give && (!watcher->has_given || differ(&state, &watcher->given))) {
             watcher->given = state;
             break;

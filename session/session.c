@@ -41,7 +41,7 @@ static bool take_local_reply(struct session *session, struct link *link, const s
     if (!query_take_reply(&session->query, link, reply, payload))
         return false;
     const struct status_report *report = session->query.answer;
-    if (reply->kind == REPLY_STATUS && link->ops->learn != NULL)
+    if (reply->kind == REPLY_STATUS && reply->status == REPLY_OK && link->ops->learn != NULL)
         link->ops->learn(link, &report->configuration);
     return true;
 }

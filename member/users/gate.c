@@ -59,14 +59,21 @@ static bool is_outdated(const struct users_gate *gate, struct users_word own)
            (!gate->has_been_current && users_id_in(log_latest_registry(context->log)) != own.id);
 }
 
+/* One that has yet to commit in its epoch may not know of the latest change itself. */
+static bool has_leader(const struct context *context)
+{
+    int leader = epoch_owner(context->leader_epoch);
+    return leader == context->settings.self ? replica_established(context->replica)
+                                            : leader != NO_MEMBER;
+}
+
 /* A leader with no users says so only to those that have some. */
 static bool leader_agrees(const struct users_gate *gate, struct users_word own)
 {
     const struct context *context = gate->context;
     int leader = epoch_owner(context->leader_epoch);
-    if (leader == context->settings.self)
-        return replica_established(context->replica);
-    return leader != NO_MEMBER && gate->heard[leader].id == own.id;
+    return has_leader(context) &&
+           (leader == context->settings.self || gate->heard[leader].id == own.id);
 }
 
 /* With no leader, a member that has just started first leaves its peers time to speak. */
@@ -79,7 +86,7 @@ static bool may_show(const struct users_gate *gate, struct users_word own)
         return false;
     if (own.id == NO_USERS_ID || leader_agrees(gate, own))
         return true;
-    return context->leader_epoch == 0 &&
+    return !has_leader(context) &&
            (gate->has_been_current || context->now_ns - gate->opened_ns >= GRACE_NS);
 }
 

@@ -1,12 +1,17 @@
 """Users are kept in the log, and outlive all that entries do."""
 
 import re
+import struct
 
 from backups import LONG, QUICK, back_up, recover, wipe
 from disks import segments
 from machines import MIB, listed
+from raw_session import PAGE_BYTES, QUEUE_BYTES, REPLIES_PRODUCED, REPLY_BYTES, request, session_with
 
 USERS = "baton.users"
+MACHINE, USER, LOOKUP, BACKUP = 9, 10, 21, 24
+REGISTER, BEGIN, CHUNK, CLOSE = 2, 4, 5, 6
+OK, INVALID, REFUSED = 0, 4, 11
 
 
 def add(cluster, name, role="read", *options):
@@ -108,3 +113,79 @@ def test_users_hold_no_log_and_reach_a_wiped_member_and_a_backup(make_cluster, t
         cluster.baton(LONG, "restore", path, "--node", member.index)
     recover(cluster)
     expect(cluster, {"old": "admin"})
+
+
+def ask(cluster, session, kind, payload=b"", *body):
+    """Gives the reply's status and payload. The body is up to three numbers."""
+    start = session.get(REPLIES_PRODUCED)
+    head = request(kind, len(payload))[:24] + struct.pack(f"<{len(body)}Q", *body)
+    session.publish(head.ljust(64, b"\0") + payload + bytes(-len(payload) % 8))
+    cluster.wait(lambda: session.get(REPLIES_PRODUCED) > start, "the reply")
+    at = PAGE_BYTES + QUEUE_BYTES + start
+    length, status = struct.unpack_from("<I2xH", session.memory, at)
+    return status, session.memory[at + REPLY_BYTES:at + REPLY_BYTES + length]
+
+
+def user_record(name, role, hashes=b"h" * 64):
+    return struct.pack("<64s64sB7x", name, hashes, role)
+
+
+def test_a_bad_change_is_refused_and_a_repeated_one_is_not(make_cluster):
+    cluster = make_cluster(1)
+    add(cluster, "first")
+    with session_with(cluster.members[0]) as session:
+        for payload in (b"", user_record(b"al", 1)[:-8], user_record(b"al", 1) + bytes(8),
+                        user_record(b"", 1), user_record(b"a" * 64, 1), user_record(b"a\nb", 1),
+                        user_record(b"al", 4)):
+            assert ask(cluster, session, USER, payload)[0] == INVALID
+        for _ in range(2):
+            assert ask(cluster, session, USER, user_record(b"al", 2))[0] == OK
+        for payload in (user_record(b"al", 3), user_record(b"al", 2, b"other")):
+            assert ask(cluster, session, USER, payload)[0] == REFUSED
+        for number in range(253):
+            assert ask(cluster, session, USER, user_record(b"u%d" % number, 1))[0] == OK
+    assert "at most 255 users" in refusal(cluster, "user", "add", "bo", "--role=read")
+    cluster.stop()
+    cluster.start()
+    users = users_of(cluster)
+    assert len(users) == 255 and users["al"] == "write"
+
+
+def registry_of(cluster, session):
+    """Each machine's id, next index, first point, snapshot id and snapshot end, by name."""
+    _, report = ask(cluster, session, LOOKUP, bytes(32), 2)
+    (count,) = struct.unpack_from("<I", report, 56)
+    rows = struct.iter_unpack("<QQ24sQ8xQ24x64s", report[64:64 + 152 * count])
+    return {row[-1].rstrip(b"\0").decode(): row[:-1] for row in rows}
+
+
+def test_a_snapshot_is_fetched_without_the_users_that_lie_within_it(make_cluster):
+    cluster = make_cluster(1, retain="16MiB")
+    add(cluster, "first")
+    cluster.baton(LONG, "kv", "put", "key", "value")
+    with session_with(cluster.members[0]) as session:
+        for number in range(15):
+            status, _ = ask(cluster, session, MACHINE, b"m%d" % number, REGISTER)
+            assert status == (OK if number < 14 else REFUSED)
+        for _ in range(17):
+            cluster.baton(LONG, "append", "--file", "-", input=bytes(MIB))
+        order = struct.pack("<QQQ", registry_of(cluster, session)["m0"][0], 18, 0)
+        users_id = registry_of(cluster, session)[USERS][3]
+        assert ask(cluster, session, MACHINE, order, BEGIN, users_id)[0] == INVALID
+        assert ask(cluster, session, MACHINE, order, BEGIN, 7)[0] == OK
+        assert ask(cluster, session, USER, user_record(b"al", 1))[0] == OK
+        cluster.append("an entry")
+        assert ask(cluster, session, MACHINE, b"my state", CHUNK, 7, 0)[0] == OK
+        assert ask(cluster, session, MACHINE, order, CLOSE, 7, 8)[0] == OK
+
+        def fetch(name, snapshot_id, beyond=0):
+            _, _, first, _, end = registry_of(cluster, session)[name]
+            order = struct.pack("<Q8x24sQ16x", 3, first, end + beyond)
+            return ask(cluster, session, BACKUP, order, snapshot_id)
+
+        assert b"h" * 64 in fetch("m0", 0)[1]
+        status, piece = fetch("m0", 7)
+        assert (status, piece[32 + 48:]) == (OK, b"my state")
+        for status, piece in (fetch("m0", 7, beyond=8), fetch(USERS, users_id),
+                              fetch("m0", users_id)):
+            assert status != OK and piece == b""

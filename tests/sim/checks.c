@@ -246,6 +246,7 @@ void check_host(struct host *host)
     check_retention(host);
     model_follow(host->world);
     check_machines(host);
+    check_users(host);
     check_level(host);
     check_members(host);
     if (replica->saved_standing == STANDING_BLANK)

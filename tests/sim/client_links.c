@@ -21,8 +21,8 @@ static void keep_strays(struct client *client)
     const struct pipeline *pipeline = &client->session.pipeline;
     for (uint64_t number = pipeline->collected; number < pipeline->submitted; number++) {
         const struct call *call = client_call(client, number);
-        if (is_write(&call->operation) && call->operation.maybe_done &&
-            one_in(&client->world->agenda, 2))
+        bool changes = is_write(&call->operation) || call->operation.request.kind == REQUEST_USER;
+        if (changes && call->operation.maybe_done && one_in(&client->world->agenda, 2))
             client->strays[client->stray_count++ % SIM_STRAYS] = *call;
     }
 }

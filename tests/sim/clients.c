@@ -293,6 +293,8 @@ static struct request draw_request(struct client *client)
         uint64_t oldest = one_in(agenda, 2) ? next_index : draw_below(agenda, next_index + 3);
         return (struct request){.kind = REQUEST_TRIM, .trim.oldest_index = oldest};
     }
+    if (world->user_odds != 0 && chaos && one_in(agenda, world->user_odds))
+        return (struct request){.kind = REQUEST_USER};
     if (world->model != NULL && chaos && one_in(agenda, world->machine_odds))
         return (struct request){.kind = REQUEST_MACHINE};
     if (world->model != NULL && (chaos || !client->keys.progressed) &&
@@ -328,6 +330,8 @@ static void draw_call(struct client *client)
             key_calls_draw(client, call);
         if (call->operation.request.kind == REQUEST_MACHINE)
             machine_calls_draw(client, call);
+        if (call->operation.request.kind == REQUEST_USER)
+            users_draw(client, call);
         submit(client, call);
     }
 }

@@ -289,10 +289,12 @@ static bool open_node(struct host *host, struct error *error)
                                 drop_link,
                                 ring_doorbell,
                                 drop_client,
+                                .show_users = users_show,
                                 .log = log_line,
                                 .random = random_bits,
                                 .now_ns = read_clock,
                                 .wall_us = wall_us};
+    users_note_start(host);
     host->node = member_open(&settings, &host->memory, fabric, host->store, &calls,
                              local_now_ns(host), error);
     return host->node != NULL;

@@ -32,7 +32,7 @@ struct ledger_record {
     uint64_t era;                           /* of the latest that is confirmed up to here */
     uint64_t level;                         /* the latest feature level up to here, or zero */
     const struct registry *registry;        /* the latest up to here */
-    void *payload;                          /* a command's, or a trim's registry */
+    void *payload;                          /* a command's, a trim's registry, or users */
     bool was_modelled;
     bool committed;
     bool was_committed; /* even if a recovery has left it out since */

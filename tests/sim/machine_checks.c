@@ -4,8 +4,10 @@
 void machine_checks_note(struct ledger_record *record, struct slice payload)
 {
     size_t length = slice_length(payload);
-    if (record->header.kind == RECORD_COMMAND) {
-        record->payload = sim_allocate(length);
+    bool has_users =
+        record->header.kind == RECORD_CHUNK && record->header.producer == USERS_SNAPSHOT_ID;
+    if (record->header.kind == RECORD_COMMAND || has_users) {
+        record->payload = sim_allocate(has_users ? sizeof(struct users) : length);
         slice_copy(record->payload, payload);
     } else if (record->header.kind == RECORD_TRIM && length > sizeof(uint64_t)) {
         record->registry = record->payload = sim_allocate(sizeof *record->registry);
@@ -54,6 +56,8 @@ void check_machine_record(struct world *world, const struct ledger_record *recor
         world_fail(world, "a lost machine has started empty without a word");
     if (registry_was_lost(registry) && !world->is_stranded)
         world_fail(world, "the machines are called lost, though a recovery had them");
+    if (record->header.kind == RECORD_TRIM)
+        check_users_record(world, record);
     unsigned number =
         record_has_entries(&record->header) ? record->header.flags >> ENTRY_MACHINE_SHIFT : 0;
     for (const struct machine *machine = registry->machines;
@@ -172,6 +176,7 @@ static bool stores_have_caught_up(struct world *world)
 void machine_checks_audit(struct world *world)
 {
     world_demand(world, stores_have_caught_up, "a member's key store does not catch up");
+    world_demand(world, users_are_shown_by_all, "a member does not let the users in");
     world->tally.stranded_runs += world->is_stranded;
     FOR_MEMBERS (number, world->is_split || world->is_stranded ? 0 : world->ledger.list->members) {
         const struct host *host = &world->hosts[number];

@@ -92,6 +92,7 @@ static void print_tally(const struct tally *total)
            " carries, %" PRIu64 " carried entries read, %" PRIu64 " runs stranded by a recovery\n",
            total->fenced_entries, total->snapshots, total->restores, total->carries,
            total->carried_reads, total->stranded_runs);
+    printf("%" PRIu64 " changes of users\n", total->user_changes);
     printf("faults: %" PRIu64 " pauses and %" PRIu64 " crashes in mid-step", total->inner_pauses,
            total->inner_crashes);
     for (enum fault fault = 0; fault < FAULTS; fault++)

@@ -17,10 +17,9 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = ["common/base/error.c", "common/base/text.c", "common/base/thread.c",
-           "common/wire/access.c", "common/wire/users.c",
-           "common/wire/configuration.c", "common/wire/kv_encode.c", "common/wire/machine.c",
-           "common/wire/record.c", "consensus/*.c", "election/*.c", "kv/*.c", "member/**/*.c",
-           "session/*.c", "storage/*.c", "tests/sim/*.c"]
+           "common/wire/access.c", "common/wire/configuration.c", "common/wire/kv_encode.c",
+           "common/wire/machine.c", "common/wire/record.c", "common/wire/users.c", "consensus/*.c",
+           "election/*.c", "kv/*.c", "member/**/*.c", "session/*.c", "storage/*.c", "tests/sim/*.c"]
 LEFT_OUT = ["storage/folder.c", "storage/logind.c", "tests/sim/conformance_test.c"]
 COMPILE = [os.environ.get("CC", "cc"), "-std=c11", "-D_GNU_SOURCE", "-DBATON_MUTATIONS", "-O2",
            "-w", "-I.", "-Iinclude"]
@@ -168,6 +167,10 @@ MUTATIONS = {
     "trimmed-before-registry-commits": Mutation("nobody has trimmed", "carried-leader"),
     "carrying-feeds-itself": Mutation("LEDGER_RECORDS|catches up"),
     "carrying-forgets-eras": Mutation("another era", "three-eras"),
+
+    # Users.
+    "outdated-users-are-shown": Mutation("outdated users", "users-outdated"),
+    "late-user-change-counts": Mutation("removed user back", "users-repeated"),
 
     # Keys, leases and locks.
     "command-applied-twice": Mutation("exactly once: a command"),

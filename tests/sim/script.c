@@ -182,6 +182,7 @@ size_t scenarios_run(const char *name, uint64_t seed, bool verbose)
            run_some(producer_scenarios, name, seed, verbose) +
            run_some(machine_scenarios, name, seed, verbose) +
            run_some(stranding_scenarios, name, seed, verbose) +
+           run_some(user_scenarios, name, seed, verbose) +
            run_some(member_scenarios, name, seed, verbose) +
            run_some(recovery_scenarios, name, seed, verbose);
 }

@@ -21,6 +21,7 @@ extern const struct scenario member_scenarios[];
 extern const struct scenario recovery_scenarios[];
 extern const struct scenario producer_scenarios[];
 extern const struct scenario stranding_scenarios[];
+extern const struct scenario user_scenarios[];
 
 /* Runs the one with that name, or all if it is NULL. Gives their number. */
 size_t scenarios_run(const char *name, uint64_t seed, bool verbose);

@@ -447,6 +447,8 @@ void world_run(uint64_t seed, bool verbose, struct tally *tally, uint64_t *diges
         draw_changes(world);
     if (world_has_machines(seed))
         world_add_machines(world);
+    if (world_has_machines(seed) && seed / 4 % 2 == 1)
+        world_add_users(world);
     world->roomy_disks = world->weights[FAULT_FULL_DISK] == 0;
     world_begin(world);
     agenda_run(agenda, draw_scale(agenda, 40 * MILLISECOND, one_in(agenda, 16) ? 4 : 2));

@@ -72,6 +72,15 @@ struct observed {
     uint64_t generation; /* of its key store */
 };
 
+/* What a member has last told its host. */
+struct shown_users {
+    bool is_open;
+    bool is_unchecked;
+    uint64_t era;
+    uint64_t least_version; /* that it may show in that era */
+    struct users table;
+};
+
 #define PLANTED_FLIPS 4
 
 struct host {
@@ -131,6 +140,7 @@ struct host {
     uint32_t highest_level_run; /* by any release that it has run */
 
     struct observed observed;
+    struct shown_users users;
     uint32_t since; /* the version that added it, as far as it knew */
     uint64_t wipes;
 };
@@ -183,6 +193,7 @@ struct tally {
     uint64_t carries;
     uint64_t carried_reads;
     uint64_t stranded_runs;
+    uint64_t user_changes;
     uint64_t faults[FAULTS];
 };
 
@@ -205,6 +216,7 @@ struct world {
     uint64_t burst;
     uint64_t trim_odds;
     uint64_t machine_odds;
+    uint64_t user_odds;
     uint64_t append_odds;      /* against commands */
     uint64_t wanted_trim;      /* if nonzero, clients ask for nothing else */
     uint64_t asked_oldest;     /* the highest that a client has asked to trim to */
@@ -332,6 +344,15 @@ void machine_checks_note_recovery(struct host *source);
 void machine_checks_trimmed(const struct client *client, uint64_t index);
 void machine_checks_demand_service(struct world *world);
 void machine_checks_audit(struct world *world);
+
+/* users.c. The first follows world_add_machines(). */
+void world_add_users(struct world *world);
+void users_draw(struct client *client, struct call *call);
+void users_show(void *context, const struct users *users);
+void users_note_start(struct host *host);
+void check_users_record(struct world *world, const struct ledger_record *record);
+void check_users(struct host *host);
+bool users_are_shown_by_all(struct world *world);
 
 /* member_checks.c */
 void check_members(struct host *host);

@@ -22,6 +22,9 @@ struct host {
     struct store *store;
     struct member_memory memory;
     struct member *member;
+    struct request noted; /* the latest that was audited */
+    int audits;
+    int denials;
 };
 
 static struct host watcher;
@@ -80,6 +83,21 @@ static void note(void *context, const char *line)
     text_append(host->log, sizeof host->log, "%s\n", line);
 }
 
+static void note_request(void *context, void *client, const struct request *request,
+                         struct slice payload)
+{
+    struct host *host = context;
+    (void)client, (void)payload;
+    host->noted = *request;
+    host->audits++;
+}
+
+static void note_denial(void *context, void *client, const struct request *request)
+{
+    (void)client, (void)request;
+    ((struct host *)context)->denials++;
+}
+
 static uint64_t draw(void *context)
 {
     (void)context;
@@ -106,8 +124,13 @@ static void start(struct host *host, int self)
         .timeout_ns = 100 * HEARTBEAT_NS,
         .max_entry_bytes = 256,
     };
-    struct member_host calls = {
-        .context = host, .submit = hold_job, .drop_link = keep_link, .log = note, .random = draw};
+    struct member_host calls = {.context = host,
+                                .submit = hold_job,
+                                .drop_link = keep_link,
+                                .note_request = note_request,
+                                .note_denial = note_denial,
+                                .log = note,
+                                .random = draw};
     struct error error;
     *host = (struct host){.fabric.ops = &ops, .disk = sim_disk_new(1)};
     host->store = store_open(sim_disk_files(host->disk), MIB, &error);
@@ -217,16 +240,15 @@ struct client {
     struct member_session *session;
 };
 
-static struct client attach(void)
+static struct client attach(struct rights rights)
 {
     uint8_t *memory =
         mmap(NULL, CLIENT_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     struct session_page *page = (struct session_page *)memory;
     uint8_t *queues = memory + SESSION_PAGE_BYTES;
-    return (struct client){
-        page, queue_end(&page->requests, queues, QUEUE_BYTES),
-        queue_end(&page->replies, queues + QUEUE_BYTES, QUEUE_BYTES),
-        member_attach(watcher.member, page, queues, QUEUE_BYTES, ADMIN_RIGHTS, NULL)};
+    return (struct client){page, queue_end(&page->requests, queues, QUEUE_BYTES),
+                           queue_end(&page->replies, queues + QUEUE_BYTES, QUEUE_BYTES),
+                           member_attach(watcher.member, page, queues, QUEUE_BYTES, rights, NULL)};
 }
 
 /* Gives whether the client had to ring. */
@@ -245,8 +267,8 @@ static bool ask_status(struct client *client)
 
 START_TEST(between_heartbeats_no_step_touches_a_quiet_session)
 {
-    struct client quiet = attach();
-    struct client latest = attach();
+    struct client quiet = attach(ADMIN_RIGHTS);
+    struct client latest = attach(ADMIN_RIGHTS);
     ck_assert(!ask_status(&quiet) && !ask_status(&latest));
     member_step(watcher.member, now_ns += SECOND);
     ck_assert(!member_polls(quiet.session) && member_polls(latest.session));
@@ -263,13 +285,61 @@ START_TEST(between_heartbeats_no_step_touches_a_quiet_session)
 }
 END_TEST
 
+/* All zeros if the answer has to wait. */
+static struct reply ask(struct client client, struct request request)
+{
+    struct reply reply = {0};
+    queue_put(&client.requests, &request, sizeof request);
+    queue_publish(&client.requests);
+    member_doorbell(client.session);
+    member_step(watcher.member, ++now_ns);
+    if (queue_waiting(&client.replies) > 0)
+        ring_read(&client.replies.ring, 0, &reply, sizeof reply);
+    member_detach(client.session);
+    munmap(client.page, CLIENT_BYTES);
+    return reply;
+}
+
+START_TEST(a_request_above_the_role_is_denied_and_not_audited)
+{
+    struct rights rights = {.role = (uint8_t)_i};
+    for (unsigned kind = 0; kind <= UINT8_MAX; kind++) {
+        struct request request = {.kind = (uint8_t)kind, .sequence = 7};
+        enum user_role needed = access_needed(&request);
+        watcher.audits = watcher.denials = 0;
+        struct reply reply = ask(attach(rights), request);
+        ck_assert_int_eq(watcher.denials, rights.role < needed);
+        ck_assert_int_eq(reply.status == REPLY_DENIED, rights.role < needed);
+        if (needed == USER_NOBODY)
+            ck_assert_msg(reply.status == REPLY_INVALID, "kind %u has no role", kind);
+        if (reply.status == REPLY_DENIED)
+            ck_assert(reply.kind == reply_kind_for(request.kind) && reply.value == needed &&
+                      watcher.audits == 0);
+    }
+}
+END_TEST
+
+START_TEST(only_a_port_may_name_the_user)
+{
+    struct request request = {.kind = REQUEST_TRIM, .user = 9};
+    ask(attach((struct rights){USER_ADMIN, .user = 5}), request);
+    ck_assert_uint_eq(watcher.noted.user, 5);
+    struct client port = attach(ADMIN_RIGHTS);
+    member_mark_shared(port.session);
+    ask(port, request);
+    ck_assert_uint_eq(watcher.noted.user, 9);
+}
+END_TEST
+
 int main(void)
 {
-
     TCase *cases = tcase_create("peer");
     tcase_add_checked_fixture(cases, setup, teardown);
     tcase_add_loop_test(cases, an_announced_stop_is_no_failure, 0, COUNT(signs));
     tcase_add_loop_test(cases, an_announcement_does_not_hold_for_the_next_life, 0, COUNT(signs));
     tcase_add_test(cases, between_heartbeats_no_step_touches_a_quiet_session);
+    tcase_add_loop_test(cases, a_request_above_the_role_is_denied_and_not_audited, USER_NOBODY,
+                        USER_ADMIN + 1);
+    tcase_add_test(cases, only_a_port_may_name_the_user);
     return run_cases("member", cases);
 }
