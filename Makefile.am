@@ -3,7 +3,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/include \
     $(VERBS_CFLAGS) $(OFI_CFLAGS) $(UV_CFLAGS) $(INIH_CFLAGS) $(XXHASH_CFLAGS) $(JANSSON_CFLAGS) \
-    $(SODIUM_CFLAGS) $(MHD_CFLAGS)
+    $(SODIUM_CFLAGS) $(SSL_CFLAGS) $(MHD_CFLAGS)
 BASE_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fstack-protector-strong $(SANITIZE) $(LTO)
 STRICT_WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wformat=2 -Wundef -Wvla \
     -Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings

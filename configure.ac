@@ -38,6 +38,7 @@ PKG_CHECK_MODULES([INIH], [inih])
 PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8])
 PKG_CHECK_MODULES([JANSSON], [jansson])
 PKG_CHECK_MODULES([SODIUM], [libsodium])
+PKG_CHECK_MODULES([SSL], [libssl >= 3.0 libcrypto])
 PKG_CHECK_MODULES([MHD], [libmicrohttpd >= 0.9.71])
 AC_CHECK_HEADER([bsd/sys/tree.h], [], [AC_MSG_ERROR([Baton needs the headers of libbsd, for its trees])])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes],

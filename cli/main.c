@@ -16,6 +16,7 @@ static const struct flag global_flags[] = {
     {"--timeout", "TIME", "how long a request may take (default: 5s)"},
     {"--node", "N", "talk to member N only"},
     {"--network", NULL, "use the network even for members on this host"},
+    {"--user", "NAME", "log in as that user, with $BATON_PASSWORD (default: $BATON_USER)"},
     {"--help", NULL, "show this help"},
     {"--version", NULL, "show the version"},
     {0},
@@ -36,6 +37,7 @@ static void read_global_flags(struct invocation *invocation)
 {
     struct baton_options *options = &invocation->options;
     options->hosts_file = flag_text(invocation, "-c");
+    options->user = flag_text(invocation, "--user");
     options->node = (int32_t)flag_number(invocation, "--node", 0, MAX_MEMBERS - 1, 0);
     options->flags = (flag_given(invocation, "--node") ? BATON_OPEN_PINNED : 0) |
                      (flag_given(invocation, "--network") ? BATON_OPEN_NETWORK : 0);

@@ -7,6 +7,7 @@
 
 #include "client/failure.h"
 #include "common/base/clock.h"
+#include "common/base/text.h"
 
 #define DIAL_EVERY_NS (100 * MILLISECOND)
 #define DIAL_URGENTLY_EVERY_NS (5 * MILLISECOND)
@@ -168,7 +169,7 @@ static void leave_dead_end(struct dialer *dialer, uint64_t now_ns)
 
 static void dial_remotely(struct dialer *dialer, struct transport *transport, uint64_t now_ns)
 {
-    transport_dial_network(transport, dialer->config, &dialer->directory, dialer->network_only,
+    transport_dial_network(transport, dialer->config, &dialer->identification, dialer->network_only,
                            now_ns);
     watch_new(dialer, transport);
 }
@@ -322,7 +323,7 @@ enum baton_code dialer_why_unconnected(const struct dialer *dialer)
 bool dialer_found_crowd(const struct dialer *dialer)
 {
     FOR_TRANSPORTS (transport, dialer) {
-        if (strcmp(transport->why_down, TOO_MANY_CLIENTS) == 0)
+        if (text_starts_with(transport->why_down, TOO_MANY_CLIENTS))
             return true;
     }
     return false;

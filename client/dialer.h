@@ -17,7 +17,8 @@ struct dialer {
     struct route *route;
     int pinned;        /* or NO_MEMBER */
     bool opening;      /* inside dialer_connect() */
-    bool network_only; /* may be set before dialer_connect() */
+    bool network_only; /* may be set before dialer_connect(), as may the next */
+    struct identification identification;
     uint64_t next_look_ns;
     uint64_t dialled_ns;
     uint64_t dialled_epoch;
@@ -48,7 +49,7 @@ void dialer_close(struct dialer *dialer);
 bool dialer_connect(struct dialer *dialer, uint64_t deadline_ns);
 
 /*
- * BATON_DENIED if a member has turned this client away, for its secret or its address. Else
+ * BATON_DENIED if a member has turned this client away, for its user or its secret. Else
  * BATON_BAD_CONFIG if a socket was another cluster's with no other way to try, or
  * BATON_UNREACHABLE.
  */

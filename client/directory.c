@@ -130,26 +130,6 @@ const struct survey *directory_survey(struct directory *directory, uint64_t now_
     return &directory->survey;
 }
 
-bool directory_find_source(struct directory *directory, const struct config *config,
-                           uint64_t now_ns, struct sockaddr_storage *source)
-{
-    if (config->secret_file[0] == '\0' && listen_names_own_address(config, source))
-        return true;
-    source->ss_family = AF_UNSPEC;
-    if (config->secret_file[0] != '\0')
-        return true;
-    const struct survey *survey = directory_survey(directory, now_ns);
-    /* Addresses come and go, and one that has gone cannot be bound. */
-    if (now_ns >= directory->renewed_ns + RESOLVE_AGAIN_NS)
-        renew_survey(directory, now_ns);
-    FOR_MEMBERS (member, survey->here & directory->members) {
-        if (survey->locations[member].whereabouts == WHERE_INTERFACE)
-            *source = survey->locations[member].address;
-    }
-    return survey->here != 0 || survey->unanswered == 0 ||
-           now_ns >= directory->surveyed_ns + SOURCE_PATIENCE_NS;
-}
-
 void endpoint_forget(struct endpoint *endpoint)
 {
     for (size_t i = 0; i < MEMBER_PLACES; i++) {

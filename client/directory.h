@@ -36,9 +36,8 @@ struct endpoint {
     struct lookup *lookups[MEMBER_PLACES]; /* under way, or NULL */
     struct lookup *answers[MEMBER_PLACES]; /* the latest with an address, or else the latest */
     uint64_t resolve_at_ns;
-    uint64_t prefer_until_ns;       /* till then, it waits for every place's first answer */
-    bool awaits_name;               /* its last dial was put off for that */
-    struct sockaddr_storage source; /* to call from, if that has a family */
+    uint64_t prefer_until_ns; /* till then, it waits for every place's first answer */
+    bool awaits_name;         /* its last dial was put off for that */
     uint64_t dial_at_ns;
     uint64_t pause_ns;
     bool here;                 /* its Unix socket has answered, so the network leads nowhere else */
@@ -59,13 +58,6 @@ void directory_locate(const struct directory *directory, int member, struct endp
 
 /* Which members are on this host, as far as is known by now. It never waits. */
 const struct survey *directory_survey(struct directory *directory, uint64_t now_ns);
-
-/*
- * Without a secret, members let in only listed addresses, and the kernel may pick another of this
- * host's to call from. Stores the listed one, or no family. False if its name may yet be answered.
- */
-bool directory_find_source(struct directory *directory, const struct config *config,
-                           uint64_t now_ns, struct sockaddr_storage *source);
 
 /* Takes what answers there are, and asks again if they are old. A failure may set `awaits_name`. */
 int endpoint_resolve(struct endpoint *endpoint, uint64_t now_ns, struct error *error);

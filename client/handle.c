@@ -60,6 +60,7 @@ static bool fetch_list(struct baton *client, uint64_t deadline_ns)
         return false;
     dialer_init(&other->dialer, &other->session.route, &client->config, NO_MEMBER);
     other->dialer.network_only = client->dialer.network_only;
+    other->dialer.identification = client->dialer.identification;
     for (size_t i = 0; i < MAX_MEMBERS; i++)
         other->dialer.transports[i].is_operators = client->is_operators;
     other->config.timeout_ns = client->config.timeout_ns;
@@ -97,12 +98,20 @@ static enum baton_code refuse_pin(struct baton *client, int pinned, const char *
                        pinned, more);
 }
 
-static enum baton_code connect_handle(struct baton *client, int pinned, bool network_only)
+static enum baton_code connect_handle(struct baton *client, int pinned,
+                                      const struct baton_options *options)
 {
     struct dialer *dialer = &client->dialer;
     uint64_t deadline_ns = time_after(clock_now_ns(), client->session.timeout_ns);
     dialer_init(dialer, &client->session.route, &client->config, pinned);
-    dialer->network_only = network_only;
+    if (identification_take(&dialer->identification, options->user, options->password,
+                            &client->message) != 0) {
+        dialer_close(dialer);
+        return BATON_INVALID;
+    }
+    /* At the Unix socket, everybody is an admin. */
+    dialer->network_only =
+        (options->flags & BATON_OPEN_NETWORK) != 0 || dialer->identification.user[0] != '\0';
     for (size_t i = 0; i < MAX_MEMBERS; i++) {
         dialer->transports[i].wants_ring = client->reading;
         dialer->transports[i].is_operators = client->is_operators;
@@ -152,8 +161,7 @@ enum baton_code handle_open(struct baton *client, const struct baton_options *op
     client->session.pinned = pinned;
     client->is_operators = (chosen.flags & BATON_OPEN_OPERATOR) != 0;
     client->spins = client->config.poll != POLL_EVENT;
-    return connect_handle(client, pinned ? chosen.node : NO_MEMBER,
-                          (chosen.flags & BATON_OPEN_NETWORK) != 0);
+    return connect_handle(client, pinned ? chosen.node : NO_MEMBER, &chosen);
 }
 
 void handle_close(struct baton *client)

@@ -156,21 +156,9 @@ static void follow_remote(struct transport *transport)
     }
 }
 
-static bool knows_the_way(struct endpoint *endpoint, const struct config *config,
-                          struct directory *directory, uint64_t now_ns, struct error *error)
-{
-    /* First, so that all the names are looked up side by side. */
-    bool knows_source = directory_find_source(directory, config, now_ns, &endpoint->source);
-    if (endpoint_resolve(endpoint, now_ns, error) != 0)
-        return false;
-    endpoint->awaits_name = !knows_source;
-    if (!knows_source)
-        error_set(error, "the name service has not said which member's host this is");
-    return knows_source;
-}
-
 void transport_dial_network(struct transport *transport, const struct config *config,
-                            struct directory *directory, bool forced, uint64_t now_ns)
+                            const struct identification *identification, bool forced,
+                            uint64_t now_ns)
 {
     struct endpoint *endpoint = &transport->endpoint;
     endpoint->awaits_name = false;
@@ -178,7 +166,7 @@ void transport_dial_network(struct transport *transport, const struct config *co
         (!forced && (endpoint->here || config->fabric == FABRIC_SHM)))
         return;
     struct error error;
-    bool is_known = knows_the_way(endpoint, config, directory, now_ns, &error);
+    bool is_known = endpoint_resolve(endpoint, now_ns, &error) == 0;
     if (!endpoint->awaits_name) {
         endpoint->pause_ns =
             min_u64(max_u64(2 * endpoint->pause_ns, FIRST_PAUSE_NS), LONGEST_PAUSE_NS);
@@ -193,7 +181,8 @@ void transport_dial_network(struct transport *transport, const struct config *co
         endpoint->here = true;
         return;
     }
-    transport->remote = remote_dial(config, transport->link.member, endpoint, transport->device);
+    transport->remote =
+        remote_dial(config, identification, transport->link.member, endpoint, transport->device);
     if (transport->remote == NULL) {
         close_for_errno(transport);
         return;

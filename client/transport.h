@@ -6,6 +6,7 @@
 #define BATON_CLIENT_TRANSPORT_H
 
 #include "client/directory.h"
+#include "client/remote/keys.h"
 #include "session/route.h"
 
 struct transport {
@@ -42,7 +43,8 @@ void transport_dial(struct transport *transport, const struct config *config);
  * awaits a name, call it again.
  */
 void transport_dial_network(struct transport *transport, const struct config *config,
-                            struct directory *directory, bool forced, uint64_t now_ns);
+                            const struct identification *identification, bool forced,
+                            uint64_t now_ns);
 
 /* Keeps the timers of one over the network. */
 void transport_tend(struct transport *transport, uint64_t now_ns, bool watched);

@@ -18,6 +18,14 @@ enum mail_kind {
     MAIL_IDENTITY, /* to the main thread: the member is open, with this identity and list now */
     MAIL_ISOLATE,  /* to the main thread, as is the next: suffer this fault for `duration_ns` */
     MAIL_CRASH,
+    MAIL_INVITE, /* to the main thread: `peer` may fetch the secret. The bytes are its seat */
+    MAIL_ROTATE, /* to the main thread: the bytes are a rotation_order */
+    MAIL_AGREED, /* to the protocol thread: there is a secret */
+};
+
+struct rotation_order {
+    uint64_t generation;
+    uint64_t ends_sessions;
 };
 
 struct mail {

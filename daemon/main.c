@@ -14,6 +14,7 @@
 #include "common/config/listen.h"
 #include "daemon/check.h"
 #include "daemon/faults.h"
+#include "daemon/files/keyring_file.h"
 #include "daemon/protocol/affinity.h"
 #include "daemon/server.h"
 #include "daemon/signals.h"
@@ -41,6 +42,7 @@ static const char help[] =
     "      --version      print the version\n"
     "\n"
     "SIGTERM or SIGINT hands over leadership and stops cleanly; a second one exits at once.\n"
+    "SIGHUP reads secret_file and the TLS files again.\n"
     "Exit status: 0 stopped cleanly, 1 failed, 2 bad usage or configuration.\n";
 
 static struct {
@@ -305,7 +307,7 @@ int main(int argc, char **argv)
     bool late = wait_in_vain(&place.config);
     if (find_place(&place, &error) != 0)
         return complain(late ? EXIT_FAILURE : EXIT_USAGE, &error);
-    if (secret_load(&place.secret, place.config.secret_file, &error) != 0 ||
+    if (keyring_file_check_setting(&place.config, &error) != 0 ||
         affinity_reserve(&place.config, &error) != 0)
         return complain(EXIT_USAGE, &error);
     return run(&place);

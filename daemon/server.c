@@ -13,6 +13,7 @@
 #include "daemon/protocol/protocol.h"
 #include "daemon/signals.h"
 #include "fabric/proof.h"
+#include "ports/gate.h"
 #include "ports/http/http.h"
 #include "ports/listener.h"
 
@@ -28,6 +29,7 @@ struct server {
     const struct place *place;
     struct folders folders;
     struct saved_state state;
+    struct keyring_file keys;
     uv_loop_t loop;
     uv_async_t wake; /* sent by the protocol thread and by signals */
     struct capacity capacity;
@@ -36,9 +38,11 @@ struct server {
     struct local_socket local_socket;
     struct client_listener client_listener;
     struct http http;
+    struct agreement agreement;
     struct peers peers;
     struct notifier notifier;
-    bool ready; /* peers and clients have been let in */
+    bool ready;         /* peers and clients have been let in */
+    bool awaits_secret; /* as far as the member has been told */
     bool stopping;
 };
 
@@ -68,6 +72,7 @@ static struct port_host host_of_ports(struct server *server)
         .place = server->place,
         .capacity = &server->capacity,
         .directory = &server->directory,
+        .keyring = &server->keys.keyring,
         .sessions = &server->protocol.sessions,
         .statistics = &server->protocol.statistics,
     };
@@ -82,6 +87,40 @@ static void settle_capacity(struct server *server)
             "warning: clients could use up the descriptors that the log needs: " CAPACITY_REMEDY);
 }
 
+static void on_keyring_change(void *context)
+{
+    struct server *server = context;
+    gate_review_secret();
+    if (server->awaits_secret && !keyring_is_open(&server->keys.saved))
+        server->awaits_secret =
+            !mailbox_post(&server->protocol.inbox, &(struct mail){.kind = MAIL_AGREED});
+}
+
+static void on_keyring_saved(void *agreement)
+{
+    agreement_review(agreement);
+}
+
+static void start_agreement(struct server *server)
+{
+    server->agreement = (struct agreement){
+        .file = &server->keys,
+        .directory = &server->directory,
+        .state = &server->protocol.access.secret,
+        .changed = on_keyring_change,
+        .context = server,
+    };
+    keyring_file_start(&server->keys, &server->loop, on_keyring_saved, &server->agreement);
+}
+
+static void reload(struct server *server)
+{
+    struct error error;
+    if (keyring_file_reload(&server->keys, &error) != 0)
+        log_line("warning: keeping the secret as it was: %s", error.text);
+    agreement_review(&server->agreement);
+}
+
 static void become_ready(struct server *server)
 {
     server->ready = true;
@@ -89,7 +128,8 @@ static void become_ready(struct server *server)
     settle_capacity(server);
     struct error error;
     struct port_host host = host_of_ports(server);
-    peers_start(&server->peers, &server->directory, server->place, &server->protocol.inbox);
+    start_agreement(server);
+    peers_start(&server->peers, &server->agreement, server->place, &server->protocol.inbox);
     if (listener_start(&server->peer_listener, &server->loop, &error) != 0 ||
         local_socket_start(&server->local_socket, &host, &server->state.region, &error) != 0 ||
         client_listener_start(&server->client_listener, host, ports, &error) != 0)
@@ -108,7 +148,7 @@ static void read_mail(struct server *server)
             become_ready(server);
         if (mail.kind == MAIL_CRASH)
             faults_crash_soon(&server->loop, mail.duration_ns);
-        else
+        else if (!access_take_mail(&server->agreement, &mail))
             peers_receive(&server->peers, &mail);
     }
 }
@@ -123,6 +163,7 @@ static void end_loop(struct server *server)
         listener_stop(&server->peer_listener);
         client_listener_stop(&server->client_listener); /* passes on the member's last replies */
         peers_stop(&server->peers);
+        keyring_file_stop(&server->keys);
     }
     directory_close(&server->directory);
     protocol_close(&server->protocol);
@@ -141,7 +182,10 @@ static void on_wake(uv_async_t *wake)
         end_loop(server);
         return;
     }
+    access_pass_users(&server->protocol.access);
     read_mail(server);
+    if (server->ready && signals_take_reload())
+        reload(server);
     if (!server->stopping && signals_want_stop()) {
         server->stopping = true;
         log_line("stopping; a second signal exits at once");
@@ -189,6 +233,9 @@ static int start(struct server *server, const struct place *place, struct error 
     /* Before the other threads: libuv closes its files in a way that ThreadSanitizer cannot see. */
     server->capacity = capacity_of_process(&place->config);
     directory_open(&server->directory, &server->loop, place);
+    gate_open(&server->keys.keyring);
+    server->awaits_secret = keyring_is_open(&server->keys.keyring);
+    server->protocol.access.awaits_secret = server->awaits_secret;
     /* HTTP answers from now on, so that a long recovery shows as "starting". */
     struct port_host host = host_of_ports(server);
     if (http_open(&server->http, &host, error) != 0)
@@ -206,7 +253,8 @@ static int acquire(struct server *server, const struct place *place, struct erro
     server->place = place;
     server->peer_listener = (struct listener){
         .fd = -1, .whom = "peers", .accepted = on_peer, .context = &server->peers};
-    if (folders_take(&server->folders, place, error) != 0)
+    if (folders_take(&server->folders, place, error) != 0 ||
+        keyring_file_open(&server->keys, place, server->folders.group, error) != 0)
         return -1;
     struct sockaddr_storage address = address_to_bind(&place->config, &place->address);
     server->peer_listener.fd = listener_bind_tcp("peers", &address, error);
@@ -235,6 +283,8 @@ int server_run(const struct place *place)
     if (start(&server, place, &error) != 0)
         abandon(&server, &error);
     uv_run(&server.loop, UV_RUN_DEFAULT);
+    while (server.keys.is_busy)
+        uv_run(&server.loop, UV_RUN_ONCE);
 
     saved_state_retire_ring(&server.state);
     release(&server);

@@ -8,12 +8,14 @@
 #include <unistd.h>
 
 static atomic_bool stop_wanted;
+static atomic_bool reload_wanted;
 static uv_async_t *_Atomic listener;
 
 static void on_signal(int number)
 {
-    (void)number;
-    if (atomic_exchange(&stop_wanted, true))
+    if (number == SIGHUP)
+        atomic_store(&reload_wanted, true);
+    else if (atomic_exchange(&stop_wanted, true))
         _exit(EXIT_FAILURE);
     int saved = errno;
     uv_async_t *async = atomic_load(&listener);
@@ -28,10 +30,10 @@ void signals_catch(void)
     sigaction(SIGPIPE, &ignore, NULL);
     sigaction(SIGXFSZ, &ignore, NULL);
 
-    struct sigaction stop = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
-    sigaction(SIGTERM, &stop, NULL);
-    sigaction(SIGINT, &stop, NULL);
-    sigaction(SIGHUP, &ignore, NULL); /* a closed terminal is no reason to lose a member */
+    struct sigaction catch = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    sigaction(SIGTERM, &catch, NULL);
+    sigaction(SIGINT, &catch, NULL);
+    sigaction(SIGHUP, &catch, NULL);
 
     sigset_t none;
     sigemptyset(&none);
@@ -46,4 +48,9 @@ void signals_notify(uv_async_t *async)
 bool signals_want_stop(void)
 {
     return atomic_load(&stop_wanted);
+}
+
+bool signals_take_reload(void)
+{
+    return atomic_exchange(&reload_wanted, false);
 }

@@ -13,4 +13,7 @@ void signals_notify(uv_async_t *async);
 
 bool signals_want_stop(void);
 
+/* Whether a SIGHUP has come since the last call. */
+bool signals_take_reload(void);
+
 #endif

@@ -4,15 +4,6 @@
 
 #include "common/config/group.h"
 
-#define UNLISTED_ERROR                                                                            \
-    "DENIED without a secret_file, only members and the addresses in the hosts file may connect " \
-    "from other hosts"
-#define USER_ERROR \
-    "DENIED on this host, only batond's user, root and the hosts file's group may connect"
-#define GONE_ERROR                                                                                 \
-    "DENIED this connection comes from this host, but its user cannot be told: it must stay open " \
-    "until the first reply"
-
 void admission_open(struct admission *admission, struct directory *directory, int listener)
 {
     *admission = (struct admission){.directory = directory, .diag = socket_owner_open(listener)};
@@ -25,25 +16,9 @@ void admission_close(struct admission *admission)
         close(admission->diag);
 }
 
-static const char *objection_without_secret(struct admission *admission,
-                                            const struct caller *caller)
+static void decide(struct applicant *applicant)
 {
-    const struct sockaddr *from = (const struct sockaddr *)&caller->address;
-    if (caller->user != NO_USER)
-        return USER_ERROR;
-    if (!directory_admits(admission->directory, from))
-        return UNLISTED_ERROR;
-    /* Or any user here could send commands, close, and pass for a member's host. */
-    return address_may_be_own(from) ? GONE_ERROR : NULL;
-}
-
-static void decide(struct admission *admission, struct applicant *applicant)
-{
-    bool privileged = applicant->caller.privileged;
-    applicant->stranger = !privileged && (applicant->needs_lookup ||
-                                          secret_is_set(&admission->directory->place->secret));
-    if (!privileged && !applicant->stranger)
-        applicant->objection = objection_without_secret(admission, &applicant->caller);
+    applicant->stranger = !applicant->caller.privileged;
 }
 
 struct applicant admission_judge(struct admission *admission, int fd, const struct sockaddr *from)
@@ -51,7 +26,7 @@ struct applicant admission_judge(struct admission *admission, int fd, const stru
     struct applicant applicant = {.caller = caller_over_tcp(admission->diag, fd, from)};
     applicant.needs_lookup = !applicant.caller.privileged && applicant.caller.user != NO_USER &&
                              admission->directory->place->config.group[0] != '\0';
-    decide(admission, &applicant);
+    decide(&applicant);
     return applicant;
 }
 
@@ -78,7 +53,7 @@ static void on_looked_up(uv_work_t *work, int status)
         admission_withdraw(admission, applicant);
         applicant->needs_lookup = false;
         applicant->caller.privileged = admission->in_group;
-        decide(admission, applicant);
+        decide(applicant);
         applicant->looked_up(context);
     }
     admission->looking = false;

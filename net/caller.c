@@ -68,13 +68,14 @@ static bool ask_kernel(int diag, const struct ends *ends, struct holder *holder)
     return true;
 }
 
-int socket_owner_open(int listener)
+int socket_owner_open(int own)
 {
     int diag = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
     struct ends ends = {0};
     struct holder holder;
+    (void)end_of(own, true, &ends.far); /* a listening one has none */
     /* A kernel without the module gives the same error as for a socket that is not there. */
-    if (diag < 0 || (end_of(listener, false, &ends.near) && ask_kernel(diag, &ends, &holder)))
+    if (diag < 0 || (end_of(own, false, &ends.near) && ask_kernel(diag, &ends, &holder)))
         return diag;
     close(diag);
     return -1;
@@ -151,6 +152,16 @@ bool socket_owner_find(int diag, int fd, uid_t *owner)
     return true;
 }
 
+uid_t socket_owner_of(int fd)
+{
+    uid_t owner = NO_USER;
+    int diag = socket_owner_open(fd);
+    (void)socket_owner_find(diag, fd, &owner);
+    if (diag >= 0)
+        close(diag);
+    return owner;
+}
+
 /* The socket's mode has kept out everybody else. */
 struct caller caller_at_socket(int fd)
 {
@@ -168,13 +179,25 @@ struct caller caller_over_tcp(int diag, int fd, const struct sockaddr *from)
     return caller;
 }
 
+struct caller_source caller_source(const struct caller *caller)
+{
+    struct caller_source source = {.user = caller->user, .login = caller->login.user};
+    struct sockaddr_in6 address;
+    if (address_as_ipv6((const struct sockaddr *)&caller->address, &address))
+        source.host = address.sin6_addr;
+    return source;
+}
+
 struct caller_text caller_text(const struct caller *caller)
 {
     struct caller_text name = {""};
-    if (caller->user != NO_USER)
+    if (caller->login.user != 0)
+        text_append(name.text, sizeof name.text, "user '%s'", caller->name);
+    else if (caller->user != NO_USER)
         text_append(name.text, sizeof name.text, "user %u", (unsigned)caller->user);
     else
-        text_append(name.text, sizeof name.text, "the client");
+        text_append(name.text, sizeof name.text,
+                    caller->has_secret ? "a holder of the secret" : "the client");
     if (caller->address.ss_family == AF_UNSPEC) {
         text_append(name.text, sizeof name.text, " (pid %d)", caller->pid);
         return name;

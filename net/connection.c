@@ -21,8 +21,9 @@ struct net_connection *net_adopt(uv_loop_t *loop, struct net_socket socket,
         return NULL;
     }
     uv_timer_init(loop, &connection->timer);
-    connection->poll.data = connection->timer.data = connection;
-    connection->open_handles = 2;
+    uv_idle_init(loop, &connection->backlog);
+    connection->poll.data = connection->timer.data = connection->backlog.data = connection;
+    connection->open_handles = 3;
     connection->socket = socket;
     net_hand_over(connection, handlers, owner);
     return connection;
@@ -70,6 +71,27 @@ void net_hand_over(struct net_connection *connection, const struct net_handlers 
     connection->owner = owner;
 }
 
+static bool has_backlog(const struct net_connection *connection)
+{
+    return (connection->events & UV_READABLE) != 0 && connection->failure == 0 &&
+           socket_has_input(&connection->socket);
+}
+
+static void on_backlog(uv_idle_t *backlog)
+{
+    struct net_connection *connection = backlog->data;
+    if (has_backlog(connection))
+        connection->handlers->ready(connection->owner, UV_READABLE);
+    else
+        uv_idle_stop(backlog);
+}
+
+static void watch_backlog(struct net_connection *connection)
+{
+    if (has_backlog(connection))
+        uv_idle_start(&connection->backlog, on_backlog);
+}
+
 static void on_events(uv_poll_t *poll, int status, int events)
 {
     struct net_connection *connection = poll->data;
@@ -77,6 +99,7 @@ static void on_events(uv_poll_t *poll, int status, int events)
         connection->handlers->broken(connection->owner, failure_of(connection, status));
     else
         connection->handlers->ready(connection->owner, events);
+    watch_backlog(connection);
 }
 
 void net_watch(struct net_connection *connection, int events)
@@ -84,6 +107,7 @@ void net_watch(struct net_connection *connection, int events)
     if (events != connection->events && connection->failure == 0)
         uv_poll_start(&connection->poll, events, on_events);
     connection->events = events;
+    watch_backlog(connection);
 }
 
 static void on_timer(uv_timer_t *timer)
@@ -148,6 +172,7 @@ void net_close(struct net_connection *connection)
 {
     leave_quota(connection);
     uv_close((uv_handle_t *)&connection->timer, on_closed);
+    uv_close((uv_handle_t *)&connection->backlog, on_closed);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
     socket_close(&connection->socket);
 }

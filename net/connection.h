@@ -47,6 +47,7 @@ struct net_connection {
     void *owner;
     uv_poll_t poll;
     uv_timer_t timer;
+    uv_idle_t backlog; /* reports, once in each round of the loop, input that TLS holds */
     int open_handles;
     int failure; /* an errno value, on its way to the owner through the timer */
     TAILQ_ENTRY(net_connection) strangers;
@@ -65,7 +66,10 @@ struct net_connection *net_dial(uv_loop_t *loop, const struct sockaddr_storage *
 void net_hand_over(struct net_connection *connection, const struct net_handlers *handlers,
                    void *owner);
 
-/* Any of UV_READABLE, UV_WRITABLE and UV_DISCONNECT. It costs nothing to repeat them. */
+/*
+ * Any of UV_READABLE, UV_WRITABLE and UV_DISCONNECT. It costs nothing to repeat them, which an
+ * owner must do after a read from outside ready().
+ */
 void net_watch(struct net_connection *connection, int events);
 
 /* It breaks after that long, unless this is called again. Zero means never. */

@@ -1,67 +1,77 @@
 /*
- * How the two ends of a connection prove the cluster's secret to each other. It does no I/O.
+ * How a member's peers and libbaton secure a connection, with no certificates.
  *
- * Each side sends a challenge, which ends in a fresh nonce. The caller proves the secret over both
- * challenges, and only then does the listener: so a caller without the secret gets no proof to test
- * guesses against. Peers and clients differ in how they frame these, and in what else a challenge
- * says: see daemon/peers/handshake.h and common/wire/network.h.
+ *     caller                 listener
+ *     offer          ->                    the ids of the keys that the caller has
+ *                    <-      "+N\r\n"      the one to use; or "-DENIED why\r\n", or "-ERR why\r\n"
+ *     TLS 1.3       <->                    under that key
+ *
+ * Nothing before TLS is believed: whoever alters it can only make the two fail, or take a key that
+ * both would take anyway. A caller without a key gets nothing to test guesses against.
  */
 #ifndef BATON_NET_HANDSHAKE_H
 #define BATON_NET_HANDSHAKE_H
 
-#include "common/base/secret.h"
-#include "common/wire/datagram.h"
+#include "common/wire/users.h"
+#include "net/socket.h"
 
-#define HANDSHAKE_CHALLENGE_BYTES 48 /* at most */
-#define HANDSHAKE_DIGEST_BYTES 32
+#define HANDSHAKE_KEYS 10
+#define HANDSHAKE_VERSION 3
+#define PEER_OPENING "BTNP"
+#define CLIENT_OPENING "BTNN"
 
-enum handshake_side {
-    SIDE_LISTENER,
-    SIDE_CALLER,
+/* Every version begins with the same two fields. */
+struct handshake_offer {
+    char opening[4];
+    uint32_t version;
+    uint8_t sender; /* a peer's index */
+    uint8_t receiver;
+    uint8_t key_count;
+    uint8_t reserved[5];
+    char user[USER_NAME_BYTES]; /* empty unless the one key is that user's */
+    uint64_t key_ids[HANDSHAKE_KEYS];
 };
 
-enum handshake_proof {
-    PROOF_OF_CLIENT,      /* between libbaton and a member */
-    PROOF_OF_PEER,        /* between members, */
-    PROOF_OF_PEER_HELLOS, /* and again once they have exchanged hellos */
+enum handshake_stage {
+    HANDSHAKE_TO_OFFER,
+    HANDSHAKE_AWAITS_OFFER,
+    HANDSHAKE_AWAITS_CHOICE,
+    HANDSHAKE_OFFERED, /* the listener's owner must accept or refuse */
+    HANDSHAKE_IN_TLS,
+    HANDSHAKE_SECURE,
+    HANDSHAKE_DENIED, /* for access, so trying again will not help. See `why`, as for the rest */
+    HANDSHAKE_FAILED,
+    HANDSHAKE_FOREIGN, /* the other end speaks another protocol */
+    HANDSHAKE_ENDED,   /* it has hung up */
 };
 
 struct handshake {
-    const struct secret *secret;
-    enum handshake_side side;
-    bool proven; /* the other side has passed a check */
-
-    /* What proofs cover. In each pair the listener's comes first. */
-    struct transcript {
-        uint8_t challenges[2][HANDSHAKE_CHALLENGE_BYTES];
-        uint8_t hellos[2][HANDSHAKE_DIGEST_BYTES];
-    } transcript;
+    enum handshake_stage stage;
+    struct handshake_offer offer;
+    struct secret keys[HANDSHAKE_KEYS]; /* a caller's, until one is chosen */
+    bool is_keyless;                    /* the chosen key is the empty one, and proves nothing */
+    char opening[4];
+    size_t have; /* of the offer, or of the answer */
+    char why[512];
 };
 
-/* `secret` need not be set, and must outlast the handshake. */
-void handshake_start(struct handshake *handshake, const struct secret *secret,
-                     enum handshake_side side);
+void handshake_call(struct handshake *handshake, const char *opening, int sender, int receiver);
 
-/* Draws the nonce at the end of our challenge, which is then ready to be sent. */
-void handshake_make_challenge(struct handshake *handshake, void *challenge, size_t length);
-void handshake_take_challenge(struct handshake *handshake, const void *challenge, size_t length);
+/* In order of preference. Repeats, and any for which there is no room, are left out. */
+void handshake_add_key(struct handshake *handshake, const struct secret *key);
 
-/* Has later proofs cover what that side has said. */
-void handshake_note_hello(struct handshake *handshake, enum handshake_side speaker,
-                          const void *hello, size_t length);
+void handshake_listen(struct handshake *handshake, const char *opening);
 
-/* A listener gives only zeros until the caller has passed a check. */
-void handshake_prove(const struct handshake *handshake, enum handshake_proof kind,
-                     uint8_t proof[SECRET_PROOF_BYTES]);
+/* Call it when the socket has connected, and whenever it is readable. It never awaits room. */
+enum handshake_stage handshake_advance(struct handshake *handshake, struct net_socket *socket);
 
-/* Without a secret here, any proof passes. */
-bool handshake_check(struct handshake *handshake, enum handshake_proof kind,
-                     const uint8_t proof[SECRET_PROOF_BYTES]);
+bool handshake_offers(const struct handshake *handshake, const struct secret *key);
 
-/* For a client that is let in anyway: if it shows that it has no secret, both go on with none. */
-bool handshake_waive_secret(struct handshake *handshake, const uint8_t proof[SECRET_PROOF_BYTES]);
+/* For a key that is offered. */
+void handshake_accept(struct handshake *handshake, struct net_socket *socket,
+                      const struct secret *key);
+void handshake_refuse(struct net_socket *socket, bool denies, const char *why);
 
-/* A client's key for datagrams. Without a secret, whoever can read the connection knows it. */
-struct datagram_key handshake_datagram_key(const struct handshake *handshake);
+void handshake_forget(struct handshake *handshake);
 
 #endif

@@ -118,7 +118,7 @@ void listener_stop(struct listener *listener)
 
 void listener_refuse(int fd, const char *reply)
 {
-    struct net_socket socket = {fd};
+    struct net_socket socket = {.fd = fd};
     /* Closing on unread input would reset the connection, and might take the reply with it. */
     (void)socket_discard_input(&socket);
     (void)socket_write(&socket, &(struct iovec){(void *)reply, strlen(reply)}, 1);

@@ -6,7 +6,7 @@ const struct socket_tuning network_tuning = {
     .keepalive_probes = 3,
 };
 
-void network_output_raw(struct network_output *output, const void *bytes, size_t length)
+static void add_bytes(struct network_output *output, const void *bytes, size_t length)
 {
     output->overrun |=
         length > sizeof output->bytes - output->length || output->position != output->end;
@@ -21,15 +21,15 @@ void network_output_message(struct network_output *output, enum network_kind kin
                             const void *message, size_t length)
 {
     struct network_header header = {.kind = (uint16_t)kind, .length = (uint32_t)length};
-    network_output_raw(output, &header, sizeof header);
-    network_output_raw(output, message, length);
+    add_bytes(output, &header, sizeof header);
+    add_bytes(output, message, length);
 }
 
 void network_output_data(struct network_output *output, struct stream_span span)
 {
     struct network_header header = {
         .kind = NETWORK_DATA, .length = (uint32_t)span.length, .position = span.position};
-    network_output_raw(output, &header, sizeof header);
+    add_bytes(output, &header, sizeof header);
     output->position = span.position;
     output->end = span.position + span.length;
 }

@@ -21,7 +21,6 @@ static inline bool network_output_is_idle(const struct network_output *output)
     return output->length == 0 && output->position == output->end;
 }
 
-void network_output_raw(struct network_output *output, const void *bytes, size_t length);
 void network_output_message(struct network_output *output, enum network_kind kind,
                             const void *message, size_t length);
 void network_output_data(struct network_output *output, struct stream_span span);

@@ -6,6 +6,7 @@
 
 #include "common/base/bounds.h"
 #include "common/config/address.h"
+#include "net/tls.h"
 
 socklen_t socket_address_length(const struct sockaddr *address)
 {
@@ -58,7 +59,7 @@ static int start_connecting(int fd, const struct sockaddr_storage *from, const s
 int socket_dial(struct net_socket *dialed, const struct sockaddr_storage *from,
                 const struct sockaddr_storage *to)
 {
-    dialed->fd = make_socket(to->ss_family);
+    *dialed = (struct net_socket){.fd = make_socket(to->ss_family)};
     if (dialed->fd < 0)
         return errno;
     int cause = start_connecting(dialed->fd, from, (const struct sockaddr *)to);
@@ -114,10 +115,17 @@ static ssize_t failure_or_nothing(void)
 ssize_t socket_read(struct net_socket *socket, void *bytes, size_t capacity,
                     enum socket_read_mode mode)
 {
+    if (socket->tls != NULL)
+        return tls_read(socket->tls, bytes, capacity, mode);
     ssize_t length = recv(socket->fd, bytes, capacity, (int)mode);
     if (length < 0)
         return failure_or_nothing();
     return length > 0 ? length : SOCKET_ENDED;
+}
+
+bool socket_has_input(const struct net_socket *socket)
+{
+    return socket->tls != NULL && tls_has_input(socket->tls);
 }
 
 bool socket_discard_input(struct net_socket *socket)
@@ -128,6 +136,8 @@ bool socket_discard_input(struct net_socket *socket)
 
 ssize_t socket_write(struct net_socket *socket, const struct iovec *parts, size_t count)
 {
+    if (socket->tls != NULL)
+        return tls_write(socket->tls, parts, count);
     struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
     ssize_t length = count == 1 ? send(socket->fd, parts->iov_base, parts->iov_len, MSG_NOSIGNAL)
                                 : sendmsg(socket->fd, &message, MSG_NOSIGNAL);
@@ -136,12 +146,16 @@ ssize_t socket_write(struct net_socket *socket, const struct iovec *parts, size_
 
 void socket_end_output(struct net_socket *socket)
 {
+    if (socket->tls != NULL)
+        tls_end_output(socket->tls);
     (void)shutdown(socket->fd, SHUT_WR);
 }
 
 void socket_close(struct net_socket *socket)
 {
+    if (socket->tls != NULL)
+        tls_free(socket->tls);
     if (socket->fd >= 0)
         close(socket->fd);
-    socket->fd = -1;
+    *socket = (struct net_socket){.fd = -1};
 }

@@ -10,7 +10,8 @@
 #include <sys/socket.h>
 
 struct net_socket {
-    int fd; /* -1 if there is none */
+    int fd;          /* -1 if there is none */
+    struct tls *tls; /* NULL unless net/tls.h has started it */
 };
 
 socklen_t socket_address_length(const struct sockaddr *address);
@@ -48,8 +49,8 @@ uint64_t socket_round_trip_ns(const struct net_socket *socket);
 
 enum socket_read_mode {
     SOCKET_TAKE = 0,
-    SOCKET_PEEK = MSG_PEEK,
-    SOCKET_SKIP = MSG_TRUNC, /* takes without copying */
+    SOCKET_PEEK = MSG_PEEK,  /* under TLS it sees no further than one record */
+    SOCKET_SKIP = MSG_TRUNC, /* takes, and need not copy */
 };
 
 #define SOCKET_ENDED (-4095) /* beyond any errno value */
@@ -58,10 +59,16 @@ enum socket_read_mode {
 ssize_t socket_read(struct net_socket *socket, void *bytes, size_t capacity,
                     enum socket_read_mode mode);
 
+/* Whether a read would give something that the kernel no longer has, and so does not report. */
+bool socket_has_input(const struct net_socket *socket);
+
 /* Throws away some of what has come. False once it has ended or broken. */
 bool socket_discard_input(struct net_socket *socket);
 
-/* Gives how many bytes the socket took, which may be none, or a negated errno value. */
+/*
+ * Gives how many bytes the socket took, which may be none, or a negated errno value. The next write
+ * must begin with all those that it did not take: TLS may have sent some of them.
+ */
 ssize_t socket_write(struct net_socket *socket, const struct iovec *parts, size_t count);
 
 /* The other end reads what has been written, and then the end. */

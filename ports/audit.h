@@ -1,6 +1,6 @@
 /*
- * Logs who asks for a trim, a recovery, a change of members or a machine's drop, and the trims that
- * a leader makes. Trims can come with every append, so beyond a burst they are logged as one.
+ * The audit trail: logs who asks for what only an admin may do, who is denied, and the trims that a
+ * leader makes. Trims can come with every append, so beyond a burst they are logged as one.
  */
 #ifndef BATON_PORTS_AUDIT_H
 #define BATON_PORTS_AUDIT_H
@@ -18,6 +18,12 @@ struct trim_tally {
 /* Other kinds of request are passed over. `payload` is untrusted. */
 void audit_request(const struct caller *caller, struct trim_tally *trims,
                    const struct request *request, struct slice payload);
+
+/* Any thread may call these two. */
+void audit_denial(const struct caller *caller, const struct request *request);
+uint64_t audit_denial_count(void);
+
+void audit_revocation(const struct caller *caller, const char *why);
 
 /* `via` is the member that was asked, or NO_MEMBER for the setting `retain`. */
 void audit_trim(int via, struct trim_tally *trims, uint64_t oldest_index);

@@ -88,7 +88,7 @@ static const struct port *port_for(const struct port *const *ports, const char *
             continue;
         if (length < needed && !ended)
             return NULL;
-        if (length == needed || (length > needed && !port->opening_comes_alone))
+        if (length >= needed)
             return port;
     }
 }
@@ -180,8 +180,8 @@ static void add_client(struct client_listener *clients, int fd, const struct app
     }
     *client = (struct pending_client){
         .clients = clients,
-        .connection =
-            net_adopt(clients->listener.poll.loop, (struct net_socket){fd}, &handlers, client),
+        .connection = net_adopt(clients->listener.poll.loop, (struct net_socket){.fd = fd},
+                                &handlers, client),
         .applicant = *applicant,
         .id = ++clients->last_id,
         .backlog = clients->arrivals.listener_mark,

@@ -4,6 +4,7 @@
 
 #include "net/connection.h"
 #include "net/directory.h"
+#include "net/keyring.h"
 #include "ports/arrivals.h"
 #include "ports/session_queue.h"
 #include "ports/statistics_buffer.h"
@@ -15,6 +16,7 @@ struct port_host {
     const struct place *place;
     const struct capacity *capacity;
     struct directory *directory;
+    const struct keyring *keyring;
     struct session_queue *sessions;
     struct statistics_buffer *statistics;
     struct arrivals *arrivals; /* the listener adds this */
@@ -22,7 +24,7 @@ struct port_host {
 
 /*
  * A client that has been admitted. Nothing has been taken from its connection, which is watched for
- * input, and counts in the listener's quota. If it is a stranger there, it must prove the secret.
+ * input, and counts in the listener's quota. If it is a stranger there, it must log in.
  */
 struct newcomer {
     struct net_connection *connection;
@@ -33,9 +35,8 @@ struct newcomer {
 
 /* A protocol on the client port. A process has one of each, which keeps its state to itself. */
 struct port {
-    const char *opening;      /* what its clients begin with. "" stands for anything */
-    bool opening_comes_alone; /* they send no more until it is answered */
-    bool has_own_quota;       /* so it is given its clients even if the listener's is full */
+    const char *opening; /* what its clients begin with. "" stands for anything */
+    bool has_own_quota;  /* so it is given its clients even if the listener's is full */
 
     void (*open)(const struct port_host *host);
     void (*adopt)(const struct newcomer *newcomer); /* takes the connection over */

@@ -26,7 +26,9 @@ int port_session_open(struct port_session *session, struct session_queue *queue,
     struct session_client client = {
         .memory = memory,
         .socket = -1,
-        .caller = caller != NULL ? *caller : (struct caller){.user = geteuid(), .pid = getpid()},
+        .caller = caller != NULL
+                      ? *caller
+                      : (struct caller){.user = geteuid(), .pid = getpid(), .privileged = true},
         .kind = kind,
     };
     session->queue = queue;

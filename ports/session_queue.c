@@ -82,12 +82,17 @@ void session_queue_set_capacity(struct session_queue *queue, const struct capaci
     queue->limits[SESSION_REMOTE] = capacity->remote_sessions;
 }
 
-static bool has_room(const struct session_queue *queue, enum session_kind kind)
+size_t session_queue_free_places(const struct session_queue *queue, enum session_kind kind)
 {
     size_t clients = queue->counts[SESSION_LOCAL] + queue->counts[SESSION_REMOTE];
+    size_t places = queue->limits[kind] - queue->counts[kind];
     bool is_clients = kind == SESSION_LOCAL || kind == SESSION_REMOTE;
-    return queue->counts[kind] < queue->limits[kind] &&
-           (!is_clients || clients < CLIENT_MAX_SESSIONS);
+    return is_clients ? min_u64(places, CLIENT_MAX_SESSIONS - clients) : places;
+}
+
+static bool has_room(const struct session_queue *queue, enum session_kind kind)
+{
+    return session_queue_free_places(queue, kind) > 0;
 }
 
 int session_queue_find_room(const struct session_queue *queue, enum session_kind *kind,

@@ -92,6 +92,8 @@ int session_queue_open(struct session_queue *queue, uv_loop_t *loop, struct wake
 /* Until this, it has room for no client's session. */
 void session_queue_set_capacity(struct session_queue *queue, const struct capacity *capacity);
 
+size_t session_queue_free_places(const struct session_queue *queue, enum session_kind kind);
+
 /* Fails if there is no room for that kind. For an operator, it may change it to the reserve. */
 int session_queue_find_room(const struct session_queue *queue, enum session_kind *kind,
                             bool is_operator, struct error *error);

@@ -63,9 +63,7 @@ void upstream_init(struct upstream *upstream, const struct upstream_host *host,
                                        .slot_count = user.slot_count,
                                        .independent = true,
                                        .redate = user.redate};
-    uint8_t random[SECRET_NONCE_BYTES];
-    secret_draw_nonce(random);
-    memcpy(&options.producer, random, sizeof options.producer);
+    memcpy(&options.producer, secret_draw().key, sizeof options.producer);
     options.producer |= 1;
     pipeline_init(&upstream->session.pipeline, options);
     route_add(&upstream->session.route, &upstream->port.link);

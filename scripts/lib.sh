@@ -7,7 +7,7 @@ export PYTHONDONTWRITEBYTECODE=1
 
 BUILD_PACKAGES=(gcc libc6-dev make autoconf automake libtool lowdown pkg-config libbsd-dev
     libfabric-dev libibverbs-dev libinih-dev libjansson-dev libmicrohttpd-dev librdmacm-dev
-    libsodium-dev libuv1-dev libxxhash-dev)
+    libsodium-dev libssl-dev libuv1-dev libxxhash-dev)
 
 heading() {
     printf '\n== %s\n' "$*"

@@ -8,11 +8,11 @@
 #include "cli/doctor/checks.h"
 #include "cli/members.h"
 #include "common/base/program.h"
-#include "common/base/secret.h"
 #include "common/base/text.h"
 #include "common/config/label.h"
 #include "common/config/survey.h"
 #include "member/member.h"
+#include "net/keyring.h"
 #include "storage/folder.h"
 
 static volatile sig_atomic_t interrupted;
@@ -99,12 +99,12 @@ static void check_secret(const struct doctor *doctor)
 {
     struct topic topic = {"secret", NO_MEMBER};
     const char *path = doctor->config.secret_file;
-    struct secret secret;
+    struct keyring keyring;
     struct error error;
     if (path[0] == '\0')
         finding_ok(topic,
-                   "no secret_file, so peers and other hosts' clients are known by address alone");
-    else if (secret_load(&secret, path, &error) == 0)
+                   "no secret_file, so the members agree on a secret when they all first meet");
+    else if (keyring_load(&keyring, "the secret_file", path, &error) == 0)
         finding_ok(topic, "%s is usable", path);
     else
         finding_failure(
@@ -112,7 +112,7 @@ static void check_secret(const struct doctor *doctor)
             "give every host the same secret, in a file that batond's user may read and "
             "other users may not",
             "%s", error.text);
-    secret_forget(&secret);
+    keyring_forget(&keyring);
 }
 
 static bool check_hosts_file(struct doctor *doctor, const char *path, int wanted)

@@ -15,7 +15,6 @@
 
 #include "cli/output.h"
 #include "cli/sockets.h"
-#include "common/base/secret.h"
 #include "common/base/text.h"
 #include "common/config/lines.h"
 #include "common/config/listen.h"
@@ -34,7 +33,6 @@
 #define BLOCKS 33
 
 #define HOSTS_NAME "hosts.conf"
-#define SECRET_NAME "secret"
 
 /* The real one's settings, with places of its own on this host. */
 struct hosts_file {
@@ -209,25 +207,12 @@ static int finish(FILE *file, const char *path, struct error *error)
     return fclose(file) == 0 && written ? 0 : error_system(error, "cannot write %s", path);
 }
 
-/* The scratch members take faults, perhaps on an address that others can reach. */
-static int write_secret(const struct scratch *scratch, struct error *error)
-{
-    char path[PATH_MAX];
-    FILE *file = create(path, scratch->data, SECRET_NAME, error);
-    if (file == NULL)
-        return -1;
-    uint8_t bytes[SECRET_NONCE_BYTES];
-    secret_draw_nonce(bytes);
-    for (size_t i = 0; i < sizeof bytes; i++)
-        fprintf(file, "%02x", bytes[i]);
-    return finish(file, path, error);
-}
-
 static bool is_replaced(const struct hosts_file *hosts, const char *key)
 {
     static const char *const keys[] = {"fabric",      "retain", "data_dir",     "runtime_dir",
                                        "secret_file", "group",  "allow_faults", "http_listen",
-                                       "http_allow",  "cpu"};
+                                       "http_allow",  "cpu",    "tls_cert",     "tls_key",
+                                       "tls_ca"};
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
         if (strcmp(key, keys[i]) == 0)
             return true;
@@ -261,7 +246,7 @@ static void write_members(const struct hosts_file *hosts, const struct scratch *
     }
     fprintf(hosts->file,
             "\n[cluster]\nfabric = %s\nretain = all\nallow_faults = yes\n"
-            "secret_file = " SECRET_NAME "\ndata_dir = .\nruntime_dir = %s\n",
+            "data_dir = .\nruntime_dir = %s\n",
             config_fabric_name(real->fabric), scratch->runtime);
 }
 
@@ -289,8 +274,7 @@ int scratch_prepare(struct scratch *scratch, const struct config *real, struct e
     scratch->port_claim = -1;
     if (make_folder(scratch->data, data_parent(), error) != 0 ||
         make_folder(scratch->runtime, runtime_parent(parent, real), error) != 0 ||
-        start_sweeper(scratch, error) != 0 || choose_address(&hosts, &address, error) != 0 ||
-        write_secret(scratch, error) != 0)
+        start_sweeper(scratch, error) != 0 || choose_address(&hosts, &address, error) != 0)
         return -1;
     scratch->port_claim = claim_ports(&hosts, &address, error);
     return scratch->port_claim < 0 ? -1 : write_hosts_file(&hosts, scratch, error);

@@ -79,8 +79,9 @@ static void take_datagram(void *context, const struct datagram_arrival *arrival)
     struct remote *remote = context;
     struct datagram_header header;
     struct stream_piece piece;
-    if (!datagram_parse(arrival->packet, arrival->length, &header, &piece) ||
-        !datagram_is_genuine(arrival->packet, arrival->length, &remote->key, true))
+    uint8_t plain[DATAGRAM_MAX_BYTES];
+    if (!datagram_parse(arrival->packet, arrival->length, &header) ||
+        !datagram_open(arrival->packet, arrival->length, &remote->key, true, plain, &piece))
         return;
     request_sender_hear(&remote->sender, &header, clock_now_ns());
     if (piece.length > 0 && remote_take_replies(remote, piece) != STREAM_TAKEN)

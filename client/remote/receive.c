@@ -4,6 +4,7 @@
 #include "client/remote/remote.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "net/tls.h"
 
 #define READ_BYTES (16 * KIB) /* on the caller's stack */
 #define READS_A_TURN 128
@@ -32,28 +33,31 @@ static bool deny(struct remote *remote, const char *why)
     return remote_fail(remote, "%s", why);
 }
 
-/* Answers with the client's frame of net/handshake.h. */
-static bool take_challenge(struct remote *remote, const struct network_challenge *challenge)
+static void enter(struct remote *remote)
 {
-    if (challenge->magic != NETWORK_MAGIC)
-        return garbled(remote);
-    if (challenge->version < NETWORK_VERSION)
-        return remote_fail(remote, "it speaks another version of the network protocol");
-    if (challenge->has_secret != 0 && challenge->knows_user == 0 && !secret_is_set(&remote->secret))
-        return deny(remote,
-                    "it wants the cluster's secret, and this hosts file has no secret_file");
-    if (challenge->has_secret == 0 && secret_is_set(&remote->secret))
-        return deny(remote, "it has no secret, though this hosts file has a secret_file");
-
-    struct network_proof proof = {.version = NETWORK_VERSION, .member = (uint32_t)remote->member};
-    handshake_start(&remote->handshake, &remote->secret, SIDE_CALLER);
-    handshake_take_challenge(&remote->handshake, challenge, sizeof *challenge);
-    handshake_make_challenge(&remote->handshake, &proof, offsetof(struct network_proof, proof));
-    handshake_prove(&remote->handshake, PROOF_OF_CLIENT, proof.proof);
-    struct network_entry entry = {proof, remote->is_operators ? NETWORK_AS_OPERATOR : 0};
-    network_output_message(&remote->output, NETWORK_PROOF, &entry, sizeof entry);
+    if (remote->handshake.is_keyless && !keys_can_do_without(remote->config, &remote->socket)) {
+        deny(remote, "it does not prove that it is a member");
+        return;
+    }
+    struct network_entry entry = {.member = (uint32_t)remote->member,
+                                  .flags = remote->is_operators ? NETWORK_AS_OPERATOR : 0};
+    memcpy(entry.password, remote->identification->password, sizeof entry.password);
+    network_output_message(&remote->output, NETWORK_ENTRY, &entry, sizeof entry);
     remote->stage = REMOTE_AWAITING_WELCOME;
-    return true;
+}
+
+/* A full port turns a connection away before it knows whose it is, and so in Redis's words. */
+static void secure(struct remote *remote)
+{
+    const char *why = remote->handshake.why;
+    enum handshake_stage stage = handshake_advance(&remote->handshake, &remote->socket);
+    if (stage == HANDSHAKE_SECURE)
+        enter(remote);
+    else if (stage == HANDSHAKE_DENIED)
+        deny(remote, remote->key_trouble.text[0] != '\0' ? remote->key_trouble.text : why);
+    else if (stage > HANDSHAKE_SECURE)
+        remote_fail(remote, "%s",
+                    text_starts_with(why, "max number of clients") ? TOO_MANY_CLIENTS : why);
 }
 
 /* What a stranger wrote ends up on somebody's terminal. */
@@ -65,15 +69,13 @@ static const char *fit_to_show(char *text, size_t capacity)
 
 static bool take_welcome(struct remote *remote, struct network_welcome *welcome)
 {
-    if (!handshake_check(&remote->handshake, PROOF_OF_CLIENT, welcome->proof))
-        return deny(remote, "it does not know the secret in this hosts file's secret_file");
     const char *cluster = fit_to_show(welcome->cluster, sizeof welcome->cluster);
     if (strcmp(cluster, remote->config->name) != 0)
         return remote_fail(remote, "it belongs to the cluster named %s", cluster);
 
     remote->members = welcome->members;
-    remote->key = handshake_datagram_key(&remote->handshake);
-    secret_forget(&remote->secret);
+    if (!tls_export(&remote->socket, DATAGRAM_KEY_PURPOSE, &remote->key.secret))
+        remote->datagrams = DATAGRAMS_NEVER;
     remote->pulse_ns = clock_now_ns();
     remote->round_trip_ns = socket_round_trip_ns(&remote->socket);
     remote->endpoint->pause_ns = 0;
@@ -141,8 +143,6 @@ static bool take_message(struct remote *remote)
         remote->denied = refusal->denied != 0;
         return remote_fail(remote, "%s", fit_to_show(refusal->text, sizeof refusal->text));
     }
-    if (kind == NETWORK_CHALLENGE && remote->stage == REMOTE_AWAITING_CHALLENGE)
-        return take_challenge(remote, &parser->message.challenge);
     if (kind == NETWORK_WELCOME && remote->stage == REMOTE_AWAITING_WELCOME)
         return take_welcome(remote, &parser->message.welcome);
     if (remote->stage != REMOTE_OPEN)
@@ -158,25 +158,8 @@ static bool take_message(struct remote *remote)
     return true;
 }
 
-/* The client port turns a connection away in the Redis protocol, with a line such as "-ERR why". */
-static bool take_redis_error(struct remote *remote, struct network_input input)
-{
-    char line[sizeof remote->why] = {0};
-    memcpy(line, input.bytes, min_u64(input.length, sizeof line - 1));
-    line[strcspn(line, "\r\n")] = '\0';
-    const char *space = strchr(line, ' ');
-    if (space == NULL || !text_is_printable_utf8(line))
-        return garbled(remote);
-    remote->denied = text_starts_with(line, "-DENIED ");
-    bool is_full = text_starts_with(line, "-ERR max number of clients");
-    return remote_fail(remote, "%s", is_full ? TOO_MANY_CLIENTS : space + 1);
-}
-
 static bool take_input(struct remote *remote, struct network_input input)
 {
-    if (remote->stage == REMOTE_AWAITING_CHALLENGE && network_is_between_frames(&remote->parser) &&
-        input.bytes[0] == '-')
-        return take_redis_error(remote, input);
     for (;;) {
         struct stream_piece piece;
         switch (network_parse(&remote->parser, &input, &piece)) {
@@ -201,15 +184,22 @@ static bool take_input(struct remote *remote, struct network_input input)
     }
 }
 
+/* What TLS holds wakes nobody, so none of it is left. */
 void remote_receive(struct remote *remote)
 {
+    if (remote->stage == REMOTE_SECURING) {
+        secure(remote);
+        return;
+    }
     uint8_t bytes[READ_BYTES];
-    for (int i = 0; i < READS_A_TURN; i++) {
+    for (int i = 1;; i++) {
         ssize_t length = socket_read(&remote->socket, bytes, sizeof bytes, SOCKET_TAKE);
         if (length < 0)
             remote_fail(remote, "it closed the connection");
-        if (length <= 0 || !take_input(remote, (struct network_input){bytes, (size_t)length}) ||
-            (size_t)length < sizeof bytes)
+        if (length <= 0 || !take_input(remote, (struct network_input){bytes, (size_t)length}))
+            return;
+        if (((size_t)length < sizeof bytes || i >= READS_A_TURN) &&
+            !socket_has_input(&remote->socket))
             return;
     }
 }

@@ -51,10 +51,7 @@ static void connect_next(struct remote *remote, int cause)
             return;
         }
         remote->dialled_ns = clock_now_ns();
-        const struct sockaddr_storage *to = &endpoint->addresses[endpoint->next];
-        bool binds = endpoint->source.ss_family == to->ss_family &&
-                     !address_is_loopback((const struct sockaddr *)to);
-        cause = socket_dial(&remote->socket, binds ? &endpoint->source : NULL, to);
+        cause = socket_dial(&remote->socket, NULL, &endpoint->addresses[endpoint->next]);
         if (cause == 0 && watch_socket(remote, EPOLLOUT))
             return;
         if (cause == 0)
@@ -73,8 +70,11 @@ static void finish_connecting(struct remote *remote)
         return;
     }
     socket_tune(&remote->socket, &network_tuning);
-    network_output_raw(&remote->output, NETWORK_COMMAND, strlen(NETWORK_COMMAND));
-    remote->stage = REMOTE_AWAITING_CHALLENGE;
+    handshake_call(&remote->handshake, CLIENT_OPENING, 0, remote->member);
+    (void)keys_offer(&remote->handshake, remote->config, remote->identification,
+                     &remote->key_trouble);
+    remote->stage = REMOTE_SECURING;
+    remote_receive(remote);
 }
 
 static bool make_memory(struct remote *remote)
@@ -94,8 +94,8 @@ static bool make_memory(struct remote *remote)
     return true;
 }
 
-struct remote *remote_dial(const struct config *config, int member, struct endpoint *endpoint,
-                           struct remote_device *device)
+struct remote *remote_dial(const struct config *config, const struct identification *identification,
+                           int member, struct endpoint *endpoint, struct remote_device *device)
 {
     struct remote *remote = malloc(sizeof *remote);
     if (remote == NULL)
@@ -103,23 +103,19 @@ struct remote *remote_dial(const struct config *config, int member, struct endpo
     bool datagrams = config->fabric == FABRIC_VERBS && config->verbs.datagrams;
     *remote = (struct remote){
         .config = config,
+        .identification = identification,
         .member = member,
         .events = epoll_create1(EPOLL_CLOEXEC),
-        .socket = {-1},
+        .socket.fd = -1,
         .endpoint = endpoint,
         .device = device,
         .untried = endpoint->count,
         .datagrams = datagrams ? DATAGRAMS_POSSIBLE : DATAGRAMS_NEVER,
     };
-    struct error error;
-    if (remote->events < 0 || !make_memory(remote)) {
+    if (remote->events < 0 || !make_memory(remote))
         fail_for(remote, errno);
-    } else if (secret_load(&remote->secret, config->secret_file, &error) != 0) {
-        remote->denied = true;
-        remote_fail(remote, "%s", error.text);
-    } else {
+    else
         connect_next(remote, 0);
-    }
     return remote;
 }
 
@@ -127,7 +123,8 @@ void remote_close(struct remote *remote)
 {
     remote_close_datagrams(remote);
     remote_inspect_device(remote, clock_now_ns());
-    secret_forget(&remote->secret);
+    handshake_forget(&remote->handshake);
+    secret_forget(&remote->key.secret);
     socket_close(&remote->socket);
     if (remote->events >= 0)
         close(remote->events);

@@ -6,15 +6,15 @@
 #define BATON_CLIENT_REMOTE_REMOTE_H
 
 #include "client/directory.h"
+#include "client/remote/keys.h"
 #include "client/remote/request_sender.h"
 #include "fabric/verbs/datagram_port.h"
 #include "fabric/verbs/events.h"
-#include "net/handshake.h"
 #include "net/network_output.h"
 
 enum remote_stage {
     REMOTE_CONNECTING,
-    REMOTE_AWAITING_CHALLENGE,
+    REMOTE_SECURING,
     REMOTE_AWAITING_WELCOME,
     REMOTE_OPEN,
     REMOTE_OVER, /* `why` says why */
@@ -39,11 +39,12 @@ struct remote_device {
 
 struct remote {
     const struct config *config;
+    const struct identification *identification;
     int member;
     enum remote_stage stage;
     bool is_operators;
     bool denied;
-    char why[256];
+    char why[384];
 
     int events; /* an epoll descriptor, readable when remote_serve() has work */
     struct net_socket socket;
@@ -52,8 +53,8 @@ struct remote {
     size_t untried; /* of its addresses */
     struct network_parser parser;
     struct network_output output;
-    struct secret secret; /* only during the handshake */
     struct handshake handshake;
+    struct error key_trouble;            /* which says more than a denial, unless it is empty */
     struct configuration_digest members; /* as it showed them in its welcome */
 
     struct session_page *page; /* the start of SESSION_BYTES */
@@ -81,8 +82,8 @@ struct remote {
 };
 
 /* Starts to connect. NULL if memory is short; after any other failure it is REMOTE_OVER. */
-struct remote *remote_dial(const struct config *config, int member, struct endpoint *endpoint,
-                           struct remote_device *device);
+struct remote *remote_dial(const struct config *config, const struct identification *identification,
+                           int member, struct endpoint *endpoint, struct remote_device *device);
 void remote_close(struct remote *remote);
 
 /* Takes what has come, and sends what is due. None of these waits. */

@@ -1,4 +1,4 @@
-/* The cluster's shared secret, and proofs of knowing it that do not give it away. */
+/* Secrets, and the keys that are made from them. */
 #ifndef BATON_COMMON_BASE_SECRET_H
 #define BATON_COMMON_BASE_SECRET_H
 
@@ -8,43 +8,28 @@
 
 #include "common/base/error.h"
 
-#define SECRET_NONCE_BYTES 32
-#define SECRET_PROOF_BYTES 32
-
 /* All zeros, which everybody knows, stands for none. */
 struct secret {
     uint8_t key[32];
 };
 
+/* Both take the same time whatever the keys are. */
 bool secret_is_set(const struct secret *secret);
 bool secret_equals(const struct secret *secret, const struct secret *other);
+
 struct secret secret_draw(void);
+
+/* Space around the lines, a byte-order mark and the kind of line ends do not count. */
 struct secret secret_of_text(const void *text, size_t length);
 
-/* One for that purpose alone, which does not give `secret` away. */
-struct secret secret_derive(const struct secret *secret, const char *purpose);
+/* Leaves out what does not count at the text's two ends. */
+void secret_trim(const char **text, size_t *length);
 
-/*
- * An empty path gives a secret that is not set. Space around the lines, a byte-order mark and the
- * kind of line ends do not count, here or in a password.
- */
-int secret_load(struct secret *secret, const char *path, struct error *error);
+/* Neither gives `secret` away: a key for that purpose alone, and a name to tell it from others. */
+struct secret secret_derive(const struct secret *secret, const char *purpose);
+uint64_t secret_id(const struct secret *secret);
 
 /* Overwrites the key. */
 void secret_forget(struct secret *secret);
-
-void secret_draw_nonce(uint8_t nonce[SECRET_NONCE_BYTES]);
-
-/*
- * `transcript` must hold a fresh nonce from the side that checks. `purpose` names the prover's
- * part, so that a proof cannot be reflected, or used for something else.
- */
-void secret_prove(const struct secret *secret, const char *purpose, const void *transcript,
-                  size_t length, uint8_t proof[SECRET_PROOF_BYTES]);
-
-/* Both take the same time whatever is wrong, and are false if the secret is not set. */
-bool secret_checks(const struct secret *secret, const char *purpose, const void *transcript,
-                   size_t length, const uint8_t proof[SECRET_PROOF_BYTES]);
-bool secret_is(const struct secret *secret, const void *password, size_t length);
 
 #endif

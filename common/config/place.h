@@ -4,12 +4,10 @@
 
 #include <sys/socket.h>
 
-#include "common/base/secret.h"
 #include "common/config/config.h"
 
 struct place {
     struct config config;
-    struct secret secret;
     int self;
     struct sockaddr_storage address; /* with the port for peers */
     struct sockaddr_storage listed;  /* where the others reach that: the same, but for `listen` */

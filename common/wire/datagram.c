@@ -2,40 +2,60 @@
 
 #include <sodium.h>
 
-#define TAG_BYTES crypto_shorthash_BYTES
+#define TAG_BYTES crypto_aead_chacha20poly1305_ietf_ABYTES
+#define HEADER_BYTES sizeof(struct datagram_header)
 
-_Static_assert(sizeof(struct datagram_header) == 32 && TAG_BYTES == sizeof(uint64_t) &&
-                   sizeof(struct datagram_key) == crypto_shorthash_KEYBYTES,
+_Static_assert(HEADER_BYTES == 48 && TAG_BYTES == offsetof(struct datagram_header, number) &&
+                   sizeof(struct secret) == crypto_aead_chacha20poly1305_ietf_KEYBYTES,
                "these layouts are exchanged");
 
+struct nonce {
+    uint8_t bytes[crypto_aead_chacha20poly1305_ietf_NPUBBYTES];
+};
+
+static struct nonce nonce_of(uint64_t number, bool from_member)
+{
+    struct nonce nonce = {.bytes[sizeof number] = from_member};
+    memcpy(nonce.bytes, &number, sizeof number);
+    return nonce;
+}
+
 size_t datagram_seal(uint8_t *packet, struct datagram_header header, struct slice piece,
-                     const struct datagram_key *key)
+                     struct datagram_key *key)
 {
-    size_t length = sizeof header + slice_length(piece);
+    uint8_t *body = packet + HEADER_BYTES;
     header.version = DATAGRAM_VERSION;
-    memcpy(packet, &header, sizeof header);
-    slice_copy(packet + sizeof header, piece);
-    crypto_shorthash(packet, packet + TAG_BYTES, length - TAG_BYTES, key->bytes);
-    return length;
+    header.number = ++key->sent;
+    memcpy(packet, &header, HEADER_BYTES);
+    slice_copy(body, piece);
+    struct nonce nonce = nonce_of(header.number, (header.flags & DATAGRAM_FROM_MEMBER) != 0);
+    crypto_aead_chacha20poly1305_ietf_encrypt_detached(
+        body, packet, NULL, body, slice_length(piece), packet + TAG_BYTES, HEADER_BYTES - TAG_BYTES,
+        NULL, nonce.bytes, key->secret.key);
+    return HEADER_BYTES + slice_length(piece);
 }
 
-bool datagram_parse(const uint8_t *packet, size_t length, struct datagram_header *header,
-                    struct stream_piece *piece)
+bool datagram_parse(const uint8_t *packet, size_t length, struct datagram_header *header)
 {
-    if (length < sizeof *header || length > DATAGRAM_MAX_BYTES)
+    if (length < HEADER_BYTES || length > DATAGRAM_MAX_BYTES)
         return false;
-    memcpy(header, packet, sizeof *header);
-    *piece =
-        (struct stream_piece){header->position, packet + sizeof *header, length - sizeof *header};
-    return header->version == DATAGRAM_VERSION && header->position <= UINT64_MAX - piece->length;
+    memcpy(header, packet, HEADER_BYTES);
+    return header->version == DATAGRAM_VERSION &&
+           header->position <= UINT64_MAX - (length - HEADER_BYTES);
 }
 
-bool datagram_is_genuine(const uint8_t *packet, size_t length, const struct datagram_key *key,
-                         bool from_member)
+bool datagram_open(const uint8_t *packet, size_t length, struct datagram_key *key, bool from_member,
+                   uint8_t plain[DATAGRAM_MAX_BYTES], struct stream_piece *piece)
 {
-    uint8_t tag[TAG_BYTES];
-    uint8_t flags = packet[offsetof(struct datagram_header, flags)];
-    crypto_shorthash(tag, packet + TAG_BYTES, length - TAG_BYTES, key->bytes);
-    return sodium_memcmp(tag, packet, sizeof tag) == 0 &&
-           ((flags & DATAGRAM_FROM_MEMBER) != 0) == from_member;
+    struct datagram_header header;
+    memcpy(&header, packet, HEADER_BYTES);
+    struct nonce nonce = nonce_of(header.number, from_member);
+    if (header.number <= key->heard ||
+        crypto_aead_chacha20poly1305_ietf_decrypt_detached(
+            plain, NULL, packet + HEADER_BYTES, length - HEADER_BYTES, packet, packet + TAG_BYTES,
+            HEADER_BYTES - TAG_BYTES, nonce.bytes, key->secret.key) != 0)
+        return false;
+    key->heard = header.number;
+    *piece = (struct stream_piece){header.position, plain, length - HEADER_BYTES};
+    return true;
 }

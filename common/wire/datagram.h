@@ -1,14 +1,16 @@
 /*
  * The datagrams that carry small pieces of a session's two streams over an RDMA network, beside the
- * TCP connection of common/wire/network.h: a header, then the piece. One without a piece only
- * reports.
+ * TCP connection of common/wire/network.h: a header, then the piece, encrypted. One without a piece
+ * only reports.
  */
 #ifndef BATON_COMMON_WIRE_DATAGRAM_H
 #define BATON_COMMON_WIRE_DATAGRAM_H
 
+#include "common/base/secret.h"
 #include "common/base/stream.h"
 
-#define DATAGRAM_VERSION 1
+#define DATAGRAM_VERSION 2
+#define DATAGRAM_KEY_PURPOSE "EXPORTER-baton-datagrams"
 #define DATAGRAM_MIN_BYTES 256 /* InfiniBand's smallest and largest packets */
 #define DATAGRAM_MAX_BYTES 4096
 #define DATAGRAM_MAX_CREDITS 32
@@ -21,7 +23,8 @@ enum datagram_flag {
 };
 
 struct datagram_header {
-    uint64_t tag; /* SipHash of all that follows it, under the session's key */
+    uint8_t tag[16]; /* ChaCha20-Poly1305's, of all that follows it */
+    uint64_t number; /* counts its sender's datagrams. With the direction, it is the nonce */
     uint8_t version;
     uint8_t flags;
     uint16_t credits; /* how many unacknowledged datagrams the other side may have */
@@ -30,8 +33,11 @@ struct datagram_header {
     uint64_t received; /* of the other stream */
 };
 
+/* One end's. The secret comes from the session's TLS, and the rest starts at zero. */
 struct datagram_key {
-    uint8_t bytes[16];
+    struct secret secret;
+    uint64_t sent;
+    uint64_t heard;
 };
 
 /* Where a queue pair is. */
@@ -44,17 +50,19 @@ struct datagram_address {
     uint16_t by_gid; /* else packets are addressed by LID alone */
 };
 
-/* Writes a datagram to `packet`, filling in its tag and version, and gives its length. */
+/* Writes a datagram to `packet`, filling in its tag, number and version, and gives its length. */
 size_t datagram_seal(uint8_t *packet, struct datagram_header header, struct slice piece,
-                     const struct datagram_key *key);
+                     struct datagram_key *key);
 
 /* False if it is no datagram of this version. Until the next says so, believe none of it. */
-bool datagram_parse(const uint8_t *packet, size_t length, struct datagram_header *header,
-                    struct stream_piece *piece);
+bool datagram_parse(const uint8_t *packet, size_t length, struct datagram_header *header);
 
-/* For a packet that has been parsed. */
-bool datagram_is_genuine(const uint8_t *packet, size_t length, const struct datagram_key *key,
-                         bool from_member);
+/*
+ * For a packet that has been parsed. Decrypts its piece into `plain`. False unless it is genuine,
+ * and newer than all before it: so a replay does nothing, and one that comes late counts as lost.
+ */
+bool datagram_open(const uint8_t *packet, size_t length, struct datagram_key *key, bool from_member,
+                   uint8_t plain[DATAGRAM_MAX_BYTES], struct stream_piece *piece);
 
 /* The datagrams that a sender has not yet had acknowledged, by where their pieces end. */
 struct flights {

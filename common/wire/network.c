@@ -7,16 +7,15 @@ _Static_assert(sizeof(struct network_header) == 16 && sizeof(struct network_offe
 static bool header_is_sound(const struct network_header *header)
 {
     static const uint32_t least[] = {
-        [NETWORK_CHALLENGE] = sizeof(struct network_challenge),
-        [NETWORK_PROOF] = sizeof(struct network_proof),
+        [NETWORK_ENTRY] = sizeof(struct network_entry),
         [NETWORK_WELCOME] = sizeof(struct network_welcome),
         [NETWORK_REFUSAL] = sizeof(struct network_refusal),
         [NETWORK_DATA] = 1,
-        [NETWORK_NOTICE] = offsetof(struct network_notice, commit_position),
+        [NETWORK_NOTICE] = sizeof(struct network_notice),
         [NETWORK_OFFER] = sizeof(struct network_offer),
     };
     uint64_t most = header->kind == NETWORK_DATA ? SESSION_QUEUE_BYTES : NETWORK_MESSAGE_BYTES;
-    return header->kind >= NETWORK_CHALLENGE && header->kind <= NETWORK_OFFER &&
+    return header->kind >= NETWORK_ENTRY && header->kind <= NETWORK_OFFER &&
            header->length >= least[header->kind] && header->length <= most &&
            header->position <= UINT64_MAX - header->length;
 }

@@ -1,32 +1,27 @@
 /*
  * How libbaton talks to a member over TCP. docs/internals/wire.md has more.
  *
- * The client opens the client port with NETWORK_COMMAND, and from then on both sides send frames: a
- * header, then `length` bytes. After CHALLENGE, PROOF and WELCOME, DATA frames carry the two byte
- * streams of common/wire/session.h. Each piece names its position in its stream, so that datagrams
+ * Once net/handshake.h has secured the connection, both sides send frames: a header, then `length`
+ * bytes. After ENTRY and WELCOME, DATA frames carry the two byte streams of common/wire/session.h.
+ * Each piece names its position in its stream, so that datagrams
  * can carry other pieces, or the same ones again.
  */
 #ifndef BATON_COMMON_WIRE_NETWORK_H
 #define BATON_COMMON_WIRE_NETWORK_H
 
-#include "common/base/secret.h"
 #include "common/wire/configuration_digest.h"
 #include "common/wire/datagram.h"
 #include "common/wire/session.h"
 
-#define NETWORK_COMMAND "*1\r\n$13\r\nBATON.SESSION\r\n"
-#define NETWORK_MAGIC 0x4e4e5442u /* "BTNN" */
-#define NETWORK_VERSION 2
-
+#define NETWORK_PASSWORD_BYTES 128
 #define NETWORK_MESSAGE_BYTES 256 /* the most in any frame but DATA */
 
 /* A member always has room for this many bytes of a client's requests. More may have to wait. */
 #define NETWORK_ASSURED_BYTES (16 * KIB)
 
 enum network_kind {
-    NETWORK_CHALLENGE = 1, /* from the member */
-    NETWORK_PROOF = 2,     /* from the client */
-    NETWORK_WELCOME = 3,   /* from the member, as is the next */
+    NETWORK_ENTRY = 2,   /* from the client */
+    NETWORK_WELCOME = 3, /* from the member, as is the next */
     NETWORK_REFUSAL = 4,
     NETWORK_DATA = 5,
     NETWORK_NOTICE = 6,        /* from the member */
@@ -42,32 +37,15 @@ struct network_header {
     uint64_t position; /* DATA only. It may be before what has arrived, but never beyond */
 };
 
-struct network_challenge {
-    uint32_t magic;
-    uint32_t version; /* the newest that the member speaks */
-    uint32_t has_secret;
-    uint32_t knows_user; /* nonzero: the client is let in by its user id, and needs no secret */
-    uint8_t nonce[SECRET_NONCE_BYTES];
-};
-
-/* The client's challenge, and then its proof. See net/handshake.h. */
-struct network_proof {
-    uint32_t version; /* the one to use */
-    uint32_t member;  /* whom the client means to reach */
-    uint8_t nonce[SECRET_NONCE_BYTES];
-    uint8_t proof[SECRET_PROOF_BYTES];
-};
-
 #define NETWORK_AS_OPERATOR 1U
 
-/* A PROOF frame, whose flags may be left out. They are wishes, and need no proof. */
 struct network_entry {
-    struct network_proof proof;
+    uint32_t member; /* whom the client means to reach */
     uint32_t flags;
+    char password[NETWORK_PASSWORD_BYTES]; /* of the user that the handshake has named */
 };
 
 struct network_welcome {
-    uint8_t proof[SECRET_PROOF_BYTES];
     char cluster[64];
     struct configuration_digest members;
 };
@@ -88,7 +66,7 @@ struct network_notice {
     uint32_t commit_epoch;
     uint32_t forked;
     uint32_t reserved;
-    uint64_t commit_position; /* a member of level 1 ends the notice before this */
+    uint64_t commit_position;
 };
 
 struct network_offer {
@@ -101,8 +79,6 @@ struct network_parser {
     struct network_header header;
     uint64_t have; /* of the frame, its header included */
     union {
-        struct network_challenge challenge;
-        struct network_proof proof;
         struct network_entry entry;
         struct network_welcome welcome;
         struct network_refusal refusal;

@@ -30,6 +30,7 @@ struct peer_connection {
     const struct peer_handlers *handlers;
     void *owner;
     bool working; /* it has connected, and no read or write has failed */
+    bool has_frames;
     bool closed;
     size_t filled;
     uint8_t buffer[sizeof(struct frame_header) + FRAME_MAX_BYTES];
@@ -78,7 +79,13 @@ static void on_ready(void *owner, int events)
 {
     (void)events;
     struct peer_connection *connection = owner;
+    if (!connection->has_frames) {
+        connection->handlers->readable(connection->owner);
+        return;
+    }
     ssize_t result = receive(connection);
+    if (connection->closed)
+        return;
     if (result == SOCKET_ENDED)
         connection->handlers->broken(connection->owner, "the other end closed the connection");
     else if (result < 0)
@@ -97,8 +104,10 @@ static void on_broken(void *owner, int cause)
     /* A refusing peer's hello may have come before its reset. */
     bool may_have_input = connection->working && cause != NET_DEADLINE_PASSED;
     connection->working = false;
-    if (may_have_input)
+    if (may_have_input && connection->has_frames)
         (void)receive(connection);
+    else if (may_have_input)
+        connection->handlers->readable(connection->owner);
     if (!connection->closed)
         connection->handlers->broken(connection->owner, peer_connection_failure(cause));
 }
@@ -141,7 +150,7 @@ struct peer_connection *peer_connection_adopt(uv_loop_t *loop, int fd,
                                               const struct peer_handlers *handlers, void *owner)
 {
     struct peer_connection *connection =
-        wrap(net_adopt(loop, (struct net_socket){fd}, &net_handlers, NULL), handlers, owner);
+        wrap(net_adopt(loop, (struct net_socket){.fd = fd}, &net_handlers, NULL), handlers, owner);
     if (connection != NULL)
         start_reading(connection);
     return connection;
@@ -159,6 +168,16 @@ void peer_connection_hand_over(struct peer_connection *connection,
 {
     connection->handlers = handlers;
     connection->owner = owner;
+}
+
+struct net_socket *peer_connection_socket(struct peer_connection *connection)
+{
+    return &connection->net->socket;
+}
+
+void peer_connection_begin_frames(struct peer_connection *connection)
+{
+    connection->has_frames = true;
 }
 
 void peer_connection_set_deadline(struct peer_connection *connection, uint64_t delay_ms)

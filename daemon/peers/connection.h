@@ -1,6 +1,7 @@
 /*
- * A TCP connection with a peer, carrying frames: a little-endian header of four bytes of length,
- * two of kind and two of flags, then the payload. Frames of an unknown kind are for later versions.
+ * A TCP connection with a peer. Once it is secure, it carries frames: a little-endian header of
+ * four bytes of length, two of kind and two of flags, then the payload. Frames of an unknown kind
+ * are for later versions.
  */
 #ifndef BATON_DAEMON_PEERS_CONNECTION_H
 #define BATON_DAEMON_PEERS_CONNECTION_H
@@ -9,16 +10,17 @@
 #include <uv.h>
 
 #include "fabric/fabric.h"
+#include "net/socket.h"
 
 #define FRAME_MAX_BYTES FABRIC_SETUP_BYTES
 
 enum frame_kind {
-    FRAME_HELLO = 1,     /* see hello.h */
-    FRAME_WELCOME = 2,   /* the sender accepts the hello that it was sent */
-    FRAME_SETUP = 3,     /* for the fabric, once both are welcome */
-    FRAME_CHALLENGE = 4, /* see handshake.h, as for the next two */
-    FRAME_PROOF = 5,
-    FRAME_REFUSAL = 6,
+    FRAME_HELLO = 1,   /* see hello.h */
+    FRAME_WELCOME = 2, /* the sender accepts the hello that it was sent */
+    FRAME_SETUP = 3,   /* for the fabric, once both are welcome */
+    FRAME_KEYRING = 4, /* for a guest, as in its file */
+    FRAME_REPORT = 5,  /* see agreement.h, as for the next */
+    FRAME_KEY = 6,
 };
 
 struct peer_connection;
@@ -26,6 +28,7 @@ struct peer_connection;
 /* Each may close the connection. None is called from a function here, or after closing. */
 struct peer_handlers {
     void (*connected)(void *owner); /* only after peer_connection_dial() */
+    void (*readable)(void *owner);  /* until peer_connection_begin_frames() */
     void (*frame)(void *owner, uint16_t kind, const void *bytes, size_t length);
     void (*broken)(void *owner, const char *why); /* must close the connection */
 };
@@ -44,6 +47,10 @@ const char *peer_connection_failure(int cause);
 
 void peer_connection_hand_over(struct peer_connection *connection,
                                const struct peer_handlers *handlers, void *owner);
+
+/* For its owner to secure, who then calls the next. */
+struct net_socket *peer_connection_socket(struct peer_connection *connection);
+void peer_connection_begin_frames(struct peer_connection *connection);
 
 /* The connection breaks after that long, unless this is called again. Zero means never. */
 void peer_connection_set_deadline(struct peer_connection *connection, uint64_t delay_ms);

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "common/base/log.h"
+#include "daemon/peers/keys.h"
+#include "net/caller.h"
 #include "net/capacity.h"
 #include "net/socket.h"
 
@@ -17,6 +19,8 @@ struct attempt {
     struct peer_connection *connection;
     bool connected;
     int host; /* if accepted: the directory's first listing with its address */
+    bool is_guest;
+    struct handshake securing;
     struct peer_handshake handshake;
     struct sockaddr_storage address;
     TAILQ_ENTRY(attempt) siblings;
@@ -44,6 +48,7 @@ static void forget(struct attempt *attempt)
 {
     TAILQ_REMOVE(&attempt->connector->attempts, attempt, siblings);
     attempt->connector->accepted_count -= !attempt->handshake.dialed;
+    handshake_forget(&attempt->securing);
     free(attempt);
 }
 
@@ -64,9 +69,42 @@ static void send_frame(void *owner, enum frame_kind kind, const void *bytes, siz
     peer_connection_send(attempt->connection, kind, bytes, length);
 }
 
-static int check_caller(void *owner, struct error *error)
+static const struct keyring *keyring_of(const struct attempt *attempt)
 {
-    const struct attempt *attempt = owner;
+    return &attempt->connector->agreement->file->keyring;
+}
+
+static bool has_secret_file(const struct attempt *attempt)
+{
+    return attempt->connector->place->config.secret_file[0] != '\0';
+}
+
+/* This daemon's own user, on this host, could as well read the secret from its folder. */
+static bool may_be_guest(const struct attempt *attempt, int member)
+{
+    const struct connector *connector = attempt->connector;
+    if (agreement_has_invited(connector->agreement, member) &&
+        directory_lists(connector->directory, member, address_of(attempt)))
+        return true;
+    return !has_secret_file(attempt) &&
+           socket_owner_of(peer_connection_socket(attempt->connection)->fd) == geteuid();
+}
+
+static int give_secret(struct attempt *attempt, struct error *error)
+{
+    int member = attempt->handshake.peer;
+    if (!may_be_guest(attempt, member))
+        return error_set(error, "it has no secret, and is not the member that was just added");
+    agreement_end_invitation(attempt->connector->agreement, member);
+    log_line("gave the secret to member %d at %s", member, host_of(address_of(attempt)).text);
+    char text[KEYRING_TEXT_BYTES];
+    send_frame(attempt, FRAME_KEYRING, text, keyring_format(keyring_of(attempt), text));
+    explicit_bzero(text, sizeof text);
+    return 0;
+}
+
+static int check_address(const struct attempt *attempt, struct error *error)
+{
     const struct connector *connector = attempt->connector;
     if (directory_lists(connector->directory, attempt->handshake.peer, address_of(attempt)))
         return 0;
@@ -75,6 +113,17 @@ static int check_caller(void *owner, struct error *error)
                      "that is not the address which the list of members has for it, %s; check what "
                      "that resolves to on both hosts",
                      attempt->handshake.ours.configuration.seats[attempt->handshake.peer].address);
+}
+
+static int welcome_caller(void *owner, struct error *error)
+{
+    struct attempt *attempt = owner;
+    if (attempt->is_guest)
+        return give_secret(attempt, error);
+    if (attempt->handshake.verdict == HANDSHAKE_LINK && check_address(attempt, error) != 0)
+        return -1;
+    send_frame(attempt, FRAME_WELCOME, NULL, 0);
+    return 0;
 }
 
 /* A member that was added a moment ago may call before its name has been looked up. */
@@ -117,34 +166,111 @@ static void conclude(struct attempt *attempt)
     forget(attempt);
 }
 
+static void take_keyring(struct attempt *attempt, const void *bytes, size_t length)
+{
+    struct connector *connector = attempt->connector;
+    bool is_taken =
+        agreement_take_keyring(connector->agreement, attempt->handshake.peer, bytes, length);
+    fail(attempt, "it has sent its secret");
+    if (is_taken)
+        connector->got_secret(connector->context);
+}
+
+/* The members may have agreed on a secret since the key was chosen. */
+static bool has_proved_enough(const struct attempt *attempt)
+{
+    return !attempt->securing.is_keyless || keyring_is_open(keyring_of(attempt));
+}
+
 static void on_frame(void *owner, uint16_t kind, const void *bytes, size_t length)
 {
     struct attempt *attempt = owner;
     struct error error;
     switch (peer_handshake_receive(&attempt->handshake, kind, bytes, length, &error)) {
-    case HANDSHAKE_GOES_ON:
+    case MEETING_GOES_ON:
         break;
-    case HANDSHAKE_DONE:
-        conclude(attempt);
+    case MEETING_DONE:
+        if (!attempt->is_guest && has_proved_enough(attempt))
+            conclude(attempt);
+        else
+            fail(attempt, attempt->handshake.dialed ? "the secret has just changed" : NULL);
         break;
-    case HANDSHAKE_REFUSED:
+    case MEETING_BRINGS_KEYRING:
+        take_keyring(attempt, bytes, length);
+        break;
+    case MEETING_REFUSED:
         if (has_come_early(attempt))
             fail(attempt, NULL);
         else
             refuse(attempt, error.text);
         break;
-    case HANDSHAKE_GARBAGE:
+    case MEETING_GARBAGE:
         fail(attempt, "it does not speak Baton's peer protocol");
         break;
+    }
+}
+
+/* False if the caller has been refused. */
+static bool choose_key(struct attempt *attempt)
+{
+    static const struct secret none;
+    struct handshake *securing = &attempt->securing;
+    struct net_socket *socket = peer_connection_socket(attempt->connection);
+    struct error why;
+    if (securing->offer.receiver != attempt->connector->place->self) {
+        error_set(&why, "the call reached another member than it was meant for; check the hosts "
+                        "files, and what their names resolve to");
+    } else if (peer_keys_accept(securing, socket, keyring_of(attempt))) {
+        return true;
+    } else if (handshake_offers(securing, &none) && may_be_guest(attempt, securing->offer.sender)) {
+        attempt->is_guest = true;
+        handshake_accept(securing, socket, &none);
+        return true;
+    } else {
+        peer_keys_explain(securing, keyring_of(attempt), has_secret_file(attempt), &why);
+    }
+    handshake_refuse(socket, true, why.text);
+    refuse(attempt, why.text);
+    return false;
+}
+
+static void on_broken(void *owner, const char *why);
+
+static void secure(void *owner)
+{
+    struct attempt *attempt = owner;
+    struct handshake *securing = &attempt->securing;
+    if (handshake_advance(securing, peer_connection_socket(attempt->connection)) ==
+            HANDSHAKE_OFFERED &&
+        !choose_key(attempt))
+        return;
+    if (securing->stage == HANDSHAKE_SECURE) {
+        peer_connection_begin_frames(attempt->connection);
+        peer_handshake_start(&attempt->handshake);
+    } else if (securing->stage == HANDSHAKE_DENIED || securing->stage == HANDSHAKE_FAILED) {
+        refuse(attempt, securing->why);
+    } else if (securing->stage == HANDSHAKE_FOREIGN) {
+        fail(attempt, "it does not speak this version of Baton's peer protocol. An upgrade from "
+                      "0.1 does not roll: stop every member, upgrade every host, and start them");
+    } else if (securing->stage == HANDSHAKE_ENDED) {
+        on_broken(attempt, "the other end closed the connection");
     }
 }
 
 static void on_connected(void *owner)
 {
     struct attempt *attempt = owner;
+    const struct connector *connector = attempt->connector;
     attempt->connected = true;
     peer_connection_set_deadline(attempt->connection, HANDSHAKE_DEADLINE_MS);
-    peer_handshake_start(&attempt->handshake);
+    if (!attempt->handshake.dialed) {
+        handshake_listen(&attempt->securing, PEER_OPENING);
+        return;
+    }
+    handshake_call(&attempt->securing, PEER_OPENING, connector->place->self,
+                   attempt->handshake.peer);
+    peer_keys_offer(&attempt->securing, keyring_of(attempt));
+    secure(attempt);
 }
 
 static void on_broken(void *owner, const char *why)
@@ -155,7 +281,7 @@ static void on_broken(void *owner, const char *why)
     fail(attempt, attempt->handshake.dialed && attempt->connected ? error.text : why);
 }
 
-static const struct peer_handlers handlers = {on_connected, on_frame, on_broken};
+static const struct peer_handlers handlers = {on_connected, secure, on_frame, on_broken};
 
 /* `peer` is whom to dial, or NO_MEMBER for a caller. */
 static struct attempt *make_attempt(struct connector *connector, int peer,
@@ -173,7 +299,7 @@ static struct attempt *make_attempt(struct connector *connector, int peer,
         .peer = peer,
         .context = attempt,
         .send = send_frame,
-        .check_caller = check_caller,
+        .welcome_caller = welcome_caller,
     };
     memcpy(&attempt->address, address, socket_address_length(address));
     return attempt;
@@ -206,7 +332,8 @@ static struct attempt *least_deserving(const struct connector *connector)
         choice = TAILQ_NEXT(choice, siblings);
     size_t most = 0;
     for (struct attempt *each = choice; each != NULL; each = TAILQ_NEXT(each, siblings)) {
-        if (each->handshake.dialed || each->handshake.proofs.proven)
+        if (each->handshake.dialed ||
+            (each->securing.stage == HANDSHAKE_SECURE && !each->securing.is_keyless))
             continue;
         if (counts[each->host]++ == 0)
             oldest[each->host] = each;

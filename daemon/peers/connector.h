@@ -4,6 +4,7 @@
 
 #include <sys/queue.h>
 
+#include "daemon/peers/agreement.h"
 #include "daemon/peers/handshake.h"
 #include "net/directory.h"
 
@@ -11,6 +12,7 @@ struct connector {
     uv_loop_t *loop;
     const struct place *place;
     struct directory *directory;
+    struct agreement *agreement;
     struct identity identity;
 
     void *context;
@@ -20,7 +22,9 @@ struct connector {
                 const struct configuration *theirs);
     /* The same, but no session follows: one is behind, or the call came from the lower index. */
     void (*compared)(void *context, const struct peer_handshake *handshake);
-    /* The hellos showed a mismatch, which the connector has logged. */
+    /* This member has been given the secret, so calls that were refused may now succeed. */
+    void (*got_secret)(void *context);
+    /* The secrets or the hellos showed a mismatch, which the connector has logged. */
     void (*refused)(void *context, const struct peer_handshake *handshake, const char *why);
     /* `why` is NULL if the peer answered and was refused, which the connector has logged. */
     void (*dial_failed)(void *context, int peer, const char *why);

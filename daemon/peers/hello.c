@@ -166,10 +166,6 @@ static int compare_levels(const struct hello *ours, const struct hello *theirs, 
 static int compare_all_but_lists(const struct hello *ours, const struct hello *theirs,
                                  struct error *error)
 {
-    if (theirs->version < ours->version)
-        return error_set(error, "it runs a Baton without feature levels, from which no upgrade "
-                                "rolls: stop every member cleanly, upgrade every host, and start "
-                                "them again");
     if (ours->version != theirs->version)
         return error_set(error,
                          "the peer protocol's version is %" PRIu32 " here but %" PRIu32

@@ -38,6 +38,10 @@ void links_receive(struct links *links, const struct mail *mail)
         begin_session(links, mail);
         return;
     }
+    if (mail->kind == MAIL_AGREED) {
+        member_secret_agreed(links->member);
+        return;
+    }
     if (mail->kind == MAIL_HEARD) {
         hear(links, mail);
         return;

@@ -12,7 +12,7 @@ struct links {
     uint32_t dropped;               /* a bit for each peer whose session links_settle() must end */
 };
 
-/* Takes a MAIL_MET, MAIL_HEARD, MAIL_SETUP or MAIL_PARTED. */
+/* Takes any mail that is for the protocol thread. */
 void links_receive(struct links *links, const struct mail *mail);
 
 /* These two are called from inside the member or the fabric, so they call neither. */

@@ -156,6 +156,14 @@ static void on_compared(void *context, const struct peer_handshake *handshake)
         uv_timer_start(&peer->timer, on_dial_time, 0, 0); /* it is ready for a call */
 }
 
+static void on_got_secret(void *context)
+{
+    struct peers *peers = context;
+    FOR_MEMBERS (index,
+                 without_member(configuration_of(peers)->members, peers->connector.place->self))
+        hurry(&peers->members[index]);
+}
+
 static void on_refused(void *context, const struct peer_handshake *handshake, const char *why)
 {
     const struct peers *peers = context;
@@ -177,6 +185,7 @@ static void close_session(struct peer *peer)
 {
     peer_connection_close(peer->connection);
     peer->connection = NULL;
+    agreement_set_connection(peer->peers->connector.agreement, peer->index, NULL);
     struct mail mail = mail_about(peer, MAIL_PARTED);
     bool posted = mailbox_post(peer->peers->protocol, &mail);
     assert(posted);
@@ -194,8 +203,10 @@ static void end_session(struct peer *peer, const char *why)
 static void on_frame(void *owner, uint16_t kind, const void *bytes, size_t length)
 {
     struct peer *peer = owner;
-    if (kind != FRAME_SETUP)
+    if (kind != FRAME_SETUP) {
+        agreement_receive(peer->peers->connector.agreement, peer->index, kind, bytes, length);
         return;
+    }
     struct mail mail = mail_about(peer, MAIL_SETUP);
     mail.bytes = bytes;
     mail.length = length;
@@ -231,6 +242,7 @@ static void on_met(void *context, int index, struct peer_connection *connection,
     peer->connection = connection;
     peer->met_ms = now_ms(peer);
     log_line("met member %d", index);
+    agreement_set_connection(peers->connector.agreement, index, connection);
 }
 
 void peers_accept(struct peers *peers, int fd, const struct sockaddr *from)
@@ -283,6 +295,7 @@ static void follow(struct peers *peers, const struct configuration *configuratio
         if (old.members != 0)
             hurry(peer);
     }
+    agreement_review(peers->connector.agreement);
 }
 
 void peers_receive(struct peers *peers, const struct mail *mail)
@@ -307,17 +320,20 @@ void peers_receive(struct peers *peers, const struct mail *mail)
         end_session(peer, "the fabric's link is down");
 }
 
-void peers_start(struct peers *peers, struct directory *directory, const struct place *place,
+void peers_start(struct peers *peers, struct agreement *agreement, const struct place *place,
                  struct mailbox *protocol)
 {
+    struct directory *directory = agreement->directory;
     *peers = (struct peers){.protocol = protocol};
     peers->connector = (struct connector){
         .loop = directory->loop,
         .place = place,
         .directory = directory,
+        .agreement = agreement,
         .context = peers,
         .met = on_met,
         .compared = on_compared,
+        .got_secret = on_got_secret,
         .refused = on_refused,
         .dial_failed = on_dial_failed,
         .attempts = TAILQ_HEAD_INITIALIZER(peers->connector.attempts),

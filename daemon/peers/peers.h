@@ -31,7 +31,7 @@ struct peers {
 };
 
 /* It seeks nobody until the first MAIL_IDENTITY has brought a list. */
-void peers_start(struct peers *peers, struct directory *directory, const struct place *place,
+void peers_start(struct peers *peers, struct agreement *agreement, const struct place *place,
                  struct mailbox *protocol);
 void peers_stop(struct peers *peers);
 

@@ -220,6 +220,30 @@ static void note_request(void *loop, void *client, const struct request *request
     sessions_audit(&((struct loop *)loop)->sessions, client, request, payload);
 }
 
+static void note_denial(void *loop, void *client, const struct request *request)
+{
+    (void)loop;
+    sessions_audit_denial(client, request);
+}
+
+static void invite(void *loop, int member, const struct seat *seat)
+{
+    access_invite(&((struct loop *)loop)->shared->outbox, member, seat);
+}
+
+static enum reply_status tend_secret(void *loop, struct secret_body order, uint64_t *value)
+{
+    struct protocol *shared = ((struct loop *)loop)->shared;
+    return access_tend_secret(&shared->access, &shared->outbox, order, value);
+}
+
+static void show_users(void *loop, const struct users *users)
+{
+    struct protocol *shared = ((struct loop *)loop)->shared;
+    access_show_users(&shared->access, users);
+    uv_async_send(shared->main_thread);
+}
+
 static bool plan_fault(void *loop, uint32_t kind, uint64_t duration_ns)
 {
     return faults_plan(&((struct loop *)loop)->faults, (enum injection)kind, duration_ns);
@@ -334,6 +358,7 @@ static int open_member(struct loop *loop, struct saved_state *state, struct erro
     struct member_settings settings = {
         .self = state->place->self,
         .durable = config->durability == DURABILITY_DISK,
+        .awaits_secret = loop->shared->access.awaits_secret,
         .heartbeat_ns = config->heartbeat_ns,
         .timeout_ns = config->timeout_ns,
         .retain_bytes = config->retain_bytes,
@@ -361,7 +386,11 @@ static int open_member(struct loop *loop, struct saved_state *state, struct erro
         .ring_doorbell = ring_doorbell,
         .drop_client = drop_client,
         .note_request = note_request,
+        .note_denial = note_denial,
         .note_trim = note_trim,
+        .invite = invite,
+        .tend_secret = tend_secret,
+        .show_users = show_users,
         .vet_newcomer = vet_newcomer,
         .log = log_event,
         .show = publish_statistics,

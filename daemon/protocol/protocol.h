@@ -4,6 +4,7 @@
 
 #include "daemon/files/saved_state.h"
 #include "daemon/mailbox.h"
+#include "daemon/protocol/access.h"
 #include "ports/session_queue.h"
 #include "ports/statistics_buffer.h"
 
@@ -13,6 +14,7 @@ struct protocol {
     struct mailbox outbox;
     struct session_queue sessions;
     struct statistics_buffer statistics;
+    struct shared_access access;
 
     struct saved_state *state;
     uv_async_t *main_thread;
@@ -22,7 +24,8 @@ struct protocol {
     _Atomic enum member_life life; /* MEMBER_RUNNING until it has ended, and logged any failure */
 };
 
-/* `protocol` must be all zeros. `main_thread` is sent when there is mail, and at the end. */
+/* `protocol` must be all zeros, but for `access`. `main_thread` is sent when there is mail, and at
+ * the end. */
 int protocol_start(struct protocol *protocol, struct saved_state *state, uv_async_t *main_thread,
                    struct error *error);
 

@@ -82,7 +82,7 @@ static void attach(struct sessions *sessions, struct queued_session *queued)
     uint8_t *memory = queued->client.memory;
     client->session =
         member_attach(sessions->member, (struct session_page *)memory, memory + SESSION_PAGE_BYTES,
-                      SESSION_QUEUE_BYTES, ADMIN_RIGHTS, client);
+                      SESSION_QUEUE_BYTES, caller_rights(&queued->client.caller), client);
     if (client->session == NULL)
         sessions_expel(sessions, client, "there are too many sessions");
     else if (queued->client.kind == SESSION_OF_PORT)
@@ -172,6 +172,11 @@ void sessions_audit(struct sessions *sessions, struct client *client, const stru
     if (who->kind != SESSION_OF_PORT)
         audit_request(&who->caller, &client->trims, request, payload);
     sessions->has_tallies |= client->trims.count > 0;
+}
+
+void sessions_audit_denial(const struct client *client, const struct request *request)
+{
+    audit_denial(&client->queued->client.caller, request);
 }
 
 void sessions_audit_trim(struct sessions *sessions, int via, uint64_t oldest_index)

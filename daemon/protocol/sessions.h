@@ -35,6 +35,7 @@ void sessions_ring(struct sessions *sessions, struct client *client);
 void sessions_expel(struct sessions *sessions, struct client *client, const char *why);
 void sessions_audit(struct sessions *sessions, struct client *client, const struct request *request,
                     struct slice payload);
+void sessions_audit_denial(const struct client *client, const struct request *request);
 void sessions_audit_trim(struct sessions *sessions, int via, uint64_t oldest_index);
 
 /* Logs the trims that were counted, where their time has come or this is the `last` chance. */

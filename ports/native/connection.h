@@ -4,6 +4,7 @@
 
 #include "net/handshake.h"
 #include "net/network_output.h"
+#include "ports/gate.h"
 #include "ports/native/datagrams.h"
 #include "ports/port.h"
 #include "ports/port_session.h"
@@ -13,6 +14,9 @@ struct native_connection {
     struct net_connection *net;
     struct caller caller;
     struct handshake handshake;
+    struct secret key; /* that was chosen in it */
+    struct login login;
+    const char *denial;          /* unless NULL, it only waits to be told this */
     struct port_session session; /* closed until it has been let in */
     struct session_memory memory;
     struct datagram_end datagrams;
@@ -34,9 +38,10 @@ struct native_connection {
     TAILQ_ENTRY(native_connection) siblings;
 };
 
-/* input.c and output.c. False means that it is to be closed. */
-void native_refuse(struct net_connection *net, bool denied, const char *why);
-void native_challenge(struct native_connection *connection);
+/* login.c, input.c and output.c. False means that it is to be closed. */
+bool native_secure(struct native_connection *connection);
+bool native_enter(struct native_connection *connection, const struct network_entry *entry);
+void native_deny(struct native_connection *connection);
 bool native_read(struct native_connection *connection);
 bool native_write(struct native_connection *connection);
 

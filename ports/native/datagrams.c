@@ -9,17 +9,6 @@
 #define SENDS 128
 #define OPEN_AGAIN_NS (10 * SECOND)
 
-static struct datagram_end *find_sender(const struct datagram_server *server,
-                                        const struct datagram_header *header,
-                                        const struct datagram_arrival *arrival)
-{
-    struct datagram_end *end =
-        header->session < NATIVE_MAX_CONNECTIONS ? server->ends[header->session] : NULL;
-    if (end == NULL || !datagram_is_genuine(arrival->packet, arrival->length, &end->key, false))
-        return NULL;
-    return end;
-}
-
 /* A probe is as large as the client's packets get. */
 static void take_probe(struct datagram_end *end, const struct datagram_arrival *arrival,
                        struct stream_piece padding)
@@ -49,10 +38,13 @@ static void take_datagram(void *context, const struct datagram_arrival *arrival)
     struct datagram_server *server = context;
     struct datagram_header header;
     struct stream_piece piece;
-    if (!datagram_parse(arrival->packet, arrival->length, &header, &piece))
+    uint8_t plain[DATAGRAM_MAX_BYTES];
+    if (!datagram_parse(arrival->packet, arrival->length, &header))
         return;
-    struct datagram_end *end = find_sender(server, &header, arrival);
-    if (end == NULL)
+    struct datagram_end *end =
+        header.session < NATIVE_MAX_CONNECTIONS ? server->ends[header.session] : NULL;
+    if (end == NULL ||
+        !datagram_open(arrival->packet, arrival->length, &end->key, false, plain, &piece))
         return;
     bool probe = (header.flags & DATAGRAM_PROBE) != 0;
     if (probe)

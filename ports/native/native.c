@@ -72,6 +72,7 @@ static void close_connection(void *owner)
 {
     struct native_connection *connection = owner;
     leave_line(connection);
+    gate_log_out(&connection->login);
     if (connection->session.queued != NULL) {
         datagrams_forget(&connection->datagrams);
         memory_forget(&connection->memory);
@@ -91,8 +92,8 @@ static uint64_t replies_done(const struct native_connection *connection)
 static void await_more(struct native_connection *connection, bool writing)
 {
     const struct reply_sender *sender = &connection->sender;
-    net_watch(connection->net,
-              (connection->paused ? 0 : UV_READABLE) | (writing ? UV_WRITABLE : 0));
+    bool is_deaf = connection->paused || connection->denial != NULL;
+    net_watch(connection->net, (is_deaf ? 0 : UV_READABLE) | (writing ? UV_WRITABLE : 0));
     bool waits = connection->paused || connection->memory.awaits_loan ||
                  connection->datagrams.report_owed || sender->held ||
                  (sender->flights.count > 0 && !writing);
@@ -128,13 +129,27 @@ static void on_news(void *connection)
 
 static void on_ready(void *owner, int events)
 {
-    serve(owner, (events & UV_READABLE) != 0);
+    struct native_connection *connection = owner;
+    if (connection->handshake.stage == HANDSHAKE_SECURE)
+        serve(connection, (events & UV_READABLE) != 0);
+    else if (native_secure(connection))
+        await_more(connection, false);
+    else
+        close_connection(connection);
+}
+
+static void on_revoked(void *owner, const char *why)
+{
+    (void)why;
+    close_connection(owner);
 }
 
 static void on_broken(void *owner, int cause)
 {
-    (void)cause;
-    close_connection(owner);
+    struct native_connection *connection = owner;
+    if (cause == NET_DEADLINE_PASSED && connection->denial != NULL)
+        native_deny(connection);
+    close_connection(connection);
 }
 
 static void sweep_connection(struct native_connection *connection, uint64_t now_ns)
@@ -190,7 +205,7 @@ static void open_connection(const struct newcomer *newcomer)
     struct net_connection *net = newcomer->connection;
     struct native_connection *connection = malloc(sizeof *connection);
     if (connection == NULL) {
-        native_refuse(net, false, "it is out of resources");
+        handshake_refuse(&net->socket, false, "it is out of resources");
         net_close(net);
         return;
     }
@@ -198,6 +213,10 @@ static void open_connection(const struct newcomer *newcomer)
         .host = &server.host,
         .net = net,
         .caller = newcomer->caller,
+        .login = {.caller = &connection->caller,
+                  .kind = LOGIN_SESSION,
+                  .revoked = on_revoked,
+                  .owner = connection},
         .session = {.link.ops = &ops, .news = on_news, .context = connection},
         .memory = {.pool = &server.memory, .link = &connection->session.link},
         .datagrams = {.server = &server.datagrams,
@@ -210,15 +229,12 @@ static void open_connection(const struct newcomer *newcomer)
     net_hand_over(net, &handlers, connection);
     net_quota_add(&server.quota, net, true);
     socket_tune(&net->socket, &network_tuning);
-    native_challenge(connection);
-    serve(connection, false);
+    handshake_listen(&connection->handshake, CLIENT_OPENING);
+    on_ready(connection, UV_READABLE);
 }
 
 static void adopt(const struct newcomer *newcomer)
 {
-    char opening[sizeof NETWORK_COMMAND - 1];
-    /* The listener has seen it there. */
-    (void)socket_read(&newcomer->connection->socket, opening, sizeof opening, SOCKET_SKIP);
     /* Sessions alone never fill it, so one that is still greeting can make way. */
     (void)net_quota_make_room(&server.quota);
     open_connection(newcomer);
@@ -242,8 +258,7 @@ static void close_port(void)
 }
 
 const struct port native_port = {
-    .opening = NETWORK_COMMAND,
-    .opening_comes_alone = true,
+    .opening = CLIENT_OPENING,
     .has_own_quota = true,
     .open = open_port,
     .adopt = adopt,

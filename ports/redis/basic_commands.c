@@ -1,5 +1,4 @@
 /* What clients send on connecting, to keep a connection alive, and to learn about the server. */
-#include "common/base/log.h"
 #include "common/base/text.h"
 #include "ports/redis/budget.h"
 #include "ports/redis/commands.h"
@@ -16,27 +15,16 @@ static bool say_ok(struct connection *connection)
     return true;
 }
 
-/* As in Redis, the default user needs no password if none is set. `user` may be NULL. */
 static bool log_in(struct connection *connection, const struct word *user, struct word password)
 {
-    const struct secret *secret = &redis_host.place->secret;
-    if ((secret_is_set(secret) && !secret_is(secret, password.bytes, password.length)) ||
-        (user != NULL && !word_equals(*user, "default"))) {
-        log_nuisance("a Redis client gave a wrong user or password");
-        return false;
-    }
-    net_trust(connection->net);
-    return true;
+    (void)connection, (void)user, (void)password;
+    return false;
 }
 
 static bool run_auth(struct connection *connection, const struct words *words)
 {
     if (words->count > 3)
         return command_refuse(connection, SYNTAX_ERROR);
-    if (words->count == 2 && !secret_is_set(&redis_host.place->secret))
-        return command_refuse(connection,
-                              "ERR AUTH <password> called without any password configured for the "
-                              "default user. Are you sure your configuration is correct?");
     if (!log_in(connection, words->count == 3 ? &words->at[1] : NULL, words->at[words->count - 1]))
         return command_refuse(connection, WRONG_PASSWORD_ERROR);
     return say_ok(connection);
@@ -170,13 +158,6 @@ static bool run_client_setinfo(struct connection *connection, const struct words
     return command_refuse(connection, "ERR Unrecognized option '%.*s'", WORD_SHOWN(words->at[2]));
 }
 
-/* Had it come as libbaton sends it, the listener would have chosen the native port. */
-static bool run_baton_session(struct connection *connection, const struct words *words)
-{
-    (void)words;
-    return command_refuse(connection, "ERR BATON.SESSION is for libbaton, and comes alone");
-}
-
 /* redis-cli asks this for its hints, and does without. */
 static bool run_command_docs(struct connection *connection, const struct words *words)
 {
@@ -284,6 +265,5 @@ const struct command basic_commands[] = {
     {"config", "get", -3, 0, run_config_get},
     {"info", NULL, -1, 0, run_info},
     {"role", NULL, 1, 0, run_role},
-    {"baton.session", NULL, 1, BEFORE_AUTH, run_baton_session},
     {0},
 };
