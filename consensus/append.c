@@ -39,6 +39,7 @@ static bool add_to_log(struct replica *replica, const struct request *request, s
 {
     struct record record = {
         .kind = RECORD_ENTRY,
+        .user = request->user,
         .flags = record_flags(request, claim),
         .producer = claim->producer,
         .sequence = claim->sequence,
@@ -127,7 +128,9 @@ bool replica_take_append(struct replica *replica, const struct request *request,
 
     if (novelty == CLAIM_REPEATED)
         *proposal = await_commit(replica, request, index, (struct gaps){GAP_UNKNOWN, GAP_UNKNOWN});
-    else if (novelty == CLAIM_OUT_OF_ORDER)
+    else if (novelty == CLAIM_OUT_OF_ORDER ||
+             (novelty == CLAIM_NEW &&
+              producers_must_wait(&log->producers, &claim, request->user, log->commit.index)))
         *proposal = replica_answer(replica, REPLY_RETRY, 0);
     else if (may_refuse && append_epoch(append) != 0 &&
              append->if_epoch != replica_promise(replica))
@@ -181,6 +184,7 @@ HOT_LOOP size_t replica_take_sequels(struct replica *replica, const struct reque
             break;
         struct claim claim = claim_of(&next, false);
         struct record record = {.kind = RECORD_ENTRY,
+                                .user = first->user,
                                 .flags = record_flags(&next, &claim),
                                 .producer = next.producer,
                                 .sequence = next.sequence};

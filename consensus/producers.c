@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/base/mutation.h"
+#include "consensus/producers_shares.h"
 
 #define LEAST_JOURNAL 32
 
@@ -99,6 +100,8 @@ static bool extend_newest(struct producers *producers, const struct record *reco
         return false;
     struct stretch *newest = &producers->journal[producers->journal_count - 1];
     struct producer *producer = &producers->tail.producers[producers->tail.busiest];
+    if (newest->user != record->user)
+        return false;
     newest->count++;
     producers->tail.runs[producer->newest_run].count++;
     producer->last_index = index;
@@ -112,8 +115,13 @@ begin_stretch(struct producers *producers, struct record record, uint64_t index,
     if (producers->journal_count == producers->journal_capacity)
         make_room(producers, index - 1, committed);
     struct stretch *stretch = &producers->journal[producers->journal_count++];
-    *stretch = (struct stretch){
-        record.producer, record.sequence, index, 1, record.flags, (uint16_t)producers->tail.found};
+    *stretch = (struct stretch){record.producer,
+                                record.sequence,
+                                index,
+                                1,
+                                (uint8_t)record.flags,
+                                record.user,
+                                (uint16_t)producers->tail.found};
     if ((record.flags & RECORD_OPAQUE_ID) != 0)
         producers->opaque_index = index;
     table_apply(&producers->tail, stretch);
@@ -218,6 +226,16 @@ enum novelty producers_judge(struct producers *producers, const struct history *
                    : CLAIM_OUT_OF_ORDER;
     *index = table_look_up(table, producer, claim->sequence, &producers->steps);
     return *index != 0 ? CLAIM_REPEATED : CLAIM_FORGOTTEN;
+}
+
+bool producers_must_wait(struct producers *producers, const struct claim *claim, uint8_t user,
+                         uint64_t committed)
+{
+    struct producers_table *table = &producers->tail;
+    return user != 0 && user == share_hog(&table->shares[ROOM_SLOTS]) &&
+           slots_are_full(&table->producer_slots) && claim->producer != 0 &&
+           table_find(table, claim->producer, claim->opaque) == NULL &&
+           table->producers[shares_choose(table, ROOM_SLOTS)].last_index > committed;
 }
 
 /* After a cut, `previous` may be only a bound, and even lie ahead. */

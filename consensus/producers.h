@@ -79,6 +79,13 @@ enum novelty {
 enum novelty producers_judge(struct producers *producers, const struct history *history,
                              const struct claim *claim, uint64_t *index);
 
+/*
+ * Whether a new claim would have a hog forget a producer whose last entry has yet to commit. No
+ * date can be later than the commit, so every user's new producers would then pass for forgotten.
+ */
+bool producers_must_wait(struct producers *producers, const struct claim *claim, uint8_t user,
+                         uint64_t committed);
+
 /* For a new claim with an opaque id, which is about to become entry `index`. */
 struct gaps producers_gaps(struct producers *producers, const struct history *history,
                            const struct claim *claim, uint64_t index);

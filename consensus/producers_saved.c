@@ -25,7 +25,9 @@ struct saved_producer {
     uint64_t settled_sequence;
     uint64_t lost_index;
     uint32_t run_count;
-    uint32_t opaque;
+    uint8_t opaque;
+    uint8_t owner;
+    uint16_t zero;
 };
 
 /* Oldest first. Only version 1 has the last field: a full table must fit a backup's first reply. */
@@ -52,9 +54,14 @@ static uint8_t *put(uint8_t *at, const void *layout, size_t size)
 static uint8_t *put_producer(uint8_t *at, const struct producers_table *table,
                              const struct producer *producer)
 {
-    struct saved_producer saved = {
-        producer->id,         producer->last_index, producer->settled_sequence,
-        producer->lost_index, producer->run_count,  producer->opaque};
+    struct saved_producer saved = {producer->id,
+                                   producer->last_index,
+                                   producer->settled_sequence,
+                                   producer->lost_index,
+                                   producer->run_count,
+                                   producer->opaque,
+                                   producer->owner,
+                                   0};
     at = put(at, &saved, sizeof saved);
     for (uint32_t slot = producer->oldest_run; slot != 0; slot = table->runs[slot].newer) {
         const struct run *run = &table->runs[slot];
@@ -136,13 +143,14 @@ static bool take_producer(struct producers_table *table, struct source *source)
 {
     struct saved_producer saved;
     uint64_t commit = source->head.commit.index;
-    if (!take(source, &saved, sizeof saved) || table_find(table, saved.id, saved.opaque != 0))
+    if (!take(source, &saved, sizeof saved) || saved.zero != 0 ||
+        table_find(table, saved.id, saved.opaque != 0))
         return false;
     /* A full table of version 1 may have forgotten opaque producers that were idler than this. */
     if (source->head.version == 1 && table->idlest == 0 &&
         source->head.producer_count >= table->producer_slots.capacity)
         table->horizon[true] = max_u64(table->horizon[true], min_u64(saved.last_index, commit));
-    struct producer *producer = table_admit(table, saved.id, saved.opaque != 0);
+    struct producer *producer = table_admit(table, saved.id, saved.opaque != 0, saved.owner);
     producer->last_index = min_u64(saved.last_index, commit);
     producer->lost_index = min_u64(saved.lost_index, commit);
     producer->settled_sequence = saved.settled_sequence;

@@ -4,12 +4,25 @@
 
 #include "common/base/invariant.h"
 #include "common/base/mutation.h"
+#include "consensus/producers_shares.h"
 
 #define ID_BUCKETS_PER_PRODUCER 8
 
 static size_t id_bucket_count(const struct producers_table *table)
 {
     return (size_t)ID_BUCKETS_PER_PRODUCER * table->producer_slots.capacity;
+}
+
+static uint32_t most_surplus(const struct producers_table *table)
+{
+    return SPARE_RUNS_PER_PRODUCER * table->producer_slots.capacity;
+}
+
+static void clear_shares(struct producers_table *table)
+{
+    table->shares[ROOM_SLOTS] = (struct share){.half = table->producer_slots.capacity / 2};
+    table->shares[ROOM_RUNS] = (struct share){.half = table->run_slots.capacity / 2};
+    table->shares[ROOM_SURPLUS] = (struct share){.half = most_surplus(table) / 2};
 }
 
 bool table_open(struct producers_table *table, uint32_t capacity, uint64_t seed)
@@ -24,6 +37,7 @@ bool table_open(struct producers_table *table, uint32_t capacity, uint64_t seed)
         .run_slots.capacity = run_capacity,
         .seed = seed,
     };
+    clear_shares(table);
     table->id_buckets = calloc(id_bucket_count(table), sizeof *table->id_buckets);
     return table->producers != NULL && table->runs != NULL && table->producer_buckets != NULL &&
            table->id_buckets != NULL;
@@ -47,7 +61,8 @@ void table_restart(struct producers_table *table, uint64_t horizon)
     }
     table->producer_slots = (struct slots){.capacity = capacity};
     table->run_slots = (struct slots){.capacity = table->run_slots.capacity};
-    table->idlest = table->busiest = table->surplus = table->thinned = table->skimmed = 0;
+    table->idlest = table->busiest = table->surplus = 0;
+    clear_shares(table);
     table->horizon[false] = table->horizon[true] = horizon;
 }
 
@@ -62,11 +77,6 @@ void table_copy(struct producers_table *to, const struct producers_table *from)
                                   from->producer_slots.capacity * sizeof *from->producer_buckets);
     to->id_buckets =
         memcpy(own.id_buckets, from->id_buckets, id_bucket_count(from) * sizeof *from->id_buckets);
-}
-
-static bool is_full(const struct slots *slots)
-{
-    return slots->first_free == 0 && slots->touched == slots->capacity;
 }
 
 /* Cheaper than a checksum, which would show on the path of an append. */
@@ -116,10 +126,8 @@ static inline void leave_order(struct producers_table *table, uint32_t slot)
 {
     struct producer *producers = table->producers;
     const struct producer *producer = &producers[slot];
-    if (slot == table->thinned)
-        table->thinned = producer->busier;
-    if (slot == table->skimmed)
-        table->skimmed = producer->busier;
+    if (producer->has_cursor)
+        shares_move_cursors(table, slot);
     *(producer->idler != 0 ? &producers[producer->idler].busier : &table->idlest) =
         producer->busier;
     *(producer->busier != 0 ? &producers[producer->busier].idler : &table->busiest) =
@@ -143,11 +151,6 @@ static inline void move_to_front(struct producers_table *table, uint32_t slot)
     }
 }
 
-static bool has_surplus(const struct producers_table *table, const struct producer *producer)
-{
-    return producer->opaque && producer->run_count > table_window(table);
-}
-
 static void drop_oldest_id(struct producers_table *table, const struct producer *producer)
 {
     const struct run *run = &table->runs[producer->oldest_run];
@@ -155,7 +158,10 @@ static void drop_oldest_id(struct producers_table *table, const struct producer 
     while (*link != producer->oldest_run)
         link = &table->runs[*link].next_in_bucket;
     *link = run->next_in_bucket;
-    table->surplus -= has_surplus(table, producer);
+    if (table_surplus(table, producer) > 0) {
+        table->surplus--;
+        share_return(&table->shares[ROOM_SURPLUS], producer->owner, 1);
+    }
 }
 
 static inline void drop_oldest_run(struct producers_table *table, struct producer *producer)
@@ -167,6 +173,7 @@ static inline void drop_oldest_run(struct producers_table *table, struct produce
     producer->oldest_run = run->newer;
     *(run->newer != 0 ? &table->runs[run->newer].older : &producer->newest_run) = 0;
     producer->run_count--;
+    share_return(&table->shares[ROOM_RUNS], producer->owner, 1);
     if (producer->found_run == slot)
         producer->found_run = 0;
     run->newer = table->run_slots.first_free;
@@ -177,7 +184,10 @@ void table_forget(struct producers_table *table, uint32_t slot, uint64_t last_in
 {
     struct producer *producer = &table->producers[slot];
     uint64_t *horizon = &table->horizon[producer->opaque];
-    *horizon = max_u64(*horizon, last_index);
+    /* A hog's go out of turn, so one that is forgotten later can be older. */
+    if (slot == table->idlest || !MUTATED("hog-forgets-without-trace"))
+        *horizon = max_u64(*horizon, last_index);
+    share_return(&table->shares[ROOM_SLOTS], producer->owner, 1);
     while (producer->oldest_run != 0)
         drop_oldest_run(table, producer);
     leave_order(table, slot);
@@ -186,58 +196,53 @@ void table_forget(struct producers_table *table, uint32_t slot, uint64_t last_in
     table->producer_slots.first_free = slot;
 }
 
-static uint32_t admit_stranger(struct producers_table *table, uint64_t id, bool opaque)
+static uint32_t admit_stranger(struct producers_table *table, uint64_t id, bool opaque,
+                               uint8_t user)
 {
     struct slots *slots = &table->producer_slots;
     /* It may have been here before. A sequence says by itself that it follows all of that. */
     uint64_t lost_index =
         opaque && !MUTATED("returning-producer-lost-nothing") ? table->horizon[opaque] : 0;
-    if (is_full(slots))
-        table_forget(table, table->idlest, table->producers[table->idlest].last_index);
+    if (slots_are_full(slots)) {
+        uint32_t leaving = shares_choose(table, ROOM_SLOTS);
+        table_forget(table, leaving, table->producers[leaving].last_index);
+    }
     uint32_t slot = slots->first_free != 0 ? slots->first_free : ++slots->touched;
     if (slot == slots->first_free)
         slots->first_free = table->producers[slot].next_in_bucket;
     table->producers[slot] =
-        (struct producer){.id = id, .lost_index = lost_index, .opaque = opaque};
+        (struct producer){.id = id, .lost_index = lost_index, .opaque = opaque, .owner = user};
+    share_take(&table->shares[ROOM_SLOTS], user, 1);
     *link_to(table, id, opaque) = slot;
     return slot;
 }
 
-struct producer *table_admit(struct producers_table *table, uint64_t id, bool opaque)
+/* What a second user relies on must not go for the sake of the first one's churn. */
+static bool stays_owned(const struct producer *producer, uint8_t user)
+{
+    return producer->owner == 0 || producer->owner == user;
+}
+
+struct producer *table_admit(struct producers_table *table, uint64_t id, bool opaque, uint8_t user)
 {
     uint32_t slot = find(table, id, opaque);
     if (slot == 0)
-        become_busiest(table, admit_stranger(table, id, opaque));
+        become_busiest(table, admit_stranger(table, id, opaque, user));
     else
         move_to_front(table, slot);
-    return &table->producers[table->busiest];
+    struct producer *producer = &table->producers[table->busiest];
+    if (!stays_owned(producer, user))
+        shares_disown(table, producer);
+    return producer;
 }
 
-static void lose_oldest_run(struct producers_table *table, struct producer *producer)
+static void lose_a_run(struct producers_table *table, enum room room)
 {
+    struct producer *producer = &table->producers[shares_choose(table, room)];
     const struct run *run = &table->runs[producer->oldest_run];
     if (!MUTATED("forgotten-id-is-new"))
         producer->lost_index = max_u64(producer->lost_index, run->index + run->count - 1);
     drop_oldest_run(table, producer);
-}
-
-/* There are more runs than shares, so somebody has more than its share. */
-static void thin_out(struct producers_table *table)
-{
-    uint32_t slot = table->thinned != 0 ? table->thinned : table->idlest;
-    while (table->producers[slot].run_count <= RUNS_PER_PRODUCER)
-        slot = table->producers[slot].busier;
-    table->thinned = slot;
-    lose_oldest_run(table, &table->producers[slot]);
-}
-
-static void skim_surplus(struct producers_table *table)
-{
-    uint32_t slot = table->skimmed != 0 ? table->skimmed : table->idlest;
-    while (!has_surplus(table, &table->producers[slot]))
-        slot = table->producers[slot].busier;
-    table->skimmed = slot;
-    lose_oldest_run(table, &table->producers[slot]);
 }
 
 /* Ids beyond the windows share the spare runs, so that they take nothing from other producers. */
@@ -248,17 +253,19 @@ static void add_newest_id(struct producers_table *table, const struct producer *
     run->owner = table->busiest;
     run->next_in_bucket = *bucket;
     *bucket = producer->newest_run;
-    table->surplus += has_surplus(table, producer);
-    if (table->surplus > SPARE_RUNS_PER_PRODUCER * table->producer_slots.capacity)
-        skim_surplus(table);
+    if (table_surplus(table, producer) == 0)
+        return;
+    share_take(&table->shares[ROOM_SURPLUS], producer->owner, 1);
+    if (++table->surplus > most_surplus(table))
+        lose_a_run(table, ROOM_SURPLUS);
 }
 
 static inline void add_run(struct producers_table *table, struct producer *producer,
                            uint64_t sequence, uint64_t index, uint32_t count)
 {
     struct slots *slots = &table->run_slots;
-    if (is_full(slots))
-        thin_out(table);
+    if (slots_are_full(slots))
+        lose_a_run(table, ROOM_RUNS);
     uint32_t taken = slots->first_free != 0 ? slots->first_free : ++slots->touched;
     if (taken == slots->first_free)
         slots->first_free = table->runs[taken].newer;
@@ -267,6 +274,7 @@ static inline void add_run(struct producers_table *table, struct producer *produ
     *(older != 0 ? &table->runs[older].newer : &producer->oldest_run) = taken;
     producer->newest_run = taken;
     producer->run_count++;
+    share_take(&table->shares[ROOM_RUNS], producer->owner, 1);
     if (producer->opaque)
         add_newest_id(table, producer);
 }
@@ -294,7 +302,7 @@ __attribute__((noinline)) static void apply_any(struct producers_table *table,
                                                 struct stretch *stretch)
 {
     bool opaque = (stretch->flags & RECORD_OPAQUE_ID) != 0;
-    struct producer *producer = table_admit(table, stretch->producer, opaque);
+    struct producer *producer = table_admit(table, stretch->producer, opaque, stretch->user);
     stretch->slot = (uint16_t)table->busiest;
     producer->last_index = stretch->index + stretch->count - 1;
     if (!opaque && continues(&table->runs[producer->newest_run], stretch)) {
@@ -316,7 +324,8 @@ void table_apply(struct producers_table *table, struct stretch *stretch)
     struct run *run = &table->runs[producer->newest_run];
     if (stretch->slot > table->producer_slots.touched || producer->run_count != 1 ||
         (stretch->flags & RECORD_OPAQUE_ID) != 0 || !is_named(producer, stretch->producer, false) ||
-        continues(run, stretch) || !is_settled(run, stretch)) {
+        continues(run, stretch) || !is_settled(run, stretch) ||
+        !stays_owned(producer, stretch->user)) {
         apply_any(table, stretch);
         return;
     }

@@ -16,14 +16,15 @@
 /* The table has this many more for each producer, so that a busy one always finds room. */
 #define SPARE_RUNS_PER_PRODUCER 4
 
-/* Entries of one producer whose sequences and indexes are both consecutive. */
+/* Entries of one producer and user whose sequences and indexes are both consecutive. */
 struct stretch {
     uint64_t producer;
     uint64_t sequence;
     uint64_t index;
     uint32_t count;
-    uint16_t flags; /* those of the first one's record */
-    uint16_t slot;  /* a guess at the producer's, which spares a search. Applying corrects it */
+    uint8_t flags; /* the low ones of the first one's record */
+    uint8_t user;
+    uint16_t slot; /* a guess at the producer's, which spares a search. Applying corrects it */
 };
 
 /* A stretch in a table. Links are slots; zero is none. */
@@ -50,6 +51,8 @@ struct producer {
     uint32_t busier;
     uint32_t next_in_bucket;
     bool opaque;
+    uint8_t owner;   /* the user of all its entries since it came, or zero if they have several */
+    bool has_cursor; /* a share's may point at it */
 };
 
 /* Slots are taken from the front and reused, so memory is touched only as it is needed. */
@@ -57,6 +60,27 @@ struct slots {
     uint32_t capacity;
     uint32_t touched;
     uint32_t first_free;
+};
+
+static inline bool slots_are_full(const struct slots *slots)
+{
+    return slots->first_free == 0 && slots->touched == slots->capacity;
+}
+
+enum room {
+    ROOM_SLOTS,
+    ROOM_RUNS,
+    ROOM_SURPLUS,
+    ROOM_KINDS
+};
+
+/* Who holds one kind of room. All of it follows from the producers, so none of it is saved. */
+struct share {
+    uint32_t half;
+    uint32_t cursor;              /* no producer that is idler than this can give any up */
+    uint32_t suspect_cursor;      /* the same, among the suspect's */
+    uint8_t suspect;              /* the latest user to have held more than half */
+    uint32_t held[UINT8_MAX + 1]; /* by owner, but for zero */
 };
 
 struct producers_table {
@@ -74,9 +98,7 @@ struct producers_table {
     uint32_t busiest;
     uint32_t found;   /* by the latest table_find() */
     uint32_t surplus; /* opaque ids beyond their producers' windows */
-    /* No producer that is idler than these has more than its share of runs, or any surplus. */
-    uint32_t thinned;
-    uint32_t skimmed;
+    struct share shares[ROOM_KINDS];
 };
 
 /* `capacity` is a power of two. Clients must not know `seed`. False without the memory. */
@@ -93,6 +115,13 @@ void table_copy(struct producers_table *to, const struct producers_table *from);
 static inline uint32_t table_window(const struct producers_table *table)
 {
     return (uint32_t)max_u64(table->producer_slots.capacity / RUNS_PER_PRODUCER, RUNS_PER_PRODUCER);
+}
+
+static inline uint32_t table_surplus(const struct producers_table *table,
+                                     const struct producer *producer)
+{
+    uint32_t window = table_window(table);
+    return producer->opaque && producer->run_count > window ? producer->run_count - window : 0;
 }
 
 static inline uint64_t run_last_sequence(const struct run *run)
@@ -116,7 +145,7 @@ uint64_t table_look_up(struct producers_table *table, struct producer *producer,
                        uint64_t *steps);
 
 /* For decoding. The first makes that producer the busiest, and the second adds to the busiest. */
-struct producer *table_admit(struct producers_table *table, uint64_t id, bool opaque);
+struct producer *table_admit(struct producers_table *table, uint64_t id, bool opaque, uint8_t user);
 void table_add_run(struct producers_table *table, uint64_t sequence, uint64_t index,
                    uint32_t count);
 

@@ -4,12 +4,19 @@
 
 #define MIN_RUN_CAPACITY 4
 
+static void open_senders(struct senders *senders)
+{
+    TAILQ_INIT(&senders->by_use);
+    TAILQ_INIT(&senders->with_older);
+}
+
 void kv_outcomes_open(struct outcomes *outcomes, uint32_t limit, uint64_t seed)
 {
     *outcomes = (struct outcomes){.seed = seed, .limit = limit};
     outcomes->buckets = or_abort(calloc(limit, sizeof *outcomes->buckets));
-    TAILQ_INIT(&outcomes->by_use);
-    TAILQ_INIT(&outcomes->with_older);
+    open_senders(&outcomes->all);
+    for (size_t owner = 0; owner <= UINT8_MAX; owner++)
+        open_senders(&outcomes->owned[owner]);
 }
 
 static struct sender_bucket *bucket_of(const struct outcomes *outcomes, uint64_t producer)
@@ -27,47 +34,76 @@ static struct sender *find(const struct outcomes *outcomes, uint64_t producer)
     return sender;
 }
 
-static struct sender *add(struct outcomes *outcomes, uint64_t producer)
+static struct sender *add(struct outcomes *outcomes, uint64_t producer, uint8_t owner)
 {
     struct sender *sender = or_abort(calloc(1, sizeof *sender));
     sender->producer = producer;
+    sender->owner = owner;
     LIST_INSERT_HEAD(bucket_of(outcomes, producer), sender, in_bucket);
-    outcomes->count++;
     return sender;
 }
 
-/* Takes it out of the queues, for as long as its runs change. */
+static void leave(struct senders *senders, struct sender *sender, enum circle circle)
+{
+    TAILQ_REMOVE(&senders->by_use, sender, places[circle].by_use);
+    if (sender->count > 1)
+        TAILQ_REMOVE(&senders->with_older, sender, places[circle].with_older);
+    senders->count--;
+    senders->older_runs -= sender->count - 1;
+}
+
+static void join(struct senders *senders, struct sender *sender, enum circle circle)
+{
+    TAILQ_INSERT_TAIL(&senders->by_use, sender, places[circle].by_use);
+    if (sender->count > 1)
+        TAILQ_INSERT_TAIL(&senders->with_older, sender, places[circle].with_older);
+    senders->count++;
+    senders->older_runs += sender->count - 1;
+}
+
+/* Takes it out of the queues, for as long as its runs or its owner change. */
 static void dequeue(struct outcomes *outcomes, struct sender *sender)
 {
-    TAILQ_REMOVE(&outcomes->by_use, sender, by_use);
-    if (sender->count > 1)
-        TAILQ_REMOVE(&outcomes->with_older, sender, with_older);
-    outcomes->older_runs -= sender->count - 1;
+    leave(&outcomes->all, sender, AMONG_ALL);
+    if (sender->owner != 0)
+        leave(&outcomes->owned[sender->owner], sender, AMONG_OWNED);
+}
+
+/* Room is made when there is one too many, and of those only one user can hold most. */
+static bool is_most(uint64_t held, uint64_t limit)
+{
+    return 2 * held > limit + 1;
 }
 
 static void enqueue(struct outcomes *outcomes, struct sender *sender)
 {
-    TAILQ_INSERT_TAIL(&outcomes->by_use, sender, by_use);
-    if (sender->count > 1)
-        TAILQ_INSERT_TAIL(&outcomes->with_older, sender, with_older);
-    outcomes->older_runs += sender->count - 1;
+    join(&outcomes->all, sender, AMONG_ALL);
+    if (sender->owner == 0)
+        return;
+    struct senders *owned = &outcomes->owned[sender->owner];
+    join(owned, sender, AMONG_OWNED);
+    if (is_most(owned->count, outcomes->limit))
+        outcomes->count_suspect = sender->owner;
+    if (is_most(owned->older_runs, MAX_OLDER_RUNS))
+        outcomes->runs_suspect = sender->owner;
 }
 
 static void drop_idlest(struct outcomes *outcomes)
 {
-    struct sender *sender = TAILQ_FIRST(&outcomes->by_use);
+    const struct senders *suspects = &outcomes->owned[outcomes->count_suspect];
+    struct sender *sender = TAILQ_FIRST(
+        is_most(suspects->count, outcomes->limit) ? &suspects->by_use : &outcomes->all.by_use);
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that TAILQ_REMOVE moves the head */
     outcomes->forgotten = max_u64(outcomes->forgotten, sender->position);
     dequeue(outcomes, sender);
     LIST_REMOVE(sender, in_bucket);
-    outcomes->count--;
     free(sender->runs);
     free(sender);
 }
 
 bool kv_outcomes_free(struct outcomes *outcomes, uint64_t *budget)
 {
-    for (; outcomes->count > 0; spend(budget, 0)) {
+    for (; outcomes->all.count > 0; spend(budget, 0)) {
         if (*budget == 0)
             return false;
         drop_idlest(outcomes);
@@ -107,6 +143,16 @@ static void recall_applied(const struct sender *sender, uint64_t sequence,
         outcome->fate = KV_FORGOTTEN;
 }
 
+/* A hog's new producer is also judged by the one that would go for it: so it cannot outrun others'
+ * dates. */
+static uint64_t least_date(const struct outcomes *outcomes, uint8_t user)
+{
+    const struct senders *owned = &outcomes->owned[user];
+    if (outcomes->all.count < outcomes->limit || !is_most(owned->count + 1, outcomes->limit))
+        return outcomes->forgotten;
+    return max_u64(outcomes->forgotten, TAILQ_FIRST(&owned->by_use)->position);
+}
+
 bool kv_outcomes_recall(const struct outcomes *outcomes, const struct kv_input *input,
                         const struct kv_command *command, struct kv_outcome *outcome)
 {
@@ -123,7 +169,8 @@ bool kv_outcomes_recall(const struct outcomes *outcomes, const struct kv_input *
         outcome->fate = KV_OUT_OF_ORDER;
         return true;
     }
-    if (!sender && command->since < outcomes->forgotten && !MUTATED("forgotten-command-is-new")) {
+    if (!sender && command->since < least_date(outcomes, command->user) &&
+        !MUTATED("forgotten-command-is-new")) {
         outcome->fate = KV_FORGOTTEN;
         return true;
     }
@@ -172,16 +219,31 @@ static void add_outcome(struct sender *sender, uint64_t sequence, const struct k
         (struct outcome_run){sequence, outcome->revision, outcome->amount, 1, outcome->verdict};
 }
 
+static void count_lost_run(struct senders *senders, struct sender *sender, enum circle circle)
+{
+    senders->older_runs--;
+    if (sender->count == 1)
+        TAILQ_REMOVE(&senders->with_older, sender, places[circle].with_older);
+}
+
+static void lose_older_run(struct outcomes *outcomes)
+{
+    const struct senders *suspects = &outcomes->owned[outcomes->runs_suspect];
+    struct sender *sender =
+        TAILQ_FIRST(is_most(suspects->older_runs, MAX_OLDER_RUNS) ? &suspects->with_older
+                                                                  : &outcomes->all.with_older);
+    drop_oldest_run(sender);
+    count_lost_run(&outcomes->all, sender, AMONG_ALL);
+    if (sender->owner != 0)
+        count_lost_run(&outcomes->owned[sender->owner], sender, AMONG_OWNED);
+}
+
 static void keep_within_bounds(struct outcomes *outcomes)
 {
-    while (outcomes->count > outcomes->limit)
+    while (outcomes->all.count > outcomes->limit)
         drop_idlest(outcomes);
-    for (; outcomes->older_runs > MAX_OLDER_RUNS; outcomes->older_runs--) {
-        struct sender *sender = TAILQ_FIRST(&outcomes->with_older);
-        drop_oldest_run(sender);
-        if (sender->count == 1)
-            TAILQ_REMOVE(&outcomes->with_older, sender, with_older);
-    }
+    while (outcomes->all.older_runs > MAX_OLDER_RUNS)
+        lose_older_run(outcomes);
 }
 
 void kv_outcomes_record(struct outcomes *outcomes, const struct kv_input *input,
@@ -191,7 +253,9 @@ void kv_outcomes_record(struct outcomes *outcomes, const struct kv_input *input,
     if (sender)
         dequeue(outcomes, sender);
     else
-        sender = add(outcomes, input->producer);
+        sender = add(outcomes, input->producer, command->user);
+    if (sender->owner != command->user)
+        sender->owner = 0;
     sender->position = input->position;
     add_outcome(sender, input->sequence, outcome);
     uint64_t oldest_wanted = subtract_saturating(input->sequence, command->unanswered);
@@ -213,12 +277,12 @@ static bool are_sound(const struct outcome_run *runs, size_t count)
     return count > 0;
 }
 
-bool kv_outcomes_restore(struct outcomes *outcomes, uint64_t producer, uint64_t position,
-                         const struct outcome_run *runs, size_t count)
+bool kv_outcomes_restore(struct outcomes *outcomes, uint64_t producer, uint8_t owner,
+                         uint64_t position, const struct outcome_run *runs, size_t count)
 {
     if (producer == 0 || find(outcomes, producer) || !are_sound(runs, count))
         return false;
-    struct sender *sender = add(outcomes, producer);
+    struct sender *sender = add(outcomes, producer, owner);
     sender->position = position;
     sender->count = (uint32_t)count;
     repack(sender);

@@ -13,6 +13,7 @@ _Static_assert(sizeof(struct saved_producer) + (MAX_OLDER_RUNS + 1) * sizeof(str
 
 struct restoring {
     bool has_failed;
+    uint32_t format;
     uint32_t last_kind;
     struct saved_part part;
     size_t filled; /* of the part's head, and then of its bytes */
@@ -24,9 +25,11 @@ struct restoring {
 
 static bool take_start(struct kv *kv, const struct saved_start *start, uint64_t now_ns)
 {
-    if (start->magic != SAVED_MAGIC || start->format != SAVED_FORMAT || start->jumped < 0 ||
-        start->jumped > start->compacted || start->compacted > MAX_SAVED_REVISION)
+    if (start->magic != SAVED_MAGIC || start->format < 1 || start->format > SAVED_FORMAT ||
+        start->jumped < 0 || start->jumped > start->compacted ||
+        start->compacted > MAX_SAVED_REVISION)
         return false;
+    kv->restoring->format = start->format;
     kv->working.compacted = kv->compaction.floor = start->compacted;
     kv->working.jumped = start->jumped;
     kv->era = start->era;
@@ -37,12 +40,18 @@ static bool take_start(struct kv *kv, const struct saved_start *start, uint64_t 
     return true;
 }
 
-static bool take_producer(struct kv *kv, const struct saved_producer *saved, size_t rest)
+static bool take_producer(struct kv *kv, const uint8_t *body, size_t length)
 {
-    return rest % sizeof(struct outcome_run) == 0 &&
-           kv_outcomes_restore(&kv->outcomes, saved->producer, saved->position,
-                               (const struct outcome_run *)(saved + 1),
-                               rest / sizeof(struct outcome_run));
+    struct saved_producer saved = {0};
+    size_t head =
+        kv->restoring->format == 1 ? offsetof(struct saved_producer, owner) : sizeof saved;
+    if (length < head || (length - head) % sizeof(struct outcome_run) != 0)
+        return false;
+    memcpy(&saved, body, head);
+    return saved.owner <= UINT8_MAX &&
+           kv_outcomes_restore(&kv->outcomes, saved.producer, (uint8_t)saved.owner, saved.position,
+                               (const struct outcome_run *)(body + head),
+                               (length - head) / sizeof(struct outcome_run));
 }
 
 /* It is not scheduled. A leader's first KV_CLOCK sees to that. */
@@ -134,8 +143,7 @@ static bool take_part(struct kv *kv, uint64_t now_ns)
     case SAVED_START:
         return length == sizeof(struct saved_start) && take_start(kv, body, now_ns);
     case SAVED_PRODUCER:
-        return length >= sizeof(struct saved_producer) &&
-               take_producer(kv, body, length - sizeof(struct saved_producer));
+        return take_producer(kv, body, length);
     case SAVED_LEASE:
         return length == sizeof(struct lease_terms) && take_lease(kv, body);
     case SAVED_VERSION:

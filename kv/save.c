@@ -66,9 +66,9 @@ static uint8_t *write_opening(const struct kv *kv, uint8_t *target)
     target = write_head(target, SAVED_START, &start, sizeof start, 0);
     if (MUTATED("snapshot-forgets-producers"))
         return target;
-    for (const struct sender *sender = TAILQ_FIRST(&kv->outcomes.by_use); sender;
-         sender = TAILQ_NEXT(sender, by_use)) {
-        struct saved_producer saved = {sender->producer, sender->position};
+    for (const struct sender *sender = TAILQ_FIRST(&kv->outcomes.all.by_use); sender;
+         sender = TAILQ_NEXT(sender, places[AMONG_ALL].by_use)) {
+        struct saved_producer saved = {sender->producer, sender->position, sender->owner};
         struct bytes runs = {(const uint8_t *)(sender->runs + sender->first),
                              sender->count * sizeof *sender->runs};
         target = write_head(target, SAVED_PRODUCER, &saved, sizeof saved, runs.length);
@@ -81,9 +81,10 @@ void kv_freeze(struct kv *kv)
 {
     assert(!kv->saving && kv->job.phase == PHASE_IDLE);
     const struct outcomes *outcomes = &kv->outcomes;
-    size_t room = sizeof(struct saved_part) + sizeof(struct saved_start) +
-                  outcomes->count * (sizeof(struct saved_part) + sizeof(struct saved_producer)) +
-                  (outcomes->count + outcomes->older_runs) * sizeof(struct outcome_run);
+    size_t room =
+        sizeof(struct saved_part) + sizeof(struct saved_start) +
+        outcomes->all.count * (sizeof(struct saved_part) + sizeof(struct saved_producer)) +
+        (outcomes->all.count + outcomes->all.older_runs) * sizeof(struct outcome_run);
     struct saving *saving = or_abort(malloc(sizeof *saving + room));
     *saving = (struct saving){.frozen = kv->visible,
                               .next_lease = INT64_MIN,

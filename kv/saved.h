@@ -9,7 +9,7 @@
 #include "kv/outcomes.h"
 
 #define SAVED_MAGIC 0x564b5442U /* "BTKV" */
-#define SAVED_FORMAT 1
+#define SAVED_FORMAT 2
 
 enum saved_kind {
     SAVED_START = 1,    /* once: a saved_start */
@@ -43,6 +43,7 @@ struct saved_start {
 struct saved_producer {
     uint64_t producer;
     uint64_t position;
+    uint64_t owner; /* format 1 lacks this */
 };
 
 struct saved_version {

@@ -69,8 +69,9 @@ enum kv_command_kind {
 /* A client sets `kind`, and leaves the rest zero for the leader to fill in. */
 struct kv_command {
     uint16_t kind;
-    uint16_t flags;
-    uint32_t unanswered; /* these two are as in the request (common/wire/request.h) */
+    uint8_t flags;
+    uint8_t user; /* these three are as in the request (common/wire/request.h) */
+    uint32_t unanswered;
     uint64_t since;
 };
 

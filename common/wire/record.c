@@ -80,7 +80,7 @@ static void write_whole(uint8_t *place, uint64_t size, uint64_t chain, struct re
     memcpy(place + size - sizeof padding, &padding, sizeof padding);
     /* Word by word, since a wider load of what was just stored in parts stalls the processor. */
     uint64_t words[] = {record->length | (uint64_t)record->kind << 32 |
-                            (uint64_t)record->flags << 48,
+                            (uint64_t)record->user << 40 | (uint64_t)record->flags << 48,
                         record->epoch, record->index, record->producer, record->sequence};
 #pragma GCC unroll 5
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)

@@ -49,7 +49,8 @@ struct recovery_notice {
 struct record {
     uint64_t checksum; /* XXH3-64 of everything after this field, padding included */
     uint32_t length;
-    uint16_t kind;
+    uint8_t kind;
+    uint8_t user; /* of an entry or a batch: who sent it, as in struct rights */
     uint16_t flags;
     uint64_t epoch;
     uint64_t index; /* of the last entry in it or before it */

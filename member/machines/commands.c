@@ -108,8 +108,11 @@ static bool add_command(struct commands *commands, const struct request *request
     struct kv_command head;
     memcpy(&head, commands->copy, sizeof head);
     head.flags = is_full ? KV_STORE_IS_FULL : 0;
+    head.user = request->user;
     head.unanswered = request->append.unanswered;
-    head.since = replica_command_date(commands->context->replica, &request->append);
+    /* A later date would let a hog have producers forgotten that no honest date gets past. */
+    head.since = min_u64(replica_command_date(commands->context->replica, &request->append),
+                         commands->context->log->commit.position);
     memcpy(commands->copy, &head, sizeof head);
     struct record record = {.producer = request->producer, .sequence = request->sequence};
     if (!append(commands, record, slice_of(commands->copy, length), proposal))

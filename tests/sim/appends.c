@@ -176,6 +176,10 @@ static void check_acknowledged(struct client *client, const struct call *call)
                        known->parent->end.index == index - 1 &&
                        known->end.index == index - 1 + call->operation.entries,
                    "no acknowledged entry lost: this one is not committed at its index");
+    client_require(client,
+                   clients_change_users(world) ||
+                       known->header.user == client_link_user(client->links),
+                   "its entry names another user");
     const struct append_body *asked = &request->append;
     client_require(client,
                    (append_epoch(asked) == 0 || asked->if_epoch == known->header.epoch) &&

@@ -64,6 +64,20 @@ void client_links_init(struct client *client)
         route_add(&client->session.route, &client->links[i].link);
 }
 
+bool clients_change_users(const struct world *world)
+{
+    return world->seed % 4 == 3;
+}
+
+uint8_t client_link_user(const struct client_link *link)
+{
+    const struct client *client = link->client;
+    uint64_t mix = checksum_of(&client->number, sizeof client->number, client->world->seed);
+    if (clients_change_users(client->world))
+        mix += (uint64_t)(link - client->links);
+    return (uint8_t)(mix % 3);
+}
+
 void client_link_open(struct client_link *link, struct host *host)
 {
     if (link->host != NULL || host->node == NULL || host->foreign || host->stepping ||
@@ -79,8 +93,9 @@ void client_link_open(struct client_link *link, struct host *host)
     link->link.ring =
         (struct ring){owner->memory.granted + GRANTED_RING_OFFSET, owner->memory.ring_bytes};
     link->host = host;
+    struct rights rights = {.role = USER_ADMIN, .user = client_link_user(link)};
     link->session =
-        member_attach(host->node, &link->page, link->queues, SIM_QUEUE_BYTES, ADMIN_RIGHTS, link);
+        member_attach(host->node, &link->page, link->queues, SIM_QUEUE_BYTES, rights, link);
     host_poke(host);
 }
 

@@ -120,6 +120,11 @@ void client_ask_barrier(struct client *client);
 /* client_links.c */
 void client_require(const struct client *client, bool holds, const char *otherwise);
 void client_links_init(struct client *client);
+
+/* Clients share users. In some runs, a retry through another link is another user's. */
+bool clients_change_users(const struct world *world);
+uint8_t client_link_user(const struct client_link *link);
+
 void client_link_open(struct client_link *link, struct host *host);
 
 /* Closes it as if its socket had. The engine finds that out for the current one. */

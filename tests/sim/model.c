@@ -102,7 +102,12 @@ static void take_deed(struct world *world, const struct record *header,
                       const struct kv_outcome *outcome)
 {
     struct model *model = world->model;
-    struct deed *deed = &model->deeds[header->producer % LEDGER_CLIENTS - 1][header->sequence];
+    uint64_t client = header->producer % LEDGER_CLIENTS - 1;
+    struct deed *deed = &model->deeds[client][header->sequence];
+    uint8_t user = ((const struct kv_command *)model->command)->user;
+    require(world,
+            clients_change_users(world) || user == client_link_user(world->clients[client].links),
+            "a command names another user");
     if (outcome->fate != KV_DONE)
         return;
     if (deed->is_done) {

@@ -62,6 +62,7 @@ MUTATIONS = {
     "producers-survive-cut": Mutation(TABLE),
     "forgotten-producer-is-new": Mutation("committed twice"),
     "forgotten-opaque-producer-is-new": Mutation("committed twice"),
+    "hog-forgets-without-trace": Mutation("committed twice"),
     "forgotten-id-is-new": Mutation("committed twice"),
     "returning-producer-lost-nothing": Mutation("committed twice"),
     "since-outlives-recovery": Mutation("committed twice", "indexes-used-again"),

@@ -16,9 +16,9 @@ static void take_in(struct producers_table *table, const struct ledger_record *e
         const struct ledger_record *record = path[--count];
         const struct record *header = &record->header;
         if (record_has_entries(header))
-            table_apply(table,
-                        &(struct stretch){header->producer, header->sequence,
-                                          record->parent->end.index + 1, 1, header->flags, 0});
+            table_apply(table, &(struct stretch){header->producer, header->sequence,
+                                                 record->parent->end.index + 1, 1,
+                                                 (uint8_t)header->flags, header->user, 0});
     }
 }
 

@@ -65,7 +65,7 @@ START_TEST(other_records_change_nothing)
     uint64_t index = 9;
     struct record record = {.kind = RECORD_ENTRY, .epoch = 0x42, .length = sizeof index};
     history_apply(&history, point(3000), &record, slice_of(&index, sizeof index));
-    record.kind = 999;
+    record.kind = 99;
     history_apply(&history, point(3000), &record, slice_of(&index, sizeof index));
     record.kind = RECORD_TRIM;
     history_apply(&history, point(3000), &record, slice_of(&index, 4));

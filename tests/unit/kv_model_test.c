@@ -60,7 +60,9 @@ static struct kv_outcome run(const void *bytes, size_t length, uint64_t producer
     struct logged *logged = &commands[command_count++];
     uint8_t *copy = malloc(length);
     require(copy);
-    ((struct kv_command *)memcpy(copy, bytes, length))->since = command_count;
+    struct kv_command *head = memcpy(copy, bytes, length);
+    head->since = command_count;
+    head->user = producer > 1;
     logged->input = (struct kv_input){copy, length, command_count, producer, command_count};
     kv_begin(kv, &logged->input);
     for (uint64_t budget = 1 + model_random(3); !kv_apply(kv, now_ns, &budget, &logged->outcome);

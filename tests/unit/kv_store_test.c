@@ -11,9 +11,11 @@ static const struct kv_settings settings = {.limit_bytes = MIB, .max_producers =
 static const char filler[KV_MAX_DATA_BYTES + 1];
 static struct kv *kv;
 static uint64_t position;
+static uint8_t user; /* of what send() sends */
 
 static void setup(void)
 {
+    user = 0;
     kv = kv_new(&settings);
     kv_begin_leading(kv, (struct kv_term){0}, now_ns);
 }
@@ -297,7 +299,8 @@ static struct kv_outcome send(uint64_t producer, uint64_t sequence, uint32_t una
 {
     struct kv_encoder *change = new_change();
     kv_encode_put(change, span_of("a"), KV_NO_SPAN, lease, 0);
-    *(struct kv_command *)change->bytes = (struct kv_command){KV_CHANGE, 0, unanswered, since};
+    *(struct kv_command *)change->bytes =
+        (struct kv_command){KV_CHANGE, 0, user, unanswered, since};
     return apply_input(
         kv, (struct kv_input){change->bytes, change->length, ++position, producer, sequence});
 }
@@ -356,6 +359,64 @@ START_TEST(outcomes_are_bounded_but_each_latest_is_kept)
 }
 END_TEST
 
+static struct kv_outcome send_as(uint8_t sender, uint64_t producer, uint64_t sequence,
+                                 uint64_t since)
+{
+    user = sender;
+    return send(producer, sequence, 0, since, 0);
+}
+
+/* The first producer is another user's, an admin's, or one that the hog shares with another. */
+START_TEST(a_hog_forgets_its_own_producers_and_none_passes_for_new)
+{
+    static const uint8_t first_users[][2] = {{1, 1}, {0, 0}, {255, 1}};
+    send_as(first_users[_i / 2][0], 1, 1, 0);
+    send_as(first_users[_i / 2][1], 1, 2, 0);
+    for (uint64_t producer = 10; producer < 20; producer++) {
+        ck_assert_int_eq(send_as(255, producer, 1, position).fate, KV_DONE);
+        kv = _i % 2 ? restart_store(kv, &settings) : kv;
+    }
+    uint64_t end = position;
+    ck_assert_int_eq(send_as(1, 1, 2, 0).revision, 3);
+    /* Only the hog is held to the date of its producer that would go next. */
+    ck_assert_int_eq(send_as(255, 20, 1, end - 2).fate, KV_FORGOTTEN);
+    ck_assert_int_eq(send_as(1, 2, 1, end - 2).fate, KV_DONE);
+    ck_assert_int_eq(send_as(1, 17, 1, end - 3).fate, KV_FORGOTTEN);
+}
+END_TEST
+
+START_TEST(a_hog_takes_no_outcome_from_another)
+{
+    user = 1;
+    for (uint32_t i = 0; i < 10; i++)
+        send(1, i, i, 0, i % 2);
+    user = 2;
+    for (uint32_t i = 0; i < MAX_OLDER_RUNS + 3; i++) {
+        send(2, i, i, 0, i % 2);
+        kv = i == MAX_OLDER_RUNS - 5 ? restart_store(kv, &settings) : kv;
+    }
+    ck_assert_int_eq(send(2, 10, 0, 0, 0).fate, KV_FORGOTTEN);
+    ck_assert_int_eq(send(2, 11, 0, 0, 0).fate, KV_DONE);
+    ck_assert_int_eq(send(1, 0, 0, 0, 0).revision, 2);
+}
+END_TEST
+
+START_TEST(a_snapshot_of_format_1_keeps_its_producers)
+{
+    /* clang-format off */
+    uint64_t words[] = {
+        0x4000000001, 0x1564b5442, 0, 0, 0, 0, 1, 0, 0, /* the start */
+        0x3000000002, 7, 1, 4, 3, 0, 0x3000000000001,   /* a producer with one run */
+        0x1800000005, 9, 0, 0,                          /* the end */
+    };
+    /* clang-format on */
+    free_store(kv);
+    kv = restore_store(&settings, (struct saved_bytes){(uint8_t *)words, sizeof words}, 64);
+    ck_assert_ptr_nonnull(kv);
+    ck_assert_int_eq(send(7, 4, 0, 0, 0).revision, 3);
+}
+END_TEST
+
 START_TEST(a_snapshot_that_is_cut_or_damaged_does_no_harm)
 {
     apply_order(kv, kv_encode_order(KV_GRANT, 1, SECOND));
@@ -404,13 +465,14 @@ START_TEST(the_snapshot_format_stays_as_it_is)
 {
     apply_order(kv, kv_encode_order(KV_GRANT, 9, SECOND));
     apply_put(kv, "basebase", "", 9);
+    user = 5;
     send(7, 4, 0, 0, 0);
     compact(3);
     struct saved_bytes saved = save_store(kv);
     /* clang-format off */
     static const uint64_t words[] = {
-        0x4000000001, 0x1564b5442, 3, 0, 0, 0, 1, 0, 1,   /* the start */
-        0x3000000002, 7, 1, 4, 3, 0, 0x3000000000001,     /* a producer with one run */
+        0x4000000001, 0x2564b5442, 3, 0, 0, 0, 1, 0, 1,   /* the start */
+        0x3800000002, 7, 1, 5, 4, 3, 0, 0x3000000000001,     /* a producer with one run */
         0x2800000003, 9, SECOND, 1, 0, 0,                 /* a lease */
         0x3000000004, 2, 2, 1, 9, 8, 0x6573616265736162,  /* a version from before */
         0x2900000004, 3, 3, 1, 0, 1,                      /* an event, and then its key */
@@ -444,6 +506,9 @@ int main(void)
     tcase_add_test(cases, a_command_waits_for_those_before_it);
     tcase_add_loop_test(cases, the_idlest_producer_is_forgotten_and_told_so, 0, 2);
     tcase_add_test(cases, outcomes_are_bounded_but_each_latest_is_kept);
+    tcase_add_loop_test(cases, a_hog_forgets_its_own_producers_and_none_passes_for_new, 0, 6);
+    tcase_add_test(cases, a_hog_takes_no_outcome_from_another);
+    tcase_add_test(cases, a_snapshot_of_format_1_keeps_its_producers);
     tcase_add_test(cases, a_snapshot_that_is_cut_or_damaged_does_no_harm);
     tcase_add_test(cases, the_size_of_a_snapshot_is_foreseen_after_a_large_delete);
     tcase_add_test(cases, the_snapshot_format_stays_as_it_is);

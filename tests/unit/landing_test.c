@@ -92,7 +92,7 @@ static void setup(void)
     establish();
 }
 
-static const uint16_t kinds[] = {RECORD_ENTRY, RECORD_BATCH};
+static const uint8_t kinds[] = {RECORD_ENTRY, RECORD_BATCH};
 
 /* The words that decide where the log goes on, and the payload. */
 static const size_t fields[] = {offsetof(struct record, checksum), offsetof(struct record, length),

@@ -11,11 +11,12 @@ static struct producers table;
 static struct history history;
 static uint64_t last_index;
 static uint64_t committed;
+static uint8_t user; /* of the entries that are applied */
 
 static void setup(void)
 {
     ck_assert(producers_open(&table, PRODUCERS, 1));
-    last_index = committed = 0;
+    last_index = committed = user = 0;
     history = (struct history){0};
 }
 
@@ -40,6 +41,7 @@ static uint64_t index_of(struct claim claim)
 static void apply(struct claim claim)
 {
     struct record record = {.kind = RECORD_ENTRY,
+                            .user = user,
                             .flags = claim_record_flags(&claim),
                             .producer = claim.producer,
                             .sequence = claim.sequence};
@@ -312,6 +314,201 @@ START_TEST(a_new_producer_finds_room_in_a_full_table)
 }
 END_TEST
 
+enum {
+    HOG = 255,
+    OTHER = 1
+};
+
+static void churn(uint64_t first_producer, uint64_t count)
+{
+    user = HOG;
+    for (uint64_t producer = first_producer; producer < first_producer + count; producer++)
+        apply(opaque(producer, 1));
+}
+
+START_TEST(a_hog_forgets_its_own_producers_and_none_passes_for_new)
+{
+    for (uint64_t producer = 1; producer < PRODUCERS / 2; producer++) {
+        user = producer % 2 * OTHER;
+        apply(opaque(producer, 1));
+    }
+    uint64_t before = last_index;
+    churn(1000, 10 * PRODUCERS);
+    for (uint64_t producer = 1; producer < PRODUCERS / 2; producer++)
+        ck_assert_uint_eq(index_of(opaque(producer, 1)), producer);
+    ck_assert_int_eq(judge(dated(opaque(99, 1), last_index - PRODUCERS / 2)), CLAIM_NEW);
+
+    /* Now the idlest of all go, which are older than those that went before them. */
+    user = 0;
+    for (uint64_t producer = 100; producer < 104; producer++)
+        apply(opaque(producer, 1));
+    ck_assert_uint_eq(index_of(opaque(1, 1)), 0);
+    for (uint64_t i = 0; i < 10 * PRODUCERS; i++)
+        ck_assert_int_ne(judge(dated(opaque(1000 + i, 1), before + i)), CLAIM_NEW);
+}
+END_TEST
+
+/* The second entry takes each way into the table: as a sequel, in turn, and with an opaque id. */
+START_TEST(a_producer_of_two_users_is_not_forgotten_for_the_first)
+{
+    struct claim claim = {.producer = 1, .sequence = 1, .opaque = _i == 2};
+    user = HOG;
+    apply(claim);
+    last_index += _i == 1;
+    user = OTHER;
+    claim.sequence++;
+    ck_assert_int_eq(judge(claim), CLAIM_NEW);
+    apply(claim);
+    uint64_t index = last_index;
+    churn(1000, 2 * PRODUCERS);
+    ck_assert_uint_eq(index_of(claim), index);
+}
+END_TEST
+
+START_TEST(a_hog_takes_no_run_or_spare_id_from_another)
+{
+    uint32_t kept = _i ? table_window(&table.tail) + SPARE_RUNS / 2 : RUNS / 2 - 1;
+    for (uint64_t producer = 1; producer <= 2; producer++) {
+        user = producer == 1 ? OTHER : HOG;
+        for (uint32_t i = 0; i < (producer == 1 ? kept : 2 * RUNS); i++, last_index++)
+            apply(_i ? opaque(producer, i + 1) : native(producer, i + 1, i));
+    }
+    ck_assert_uint_eq(index_of(_i ? opaque(1, 1) : native(1, 1, 0)), 1);
+    ck_assert_int_eq(judge(_i ? opaque(2, 1) : native(2, 1, 0)), CLAIM_FORGOTTEN);
+}
+END_TEST
+
+START_TEST(a_hog_waits_rather_than_have_an_uncommitted_entry_forgotten)
+{
+    struct claim stranger = opaque(99, 1);
+    struct claim known = opaque(1000, 2);
+    user = OTHER;
+    apply(opaque(1, 1));
+    churn(1000, PRODUCERS - 2);
+    ck_assert(!producers_must_wait(&table, &stranger, HOG, 0));
+    churn(2000, 1);
+    ck_assert(producers_must_wait(&table, &stranger, HOG, 1));
+    ck_assert(!producers_must_wait(&table, &stranger, HOG, 2));
+    ck_assert(!producers_must_wait(&table, &stranger, OTHER, 0));
+    ck_assert(!producers_must_wait(&table, &known, HOG, 0));
+}
+END_TEST
+
+/* The rules of room, with no cursor and no running count. Odd ids are opaque. */
+static struct naive {
+    uint64_t id;
+    uint32_t runs;
+    uint8_t owner;
+} naives[PRODUCERS]; /* the idlest first */
+static size_t naive_count;
+
+static uint32_t naive_held(const struct naive *naive, enum room room)
+{
+    if (room == ROOM_SURPLUS)
+        return (uint32_t)(naive->id % 2 *
+                          (naive->runs - min_u64(naive->runs, table_window(&table.tail))));
+    return room == ROOM_RUNS ? naive->runs : 1;
+}
+
+/* NULL unless `full` is held in all. */
+static struct naive *naive_choose(enum room room, uint64_t full)
+{
+    uint64_t held[UINT8_MAX + 1] = {0};
+    uint64_t total = 0;
+    for (struct naive *naive = naives; naive < naives + naive_count; naive++) {
+        held[naive->owner] += naive_held(naive, room);
+        total += naive_held(naive, room);
+    }
+    struct naive *idlest = NULL;
+    for (struct naive *naive = naives; total == full && naive < naives + naive_count; naive++) {
+        if (naive_held(naive, room) <= (room == ROOM_RUNS ? RUNS_PER_PRODUCER : 0))
+            continue;
+        if (naive->owner != 0 && held[naive->owner] > full / 2)
+            return naive;
+        idlest = idlest != NULL ? idlest : naive;
+    }
+    return idlest;
+}
+
+static void naive_apply(uint64_t id)
+{
+    struct naive *place = naives;
+    while (place < naives + naive_count && place->id != id)
+        place++;
+    struct naive busiest = {id, 0, user};
+    if (place < naives + naive_count)
+        busiest = (struct naive){id, place->runs, place->owner == user ? user : 0};
+    else if (naive_count == PRODUCERS)
+        place = naive_choose(ROOM_SLOTS, PRODUCERS);
+    else
+        naive_count++;
+    struct naive *last = &naives[naive_count - 1];
+    memmove(place, place + 1, (size_t)(last - place) * sizeof *place);
+    *last = busiest;
+    if ((place = naive_choose(ROOM_RUNS, RUNS)) != NULL)
+        place->runs--;
+    last->runs++;
+    if ((place = naive_choose(ROOM_SURPLUS, SPARE_RUNS + 1)) != NULL)
+        place->runs--;
+}
+
+static bool agrees_with_naive(void)
+{
+    uint32_t slot = table.tail.idlest;
+    for (const struct naive *naive = naives; naive < naives + naive_count; naive++) {
+        const struct producer *producer = &table.tail.producers[slot];
+        if (producer->id != naive->id || producer->owner != naive->owner ||
+            producer->run_count != naive->runs)
+            return false;
+        slot = producer->busier;
+    }
+    return slot == 0;
+}
+
+static uint64_t draw(uint64_t bound)
+{
+    static uint64_t state;
+    state = checksum_of(&state, sizeof state, 1);
+    return state % bound;
+}
+
+static void save_and_load(void)
+{
+    struct log_point point = {.index = last_index};
+    size_t length = 0;
+    void *bytes = producers_encode(&table, point, &length);
+    ck_assert(producers_decode(&table, &point, bytes, length));
+    free(bytes);
+}
+
+START_TEST(shares_agree_with_a_naive_table_through_saves_and_rebuilds)
+{
+    uint64_t loudest = naive_count = 0;
+    for (int burst = 0; burst < 10000; burst++) {
+        loudest = draw(200) == 0 ? draw(4) : loudest;
+        uint64_t usual_user = draw(4) != 0 ? loudest : draw(4);
+        uint64_t id = 100 * usual_user + 1 + draw(40);
+        user = (uint8_t)(draw(50) != 0 ? usual_user : draw(4));
+        for (uint64_t left = 1 + draw(draw(8) == 0 ? 120 : 4); left > 0; left--) {
+            last_index++;
+            /* No sequence continues a run, and none settles one. */
+            const struct producer *known = table_find(&table.tail, id, false);
+            uint64_t last = known != NULL && known->newest_run != 0
+                                ? table.tail.runs[known->newest_run].sequence
+                                : 0;
+            apply(id % 2 ? opaque(id, last_index) : native(id, last + 1, UINT16_MAX));
+            naive_apply(id);
+        }
+        if (draw(100) == 0)
+            save_and_load();
+        else if (draw(100) == 0)
+            producers_rebuild(&table);
+        if (!agrees_with_naive())
+            ck_abort_msg("they differ after burst %d", burst);
+    }
+}
+END_TEST
+
 START_TEST(an_index_counts_only_as_far_as_its_epoch_goes_in_this_log)
 {
     struct span spans[] = {{16, {.index = 0}}, {33, {.index = 1}}};
@@ -450,6 +647,11 @@ int main(void)
     tcase_add_test(cases, opaque_ids_come_in_any_order_and_the_lost_ones_are_not_called_new);
     tcase_add_test(cases, an_opaque_producer_that_returns_may_have_lost_ids);
     tcase_add_test(cases, a_new_producer_finds_room_in_a_full_table);
+    tcase_add_test(cases, a_hog_forgets_its_own_producers_and_none_passes_for_new);
+    tcase_add_loop_test(cases, a_producer_of_two_users_is_not_forgotten_for_the_first, 0, 3);
+    tcase_add_loop_test(cases, a_hog_takes_no_run_or_spare_id_from_another, 0, 2);
+    tcase_add_test(cases, a_hog_waits_rather_than_have_an_uncommitted_entry_forgotten);
+    tcase_add_test(cases, shares_agree_with_a_naive_table_through_saves_and_rebuilds);
     tcase_add_test(cases, an_index_counts_only_as_far_as_its_epoch_goes_in_this_log);
     tcase_add_test(cases, a_table_of_version_1_opens_without_what_was_uncommitted);
     tcase_add_test(cases, the_fullest_table_fits_the_first_reply_of_a_backup);

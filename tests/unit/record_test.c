@@ -49,10 +49,18 @@ START_TEST(the_encoding_is_fixed)
 }
 END_TEST
 
+START_TEST(the_user_follows_the_kind)
+{
+    struct record record = {.kind = RECORD_ENTRY, .user = 0xfe, .flags = 0x0100};
+    record_write(&ring, (struct log_point){0, 9, CLUSTER_ID}, &record, slice_of("baton", 5));
+    ck_assert_mem_eq(bytes + 12, "\x01\xfe\x00\x01", 4);
+}
+END_TEST
+
 START_TEST(only_entries_take_an_index)
 {
     struct log_point at = {0, 41, CLUSTER_ID};
-    static const uint16_t kinds[] = {RECORD_ENTRY, RECORD_EPOCH_START, RECORD_TRIM, 999};
+    static const uint8_t kinds[] = {RECORD_ENTRY, RECORD_EPOCH_START, RECORD_TRIM, 99};
     for (int i = 0; i < COUNT(kinds); i++) {
         struct record record = {.kind = kinds[i]};
         record_write(&ring, at, &record, slice_of(NULL, 0));
@@ -215,6 +223,7 @@ int main(void)
     TCase *cases = tcase_create("record");
     tcase_add_checked_fixture(cases, setup, NULL);
     tcase_add_test(cases, the_encoding_is_fixed);
+    tcase_add_test(cases, the_user_follows_the_kind);
     tcase_add_test(cases, only_entries_take_an_index);
     tcase_add_loop_test(cases, a_record_is_the_same_wherever_the_ring_ends, 0, COUNT(lengths));
     tcase_add_test(cases, a_payload_may_come_in_two_parts);

@@ -35,7 +35,7 @@ void reference_add(struct reference *log, enum record_kind kind, size_t length)
 
     struct log_point tail = log->points[log->count];
     struct ring flat = {bytes + offset, record_size(length)};
-    struct record record = {.kind = (uint16_t)kind, .epoch = 16};
+    struct record record = {.kind = (uint8_t)kind, .epoch = 16};
     record_write(&flat, (struct log_point){0, tail.index, tail.chain}, &record,
                  slice_of(payload, length));
     log->points[++log->count] = point_after(tail, &record);
