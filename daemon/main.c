@@ -19,6 +19,7 @@
 #include "daemon/server.h"
 #include "daemon/signals.h"
 #include "fabric/open.h"
+#include "ports/tls_accept.h"
 
 #define ADDRESS_RETRY_NS (200 * MILLISECOND)
 
@@ -308,7 +309,7 @@ int main(int argc, char **argv)
     if (find_place(&place, &error) != 0)
         return complain(late ? EXIT_FAILURE : EXIT_USAGE, &error);
     if (keyring_file_check_setting(&place.config, &error) != 0 ||
-        affinity_reserve(&place.config, &error) != 0)
+        tls_accept_load(&place.config, &error) != 0 || affinity_reserve(&place.config, &error) != 0)
         return complain(EXIT_USAGE, &error);
     return run(&place);
 }

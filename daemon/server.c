@@ -16,6 +16,7 @@
 #include "ports/gate.h"
 #include "ports/http/http.h"
 #include "ports/listener.h"
+#include "ports/tls_accept.h"
 
 /* The protocols on the client port, in the order in which they are tried. */
 static const struct port *const ports[] = {
@@ -119,6 +120,7 @@ static void reload(struct server *server)
     if (keyring_file_reload(&server->keys, &error) != 0)
         log_line("warning: keeping the secret as it was: %s", error.text);
     agreement_review(&server->agreement);
+    tls_accept_reload(&server->place->config);
 }
 
 static void become_ready(struct server *server)
@@ -165,6 +167,7 @@ static void end_loop(struct server *server)
         peers_stop(&server->peers);
         keyring_file_stop(&server->keys);
     }
+    tls_accept_close();
     directory_close(&server->directory);
     protocol_close(&server->protocol);
     signals_notify(NULL);
@@ -236,6 +239,7 @@ static int start(struct server *server, const struct place *place, struct error 
     gate_open(&server->keys.keyring);
     server->awaits_secret = keyring_is_open(&server->keys.keyring);
     server->protocol.access.awaits_secret = server->awaits_secret;
+    tls_accept_open(&server->loop, &place->config);
     /* HTTP answers from now on, so that a long recovery shows as "starting". */
     struct port_host host = host_of_ports(server);
     if (http_open(&server->http, &host, error) != 0)

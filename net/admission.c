@@ -16,17 +16,11 @@ void admission_close(struct admission *admission)
         close(admission->diag);
 }
 
-static void decide(struct applicant *applicant)
-{
-    applicant->stranger = !applicant->caller.privileged;
-}
-
 struct applicant admission_judge(struct admission *admission, int fd, const struct sockaddr *from)
 {
     struct applicant applicant = {.caller = caller_over_tcp(admission->diag, fd, from)};
     applicant.needs_lookup = !applicant.caller.privileged && applicant.caller.user != NO_USER &&
                              admission->directory->place->config.group[0] != '\0';
-    decide(&applicant);
     return applicant;
 }
 
@@ -53,7 +47,6 @@ static void on_looked_up(uv_work_t *work, int status)
         admission_withdraw(admission, applicant);
         applicant->needs_lookup = false;
         applicant->caller.privileged = admission->in_group;
-        decide(applicant);
         applicant->looked_up(context);
     }
     admission->looking = false;

@@ -1,6 +1,6 @@
 /*
- * Who may connect as a client. One on this host is judged by its user, and one elsewhere by its
- * address. With a secret, any other may still get in by proving that to a port.
+ * Who is an admin with no login: a client on this host, by its user. Any other is a stranger until
+ * it has logged in at a port, wherever it comes from.
  */
 #ifndef BATON_NET_ADMISSION_H
 #define BATON_NET_ADMISSION_H
@@ -12,9 +12,7 @@
 
 struct applicant {
     struct caller caller;
-    const char *objection; /* why it has no way to get in, or NULL */
-    bool stranger;         /* it has yet to be found in the group, or to prove the secret */
-    bool needs_lookup;     /* of its user in the group, which settles the three above */
+    bool needs_lookup; /* of its user in the group, which may yet make it privileged */
 
     void (*looked_up)(void *context);
     void *context; /* NULL unless it waits for that */

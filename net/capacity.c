@@ -6,6 +6,7 @@
 #include <uv.h>
 
 #include "common/wire/session.h"
+#include "net/relay.h"
 
 /* Files, event loops, listeners, the fabric's own, and those that are open for a moment. */
 #define OWN_DESCRIPTORS 64
@@ -28,7 +29,9 @@ static uint64_t reserved_descriptors(const struct config *config)
                      (config->fabric == FABRIC_OFI ? OFI_CALLERS : 0);
     /* An operator's session may be local, while greetings fill its room at the port. */
     uint64_t operators = CLIENT_MAX_SURPLUS + NATIVE_MIN_GREETING + 2 * OPERATOR_SESSIONS;
-    return OWN_DESCRIPTORS + peers + operators + HTTP_MAX_CONNECTIONS + HTTP_MAX_CLOSING;
+    uint64_t per_http_caller = config->tls.cert[0] != '\0' ? RELAY_DESCRIPTORS : 1;
+    uint64_t http = per_http_caller * HTTP_MAX_CONNECTIONS + HTTP_MAX_CLOSING;
+    return OWN_DESCRIPTORS + peers + operators + http;
 }
 
 static uint64_t left_of(uint64_t whole, uint64_t taken)

@@ -128,6 +128,11 @@ bool socket_has_input(const struct net_socket *socket)
     return socket->tls != NULL && tls_has_input(socket->tls);
 }
 
+bool socket_holds_bytes(const struct net_socket *socket)
+{
+    return socket->tls != NULL && tls_holds_bytes(socket->tls);
+}
+
 bool socket_discard_input(struct net_socket *socket)
 {
     char unread[64 * KIB];

@@ -62,6 +62,9 @@ ssize_t socket_read(struct net_socket *socket, void *bytes, size_t capacity,
 /* Whether a read would give something that the kernel no longer has, and so does not report. */
 bool socket_has_input(const struct net_socket *socket);
 
+/* Whether any bytes have left the kernel that no read has given, be it only part of a record. */
+bool socket_holds_bytes(const struct net_socket *socket);
+
 /* Throws away some of what has come. False once it has ended or broken. */
 bool socket_discard_input(struct net_socket *socket);
 

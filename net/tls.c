@@ -311,6 +311,11 @@ bool tls_has_input(const struct tls *tls)
     return tls->is_open && (tls->end != 0 || holds_bytes(tls));
 }
 
+bool tls_holds_bytes(const struct tls *tls)
+{
+    return SSL_has_pending(tls->ssl) == 1;
+}
+
 /* The next record's bytes, which are copied only if they lie in several parts. */
 static struct iovec gather(const struct iovec *parts, size_t count, size_t skip,
                            uint8_t joined[TLS_RECORD_BYTES])

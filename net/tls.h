@@ -49,6 +49,7 @@ struct ssl_st *tls_session(const struct net_socket *socket);
 ssize_t tls_read(struct tls *tls, void *bytes, size_t capacity, enum socket_read_mode mode);
 ssize_t tls_write(struct tls *tls, const struct iovec *parts, size_t count);
 bool tls_has_input(const struct tls *tls);
+bool tls_holds_bytes(const struct tls *tls);
 void tls_end_output(struct tls *tls);
 void tls_free(struct tls *tls);
 

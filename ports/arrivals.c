@@ -52,7 +52,7 @@ void arrivals_stop(struct arrivals *arrivals)
 
 struct known_commit arrivals_date(const struct arrivals *arrivals, struct backlog_mark *mark)
 {
-    if (mark->unsure_round + 1 < arrivals->round)
+    if (!mark->is_held && mark->unsure_round + 1 < arrivals->round)
         mark->empty_at = arrivals->before_last_round;
     mark->unsure_round = arrivals->round;
     return mark->empty_at;

@@ -4,7 +4,8 @@
  * by then proves nothing. What counts is what it knew before it last found that socket empty.
  *
  * That costs no system call: a socket that is watched, and that a round of the loop does not
- * report, was empty in that round.
+ * report, was empty in that round. But while TLS holds bytes that it has taken from the kernel,
+ * even part of a record, the socket does not count as empty.
  */
 #ifndef BATON_PORTS_ARRIVALS_H
 #define BATON_PORTS_ARRIVALS_H
@@ -17,6 +18,7 @@
 struct backlog_mark {
     struct known_commit empty_at;
     uint64_t unsure_round; /* the latest in which it was reported, or not watched */
+    bool is_held;
 };
 
 struct arrivals {
@@ -49,10 +51,17 @@ static inline void arrivals_hurry(struct arrivals *arrivals)
 /* The loop has reported the socket. Gives what had committed before its oldest byte arrived. */
 struct known_commit arrivals_date(const struct arrivals *arrivals, struct backlog_mark *mark);
 
-/* A read in this round has emptied the socket. */
+/* After each read, peek or handshake. */
+static inline void arrivals_note_held(struct backlog_mark *mark, const struct net_socket *socket)
+{
+    mark->is_held = socket_holds_bytes(socket);
+}
+
+/* A read in this round has emptied the kernel's socket. */
 static inline void arrivals_drained(const struct arrivals *arrivals, struct backlog_mark *mark)
 {
-    mark->empty_at = arrivals->before_round;
+    if (!mark->is_held)
+        mark->empty_at = arrivals->before_round;
 }
 
 /* The socket is watched from the next round on. */

@@ -8,7 +8,7 @@
 
 #include "common/base/invariant.h"
 #include "common/base/log.h"
-#include "common/base/text.h"
+#include "ports/tls_accept.h"
 
 /* A client whose host has vanished is dropped after about a minute and a half. */
 static const struct socket_tuning tuning = {
@@ -18,30 +18,16 @@ static const struct socket_tuning tuning = {
     .unsent_bytes = 128 * 1024,
 };
 
-/* Redis's own words, by which its clients know to try again. */
-#define SURPLUS_ERROR "ERR max number of clients reached"
-
 struct pending_client {
     struct client_listener *clients;
     struct net_connection *connection;
     struct applicant applicant;
+    struct tls_acceptance tls;
     uint64_t id;
     struct backlog_mark backlog;
     size_t seen_bytes; /* which were too few to tell its protocol by */
     LIST_ENTRY(pending_client) siblings;
 };
-
-struct refusal {
-    char line[256];
-};
-
-static struct refusal log_refusal(const struct caller *caller, const char *error)
-{
-    log_nuisance("refused %s: %s", caller_text(caller).text, error);
-    struct refusal refusal = {""};
-    text_append(refusal.line, sizeof refusal.line, "-%s\r\n", error);
-    return refusal;
-}
 
 static void forget(struct pending_client *client)
 {
@@ -52,6 +38,7 @@ static void forget(struct pending_client *client)
 
 static void drop(struct pending_client *client)
 {
+    tls_accept_withdraw(&client->tls);
     net_close(client->connection);
     forget(client);
 }
@@ -61,35 +48,32 @@ static bool is_surplus(const struct pending_client *client)
     return client->connection->quota == &client->clients->surplus;
 }
 
-static void tell_refusal(struct pending_client *client, const char *error)
-{
-    struct refusal refusal = log_refusal(&client->applicant.caller, error);
-    (void)socket_write(&client->connection->socket,
-                       &(struct iovec){refusal.line, strlen(refusal.line)}, 1);
-}
-
 static void turn_away(struct pending_client *client)
 {
+    static const char line[] = "-" CLIENT_SURPLUS_ERROR "\r\n";
+    struct net_socket *socket = &client->connection->socket;
+    log_nuisance("refused %s: " CLIENT_SURPLUS_ERROR, caller_text(&client->applicant.caller).text);
     /* Closing on unread input would reset the connection, and might take the reply with it. */
-    (void)socket_discard_input(&client->connection->socket);
-    tell_refusal(client, SURPLUS_ERROR);
-    socket_end_output(&client->connection->socket);
+    (void)socket_discard_input(socket);
+    (void)socket_write(socket, &(struct iovec){(void *)line, strlen(line)}, 1);
+    socket_end_output(socket);
     drop(client);
 }
 
 /* NULL if that depends on bytes that may yet come. */
-static const struct port *port_for(const struct port *const *ports, const char *bytes,
+static const struct port *port_for(const struct pending_client *client, const char *bytes,
                                    size_t length, bool ended)
 {
-    for (;; ports++) {
+    for (const struct port *const *ports = client->clients->ports;; ports++) {
         const struct port *port = *ports;
         size_t needed = strlen(port->opening);
-        if (memcmp(bytes, port->opening, min_u64(length, needed)) != 0)
+        if ((client->connection->socket.tls != NULL && !port->takes_tls) ||
+            memcmp(bytes, port->opening, min_u64(length, needed)) != 0)
             continue;
-        if (length < needed && !ended)
-            return NULL;
         if (length >= needed)
             return port;
+        if (!ended)
+            return NULL;
     }
 }
 
@@ -108,21 +92,79 @@ static void hand_over(struct pending_client *client, const struct port *port)
     port->adopt(&newcomer);
 }
 
-static void read_opening(struct pending_client *client)
+static void on_readable(void *owner, int events);
+
+static void on_broken(void *owner, int cause)
 {
+    (void)cause;
+    struct pending_client *client = owner;
+    if (is_surplus(client))
+        turn_away(client);
+    else
+        drop(client);
+}
+
+static const struct net_handlers handlers = {.ready = on_readable, .broken = on_broken};
+
+static void await_input(struct pending_client *client)
+{
+    arrivals_watch(&client->clients->arrivals, &client->backlog);
+    net_watch(client->connection, UV_READABLE);
+}
+
+/* Commands can come with the handshake's last bytes, so they keep the date of its first. */
+static void on_handshake(void *owner, bool is_open)
+{
+    struct pending_client *client = owner;
+    if (!is_open) {
+        drop(client);
+        return;
+    }
+    net_hand_over(client->connection, &handlers, client);
+    arrivals_note_held(&client->backlog, &client->connection->socket);
+    await_input(client);
+    const struct port *port = port_for(client, "", 0, false);
+    if (port != NULL)
+        hand_over(client, port);
+}
+
+static void start_tls(struct pending_client *client)
+{
+    if (!tls_accept_is_on()) {
+        log_nuisance("refused %s: it speaks TLS, and tls_cert is not set",
+                     caller_text(&client->applicant.caller).text);
+        drop(client);
+        return;
+    }
+    client->tls = (struct tls_acceptance){.connection = client->connection,
+                                          .caller = &client->applicant.caller,
+                                          .ended = on_handshake,
+                                          .owner = client};
+    tls_accept(&client->tls);
+}
+
+static void on_readable(void *owner, int events)
+{
+    (void)events;
+    struct pending_client *client = owner;
     struct net_socket *socket = &client->connection->socket;
     /* Once bytes have been left in it, a socket that is not reported is not empty. */
     if (client->seen_bytes == 0)
         arrivals_date(&client->clients->arrivals, &client->backlog);
     char bytes[PORT_MAX_OPENING_BYTES + 1];
     ssize_t length = socket_read(socket, bytes, sizeof bytes, SOCKET_PEEK);
+    arrivals_note_held(&client->backlog, socket);
     if (length < 0)
         drop(client);
     if (length <= 0)
         return;
-    /* Readable with no more bytes than before: the client has finished sending. */
-    bool ended = (size_t)length == client->seen_bytes;
-    const struct port *port = port_for(client->clients->ports, bytes, (size_t)length, ended);
+    if (socket->tls == NULL && bytes[0] == TLS_FIRST_BYTE) {
+        start_tls(client);
+        return;
+    }
+    /* A peek sees only TLS's first record. Else, with no more bytes than before, it has ended. */
+    bool ended = socket->tls != NULL || (size_t)length == client->seen_bytes;
+    const struct port *port = port_for(client, bytes, (size_t)length, ended);
     if (port != NULL) {
         hand_over(client, port);
         return;
@@ -131,48 +173,16 @@ static void read_opening(struct pending_client *client)
     socket_await_bytes(socket, client->seen_bytes + 1);
 }
 
-static void on_readable(void *owner, int events)
-{
-    (void)events;
-    struct pending_client *client = owner;
-    if (client->applicant.objection == NULL)
-        read_opening(client);
-    else if (!socket_discard_input(&client->connection->socket))
-        drop(client);
-}
-
-static void on_broken(void *owner, int cause)
-{
-    (void)cause;
-    struct pending_client *client = owner;
-    if (is_surplus(client) && client->applicant.objection == NULL)
-        turn_away(client);
-    else
-        drop(client);
-}
-
-static void await_input(struct pending_client *client)
-{
-    arrivals_watch(&client->clients->arrivals, &client->backlog);
-    net_watch(client->connection, UV_READABLE);
-}
-
 static void on_looked_up(void *context)
 {
     struct pending_client *client = context;
-    const struct applicant *applicant = &client->applicant;
-    if (applicant->objection != NULL) {
-        tell_refusal(client, applicant->objection);
-        net_linger(client->connection);
-    } else if (!applicant->stranger && !is_surplus(client)) {
+    if (client->applicant.caller.privileged && !is_surplus(client))
         net_trust(client->connection);
-    }
     await_input(client);
 }
 
 static void add_client(struct client_listener *clients, int fd, const struct applicant *applicant)
 {
-    static const struct net_handlers handlers = {.ready = on_readable, .broken = on_broken};
     struct pending_client *client = malloc(sizeof *client);
     if (client == NULL) {
         close(fd);
@@ -193,7 +203,7 @@ static void add_client(struct client_listener *clients, int fd, const struct app
     LIST_INSERT_HEAD(&clients->pending, client, siblings);
     socket_tune(&client->connection->socket, &tuning);
     if (net_quota_make_room(&clients->quota)) {
-        net_quota_add(&clients->quota, client->connection, applicant->stranger);
+        net_quota_add(&clients->quota, client->connection, !applicant->caller.privileged);
     } else {
         (void)net_quota_make_room(&clients->surplus); /* all there make way */
         net_quota_add(&clients->surplus, client->connection, true);
@@ -209,12 +219,7 @@ static void on_accepted(void *context, int fd, const struct sockaddr *from)
     struct client_listener *clients = context;
     arrivals_date(&clients->arrivals, &clients->arrivals.listener_mark);
     struct applicant applicant = admission_judge(&clients->admission, fd, from);
-    if (applicant.objection == NULL) {
-        add_client(clients, fd, &applicant);
-        return;
-    }
-    struct refusal refusal = log_refusal(&applicant.caller, applicant.objection);
-    listener_refuse(fd, refusal.line);
+    add_client(clients, fd, &applicant);
 }
 
 int client_listener_bind(struct client_listener *clients, const struct place *place,
@@ -246,7 +251,7 @@ int client_listener_start(struct client_listener *clients, struct port_host host
     host.arrivals = &clients->arrivals;
     for (clients->ports = ports; *ports != NULL; ports++) {
         assert(strlen((*ports)->opening) <= PORT_MAX_OPENING_BYTES);
-        assert(ports[1] != NULL || (*ports)->opening[0] == '\0');
+        assert(ports[1] != NULL || ((*ports)->opening[0] == '\0' && (*ports)->takes_tls));
         (*ports)->open(&host);
     }
     return 0;

@@ -1,6 +1,6 @@
 /*
  * The client port's one listener. It admits a caller, tells from its first bytes which protocol it
- * speaks, and hands the connection to that port.
+ * speaks, and hands the connection to that port. If those bytes begin TLS, that comes first.
  */
 #ifndef BATON_PORTS_LISTENER_H
 #define BATON_PORTS_LISTENER_H
@@ -14,6 +14,9 @@
 
 /* libbaton sends its opening as soon as it has connected. */
 #define CLIENT_SURPLUS_MS 200
+
+/* Redis's own words, by which its clients know to try again. */
+#define CLIENT_SURPLUS_ERROR "ERR max number of clients reached"
 
 struct client_listener {
     struct listener listener;

@@ -37,6 +37,7 @@ struct newcomer {
 struct port {
     const char *opening; /* what its clients begin with. "" stands for anything */
     bool has_own_quota;  /* so it is given its clients even if the listener's is full */
+    bool takes_tls;      /* it may also be spoken inside TLS, with tls_cert */
 
     void (*open)(const struct port_host *host);
     void (*adopt)(const struct newcomer *newcomer); /* takes the connection over */

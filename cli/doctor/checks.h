@@ -53,6 +53,7 @@ struct doctor {
     size_t local_count;
 };
 
+void check_certificates(const struct doctor *doctor);
 void check_devices(const struct doctor *doctor);
 void check_memlock(const struct doctor *doctor);
 void check_limits(const struct doctor *doctor);

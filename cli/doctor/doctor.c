@@ -154,8 +154,8 @@ static void catch_signals(void)
 }
 
 static void (*const checks[])(const struct doctor *) = {
-    check_secret, check_devices, check_memlock, check_limits, check_runtime,
-    check_data,   check_ports,   check_reach,   check_revoke,
+    check_secret,  check_certificates, check_devices, check_memlock, check_limits,
+    check_runtime, check_data,         check_ports,   check_reach,   check_revoke,
 };
 
 /* A signal takes effect between checks, so that each removes its scratch files. */

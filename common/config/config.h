@@ -95,6 +95,13 @@ struct config_http {
     struct subnet allowed[16];
 };
 
+/* Absolute paths, each empty when unset. Only batond reads the files. */
+struct config_tls {
+    char cert[PATH_MAX];
+    char key[PATH_MAX];
+    char ca[PATH_MAX];
+};
+
 struct config {
     char path[PATH_MAX];
     bool of_service; /* the file that the systemd service runs on */
@@ -120,6 +127,7 @@ struct config {
     char listen[64];     /* a numeric address; empty when unset */
     bool listens_on_all; /* that is 0.0.0.0 or :: */
     bool allow_faults;
+    struct config_tls tls;
     struct config_http http;
     struct config_verbs verbs;
     struct config_ofi ofi;

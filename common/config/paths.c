@@ -198,8 +198,24 @@ static int set_default_data_dir(struct config *config, bool service, struct erro
     return 0;
 }
 
+static int check_tls_files(const struct config_tls *tls, struct error *error)
+{
+    if (tls->cert[0] != '\0' && tls->key[0] == '\0')
+        return error_set(error, "tls_cert needs tls_key: set it too, to the same file if that "
+                                "holds both");
+    if (tls->cert[0] == '\0' && tls->key[0] != '\0')
+        return error_set(error, "tls_key needs tls_cert: set it too, to the same file if that "
+                                "holds both");
+    if (tls->cert[0] == '\0' && tls->ca[0] != '\0')
+        return error_set(error, "tls_ca needs tls_cert and tls_key, since clients show their "
+                                "certificates only over TLS: set those too");
+    return 0;
+}
+
 int config_paths_set_defaults(struct config *config, bool group_chosen, struct error *error)
 {
+    if (check_tls_files(&config->tls, error) < 0)
+        return -1;
     bool service = belongs_to_service(config);
     config->of_service = service;
     if (service && !group_chosen)

@@ -7,19 +7,16 @@
 
 #include "common/base/log.h"
 #include "common/config/address.h"
+#include "ports/http/login.h"
 #include "ports/http/metrics.h"
-
-/* For a connection's whole life, which is one request: a trickle of bytes does not extend it. */
-#define LIFE_SECONDS 5U
 
 /* Holds a request's line and headers, and the reply's headers. */
 #define CONNECTION_BYTES ((size_t)16 * KIB)
 
-static const char refusal[] = "HTTP/1.1 403 Forbidden\r\n"
-                              "Content-Type: text/plain\r\n"
-                              "Connection: close\r\n"
-                              "\r\n"
-                              "this address is not a member's, and http_allow does not list it\n";
+#define REFUSAL(status, text) \
+    "HTTP/1.1 " status "\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n" text "\n"
+
+#define CHALLENGE "Basic realm=\"baton\""
 
 struct answer {
     unsigned status;
@@ -80,10 +77,29 @@ static enum MHD_Result send_answer(struct MHD_Connection *connection, const stru
     bool whole = add_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, answer->type) &&
                  add_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store") &&
                  add_header(response, MHD_HTTP_HEADER_ALLOW, allowed_methods) &&
-                 add_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
+                 add_header(response, MHD_HTTP_HEADER_CONNECTION, "close") &&
+                 (answer->status != MHD_HTTP_UNAUTHORIZED ||
+                  add_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, CHALLENGE));
     enum MHD_Result result =
         whole ? MHD_queue_response(connection, answer->status, response) : MHD_NO;
     MHD_destroy_response(response);
+    return result;
+}
+
+static enum MHD_Result answer_request(const struct http *http, struct MHD_Connection *connection,
+                                      const char *method, const char *path,
+                                      struct http_verdict verdict)
+{
+    struct answer answer = {.type = "text/plain; charset=utf-8"};
+    FILE *body = open_memstream(&answer.body, &answer.length);
+    if (body == NULL)
+        return MHD_NO;
+    answer.status = verdict.status != 0 ? say(body, verdict.status, verdict.text)
+                                        : route(&http->host, method, path, body, &answer.type);
+    bool failed = ferror(body) != 0;
+    failed |= fclose(body) != 0;
+    enum MHD_Result result = failed ? MHD_NO : send_answer(connection, &answer);
+    free(answer.body);
     return result;
 }
 
@@ -98,88 +114,52 @@ on_request(void *context, struct MHD_Connection *connection, const char *path, c
     (void)upload;
     (void)upload_length;
     (void)request;
-    struct answer answer = {.type = "text/plain; charset=utf-8"};
-    FILE *body = open_memstream(&answer.body, &answer.length);
-    if (body == NULL)
+    struct http *http = context;
+    struct http_caller *caller = callers_find(&http->callers, connection);
+    if (caller == NULL)
         return MHD_NO;
-    answer.status = route(context, method, path, body, &answer.type);
-    bool failed = ferror(body) != 0;
-    failed |= fclose(body) != 0;
-    enum MHD_Result result = failed ? MHD_NO : send_answer(connection, &answer);
-    free(answer.body);
-    return result;
+    struct http_verdict verdict =
+        http_log_in(caller, MHD_lookup_connection_value(connection, MHD_HEADER_KIND,
+                                                        MHD_HTTP_HEADER_AUTHORIZATION));
+    if (verdict.pause_ms == 0)
+        return answer_request(http, connection, method, path, verdict);
+    caller_pause(caller, verdict.pause_ms);
+    return MHD_YES;
 }
 
-/* The library owns the descriptor. It sees the end of the stream, and closes it. */
-static void hang_up(struct http_caller *caller)
-{
-    (void)shutdown(caller->fd, SHUT_RDWR);
-    caller->connection = NULL;
-}
-
-/* The oldest makes way, so that idle connections never keep out a health check. */
-static struct http_caller *make_room(struct http *http)
-{
-    struct http_caller *oldest = &http->callers[0];
-    for (size_t i = 0; i < HTTP_MAX_CONNECTIONS; i++) {
-        struct http_caller *caller = &http->callers[i];
-        if (caller->connection == NULL)
-            return caller;
-        if (caller->number < oldest->number)
-            oldest = caller;
-    }
-    hang_up(oldest);
-    return oldest;
-}
-
-static void on_connection(void *context, struct MHD_Connection *connection, void **place,
+static void on_connection(void *callers, struct MHD_Connection *connection, void **place,
                           enum MHD_ConnectionNotificationCode event)
 {
-    struct http *http = context;
-    struct http_caller *caller = *place;
-    if (event == MHD_CONNECTION_NOTIFY_STARTED) {
-        *place = caller = make_room(http);
-        *caller = (struct http_caller){
-            .connection = connection,
-            .fd =
-                MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
-            .number = http->arrivals++,
-            .deadline_ms = uv_now(http->host.loop) + LIFE_SECONDS * SECOND / MILLISECOND,
-        };
-    } else if (caller != NULL && caller->connection == connection) {
-        caller->connection = NULL;
-    }
-}
-
-/* Gives the time until the next deadline. */
-static uint64_t hang_up_on_the_late(struct http *http)
-{
-    uint64_t now_ms = uv_now(http->host.loop);
-    uint64_t wait_ms = UINT64_MAX;
-    for (size_t i = 0; i < HTTP_MAX_CONNECTIONS; i++) {
-        struct http_caller *caller = &http->callers[i];
-        if (caller->connection != NULL && caller->deadline_ms <= now_ms)
-            hang_up(caller);
-        if (caller->connection != NULL)
-            wait_ms = min_u64(wait_ms, caller->deadline_ms - now_ms);
-    }
-    return wait_ms;
+    (void)place;
+    if (event == MHD_CONNECTION_NOTIFY_STARTED)
+        callers_note_start(callers, connection);
+    else
+        callers_note_end(callers, connection);
 }
 
 static void on_timer(uv_timer_t *timer);
 
 static void serve(struct http *http)
 {
-    (void)MHD_run(http->library);
-    uint64_t wait_ms = hang_up_on_the_late(http);
+    http->is_wanted = false;
+    (void)MHD_run(http->callers.library);
+    uint64_t wait_ms = callers_tick(&http->callers);
     MHD_UNSIGNED_LONG_LONG library_ms;
-    if (MHD_get_timeout(http->library, &library_ms) == MHD_YES)
+    if (MHD_get_timeout(http->callers.library, &library_ms) == MHD_YES)
         wait_ms = min_u64(wait_ms, library_ms);
     /* A timer of zero, set from its own callback, would keep libuv from its other sockets. */
-    if (wait_ms != UINT64_MAX)
-        uv_timer_start(&http->timer, on_timer, max_u64(wait_ms, 1), 0);
+    if (wait_ms != UINT64_MAX || http->is_wanted)
+        uv_timer_start(&http->timer, on_timer, http->is_wanted ? 1 : max_u64(wait_ms, 1), 0);
     else
         uv_timer_stop(&http->timer);
+}
+
+static void wake(void *context)
+{
+    struct http *http = context;
+    if (!http->is_wanted)
+        uv_timer_start(&http->timer, on_timer, 0, 0);
+    http->is_wanted = true;
 }
 
 static void on_timer(uv_timer_t *timer)
@@ -204,33 +184,43 @@ static bool is_allowed(const struct port_host *host, const struct sockaddr *from
     return directory_admits(host->directory, from);
 }
 
-/* No byte of a caller that is refused reaches the parser. */
+static void refuse(int fd, const struct sockaddr *from, const char *why, const char *reply)
+{
+    char address[ADDRESS_TEXT_BYTES];
+    address_format(from, address, sizeof address);
+    log_nuisance("refused the HTTP client at %s: %s", address, why);
+    listener_refuse(fd, reply);
+}
+
+/* No byte of a caller that has no way to get in reaches a parser. */
 static void on_accepted(void *context, int fd, const struct sockaddr *from)
 {
     struct http *http = context;
-    if (!is_allowed(&http->host, from)) {
-        char address[ADDRESS_TEXT_BYTES];
-        address_format(from, address, sizeof address);
-        log_nuisance("refused the HTTP client at %s: http_allow does not list it", address);
-        listener_refuse(fd, refusal);
-        return;
-    }
-    (void)MHD_add_connection(http->library, fd, from, socket_address_length(from));
-    serve(http);
+    bool is_listed = is_allowed(&http->host, from);
+    if (!is_listed && gate_figures().users == 0)
+        refuse(fd, from, "http_allow does not list it",
+               REFUSAL("403 Forbidden",
+                       "this address is not a member's, and http_allow does not list it"));
+    else if (!callers_add(&http->callers, fd, from, is_listed ? HTTP_LISTED : HTTP_STRANGER))
+        refuse(fd, from, "the port is full",
+               REFUSAL("503 Service Unavailable", "too many clients"));
+    else
+        serve(http);
 }
 
 static int start_library(struct http *http, struct error *error)
 {
     /* Its own limits are a second line, and leave room for those that are being hung up on. */
-    http->library = MHD_start_daemon(
-        MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, on_request, &http->host,
-        MHD_OPTION_NOTIFY_CONNECTION, on_connection, http, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
-        CONNECTION_BYTES, MHD_OPTION_CONNECTION_LIMIT,
+    struct MHD_Daemon *library = MHD_start_daemon(
+        MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL,
+        on_request, http, MHD_OPTION_NOTIFY_CONNECTION, on_connection, &http->callers,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES, MHD_OPTION_CONNECTION_LIMIT,
         (unsigned)(HTTP_MAX_CONNECTIONS + HTTP_MAX_CLOSING), MHD_OPTION_CONNECTION_TIMEOUT,
-        2 * LIFE_SECONDS, MHD_OPTION_END);
-    if (http->library == NULL)
+        2 * HTTP_LIFE_SECONDS, MHD_OPTION_END);
+    if (library == NULL)
         return error_system(error, "cannot start the HTTP server");
-    int fd = MHD_get_daemon_info(http->library, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    http->callers.library = library;
+    int fd = MHD_get_daemon_info(library, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
     int result = uv_poll_init(http->host.loop, &http->poll, fd);
     if (result != 0)
         return error_set(error, "cannot start the HTTP server: %s", uv_strerror(result));
@@ -250,7 +240,8 @@ static int bind_port(const struct place *place, struct error *error)
 
 int http_open(struct http *http, const struct port_host *host, struct error *error)
 {
-    *http = (struct http){.host = *host};
+    *http = (struct http){.host = *host,
+                          .callers = {.loop = host->loop, .wake = wake, .context = http}};
     if (host->place->config.http.listen == HTTP_LISTEN_NONE)
         return 0;
     int fd = bind_port(host->place, error);
@@ -265,12 +256,14 @@ int http_open(struct http *http, const struct port_host *host, struct error *err
 
 void http_close(struct http *http)
 {
-    if (http->library == NULL)
+    if (http->callers.library == NULL)
         return;
     listener_stop(&http->listener);
     close(http->listener.fd);
+    callers_hang_up(&http->callers);
+    (void)MHD_run(http->callers.library); /* it must not be stopped with any in their pause */
     uv_close((uv_handle_t *)&http->poll, NULL);
     uv_close((uv_handle_t *)&http->timer, NULL);
-    MHD_stop_daemon(http->library);
-    http->library = NULL;
+    MHD_stop_daemon(http->callers.library);
+    http->callers.library = NULL;
 }

@@ -3,23 +3,16 @@
 #define BATON_PORTS_HTTP_HTTP_H
 
 #include "net/listener.h"
+#include "ports/http/callers.h"
 #include "ports/port.h"
-
-struct http_caller {
-    struct MHD_Connection *connection; /* NULL in a free place */
-    int fd;
-    uint64_t number; /* in order of arrival */
-    uint64_t deadline_ms;
-};
 
 struct http {
     struct port_host host;
-    struct MHD_Daemon *library; /* NULL while the port is closed */
+    struct http_callers callers; /* with no library while the port is closed */
     struct listener listener;
     uv_poll_t poll;
     uv_timer_t timer;
-    uint64_t arrivals;
-    struct http_caller callers[HTTP_MAX_CONNECTIONS];
+    bool is_wanted; /* the library has work that its descriptor may not show */
 };
 
 /* Opens the port, unless the hosts file says not to. `http` must outlast the loop. */

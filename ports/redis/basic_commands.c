@@ -2,12 +2,14 @@
 #include "common/base/text.h"
 #include "ports/redis/budget.h"
 #include "ports/redis/commands.h"
+#include "ports/redis/login.h"
 #include "ports/redis/role.h"
 
 /* Clients choose their commands by this. */
 #define REDIS_VERSION "7.0.0"
 
-#define WRONG_PASSWORD_ERROR "WRONGPASS invalid username-password pair or user is disabled."
+/* Whom a password without a name is for. A local admin that has not logged in goes by it too. */
+#define DEFAULT_USER "default"
 
 static bool say_ok(struct connection *connection)
 {
@@ -15,19 +17,22 @@ static bool say_ok(struct connection *connection)
     return true;
 }
 
-static bool log_in(struct connection *connection, const struct word *user, struct word password)
-{
-    (void)connection, (void)user, (void)password;
-    return false;
-}
-
 static bool run_auth(struct connection *connection, const struct words *words)
 {
     if (words->count > 3)
         return command_refuse(connection, SYNTAX_ERROR);
-    if (!log_in(connection, words->count == 3 ? &words->at[1] : NULL, words->at[words->count - 1]))
-        return command_refuse(connection, WRONG_PASSWORD_ERROR);
-    return say_ok(connection);
+    struct word name = {(const uint8_t *)DEFAULT_USER, strlen(DEFAULT_USER)};
+    enum login_step step = login_by_password(connection, words->count == 3 ? words->at[1] : name,
+                                             words->at[words->count - 1]);
+    return step == LOGIN_PASSED ? say_ok(connection) : step == LOGIN_REFUSED;
+}
+
+static bool run_acl_whoami(struct connection *connection, const struct words *words)
+{
+    (void)words;
+    const struct caller *caller = &connection->caller;
+    resp_text(&connection->out, caller->login.user != 0 ? caller->name : DEFAULT_USER);
+    return true;
 }
 
 static const char *set_name(struct connection *connection, struct word name)
@@ -75,11 +80,13 @@ static bool run_hello(struct connection *connection, const struct words *words)
                                   WORD_SHOWN(*option));
         *(is_login ? &login : &name) = option + 1;
     }
-    if (login != NULL && !log_in(connection, &login[0], login[1]))
-        return command_refuse(connection, WRONG_PASSWORD_ERROR);
+    enum login_step step = login != NULL ? login_by_password(connection, login[0], login[1])
+                                         : login_by_certificate(connection);
+    if (step != LOGIN_PASSED)
+        return step == LOGIN_REFUSED;
     if (connection->net->stranger)
         return command_refuse(connection, "NOAUTH Authentication required: send AUTH first, or use "
-                                          "HELLO <proto> AUTH default <secret>");
+                                          "HELLO <proto> AUTH <user> <password>");
     const char *error = name != NULL ? set_name(connection, *name) : NULL;
     if (error != NULL)
         return command_refuse(connection, "%s", error);
@@ -251,19 +258,20 @@ static bool run_role(struct connection *connection, const struct words *words)
 }
 
 const struct command basic_commands[] = {
-    {"ping", NULL, -1, WHILE_LISTENING, run_ping},
-    {"echo", NULL, 2, 0, run_echo},
-    {"auth", NULL, -2, BEFORE_AUTH, run_auth},
-    {"hello", NULL, -1, BEFORE_AUTH, run_hello},
-    {"quit", NULL, -1, BEFORE_AUTH | NOT_QUEUED | WHILE_LISTENING, run_quit},
-    {"select", NULL, 2, 0, run_select},
-    {"client", "id", 2, 0, run_client_id},
-    {"client", "getname", 2, 0, run_client_getname},
-    {"client", "setname", 3, 0, run_client_setname},
-    {"client", "setinfo", 4, 0, run_client_setinfo},
-    {"command", "docs", -2, 0, run_command_docs},
-    {"config", "get", -3, 0, run_config_get},
-    {"info", NULL, -1, 0, run_info},
-    {"role", NULL, 1, 0, run_role},
+    {"ping", NULL, -1, REQUEST_STATUS, WHILE_LISTENING, run_ping},
+    {"echo", NULL, 2, REQUEST_STATUS, 0, run_echo},
+    {"auth", NULL, -2, REQUEST_STATUS, BEFORE_AUTH | NOT_IN_MULTI, run_auth},
+    {"hello", NULL, -1, REQUEST_STATUS, BEFORE_AUTH | NOT_IN_MULTI, run_hello},
+    {"acl", "whoami", 2, REQUEST_STATUS, 0, run_acl_whoami},
+    {"quit", NULL, -1, REQUEST_STATUS, BEFORE_AUTH | NOT_QUEUED | WHILE_LISTENING, run_quit},
+    {"select", NULL, 2, REQUEST_STATUS, 0, run_select},
+    {"client", "id", 2, REQUEST_STATUS, 0, run_client_id},
+    {"client", "getname", 2, REQUEST_STATUS, 0, run_client_getname},
+    {"client", "setname", 3, REQUEST_STATUS, 0, run_client_setname},
+    {"client", "setinfo", 4, REQUEST_STATUS, 0, run_client_setinfo},
+    {"command", "docs", -2, REQUEST_STATUS, 0, run_command_docs},
+    {"config", "get", -3, REQUEST_STATUS, 0, run_config_get},
+    {"info", NULL, -1, REQUEST_STATUS, 0, run_info},
+    {"role", NULL, 1, REQUEST_STATUS, 0, run_role},
     {0},
 };

@@ -1,6 +1,8 @@
 #include "ports/redis/commands.h"
 
 #include "common/base/log.h"
+#include "common/base/text.h"
+#include "ports/redis/login.h"
 #include "ports/redis/transaction.h"
 
 /* Appends come first, so that they are found soonest. */
@@ -50,6 +52,39 @@ static bool fits_arity(const struct command *command, size_t count)
     return command->arity > 0 ? count == (size_t)command->arity : count >= (size_t)-command->arity;
 }
 
+struct command_name {
+    char text[64];
+};
+
+static struct command_name name_of(const struct command *command)
+{
+    struct command_name name = {""};
+    text_append(name.text, sizeof name.text, "%s", command->name);
+    if (command->subcommand != NULL)
+        text_append(name.text, sizeof name.text, "|%s", command->subcommand);
+    return name;
+}
+
+/* A stranger may send only what leads to a login, and any user could. */
+static bool may_run(const struct connection *connection, const struct command *command)
+{
+    if (!connection->net->stranger)
+        return login_allows(connection, command->request);
+    return (command->when & BEFORE_AUTH) != 0 &&
+           access_needed(&(struct request){.kind = (uint8_t)command->request}) == USER_READ;
+}
+
+static bool deny(struct connection *connection, const struct command *command)
+{
+    if (connection->net->stranger) {
+        log_nuisance("refused %s: it has not logged in", caller_text(&connection->caller).text);
+        return command_refuse(connection, "NOAUTH Authentication required.");
+    }
+    char deed[96] = "";
+    text_append(deed, sizeof deed, "run the '%s' command", name_of(command).text);
+    return login_deny(connection, command->request, deed);
+}
+
 bool commands_run(struct connection *connection, const struct words *words)
 {
     const char *family = NULL;
@@ -57,11 +92,14 @@ bool commands_run(struct connection *connection, const struct words *words)
     if (command == NULL)
         return refuse_unknown(connection, words, family);
     if (!fits_arity(command, words->count))
-        return command_refuse(connection, "ERR wrong number of arguments for '%s%s%s' command",
-                              command->name, command->subcommand != NULL ? "|" : "",
-                              command->subcommand != NULL ? command->subcommand : "");
-    if (connection->net->stranger && (command->when & BEFORE_AUTH) == 0)
-        return command_refuse(connection, "NOAUTH Authentication required.");
+        return command_refuse(connection, "ERR wrong number of arguments for '%s' command",
+                              name_of(command).text);
+    enum login_step step =
+        (command->when & BEFORE_AUTH) == 0 ? login_by_certificate(connection) : LOGIN_PASSED;
+    if (step != LOGIN_PASSED)
+        return step == LOGIN_REFUSED;
+    if (!may_run(connection, command))
+        return deny(connection, command);
     bool is_in_multi = connection->transaction.stage == TRANSACTION_OPEN;
     if (is_in_multi && (command->when & NOT_IN_MULTI) != 0)
         return command_refuse(connection, "ERR '%s' is not allowed inside a transaction",

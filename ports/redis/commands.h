@@ -17,6 +17,8 @@ struct command {
     const char *name;
     const char *subcommand; /* or NULL */
     int arity;              /* counts every word; negative for "at least" */
+    enum request_kind
+        request; /* that it stands for, which says who may run it. Without, none may */
     unsigned when;
     /* False if it has to wait, and has done nothing. */
     bool (*run)(struct connection *connection, const struct words *words);

@@ -103,6 +103,7 @@ void connection_close(struct connection *connection)
     if (connection->stage == CONNECTION_CLOSED)
         return;
     connection->stage = CONNECTION_CLOSED;
+    gate_log_out(&connection->login);
     TAILQ_REMOVE(&connections.all, connection, siblings);
     if (connection->ready)
         TAILQ_REMOVE(&connections.ready, connection, ready_siblings);
@@ -215,6 +216,10 @@ void task_tick(struct connection *connection)
         return;
     if (connection->awaits == AWAITS_NEW_ENTRY) {
         resp_null_array(&connection->out);
+        task_end(connection);
+    } else if (connection->awaits == AWAITS_PAUSE) {
+        if (connection->task.held_error != NULL)
+            resp_error(&connection->out, "%s", connection->task.held_error);
         task_end(connection);
     } else if (connection->awaits == AWAITS_VIEW) {
         task_fail_without_leader(connection, REPLY_RETRY);

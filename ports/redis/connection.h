@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "ports/audit.h"
+#include "ports/gate.h"
 #include "ports/port.h"
 #include "ports/redis/reading.h"
 #include "ports/redis/writes.h"
@@ -30,14 +31,16 @@ enum awaited {
     AWAITS_REPORT,
     AWAITS_ENTRIES,   /* that are known to be committed */
     AWAITS_NEW_ENTRY, /* it is a blocked reader */
+    AWAITS_PAUSE,     /* the end of one, in a login */
     AWAITED_KINDS
 };
 
 /* A command that has begun and waits for the member. Its connection runs no other meanwhile. */
 struct task {
     bool active;
-    bool has_no_reply;    /* its command has not been taken yet, and is run again afterwards */
-    uint64_t deadline_ms; /* while it awaits something */
+    bool has_no_reply;      /* its command has not been taken yet, and is run again afterwards */
+    uint64_t deadline_ms;   /* while it awaits something */
+    const char *held_error; /* for the end of a pause, or NULL */
     uint64_t round;
     uint64_t configuration_version; /* the oldest list of members that `reported` may be shown */
     void (*viewed)(struct connection *connection, struct view view);
@@ -95,6 +98,9 @@ struct connection {
     struct net_connection *net; /* until it has closed */
     enum connection_stage stage;
     struct caller caller;
+    struct login login;
+    bool awaits_certificate;    /* it has shown one, and has yet to log in */
+    uint64_t login_deadline_ms; /* while it waits for the member to know the users */
     struct trim_tally trims;
     bool hung_up;     /* the client will send nothing beyond what the socket holds */
     bool input_ended; /* and that has been read */

@@ -160,10 +160,10 @@ static bool run_baton_transfer(struct connection *connection, const struct words
 }
 
 const struct command member_commands[] = {
-    {"baton.status", NULL, 1, 0, run_baton_status},
-    {"baton.transfer", NULL, 2, NOT_IN_MULTI, run_baton_transfer},
-    {"baton.member", "list", 2, 0, run_member_list},
-    {"baton.member", "add", 3, NOT_IN_MULTI, run_member_add},
-    {"baton.member", "remove", 3, NOT_IN_MULTI, run_member_remove},
+    {"baton.status", NULL, 1, REQUEST_STATUS, 0, run_baton_status},
+    {"baton.transfer", NULL, 2, REQUEST_TRANSFER, NOT_IN_MULTI, run_baton_transfer},
+    {"baton.member", "list", 2, REQUEST_BARRIER, 0, run_member_list},
+    {"baton.member", "add", 3, REQUEST_ADD_MEMBER, NOT_IN_MULTI, run_member_add},
+    {"baton.member", "remove", 3, REQUEST_REMOVE_MEMBER, NOT_IN_MULTI, run_member_remove},
     {0},
 };

@@ -13,7 +13,7 @@
 /* A transaction's commands, but for its appends. */
 #define REDIS_MAX_SCRIPT_BYTES MIB
 
-/* For a connection that has yet to give the secret. ports/listener.h bounds their number. */
+/* For a connection that has yet to log in. ports/listener.h bounds their number. */
 #define REDIS_STRANGER_REQUEST_BYTES (8 * KIB)
 
 /* A connection with this much unsent is not served until it reads. */

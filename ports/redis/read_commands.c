@@ -215,11 +215,11 @@ static bool run_baton_clusterid(struct connection *connection, const struct word
 }
 
 const struct command read_commands[] = {
-    {"xread", NULL, -4, 0, run_xread},
-    {"xrange", NULL, -4, 0, run_xrange},
-    {"xrevrange", NULL, -4, 0, run_xrange},
-    {"xlen", NULL, 2, 0, run_xlen},
-    {"xinfo", "stream", -3, 0, run_xinfo_stream},
-    {"baton.clusterid", NULL, 1, 0, run_baton_clusterid},
+    {"xread", NULL, -4, REQUEST_READ, 0, run_xread},
+    {"xrange", NULL, -4, REQUEST_READ, 0, run_xrange},
+    {"xrevrange", NULL, -4, REQUEST_READ, 0, run_xrange},
+    {"xlen", NULL, 2, REQUEST_READ, 0, run_xlen},
+    {"xinfo", "stream", -3, REQUEST_READ, 0, run_xinfo_stream},
+    {"baton.clusterid", NULL, 1, REQUEST_BARRIER, 0, run_baton_clusterid},
     {0},
 };

@@ -4,6 +4,7 @@
 
 #include "ports/redis/budget.h"
 #include "ports/redis/commands.h"
+#include "ports/redis/login.h"
 #include "ports/redis/transaction.h"
 #include "ports/redis/views.h"
 
@@ -51,7 +52,10 @@ static void receive(struct connection *connection)
         connection->input_ended = connection->hung_up = true;
     else if (length < 0)
         connection_close(connection);
-    if (length <= 0 || connection->stage != CONNECTION_OPEN)
+    if (connection->stage != CONNECTION_OPEN)
+        return;
+    arrivals_note_held(&connection->backlog, &connection->net->socket);
+    if (length <= 0)
         return;
     if ((size_t)length < room)
         arrivals_drained(redis_host.arrivals, &connection->backlog);
@@ -266,6 +270,7 @@ static void adopt(const struct newcomer *newcomer)
         .subscriptions = empty,
     };
     net_hand_over(connection->net, &handlers, connection);
+    login_open(connection);
     connection_add(connection);
     if (!uv_is_active((uv_handle_t *)&tick))
         uv_timer_start(&tick, on_tick, TICK_MS, TICK_MS);
@@ -302,6 +307,7 @@ static void close_port(void)
 
 const struct port redis_port = {
     .opening = "",
+    .takes_tls = true,
     .open = open_port,
     .adopt = adopt,
     .close = close_port,

@@ -320,15 +320,15 @@ void sentinel_announce(void)
 }
 
 const struct command sentinel_commands[] = {
-    {"sentinel", "get-master-addr-by-name", 3, 0, run_sentinel_address},
-    {"sentinel", "masters", 2, 0, run_sentinel_masters},
-    {"sentinel", "master", 3, 0, run_sentinel_master},
-    {"sentinel", "replicas", 3, 0, run_sentinel_replicas},
-    {"sentinel", "slaves", 3, 0, run_sentinel_replicas},
-    {"sentinel", "sentinels", 3, 0, run_sentinel_sentinels},
-    {"subscribe", NULL, -2, WHILE_LISTENING | NOT_IN_MULTI, run_subscribe},
-    {"psubscribe", NULL, -2, WHILE_LISTENING | NOT_IN_MULTI, run_subscribe},
-    {"unsubscribe", NULL, -1, WHILE_LISTENING | NOT_IN_MULTI, run_unsubscribe},
-    {"punsubscribe", NULL, -1, WHILE_LISTENING | NOT_IN_MULTI, run_unsubscribe},
+    {"sentinel", "get-master-addr-by-name", 3, REQUEST_STATUS, 0, run_sentinel_address},
+    {"sentinel", "masters", 2, REQUEST_STATUS, 0, run_sentinel_masters},
+    {"sentinel", "master", 3, REQUEST_STATUS, 0, run_sentinel_master},
+    {"sentinel", "replicas", 3, REQUEST_STATUS, 0, run_sentinel_replicas},
+    {"sentinel", "slaves", 3, REQUEST_STATUS, 0, run_sentinel_replicas},
+    {"sentinel", "sentinels", 3, REQUEST_STATUS, 0, run_sentinel_sentinels},
+    {"subscribe", NULL, -2, REQUEST_STATUS, WHILE_LISTENING | NOT_IN_MULTI, run_subscribe},
+    {"psubscribe", NULL, -2, REQUEST_STATUS, WHILE_LISTENING | NOT_IN_MULTI, run_subscribe},
+    {"unsubscribe", NULL, -1, REQUEST_STATUS, WHILE_LISTENING | NOT_IN_MULTI, run_unsubscribe},
+    {"punsubscribe", NULL, -1, REQUEST_STATUS, WHILE_LISTENING | NOT_IN_MULTI, run_unsubscribe},
     {0},
 };

@@ -1,5 +1,6 @@
 /* The commands that change the log: XTRIM, XADD, and MULTI with EXEC. */
 #include "ports/redis/commands.h"
+#include "ports/redis/login.h"
 #include "ports/redis/transaction.h"
 #include "ports/redis/views.h"
 
@@ -181,6 +182,8 @@ static bool run_xadd(struct connection *connection, const struct words *words)
     const char *error = append_parse(words, &append);
     if (error != NULL)
         return command_refuse(connection, "%s", error);
+    if (append.options.trim.kind != TRIM_NONE && !login_allows(connection, REQUEST_TRIM))
+        return login_deny(connection, REQUEST_TRIM, "trim with MAXLEN or MINID");
     if (connection->transaction.stage == TRANSACTION_OPEN)
         return transaction_add_append(connection, &append);
     if (!writes_have_room(connection, &append.options))
@@ -192,11 +195,11 @@ static bool run_xadd(struct connection *connection, const struct words *words)
 }
 
 const struct command write_commands[] = {
-    {"xadd", NULL, -5, BEHIND_APPENDS | NOT_QUEUED, run_xadd},
-    {"baton.xadd", NULL, -5, BEHIND_APPENDS | NOT_QUEUED, run_xadd},
-    {"xtrim", NULL, -4, 0, run_xtrim},
-    {"multi", NULL, 1, NOT_QUEUED, run_multi},
-    {"exec", NULL, 1, NOT_QUEUED, run_exec},
-    {"discard", NULL, 1, NOT_QUEUED, run_discard},
+    {"xadd", NULL, -5, REQUEST_APPEND, BEHIND_APPENDS | NOT_QUEUED, run_xadd},
+    {"baton.xadd", NULL, -5, REQUEST_APPEND, BEHIND_APPENDS | NOT_QUEUED, run_xadd},
+    {"xtrim", NULL, -4, REQUEST_TRIM, 0, run_xtrim},
+    {"multi", NULL, 1, REQUEST_STATUS, NOT_QUEUED, run_multi},
+    {"exec", NULL, 1, REQUEST_STATUS, NOT_QUEUED, run_exec},
+    {"discard", NULL, 1, REQUEST_STATUS, NOT_QUEUED, run_discard},
     {0},
 };

@@ -80,13 +80,19 @@ void writes_close(void)
     upstream_close(&writes.upstream);
 }
 
-/* NULL without memory. No reply may be skipped, so that ends the connection. */
+/*
+ * NULL without memory, or if the client may not ask that, which its command should have found. No
+ * reply may be skipped, so either ends the connection.
+ */
 static struct write *submit(struct connection *connection, struct request request,
                             void (*answer)(struct connection *, const struct operation *))
 {
     struct session *session = &writes.upstream.session;
     size_t bytes = sizeof(struct write) + request.length;
-    struct write *write = pipeline_fits(&session->pipeline, request.length) ? malloc(bytes) : NULL;
+    request.user = caller_rights(&connection->caller).user;
+    bool may_go = gate_allows(&connection->caller, &request) &&
+                  pipeline_fits(&session->pipeline, request.length);
+    struct write *write = may_go ? malloc(bytes) : NULL;
     if (write == NULL) {
         connection_close(connection);
         return NULL;
