@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "common/base/log.h"
+#include "ports/gate.h"
+#include "ports/http/disk_space.h"
 
 static double seconds(uint64_t ns)
 {
@@ -25,6 +27,15 @@ static void counter(FILE *out, const char *name, uint64_t value, const char *hel
 {
     describe(out, name, "counter", help);
     (void)fprintf(out, "baton_%s %" PRIu64 "\n", name, value);
+}
+
+/* Without a value it has no sample, since zero would be false. */
+static void gauge_if(FILE *out, const char *name, bool is_known, uint64_t value, const char *help)
+{
+    if (is_known)
+        gauge(out, name, value, help);
+    else
+        describe(out, name, "gauge", help);
 }
 
 static void histogram(FILE *out, const char *name, const struct latencies *latencies,
@@ -103,6 +114,15 @@ static void write_log(FILE *out, const struct statistics *statistics)
               "From handing records to the disk thread until they are synced.");
 }
 
+static void write_disk(FILE *out, const struct place *place)
+{
+    struct disk_space space = {0};
+    bool is_known = disk_space_read(place->data_folder, &space);
+    gauge_if(out, "disk_size_bytes", is_known, space.size_bytes,
+             "The size of the data folder's file system.");
+    gauge_if(out, "disk_free_bytes", is_known, space.free_bytes, "The room that is left on it.");
+}
+
 static void write_keys(FILE *out, const struct statistics *statistics)
 {
     const struct kv_summary *keys = &statistics->keys;
@@ -125,6 +145,36 @@ static void write_machines(FILE *out, const struct statistics *statistics)
         (void)fprintf(out, "baton_machine_held_bytes{machine=\"%s\"} %" PRIu64 "\n", machine->name,
                       statistics->commit_position - machine->from.position);
     }
+}
+
+static void write_access(FILE *out)
+{
+    struct gate_figures gate = gate_figures();
+    counter(out, "login_failures_total", gate.login_failures, "Logins that this member refused.");
+    counter(out, "requests_denied_total", gate.denials,
+            "Requests that their user's role did not allow.");
+    gauge(out, "users", gate.users, "The cluster's named users.");
+    gauge(out, "secret_agreed", gate.is_secret_agreed,
+          "Whether this member has the cluster's secret.");
+    gauge(out, "secret_rotating", gate.is_secret_rotating,
+          "Whether a change of the secret is under way.");
+    gauge_if(out, "certificate_expiry_timestamp_seconds", gate.certificate_expiry_s > 0,
+             (uint64_t)gate.certificate_expiry_s, "When this member's certificate ends.");
+}
+
+static void write_voters(FILE *out, const struct status_report *status)
+{
+    int voters = __builtin_popcount(status->configuration.voters);
+    int sound = 0;
+    for (uint32_t i = 0; i < status->member_count; i++) {
+        const struct member_report *row = &status->members[i];
+        sound += has_member(status->configuration.voters, row->index) &&
+                 (row->role == MEMBER_LEADER || row->role == MEMBER_FOLLOWER ||
+                  row->role == MEMBER_CANDIDATE);
+    }
+    gauge(out, "voters", (uint64_t)voters, "The members that have a vote.");
+    describe(out, "spare_voters", "gauge", "Voters that are alive and sound, less a majority.");
+    (void)fprintf(out, "baton_spare_voters %d\n", sound - (voters / 2 + 1));
 }
 
 /* `values` are by member. A counter is of peers alone. */
@@ -182,7 +232,10 @@ void metrics_write(FILE *out, const struct health *health, const struct place *p
         return;
     write_election(out, health);
     write_log(out, health->statistics);
+    write_disk(out, place);
     write_keys(out, health->statistics);
     write_machines(out, health->statistics);
+    write_access(out);
+    write_voters(out, &health->statistics->status);
     write_members(out, health->statistics);
 }

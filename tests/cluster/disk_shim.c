@@ -2,6 +2,7 @@
  * Preloaded into batond, makes its disk hang or fail. Files in the folder $DISK_SHIM steer it:
  *
  *   hold-syncs, hold-writes   such calls wait for as long as the file exists
+ *   hold-statvfs              and so do questions about free space
  *   fail-sync                 the next sync removes the file, and fails with EIO
  *
  * It reports by making files there: `held` once a call waits, and `retried` if the process syncs
@@ -15,6 +16,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/statvfs.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -65,6 +67,15 @@ ssize_t pwritev(int file, const struct iovec *parts, int count, off_t offset)
 {
     wait_while("hold-writes");
     return pwritev2(file, parts, count, offset, 0);
+}
+
+int statvfs(const char *path, struct statvfs *system)
+{
+    wait_while("hold-statvfs");
+    int folder = open(path, O_PATH | O_CLOEXEC);
+    int result = fstatvfs(folder, system);
+    close(folder);
+    return result;
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

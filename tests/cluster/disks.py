@@ -92,7 +92,7 @@ class FaultyDisk:
 
     @contextlib.contextmanager
     def holding(self, calls: str) -> Iterator[None]:
-        """Makes "syncs" or "writes" hang for the length of the block."""
+        """Makes "syncs", "writes" or "statvfs" hang for the length of the block."""
         order = self._folder / f"hold-{calls}"
         order.touch()
         try:

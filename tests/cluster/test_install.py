@@ -88,6 +88,7 @@ def test_install_brings_everything_and_uninstall_takes_it_away(tmp_path):
         "bin/baton", "bin/batond", "include/baton.h", "lib/libbaton.so.0",
         "lib/sysusers.d/baton.conf", "lib/tmpfiles.d/baton.conf", "share/doc/baton/deploying.md",
         "share/bash-completion/completions/baton", "share/bash-completion/completions/batond",
+        "share/baton/baton-alerts.yml",
     }
     check_a_program_builds(prefix, tmp_path)
     check_man_pages(prefix)
