@@ -4,11 +4,13 @@ import socket
 import struct
 from typing import Optional
 
+from handshake import NO_KEY, PEER_OPENING, offer, secure_answer, secure_call, take
+from keyed_tls import Channel
 from member import Member
 from programs import PATIENCE
 from scratch import Cluster
 
-HELLO, WELCOME, SETUP, CHALLENGE, PROOF, REFUSAL = range(1, 7)
+HELLO, WELCOME, SETUP, KEYRING, REPORT, KEY = range(1, 7)
 
 
 def frame(kind: int, payload: bytes = b"") -> bytes:
@@ -34,39 +36,52 @@ def hello(cluster: Cluster, sender: int, receiver: int, version: int = 2) -> byt
 
 
 def call(member: Member, source: str = "127.0.0.1") -> socket.socket:
-    return socket.create_connection(("127.0.0.1", member.port), PATIENCE, (source, 0))
+    connection = socket.create_connection(("127.0.0.1", member.port), PATIENCE, (source, 0))
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return connection
 
 
-def read_frame(connection: socket.socket) -> tuple[Optional[int], bytes]:
+def call_as(sender: int, member: Member, key: bytes = NO_KEY, source: str = "127.0.0.1") -> Channel:
+    """Secure, and ready for the hello. Members need no key until they have all met."""
+    return secure_call(call(member, source), offer(PEER_OPENING, [key], sender, member.index), key)
+
+
+def pick_up(server: socket.socket) -> socket.socket:
+    server.settimeout(PATIENCE)
+    connection = server.accept()[0]
+    connection.settimeout(PATIENCE)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return connection
+
+
+def answer(server: socket.socket, key: bytes = NO_KEY) -> Channel:
+    return secure_answer(pick_up(server), key)
+
+
+def read_frame(channel: Channel) -> tuple[Optional[int], bytes]:
     """The next frame's kind and payload, or no kind once the daemon has closed the connection."""
-
-    def receive(count: int) -> bytes:
-        data = b""
-        while len(data) < count:
-            part = connection.recv(count - len(data))
-            if not part:
-                raise ConnectionResetError
-            data += part
-        return data
-
-    try:
-        length, kind, _ = struct.unpack("<IHH", receive(8))
-        return int(kind), receive(length)
-    except ConnectionResetError:
+    header = take(channel, 8)
+    if len(header) < 8:
         return None, b""
+    length, kind, _ = struct.unpack("<IHH", header)
+    return kind, take(channel, length)
 
 
-def next_frame(connection: socket.socket) -> Optional[int]:
-    return read_frame(connection)[0]
+def next_frame(channel: Channel) -> Optional[int]:
+    return read_frame(channel)[0]
 
 
-def frames_until_closed(connection: socket.socket) -> list[Optional[int]]:
-    return list(iter(lambda: next_frame(connection), None))
+def frames_until_closed(channel: Channel) -> list[Optional[int]]:
+    return list(iter(lambda: next_frame(channel), None))
 
 
-def meet(connection: socket.socket, greeting: bytes) -> None:
-    connection.sendall(greeting + frame(WELCOME))
-    assert [next_frame(connection) for _ in range(3)] == [HELLO, WELCOME, SETUP]
+def meet(channel: Channel, greeting: bytes) -> bytes:
+    """Gives the fabric's first set-up frame."""
+    channel.sendall(greeting + frame(WELCOME))
+    assert [next_frame(channel) for _ in range(3)] == [HELLO, WELCOME, REPORT]
+    kind, setup = read_frame(channel)
+    assert kind == SETUP
+    return setup
 
 
 def start_alone(member: Member) -> Member:

@@ -10,7 +10,7 @@ import pytest
 import raw_session
 from disks import SEGMENT_BYTES
 from monitoring import ask
-from network_client import AS_OPERATOR, REFUSAL, WELCOME, NetworkClient
+from network_client import AS_OPERATOR, Login, NetworkClient
 from programs import PATIENCE
 from resp import PONG, Client, Error, client_port
 
@@ -59,7 +59,7 @@ def fill_every_door(cluster, member, keep):
     for _ in range(fill_sessions(cluster, member, keep)):
         keep(NetworkClient(member)).enter()
     for _ in range(40):
-        keep(NetworkClient(member))
+        keep(NetworkClient(member)).socket.sendall(Login().offer())
     call(member.port, 200)
     call(member.port + 2, 200)
     assert call(client_port(member), CROWD)[-1].recv(4096).decode() == f"-{TOO_MANY.text}\r\n"
@@ -110,9 +110,7 @@ def test_operators_that_hang_make_way_for_the_next(make_cluster, keep):
     cluster.wait_settled()
     for _ in range(fill_sessions(cluster, member, keep)):
         keep(NetworkClient(member)).enter()
-    plain = keep(NetworkClient(member))
-    plain.socket.sendall(plain.proof())
-    assert plain.expect(REFUSAL)[4:].startswith(b"too many clients\0")
+    assert keep(NetworkClient(member)).knock() == (False, "too many clients")
 
     hung = []
     crowd = raw_session.count_sessions(member)
@@ -121,8 +119,7 @@ def test_operators_that_hang_make_way_for_the_next(make_cluster, keep):
                      "those that made way to be freed")
         if number % 2:
             client = keep(NetworkClient(member))
-            client.socket.sendall(client.proof(flags=AS_OPERATOR))
-            client.expect(WELCOME)
+            assert client.knock(flags=AS_OPERATOR) is None
             hung.append(client.socket)
         else:
             name = f"\0baton-operator-{member.pid}-{number}"

@@ -16,9 +16,9 @@ BARRIER = 2
 CROWD = 200
 
 
-def send_until_stuck(sockets, data):
-    """Sends `data` on each, for as long as the member takes any."""
-    left = {each: memoryview(data) for each in sockets}
+def send_until_stuck(streams):
+    """Sends each socket its bytes, for as long as the member takes any."""
+    left = {each: memoryview(data) for each, data in streams.items()}
     while left and (ready := select.select([], list(left), [], 0.5)[1]):
         for each in ready:
             try:
@@ -39,10 +39,11 @@ def test_on_the_native_port(make_cluster, count):
             return stack.enter_context(contextlib.closing(NetworkClient(member, **options))).enter()
 
         # Twelve full queues are just short of the shared room, and this one takes the rest.
-        connect().socket.sendall(frame(DATA, bytes(16 * KIB))[:32])
+        connect().tls.sendall(frame(DATA, bytes(16 * KIB))[:32])
         barriers = request(BARRIER) * 8
         stream = b"".join(frame(DATA, barriers, at) for at in range(0, 16 * MIB, len(barriers)))
-        send_until_stuck([connect(narrow=True).socket for _ in range(count)], stream)
+        deaf = [connect(narrow=True) for _ in range(count)]
+        send_until_stuck({each.socket: each.tls.seal(stream) for each in deaf})
 
         client = connect()
         client.send(request(APPEND, bytes(MIB)))
@@ -54,7 +55,7 @@ def test_on_the_native_port(make_cluster, count):
 def test_on_the_redis_port(make_cluster):
     member = make_cluster(1, durability="memory").members[0]
     deaf = [Client(member, receive_bytes=4096) for _ in range(40)]
-    send_until_stuck([each.socket for each in deaf], encode("ECHO", bytes(MIB)) * 16)
+    send_until_stuck(dict.fromkeys((each.socket for each in deaf), encode("ECHO", bytes(MIB)) * 16))
     assert Client(member)("XADD", "log", "*", "data", bytes(MIB)) == "1-0"
     member.wait_log("closed a stalled Redis client")
 
@@ -81,7 +82,7 @@ def test_a_redis_client_does_not_wait_for_a_whole_crowd_to_be_closed(make_cluste
     crowd = [Client(member, receive_bytes=4096) for _ in range(2 * CROWD)]
     for each in crowd:
         each.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 128 * KIB)
-    send_until_stuck([each.socket for each in crowd], REDIS_STALLS[stall])
+    send_until_stuck({each.socket: REDIS_STALLS[stall] for each in crowd})
     member.wait_log("closed a stalled Redis client")
     client = Client(member)
     began = time.monotonic()
@@ -97,7 +98,7 @@ def test_a_native_client_does_not_wait_for_a_whole_crowd_to_be_closed(make_clust
         *crowd, client = (stack.enter_context(contextlib.closing(NetworkClient(member))).enter()
                           for _ in range(CROWD + 1))
         for each in crowd:
-            each.socket.sendall(frame(DATA, request(APPEND, bytes(MIB)))[:KIB])
+            each.tls.sendall(frame(DATA, request(APPEND, bytes(MIB)))[:KIB])
         member.wait_log("it does not finish its request")
         client.send(request(APPEND, bytes(MIB)))
         assert client.take_reply() == (0, 1)

@@ -9,14 +9,16 @@ from pathlib import Path
 
 import pytest
 
-from network_client import (APPEND, CHALLENGE, DATA, HEADER, NOTICE, PING, READ, REFUSAL, WELCOME,
-                            NetworkClient, frame, request)
+from handshake import CLIENT_OPENING, offer, secret_of_text, take_answer, take_rest
+from network_client import (APPEND, DATA, HEADER, NOTICE, PING, READ, NetworkClient, by_secret,
+                            frame, request)
 from scratch import write_secret
 
 KIB, MIB = 1 << 10, 1 << 20
 MAX_CLIENTS = 1008
 SESSION_BYTES = 4 * KIB + 4 * MIB
-SECRET = b"the secret of this cluster"
+SECRET = "the secret of this cluster"
+LOGIN = by_secret(secret_of_text(SECRET))
 
 
 @pytest.fixture
@@ -49,43 +51,43 @@ def bytes_beside_ring(member):
     return int(rollup.split("Pss:")[1].split()[0]) * KIB - 2 * MIB
 
 
-def test_nothing_is_served_before_the_proof_and_garbage_ends_a_connection(
+def test_nothing_is_served_before_the_entry_and_garbage_ends_a_connection(
     make_cluster, connect, tmp_path
 ):
-    cluster = make_cluster(1, secret_file=write_secret(tmp_path / "secret", SECRET.decode()))
+    cluster = make_cluster(1, secret_file=write_secret(tmp_path / "secret", SECRET))
     member = cluster.members[0]
     silent = connect(member)
+    assert silent.secure(LOGIN) is None
 
     for early in (frame(DATA, request(APPEND, b"early")), frame(PING), b"PING\r\n" * 4):
         client = connect(member)
-        client.socket.sendall(early)
+        assert client.secure(LOGIN) is None
+        client.tls.sendall(early)
         assert client.take_frame() is None
 
-    first, second, third = connect(member), connect(member), connect(member)
-    first.socket.sendall(proof := first.proof(SECRET))
-    first.expect(WELCOME)
-    second.socket.sendall(proof)
-    assert b"wrong secret" in second.expect(REFUSAL)
-    third.socket.sendall(third.proof(SECRET, version=1))
-    assert b"different versions" in third.expect(REFUSAL)
+    for version in (2, 4):
+        other = connect(member).socket
+        other.sendall(offer(CLIENT_OPENING, [LOGIN.key], version=version))
+        assert take_answer(other) == "-ERR the two speak different versions of Baton's protocol"
+        assert take_rest(other) == b""
 
     for garbage in (frame(DATA, request(APPEND, b"beyond a gap"), position=8), frame(99),
-                    HEADER.pack(DATA, 0, 2 * MIB + 1, 0), HEADER.pack(PING, 0, 257, 0), proof,
-                    frame(DATA, b"\xff" * 64)):
-        client = connect(member).enter(SECRET)
-        client.socket.sendall(garbage)
+                    HEADER.pack(DATA, 0, 2 * MIB + 1, 0), HEADER.pack(PING, 0, 257, 0),
+                    LOGIN.entry(0), frame(DATA, b"\xff" * 64)):
+        client = connect(member).enter(LOGIN)
+        client.tls.sendall(garbage)
         client.await_end()
 
     # One dies in mid-request. Another repeats itself, which the positions make harmless.
-    torn = connect(member).enter(SECRET)
-    torn.socket.sendall(frame(DATA, request(APPEND, b"torn" * 100))[:200])
+    torn = connect(member).enter(LOGIN)
+    torn.tls.sendall(frame(DATA, request(APPEND, b"torn" * 100))[:200])
     torn.close()
-    steady = connect(member).enter(SECRET)
-    steady.socket.sendall(2 * frame(DATA, request(APPEND, b"once")))
+    steady = connect(member).enter(LOGIN)
+    steady.tls.sendall(2 * frame(DATA, request(APPEND, b"once")))
     assert steady.take_reply() == (0, 1)
 
-    assert silent.first[0] == CHALLENGE and silent.take_frame() is None
-    steady.socket.sendall(frame(PING))
+    assert silent.take_frame() is None
+    steady.tls.sendall(frame(PING))
     steady.expect(NOTICE)
     assert cluster.read() == ["once"]
 
@@ -122,15 +124,10 @@ def test_a_thousand_connections_and_a_hundred_stalled_readers(make_cluster, conn
     assert max(sizes) < 128 * MIB
     member.wait_log("it does not read its replies")
 
-    while True:
-        client = connect(member)
-        client.socket.sendall(client.proof())
-        kind, body = client.take_frame()
-        if kind != WELCOME:
-            break
+    while not (refusal := (client := connect(member)).knock()):
         crowd.append(client)
         assert len(crowd) <= MAX_CLIENTS
-    assert kind == REFUSAL and b"too many clients" in body
+    assert refusal == (False, "too many clients")
     assert cluster.append("from this host") == [55]
     crowd[0].send(request(APPEND, b"still served"))
     assert crowd[0].take_reply() == (0, 56)
@@ -143,7 +140,7 @@ def test_stalled_uploads_hold_up_only_large_entries_and_not_for_long(make_cluste
     small, large = connect(member).enter(), connect(member).enter()
     for _ in range(30):
         staller = connect(member).enter()
-        staller.socket.sendall(frame(DATA, lead + request(APPEND, bytes(MIB)))[:KIB])
+        staller.tls.sendall(frame(DATA, lead + request(APPEND, bytes(MIB)))[:KIB])
     small.send(request(APPEND, b"small"))
     assert small.take_reply() == (0, 1)
     large.send(request(APPEND, bytes(MIB)))
@@ -156,7 +153,7 @@ def test_uploads_that_a_stalled_cluster_holds_up_are_not_closed(make_cluster, co
     leader = cluster.members[cluster.wait_leader()]
     followers = cluster.followers()
     staller = connect(leader).enter()
-    staller.socket.sendall(frame(DATA, request(APPEND, bytes(MIB)))[:KIB])
+    staller.tls.sendall(frame(DATA, request(APPEND, bytes(MIB)))[:KIB])
     for follower in followers:
         follower.freeze()
     clients = [connect(leader).enter() for _ in range(30)]
