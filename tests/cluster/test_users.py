@@ -1,12 +1,15 @@
 """Users are kept in the log, and outlive all that entries do."""
 
+import contextlib
 import re
 import struct
 
 from backups import LONG, QUICK, back_up, recover, wipe
 from disks import segments
 from machines import MIB, listed
-from raw_session import PAGE_BYTES, QUEUE_BYTES, REPLIES_PRODUCED, REPLY_BYTES, request, session_with
+from raw_session import (PAGE_BYTES, QUEUE_BYTES, REPLIES_PRODUCED, REPLY_BYTES, request,
+                         session_with)
+from resp import Client, client_port
 
 USERS = "baton.users"
 MACHINE, USER, LOOKUP, BACKUP = 9, 10, 21, 24
@@ -189,3 +192,17 @@ def test_a_snapshot_is_fetched_without_the_users_that_lie_within_it(make_cluster
         for status, piece in (fetch("m0", 7, beyond=8), fetch(USERS, users_id),
                               fetch("m0", users_id)):
             assert status != OK and piece == b""
+
+
+def test_the_leader_names_the_member_that_was_asked_and_not_the_relay(on_network):
+    network = on_network(0.3)
+    cluster = network.cluster
+    leader = cluster.members[cluster.wait_leader()]
+    member, relay = cluster.followers()
+    with contextlib.closing(Client(network.connect(member.index, client_port(member)))) as client:
+        client("XADD", "log", "*", "data", "a")
+        network.cut(member.index, leader.index, None)
+        network.cut(leader.index, member.index, None)
+        member.wait_log(f"serving through member {relay.index}")
+        assert client("XTRIM", "log", "MINID", "2") == 1
+    leader.wait_log(f"as asked through member {member.index}")
