@@ -1,6 +1,7 @@
 """Users are kept in the log, and outlive all that entries do."""
 
 import contextlib
+import os
 import re
 import struct
 
@@ -116,6 +117,32 @@ def test_users_hold_no_log_and_reach_a_wiped_member_and_a_backup(make_cluster, t
         cluster.baton(LONG, "restore", path, "--node", member.index)
     recover(cluster)
     expect(cluster, {"old": "admin"})
+
+
+def run_as(cluster, user, *words, status=0):
+    return cluster.baton(LONG, "--user", user["name"], *words, status=status,
+                         env={**os.environ, "BATON_PASSWORD": user["password"]})
+
+
+def test_a_change_holds_on_every_member_when_the_command_returns(cluster):
+    for round_number in range(3):
+        user = add(cluster, "al", "write")
+        for member in cluster.members:
+            run_as(cluster, user, "--node", member.index, "append", f"round {round_number}")
+        assert "role admin" in run_as(cluster, user, "user", "list", status=1).stderr
+        cluster.baton(LONG, "user", "remove", "al")
+        for member in cluster.members:
+            assert "access denied" in run_as(cluster, user, "--node", member.index, "status",
+                                             status=1).stderr
+
+
+def test_a_member_lets_its_users_in_after_a_restart_with_no_leader(cluster):
+    user = add(cluster, "al")
+    cluster.stop()
+    cluster.members[1].start()
+    cluster.wait_status(1)
+    cluster.wait(lambda: run_as(cluster, user, "--node", 1, "status", status=None).stdout,
+                 "the user to get in")
 
 
 def ask(cluster, session, kind, payload=b"", *body):

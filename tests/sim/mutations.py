@@ -225,7 +225,8 @@ def simulate(sim: Path, name: str, first: int, count: int, on: bool) -> re.Match
     chosen = "".join(f"[{point}]" for point in points_of(name) if on)
     run = subprocess.run([sim, *scenario, str(first), str(count)], capture_output=True, text=True,
                          env={**os.environ, "BATON_MUTATIONS": chosen})
-    return re.search(r"^VIOLATION in seed (\d+): .*", run.stdout, re.MULTILINE)
+    output = run.stdout.replace("an invariant failed", f"an invariant failed: {run.stderr.strip()}")
+    return re.search(r"^VIOLATION in seed (\d+): .*", output, re.MULTILINE)
 
 
 def is_caught(sim: Path, name: str) -> bool:
