@@ -1,6 +1,8 @@
 """Prints every entry once and in order, and waits for more, whichever members fail.
 
-Usage: [BATON_SECRET_FILE=FILE] python3 consumer.py HOST:PORT...   (the members' client ports)
+Usage: python3 consumer.py HOST:PORT...   (the members' client ports)
+
+To log in, set BATON_USER and BATON_PASSWORD. For TLS, name the members' authority in BATON_TLS_CA.
 """
 
 import math

@@ -1,6 +1,8 @@
 """Appends each line of standard input exactly once, whichever members fail, and prints its id.
 
-Usage: [BATON_SECRET_FILE=FILE] python3 producer.py HOST:PORT...   (the members' client ports)
+Usage: python3 producer.py HOST:PORT...   (the members' client ports)
+
+To log in, set BATON_USER and BATON_PASSWORD. For TLS, name the members' authority in BATON_TLS_CA.
 """
 
 import sys

@@ -33,7 +33,7 @@ def encode(*words: object) -> bytes:
     return b"*%d\r\n" % len(parts) + b"".join(b"$%d\r\n%s\r\n" % (len(p), p) for p in parts)
 
 
-def is_error(reply: object, start: str) -> bool:
+def is_error(reply: object, start: str | tuple[str, ...]) -> bool:
     return isinstance(reply, Error) and reply.text.startswith(start)
 
 

@@ -4,8 +4,9 @@ import socket
 
 import pytest
 
-from network_client import CHALLENGE, COMMAND, HEADER
-from resp import PONG, Client, encode, is_error
+from resp import PONG, Client, is_error
+
+OPENING = b"BTNN"
 
 
 @pytest.fixture
@@ -24,26 +25,25 @@ def trickle(member, data):
 
 
 def test_the_native_opening_may_come_byte_by_byte(member):
-    client = trickle(member, COMMAND)
-    assert HEADER.unpack(client.stream.read(HEADER.size))[0] == CHALLENGE
+    client = trickle(member, OPENING + bytes(4))  # with a version that there never was
+    assert "different versions of Baton's protocol" in client.receive().text
 
 
 def test_a_command_that_begins_like_it_goes_to_redis(member):
-    client = trickle(member, encode("BATON.SESSIOM"))
-    assert is_error(client.receive(), "ERR unknown command 'BATON.SESSIOM'")
-    client.socket.sendall(b"PING\n")  # shorter than what the listener last waited for
-    assert client.receive() == PONG
+    client = trickle(member, b"BTNM\r\n")
+    assert is_error(client.receive(), "ERR unknown command 'BTNM'")
+    client.socket.sendall(b"X\n")  # shorter than what the listener last waited for
+    assert is_error(client.receive(), "ERR unknown command 'X'")
 
 
 def test_a_client_that_ends_within_the_opening_is_closed(member):
-    client = trickle(member, COMMAND[:10])
+    client = trickle(member, OPENING[:2])
     client.socket.shutdown(socket.SHUT_WR)
     assert client.stream.read() == b""
 
 
-def test_the_native_opening_must_come_first_and_alone(member):
-    first, second = Client(member).pipeline([["BATON.SESSION"], ["PING"]])
-    assert is_error(first, "ERR BATON.SESSION is for libbaton") and second == PONG
+def test_the_native_opening_must_come_first(member):
     client = Client(member)
     assert client("PING") == PONG
-    assert is_error(client("BATON.SESSION"), "ERR BATON.SESSION is for libbaton")
+    client.socket.sendall(OPENING + b"\r\n")
+    assert is_error(client.receive(), "ERR unknown command 'BTNN'")

@@ -9,9 +9,9 @@ import struct
 import pytest
 
 from islands import Islands, address
-from network_client import REFUSAL, NetworkClient
-from programs import BATOND, PATIENCE, run
-from resp import OK, PONG, Client, client_port, encode, is_error
+from logins import add_user
+from programs import BATON, BATOND, PATIENCE, run
+from resp import OK, PONG, Client, client_port, is_error
 from scratch import write_secret
 from users import (CLIENT, DAEMON, GROUP, STRANGER, acting_as, as_user, baton_as,
                    lend_to_daemon_user, needs_root, start_as_daemon_user)
@@ -53,12 +53,12 @@ def test_only_the_daemons_user_and_root_get_in(make_cluster, listed, dialled):
     cluster.wait_settled()
     for user in (0, DAEMON):
         assert first_reply(user, dialled, client_port(member)) == "+PONG\r\n"
-    assert first_reply(STRANGER, dialled, client_port(member)).startswith("-DENIED on this host")
+    assert first_reply(STRANGER, dialled, client_port(member)).startswith("-NOAUTH")
     member.wait_log(f"refused user {STRANGER} at ")
 
     assert baton_as(cluster, as_user(DAEMON), "--network", "append", "a").stdout == "1\n"
     errors = baton_as(cluster, as_user(STRANGER), "--network", "trim", 2, status=1).stderr
-    assert "access denied" in errors and "only batond's user, root and" in errors
+    assert "access denied" in errors
     assert cluster.read() == ["a"]
 
 
@@ -81,7 +81,7 @@ def test_an_address_on_an_interface_counts_as_this_host(make_cluster, own):
                    "-p", client_port(member), "PING", status=None).stdout
 
     assert ping(0) == "PONG\n"
-    assert ping(STRANGER).startswith("DENIED on this host")
+    assert ping(STRANGER).startswith("NOAUTH")
 
 
 @needs_root
@@ -95,7 +95,8 @@ def test_a_client_that_has_gone_is_not_taken_for_root(make_cluster, reset):
     client.send(*APPEND)
     client.close()
     member.thaw()
-    member.wait_log("its user cannot be told")
+    if not reset:
+        member.wait_log("it has not logged in")
     assert Client(member)(*APPEND) == "1-0"
 
 
@@ -110,11 +111,8 @@ def test_a_client_that_has_only_finished_sending_is_served(make_cluster):
 
 
 @needs_root
-@pytest.mark.parametrize("secret", [False, True])
-def test_the_groups_users_get_in(make_cluster, secret):
+def test_the_groups_users_get_in(make_cluster):
     cluster = make_cluster(1, start=False, group="apps")
-    if secret:
-        give_secret(cluster)
     by_primary_group, unknown = CLIENT + 100, CLIENT + 101
     etc = cluster.folder / "etc"
     etc.mkdir()
@@ -131,25 +129,23 @@ def test_the_groups_users_get_in(make_cluster, secret):
     users = [STRANGER, CLIENT, unknown, by_primary_group] * 5
     clients = [client_of(user, member) for user in users]
     for client in clients:
-        client.socket.sendall(encode("AUTH", "default", "guess") + encode(*APPEND))
+        client.send(*APPEND)
     member.thaw()
     for user, client in zip(users, clients):
-        first = client.receive()
         if user in (CLIENT, by_primary_group):
             assert client.receive().endswith("-0")
-        elif secret:
-            assert is_error(client.receive(), "NOAUTH")
         else:
-            assert is_error(first, "DENIED") and client.is_closed()
+            assert is_error(client.receive(), "NOAUTH")
     assert len(cluster.read()) == 10
 
-    with acting_as(CLIENT):
-        native = NetworkClient(member)
-    native.enter().close()
+    shutil.copy(BATON, cluster.folder)
+    for path in (cluster.folder, cluster.hosts_file):
+        path.chmod(0o755)
+    assert baton_as(cluster, as_user(CLIENT), "--network", "append", "a").stdout == "11\n"
 
 
 @needs_root
-def test_the_secret_lets_any_user_in_and_the_daemons_own_needs_none(make_cluster):
+def test_other_users_need_a_password_or_in_libbaton_the_secret(make_cluster):
     cluster = make_cluster(1, start=False)
     secret = give_secret(cluster)
     lend_to_daemon_user(cluster)
@@ -160,26 +156,20 @@ def test_the_secret_lets_any_user_in_and_the_daemons_own_needs_none(make_cluster
     cluster.wait_settled()
 
     assert client_of(DAEMON, member)("PING") == PONG
-    assert client_of(DAEMON, member)("AUTH", SECRET) == OK
     stranger = client_of(STRANGER, member)
-    assert is_error(stranger("PING"), "NOAUTH")
-    assert stranger.pipeline([["AUTH", SECRET], APPEND]) == [OK, "1-0"]
+    assert is_error(stranger("AUTH", SECRET), "WRONGPASS")
+    login = ["AUTH", "ada", add_user(cluster, "ada", "write")]
+    assert stranger.pipeline([login, APPEND]) == [OK, "1-0"]
     assert baton_as(cluster, as_user(STRANGER, GROUP), "--network", "append", "b").stdout == "2\n"
 
     cluster.configure(secret_file=None)
     assert baton_as(cluster, as_user(DAEMON), "--network", "append", "c").stdout == "3\n"
     errors = baton_as(cluster, as_user(STRANGER), "--network", "append", "d", status=1).stderr
-    assert "wants the cluster's secret" in errors
-    with acting_as(STRANGER):
-        native = NetworkClient(member)
-    with contextlib.closing(native):
-        native.socket.sendall(native.proof())
-        assert b"wrong secret" in native.expect(REFUSAL)
+    assert "access denied" in errors
 
 
-def test_on_another_host_the_same_user_still_needs_the_secret(make_cluster):
+def test_on_another_members_host_even_root_must_log_in(make_cluster):
     cluster = make_cluster(2, start=False)
-    give_secret(cluster)
     with contextlib.closing(Islands(cluster)) as islands:
         command = ["redis-cli", "-h", address(0), "-p", client_port(cluster.members[0]), "PING"]
         assert run(*islands.hosts[0].enter, *command).stdout == "PONG\n"
@@ -187,7 +177,7 @@ def test_on_another_host_the_same_user_still_needs_the_secret(make_cluster):
         cluster.stop()
 
 
-def test_a_secret_saved_on_windows_serves_members_and_the_redis_cli_recipe(make_cluster):
+def test_a_secret_saved_on_windows_serves_members(make_cluster):
     cluster = make_cluster(2, start=False)
     secret = write_secret(cluster.folder / "secret", f"{SECRET}\n")
     cluster.configure(secret_file=secret)
@@ -196,9 +186,6 @@ def test_a_secret_saved_on_windows_serves_members_and_the_redis_cli_recipe(make_
         secret.write_bytes(f"{SECRET}\r\n".encode("utf-8-sig"))
         cluster.members[1].start(islands.hosts[1].enter)
         cluster.wait_settled()
-        recipe = (f"REDISCLI_AUTH=$(cat {secret}) redis-cli -h {address(0)} "
-                  f"-p {client_port(cluster.members[0])} XLEN log")
-        assert run(*islands.hosts[1].enter, "sh", "-c", recipe).stdout == "0\n"
         cluster.stop()
         secret.write_bytes(f"{SECRET}\r\n".encode("utf-16"))
         refusal = run(*islands.hosts[0].enter, BATOND, "-c", cluster.hosts_file, status=2)

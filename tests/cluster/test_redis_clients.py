@@ -9,6 +9,8 @@ import sys
 import pytest
 
 from applications import needs_redis_py, running
+from certificates import certify
+from logins import add_user
 from programs import BUILD, ROOT, run, tethered
 from resp import Client, client_port, encode
 
@@ -45,6 +47,14 @@ def node_modules():
     return NODE_FOLDER / "node_modules"
 
 
+def require_tls(cluster):
+    """Starts it with a certificate and a user. Gives the environment of a client that is that."""
+    authority = certify(cluster)
+    cluster.start()
+    return {**os.environ, "BATON_TLS_CA": str(authority.cert), "BATON_USER": "ada",
+            "BATON_PASSWORD": add_user(cluster, "ada", "write")}
+
+
 def feed_through_leader_kills(cluster, producer, followed, earlier=()):
     """Kills two leaders while `producer` appends. `followed` must get each line once, in order."""
     texts = list(earlier)
@@ -70,21 +80,26 @@ def feed_through_leader_kills(cluster, producer, followed, earlier=()):
 
 
 @needs_redis_py
-@pytest.mark.parametrize("durability", ["memory", None], ids=["memory", "default"])
-def test_the_python_examples(make_cluster, tmp_path, durability):
-    cluster = make_cluster(durability=durability)
+@pytest.mark.parametrize("durability, tls", [("memory", False), (None, True)],
+                         ids=["memory", "default-tls"])
+def test_the_python_examples(make_cluster, tmp_path, durability, tls):
+    cluster = make_cluster(start=not tls, durability=durability)
+    environment = require_tls(cluster) if tls else os.environ
     addresses = [f"127.0.0.1:{client_port(member)}" for member in cluster.members]
     consumer, producer = ([sys.executable, ROOT / "examples" / name, *addresses]
                           for name in ("consumer.py", "producer.py"))
-    with running(consumer, tmp_path / "entries"), running(producer, tmp_path / "ids") as process:
+    with running(consumer, tmp_path / "entries", env=environment), \
+            running(producer, tmp_path / "ids", env=environment) as process:
         feed_through_leader_kills(cluster, process, tmp_path / "entries")
     assert (tmp_path / "ids").read_text().split() == [f"{index + 1}-0" for index in range(900)]
 
 
-@pytest.mark.parametrize("library", ["ioredis", "node-redis"])
-def test_node_clients(node_modules, cluster, tmp_path, library):
+@pytest.mark.parametrize("library, tls",
+                         [("ioredis", False), ("ioredis", True), ("node-redis", False)])
+def test_node_clients(node_modules, make_cluster, tmp_path, library, tls):
+    cluster = make_cluster(start=not tls)
     command = ["node", NODE_SOURCES / "relay.js", library, *map(client_port, cluster.members)]
-    environment = {**os.environ, "NODE_PATH": str(node_modules)}
+    environment = {**(require_tls(cluster) if tls else os.environ), "NODE_PATH": str(node_modules)}
     with running(command, tmp_path / "entries", env=environment) as process:
         feed_through_leader_kills(cluster, process, tmp_path / "entries", ["first", "second"])
 
@@ -128,6 +143,28 @@ def test_redis_py(cluster):
         pipeline.xadd("log", {"number": number})
     assert pipeline.execute()[-1] == b"20004-0"
     assert (log.info()["role"], replica.info()["role"]) == ("master", "slave")
+
+
+def test_redis_cli_over_tls_as_a_user_through_a_failover(make_cluster):
+    need("redis-cli")
+    cluster = make_cluster(start=False)
+    given = require_tls(cluster)
+    member = cluster.followers()[0]
+    command = ["redis-cli", "-p", client_port(member), "--tls", "--cacert", given["BATON_TLS_CA"],
+               "--user", "ada"]
+    with subprocess.Popen(tethered(command), stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          env={**given, "REDISCLI_AUTH": given["BATON_PASSWORD"]},
+                          text=True) as process:
+
+        def ask(line):
+            print(line, file=process.stdin, flush=True)
+            return process.stdout.readline().strip()
+
+        assert (ask("ACL WHOAMI"), ask("XADD log * data a")) == ("ada", "1-0")
+        cluster.members[cluster.wait_leader()].kill()
+        assert ask("XADD log * data b") == "2-0"
+        assert ask("XTRIM log MAXLEN 0").startswith("NOPERM")
+    assert cluster.read() == ["a", "b"]
 
 
 def test_redis_cli_and_redis_benchmark(cluster):

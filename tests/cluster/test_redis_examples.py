@@ -9,14 +9,14 @@ import time
 import pytest
 
 from applications import needs_redis_py
+from certificates import certify, issue
 from islands import Islands, address
+from logins import add_roles
 from programs import ROOT, run, tethered
 from resp import client_port
-from scratch import write_secret
 
 pytestmark = needs_redis_py
 
-SECRET = "the secret of these tests"
 EXAMPLES = ("producer.py", "consumer.py")
 
 
@@ -35,8 +35,8 @@ def talking_to(command, **options):
             process.kill()
 
 
-def with_secret(path):
-    return {**os.environ, "BATON_SECRET_FILE": str(path)}
+def given(**variables):
+    return {**os.environ, **{f"BATON_{name.upper()}": str(text) for name, text in variables.items()}}
 
 
 def test_a_frozen_leader_stalls_them_for_under_a_second(make_cluster):
@@ -64,44 +64,35 @@ def test_a_frozen_leader_stalls_them_for_under_a_second(make_cluster):
     assert cluster.read() == ["line"] * 2 * len(stalls)
 
 
-@contextlib.contextmanager
-def from_another_host(make_cluster, **settings):
-    cluster = make_cluster(1, start=False, **settings)
+def assert_denied(command, reason, **variables):
+    result = run(*command, input="line\n", status=1, env=given(**variables))
+    assert "denied: " in result.stderr and reason in result.stderr and result.stdout == ""
+
+
+def test_they_log_in_or_say_that_they_are_denied(make_cluster):
+    cluster = make_cluster(1, start=False)
     with contextlib.closing(Islands(cluster)) as islands:
         enter = islands.add_host(7).enter
-        yield lambda name: [*enter, *example(name, cluster, address)]
+        producer, consumer = ([*enter, *example(name, cluster, address)] for name in EXAMPLES)
+        passwords = add_roles(cluster)
+        writer, reader = ({"user": role, "password": passwords[role]} for role in ("write", "read"))
+        assert run(*producer, input="line\n", env=given(**writer)).stdout == "1-0\n"
+        with talking_to(consumer, env=given(**reader)) as process:
+            assert process.stdout.readline() == "1-0 line\n"
+        assert_denied(producer, "that needs the role write", **reader)
+        assert_denied(producer, "Authentication required")
+        assert_denied(consumer, "invalid username-password", user="read", password="guess")
+        cluster.stop()
 
 
-def assert_denied(command, reason, **options):
-    result = run(*command, input="line\n", status=1, **options)
-    assert result.stderr.startswith("denied: ") and reason in result.stderr
-    assert "BATON_SECRET_FILE" in result.stderr and result.stdout == ""
-
-
-def test_they_log_in_with_the_secret_or_say_that_they_are_denied(make_cluster, tmp_path):
-    secret = write_secret(tmp_path / "secret", SECRET + "\n")
-    from_windows = write_secret(tmp_path / "windows", f"\ufeff{SECRET}\r\n")
-    wrong = write_secret(tmp_path / "wrong", "the secret of another cluster")
-    with from_another_host(make_cluster, secret_file=secret) as command:
-        for index, path in enumerate([secret, from_windows], 1):
-            result = run(*command("producer.py"), input="line\n", env=with_secret(path))
-            assert result.stdout == f"{index}-0\n"
-        with talking_to(command("consumer.py"), env=with_secret(secret)) as consumer:
-            assert consumer.stdout.readline() == "1-0 line\n"
-        for name in EXAMPLES:
-            assert_denied(command(name), "Authentication required")
-            assert_denied(command(name), "invalid username-password", env=with_secret(wrong))
-
-
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_they_say_when_a_secret_is_not_wanted_or_not_there(make_cluster, tmp_path, name):
-    command = example(name, make_cluster(1))
-    secret = write_secret(tmp_path / "secret", SECRET)
-    assert_denied(command, "without any password configured", env=with_secret(secret))
-    assert "cannot read BATON_SECRET_FILE" in run(*command, status=1,
-                                                  env=with_secret(tmp_path / "none")).stderr
-
-
-def test_they_say_when_their_host_is_not_listed(make_cluster):
-    with from_another_host(make_cluster) as command:
-        assert_denied(command("producer.py"), "DENIED without a secret_file")
+def test_they_say_what_is_wrong_with_tls(make_cluster, tmp_path):
+    cluster = make_cluster(1, start=False)
+    authority = certify(cluster)
+    cluster.start()
+    writer = {"user": "write", "password": add_roles(cluster)["write"]}
+    producer = example("producer.py", cluster)
+    assert_denied(producer, "no password without TLS", **writer)
+    assert_denied(producer, "certificate verify failed", tls_ca=issue(tmp_path, "other").cert)
+    assert "cannot read BATON_TLS_CA" in run(*producer, status=1, env=given(tls_ca="none")).stderr
+    cert, key = issue(tmp_path, "read", authority)
+    assert_denied(producer, "the role write", tls_ca=authority.cert, tls_cert=cert, tls_key=key)

@@ -1,4 +1,4 @@
-"""Who gets in at the Redis port, and that a bad client harms only itself."""
+"""A bad client of the Redis port harms only itself."""
 
 import concurrent.futures
 import contextlib
@@ -9,16 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from islands import Islands, address
-from programs import run
+from logins import add_user
 from resp import OK, PONG, Client, Error, client_port, encode, is_error, pairs, payloads
-from scratch import write_secret
 from users import STRANGER, acting_as, needs_root
 
 MIB = 1 << 20
 MAX_CONNECTIONS = 4096
 MAX_STRANGERS = 1024
-SECRET = "the secret of these tests"
 
 
 @pytest.fixture
@@ -38,10 +35,9 @@ def member(make_cluster):
 
 @pytest.fixture
 def guarded(make_cluster):
-    cluster = make_cluster(1, start=False)
-    cluster.configure(secret_file=write_secret(cluster.folder / "secret", SECRET + "\n"))
-    cluster.start()
-    return cluster.members[0]
+    """A member, and the command that logs in there."""
+    cluster = make_cluster(1)
+    return cluster.members[0], ["AUTH", "ada", add_user(cluster, "ada", "write")]
 
 
 def add(text):
@@ -54,40 +50,25 @@ def outsider(member, **options):
 
 
 @needs_root
-def test_the_secret_is_the_password(guarded):
-    client = outsider(guarded)
-    for command in (add("x"), ["PING"], ["HELLO", 3], ["XLEN", "log"], ["BATON.TRANSFER", 0],
-                    ["SENTINEL", "masters"], ["SUBSCRIBE", "x"], ["MULTI"], ["INFO"]):
-        assert is_error(client(*command), "NOAUTH"), command
-    for command in (["AUTH", ""], ["AUTH", SECRET + "x"], ["AUTH", "root", SECRET],
-                    ["HELLO", 3, "AUTH", "default", SECRET[:-1]]):
-        assert is_error(client(*command), "WRONGPASS"), command
-        assert is_error(client("PING"), "NOAUTH")
-    assert client.pipeline([["AUTH", SECRET], add("x" * 100_000)]) == [OK, "1-0"]
-    assert pairs(outsider(guarded)("HELLO", 3, "AUTH", "default", SECRET))["proto"] == 3
-    assert outsider(guarded)(*add("x" * 100_000)) == Error(
-        "ERR Protocol error: the request is too large")
-    assert SECRET not in guarded.log()
-
-
-@needs_root
 def test_strangers_cannot_keep_others_out(guarded, many_files):
-    trusted = outsider(guarded)
-    assert trusted("AUTH", SECRET) == OK
-    strangers = [outsider(guarded) for _ in range(MAX_STRANGERS + 1)]
-    assert outsider(guarded).pipeline([["AUTH", SECRET], add("x")]) == [OK, "1-0"]
+    member, login = guarded
+    trusted = outsider(member)
+    assert trusted(*login) == OK
+    strangers = [outsider(member) for _ in range(MAX_STRANGERS + 1)]
+    assert outsider(member).pipeline([login, add("x")]) == [OK, "1-0"]
     assert trusted.info("connected_clients") <= MAX_STRANGERS + 1
     assert strangers[0].is_closed()
 
 
 @needs_root
 def test_silent_strangers_and_deaf_senders_are_closed_in_time(guarded):
-    stranger, deaf, idle = (outsider(guarded, receive_bytes=4096) for _ in range(3))
-    assert deaf("AUTH", SECRET) == idle("AUTH", SECRET) == OK
+    member, login = guarded
+    stranger, deaf, idle = (outsider(member, receive_bytes=4096) for _ in range(3))
+    assert deaf(*login) == idle(*login) == OK
     with pytest.raises(ConnectionError):
         for _ in range(1000):
             deaf.send("ECHO", b"x" * 100_000)
-    guarded.wait_log("keeps sending but reads no replies")
+    member.wait_log("keeps sending but reads no replies")
     assert stranger.is_closed()
     assert idle("PING") == PONG
 
@@ -98,18 +79,6 @@ def test_a_client_port_in_use_is_named(make_cluster):
         member.start()
         assert member.wait_exit() == 1
     assert f"cannot listen for clients on 127.0.0.1:{client_port(member)}" in member.log()
-
-
-def test_without_a_secret_only_listed_addresses_get_in(make_cluster):
-    cluster = make_cluster(2, start=False)
-    with contextlib.closing(Islands(cluster)) as islands:
-        elsewhere = islands.add_host(7)
-        command = ["redis-cli", "-h", address(0), "-p", client_port(cluster.members[0]), "PING"]
-        for host in islands.hosts[:2]:
-            assert run(*host.enter, *command).stdout == "PONG\n"
-        assert "DENIED" in run(*elsewhere.enter, *command, status=None).stdout
-        cluster.members[0].wait_log(f"refused the client at {address(7)}")
-        cluster.stop()
 
 
 def test_bad_requests_are_refused_before_they_are_whole(member):

@@ -1,9 +1,11 @@
 // Usage: node relay.js ioredis|node-redis PORT...
 //
 // Appends each line of standard input, and prints every entry as a blocked reader gets it. Both
-// clients find their member through their own Sentinel support.
+// clients find their member through their own Sentinel support. With $BATON_TLS_CA, ioredis logs in
+// over TLS, as $BATON_USER with $BATON_PASSWORD.
 "use strict";
 
+const fs = require("node:fs");
 const readline = require("node:readline");
 const { setTimeout: sleep } = require("node:timers/promises");
 
@@ -15,10 +17,22 @@ function note(error) {
   console.error(String(error));
 }
 
+function loginOptions() {
+  const { BATON_TLS_CA, BATON_USER: username, BATON_PASSWORD: password } = process.env;
+  if (!BATON_TLS_CA) return {};
+  const tls = { ca: fs.readFileSync(BATON_TLS_CA) };
+  return {
+    username, password, tls, enableTLSForSentinelMode: true,
+    sentinelUsername: username, sentinelPassword: password, sentinelTLS: tls,
+  };
+}
+
 // It sends unanswered commands again by itself.
 async function openIoredis() {
   const Redis = require("ioredis");
-  const client = new Redis({ sentinels: members, name: NAME, failoverDetector: true });
+  const client = new Redis({
+    sentinels: members, name: NAME, failoverDetector: true, ...loginOptions(),
+  });
   client.on("error", note);
   return {
     append: (id, text) => client.xadd(NAME, "IDMP", library, id, "*", "data", text),
