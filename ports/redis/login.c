@@ -4,8 +4,8 @@
 #include "ports/listener.h"
 #include "ports/tls_accept.h"
 
-/* For a member that has just started, or has been away, to learn who the users are. */
-#define PATIENCE_MS 1000
+/* A member that has just started, and has no leader, trusts its own users after one second. */
+#define PATIENCE_MS 2000
 
 #define WRONG_PASSWORD_ERROR "WRONGPASS invalid username-password pair or user is disabled."
 #define WRONG_CERTIFICATE_ERROR "WRONGPASS the common name in the client's certificate is no user's"

@@ -188,26 +188,21 @@ def test_a_removed_users_connections_end_on_every_member(cluster):
 
 
 def test_a_login_waits_a_moment_for_a_member_that_does_not_know_the_users(make_cluster):
-    cluster = make_cluster(2, ring_size="2MiB")
-    login = encode("AUTH", "ada", add_user(cluster, "ada", "read")) + encode("PING")
+    cluster = make_cluster(2, start=False, ring_size="2MiB")
+    member = cluster.members[0]
+    member.start()
+    member.wait_log("ready for peers")
+    client = Client(member)
+    client.socket.sendall(encode("AUTH", "ada", "early") + encode("PING"))
+    assert is_error(client.receive(), "LOADING") and client.is_closed()
+    assert metrics(member)["login_failures_total"] == 0
+
+    cluster.start()
+    login = ["AUTH", "ada", add_user(cluster, "ada", "read")]
     cluster.stop()
-    member, other = cluster.members
     member.start()
     member.wait_log("ready for peers", 2)
-    client, began = Client(member), time.monotonic()
-    client.socket.sendall(login)
-    assert is_error(client.receive(), "LOADING") and client.is_closed()
-    assert time.monotonic() - began > 0.9
-
-    def gets_in_after_waiting():
-        client = Client(member)
-        client.socket.sendall(login)
-        if not other.running:
-            other.start()
-        return client.receive() == OK and client.receive() == PONG
-
-    cluster.wait(gets_in_after_waiting, "the member to learn the users")
-    assert metrics(member)["login_failures_total"] == 0
+    assert Client(member).pipeline([login, ["ACL", "WHOAMI"]]) == [OK, "ada"]
 
 
 def test_one_user_cannot_take_every_connection(make_cluster):

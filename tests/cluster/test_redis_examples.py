@@ -6,8 +6,6 @@ import subprocess
 import sys
 import time
 
-import pytest
-
 from applications import needs_redis_py
 from certificates import certify, issue
 from islands import Islands, address
@@ -36,7 +34,7 @@ def talking_to(command, **options):
 
 
 def given(**variables):
-    return {**os.environ, **{f"BATON_{name.upper()}": str(text) for name, text in variables.items()}}
+    return {**os.environ, **{f"BATON_{name.upper()}": str(variables[name]) for name in variables}}
 
 
 def test_a_frozen_leader_stalls_them_for_under_a_second(make_cluster):

@@ -1,7 +1,6 @@
 """A bad client of the Redis port harms only itself."""
 
 import concurrent.futures
-import contextlib
 import re
 import resource
 import socket
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from logins import add_user
-from resp import OK, PONG, Client, Error, client_port, encode, is_error, pairs, payloads
+from resp import OK, PONG, Client, Error, client_port, encode, is_error, payloads
 from users import STRANGER, acting_as, needs_root
 
 MIB = 1 << 20

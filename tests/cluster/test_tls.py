@@ -84,7 +84,8 @@ def test_a_bad_file_stops_the_start_and_is_named(make_cluster):
         ("tls_cert", "der.crt", "is DER"), ("tls_key", "der.key", "is DER"),
         ("tls_cert", "wide.crt", "is UTF-16"), ("tls_ca", "hosts.conf", "is not PEM"),
         ("tls_cert", "cut.crt", "has a damaged certificate"),
-        ("tls_ca", "member.key", "has no certificate"), ("tls_key", "keyless", "has no private key"),
+        ("tls_ca", "member.key", "has no certificate"),
+        ("tls_key", "keyless", "has no private key"),
         ("tls_key", "authority.key", "does not match"), ("tls_key", "open.key", "open to every"),
         ("tls_key", "locked.key", "is encrypted"), ("tls_key", "old-locked.key", "is encrypted"),
     ]:
