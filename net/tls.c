@@ -14,12 +14,18 @@
 /* They are costly and yield no input, so a stream of them would keep a read from returning. */
 #define FREE_KEY_UPDATES 64
 
+/* Anybody can open a certified connection, and send records so small that a read takes thousands.
+ */
+#define CERTIFIED_RECORDS_PER_READ 64
+
 struct tls {
     SSL *ssl;
     int fd;
     struct secret key; /* until the handshake is done */
     size_t received_bytes;
     size_t key_updates;
+    size_t records; /* in this read */
+    bool is_certified;
     bool is_open;
     bool found_empty; /* in this call, so the kernel need not be asked again */
     bool is_blocked;  /* by the kernel, in the latest call of OpenSSL's */
@@ -84,8 +90,9 @@ static void count_message(int is_ours, int version, int type, const void *bytes,
                           SSL *ssl, void *context)
 {
     (void)version, (void)bytes, (void)length, (void)context;
-    if (type == SSL3_RT_HANDSHAKE && !is_ours)
-        ((struct tls *)SSL_get_app_data(ssl))->key_updates++;
+    struct tls *tls = SSL_get_app_data(ssl);
+    tls->key_updates += type == SSL3_RT_HANDSHAKE && !is_ours;
+    tls->records += type == SSL3_RT_HEADER && !is_ours;
 }
 
 static SSL_SESSION *session_with_key(SSL *ssl)
@@ -205,7 +212,10 @@ bool tls_start_keyed(struct net_socket *socket, const struct secret *key, bool i
 
 bool tls_start_certified(struct net_socket *socket, SSL_CTX *context)
 {
-    return start(socket, context, false);
+    if (!start(socket, context, false))
+        return false;
+    socket->tls->is_certified = true;
+    return true;
 }
 
 /* SSL_get_error() would take an error that the application has left in the queue for ours. */
@@ -292,16 +302,24 @@ static bool holds_bytes(const struct tls *tls)
     return !tls->is_starved && SSL_has_pending(tls->ssl);
 }
 
+/* It stops early only while it holds bytes, which socket_has_input() then tells its caller. */
+static bool may_read_on(const struct tls *tls)
+{
+    if (!holds_bytes(tls))
+        return !tls->found_empty;
+    return !tls->is_certified || tls->records < CERTIFIED_RECORDS_PER_READ;
+}
+
 ssize_t tls_read(struct tls *tls, void *bytes, size_t capacity, enum socket_read_mode mode)
 {
     size_t total = 0;
     size_t length = 0;
     tls->found_empty = false;
+    tls->records = 0;
     do {
         length = read_record(tls, (uint8_t *)bytes + total, capacity - total, mode == SOCKET_PEEK);
         total += length;
-    } while (length > 0 && total < capacity && mode != SOCKET_PEEK &&
-             (!tls->found_empty || holds_bytes(tls)));
+    } while (length > 0 && total < capacity && mode != SOCKET_PEEK && may_read_on(tls));
     return total > 0 ? (ssize_t)total : tls->end;
 }
 

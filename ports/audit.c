@@ -11,6 +11,10 @@
 
 static const struct pace trim_pace = {.burst = 16, .interval_ns = 30 * SECOND};
 
+/* Denials can come faster than the log's queue is emptied, and would push other lines out of it. */
+static const struct pace denial_pace = {.burst = 64, .interval_ns = 10 * MILLISECOND};
+static _Thread_local uint64_t denials_paid_ns;
+
 static _Atomic uint64_t denials;
 
 struct phrase {
@@ -161,6 +165,8 @@ static const char *deed_of(const struct request *request)
 void audit_denial(const struct caller *caller, const struct request *request)
 {
     atomic_fetch_add_explicit(&denials, 1, memory_order_relaxed);
+    if (!pace_admit(denial_pace, &denials_paid_ns, clock_now_ns()))
+        return;
     struct caller portless = *caller;
     if (caller->address.ss_family != AF_UNSPEC)
         portless.address = address_with_port(&caller->address, 0);

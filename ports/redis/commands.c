@@ -77,7 +77,9 @@ static bool may_run(const struct connection *connection, const struct command *c
 static bool deny(struct connection *connection, const struct command *command)
 {
     if (connection->net->stranger) {
-        log_nuisance("refused %s: it has not logged in", caller_text(&connection->caller).text);
+        if (!connection->was_refused)
+            log_nuisance("refused %s: it has not logged in", caller_text(&connection->caller).text);
+        connection->was_refused = true;
         return command_refuse(connection, "NOAUTH Authentication required.");
     }
     char deed[96] = "";

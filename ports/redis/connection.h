@@ -100,6 +100,7 @@ struct connection {
     struct caller caller;
     struct login login;
     bool awaits_certificate;    /* it has shown one, and has yet to log in */
+    bool was_refused;           /* as a stranger, which is logged once */
     uint64_t login_deadline_ms; /* while it waits for the member to know the users */
     struct trim_tally trims;
     bool hung_up;     /* the client will send nothing beyond what the socket holds */

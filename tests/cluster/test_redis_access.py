@@ -168,6 +168,18 @@ def test_a_flood_of_wrong_logins_neither_fills_the_log_nor_stalls_appends(lone):
     assert 1 <= member.log().count("\n") - lines <= 12
 
 
+@needs_root
+def test_a_flood_of_refused_commands_pushes_no_line_out_of_the_log(lone):
+    member = lone.members[0]
+    reader = logged_in(Client(member), "ada", add_user(lone, "ada", "read"))
+    for client, error in [(reader, "NOPERM"), (Client(dial(member)), "NOAUTH")]:
+        for _ in range(10):
+            assert is_error(client.pipeline([add("x")] * 1000)[-1], error)
+    assert metrics(member)["requests_denied_total"] == 10_000
+    member.stop()
+    assert "may not append" in member.log() and "lines were lost" not in member.log()
+
+
 @pytest.mark.threads
 def test_a_removed_users_connections_end_on_every_member(cluster):
     password, other = add_user(cluster, "ada", "write"), add_user(cluster, "bob", "read")

@@ -188,6 +188,21 @@ def test_commands_behind_the_handshake_and_before_a_hang_up_are_run(lone):
         assert handshake.read_lines(connection, 2000)[-1] == b"1000-0"
 
 
+def test_tiny_records_are_read_a_few_at_a_time(lone):
+    member = lone.members[0]
+    handshake, other = Handshake(trusting(lone.authority)), Client(member)
+    with connect(member) as connection:
+        connection.sendall(handshake.finish(connection) + handshake.seal(encode("PING")))
+        assert handshake.read_lines(connection, 1) == [b"+PONG"] and other("PING") == PONG
+        member.freeze()
+        connection.sendall(b"".join(handshake.seal(bytes([byte]))
+                                    for byte in encode(*add("x" * 1000))))
+        other.send(*add("later"))
+        member.thaw()
+        assert other.receive() == "1-0"
+        assert handshake.read_lines(connection, 2)[1] == b"2-0"
+
+
 def test_a_command_is_dated_by_the_first_byte_of_its_record(lone):
     member = lone.members[0]
     named = ["XADD", "log", "IDMP", "ada", "first", "*", "data", "x"]
