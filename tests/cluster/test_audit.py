@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from islands import Islands, address
+from logins import add_user
 from programs import PATIENCE, run
 from raw_session import request, session_with
 from resp import Client, client_port
@@ -99,9 +100,10 @@ def test_a_client_on_another_host_is_named_by_its_address(make_cluster):
         member = cluster.members[0]
         cluster.append("a")
         run(*islands.hosts[1].enter, "redis-cli", "-h", address(0), "-p", client_port(member),
-            "XTRIM", "log", "MAXLEN", 0)
+            "--user", "ada", "XTRIM", "log", "MAXLEN", 0,
+            env={**os.environ, "REDISCLI_AUTH": add_user(cluster, "ada", "admin")})
         member.wait_log("asks to trim")
-        assert re.search(rf"the client at {address(1)}:\d+ asks to trim", member.log())
+        assert re.search(rf"user 'ada' at {address(1)}:\d+ asks to trim", member.log())
         cluster.stop()
 
 
