@@ -97,6 +97,7 @@ extern const struct command member_command;
 extern const struct command read_command;
 extern const struct command recover_command;
 extern const struct command restore_command;
+extern const struct command secret_command;
 extern const struct command status_command;
 extern const struct command transfer_command;
 extern const struct command trim_command;

@@ -55,6 +55,7 @@ static struct baton_options probe_options(const struct host *host, int member)
         .timeout_ns = min_u64(PROBE_TIMEOUT_NS, host->invocation->options.timeout_ns),
         .flags = BATON_OPEN_PINNED | BATON_OPEN_OPERATOR,
         .node = member,
+        .user = "", /* whatever $BATON_USER says */
     };
 }
 

@@ -23,13 +23,17 @@ static const struct flag global_flags[] = {
 };
 
 static const struct command *const commands[] = {
-    &status_command,   &append_command,   &read_command,
-    &transfer_command, &trim_command,     &verify_command,
-    &backup_command,   &restore_command,  &recover_command,
-    &local_command,    &bench_command,    &lead_command,
-    &doctor_command,   &failover_command, &member_command,
-    &kv_command,       &lock_command,     &holder_command,
-    &machine_command,  &user_command,     NULL,
+    &status_command,  &append_command,
+    &read_command,    &transfer_command,
+    &trim_command,    &verify_command,
+    &backup_command,  &restore_command,
+    &recover_command, &local_command,
+    &bench_command,   &lead_command,
+    &doctor_command,  &failover_command,
+    &member_command,  &kv_command,
+    &lock_command,    &holder_command,
+    &machine_command, &user_command,
+    &secret_command,  NULL,
 };
 
 /* They are read as each is typed, so that the first mistake is the one that is named. */

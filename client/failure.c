@@ -26,6 +26,8 @@ enum baton_code failure_code(struct failure failure)
         return BATON_NO_LEADER;
     case CAUSE_FORKED:
         return BATON_FORKED;
+    case CAUSE_SHUT_OUT:
+        return BATON_DENIED;
     default:
         return BATON_TIMED_OUT;
     }
@@ -78,6 +80,7 @@ const char *cause_text(enum cause cause)
         [CAUSE_CONDITION] = "found that the append's condition does not hold",
         [CAUSE_FORGOTTEN] = "could no longer tell whether the entry is in the log",
         [CAUSE_FORKED] = "cannot serve, since logs have forked; `baton status` says what to do",
+        [CAUSE_SHUT_OUT] = "the members no longer let this client in. Tried:",
         [CAUSE_NEEDS_READ] = "allows this only with the role read, write or admin",
         [CAUSE_NEEDS_WRITE] = "allows this only with the role write or admin",
         [CAUSE_NEEDS_ADMIN] = "allows this only with the role admin",
@@ -125,7 +128,7 @@ void handle_add_cause(struct baton *client, const char *joint, struct failure fa
     if (failure.member != NO_MEMBER)
         text_append(message->text, sizeof message->text, "member %d ", failure.member);
     text_append(message->text, sizeof message->text, "%s", cause_text(failure.cause));
-    if (failure.cause == CAUSE_NO_MEMBER)
+    if (failure.cause == CAUSE_NO_MEMBER || failure.cause == CAUSE_SHUT_OUT)
         handle_add_sockets(client);
 }
 

@@ -1,8 +1,12 @@
-/* An operator's calls, which set work going and need no leader: verify, recover, inject a fault. */
+/*
+ * An operator's calls, which set work going and need no leader: verify, recover, inject a fault,
+ * and rotate the secret.
+ */
 #include <inttypes.h>
 
 #include "client/progress.h"
 #include "common/base/clock.h"
+#include "common/base/text.h"
 #include "common/wire/fault.h"
 
 #define PULSE_CHECK_NS (100 * MILLISECOND)
@@ -233,4 +237,68 @@ enum baton_code baton_inject_fault(struct baton *client, enum baton_fault fault,
                        "member %d refuses the fault: it must have started with allow_faults = yes "
                        "in its hosts file, and takes one fault at a time",
                        client->session.query.member);
+}
+
+static enum baton_code name_the_awaited(struct baton *client, enum baton_code code,
+                                        const char *state)
+{
+    handle_fail(client, code, "%s. It waits for", state);
+    const char *joint = "";
+    FOR_MEMBERS (member, (uint16_t)client->session.query.reply.value) {
+        text_append(client->message.text, sizeof client->message.text, "%s member %d", joint,
+                    member);
+        joint = ",";
+    }
+    text_append(client->message.text, sizeof client->message.text,
+                ": start or remove what is down, and give every host the same secret_file if you "
+                "have changed one");
+    return code;
+}
+
+/* Asks until the member gives at least that generation. BATON_UNAVAILABLE if it never does. */
+static enum baton_code await_secret(struct baton *client, struct secret_body order,
+                                    uint64_t *generation)
+{
+    const struct reply *reply = &client->session.query.reply;
+    uint64_t until_ns = time_after(clock_now_ns(), client->session.timeout_ns);
+    for (;;) {
+        enum baton_code code =
+            run_query(client, (struct request){.kind = REQUEST_SECRET, .secret = order}, NULL,
+                      client->session.timeout_ns, BATON_OUTCOME_UNKNOWN);
+        if (code == BATON_OK && reply->status == REPLY_OK && reply->value >= *generation) {
+            *generation = reply->value;
+            return BATON_OK;
+        }
+        /* A question may be asked again, and the change itself can end this client's session. */
+        if (code != BATON_OK && (code != BATON_OUTCOME_UNKNOWN || order.rotate != 0))
+            return code;
+        if (clock_now_ns() >= until_ns)
+            return code != BATON_OK ? code : BATON_UNAVAILABLE;
+        dialer_sleep(&client->dialer, CATCH_UP_POLL_NS);
+    }
+}
+
+enum baton_code baton_rotate_secret(struct baton *client, uint32_t flags, uint64_t *generation)
+{
+    if (!handle_is_open(client))
+        return BATON_INVALID;
+    if ((flags & ~BATON_ROTATE_END_SESSIONS) != 0)
+        return handle_fail(client, BATON_INVALID, "there is no such flag for a rotation");
+    uint64_t reached = 0;
+    enum baton_code code = await_secret(client, (struct secret_body){1, flags}, &reached);
+    if (code == BATON_UNAVAILABLE)
+        return name_the_awaited(client, code, "the secret is as it was");
+    if (code != BATON_OK)
+        return code;
+    code = await_secret(client, (struct secret_body){0}, &reached);
+    if (code == BATON_UNAVAILABLE)
+        return name_the_awaited(client, BATON_OUTCOME_UNKNOWN,
+                                "the change has begun, and both secrets are taken until it ends");
+    if (code != BATON_OK)
+        return handle_fail(client, BATON_OUTCOME_UNKNOWN,
+                           "the change has begun, but this client cannot see its end: %s",
+                           client->message.text);
+    if (generation != NULL)
+        *generation = reached;
+    return BATON_OK;
 }

@@ -168,7 +168,7 @@ enum baton_code progress_await_query(struct baton *client, struct patience patie
         else if (*give_up_ns == BATON_FOREVER)
             *give_up_ns = time_after(now_ns, session->timeout_ns);
 
-        if (now_ns >= *give_up_ns) {
+        if (now_ns >= *give_up_ns || session->route.is_shut_out) {
             struct failure failure = route_obstacle(&session->route);
             session_cancel_query(session);
             return handle_explain(client, failure_code(failure), failure);

@@ -152,6 +152,7 @@ static void follow_remote(struct transport *transport)
         transport->link.state = LINK_ENDED;
     } else if (remote->stage == REMOTE_OPEN && transport->link.state == LINK_GREETING) {
         transport->members = remote->members;
+        transport->denied = false;
         open_link(transport, remote->page);
     }
 }
@@ -190,7 +191,7 @@ void transport_dial_network(struct transport *transport, const struct config *co
     transport->remote->is_operators = transport->is_operators;
     transport->link.is_remote = true;
     transport->socket = transport->remote->events;
-    transport->denied = transport->foreign = false;
+    transport->foreign = false;
     transport->link.state = LINK_GREETING;
     follow_remote(transport);
 }

@@ -13,13 +13,13 @@ struct transport {
     struct link link; /* first, so that its callbacks can find the rest */
     struct dialer *dialer;
     struct remote_device *device;
-    int socket;                          /* or whatever else turns readable when there is news */
-    struct remote *remote;               /* NULL unless it runs over the network */
-    bool wants_ring;                     /* it is a reader's */
-    bool is_operators;                   /* it asks for a reserved session, if there is no other */
-    struct ring ring_file;               /* the mapping that holds the link's ring */
-    bool denied;                         /* it is down because this client is not let in */
-    bool foreign;                        /* or because its socket is another cluster's */
+    int socket;            /* or whatever else turns readable when there is news */
+    struct remote *remote; /* NULL unless it runs over the network */
+    bool wants_ring;       /* it is a reader's */
+    bool is_operators;     /* it asks for a reserved session, if there is no other */
+    struct ring ring_file; /* the mapping that holds the link's ring */
+    bool denied;           /* its latest call ended because this client is not let in */
+    bool foreign;          /* or because its socket is another cluster's */
     struct configuration_digest members; /* as its member showed them when it greeted */
     char why_down[384];
     bool tried_network; /* which is then what `why_down` is about */

@@ -1051,6 +1051,17 @@ struct baton_users {
 /* Shows every change made before this call. */
 BATON_API enum baton_code baton_list_users(struct baton *client, const struct baton_users **users);
 
+/* Clients that came with the old secret must connect again, and be let in anew. */
+#define BATON_ROTATE_END_SESSIONS 1U
+
+/*
+ * Has the members draw a new secret, and returns once all have dropped the old. It needs no leader,
+ * but every member: BATON_UNAVAILABLE if one stays away, and nothing has changed. After
+ * BATON_OUTCOME_UNKNOWN the change may end by itself. `generation` may be NULL.
+ */
+BATON_API enum baton_code baton_rotate_secret(struct baton *client, uint32_t flags,
+                                              uint64_t *generation);
+
 #ifdef __cplusplus
 }
 #endif

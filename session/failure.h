@@ -17,6 +17,7 @@ enum cause {
     CAUSE_CONDITION,
     CAUSE_FORGOTTEN,
     CAUSE_FORKED,
+    CAUSE_SHUT_OUT,
     CAUSE_NEEDS_READ, /* these three are roles that the client lacks */
     CAUSE_NEEDS_WRITE,
     CAUSE_NEEDS_ADMIN,

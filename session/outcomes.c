@@ -15,7 +15,9 @@ static void leave_in_doubt(struct operation *operation, struct failure doubt)
 
 static void fail_unanswered(struct operation *operation, struct failure failure)
 {
-    uint16_t not_done = failure.cause == CAUSE_FORKED ? REPLY_FORKED : REPLY_RETRY;
+    uint16_t not_done = failure.cause == CAUSE_FORKED     ? REPLY_FORKED
+                        : failure.cause == CAUSE_SHUT_OUT ? REPLY_DENIED
+                                                          : REPLY_RETRY;
     operation->outcome = (struct reply){.status = operation->maybe_done ? REPLY_UNKNOWN : not_done};
     operation->failure = failure;
 }

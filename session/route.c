@@ -71,7 +71,7 @@ struct failure route_obstacle(const struct route *route)
 {
     const struct link *link = route->current;
     if (link == NULL)
-        return (struct failure){CAUSE_NO_MEMBER, NO_MEMBER};
+        return (struct failure){route->is_shut_out ? CAUSE_SHUT_OUT : CAUSE_NO_MEMBER, NO_MEMBER};
     if (link->silent)
         return (struct failure){CAUSE_FROZEN, link->member};
     if (link_is_forked(link))

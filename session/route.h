@@ -15,6 +15,7 @@ struct route {
     size_t link_count;
     uint64_t silence_ns; /* a member whose pulse stands that long is frozen. Zero for never */
     uint16_t shunned;    /* members to use only if no other is as well connected */
+    bool is_shut_out;    /* no link is up, and most members have denied this client a new one */
 };
 
 static inline void route_add(struct route *route, struct link *link)

@@ -175,14 +175,15 @@ static void give_up_all(struct pipeline *pipeline, struct failure failure)
 static void fail_if_stranded(struct session *session, uint64_t now_ns)
 {
     struct pipeline *pipeline = &session->pipeline;
-    if (!route_is_forked(&session->route) || pipeline_is_settled(pipeline) ||
-        pipeline_awaits_answers(pipeline)) {
+    bool is_stranded = route_is_forked(&session->route) || session->route.is_shut_out;
+    if (!is_stranded || pipeline_is_settled(pipeline) || pipeline_awaits_answers(pipeline)) {
         session->stranded_ns = 0;
         return;
     }
     if (session->stranded_ns == 0)
         session->stranded_ns = now_ns;
-    if (!session->pinned && now_ns < session->stranded_ns + FORK_GRACE_NS)
+    if (!session->pinned && !session->route.is_shut_out &&
+        now_ns < session->stranded_ns + FORK_GRACE_NS)
         return;
     session->stranded_ns = 0;
     give_up_all(pipeline, route_obstacle(&session->route));

@@ -13,6 +13,7 @@ struct baton_options cluster_options(const struct cluster *cluster, int member)
         .timeout_ns = pinned ? cluster->plan->request_ns : cluster->plan->settle_ns,
         .flags = cluster->plan->open_flags | (pinned ? BATON_OPEN_PINNED : 0),
         .node = pinned ? member : 0,
+        .user = cluster->plan->user,
     };
 }
 

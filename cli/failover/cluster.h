@@ -18,7 +18,8 @@ enum fault {
 struct plan {
     struct config config;
     bool live;
-    uint32_t open_flags;            /* for every handle */
+    uint32_t open_flags; /* for every handle, as is the next */
+    const char *user;
     enum fault faults[FAULT_KINDS]; /* taken in turn */
     size_t fault_count;             /* zero if only the lock drill runs */
     uint64_t rounds;

@@ -110,6 +110,7 @@ static void read_plan(struct plan *plan, const struct invocation *invocation)
         exit_usage("failover-test talks to every member; to choose whom it strikes, use --victim");
     plan->live = flag_given(invocation, "--live");
     plan->open_flags = invocation->options.flags;
+    plan->user = plan->live ? invocation->options.user : ""; /* a scratch cluster has none */
     plan->plot_path = flag_text(invocation, "--plot");
     read_faults(plan, flag_text(invocation, "--fault"));
     read_drill(plan, invocation);
