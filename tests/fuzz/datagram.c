@@ -1,6 +1,7 @@
 /*
- * Datagrams, each led by a byte with its length. Only a right tag may pass. Each is then believed,
- * as from a peer that has the key and breaks every other rule, by a receiver and both senders.
+ * Datagrams, each led by a byte with its length. None has the key, so none may pass. Each is then
+ * sealed and believed, as from a peer that has the key and breaks every other rule, by a receiver
+ * and both senders.
  *
  * Sources: common/wire/datagram.c client/remote/request_sender.c ports/native/reply_sender.c
  * Libraries: libsodium
@@ -15,7 +16,7 @@
 #define PIECE_BYTES 224
 #define PRODUCED_A_TURN 128
 
-static const struct datagram_key key = {"fuzz"};
+static const struct datagram_key fresh_key = {{"fuzz"}};
 
 struct ends {
     struct queue queue;
@@ -57,15 +58,17 @@ static void take(struct ends *ends, const uint8_t *packet, size_t length)
 {
     struct datagram_header header;
     struct stream_piece piece;
-    if (!datagram_parse(packet, length, &header, &piece))
+    if (!datagram_parse(packet, length, &header))
         return;
     bool from_member = (header.flags & DATAGRAM_FROM_MEMBER) != 0;
     uint8_t sealed[DATAGRAM_MAX_BYTES];
-    fuzz_require(datagram_seal(sealed, header, slice_of(piece.bytes, piece.length), &key) ==
-                 length);
-    fuzz_require(datagram_is_genuine(sealed, length, &key, from_member));
-    fuzz_require(datagram_is_genuine(packet, length, &key, from_member) ==
-                 (memcmp(packet, sealed, length) == 0));
+    uint8_t plain[DATAGRAM_MAX_BYTES];
+    struct datagram_key key = fresh_key;
+    fuzz_require(!datagram_open(packet, length, &key, from_member, plain, &piece));
+    struct slice rest = slice_of(packet + sizeof header, length - sizeof header);
+    fuzz_require(datagram_seal(sealed, header, rest, &key) == length);
+    fuzz_require(datagram_open(sealed, length, &key, from_member, plain, &piece));
+    fuzz_require(memcmp(piece.bytes, packet + sizeof header, piece.length) == 0);
 
     (void)stream_take(&ends->queue, piece);
     fuzz_require(ends->queue.position <= QUEUE_BYTES);
@@ -99,6 +102,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 void fuzz_seeds(void)
 {
+    struct datagram_key key = {{"another"}};
     for (uint8_t flags = 0; flags < 8; flags++) {
         uint8_t seed[8 * 64];
         size_t length = 0;

@@ -77,7 +77,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 void fuzz_seeds(void)
 {
-    for (int kind = NETWORK_CHALLENGE; kind <= NETWORK_OFFER; kind++) {
+    for (int kind = NETWORK_ENTRY; kind <= NETWORK_OFFER; kind++) {
         const struct network_header first = {.kind = (uint16_t)kind, .length = 128};
         const struct network_header second = {.kind = NETWORK_DATA, .length = 200, .position = 64};
         uint8_t seed[1 + 2 * sizeof first + 128 + 200] = {(uint8_t)kind};

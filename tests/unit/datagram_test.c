@@ -298,22 +298,47 @@ START_TEST(word_of_what_was_never_sent_is_ignored)
 }
 END_TEST
 
+static bool opens(const uint8_t *packet, size_t length, struct datagram_key *key, bool from_member)
+{
+    uint8_t plain[DATAGRAM_MAX_BYTES];
+    struct stream_piece piece;
+    bool is_taken = datagram_open(packet, length, key, from_member, plain, &piece);
+    ck_assert(!is_taken || (piece.length == 5 && memcmp(piece.bytes, "piece", 5) == 0));
+    return is_taken;
+}
+
 START_TEST(a_datagram_passes_only_whole_under_its_key_and_in_its_direction)
 {
-    const struct datagram_key key = {"one session"};
-    const struct datagram_key other = {"another"};
+    struct datagram_key key = {{"one session"}};
+    struct datagram_key other = {{"another"}};
     uint8_t packet[64];
     size_t length =
         datagram_seal(packet, (struct datagram_header){.session = 7}, slice_of("piece", 5), &key);
-    ck_assert(datagram_is_genuine(packet, length, &key, false));
-    ck_assert(!datagram_is_genuine(packet, length, &key, true));
-    ck_assert(!datagram_is_genuine(packet, length, &other, false));
-    ck_assert(!datagram_is_genuine(packet, length - 1, &key, false));
+    ck_assert_ptr_null(memmem(packet, length, "piece", 5));
+    ck_assert(!opens(packet, length, &key, true));
+    ck_assert(!opens(packet, length, &other, false));
+    ck_assert(!opens(packet, length - 1, &key, false));
     for (size_t i = 0; i < length; i++) {
         packet[i] ^= 4;
-        ck_assert(!datagram_is_genuine(packet, length, &key, false));
+        ck_assert(!opens(packet, length, &key, false));
         packet[i] ^= 4;
     }
+    ck_assert(opens(packet, length, &key, false));
+}
+END_TEST
+
+START_TEST(a_datagram_passes_only_once_and_never_behind_a_later_one)
+{
+    struct datagram_key key = {{"one session"}};
+    uint8_t packets[3][64];
+    size_t length = 0;
+    for (size_t i = 0; i < 3; i++)
+        length = datagram_seal(packets[i], (struct datagram_header){0}, slice_of("piece", 5), &key);
+    ck_assert_mem_ne(packets[0] + length - 5, packets[1] + length - 5, 5);
+    ck_assert(opens(packets[0], length, &key, false));
+    ck_assert(!opens(packets[0], length, &key, false));
+    ck_assert(opens(packets[2], length, &key, false));
+    ck_assert(!opens(packets[1], length, &key, false));
 }
 END_TEST
 
@@ -328,5 +353,6 @@ int main(void)
     tcase_add_test(cases, a_reply_waits_for_the_send_queue_only_so_long);
     tcase_add_test(cases, word_of_what_was_never_sent_is_ignored);
     tcase_add_test(cases, a_datagram_passes_only_whole_under_its_key_and_in_its_direction);
+    tcase_add_test(cases, a_datagram_passes_only_once_and_never_behind_a_later_one);
     return run_cases("datagram", cases);
 }

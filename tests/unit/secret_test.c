@@ -1,17 +1,18 @@
-/* Reading the secret's file, and what proofs and passwords depend on. */
+/* Reading a secret's file, and checking a password. */
 #include <check.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/base/secret.h"
+#include "common/base/password.h"
+#include "net/keyring.h"
 #include "tests/unit/runner.h"
 
 #define TEXT "sixteen bytes..."
 
 static char path[64];
-static struct secret secret;
+static struct keyring keyring;
 static struct error error;
 
 static void set_up(void)
@@ -31,7 +32,7 @@ static int load_bytes(const char *bytes, size_t length)
     ck_assert_ptr_nonnull(file);
     ck_assert_uint_eq(fwrite(bytes, 1, length, file), length);
     ck_assert_int_eq(fclose(file), 0);
-    return secret_load(&secret, path, &error);
+    return keyring_load(&keyring, "the file", path, &error);
 }
 
 static int load(const char *text)
@@ -39,20 +40,26 @@ static int load(const char *text)
     return load_bytes(text, strlen(text));
 }
 
+static bool loaded_is(const char *text, size_t length)
+{
+    struct secret secret = secret_of_text(text, length);
+    return keyring.count == 1 && secret_equals(&keyring.keys[0].secret, &secret);
+}
+
 static void expect_refusal(int result, const char *text)
 {
     ck_assert_int_eq(result, -1);
-    ck_assert(!secret_is_set(&secret));
+    ck_assert_uint_eq(keyring.count, 0);
     ck_assert_msg(strstr(error.text, text) != NULL, "%s", error.text);
 }
 
-START_TEST(the_password_is_the_text_without_the_space_around_it)
+START_TEST(the_secret_is_the_text_without_the_space_around_it)
 {
     ck_assert_int_eq(load(" \t" TEXT "\r\n\n"), 0);
-    ck_assert(secret_is(&secret, TEXT, 16));
-    ck_assert(!secret_is(&secret, TEXT, 15));
-    ck_assert(!secret_is(&secret, TEXT ".", 17));
-    ck_assert(!secret_is(&secret, "", 0));
+    ck_assert(loaded_is(TEXT, 16));
+    ck_assert(!loaded_is(TEXT, 15));
+    ck_assert(!loaded_is(TEXT ".", 17));
+    ck_assert(!loaded_is("", 0));
 }
 END_TEST
 
@@ -67,20 +74,20 @@ static const char *const saved[] = {
 };
 #define SAVED (int)(sizeof saved / sizeof *saved)
 
-START_TEST(however_it_is_saved_the_secret_and_the_password_are_the_same)
+START_TEST(however_it_is_saved_the_secret_is_the_same)
 {
     ck_assert_int_eq(load(saved[_i]), 0);
     for (int i = 0; i < SAVED; i++)
-        ck_assert(secret_is(&secret, saved[i], strlen(saved[i])));
-    ck_assert(!secret_is(&secret, TEXT TEXT, 32));
+        ck_assert(loaded_is(saved[i], strlen(saved[i])));
+    ck_assert(!loaded_is(TEXT TEXT, 32));
 }
 END_TEST
 
 START_TEST(every_byte_inside_a_binary_secret_counts)
 {
     ck_assert_int_eq(load("\xff\xfe\r\n" TEXT), 0);
-    ck_assert(secret_is(&secret, "\xff\xfe\r\n" TEXT, 20));
-    ck_assert(!secret_is(&secret, "\xff\xfe\n" TEXT, 19));
+    ck_assert(loaded_is("\xff\xfe\r\n" TEXT, 20));
+    ck_assert(!loaded_is("\xff\xfe\n" TEXT, 19));
 }
 END_TEST
 
@@ -112,42 +119,63 @@ START_TEST(only_a_regular_file_that_is_closed_to_others_will_do)
     ck_assert_int_eq(chmod(path, 0604), 0);
     expect_refusal(load(TEXT), "chmod o=");
     ck_assert_int_eq(unlink(path), 0);
-    expect_refusal(secret_load(&secret, path, &error), "No such file");
+    expect_refusal(keyring_load(&keyring, "the file", path, &error), "No such file");
     ck_assert_int_eq(mkfifo(path, 0600), 0);
-    expect_refusal(secret_load(&secret, path, &error), "not a regular file");
+    expect_refusal(keyring_load(&keyring, "the file", path, &error), "not a regular file");
 }
 END_TEST
 
-START_TEST(a_proof_fits_one_secret_purpose_and_transcript)
+static struct keyring two_keys(char text[KEYRING_TEXT_BYTES])
 {
-    uint8_t proof[SECRET_PROOF_BYTES];
-    ck_assert_int_eq(load(TEXT), 0);
-    secret_prove(&secret, "ab", "cd", 2, proof);
-    ck_assert(secret_checks(&secret, "ab", "cd", 2, proof));
-    ck_assert(!secret_checks(&secret, "ax", "cd", 2, proof));
-    ck_assert(!secret_checks(&secret, "ab", "cx", 2, proof));
-    ck_assert(!secret_checks(&secret, "a", "bcd", 3, proof));
-    for (size_t i = 0; i < sizeof proof; i++) {
-        proof[i] ^= 1;
-        ck_assert(!secret_checks(&secret, "ab", "cd", 2, proof));
-        proof[i] ^= 1;
+    struct keyring made = keyring_without_secret();
+    keyring_take_file(&made, &(struct key){.secret = secret_draw()});
+    keyring_rotate(&made, secret_draw(), true);
+    keyring_format(&made, text);
+    return made;
+}
+
+START_TEST(a_keyring_comes_back_however_its_copy_is_saved)
+{
+    char text[KEYRING_TEXT_BYTES];
+    struct keyring made = two_keys(text);
+    ck_assert_int_eq(load(text), 0);
+    ck_assert_mem_eq(&keyring, &made, sizeof made);
+
+    char copy[2 * KEYRING_TEXT_BYTES] = "\ufeff ";
+    size_t length = strlen(copy);
+    for (const char *at = text; *at != '\0'; at++) {
+        if (*at == '\n')
+            copy[length++] = '\r';
+        copy[length++] = *at;
     }
-    ck_assert_int_eq(load(TEXT "!"), 0);
-    ck_assert(!secret_checks(&secret, "ab", "cd", 2, proof));
+    ck_assert_int_eq(load(copy), 0);
+    ck_assert_mem_eq(&keyring, &made, sizeof made);
 }
 END_TEST
 
-START_TEST(nothing_matches_a_secret_that_is_not_set)
+START_TEST(a_keyring_that_is_cut_short_is_not_taken_for_another_secret)
 {
-    uint8_t proof[SECRET_PROOF_BYTES];
-    ck_assert_int_eq(secret_load(&secret, "", &error), 0);
-    secret_prove(&secret, "ab", "cd", 2, proof);
-    ck_assert(!secret_checks(&secret, "ab", "cd", 2, proof));
+    char text[KEYRING_TEXT_BYTES];
+    two_keys(text);
+    for (size_t length = 16; length < strlen("baton-secret ") + 64 + strlen(" 2 "); length++)
+        expect_refusal(load_bytes(text, length), "cut short");
+}
+END_TEST
 
-    ck_assert_int_eq(load(TEXT), 0);
-    secret_forget(&secret);
-    ck_assert(!secret_is(&secret, TEXT, 16));
-    ck_assert_mem_eq(secret.key, (uint8_t[sizeof secret.key]){0}, sizeof secret.key);
+START_TEST(a_password_matches_only_its_own_hashes)
+{
+    char password[PASSWORD_BYTES];
+    char other[PASSWORD_BYTES];
+    password_draw(password);
+    password_draw(other);
+    ck_assert_uint_eq(strlen(password), PASSWORD_BYTES - 1);
+    struct password_hashes hashes = password_hash(password, strlen(password));
+    ck_assert(password_matches(&hashes, password, strlen(password)));
+    ck_assert(!password_matches(&hashes, password, strlen(password) - 1));
+    ck_assert(!password_matches(&hashes, other, strlen(other)));
+    ck_assert(!password_matches(&hashes, hashes.verifier, sizeof hashes.verifier));
+    ck_assert(!password_matches(&hashes, hashes.tls_key.key, sizeof hashes.tls_key));
+    ck_assert(!password_matches(&(struct password_hashes){0}, "", 0));
 }
 END_TEST
 
@@ -155,14 +183,14 @@ int main(void)
 {
     TCase *tests = tcase_create("secret");
     tcase_add_checked_fixture(tests, set_up, tear_down);
-    tcase_add_test(tests, the_password_is_the_text_without_the_space_around_it);
-    tcase_add_loop_test(tests, however_it_is_saved_the_secret_and_the_password_are_the_same, 0,
-                        SAVED);
+    tcase_add_test(tests, the_secret_is_the_text_without_the_space_around_it);
+    tcase_add_loop_test(tests, however_it_is_saved_the_secret_is_the_same, 0, SAVED);
     tcase_add_test(tests, every_byte_inside_a_binary_secret_counts);
     tcase_add_test(tests, utf16_is_refused_by_name);
     tcase_add_test(tests, the_length_is_bounded);
     tcase_add_test(tests, only_a_regular_file_that_is_closed_to_others_will_do);
-    tcase_add_test(tests, a_proof_fits_one_secret_purpose_and_transcript);
-    tcase_add_test(tests, nothing_matches_a_secret_that_is_not_set);
+    tcase_add_test(tests, a_keyring_comes_back_however_its_copy_is_saved);
+    tcase_add_test(tests, a_keyring_that_is_cut_short_is_not_taken_for_another_secret);
+    tcase_add_test(tests, a_password_matches_only_its_own_hashes);
     return run_cases("secret", tests);
 }
