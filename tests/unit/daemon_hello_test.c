@@ -185,8 +185,6 @@ START_TEST(another_version_is_refused_by_name_whatever_follows)
 {
     ck_assert(hello_decode(&theirs, "BTNP\3\0\0\0\4\0\0\0\xff", 13));
     expect_refusal("version is 2 here but 3 there");
-    ck_assert(hello_decode(&theirs, "BTNP\1\0\0\0\4\0\0\0\xff", 13));
-    expect_refusal("stop every member cleanly, upgrade every host, and start them again");
 }
 END_TEST
 

@@ -27,6 +27,11 @@ static void record_call(char call)
     calls[strlen(calls)] = call;
 }
 
+void member_secret_agreed(struct member *member)
+{
+    (void)member;
+}
+
 void member_link_lost(struct member *member, int peer)
 {
     ck_assert(member == links.member && peer == PEER);
