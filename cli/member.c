@@ -86,6 +86,13 @@ static uint16_t warn_of_awaited(const struct baton_status *status, int index)
     return awaited;
 }
 
+static const char *how_to_get_secret(const struct invocation *invocation)
+{
+    return read_hosts_file(invocation)->secret_file[0] != '\0'
+               ? ",\nwith the newest secret in its secret_file"
+               : ",\nwithin ten minutes, in which it may fetch the secret";
+}
+
 static void add(const struct invocation *invocation)
 {
     struct config_member added = {0};
@@ -107,15 +114,16 @@ static void add(const struct invocation *invocation)
                              "port", added.port, "voter", voter, "line", line, "awaits",
                              members_json(awaited)));
     else if (voter)
-        printf("member %d (%s) is a voter already\n", index, address);
+        printf("member %d (%s) is a voter already. If it is down and was wiped, start it%s.\n",
+               index, address, how_to_get_secret(invocation));
     else
         printf(
             "member %d (%s) is a learner, and becomes a voter once it has caught up.\n"
             "See that every hosts file has this line among its members:\n\n"
             "    %s\n\n"
-            "Then start it on its host, with no data folder of an earlier member %d:\n"
+            "Then start it on its host, with no data folder of an earlier member %d%s:\n"
             "`baton local up --node %d`, or `batond`. `baton member list` shows when it votes.\n",
-            index, address, line, index, index);
+            index, address, line, index, how_to_get_secret(invocation), index);
     baton_close(client);
 }
 
@@ -130,7 +138,7 @@ static void remove_member(const struct invocation *invocation)
     else
         printf("member %d is removed, and its daemon stops when it hears of that.\n"
                "Take its line out of the hosts files, and keep the others' indexes by writing\n"
-               "them as N = ADDRESS.\n",
+               "them as N = ADDRESS. Its host still knows the secret: `baton secret rotate`.\n",
                index);
 }
 
@@ -157,6 +165,8 @@ const struct command member_command = {
     .details = "list shows the cluster's members, and which of them vote.\n"
                "add ADDRESS, or N=ADDRESS, adds a learner, which becomes a voter once it has been\n"
                "started and has caught up. ADDRESS is written as in the hosts file.\n"
+               "With no secret_file it may then fetch the secret, once and within ten minutes.\n"
+               "Add a listed member again for that, after it has been wiped.\n"
                "remove N takes member N out for good. A leader first hands over.",
     .run = run_member,
 };

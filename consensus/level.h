@@ -12,7 +12,9 @@
 
 #define FIRST_LEVEL 1    /* in force in a log that names none */
 #define MACHINES_LEVEL 2 /* the registry, snapshots, proposals and the key store's commands */
+#ifndef HIGHEST_LEVEL /* a test of upgrades builds with a lower one */
 #define HIGHEST_LEVEL 2
+#endif
 
 /* Those at which a member can run: from the one in force in its log to the highest it knows. */
 struct levels {

@@ -78,7 +78,8 @@ static void print_leadership(const struct lead *lead, const struct baton_leaders
 static void follow_leadership(struct lead *lead)
 {
     const struct baton_leadership *state;
-    while (!lead->leaving && baton_watcher_next(lead->watcher, 0, &state) == BATON_OK) {
+    enum baton_code code = BATON_OK;
+    while (!lead->leaving && (code = baton_watcher_next(lead->watcher, 0, &state)) == BATON_OK) {
         lead->epoch = (state->flags & BATON_LEADS_HERE) != 0 ? state->epoch : 0;
         if (lead->exit.event == SUPERVISOR_EXITED && lead->exit.run == lead->epoch) {
             leave(lead, lead->exit.value);
@@ -87,6 +88,8 @@ static void follow_leadership(struct lead *lead)
         renew_permit(lead);
         print_leadership(lead, state);
     }
+    if (code == BATON_DENIED)
+        leave(lead, (int)report_failure(code, baton_watcher_message(lead->watcher)));
 }
 
 /*

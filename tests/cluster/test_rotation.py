@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from monitoring import wait_metric
+from monitoring import metrics, wait_metric
 from programs import BATON, PATIENCE, run
 from remote_clients import append_line
 from scratch import write_secret
@@ -62,6 +62,16 @@ def test_rotation_under_load_fails_no_append_and_breaks_no_link(cluster):
     assert len(secrets) == 4 and not [load.failures() for load in loads if load.failures()]
     audit(cluster, loads)
     assert not [key for key in secrets for member in cluster.members if key in member.log()]
+
+
+def test_there_is_no_secret_and_no_leader_until_all_have_met(make_cluster):
+    cluster = make_cluster(start=False)
+    for member in cluster.members[:2]:
+        member.start()
+    cluster.members[0].wait_log("met member 1")
+    wait_metric(cluster.members[0], "secret_agreed", 0)
+    leader = cluster.members[cluster.start()]
+    assert len(keys_of(leader)) == 1 and metrics(leader)["secret_agreed"] == 1
 
 
 def test_two_rotations_at_once_end_in_one_secret(cluster):
