@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "common/base/clock.h"
+#include "net/tls.h"
 
 #define OPEN_FLAGS (BATON_OPEN_PINNED | BATON_OPEN_NETWORK | BATON_OPEN_OPERATOR)
 #define DEFAULT_TIMEOUT_NS (5 * SECOND)
@@ -109,6 +110,9 @@ static enum baton_code connect_handle(struct baton *client, int pinned,
         dialer_close(dialer);
         return BATON_INVALID;
     }
+    /* The first connection may be wanted only when a member dies, and then every moment counts. */
+    if (client->config.fabric != FABRIC_SHM)
+        tls_prepare();
     /* At the Unix socket, everybody is an admin. */
     dialer->network_only =
         (options->flags & BATON_OPEN_NETWORK) != 0 || dialer->identification.user[0] != '\0';

@@ -78,6 +78,7 @@ void handshake_listen(struct handshake *handshake, const char *opening)
 static void start_tls(struct handshake *handshake, struct net_socket *socket,
                       const struct secret *key, bool is_caller)
 {
+    handshake->key_id = secret_id(key);
     handshake->is_keyless = !secret_is_set(key);
     if (tls_start_keyed(socket, key, is_caller))
         handshake->stage = HANDSHAKE_IN_TLS;

@@ -49,7 +49,8 @@ struct handshake {
     enum handshake_stage stage;
     struct handshake_offer offer;
     struct secret keys[HANDSHAKE_KEYS]; /* a caller's, until one is chosen */
-    bool is_keyless;                    /* the chosen key is the empty one, and proves nothing */
+    uint64_t key_id;                    /* of that one */
+    bool is_keyless;                    /* it is the empty one, and proves nothing */
     char opening[4];
     size_t have; /* of the offer, or of the answer */
     char why[512];

@@ -169,9 +169,14 @@ static void start_library(void)
     keyed_context = new_keyed_context();
 }
 
-SSL_CTX *tls_new_context(void)
+void tls_prepare(void)
 {
     pthread_once(&once, start_library);
+}
+
+SSL_CTX *tls_new_context(void)
+{
+    tls_prepare();
     return keyed_context != NULL ? new_context() : NULL;
 }
 
@@ -201,7 +206,7 @@ static bool start(struct net_socket *socket, SSL_CTX *context, bool is_caller)
 
 bool tls_start_keyed(struct net_socket *socket, const struct secret *key, bool is_caller)
 {
-    pthread_once(&once, start_library);
+    tls_prepare();
     if (!start(socket, keyed_context, is_caller))
         return false;
     socket->tls->key = *key;

@@ -16,6 +16,9 @@
 struct ssl_st;
 struct ssl_ctx_st;
 
+/* Starting OpenSSL takes milliseconds, which the first connection would otherwise wait for. */
+void tls_prepare(void);
+
 /* A context with the settings that all of Baton's TLS has, or NULL. */
 struct ssl_ctx_st *tls_new_context(void);
 

@@ -176,12 +176,6 @@ static void take_keyring(struct attempt *attempt, const void *bytes, size_t leng
         connector->got_secret(connector->context);
 }
 
-/* The members may have agreed on a secret since the key was chosen. */
-static bool has_proved_enough(const struct attempt *attempt)
-{
-    return !attempt->securing.is_keyless || keyring_is_open(keyring_of(attempt));
-}
-
 static void on_frame(void *owner, uint16_t kind, const void *bytes, size_t length)
 {
     struct attempt *attempt = owner;
@@ -190,7 +184,7 @@ static void on_frame(void *owner, uint16_t kind, const void *bytes, size_t lengt
     case MEETING_GOES_ON:
         break;
     case MEETING_DONE:
-        if (!attempt->is_guest && has_proved_enough(attempt))
+        if (!attempt->is_guest && peer_keys_still_take(&attempt->securing, keyring_of(attempt)))
             conclude(attempt);
         else
             fail(attempt, attempt->handshake.dialed ? "the secret has just changed" : NULL);

@@ -29,6 +29,16 @@ bool peer_keys_accept(struct handshake *handshake, struct net_socket *socket,
     return false;
 }
 
+bool peer_keys_still_take(const struct handshake *handshake, const struct keyring *keyring)
+{
+    for (size_t i = 0; i < keyring->count; i++) {
+        struct secret key = peers_key(&keyring->keys[i]);
+        if (secret_id(&key) == handshake->key_id)
+            return true;
+    }
+    return false;
+}
+
 void peer_keys_explain(const struct handshake *handshake, const struct keyring *keyring,
                        bool has_secret_file, struct error *error)
 {
@@ -37,13 +47,12 @@ void peer_keys_explain(const struct handshake *handshake, const struct keyring *
     bool caller_lacks = handshake_offers(handshake, &(struct secret){0});
     if (!caller_lacks && !keyring_is_open(keyring)) {
         error_set(error,
-                  "members %d and %d have different secrets; %s. If one has a data folder from "
-                  "another cluster, stop it and move that away",
+                  "members %d and %d have different secrets. If one data folder is from another "
+                  "cluster, stop that member and move its folder away; else %s",
                   caller, listener,
                   has_secret_file ? SAME_FILE ", with the newest secret"
-                                  : "copy the file named " KEYRING_NAME
-                                    " from a sound member's data "
-                                    "folder into the other's, and restart that one");
+                                  : "copy the file named " KEYRING_NAME " from a sound member's "
+                                    "data folder into the other's, and restart that one");
         return;
     }
     error_set(error, "member %d has a secret, but member %d has none; %s",

@@ -11,7 +11,10 @@ void peer_keys_offer(struct handshake *handshake, const struct keyring *keyring)
 bool peer_keys_accept(struct handshake *handshake, struct net_socket *socket,
                       const struct keyring *keyring);
 
-/* Why there is none, in words that suit both ends. */
+/* Whether the key that was chosen has not been retired since. */
+bool peer_keys_still_take(const struct handshake *handshake, const struct keyring *keyring);
+
+/* Why none was accepted, in words that suit both ends. */
 void peer_keys_explain(const struct handshake *handshake, const struct keyring *keyring,
                        bool has_secret_file, struct error *error);
 

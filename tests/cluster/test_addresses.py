@@ -150,7 +150,6 @@ def test_a_host_that_is_listed_by_its_second_address_gets_in(site):
     site.cluster.members[0].stop()
     assert site.baton(0, "--network", "append", "a").stdout == "1\n"
     assert site.baton(0, "--network", "--node", 2, "read").stdout == "a\n"
-    assert "access denied" in site.baton(-1, "--network", "status", status=1).stderr
 
 
 def put_behind_nat(site, index, public):

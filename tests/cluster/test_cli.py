@@ -23,7 +23,7 @@ MakeCluster = Callable[..., Cluster]
 
 COMMANDS = ["status", "append", "read", "transfer", "trim", "verify", "backup", "restore",
             "recover", "local", "bench", "lead", "doctor", "failover-test", "member",
-            "kv", "lock", "holder", "machine", "user"]
+            "kv", "lock", "holder", "machine", "user", "secret"]
 MIB = 1 << 20
 LONG = f"--timeout={PATIENCE:g}s"
 

@@ -95,10 +95,11 @@ def test_from_another_host_it_needs_the_secret_and_every_members_leave(make_clus
         text = cluster.hosts_file.read_text()
 
         def test_with(key, status):
-            # The members' Unix sockets must be out of its reach, as on a real host.
+            # The members' Unix sockets and keys must be out of its reach, as on a real host.
             hosts = tmp_path / "hosts.conf"
             hosts.write_text(text.replace(str(secret), str(key))
-                             .replace(str(cluster.runtime_dir), str(tmp_path / "none")))
+                             .replace(str(cluster.runtime_dir), str(tmp_path / "none"))
+                             .replace(str(cluster.data_dir), str(tmp_path / "none")))
             return run(*elsewhere, BATON, "-c", hosts, *LIVE, "--rounds", 4, status=status)
 
         errors = test_with(wrong, status=1).stderr

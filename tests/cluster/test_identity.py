@@ -54,12 +54,21 @@ def test_a_stray_member_of_a_restored_cluster_changes_nothing(
     newcomer = cluster.add_member(start=False)
     stray.data_dir.rename(newcomer.data_dir)
     newcomer.start()
+    if not secrets:
+        newcomer.wait_log("have different secrets")
+        newcomer.stop()
+        (newcomer.data_dir / "secret").unlink()
+        newcomer.start()
     cluster.wait_voter(2)
     assert common_log(cluster) == ["ours"]
     assert not any(any(member.data_dir.glob("old-*")) for member in cluster.members)
 
 
-def test_a_folder_of_an_earlier_cluster_on_the_same_hosts_is_refused(cluster):
+@pytest.mark.parametrize("same_secret", [False, True])
+def test_a_folder_of_an_earlier_cluster_on_the_same_hosts_is_refused(
+        make_cluster, tmp_path, same_secret):
+    secret = write_secret(tmp_path / "secret", "the secret of both clusters")
+    cluster = make_cluster(secret_file=secret if same_secret else None)
     cluster.append("earlier")
     cluster.wait_commit(1)
     cluster.stop()
@@ -118,7 +127,8 @@ def test_removed_members_that_are_recovered_do_not_overrule_the_cluster(make_clu
 
 
 def test_a_restored_cluster_refuses_a_member_of_the_old_one(make_cluster, tmp_path):
-    cluster = make_cluster(durability="disk", **QUICK)
+    secret = write_secret(tmp_path / "secret", "the secret of both clusters")
+    cluster = make_cluster(durability="disk", secret_file=secret, **QUICK)
     cluster.append("a")
     back_up(cluster, tmp_path / "backup")
     cluster.append("left behind")
