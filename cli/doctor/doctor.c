@@ -194,10 +194,10 @@ const struct command doctor_command = {
     .name = "doctor",
     .summary = "check this host and its links, and prove that a revoked write fails",
     .details =
-        "Checks the hosts file, the secret, RDMA devices, the limits on locked memory and\n"
-        "descriptors, the folders, the disk's sync time and the ports, and that each member\n"
-        "answers. Then it proves on the real device that a revoked write fails. Each warning\n"
-        "or failure comes with a remedy.\n"
+        "Checks the hosts file, the secret, certificates, RDMA devices, the limits on locked\n"
+        "memory and descriptors, the folders, the disk's sync time and the ports, and that each\n"
+        "member answers. Then it proves on the real device that a revoked write fails. Each\n"
+        "warning or failure comes with a remedy.\n"
         "Run it as batond's user, with the members running or not: it changes nothing of\n"
         "theirs. With --node N it checks only that one of this host's members.\n"
         "Exit status: 0 no failure, 1 a failure was found, 2 the hosts file is unusable.",

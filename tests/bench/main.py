@@ -18,6 +18,7 @@ from typing import Callable
 
 import callgrind
 import crowds
+import encrypted
 import etcd
 import laggard
 import limits
@@ -48,6 +49,7 @@ FOR_TARGETS: Parts = {
     "disk": own.ON_DISK.measure,
     "libraft-disk": peers.LIBRAFT_DISK.measure,
     "redis-port": own.redis_port,
+    "encrypted": encrypted.measure,
     "redis": peers.REDIS.measure,
     "failover": own.failover,
     "etcd-failover": etcd.failover,

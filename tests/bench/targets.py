@@ -87,6 +87,12 @@ def redis_port(find: Find) -> list[Claim]:
             for case in ("redis-benchmark", "pipelined")]
 
 
+def encrypted(find: Find) -> list[Claim]:
+    rows = (find(SHM, case) for case in ("Redis over TLS", "libbaton over TCP"))
+    return [at_most(row["ratio"], 1.15, f"{row['case']}: p50 {number(row['p50_us'])} µs is {{}}× a "
+                    f"plain Redis client's {number(row['plain_p50_us'])} µs") for row in rows]
+
+
 def killed(find: Find, case: str, death: str, factor: float) -> list[Claim]:
     ours = find(SHM, case)["gap_p50_us"]
     bare = find("bare", f"death of a {death} process")["p50_us"]
@@ -205,6 +211,7 @@ TARGETS: dict[str, Callable[[Find], list[Claim]]] = {
     "ofi/tcp": lambda find: versus(find, "Baton ofi/tcp", "libraft", 3, 2.5),
     "durability = disk": lambda find: versus(find, "Baton disk", "libraft disk", 1.3, 4),
     "Redis port": redis_port,
+    "encrypted clients": encrypted,
     "killed leader, light load": lambda find: killed(find, "kill, light load", "sleeping", 4),
     "killed leader, full load": lambda find: killed(find, "kill", "spinning", 8),
     "frozen leader": frozen,

@@ -1,6 +1,6 @@
 /*
  * XADD to the stream "log" at port=N. With wait=1 each batch ends in a WAIT for one replica, which
- * makes a majority of three, and counts only once that is answered.
+ * makes a majority of three, and counts only once that is answered. With tls=1 it speaks TLS.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -104,6 +104,8 @@ int main(int count, char **arguments)
     for (size_t i = 0; i < workload->clients; i++) {
         contexts[i] = &clients[i];
         wire_open(&clients[i].wire, driver_number("port", NULL));
+        if (driver_number("tls", "0") != 0)
+            wire_start_tls(&clients[i].wire);
         clients[i].waits = driver_number("wait", NULL) != 0;
         bytes_format(&clients[i].head,
                      "*5\r\n$4\r\nXADD\r\n$3\r\nlog\r\n$1\r\n*\r\n$4\r\ndata\r\n$%" PRIu64 "\r\n",

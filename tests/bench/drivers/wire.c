@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <openssl/ssl.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -53,10 +54,23 @@ void wire_open(struct wire *wire, uint64_t port)
     *wire = (struct wire){.fd = fd};
 }
 
+void wire_start_tls(struct wire *wire)
+{
+    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
+    wire->tls = context != NULL ? SSL_new(context) : NULL;
+    SSL_CTX_free(context);
+    need(wire->tls != NULL && SSL_set_fd(wire->tls, wire->fd) && SSL_connect(wire->tls) == 1,
+         "start TLS");
+    SSL_set_read_ahead(wire->tls, 1);
+}
+
 void wire_flush(struct wire *wire)
 {
     for (size_t sent = 0; sent < wire->out.length;) {
-        ssize_t count = send(wire->fd, wire->out.data + sent, wire->out.length - sent, 0);
+        const char *rest = wire->out.data + sent;
+        size_t length = wire->out.length - sent;
+        ssize_t count = wire->tls != NULL ? SSL_write(wire->tls, rest, (int)length)
+                                          : send(wire->fd, rest, length, 0);
         need(count > 0, "send");
         sent += (size_t)count;
     }
@@ -75,7 +89,9 @@ static bool receive(struct wire *wire, int flags)
         wire->in.length -= wire->taken;
         wire->taken = 0;
     }
-    ssize_t count = recv(wire->fd, reserve(&wire->in, READ_BYTES), READ_BYTES, flags);
+    char *room = reserve(&wire->in, READ_BYTES);
+    ssize_t count = wire->tls != NULL ? SSL_read(wire->tls, room, READ_BYTES)
+                                      : recv(wire->fd, room, READ_BYTES, flags);
     if (count == 0)
         fail("the server closed the connection");
     if (count < 0 && errno == EAGAIN && flags == MSG_DONTWAIT)
@@ -89,7 +105,7 @@ bool wire_ready(struct wire *wire, uint64_t wait_ns)
 {
     if (untaken(wire) > 0)
         return true;
-    if (wait_ns == WORKLOAD_FOREVER)
+    if (wait_ns == WORKLOAD_FOREVER || wire->tls != NULL) /* which is for one request at a time */
         return receive(wire, 0);
     struct timespec wait = clock_timespec(wait_ns);
     if (wait_ns > 0 && ppoll(&(struct pollfd){wire->fd, POLLIN, 0}, 1, &wait, NULL) <= 0)

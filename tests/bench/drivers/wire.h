@@ -19,12 +19,16 @@ void bytes_format(struct bytes *bytes, const char *format, ...)
 
 struct wire {
     int fd;
+    struct ssl_st *tls; /* or NULL */
     struct bytes out;
     struct bytes in;
     size_t taken; /* of `in` */
 };
 
 void wire_open(struct wire *wire, uint64_t port);
+
+/* It takes any certificate. */
+void wire_start_tls(struct wire *wire);
 
 /* Sends all of `out`. */
 void wire_flush(struct wire *wire);
