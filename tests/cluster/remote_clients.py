@@ -11,12 +11,15 @@ PATIENTLY = ["--timeout", f"{PATIENCE:g}s"]
 
 def hosts_elsewhere(cluster: Cluster, name: str, local: Sequence[int] = (),
                     replace: tuple[str, str] = ("", "")) -> Path:
-    """The cluster's hosts file, as on a host where only the `local` members have their sockets."""
-    runtime = cluster.runtime_dir / name
+    """The cluster's hosts file, as on a host where only the `local` members have their folders."""
+    runtime, data = cluster.runtime_dir / name, cluster.folder / f"{name}-data"
     runtime.mkdir()
+    data.mkdir()
     for index in local:
         (runtime / f"node-{index}").symlink_to(cluster.members[index].runtime_dir)
+        (data / f"node-{index}").symlink_to(cluster.members[index].data_dir)
     text = cluster.hosts_file.read_text().replace(str(cluster.runtime_dir), str(runtime))
+    text = text.replace(f"data_dir = {cluster.data_dir}", f"data_dir = {data}")
     path = cluster.folder / f"{name}.conf"
     path.write_text(text.replace(*replace))
     return path

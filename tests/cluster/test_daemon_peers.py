@@ -11,11 +11,12 @@ from typing import Callable
 import pytest
 
 import leaks
+from handshake import NO_KEY, PEER_OPENING, agreed_secret, members_key, offer, take_rest
 from member import Member
 from peer_port import (
-    HELLO, SETUP, WELCOME, call, frame, frames_until_closed, hello, meet, start_alone,
+    HELLO, SETUP, WELCOME, answer, call, call_as, frame, frames_until_closed, hello, meet,
+    start_alone,
 )
-from programs import PATIENCE
 from scratch import Cluster
 
 MakeCluster = Callable[..., Cluster]
@@ -79,14 +80,22 @@ def test_a_data_folder_from_another_cluster_is_kept_out(make_cluster: MakeCluste
     ours = make_cluster()
     stranger = ours.members[2]
     ours.wait_commit(*ours.append("theirs"))
+    agreed_secret(stranger)
     ours.stop()
     foreign = stranger.data_dir.rename(ours.folder / "foreign")
     shutil.rmtree(ours.data_dir)
     ours.start()
     ours.wait_commit(*ours.append("ours"))
+    for member in ours.members:
+        agreed_secret(member)
     stranger.stop()
     shutil.rmtree(stranger.data_dir)
     foreign.rename(stranger.data_dir)
+    stranger.start()
+    for member in ours.members:
+        member.wait_log("If one has a data folder from another cluster, stop it and move that away")
+    stranger.stop()
+    shutil.copy(ours.members[0].data_dir / "secret", stranger.data_dir)
     stranger.start()
     for member in ours.members:
         member.wait_log("one data folder is from another cluster")
@@ -101,17 +110,24 @@ def test_no_setup_is_sent_to_a_refused_peer(make_cluster: MakeCluster) -> None:
     member = start_alone(cluster.members[0])
     member.wait_log("still waiting")
 
-    for source, greeting, answer, message in [
-        ("127.0.0.1", hello(cluster, 1, 0, version=9), [HELLO], "version is 2 here but 9 there"),
-        ("127.0.0.1", hello(cluster, 1, 0, version=1), [HELLO], "stop every member cleanly, upgr"),
-        ("127.0.0.1", hello(cluster, 2, 0), [HELLO], "that is not the address which"),
-        ("127.0.0.1", hello(cluster, 0, 0), [HELLO], "refused member 0"),
-        ("127.0.0.1", hello(cluster, 1, 2), [HELLO], "that is member 1 expecting member 2"),
-        ("127.0.0.3", hello(cluster, 1, 0), [], "refused a connection from 127.0.0.3"),
+    for greeting, message in [
+        (hello(cluster, 1, 0, version=9), "version is 2 here but 9 there"),
+        (hello(cluster, 2, 0), "that is not the address which"),
+        (hello(cluster, 0, 0), "refused member 0"),
+        (hello(cluster, 1, 2), "that is member 1 expecting member 2"),
     ]:
-        with call(member, source) as connection:
+        with call_as(1, member) as connection:
             connection.sendall(greeting + frame(WELCOME))
-            assert frames_until_closed(connection) == answer
+            assert frames_until_closed(connection) == [HELLO]
+        member.wait_log(message)
+
+    for source, opening, message in [
+        ("127.0.0.1", hello(cluster, 1, 0, version=1), "stop every member, upgrade every host"),
+        ("127.0.0.3", offer(PEER_OPENING, [NO_KEY], 1), "refused a connection from 127.0.0.3"),
+    ]:
+        with call(member, source) as plain:
+            plain.sendall(opening)
+            assert take_rest(plain) == b""
         member.wait_log(message)
 
 
@@ -119,9 +135,8 @@ def test_a_call_that_crosses_the_peers_own_is_not_cut_off(make_cluster: MakeClus
     """The peer would log that as a broken connection."""
     cluster = make_cluster(2, start=False)
     with socket.create_server(("127.0.0.1", cluster.members[1].port)) as listener:
-        listener.settimeout(PATIENCE)
         member = start_alone(cluster.members[0])
-        with listener.accept()[0] as crossing, call(member) as own:
+        with answer(listener) as crossing, call_as(1, member) as own:
             meet(own, hello(cluster, 1, 0))
             crossing.sendall(hello(cluster, 1, 0) + frame(WELCOME))
             assert frames_until_closed(crossing) == [HELLO, WELCOME]
@@ -131,11 +146,11 @@ def test_only_a_whole_handshake_replaces_a_session(make_cluster: MakeCluster) ->
     cluster = make_cluster(2, start=False)
     member = start_alone(cluster.members[0])
     member.wait_log("still waiting")
-    with call(member) as half_open:
+    with call_as(1, member) as half_open:
         meet(half_open, hello(cluster, 1, 0))
-        with call(member) as given_up:
+        with call_as(1, member) as given_up:
             given_up.sendall(hello(cluster, 1, 0))
-            given_up.shutdown(socket.SHUT_WR)
+            given_up.socket.shutdown(socket.SHUT_WR)
             assert frames_until_closed(given_up) == [HELLO, WELCOME]
         member.wait_log("closed a connection")
         assert "lost the connection" not in member.log()
@@ -148,14 +163,11 @@ def test_only_a_whole_handshake_replaces_a_session(make_cluster: MakeCluster) ->
 def test_a_silent_listener_and_a_failing_link_are_tried_again(make_cluster: MakeCluster) -> None:
     cluster = make_cluster(2, start=False)
     with socket.create_server(("127.0.0.1", cluster.members[0].port)) as server:
-        server.settimeout(PATIENCE)
         member = start_alone(cluster.members[1])
-        with server.accept()[0] as silent:
-            silent.settimeout(PATIENCE)
+        with answer(server) as silent:
             assert frames_until_closed(silent) == [HELLO]
         for _ in range(6):
-            with server.accept()[0] as connection:
-                connection.settimeout(PATIENCE)
+            with answer(server) as connection:
                 meet(connection, hello(cluster, 0, 1))
                 connection.sendall(frame(SETUP, b"nonsense"))
                 frames_until_closed(connection)
@@ -166,6 +178,7 @@ def test_a_silent_listener_and_a_failing_link_are_tried_again(make_cluster: Make
 @pytest.mark.threads
 def test_garbage_closes_only_its_own_connection(cluster: Cluster) -> None:
     member = cluster.members[0]
+    key = members_key(agreed_secret(member))
     lines = member.log().count("\n")
     noise = random.Random(1)
     garbage = [
@@ -179,7 +192,10 @@ def test_garbage_closes_only_its_own_connection(cluster: Cluster) -> None:
         *(noise.randbytes(size) for size in range(8, 20_000, 999)),
     ]
     for data in garbage:
-        with call(member) as connection:
+        with call(member) as plain:
+            plain.sendall(data)
+            assert take_rest(plain) == b""
+        with call_as(1, member, key) as connection:
             connection.sendall(data)
             assert SETUP not in frames_until_closed(connection)
     assert cluster.append("a", node=0) == [1]
@@ -196,7 +212,7 @@ def test_a_flood_of_silent_connections_keeps_no_member_out(cluster: Cluster) -> 
         cluster.start()
         assert descriptors(member) < before + 100
         for connection in flood:
-            assert frames_until_closed(connection) == []
+            assert take_rest(connection) == b""
     assert "lost the connection with member 1" not in member.log()
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from islands import ENVIRONMENT, NEW_NETWORK
 from member import Member
-from peer_port import HELLO, WELCOME, call, frame, frames_until_closed, hello, start_alone
+from peer_port import HELLO, WELCOME, call_as, frame, frames_until_closed, hello, start_alone
 from programs import BATOND, run
 from scratch import write_secret
 
@@ -272,7 +272,7 @@ def test_a_call_from_the_lower_index_only_exchanges_hellos(make_cluster):
     cluster = make_cluster(2, start=False)
     member = start_alone(cluster.members[1])
     member.wait_log("still waiting")
-    with call(member) as connection:
+    with call_as(0, member) as connection:
         connection.sendall(hello(cluster, 0, 1) + frame(WELCOME))
         assert frames_until_closed(connection) == [HELLO, WELCOME]
     assert "met member" not in member.log() and "refused member" not in member.log()

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import socket
-import struct
 import subprocess
 import threading
 from pathlib import Path
@@ -12,13 +11,18 @@ from pathlib import Path
 import pytest
 
 from applications import compile_program, environment
+from handshake import NO_KEY, OFFER, clients_key, secret_of_text, secure_answer, take, take_rest
 from islands import ENVIRONMENT, Islands, address
-from network_client import CHALLENGE, COMMAND, DATA, WELCOME, frame
+from keyed_tls import Channel
+from network_client import DATA, WELCOME, frame
+from peer_port import pick_up
 from programs import BATON, PATIENCE, run, tethered
 from remote_clients import PATIENTLY, append_line, hosts_elsewhere
 from scratch import write_secret
+from users import DAEMON, STRANGER, acting_as, as_user, lend_to_daemon_user, needs_root
 
 MIB = 1 << 20
+SECRET = "the secret of this cluster"
 
 
 @pytest.mark.threads
@@ -80,36 +84,76 @@ def test_an_application_with_an_event_loop_outlives_its_member(cluster, tmp_path
     assert user.returncode == 0
 
 
-@pytest.mark.parametrize("speech, complaint", [
-    (b"HTTP/1.1 400 Bad Request\r\n\r\n", "it is not a Baton member"),
-    (b"-ERR max number of clients reached\r\n", ": too many clients"),
-    (frame(DATA, bytes(40)), "it is not a Baton member"),
-    (frame(CHALLENGE, b"BTNN" + struct.pack("<II36x", 2, 1))
-     + frame(WELCOME, bytes(32) + b"log".ljust(64 + 120, b"\0")), "it does not know the secret"),
-], ids=["web server", "busy", "data first", "impostor"])
-def test_whatever_else_answers_gets_no_request(make_cluster, tmp_path, speech, complaint):
-    secret = write_secret(tmp_path / "secret", "the secret of this cluster")
-    cluster = make_cluster(1, start=False, secret_file=secret)
+def speak(speech):
+    def play(connection):
+        connection.sendall(speech)
+        return take_rest(connection)
+
+    return play
+
+
+def speak_under(key, choice, speech):
+    def play(connection):
+        connection.sendall(choice)
+        channel = Channel(connection, key, calls=False)
+        if channel.shake_hands():
+            channel.sendall(speech)
+        return take_rest(channel)
+
+    return play
+
+
+GREETING = frame(WELCOME, b"log".ljust(64 + 120, b"\0"))
+FOREIGN = "it does not speak this version of Baton's protocol"
+
+
+@pytest.mark.parametrize("play, complaint", [
+    (speak(b"HTTP/1.1 400 Bad Request\r\n\r\n"), FOREIGN),
+    (speak(b"-ERR max number of clients reached\r\n"), ": too many clients"),
+    (speak(b"-DENIED \x1b[2J\r\n"), FOREIGN),
+    (speak(b"+2\r\n"), FOREIGN),
+    (speak(GREETING), FOREIGN),
+    (speak_under(clients_key(secret_of_text(SECRET)), b"+0\r\n", frame(DATA, bytes(40))),
+     "it is not a Baton member"),
+    (speak_under(NO_KEY, b"+0\r\n", GREETING), "it does not prove the key"),
+], ids=["web server", "busy", "escapes", "no such key", "no TLS", "data first", "impostor"])
+def test_whatever_else_answers_gets_no_request(make_cluster, tmp_path, play, complaint):
+    cluster = make_cluster(1, start=False, secret_file=write_secret(tmp_path / "secret", SECRET))
     with socket.create_server(("127.0.0.1", cluster.members[0].port + 1)) as server:
-        server.settimeout(PATIENCE)
         client = cluster.spawn("--network", *PATIENTLY, "append", "private",
                                stderr=subprocess.PIPE, text=True)
-        with server.accept()[0] as connection:
-            connection.settimeout(PATIENCE)
-            assert connection.recv(len(COMMAND), socket.MSG_WAITALL) == COMMAND
-            connection.sendall(speech)
-            heard = connection.makefile("rb").read()
+        with pick_up(server) as connection:
+            heard = take(connection, OFFER.size) + play(connection)
     assert complaint in client.stderr.read()
     assert client.wait(PATIENCE) != 0
-    assert b"private" not in heard and secret.read_bytes() not in heard
+    assert b"private" not in heard and SECRET.encode() not in heard
 
 
-def test_without_a_secret_a_stranger_is_told_why_not(make_cluster):
+@needs_root
+def test_another_user_on_a_members_port_cannot_choose_to_do_without_a_key(make_cluster):
+    cluster = make_cluster(1)
+    cluster.stop()
+    lend_to_daemon_user(cluster)
+    command = [*as_user(DAEMON), cluster.folder / "baton", "-c", cluster.hosts_file, "--network",
+               *PATIENTLY, "append", "private"]
+    with acting_as(STRANGER):
+        server = socket.create_server(("127.0.0.1", cluster.members[0].port + 1))
+    with server, subprocess.Popen(tethered(command), stderr=subprocess.PIPE, text=True) as client:
+        with acting_as(STRANGER):
+            connection = pick_up(server)
+        with secure_answer(connection, NO_KEY) as channel:
+            assert take_rest(channel) == b""
+        assert "it does not prove that it is a member" in client.stderr.read()
+    assert client.returncode == 1
+
+
+def test_a_stranger_is_told_what_it_lacks(make_cluster):
     cluster = make_cluster(1, start=False)
     with contextlib.closing(Islands(cluster)) as islands:
         away = [*islands.add_host(9).enter, BATON, "-c", hosts_elsewhere(cluster, "away")]
         result = run(*away, "--timeout", "1000s", "status", "--wait", status=None)
-        assert result.returncode != 0 and "without a secret_file" in result.stderr
+        assert result.returncode != 0
+        assert "it wants a user and password, or the cluster's secret" in result.stderr
 
 
 def test_a_frozen_or_stopped_member_is_named(make_cluster):
@@ -131,32 +175,32 @@ def test_a_frozen_or_stopped_member_is_named(make_cluster):
 
 
 def test_a_wrong_or_unreadable_secret_is_refused_at_once(make_cluster, tmp_path):
-    secret = write_secret(tmp_path / "secret", "the secret of this cluster")
+    secret = write_secret(tmp_path / "secret", SECRET)
     wrong = write_secret(tmp_path / "wrong", "the secret of another one")
-    cluster = make_cluster(1, secret_file=secret)
-    assert cluster.baton("--network", "append", "let in").stdout == "1\n"
+    cluster = make_cluster(1, start=False, secret_file=secret)
+    with contextlib.closing(Islands(cluster)) as islands:
+        away = islands.add_host(9).enter
 
-    def refusal(name, old, new):
-        hosts = hosts_elsewhere(cluster, name, replace=(str(old), str(new)))
-        command = [BATON, "-c", hosts, "--network", "--timeout", "1000s", "append", name]
-        result = run(*command, status=None)
-        assert result.returncode in (1, 2)
-        return result.stderr
+        def append(name, old="", new="", status=None):
+            hosts = hosts_elsewhere(cluster, name, replace=(str(old), str(new)))
+            return run(*away, BATON, "-c", hosts, "--timeout", "1000s", "append", name,
+                       status=status)
 
-    assert "holds the wrong secret" in refusal("wrong", secret, wrong)
-    assert "cannot open the secret_file" in refusal("absent", secret, tmp_path / "absent")
-    assert "the cluster named log" in refusal("name", "[cluster]", "[cluster]\nname = other")
-    assert "another member here" in refusal("index", "127.0.0.1", "[hosts]\n3 = 127.0.0.1")
+        def refusal(*arguments):
+            result = append(*arguments)
+            assert result.returncode in (1, 2)
+            return result.stderr
 
-    cluster.stop()
-    cluster.configure(secret_file=None)
-    cluster.start()
-    assert "it has no secret" in refusal("extra", "[cluster]", f"[cluster]\nsecret_file = {secret}")
-    assert cluster.read() == ["let in"]
+        assert append("let-in", status=0).stdout == "1\n"
+        assert "this host's secret is not the cluster's" in refusal("wrong", secret, wrong)
+        assert "cannot open the secret_file" in refusal("absent", secret, tmp_path / "absent")
+        assert "the cluster named log" in refusal("name", "[cluster]", "[cluster]\nname = other")
+        assert "another member here" in refusal("index", address(0), f"[hosts]\n3 = {address(0)}")
+        assert cluster.read() == ["let-in"]
 
 
 def test_clients_on_members_hosts_and_elsewhere(make_cluster, tmp_path):
-    secret = write_secret(tmp_path / "secret", "the secret of this cluster")
+    secret = write_secret(tmp_path / "secret", SECRET)
     cluster = make_cluster(start=False, secret_file=secret, timeout="5s")
     with contextlib.closing(Islands(cluster)) as islands, contextlib.ExitStack() as undo:
         stranger = islands.add_host(9)

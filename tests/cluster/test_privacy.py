@@ -1,4 +1,4 @@
-"""What other users of a member's host can reach: nothing, or with `group`, the socket."""
+"""What other users of a member's host can reach: nothing, or with `group`, what a client needs."""
 
 import grp
 import os
@@ -50,7 +50,7 @@ def test_modes_follow_the_hosts_file_whatever_they_were(make_cluster):
     member = cluster.members[0]
     assert wider_than_private(member) == {}
 
-    shared = {"node-0": 0o710, "socket": 0o660}
+    shared = {"node-0": 0o710, "socket": 0o660, "client-key": 0o640}
     for group, expected in ((own_group(), shared), (None, {})):
         member.kill()
         for path in paths_of(member):
@@ -83,7 +83,7 @@ def test_a_group_that_cannot_work_is_named(make_cluster):
 
 
 @needs_root
-def test_the_group_reaches_the_socket_and_nothing_else(make_cluster):
+def test_the_group_reaches_the_socket_and_its_key_and_nothing_else(make_cluster):
     cluster = make_cluster(2, start=False, group=GROUP)
     secret = write_secret(cluster.folder / "secret", "what local clients need not know")
     os.chown(secret, DAEMON, DAEMON)
@@ -105,7 +105,8 @@ def test_the_group_reaches_the_socket_and_nothing_else(make_cluster):
     cluster.data_dir.chmod(0o755)
     paths = paths_of(member)
     assert len(within_reach(as_user(DAEMON), paths)) == len(paths) > 6
-    assert within_reach(client, paths) == [str(member.runtime_dir / "socket")]
+    assert sorted(within_reach(client, paths)) == [
+        str(member.runtime_dir / name) for name in ("client-key", "socket")]
     assert within_reach(stranger, paths) == []
 
     member.kill()

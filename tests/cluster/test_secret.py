@@ -1,23 +1,28 @@
-"""Peers prove the secret to each other before they say anything else."""
+"""Peers and libbaton prove a key, by TLS, before they say or hear anything else."""
 
 import contextlib
-import hashlib
-import hmac
-import os
 import socket
-import struct
 
 import pytest
 
-from peer_port import (
-    CHALLENGE, HELLO, PROOF, REFUSAL, SETUP, WELCOME,
-    call, frame, frames_until_closed, hello, next_frame, read_frame, start_alone,
-)
-from programs import PATIENCE, wait_until
+from handshake import (NO_KEY, PEER_OPENING, agreed_secret, choose, clients_key, members_key, offer,
+                       secret_of_text, take_answer, take_rest)
+from keyed_tls import Channel
+from network_client import APPEND, DATA, Login, NetworkClient, by_secret, request
+from network_client import frame as native_frame
+from peer_port import (HELLO, WELCOME, answer, call, call_as, frame, frames_until_closed, hello,
+                       meet, next_frame, pick_up, start_alone)
+from programs import wait_until
 from scratch import write_secret
 
 SECRET = "the secret of these tests"
 OTHER = "the secret of somebody else"
+KEY = members_key(secret_of_text(SECRET))
+OTHER_KEY = members_key(secret_of_text(OTHER))
+LOGIN = by_secret(secret_of_text(SECRET))
+OFFER = offer(PEER_OPENING, [KEY], 1, 0)
+NO_PROOF = "it does not prove the key that was agreed on"
+ALERT_BYTES = 24  # at most, as a record
 
 
 def set_secret(cluster, text):
@@ -31,180 +36,216 @@ def lone_member(make_cluster, index, size=2):
     return cluster, cluster.members[index]
 
 
+def answer_to(member, offered, source="127.0.0.1"):
+    with call(member, source) as connection:
+        connection.sendall(offered)
+        return take_answer(connection)
+
+
 def start_listening(member, sources=("127.0.0.1",)):
     """Returns once it has resolved the others' addresses, before which it takes no call."""
-
-    def answers(source):
-        with call(member, source) as connection:
-            connection.sendall(frame(CHALLENGE, b"BTNP" + bytes(4)))
-            return frames_until_closed(connection)
-
     start_alone(member)
-    wait_until(lambda: all(map(answers, sources)), "it to take calls")
+    wait_until(lambda: all(answer_to(member, OFFER, each) for each in sources), "it to take calls")
 
 
-class Peer:
-    """One side of daemon/peers/handshake.h, a step at a time."""
-
-    def __init__(self, connection, sender, receiver, nonce=None):
-        self.connection = connection
-        self.connection.settimeout(PATIENCE)
-        self.calls = sender > receiver
-        self.challenges = [b"", b""]
-        self.hellos = [bytes(32), bytes(32)]
-        self.challenges[self.calls] = (
-            b"BTNP" + struct.pack("<III", 1, sender, receiver) + (nonce or os.urandom(32))
-        )
-
-    def send(self, kind, payload):
-        self.connection.sendall(frame(kind, payload))
-
-    def expect(self, kind):
-        got, payload = read_frame(self.connection)
-        assert got == kind
-        return payload
-
-    def proof(self, purpose, secret=SECRET):
-        text = f"peer {purpose}\0".encode() + b"".join(self.challenges + self.hellos)
-        return hmac.digest(hashlib.sha256(secret.encode()).digest(), text, "sha256")
-
-    def swap_challenges(self):
-        self.send(CHALLENGE, self.challenges[self.calls])
-        self.challenges[not self.calls] = self.expect(CHALLENGE)
-
-    def swap_proofs(self):
-        ours, theirs = ("caller", "listener") if self.calls else ("listener", "caller")
-        self.send(PROOF, self.proof(f"{ours} proof"))
-        assert self.expect(PROOF) == self.proof(f"{theirs} proof")
-
-    def swap_hellos(self, greeting):
-        self.connection.sendall(greeting)
-        self.hellos[self.calls] = hashlib.sha256(greeting[8:]).digest()
-        self.hellos[not self.calls] = hashlib.sha256(self.expect(HELLO)).digest()
-
-    def finish(self, greeting):
-        ours, theirs = ("caller", "listener") if self.calls else ("listener", "caller")
-        self.swap_hellos(greeting)
-        assert self.expect(WELCOME) == self.proof(f"{theirs} welcome")
-        self.send(WELCOME, self.proof(f"{ours} welcome"))
-        self.expect(SETUP)
+def begin_tls(connection, offered, key):
+    connection.sendall(offered)
+    assert take_answer(connection) == "+0"
+    return Channel(connection, key)
 
 
-def test_the_secret_is_set_rotated_and_removed_one_member_at_a_time(cluster):
+def record(connection, offered, key, speech):
+    """Says `speech` under TLS. Gives the channel, and every byte that went out after the offer."""
+    channel = begin_tls(connection, offered, key)
+    connection.sendall(first := channel.first_flight())
+    assert channel.shake_hands(finish=False)
+    connection.sendall(rest := channel.unsent() + channel.seal(speech))
+    return channel, first + rest
+
+
+def test_the_secret_file_is_set_changed_and_unset_one_member_at_a_time(cluster):
     entries = []
-    for secret in (SECRET, OTHER, None):
-        set_secret(cluster, secret)
+    secret = agreed_secret(cluster.members[0])
+    for text in (SECRET, OTHER, None):
+        set_secret(cluster, text)
         for member in cluster.members:
             member.stop()
             start_alone(member)
-            # The majority is the two that have not restarted yet, and then the two that have.
             entries.append(f"entry {len(entries)}")
-            cluster.append(entries[-1], node=2 if member.index == 0 else 0)
+            cluster.append(entries[-1], node=member.index)
         cluster.wait_settled()
+        before, secret = secret, secret_of_text(text or OTHER)
+        for member in cluster.members:
+            assert agreed_secret(member, before if text else NO_KEY) == secret
     assert cluster.read() == entries
 
 
-@pytest.mark.parametrize("secrets, reasons", [
-    ((SECRET, None), ("a secret here but none there", "a secret there but none here")),
-    ((None, SECRET), ("a secret there but none here", "a secret here but none there")),
-    ((SECRET, OTHER), ("the secret here differs from the one there",) * 2),
+@pytest.mark.parametrize("secrets, reason", [
+    ((SECRET, None), "member 0 has a secret, but member 1 has none"),
+    ((None, SECRET), "member 1 has a secret, but member 0 has none"),
+    ((SECRET, OTHER), "members 1 and 0 have different secrets"),
 ], ids=["listener only", "caller only", "different"])
-def test_both_sides_say_why_they_refuse(make_cluster, secrets, reasons):
+def test_both_sides_say_why_they_refuse(make_cluster, secrets, reason):
     cluster = make_cluster(2, start=False)
     for member, secret in zip(cluster.members, secrets):
         set_secret(cluster, secret)
         start_alone(member)
-    for member, reason in zip(cluster.members, reasons):
+    for member in cluster.members:
         member.wait_log(f"{reason}; set secret_file on every host")
         assert "met member" not in member.log()
         assert SECRET not in member.log()
 
 
-def test_a_caller_without_the_secret_gets_nothing_and_displaces_nobody(make_cluster):
+def test_a_caller_without_the_key_gets_no_hello_and_displaces_nobody(make_cluster):
     cluster, member = lone_member(make_cluster, 0, size=3)
     start_listening(member)
     greeting = hello(cluster, 1, 0)
-    nonce = os.urandom(32)
-    with call(member) as live:
-        real = Peer(live, 1, 0, nonce)
-        real.swap_challenges()
-        old_proof = real.proof("caller proof")
-        real.swap_proofs()
-        real.finish(greeting)
-
-        attempts = [
-            lambda peer: frame(PROOF, peer.proof("caller proof", OTHER)),
-            lambda peer: frame(PROOF, old_proof),
-            lambda peer: frame(PROOF, peer.proof("listener proof")),
-            lambda peer: frame(PROOF, peer.proof("caller proof")[:-1]),
-            lambda peer: frame(PROOF),
-            lambda peer: b"",
-        ]
-        for attempt in attempts * 10:
+    with call_as(1, member, KEY) as live:
+        meet(live, greeting)
+        for key in [OTHER_KEY, NO_KEY, LOGIN.key, secret_of_text(SECRET)] * 10:
+            assert answer_to(member, offer(PEER_OPENING, [key], 1, 0)).startswith("-DENIED ")
+            # The right key's id is no secret.
             with call(member) as connection:
-                peer = Peer(connection, 1, 0, nonce)
-                peer.swap_challenges()
-                connection.sendall(attempt(peer) + greeting + frame(WELCOME))
-                assert frames_until_closed(connection) in ([], [REFUSAL])
+                connection.sendall(begin_tls(connection, OFFER, key).first_flight())
+                assert len(take_rest(connection)) <= ALERT_BYTES
 
-        for source, opening, answer in [
-            ("127.0.0.1", greeting + frame(WELCOME), [REFUSAL]),
-            ("127.0.0.3", frame(CHALLENGE, real.challenges[1]), []),
-            ("127.0.0.1", frame(CHALLENGE, b"BTNP" + struct.pack("<III32x", 1, 2, 1)), [REFUSAL]),
-        ]:
-            with call(member, source) as connection:
-                connection.sendall(opening)
-                assert frames_until_closed(connection) == answer
+        assert answer_to(member, OFFER, "127.0.0.3") == ""
+        assert answer_to(member, offer(PEER_OPENING, [KEY], 2, 1)).startswith(
+            "-DENIED the call reached another member")
         member.wait_log("the call reached another member")
-        assert 0 < member.log().count("the secret here differs") < 10
-        assert "lost the connection" not in member.log()
+        for reason in ("have different secrets", NO_PROOF):
+            assert 0 < member.log().count(reason) < 10
+        assert member.log().count("met member") == 1 and "lost the connection" not in member.log()
 
 
-def test_a_welcome_must_cover_both_hellos(make_cluster):
+def test_a_key_for_clients_makes_no_member_and_a_key_for_members_no_client(make_cluster):
+    cluster = make_cluster(2)
+    first, second = cluster.members
+    secret = agreed_secret(second)
+    published = (second.runtime_dir / "client-key").read_text()
+    assert clients_key(secret).hex() in published and secret.hex() not in published
+    for key in (clients_key(secret), members_key(clients_key(secret))):
+        assert "different secrets" in answer_to(first, offer(PEER_OPENING, [key], 1, 0))
+    with contextlib.closing(NetworkClient(first)) as client:
+        assert not begin_tls(client.socket, by_secret(secret).offer(),
+                             members_key(secret)).shake_hands()
+
+    second.stop()
+    (second.data_dir / "secret").write_text(published)
+    second.start()
+    assert second.wait_exit() != 0
+    assert "holds a key for clients: a member needs the file named secret" in second.log()
+
+
+def test_a_replayed_call_meets_nobody(make_cluster):
     cluster, member = lone_member(make_cluster, 0)
     start_listening(member)
-    for flaw in ("its hello", "our hello", "reflected", "first proof", "empty"):
-        with call(member) as connection:
-            peer = Peer(connection, 1, 0)
-            peer.swap_challenges()
-            first_proof = peer.proof("caller proof")
-            peer.swap_proofs()
-            peer.swap_hellos(hello(cluster, 1, 0))
-            theirs = peer.expect(WELCOME)
-            if flaw.endswith("hello"):
-                peer.hellos[flaw == "our hello"] = hashlib.sha256(b"altered").digest()
-            welcomes = {"reflected": theirs, "first proof": first_proof, "empty": b""}
-            peer.send(WELCOME, welcomes.get(flaw, peer.proof("caller welcome")))
-            assert SETUP not in frames_until_closed(connection)
-    member.wait_log("the handshake was altered on its way")
-    assert "met member" not in member.log()
+    with call(member) as connection:
+        live, recording = record(connection, OFFER, KEY, hello(cluster, 1, 0) + frame(WELCOME))
+        assert next_frame(live) == HELLO
+        member.wait_log("met member 1")
+        with call(member) as again:
+            again.sendall(OFFER + recording)
+            assert take_answer(again) == "+0"
+            take_rest(again)
+        member.wait_log(NO_PROOF)
+        assert member.log().count("met member") == 1 and "lost the connection" not in member.log()
 
 
-@pytest.mark.parametrize("flaw", ["other secret", "reflected", "replayed", "skipped"])
-def test_a_listener_without_the_secret_gets_no_hello(make_cluster, flaw):
+def test_a_replayed_session_appends_nothing(make_cluster):
+    cluster, member = lone_member(make_cluster, 0, size=1)
+    cluster.start()
+    speech = LOGIN.entry(0) + native_frame(DATA, request(APPEND, b"once"))
+    with contextlib.closing(NetworkClient(member)) as client:
+        _, recording = record(client.socket, LOGIN.offer(), LOGIN.key, speech)
+        cluster.wait_commit(1)
+    with contextlib.closing(NetworkClient(member)) as again:
+        again.socket.sendall(LOGIN.offer() + recording)
+        assert take_answer(again.socket) == "+0"
+        take_rest(again.socket)
+    member.wait_log(f"failed to log in: {NO_PROOF}")
+    assert cluster.append("next") == [2]
+
+
+def smuggle(connection, offered, key, plain, place):
+    """Puts plain bytes into the same packet as a part of a sound handshake. Gives what it hears."""
+    connection.sendall(offered + plain * (place == "offer"))
+    assert take_answer(connection) == "+0"
+    channel = Channel(connection, key)
+    with contextlib.suppress(ConnectionError):
+        connection.sendall(channel.first_flight() + plain * (place == "first flight"))
+        if channel.shake_hands(finish=False):
+            connection.sendall(channel.unsent() + plain * (place == "last flight"))
+    return take_rest(channel)
+
+
+@pytest.mark.parametrize("has_key", [True, False])
+def test_plain_bytes_are_never_taken_as_if_they_came_under_tls(make_cluster, has_key):
+    pair, single = make_cluster(2, start=False), make_cluster(1, start=False)
+    for cluster in (pair, single):
+        set_secret(cluster, SECRET if has_key else None)
+    key, login = (KEY, LOGIN) if has_key else (NO_KEY, Login())
+    start_listening(pair.members[0])
+    single.start()
+    for place in ("offer", "first flight", "last flight"):
+        with call(pair.members[0]) as connection:
+            plain = hello(pair, 1, 0) + frame(WELCOME)
+            assert smuggle(connection, offer(PEER_OPENING, [key], 1, 0), key, plain, place) == b""
+        with contextlib.closing(NetworkClient(single.members[0])) as client:
+            plain = login.entry(0) + native_frame(DATA, request(APPEND, b"smuggled"))
+            assert smuggle(client.socket, login.offer(), login.key, plain, place) == b""
+    assert "met member" not in pair.members[0].log()
+    assert single.append("first") == [1]
+
+
+class Recorder:
+    """A socket that keeps what was sent on it."""
+
+    def __init__(self, connection):
+        self.recv, self._send, self.sent = connection.recv, connection.sendall, b""
+
+    def sendall(self, data):
+        self.sent += data
+        self._send(data)
+
+
+@pytest.mark.parametrize("flaw", ["other key", "no key", "reflected", "replayed", "plain"])
+def test_a_listener_without_the_key_gets_no_hello(make_cluster, flaw):
     cluster, member = lone_member(make_cluster, 1)
-    greeting = hello(cluster, 0, 1)
-    nonce = os.urandom(32)
+    greeting = hello(cluster, 0, 1) + frame(WELCOME)
     with socket.create_server(("127.0.0.1", cluster.members[0].port)) as server:
-        server.settimeout(PATIENCE)
         start_alone(member)
-        with server.accept()[0] as connection:
-            real = Peer(connection, 0, 1, nonce)
-            real.swap_challenges()
-            old_proof = real.proof("listener proof")
-            real.swap_proofs()
-            real.finish(greeting)
-        with server.accept()[0] as connection:
-            peer = Peer(connection, 0, 1, nonce)
-            peer.swap_challenges()
-            answers = {
-                "other secret": frame(PROOF, peer.proof("listener proof", OTHER)),
-                "reflected": frame(PROOF, peer.expect(PROOF)),
-                "replayed": frame(PROOF, old_proof),
-                "skipped": b"",
-            }
-            connection.sendall(answers[flaw] + greeting + frame(WELCOME))
-            assert next_frame(connection) is None
+        with pick_up(server) as connection:
+            choose(connection, KEY)
+            real = Channel(recorder := Recorder(connection), KEY, calls=False)
+            assert real.shake_hands() and next_frame(real) == HELLO
+
+        with pick_up(server) as connection:
+            choose(connection, KEY)
+            if flaw.endswith("key"):
+                impostor = Channel(connection, NO_KEY if flaw == "no key" else OTHER_KEY, False)
+                assert not impostor.shake_hands()
+            else:
+                first_flight = connection.recv(4096)
+                connection.sendall(
+                    {"reflected": first_flight, "replayed": recorder.sent, "plain": greeting}[flaw])
+            assert len(take_rest(connection)) <= ALERT_BYTES
+        member.wait_log(NO_PROOF)
+        with answer(server, KEY) as later:
+            assert "met member" not in member.log()
+            meet(later, hello(cluster, 0, 1))
+
+
+def test_a_call_begun_without_a_key_is_worth_nothing_once_there_is_a_secret(make_cluster):
+    cluster = make_cluster(2, start=False)
+    member = cluster.members[0]
+    start_listening(member)
+    with call_as(1, member) as early:
+        cluster.members[1].start()
+        agreed_secret(member)
+        early.sendall(hello(cluster, 1, 0) + frame(WELCOME))
+        assert frames_until_closed(early) in ([], [HELLO], [HELLO, WELCOME])
+    assert member.log().count("met member") == 1 and "lost the connection" not in member.log()
 
 
 @pytest.mark.parametrize("source", ["127.0.0.1", "127.0.0.2"], ids=["same host", "other host"])
@@ -215,22 +256,20 @@ def test_a_flood_does_not_push_out_a_member_in_mid_handshake(make_cluster, sourc
     cluster.hosts_file.write_text(text.replace(f"127.0.0.1:{port}", f"127.0.0.2:{port}"))
     start_listening(member, ["127.0.0.1", source])
     with contextlib.ExitStack() as stack:
-        peer = Peer(stack.enter_context(call(member)), 1, 0)
-        peer.swap_challenges()
+        channel = begin_tls(stack.enter_context(call(member)), OFFER, KEY)
         if source == "127.0.0.1":
-            peer.swap_proofs()
+            assert channel.shake_hands()
+            assert answer_to(member, OFFER) == "+0"  # by now it has seen the end of TLS
         for _ in range(100):
             stack.enter_context(call(member, source))
         member.wait_log("too many connections are waiting")
-        if source != "127.0.0.1":
-            peer.swap_proofs()
-        peer.finish(hello(cluster, 1, 0))
+        assert channel.shake_hands()
+        meet(channel, hello(cluster, 1, 0))
 
 
-def test_a_newer_challenge_is_refused_by_name(make_cluster):
+def test_another_version_is_refused_by_name(make_cluster):
     _, member = lone_member(make_cluster, 0)
     start_listening(member)
-    with call(member) as connection:
-        connection.sendall(frame(CHALLENGE, b"BTNP" + struct.pack("<I", 2) + bytes(100)))
-        assert frames_until_closed(connection)[-1] == REFUSAL
-    member.wait_log("run the same version of Baton")
+    reason = "the two speak different versions of Baton's protocol"
+    assert answer_to(member, offer(PEER_OPENING, [KEY], 1, 0, version=4)[:8]) == f"-ERR {reason}"
+    member.wait_log(reason)

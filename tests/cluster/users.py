@@ -45,12 +45,17 @@ def lend_to_daemon_user(cluster: Cluster) -> None:
         (cluster.folder / program.name).chmod(0o755)
 
 
-def start_as_daemon_user(cluster: Cluster, member: Member, *groups: int) -> None:
+def start_as_daemon_user(cluster: Cluster, member: Member, *groups: int,
+                         host: Sequence[object] = ()) -> None:
+    start_as(cluster, member, [*host, *as_user(DAEMON, *groups)])
+
+
+def start_as(cluster: Cluster, member: Member, user: Sequence[object]) -> None:
     run_the_copy = ["sh", "-c", 'shift; exec "$0" "$@"', cluster.folder / "batond"]
-    member.start([*as_user(DAEMON, *groups), *run_the_copy])
+    member.start([*user, *run_the_copy])
 
 
-def baton_as(cluster: Cluster, user: Sequence[str], *arguments: object,
+def baton_as(cluster: Cluster, user: Sequence[object], *arguments: object,
              status: Optional[int] = 0) -> "subprocess.CompletedProcess[str]":
     program = cluster.folder / "baton"
     return run(*user, program, "-c", cluster.hosts_file, *arguments, status=status)
