@@ -45,7 +45,8 @@ class Capture:
             if flags & SYN:
                 starts[way] = sequence + 1
             elif data := segment[(words >> 4) * 4:]:
-                found, offset = pieces[source, target, starts[way]], (sequence - starts[way]) % 2**32
+                found = pieces[source, target, starts[way]]
+                offset = (sequence - starts[way]) % 2**32
                 found[offset] = max(data, found.get(offset, b""), key=len)
         return [Stream(source, target, _join(found))
                 for (source, target, _), found in pieces.items()]

@@ -114,7 +114,8 @@ def test_a_capture_shows_no_entry_password_secret_or_set_up(make_cluster):
     ports = {port for member in cluster.members for port in (member.port, client_port(member))}
     secured, fabric = [], []
     for stream in streams:
-        (secured if {stream.source_port, stream.target_port} & ports else fabric).append(stream.data)
+        is_secured = {stream.source_port, stream.target_port} & ports
+        (secured if is_secured else fabric).append(stream.data)
     tokens = {token for data in fabric for token in OFI_CALL.findall(data)}
     token, beacon, memory_key, endpoint = OFI_HELLO.unpack(setup)
 

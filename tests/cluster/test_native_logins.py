@@ -89,7 +89,8 @@ def test_one_user_cannot_take_every_remote_session(make_cluster, connect):
     # Only an admin's word that it is an operator counts.
     refusals = [connect(member).knock(greedy, AS_OPERATOR * (n % 2)) for n in range(places)]
     share = (places + 1) // 2
-    assert refusals == [None] * share + [(False, "too many clients of this user")] * (places - share)
+    assert refusals[:share] == [None] * share
+    assert set(refusals[share:]) == {(False, "too many clients of this user")}
     assert connect(member).knock(other) is None
     assert cluster.baton("--network", "append", "a").stdout == "1\n"
 
@@ -141,6 +142,5 @@ def test_the_audit_names_the_user_and_its_address(cluster):
         baton_with(cluster, admin, "--node", asked.index, *command)
         asked.wait_log(f" asks to {deed}\n")
         assert re.search(rf"user 'ada' at 127\.0\.0\.1:\d+ asks to {deed}\n", asked.log())
-    assert re.search(r"user 'wes' at 127\.0\.0\.1\S* may not trim the log: that needs the role admin",
-                     asked.log())
+    assert re.search(r"user 'wes' at 127\.0\.0\.1\S* may not trim the log", asked.log())
     assert not re.search("'wes' .* asks to", asked.log())

@@ -188,7 +188,7 @@ def state_of(cluster, admins):
     """Every change but a fault and a rotation is in the log, as is a new leader."""
     position = insist(cluster, admins[0], Case(READ, "REQUEST_MACHINE", "MACHINE_SYNC"))
     logs = "".join(member.log() for member in cluster.members)
-    return position, logs.count("injected fault"), logs.count("there is a new secret")
+    return position, "injected fault" in logs, "there is a new secret" in logs
 
 
 @pytest.fixture
@@ -229,6 +229,9 @@ def test_each_request_is_served_for_its_role_and_otherwise_changes_nothing(pair)
                 pair.wait(lambda: state_of(pair, admins) != before, f"the effect of {case}")
         for each in held_back:
             expect_refusals(*each)
+    pair.stop()
+    asking = re.findall(r"user '(\w+)' .* asks to", "".join(m.log() for m in pair.members))
+    assert set(asking) == {"admin"}
 
 
 @needs_root

@@ -22,7 +22,8 @@ pytestmark = needs_root
 PEER_CALLERS, SPARE_SESSIONS, SURPLUS = 64, 32, 32
 KIB_EACH = 256
 LONGEST_SECONDS = 10  # for a client that has yet to show its protocol
-STAGES = ["before the offer", "in the offer", "before TLS", "in a vast hello", "in TLS", "after TLS"]
+STAGES = ["before the offer", "in the offer", "before TLS", "in a vast hello", "in TLS",
+          "after TLS"]
 
 # The first record of a ClientHello that claims to have 128 KiB.
 VAST_HELLO = b"\x16\x03\x01\x3f\x00" + b"\x01\x02\x00\x00".ljust(0x3f00, b"\0")
