@@ -93,12 +93,12 @@ def test_a_data_folder_from_another_cluster_is_kept_out(make_cluster: MakeCluste
     foreign.rename(stranger.data_dir)
     stranger.start()
     for member in ours.members:
-        member.wait_log("If one has a data folder from another cluster, stop it and move that away")
+        member.wait_log("have different secrets. If one data folder is from another cluster")
     stranger.stop()
     shutil.copy(ours.members[0].data_dir / "secret", stranger.data_dir)
     stranger.start()
     for member in ours.members:
-        member.wait_log("one data folder is from another cluster")
+        member.wait_log(" there; one data folder is from another cluster")
     assert ours.read(node=0) == ["ours"]
 
 

@@ -1,6 +1,7 @@
 """Peers and libbaton prove a key, by TLS, before they say or hear anything else."""
 
 import contextlib
+import re
 import socket
 
 import pytest
@@ -91,7 +92,8 @@ def test_both_sides_say_why_they_refuse(make_cluster, secrets, reason):
         set_secret(cluster, secret)
         start_alone(member)
     for member in cluster.members:
-        member.wait_log(f"{reason}; set secret_file on every host")
+        member.wait_log(reason)
+        assert re.search(f"{reason}.* set secret_file on every host", member.log())
         assert "met member" not in member.log()
         assert SECRET not in member.log()
 
