@@ -12,7 +12,9 @@
 
 #define FIRST_LEVEL 1    /* in force in a log that names none */
 #define MACHINES_LEVEL 2 /* the registry, snapshots, proposals and the key store's commands */
-#ifndef HIGHEST_LEVEL /* a test of upgrades builds with a lower one */
+
+/* A test of upgrades builds with a lower one. */
+#ifndef HIGHEST_LEVEL
 #define HIGHEST_LEVEL 2
 #endif
 

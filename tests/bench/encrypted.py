@@ -1,5 +1,7 @@
 """What TLS costs a client that waits for each append."""
 
+from typing import Callable
+
 import own
 from certificates import certify
 from rig import Rig, Row, drive, middle_of
@@ -21,7 +23,9 @@ def measure(rig: Rig) -> None:
             own.empty(cluster)
             return dict(row)
 
-        for case, client in (("Redis over TLS", lambda: redis(1)), ("libbaton over TCP", library)):
+        clients: dict[str, Callable[[], Row]] = {
+            "Redis over TLS": lambda: redis(1), "libbaton over TCP": library}
+        for case, client in clients.items():
             pairs = [(redis(0)["p50_us"], client()) for _ in range(4 * rig.rounds + 1)]
             rounds = [{**row, "plain_p50_us": plain, "ratio": row["p50_us"] / plain, "settings": {}}
                       for plain, row in pairs]

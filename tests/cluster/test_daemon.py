@@ -166,7 +166,7 @@ def test_a_clean_stop_keeps_the_log_and_needs_no_ring(cluster: Cluster) -> None:
     cluster.stop()
     for member in cluster.members:
         left = sorted(path.name for path in member.runtime_dir.iterdir())
-    assert left == ["client-key", "last-run", "lock"]
+        assert left == ["client-key", "last-run", "lock"]
         assert member.log().endswith("stopped cleanly\n")
     cluster.start()
     loads.append(fill(cluster, "after", 10, 100))

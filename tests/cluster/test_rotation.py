@@ -49,7 +49,8 @@ def test_rotation_under_load_fails_no_append_and_breaks_no_link(cluster):
     with contextlib.ExitStack() as stack:
         loads = [stack.enter_context(under_load(cluster, name, node))
                  for name, node in (("local", None), ("remote", OVER_THE_NETWORK))]
-        for generation, how in enumerate(([], ["--end-sessions"], ["--network", "--end-sessions"]), 2):
+        ways = [], ["--end-sessions"], ["--network", "--end-sessions"]
+        for generation, how in enumerate(ways, 2):
             assert rotate(cluster, "--node", generation % 3, *how)["generation"] == generation
             assert all(len(keys_of(member)) == 1 for member in cluster.members)
             secrets.add(the_secret(cluster))
@@ -76,8 +77,8 @@ def test_there_is_no_secret_and_no_leader_until_all_have_met(make_cluster):
 
 def test_two_rotations_at_once_end_in_one_secret(cluster):
     before = the_secret(cluster)
-    commands = [cluster.spawn(f"--timeout={PATIENCE:g}s", "--node", member.index, "secret", "rotate",
-                              stdout=subprocess.DEVNULL) for member in cluster.members]
+    commands = [cluster.spawn(f"--timeout={PATIENCE:g}s", "--node", member.index, "secret",
+                              "rotate", stdout=subprocess.DEVNULL) for member in cluster.members]
     assert [command.wait(2 * PATIENCE) for command in commands] == [0, 0, 0]
     assert the_secret(cluster) != before
 

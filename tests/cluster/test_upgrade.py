@@ -23,7 +23,8 @@ BUILD_SECONDS = 1200
 def build(folder, commit):
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    run("tar", "-x", "-C", folder, input=run("git", "-C", ROOT, "archive", "HEAD", text=False).stdout)
+    source = run("git", "-C", ROOT, "archive", "HEAD", text=False).stdout
+    run("tar", "-x", "-C", folder, input=source)
     for command in (["autoreconf", "--install"],
                     ["./configure", "--disable-lto", "CFLAGS=-O1 -DHIGHEST_LEVEL=1"],
                     ["make", f"-j{os.cpu_count()}", "batond", "baton", "tests/cluster/load"]):
