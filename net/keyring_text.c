@@ -2,6 +2,7 @@
  * A keyring as a file: a line "baton-secret KEY GENERATION FLAGS" for each key, and perhaps a line
  * "secret-file ID". It is text, so that it can be copied to another host like any other secret.
  */
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -76,6 +77,17 @@ static bool take_lines(struct keyring *keyring, const char *text, size_t length)
     return is_sound && secret_is_set(&keyring->keys[0].secret);
 }
 
+/* Somebody's own secret may begin with the same word, but hardly go on with a key. */
+static bool is_keyring(const char *text, size_t length)
+{
+    size_t start = strlen(KEY_WORD " ");
+    size_t end = start;
+    while (end < length && isxdigit((unsigned char)text[end]))
+        end++;
+    return (end == length || end - start > sizeof(struct secret)) &&
+           memcmp(text, KEY_WORD " ", start) == 0;
+}
+
 static int take_text(struct keyring *keyring, const char *text, size_t length, struct error *error)
 {
     /* Its bytes could as well be a random secret's. */
@@ -85,12 +97,12 @@ static int take_text(struct keyring *keyring, const char *text, size_t length, s
     if (length > KEYRING_TEXT_BYTES)
         return error_set(error, "is over %d bytes long; " REMEDY, KEYRING_TEXT_BYTES);
     secret_trim(&text, &length);
-    if (length > strlen(KEY_WORD) && memcmp(text, KEY_WORD " ", strlen(KEY_WORD) + 1) == 0)
+    if (length < LEAST_SECRET_BYTES)
+        return error_set(error, "is under %d bytes long; " REMEDY, LEAST_SECRET_BYTES);
+    if (is_keyring(text, length))
         return take_lines(keyring, text, length)
                    ? 0
                    : error_set(error, "is damaged or cut short: copy it again from a member");
-    if (length < LEAST_SECRET_BYTES)
-        return error_set(error, "is under %d bytes long; " REMEDY, LEAST_SECRET_BYTES);
     keyring->keys[keyring->count++].secret = secret_of_text(text, length);
     return 0;
 }

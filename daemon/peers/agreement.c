@@ -2,8 +2,10 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/base/log.h"
+#include "net/caller.h"
 
 static const struct configuration *list_of(const struct agreement *agreement)
 {
@@ -108,7 +110,7 @@ void agreement_set_connection(struct agreement *agreement, int peer,
     agreement->reports[peer] = (struct keyring_report){0};
     agreement->passed_ids[peer] = 0;
     if (connection != NULL) {
-        agreement_end_invitation(agreement, peer);
+        agreement->invitations[peer].until_ms = 0;
         send_report(agreement, peer);
     }
     agreement_review(agreement);
@@ -144,9 +146,14 @@ static uint64_t now_ms(const struct agreement *agreement)
     return uv_now(agreement->directory->loop);
 }
 
+static bool has_secret_file(const struct agreement *agreement)
+{
+    return agreement->file->place->config.secret_file[0] != '\0';
+}
+
 void agreement_invite(struct agreement *agreement, int member, const struct seat *seat)
 {
-    if (agreement->file->place->config.secret_file[0] != '\0')
+    if (has_secret_file(agreement))
         return;
     agreement->invitations[member] =
         (struct invitation){*seat, now_ms(agreement) + INVITATION_MINUTES * (uint64_t)60000};
@@ -154,16 +161,30 @@ void agreement_invite(struct agreement *agreement, int member, const struct seat
              INVITATION_MINUTES);
 }
 
-bool agreement_has_invited(const struct agreement *agreement, int member)
+static bool is_invited(const struct agreement *agreement, int member, const struct sockaddr *from)
 {
     const struct invitation *invitation = &agreement->invitations[member];
     return now_ms(agreement) < invitation->until_ms &&
-           configuration_find(list_of(agreement), &invitation->seat) == member;
+           configuration_find(list_of(agreement), &invitation->seat) == member &&
+           directory_lists(agreement->directory, member, from);
 }
 
-void agreement_end_invitation(struct agreement *agreement, int member)
+/* This daemon's own user, on this host, could as well read the secret from its folder. */
+bool agreement_may_give(const struct agreement *agreement, int member,
+                        struct peer_connection *connection, const struct sockaddr *from)
 {
+    return !has_secret_file(agreement) &&
+           (is_invited(agreement, member, from) ||
+            socket_owner_of(peer_connection_socket(connection)->fd) == geteuid());
+}
+
+void agreement_give(struct agreement *agreement, int member, struct peer_connection *connection)
+{
+    char text[KEYRING_TEXT_BYTES];
     agreement->invitations[member].until_ms = 0;
+    peer_connection_send(connection, FRAME_KEYRING, text,
+                         keyring_format(&agreement->file->keyring, text));
+    explicit_bzero(text, sizeof text);
 }
 
 bool agreement_take_keyring(struct agreement *agreement, int peer, const void *bytes, size_t length)

@@ -57,8 +57,11 @@ void agreement_rotate(struct agreement *agreement, uint64_t generation, bool end
 
 /* Where the members drew the secret, that one may now fetch it from here: once, and soon. */
 void agreement_invite(struct agreement *agreement, int member, const struct seat *seat);
-bool agreement_has_invited(const struct agreement *agreement, int member);
-void agreement_end_invitation(struct agreement *agreement, int member);
+
+/* For a caller that has no secret, and says that it is that member. Giving ends its invitation. */
+bool agreement_may_give(const struct agreement *agreement, int member,
+                        struct peer_connection *connection, const struct sockaddr *from);
+void agreement_give(struct agreement *agreement, int member, struct peer_connection *connection);
 
 /* Takes a FRAME_KEYRING. False if it is garbled, or this member has a secret. */
 bool agreement_take_keyring(struct agreement *agreement, int peer, const void *bytes,

@@ -6,7 +6,6 @@
 
 #include "common/base/log.h"
 #include "daemon/peers/keys.h"
-#include "net/caller.h"
 #include "net/capacity.h"
 #include "net/socket.h"
 
@@ -74,20 +73,10 @@ static const struct keyring *keyring_of(const struct attempt *attempt)
     return &attempt->connector->agreement->file->keyring;
 }
 
-static bool has_secret_file(const struct attempt *attempt)
-{
-    return attempt->connector->place->config.secret_file[0] != '\0';
-}
-
-/* This daemon's own user, on this host, could as well read the secret from its folder. */
 static bool may_be_guest(const struct attempt *attempt, int member)
 {
-    const struct connector *connector = attempt->connector;
-    if (agreement_has_invited(connector->agreement, member) &&
-        directory_lists(connector->directory, member, address_of(attempt)))
-        return true;
-    return !has_secret_file(attempt) &&
-           socket_owner_of(peer_connection_socket(attempt->connection)->fd) == geteuid();
+    return agreement_may_give(attempt->connector->agreement, member, attempt->connection,
+                              address_of(attempt));
 }
 
 static int give_secret(struct attempt *attempt, struct error *error)
@@ -95,11 +84,8 @@ static int give_secret(struct attempt *attempt, struct error *error)
     int member = attempt->handshake.peer;
     if (!may_be_guest(attempt, member))
         return error_set(error, "it has no secret, and is not the member that was just added");
-    agreement_end_invitation(attempt->connector->agreement, member);
     log_line("gave the secret to member %d at %s", member, host_of(address_of(attempt)).text);
-    char text[KEYRING_TEXT_BYTES];
-    send_frame(attempt, FRAME_KEYRING, text, keyring_format(keyring_of(attempt), text));
-    explicit_bzero(text, sizeof text);
+    agreement_give(attempt->connector->agreement, member, attempt->connection);
     return 0;
 }
 
@@ -221,7 +207,8 @@ static bool choose_key(struct attempt *attempt)
         handshake_accept(securing, socket, &none);
         return true;
     } else {
-        peer_keys_explain(securing, keyring_of(attempt), has_secret_file(attempt), &why);
+        peer_keys_explain(securing, keyring_of(attempt),
+                          attempt->connector->place->config.secret_file[0] != '\0', &why);
     }
     handshake_refuse(socket, true, why.text);
     refuse(attempt, why.text);

@@ -159,6 +159,7 @@ START_TEST(a_keyring_that_is_cut_short_is_not_taken_for_another_secret)
     two_keys(text);
     for (size_t length = 16; length < strlen("baton-secret ") + 64 + strlen(" 2 "); length++)
         expect_refusal(load_bytes(text, length), "cut short");
+    ck_assert_int_eq(load("baton-secret for the lab"), 0);
 }
 END_TEST
 
