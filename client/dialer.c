@@ -274,16 +274,28 @@ static void serve_sockets(struct dialer *dialer, uint64_t wait_ns)
     }
 }
 
-/* One member alone may be the one that has the wrong secret, or has yet to hear of a user. */
-static bool is_shut_out(const struct dialer *dialer)
+static bool is_let_in(const struct dialer *dialer)
 {
-    uint16_t deniers = 0;
     FOR_TRANSPORTS (transport, dialer) {
         if (transport->link.state == LINK_UP || transport->link.state == LINK_ENDED)
-            return false;
+            return true;
+    }
+    return false;
+}
+
+/*
+ * One member alone may be the one that has the wrong secret, or has yet to hear of a user. While
+ * another serves, those that denied may not be asked again, so their word would go stale.
+ */
+static void count_denials(struct dialer *dialer)
+{
+    bool is_served = is_let_in(dialer);
+    uint16_t deniers = 0;
+    FOR_TRANSPORTS (transport, dialer) {
+        transport->denied &= !is_served;
         deniers |= transport->denied ? member_bit(transport->link.member) : 0;
     }
-    return is_majority(deniers, dialer->wanted);
+    dialer->route->is_shut_out = deniers != 0 && is_majority(deniers, dialer->wanted);
 }
 
 void dialer_look(struct dialer *dialer, uint64_t now_ns)
@@ -293,7 +305,7 @@ void dialer_look(struct dialer *dialer, uint64_t now_ns)
     serve_sockets(dialer, 0);
     follow_file(dialer, now_ns);
     dial_network(dialer, now_ns);
-    dialer->route->is_shut_out = is_shut_out(dialer);
+    count_denials(dialer);
     /* Over the network, replies come only to one who looks. */
     bool remote = dialer->route->current != NULL && dialer->route->current->is_remote;
     dialer->next_look_ns = now_ns + (remote ? 0 : LOOK_EVERY_NS);

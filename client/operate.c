@@ -285,7 +285,10 @@ enum baton_code baton_rotate_secret(struct baton *client, uint32_t flags, uint64
     if ((flags & ~BATON_ROTATE_END_SESSIONS) != 0)
         return handle_fail(client, BATON_INVALID, "there is no such flag for a rotation");
     uint64_t reached = 0;
-    enum baton_code code = await_secret(client, (struct secret_body){1, flags}, &reached);
+    /* It waits with questions, since each order is a line in the audit trail. */
+    enum baton_code code = await_secret(client, (struct secret_body){0}, &reached);
+    if (code == BATON_OK)
+        code = await_secret(client, (struct secret_body){1, flags}, &reached);
     if (code == BATON_UNAVAILABLE)
         return name_the_awaited(client, code, "the secret is as it was");
     if (code != BATON_OK)

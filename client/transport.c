@@ -106,14 +106,12 @@ static void name_as_operators(int socket)
     (void)bind(socket, (struct sockaddr *)&name, sizeof name);
 }
 
-static bool peer_is_trusted(int socket)
+static bool peer_is_trusted(const struct config *config, int socket)
 {
     struct ucred peer;
     socklen_t size = sizeof peer;
-    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
-        return false;
-    uid_t self = geteuid();
-    return self == 0 || peer.uid == 0 || peer.uid == self;
+    return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+           keys_trust_owner(config, peer.uid);
 }
 
 void transport_dial(struct transport *transport, const struct config *config)
@@ -135,7 +133,7 @@ void transport_dial(struct transport *transport, const struct config *config)
         name_as_operators(transport->socket);
     if (connect_to_path(transport->socket, path) < 0)
         close_for_errno(transport);
-    else if (!peer_is_trusted(transport->socket) &&
+    else if (!peer_is_trusted(config, transport->socket) &&
              !group_has_peer(config->group, transport->socket))
         transport_close(transport, "it belongs to another user");
     else
@@ -152,7 +150,6 @@ static void follow_remote(struct transport *transport)
         transport->link.state = LINK_ENDED;
     } else if (remote->stage == REMOTE_OPEN && transport->link.state == LINK_GREETING) {
         transport->members = remote->members;
-        transport->denied = false;
         open_link(transport, remote->page);
     }
 }
@@ -191,7 +188,7 @@ void transport_dial_network(struct transport *transport, const struct config *co
     transport->remote->is_operators = transport->is_operators;
     transport->link.is_remote = true;
     transport->socket = transport->remote->events;
-    transport->foreign = false;
+    transport->denied = transport->foreign = false;
     transport->link.state = LINK_GREETING;
     follow_remote(transport);
 }

@@ -73,24 +73,34 @@ static void take_no_file(struct keyring *keyring)
     keyring->file_id = 0;
 }
 
-void keyring_take_file(struct keyring *keyring, const struct key *key)
+/* A copy of a keyring tells its age. Files that only this member has read make it no older. */
+static bool is_retired(const struct keyring *keyring, const struct key *key)
 {
-    if (key == NULL) {
-        take_no_file(keyring);
-        return;
+    if (keyring_find(keyring, &key->secret) != NULL)
+        return false;
+    for (size_t i = 0; i < keyring->count && key->generation != 0; i++) {
+        if ((keyring->keys[i].flags & (KEY_DRAWN | KEY_AGREED)) != 0 &&
+            key->generation < keyring->keys[i].generation)
+            return true;
     }
+    return secret_id(&key->secret) == keyring->retired_id;
+}
+
+bool keyring_take_file(struct keyring *keyring, const struct key *key)
+{
     const struct key *open = keyring_find(keyring, &(struct secret){0});
-    if (open != NULL)
+    if (key != NULL && open != NULL)
         drop(keyring, open);
-    uint32_t generation = keyring->keys[0].generation;
-    /* A copy of a keyring tells its age, and must not bring back a secret that was retired. */
-    bool is_retired = key->generation != 0 && key->generation < generation &&
-                      keyring_find(keyring, &key->secret) == NULL;
-    bool is_news = secret_id(&key->secret) != keyring->file_id && !is_retired &&
+    if (key == NULL || is_retired(keyring, key)) {
+        take_no_file(keyring);
+        return key == NULL;
+    }
+    bool is_news = secret_id(&key->secret) != keyring->file_id &&
                    !secret_equals(&key->secret, &keyring->keys[0].secret);
     if (is_news || keyring->count == 0)
-        put_first(keyring, (struct key){.secret = key->secret, .generation = generation + 1});
+        put_first(keyring, (struct key){key->secret, keyring->keys[0].generation + 1, 0});
     keyring->file_id = secret_id(&key->secret);
+    return true;
 }
 
 /* Two members may each draw one at the same time. */
@@ -129,8 +139,12 @@ void keyring_take_key(struct keyring *keyring, const struct key *key)
 void keyring_settle(struct keyring *keyring)
 {
     keyring->keys[0].flags |= KEY_AGREED;
-    while (keyring->count > 1)
-        drop(keyring, &keyring->keys[1]);
+    while (keyring->count > 1) {
+        const struct key *old = &keyring->keys[1];
+        if (secret_id(&old->secret) == keyring->file_id && (old->flags & KEY_DRAWN) == 0)
+            keyring->retired_id = keyring->file_id;
+        drop(keyring, old);
+    }
 }
 
 void keyring_forget(struct keyring *keyring)

@@ -33,7 +33,8 @@ struct key {
 
 /* Starts zeroed, and has no padding. */
 struct keyring {
-    uint64_t file_id; /* of the secret that secret_file last had */
+    uint64_t file_id;    /* of the secret that secret_file last had */
+    uint64_t retired_id; /* of the last text there that a drawn secret replaced */
     uint64_t count;
     struct key keys[KEYRING_KEYS]; /* the newest first */
 };
@@ -65,8 +66,8 @@ struct keyring_report keyring_report(const struct keyring *keyring);
 /* Adds a newly drawn secret. */
 void keyring_rotate(struct keyring *keyring, struct secret drawn, bool ends_sessions);
 
-/* Takes in what secret_file has now: NULL if that is not set. */
-void keyring_take_file(struct keyring *keyring, const struct key *key);
+/* Takes in what secret_file has now: NULL if that is not set. False if that has been retired. */
+bool keyring_take_file(struct keyring *keyring, const struct key *key);
 
 /* Whether a peer with that report should be sent our newest key. */
 bool keyring_has_news_for(const struct keyring *keyring, const struct keyring_report *report);

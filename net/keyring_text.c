@@ -1,6 +1,6 @@
 /*
- * A keyring as a file: a line "baton-secret KEY GENERATION FLAGS" for each key, and perhaps a line
- * "secret-file ID". It is text, so that it can be copied to another host like any other secret.
+ * A keyring as a file: a line "baton-secret KEY GENERATION FLAGS" for each key, and perhaps
+ * "secret-file ID" and "retired ID". It is text, to be copied to other hosts like any secret.
  */
 #include <ctype.h>
 #include <errno.h>
@@ -17,6 +17,7 @@
 
 #define KEY_WORD "baton-secret"
 #define FILE_WORD "secret-file"
+#define RETIRED_WORD "retired"
 #define BLANKS " \t\r\n"
 #define LEAST_SECRET_BYTES 16
 
@@ -33,6 +34,8 @@ size_t keyring_format(const struct keyring *keyring, char text[KEYRING_TEXT_BYTE
     }
     if (keyring->file_id != 0)
         text_append(text, KEYRING_TEXT_BYTES, FILE_WORD " %" PRIu64 "\n", keyring->file_id);
+    if (keyring->retired_id != 0)
+        text_append(text, KEYRING_TEXT_BYTES, RETIRED_WORD " %" PRIu64 "\n", keyring->retired_id);
     return strlen(text);
 }
 
@@ -70,6 +73,8 @@ static bool take_lines(struct keyring *keyring, const char *text, size_t length)
          word = strtok_r(NULL, BLANKS, &rest)) {
         if (strcmp(word, FILE_WORD) == 0)
             is_sound = take_number(&rest, UINT64_MAX, &keyring->file_id);
+        else if (strcmp(word, RETIRED_WORD) == 0)
+            is_sound = take_number(&rest, UINT64_MAX, &keyring->retired_id);
         else
             is_sound = strcmp(word, KEY_WORD) == 0 && take_key(keyring, &rest);
     }

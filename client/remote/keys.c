@@ -30,10 +30,14 @@ int identification_take(struct identification *identification, const char *user,
     return 0;
 }
 
-/* As at the Unix socket: root talks to any user's daemon. */
-static bool is_trusted_user(uid_t user)
+static bool is_root_or_self(uid_t user)
 {
-    return user == 0 || user == geteuid() || geteuid() == 0;
+    return user == 0 || user == geteuid();
+}
+
+bool keys_trust_owner(const struct config *config, uid_t owner)
+{
+    return is_root_or_self(owner) || (geteuid() == 0 && !config->runtime_dir_is_shared);
 }
 
 /* In a shared place, another user could have left a key for a member of its own making. */
@@ -43,7 +47,7 @@ static bool is_members_file(const struct config *config, const char *path)
     gid_t group = NO_GROUP;
     struct error ignored;
     return stat(path, &found) == 0 &&
-           (is_trusted_user(found.st_uid) ||
+           (keys_trust_owner(config, found.st_uid) ||
             (group_find(config->group, &group, &ignored) == 0 && group == found.st_gid));
 }
 
@@ -92,8 +96,9 @@ int keys_offer(struct handshake *handshake, const struct config *config,
     return result;
 }
 
+/* Any user can take a port, so here root trusts no more than others do. */
 bool keys_can_do_without(const struct config *config, const struct net_socket *socket)
 {
     uid_t user = socket_owner_of(socket->fd);
-    return user != NO_USER && (is_trusted_user(user) || group_has_user(config->group, user));
+    return user != NO_USER && (is_root_or_self(user) || group_has_user(config->group, user));
 }

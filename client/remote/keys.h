@@ -27,4 +27,10 @@ int keys_offer(struct handshake *handshake, const struct config *config,
 /* With no key, a member is known only by being on this host, as the user that it should be. */
 bool keys_can_do_without(const struct config *config, const struct net_socket *socket);
 
+/*
+ * Whether a socket or file in a member's folders can be a member's, whatever its group. Root talks
+ * to any user's daemon in folders that the hosts file chose.
+ */
+bool keys_trust_owner(const struct config *config, uid_t owner);
+
 #endif

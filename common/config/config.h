@@ -122,6 +122,7 @@ struct config {
     char data_dir[PATH_MAX]; /* absolute, as is the next */
     char runtime_dir[PATH_MAX];
     bool data_dir_is_default;
+    bool runtime_dir_is_shared; /* it is a default whose name any user could take first */
     char secret_file[PATH_MAX]; /* absolute; empty when unset, as is the next */
     char group[64];
     char listen[64];     /* a numeric address; empty when unset */

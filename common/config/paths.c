@@ -229,6 +229,7 @@ int config_paths_set_defaults(struct config *config, bool group_chosen, struct e
     if (config->group[0] != '\0')
         return error_set(error, "group needs runtime_dir, since its default differs for each user: "
                                 "set it, as to /run/baton");
+    config->runtime_dir_is_shared = true;
     if (is_roots_system_file(config))
         return config_format_path(config->runtime_dir, error, SYSTEM_RUNTIME "/%s", config->name);
     return config_format_path(config->runtime_dir, error, "/dev/shm/baton-%u/%s",

@@ -48,7 +48,10 @@ int keyring_file_reload(struct keyring_file *file, struct error *error)
     struct keyring given;
     if (load_setting(&given, &file->place->config, error) != 0)
         return -1;
-    keyring_take_file(&file->keyring, given.count > 0 ? &given.keys[0] : NULL);
+    if (!keyring_take_file(&file->keyring, given.count > 0 ? &given.keys[0] : NULL))
+        log_line("warning: the secret_file %s has a secret that was retired, which this member "
+                 "ignores: copy %s/" KEYRING_NAME " over it, or a restore would bring that back",
+                 file->place->config.secret_file, file->place->data_folder);
     keyring_forget(&given);
     return 0;
 }

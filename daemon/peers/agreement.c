@@ -199,6 +199,9 @@ bool agreement_take_keyring(struct agreement *agreement, int peer, const void *b
         log_line("member %d has given this one the cluster's secret", peer);
         agreement->file->keyring = given;
         agreement->logged = keyring_report(&given);
+        /* Those callers have proved nothing, so they get nothing, and their word does not count. */
+        memset(agreement->connections, 0, sizeof agreement->connections);
+        memset(agreement->reports, 0, sizeof agreement->reports);
         agreement_review(agreement);
     }
     keyring_forget(&given);

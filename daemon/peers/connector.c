@@ -215,6 +215,16 @@ static bool choose_key(struct attempt *attempt)
     return false;
 }
 
+/* An answer before TLS may be anybody's, so it must not pass for this member's own advice. */
+static void refuse_for_handshake(struct attempt *attempt)
+{
+    bool is_hearsay =
+        attempt->handshake.dialed && peer_connection_socket(attempt->connection)->tls == NULL;
+    struct error quoted;
+    error_set(&quoted, "it says, with no proof, \"%s\"", attempt->securing.why);
+    refuse(attempt, is_hearsay ? quoted.text : attempt->securing.why);
+}
+
 static void on_broken(void *owner, const char *why);
 
 static void secure(void *owner)
@@ -229,7 +239,7 @@ static void secure(void *owner)
         peer_connection_begin_frames(attempt->connection);
         peer_handshake_start(&attempt->handshake);
     } else if (securing->stage == HANDSHAKE_DENIED || securing->stage == HANDSHAKE_FAILED) {
-        refuse(attempt, securing->why);
+        refuse_for_handshake(attempt);
     } else if (securing->stage == HANDSHAKE_FOREIGN) {
         fail(attempt, "it does not speak this version of Baton's peer protocol. An upgrade from "
                       "0.1 does not roll: stop every member, upgrade every host, and start them");

@@ -156,14 +156,6 @@ static void on_compared(void *context, const struct peer_handshake *handshake)
         uv_timer_start(&peer->timer, on_dial_time, 0, 0); /* it is ready for a call */
 }
 
-static void on_got_secret(void *context)
-{
-    struct peers *peers = context;
-    FOR_MEMBERS (index,
-                 without_member(configuration_of(peers)->members, peers->connector.place->self))
-        hurry(&peers->members[index]);
-}
-
 static void on_refused(void *context, const struct peer_handshake *handshake, const char *why)
 {
     const struct peers *peers = context;
@@ -198,6 +190,18 @@ static void end_session(struct peer *peer, const char *why)
     if (now_ms(peer) - peer->met_ms >= SOUND_SESSION_MS)
         peer->pause_ms = 0;
     seek(peer);
+}
+
+/* No session so far has proved it. */
+static void on_got_secret(void *context)
+{
+    struct peers *peers = context;
+    FOR_MEMBERS (index,
+                 without_member(configuration_of(peers)->members, peers->connector.place->self)) {
+        if (peers->members[index].connection != NULL)
+            end_session(&peers->members[index], "it was made without the secret");
+        hurry(&peers->members[index]);
+    }
 }
 
 static void on_frame(void *owner, uint16_t kind, const void *bytes, size_t length)

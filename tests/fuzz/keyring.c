@@ -43,6 +43,7 @@ void fuzz_seeds(void)
     fuzz_seed(plain, strlen(plain));
     struct keyring keyring = keyring_without_secret();
     keyring.file_id = 7;
+    keyring.retired_id = 8;
     for (uint8_t i = 1; i < KEYRING_KEYS; i++) {
         char text[KEYRING_TEXT_BYTES];
         keyring_rotate(&keyring, (struct secret){{i}}, i % 2);

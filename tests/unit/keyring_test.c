@@ -65,10 +65,25 @@ START_TEST(an_old_file_brings_back_no_secret_that_was_retired)
     keyring_take_file(&keyring, &first);
     ck_assert(!has(&keyring, &first));
 
+    /* Nor does putting it back after a slip, which ends the slip. */
+    ck_assert(keyring_take_file(&keyring, &(struct key){.secret = {{4}}}));
+    ck_assert(!keyring_take_file(&keyring, &first));
+    ck_assert(keyring.count == 1 && has(&keyring, &second));
+
     keyring_rotate(&keyring, (struct secret){{3}}, false);
     keyring_settle(&keyring);
     keyring_take_file(&keyring, &copy);
     ck_assert(!has(&keyring, &copy));
+}
+END_TEST
+
+START_TEST(wrong_files_do_not_make_a_copy_of_the_right_secret_look_old)
+{
+    struct keyring keyring = keyring_without_secret();
+    struct key copy = {{{3}}, 1, KEY_DRAWN | KEY_AGREED};
+    keyring_take_file(&keyring, &first);
+    keyring_take_file(&keyring, &second);
+    ck_assert(keyring_take_file(&keyring, &copy) && has(&keyring, &copy));
 }
 END_TEST
 
@@ -182,6 +197,7 @@ int main(void)
     tcase_add_test(tests, a_secret_file_closes_the_cluster_at_once);
     tcase_add_test(tests, a_changed_file_is_taken_beside_the_old_secret_and_is_not_passed_on);
     tcase_add_test(tests, an_old_file_brings_back_no_secret_that_was_retired);
+    tcase_add_test(tests, wrong_files_do_not_make_a_copy_of_the_right_secret_look_old);
     tcase_add_test(tests, a_key_for_clients_is_no_secret_and_is_derived_only_once);
     tcase_add_loop_test(tests, any_two_members_can_always_meet_and_all_end_with_one_secret, 0,
                         SEEDS);
