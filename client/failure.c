@@ -82,6 +82,7 @@ const char *cause_text(enum cause cause)
         [CAUSE_FORKED] = "cannot serve, since logs have forked; `baton status` says what to do",
         [CAUSE_SHUT_OUT] = "the members no longer let this client in. Tried:",
         [CAUSE_NEEDS_READ] = "allows this only with the role read, write or admin",
+        [CAUSE_USER_GONE] = "has heard from the leader that this user has been removed",
         [CAUSE_NEEDS_WRITE] = "allows this only with the role write or admin",
         [CAUSE_NEEDS_ADMIN] = "allows this only with the role admin",
         [CAUSE_BUG] = "libbaton lost track of the request, which is a bug: close this handle",

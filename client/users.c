@@ -54,6 +54,13 @@ static void await_spread(struct baton *client, struct lookup_terms terms)
     }
 }
 
+static enum baton_code fail_damaged(struct baton *client)
+{
+    return handle_fail(client, BATON_DAMAGED,
+                       "the record of the users cannot be read. Start any members that are down, "
+                       "or give it up and add every user again");
+}
+
 static uint64_t refusal_of(const struct operation *operation)
 {
     return operation->outcome.status == REPLY_REFUSED ? operation->outcome.value : 0;
@@ -75,6 +82,8 @@ static enum baton_code explain(struct baton *client, const struct operation *ope
         return handle_fail(client, BATON_NOT_FOUND, "there is no user %s", name);
     case USER_TOO_MANY:
         return handle_fail(client, BATON_REFUSED, "a cluster has at most %d users", MAX_USERS);
+    case USER_DAMAGED:
+        return fail_damaged(client);
     case USER_OUTDATED:
         return handle_fail(client, BATON_TIMED_OUT,
                            "nothing was changed, since others kept changing the users");
@@ -170,7 +179,7 @@ enum baton_code baton_list_users(struct baton *client, const struct baton_users 
     if (code == BATON_OK)
         code = keys_lookup_wait(client, BATON_FOREVER);
     if (code != BATON_OK)
-        return code;
+        return client->session.query.reply.status == REPLY_DAMAGED ? fail_damaged(client) : code;
     memcpy(&view->report, keys_answer(client), sizeof view->report);
     present(view);
     *users = &view->list;

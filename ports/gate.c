@@ -155,7 +155,7 @@ enum login_result gate_log_in(struct login *login, struct credentials credential
     if (!has_place && gate.held[user->number][login->kind] >= free_places)
         return LOGIN_CROWDED;
     gate_log_out(login);
-    caller->login = (struct rights){user->role, user->number};
+    caller->login = user_rights(user);
     memcpy(caller->name, user->name, sizeof caller->name);
     enter(login, user->hashes.verifier);
     return LOGIN_OK;

@@ -18,6 +18,7 @@ enum cause {
     CAUSE_FORGOTTEN,
     CAUSE_FORKED,
     CAUSE_SHUT_OUT,
+    CAUSE_USER_GONE,
     CAUSE_NEEDS_READ, /* these three are roles that the client lacks */
     CAUSE_NEEDS_WRITE,
     CAUSE_NEEDS_ADMIN,
@@ -32,6 +33,8 @@ struct failure {
 static inline enum cause cause_of_denial(const struct reply *denial)
 {
     switch (denial->value) {
+    case USER_NOBODY:
+        return CAUSE_USER_GONE;
     case USER_READ:
         return CAUSE_NEEDS_READ;
     case USER_WRITE:

@@ -15,7 +15,8 @@ enum user_role {
 /* What a client has been let in as. */
 struct rights {
     uint8_t role;
-    uint8_t user; /* the number of a named one, or zero */
+    uint8_t user;  /* the number of a named one, or zero */
+    uint16_t mark; /* tells it from an earlier user with that number. Zero: nobody checks */
 };
 
 #define ADMIN_RIGHTS ((struct rights){.role = USER_ADMIN})

@@ -300,8 +300,17 @@ struct request {
         struct backup_body backup;
     };
     uint64_t epoch;  /* between members only: the epoch whose leader this is meant for */
-    uint64_t origin; /* between members only: which session asked */
+    uint64_t origin; /* the user's mark, and between members which session asked */
 };
+
+/* An origin has a session's number, then a user's mark, and in its top byte a member. */
+#define ORIGIN_MARK_SHIFT 40
+#define ORIGIN_MARK_BITS ((uint64_t)UINT16_MAX << ORIGIN_MARK_SHIFT)
+
+static inline uint64_t origin_with_mark(uint16_t mark)
+{
+    return (uint64_t)mark << ORIGIN_MARK_SHIFT;
+}
 
 _Static_assert(sizeof(struct request) == 64, "a body has 24 bytes on the wire");
 
@@ -344,7 +353,7 @@ enum reply_status {
     REPLY_OUTDATED = 13,   /* read: the log has another lineage by now, so ask the leader again */
     REPLY_FORKED = 14,     /* read: this member's log and another's contradict each other */
     REPLY_FENCED = 15,     /* this attempt was not appended: the token does not hold the lock */
-    REPLY_DENIED = 16,     /* not done, and replaces none. Value: the user_role that it needs */
+    REPLY_DENIED = 16,     /* not done, and replaces none. Value: the role it needs; 0: user gone */
 };
 
 enum reply_kind {

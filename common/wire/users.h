@@ -30,6 +30,13 @@ static inline size_t users_bytes(const struct users *users)
     return offsetof(struct users, at) + users->count * sizeof(struct user);
 }
 
+static inline struct rights user_rights(const struct user *user)
+{
+    uint16_t mark;
+    memcpy(&mark, user->hashes.verifier, sizeof mark);
+    return (struct rights){user->role, user->number, mark != 0 ? mark : 1};
+}
+
 /* Letters, digits, and ".-_@", from 1 to 63 of them. */
 bool user_name_is_valid(const char *name, size_t length);
 
@@ -49,6 +56,7 @@ enum user_refusal {
     USER_UNKNOWN = 49,
     USER_TOO_MANY = 50,
     USER_OUTDATED = 51, /* the users may have changed since the request's date */
+    USER_DAMAGED = 52,  /* the table cannot be read, so only an addition, which begins a new one */
 };
 
 struct listed_user {

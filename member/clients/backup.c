@@ -44,10 +44,20 @@ static void refuse(struct member_session *session, enum reply_status status)
     answer(session, status, NULL, 0);
 }
 
-static void move_cursor(const struct backups *backups, struct backup_request *backup,
-                        struct log_point to)
+/* Whether a record is known to begin where the client says, so that a bad one means damage. */
+static bool is_at_known_point(const struct log *log, const struct backup_request *backup)
 {
-    backup->has_cursor = true;
+    const struct log_point *from = &backup->order.from;
+    return (backup->has_cursor && backup->cuts == log->cuts &&
+            memcmp(from, &backup->cursor, sizeof *from) == 0) ||
+           (backup->snapshot_id != 0 && backup->allowed.is_committed &&
+            memcmp(from, &backup->allowed.from, sizeof *from) == 0);
+}
+
+static void move_cursor(const struct backups *backups, struct backup_request *backup,
+                        struct log_point to, bool is_known)
+{
+    backup->has_cursor = is_known;
     backup->cursor = to;
     backup->cuts = backups->context->log->cuts;
     hold_from(backups, backup, to);
@@ -78,7 +88,9 @@ static struct snapshot_extent find_snapshot(const struct log *log, uint64_t id)
         for (size_t i = 0; i < registry->count; i++) {
             const struct machine *machine = &registry->machines[i];
             if (machine->number != 0 && machine->snapshot_id == id)
-                return (struct snapshot_extent){id, machine->from.position, machine->snapshot_end};
+                return (struct snapshot_extent){id, machine->from, machine->snapshot_end,
+                                                registries->versions[version - 1].end <=
+                                                    log->commit.position};
         }
     }
     return (struct snapshot_extent){0};
@@ -96,7 +108,7 @@ static enum reply_status check_snapshot_order(const struct context *context,
     if (backup->allowed.id == 0)
         return context->log->history.proposal_end <= order->end.position ? REPLY_UNAVAILABLE
                                                                          : REPLY_TRIMMED;
-    return order->from.position >= backup->allowed.from &&
+    return order->from.position >= backup->allowed.from.position &&
                    order->end.position <= backup->allowed.end
                ? REPLY_OK
                : REPLY_INVALID;
@@ -178,7 +190,7 @@ static void answer_head(struct backups *backups, struct member_session *session,
         head.producers_checksum = checksum_of(table, length, 0);
         memcpy(payload, &head, sizeof head);
         memcpy(payload + sizeof head, table, length);
-        move_cursor(backups, &session->backup, first);
+        move_cursor(backups, &session->backup, first, true);
         answer(session, REPLY_OK, payload, sizeof head + length);
     } else {
         refuse(session, REPLY_UNAVAILABLE);
@@ -217,7 +229,10 @@ static void answer_piece(struct backups *backups, struct member_session *session
         length = keep_chunks(records, length, session->backup.snapshot_id);
     struct backup_piece piece = {end, checksum_of(records, length, from.chain)};
     memcpy(records - sizeof piece, &piece, sizeof piece);
-    move_cursor(backups, &session->backup, end);
+    /* A writer's payload can pass for a record, so only an admin's own starting point counts. */
+    move_cursor(backups, &session->backup, end,
+                session->backup.snapshot_id == 0 ||
+                    is_at_known_point(backups->context->log, &session->backup));
     answer(session, REPLY_OK, records - sizeof piece, sizeof piece + length);
 }
 
@@ -295,13 +310,6 @@ void backups_read_done(void *owner, struct log_reader *reader)
     }
 }
 
-static bool is_at_cursor(const struct log *log, const struct backup_request *backup)
-{
-    struct log_point from = backup->order.from;
-    return backup->has_cursor && backup->cuts == log->cuts &&
-           memcmp(&from, &backup->cursor, sizeof from) == 0;
-}
-
 static struct log_point copy_from_ring(struct backups *backups, struct log_point from,
                                        uint64_t limit)
 {
@@ -330,7 +338,7 @@ static void serve_records(struct backups *backups, struct member_session *sessio
     } else {
         limit = min_u64(limit, log_stored(log).position);
         struct read_order order = {.from = from, .limit = limit, .usual_bytes = DISK_PIECE_BYTES};
-        start_disk(backups, session, order, is_at_cursor(log, &session->backup));
+        start_disk(backups, session, order, is_at_known_point(log, &session->backup));
     }
 }
 

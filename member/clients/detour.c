@@ -110,6 +110,7 @@ bool detour_request(struct detours *detours, struct member_session *session, str
     if (channel == NULL)
         return false;
     request.epoch = detours->context->detour.epoch;
+    request.origin = origin_with_mark(session_mark(session, request.origin));
     put_request(channel, &request, payload);
     session_note_forwarded(session, DETOUR_EPOCH);
     return true;

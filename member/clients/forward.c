@@ -94,7 +94,7 @@ bool forward_request(struct forwarder *forwarder, struct member_session *session
         return false;
     request.flags &= (uint16_t)~REQUEST_RESUME;
     request.epoch = epoch;
-    request.origin = session->origin;
+    request.origin = session->origin | origin_with_mark(session_mark(session, request.origin));
     queue_put(&tunnel->outbound.in, &request, sizeof request);
     queue_put_slice(&tunnel->outbound.in, payload);
     queue_publish(&tunnel->outbound.in);
@@ -122,8 +122,8 @@ void forward_receive_requests(struct forwarder *forwarder, int peer, const void 
 static void pass_reply(struct forwarder *forwarder, int peer, struct reply reply)
 {
     FOR_SESSIONS (session, forwarder->sessions, SESSIONS_FORWARDING) {
-        if (session->origin != reply.tag || reply.count > session->forwarded ||
-            epoch_owner(session->forwarded_epoch) != peer)
+        if (session->origin != (reply.tag & ~ORIGIN_MARK_BITS) ||
+            reply.count > session->forwarded || epoch_owner(session->forwarded_epoch) != peer)
             continue;
         session_answer_forwarded(session, reply);
         return;

@@ -1,7 +1,7 @@
 #include "member/clients/kinds.h"
 
 /* A peer's session is many clients', so one that would keep the others waiting is turned back. */
-static bool wait_for_keys(struct intake *intake, bool is_taken)
+bool intake_wait(struct intake *intake, bool is_taken)
 {
     struct member_session *session = intake->session;
     const struct context *context = intake->context;
@@ -28,7 +28,7 @@ static bool take_append(struct intake *intake)
         enum fence_verdict verdict = fence_judge(&intake->requests->keys->fence, &entry);
         if (verdict == FENCE_MALFORMED)
             return intake_answer(intake, REPLY_INVALID, 0);
-        bool is_taken = wait_for_keys(intake, verdict != FENCE_WAIT);
+        bool is_taken = intake_wait(intake, verdict != FENCE_WAIT);
         if (verdict == FENCE_WAIT)
             return is_taken;
         is_fenced = verdict == FENCE_SHUT;
@@ -47,14 +47,14 @@ static bool take_append(struct intake *intake)
 static bool take_command(struct intake *intake)
 {
     return !intake->requests->pace->is_holding &&
-           wait_for_keys(intake, commands_take(&intake->requests->keys->commands, &intake->request,
-                                               intake->payload, &intake->proposal));
+           intake_wait(intake, commands_take(&intake->requests->keys->commands, &intake->request,
+                                             intake->payload, &intake->proposal));
 }
 
 static bool take_question(struct intake *intake)
 {
-    return wait_for_keys(intake, commands_take_question(&intake->requests->keys->commands,
-                                                        &intake->request.keys, &intake->proposal));
+    return intake_wait(intake, commands_take_question(&intake->requests->keys->commands,
+                                                      &intake->request.keys, &intake->proposal));
 }
 
 static bool take_machine_step(struct intake *intake)
@@ -65,9 +65,9 @@ static bool take_machine_step(struct intake *intake)
 
 static bool take_user(struct intake *intake)
 {
-    return wait_for_keys(intake, user_changes_take(intake->requests->user_changes,
-                                                   &intake->request.user_change, intake->payload,
-                                                   intake_via(intake), &intake->proposal));
+    return intake_wait(intake, user_changes_take(intake->requests->user_changes,
+                                                 &intake->request.user_change, intake->payload,
+                                                 intake_via(intake), &intake->proposal));
 }
 
 static bool take_barrier(struct intake *intake)

@@ -22,6 +22,9 @@ static inline bool intake_answer(struct intake *intake, enum reply_status status
     return true;
 }
 
+/* For a request that may have to wait. False if it stays in its queue. */
+bool intake_wait(struct intake *intake, bool is_taken);
+
 static inline int intake_via(const struct intake *intake)
 {
     return session_asked_via(intake->session, intake->request.origin);

@@ -91,9 +91,12 @@ static void report_machines(const struct lookups *lookups, struct member_session
 
 static void report_users(const struct lookups *lookups, struct member_session *session)
 {
-    const struct users *users = users_table_usable(lookups->gate->table);
+    const struct users *users = users_table_loaded(lookups->gate->table);
     if (users == NULL) {
-        move_to(session, SESSIONS_BEHIND);
+        if (users_table_is_lost(lookups->gate->table))
+            refuse(lookups, session, REPLY_DAMAGED);
+        else
+            move_to(session, SESSIONS_BEHIND);
         return;
     }
     struct users_report report = {

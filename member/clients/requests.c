@@ -75,6 +75,21 @@ static void tell_full_disks(const struct intake *intake)
         replica_ask_drop(replica, name);
 }
 
+/* The member that let the user in may have been cut off while it was removed. */
+__attribute__((noinline)) static bool take_from_user(struct intake *intake, const struct kind *kind)
+{
+    const struct request *request = &intake->request;
+    switch (users_table_judge(intake->requests->user_changes->table, request->user,
+                              session_mark(intake->session, request->origin))) {
+    case USER_IS_LISTED:
+        return kind->take(intake);
+    case USER_IS_GONE:
+        return intake_answer(intake, REPLY_DENIED, USER_NOBODY);
+    default:
+        return intake_wait(intake, false);
+    }
+}
+
 /* Every answer goes through the pending runs, so that none overtakes an earlier one. */
 static bool take_leader_request(struct intake *intake, const struct kind *kind, bool is_denied,
                                 uint64_t first_run)
@@ -104,7 +119,8 @@ static bool take_leader_request(struct intake *intake, const struct kind *kind, 
         intake_answer(intake, fault, is_denied ? access_needed(request) : size_limit(intake));
     else if (epoch == 0)
         intake_answer(intake, REPLY_RETRY, 0);
-    else if (must_wait(intake, epoch) || !kind->take(intake))
+    else if (must_wait(intake, epoch) ||
+             !(request->user == 0 ? kind->take(intake) : take_from_user(intake, kind)))
         return false;
     /* Joining a run of an earlier step would hold back its answer. */
     pending_add(session, &intake->proposal, request->origin, session->pending_tail != first_run);

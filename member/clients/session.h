@@ -89,8 +89,9 @@ struct backup_request {
     uint64_t snapshot_id; /* as in backup_body */
     struct snapshot_extent {
         uint64_t id;
-        uint64_t from;
+        struct log_point from;
         uint64_t end;
+        bool is_committed;
     } allowed; /* kept, since a newer snapshot may replace it in the registry */
     uint64_t tag;
     struct damage_wait damage;
@@ -213,6 +214,12 @@ static inline void session_draw_origin(struct member_session *session)
 {
     session->origin = ++session->sessions->origins | (uint64_t)(session->via + 1)
                                                          << ORIGIN_VIA_SHIFT;
+}
+
+/* Of the user whose request it is. */
+static inline uint16_t session_mark(const struct member_session *session, uint64_t origin)
+{
+    return session->names_users ? (uint16_t)(origin >> ORIGIN_MARK_SHIFT) : session->rights.mark;
 }
 
 /* The member that a request's client has asked. */

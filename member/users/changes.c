@@ -69,6 +69,7 @@ static enum user_refusal judge(const struct context *context, const struct users
 static bool change(struct user_changes *changes, const struct users *users, const struct user *user,
                    int via)
 {
+    bool starts_afresh = users_table_is_lost(changes->table);
     memcpy(&changes->draft, users, users_bytes(users));
     if (user->role != USER_NOBODY)
         users_add(&changes->draft, user);
@@ -76,6 +77,8 @@ static bool change(struct user_changes *changes, const struct users *users, cons
         users_remove(&changes->draft, user->name);
     if (!put_draft(changes))
         return false;
+    if (starts_afresh)
+        context_note(changes->context, "giving up the damaged record of the users for a new one");
     if (user->role != USER_NOBODY)
         context_note(changes->context, "adding the user %s as %s, as asked through member %d",
                      user->name, user_role_name(user->role), via);
@@ -88,10 +91,11 @@ static bool change(struct user_changes *changes, const struct users *users, cons
 /* The table that a change would start from, or NULL while none can be made. */
 static const struct users *settled_users(const struct user_changes *changes)
 {
+    static const struct users nobody;
     const struct log *log = changes->context->log;
-    return log_latest_registry(log) == log_committed_registry(log)
-               ? users_table_usable(changes->table)
-               : NULL;
+    if (log_latest_registry(log) != log_committed_registry(log))
+        return NULL;
+    return users_table_is_lost(changes->table) ? &nobody : users_table_loaded(changes->table);
 }
 
 static bool take_user(struct user_changes *changes, const struct user_body *body,
@@ -102,7 +106,9 @@ static bool take_user(struct user_changes *changes, const struct user_body *body
     if (users == NULL)
         return false;
     const struct user *known = users_find(users, user->name);
-    enum user_refusal refusal = judge(context, users, user, body);
+    /* A member that is down may have the table whole, with the user still in it. */
+    bool is_blind = user->role == USER_NOBODY && users_table_is_lost(changes->table);
+    enum user_refusal refusal = is_blind ? USER_DAMAGED : judge(context, users, user, body);
     if (known != NULL && is_same_user(known, user))
         *proposal = replica_confirm(context->replica, REPLY_OK, context->log->commit.position);
     else if (refusal != 0)
@@ -141,14 +147,11 @@ bool user_changes_take(struct user_changes *changes, const struct user_body *bod
     return true;
 }
 
-/* The table is small, so a trim that has passed it need not wait as long as for other machines. */
+/* The table is small. It stays near the log's end, since a full disk has no room to move it. */
 static bool is_due(const struct context *context, const struct machine *machine)
 {
-    const struct log *log = context->log;
-    bool is_in_the_way =
-        log_untrimmed_index(log) > machine->from.index + 1 &&
-        log->tail.position - machine->from.position >= context->settings.snapshot_gap_bytes / 4;
-    return is_in_the_way || snapshot_is_due(context, machine, UINT64_MAX);
+    return context->log->tail.position - machine->snapshot_end >=
+           context->settings.snapshot_gap_bytes / 4;
 }
 
 void user_changes_tend(struct user_changes *changes)
@@ -166,8 +169,7 @@ void user_changes_tend(struct user_changes *changes)
     const struct users *users = users_table_loaded(changes->table);
     if (users != NULL)
         save(context, users, machine->id);
-    else if ((is_stranded || users_table_usable(changes->table) != NULL) &&
-             registrar_drop(context, machine->id))
+    else if (is_stranded && registrar_drop(context, machine->id))
         context_note(context, "the log has lost the record of the users, so there are none: add "
                               "them again with `baton user add`");
 }

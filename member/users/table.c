@@ -11,6 +11,14 @@ static void give_up(struct users_table *table, uint64_t id)
     table->lost_id = id;
 }
 
+static void take_loaded(struct users_table *table, uint64_t id)
+{
+    table->id = id;
+    memset(table->marks, 0, sizeof table->marks);
+    for (size_t i = 0; i < table->users.count; i++)
+        table->marks[table->users.at[i].number] = user_rights(&table->users.at[i]).mark;
+}
+
 static void load(struct users_table *table, const struct machine *machine)
 {
     struct playback *playback = &table->playback;
@@ -26,7 +34,7 @@ static void load(struct users_table *table, const struct machine *machine)
     bool is_whole = playback->records.record.kind == RECORD_CHUNK &&
                     users_decode(&table->users, cursor_payload(&playback->records));
     if (is_whole)
-        table->id = machine->id;
+        take_loaded(table, machine->id);
     else
         give_up(table, machine->id);
 }
@@ -51,9 +59,25 @@ const struct users *users_table_loaded(const struct users_table *table)
     return id == table->id ? &table->users : NULL;
 }
 
-const struct users *users_table_usable(const struct users_table *table)
+bool users_table_is_lost(const struct users_table *table)
 {
-    const struct users *users = users_table_loaded(table);
     uint64_t id = users_id_in(log_committed_registry(table->context->log));
-    return users == NULL && id != NO_USERS_ID && id == table->lost_id ? &nobody : users;
+    return id != NO_USERS_ID && id != table->id && id == table->lost_id;
+}
+
+enum user_standing users_table_judge(const struct users_table *table, uint8_t number, uint16_t mark)
+{
+    const struct log *log = table->context->log;
+    if (mark == 0)
+        return USER_IS_LISTED;
+    /* An earlier leader may have acknowledged a change that this one has yet to commit. */
+    bool is_established = replica_established(table->context->replica);
+    if (!is_established && log_latest_registry(log) != log_committed_registry(log))
+        return USER_IS_UNDECIDED;
+    const struct users *users = users_table_loaded(table);
+    if (users != NULL)
+        return users->count > 0 && table->marks[number] == mark ? USER_IS_LISTED : USER_IS_GONE;
+    return is_established && (users_table_is_lost(table) || !users_are_named(log))
+               ? USER_IS_GONE
+               : USER_IS_UNDECIDED;
 }

@@ -14,6 +14,13 @@ struct users_table {
     uint64_t sought_id; /* of the table that the playback stands at */
     uint64_t lost_id;   /* of one that cannot be read */
     struct users users;
+    uint16_t marks[MAX_USERS + 1]; /* theirs, by number */
+};
+
+enum user_standing {
+    USER_IS_LISTED,
+    USER_IS_GONE,
+    USER_IS_UNDECIDED,
 };
 
 static inline uint64_t users_id_in(const struct registry *registry)
@@ -33,7 +40,11 @@ void users_table_tend(struct users_table *table);
 /* The committed users, or NULL if they have not been read. */
 const struct users *users_table_loaded(const struct users_table *table);
 
-/* The same, but a table that is damaged beyond repair counts as empty. */
-const struct users *users_table_usable(const struct users_table *table);
+/* Whether the committed table is damaged, and no member that is up can mend it. */
+bool users_table_is_lost(const struct users_table *table);
+
+/* On the leader: whether that user, as in struct rights, may still ask for anything. */
+enum user_standing users_table_judge(const struct users_table *table, uint8_t number,
+                                     uint16_t mark);
 
 #endif

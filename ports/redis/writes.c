@@ -89,7 +89,9 @@ static struct write *submit(struct connection *connection, struct request reques
 {
     struct session *session = &writes.upstream.session;
     size_t bytes = sizeof(struct write) + request.length;
-    request.user = caller_rights(&connection->caller).user;
+    struct rights rights = caller_rights(&connection->caller);
+    request.user = rights.user;
+    request.origin = origin_with_mark(rights.mark);
     bool may_go = gate_allows(&connection->caller, &request) &&
                   pipeline_fits(&session->pipeline, request.length);
     struct write *write = may_go ? malloc(bytes) : NULL;
@@ -214,6 +216,8 @@ static void write_refusal(const struct write *write, const struct reply *outcome
         resp_error(out, NOT_APPENDED_WITHOUT_QUORUM_ERROR);
     else if (outcome->status == REPLY_FORKED)
         resp_error(out, FORKED_ERROR);
+    else if (outcome->status == REPLY_DENIED)
+        resp_error(out, "NOPERM not appended: this user has been removed");
     else if (outcome->status == REPLY_WRONG_EPOCH)
         resp_error(out, "WRONGEPOCH not appended: the epoch is %" PRIu64, outcome->value);
     else if (outcome->status == REPLY_FENCED)

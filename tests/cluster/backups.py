@@ -26,10 +26,11 @@ def back_up(cluster: Cluster, path: Path, *arguments: object) -> Any:
     return cluster.baton_json(LONG, "backup", path, *arguments)
 
 
-def checksum(data: bytes) -> bytes:
-    function = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
+def checksum(data: bytes, seed: int = 0) -> bytes:
+    function = ctypes.CDLL("libxxhash.so.0").XXH3_64bits_withSeed
     function.restype = ctypes.c_uint64
-    return struct.pack("<Q", function(bytes(data), ctypes.c_size_t(len(data))))
+    length = ctypes.c_size_t(len(data))
+    return struct.pack("<Q", function(bytes(data), length, ctypes.c_uint64(seed)))
 
 
 def full_log(cluster: Cluster, *arguments: object) -> list[str]:

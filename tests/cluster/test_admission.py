@@ -4,14 +4,15 @@ import contextlib
 import itertools
 import os
 import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from handshake import NO_KEY, PEER_OPENING, agreed_secret, offer, take_answer
 from islands import Islands, address
-from programs import run
-from remote_clients import PATIENTLY, hosts_elsewhere
+from programs import BATON, run
+from remote_clients import PATIENTLY, append_line, hosts_elsewhere
 from resp import client_port
 from scratch import write_secret
 from stored import unpack
@@ -134,6 +135,26 @@ def test_the_group_reaches_the_others_while_its_own_member_is_down(make_hosts):
     (member.runtime_dir / "client-key").unlink()
     assert "denied" in run(*host, *as_user(CLIENT, GROUP), *command, "read", status=1).stderr
     assert cluster.read() == ["a"]
+
+
+def test_denials_from_before_there_was_a_secret_do_not_count_at_a_failover(make_hosts):
+    islands, cluster = make_hosts(size=5)
+    for member, host in zip(cluster.members[:4], islands.hosts):
+        member.start(host.enter)
+    command = [*islands.hosts[0].enter, BATON, "-c", hosts_elsewhere(cluster, "home", [0]),
+               *PATIENTLY, "append"]
+    cluster.members[0].wait_log("met member 3")
+    with subprocess.Popen(list(map(str, command)), text=True, stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as client:
+        client.stdin.write("early\n")
+        client.stdin.flush()
+        for member in cluster.members[1:4]:
+            member.wait_log(f"the client at {address(0)}")
+        cluster.members[4].start(islands.hosts[4].enter)
+        assert client.stdout.readline() == "1\n"
+        assert len({agreed_secret(member) for member in cluster.members}) == 1
+        cluster.members[0].stop()
+        assert append_line(client, "after") == 2
 
 
 @pytest.fixture

@@ -5,9 +5,11 @@ import os
 import re
 import struct
 
-from backups import LONG, QUICK, back_up, recover, wipe
-from disks import segments
+from backups import LONG, QUICK, back_up, checksum, recover, wipe
+from disks import SmallDisks, Spot, segments
+from logins import logged_in
 from machines import MIB, listed
+from network_client import NetworkClient, by_password, request as network_request
 from raw_session import (PAGE_BYTES, QUEUE_BYTES, REPLIES_PRODUCED, REPLY_BYTES, request,
                          session_with)
 from resp import Client, client_port
@@ -219,6 +221,110 @@ def test_a_snapshot_is_fetched_without_the_users_that_lie_within_it(make_cluster
         for status, piece in (fetch("m0", 7, beyond=8), fetch(USERS, users_id),
                               fetch("m0", users_id)):
             assert status != OK and piece == b""
+
+
+def grow(cluster, mebibytes):
+    for _ in range(mebibytes):
+        cluster.baton(LONG, "append", "--sync", "--file", "-", input=bytes(MIB))
+
+
+def test_a_chunk_that_looks_like_a_record_cannot_fake_damage(make_cluster):
+    cluster = make_cluster(1, retain="32MiB", **QUICK)
+    body = struct.pack("<IBBHQQQQ8s", 8, 9, 0, 0, 1 << 40, 17, 7, 0, b"a record")
+    chunk = checksum(body, seed=5) + body + b"z" * 200
+    with session_with(cluster.members[0]) as session:
+        assert ask(cluster, session, MACHINE, b"m", REGISTER)[0] == OK
+        grow(cluster, 17)
+        order = struct.pack("<QQQ", registry_of(cluster, session)["m"][0], 18, 0)
+        assert ask(cluster, session, MACHINE, order, BEGIN, 7)[0] == OK
+        assert ask(cluster, session, MACHINE, chunk, CHUNK, 7, 0)[0] == OK
+        assert ask(cluster, session, MACHINE, order, CLOSE, 7, len(chunk))[0] == OK
+        grow(cluster, 4)  # so that it is read from the disk
+        end = registry_of(cluster, session)["m"][4]
+
+        def fetch(point):
+            return ask(cluster, session, BACKUP, struct.pack("<Q8x24sQ16x", 3, point, end), 7)
+
+        status, piece = fetch(struct.pack("<QQQ", end - len(chunk), 17, 5))
+        assert status == OK and fetch(piece[:24])[0] == INVALID
+    assert "damage" not in cluster.members[0].log()
+
+
+def test_a_damaged_table_is_neither_empty_nor_given_up_while_a_member_may_have_it(make_cluster):
+    cluster = make_cluster(**QUICK)
+    add(cluster, "intruder", "admin")
+    grow(cluster, 4)
+    cluster.stop()
+    for member in cluster.members[:2]:
+        Spot(member, "intruder").damage()
+        member.start()
+    cluster.wait_leader()
+    for words in (["list"], ["remove", "intruder"]):
+        assert "the record of the users cannot be read" in refusal(cluster, "user", *words)
+    grow(cluster, 17)
+    cluster.members[2].start()
+    cluster.wait(lambda: "intruder" in cluster.baton("user", "list", status=None).stdout,
+                 "the table to be mended")
+
+
+def test_the_users_do_not_keep_a_trim_from_freeing_a_full_disk(make_cluster):
+    cluster = make_cluster(1, start=False, **QUICK)
+    with contextlib.closing(SmallDisks(cluster, cluster.members, 100 * MIB)) as disks:
+        add(cluster, "app")
+        grow(cluster, 50)
+        disks.fill_up(cluster.members[0])
+        cluster.baton("--timeout=200ms", "append", "--sync", "--file", "-", input=bytes(MIB),
+                      status=None)
+        cluster.members[0].wait_log("the disk is full")
+        cluster.baton(LONG, "trim", 51)
+        grow(cluster, 3)
+        cluster.stop()
+
+
+def test_a_member_that_missed_a_removal_commits_nothing_for_that_user(cluster):
+    """Its request waits at a frozen member, between those of a user that stays."""
+    passwords = {name: add(cluster, name, "write")["password"] for name in ("gone", "stays")}
+    follower = cluster.followers()[0]
+    clients = [logged_in(Client(follower), name, passwords[name])
+               for name in ("stays", "gone", "stays")]
+    admin = add(cluster, "ops", "admin")["password"]
+    native = NetworkClient(follower).enter(by_password("ops", admin))
+    follower.freeze()
+    for name in ("gone", "ops"):
+        cluster.baton(LONG, "user", "remove", name)
+    add(cluster, "gone", "write")  # with the same number, and another password
+    for client, text in zip(clients, ("a", "late", "b")):
+        client.send("XADD", "log", "*", "data", text)
+    native.send(network_request(USER, user_record(b"back", 3)))
+    follower.thaw()
+    assert {clients[0].receive(), clients[2].receive()} == {"1-0", "2-0"}
+    native.await_end()
+    assert clients[0]("XADD", "log", "*", "data", "c") == "3-0"
+    assert sorted(cluster.read()) == ["a", "b", "c"]
+    expect(cluster, {"gone": "write", "stays": "write"})
+    for client in (*clients, native):
+        client.close()
+
+
+def test_each_entry_of_one_step_counts_for_its_own_user(make_cluster):
+    cluster = make_cluster(1)
+    member = cluster.members[0]
+    clients = {name: logged_in(Client(member), name, add(cluster, name, "write")["password"])
+               for name in ("al", "bo")}
+    for _ in range(10):
+        member.freeze()
+        for name, client in clients.items():
+            client.send("XADD", "log", "*", "data", f"from {name}")
+        member.thaw()
+        assert all(client.receive().endswith("-0") for client in clients.values())
+    cluster.stop()
+    stored = segments(member)[0].read_bytes()
+    user_before_payload = 48 - 13
+    senders = {(found[0], stored[found.start() - user_before_payload])
+               for found in re.finditer(b"from (?:al|bo)", stored)}
+    assert len(senders) == len(dict(senders)) == len(set(dict(senders).values())) == 2
+    for client in clients.values():
+        client.close()
 
 
 def test_the_leader_names_the_member_that_was_asked_and_not_the_relay(on_network):
