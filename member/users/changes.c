@@ -150,8 +150,10 @@ bool user_changes_take(struct user_changes *changes, const struct user_body *bod
 /* The table is small. It stays near the log's end, since a full disk has no room to move it. */
 static bool is_due(const struct context *context, const struct machine *machine)
 {
+    /* A save must never be enough to make the next one due. */
+    uint64_t cost = machine->snapshot_bytes + sizeof(struct registry);
     return context->log->tail.position - machine->snapshot_end >=
-           context->settings.snapshot_gap_bytes / 4;
+           max_u64(context->settings.snapshot_gap_bytes / 4, 2 * cost);
 }
 
 void user_changes_tend(struct user_changes *changes)

@@ -5,6 +5,7 @@
  *
  * Sources: net/handshake.c net/socket.c net/tls.c common/config/address.c common/base/text.c
  * Sources: common/base/error.c common/base/secret.c common/wire/users.c common/wire/machine.c
+ * Sources: common/wire/record.c
  * Libraries: libsodium libssl libcrypto
  * Runs: 4000
  */
