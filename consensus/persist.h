@@ -80,8 +80,8 @@ void replica_end_aside(struct replica *replica, struct log_point first, bool suc
  */
 void replica_ask_trim(struct replica *replica, uint64_t oldest_index);
 
-/* So do they on the dropping of an application's machine, of which this tells them. */
-void replica_ask_drop(struct replica *replica, const char *name);
+/* So do they on the dropping of a machine, of which this tells them. */
+void replica_ask_drop(struct replica *replica, uint64_t machine_id);
 
 /* How far the disk may trim. */
 struct log_hold replica_trim_limit(const struct replica *replica, bool is_full);

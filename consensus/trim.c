@@ -97,17 +97,14 @@ void trim_note_drop(struct replica *replica, uint64_t machine_id)
     asked->until_ns = replica->now_ns + DROP_PATIENCES * patience_ns(replica->timeout_ns);
 }
 
-void replica_ask_drop(struct replica *replica, const char *name)
+void replica_ask_drop(struct replica *replica, uint64_t machine_id)
 {
-    const struct machine *machine = registry_find(log_committed_registry(&replica->log), name);
-    if (machine == NULL || machine->number == 0 || MUTATED("full-disk-keeps-dropped-machine"))
+    struct asked_drop *asked = place_of_drop(replica, machine_id);
+    if (replica->now_ns < asked->tell_at_ns || MUTATED("full-disk-keeps-dropped-machine"))
         return;
-    struct asked_drop *asked = place_of_drop(replica, machine->id);
-    if (replica->now_ns < asked->tell_at_ns)
-        return;
-    trim_note_drop(replica, machine->id);
+    trim_note_drop(replica, machine_id);
     asked->tell_at_ns = replica->now_ns + replica->heartbeat_ns;
-    struct drop_message message = {{.kind = MESSAGE_DROP}, machine->id};
+    struct drop_message message = {{.kind = MESSAGE_DROP}, machine_id};
     FOR_MEMBERS (peer, view_live_peers(replica->view))
         replica_send(replica, peer, &message, sizeof message);
 }

@@ -91,7 +91,7 @@ static void refuse(struct operation *operation, const struct reply *refusal, int
         leave_in_doubt(operation, operation->failure);
     if (!operation->maybe_done)
         return;
-    if (is_write(operation)) {
+    if (is_write(operation) || operation->failure.cause == CAUSE_USER_GONE) {
         outcome->status = REPLY_UNKNOWN;
     } else if (refusal->status == REPLY_REFUSED && refusal->value == CHANGE_NOT_LISTED) {
         /* That attempt may be why there is nobody left to remove. */

@@ -51,6 +51,7 @@ static bool is_at_known_point(const struct log *log, const struct backup_request
     return (backup->has_cursor && backup->cuts == log->cuts &&
             memcmp(from, &backup->cursor, sizeof *from) == 0) ||
            (backup->snapshot_id != 0 && backup->allowed.is_committed &&
+            backup->allowed.cuts == log->cuts &&
             memcmp(from, &backup->allowed.from, sizeof *from) == 0);
 }
 
@@ -88,9 +89,9 @@ static struct snapshot_extent find_snapshot(const struct log *log, uint64_t id)
         for (size_t i = 0; i < registry->count; i++) {
             const struct machine *machine = &registry->machines[i];
             if (machine->number != 0 && machine->snapshot_id == id)
-                return (struct snapshot_extent){id, machine->from, machine->snapshot_end,
-                                                registries->versions[version - 1].end <=
-                                                    log->commit.position};
+                return (struct snapshot_extent){
+                    id, machine->from, machine->snapshot_end,
+                    registries->versions[version - 1].end <= log->commit.position, log->cuts};
         }
     }
     return (struct snapshot_extent){0};

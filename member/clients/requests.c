@@ -29,6 +29,28 @@ static enum reply_status check_request(const struct intake *intake, const struct
     return length > size_limit(intake) ? REPLY_TOO_LARGE : REPLY_OK;
 }
 
+/*
+ * Appends with opaque ids have no sequence to keep them behind one that was turned back. So a
+ * peer's session remembers its origin, and the client's session takes a new one when it resumes.
+ */
+static uint64_t *turned_back(const struct intake *intake)
+{
+    return &intake->session->turned_back[(unsigned)intake_via(intake) % MAX_MEMBERS];
+}
+
+static bool would_overtake(const struct intake *intake)
+{
+    return (intake->request.flags & REQUEST_OPAQUE_ID) != 0 &&
+           *turned_back(intake) == (intake->request.origin & ~ORIGIN_MARK_BITS) &&
+           !MUTATED("opaque-append-overtakes");
+}
+
+static void note_turned_back(const struct intake *intake)
+{
+    if (intake->session->page == NULL && (intake->request.flags & REQUEST_OPAQUE_ID) != 0)
+        *turned_back(intake) = intake->request.origin & ~ORIGIN_MARK_BITS;
+}
+
 /* The epoch whose leader should get this request, or zero if it must be tried again later. */
 static uint64_t choose_epoch(const struct intake *intake)
 {
@@ -36,7 +58,7 @@ static uint64_t choose_epoch(const struct intake *intake)
     uint64_t own = replica_leading_epoch(context->replica);
     /* A forwarded request is good for one epoch, so none overtakes another that was refused. */
     if (intake->session->page == NULL)
-        return intake->request.epoch == own ? own : 0;
+        return intake->request.epoch == own && !would_overtake(intake) ? own : 0;
     if (intake->session->refusing)
         return 0;
     if (context->stop != STOP_NOT_ASKED)
@@ -70,9 +92,13 @@ static void tell_full_disks(const struct intake *intake)
     char name[MACHINE_NAME_BYTES];
     if (request->kind == REQUEST_TRIM && replica_may_serve(replica))
         replica_ask_trim(replica, request->trim.oldest_index);
-    if (request_drops_machine(request) && replica_may_serve(replica) &&
-        machine_name_read(name, intake->payload))
-        replica_ask_drop(replica, name);
+    if (!request_drops_machine(request) || !replica_may_serve(replica) ||
+        !machine_name_read(name, intake->payload))
+        return;
+    const struct machine *machine =
+        registry_find(log_committed_registry(intake->context->log), name);
+    if (machine != NULL && machine->number != 0)
+        replica_ask_drop(replica, machine->id);
 }
 
 /* The member that let the user in may have been cut off while it was removed. */
@@ -101,6 +127,7 @@ static bool take_leader_request(struct intake *intake, const struct kind *kind, 
         if (session->forwarded > 0 || session_has_pending(session))
             return false;
         session->refusing = false;
+        session_draw_origin(session);
     }
     enum reply_status fault = is_denied ? REPLY_DENIED : check_request(intake, kind);
     if (request->kind != REQUEST_APPEND && fault == REPLY_OK)
@@ -122,6 +149,8 @@ static bool take_leader_request(struct intake *intake, const struct kind *kind, 
     else if (must_wait(intake, epoch) ||
              !(request->user == 0 ? kind->take(intake) : take_from_user(intake, kind)))
         return false;
+    if (intake->proposal.status == REPLY_RETRY)
+        note_turned_back(intake);
     /* Joining a run of an earlier step would hold back its answer. */
     pending_add(session, &intake->proposal, request->origin, session->pending_tail != first_run);
     return true;

@@ -92,7 +92,8 @@ struct backup_request {
         struct log_point from;
         uint64_t end;
         bool is_committed;
-    } allowed; /* kept, since a newer snapshot may replace it in the registry */
+        uint64_t cuts; /* the log's, when that was so */
+    } allowed;         /* kept, since a newer snapshot may replace it in the registry */
     uint64_t tag;
     struct damage_wait damage;
     /* Where the last reply ended, and the log's count of cuts then. A client's word is no proof. */
@@ -135,6 +136,7 @@ struct member_session {
     struct lookup_request lookup;
     struct backup_request backup;
     struct pending_run pending[SESSION_PENDING];
+    uint64_t turned_back[MAX_MEMBERS]; /* in a peer's session: an origin, by the member asked */
 };
 
 struct member_sessions {

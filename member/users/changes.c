@@ -66,6 +66,13 @@ static enum user_refusal judge(const struct context *context, const struct users
     return may_have_changed(context->log, users, body) ? USER_OUTDATED : 0;
 }
 
+/* It may have held the log until the disks were full. */
+static void give_up_lost(const struct user_changes *changes)
+{
+    context_note(changes->context, "giving up the damaged record of the users for a new one");
+    replica_ask_drop(changes->context->replica, changes->table->lost_id);
+}
+
 static bool change(struct user_changes *changes, const struct users *users, const struct user *user,
                    int via)
 {
@@ -78,7 +85,7 @@ static bool change(struct user_changes *changes, const struct users *users, cons
     if (!put_draft(changes))
         return false;
     if (starts_afresh)
-        context_note(changes->context, "giving up the damaged record of the users for a new one");
+        give_up_lost(changes);
     if (user->role != USER_NOBODY)
         context_note(changes->context, "adding the user %s as %s, as asked through member %d",
                      user->name, user_role_name(user->role), via);

@@ -77,7 +77,8 @@ enum user_standing users_table_judge(const struct users_table *table, uint8_t nu
     const struct users *users = users_table_loaded(table);
     if (users != NULL)
         return users->count > 0 && table->marks[number] == mark ? USER_IS_LISTED : USER_IS_GONE;
-    return is_established && (users_table_is_lost(table) || !users_are_named(log))
-               ? USER_IS_GONE
-               : USER_IS_UNDECIDED;
+    /* The member that was asked has the table then, and nobody can be removed from it. */
+    if (users_table_is_lost(table))
+        return USER_IS_LISTED;
+    return is_established && !users_are_named(log) ? USER_IS_GONE : USER_IS_UNDECIDED;
 }

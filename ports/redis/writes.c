@@ -363,6 +363,8 @@ void writes_answer(struct connection *connection, const struct reply *outcome, u
         resp_error(out, "NOQUORUM not done: this member found no leader to take it in time");
     else if (outcome->status == REPLY_FORKED)
         resp_error(out, FORKED_ERROR);
+    else if (outcome->status == REPLY_DENIED)
+        resp_error(out, "NOPERM not done: this user has been removed");
     else if (outcome->status == REPLY_UNAVAILABLE)
         resp_error(out, "UNAVAILABLE that member is down or behind, or did not take over in time");
     else

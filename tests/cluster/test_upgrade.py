@@ -18,6 +18,7 @@ from workload import OVER_THE_NETWORK, audit, under_load
 pytestmark = pytest.mark.whole_matrix
 
 BUILD_SECONDS = 1200
+MARK_BYTES = 1024
 
 
 def build(folder, commit):
@@ -71,6 +72,12 @@ def expect_no_keys_yet(cluster, earlier):
                                  member.index, "status").stdout
 
 
+def without_marks(folder):
+    """Opening a log syncs it, which moves the mark in a segment's head."""
+    return {name: data[MARK_BYTES if name.startswith("segment-") else 0:]
+            for name, data in snapshot(folder).items()}
+
+
 @pytest.mark.parametrize("fabric, durability", [("shm", "memory"), ("shm", "disk"),
                                                 ("ofi", "disk")])
 def test_an_upgrade_rolls_and_can_be_undone_until_its_end(
@@ -113,10 +120,10 @@ def test_an_upgrade_rolls_and_can_be_undone_until_its_end(
 
     member = cluster.followers()[0]
     member.stop()
-    before = snapshot(member.data_dir)
+    before = without_marks(member.data_dir)
     refusal = run(old, "-c", cluster.hosts_file, "--index", member.index, status=1).stderr
     assert "run a newer Baton" in refusal, refusal
-    is_untouched = snapshot(member.data_dir) == before
+    is_untouched = without_marks(member.data_dir) == before
     assert is_untouched
     cluster.start()
     assert kv(cluster, "get", "--stale", "--node", member.index, "key") == "late\n"

@@ -4,6 +4,8 @@ import contextlib
 import os
 import re
 import struct
+from pathlib import Path
+from types import SimpleNamespace
 
 from backups import LONG, QUICK, back_up, checksum, recover, wipe
 from disks import SmallDisks, Spot, segments
@@ -267,16 +269,56 @@ def test_a_damaged_table_is_neither_empty_nor_given_up_while_a_member_may_have_i
                  "the table to be mended")
 
 
+def fill_up(cluster, disks):
+    disks.fill_up(cluster.members[0])
+    cluster.baton("--timeout=200ms", "append", "--sync", "--file", "-", input=bytes(MIB),
+                  status=None)
+    cluster.members[0].wait_log("the disk is full")
+
+
 def test_the_users_do_not_keep_a_trim_from_freeing_a_full_disk(make_cluster):
     cluster = make_cluster(1, start=False, **QUICK)
     with contextlib.closing(SmallDisks(cluster, cluster.members, 100 * MIB)) as disks:
         add(cluster, "app")
         grow(cluster, 50)
-        disks.fill_up(cluster.members[0])
-        cluster.baton("--timeout=200ms", "append", "--sync", "--file", "-", input=bytes(MIB),
-                      status=None)
-        cluster.members[0].wait_log("the disk is full")
+        fill_up(cluster, disks)
         cluster.baton(LONG, "trim", 51)
+        grow(cluster, 3)
+        cluster.stop()
+
+
+def test_a_leader_that_has_lost_the_table_serves_the_users_of_those_that_have_it(make_cluster):
+    cluster = make_cluster(**QUICK)
+    user = add(cluster, "survivor", "write")
+    grow(cluster, 4)
+    cluster.wait_commit(4)
+    asked, blind = cluster.followers()
+    for member in cluster.members:
+        cluster.wait(lambda: b"survivor" in segments(member)[0].read_bytes(), "the table on disk")
+        Spot(member, "survivor").damage()
+    blind.stop()
+    blind.start()
+    blind.wait_log("the record of the users is damaged")
+    cluster.wait_settled()
+    cluster.transfer(blind.index)
+    assert run_as(cluster, user, "--node", asked.index, "append", "served").stdout == "5\n"
+
+
+def test_a_new_table_frees_the_full_disk_that_a_damaged_one_held(make_cluster):
+    cluster = make_cluster(1, start=False, **QUICK)
+    member = cluster.members[0]
+    with contextlib.closing(SmallDisks(cluster, cluster.members, 100 * MIB)) as disks:
+        add(cluster, "forgotten")
+        grow(cluster, 4)
+        inside = SimpleNamespace(data_dir=Path(f"/proc/{member.pid}/root{member.data_dir}"))
+        Spot(inside, "forgotten").damage()
+        member.stop()
+        disks.start(member)
+        member.wait_log("the record of the users is damaged")
+        grow(cluster, 46)
+        fill_up(cluster, disks)
+        cluster.baton(LONG, "trim", 51)
+        add(cluster, "new")
         grow(cluster, 3)
         cluster.stop()
 

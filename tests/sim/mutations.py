@@ -69,6 +69,7 @@ MUTATIONS = {
     "partial-table-knows-all": Mutation("committed twice", "table-away"),
     "uncommitted-entries-settle": Mutation("forgotten producers"),
     "fetched-table-skips-journal": Mutation(TABLE),
+    "opaque-append-overtakes": Mutation("has overtaken", "opaque-order"),
     "table-given-up-too-soon": Mutation("all have forgotten producers", "table-away"),
     "full-disk-drops-table": Mutation("forgotten producers", "full-disk-producers"),
     "table-never-fetched": Mutation("tables of producers stay different"),

@@ -93,7 +93,44 @@ static void a_lone_member_trims_a_full_disk_and_dies(struct world *world)
                  "it has forgotten producers for a full disk");
 }
 
+/* Whether the leader appends it, as if a follower's session with that origin had forwarded it. */
+static bool takes_forwarded(struct world *world, struct host *leader, uint64_t origin,
+                            uint64_t epoch)
+{
+    struct {
+        uint8_t head[sizeof(struct message_head) + sizeof(uint64_t)];
+        struct request request;
+    } message = {.request = {.kind = REQUEST_APPEND,
+                             .flags = REQUEST_OPAQUE_ID,
+                             .producer = PRODUCER,
+                             .sequence = SEQUENCE,
+                             .epoch = epoch,
+                             .origin = origin}};
+    const struct log *log = leader->node->context.log;
+    uint64_t last = log->tail.index;
+    int follower = (leader->node->context.settings.self + 1) % world->size;
+    forward_receive_requests(&leader->node->forwarder, follower, &message, sizeof message);
+    script_run_ms(world, 10);
+    return log->tail.index > last;
+}
+
+/* A stale epoch stands for any reason to turn one back that is gone when the next comes. */
+static void an_opaque_append_follows_one_that_was_turned_back(struct world *world)
+{
+    const uint64_t origin = 1000000;
+    world->settings.max_producers = SIM_MANY_PRODUCERS;
+    struct host *leader = script_begin(world, 3);
+    uint64_t epoch = replica_leading_epoch(leader->node->context.replica);
+    if (takes_forwarded(world, leader, origin, epoch - 1) ||
+        takes_forwarded(world, leader, origin, epoch))
+        world_fail(world, "an opaque append has overtaken one that was turned back");
+    if (!takes_forwarded(world, leader, origin + 1, epoch))
+        world_fail(world, "a session that has resumed is still turned back");
+    world_heal(world, PHASE_HEALED, world->present);
+}
+
 const struct scenario producer_scenarios[] = {
+    {"opaque-order", an_opaque_append_follows_one_that_was_turned_back},
     {"indexes-used-again", an_attempt_names_indexes_that_are_used_again},
     {"table-away", only_an_absent_member_knows_an_id},
     {"full-disk-producers", a_lone_member_trims_a_full_disk_and_dies},

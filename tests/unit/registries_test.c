@@ -101,9 +101,9 @@ START_TEST(a_full_disk_is_freed_once_all_its_holders_are_being_dropped)
                slice_of(&trim, sizeof(uint64_t) + registry_bytes(&trim.registry)));
     own->commit = own->tail;
     own->synced = own->tail.position;
-    replica_ask_drop(replica, "a");
+    replica_ask_drop(replica, 1);
     ck_assert_uint_eq(replica_trim_limit(replica, true).position, from.position);
-    replica_ask_drop(replica, "b");
+    replica_ask_drop(replica, 2);
     ck_assert_uint_eq(replica_trim_limit(replica, true).position, own->tail.position);
     ck_assert_uint_eq(replica_trim_limit(replica, false).position, from.position);
 }
