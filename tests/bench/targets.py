@@ -88,9 +88,11 @@ def redis_port(find: Find) -> list[Claim]:
 
 
 def encrypted(find: Find) -> list[Claim]:
-    rows = (find(SHM, case) for case in ("Redis over TLS", "libbaton over TCP"))
-    return [at_most(row["ratio"], 1.15, f"{row['case']}: p50 {number(row['p50_us'])} µs is {{}}× a "
-                    f"plain Redis client's {number(row['plain_p50_us'])} µs") for row in rows]
+    rows = (find(system, case) for system in (SHM, "Baton disk")
+            for case in ("Redis over TLS", "libbaton over TCP"))
+    return [at_most(row["ratio"], 1.15, f"{row['system']}, {row['case']}: p50 "
+                    f"{number(row['p50_us'])} µs is {{}}× a plain Redis client's "
+                    f"{number(row['plain_p50_us'])} µs") for row in rows]
 
 
 def killed(find: Find, case: str, death: str, factor: float) -> list[Claim]:
