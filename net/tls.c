@@ -23,6 +23,7 @@ struct tls {
     int fd;
     struct secret key; /* until the handshake is done */
     size_t received_bytes;
+    size_t blocked_bytes; /* of a write that OpenSSL has yet to finish */
     size_t key_updates;
     size_t records; /* in this read */
     bool is_certified;
@@ -366,7 +367,11 @@ ssize_t tls_write(struct tls *tls, const struct iovec *parts, size_t count)
     for (struct iovec next; (next = gather(parts, count, total, joined)).iov_len > 0;) {
         size_t length = 0;
         tls->is_blocked = false;
+        /* Given more, it could finish that record, block on the next, and report neither. */
+        if (tls->blocked_bytes != 0)
+            next.iov_len = min_u64(next.iov_len, tls->blocked_bytes);
         int result = SSL_write_ex(tls->ssl, next.iov_base, next.iov_len, &length);
+        tls->blocked_bytes = result == 1 ? 0 : next.iov_len;
         if (result != 1 && cause_of(tls, result) != SSL_ERROR_WANT_WRITE) {
             note_failure(tls);
             return total > 0 ? (ssize_t)total : -(tls->write_error != 0 ? tls->write_error : EPIPE);

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ import pytest
 
 from handshake import NO_KEY, PEER_OPENING, agreed_secret, offer, take_answer
 from islands import Islands, address
-from programs import BATON, run
+from programs import BATON, run, wait_until
 from remote_clients import PATIENTLY, append_line, hosts_elsewhere
 from resp import client_port
 from scratch import write_secret
@@ -64,7 +65,8 @@ def expect_refusal(member, reason=REMEDY):
     """By the leader too, which alone could let it in."""
     member.wait_log(reason)
     for other in {0, 1, 2} - {member.index}:
-        member.wait_log(f"refused member {other} at {address(other)}: member {other} has a secret")
+        line = f"refused member {other} at {address(other)}: .*member {other} has a secret"
+        wait_until(lambda: re.search(line, member.log()), f"member {other} to be refused")
     assert "met member" not in member.log() and not (member.data_dir / "secret").exists()
 
 

@@ -92,8 +92,9 @@ def test_both_sides_say_why_they_refuse(make_cluster, secrets, reason):
         set_secret(cluster, secret)
         start_alone(member)
     for member in cluster.members:
-        member.wait_log(reason)
-        assert re.search(f"{reason}.* set secret_file on every host", member.log())
+        # One with no secret_file has this advice only from the other.
+        cluster.wait(lambda: re.search(f"{reason}.* set secret_file on every host", member.log()),
+                     "the reason and its remedy")
         assert "met member" not in member.log()
         assert SECRET not in member.log()
 

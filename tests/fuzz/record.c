@@ -5,6 +5,7 @@
  * Sources: common/wire/record.c consensus/history.c consensus/membership.c
  * Sources: common/wire/configuration.c consensus/producers.c consensus/producers_saved.c
  * Sources: consensus/producers_table.c consensus/registries.c common/wire/machine.c
+ * Sources: consensus/producers_shares.c
  */
 #include <stdlib.h>
 

@@ -10,7 +10,7 @@
 #include "tests/unit/runner.h"
 
 #define STREAM_BYTES (512 * KIB)
-#define SEEDS 8
+#define SEEDS 40
 
 static struct net_socket caller;
 static struct net_socket listener;
