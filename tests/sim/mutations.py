@@ -67,7 +67,7 @@ MUTATIONS = {
     "returning-producer-lost-nothing": Mutation("committed twice"),
     "since-outlives-recovery": Mutation("committed twice", "indexes-used-again"),
     "partial-table-knows-all": Mutation("committed twice", "table-away"),
-    "uncommitted-entries-settle": Mutation("forgotten producers"),
+    "uncommitted-entries-settle": Mutation("forgotten producers", "journal-cut"),
     "fetched-table-skips-journal": Mutation(TABLE),
     "opaque-append-overtakes": Mutation("has overtaken", "opaque-order"),
     "table-given-up-too-soon": Mutation("all have forgotten producers", "table-away"),

@@ -4,6 +4,7 @@
 /* No client gets as far as this producer or sequence. */
 #define PRODUCER ((uint64_t)1000 * LEDGER_CLIENTS + 1)
 #define SEQUENCE LEDGER_ATTEMPTS
+#define STRANGE_ORIGIN 1000000
 
 /* From now on, the first client sends this attempt every so often. */
 static void plant_stray(struct world *world, struct known_commit since)
@@ -93,9 +94,8 @@ static void a_lone_member_trims_a_full_disk_and_dies(struct world *world)
                  "it has forgotten producers for a full disk");
 }
 
-/* Whether the leader appends it, as if a follower's session with that origin had forwarded it. */
-static bool takes_forwarded(struct world *world, struct host *leader, uint64_t origin,
-                            uint64_t epoch)
+/* As if a follower's session with that origin had forwarded it. */
+static void forward_opaque(struct host *leader, uint64_t origin, uint64_t epoch, uint64_t sequence)
 {
     struct {
         uint8_t head[sizeof(struct message_head) + sizeof(uint64_t)];
@@ -103,13 +103,19 @@ static bool takes_forwarded(struct world *world, struct host *leader, uint64_t o
     } message = {.request = {.kind = REQUEST_APPEND,
                              .flags = REQUEST_OPAQUE_ID,
                              .producer = PRODUCER,
-                             .sequence = SEQUENCE,
+                             .sequence = sequence,
                              .epoch = epoch,
                              .origin = origin}};
+    int follower = (leader->node->context.settings.self + 1) % leader->world->size;
+    forward_receive_requests(&leader->node->forwarder, follower, &message, sizeof message);
+}
+
+static bool takes_forwarded(struct world *world, struct host *leader, uint64_t origin,
+                            uint64_t epoch)
+{
     const struct log *log = leader->node->context.log;
     uint64_t last = log->tail.index;
-    int follower = (leader->node->context.settings.self + 1) % world->size;
-    forward_receive_requests(&leader->node->forwarder, follower, &message, sizeof message);
+    forward_opaque(leader, origin, epoch, SEQUENCE);
     script_run_ms(world, 10);
     return log->tail.index > last;
 }
@@ -117,19 +123,37 @@ static bool takes_forwarded(struct world *world, struct host *leader, uint64_t o
 /* A stale epoch stands for any reason to turn one back that is gone when the next comes. */
 static void an_opaque_append_follows_one_that_was_turned_back(struct world *world)
 {
-    const uint64_t origin = 1000000;
     world->settings.max_producers = SIM_MANY_PRODUCERS;
     struct host *leader = script_begin(world, 3);
     uint64_t epoch = replica_leading_epoch(leader->node->context.replica);
-    if (takes_forwarded(world, leader, origin, epoch - 1) ||
-        takes_forwarded(world, leader, origin, epoch))
+    if (takes_forwarded(world, leader, STRANGE_ORIGIN, epoch - 1) ||
+        takes_forwarded(world, leader, STRANGE_ORIGIN, epoch))
         world_fail(world, "an opaque append has overtaken one that was turned back");
-    if (!takes_forwarded(world, leader, origin + 1, epoch))
+    if (!takes_forwarded(world, leader, STRANGE_ORIGIN + 1, epoch))
         world_fail(world, "a session that has resumed is still turned back");
     world_heal(world, PHASE_HEALED, world->present);
 }
 
+/* Its journal fills up with entries that are then cut. */
+static void a_leader_loses_what_it_could_not_write(struct world *world)
+{
+    world->roomy_disks = true;
+    world->settings.max_producers = SIM_MANY_PRODUCERS;
+    struct host *leader = script_begin(world, 3);
+    uint64_t epoch = replica_leading_epoch(leader->node->context.replica);
+    script_cut(world, leader->number, world->present, 1U << LANE_WRITES);
+    for (uint64_t sequence = 1; sequence <= 40; sequence++) {
+        forward_opaque(leader, STRANGE_ORIGIN, epoch, sequence);
+        if (sequence % 4 == 0)
+            script_run_ms(world, 1);
+    }
+    script_cut(world, leader->number, world->present, ALL_LANES);
+    script_run_ms(world, 200);
+    script_heal(world);
+}
+
 const struct scenario producer_scenarios[] = {
+    {"journal-cut", a_leader_loses_what_it_could_not_write},
     {"opaque-order", an_opaque_append_follows_one_that_was_turned_back},
     {"indexes-used-again", an_attempt_names_indexes_that_are_used_again},
     {"table-away", only_an_absent_member_knows_an_id},
