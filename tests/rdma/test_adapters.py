@@ -92,6 +92,7 @@ def test_a_failover_under_load_takes_few_firmware_commands(adapted, profile):
     audit(cluster, [load])
 
 
+@pytest.mark.whole_matrix
 def test_small_requests_take_the_quickest_doorbell(adapted):
     cluster = adapted("mlx5")
     leader = cluster.start()
@@ -101,10 +102,12 @@ def test_small_requests_take_the_quickest_doorbell(adapted):
     assert not [call for own in cluster.take_calls() for call in own if call.kind == "post"]
 
 
+@pytest.mark.whole_matrix
 def test_a_follower_that_restarts_disturbs_nobody(adapted):
     restart_a_follower(adapted("mlx5"), 2)
 
 
+@pytest.mark.whole_matrix
 def test_lost_packets_cause_no_election(adapted, switch):
     """A read that is lost stays out for longer than the timeout."""
     assert lose_packets(adapted("sluggish-retries"), switch, 0.03, 4) > 10

@@ -19,6 +19,7 @@ def test_the_verbs_fabric_keeps_the_contract(hosts, parallel_host, method):
     conform([*hosts, parallel_host], "verbs", f"BATON_TEST_CONNECT={method}")
 
 
+@pytest.mark.whole_matrix
 def test_a_failure_names_the_case_and_shows_what_the_host_was_doing(hosts, parallel_host):
     with pytest.raises(LabError) as failure:
         conform([*hosts, parallel_host], "verbs", "BATON_TEST_ADDRESS=127.0.0.1")

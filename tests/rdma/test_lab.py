@@ -78,6 +78,7 @@ def test_the_clocks_still_keep_time_long_after_the_boot(hosts):
         clock.check(host)
 
 
+@pytest.mark.whole_matrix
 def test_a_guest_goes_by_the_rate_that_it_is_told_and_a_wrong_one_shows(guests, monkeypatch):
     right = image.prepare()
     wrong = dataclasses.replace(right, tsc_khz=right.tsc_khz // 25)
@@ -87,6 +88,7 @@ def test_a_guest_goes_by_the_rate_that_it_is_told_and_a_wrong_one_shows(guests, 
             pass
 
 
+@pytest.mark.whole_matrix
 def test_a_guest_that_does_not_boot_says_how_far_it_came_and_starts_afresh(guests):
     guest = guests[0]
     guest.run("mount -o remount,ro /var/tmp && head -c 4096 /dev/zero >/dev/vda && sync /dev/vda")
@@ -101,6 +103,7 @@ def test_a_guest_that_does_not_boot_says_how_far_it_came_and_starts_afresh(guest
     assert guest.run("echo up") == "up\n"
 
 
+@pytest.mark.whole_matrix
 def test_a_guest_that_crashes_fails_one_test_and_not_all_that_follow(guests):
     guest = guests[0]
     guest.start(["sh", "-c", "read -r _; echo c >/proc/sysrq-trigger"]).write_line("")
