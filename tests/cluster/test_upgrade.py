@@ -72,9 +72,9 @@ def expect_no_keys_yet(cluster, earlier):
                                  member.index, "status").stdout
 
 
-def without_marks(folder):
-    """Opening a log syncs it, which moves the mark in a segment's head."""
-    return {name: data[MARK_BYTES if name.startswith("segment-") else 0:]
+def contents(folder):
+    """Opening a log moves the mark in a segment's head, and cuts off the room behind its end."""
+    return {name: data[MARK_BYTES:].rstrip(b"\0") if name.startswith("segment-") else data
             for name, data in snapshot(folder).items()}
 
 
@@ -120,10 +120,11 @@ def test_an_upgrade_rolls_and_can_be_undone_until_its_end(
 
     member = cluster.followers()[0]
     member.stop()
-    before = without_marks(member.data_dir)
+    before = contents(member.data_dir)
     refusal = run(old, "-c", cluster.hosts_file, "--index", member.index, status=1).stderr
     assert "run a newer Baton" in refusal, refusal
-    is_untouched = without_marks(member.data_dir) == before
-    assert is_untouched
+    after = contents(member.data_dir)
+    changed = [name for name in before | after if before.get(name) != after.get(name)]
+    assert changed == []
     cluster.start()
     assert kv(cluster, "get", "--stale", "--node", member.index, "key") == "late\n"

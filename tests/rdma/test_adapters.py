@@ -48,7 +48,7 @@ def test_the_contract_holds(guests, parallel_host, profile):
     conform([*guests, parallel_host], "verbs", *preload(profile))
 
 
-@pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.parametrize("profile", by_default("broadcom"))
 def test_the_doctor_passes(adapted, profile):
     cluster = adapted(profile)
     words = [*preload(profile), *build.program("baton"), "-c", cluster.hosts_file, "--json"]
@@ -59,7 +59,8 @@ def test_the_doctor_passes(adapted, profile):
     assert "changed nothing" in str(proof) and expected in str(proof)
 
 
-@pytest.mark.parametrize("profile", by_default("mlx5"))
+@pytest.mark.whole_matrix
+@pytest.mark.parametrize("profile", PROFILES)
 def test_a_failover_under_load_takes_few_firmware_commands(adapted, profile):
     cluster = adapted(profile)
     cluster.start()

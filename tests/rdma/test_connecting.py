@@ -93,6 +93,7 @@ def test_auto_goes_on_by_tcp_when_a_call_fails(hosts):
     assert_usable(near, far)
 
 
+@pytest.mark.whole_matrix
 def test_a_call_without_an_answer_is_given_up_while_other_links_work(guests, switch):
     near, far = Probe(guests[0], 0, connect="rdma_cm"), Probe(guests[1], 1)
     other = Probe(guests[2], 2)
