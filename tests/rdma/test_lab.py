@@ -25,6 +25,12 @@ def state_of(pid):
         return "gone"
 
 
+def lab_folder_of(pid):
+    """None while QEMU is elsewhere, as it is in /sys for a moment at its start."""
+    folder = Path(f"/proc/{pid}/cwd").resolve()
+    return folder if folder.name.startswith("baton-lab-") else None
+
+
 def test_guests_die_with_the_command_that_started_them():
     if os.environ.get("BATON_RDMA_HOSTS"):
         pytest.skip("real hosts need no guests")
@@ -39,7 +45,7 @@ def test_guests_die_with_the_command_that_started_them():
 
         try:
             pids = wait_until(guest, "QEMU to start")
-            folder = Path(f"/proc/{pids[0]}/cwd").resolve()
+            folder = wait_until(lambda: lab_folder_of(pids[0]), "QEMU to be in its folder")
         finally:
             starter.kill()
     wait_until(lambda: all(state_of(pid) in ("gone", "Z") for pid in pids), "QEMU to end")
