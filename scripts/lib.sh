@@ -107,6 +107,11 @@ need_unpacked() {
     return "$status"
 }
 
+# etcd's server as the control, and its clients.
+need_etcd() {
+    need_packages etcd-client python3-grpcio python3-protobuf && need_unpacked etcd-server etcd
+}
+
 # Prints where the sources are, as seen from a folder under build/.
 prepare_sources() {
     if [[ ! -f configure || ! -f Makefile.in ]]; then

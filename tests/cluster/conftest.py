@@ -8,6 +8,7 @@ from typing import Any, Callable, Generator, Iterator
 
 import pytest
 
+from etcd_server import running_etcd
 from islands import Islands
 from programs import BATON, BATOND
 from scratch import Cluster
@@ -50,6 +51,13 @@ def make_cluster(request: pytest.FixtureRequest) -> Iterator[Callable[..., Clust
 def cluster(make_cluster: Callable[..., Cluster]) -> Cluster:
     """Three members with a leader."""
     return make_cluster()
+
+
+@pytest.fixture
+def real_etcd() -> Iterator[str]:
+    """The endpoint of one fresh member of Debian's etcd."""
+    with running_etcd() as address:
+        yield address
 
 
 @pytest.fixture(params=["shm", "ofi"])
