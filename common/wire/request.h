@@ -330,7 +330,7 @@ static inline bool request_drops_machine(const struct request *request)
     return request->kind == REQUEST_MACHINE && request->machine.step == MACHINE_DROP;
 }
 
-/* Full disks can leave a cluster with no leader, and these free them even without one. */
+/* Full disks can leave a cluster with no leader. These need none, unless they are a user's. */
 static inline bool request_makes_room(const struct request *request)
 {
     return request->kind == REQUEST_TRIM || request_drops_machine(request);

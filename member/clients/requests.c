@@ -101,6 +101,31 @@ static void tell_full_disks(const struct intake *intake)
         replica_ask_drop(replica, machine->id);
 }
 
+/* Whether a majority has stood by this leader since the request came. That takes no disk. */
+static bool is_confirmed(const struct intake *intake)
+{
+    struct replica *replica = intake->context->replica;
+    struct confirmation *confirmation = &intake->session->confirmation;
+    if (confirmation->end != intake->end ||
+        confirmation->round.epoch != replica_leading_epoch(replica))
+        *confirmation = (struct confirmation){intake->end, replica_confirm(replica, REPLY_OK, 0)};
+    struct reply reply = {.status = REPLY_OK};
+    return replica_settle(replica, &confirmation->round, &reply) == FATE_KNOWN &&
+           reply.status == REPLY_OK;
+}
+
+/* A deposed leader may have missed a removal too. It commits nothing, but full disks do not wait.
+ */
+static bool take_from_listed(struct intake *intake, const struct kind *kind)
+{
+    if (request_makes_room(&intake->request)) {
+        if (!is_confirmed(intake))
+            return false;
+        tell_full_disks(intake);
+    }
+    return kind->take(intake);
+}
+
 /* The member that let the user in may have been cut off while it was removed. */
 __attribute__((noinline)) static bool take_from_user(struct intake *intake, const struct kind *kind)
 {
@@ -108,7 +133,7 @@ __attribute__((noinline)) static bool take_from_user(struct intake *intake, cons
     switch (users_table_judge(intake->requests->user_changes->table, request->user,
                               session_mark(intake->session, request->origin))) {
     case USER_IS_LISTED:
-        return kind->take(intake);
+        return take_from_listed(intake, kind);
     case USER_IS_GONE:
         return intake_answer(intake, REPLY_DENIED, USER_NOBODY);
     default:
@@ -130,7 +155,7 @@ static bool take_leader_request(struct intake *intake, const struct kind *kind, 
         session_draw_origin(session);
     }
     enum reply_status fault = is_denied ? REPLY_DENIED : check_request(intake, kind);
-    if (request->kind != REQUEST_APPEND && fault == REPLY_OK)
+    if (request_makes_room(request) && request->user == 0 && fault == REPLY_OK)
         tell_full_disks(intake);
     if (fault == REPLY_OK && takes_detour(intake))
         return detour_request(intake->requests->forwarder->detours, session, *request,

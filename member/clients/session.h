@@ -44,6 +44,12 @@ struct pending_run {
     uint64_t deadline_ns; /* once the epoch is over: when to stop waiting for the outcome */
 };
 
+/* requests.c's: the round that the request which ends at `end` waits for in its queue. */
+struct confirmation {
+    uint64_t end;
+    struct proposal round;
+};
+
 /* reads.c's */
 struct read_request {
     bool no_wait;
@@ -132,6 +138,7 @@ struct member_session {
 
     uint64_t pending_head;
     uint64_t pending_tail;
+    struct confirmation confirmation;
     struct read_request read;
     struct lookup_request lookup;
     struct backup_request backup;

@@ -72,7 +72,8 @@ enum user_standing users_table_judge(const struct users_table *table, uint8_t nu
         return USER_IS_LISTED;
     /* An earlier leader may have acknowledged a change that this one has yet to commit. */
     bool is_established = replica_established(table->context->replica);
-    if (!is_established && log_latest_registry(log) != log_committed_registry(log))
+    if (!is_established &&
+        users_id_in(log_latest_registry(log)) != users_id_in(log_committed_registry(log)))
         return USER_IS_UNDECIDED;
     const struct users *users = users_table_loaded(table);
     if (users != NULL)

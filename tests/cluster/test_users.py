@@ -7,6 +7,8 @@ import struct
 from pathlib import Path
 from types import SimpleNamespace
 
+import pytest
+
 from backups import LONG, QUICK, back_up, checksum, recover, wipe
 from disks import SmallDisks, Spot, segments
 from logins import logged_in
@@ -14,12 +16,13 @@ from machines import MIB, listed
 from network_client import NetworkClient, by_password, request as network_request
 from raw_session import (PAGE_BYTES, QUEUE_BYTES, REPLIES_PRODUCED, REPLY_BYTES, request,
                          session_with)
-from resp import Client, client_port
+from resp import OK as LOGGED_IN, Client, client_port
 
 USERS = "baton.users"
 MACHINE, USER, LOOKUP, BACKUP = 9, 10, 21, 24
 REGISTER, BEGIN, CHUNK, CLOSE = 2, 4, 5, 6
 OK, INVALID, REFUSED = 0, 4, 11
+BRIEF = "--timeout=500ms"
 
 
 def add(cluster, name, role="read", *options):
@@ -269,11 +272,18 @@ def test_a_damaged_table_is_neither_empty_nor_given_up_while_a_member_may_have_i
                  "the table to be mended")
 
 
-def fill_up(cluster, disks):
-    disks.fill_up(cluster.members[0])
+def fill_up(cluster, disks, *members):
+    for member in members:
+        disks.fill_up(member)
     cluster.baton("--timeout=200ms", "append", "--sync", "--file", "-", input=bytes(MIB),
                   status=None)
-    cluster.members[0].wait_log("the disk is full")
+    for member in members:
+        member.wait_log("the disk is full")
+
+
+def from_inside(member):
+    """Its small disk is mounted only where it runs."""
+    return SimpleNamespace(data_dir=Path(f"/proc/{member.pid}/root{member.data_dir}"))
 
 
 def test_the_users_do_not_keep_a_trim_from_freeing_a_full_disk(make_cluster):
@@ -281,7 +291,7 @@ def test_the_users_do_not_keep_a_trim_from_freeing_a_full_disk(make_cluster):
     with contextlib.closing(SmallDisks(cluster, cluster.members, 100 * MIB)) as disks:
         add(cluster, "app")
         grow(cluster, 50)
-        fill_up(cluster, disks)
+        fill_up(cluster, disks, *cluster.members)
         cluster.baton(LONG, "trim", 51)
         grow(cluster, 3)
         cluster.stop()
@@ -310,15 +320,100 @@ def test_a_new_table_frees_the_full_disk_that_a_damaged_one_held(make_cluster):
     with contextlib.closing(SmallDisks(cluster, cluster.members, 100 * MIB)) as disks:
         add(cluster, "forgotten")
         grow(cluster, 4)
-        inside = SimpleNamespace(data_dir=Path(f"/proc/{member.pid}/root{member.data_dir}"))
-        Spot(inside, "forgotten").damage()
+        Spot(from_inside(member), "forgotten").damage()
         member.stop()
         disks.start(member)
         member.wait_log("the record of the users is damaged")
         grow(cluster, 46)
-        fill_up(cluster, disks)
+        fill_up(cluster, disks, member)
         cluster.baton(LONG, "trim", 51)
         add(cluster, "new")
+        grow(cluster, 3)
+        cluster.stop()
+
+
+def oldest_segment(member):
+    return segments(from_inside(member))[0].name
+
+
+def register(cluster, name):
+    """A machine with no replica, which so holds the whole log."""
+    with session_with(cluster.members[cluster.wait_leader()]) as session:
+        assert ask(cluster, session, MACHINE, name.encode(), REGISTER)[0] == OK
+
+
+def wait_let_in(cluster, member, user):
+    with contextlib.closing(Client(member)) as client:
+        cluster.wait(lambda: client("AUTH", user["name"], user["password"]) == LOGGED_IN,
+                     f"member {member.index} to let its users in")
+
+
+@pytest.mark.parametrize("words", [("trim", 25), ("machine", "drop", "idle")], ids=["trim", "drop"])
+def test_a_full_disk_that_missed_a_removal_frees_nothing_for_that_user(make_cluster, words):
+    cluster = make_cluster(start=False, **QUICK)
+    member = cluster.members[2]
+    with contextlib.closing(SmallDisks(cluster, [member], 100 * MIB)) as disks:
+        admin = add(cluster, "ops", "admin")
+        if "drop" in words:
+            register(cluster, "idle")
+        grow(cluster, 24)
+        if "drop" in words:
+            cluster.baton(LONG, "trim", 25)
+        cluster.wait_commit(24)
+        fill_up(cluster, disks, member)
+        member.kill()
+        cluster.baton(LONG, "user", "remove", "ops")
+        cluster.stop()
+        disks.start(member)
+        member.wait_log("the disk is full", 2)
+        oldest = oldest_segment(member)
+        wait_let_in(cluster, member, admin)
+        assert "no leader" in run_as(cluster, admin, BRIEF, *words, status=1).stderr
+        assert oldest_segment(member) == oldest
+
+        cluster.baton(BRIEF, *words, status=1)
+        cluster.wait(lambda: oldest_segment(member) != oldest, "the host's admin to free the disk")
+        member.kill()
+
+
+def test_a_leader_frees_no_disk_for_a_user_until_a_majority_confirms_it(make_cluster):
+    """For all that it knows, its silent followers have elected another, and removed the user."""
+    cluster = make_cluster(start=False, fabric="ofi", ring_size="4MiB", heartbeat="20ms")
+    with contextlib.closing(SmallDisks(cluster, cluster.members, 100 * MIB)) as disks:
+        admin = add(cluster, "ops", "admin")
+        grow(cluster, 24)
+        fill_up(cluster, disks, *cluster.followers())  # first, so that it cannot hand over
+        leader, followers = cluster.members[cluster.wait_leader()], cluster.followers()
+        fill_up(cluster, disks, leader)
+        oldest = oldest_segment(leader)
+        for member in followers:
+            member.freeze()
+        # A full disk is tried once in each of the cluster's timeouts, and this lasts for two.
+        assert run_as(cluster, admin, "--timeout=1s", "--node", leader.index, "trim", 25,
+                      status=None).returncode != 0
+        assert oldest_segment(leader) == oldest
+        for member in followers:
+            member.thaw()
+        run_as(cluster, admin, "trim", 25)
+        for member in cluster.members:
+            member.wait_log("the disk has room again")
+        cluster.stop()
+
+
+@pytest.mark.parametrize("through", ["leader", "follower"])
+def test_a_named_admin_frees_full_disks_on_which_nothing_commits(make_cluster, through):
+    cluster = make_cluster(start=False, durability="disk", **QUICK)
+    with contextlib.closing(SmallDisks(cluster, cluster.members, 100 * MIB)) as disks:
+        admin = add(cluster, "ops", "admin")
+        register(cluster, "idle")
+        grow(cluster, 24)
+        fill_up(cluster, disks, *cluster.followers())
+        run_as(cluster, admin, BRIEF, "machine", "drop", "idle", status=3)
+        # The next leader can commit neither that drop nor the start of its own epoch.
+        cluster.members[cluster.wait_leader()].kill()
+        where = ["--node", cluster.followers()[0].index] if through == "follower" else []
+        run_as(cluster, admin, *where, "trim", 25)
+        assert "idle" not in listed(cluster)
         grow(cluster, 3)
         cluster.stop()
 
