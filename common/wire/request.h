@@ -305,11 +305,15 @@ struct request {
 
 /* An origin has a session's number, then a user's mark, and in its top byte a member. */
 #define ORIGIN_MARK_SHIFT 40
-#define ORIGIN_MARK_BITS ((uint64_t)UINT16_MAX << ORIGIN_MARK_SHIFT)
 
 static inline uint64_t origin_with_mark(uint16_t mark)
 {
     return (uint64_t)mark << ORIGIN_MARK_SHIFT;
+}
+
+static inline uint64_t origin_without_mark(uint64_t origin)
+{
+    return origin & ~origin_with_mark(UINT16_MAX);
 }
 
 _Static_assert(sizeof(struct request) == 64, "a body has 24 bytes on the wire");

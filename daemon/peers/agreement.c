@@ -199,7 +199,10 @@ bool agreement_take_keyring(struct agreement *agreement, int peer, const void *b
         log_line("member %d has given this one the cluster's secret", peer);
         agreement->file->keyring = given;
         agreement->logged = keyring_report(&given);
-        /* Those callers have proved nothing, so they get nothing, and their word does not count. */
+        /*
+         * Those callers have proved nothing. All go at once, since ending their sessions one by one
+         * would make a review, which passes the key on, while some were left.
+         */
         memset(agreement->connections, 0, sizeof agreement->connections);
         memset(agreement->reports, 0, sizeof agreement->reports);
         agreement_review(agreement);

@@ -28,6 +28,7 @@ struct tunnel {
     struct member_session session;
     uint64_t peer_consumed;
     uint64_t told_consumed;
+    uint64_t turned_back[MAX_MEMBERS]; /* an origin, by the member that was asked */
     uint8_t bytes[];
 };
 
@@ -119,11 +120,30 @@ void forward_receive_requests(struct forwarder *forwarder, int peer, const void 
     queue_publish(&tunnel->inbound.in);
 }
 
+static uint64_t *turned_back(struct tunnel *tunnel, const struct request *request)
+{
+    int asked = session_asked_via(&tunnel->session, request->origin);
+    return &tunnel->turned_back[(unsigned)asked % MAX_MEMBERS];
+}
+
+void forward_turn_back(struct forwarder *forwarder, int peer, const struct request *request)
+{
+    if ((request->flags & REQUEST_OPAQUE_ID) != 0)
+        *turned_back(forwarder->tunnels[peer], request) = origin_without_mark(request->origin);
+}
+
+bool forward_was_turned_back(const struct forwarder *forwarder, int peer,
+                             const struct request *request)
+{
+    return (request->flags & REQUEST_OPAQUE_ID) != 0 &&
+           *turned_back(forwarder->tunnels[peer], request) == origin_without_mark(request->origin);
+}
+
 static void pass_reply(struct forwarder *forwarder, int peer, struct reply reply)
 {
     FOR_SESSIONS (session, forwarder->sessions, SESSIONS_FORWARDING) {
-        if (session->origin != (reply.tag & ~ORIGIN_MARK_BITS) ||
-            reply.count > session->forwarded || epoch_owner(session->forwarded_epoch) != peer)
+        if (session->origin != origin_without_mark(reply.tag) || reply.count > session->forwarded ||
+            epoch_owner(session->forwarded_epoch) != peer)
             continue;
         session_answer_forwarded(session, reply);
         return;

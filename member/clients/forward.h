@@ -36,6 +36,14 @@ void forward_receive_requests(struct forwarder *forwarder, int peer, const void 
 void forward_receive_replies(struct forwarder *forwarder, int peer, const void *bytes,
                              size_t length);
 
+/*
+ * Appends with opaque ids have no sequence to keep them behind one that was turned back. So the
+ * leader remembers its origin, and the client's session takes a new one when it resumes.
+ */
+void forward_turn_back(struct forwarder *forwarder, int peer, const struct request *request);
+bool forward_was_turned_back(const struct forwarder *forwarder, int peer,
+                             const struct request *request);
+
 /* These two are for a busy tunnel: what its peer has forwarded; and sending, if there is anything.
  */
 struct member_session *forward_session(const struct forwarder *forwarder, int peer);

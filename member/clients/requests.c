@@ -29,26 +29,11 @@ static enum reply_status check_request(const struct intake *intake, const struct
     return length > size_limit(intake) ? REPLY_TOO_LARGE : REPLY_OK;
 }
 
-/*
- * Appends with opaque ids have no sequence to keep them behind one that was turned back. So a
- * peer's session remembers its origin, and the client's session takes a new one when it resumes.
- */
-static uint64_t *turned_back(const struct intake *intake)
-{
-    return &intake->session->turned_back[(unsigned)intake_via(intake) % MAX_MEMBERS];
-}
-
 static bool would_overtake(const struct intake *intake)
 {
-    return (intake->request.flags & REQUEST_OPAQUE_ID) != 0 &&
-           *turned_back(intake) == (intake->request.origin & ~ORIGIN_MARK_BITS) &&
+    return forward_was_turned_back(intake->requests->forwarder, intake->session->via,
+                                   &intake->request) &&
            !MUTATED("opaque-append-overtakes");
-}
-
-static void note_turned_back(const struct intake *intake)
-{
-    if (intake->session->page == NULL && (intake->request.flags & REQUEST_OPAQUE_ID) != 0)
-        *turned_back(intake) = intake->request.origin & ~ORIGIN_MARK_BITS;
 }
 
 /* The epoch whose leader should get this request, or zero if it must be tried again later. */
@@ -174,8 +159,8 @@ static bool take_leader_request(struct intake *intake, const struct kind *kind, 
     else if (must_wait(intake, epoch) ||
              !(request->user == 0 ? kind->take(intake) : take_from_user(intake, kind)))
         return false;
-    if (intake->proposal.status == REPLY_RETRY)
-        note_turned_back(intake);
+    if (intake->proposal.status == REPLY_RETRY && session->page == NULL)
+        forward_turn_back(intake->requests->forwarder, session->via, request);
     /* Joining a run of an earlier step would hold back its answer. */
     pending_add(session, &intake->proposal, request->origin, session->pending_tail != first_run);
     return true;

@@ -143,7 +143,6 @@ struct member_session {
     struct lookup_request lookup;
     struct backup_request backup;
     struct pending_run pending[SESSION_PENDING];
-    uint64_t turned_back[MAX_MEMBERS]; /* in a peer's session: an origin, by the member asked */
 };
 
 struct member_sessions {
