@@ -3,7 +3,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/include \
     $(VERBS_CFLAGS) $(OFI_CFLAGS) $(UV_CFLAGS) $(INIH_CFLAGS) $(XXHASH_CFLAGS) $(JANSSON_CFLAGS) \
-    $(SODIUM_CFLAGS) $(SSL_CFLAGS) $(MHD_CFLAGS)
+    $(SODIUM_CFLAGS) $(SSL_CFLAGS) $(MHD_CFLAGS) $(NGHTTP2_CFLAGS) $(PROTOBUF_CFLAGS)
 BASE_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fstack-protector-strong $(SANITIZE) $(LTO)
 STRICT_WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wformat=2 -Wundef -Wvla \
     -Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings
@@ -16,7 +16,8 @@ WARNINGS = $(if $(filter tests/%,$@),-Wall $(CHECK_CFLAGS),$(STRICT_WARNINGS) $(
 LOWER_FLOORS = libmember.a libsession.la libconsensus.a libelection.a libkv.a libstorage.a \
     libfabric.a libdatagram.la libnet.a libsocket.la libprograms.a libcommon.la $(UV_LIBS) \
     $(INIH_LIBS) -ldl
-LDADD = libunit.a libcli.a libdaemon.a libports.a libclient.la $(LOWER_FLOORS) $(MHD_LIBS) \
+PORT_LIBS = $(MHD_LIBS) $(NGHTTP2_LIBS) $(PROTOBUF_LIBS)
+LDADD = libunit.a libcli.a libdaemon.a libports.a libclient.la $(LOWER_FLOORS) $(PORT_LIBS) \
     $(JANSSON_LIBS) $(XXHASH_LIBS) $(CHECK_LIBS) -lm
 
 bin_PROGRAMS =
@@ -73,5 +74,6 @@ refresh-loader:
 dist-hook:
 	cd '$(distdir)' && rm -f $(noinst_PROGRAMS) $(check_PROGRAMS)
 	cd '$(distdir)' && find . \( -name __pycache__ -o -name .deps -o -name .libs -o \
-	    -name .dirstamp -o -name '*.o' -o -name '*.l[ao]' -o -name '*.log' -o -name '*.trs' \) \
+	    -name .dirstamp -o -name '*.o' -o -name '*.l[ao]' -o -name '*.log' -o -name '*.trs' \
+	    -o -name '*.pb-c.[ch]' \) \
 	    -prune -exec rm -rf {} +

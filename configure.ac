@@ -40,6 +40,12 @@ PKG_CHECK_MODULES([JANSSON], [jansson])
 PKG_CHECK_MODULES([SODIUM], [libsodium])
 PKG_CHECK_MODULES([SSL], [libssl >= 3.0 libcrypto])
 PKG_CHECK_MODULES([MHD], [libmicrohttpd >= 0.9.71])
+PKG_CHECK_MODULES([NGHTTP2], [libnghttp2 >= 1.49])
+BATON_NEED([nghttp2_option_set_stream_reset_rate_limit], [nghttp2/nghttp2.h], [nghttp2 1.57],
+    [$NGHTTP2_CFLAGS], [$NGHTTP2_LIBS])
+PKG_CHECK_MODULES([PROTOBUF], [libprotobuf-c >= 1.3])
+AC_CHECK_PROGS([PROTOC_C], [protoc-c])
+AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([Baton needs protoc-c, the compiler of protobuf-c])])
 AC_CHECK_HEADER([bsd/sys/tree.h], [], [AC_MSG_ERROR([Baton needs the headers of libbsd, for its trees])])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes],
     [have_check=no; AC_MSG_WARN([Check is missing: make check will skip the unit tests])])

@@ -21,6 +21,7 @@
 /* The protocols on the client port, in the order in which they are tried. */
 static const struct port *const ports[] = {
     &native_port,
+    &etcd_port,
     &redis_port,
     NULL,
 };

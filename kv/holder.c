@@ -25,28 +25,35 @@ static void start_again(const struct kv *kv, struct kv_search *search)
     search->contending = (struct contending){.index = kv->visible.events_end};
 }
 
-/* Leaves the oldest as the answer's item. */
+static bool is_given_predecessor(const struct kv_search *search)
+{
+    return search->query.flags & KV_NO_WAIT && search->contending.predecessor != 0;
+}
+
+/* Leaves the oldest as the answer's item, or the predecessor. */
 static bool read_contenders(const struct kv *kv, struct kv_search *search, uint64_t *budget)
 {
     struct contending *contending = &search->contending;
     int64_t token = search->query.number;
-    const struct version *oldest = NULL;
+    const struct version *given = NULL;
     struct scan scan = kv_scan_open(&kv->keys, search->range, moment_after(search->answer.revision),
                                     &search->bookmark);
     for (const struct version *version; (version = kv_scan_step(&scan, budget));) {
         if (version->created == token)
             contending->is_present = true;
-        if (version->created < token && version->created > contending->predecessor)
+        bool is_nearer = version->created < token && version->created > contending->predecessor;
+        bool is_older = contending->lowest == 0 || version->created < contending->lowest;
+        if (is_nearer)
             contending->predecessor = version->created;
-        if (contending->lowest == 0 || version->created < contending->lowest) {
+        if (is_older)
             contending->lowest = version->created;
-            oldest = version;
-        }
+        if (is_given_predecessor(search) ? is_nearer : is_older)
+            given = version;
     }
-    if (oldest) {
+    if (given) {
         search->length = sizeof search->answer;
         search->answer.count = 0;
-        kv_answer_item(search, oldest, 0, budget);
+        kv_answer_item(search, given, 0, budget);
     }
     return kv_scan_close(&scan);
 }
@@ -106,7 +113,7 @@ enum kv_progress kv_run_holder(struct kv *kv, struct kv_search *search, uint64_t
         }
         if (token == 0 ? is_void(kv, contending->lowest) : !contending->is_present)
             return answer_nobody(search);
-        if (contending->predecessor == 0) {
+        if (contending->predecessor == 0 || is_given_predecessor(search)) {
             search->answer.total = time_since_jump(kv, now_ns);
             return KV_ANSWERED;
         }

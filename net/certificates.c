@@ -215,8 +215,22 @@ static int use_source(struct certificates *certificates, const struct source *so
     return 0;
 }
 
+/* gRPC's clients insist on HTTP/2. Any other that offers it takes HTTP/1.1 too, and must. */
+static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char *chosen_length,
+                           const unsigned char *offered, unsigned offered_length, void *context)
+{
+    static const unsigned char spoken[] = "\x08http/1.1\x02h2";
+    (void)ssl;
+    (void)context;
+    return SSL_select_next_proto((unsigned char **)chosen, chosen_length, spoken, sizeof spoken - 1,
+                                 offered, offered_length) == OPENSSL_NPN_NEGOTIATED
+               ? SSL_TLSEXT_ERR_OK
+               : SSL_TLSEXT_ERR_NOACK;
+}
+
 static bool choose_algorithms(SSL_CTX *context)
 {
+    SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
     SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN); /* tls_ca is for clients alone */
     return SSL_CTX_set_cipher_list(context, TLS_1_2_CIPHERS) == 1 &&
            (SSL_CTX_set1_groups_list(context, POST_QUANTUM_GROUP ":" GROUPS) == 1 ||

@@ -194,6 +194,12 @@ bool net_quota_make_room(struct net_quota *quota)
     return quota->count < quota->max_count;
 }
 
+size_t net_free_places(const struct net_connection *connection)
+{
+    const struct net_quota *quota = connection->quota;
+    return quota->max_count - (quota->count - quota->stranger_count) + !connection->stranger;
+}
+
 void net_quota_add(struct net_quota *quota, struct net_connection *connection, bool stranger)
 {
     leave_quota(connection);

@@ -96,6 +96,9 @@ bool net_quota_make_room(struct net_quota *quota);
 /* Moves it from any other quota. */
 void net_quota_add(struct net_quota *quota, struct net_connection *connection, bool stranger);
 
+/* In its quota, counting its own. Strangers make way, so their places count as free. */
+size_t net_free_places(const struct net_connection *connection);
+
 /* If it is a stranger, it no longer is, and has no deadline. */
 void net_trust(struct net_connection *connection);
 

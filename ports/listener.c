@@ -25,6 +25,7 @@ struct pending_client {
     struct tls_acceptance tls;
     uint64_t id;
     struct backlog_mark backlog;
+    const char *opening;
     size_t seen_bytes; /* which were too few to tell its protocol by */
     LIST_ENTRY(pending_client) siblings;
 };
@@ -60,20 +61,21 @@ static void turn_away(struct pending_client *client)
     drop(client);
 }
 
-/* NULL if that depends on bytes that may yet come. */
-static const struct port *port_for(const struct pending_client *client, const char *bytes,
-                                   size_t length, bool ended)
+/* NULL if that depends on bytes that may yet come. Else it notes the opening that fits. */
+static const struct port *port_for(struct pending_client *client, const char *bytes, size_t length,
+                                   bool ended)
 {
     for (const struct port *const *ports = client->clients->ports;; ports++) {
         const struct port *port = *ports;
-        size_t needed = strlen(port->opening);
-        if ((client->connection->socket.tls != NULL && !port->takes_tls) ||
-            memcmp(bytes, port->opening, min_u64(length, needed)) != 0)
+        if (client->connection->socket.tls != NULL && !port->takes_tls)
             continue;
-        if (length >= needed)
-            return port;
-        if (!ended)
-            return NULL;
+        for (const char *const *opening = port->openings; *opening != NULL; opening++) {
+            size_t needed = strlen(*opening);
+            client->opening = *opening;
+            if (memcmp(bytes, *opening, min_u64(length, needed)) == 0 &&
+                (length >= needed || !ended))
+                return length >= needed ? port : NULL;
+        }
     }
 }
 
@@ -87,19 +89,28 @@ static void hand_over(struct pending_client *client, const struct port *port)
         socket_await_bytes(&client->connection->socket, 1);
     arrivals_watch(&client->clients->arrivals, &client->backlog);
     struct newcomer newcomer = {client->connection, client->applicant.caller, client->id,
-                                client->backlog};
+                                client->backlog, client->opening};
     forget(client);
     port->adopt(&newcomer);
 }
 
 static void on_readable(void *owner, int events);
 
+/* A pool opens connections ahead of need. Only Redis's clients say nothing on those. */
+static void hand_over_silent(struct pending_client *client)
+{
+    net_set_deadline(client->connection, 1); /* unless its certificate logs it in */
+    hand_over(client, port_for(client, "", 0, true));
+}
+
 static void on_broken(void *owner, int cause)
 {
-    (void)cause;
     struct pending_client *client = owner;
+    struct common_name name;
     if (is_surplus(client))
         turn_away(client);
+    else if (cause == NET_DEADLINE_PASSED && tls_client_name(&client->connection->socket, &name))
+        hand_over_silent(client);
     else
         drop(client);
 }
@@ -123,9 +134,6 @@ static void on_handshake(void *owner, bool is_open)
     net_hand_over(client->connection, &handlers, client);
     arrivals_note_held(&client->backlog, &client->connection->socket);
     await_input(client);
-    const struct port *port = port_for(client, "", 0, false);
-    if (port != NULL)
-        hand_over(client, port);
 }
 
 static void start_tls(struct pending_client *client)
@@ -250,8 +258,9 @@ int client_listener_start(struct client_listener *clients, struct port_host host
     LIST_INIT(&clients->pending);
     host.arrivals = &clients->arrivals;
     for (clients->ports = ports; *ports != NULL; ports++) {
-        assert(strlen((*ports)->opening) <= PORT_MAX_OPENING_BYTES);
-        assert(ports[1] != NULL || ((*ports)->opening[0] == '\0' && (*ports)->takes_tls));
+        for (const char *const *opening = (*ports)->openings; *opening != NULL; opening++)
+            assert(strlen(*opening) <= PORT_MAX_OPENING_BYTES);
+        assert(ports[1] != NULL || ((*ports)->openings[0][0] == '\0' && (*ports)->takes_tls));
         (*ports)->open(&host);
     }
     return 0;

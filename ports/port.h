@@ -31,19 +31,21 @@ struct newcomer {
     struct caller caller;
     uint64_t id; /* in order of arrival, from 1 */
     struct backlog_mark backlog;
+    const char *opening; /* of its port's, the one that it begins with */
 };
 
 /* A protocol on the client port. A process has one of each, which keeps its state to itself. */
 struct port {
-    const char *opening; /* what its clients begin with. "" stands for anything */
-    bool has_own_quota;  /* so it is given its clients even if the listener's is full */
-    bool takes_tls;      /* it may also be spoken inside TLS, with tls_cert */
+    /* What its clients may begin with, and then NULL. "" stands for anything. */
+    const char *const *openings;
+    bool has_own_quota; /* so it is given its clients even if the listener's is full */
+    bool takes_tls;     /* it may also be spoken inside TLS, with tls_cert */
 
     void (*open)(const struct port_host *host);
     void (*adopt)(const struct newcomer *newcomer); /* takes the connection over */
     void (*close)(void); /* passes on the member's last replies, and ends all connections */
 };
 
-extern const struct port native_port, redis_port;
+extern const struct port native_port, etcd_port, redis_port;
 
 #endif

@@ -85,7 +85,7 @@ def find_sources() -> list[str]:
     tops = [top for top in Path().iterdir() if not any(
         fnmatchcase(top.name, other) for other in ("tests", "build", "build-*", "baton-*", ".*"))]
     paths = [path for top in tops for path in (top, *top.rglob("*"))]
-    return sorted(str(path) for path in paths if path.suffix in (".c", ".h"))
+    return sorted(str(path) for path in paths if path.suffixes in ([".c"], [".h"]))
 
 
 def read_includes(source: Source, listing: str) -> None:

@@ -6,8 +6,9 @@ export PYTHON=/usr/bin/python3
 export PYTHONDONTWRITEBYTECODE=1
 
 BUILD_PACKAGES=(gcc libc6-dev make autoconf automake libtool lowdown pkg-config libbsd-dev
-    libfabric-dev libibverbs-dev libinih-dev libjansson-dev libmicrohttpd-dev librdmacm-dev
-    libsodium-dev libssl-dev libuv1-dev libxxhash-dev)
+    libfabric-dev libibverbs-dev libinih-dev libjansson-dev libmicrohttpd-dev libnghttp2-dev
+    libprotobuf-c-dev librdmacm-dev libsodium-dev libssl-dev libuv1-dev libxxhash-dev
+    protobuf-c-compiler)
 
 heading() {
     printf '\n== %s\n' "$*"

@@ -239,7 +239,7 @@ void session_advance(struct session *session, uint64_t now_ns)
     send_operations(session, now_ns);
     if (session->query.state == QUERY_WANTED && can_write(session, session->query.request.length))
         query_send(&session->query, session->route.current);
-    if (session->pinned && session->route.current != NULL)
+    if (session->pinned && !session->takes_no_detour && session->route.current != NULL)
         link_say_cannot_move(session->route.current);
 }
 

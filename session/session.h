@@ -17,10 +17,11 @@
 #include "session/query.h"
 #include "session/route.h"
 
-/* Starts zeroed, but for the first two fields, pipeline_init() and the route's links. */
+/* Starts zeroed, but for the first three fields, pipeline_init() and the route's links. */
 struct session {
-    uint64_t timeout_ns; /* for each leader request */
-    bool pinned;         /* it has one member only, so no other is waited for */
+    uint64_t timeout_ns;  /* for each leader request */
+    bool pinned;          /* it has one member only, so no other is waited for */
+    bool takes_no_detour; /* even so, a member with no link to the leader is to show it none */
 
     struct pipeline pipeline;
     struct route route;

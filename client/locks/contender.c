@@ -122,7 +122,7 @@ static enum baton_code join(struct baton_lock *lock)
 static bool waits_out_a_recovery(struct baton_lock *lock, uint64_t passed_ns)
 {
     struct contender *contender = &lock->contender;
-    uint64_t ttl_ns = max_u64(lock->keeper.ttl_ns, KEEPER_DEFAULT_TTL_NS);
+    uint64_t ttl_ns = max_u64(lock->keeper.ttl_ns, KV_LEAST_RECOVERY_WAIT_NS);
     uint64_t now_ns = clock_now_ns();
     uint64_t left_ns = time_left(kv_padded_ns(ttl_ns), passed_ns);
     contender->clear_at_ns = min_u64(contender->clear_at_ns, now_ns + left_ns);

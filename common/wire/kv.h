@@ -27,6 +27,9 @@
 /* A lease ends no sooner than its time if no clock runs this much faster than its holder's. */
 #define KV_CLOCK_DRIFT_PERCENT 10
 
+/* After a recovery, a lock is free only once its contender's ttl, and at least this, is over. */
+#define KV_LEAST_RECOVERY_WAIT_NS (2 * SECOND)
+
 /* How long anybody else must wait for a holder's ttl to be over. */
 static inline uint64_t kv_padded_ns(uint64_t ttl_ns)
 {
@@ -178,6 +181,7 @@ enum kv_query_kind {
      * its token. Unless `number` is zero, that is a contender's token, and the query waits until
      * this holds the lock (and is given), or is gone or void (and nothing is). With a holder, the
      * answer's total is how many ns at least have passed since the latest recovery, or UINT64_MAX.
+     * With KV_NO_WAIT, a contender that would have to wait is given the one just before it.
      */
     KV_QUERY_HOLDER = 4,
     /*

@@ -258,7 +258,7 @@ static void close_port(void)
 }
 
 const struct port native_port = {
-    .opening = CLIENT_OPENING,
+    .openings = (const char *const[]){CLIENT_OPENING, NULL},
     .has_own_quota = true,
     .open = open_port,
     .adopt = adopt,

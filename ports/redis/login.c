@@ -21,17 +21,10 @@ static void on_revoked(void *owner, const char *why)
     connection_close(connection);
 }
 
-/* Strangers make way, so their places count as free. */
-static size_t free_places(const struct net_connection *net)
-{
-    const struct net_quota *quota = net->quota;
-    return quota->max_count - (quota->count - quota->stranger_count) + !net->stranger;
-}
-
 static enum login_result attempt(struct connection *connection, struct credentials credentials)
 {
     enum login_result result =
-        gate_log_in(&connection->login, credentials, free_places(connection->net));
+        gate_log_in(&connection->login, credentials, net_free_places(connection->net));
     if (result == LOGIN_OK) {
         connection->awaits_certificate = false;
         net_trust(connection->net);

@@ -306,7 +306,7 @@ static void close_port(void)
 }
 
 const struct port redis_port = {
-    .opening = "",
+    .openings = (const char *const[]){"", NULL},
     .takes_tls = true,
     .open = open_port,
     .adopt = adopt,

@@ -5,7 +5,8 @@ OBJECTS := build/fuzz/.objects
 SANITIZE := -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 # Stack depth varies with the stack's random alignment, and would keep a run from repeating.
 FLAGS := -std=c11 -O1 -gline-tables-only -fno-omit-frame-pointer $(SANITIZE) \
-    -fno-sanitize-coverage=stack-depth -D_GNU_SOURCE -DPACKAGE_VERSION='"0"' -I. -Iinclude
+    -fno-sanitize-coverage=stack-depth -D_GNU_SOURCE -DPACKAGE_VERSION='"0"' -I. -Iinclude \
+    -I$(OBJECTS)
 
 # $(call listed,KEY,NAME): the words after " * KEY:" in that target.
 listed = $(shell sed -n 's/^ \* $1://p' tests/fuzz/$2.c)
@@ -19,7 +20,15 @@ build/fuzz/%/fuzzer: $$(call objects,$$*)
 	mkdir -p $(@D)
 	$(FUZZ_CC) $(SANITIZE) -o $@ $^ $(call libraries,$*)
 
-$(OBJECTS)/%.o: %.c tests/fuzz/support/build.mk
+# A target lists it as ports/etcd/api.pb-c.c.
+MESSAGES := $(OBJECTS)/ports/etcd/api.pb-c
+$(MESSAGES).c: ports/etcd/api.proto
+	mkdir -p $(@D)
+	protoc-c --c_out=$(OBJECTS) $<
+$(MESSAGES).o: $(MESSAGES).c
+	$(FUZZ_CC) $(FLAGS) -c -o $@ $<
+
+$(OBJECTS)/%.o: %.c tests/fuzz/support/build.mk | $(MESSAGES).c
 	mkdir -p $(@D)
 	$(FUZZ_CC) $(FLAGS) -MMD -MP -c -o $@ $<
 

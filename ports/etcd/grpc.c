@@ -1,0 +1,111 @@
+/* Moves each gRPC connection's bytes. */
+#include "ports/etcd/grpc.h"
+
+#include "ports/etcd/grpc_session.h"
+
+#define RECEIVE_BYTES (64 * KIB)
+#define STRANGER_RECEIVE_BYTES KIB
+#define SEND_BYTES (32 * KIB)
+#define SENDS_PER_TASK 8
+
+struct connection {
+    struct client client;
+    struct grpc_session *session;
+    struct buffer output;
+    struct task flush;
+    LIST_ENTRY(connection) siblings;
+};
+
+static LIST_HEAD(, connection) connections;
+
+static void close_connection(struct connection *connection)
+{
+    grpc_session_close(connection->session);
+    client_close(&connection->client);
+    task_cancel(&connection->flush);
+    buffer_clear(&connection->output);
+    net_close(connection->client.net);
+    LIST_REMOVE(connection, siblings);
+    memory_give(connection, sizeof *connection);
+}
+
+/* Sends what the socket takes at once, and plans to go on if that is much. False if it is broken.
+ */
+static bool send_some(struct connection *connection)
+{
+    struct buffer *output = &connection->output;
+    for (int sends = 0; sends < SENDS_PER_TASK; sends++) {
+        if (!grpc_session_send(connection->session, output, SEND_BYTES))
+            return false;
+        size_t unsent = output->length;
+        if (unsent == 0)
+            return true;
+        ssize_t length = socket_write(&connection->client.net->socket,
+                                      &(struct iovec){buffer_bytes(output), unsent}, 1);
+        if (length < 0)
+            return false;
+        buffer_consume(output, (size_t)length);
+        if ((size_t)length < unsent || unsent < SEND_BYTES)
+            return true;
+    }
+    task_plan(&connection->flush);
+    return true;
+}
+
+static void flush(void *context)
+{
+    struct connection *connection = context;
+    if (!send_some(connection) ||
+        (connection->output.length == 0 && grpc_session_is_over(connection->session))) {
+        close_connection(connection);
+        return;
+    }
+    net_watch(connection->client.net,
+              (grpc_session_wants_input(connection->session) ? UV_READABLE : 0) |
+                  (connection->output.length > 0 ? UV_WRITABLE : 0));
+}
+
+static void on_events(void *owner, int events)
+{
+    static uint8_t received[RECEIVE_BYTES];
+    struct connection *connection = owner;
+    struct net_connection *net = connection->client.net;
+    if ((events & UV_WRITABLE) != 0)
+        task_plan(&connection->flush);
+    if ((events & UV_READABLE) == 0)
+        return;
+    ssize_t length =
+        socket_read(&net->socket, received, net->stranger ? STRANGER_RECEIVE_BYTES : RECEIVE_BYTES,
+                    SOCKET_TAKE);
+    if (length < 0 || !grpc_session_receive(connection->session, received, (size_t)length))
+        close_connection(connection);
+}
+
+static void on_broken(void *owner, int cause)
+{
+    (void)cause;
+    close_connection(owner);
+}
+
+void grpc_adopt(const struct newcomer *newcomer)
+{
+    static const struct net_handlers handlers = {.ready = on_events, .broken = on_broken};
+    struct connection *connection = memory_take(sizeof *connection);
+    client_open(&connection->client, newcomer);
+    connection->output = ETCD_BUFFER;
+    connection->flush = (struct task){.run = flush, .context = connection};
+    connection->session = grpc_session_open(&connection->client, &connection->flush);
+    LIST_INSERT_HEAD(&connections, connection, siblings);
+    net_hand_over(newcomer->connection, &handlers, connection);
+}
+
+void grpc_close(void)
+{
+    struct connection *next = LIST_FIRST(&connections);
+    while (next != NULL) {
+        struct connection *connection = next;
+        next = LIST_NEXT(connection, siblings);
+        (void)socket_discard_input(&connection->client.net->socket);
+        close_connection(connection);
+    }
+}

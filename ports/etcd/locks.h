@@ -1,0 +1,45 @@
+/* What the Lock and Election services share. docs/coding/locks.md has the layout of the keys. */
+#ifndef BATON_PORTS_ETCD_LOCKS_H
+#define BATON_PORTS_ETCD_LOCKS_H
+
+#include "ports/etcd/leader.h"
+#include "ports/etcd/messages.h"
+
+#define FAILURE_NOT_LEADER FAILURE(UNKNOWN, "election: not leader")
+
+/* In etcd these services are clients of the others, whose codes they lose. */
+static inline bool lock_refused(struct call *call, const struct operation *operation)
+{
+    struct status status = status_of_code(operation->outcome.verdict.code);
+    return call_fails(call, status.code == STATUS_OK ? status : FAILURE(UNKNOWN, status.text));
+}
+
+static inline bool lock_succeeded(const struct operation *operation)
+{
+    return (operation->outcome.verdict.flags & KV_SUCCEEDED) != 0;
+}
+
+/* For a transaction of at most three ops, with so many bytes of keys and values in all. */
+static inline struct kv_encoder lock_begin_txn(struct call *call, size_t data_bytes,
+                                               uint16_t comparisons, uint16_t failures)
+{
+    size_t capacity = sizeof(struct kv_command) + 4 * (sizeof(struct kv_op) + 8) + data_bytes;
+    struct kv_encoder encoder = kv_encode_change(arena_take(&call->arena, capacity), capacity);
+    kv_encode_txn(&encoder, comparisons, 1, failures);
+    return encoder;
+}
+
+static inline void lock_require(struct kv_encoder *encoder, struct kv_span key,
+                                enum kv_target target, int64_t revision)
+{
+    kv_encode_compare(encoder, (struct kv_bounds){.key = key}, target, KV_EQUAL, revision,
+                      KV_NO_SPAN);
+}
+
+static inline void lock_commit(struct call *call, const struct kv_encoder *encoder,
+                               leader_done *done)
+{
+    leader_command(call, (struct kv_span){encoder->bytes, encoder->length}, done);
+}
+
+#endif

@@ -1,0 +1,111 @@
+/*
+ * Ranges lie in an interval tree. libbsd's trees keep no sum of a subtree up to date, so those are
+ * made anew, at the first match after a change.
+ */
+#include "ports/etcd/watcher_index.h"
+
+#include "kv/support.h"
+
+static struct range range_of(const struct interest *interest)
+{
+    const struct kv_bounds *bounds = &interest->bounds;
+    return (struct range){{bounds->key.data, bounds->key.length},
+                          {bounds->end.data, bounds->end.length}};
+}
+
+bool interest_has(const struct interest *interest, struct kv_span key)
+{
+    return range_has(range_of(interest), (struct bytes){key.data, key.length});
+}
+
+static bool ends_before(const struct interest *interest, struct kv_span key)
+{
+    return range_ends_before(range_of(interest), (struct bytes){key.data, key.length});
+}
+
+static int compare_interests(const struct interest *a, const struct interest *b)
+{
+    int order = kv_span_compare(a->bounds.key, b->bounds.key);
+    return order != 0 ? order : THREE_WAY((uintptr_t)a, (uintptr_t)b);
+}
+
+GENERATE_TREE(interests, interest, links, compare_interests)
+
+static struct interests *tree_for(struct watcher_index *index, const struct interest *interest)
+{
+    bool is_range = interest->bounds.end.length > 0;
+    index->is_outdated |= is_range;
+    return is_range ? &index->ranges : &index->keys;
+}
+
+void watcher_index_add(struct watcher_index *index, struct interest *interest)
+{
+    RB_INSERT(interests, tree_for(index, interest), interest);
+}
+
+void watcher_index_remove(struct watcher_index *index, struct interest *interest)
+{
+    RB_REMOVE(interests, tree_for(index, interest), interest);
+}
+
+struct interest *watcher_index_any(const struct watcher_index *index)
+{
+    return !RB_EMPTY(&index->keys) ? RB_ROOT(&index->keys) : RB_ROOT(&index->ranges);
+}
+
+static const struct interest *further(const struct interest *a, const struct interest *b)
+{
+    if (b == NULL)
+        return a;
+    struct kv_span end = b->bounds.end;
+    bool is_open = end.length == 1 && *(const uint8_t *)end.data == 0;
+    return is_open || ends_before(a, end) ? b : a;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): the trees are balanced */
+
+static const struct interest *find_furthest(struct interest *node)
+{
+    if (node == NULL)
+        return NULL;
+    node->furthest = further(further(node, find_furthest(RB_LEFT(node, links))),
+                             find_furthest(RB_RIGHT(node, links)));
+    return node->furthest;
+}
+
+static void match_ranges(struct interest *node, struct kv_span key,
+                         void (*visit)(struct interest *interest))
+{
+    for (; node != NULL && !ends_before(node->furthest, key); node = RB_RIGHT(node, links)) {
+        match_ranges(RB_LEFT(node, links), key, visit);
+        if (kv_span_compare(key, node->bounds.key) < 0)
+            return;
+        if (!ends_before(node, key))
+            visit(node);
+    }
+}
+
+static void match_keys(struct interest *node, struct kv_span key,
+                       void (*visit)(struct interest *interest))
+{
+    while (node != NULL) {
+        int order = kv_span_compare(key, node->bounds.key);
+        if (order == 0) {
+            match_keys(RB_LEFT(node, links), key, visit);
+            visit(node);
+        }
+        node = order < 0 ? RB_LEFT(node, links) : RB_RIGHT(node, links);
+    }
+}
+
+/* NOLINTEND(misc-no-recursion) */
+
+void watcher_index_match(struct watcher_index *index, struct kv_span key,
+                         void (*visit)(struct interest *interest))
+{
+    if (index->is_outdated)
+        find_furthest(RB_ROOT(&index->ranges));
+    index->is_outdated = false;
+    match_keys(RB_ROOT(&index->keys), key, visit);
+    match_ranges(RB_ROOT(&index->ranges), key, visit);
+}
