@@ -77,6 +77,7 @@ static struct port_host host_of_ports(struct server *server)
         .keyring = &server->keys.keyring,
         .sessions = &server->protocol.sessions,
         .statistics = &server->protocol.statistics,
+        .etcd_figures = etcd_port_figures,
     };
 }
 

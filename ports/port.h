@@ -11,6 +11,13 @@
 
 #define PORT_MAX_OPENING_BYTES 32
 
+/* What the port for etcd's API shows to those who monitor it. */
+struct etcd_figures {
+    uint64_t calls;
+    uint64_t watchers;
+    uint64_t memory_bytes;
+};
+
 struct port_host {
     uv_loop_t *loop;
     const struct place *place;
@@ -19,6 +26,7 @@ struct port_host {
     const struct keyring *keyring;
     struct session_queue *sessions;
     struct statistics_buffer *statistics;
+    struct etcd_figures (*etcd_figures)(void);
     struct arrivals *arrivals; /* the listener adds this */
 };
 
@@ -47,5 +55,7 @@ struct port {
 };
 
 extern const struct port native_port, etcd_port, redis_port;
+
+struct etcd_figures etcd_port_figures(void);
 
 #endif

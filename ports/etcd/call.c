@@ -12,6 +12,7 @@
 static struct {
     LIST_HEAD(, call) attached;
     LIST_HEAD(, call) timed;
+    size_t count;
     bool is_tight; /* for some call, since the latest tick */
 } calls;
 
@@ -140,7 +141,7 @@ static struct status admit(struct call *call, const struct call_opening *opening
     if (method->refusal != NULL)
         return FAILURE(UNIMPLEMENTED, method->refusal);
     struct status status = method->needs != 0 ? identify(call, opening->token) : SUCCESS;
-    if (status.code != STATUS_OK)
+    if (status.code != STATUS_OK && !method->serves_strangers)
         return status;
     if (call->identity != NULL
             ? is_spent(memory_account(call->rights.user))
@@ -165,6 +166,7 @@ struct call *call_open(struct client *client, const struct call_opening *opening
         .task = {tend, call},
     };
     LIST_INSERT_HEAD(&calls.attached, call, siblings);
+    calls.count++;
     client->calls++;
     (void)call_fails(call, admit(call, opening));
     size_t *account = call->identity != NULL ? memory_account(call->rights.user) : &memory_of_port;
@@ -176,6 +178,7 @@ struct call *call_open(struct client *client, const struct call_opening *opening
 void call_detach(struct call *call)
 {
     struct client *client = call->client;
+    calls.count--;
     client->calls--;
     client->bearer_calls -= call->identity == &client->bearer;
     call->client = NULL;
@@ -355,6 +358,11 @@ static void cut_if_stalled(struct call *call)
     call_finish(call, FAILURE(RESOURCE_EXHAUSTED,
                               "baton: the member is short of memory, and this call has stalled"));
     wake_transport(call);
+}
+
+size_t calls_count(void)
+{
+    return calls.count;
 }
 
 void calls_tick(void)

@@ -23,7 +23,8 @@ struct method {
      */
     void (*take)(struct call *call, const ProtobufCMessage *request);
     enum request_kind
-        needs; /* it takes the role that such a request does. Zero: not even a login */
+        needs;             /* it takes the role that such a request does. Zero: not even a login */
+    bool serves_strangers; /* even so, if only with less */
     bool takes_stream;
     bool gives_stream;
 
@@ -47,7 +48,7 @@ struct call {
     void *stream;          /* the transport's */
     struct client *client; /* NULL once it is detached */
     struct rights rights;
-    struct identity *identity; /* while it has its client; NULL if the method needs none */
+    struct identity *identity; /* while it has its client; NULL for a stranger */
     bool needs_leader;
 
     struct arena arena;
@@ -149,6 +150,7 @@ void call_release(struct call *call);
 
 /* For the port */
 
+size_t calls_count(void);
 void calls_tick(void);
 void calls_finish_all(struct status status);
 

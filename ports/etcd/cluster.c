@@ -75,15 +75,21 @@ static void show_members(struct call *call, struct view *view)
     Etcd__Member *members[MAX_MEMBERS];
     Etcd__MembersResponse response = {PROTOBUF_C_MESSAGE_INIT(&etcd__members_response__descriptor),
                                       &view->header, 0, members};
-    FOR_MEMBERS (index, list->members)
+    uint16_t shown = call->identity != NULL ? UINT16_MAX : member_bit(etcd_host.place->self);
+    FOR_MEMBERS (index, list->members & shown)
         members[response.n_members++] = member_of(call, list, index);
     call_respond(call, &response.base);
 }
 
+/* Some clients ask this before they log in. They are told only of the member that they know. */
 void cluster_members(struct call *call, const ProtobufCMessage *request)
 {
     bool is_linearizable = ((const Etcd__MembersRequest *)request)->linearizable;
-    look(call, is_linearizable ? FRESH_AS_SYNCED : FRESH_AS_TOLD, show_members);
+    if (call->identity != NULL)
+        look(call, is_linearizable ? FRESH_AS_SYNCED : FRESH_AS_TOLD, show_members);
+    else
+        show_members(call, &(struct view){statistics_buffer_read(etcd_host.statistics),
+                                          .header = ETCD__HEADER__INIT});
 }
 
 /* The store refuses what would pass its limit, so it is never quite full. */

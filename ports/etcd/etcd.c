@@ -33,6 +33,11 @@ static void adopt(const struct newcomer *newcomer)
         gateway_adopt(newcomer);
 }
 
+struct etcd_figures etcd_port_figures(void)
+{
+    return (struct etcd_figures){calls_count(), watchers_count(), memory_in_use()};
+}
+
 static void open_port(const struct port_host *host)
 {
     turns_open(host);

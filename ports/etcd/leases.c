@@ -1,6 +1,7 @@
 /* The Lease service. Its times are whole seconds. */
 #include "ports/etcd/leases.h"
 
+#include "common/base/clock.h"
 #include "common/base/secret.h"
 #include "ports/etcd/messages.h"
 #include "ports/etcd/outlook.h"
@@ -21,11 +22,13 @@ static int64_t granted_seconds(uint64_t ttl_ns)
     return seconds_of(max_u64(ttl_ns, SECOND));
 }
 
+/* The time of day, seven random bits in case that was set back, and the member. */
 int64_t leases_draw_id(void)
 {
-    uint64_t bits = 0;
-    memcpy(&bits, secret_draw().key, sizeof bits);
-    return (int64_t)max_u64(bits >> 1, 1);
+    static uint64_t latest_us;
+    latest_us = max_u64(latest_us + 1, clock_wall_us());
+    uint64_t chance = secret_draw().key[0] & 0x7fU;
+    return (int64_t)((latest_us << 11 | chance << 4 | (unsigned)etcd_host.place->self) & INT64_MAX);
 }
 
 static void tell_ttl(struct call *call, const struct operation *operation, int64_t id)

@@ -4,7 +4,7 @@
 
 #include "ports/etcd/leader.h"
 
-/* Positive, and too random to be in use. */
+/* They rise, as etcd's do, so leases are listed in the order of their grants. */
 int64_t leases_draw_id(void);
 
 #endif

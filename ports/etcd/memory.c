@@ -25,12 +25,17 @@ size_t *memory_account(uint8_t user)
     return &accounts[user];
 }
 
-static size_t free_bytes(void)
+size_t memory_in_use(void)
 {
     size_t used = memory_of_port;
     for (size_t i = 0; i < account_count; i++)
         used += accounts[i];
-    return ETCD_MEMORY_BYTES - min_u64(used, ETCD_MEMORY_BYTES);
+    return used;
+}
+
+static size_t free_bytes(void)
+{
+    return ETCD_MEMORY_BYTES - min_u64(memory_in_use(), ETCD_MEMORY_BYTES);
 }
 
 bool memory_is_tight(const size_t *account)

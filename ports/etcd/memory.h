@@ -11,6 +11,8 @@ size_t *memory_account(uint8_t user);
 /* For what belongs to no user's call. */
 extern size_t memory_of_port;
 
+size_t memory_in_use(void);
+
 #define ETCD_BUFFER ((struct buffer){.total = &memory_of_port})
 
 /* Whether it holds half as much as is free, or as much. So no user can take all. */

@@ -63,7 +63,7 @@ static const struct method methods[] = {
      READS, .gives_stream = true, OBSERVES},
 
     {SERVER "Cluster/MemberList", "/cluster/member/list", TAKES(members_request, cluster_members),
-     READS},
+     READS, .serves_strangers = true},
     {SERVER "Cluster/MemberAdd", "/cluster/member/add", NO_MEMBER_CHANGES},
     {SERVER "Cluster/MemberRemove", "/cluster/member/remove", NO_MEMBER_CHANGES},
     {SERVER "Cluster/MemberUpdate", "/cluster/member/update", NO_MEMBER_CHANGES},

@@ -7,7 +7,13 @@ static struct {
     TAILQ_HEAD(, watcher) touched;
     LIST_HEAD(, watchers) awaiting;
     size_t groups;
+    size_t count;
 } all;
+
+size_t watchers_count(void)
+{
+    return all.count;
+}
 
 int64_t watcher_progress(const struct watcher *watcher)
 {
@@ -21,6 +27,7 @@ static void drop_items(struct watchers *group)
 {
     buffer_clear(&group->items);
     group->item_count = 0;
+    group->revision = 0;
     group->step = 0;
 }
 
@@ -28,7 +35,8 @@ void watchers_resume(struct watchers *group)
 {
     struct watcher *watcher = TAILQ_FIRST(&group->behind);
     struct search *search = &group->search;
-    if (watcher == NULL || search->is_open || (group->step == 0 && !call_has_room(search->call)))
+    if (watcher == NULL || search->is_open ||
+        (group->revision == 0 && !call_has_room(search->call)))
         return;
     search->freshness = FRESH_AS_TOLD;
     search->bounds = watcher->interest.bounds;
@@ -36,7 +44,7 @@ void watchers_resume(struct watchers *group)
         .kind = KV_QUERY_WATCH,
         .flags =
             watcher->flags | KV_NO_WAIT | KV_PROGRESS | (watcher->has_begun ? KV_CONTINUES : 0),
-        .revision = watcher->next,
+        .revision = group->revision != 0 ? group->revision : watcher->next,
         .step = group->step,
     };
     search_start(search);
@@ -44,9 +52,10 @@ void watchers_resume(struct watchers *group)
 
 static void place(struct watcher *watcher, bool is_current)
 {
+    all.count++;
     watcher->state = is_current ? WATCHER_CURRENT : WATCHER_BEHIND;
     if (is_current) {
-        watcher->has_begun = true;
+        watcher->has_begun = watcher->was_current = true;
         watcher_index_add(&all.current, &watcher->interest);
     } else {
         TAILQ_INSERT_TAIL(&watcher->group->behind, watcher, siblings);
@@ -75,6 +84,7 @@ void watcher_stop(struct watcher *watcher)
     }
     if (watcher->state == WATCHER_BEHIND)
         TAILQ_REMOVE(&group->behind, watcher, siblings);
+    all.count -= watcher->state != WATCHER_STOPPED;
     watcher->state = WATCHER_STOPPED;
 }
 
@@ -87,6 +97,7 @@ static void add_items(struct watchers *group, const struct kv_answer *answer)
     if (length > 0)
         memcpy(memory_extend(&group->items, length), answer + 1, length);
     group->item_count += answer->count;
+    group->revision = answer->revision;
     group->step = answer->step;
 }
 
@@ -108,6 +119,20 @@ static void give_items(struct watchers *group, struct watcher *watcher,
     buffer_clear(&items);
 }
 
+/*
+ * As in etcd, the history that a watcher starts with comes in few responses. One that has merely
+ * fallen behind gets it page by page, lest that be more than its client takes in one.
+ */
+static bool is_worth_giving(const struct watchers *group, const struct watcher *watcher,
+                            const struct kv_answer *answer)
+{
+    if (answer->revision > answer->latest)
+        return true;
+    return answer->revision != watcher->next &&
+           (watcher->was_current || group->item_count >= ETCD_HISTORY_EVENTS ||
+            group->items.length >= ETCD_HISTORY_BYTES || memory_is_tight(group->items.total));
+}
+
 static void on_history(struct search *search, const struct kv_answer *answer)
 {
     struct watchers *group = (struct watchers *)search;
@@ -117,9 +142,12 @@ static void on_history(struct search *search, const struct kv_answer *answer)
         group->handlers->lost(watcher, answer);
         return;
     }
+    /* Many calls may have asked for their pages while there was room. */
+    if (group->revision == 0 && !call_has_room(search->call))
+        return;
     watcher->has_begun = true;
     add_items(group, answer);
-    if ((answer->flags & KV_MORE) == 0 || answer->revision != watcher->next)
+    if (is_worth_giving(group, watcher, answer))
         give_items(group, watcher, answer);
     else if (!call_is_overdrawn(search->call))
         watchers_resume(group);

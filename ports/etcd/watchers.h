@@ -27,6 +27,7 @@ struct watcher {
 
     uint8_t state;
     bool has_begun;
+    bool was_current;
     int64_t next; /* it has had all before this. If it is current, the feed may be further */
     TAILQ_ENTRY(watcher) siblings;
 };
@@ -45,14 +46,16 @@ struct watchers {
     struct search search; /* first, as above. It is for the first of those that are behind */
     const struct watcher_handlers *handlers;
     TAILQ_HEAD(, watcher) behind;
-    struct buffer items; /* of that one's next revision, while it takes several pages */
+    struct buffer items; /* that have been read for that one, and not yet given */
     uint32_t item_count;
+    int64_t revision; /* with the next, where those end; or zero if there are none */
     uint64_t step;
     bool awaits_feed;
     LIST_ENTRY(watchers) awaiting_siblings;
 };
 
 void watchers_open_feed(void);
+size_t watchers_count(void);
 
 void watchers_open(struct watchers *group, struct call *call,
                    const struct watcher_handlers *handlers);

@@ -59,7 +59,7 @@ static unsigned route(const struct port_host *host, const char *method, const ch
     if (strcmp(path, "/metrics") != 0)
         return say(body, MHD_HTTP_NOT_FOUND, "this port has /metrics, /leader and /ready");
     *type = METRICS_CONTENT_TYPE;
-    metrics_write(body, &health, host->place);
+    metrics_write(body, &health, host);
     return MHD_HTTP_OK;
 }
 

@@ -147,6 +147,13 @@ static void write_machines(FILE *out, const struct statistics *statistics)
     }
 }
 
+static void write_etcd(FILE *out, struct etcd_figures figures)
+{
+    gauge(out, "etcd_calls", figures.calls, "Open calls of etcd's API, streams included.");
+    gauge(out, "etcd_watchers", figures.watchers, "Its watchers, those of locks included.");
+    gauge(out, "etcd_memory_bytes", figures.memory_bytes, "The memory that those hold.");
+}
+
 static void write_access(FILE *out)
 {
     struct gate_figures gate = gate_figures();
@@ -224,8 +231,9 @@ static void write_members(FILE *out, const struct statistics *statistics)
                 "Writes to a member's ring that ended in an error.");
 }
 
-void metrics_write(FILE *out, const struct health *health, const struct place *place)
+void metrics_write(FILE *out, const struct health *health, const struct port_host *host)
 {
+    const struct place *place = host->place;
     write_process(out, health, place);
     /* While the log is being opened, an index of zero would be false. */
     if (health->statistics->taken_ns == 0)
@@ -235,6 +243,7 @@ void metrics_write(FILE *out, const struct health *health, const struct place *p
     write_disk(out, place);
     write_keys(out, health->statistics);
     write_machines(out, health->statistics);
+    write_etcd(out, host->etcd_figures());
     write_access(out);
     write_voters(out, &health->statistics->status);
     write_members(out, health->statistics);

@@ -212,6 +212,10 @@ START_TEST(a_waiter_reads_contenders_only_when_its_predecessor_goes)
         apply_put(kv, key, "", 0);
     }
     struct kv_search *waiter = contend("l/w", 0);
+    struct kv_query place = {KV_QUERY_HOLDER, KV_NO_WAIT, .number = 52};
+    ck_assert_str_eq(items_text(ask(kv, place, bounds_of("l", NULL))), "l/50=@51");
+    place.number = 2;
+    ck_assert_str_eq(items_text(ask(kv, place, bounds_of("l", NULL))), "l/99=@2");
     ck_assert(!run_search(kv, waiter) && slices > 30);
     apply_delete(kv, "l/99", NULL);
     ck_assert_str_eq(holder(), "l/98=@3");

@@ -1,0 +1,180 @@
+"""Bad and greedy clients of etcd's API get errors, reach no log, and hold up no others."""
+
+import contextlib
+import itertools
+import struct
+
+import grpc
+import pytest
+
+import http2
+from etcd_client import Client, endpoint, message, refusal, request_for
+from logins import add_user
+from monitoring import metrics
+
+KIB, MIB = 1 << 10, 1 << 20
+TOO_MANY = ("INVALID_ARGUMENT", "etcdserver: too many operations in txn request")
+TOO_LARGE = ("INVALID_ARGUMENT", "etcdserver: request is too large")
+WATCH = "/etcdserverpb.Watch/Watch"
+
+
+@pytest.fixture
+def lone(make_cluster):
+    return make_cluster(1)
+
+
+@pytest.fixture
+def client(lone):
+    with Client(endpoint(lone.members[0])) as made:
+        yield made
+
+
+def field(number, payload):
+    length, prefix = len(payload), b""
+    while length > 127:
+        prefix, length = prefix + bytes([length & 127 | 128]), length >> 7
+    return bytes([number << 3 | 2]) + prefix + bytes([length]) + payload
+
+
+def nested(depth):
+    txn = message("TxnRequest", success=[{"request_put": {"key": b"k"}}]).SerializeToString()
+    for _ in range(depth - 1):
+        txn = field(2, field(4, txn))
+    return txn
+
+
+def puts(count, prefix=b"k"):
+    return [{"request_put": {"key": b"%s%d" % (prefix, n)}} for n in range(count)]
+
+
+def test_bad_requests_get_their_errors_and_never_reach_the_log(lone, client):
+    wide = [{"request_txn": {"success": puts(128, b"%d/" % n)}} for n in range(8)]
+    for method, request, expected in [
+        ("Txn", nested(17), TOO_MANY),
+        ("Txn", nested(10000), TOO_MANY),
+        ("Txn", request_for("Txn", success=puts(129)), TOO_MANY),
+        ("Txn", request_for("Txn", success=wide), TOO_MANY),
+        ("Txn", field(2, b"") * 500000, TOO_MANY),
+        ("Txn", request_for("Txn", success=puts(1) * 2), "duplicate key"),
+        ("Txn", request_for("Txn", compare=[{"key": b"k", "target": "VALUE", "version": 1}]),
+         "target is not the field that it sets"),
+        ("Txn", request_for("Txn", compare=[{"key": b"k", "target": "MOD", "value": b"12345678"}]),
+         "target is not the field that it sets"),
+        ("Txn", request_for("Txn", compare=[{"key": b"k", "result": 260}]),
+         "result has the unknown value 260"),
+        ("Txn", field(2, field(2, field(1, b"k")) * 2), "a part twice"),
+        ("Range", request_for("Range", key=b"k", sort_target=-1), "unknown value -1"),
+        ("Put", request_for("Put", key=b"k", value=bytes(3 * MIB // 2)), TOO_LARGE),
+        ("Put", request_for("Put", key=bytes(128 * KIB + 1)), TOO_LARGE),
+        ("Put", request_for("Put", key=b"k", value=bytes(3 * MIB)),
+         ("RESOURCE_EXHAUSTED", "grpc: received message larger than max (3145736 vs. 2097152)")),
+        ("Put", b"\x0a\x05k", "not well-formed protobuf"),
+        ("Put", b"\x08\x01", "not well-formed protobuf"),
+        ("Lock", request_for("Lock", name=bytes(200 * KIB), lease=7), TOO_LARGE),
+    ]:
+        code, text = refusal(client.call, method, request)
+        if isinstance(expected, str):
+            assert code == "INVALID_ARGUMENT" and expected in text
+        else:
+            assert (code, text) == expected
+    assert not lone.baton_json("machine", "list")["machines"]  # a first command adds the store
+    assert client.call("Txn", nested(16)).header.revision == 2
+    assert lone.baton_json("machine", "list")["machines"]
+    assert client.call("Put", key=bytes(128 * KIB), value=bytes(MIB)).header.revision == 3
+
+
+def test_what_is_not_grpc_is_refused(lone, client):
+    unknown = client.channel.unary_unary("/etcdserverpb.KV/Append")
+    assert refusal(unknown, b"")[0] == "UNIMPLEMENTED"
+    put = client.channel.unary_unary("/etcdserverpb.KV/Put")
+    request = request_for("Put", key=b"k", value=bytes(KIB)).SerializeToString()
+    assert "compressed" in refusal(put, request, compression=grpc.Compression.Gzip)[1]
+    assert "web pages" in refusal(put, request, metadata=[("origin", "http://localhost")])[1]
+    with http2.connect(lone.members[0]) as connection:
+        connection.sendall(http2.frame(http2.DATA, 0, 0, b"on no stream"))
+        assert list(http2.frames(connection))[-1].kind == http2.GOAWAY
+    assert client.call("Range", key=b"k").count == 0
+
+
+def test_a_full_store_raises_the_alarm_until_there_is_room(make_cluster):
+    with Client(endpoint(make_cluster(1, kv_limit="1MiB").members[0])) as client:
+        with pytest.raises(grpc.RpcError, match="mvcc: database space exceeded"):
+            for n in range(200):
+                client.call("Put", key=b"k%d" % n, value=bytes(8 * KIB))
+        assert [alarm.alarm for alarm in client.call("Alarm").alarms] == [1]
+        assert "ends by itself" in refusal(client.call, "Alarm", action="DEACTIVATE")[1]
+        deleted = client.call("DeleteRange", key=b"k", range_end=b"l")
+        with contextlib.suppress(grpc.RpcError):  # the leader may have been quicker
+            client.call("Compact", revision=deleted.header.revision)
+        assert not client.call("Alarm").alarms
+        client.call("Put", key=b"k", value=bytes(8 * KIB))
+
+
+def test_streams_beyond_the_limit_are_refused(lone, client):
+    with http2.connect(lone.members[0]) as connection:
+        connection.sendall(b"".join(http2.headers(2 * n + 1, WATCH) for n in range(8193)))
+        refused = next(frame for frame in http2.frames(connection) if frame.kind == http2.RESET)
+        assert refused.stream == 2 * 8192 + 1
+        assert client.call("Put", key=b"k").header.revision == 2
+
+
+def test_a_flood_of_resets_ends_its_connection(lone, client):
+    create = request_for("Watch", create_request={"key": b"k"}).SerializeToString()
+    flood = b"".join(http2.headers(n, WATCH) + http2.data(n, create) + http2.reset(n)
+                     for n in range(1, 80000, 2))
+    with http2.connect(lone.members[0]) as connection:
+        with pytest.raises(ConnectionError):
+            connection.sendall(flood)
+            if any(frame.kind == http2.GOAWAY for frame in http2.frames(connection)):
+                raise ConnectionError
+    assert client.call("Put", key=b"k").header.revision == 2
+
+
+def test_a_watcher_that_does_not_read_costs_little_and_misses_nothing(lone, client):
+    create = request_for("Watch", create_request={"key": b"k"}).SerializeToString()
+    with http2.connect(lone.members[0]) as connection:
+        arriving = http2.frames(connection)
+        connection.sendall(http2.headers(1, WATCH) + http2.data(1, create))
+        next(frame for frame in arriving if frame.kind == http2.DATA)
+        for _ in range(20):
+            last = client.call("Put", key=b"k", value=bytes(MIB)).header.revision
+        assert metrics(lone.members[0])["etcd_memory_bytes"] < 8 * MIB
+        for stream in range(2):
+            connection.sendall(http2.frame(http2.WINDOW, 0, stream, struct.pack(">I", 64 * MIB)))
+        received, revisions = bytearray(), []
+        while last not in revisions:
+            received += next(frame for frame in arriving if frame.kind == http2.DATA).payload
+            end = 5 + int.from_bytes(received[1:5], "big")
+            if len(received) >= end:
+                response = message("WatchResponse").FromString(bytes(received[5:end]))
+                revisions += [event.kv.mod_revision for event in response.events]
+                del received[:end]
+        assert revisions == list(range(2, last + 1))
+
+
+def test_a_user_whose_watchers_hoard_memory_has_them_cut_off_and_holds_up_no_other(lone, client):
+    password = add_user(lone, "hog", "read")
+    token = client.call("Authenticate", name="hog", password=password).token
+    create = request_for("Watch", create_request={"key": b"k"}).SerializeToString()
+    with http2.connect(lone.members[0]) as connection, client.watch() as honest:
+        arriving = http2.frames(connection)
+        connection.sendall(b"".join(http2.headers(n, WATCH, token=token) + http2.data(n, create)
+                                    for n in range(1, 800, 2)))
+        assert len(list(itertools.islice(
+            (frame for frame in arriving if frame.kind == http2.DATA), 400))) == 400
+        honest.send(create_request={"key": b"k"})
+        assert honest.receive().created
+        client.call("Put", key=b"k", value=bytes(MIB))
+        assert len(honest.receive().events[0].kv.value) == MIB
+        assert 200 * MIB < metrics(lone.members[0])["etcd_memory_bytes"] < 300 * MIB
+        cut = next(frame for frame in arriving if frame.kind == http2.RESET)
+        assert cut.payload == struct.pack(">I", http2.CALM_DOWN)
+    lone.wait(lambda: metrics(lone.members[0])["etcd_memory_bytes"] < MIB, "memory to be freed")
+
+
+def test_a_user_has_only_so_many_watchers(client):
+    with client.watch() as stream:
+        for _ in range(513):
+            stream.send(create_request={"key": bytes(128 * KIB - 200)})
+        reasons = [stream.receive().cancel_reason for _ in range(513)]
+        assert not any(reasons[:510]) and "too many watchers" in reasons[-1]
