@@ -147,6 +147,7 @@ void net_trust(struct net_connection *connection)
     connection->stranger = false;
     TAILQ_REMOVE(&connection->quota->strangers, connection, strangers);
     connection->quota->stranger_count--;
+    connection->quota->stranger_places -= connection->places;
     net_set_deadline(connection, 0);
 }
 
@@ -154,7 +155,7 @@ static void leave_quota(struct net_connection *connection)
 {
     net_trust(connection);
     if (connection->quota != NULL)
-        connection->quota->count--;
+        connection->quota->count -= connection->places;
     connection->quota = NULL;
 }
 
@@ -194,21 +195,42 @@ bool net_quota_make_room(struct net_quota *quota)
     return quota->count < quota->max_count;
 }
 
+bool net_quota_widen(struct net_connection *connection, size_t places)
+{
+    struct net_quota *quota = connection->quota;
+    size_t more = places - connection->places;
+    if (net_free_places(connection) < places)
+        return false;
+    while (quota->count + more > quota->max_count) {
+        struct net_connection *oldest = TAILQ_FIRST(&quota->strangers);
+        if (oldest == connection)
+            oldest = TAILQ_NEXT(oldest, strangers);
+        oldest->handlers->broken(oldest->owner, ECONNABORTED);
+    }
+    connection->places = places;
+    quota->count += more;
+    quota->stranger_places += connection->stranger ? more : 0;
+    return true;
+}
+
 size_t net_free_places(const struct net_connection *connection)
 {
     const struct net_quota *quota = connection->quota;
-    return quota->max_count - (quota->count - quota->stranger_count) + !connection->stranger;
+    return quota->max_count - (quota->count - quota->stranger_places) +
+           (connection->stranger ? 0 : connection->places);
 }
 
 void net_quota_add(struct net_quota *quota, struct net_connection *connection, bool stranger)
 {
     leave_quota(connection);
     connection->quota = quota;
+    connection->places = 1;
     quota->count++;
     if (!stranger)
         return;
     connection->stranger = true;
     TAILQ_INSERT_TAIL(&quota->strangers, connection, strangers);
     quota->stranger_count++;
+    quota->stranger_places++;
     net_set_deadline(connection, quota->stranger_ms);
 }

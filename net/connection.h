@@ -31,8 +31,9 @@ struct net_quota {
     size_t max_strangers;
     uint64_t stranger_ms;
 
-    size_t count;
+    size_t count; /* of places */
     size_t stranger_count;
+    size_t stranger_places;
     TAILQ_HEAD(, net_connection) strangers; /* oldest first */
 };
 
@@ -48,6 +49,7 @@ struct net_connection {
     uv_poll_t poll;
     uv_timer_t timer;
     uv_idle_t backlog; /* reports, once in each round of the loop, input that TLS holds */
+    size_t places;     /* in its quota */
     int open_handles;
     int failure; /* an errno value, on its way to the owner through the timer */
     TAILQ_ENTRY(net_connection) strangers;
@@ -95,6 +97,10 @@ bool net_quota_make_room(struct net_quota *quota);
 
 /* Moves it from any other quota. */
 void net_quota_add(struct net_quota *quota, struct net_connection *connection, bool stranger);
+
+/* For one that costs more descriptors than its own. Strangers make way. False if there is no room.
+ */
+bool net_quota_widen(struct net_connection *connection, size_t places);
 
 /* In its quota, counting its own. Strangers make way, so their places count as free. */
 size_t net_free_places(const struct net_connection *connection);

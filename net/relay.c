@@ -22,6 +22,7 @@ struct relay {
     size_t held_bytes;
     bool is_lingering;
     void (*ended)(void *owner);
+    void (*left)(void *owner); /* NULL unless that is still to be reported */
     void *owner;
 };
 
@@ -64,10 +65,9 @@ static void part_with_library(struct relay *relay)
     relay->library = NULL;
 }
 
-static void watch(struct net_connection *connection, const struct flow *from, const struct flow *to)
+static int events_for(const struct flow *from, const struct flow *to)
 {
-    net_watch(connection,
-              (wants_input(from) ? UV_READABLE : 0) | (to->held.length > 0 ? UV_WRITABLE : 0));
+    return (wants_input(from) ? UV_READABLE : 0) | (to->held.length > 0 ? UV_WRITABLE : 0);
 }
 
 static void pass_on(struct relay *relay)
@@ -87,9 +87,10 @@ static void pass_on(struct relay *relay)
         relay->ended(relay->owner);
         return;
     }
-    watch(relay->client, &relay->request, &relay->reply);
+    net_watch(relay->client, events_for(&relay->request, &relay->reply) |
+                                 (relay->left != NULL ? UV_DISCONNECT : 0));
     if (relay->library != NULL)
-        watch(relay->library, &relay->reply, &relay->request);
+        net_watch(relay->library, events_for(&relay->reply, &relay->request));
 }
 
 static void on_client(void *owner, int events)
@@ -99,6 +100,10 @@ static void on_client(void *owner, int events)
         take(&relay->request, relay->client);
         if (relay->request.has_ended && relay->library != NULL)
             socket_end_output(&relay->library->socket);
+    }
+    if (relay->left != NULL && (relay->request.has_ended || (events & UV_DISCONNECT) != 0)) {
+        relay->left(relay->owner);
+        relay->left = NULL;
     }
     pass_on(relay);
 }
@@ -160,6 +165,18 @@ struct relay *relay_open(uv_loop_t *loop, struct net_connection *client, int *fd
     net_watch(client, UV_READABLE);
     net_watch(relay->library, UV_READABLE);
     return relay;
+}
+
+void relay_report_leaving(struct relay *relay, void (*left)(void *owner))
+{
+    relay->left = left;
+}
+
+void relay_flush(struct relay *relay)
+{
+    while (give(&relay->reply, relay->client) && wants_input(&relay->reply) &&
+           take(&relay->reply, relay->library))
+        continue;
 }
 
 void relay_close(struct relay *relay)

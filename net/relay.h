@@ -19,6 +19,15 @@ struct relay;
 struct relay *relay_open(uv_loop_t *loop, struct net_connection *client, int *fd,
                          void (*ended)(void *owner), void *owner);
 
+/*
+ * A library does not look at a connection that it has suspended. So `left` comes, once, when the
+ * client ends its output, though some may have yet to be passed on. It must not close the relay.
+ */
+void relay_report_leaving(struct relay *relay, void (*left)(void *owner));
+
+/* For when the loop will not run again: passes on as much as the client's socket takes at once. */
+void relay_flush(struct relay *relay);
+
 /* The library sees the end of its stream. */
 void relay_close(struct relay *relay);
 
