@@ -206,6 +206,14 @@ static enum parse_result split_line(struct parser *parser, struct line line, str
     return PARSE_DONE;
 }
 
+/* A web page can choose a request's method, which would be taken for a command. */
+static bool is_http(const uint8_t *line, const uint8_t *end)
+{
+    static const char ending[] = " HTTP/1.1\r";
+    size_t length = sizeof ending - 1;
+    return (size_t)(end - line) >= length && memcmp(end - length, ending, length) == 0;
+}
+
 static enum parse_result parse_inline(struct parser *parser, const uint8_t *bytes, size_t length,
                                       size_t limit, struct words *words)
 {
@@ -216,6 +224,8 @@ static enum parse_result parse_inline(struct parser *parser, const uint8_t *byte
     parser->checked = end != NULL ? (size_t)(end - bytes) + 1 : span;
     if (end == NULL)
         return span < limit ? PARSE_MORE : fail(parser, "too big inline request");
+    if (is_http(bytes, end))
+        return fail(parser, "this is HTTP, with a method that is not served");
     return split_line(parser, (struct line){bytes, end, words->unquoted}, words);
 }
 
