@@ -1,4 +1,7 @@
-/* The gateway's connections. Each reaches libmicrohttpd through a relay. */
+/*
+ * The gateway's connections. Each reaches libmicrohttpd through a relay, and takes a place in the
+ * listener's quota for each of that relay's descriptors.
+ */
 #include "ports/etcd/gateway.h"
 
 #include <string.h>
@@ -9,6 +12,8 @@
 
 /* Holds a request's line and headers, and then a chunk of the response. */
 #define CONNECTION_BYTES ((size_t)32 * KIB)
+
+#define CLOSING_ROUNDS 64
 
 #define CROWDED_TEXT "\"baton: too many clients\""
 #define CROWDED_RESPONSE                                                                      \
@@ -62,6 +67,12 @@ static void hang_up(void *owner)
     if (connection->exchange.http != NULL)
         have_swept(connection->exchange.http);
     free_if_unused(connection);
+}
+
+static void on_left(void *owner)
+{
+    struct connection *connection = owner;
+    exchange_note_leaving(&connection->exchange);
 }
 
 /* The library */
@@ -191,6 +202,7 @@ static void open_connection(const struct newcomer *newcomer)
         free_if_unused(connection);
         return;
     }
+    relay_report_leaving(connection->relay, on_left);
     client_open(&connection->client, newcomer);
     LIST_INSERT_HEAD(&gateway.connections, connection, siblings);
     /* It closes the descriptor if it fails. */
@@ -204,8 +216,24 @@ void gateway_adopt(const struct newcomer *newcomer)
 {
     if (gateway.library == NULL && !start_library())
         turn_away(newcomer, "the HTTP server cannot start");
+    else if (!net_quota_widen(newcomer->connection, RELAY_DESCRIPTORS))
+        turn_away(newcomer, "too many clients");
     else
         open_connection(newcomer);
+}
+
+/* The library writes one piece of each response in a run. */
+static void pass_on_output(void)
+{
+    struct connection *connection = NULL;
+    for (int round = 0; round < CLOSING_ROUNDS; round++) {
+        task_cancel(&gateway.run);
+        run_library(NULL);
+        LIST_FOREACH(connection, &gateway.connections, siblings)
+        relay_flush(connection->relay);
+        if (!gateway.run.is_planned)
+            return;
+    }
 }
 
 void gateway_close(void)
@@ -213,6 +241,7 @@ void gateway_close(void)
     if (gateway.library == NULL)
         return;
     gateway.is_closing = true;
+    pass_on_output();
     struct connection *next = LIST_FIRST(&gateway.connections);
     while (next != NULL) {
         struct connection *connection = next;
@@ -221,8 +250,8 @@ void gateway_close(void)
         hang_up(connection);
     }
     (void)MHD_run(gateway.library); /* it must not be stopped with any that are suspended */
-    task_cancel(&gateway.run);
     uv_close((uv_handle_t *)&gateway.poll, NULL);
     MHD_stop_daemon(gateway.library);
     gateway.library = NULL;
+    task_cancel(&gateway.run);
 }
