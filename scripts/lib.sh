@@ -48,7 +48,7 @@ end_tree() {
 # Also true for a name that an installed package provides, as pkgconf does pkg-config.
 is_installed() {
     dpkg-query --show --showformat '${db:Status-Status} ${Package}, ${Provides},\n' |
-        grep -E "^installed( .*,)? $1( \(|,)" >/dev/null
+        grep -E "^installed( .*,)? ${1//+/[+]}( \(|,)" >/dev/null
 }
 
 apt_get() {
@@ -111,6 +111,20 @@ need_unpacked() {
 # etcd's server as the control, and its clients.
 need_etcd() {
     need_packages etcd-client python3-grpcio python3-protobuf && need_unpacked etcd-server etcd
+}
+
+# unpack_packages FOLDER PACKAGE...: makes the folder, with their files and a list of "versions".
+unpack_packages() {
+    local folder=$1 package
+    echo "Unpacking in $folder: ${*:2}"
+    rm -rf "$folder.new" && mkdir "$folder.new" || return
+    local download=(env -C "$folder.new" apt-get download "${@:2}")
+    "${download[@]}" &>/dev/null || { apt_get update; quietly "${download[@]}"; } || return
+    for package in "$folder.new"/*.deb; do
+        dpkg-deb --extract "$package" "$folder.new" || return
+        dpkg-deb --show "$package" >>"$folder.new/versions" && rm "$package" || return
+    done
+    mv "$folder.new" "$folder"
 }
 
 # Prints where the sources are, as seen from a folder under build/.

@@ -18,19 +18,26 @@ from servers import THREE, Servers, open_servers
 from systems import SLEEP_OR_SPIN, System, windows
 
 NAME = "etcd"
+PROGRAM = "usr/bin/etcd"
 
 # Heartbeat and election timeout in milliseconds, shortest first. etcd demands a ratio of five.
 TIMINGS = [(1, 5), (2, 10), (5, 25), (10, 50), (20, 100), (100, 1000)]
 
 
-def start_member(servers: Servers, index: int, timing: tuple[int, int]) -> None:
+def identity(servers: Servers, index: int) -> list[str]:
+    """The flags that no member of three can do without."""
     clients = f"http://127.0.0.1:{servers.port(index)}"
     peers = [f"http://127.0.0.1:{servers.port(other) + 1}" for other in THREE]
-    servers.start(index, "usr/bin/etcd", [
-        f"--name=n{index}", f"--data-dir={index}", "--logger=zap", "--log-level=error",
+    return [
+        f"--name=n{index}", f"--data-dir={index}",
         f"--listen-client-urls={clients}", f"--advertise-client-urls={clients}",
         f"--listen-peer-urls={peers[index]}", f"--initial-advertise-peer-urls={peers[index]}",
-        "--initial-cluster=" + ",".join(f"n{other}={peers[other]}" for other in THREE),
+        "--initial-cluster=" + ",".join(f"n{other}={peers[other]}" for other in THREE)]
+
+
+def start_member(servers: Servers, index: int, timing: tuple[int, int]) -> None:
+    servers.start(index, PROGRAM, [
+        *identity(servers, index), "--logger=zap", "--log-level=error",
         f"--heartbeat-interval={timing[0]}", f"--election-timeout={timing[1]}", "--pre-vote",
         "--unsafe-no-fsync", f"--quota-backend-bytes={8 * GIB}", "--max-txn-ops=4096",
         f"--max-request-bytes={10 * MIB}"])
@@ -48,13 +55,14 @@ def status(port: int) -> Row:
 
 
 def await_leader(servers: Servers) -> tuple[int, int]:
-    """Gives its index and term, once all three agree on them and have the same log."""
+    """Gives its index and term, once all that run agree on them and have the same log."""
 
     def agreed() -> Optional[tuple[int, int]]:
-        views = [status(servers.port(index)) for index in THREE]
-        if len({(v.get("leader"), v.get("raftTerm"), v.get("raftIndex")) for v in views}) > 1:
+        views = {index: status(servers.port(index)) for index in servers.processes}
+        states = {(v.get("leader"), v.get("raftTerm"), v.get("raftIndex")) for v in views.values()}
+        if len(states) > 1:
             return None
-        return next(((index, int(view["raftTerm"])) for index, view in enumerate(views)
+        return next(((index, int(view["raftTerm"])) for index, view in views.items()
                      if "leader" in view and view["leader"] == view["header"]["member_id"]), None)
 
     return servers.wait(agreed, "a leader of etcd")

@@ -28,6 +28,7 @@ import peers
 import report
 import saturation
 import snapshots
+import stock
 import store
 import verbs
 from lab.errors import LabError, Unavailable
@@ -89,11 +90,17 @@ OVERWRITES: Parts = {
     "overwrites-alone": overwrites.alone,
     "overwrites-entries": overwrites.among_entries,
 }
-PARTS: Parts = {**FOR_TARGETS, **OTHERS, **SWEEPS, **MACHINES, **OVERWRITES,
+ETCD_API: Parts = {
+    "api-puts": stock.puts,
+    "api-failover": stock.failover,
+    "api-watchers": stock.watchers,
+}
+PARTS: Parts = {**FOR_TARGETS, **OTHERS, **SWEEPS, **MACHINES, **OVERWRITES, **ETCD_API,
                 "saturation": saturation.saturate}
 GROUPS: dict[str, list[str]] = {
     "targets": list(FOR_TARGETS), "others": list(OTHERS), "sweeps": list(SWEEPS),
-    "machines": list(MACHINES), "overwrites": list(OVERWRITES), "all": list(PARTS), "report": []}
+    "machines": list(MACHINES), "overwrites": list(OVERWRITES), "etcd-api": list(ETCD_API),
+    "all": list(PARTS), "report": []}
 DEFAULT = ["targets", "others", "sweeps"]
 
 
@@ -113,7 +120,7 @@ def setting(text: str) -> tuple[str, str]:
 def parse_options() -> argparse.Namespace:
     groups = "\n".join(textwrap.fill(f"  {name:<11} {' '.join(GROUPS[name])}", 96,
                                      subsequent_indent=14 * " ", break_on_hyphens=False)
-                       for name in (*DEFAULT, "machines", "overwrites"))
+                       for name in (*DEFAULT, "machines", "overwrites", "etcd-api"))
     parser = argparse.ArgumentParser(
         "tests/bench/run", formatter_class=argparse.RawDescriptionHelpFormatter,
         description="Measures Baton beside its peers and this machine's bare limits. A part's "

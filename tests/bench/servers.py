@@ -13,8 +13,9 @@ from rig import TMPFS, scratch
 UNPACKED = ROOT / "build" / "peers"
 THREE = range(3)
 
+PLAIN = {"PATH": os.environ["PATH"]}
 # Go then collects garbage a quarter as often.
-ENVIRONMENT = {"PATH": os.environ["PATH"], "GOGC": "400"}
+TUNED = {**PLAIN, "GOGC": "400"}
 
 T = TypeVar("T")
 
@@ -25,11 +26,12 @@ class Servers:
         self.port = ports.member_port  # for clients; the next one is for the other servers
         self.processes: dict[int, "subprocess.Popen[bytes]"] = {}
 
-    def start(self, index: int, program: str, arguments: Sequence[object]) -> None:
+    def start(self, index: int, program: str, arguments: Sequence[object],
+              tuned: bool = True) -> None:
         with (self.folder / f"{index}.log").open("ab") as log:
             self.processes[index] = subprocess.Popen(
                 tethered([UNPACKED / program, *arguments]), stdin=subprocess.DEVNULL, stdout=log,
-                stderr=log, cwd=self.folder, env=ENVIRONMENT)
+                stderr=log, cwd=self.folder, env=TUNED if tuned else PLAIN)
 
     def wait(self, condition: Callable[[], Optional[T]], what: str) -> T:
         """A server that does not listen yet only makes the condition false."""
@@ -51,7 +53,7 @@ class Servers:
 
 
 @contextlib.contextmanager
-def open_servers() -> Iterator[Servers]:
-    with scratch(TMPFS) as folder, contextlib.closing(PortBlock()) as ports:
+def open_servers(parent: Path = TMPFS) -> Iterator[Servers]:
+    with scratch(parent) as folder, contextlib.closing(PortBlock()) as ports:
         with contextlib.closing(Servers(folder, ports)) as servers:
             yield servers

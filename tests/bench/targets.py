@@ -6,6 +6,7 @@ from typing import Callable, NamedTuple
 from rig import Row
 
 SHM = "Baton shm"
+SAME_API = ("Baton etcd API", "etcd defaults")
 TEN_MINUTES_S = 600
 
 # A batch that crosses the ring's end takes a second write, once a lap.
@@ -201,6 +202,17 @@ def overwritten(find: Find) -> list[Claim]:
             for figure in ("disk", "private")]
 
 
+def below_etcd(find: Find, case: str, figure: str, unit: str, factor: float) -> Claim:
+    ours, theirs = (find(system, case)[figure] for system in SAME_API)
+    return at_least(theirs / ours, factor,
+                    f"{number(ours)}{unit} is {{}}× below etcd's {number(theirs)}{unit}")
+
+
+def api_puts(find: Find) -> list[Claim]:
+    ours, theirs = (find(system, "128 callers") for system in SAME_API)
+    return [below_etcd(find, "one caller", "p50_us", " µs", 1.5), faster(ours, theirs, 1.5)]
+
+
 TARGETS: dict[str, Callable[[Find], list[Claim]]] = {
     "shm, one outstanding": shm_single,
     "shm, pipelined": lambda find: [
@@ -234,6 +246,13 @@ TARGETS: dict[str, Callable[[Find], list[Claim]]] = {
     "key store's snapshot": lambda find: [beside_a_snapshot(find, "the key store")],
     "machine of 1 GiB": large_machine,
     "100 million overwrites": overwritten,
+    "etcd's API, killed leader": lambda find: [below_etcd(find, "kill", "gap_p50_us", " µs", 100)],
+    "etcd's API, CPU per put": lambda find: [
+        below_etcd(find, "CPU per put, 128 callers", "cpu_us", " µs", 5)],
+    "etcd's API, puts": api_puts,
+    "etcd's API, watchers and leases": lambda find: [
+        below_etcd(find, "watchers and leases", "memory_mib", " MiB", 1),
+        below_etcd(find, "watchers and leases", "cpu_percent", "% of a core", 1)],
 }
 
 

@@ -49,6 +49,6 @@ def test_a_part_of_the_benchmark_merges_with_an_earlier_one(tmp_path: Path) -> N
     ours = [row for row in report["rows"] if row["system"] == "Baton shm"]
     assert [row["checked"] == row["entries"] > 0 for row in ours] == [True, True]
     verdicts = [verdict["verdict"] for verdict in report["verdicts"]]
-    assert verdicts == ["not run", "MISSED", *26 * ["not run"]]
+    assert verdicts == ["not run", "MISSED", *30 * ["not run"]]
     assert "not with the default retain, timeout (from different runs)" in output
     assert "| Baton shm | single |" in (tmp_path / "report.md").read_text()
