@@ -6,7 +6,7 @@ from statistics import median
 from typing import Callable, ContextManager
 
 import trios
-from rig import Rig, Row, drive, middle_of
+from rig import Rig, Row, Settings, drive, middle_of
 from servers import THREE
 from trios import Trio
 
@@ -21,7 +21,7 @@ CROWD = {"count": 10_000, "clients": 100, "ttl": 10, "rate": 100}
 PUT_TIMEOUT = "50ms"
 
 # Whether the client has only the leader's endpoint, and its settings.
-PUTS = {
+PUTS: dict[str, tuple[bool, Settings]] = {
     "one caller": (False, {}),
     "one caller, at the leader": (True, {}),
     f"{CALLERS} callers": (False, {"callers": CALLERS}),
