@@ -73,10 +73,11 @@ struct capacity capacity_of_process(const struct config *config)
 struct capacity_text capacity_text(const struct capacity *capacity)
 {
     struct capacity_text words;
-    (void)snprintf(words.text, sizeof words.text,
-                   "%zu Redis connections, and %zu local and %zu remote library sessions, with "
-                   "%" PRIu64 " of %" PRIu64 " descriptors kept for the log, peers and operators",
-                   capacity->connections, capacity->local_sessions, capacity->remote_sessions,
-                   min_u64(capacity->reserved, capacity->descriptors), capacity->descriptors);
+    (void)snprintf(
+        words.text, sizeof words.text,
+        "%zu Redis or etcd connections, and %zu local and %zu remote library sessions, with "
+        "%" PRIu64 " of %" PRIu64 " descriptors kept for the log, peers and operators",
+        capacity->connections, capacity->local_sessions, capacity->remote_sessions,
+        min_u64(capacity->reserved, capacity->descriptors), capacity->descriptors);
     return words;
 }

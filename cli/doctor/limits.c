@@ -2,7 +2,7 @@
 #include "cli/doctor/checks.h"
 #include "net/capacity.h"
 
-/* Below it, a few pools of Redis connections fill the port. */
+/* Below it, a few pools of Redis or etcd connections fill the port. */
 #define AMPLE_CONNECTIONS 1024
 
 void check_limits(const struct doctor *doctor)

@@ -15,9 +15,11 @@
 
 #define ETCD_MAX_RESPONSE_BYTES (256 * MIB)
 #define ETCD_MAX_REVISION_BYTES (128 * MIB) /* of the events that one watcher gets */
-#define ETCD_HISTORY_EVENTS 1000 /* a response with past events ends once it has this, or the next */
-#define ETCD_HISTORY_BYTES (16 * MIB)
 #define ETCD_FRAGMENT_BYTES (3 * MIB / 2)
+
+/* A response with past events ends with the page that reaches either. */
+#define ETCD_HISTORY_EVENTS 1000
+#define ETCD_HISTORY_BYTES (16 * MIB)
 
 #define ETCD_MAX_IN_FLIGHT 65536 /* changes on their way to the leader, and as many questions */
 #define ETCD_MAX_CONNECTION_CALLS 8192

@@ -33,9 +33,9 @@ def keep():
 
 
 def room_of(member):
-    """For Redis connections, and for local and remote sessions."""
+    """For Redis or etcd connections, and for local and remote sessions."""
     member.wait_log("takes up to")
-    found = re.search(r"up to (\d+) Redis connections, and (\d+) local and (\d+) remote",
+    found = re.search(r"up to (\d+) Redis or etcd connections, and (\d+) local and (\d+) remote",
                       member.log())
     return tuple(map(int, found.groups()))
 

@@ -328,7 +328,7 @@ def test_the_daemon_warns_of_that_too(lone, confined):
 
 @pytest.mark.parametrize("limit, status, words", [
     (256, "failure", "clients could use up"),
-    (1024, "warning", "only 312 Redis connections, and 156 local and 156 remote"),
+    (1024, "warning", "only 312 Redis or etcd connections, and 156 local and 156 remote"),
     (4096, "ok", "400 of 4096 descriptors kept"),
 ])
 def test_the_limit_on_descriptors_is_judged(lone, limit, status, words):

@@ -140,7 +140,8 @@ def test_tls_with_a_password_and_with_a_certificate(make_cluster):
         assert "without TLS" in refusal(plain.call, "Range", key=b"k")[1]
     for credentials, metadata in ((trusting(), token), (trusting("ada"), ())):
         with Client(endpoint(member), credentials, metadata) as client:
-            assert client.call("MemberList").members[0].clientURLs == [f"https://{endpoint(member)}"]
+            (listed,) = client.call("MemberList").members
+            assert listed.clientURLs == [f"https://{endpoint(member)}"]
             assert refusal(client.call, "Put", request_for("Put", key=b"k")) == DENIED
     with Client(endpoint(member), trusting("nobody")) as client:
         assert "is no user's" in refusal(client.call, "Range", key=b"k")[1]

@@ -169,6 +169,7 @@ def test_a_user_whose_watchers_hoard_memory_has_them_cut_off_and_holds_up_no_oth
         assert 200 * MIB < metrics(lone.members[0])["etcd_memory_bytes"] < 300 * MIB
         cut = next(frame for frame in arriving if frame.kind == http2.RESET)
         assert cut.payload == struct.pack(">I", http2.CALM_DOWN)
+        arriving.close()
     lone.wait(lambda: metrics(lone.members[0])["etcd_memory_bytes"] < MIB, "memory to be freed")
 
 

@@ -110,7 +110,7 @@ def flood(cluster, door, stage, most):
 def test_in_number_and_memory(pair):
     member = pair.members[0]
     peers, clients = doors_of(member)
-    unknown, remote = map(int, re.search(r"(\d+) Redis connections, .* (\d+) remote",
+    unknown, remote = map(int, re.search(r"(\d+) Redis or etcd connections, .* (\d+) remote",
                                          member.log()).groups())
     pair.append("so that the log's files are open")
     for stage in STAGES:
