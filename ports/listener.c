@@ -258,9 +258,9 @@ int client_listener_start(struct client_listener *clients, struct port_host host
     LIST_INIT(&clients->pending);
     host.arrivals = &clients->arrivals;
     for (clients->ports = ports; *ports != NULL; ports++) {
+        assert(ports[1] != NULL || ((*ports)->openings[0][0] == '\0' && (*ports)->takes_tls));
         for (const char *const *opening = (*ports)->openings; *opening != NULL; opening++)
             assert(strlen(*opening) <= PORT_MAX_OPENING_BYTES);
-        assert(ports[1] != NULL || ((*ports)->openings[0][0] == '\0' && (*ports)->takes_tls));
         (*ports)->open(&host);
     }
     return 0;

@@ -142,6 +142,8 @@ void gather_start(struct gather *gather, struct kv_query query, struct kv_bounds
 
 void gather_stop(struct gather *gather)
 {
-    while (!RB_EMPTY(&gather->ranking))
-        unrank(gather, RB_ROOT(&gather->ranking));
+    struct ranked *ranked = NULL;
+    struct ranked *next = NULL;
+    RB_FOREACH_SAFE (ranked, ranking, &gather->ranking, next)
+        unrank(gather, ranked);
 }

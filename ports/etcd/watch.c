@@ -156,8 +156,7 @@ static void send_notices(struct call *call)
 {
     struct stream *stream = call->state;
     struct watch *watch = NULL;
-    RB_FOREACH(watch, watches, &stream->watches)
-    {
+    RB_FOREACH (watch, watches, &stream->watches) {
         int64_t revision = watcher_progress(&watch->watcher);
         if (watch->wants_notices && !watch->had_events && watch->watcher.state == WATCHER_CURRENT &&
             watch->start <= revision && call_is_being_read(call))
@@ -171,8 +170,7 @@ static void send_notices(struct call *call)
 static bool are_all_at(struct stream *stream, int64_t revision)
 {
     struct watch *watch = NULL;
-    RB_FOREACH(watch, watches, &stream->watches)
-    {
+    RB_FOREACH (watch, watches, &stream->watches) {
         if (watch->watcher.state != WATCHER_CURRENT || watch->start > revision ||
             watcher_progress(&watch->watcher) != revision)
             return false;
@@ -343,7 +341,9 @@ void watch_take(struct call *call, const ProtobufCMessage *request)
 void watch_stop(struct call *call)
 {
     struct stream *stream = call->state;
-    while (!RB_EMPTY(&stream->watches))
-        discard(stream, RB_ROOT(&stream->watches));
+    struct watch *watch = NULL;
+    struct watch *next = NULL;
+    RB_FOREACH_SAFE (watch, watches, &stream->watches, next)
+        discard(stream, watch);
     watchers_close(&stream->group);
 }

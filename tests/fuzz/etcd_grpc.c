@@ -100,6 +100,8 @@ struct status client_identify(struct client *client, const char *token, struct i
 
 bool gate_allows(const struct caller *caller, const struct request *request)
 {
+    (void)caller;
+    (void)request;
     return true;
 }
 
@@ -113,6 +115,7 @@ static bool is_sound;
 
 static void flush(void *context)
 {
+    (void)context;
     struct buffer output = ETCD_BUFFER;
     is_sound = is_sound && grpc_session_send(session, &output, MIB);
     buffer_clear(&output);
