@@ -272,7 +272,7 @@ void call_pause(struct call *call, bool is_paused)
 void call_send(struct call *call, const ProtobufCMessage *message)
 {
     if (!call->has_ended && call->client->is_revoked)
-        call_finish(call, call->has_changed ? FAILURE_TIMEOUT : FAILURE_BAD_TOKEN);
+        call_finish(call, call->changes > 0 ? FAILURE_TIMEOUT : FAILURE_BAD_TOKEN);
     if (call->has_ended)
         return;
     note_progress(call, 0);
@@ -376,7 +376,7 @@ void calls_tick(void)
     LIST_FOREACH(call, &calls.attached, siblings)
     {
         if (is_leaderless && call->needs_leader)
-            call_finish(call, call->has_changed ? FAILURE_LEADER_LOST : FAILURE_NO_LEADER);
+            call_finish(call, call->changes > 0 ? FAILURE_LEADER_LOST : FAILURE_NO_LEADER);
         bool is_tight = memory_is_tight(call->arena.account);
         calls.is_tight |= is_tight;
         if (is_tight)

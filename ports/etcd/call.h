@@ -64,9 +64,9 @@ struct call {
 
     void *state;            /* the method's, in the arena */
     struct search *syncing; /* the one that waits for the leader */
-    bool has_changed;       /* it has sent a command, so no failure may say that it did nothing */
-    bool is_applied;        /* and that has succeeded, and only its results are left to be read */
-    uint64_t alarm_ms;      /* with the next, for call_after() */
+    unsigned changes;  /* that it has sent, and that may be made. No failure may then deny that */
+    bool is_applied;   /* its change has succeeded, and only its results are left to be read */
+    uint64_t alarm_ms; /* with the next, for call_after() */
     void (*on_alarm)(struct call *call);
 
     /* The rest is private. */

@@ -42,6 +42,11 @@ void client_open(struct client *client, const struct newcomer *newcomer)
     open_identity(client, &client->own, newcomer->caller);
     open_identity(client, &client->bearer, newcomer->caller);
     client->has_certificate = tls_client_name(&client->net->socket, &client->certified);
+    const struct users *users = gate_users();
+    struct identity *identity = NULL;
+    if (client->has_certificate && users != NULL &&
+        users_find(users, client->certified.text) != NULL)
+        (void)client_identify(client, "", &identity);
 }
 
 void client_close(struct client *client)

@@ -51,6 +51,7 @@ static void close_port(void)
 {
     leader_close();
     calls_finish_all(FAILURE_STOPPED);
+    grpc_leave();
     searches_close();
     feed_close();
     turns_drain();

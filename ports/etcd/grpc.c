@@ -7,12 +7,15 @@
 #define STRANGER_RECEIVE_BYTES KIB
 #define SEND_BYTES (32 * KIB)
 #define SENDS_PER_TASK 8
+#define LEAVING_MS 2000
 
 struct connection {
     struct client client;
     struct grpc_session *session;
     struct buffer output;
     struct task flush;
+    bool is_overdue; /* as a stranger */
+    bool lingers;
     LIST_ENTRY(connection) siblings;
 };
 
@@ -55,14 +58,21 @@ static bool send_some(struct connection *connection)
 static void flush(void *context)
 {
     struct connection *connection = context;
-    if (!send_some(connection) ||
-        (connection->output.length == 0 && grpc_session_is_over(connection->session))) {
+    struct net_connection *net = connection->client.net;
+    if (connection->lingers)
+        return;
+    if (!send_some(connection)) {
         close_connection(connection);
         return;
     }
-    net_watch(connection->client.net,
-              (grpc_session_wants_input(connection->session) ? UV_READABLE : 0) |
-                  (connection->output.length > 0 ? UV_WRITABLE : 0));
+    if (connection->output.length == 0 && grpc_session_is_over(connection->session)) {
+        connection->lingers = true;
+        net_linger(net);
+        net_watch(net, UV_READABLE);
+        return;
+    }
+    net_watch(net, (grpc_session_wants_input(connection->session) ? UV_READABLE : 0) |
+                       (connection->output.length > 0 ? UV_WRITABLE : 0));
 }
 
 static void on_events(void *owner, int events)
@@ -77,14 +87,22 @@ static void on_events(void *owner, int events)
     ssize_t length =
         socket_read(&net->socket, received, net->stranger ? STRANGER_RECEIVE_BYTES : RECEIVE_BYTES,
                     SOCKET_TAKE);
-    if (length < 0 || !grpc_session_receive(connection->session, received, (size_t)length))
+    if (length < 0 || (!connection->lingers &&
+                       !grpc_session_receive(connection->session, received, (size_t)length)))
         close_connection(connection);
 }
 
+/* A user's client also connects to members that it has no call for yet, and may be making one. */
 static void on_broken(void *owner, int cause)
 {
-    (void)cause;
-    close_connection(owner);
+    struct connection *connection = owner;
+    if (cause != NET_DEADLINE_PASSED || connection->is_overdue || connection->lingers) {
+        close_connection(connection);
+        return;
+    }
+    connection->is_overdue = true;
+    net_set_deadline(connection->client.net, LEAVING_MS);
+    grpc_session_leave(connection->session);
 }
 
 void grpc_adopt(const struct newcomer *newcomer)
@@ -97,6 +115,13 @@ void grpc_adopt(const struct newcomer *newcomer)
     connection->session = grpc_session_open(&connection->client, &connection->flush);
     LIST_INSERT_HEAD(&connections, connection, siblings);
     net_hand_over(newcomer->connection, &handlers, connection);
+}
+
+void grpc_leave(void)
+{
+    for (struct connection *connection = LIST_FIRST(&connections); connection != NULL;
+         connection = LIST_NEXT(connection, siblings))
+        grpc_session_leave(connection->session);
 }
 
 void grpc_close(void)

@@ -8,7 +8,10 @@
 
 void grpc_adopt(const struct newcomer *newcomer);
 
-/* All calls have ended. Passes on what it can of their output, and closes all connections. */
+/* All calls have ended. Tells every client which of them to make elsewhere. */
+void grpc_leave(void);
+
+/* Closes all connections, once the last turn has passed on what it could. */
 void grpc_close(void);
 
 #endif

@@ -35,6 +35,8 @@ struct grpc_session {
     nghttp2_session *http2;
     struct client *client;
     struct task *flush;
+    bool is_leaving;
+    int32_t last_closed; /* the highest id of a stream that has closed */
     LIST_HEAD(, stream) streams;
     TAILQ_HEAD(, stream) awake;
 
@@ -117,12 +119,23 @@ static void reset(struct stream *stream, nghttp2_error_code code)
     stream->is_reset = true;
 }
 
+/* gRPC's libraries send such a call again by themselves, to another member. */
+static bool may_go_elsewhere(const struct stream *stream)
+{
+    const struct call *call = stream->call;
+    return stream->session->is_leaving && call->has_ended &&
+           call->status.code == STATUS_UNAVAILABLE && call->changes == 0 &&
+           !stream->has_responded && call->output.length == 0;
+}
+
 static void respond(struct stream *stream)
 {
     nghttp2_session *http2 = stream->session->http2;
     const struct call *call = stream->call;
     if (call->is_cut) {
         reset(stream, NGHTTP2_ENHANCE_YOUR_CALM); /* gRPC calls that RESOURCE_EXHAUSTED */
+    } else if (may_go_elsewhere(stream)) {
+        reset(stream, NGHTTP2_REFUSED_STREAM);
     } else if (stream->is_deferred) {
         stream->is_deferred = false;
         (void)nghttp2_session_resume_data(http2, stream->id);
@@ -297,6 +310,8 @@ static void leave_awake(struct stream *stream)
 
 static void close_stream(struct stream *stream)
 {
+    if (stream->id > stream->session->last_closed)
+        stream->session->last_closed = stream->id;
     call_detach(stream->call);
     leave_awake(stream);
     LIST_REMOVE(stream, siblings);
@@ -366,6 +381,22 @@ void grpc_session_close(struct grpc_session *session)
         close_stream(stream);
     }
     memory_give(session, sizeof *session);
+}
+
+/* Some libraries send a call again only if it lies beyond the last that this names. */
+void grpc_session_leave(struct grpc_session *session)
+{
+    if (session->is_leaving)
+        return;
+    session->is_leaving = true;
+    int32_t last = session->last_closed;
+    for (const struct stream *stream = LIST_FIRST(&session->streams); stream != NULL;
+         stream = LIST_NEXT(stream, siblings)) {
+        if (stream->id > last && !may_go_elsewhere(stream))
+            last = stream->id;
+    }
+    (void)nghttp2_submit_goaway(session->http2, NGHTTP2_FLAG_NONE, last, NGHTTP2_NO_ERROR, NULL, 0);
+    task_plan(session->flush);
 }
 
 bool grpc_session_receive(struct grpc_session *session, const uint8_t *bytes, size_t length)

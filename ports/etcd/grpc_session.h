@@ -10,6 +10,9 @@ struct grpc_session;
 struct grpc_session *grpc_session_open(struct client *client, struct task *flush);
 void grpc_session_close(struct grpc_session *session);
 
+/* Tells the client that no call after those that it has taken will be served. */
+void grpc_session_leave(struct grpc_session *session);
+
 /* Takes untrusted bytes. False if the connection is beyond use. */
 bool grpc_session_receive(struct grpc_session *session, const uint8_t *bytes, size_t length);
 

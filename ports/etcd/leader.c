@@ -62,6 +62,7 @@ static void on_settled(struct operation *operation)
                       gives_revision(&operation->request) ? leader_revision(operation) : 0);
         ask->done(ask->call, operation);
     } else {
+        ask->call->changes -= operation->request.kind != REQUEST_KEYS && !operation->maybe_done;
         call_finish(ask->call, failure_of(operation));
     }
     call_release(ask->call);
@@ -86,7 +87,7 @@ static void submit(struct line *line, struct call *call, struct request request,
     struct ask *ask = memory_take(sizeof *ask);
     *ask = (struct ask){{.request = request, .payload = payload, .entries = 1}, call, done};
     call_hold(call);
-    call->has_changed |= line == &commands;
+    call->changes += line == &commands;
     session_submit(session, &ask->operation);
     task_plan(&line->send);
 }

@@ -107,7 +107,7 @@ static void take_outdated(struct search *search, const struct reply *reply)
     if (search->freshness == FRESH_AS_TOLD || lineage_equals(reply->lineage, search->terms.lineage))
         enqueue(search);
     else
-        call_finish(search->call, search->call->has_changed
+        call_finish(search->call, search->call->changes > 0
                                       ? FAILURE_LEADER_LOST
                                       : ETCD_FAILURE(UNAVAILABLE, "leader changed"));
 }
