@@ -289,7 +289,7 @@ int server_run(const struct place *place)
     if (start(&server, place, &error) != 0)
         abandon(&server, &error);
     uv_run(&server.loop, UV_RUN_DEFAULT);
-    while (server.keys.is_busy)
+    while (server.keys.is_busy || client_listener_lingers(&server.client_listener))
         uv_run(&server.loop, UV_RUN_ONCE);
 
     saved_state_retire_ring(&server.state);

@@ -41,4 +41,10 @@ int client_listener_start(struct client_listener *clients, struct port_host host
 /* Closes the ports too. Call it before session_queue_close(). */
 void client_listener_stop(struct client_listener *clients);
 
+/* After that: whether a client is still being given a short time to take its last bytes. */
+static inline bool client_listener_lingers(const struct client_listener *clients)
+{
+    return clients->quota.count > 0;
+}
+
 #endif

@@ -8,6 +8,7 @@
 #define SEND_BYTES (32 * KIB)
 #define SENDS_PER_TASK 8
 #define LEAVING_MS 2000
+#define LINGER_MS 500 /* a member that is stopping waits for it */
 
 struct connection {
     struct client client;
@@ -15,21 +16,52 @@ struct connection {
     struct buffer output;
     struct task flush;
     bool is_overdue; /* as a stranger */
-    bool lingers;
     LIST_ENTRY(connection) siblings;
 };
 
 static LIST_HEAD(, connection) connections;
 
-static void close_connection(struct connection *connection)
+/* Gives what is left of it. */
+static struct net_connection *dissolve(struct connection *connection)
 {
+    struct net_connection *net = connection->client.net;
     grpc_session_close(connection->session);
     client_close(&connection->client);
     task_cancel(&connection->flush);
     buffer_clear(&connection->output);
-    net_close(connection->client.net);
     LIST_REMOVE(connection, siblings);
     memory_give(connection, sizeof *connection);
+    return net;
+}
+
+static void close_connection(struct connection *connection)
+{
+    net_close(dissolve(connection));
+}
+
+static void discard_input(void *owner, int events)
+{
+    (void)events;
+    struct net_connection *net = owner;
+    if (!socket_discard_input(&net->socket))
+        net_close(net);
+}
+
+static void stop_lingering(void *net, int cause)
+{
+    (void)cause;
+    net_close(net);
+}
+
+/* A client whose next write failed would never read that its calls may go elsewhere. */
+static void linger(struct connection *connection)
+{
+    static const struct net_handlers handlers = {.ready = discard_input, .broken = stop_lingering};
+    struct net_connection *net = dissolve(connection);
+    net_hand_over(net, &handlers, net);
+    socket_end_output(&net->socket);
+    net_set_deadline(net, LINGER_MS);
+    net_watch(net, UV_READABLE);
 }
 
 /* Sends what the socket takes at once, and plans to go on if that is much. False if it is broken.
@@ -58,21 +90,14 @@ static bool send_some(struct connection *connection)
 static void flush(void *context)
 {
     struct connection *connection = context;
-    struct net_connection *net = connection->client.net;
-    if (connection->lingers)
-        return;
-    if (!send_some(connection)) {
+    if (!send_some(connection))
         close_connection(connection);
-        return;
-    }
-    if (connection->output.length == 0 && grpc_session_is_over(connection->session)) {
-        connection->lingers = true;
-        net_linger(net);
-        net_watch(net, UV_READABLE);
-        return;
-    }
-    net_watch(net, (grpc_session_wants_input(connection->session) ? UV_READABLE : 0) |
-                       (connection->output.length > 0 ? UV_WRITABLE : 0));
+    else if (connection->output.length == 0 && grpc_session_is_over(connection->session))
+        linger(connection);
+    else
+        net_watch(connection->client.net,
+                  (grpc_session_wants_input(connection->session) ? UV_READABLE : 0) |
+                      (connection->output.length > 0 ? UV_WRITABLE : 0));
 }
 
 static void on_events(void *owner, int events)
@@ -87,8 +112,7 @@ static void on_events(void *owner, int events)
     ssize_t length =
         socket_read(&net->socket, received, net->stranger ? STRANGER_RECEIVE_BYTES : RECEIVE_BYTES,
                     SOCKET_TAKE);
-    if (length < 0 || (!connection->lingers &&
-                       !grpc_session_receive(connection->session, received, (size_t)length)))
+    if (length < 0 || !grpc_session_receive(connection->session, received, (size_t)length))
         close_connection(connection);
 }
 
@@ -96,7 +120,7 @@ static void on_events(void *owner, int events)
 static void on_broken(void *owner, int cause)
 {
     struct connection *connection = owner;
-    if (cause != NET_DEADLINE_PASSED || connection->is_overdue || connection->lingers) {
+    if (cause != NET_DEADLINE_PASSED || connection->is_overdue) {
         close_connection(connection);
         return;
     }
@@ -130,7 +154,6 @@ void grpc_close(void)
     while (next != NULL) {
         struct connection *connection = next;
         next = LIST_NEXT(connection, siblings);
-        (void)socket_discard_input(&connection->client.net->socket);
-        close_connection(connection);
+        linger(connection);
     }
 }
