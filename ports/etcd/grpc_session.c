@@ -232,7 +232,7 @@ static int on_headers_begun(nghttp2_session *http2, const nghttp2_frame *frame, 
     return 0;
 }
 
-/* The library has checked that both are free of zero bytes, and ends each with one. */
+/* The library ends both with a zero byte. Whatever follows an earlier one is ignored. */
 static int on_header(nghttp2_session *http2, const nghttp2_frame *frame, const uint8_t *name_bytes,
                      size_t name_length, const uint8_t *value_bytes, size_t value_length,
                      uint8_t flags, void *context)
@@ -344,6 +344,8 @@ static void start_library(struct grpc_session *session)
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
     nghttp2_option_set_no_auto_window_update(options, 1);
     nghttp2_option_set_no_closed_streams(options, 1);
+    /* etcd's Go client 3.4 sends a whole URL as :authority, which HTTP's rules would refuse. */
+    nghttp2_option_set_no_http_messaging(options, 1);
     nghttp2_option_set_stream_reset_rate_limit(options, ETCD_RESET_BURST, ETCD_RESETS_PER_SECOND);
     if (nghttp2_session_server_new2(&session->http2, callbacks, session, options) != 0)
         abort();
