@@ -2,16 +2,21 @@
 #ifndef BATON_PORTS_ETCD_LOCKS_H
 #define BATON_PORTS_ETCD_LOCKS_H
 
+#include "kv/store.h"
 #include "ports/etcd/leader.h"
 #include "ports/etcd/messages.h"
 
 #define FAILURE_NOT_LEADER FAILURE(UNKNOWN, "election: not leader")
 
 /* In etcd these services are clients of the others, whose codes they lose. */
+static inline bool lock_fails(struct call *call, enum kv_code code)
+{
+    return code != KV_OK && call_fails(call, FAILURE(UNKNOWN, status_of_code(code).text));
+}
+
 static inline bool lock_refused(struct call *call, const struct operation *operation)
 {
-    struct status status = status_of_code(operation->outcome.verdict.code);
-    return call_fails(call, status.code == STATUS_OK ? status : FAILURE(UNKNOWN, status.text));
+    return lock_fails(call, operation->outcome.verdict.code);
 }
 
 static inline bool lock_succeeded(const struct operation *operation)
@@ -39,7 +44,8 @@ static inline void lock_require(struct kv_encoder *encoder, struct kv_span key,
 static inline void lock_commit(struct call *call, const struct kv_encoder *encoder,
                                leader_done *done)
 {
-    leader_command(call, (struct kv_span){encoder->bytes, encoder->length}, done);
+    if (!lock_fails(call, kv_check(encoder->bytes, encoder->length)))
+        leader_command(call, (struct kv_span){encoder->bytes, encoder->length}, done);
 }
 
 #endif
