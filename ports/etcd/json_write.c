@@ -196,10 +196,10 @@ struct content {
 static void put_content(struct writer *writer, const struct content *content)
 {
     put(writer, content->before);
-    if (content->text != NULL)
-        put_quoted(writer, PROTOBUF_C_TYPE_STRING, (const void *)&content->text);
-    else
+    if (content->message != NULL)
         put_message(writer, content->message);
+    else if (content->text != NULL)
+        put_quoted(writer, PROTOBUF_C_TYPE_STRING, (const void *)&content->text);
     put(writer, content->after);
 }
 

@@ -40,6 +40,7 @@ class Gateway(http.client.HTTPConnection):
     def __init__(self, where, **headers):
         super().__init__("127.0.0.1")
         self.sock = where if isinstance(where, socket.socket) else connect(where)
+        self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.headers = headers
 
     def begin(self, path, body=None, verb="POST", **headers):

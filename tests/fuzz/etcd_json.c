@@ -34,7 +34,7 @@ static const ProtobufCMessageDescriptor *const types[] = {
     TYPE(members_response), TYPE(hash_response),
 };
 
-#define TYPE_COUNT (sizeof types / sizeof *types)
+#define TYPE_COUNT (sizeof types / sizeof(void *))
 
 static void require_printable(const char *text)
 {
