@@ -107,7 +107,7 @@ def test_bad_requests_are_refused_before_they_are_whole(member):
     assert "at most" in replies[-2].text and is_error(replies[-1], "EXECABORT")
     assert is_error(client("SUBSCRIBE", *range(17)), "ERR only Sentinel's events")
     browser = Client(member)
-    browser.socket.sendall(b"POST / HTTP/1.1\r\nHost: x\r\n\r\nXADD log * data forged\r\n")
+    browser.socket.sendall(b"POST x HTTP/1.0\r\nHost: x\r\n\r\nXADD log * data forged\r\n")
     assert browser.is_closed()
     assert payloads(client("XRANGE", "log", "-", "+")) == ["before"] * 8
     assert len(client.pipeline([["MULTI"], *[add("")] * 8192, ["EXEC"]])[-1]) == 8192
