@@ -342,6 +342,12 @@ def register(cluster, name):
         assert ask(cluster, session, MACHINE, name.encode(), REGISTER)[0] == OK
 
 
+def grow_and_add_admin(cluster):
+    """In that order, so that the table of users does not hold the first segment."""
+    grow(cluster, 24)
+    return add(cluster, "ops", "admin")
+
+
 def wait_let_in(cluster, member, user):
     with contextlib.closing(Client(member)) as client:
         cluster.wait(lambda: client("AUTH", user["name"], user["password"]) == LOGGED_IN,
@@ -353,10 +359,9 @@ def test_a_full_disk_that_missed_a_removal_frees_nothing_for_that_user(make_clus
     cluster = make_cluster(start=False, **QUICK)
     member = cluster.members[2]
     with contextlib.closing(SmallDisks(cluster, [member], 100 * MIB)) as disks:
-        admin = add(cluster, "ops", "admin")
         if "drop" in words:
             register(cluster, "idle")
-        grow(cluster, 24)
+        admin = grow_and_add_admin(cluster)
         if "drop" in words:
             cluster.baton(LONG, "trim", 25)
         cluster.wait_commit(24)
@@ -380,8 +385,7 @@ def test_a_leader_frees_no_disk_for_a_user_until_a_majority_confirms_it(make_clu
     """For all that it knows, its silent followers have elected another, and removed the user."""
     cluster = make_cluster(start=False, fabric="ofi", ring_size="4MiB", heartbeat="20ms")
     with contextlib.closing(SmallDisks(cluster, cluster.members, 100 * MIB)) as disks:
-        admin = add(cluster, "ops", "admin")
-        grow(cluster, 24)
+        admin = grow_and_add_admin(cluster)
         fill_up(cluster, disks, *cluster.followers())  # first, so that it cannot hand over
         leader, followers = cluster.members[cluster.wait_leader()], cluster.followers()
         fill_up(cluster, disks, leader)
@@ -404,9 +408,8 @@ def test_a_leader_frees_no_disk_for_a_user_until_a_majority_confirms_it(make_clu
 def test_a_named_admin_frees_full_disks_on_which_nothing_commits(make_cluster, through):
     cluster = make_cluster(start=False, durability="disk", **QUICK)
     with contextlib.closing(SmallDisks(cluster, cluster.members, 100 * MIB)) as disks:
-        admin = add(cluster, "ops", "admin")
         register(cluster, "idle")
-        grow(cluster, 24)
+        admin = grow_and_add_admin(cluster)
         fill_up(cluster, disks, *cluster.followers())
         run_as(cluster, admin, BRIEF, "machine", "drop", "idle", status=3)
         # The next leader can commit neither that drop nor the start of its own epoch.
