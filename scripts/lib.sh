@@ -35,6 +35,13 @@ quietly() {
     return 1
 }
 
+# Leaves this shell, and all that it starts, only the time that nothing else wants. At a mere low
+# priority, a compiler finishes its time slice before a daemon that has just woken may run.
+take_idle_time() {
+    renice -n 19 -p "$BASHPID" >/dev/null
+    chrt --idle --pid 0 "$BASHPID" 2>/dev/null || true
+}
+
 # end_tree PID: ends a background job of ours with all below it, since those ignore an interrupt.
 end_tree() {
     local children child
@@ -148,7 +155,7 @@ prepare_sources() {
 configure_build() {
     local folder=build/$1 options=() sources
     case $1 in
-    release) ! in_ci || options=(--enable-werror) ;;
+    release) ! in_ci || options=(--enable-werror 'CFLAGS=-g1 -O2') ;;
     asan) options=('--enable-sanitize=address,undefined' 'CFLAGS=-g1 -O1') ;;
     tsan) options=(--enable-sanitize=thread 'CFLAGS=-g1 -O1') ;;
     ofi) options=(--enable-werror --disable-lto "OFI_CFLAGS=-I$PWD/build/libfabric/include") ;;
@@ -171,9 +178,12 @@ configure_build() {
 build() {
     need_packages "${BUILD_PACKAGES[@]}" || return
     echo "Building in build/$1"
+    # Different builds go side by side, unless prepare_sources has work to do.
+    local lock=build/$1.lock
+    [[ -f configure && -f Makefile.in && ! -f config.status ]] || lock=build/make.lock
     {
         flock 9 && configure_build "$1" && quietly make -C "build/$1" -j "$(nproc)" "${@:2}"
-    } 9>build/make.lock
+    } 9>"$lock"
 }
 
 # The release, with the test programs that run on it. Linking each unit test too would take minutes.

@@ -220,6 +220,8 @@ def _start_qemu(arguments: list[str], log: Path) -> "subprocess.Popen[bytes]":
     """Starts QEMU in the log's folder. The kernel kills it as the calling thread ends."""
     command = [image.tool("setpriv"), "--pdeathsig", "KILL", image.tool("qemu-system-x86_64"),
                "-nodefaults", "-no-user-config", "-display", "none", *arguments]
+    # A group of its own spares it an interrupt. A session would too, but Linux shares processors
+    # by session first, so the guests would then not come before the work that takes idle time.
     with open(log, "wb") as output:
         return subprocess.Popen(command, cwd=log.parent, stdin=subprocess.DEVNULL, stdout=output,
-                                stderr=output, start_new_session=True)
+                                stderr=output, preexec_fn=os.setpgrp)
