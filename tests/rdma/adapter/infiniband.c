@@ -86,7 +86,7 @@ void infiniband_open(struct ibv_context *context)
     whole->query_port = query_port;
 }
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): rdma-core's names */
+/* NOLINTBEGIN(clang-diagnostic-reserved-identifier): rdma-core's names */
 EXPORTED ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries,
                                       size_t max_entries, uint32_t flags, size_t entry_size)
 {
@@ -106,7 +106,7 @@ EXPORTED int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, u
     *entry = entry_of(port_num);
     return gid_index == 0 ? 0 : ENODATA;
 }
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+/* NOLINTEND(clang-diagnostic-reserved-identifier) */
 
 EXPORTED int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey)
 {
