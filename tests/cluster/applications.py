@@ -4,26 +4,19 @@ import contextlib
 import importlib.util
 import os
 import re
-import shlex
 import subprocess
 from pathlib import Path
 from typing import Any, Iterator, Sequence
 
 import pytest
 
-from programs import BUILD, ROOT, run, tethered
+from programs import BUILD, ROOT, build_setting, run, tethered
 from scratch import Cluster
 
 LIBRARIES = BUILD / ".libs"
 
 needs_redis_py = pytest.mark.skipif(importlib.util.find_spec("redis") is None,
                                     reason="python3-redis is missing")
-
-
-def build_setting(name: str) -> list[str]:
-    found = re.search(rf"^{name} =(.*)$", (BUILD / "Makefile").read_text(), re.MULTILINE)
-    assert found
-    return shlex.split(found[1])
 
 
 def compile_program(source: Path, folder: Path, *flags: str) -> Path:

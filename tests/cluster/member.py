@@ -6,9 +6,10 @@ import subprocess
 from pathlib import Path
 from typing import Any, Optional, Sequence
 
-from programs import BATOND, PATIENCE, SANITIZER_REPORT, tethered, wait_until
+from programs import BATOND, BUILD, PATIENCE, SANITIZER_REPORT, build_setting, tethered, wait_until
 
 REPORT_CHARACTERS = 6000
+NO_KALLSYMS = BUILD / "tests" / "cluster" / ".libs" / "no_kallsyms.so"
 
 
 class Member:
@@ -45,7 +46,8 @@ class Member:
         assert not self.running, f"member {self.index} is already running"
         command = [*wrapper, self.program, "-c", self.hosts_file, "--index", self.index]
         with self.log_file.open("ab") as log:
-            options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, **options}
+            options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log,
+                       "env": self._environment(), **options}
             self._process = subprocess.Popen(tethered(command), **options)
 
     def signal(self, number: int) -> None:
@@ -119,6 +121,13 @@ class Member:
             self._process.kill()
             self._process.wait()
             self._process = None
+
+    def _environment(self) -> Optional[dict[str, str]]:
+        """None for the test's own. A sanitizer's library would have to be loaded first."""
+        settings = self.hosts_file.read_bytes() if self.hosts_file.is_file() else b""
+        if b"fabric = ofi" not in settings or not NO_KALLSYMS.exists() or build_setting("SANITIZE"):
+            return None
+        return {**os.environ, "LD_PRELOAD": str(NO_KALLSYMS)}
 
     def _daemon(self) -> "subprocess.Popen[bytes]":
         assert self._process is not None, f"member {self.index} is not running"

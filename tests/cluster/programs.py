@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import threading
 import time
@@ -19,6 +20,12 @@ PATIENCE = 30.0
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|FATAL|SUMMARY): \w+Sanitizer|: runtime error: ")
 
 T = TypeVar("T")
+
+
+def build_setting(name: str) -> list[str]:
+    found = re.search(rf"^{name} =(.*)$", (BUILD / "Makefile").read_text(), re.MULTILINE)
+    assert found
+    return shlex.split(found[1])
 
 
 def wait_until(

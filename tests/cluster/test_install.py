@@ -7,8 +7,7 @@ import shlex
 
 import pytest
 
-from applications import build_setting
-from programs import BATON, BATOND, BUILD, ROOT, run
+from programs import BATON, BATOND, BUILD, ROOT, build_setting, run
 
 PREFIX = "usr/local"
 
