@@ -100,7 +100,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
         fabric, size = case.get("on_fabric"), case.get("size")
         if (fabric, size) == ("shm", 3):
             item.add_marker("threads")
-        if fabric == "ofi" and (size == 7 or size is None and case.get("durability") == "disk"):
+        if fabric == "ofi" and (size >= 5 if size else case.get("durability") == "disk"):
             item.add_marker("whole_matrix")
 
 

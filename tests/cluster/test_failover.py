@@ -67,8 +67,9 @@ def fail_over(cluster: Cluster, faults: list[str], timeout: float) -> set[str]:
     return {outcome.verdict for outcome in roaming.outcomes + pinned.outcomes}
 
 
-def test_a_hundred_killed_or_frozen_leaders(make_cluster: MakeCluster) -> None:
-    faults = ["kill", "freeze"] * 50
+@pytest.mark.parametrize("count", [30, pytest.param(100, marks=pytest.mark.whole_matrix)])
+def test_many_killed_or_frozen_leaders(make_cluster: MakeCluster, count: int) -> None:
+    faults = ["kill", "freeze"] * (count // 2)
     random.Random(SEED).shuffle(faults)
     cluster = make_cluster(ring_size="2MiB", timeout=f"{TIMEOUT}s")
     assert fail_over(cluster, faults, TIMEOUT) == {"acknowledged", "refused", "unknown"}

@@ -56,7 +56,8 @@ def cut_and_heal(network, load, cuts):
     wait_whole(cluster)
 
 
-@pytest.mark.parametrize("a, b", [(0, 1), (0, 2), (1, 2)])
+@pytest.mark.parametrize("a, b", [(0, 1), pytest.param(0, 2, marks=pytest.mark.whole_matrix),
+                                  (1, 2)])
 def test_one_cut_link_changes_the_leader_at_most_once(on_network, a, b):
     network = on_network(TIMEOUT)
     cluster = network.cluster

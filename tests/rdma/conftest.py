@@ -22,8 +22,8 @@ CONNECT_METHODS = ["rdma_cm", "tcp"]
 
 # Cases of test_cluster_*.py that wait for --whole-matrix, by how their names end, or begin.
 LEFT_OUT = ("busy]", "adaptive]", "event]", "disk]", "3-freeze]", "3-stop]", "0-1]", "0-2]", "1-2]",
-            "one link]", "leader's]", "address]", "interface]")
-COSTLIEST = "test_an_isolated_leader"
+            "one link]", "leader's]", "address]", "interface]", "frozen-3]")
+COSTLIEST = ("test_an_isolated_leader", "test_transfers_fail_no_append")
 
 
 @pytest.hookimpl(tryfirst=True)
