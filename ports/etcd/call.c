@@ -141,7 +141,8 @@ static struct status admit(struct call *call, const struct call_opening *opening
     if (method->refusal != NULL)
         return FAILURE(UNIMPLEMENTED, method->refusal);
     struct status status = method->needs != 0 ? identify(call, opening->token) : SUCCESS;
-    if (status.code != STATUS_OK && !method->serves_strangers)
+    bool is_anonymous = *opening->token == '\0' && !call->client->has_certificate;
+    if (status.code != STATUS_OK && !(method->serves_strangers && is_anonymous))
         return status;
     if (call->identity != NULL
             ? is_spent(memory_account(call->rights.user))
@@ -273,7 +274,7 @@ void call_send(struct call *call, const ProtobufCMessage *message)
 {
     if (!call->has_ended && call->client->is_revoked)
         call_finish(call, call->changes > 0 ? FAILURE_TIMEOUT : FAILURE_BAD_TOKEN);
-    if (call->has_ended)
+    if (call->has_ended || (call->changes == 0 && call_is_overdrawn(call)))
         return;
     note_progress(call, 0);
     call->transport->encode(call, message);

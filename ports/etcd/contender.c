@@ -25,7 +25,6 @@ struct contender {
     struct watcher own;
     struct watcher predecessor;
     struct buffer predecessor_key;
-    int64_t predecessor_token;
     uint64_t since_recovery_ns;
 };
 
@@ -124,7 +123,6 @@ static void on_place(struct search *search, const struct kv_answer *answer)
         buffer_clear(&contender->predecessor_key);
         memcpy(memory_extend(&contender->predecessor_key, item->key_length), item + 1,
                item->key_length);
-        contender->predecessor_token = item->created;
         await_deletion(contender, &contender->predecessor, predecessor_key(contender), answer);
         await_deletion(contender, &contender->own, contender->key, answer);
     } else if (answer->total == UINT64_MAX) {
@@ -152,15 +150,6 @@ static void on_lost(struct watcher *watcher, const struct kv_answer *answer)
     find_place_anew(watcher->group->search.call);
 }
 
-static void on_own_key(struct search *search, const struct kv_answer *answer)
-{
-    const struct kv_item *item = item_of(search, answer);
-    if (item == NULL)
-        return;
-    contender_of(search)->token = item->created;
-    find_place(contender_of(search));
-}
-
 static void ignore(struct call *call, const struct operation *operation)
 {
     (void)call;
@@ -174,18 +163,35 @@ static void ignore(struct call *call, const struct operation *operation)
 static void leave(struct contender *contender)
 {
     struct call *call = contender->search.call;
-    bool is_inherited = contender->token != contender->written;
-    if (contender->written == 0 || (is_inherited && contender->predecessor_token == 0))
+    if (contender->token == 0)
         return;
-    struct kv_span predecessor = predecessor_key(contender);
-    struct kv_encoder encoder =
-        lock_begin_txn(call, 2 * contender->key.length + predecessor.length, 1 + is_inherited, 0);
+    struct kv_encoder encoder = lock_begin_txn(call, 4 * contender->key.length, 1, 0);
     lock_require(&encoder, contender->key, KV_MODIFIED, contender->written);
-    if (is_inherited)
-        lock_require(&encoder, predecessor, KV_CREATED, contender->predecessor_token);
+    if (contender->token != contender->written) {
+        kv_encode_txn(&encoder, 1, 0, 1);
+        kv_encode_compare(&encoder, lock_contenders(call, contender->name), KV_CREATED, KV_GREATER,
+                          contender->token - 1, KV_NO_SPAN);
+    }
     kv_encode_delete(&encoder, (struct kv_bounds){.key = contender->key});
-    contender->written = 0;
+    contender->token = 0;
     lock_commit(call, &encoder, ignore);
+}
+
+static void take_token(struct contender *contender, int64_t token)
+{
+    contender->token = token;
+    contender->search.outlasts_call = false;
+    if (contender->search.call->has_ended)
+        leave(contender);
+    else
+        find_place(contender);
+}
+
+static void on_own_key(struct search *search, const struct kv_answer *answer)
+{
+    const struct kv_item *item = item_of(search, answer);
+    if (item != NULL)
+        take_token(contender_of(search), item->created);
 }
 
 static void on_joined(struct call *call, const struct operation *operation)
@@ -194,12 +200,10 @@ static void on_joined(struct call *call, const struct operation *operation)
     if (lock_refused(call, operation))
         return;
     contender->written = leader_revision(operation);
-    contender->token = lock_succeeded(operation) ? contender->written : 0;
     search_follow(&contender->search, operation);
-    if (call->has_ended)
-        leave(contender);
-    else if (contender->token != 0)
-        find_place(contender);
+    contender->search.outlasts_call = true;
+    if (!contender->campaigns && lock_succeeded(operation))
+        take_token(contender, contender->written);
     else
         look_up(contender, (struct kv_query){.kind = KV_QUERY_RANGE, .flags = KV_KEYS_ONLY},
                 contender->key, on_own_key);
@@ -220,12 +224,14 @@ static void join(struct call *call)
 {
     struct contender *contender = call->state;
     contender->key = key_for(call, contender->name, contender->lease);
+    bool locks = !contender->campaigns;
     struct kv_encoder encoder =
-        lock_begin_txn(call, 3 * contender->key.length + 2 * contender->value.length, 1, 1);
-    lock_require(&encoder, contender->key, KV_CREATED, 0);
+        lock_begin_txn(call, 3 * contender->key.length + contender->value.length, locks, locks);
+    if (locks)
+        lock_require(&encoder, contender->key, KV_CREATED, 0);
     kv_encode_put(&encoder, contender->key, contender->value, contender->lease, 0);
-    kv_encode_put(&encoder, contender->key, contender->campaigns ? contender->value : KV_NO_SPAN,
-                  contender->lease, contender->campaigns ? 0 : KV_KEEP_VALUE);
+    if (locks)
+        kv_encode_put(&encoder, contender->key, KV_NO_SPAN, contender->lease, KV_KEEP_VALUE);
     lock_commit(call, &encoder, on_joined);
 }
 

@@ -128,14 +128,6 @@ static void on_holder(struct search *search, const struct kv_answer *answer)
         call_finish(call, holder != NULL ? SUCCESS : FAILURE(UNKNOWN, "election: no leader"));
 }
 
-static struct kv_bounds contenders_for(struct call *call, struct kv_span name)
-{
-    uint8_t *prefix = arena_take(&call->arena, 2 * (name.length + 1));
-    memcpy(prefix, name.data, name.length);
-    prefix[name.length] = '/';
-    return kv_prefix_bounds((struct kv_span){prefix, name.length + 1}, prefix + name.length + 1);
-}
-
 void holder_show(struct call *call, const ProtobufCMessage *request)
 {
     static const struct watcher_handlers handlers = {on_changes, look_again};
@@ -145,7 +137,7 @@ void holder_show(struct call *call, const ProtobufCMessage *request)
     struct observer *observer = ARENA_NEW(
         &call->arena, struct observer,
         {.search = {call, on_holder, FRESH_AS_SYNCED, {.kind = KV_QUERY_HOLDER}, {.key = name}},
-         .contenders = contenders_for(call, name),
+         .contenders = lock_contenders(call, name),
          .key.total = call->arena.account});
     call->state = observer;
     watchers_open(&observer->group, call, &handlers);

@@ -24,11 +24,19 @@ static inline bool lock_succeeded(const struct operation *operation)
     return (operation->outcome.verdict.flags & KV_SUCCEEDED) != 0;
 }
 
-/* For a transaction of at most three ops, with so many bytes of keys and values in all. */
+static inline struct kv_bounds lock_contenders(struct call *call, struct kv_span name)
+{
+    uint8_t *prefix = arena_take(&call->arena, 2 * (name.length + 1));
+    memcpy(prefix, name.data, name.length);
+    prefix[name.length] = '/';
+    return kv_prefix_bounds((struct kv_span){prefix, name.length + 1}, prefix + name.length + 1);
+}
+
+/* For a transaction of at most four more ops, with so many bytes of keys and values in all. */
 static inline struct kv_encoder lock_begin_txn(struct call *call, size_t data_bytes,
                                                uint16_t comparisons, uint16_t failures)
 {
-    size_t capacity = sizeof(struct kv_command) + 4 * (sizeof(struct kv_op) + 8) + data_bytes;
+    size_t capacity = sizeof(struct kv_command) + 5 * (sizeof(struct kv_op) + 8) + data_bytes;
     struct kv_encoder encoder = kv_encode_change(arena_take(&call->arena, capacity), capacity);
     kv_encode_txn(&encoder, comparisons, 1, failures);
     return encoder;

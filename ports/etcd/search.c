@@ -3,11 +3,10 @@
 
 #include "ports/etcd/leader.h"
 #include "ports/etcd/outlook.h"
+#include "ports/etcd/search_queue.h"
 
-#define LANES 4
-
-/* A lane that nobody waits for is left to its answer for so long. A new search then replaces it. */
-#define ABANDONED_MS 100
+/* A search in a lane is first looked into after so long. */
+#define REVIEW_MS 100
 
 struct lane {
     struct upstream upstream;
@@ -23,16 +22,19 @@ struct lane {
 
 static struct {
     struct lane lanes[LANES];
-    TAILQ_HEAD(, search) queue;
     struct task send;
     bool is_closed;
 } searches;
 
+static bool is_wanted(const struct search *search)
+{
+    return !searches.is_closed && (!search->call->has_ended || search->outlasts_call);
+}
+
 static void enqueue(struct search *search)
 {
-    search->is_open = true;
     call_hold(search->call);
-    TAILQ_INSERT_TAIL(&searches.queue, search, siblings);
+    search_queue_add(search);
     task_plan(&searches.send);
 }
 
@@ -47,7 +49,7 @@ static void on_synced(struct call *call, const struct operation *operation)
 
 void search_start(struct search *search)
 {
-    if (search->call->has_ended)
+    if (!is_wanted(search))
         return;
     if (search->freshness != FRESH_AS_SYNCED) {
         enqueue(search);
@@ -62,15 +64,13 @@ static void withdraw(struct search *search)
 {
     if (search->lane != NULL)
         search->lane->search = NULL;
-    else
-        TAILQ_REMOVE(&searches.queue, search, siblings);
     search->lane = NULL;
-    search->is_open = false;
+    search_queue_remove(search);
 }
 
 void search_cancel(struct search *search)
 {
-    if (!search->is_open)
+    if (!search_is_open(search))
         return;
     withdraw(search);
     call_release(search->call);
@@ -139,7 +139,7 @@ static void on_answered(void *context, const struct reply *reply)
         return;
     struct call *call = search->call;
     withdraw(search);
-    if (!call->has_ended)
+    if (is_wanted(search))
         take_reply(search, reply, (const void *)lane->answer);
     call_release(call);
 }
@@ -163,14 +163,11 @@ static void ask(struct lane *lane, struct search *search)
 
 static void fill(struct lane *lane)
 {
-    for (struct search *search;
-         !lane->is_busy && (search = TAILQ_FIRST(&searches.queue)) != NULL;) {
-        if (search->call->has_ended) {
-            search_cancel(search);
-        } else {
-            TAILQ_REMOVE(&searches.queue, search, siblings);
+    for (struct search *search; !lane->is_busy && (search = search_queue_take()) != NULL;) {
+        if (is_wanted(search))
             ask(lane, search);
-        }
+        else
+            search_cancel(search);
     }
 }
 
@@ -183,34 +180,41 @@ static void send_all(void *context)
     }
 }
 
-/* Without a leader, what this member lacks will not come. A long search is no such case. */
+static void give_up(struct search *search, struct status status)
+{
+    call_finish(search->call, status);
+    search_cancel(search);
+}
+
+/*
+ * A search that nobody waits for is left a short while to end by itself, and is then replaced.
+ * Without a leader, what this member lacks will not come.
+ */
 static void review(struct lane *lane)
 {
     struct search *search = lane->search;
     uint64_t waited_ms = turn_now_ms() - lane->since_ms;
-    if (!lane->is_busy || waited_ms < ABANDONED_MS)
+    if (!lane->is_busy || waited_ms < REVIEW_MS)
         return;
-    if (search != NULL && outlook_is_leaderless() && search->freshness == FRESH_AS_TERMS)
-        call_finish(search->call, FAILURE_LEADER_LOST);
-    else if (search != NULL && waited_ms >= outlook_timeout_ms())
-        call_finish(search->call, FAILURE_TIMEOUT);
-
-    if (search == NULL || search->call->has_ended) {
-        if (search != NULL)
-            search_cancel(search);
-        lane->is_busy = false;
-        task_plan(&searches.send);
-    } else if (search->freshness == FRESH_AS_TOLD && search->terms.lineage.cluster_id != 0 &&
-               outlook_is_leaderless()) {
+    bool is_stuck = search != NULL && outlook_is_leaderless();
+    if (is_stuck && search->freshness == FRESH_AS_TERMS)
+        give_up(search, FAILURE_LEADER_LOST);
+    else if (search != NULL && (waited_ms >= outlook_timeout_ms() || !is_wanted(search)))
+        give_up(search, FAILURE_TIMEOUT);
+    else if (is_stuck && search->freshness == FRESH_AS_TOLD &&
+             search->terms.lineage.cluster_id != 0)
         ask(lane, search);
-        task_plan(&searches.send);
-    }
+    lane->is_busy = lane->search != NULL;
+    task_plan(&searches.send);
 }
 
 void searches_tick(void)
 {
     for (size_t i = 0; i < LANES; i++)
         review(&searches.lanes[i]);
+    uint64_t before_ms = turn_now_ms() - min_u64(turn_now_ms(), outlook_timeout_ms());
+    for (struct search *search; (search = search_queue_overdue(before_ms)) != NULL;)
+        give_up(search, FAILURE_TIMEOUT);
 }
 
 static void wake(void)
@@ -220,7 +224,7 @@ static void wake(void)
 
 void searches_open(void)
 {
-    TAILQ_INIT(&searches.queue);
+    search_queue_open();
     searches.send.run = send_all;
     for (size_t i = 0; i < LANES; i++)
         outlook_open_upstream(
@@ -236,8 +240,8 @@ void searches_close(void)
             search_cancel(searches.lanes[i].search);
         upstream_close(&searches.lanes[i].upstream);
     }
-    while (!TAILQ_EMPTY(&searches.queue))
-        search_cancel(TAILQ_FIRST(&searches.queue));
+    for (struct search *search; (search = search_queue_overdue(UINT64_MAX)) != NULL;)
+        search_cancel(search);
 }
 
 static void answer_done(struct search *search, const struct kv_answer *answer)

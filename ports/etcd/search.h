@@ -26,7 +26,10 @@ struct search {
     struct kv_bounds bounds;
 
     struct lookup_terms terms;
-    bool is_open;
+    bool outlasts_call; /* it is answered even if the call has ended */
+    bool is_served;
+    uint64_t since_ms;
+    struct queue_of_user *queue; /* NULL unless it is open */
     struct lane *lane;
     TAILQ_ENTRY(search) siblings;
 };
@@ -40,6 +43,11 @@ void search_start(struct search *search);
 
 /* Not for FRESH_AS_SYNCED. Fine if it is not open. */
 void search_cancel(struct search *search);
+
+static inline bool search_is_open(const struct search *search)
+{
+    return search->queue != NULL;
+}
 
 /* Has it see what that command did. */
 void search_follow(struct search *search, const struct operation *command);

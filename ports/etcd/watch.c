@@ -198,7 +198,7 @@ void watch_resume(struct call *call)
     struct stream *stream = call->state;
     watchers_resume(&stream->group);
     tell_progress(stream);
-    call_pause(call, stream->search.is_open || !call_is_being_read(call));
+    call_pause(call, search_is_open(&stream->search) || !call_is_being_read(call));
 }
 
 static void start_newcomer(struct stream *stream, const struct kv_answer *answer)

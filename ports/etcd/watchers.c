@@ -2,9 +2,19 @@
 
 #include "ports/etcd/feed.h"
 
+/*
+ * A page is served in one go, which holds up every other client. So one user's watchers may take
+ * only so much of that: a unit for each change that each of them looks at, and some for itself.
+ */
+#define PAGE_WORK (1U << 20)
+#define WATCHER_WORK 32
+
 static struct {
     struct watcher_index current;
     TAILQ_HEAD(, watcher) touched;
+    size_t surplus; /* the first so many of those */
+    uint32_t work[MAX_USERS + 1];
+    uint32_t work_for_each;
     LIST_HEAD(, watchers) awaiting;
     size_t groups;
     size_t count;
@@ -35,7 +45,7 @@ void watchers_resume(struct watchers *group)
 {
     struct watcher *watcher = TAILQ_FIRST(&group->behind);
     struct search *search = &group->search;
-    if (watcher == NULL || search->is_open ||
+    if (watcher == NULL || search_is_open(search) ||
         (group->revision == 0 && !call_has_room(search->call)))
         return;
     search->freshness = FRESH_AS_TOLD;
@@ -165,9 +175,29 @@ static void fall_behind(struct watcher *watcher, int64_t next)
 static void touch(struct interest *interest)
 {
     struct watcher *watcher = (struct watcher *)interest;
-    if (watcher->state == WATCHER_CURRENT)
-        TAILQ_INSERT_TAIL(&all.touched, watcher, siblings);
+    if (watcher->state != WATCHER_CURRENT)
+        return;
+    uint32_t *work = &all.work[watcher->group->search.call->rights.user];
     watcher->state = WATCHER_TOUCHED;
+    if (*work < PAGE_WORK) {
+        *work += all.work_for_each;
+        TAILQ_INSERT_TAIL(&all.touched, watcher, siblings);
+    } else {
+        all.surplus++;
+        TAILQ_INSERT_HEAD(&all.touched, watcher, siblings);
+    }
+}
+
+/* Those beyond their user's share fall behind, where users take turns. */
+static void touch_watchers(const struct feed_page *page)
+{
+    memset(all.work, 0, sizeof all.work);
+    all.work_for_each = WATCHER_WORK + (uint32_t)page->count;
+    for (size_t i = 0; i < page->count; i++) {
+        watcher_index_match(&all.current, kv_item_key(page->changes[i].item), touch);
+        for (; all.surplus > 0; all.surplus--)
+            fall_behind(TAILQ_FIRST(&all.touched), page->first);
+    }
 }
 
 static bool wants(const struct watcher *watcher, struct change change)
@@ -212,8 +242,7 @@ void watchers_await_feed(struct watchers *group)
 
 static void on_page(const struct feed_page *page)
 {
-    for (size_t i = 0; i < page->count; i++)
-        watcher_index_match(&all.current, kv_item_key(page->changes[i].item), touch);
+    touch_watchers(page);
     for (struct watcher *watcher; (watcher = TAILQ_FIRST(&all.touched)) != NULL;) {
         TAILQ_REMOVE(&all.touched, watcher, siblings);
         watcher->state = WATCHER_CURRENT;

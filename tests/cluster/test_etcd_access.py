@@ -96,6 +96,7 @@ def test_wrong_passwords_and_tokens(lone):
         client.metadata = [("token", token)]
         client.call("Range", key=b"k")
         lone.baton("secret", "rotate")
+        assert refusal(client.call, "MemberList") == BAD_TOKEN
         assert refusal(client.call, "Range", key=b"k") == BAD_TOKEN
 
 

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from etcd_client import Client, endpoint
+from programs import wait_until
 
 pytestmark = pytest.mark.threads
 
@@ -106,8 +107,7 @@ def test_an_observer_sees_each_leader_and_each_value(client):
         waiting = []
         for lease in leases[1:]:
             waiting.append(client.begin("Campaign", name=b"db", lease=lease, value=b"%d" % lease))
-            while not client.call("Range", key=b"db/%x" % lease).count:
-                assert not waiting[-1].done()
+            wait_until(lambda: client.call("Range", key=b"db/%x" % lease).count, "its key")
         for value in (b"b", b"c"):
             client.call("Proclaim", leader=leader, value=value)
         assert [observer.receive().kv.value for _ in range(2)] == [b"b", b"c"]
@@ -116,3 +116,22 @@ def test_an_observer_sees_each_leader_and_each_value(client):
         assert not waiting[1].done()
         client.call("Resign", leader=leader)
         assert observer.receive().kv.key == waiting[1].result().leader.key
+
+
+def test_a_campaign_takes_as_large_a_value_as_a_put(client):
+    client.call("Campaign", name=b"db", value=bytes(1 << 20))
+    assert len(client.call("Leader", name=b"db").kv.value) == 1 << 20
+
+
+def test_waiters_that_called_again_and_then_give_up_together_all_leave(client):
+    leases = [client.call("LeaseGrant", TTL=600).ID for _ in range(4)]
+    client.call("Lock", name=b"l", lease=leases[0])
+    calls = []
+    for version in (1, 2):
+        for lease in leases[1:]:
+            calls.append(client.begin("Lock", name=b"l", lease=lease))
+            wait_until(lambda: [pair for pair in client.call("Range", key=b"l/%x" % lease).kvs
+                                if pair.version == version], "its key")
+    for call in calls:
+        call.cancel()
+    wait_until(lambda: client.call("Range", key=b"l/", range_end=b"l0").count == 1, "all to leave")
