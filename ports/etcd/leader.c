@@ -10,6 +10,7 @@
 struct line {
     struct upstream upstream;
     struct task send;
+    uint32_t held[MAX_USERS + 1];
     struct operation *slots[SLOTS];
 };
 
@@ -20,6 +21,7 @@ struct ask {
     struct operation operation;
     struct call *call;
     leader_done *done;
+    uint32_t *held;
 };
 
 static struct status failure_of(const struct operation *operation)
@@ -57,6 +59,7 @@ static bool gives_revision(const struct request *request)
 static void on_settled(struct operation *operation)
 {
     struct ask *ask = (struct ask *)operation;
+    --*ask->held;
     if (operation->outcome.status == REPLY_OK) {
         outlook_learn(operation->outcome.lineage,
                       gives_revision(&operation->request) ? leader_revision(operation) : 0);
@@ -73,7 +76,8 @@ static void submit(struct line *line, struct call *call, struct request request,
                    const void *payload, leader_done *done)
 {
     struct session *session = &line->upstream.session;
-    if (is_closed || !pipeline_fits(&session->pipeline, request.length)) {
+    uint32_t *held = &line->held[call->rights.user];
+    if (is_closed || *held >= SLOTS - pipeline_uncollected(&session->pipeline)) {
         call_finish(call, is_closed ? FAILURE_STOPPED : FAILURE_BUSY);
         return;
     }
@@ -85,7 +89,8 @@ static void submit(struct line *line, struct call *call, struct request request,
     request.user = call->rights.user;
     request.origin = origin_with_mark(call->rights.mark);
     struct ask *ask = memory_take(sizeof *ask);
-    *ask = (struct ask){{.request = request, .payload = payload, .entries = 1}, call, done};
+    *ask = (struct ask){{.request = request, .payload = payload, .entries = 1}, call, done, held};
+    ++*held;
     call_hold(call);
     call->changes += line == &commands;
     session_submit(session, &ask->operation);

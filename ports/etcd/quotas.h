@@ -21,11 +21,13 @@
 #define ETCD_HISTORY_EVENTS 1000
 #define ETCD_HISTORY_BYTES (16 * MIB)
 
-#define ETCD_MAX_IN_FLIGHT 65536 /* changes on their way to the leader, and as many questions */
+/* Changes on their way to the leader, and as many questions. A user holds fewer than are free. */
+#define ETCD_MAX_IN_FLIGHT 65536
+
 #define ETCD_MAX_CONNECTION_CALLS 8192
 #define ETCD_MAX_STRANGER_CALLS 16
 #define ETCD_USER_WATCHER_BYTES (64 * MIB)
-#define ETCD_MAX_STREAM_RENEWALS 1024 /* in flight. More wait */
+#define ETCD_MAX_STREAM_RENEWALS 128 /* in flight. More wait */
 
 /* A connection may cancel so many calls at once, and so many in each second after that. */
 #define ETCD_RESET_BURST (2 * ETCD_MAX_CONNECTION_CALLS)
