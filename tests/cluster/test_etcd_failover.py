@@ -117,7 +117,8 @@ class Tenant:
                                            self.waiting.result)]
 
 
-@pytest.mark.parametrize("fault", ["kill", "freeze", "stop"])
+@pytest.mark.parametrize("fault", ["kill", "freeze",
+                                   pytest.param("stop", marks=pytest.mark.whole_matrix)])
 def test_clients_of_the_survivors_notice_no_failover(cluster, cleanup, connect, fault):
     leader = cluster.members[cluster.wait_leader()]
     # One of the two becomes the leader, and the other stays a follower.
@@ -236,7 +237,8 @@ def test_a_follower_that_is_cut_from_the_leader_alone_has_none(on_network, clean
     patient.check_unbroken()
 
 
-@pytest.mark.parametrize("role", ["leader", "follower"])
+@pytest.mark.parametrize("role", ["leader",
+                                  pytest.param("follower", marks=pytest.mark.whole_matrix)])
 def test_a_member_that_stops_ends_its_streams_as_unavailable(cluster, cleanup, connect, role):
     member = cluster.members[cluster.wait_leader()] if role == "leader" else cluster.followers()[0]
     tenant = Tenant(cleanup, connect(member), b"a")
