@@ -20,7 +20,8 @@ struct contender {
     struct kv_span key;
     int64_t lease;
 
-    int64_t written; /* the revision of this call's put, once that is known */
+    int64_t written;  /* the revision of this call's put, once that is known */
+    bool joined_late; /* the call had ended by then */
     int64_t token;
     struct watcher own;
     struct watcher predecessor;
@@ -159,15 +160,17 @@ static void ignore(struct call *call, const struct operation *operation)
 /*
  * The client may have called again, at any member, and be told that it holds the lock. So the key
  * goes only if no later call has written it; and if an earlier one made it, only while it waits.
+ * A call that ended before it joined may have been overtaken, and takes only a key that it made.
  */
 static void leave(struct contender *contender)
 {
     struct call *call = contender->search.call;
-    if (contender->token == 0)
+    bool is_inherited = contender->token != contender->written;
+    if (contender->token == 0 || (is_inherited && contender->joined_late))
         return;
     struct kv_encoder encoder = lock_begin_txn(call, 4 * contender->key.length, 1, 0);
     lock_require(&encoder, contender->key, KV_MODIFIED, contender->written);
-    if (contender->token != contender->written) {
+    if (is_inherited) {
         kv_encode_txn(&encoder, 1, 0, 1);
         kv_encode_compare(&encoder, lock_contenders(call, contender->name), KV_CREATED, KV_GREATER,
                           contender->token - 1, KV_NO_SPAN);
@@ -200,6 +203,7 @@ static void on_joined(struct call *call, const struct operation *operation)
     if (lock_refused(call, operation))
         return;
     contender->written = leader_revision(operation);
+    contender->joined_late = call->has_ended;
     search_follow(&contender->search, operation);
     contender->search.outlasts_call = true;
     if (!contender->campaigns && lock_succeeded(operation))

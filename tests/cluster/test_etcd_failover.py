@@ -376,17 +376,22 @@ def test_a_thawed_member_leaves_the_key_to_a_client_that_has_moved(cluster, conn
     frozen, other = cluster.followers()
     first, later = connect(frozen), connect(other)
     holder = first.call("Lock", name=b"a", lease=grant(first)).key
-    lease = grant(first)
-    if was_taken:
-        given_up = queue_up(first, b"a", lease)
-        frozen.freeze()
-        given_up.cancel()
-    else:
-        frozen.freeze()
-        assert refusal(first.call, "Lock", name=b"a", lease=lease,
-                       timeout=0.1)[0] == "DEADLINE_EXCEEDED"
-    check_gets_the_lock(later, holder, queue_up(later, b"a", lease), lease)
-    token = created(later, lock_key(b"a", lease))
+    leases = [grant(first), grant(first)]
+    given_up = [queue_up(first, b"a", lease) for lease in leases if was_taken]
+    frozen.freeze()
+    for call in given_up:
+        call.cancel()
+    for lease in [] if was_taken else leases:
+        late = refusal(first.call, "Lock", name=b"a", lease=lease, timeout=0.1)
+        assert late[0] == "DEADLINE_EXCEEDED"
+
+    # At the thaw, one of the later calls holds the lock, and the other waits.
+    holding, waiting = (queue_up(later, b"a", lease) for lease in leases)
+    sweep(later)
+    later.call("Unlock", key=holder)
+    holder = holding.result().key
+    tokens = [created(later, lock_key(b"a", lease)) for lease in leases]
     frozen.thaw()
     sweep(first)
-    assert created(later, lock_key(b"a", lease)) == token
+    assert [created(later, lock_key(b"a", lease)) for lease in leases] == tokens
+    check_gets_the_lock(later, holder, waiting, leases[1])
