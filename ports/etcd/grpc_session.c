@@ -262,6 +262,12 @@ static int on_header(nghttp2_session *http2, const nghttp2_frame *frame, const u
 static void open_stream(struct grpc_session *session, int32_t id)
 {
     static const struct transport transport = {encode, wake};
+    /* The library takes streams until it has sent the frame that disowns them. */
+    if (session->is_leaving) {
+        (void)nghttp2_submit_rst_stream(session->http2, NGHTTP2_FLAG_NONE, id,
+                                        NGHTTP2_REFUSED_STREAM);
+        return;
+    }
     if (!session->is_grpc) {
         nghttp2_nv fields[] = {field(":status", "415"),
                                field("grpc-message", "baton: JSON is served over HTTP/1.1")};

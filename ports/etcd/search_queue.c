@@ -37,8 +37,10 @@ static bool can_take_long(const struct search *search)
         return search->bounds.end.length > 0;
     case KV_QUERY_PATH:
         return compares_range(search->bounds.key);
+    case KV_QUERY_HOLDER: /* a contender is a writer, whom the others must trust anyway */
+        return search->query.number == 0;
     default:
-        return search->query.kind == KV_QUERY_WATCH || search->query.kind == KV_QUERY_HOLDER;
+        return search->query.kind == KV_QUERY_WATCH;
     }
 }
 

@@ -1,7 +1,4 @@
-/*
- * Ranges lie in an interval tree. libbsd's trees keep no sum of a subtree up to date, so those are
- * made anew, at the first match after a change.
- */
+/* Ranges lie in an interval tree. Single keys lie apart, so that they cost no range anything. */
 #include "ports/etcd/watcher_index.h"
 
 #include "kv/support.h"
@@ -29,17 +26,35 @@ static int compare_interests(const struct interest *a, const struct interest *b)
     return order != 0 ? order : THREE_WAY((uintptr_t)a, (uintptr_t)b);
 }
 
+static const struct interest *further(const struct interest *a, const struct interest *child)
+{
+    if (child == NULL)
+        return a;
+    const struct interest *b = child->furthest;
+    struct kv_span end = b->bounds.end;
+    bool is_open = end.length == 1 && *(const uint8_t *)end.data == 0;
+    return is_open || ends_before(a, end) ? b : a;
+}
+
+/* libbsd calls this wherever it has changed a subtree, but not always for the nodes above. */
+static void find_furthest(struct interest *node)
+{
+    for (; node != NULL && node->bounds.end.length > 0; node = RB_PARENT(node, links))
+        node->furthest = further(further(node, RB_LEFT(node, links)), RB_RIGHT(node, links));
+}
+
+#undef RB_AUGMENT
+#define RB_AUGMENT(node) find_furthest(node)
 GENERATE_TREE(interests, interest, links, compare_interests)
 
 static struct interests *tree_for(struct watcher_index *index, const struct interest *interest)
 {
-    bool is_range = interest->bounds.end.length > 0;
-    index->is_outdated |= is_range;
-    return is_range ? &index->ranges : &index->keys;
+    return interest->bounds.end.length > 0 ? &index->ranges : &index->keys;
 }
 
 void watcher_index_add(struct watcher_index *index, struct interest *interest)
 {
+    interest->furthest = interest;
     RB_INSERT(interests, tree_for(index, interest), interest);
 }
 
@@ -53,25 +68,7 @@ struct interest *watcher_index_any(const struct watcher_index *index)
     return !RB_EMPTY(&index->keys) ? RB_ROOT(&index->keys) : RB_ROOT(&index->ranges);
 }
 
-static const struct interest *further(const struct interest *a, const struct interest *b)
-{
-    if (b == NULL)
-        return a;
-    struct kv_span end = b->bounds.end;
-    bool is_open = end.length == 1 && *(const uint8_t *)end.data == 0;
-    return is_open || ends_before(a, end) ? b : a;
-}
-
 /* NOLINTBEGIN(misc-no-recursion): the trees are balanced */
-
-static const struct interest *find_furthest(struct interest *node)
-{
-    if (node == NULL)
-        return NULL;
-    node->furthest = further(further(node, find_furthest(RB_LEFT(node, links))),
-                             find_furthest(RB_RIGHT(node, links)));
-    return node->furthest;
-}
 
 static void match_ranges(struct interest *node, struct kv_span key,
                          void (*visit)(struct interest *interest))
@@ -103,9 +100,6 @@ static void match_keys(struct interest *node, struct kv_span key,
 void watcher_index_match(struct watcher_index *index, struct kv_span key,
                          void (*visit)(struct interest *interest))
 {
-    if (index->is_outdated)
-        find_furthest(RB_ROOT(&index->ranges));
-    index->is_outdated = false;
     match_keys(RB_ROOT(&index->keys), key, visit);
     match_ranges(RB_ROOT(&index->ranges), key, visit);
 }

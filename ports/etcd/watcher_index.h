@@ -18,7 +18,6 @@ RB_HEAD(interests, interest);
 struct watcher_index {
     struct interests keys;
     struct interests ranges;
-    bool is_outdated; /* the ranges' `furthest` */
 };
 
 bool interest_has(const struct interest *interest, struct kv_span key);

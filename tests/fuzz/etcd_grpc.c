@@ -18,6 +18,9 @@
 
 #define PREFACE "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"
 
+/* The member leaves just before a read that begins with this byte. It is not passed on. */
+#define LEAVE 0xee
+
 static const ProtobufCMessageDescriptor *const types[] = {
     &etcd__txn_request__descriptor,   &etcd__watch_request__descriptor,
     &etcd__range_request__descriptor, &etcd__proclaim_request__descriptor,
@@ -79,6 +82,8 @@ static void resume(struct call *call)
         call_finish(call, SUCCESS);
 }
 
+static bool has_left;
+
 /* These four stand for the rest of the port. */
 
 const struct method *method_at_grpc_path(const char *path)
@@ -94,6 +99,7 @@ const struct method *method_at_grpc_path(const char *path)
 
 struct status client_identify(struct client *client, const char *token, struct identity **identity)
 {
+    fuzz_require(!has_left); /* its client would make the call again elsewhere */
     *identity = *token != '\0' ? &client->bearer : &client->own;
     return strlen(token) < TOKEN_BYTES ? SUCCESS : FAILURE_BAD_TOKEN;
 }
@@ -126,10 +132,16 @@ static void try_connection(const uint8_t *data, size_t size, size_t step)
     struct net_connection net = {0};
     struct client client = {.net = &net};
     struct task task = {.run = flush};
+    has_left = false;
     session = grpc_session_open(&client, &task);
     is_sound = grpc_session_receive(session, (const uint8_t *)PREFACE, sizeof PREFACE - 1);
     for (size_t at = 0; at < size && is_sound; at += step) {
-        is_sound = grpc_session_receive(session, data + at, min_u64(step, size - at));
+        bool leaves = data[at] == LEAVE;
+        has_left |= leaves;
+        if (leaves)
+            grpc_session_leave(session);
+        is_sound =
+            grpc_session_receive(session, data + at + leaves, min_u64(step, size - at) - leaves);
         turns_drain();
     }
     grpc_session_close(session);
@@ -173,6 +185,7 @@ void fuzz_seeds(void)
     SEED("\4\x0a\x01n\x12\x01p");
     SEED("\5\x08\x02\x18\x01");
     SEED("\xff" HEADERS("\1", "/a") "\0\0\x2e\0\1\0\0\0\1\0\0\0\0\x29" TXN);
+    SEED("\xff\xee" HEADERS("\1", "/a"));
     SEED("\x07" HEADERS("\1", "/b") "\0\0\x20\0\0\0\0\0\1\0\0\0\0\x0b" WATCH "\0\0\0\0\x0b" WATCH
                                     "\0\0\4\3\0\0\0\0\1\0\0\0\x08" HEADERS("\3", "/c"));
 }
