@@ -31,7 +31,10 @@ func holdLease(client *clientv3.Client, number int) {
 	go func() {
 		for range renewals {
 		}
-		log.Fatalf("lease %d ended", number)
+		left := must("time to live", func(ctx context.Context) (*clientv3.LeaseTimeToLiveResponse, error) {
+			return client.TimeToLive(ctx, lease.ID)
+		})
+		log.Fatalf("the client gave up lease %d, for which the server has a TTL of %d", number, left.TTL)
 	}()
 }
 
