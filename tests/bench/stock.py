@@ -11,7 +11,7 @@ from servers import THREE
 from trios import Trio
 
 BATON = "Baton etcd API"
-ETCD = "etcd defaults"
+ETCD = "untuned etcd"
 
 CALLERS = 128
 CROWD = {"count": 10_000, "clients": 100, "ttl": 10, "rate": 100}

@@ -6,7 +6,7 @@ from typing import Callable, NamedTuple
 from rig import Row
 
 SHM = "Baton shm"
-SAME_API = ("Baton etcd API", "etcd defaults")
+SAME_API = ("Baton etcd API", "untuned etcd")
 TEN_MINUTES_S = 600
 
 # A batch that crosses the ring's end takes a second write, once a lap.
