@@ -1,5 +1,6 @@
 """The same watches on Baton and on etcd, and the comparison of all that they deliver."""
 
+import time
 from collections import defaultdict
 from typing import Any, Callable
 
@@ -7,10 +8,20 @@ from etcd_calls import Fields
 from etcd_client import Client, Stream
 from etcd_differences import (RULE, Tally, agree, allow_for_compacted_notice, allow_for_lag,
                               allow_for_lost_deletes, hide_identity)
+from programs import PATIENCE
 
 FENCE_KEY = b"fence"
 FENCE_ID = 1_000_000
 NO_ID = -1
+NO_PUTS = 0
+
+
+def _sees(watch: Fields, fence: int) -> bool:
+    """Whether it is sent the put of FENCE_KEY at that revision."""
+    end = watch.get("range_end", b"")
+    return bool(watch["key"] <= FENCE_KEY and (FENCE_KEY < end or end == b"\0")
+                and NO_PUTS not in watch.get("filters", [])
+                and watch.get("start_revision", 0) <= fence)
 
 
 class Transcript:
@@ -21,7 +32,9 @@ class Transcript:
         self.items: dict[int, list[Any]] = defaultdict(list)
 
     def read_until(self, wanted: Callable[[Any], bool]) -> Any:
+        deadline = time.monotonic() + PATIENCE  # progress notices would keep receive() going
         while True:
+            assert time.monotonic() < deadline, "a watch stream goes on without what is awaited"
             answer = hide_identity(self.stream.receive())
             if answer.canceled and not answer.created:
                 self.items[answer.watch_id].append(answer)
@@ -38,13 +51,18 @@ class Transcript:
         self.stream.send(create_request=watch)
         return self.read_until(lambda answer: bool(answer.created))
 
-    def await_fence(self, revision: int) -> None:
-        self.read_until(lambda answer: answer.watch_id == FENCE_ID and any(
-            event.kv.mod_revision == revision for event in answer.events))
+    def await_revision(self, watch_id: int, revision: int) -> None:
+        events = self.items[watch_id]
 
-    def await_items(self, watch_id: int, count: int) -> None:
-        while len(self.items[watch_id]) < count:
-            self.read_until(lambda answer: True)
+        def reached(_: object = None) -> bool:
+            return bool(events and events[-1].kv.mod_revision >= revision)
+
+        if not reached():
+            self.read_until(reached)
+
+    def await_notice(self, watch_id: int) -> None:
+        if not self.items[watch_id]:
+            self.read_until(lambda _: bool(self.items[watch_id]))
 
     def await_requests(self) -> None:
         """Returns once all earlier requests have had their answers, since this one is refused."""
@@ -80,7 +98,7 @@ class Watches:
 
     def _compare_loss(self, watch_id: int, watch: Fields) -> None:
         for side in (self.ours, self.theirs):
-            side.await_items(watch_id, 1)
+            side.await_notice(watch_id)
         ours, theirs = self.ours.items.pop(watch_id), self.theirs.items.pop(watch_id)
         assert hasattr(ours[0], "canceled"), f"the compacted watch {watch} was sent {ours[0]}"
         allow_for_compacted_notice(ours[0], theirs[0], self.tally)
@@ -106,7 +124,8 @@ class Watches:
     def compare(self, fence: int, compacted: int) -> None:
         """Baton's progress notice promises all earlier events. etcd 3.4's does not, but the put
         of FENCE_KEY at the revision `fence` does, once its watches have caught up."""
-        self.theirs.await_fence(fence)
+        for watch_id in [FENCE_ID, *(n for n, watch in self.open.items() if _sees(watch, fence))]:
+            self.theirs.await_revision(watch_id, fence)
         if all(watch.get("start_revision", 0) <= fence for watch in self.open.values()):
             agree(self.ours.progress(), self.theirs.progress(), "a progress request")
             self.tally["Watch events", "progress"] += 1
@@ -118,8 +137,8 @@ class Watches:
 
     def _await_as_much_as_etcd(self) -> None:
         for watch_id, events in self.theirs.items.items():
-            while events and self.ours.items[watch_id][-1:] != events[-1:]:
-                self.ours.read_until(lambda answer: True)
+            if events:
+                self.ours.await_revision(watch_id, events[-1].kv.mod_revision)
 
     def _compare_events(self, watch_id: int, compacted: int) -> None:
         ours, theirs = self.ours.items.pop(watch_id, []), self.theirs.items.pop(watch_id, [])
