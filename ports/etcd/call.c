@@ -164,7 +164,7 @@ struct call *call_open(struct client *client, const struct call_opening *opening
         .client = client,
         .needs_leader = opening->needs_leader,
         .references = 2,
-        .task = {tend, call},
+        .task = {tend, call, TASK_OF_STRANGER},
     };
     LIST_INSERT_HEAD(&calls.attached, call, siblings);
     calls.count++;
@@ -173,6 +173,7 @@ struct call *call_open(struct client *client, const struct call_opening *opening
     size_t *account = call->identity != NULL ? memory_account(call->rights.user) : &memory_of_port;
     call->arena.account = call->input.total = call->output.total = account;
     *account += CALL_BYTES;
+    call->task.whose = call_whose(call);
     return call;
 }
 
@@ -189,6 +190,11 @@ void call_detach(struct call *call)
     buffer_clear(&call->output);
     call_finish(call, FAILURE_STOPPED);
     call_release(call);
+}
+
+unsigned call_whose(const struct call *call)
+{
+    return call->identity != NULL ? TASK_OF_USER(call->rights.user) : TASK_OF_STRANGER;
 }
 
 size_t call_message_limit(const struct call *call)

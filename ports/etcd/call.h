@@ -93,6 +93,9 @@ struct call_opening {
 struct call *call_open(struct client *client, const struct call_opening *opening,
                        const struct transport *transport, void *stream);
 
+/* For the tasks that work for it. */
+unsigned call_whose(const struct call *call);
+
 /* The most that one of its requests may have, as protobuf. */
 size_t call_message_limit(const struct call *call);
 

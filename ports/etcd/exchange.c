@@ -53,28 +53,38 @@ static void mind_leaving(struct exchange *exchange)
         net_set_deadline(exchange->client->net, LEAVING_MS);
 }
 
-/* Until the call wakes it. With more to take, it only lets others go first. */
-static void suspend(struct exchange *exchange, bool has_more)
+/* Until the call wakes it. */
+static void suspend(struct exchange *exchange)
 {
     exchange->is_suspended = true;
     MHD_suspend_connection(exchange->http);
     mind_leaving(exchange);
-    if (has_more)
-        resume(exchange);
+}
+
+static void plan_parsing(struct exchange *exchange)
+{
+    if (json_call_wants_request(exchange->call))
+        task_plan(&exchange->parse);
+}
+
+static void parse(void *context)
+{
+    struct exchange *exchange = context;
+    if (json_call_wants_request(exchange->call))
+        json_call_take(exchange->call);
+    plan_parsing(exchange);
 }
 
 /* Responses */
 
-/* True if the call would take more at once. */
-static bool advance(struct exchange *exchange)
+static void advance(struct exchange *exchange)
 {
     struct call *call = exchange->call;
-    bool has_more = json_call_take(call);
+    plan_parsing(exchange);
     if (call->has_ended && !exchange->is_concluded) {
         exchange->is_concluded = true;
         json_call_conclude(call);
     }
-    return has_more;
 }
 
 static bool is_lost(const struct exchange *exchange)
@@ -90,11 +100,11 @@ static ssize_t on_output_wanted(void *context, uint64_t position, char *target, 
     if (is_lost(exchange))
         return MHD_CONTENT_READER_END_WITH_ERROR;
     struct call *call = exchange->call;
-    bool has_more = advance(exchange);
+    advance(exchange);
     if (call->output.length == 0 && call->has_ended)
         return MHD_CONTENT_READER_END_OF_STREAM;
     if (call->output.length == 0) {
-        suspend(exchange, has_more);
+        suspend(exchange);
         return 0;
     }
     size_t length = min_u64(capacity, call->output.length);
@@ -149,14 +159,14 @@ static enum MHD_Result send_output(struct exchange *exchange)
 {
     struct call *call = exchange->call;
     bool is_stream = call->method->gives_stream;
-    bool has_more = json_call_take(call);
+    plan_parsing(exchange);
     bool has_message = is_stream && call->output.length > 0;
     if (!has_message && !call->has_ended) {
-        suspend(exchange, has_more);
+        suspend(exchange);
         return MHD_YES;
     }
     unsigned status = has_message ? MHD_HTTP_OK : json_call_http_status(call);
-    (void)advance(exchange);
+    advance(exchange);
     size_t length = call->output.length;
     if (!is_stream && length <= BLOCK_BYTES) /* which then shares a write with its headers */
         return length > 0
@@ -250,6 +260,7 @@ static enum MHD_Result begin(struct exchange *exchange, const char *verb, const 
         return MHD_YES;
     struct call *call = exchange->call =
         call_open(exchange->client, &opening, &transport, exchange);
+    exchange->parse = (struct task){parse, exchange, .whose = call_whose(call)};
     mind_leaving(exchange); /* a login has ended any deadline */
     bool is_too_large = strtoull(header(exchange, MHD_HTTP_HEADER_CONTENT_LENGTH), NULL, 10) >
                         json_call_input_limit(call);
@@ -291,6 +302,7 @@ void exchange_note_leaving(struct exchange *exchange)
 void exchange_end(struct exchange *exchange)
 {
     resume(exchange);
+    task_cancel(&exchange->parse);
     if (exchange->call != NULL)
         call_detach(exchange->call);
     *exchange = (struct exchange){.client = exchange->client,

@@ -21,6 +21,7 @@ struct exchange {
     /* Of the current request. */
     bool has_begun;
     struct call *call; /* NULL for /version, and if it is refused */
+    struct task parse; /* apart from the library, which would have all bodies parsed in one go */
     struct status refusal;
     const char *allowed_verbs; /* if that is for its verb */
     bool is_concluded;

@@ -14,6 +14,7 @@ struct connection {
     struct client client;
     struct grpc_session *session;
     struct buffer output;
+    struct task receive;
     struct task flush;
     bool is_overdue; /* as a stranger */
     LIST_ENTRY(connection) siblings;
@@ -27,6 +28,7 @@ static struct net_connection *dissolve(struct connection *connection)
     struct net_connection *net = connection->client.net;
     grpc_session_close(connection->session);
     client_close(&connection->client);
+    task_cancel(&connection->receive);
     task_cancel(&connection->flush);
     buffer_clear(&connection->output);
     LIST_REMOVE(connection, siblings);
@@ -100,20 +102,36 @@ static void flush(void *context)
                       (connection->output.length > 0 ? UV_WRITABLE : 0));
 }
 
-static void on_events(void *owner, int events)
+static void receive(void *context)
 {
     static uint8_t received[RECEIVE_BYTES];
-    struct connection *connection = owner;
+    struct connection *connection = context;
     struct net_connection *net = connection->client.net;
-    if ((events & UV_WRITABLE) != 0)
-        task_plan(&connection->flush);
-    if ((events & UV_READABLE) == 0)
-        return;
     ssize_t length =
         socket_read(&net->socket, received, net->stranger ? STRANGER_RECEIVE_BYTES : RECEIVE_BYTES,
                     SOCKET_TAKE);
     if (length < 0 || !grpc_session_receive(connection->session, received, (size_t)length))
         close_connection(connection);
+    else
+        net_watch(net, net->events);
+}
+
+/* It counts as the user's that it has logged in as last. */
+static unsigned whose(const struct client *client)
+{
+    const struct identity *identity =
+        client->bearer.login.is_listed ? &client->bearer : &client->own;
+    return client->net->stranger ? TASK_OF_STRANGER : TASK_OF_USER(identity->caller.login.user);
+}
+
+static void on_events(void *owner, int events)
+{
+    struct connection *connection = owner;
+    connection->receive.whose = connection->flush.whose = whose(&connection->client);
+    if ((events & UV_READABLE) != 0)
+        task_plan(&connection->receive);
+    if ((events & UV_WRITABLE) != 0)
+        task_plan(&connection->flush);
 }
 
 /* A user's client also connects to members that it has no call for yet, and may be making one. */
@@ -135,7 +153,8 @@ void grpc_adopt(const struct newcomer *newcomer)
     struct connection *connection = memory_take(sizeof *connection);
     client_open(&connection->client, newcomer);
     connection->output = ETCD_BUFFER;
-    connection->flush = (struct task){.run = flush, .context = connection};
+    connection->receive = (struct task){.run = receive, .context = connection};
+    connection->flush = (struct task){flush, connection, .whose = whose(&connection->client)};
     connection->session = grpc_session_open(&connection->client, &connection->flush);
     LIST_INSERT_HEAD(&connections, connection, siblings);
     net_hand_over(newcomer->connection, &handlers, connection);

@@ -7,7 +7,6 @@
 #include "ports/etcd/json_write.h"
 #include "ports/etcd/methods.h"
 
-#define REQUESTS_AT_ONCE 16
 #define PIECE_BYTES 96
 
 /* Input */
@@ -28,26 +27,23 @@ static void take_request(struct call *call)
     buffer_clear(&protobuf);
 }
 
-static bool wants_more(const struct call *call)
+bool json_call_wants_request(const struct call *call)
 {
     return call_wants_request(call) && !call->has_all_input &&
            call->output.length < ETCD_STREAM_OUTPUT_BYTES;
 }
 
-bool json_call_take(struct call *call)
+void json_call_take(struct call *call)
 {
     struct buffer *input = &call->input;
     if (input->length > 0)
         buffer_consume(input, json_space((char *)buffer_bytes(input), input->length));
-    for (int i = 0; i < REQUESTS_AT_ONCE && wants_more(call); i++) {
-        if (input->length > 0)
-            take_request(call);
-        else if (!call->has_request && !call->method->takes_stream)
-            call_take(call, (const uint8_t *)"", 0);
-        else
-            call_end_input(call);
-    }
-    return wants_more(call);
+    if (input->length > 0)
+        take_request(call);
+    else if (!call->has_request && !call->method->takes_stream)
+        call_take(call, (const uint8_t *)"", 0);
+    else
+        call_end_input(call);
 }
 
 /* Output */

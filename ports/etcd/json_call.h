@@ -10,8 +10,9 @@ static inline size_t json_call_input_limit(const struct call *call)
     return 2 * call_message_limit(call);
 }
 
-/* Once all its input is there: has it take some. True if it would take more at once. */
-bool json_call_take(struct call *call);
+/* Both are for once all its input is there. The second takes one request, or their end. */
+bool json_call_wants_request(const struct call *call);
+void json_call_take(struct call *call);
 
 /* A transport's `encode`. Each message of a stream is a line. */
 void json_call_encode(struct call *call, const ProtobufCMessage *message);

@@ -2,23 +2,49 @@
 
 /* Peers' handshakes share this thread, and need several rounds of its loop within their time. */
 #define TURN_NS (2 * MILLISECOND)
+#define SLICE_NS MILLISECOND
 
 struct port_host etcd_host;
 
+struct agenda {
+    TAILQ_HEAD(, task) tasks;
+    TAILQ_ENTRY(agenda) siblings;
+};
+
 static struct {
-    TAILQ_HEAD(, task) planned;
+    struct agenda agendas[TASK_OF_USER(MAX_USERS) + 1];
+    TAILQ_HEAD(, agenda) busy; /* all that have tasks, but the port's */
     uv_prepare_t prepare;
     uv_idle_t awake; /* keeps the loop from sleeping while tasks are left */
 } turns;
 
-static bool run_next(void)
+static void run_slice(struct agenda *agenda)
 {
-    struct task *task = TAILQ_FIRST(&turns.planned);
-    if (task == NULL)
-        return false;
-    task_cancel(task);
-    task->run(task->context);
-    return true;
+    uint64_t end_ns = TAILQ_EMPTY(&agenda->tasks) ? 0 : uv_hrtime() + SLICE_NS;
+    for (struct task *task; (task = TAILQ_FIRST(&agenda->tasks)) != NULL;) {
+        task_cancel(task);
+        task->run(task->context);
+        if (uv_hrtime() >= end_ns)
+            return;
+    }
+}
+
+static bool has_tasks(void)
+{
+    return !TAILQ_EMPTY(&turns.busy) || !TAILQ_EMPTY(&turns.agendas[TASK_OF_PORT].tasks);
+}
+
+static void run_next_user(void)
+{
+    struct agenda *agenda = TAILQ_FIRST(&turns.busy);
+    if (agenda != NULL) {
+        run_slice(agenda);
+        if (!TAILQ_EMPTY(&agenda->tasks)) {
+            TAILQ_REMOVE(&turns.busy, agenda, siblings);
+            TAILQ_INSERT_TAIL(&turns.busy, agenda, siblings);
+        }
+    }
+    run_slice(&turns.agendas[TASK_OF_PORT]);
 }
 
 static void on_awake(uv_idle_t *awake)
@@ -29,21 +55,19 @@ static void on_awake(uv_idle_t *awake)
 static void on_prepare(uv_prepare_t *prepare)
 {
     (void)prepare;
-    if (TAILQ_EMPTY(&turns.planned))
-        return;
-    uint64_t end_ns = uv_hrtime() + TURN_NS;
-    while (run_next()) {
-        if (uv_hrtime() >= end_ns) {
-            uv_idle_start(&turns.awake, on_awake);
-            return;
-        }
-    }
+    uint64_t end_ns = has_tasks() ? uv_hrtime() + TURN_NS : 0;
+    while (has_tasks() && uv_hrtime() < end_ns)
+        run_next_user();
+    if (has_tasks())
+        uv_idle_start(&turns.awake, on_awake);
 }
 
 void turns_open(const struct port_host *host)
 {
     etcd_host = *host;
-    TAILQ_INIT(&turns.planned);
+    TAILQ_INIT(&turns.busy);
+    for (size_t i = 0; i <= TASK_OF_USER(MAX_USERS); i++)
+        TAILQ_INIT(&turns.agendas[i].tasks);
     uv_idle_init(host->loop, &turns.awake);
     uv_prepare_init(host->loop, &turns.prepare);
     uv_prepare_start(&turns.prepare, on_prepare);
@@ -51,8 +75,8 @@ void turns_open(const struct port_host *host)
 
 void turns_drain(void)
 {
-    while (run_next())
-        continue;
+    while (has_tasks())
+        run_next_user();
 }
 
 void turns_close(void)
@@ -67,7 +91,11 @@ void task_plan(struct task *task)
     if (task->is_planned)
         return;
     task->is_planned = true;
-    TAILQ_INSERT_TAIL(&turns.planned, task, siblings);
+    task->planned_as = task->whose;
+    struct agenda *agenda = &turns.agendas[task->whose];
+    if (TAILQ_EMPTY(&agenda->tasks) && task->whose != TASK_OF_PORT)
+        TAILQ_INSERT_TAIL(&turns.busy, agenda, siblings);
+    TAILQ_INSERT_TAIL(&agenda->tasks, task, siblings);
 }
 
 void task_cancel(struct task *task)
@@ -75,5 +103,8 @@ void task_cancel(struct task *task)
     if (!task->is_planned)
         return;
     task->is_planned = false;
-    TAILQ_REMOVE(&turns.planned, task, siblings);
+    struct agenda *agenda = &turns.agendas[task->planned_as];
+    TAILQ_REMOVE(&agenda->tasks, task, siblings);
+    if (TAILQ_EMPTY(&agenda->tasks) && task->planned_as != TASK_OF_PORT)
+        TAILQ_REMOVE(&turns.busy, agenda, siblings);
 }

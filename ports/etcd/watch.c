@@ -26,6 +26,7 @@ struct stream {
     RB_HEAD(watches, watch) watches;
     struct watch *newcomer;
     int64_t next_id;
+    int64_t laggard;       /* the id of one that has kept the next back */
     int64_t progress_owed; /* the least revision that the answer to its request may have */
 };
 
@@ -166,13 +167,22 @@ static void send_notices(struct call *call)
     call_after(call, NOTICE_INTERVAL_MS, send_notices);
 }
 
-/* Nor may it be below an event that has been sent, so all must have come exactly as far. */
+/* Nor may it be below an event that has been sent, so each must have come exactly as far. */
+static bool is_at(const struct watch *watch, int64_t revision)
+{
+    return watch->watcher.state == WATCHER_CURRENT && watch->start <= revision &&
+           watcher_progress(&watch->watcher) == revision;
+}
+
+/* It looks first at the one that last was not, so that asking again and again costs little. */
 static bool are_all_at(struct stream *stream, int64_t revision)
 {
-    struct watch *watch = NULL;
+    struct watch *watch = find(stream, stream->laggard);
+    if (watch != NULL && !is_at(watch, revision))
+        return false;
     RB_FOREACH (watch, watches, &stream->watches) {
-        if (watch->watcher.state != WATCHER_CURRENT || watch->start > revision ||
-            watcher_progress(&watch->watcher) != revision)
+        stream->laggard = watch->id;
+        if (!is_at(watch, revision))
             return false;
     }
     return true;
@@ -193,12 +203,18 @@ static void tell_progress(struct stream *stream)
 
 /* Requests */
 
+static void mind_input(const struct stream *stream)
+{
+    struct call *call = call_of(stream);
+    call_pause(call, search_is_open(&stream->search) || !call_is_being_read(call));
+}
+
 void watch_resume(struct call *call)
 {
     struct stream *stream = call->state;
     watchers_resume(&stream->group);
     tell_progress(stream);
-    call_pause(call, search_is_open(&stream->search) || !call_is_being_read(call));
+    mind_input(stream);
 }
 
 static void start_newcomer(struct stream *stream, const struct kv_answer *answer)
@@ -222,7 +238,7 @@ static void on_latest(struct search *search, const struct kv_answer *answer)
         start_newcomer(stream, answer);
     else
         stream->progress_owed = answer->latest;
-    watch_resume(search->call);
+    call_resume_soon(search->call);
 }
 
 static void ask_for_latest(struct stream *stream)
@@ -335,7 +351,8 @@ void watch_take(struct call *call, const ProtobufCMessage *request)
         cancel_watch(call->state, watch->cancel_request->watch_id);
     else if (watch->kind_case == ETCD__WATCH_REQUEST__KIND_PROGRESS_REQUEST)
         ask_for_latest(call->state);
-    watch_resume(call);
+    mind_input(call->state);
+    call_resume_soon(call);
 }
 
 void watch_stop(struct call *call)

@@ -2,6 +2,8 @@
 
 import contextlib
 import itertools
+import os
+import select
 import struct
 
 import grpc
@@ -9,7 +11,7 @@ import pytest
 
 import http2
 from etcd_client import Client, endpoint, message, refusal, request_for
-from logins import add_user
+from logins import add_user, dial
 from monitoring import metrics
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -225,3 +227,40 @@ def test_watchers_beyond_their_users_share_of_a_page_miss_nothing(client):
         told = {response.watch_id: len(response.events)
                 for response in (stream.receive() for _ in range(count))}
         assert told == dict.fromkeys(range(count), 1)
+
+
+def test_a_users_flood_of_json_lets_another_go_between(lone, client):
+    """The flood's last calls would all be answered first, if each waited for those before it."""
+    token = client.call("Authenticate", name="ada", password=add_user(lone, "ada", "read")).token
+    body = '{"key": "aw==", "x": "%s"}' % ("a" * 2 * MIB)
+    request = (f"POST /v3/kv/range HTTP/1.1\r\nAuthorization: {token}\r\n"
+               f"Content-Length: {len(body)}\r\n\r\n{body}").encode()
+    with contextlib.ExitStack() as stack:
+        flood = [stack.enter_context(dial(lone.members[0], os.geteuid())) for _ in range(60)]
+        for connection in flood:
+            connection.sendall(request[:-1])
+        lone.wait(lambda: metrics(lone.members[0])["etcd_memory_bytes"] > 60 * len(body), "bodies")
+        for connection in flood:
+            connection.sendall(request[-1:])
+        assert flood[0].recv(12) == b"HTTP/1.1 200"
+        client.call("Range", key=b"k")
+        assert len(select.select(flood, [], [], 0)[0]) < len(flood)
+
+
+def test_a_user_takes_only_half_the_places_for_requests_in_flight(make_cluster):
+    cluster = make_cluster(timeout="5s")
+    member = cluster.followers()[0]
+    renewal = request_for("LeaseKeepAlive", ID=1).SerializeToString()
+    with Client(endpoint(member)) as client, http2.connect(member) as connection:
+        password = add_user(cluster, "ada", "write")
+        token = client.call("Authenticate", name="ada", password=password).token
+        leader = cluster.members[cluster.wait_leader()]
+        leader.freeze()
+        many = (struct.pack(">BI", 0, len(renewal)) + renewal) * 128
+        connection.sendall(b"".join(
+            http2.headers(n, "/etcdserverpb.Lease/LeaseKeepAlive", token=token)
+            + http2.frame(http2.DATA, 0, n, many) for n in range(1, 1200, 2)))
+        refused = next(frame for frame in http2.frames(connection) if frame.kind == http2.HEADERS)
+        read = client.begin("Range", key=b"k")
+        leader.thaw()
+        assert refused.stream == 2 * 256 + 1 and read.result().count == 0

@@ -8,7 +8,7 @@ from programs import PATIENCE, ROOT, run
 
 
 def test_the_steps_move_every_key_but_those_of_leases(make_cluster, real_etcd, tmp_path):
-    address = endpoint(make_cluster(1, ring_size="2MiB").members[0])
+    address, spare = (endpoint(make_cluster(1, ring_size="2MiB").members[0]) for _ in range(2))
     pairs = [(b"\0", b""), (b"/a b", b"line\nline"), (b"\xff\xff", bytes(range(256)))]
     with Client(real_etcd) as old:
         for key, value in pairs:
@@ -19,7 +19,9 @@ def test_the_steps_move_every_key_but_those_of_leases(make_cluster, real_etcd, t
     steps = textwrap.dedent("".join(re.findall(r"```sh\n(.*?) *```", page, re.DOTALL)))
     steps = steps.replace("192.0.2.1:2379", real_etcd).replace("192.0.2.1:7471", address)
     assert "192.0.2" not in steps
-    run("bash", "-ec", steps, cwd=tmp_path, timeout=PATIENCE)
+    hurried = steps.replace(real_etcd, f"{real_etcd} --command-timeout 1ns").replace(address, spare)
+    assert "copied" not in run("bash", "-c", hurried, cwd=tmp_path, status=None).stdout
+    assert "All keys are copied" in run("bash", "-ec", steps, cwd=tmp_path, timeout=PATIENCE).stdout
     with Client(address) as new:
         found = new.call("Range", key=b"\0", range_end=b"\0").kvs
     assert [(pair.key, pair.value) for pair in found] == pairs
