@@ -75,6 +75,12 @@ bool member_awaits_commit(const struct member *member)
     return member->sessions.sets[SESSIONS_PENDING].count > 0;
 }
 
+bool member_expects_lull(const struct member *member)
+{
+    const struct member_session *sender = member->sessions.latest_sender;
+    return member->context.settings.durable && sender != NULL && sender->is_shared;
+}
+
 void member_stop(struct member *member)
 {
     stop_begin(&member->stop);

@@ -110,6 +110,10 @@ void member_wake(struct member *member);
 /* Whether its log has records that are yet to commit, for which a client here waits. */
 bool member_awaits_commit(const struct member *member);
 
+/* Whether its next work is a disk or a network away, so that spinning would only take a processor.
+ */
+bool member_expects_lull(const struct member *member);
+
 /* Runs on the disk thread. */
 void disk_job_run(struct disk_job *job);
 void member_job_done(struct member *member, struct disk_job *job);

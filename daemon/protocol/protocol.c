@@ -156,6 +156,8 @@ static enum member_activity step(struct loop *loop, uint64_t now_ns)
 /* False if it is time to sleep. */
 static bool spin_once(const struct loop *loop, struct spin *spin, uint64_t now_ns)
 {
+    if (member_expects_lull(loop->member))
+        return false;
     bool awaits_commit = member_awaits_commit(loop->member);
     if (awaits_commit ? !spin_awaits(spin, now_ns) : now_ns >= spin->until_ns)
         return false;
