@@ -72,6 +72,8 @@ bool clients_change_users(const struct world *world)
 uint8_t client_link_user(const struct client_link *link)
 {
     const struct client *client = link->client;
+    if (client->world->names_no_user)
+        return 0;
     uint64_t mix = checksum_of(&client->number, sizeof client->number, client->world->seed);
     if (clients_change_users(client->world))
         mix += (uint64_t)(link - client->links);

@@ -25,6 +25,7 @@ static void trim_up_to(struct world *world, uint64_t index)
 
 static void full_disks_are_trimmed_after_restarts(struct world *world)
 {
+    world->names_no_user = true;
     script_begin_busy(world, 3);
     uint64_t index = world->hosts[0].node->context.log->commit.index;
     for (int i = 1; i < world->size; i++)

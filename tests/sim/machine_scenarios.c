@@ -212,6 +212,7 @@ static bool machine_is_dropped(struct world *world)
 
 static void a_dead_machine_fills_every_disk(struct world *world)
 {
+    world->names_no_user = true;
     begin(world);
     world_demand(world, machine_is_registered, "a calm cluster registers no machine");
     world->machine_odds = 0;

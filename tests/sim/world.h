@@ -237,7 +237,8 @@ struct world {
     enum phase phase;
     uint16_t healthy; /* the hosts whose faults still heal */
     bool verbose;
-    bool wants_drop; /* of the machine, and then clients ask for nothing else */
+    bool names_no_user; /* only such admins can free full disks that leave no leader */
+    bool wants_drop;    /* of the machine, and then clients ask for nothing else */
     bool roomy_disks;
     bool forgers;    /* clients fill entries with look-alike records */
     bool has_looked; /* the operator, who will order the next recovery without another look */
