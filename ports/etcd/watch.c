@@ -22,7 +22,8 @@ struct watch {
 
 struct stream {
     struct watchers group; /* first, as above */
-    struct search search;  /* for the latest revision. No request is taken meanwhile */
+    struct search search;  /* for the latest revision */
+    bool is_asking;        /* for that. No request is taken meanwhile */
     RB_HEAD(watches, watch) watches;
     struct watch *newcomer;
     int64_t next_id;
@@ -206,7 +207,7 @@ static void tell_progress(struct stream *stream)
 static void mind_input(const struct stream *stream)
 {
     struct call *call = call_of(stream);
-    call_pause(call, search_is_open(&stream->search) || !call_is_being_read(call));
+    call_pause(call, stream->is_asking || !call_is_being_read(call));
 }
 
 void watch_resume(struct call *call)
@@ -234,6 +235,7 @@ static void start_newcomer(struct stream *stream, const struct kv_answer *answer
 static void on_latest(struct search *search, const struct kv_answer *answer)
 {
     struct stream *stream = search->call->state;
+    stream->is_asking = false;
     if (stream->newcomer != NULL)
         start_newcomer(stream, answer);
     else
@@ -241,9 +243,11 @@ static void on_latest(struct search *search, const struct kv_answer *answer)
     call_resume_soon(search->call);
 }
 
+/* A client's last change may have gone through another member. Watching needs no leader, though. */
 static void ask_for_latest(struct stream *stream)
 {
-    stream->search.freshness = FRESH_AS_TOLD;
+    stream->is_asking = true;
+    stream->search.freshness = outlook_leader_epoch() != 0 ? FRESH_AS_SYNCED : FRESH_AS_TOLD;
     search_start(&stream->search);
 }
 

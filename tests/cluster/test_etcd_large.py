@@ -135,3 +135,15 @@ def test_waiters_that_called_again_and_then_give_up_together_all_leave(client):
     for call in calls:
         call.cancel()
     wait_until(lambda: client.call("Range", key=b"l/", range_end=b"l0").count == 1, "all to leave")
+
+
+def test_a_new_watch_starts_behind_a_change_made_through_another_member(cluster, client):
+    follower = cluster.followers()[0]
+    with Client(endpoint(cluster.members[cluster.wait_leader()])) as other, client.watch() as stream:
+        stream.send(progress_request={})
+        stream.receive()
+        follower.freeze()
+        revision = put_all(other, [(b"k%d" % n, b"") for n in range(5000)])
+        stream.send(create_request={"key": b"k"})
+        follower.thaw()
+        assert stream.receive().header.revision == revision
