@@ -138,8 +138,8 @@ def test_waiters_that_called_again_and_then_give_up_together_all_leave(client):
 
 
 def test_a_new_watch_starts_behind_a_change_made_through_another_member(cluster, client):
-    follower = cluster.followers()[0]
-    with Client(endpoint(cluster.members[cluster.wait_leader()])) as other, client.watch() as stream:
+    follower, leader = cluster.followers()[0], cluster.members[cluster.wait_leader()]
+    with Client(endpoint(leader)) as other, client.watch() as stream:
         stream.send(progress_request={})
         stream.receive()
         follower.freeze()
