@@ -78,7 +78,8 @@ bool member_awaits_commit(const struct member *member)
 bool member_expects_lull(const struct member *member)
 {
     const struct member_session *sender = member->sessions.latest_sender;
-    return member->context.settings.durable && sender != NULL && sender->is_shared;
+    return member->context.settings.durable && sender != NULL && sender->is_shared &&
+           member->context.now_ns - sender->heard_ns < member->context.settings.timeout_ns;
 }
 
 void member_stop(struct member *member)

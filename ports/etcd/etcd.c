@@ -1,7 +1,6 @@
 /* The port for etcd's API: opens and closes its parts, and gives each client its transport. */
 #include <string.h>
 
-#include "ports/etcd/feed.h"
 #include "ports/etcd/gateway.h"
 #include "ports/etcd/grpc.h"
 #include "ports/etcd/leader.h"
@@ -53,7 +52,7 @@ static void close_port(void)
     calls_finish_all(FAILURE_STOPPED);
     grpc_leave();
     searches_close();
-    feed_close();
+    watchers_close_feed();
     turns_drain();
     gateway_close();
     grpc_close();

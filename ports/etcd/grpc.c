@@ -102,20 +102,6 @@ static void flush(void *context)
                       (connection->output.length > 0 ? UV_WRITABLE : 0));
 }
 
-static void receive(void *context)
-{
-    static uint8_t received[RECEIVE_BYTES];
-    struct connection *connection = context;
-    struct net_connection *net = connection->client.net;
-    ssize_t length =
-        socket_read(&net->socket, received, net->stranger ? STRANGER_RECEIVE_BYTES : RECEIVE_BYTES,
-                    SOCKET_TAKE);
-    if (length < 0 || !grpc_session_receive(connection->session, received, (size_t)length))
-        close_connection(connection);
-    else
-        net_watch(net, net->events);
-}
-
 /* It counts as the user's that it has logged in as last. */
 static unsigned whose(const struct client *client)
 {
@@ -124,10 +110,25 @@ static unsigned whose(const struct client *client)
     return client->net->stranger ? TASK_OF_STRANGER : TASK_OF_USER(identity->caller.login.user);
 }
 
+static void receive(void *context)
+{
+    static uint8_t received[RECEIVE_BYTES];
+    struct connection *connection = context;
+    struct net_connection *net = connection->client.net;
+    ssize_t length =
+        socket_read(&net->socket, received, net->stranger ? STRANGER_RECEIVE_BYTES : RECEIVE_BYTES,
+                    SOCKET_TAKE);
+    if (length < 0 || !grpc_session_receive(connection->session, received, (size_t)length)) {
+        close_connection(connection);
+        return;
+    }
+    connection->receive.whose = connection->flush.whose = whose(&connection->client);
+    net_watch(net, net->events);
+}
+
 static void on_events(void *owner, int events)
 {
     struct connection *connection = owner;
-    connection->receive.whose = connection->flush.whose = whose(&connection->client);
     if ((events & UV_READABLE) != 0)
         task_plan(&connection->receive);
     if ((events & UV_WRITABLE) != 0)
@@ -153,7 +154,7 @@ void grpc_adopt(const struct newcomer *newcomer)
     struct connection *connection = memory_take(sizeof *connection);
     client_open(&connection->client, newcomer);
     connection->output = ETCD_BUFFER;
-    connection->receive = (struct task){.run = receive, .context = connection};
+    connection->receive = (struct task){receive, connection, .whose = whose(&connection->client)};
     connection->flush = (struct task){flush, connection, .whose = whose(&connection->client)};
     connection->session = grpc_session_open(&connection->client, &connection->flush);
     LIST_INSERT_HEAD(&connections, connection, siblings);

@@ -226,10 +226,14 @@ static void start_newcomer(struct stream *stream, const struct kv_answer *answer
     response.created = true;
     tell(stream, response, answer->latest);
     int64_t next = watch->start != 0 ? watch->start : answer->latest + 1;
-    if (next < answer->compacted)
+    if (next < answer->compacted) {
         on_lost(&watch->watcher, answer);
-    else
-        watcher_start(&watch->watcher, next, answer->latest);
+        return;
+    }
+    /* etcd's history follows a creation at its next round, and its own tests count on that gap. */
+    if (next <= answer->latest)
+        watchers_hold_history(&stream->group);
+    watcher_start(&watch->watcher, next, answer->latest);
 }
 
 static void on_latest(struct search *search, const struct kv_answer *answer)

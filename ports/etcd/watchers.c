@@ -9,6 +9,8 @@
 #define PAGE_WORK (1U << 20)
 #define WATCHER_WORK 32
 
+#define HOLD_MS 10
+
 static struct {
     struct watcher_index current;
     TAILQ_HEAD(, watcher) touched;
@@ -16,6 +18,8 @@ static struct {
     uint32_t work[MAX_USERS + 1];
     uint32_t work_for_each;
     LIST_HEAD(, watchers) awaiting;
+    TAILQ_HEAD(, watchers) held; /* the first to be let go first */
+    uv_timer_t hold_timer;
     size_t groups;
     size_t count;
 } all;
@@ -45,7 +49,7 @@ void watchers_resume(struct watchers *group)
 {
     struct watcher *watcher = TAILQ_FIRST(&group->behind);
     struct search *search = &group->search;
-    if (watcher == NULL || search_is_open(search) ||
+    if (watcher == NULL || search_is_open(search) || group->held_until_ms != 0 ||
         (group->revision == 0 && !call_has_room(search->call)))
         return;
     search->freshness = FRESH_AS_TOLD;
@@ -58,6 +62,34 @@ void watchers_resume(struct watchers *group)
         .step = group->step,
     };
     search_start(search);
+}
+
+static void let_go(struct watchers *group)
+{
+    if (group->held_until_ms != 0)
+        TAILQ_REMOVE(&all.held, group, held_siblings);
+    group->held_until_ms = 0;
+}
+
+static void on_hold_over(uv_timer_t *timer)
+{
+    struct watchers *group = NULL;
+    while ((group = TAILQ_FIRST(&all.held)) != NULL && group->held_until_ms <= turn_now_ms()) {
+        let_go(group);
+        call_resume_soon(group->search.call);
+    }
+    if (group != NULL)
+        uv_timer_start(timer, on_hold_over, group->held_until_ms - turn_now_ms(), 0);
+}
+
+void watchers_hold_history(struct watchers *group)
+{
+    if (group->held_until_ms != 0)
+        return;
+    if (TAILQ_EMPTY(&all.held))
+        uv_timer_start(&all.hold_timer, on_hold_over, HOLD_MS, 0);
+    group->held_until_ms = turn_now_ms() + HOLD_MS;
+    TAILQ_INSERT_TAIL(&all.held, group, held_siblings);
 }
 
 static void place(struct watcher *watcher, bool is_current)
@@ -270,7 +302,15 @@ void watchers_open_feed(void)
 {
     static const struct feed_reader reader = {on_page, on_broken, has_watchers};
     TAILQ_INIT(&all.touched);
+    TAILQ_INIT(&all.held);
+    uv_timer_init(etcd_host.loop, &all.hold_timer);
     feed_open(&reader);
+}
+
+void watchers_close_feed(void)
+{
+    feed_close();
+    uv_close((uv_handle_t *)&all.hold_timer, NULL);
 }
 
 void watchers_open(struct watchers *group, struct call *call,
@@ -286,5 +326,6 @@ void watchers_open(struct watchers *group, struct call *call,
 void watchers_close(struct watchers *group)
 {
     stop_awaiting(group);
+    let_go(group);
     all.groups--;
 }

@@ -52,9 +52,12 @@ struct watchers {
     uint64_t step;
     bool awaits_feed;
     LIST_ENTRY(watchers) awaiting_siblings;
+    uint64_t held_until_ms; /* or zero */
+    TAILQ_ENTRY(watchers) held_siblings;
 };
 
 void watchers_open_feed(void);
+void watchers_close_feed(void);
 size_t watchers_count(void);
 
 void watchers_open(struct watchers *group, struct call *call,
@@ -66,6 +69,9 @@ void watchers_resume(struct watchers *group);
 
 /* Has its call resumed after the feed's next page. So it is when its last watcher catches up. */
 void watchers_await_feed(struct watchers *group);
+
+/* Those that are behind read nothing for a few milliseconds. */
+void watchers_hold_history(struct watchers *group);
 
 /* From revision `next` on. `latest` is one that the member has. */
 void watcher_start(struct watcher *watcher, int64_t next, int64_t latest);
