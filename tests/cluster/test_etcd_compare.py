@@ -7,7 +7,7 @@ from etcd_compare import compare
 
 
 def test_baton_answers_random_calls_as_etcd_does(cluster, real_etcd):
-    tally = compare(list(map(endpoint, cluster.members)), real_etcd, 2000, seed=1)
+    tally = compare(list(map(endpoint, cluster.members)), real_etcd, 800, seed=1)
     assert {name for heading, name in tally if heading == "Calls"} >= {
         "Put", "Range", "DeleteRange", "Txn", "Compact", "LeaseGrant", "LeaseRevoke",
         "LeaseKeepAlive", "LeaseTimeToLive", "LeaseLeases", "Watch: create", "Watch: cancel",

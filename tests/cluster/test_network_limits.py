@@ -92,6 +92,7 @@ def test_nothing_is_served_before_the_entry_and_garbage_ends_a_connection(
     assert cluster.read() == ["once"]
 
 
+@pytest.mark.whole_matrix
 def test_a_thousand_connections_and_a_hundred_stalled_readers(make_cluster, connect):
     cluster = make_cluster(1, ring_size="2MiB", timeout="5s", heartbeat="50ms")
     member = cluster.members[0]

@@ -49,6 +49,7 @@ def test_the_contract_holds(guests, parallel_host, profile):
 
 
 @pytest.mark.parametrize("profile", by_default("broadcom"))
+@pytest.mark.whole_matrix
 def test_the_doctor_passes(adapted, profile):
     cluster = adapted(profile)
     words = [*preload(profile), *build.program("baton"), "-c", cluster.hosts_file, "--json"]
@@ -140,6 +141,7 @@ def test_a_fatal_error_leaves_a_follower_recovering_and_leaks_nothing(adapted):
 
 
 @pytest.mark.parametrize("method", [pytest.param("rdma_cm", marks=pytest.mark.whole_matrix), "tcp"])
+@pytest.mark.whole_matrix
 def test_a_port_that_flaps_is_used_again_by_its_new_gid(adapted, method):
     cluster = adapted("mlx5", devices=["[verbs]", f"connect = {method}"])
     leader = cluster.start()
@@ -231,6 +233,7 @@ def test_a_fatal_error_under_a_grant_counts_as_one_loss(guests, profile):
     assert follower.command("losses") == "1"
 
 
+@pytest.mark.whole_matrix
 def test_a_follower_that_dies_of_a_hung_adapter_comes_back_recovering(adapted):
     cluster = adapted("hangs", mortal=True)
     cluster.start()
@@ -258,6 +261,7 @@ def test_a_killed_follower_is_recovering_only_if_its_device_was_reset_meanwhile(
     assert "is not in use now, and may have lost writes" in follower.log()
 
 
+@pytest.mark.whole_matrix
 def test_a_reload_of_the_whole_rdma_stack_counts_as_a_reset(guests, adapted):
     """The kernel then numbers devices from zero again, so the device looks as it did."""
     for guest in guests:

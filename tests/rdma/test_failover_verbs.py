@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 import leaks
 from failovers import fail_over, measure_all, show_growth
 from lab.host import wait_until
@@ -32,6 +34,7 @@ def test_every_fault_across_hosts_loses_nothing_and_leaves_no_rdma_object(hosts)
         print(cluster.describe())
 
 
+@pytest.mark.whole_matrix
 def test_a_scratch_cluster_runs_on_this_hosts_adapter_alone(hosts):
     real = Spread(hosts, 2 * TIMEOUT_S)
     output = rig_of(real).baton(["--json", "failover-test", "--fault", "kill", "--rounds", "1",

@@ -197,6 +197,7 @@ def test_it_keeps_away_from_a_cluster_on_its_ports(start):
     assert status == 2 and f"port {PORT + 1} is in use" in output, output
 
 
+@pytest.mark.whole_matrix
 def test_each_step_runs_though_the_others_fail_and_says_why(start, tmp_path):
     status, output = finish(start("--verbs", "device=nothing0", *PRETENDED))
     report = the_report(tmp_path)
