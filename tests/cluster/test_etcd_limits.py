@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import os
-import select
 import struct
 
 import grpc
@@ -229,22 +228,33 @@ def test_watchers_beyond_their_users_share_of_a_page_miss_nothing(client):
         assert told == dict.fromkeys(range(count), 1)
 
 
-def test_a_users_flood_of_json_lets_another_go_between(lone, client):
-    """The flood's last calls would all be answered first, if each waited for those before it."""
-    token = client.call("Authenticate", name="ada", password=add_user(lone, "ada", "read")).token
+def test_a_users_flood_of_json_lets_another_go_between(make_cluster):
+    """All bodies end while the member is frozen. Its responses show when it turned to the other."""
+    cluster = make_cluster(1, durability="memory")
+    member = cluster.members[0]
     body = '{"key": "aw==", "x": "%s"}' % ("a" * 2 * MIB)
-    request = (f"POST /v3/kv/range HTTP/1.1\r\nAuthorization: {token}\r\n"
-               f"Content-Length: {len(body)}\r\n\r\n{body}").encode()
-    with contextlib.ExitStack() as stack:
-        flood = [stack.enter_context(dial(lone.members[0], os.geteuid())) for _ in range(60)]
+    with Client(endpoint(member)) as client, contextlib.ExitStack() as stack:
+        password = add_user(cluster, "ada", "write")
+        token = client.call("Authenticate", name="ada", password=password).token
+        client.call("Put", key=b"first")
+        request = (f"POST /v3/kv/put HTTP/1.1\r\nAuthorization: {token}\r\n"
+                   f"Content-Length: {len(body)}\r\n\r\n{body}").encode()
+        other = stack.enter_context(client.watch())
+        other.send(create_request={"key": b"k"})
+        assert other.receive().created
+        flood = [stack.enter_context(dial(member, os.geteuid())) for _ in range(60)]
         for connection in flood:
             connection.sendall(request[:-1])
-        lone.wait(lambda: metrics(lone.members[0])["etcd_memory_bytes"] > 60 * len(body), "bodies")
+        cluster.wait(lambda: metrics(member)["etcd_memory_bytes"] > 60 * len(body), "the bodies")
+        member.freeze()
         for connection in flood:
             connection.sendall(request[-1:])
-        assert flood[0].recv(12) == b"HTTP/1.1 200"
-        client.call("Range", key=b"k")
-        assert len(select.select(flood, [], [], 0)[0]) < len(flood)
+        member.thaw()
+        assert all(connection.recv(12) == b"HTTP/1.1 200" for connection in flood)
+        batches = []
+        while sum(batches) < len(flood):
+            batches.append(len(other.receive().events))
+        assert len(batches) > 12, batches
 
 
 def test_a_user_takes_only_half_the_places_for_requests_in_flight(make_cluster):
